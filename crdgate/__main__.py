@@ -1,0 +1,3 @@
+from crdgate.cli import main
+
+main()

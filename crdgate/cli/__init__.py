@@ -1,0 +1,47 @@
+"""The `crdgate` command. Each subcommand is the `command` of the module with its name, imported on use."""
+
+import importlib
+import os
+import sys
+
+import click
+
+from crdgate import __version__
+from crdgate.findings import CouldNotRun
+
+COMMANDS = ("check", "explain", "serve", "worker", "token", "hook")
+COULD_NOT_RUN = 2
+
+
+class LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+        return command
+
+
+@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="crdgate")
+def cli() -> None:
+    """Says what a Kubernetes cluster will really do with your manifests."""
+
+
+def main() -> None:
+    """Exits with 0 when passed, 1 on new errors, and 2 when it could not tell."""
+    try:
+        sys.exit(cli(standalone_mode=False))
+    except click.ClickException as error:
+        error.show()
+    except click.Abort:
+        click.echo("crdgate: interrupted", err=True)
+    except CouldNotRun as error:
+        click.echo(f"crdgate: {error}", err=True)
+    except Exception as error:
+        if os.environ.get("CRDGATE_DEBUG"):
+            raise
+        click.echo(f"crdgate: internal error: {error!r}. Set CRDGATE_DEBUG=1 for details to report.", err=True)
+    sys.exit(COULD_NOT_RUN)

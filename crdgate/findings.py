@@ -1,0 +1,167 @@
+"""What a check gives back: findings, where they are, and what was left unchecked."""
+
+from __future__ import annotations
+
+import dataclasses
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+Severity = Literal["error", "warning"]
+FieldPath = tuple[str | int, ...]
+
+REPORT_VERSION = 1
+
+
+class CouldNotRun(Exception):
+    """crdgate cannot tell whether the input is right. The text names the cause, for the user."""
+
+
+def format_path(path: FieldPath) -> str:
+    """Writes a path as the API server does: `spec.rules[0].name`."""
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).removeprefix(".")
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """A fault in one object, before it is traced to a file."""
+
+    rule: str
+    path: FieldPath
+    message: str
+    help: str = ""
+    severity: Severity = "error"
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    """The source lines around a finding, with any Secret's values already masked."""
+
+    first_line: int
+    lines: tuple[str, ...]
+    width: int  # characters to underline, from the finding's column
+
+
+@dataclass(frozen=True, slots=True)
+class Location:
+    """A place in a file. Lines and columns count characters from 1."""
+
+    file: str
+    line: int | None = None
+    column: int | None = None
+    frame: Frame | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Finding:
+    rule: str
+    severity: Severity = "error"
+    new: bool = True
+    target: str | None = None
+    file: str | None = None
+    line: int | None = None
+    column: int | None = None
+    api_version: str | None = None
+    kind: str | None = None
+    name: str | None = None
+    namespace: str | None = None
+    field: str | None = None
+    message: str
+    help: str = ""
+    frame: Frame | None = None
+
+    @property
+    def fails(self) -> bool:
+        return self.severity == "error" and self.new
+
+    def at(self, location: Location) -> Finding:
+        return dataclasses.replace(
+            self, file=location.file, line=location.line, column=location.column, frame=location.frame
+        )
+
+    def sort_key(self) -> tuple[str | int, ...]:
+        place = (self.file or "", self.line or 0, self.column or 0)
+        return (*place, self.rule, self.target or "", self.name or "", self.field or "", self.message)
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Finding:
+        frame = data.get("frame")
+        if frame:
+            frame = Frame(frame["first_line"], tuple(frame["lines"]), frame["width"])
+        return cls(**{**data, "frame": frame})
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Skip:
+    """Objects or files that were not checked, and why."""
+
+    reason: str
+    count: int = 1  # objects; 0 where what was left out could not be counted
+    target: str | None = None
+    api_version: str | None = None
+    kind: str | None = None
+    file: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SchemaUse:
+    """Which schema judged the objects of one kind, and how many."""
+
+    target: str | None = None
+    api_version: str
+    kind: str
+    source: str
+    count: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Result:
+    findings: tuple[Finding, ...] = ()
+    files: int = 0
+    checked: int = 0
+    skipped: tuple[Skip, ...] = ()
+    schemas: tuple[SchemaUse, ...] = ()
+    notes: tuple[str, ...] = ()  # how the run was judged, where that differs from what was asked
+
+    @property
+    def passed(self) -> bool:
+        return not any(finding.fails for finding in self.findings)
+
+    @property
+    def summary(self) -> dict[str, int]:
+        skipped = sum(skip.count for skip in self.skipped)
+        errors = sum(finding.severity == "error" for finding in self.findings)
+        return {
+            "files": self.files,
+            "objects": self.checked + skipped,
+            "checked": self.checked,
+            "skipped": skipped,
+            "errors": errors,
+            "warnings": len(self.findings) - errors,
+            "new_errors": sum(finding.fails for finding in self.findings),
+        }
+
+    def to_json(self) -> dict[str, Any]:
+        """The JSON report. The service stores it, so `from_json` must read every released form."""
+        return {
+            "version": REPORT_VERSION,
+            "passed": self.passed,
+            "summary": self.summary,
+            "findings": [finding.to_json() for finding in self.findings],
+            "skipped": [asdict(skip) for skip in self.skipped],
+            "schemas": [asdict(use) for use in self.schemas],
+            "notes": list(self.notes),
+        }
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Result:
+        return cls(
+            findings=tuple(map(Finding.from_json, data["findings"])),
+            files=data["summary"]["files"],
+            checked=data["summary"]["checked"],
+            skipped=tuple(Skip(**skip) for skip in data["skipped"]),
+            schemas=tuple(SchemaUse(**use) for use in data["schemas"]),
+            notes=tuple(data["notes"]),
+        )

@@ -1,0 +1,1 @@
+"""The worker processes: run checks, deliver statuses, sweep."""
