@@ -1,0 +1,58 @@
+"""The service's settings. `settings_reader` fills them from a file and the environment."""
+
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from crdgate.limits import DEFAULT_LIMITS, Limits
+
+
+@dataclass(frozen=True)
+class ForgeSettings:
+    name: str
+    type: str
+    url: str
+    token: str = field(default="", repr=False)
+    webhook_secret: str = field(default="", repr=False)
+    repositories: tuple[str, ...] = ()
+
+    def lists(self, repository: str) -> bool:
+        """Forges ignore case in names, so the patterns do too."""
+        return any(fnmatchcase(repository.lower(), pattern.lower()) for pattern in self.repositories)
+
+
+@dataclass(frozen=True)
+class LimitSettings:
+    file_bytes: int = DEFAULT_LIMITS.file_bytes
+    nesting: int = DEFAULT_LIMITS.nesting
+    nodes: int = DEFAULT_LIMITS.nodes
+    webhook_bytes: int = 25 * 1024**2
+    repository_bytes: int = 2 * 1024**3
+    run_seconds: int = 600
+    run_attempts: int = 3
+
+    def for_engine(self) -> Limits:
+        return Limits(file_bytes=self.file_bytes, nesting=self.nesting, nodes=self.nodes)
+
+
+@dataclass(frozen=True)
+class Settings:
+    public_url: str = ""  # without it, links lead to the address that `serve` listens on
+    host: str = "127.0.0.1"
+    port: int = 8080
+    data_dir: Path = Path("data")
+    database_url: str = field(default="", repr=False)
+    broker_url: str = field(default="", repr=False)
+    signing_key: str = field(default="", repr=False)
+    concurrency: int = 2
+    lease_seconds: int = 30
+    limits: LimitSettings = LimitSettings()
+    forges: dict[str, ForgeSettings] = field(default_factory=dict)
+
+    @property
+    def address(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    @property
+    def base_url(self) -> str:
+        return self.public_url.rstrip("/") or f"http://{self.address}"
