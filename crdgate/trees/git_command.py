@@ -1,0 +1,19 @@
+"""How the engine calls git: to read only, and without the caller's secrets."""
+
+import os
+
+# core.fsmonitor would let a repository's own config name a program to run.
+GIT = ("git", "--no-replace-objects", "--no-optional-locks", "-c", "core.fsmonitor=false")
+
+# Inside a git hook, GIT_DIR and GIT_INDEX_FILE are set, and may name another repository than the one being read.
+INHERITED = ("PATH", "HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_NOSYSTEM", "SYSTEMROOT", "USERPROFILE")
+
+
+def git_environment() -> dict[str, str]:
+    inherited = {name: os.environ[name] for name in INHERITED if name in os.environ}
+    # With no protocol allowed, a partial clone cannot fetch a missing object unasked.
+    return inherited | {"LC_ALL": "C", "GIT_ALLOW_PROTOCOL": ""}
+
+
+def decode_path(raw: bytes) -> str:
+    return raw.decode("utf-8", "surrogateescape")
