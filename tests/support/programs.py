@@ -1,0 +1,114 @@
+"""Finding, running and ending programs."""
+
+import contextlib
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+CRDGATE = (sys.executable, "-m", "crdgate")
+_ports_given = set()
+
+
+def require(program):
+    """The path of `program`. Skips the test when it is not installed, which fails the run under CI=true."""
+    path = shutil.which(program)
+    if path is None:
+        pytest.skip(f"{program} is not on PATH (`make test` installs it when micromamba, mamba or conda is there)")
+    return path
+
+
+def free_port():
+    """A loopback port that is free now, and that this process has not handed out before."""
+    while True:
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            port = probe.getsockname()[1]
+        if port not in _ports_given:
+            _ports_given.add(port)
+            return port
+
+
+def wait_for(what, probe, seconds=60):
+    """Calls `probe` until it returns something true, and returns that."""
+    deadline = time.monotonic() + seconds
+    while not (value := probe()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"gave up waiting for {what} after {seconds} s")
+        time.sleep(0.05)
+    return value
+
+
+class Process(subprocess.Popen):
+    """A program in a process group of its own, so that its children can be ended with it."""
+
+    def __init__(self, command, log=None, **options):
+        self.log = log and Path(log)
+        with contextlib.ExitStack() as stack:
+            if self.log:
+                options |= {"stdout": stack.enter_context(self.log.open("ab")), "stderr": subprocess.STDOUT}
+            options.setdefault("stdin", subprocess.DEVNULL)
+            super().__init__([str(word) for word in command], start_new_session=True, **options)
+
+    def output(self):
+        return self.log.read_text(errors="replace") if self.log else ""
+
+    def wait_until(self, what, probe, seconds=60):
+        """As wait_for, but stops at once if the program dies, and shows the end of its log."""
+
+        def probe_while_alive():
+            if self.poll() is not None:
+                raise RuntimeError(f"{self.args[0]} exited with {self.returncode}:\n{self.output()[-3000:]}")
+            return probe()
+
+        try:
+            return wait_for(what, probe_while_alive, seconds)
+        except TimeoutError as error:
+            raise TimeoutError(f"{error}:\n{self.output()[-3000:]}") from None
+
+    def kill_group(self):
+        """Ends the program and its children with no chance to clean up, as a crash would."""
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self.pid, signal.SIGKILL)
+        self.wait()
+
+
+@contextlib.contextmanager
+def running(command, *, log=None, stop=signal.SIGTERM, **options):
+    """Runs `command` for the length of the block. Its output goes to the file `log`, if one is given."""
+    process = Process(command, log, **options)
+    try:
+        yield process
+    finally:
+        process.send_signal(stop)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(5)
+        process.kill_group()
+
+
+def run(*command, **options):
+    """The standard output of a command that must succeed."""
+    done = subprocess.run([str(word) for word in command], capture_output=True, text=True, **options)
+    if done.returncode:
+        raise RuntimeError(f"{command[0]} exited with {done.returncode}:\n{done.stdout}{done.stderr}")
+    return done.stdout
+
+
+def run_crdgate(*args, cwd=None, input="", env=None, timeout=120):
+    """Runs the command line as a user would. `input` is text or bytes; `env` adds to the environment."""
+    done = subprocess.run(
+        [*CRDGATE, *map(str, args)],
+        cwd=cwd,
+        input=input.encode() if isinstance(input, str) else input or b"",
+        env=os.environ | (env or {}),
+        capture_output=True,
+        timeout=timeout,
+    )
+    return subprocess.CompletedProcess(done.args, done.returncode, done.stdout.decode(), done.stderr.decode())

@@ -1,0 +1,24 @@
+"""A real Redis on loopback."""
+
+import contextlib
+
+import redis
+
+from tests.support.programs import free_port, require, running
+
+
+@contextlib.contextmanager
+def start_redis(folder, port=None):
+    """Yields the server's URL. It keeps nothing on disk, so starting it again on one `port` loses every message."""
+    port = port or free_port()
+    url = f"redis://127.0.0.1:{port}/0"
+    command = [require("redis-server"), "--bind", "127.0.0.1", "--port", port, "--save", ""]
+    with running(command, cwd=folder, log=folder / "redis.log") as process:
+        process.wait_until("Redis", lambda: _answers(url))
+        yield url
+
+
+def _answers(url):
+    with contextlib.suppress(redis.ConnectionError), redis.Redis.from_url(url) as client:
+        return client.ping()
+    return False
