@@ -1,0 +1,15 @@
+"""Writes a result out. Each format is the `render` of the module with its name, imported on use."""
+
+import importlib
+
+from crdgate.findings import CouldNotRun, Result
+
+FORMATS = ("text", "json")
+
+
+def render(format: str, result: Result, color: bool = False) -> str:
+    """The whole report, with its final newline."""
+    if format not in FORMATS:
+        raise CouldNotRun(f"unknown format {format!r}; the formats are {', '.join(FORMATS)}")
+    report: str = importlib.import_module(f"{__name__}.{format}").render(result, color)
+    return report
