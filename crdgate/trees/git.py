@@ -66,7 +66,7 @@ class GitTree(ListedTree):
                 raise TreeError(f"commit {self.commit} holds too many files to list")
         if git.returncode:
             reason = output.decode(errors="replace").strip("\0\n").rpartition("\n")[2].rpartition("\0")[2]
-            raise TreeError(f"cannot read commit {self.commit}: {reason.removeprefix('fatal: ')}")
+            raise Unreadable(f"cannot read commit {self.commit}: {reason.removeprefix('fatal: ')}")
         return output
 
     def _entries(self) -> Iterator[tuple[str, Entry]]:

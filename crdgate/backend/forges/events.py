@@ -1,0 +1,130 @@
+"""What a webhook says, in the same words for every forge, and the checks on the names in it."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from dataclasses import dataclass
+from typing import Any
+
+BRANCHES = "refs/heads/"
+TAGS_IGNORED = "tags are not checked"
+MAX_NAME = 255
+
+SHA = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+REPOSITORY_PART = re.compile(r"(?!\.\.?\Z)[A-Za-z0-9_.+-]+")
+LABEL = re.compile(r"[ -~]{1,64}")
+# The rules of git-check-ref-format, and no lone surrogates, which no database stores.
+NOT_IN_A_REF = re.compile(r"[\x00-\x20\x7f~^:?*\[\\\ud800-\udfff]|\.\.|@\{|//|/\.|\.lock(/|\Z)|[/.]\Z")
+
+
+class BadDelivery(Exception):
+    """A webhook is signed, but is not what its forge sends. The text names the field."""
+
+
+@dataclass(frozen=True, slots=True)
+class Push:
+    repository: str
+    ref: str  # in full: refs/heads/main
+    sha: str
+    default_branch: str | None = None  # a bare name: main
+
+
+@dataclass(frozen=True, slots=True)
+class Deletion:
+    repository: str
+    ref: str
+
+
+Event = Push | Deletion
+
+
+@dataclass(frozen=True, slots=True)
+class Delivery:
+    """Holds events, or the reason why it holds none."""
+
+    id: str
+    event: str
+    events: tuple[Event, ...] = ()
+    ignored: str | None = None
+    repository: str | None = None
+
+
+def is_repository(name: str) -> bool:
+    return len(name) <= MAX_NAME and all(REPOSITORY_PART.fullmatch(part) for part in name.split("/"))
+
+
+def is_ref(name: str) -> bool:
+    return name.startswith("refs/") and len(name) <= MAX_NAME and not NOT_IN_A_REF.search(name)
+
+
+def label_or(text: str | None, fallback: str) -> str:
+    """The text, if it is fit to store and to log as an id or an event's name."""
+    return text if text and LABEL.fullmatch(text) else fallback
+
+
+def delivery_id(given: str | None, body: bytes) -> str:
+    return label_or(given, "") or hashlib.sha256(body).hexdigest()
+
+
+def why_ignored(ref: str) -> str | None:
+    if ref.startswith(BRANCHES):
+        return None
+    return TAGS_IGNORED if ref.startswith("refs/tags/") else "only branches are checked"
+
+
+def branch_event(repository: str, ref: str, sha: str, default_branch: str | None) -> Event:
+    return Push(repository, ref, sha, default_branch) if sha.strip("0") else Deletion(repository, ref)
+
+
+class Payload:
+    """JSON of unknown shape. Fields are named by dotted path, and each reader raises `BadDelivery`."""
+
+    def __init__(self, data: Any) -> None:
+        self._data = data
+
+    @classmethod
+    def parse(cls, body: bytes) -> Payload:
+        try:
+            return cls(json.loads(body))
+        except (ValueError, RecursionError) as error:
+            raise BadDelivery("the body is not JSON") from error
+
+    def get(self, path: str) -> object:
+        value = self._data
+        for key in path.split("."):
+            value = value.get(key) if isinstance(value, dict) else None
+        return value
+
+    def optional_text(self, path: str) -> str | None:
+        value = self.get(path)
+        return value if isinstance(value, str) and value else None
+
+    def text(self, path: str) -> str:
+        if (value := self.optional_text(path)) is None:
+            raise BadDelivery(f"{path} is missing, or is not text")
+        return value
+
+    def each(self, path: str) -> list[Payload]:
+        if not isinstance(items := self.get(path), list):
+            raise BadDelivery(f"{path} is missing, or is not a list")
+        return [Payload(item) for item in items]
+
+    def repository(self, path: str) -> str:
+        if not is_repository(name := self.text(path)):
+            raise BadDelivery(f"{path} is not a repository name: letters, digits and _.+- between slashes")
+        return name
+
+    def ref(self, path: str, prefix: str = "") -> str:
+        if not is_ref(ref := prefix + self.text(path)):
+            raise BadDelivery(f"{path} is not a git ref of at most {MAX_NAME} characters")
+        return ref
+
+    def optional_branch(self, path: str) -> str | None:
+        return self.ref(path, BRANCHES).removeprefix(BRANCHES) if self.optional_text(path) else None
+
+    def sha(self, path: str) -> str:
+        if not SHA.fullmatch(sha := self.text(path).lower()):
+            raise BadDelivery(f"{path} is not a full commit id")
+        return sha

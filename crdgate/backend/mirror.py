@@ -1,0 +1,209 @@
+"""A worker's bare copy of one repository. It is disposable: when in doubt it is thrown away and fetched again."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import hashlib
+import os
+import re
+import shutil
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from crdgate.backend.forges import Remote
+from crdgate.backend.forges.events import BRANCHES, SHA, is_ref
+from crdgate.backend.git_process import Outcome, run_git
+from crdgate.trees import GitTree, Unreadable
+
+COMMIT = re.compile(r"[0-9a-f]{12,64}")  # some forges shorten the ids in their webhooks
+NOT_ON_THE_REMOTE = re.compile(r"not our ref|unadvertised object|couldn't find remote ref|no such remote ref")
+CONFIG = {
+    "gc.autoDetach": "false",
+    "http.followRedirects": "false",  # the token goes only where the settings say
+    "http.lowSpeedLimit": "1",  # with lowSpeedTime, ends a git that has outlived a killed worker
+}
+# The settings name the folder, so it is trusted although the account that takes pushes owns it.
+LOCAL_UPLOAD_PACK = "--upload-pack=git -c 'safe.directory=*' upload-pack"
+
+
+class MirrorError(Exception):
+    """A commit cannot be had. The text is for users, and holds no token. If `permanent`, trying again cannot help."""
+
+    def __init__(self, message: str, permanent: bool = False) -> None:
+        super().__init__(message)
+        self.permanent = permanent
+
+
+class _MaybeTheMirror(MirrorError):
+    """A failure that an empty mirror may not have."""
+
+
+class _TooBig(_MaybeTheMirror):
+    """What force pushes left behind counts too, so an empty mirror may fit."""
+
+
+class Mirror:
+    """`timeout` bounds each call in seconds, the wait for other processes included. One instance serves one thread."""
+
+    def __init__(self, folder: str | os.PathLike[str], remote: Remote, max_bytes: int, timeout: float) -> None:
+        self.folder = Path(folder).absolute()
+        self.remote = remote
+        self.max_bytes = max_bytes
+        self.timeout = timeout
+        self._deadline = 0.0
+        self._refs: dict[str, str] = {}
+
+    def fetch_commit(self, sha: str, ref: str) -> str:
+        """Makes sure that the commit, pushed to `ref`, is here with its history. Returns its full id."""
+        if not COMMIT.fullmatch(sha) or not is_ref(ref):
+            raise MirrorError(f"{sha!r} on {ref!r} does not name a commit and a ref", permanent=True)
+        with self._time_limit(), self._lock():
+            commit = self._complete_commit(sha) or self._fetch_or_start_afresh(sha, ref)
+        self._refs[commit] = ref
+        return commit
+
+    def tree(self, sha: str) -> GitTree:
+        """The files of a commit that `fetch_commit` returned. Close it after use."""
+        return _MendingTree(self.folder, sha, lambda: self._fetch_afresh(sha))
+
+    def default_branch(self) -> str | None:
+        """The bare name of the branch that the remote's HEAD names; None while that branch has no commit."""
+        with self._time_limit():
+            found = re.search(rf"^ref: {BRANCHES}(.+)\tHEAD$", self._remote_head(), re.MULTILINE)
+        return found[1] if found else None
+
+    def _fetch_or_start_afresh(self, sha: str, ref: str) -> str:
+        if self.folder.exists():
+            try:
+                return self._fetch(sha, ref)
+            except _MaybeTheMirror:
+                self._remote_head()  # raises if the remote is at fault: an outage must not cost the mirror
+                self._discard()
+        return self._fetch(sha, ref)
+
+    def _fetch_afresh(self, sha: str) -> None:
+        with self._time_limit(), self._lock():
+            self._discard()
+            self._fetch(sha, self._refs.get(sha, "HEAD"))
+
+    def _fetch(self, sha: str, ref: str) -> str:
+        if not self.folder.exists():
+            object_format = "sha256" if len(sha) == 64 else "sha1"
+            created = self._git("init", "--quiet", "--bare", "--template=", f"--object-format={object_format}")
+            if created.code:
+                raise MirrorError(f"cannot create the mirror: {self._reason(created)}")
+        # Hashed, since a branch `a` may be deleted and `a/b` made, and git cannot keep both names.
+        keep_as = f"refs/crdgate/{hashlib.sha256(ref.encode()).hexdigest()}"
+        # By id first, which finds a commit that a force push left behind. Not every server allows that.
+        for source in (sha, ref) if SHA.fullmatch(sha) else (ref,):
+            options = ("--quiet", "--no-tags", "--no-auto-gc", "--no-recurse-submodules", "--no-write-fetch-head")
+            fetched = self._git("fetch", *options, *self._address(), f"+{source}:{keep_as}", watch=self._check_size)
+            self._check_size()
+            if commit := not fetched.code and self._complete_commit(sha):
+                self._git("gc", "--auto", "--quiet")
+                return commit
+            if not (NOT_ON_THE_REMOTE.search(fetched.errors) if fetched.code else source == ref):
+                raise _MaybeTheMirror(f"cannot fetch commit {sha[:12]}: {self._reason(fetched)}")
+        raise MirrorError(
+            f"cannot fetch commit {sha[:12]}: the repository does not have it. "
+            f"A force push may have replaced it, or {ref} was deleted.",
+            permanent=True,
+        )
+
+    def _complete_commit(self, sha: str) -> str | None:
+        """A fetch that was killed can leave a commit without its files, so being there is not enough."""
+        if not self.folder.exists():
+            return None
+        found = self._git("rev-parse", "--quiet", "--verify", f"{sha}^{{commit}}")
+        commit = found.output.strip()
+        if found.code or self._git("rev-list", "--quiet", "--objects", commit, "--not", "--all").code:
+            return None
+        return commit
+
+    def _remote_head(self) -> str:
+        listed = self._git("ls-remote", "--symref", *self._address(), "HEAD", git_dir=Path(os.devnull))
+        if listed.code:
+            raise MirrorError(f"cannot fetch from the repository: {self._reason(listed)}")
+        return listed.output
+
+    def _address(self) -> tuple[str, ...]:
+        url = self.remote.url
+        is_local = url.startswith(("/", "file://")) or ":" not in url
+        return (LOCAL_UPLOAD_PACK, "--", url) if is_local else ("--", url)
+
+    def _git(self, *arguments: str, git_dir: Path | None = None, watch: Callable[[], None] | None = None) -> Outcome:
+        config = CONFIG | {"http.lowSpeedTime": str(int(self.timeout) + 1)} | self.remote.git_config()
+        return run_git(git_dir or self.folder, arguments, config=config, deadline=self._deadline, watch=watch)
+
+    def _reason(self, outcome: Outcome) -> str:
+        errors = self.remote.redact(outcome.errors)
+        if "could not read Username" in errors or "Authentication failed" in errors:
+            return "the forge refused the token"
+        lines = [line for line in errors.splitlines() if line.strip() and not line.startswith(("warning:", "hint:"))]
+        reason = lines[0].removeprefix("fatal: ").removeprefix("error: ") if lines else "git gave no reason"
+        return re.sub(r"://[^/@\s]+@", "://", "".join(filter(str.isprintable, reason)))[:300]
+
+    def _check_size(self) -> None:
+        size = 0
+        for folder, _, names in os.walk(self.folder):
+            for name in names:
+                with contextlib.suppress(FileNotFoundError):  # git renames files as it goes
+                    size += os.lstat(os.path.join(folder, name)).st_size
+        if size > self.max_bytes:
+            message = f"the repository is larger than the limit of {self.max_bytes:,} bytes (limits.repository_bytes)"
+            raise _TooBig(message, permanent=True)
+
+    def _discard(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    @contextlib.contextmanager
+    def _time_limit(self) -> Iterator[None]:
+        self._deadline = time.monotonic() + self.timeout
+        try:
+            yield
+        except TimeoutError:
+            raise MirrorError(f"cannot fetch from the repository: not done after {self.timeout:g} seconds") from None
+        except OSError as error:
+            raise MirrorError(f"cannot use the mirror: {error}") from error
+
+    @contextlib.contextmanager
+    def _lock(self) -> Iterator[None]:
+        """The kernel frees it when its holder dies. It lies beside the mirror, so it outlasts a discard."""
+        self.folder.parent.mkdir(parents=True, exist_ok=True)
+        with open(f"{self.folder}.lock", "wb") as lock:
+            while True:
+                with contextlib.suppress(BlockingIOError):
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                if time.monotonic() > self._deadline:
+                    raise TimeoutError
+                time.sleep(0.02)
+            try:
+                yield
+            except _TooBig:
+                self._discard()
+                raise
+
+
+class _MendingTree(GitTree):
+    """Damage to an object shows only when it is read. It is the mirror's fault, and must not fail the commit."""
+
+    def __init__(self, git_dir: Path, commit: str, fetch_afresh: Callable[[], None]) -> None:
+        self._fetch_afresh = fetch_afresh
+        try:
+            super().__init__(git_dir, commit)
+            if all(size is not None for _, size in self._blobs.values()):
+                return
+        except Unreadable:
+            pass
+        fetch_afresh()
+        super().__init__(git_dir, commit)
+
+    def _blob(self, object_id: str, size: int) -> bytes | None:
+        if (content := super()._blob(object_id, size)) is None:
+            self._fetch_afresh()
+            if (content := super()._blob(object_id, size)) is None:
+                raise MirrorError(f"cannot read object {object_id}, even from a new mirror")
+        return content

@@ -1,0 +1,55 @@
+"""`crdgate hook`: what a plain git remote's post-receive hook runs."""
+
+import os
+import sys
+from pathlib import Path
+
+import click
+
+from crdgate.findings import CouldNotRun
+
+SECRET_VARIABLE = "CRDGATE_HOOK_SECRET"
+
+
+@click.command("hook")
+@click.option("--url", required=True, metavar="URL", help="The forge's webhook: http://HOST:PORT/webhooks/FORGE.")
+@click.option(
+    "--repository",
+    metavar="NAME",
+    help="The repository's path below the forge's url.  [default: its folder's name, without .git]",
+)
+@click.option(
+    "--secret-file",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help=f"A file that holds the forge's webhook_secret.  [default: the secret is in ${SECRET_VARIABLE}]",
+)
+@click.option(
+    "--timeout",
+    type=click.FloatRange(min=0),
+    default=120,
+    show_default=True,
+    metavar="SECONDS",
+    help="How long to wait for the verdicts.",
+)
+def command(url: str, repository: str | None, secret_file: Path | None, timeout: float) -> None:
+    """Have a push checked, from a git post-receive hook.
+
+    Reads the pushed refs on standard input, sends them to the service, and prints each verdict to whoever pushed.
+    """
+    from crdgate.backend import hook
+
+    secret = _read_secret(secret_file)
+    updates = hook.read_updates(sys.stdin.buffer.read())
+    sys.exit(hook.check_push(url, secret, repository or hook.repository_name(), updates, timeout, click.echo))
+
+
+def _read_secret(file: Path | None) -> str:
+    try:
+        secret = (file.read_text(encoding="utf-8") if file else os.environ.get(SECRET_VARIABLE, "")).strip()
+    except (OSError, UnicodeError) as error:
+        reason = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
+        raise CouldNotRun(f"this push was not checked: cannot read the secret file {file}: {reason}") from None
+    if not secret:
+        advice = f"{file} is empty" if file else f"give --secret-file, or set {SECRET_VARIABLE}"
+        raise CouldNotRun(f"this push was not checked: there is no webhook secret: {advice}")
+    return secret
