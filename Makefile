@@ -1,0 +1,49 @@
+PYTHON ?= python3
+PYTEST_ARGS ?= -n 2
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
+WITH_TOOLS := PATH="$(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$$PATH"
+
+.PHONY: help demo test lint format bench tools clean
+
+help: ## List these targets
+	@sed -n 's/^\([a-z]*\):.*## \(.*\)/make \1: \2/p' Makefile
+
+demo: .venv/installed ## Start the service, push a good commit and a bad one, show the verdicts
+	@$(BIN)/python scripts/demo.py
+
+test: .venv/installed-dev tools ## Run the tests, against real servers where they can be installed
+	$(WITH_TOOLS) $(BIN)/python -m pytest $(PYTEST_ARGS)
+
+lint: .venv/installed-dev ## Check style, types and import layers
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/mypy scripts/demo.py benchmarks
+	$(BIN)/lint-imports --no-cache
+
+format: .venv/installed-dev ## Fix what can be fixed of the style
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+bench: .venv/installed ## Time `crdgate check`, on WORKLOAD=folder or a generated one
+	@$(BIN)/python benchmarks/check_speed.py $(if $(WORKLOAD),"$(WORKLOAD)")
+
+tools: ## Install the programs that the tests drive into .tools
+	@scripts/install-tools.sh
+
+clean: ## Remove everything that these targets made
+	rm -rf .venv .tools .demo dist .*_cache .hypothesis
+
+# The target is pip, not python: where ensurepip is missing, a failed attempt leaves python behind.
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit("crdgate needs Python 3.11 or newer: make PYTHON=python3.11 ..." if sys.version_info < (3, 11) else 0)'
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) .
+	@touch $@
+
+.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) '.[dev]'
+	@touch $@ .venv/installed
