@@ -1,0 +1,109 @@
+- id: coverage.no-schema
+  severity: warning
+  summary: No CRD is known for this kind, so its objects were not checked.
+  why: >-
+    crdgate found no CRD for the kind among the inputs or in `--crds`. The objects may be right or wrong: they
+    are counted as not checked. The warning comes once for each kind.
+  fix: >-
+    Pass the CRD with `--crds PATH`, or keep it in the repository. To take it from a cluster, save the output
+    of `kubectl get crd NAME -o yaml`.
+  bad: |
+    apiVersion: queues.example.org/v1
+    kind: Queue
+    metadata:
+      name: orders
+  good: |
+    apiVersion: apiextensions.k8s.io/v1
+    kind: CustomResourceDefinition
+    metadata:
+      name: queues.queues.example.org
+    spec:
+      group: queues.example.org
+      scope: Namespaced
+      names: {kind: Queue, plural: queues}
+      versions:
+        - name: v1
+          served: true
+          storage: true
+          schema:
+            openAPIV3Schema: {type: object}
+    ---
+    apiVersion: queues.example.org/v1
+    kind: Queue
+    metadata:
+      name: orders
+
+- id: coverage.nothing-checked
+  severity: error
+  summary: The run checked no object at all.
+  why: >-
+    The paths hold no manifests, or none whose schema is known. A pass would say nothing about them, and a
+    mistyped path would keep a pipeline green for good. So the run fails.
+  fix: >-
+    Point crdgate at the folder that holds the manifests, and pass their CRDs with `--crds PATH`. The report
+    lists what was left out, and why.
+
+- id: coverage.ambiguous
+  severity: warning
+  summary: Two inputs define the same thing differently.
+  why: >-
+    Two definitions, such as two releases of one CRD, disagree, and nothing says which one the cluster has. A
+    verdict from the wrong one would mislead, so crdgate does not guess.
+  fix: >-
+    Remove the stale copy, or check each cluster's folder in a run of its own. For a CRD, you can also name
+    the right one with `--crds PATH`.
+  bad: |
+    apiVersion: apiextensions.k8s.io/v1
+    kind: CustomResourceDefinition
+    metadata:
+      name: queues.example.com
+    spec:
+      group: example.com
+      scope: Namespaced
+      names: {kind: Queue, plural: queues}
+      versions:
+        - name: v1
+          served: true
+          storage: true
+          schema:
+            openAPIV3Schema: {type: object}
+    ---
+    apiVersion: apiextensions.k8s.io/v1
+    kind: CustomResourceDefinition
+    metadata:
+      name: queues.example.com
+    spec:
+      group: example.com
+      scope: Namespaced
+      names: {kind: Queue, plural: queues}
+      versions:
+        - name: v1
+          served: true
+          storage: true
+          schema:
+            openAPIV3Schema: {type: object, required: [spec]}
+    ---
+    apiVersion: example.com/v1
+    kind: Queue
+    metadata:
+      name: orders
+  good: |
+    apiVersion: apiextensions.k8s.io/v1
+    kind: CustomResourceDefinition
+    metadata:
+      name: queues.example.com
+    spec:
+      group: example.com
+      scope: Namespaced
+      names: {kind: Queue, plural: queues}
+      versions:
+        - name: v1
+          served: true
+          storage: true
+          schema:
+            openAPIV3Schema: {type: object}
+    ---
+    apiVersion: example.com/v1
+    kind: Queue
+    metadata:
+      name: orders
