@@ -1,0 +1,80 @@
+"""Says in plain words why a document cannot be parsed."""
+
+import json
+import re
+
+import yaml
+
+from crdgate.manifests.faults import Fault, refused
+
+_CONFLICT = re.compile(r"^(?:<{7}|>{7})(?: |$)|^={7}$", re.MULTILINE)
+_TEMPLATE = re.compile(r"""^(?:[^#"'\n]*?[\s\[,:])??(\{\{|\{%|<%)""", re.MULTILINE)
+_CONTROL = re.compile("[^\t\n\x20-\x7e\x85\xa0-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+_TAB_INDENT = re.compile(r"[ -]*\t")
+_ODD_INDENT = re.compile("[ -]*[\xa0\u2000-\u200b\u202f\u3000]")
+_INDENT = "line it up with the fields beside it, and check the quotes on the line above"
+_CAUSES = {
+    "mapping values are not allowed": (
+        "there is a `:` where no key can start",
+        "check this line's indentation and the `:` on the line above, or quote a value that holds `: `",
+    ),
+    "could not find expected ':'": ("this line has no `: ` after its key", "write `key: value`, or indent the line"),
+    "did not find expected key": ("this does not line up with the mapping that it is in", _INDENT),
+    "did not find expected '-'": ("this does not line up with the list that it is in", _INDENT),
+    "did not find expected ',' or ']'": ("this `[` is not closed, or a comma is missing", "add the `]` or the comma"),
+    "did not find expected ',' or '}'": ("this `{` is not closed, or a comma is missing", "add the `}` or the comma"),
+    "found unexpected end of stream": ("this quote is never closed", "add the closing quote"),
+    "found unknown escape": ("a backslash starts an unknown escape", "use single quotes, or double the backslash"),
+    "found character that cannot start": ("a value cannot start with this character", "quote the value"),
+    "did not find expected alphabetic": ("`*` and `&` start an alias or an anchor", "quote the value"),
+    "did not find expected <document start>": (
+        "text stands outside the document",
+        "indent it as the first line is, or put `---` before it; remove any `%` directive",
+    ),
+}
+_POINT_AT_START = ("could not find expected ':'", "did not find expected ','", "found unexpected end of stream")
+
+
+def diagnose(error: Exception, text: str, offset: int) -> Fault:
+    """Explains an error met in `text`, which starts at `offset` in its file."""
+    if isinstance(error, Fault) and error.rule != "yaml.syntax":
+        return error
+    if conflict := _CONFLICT.search(text):
+        cause = "it holds the markers of an unresolved merge conflict"
+        return refused(offset + conflict.start(), cause, "resolve the conflict and remove the markers")
+    fault = _as_reported(error, text, offset)
+    at = fault.offset - offset
+    start = text.rfind("\n", 0, at) + 1
+    end = text.find("\n", at) % (len(text) + 1)
+    if template := _TEMPLATE.search(text, start, min(end, start + 1000)):
+        cause = "it is a template that has not been rendered"
+        return refused(
+            offset + template.start(1), cause, "check the rendered output, or quote the braces if they are text"
+        )
+    if isinstance(error, yaml.MarkedYAMLError):
+        if text[at : at + 1] == "\t" or (_TAB_INDENT.match(text, start) and not text.lstrip().startswith("{")):
+            cause = "this line is indented with a tab, which YAML forbids"
+            return refused(offset + text.index("\t", start), cause, "replace the tab with spaces")
+        if odd := _ODD_INDENT.match(text, start):
+            cause = "this line is indented with a no-break space or another character that only looks like a space"
+            return refused(offset + odd.end() - 1, cause, "indent it with ordinary spaces")
+    return fault
+
+
+def _as_reported(error: Exception, text: str, offset: int) -> Fault:
+    if isinstance(error, Fault):
+        return error
+    if isinstance(error, json.JSONDecodeError):
+        cause = f"it is not valid JSON ({error.msg.removesuffix(' at').removesuffix(' starting').lower()})"
+        return refused(offset + error.pos, cause, "check the commas, quotes and brackets here and on the line above")
+    if not isinstance(error, yaml.MarkedYAMLError) or error.problem_mark is None:
+        control = _CONTROL.search(text)
+        cause = "it holds a control character, which YAML forbids"
+        return refused(offset + (control.start() if control else 0), cause, "remove it, or escape it in double quotes")
+    problem = error.problem or ""
+    mark = error.context_mark if error.context_mark and problem.startswith(_POINT_AT_START) else error.problem_mark
+    cause, help = next(
+        (words for start, words in _CAUSES.items() if problem.startswith(start)),
+        (f"it is not valid YAML ({problem})", "check the indentation and quoting here, and on the line above"),
+    )
+    return refused(offset + min(mark.index, max(0, len(text) - 1)), cause, help)
