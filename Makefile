@@ -1,10 +1,10 @@
 PYTHON ?= python3
-PYTEST_ARGS ?= -n 2
+PYTEST_ARGS ?= -n 2 --dist loadfile
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
+PINNED := --quiet --disable-pip-version-check --constraint constraints.txt
 WITH_TOOLS := PATH="$(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$$PATH"
 
-.PHONY: help demo test lint format bench tools clean
+.PHONY: help demo test lint format bench tools wheels clean
 
 help: ## List these targets
 	@sed -n 's/^\([a-z]*\):.*## \(.*\)/make \1: \2/p' Makefile
@@ -12,7 +12,7 @@ help: ## List these targets
 demo: .venv/installed ## Start the service, push a good commit and a bad one, show the verdicts
 	@$(BIN)/python scripts/demo.py
 
-test: .venv/installed-dev tools ## Run the tests, against real servers where they can be installed
+test: .venv/installed-dev tools wheels ## Run the tests, against real servers where they can be installed
 	$(WITH_TOOLS) $(BIN)/python -m pytest $(PYTEST_ARGS)
 
 lint: .venv/installed-dev ## Check style, types and import layers
@@ -32,6 +32,8 @@ bench: .venv/installed ## Time `crdgate check`, on WORKLOAD=folder or a generate
 tools: ## Install the programs that the tests drive into .tools
 	@scripts/install-tools.sh
 
+wheels: .venv/wheels/complete ## Download the wheels from which the tests install crdgate offline
+
 clean: ## Remove everything that these targets made
 	rm -rf .venv .tools .demo dist .*_cache .hypothesis
 
@@ -41,9 +43,14 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) .
+	$(BIN)/python -m pip install $(PINNED) --editable .
 	@touch $@
 
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) '.[dev]'
+	$(BIN)/python -m pip install $(PINNED) --editable '.[dev]'
 	@touch $@ .venv/installed
+
+.venv/wheels/complete: pyproject.toml constraints.txt | $(BIN)/pip
+	rm -rf $(@D)
+	$(BIN)/python -m pip download $(PINNED) --dest $(@D) . hatchling editables
+	@touch $@
