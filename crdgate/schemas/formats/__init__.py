@@ -22,6 +22,9 @@ class _Format(NamedTuple):
     since_minor: int = 0
 
 
+# 1.34 knows the name formats, but a server enforces only what its previous minor knew, to allow a rollback.
+_NAMES_SINCE = 35
+
 _TABLE = {
     "bsonobjectid": _Format(matcher("[0-9a-fA-F]{24}"), "24 hexadecimal digits", "507f1f77bcf86cd799439011"),
     "byte": _Format(codes.is_base64, "padded base64 on one line", "aGVsbG8="),
@@ -39,10 +42,13 @@ _TABLE = {
     "isbn10": _Format(codes.is_isbn10, "an ISBN of 10 digits", "0321751043"),
     "isbn13": _Format(codes.is_isbn13, "an ISBN of 13 digits", "978-0321751041"),
     "k8slongname": _Format(
-        addresses.is_long_name, "up to 253 lowercase letters, digits, inner dashes and dots", "my-app.example.com", 34
+        addresses.is_long_name,
+        "up to 253 lowercase letters, digits, inner dashes and dots",
+        "my-app.example.com",
+        _NAMES_SINCE,
     ),
     "k8sshortname": _Format(
-        addresses.is_short_name, "up to 63 lowercase letters, digits and inner dashes", "my-app", 34
+        addresses.is_short_name, "up to 63 lowercase letters, digits and inner dashes", "my-app", _NAMES_SINCE
     ),
     "mac": _Format(addresses.is_mac, "a MAC address", "00:00:5e:00:53:01"),
     "password": _Format(lambda _: True, "any text", "correct horse"),
