@@ -98,7 +98,7 @@ class FolderTree(Tree):
         path = self.root / folder
         if (path / ".git").exists():
             return False
-        return self._git(str(path.parent), "check-ignore", "--quiet", "--", f"./{path.name}") is not None
+        return self._git(str(path.parent), "check-ignore", "--quiet", "--no-index", "--", f"./{path.name}") is not None
 
     def _ignored_below(self, folder: str) -> set[str]:
         paths = self._git(folder, "ls-files", "--others", "--ignored", "--exclude-standard", "--directory", "-z")
