@@ -1,0 +1,31 @@
+"""Everything that a process of the service needs, built once from the settings."""
+
+from crdgate.backend.forges import make_forge
+from crdgate.backend.links import Links
+from crdgate.backend.queue import Queue
+from crdgate.backend.settings import Settings
+from crdgate.backend.store import Store
+from crdgate.backend.store.migrate import migrate
+from crdgate.findings import CouldNotRun
+
+
+class Backend:
+    """Holds no open connection when new, so the process may still fork."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.forges = {name: make_forge(forge) for name, forge in settings.forges.items()}
+        self.store = open_store(settings)
+        self.links = Links(settings, self.store)
+        self.queue = Queue(settings)
+        self.store.disconnect()
+
+
+def open_store(settings: Settings) -> Store:
+    try:
+        settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise CouldNotRun(f"setting data_dir: cannot create {settings.data_dir}: {error.strerror}") from None
+    store = Store(settings)
+    migrate(store)
+    return store

@@ -1,0 +1,90 @@
+"""What the forges are still to be told. A message is stored with the change that causes it, and sent at least once."""
+
+import logging
+from datetime import datetime, timedelta
+
+from sqlalchemy import exists, select, update
+from sqlalchemy.orm import Session, aliased
+
+from crdgate.backend.context import Backend
+from crdgate.backend.forges import ForgeError, Status
+from crdgate.backend.leases import renewing
+from crdgate.backend.store import changed
+from crdgate.backend.store.models import FAILED, SENT, WAITING, Message, Run, now
+
+LONGEST_PAUSE = 300
+GIVE_UP_AFTER = timedelta(days=3)
+log = logging.getLogger(__name__)
+
+
+def add_status(session: Session, run: Run, state: str, description: str) -> None:
+    body = {"state": state, "description": description}
+    session.add(Message(repository_id=run.repository_id, run_id=run.id, kind="status", subject=run.sha, body=body))
+
+
+def send_next(backend: Backend) -> bool:
+    """Tries one message, and tells whether any was due."""
+    message = _claim_next(backend)
+    if message is None:
+        return False
+    lease = backend.settings.lease_seconds
+    try:
+        with renewing(lambda: _change(backend, message, due_at=_after(lease)), lease):
+            _send(backend, message)
+    except ForgeError as error:
+        _postpone(backend, message, str(error), error.permanent, error.retry_after)
+    except Exception as error:
+        log.exception("run %d: sending its %s failed", message.run_id, message.kind)
+        _postpone(backend, message, f"internal error: {type(error).__name__}")
+    else:
+        _change(backend, message, state=SENT, last_error=None)
+    return True
+
+
+def _send(backend: Backend, message: Message) -> None:
+    forge = backend.forges.get(message.repository.forge)
+    if forge is None:  # not permanent: another worker may have newer settings
+        raise ForgeError(f"the settings have no forge named {message.repository.forge}", permanent=False)
+    status = Status(message.body["state"], message.body["description"], backend.links.url(message.run))
+    forge.post_status(message.repository.name, message.subject, status)
+
+
+def _claim_next(backend: Backend) -> Message | None:
+    earlier = aliased(Message)
+    held_up = exists().where(
+        earlier.repository_id == Message.repository_id,
+        earlier.subject == Message.subject,
+        earlier.state == WAITING,
+        earlier.id < Message.id,
+    )
+    while True:
+        due = (Message.state == WAITING, Message.due_at <= now())
+        with backend.store.read() as session:
+            message_id = session.scalar(select(Message.id).where(*due, ~held_up).order_by(Message.id).limit(1))
+        if message_id is None:
+            return None
+        claim = update(Message).where(Message.id == message_id, *due)
+        claim = claim.values(attempts=Message.attempts + 1, due_at=_after(backend.settings.lease_seconds))
+        with backend.store.write() as session:
+            if changed(session, claim):
+                return session.get_one(Message, message_id)
+
+
+def _postpone(backend: Backend, message: Message, why: str, permanent: bool = False, wait: float | None = None) -> None:
+    if permanent or now() - message.created_at > GIVE_UP_AFTER:
+        log.error("run %d: gave up sending its %s: %r", message.run_id, message.kind, why)
+        _change(backend, message, state=FAILED, last_error=why)
+        return
+    pause = max(min(wait or 0, GIVE_UP_AFTER.total_seconds()), min(2 ** (message.attempts - 1), LONGEST_PAUSE))
+    log.warning("run %d: will send its %s again in %d s: %r", message.run_id, message.kind, pause, why)
+    _change(backend, message, due_at=_after(pause), last_error=why)
+
+
+def _change(backend: Backend, message: Message, **values: object) -> bool:
+    """The count of attempts is the lease: it moves on when another sender takes over."""
+    with backend.store.write() as session:
+        return changed(session, update(Message).filter_by(id=message.id, attempts=message.attempts).values(**values))
+
+
+def _after(seconds: float) -> datetime:
+    return now() + timedelta(seconds=seconds)

@@ -1,0 +1,51 @@
+"""Wakes workers. A message names no run: the database says what is next, so a lost or doubled one does no harm."""
+
+import logging
+from typing import Any
+
+from crdgate.backend.settings import Settings
+
+RUN_NEXT = "crdgate.run_next"
+log = logging.getLogger(__name__)
+
+
+def celery_app(broker_url: str, **transport_options: object) -> Any:
+    from celery import Celery
+
+    app = Celery("crdgate", broker=broker_url, set_as_current=False)
+    app.conf.update(
+        task_default_queue="crdgate",
+        task_ignore_result=True,
+        task_publish_retry=False,
+        broker_transport_options=transport_options,
+    )
+    return app
+
+
+class Queue:
+    """Without a broker there is nothing to do: the embedded worker polls."""
+
+    def __init__(self, settings: Settings) -> None:
+        # Forges wait five seconds for an answer, so a broker that is down must be given up on sooner.
+        impatient = {"socket_timeout": 1, "socket_connect_timeout": 1, "max_retries": 0}
+        self._app = celery_app(settings.broker_url, **impatient) if settings.broker_url else None
+
+    def wake(self, count: int) -> None:
+        """Call this only after the commit. It never fails: the sweeper makes up for what is lost."""
+        if self._app is None:
+            return
+        try:
+            for _ in range(count):
+                self._app.send_task(RUN_NEXT, ignore_result=True)
+        except Exception as error:
+            log.warning("could not wake a worker: %s", error)
+
+    def reachable(self) -> bool:
+        if self._app is None:
+            return True
+        try:
+            with self._app.connection_for_write() as connection:
+                return bool(connection.default_channel.client.ping())
+        except Exception as error:
+            log.warning("the broker does not answer: %s", error)
+            return False

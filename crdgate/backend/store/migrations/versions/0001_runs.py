@@ -1,0 +1,104 @@
+"""Repositories, deliveries, runs, the outbox and access."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+
+def upgrade() -> None:
+    op.create_table(
+        "repositories",
+        sa.Column("id", sa.Integer, nullable=False),
+        sa.Column("forge", sa.Text, nullable=False),
+        sa.Column("name", sa.Text, nullable=False),
+        sa.Column("default_branch", sa.Text),
+        sa.PrimaryKeyConstraint("id", name="pk_repositories"),
+        sa.UniqueConstraint("forge", "name", name="uq_repositories_forge_name"),
+    )
+    op.create_table(
+        "deliveries",
+        sa.Column("id", sa.Integer, nullable=False),
+        sa.Column("forge", sa.Text, nullable=False),
+        sa.Column("external_id", sa.Text, nullable=False),
+        sa.Column("event", sa.Text, nullable=False),
+        sa.Column("ignored", sa.Text),
+        sa.Column("received_at", sa.DateTime, nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_deliveries"),
+        sa.UniqueConstraint("forge", "external_id", name="uq_deliveries_forge_external_id"),
+    )
+    op.create_table(
+        "runs",
+        sa.Column("id", sa.Integer, nullable=False),
+        sa.Column("identity", sa.Text, nullable=False),
+        sa.Column("repository_id", sa.Integer, nullable=False),
+        sa.Column("delivery_id", sa.Integer),
+        sa.Column("kind", sa.Text, nullable=False),
+        sa.Column("ref", sa.Text, nullable=False),
+        sa.Column("sha", sa.Text, nullable=False),
+        sa.Column("state", sa.Text, nullable=False),
+        sa.Column("description", sa.Text, nullable=False),
+        sa.Column("summary", sa.JSON),
+        sa.Column("attempts", sa.Integer, nullable=False),
+        sa.Column("lease", sa.Text),
+        sa.Column("due_at", sa.DateTime, nullable=False),
+        sa.Column("created_at", sa.DateTime, nullable=False),
+        sa.Column("started_at", sa.DateTime),
+        sa.Column("finished_at", sa.DateTime),
+        sa.PrimaryKeyConstraint("id", name="pk_runs"),
+        sa.UniqueConstraint("identity", name="uq_runs_identity"),
+        sa.ForeignKeyConstraint(["repository_id"], ["repositories.id"], name="fk_runs_repository_id"),
+        sa.ForeignKeyConstraint(["delivery_id"], ["deliveries.id"], name="fk_runs_delivery_id", ondelete="SET NULL"),
+        sa.Index("ix_runs_delivery_id", "delivery_id"),
+        sa.Index("ix_runs_state_id", "state", "id"),
+        sa.Index("ix_runs_repository_id_id", "repository_id", "id"),
+        sa.Index("ix_runs_repository_id_sha", "repository_id", "sha"),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "reports",
+        sa.Column("run_id", sa.Integer, nullable=False),
+        sa.Column("body", sa.JSON, nullable=False),
+        sa.PrimaryKeyConstraint("run_id", name="pk_reports"),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name="fk_reports_run_id", ondelete="CASCADE"),
+    )
+    op.create_table(
+        "outbox",
+        sa.Column("id", sa.Integer, nullable=False),
+        sa.Column("repository_id", sa.Integer, nullable=False),
+        sa.Column("run_id", sa.Integer, nullable=False),
+        sa.Column("kind", sa.Text, nullable=False),
+        sa.Column("subject", sa.Text, nullable=False),
+        sa.Column("body", sa.JSON, nullable=False),
+        sa.Column("state", sa.Text, nullable=False),
+        sa.Column("attempts", sa.Integer, nullable=False),
+        sa.Column("last_error", sa.Text),
+        sa.Column("due_at", sa.DateTime, nullable=False),
+        sa.Column("created_at", sa.DateTime, nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_outbox"),
+        sa.ForeignKeyConstraint(["repository_id"], ["repositories.id"], name="fk_outbox_repository_id"),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name="fk_outbox_run_id", ondelete="CASCADE"),
+        sa.Index("ix_outbox_run_id", "run_id"),
+        sa.Index("ix_outbox_state_id", "state", "id"),
+        sa.Index("ix_outbox_repository_id_subject_id", "repository_id", "subject", "id"),
+    )
+    op.create_table(
+        "tokens",
+        sa.Column("id", sa.Integer, nullable=False),
+        sa.Column("name", sa.Text, nullable=False),
+        sa.Column("digest", sa.Text, nullable=False),
+        sa.Column("scopes", sa.JSON, nullable=False),
+        sa.Column("repositories", sa.JSON, nullable=False),
+        sa.Column("created_at", sa.DateTime, nullable=False),
+        sa.Column("expires_at", sa.DateTime),
+        sa.PrimaryKeyConstraint("id", name="pk_tokens"),
+        sa.UniqueConstraint("name", name="uq_tokens_name"),
+        sa.UniqueConstraint("digest", name="uq_tokens_digest"),
+    )
+    op.create_table(
+        "keys",
+        sa.Column("name", sa.Text, nullable=False),
+        sa.Column("value", sa.Text, nullable=False),
+        sa.PrimaryKeyConstraint("name", name="pk_keys"),
+    )

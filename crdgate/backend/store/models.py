@@ -1,0 +1,140 @@
+"""The tables. Every change here needs a migration; a test holds the two equal."""
+
+from datetime import UTC, datetime
+from typing import Any, ClassVar
+
+from sqlalchemy import JSON, Dialect, ForeignKey, Index, MetaData, Text, TypeDecorator, UniqueConstraint
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
+
+QUEUED, RUNNING, SUCCESS, FAILURE, ERROR = RUN_STATES = ("queued", "running", "success", "failure", "error")
+WAITING, SENT, FAILED = MESSAGE_STATES = ("waiting", "sent", "failed")
+
+
+def now() -> datetime:
+    """Times are stored as UTC without a zone, which both databases keep alike."""
+    return datetime.now(UTC).replace(tzinfo=None)
+
+
+class AnyText(TypeDecorator[str]):
+    """Text from outside. PostgreSQL refuses NUL, and both drivers refuse half a surrogate pair."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        return value and value.replace("\0", "\ufffd").encode(errors="replace").decode()
+
+
+class Base(DeclarativeBase):
+    type_annotation_map: ClassVar = {str: AnyText, dict[str, Any]: JSON, list[str]: JSON}
+    metadata = MetaData(
+        naming_convention={
+            "pk": "pk_%(table_name)s",
+            "fk": "fk_%(table_name)s_%(column_0_name)s",
+            "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+            "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+        }
+    )
+
+
+class Repository(Base):
+    __tablename__ = "repositories"
+    __table_args__ = (UniqueConstraint("forge", "name"),)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    forge: Mapped[str]
+    name: Mapped[str]
+    default_branch: Mapped[str | None]
+
+
+class ReceivedDelivery(Base):
+    """A webhook whose signature was right."""
+
+    __tablename__ = "deliveries"
+    __table_args__ = (UniqueConstraint("forge", "external_id"),)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    forge: Mapped[str]
+    external_id: Mapped[str]
+    event: Mapped[str]
+    ignored: Mapped[str | None]
+    received_at: Mapped[datetime] = mapped_column(default=now)
+
+
+class Run(Base):
+    __tablename__ = "runs"
+    __table_args__ = (
+        Index(None, "state", "id"),
+        Index(None, "repository_id", "id"),
+        Index(None, "repository_id", "sha"),
+        {"sqlite_autoincrement": True},  # an id is in links, so it is never given out twice
+    )
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    identity: Mapped[str] = mapped_column(unique=True)  # a digest of what is judged; equal requests share a run
+    repository_id: Mapped[int] = mapped_column(ForeignKey("repositories.id"))
+    delivery_id: Mapped[int | None] = mapped_column(ForeignKey("deliveries.id", ondelete="SET NULL"), index=True)
+    kind: Mapped[str]
+    ref: Mapped[str]
+    sha: Mapped[str]
+    state: Mapped[str] = mapped_column(default=QUEUED)
+    description: Mapped[str]
+    summary: Mapped[dict[str, Any] | None]  # the report's counts, so that lists never load a report
+    attempts: Mapped[int] = mapped_column(default=0)
+    lease: Mapped[str | None]
+    due_at: Mapped[datetime] = mapped_column(default=now)  # queued: not before; running: the lease's end
+    created_at: Mapped[datetime] = mapped_column(default=now)
+    started_at: Mapped[datetime | None]
+    finished_at: Mapped[datetime | None]
+
+    repository: Mapped[Repository] = relationship(lazy="joined", innerjoin=True)
+
+
+class Report(Base):
+    __tablename__ = "reports"
+
+    run_id: Mapped[int] = mapped_column(ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True)
+    body: Mapped[dict[str, Any]]
+
+
+class Message(Base):
+    """Something to tell a forge. Messages on one subject of one repository go out in order."""
+
+    __tablename__ = "outbox"
+    __table_args__ = (Index(None, "state", "id"), Index(None, "repository_id", "subject", "id"))
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    repository_id: Mapped[int] = mapped_column(ForeignKey("repositories.id"))
+    run_id: Mapped[int] = mapped_column(ForeignKey("runs.id", ondelete="CASCADE"), index=True)
+    kind: Mapped[str]
+    subject: Mapped[str]  # for a status, the commit
+    body: Mapped[dict[str, Any]]
+    state: Mapped[str] = mapped_column(default=WAITING)
+    attempts: Mapped[int] = mapped_column(default=0)
+    last_error: Mapped[str | None]
+    due_at: Mapped[datetime] = mapped_column(default=now)  # the next try, or the end of a sender's lease
+    created_at: Mapped[datetime] = mapped_column(default=now)
+
+    repository: Mapped[Repository] = relationship(lazy="joined", innerjoin=True)
+    run: Mapped[Run] = relationship(lazy="joined", innerjoin=True)
+
+
+class Token(Base):
+    __tablename__ = "tokens"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    name: Mapped[str] = mapped_column(unique=True)
+    digest: Mapped[str] = mapped_column(unique=True)
+    scopes: Mapped[list[str]]
+    repositories: Mapped[list[str]]
+    created_at: Mapped[datetime] = mapped_column(default=now)
+    expires_at: Mapped[datetime | None]
+
+
+class Key(Base):
+    """A secret that crdgate made for itself, kept here so that every host has the same one."""
+
+    __tablename__ = "keys"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    value: Mapped[str]

@@ -1,0 +1,57 @@
+"""API tokens. Only a digest is stored; a token is random enough that a fast one is safe."""
+
+import hashlib
+import secrets
+from collections.abc import Sequence
+from datetime import timedelta
+from fnmatch import fnmatchcase
+
+from sqlalchemy import select
+
+from crdgate.backend.store import Store, insert_new
+from crdgate.backend.store.models import Repository, Token, now
+from crdgate.findings import CouldNotRun
+
+READ_RUNS = "runs:read"
+SCOPES = (READ_RUNS,)
+
+
+def create(store: Store, name: str, scopes: Sequence[str], repositories: Sequence[str], days: int | None) -> str:
+    if unknown := sorted(set(scopes) - set(SCOPES)):
+        raise CouldNotRun(f"there is no scope {unknown[0]}; choose from: {', '.join(SCOPES)}")
+    secret = f"crdgate_{secrets.token_urlsafe(32)}"
+    expires_at = None if days is None else now() + timedelta(days=days)
+    grant = {"scopes": list(scopes), "repositories": list(repositories), "expires_at": expires_at}
+    with store.write() as session:
+        if not insert_new(session, Token, name=name, digest=_digest(secret), **grant):
+            raise CouldNotRun(f"a token named {name} exists already")
+    return secret
+
+
+def revoke(store: Store, name: str) -> None:
+    with store.write() as session:
+        token = session.scalar(select(Token).filter_by(name=name))
+        if token is None:
+            raise CouldNotRun(f"no token is named {name}")
+        session.delete(token)
+
+
+def list_all(store: Store) -> Sequence[Token]:
+    with store.read() as session:
+        return session.scalars(select(Token).order_by(Token.name)).all()
+
+
+def authenticate(store: Store, secret: str) -> Token | None:
+    with store.read() as session:
+        token = session.scalar(select(Token).filter_by(digest=_digest(secret)))
+    return token if token and (token.expires_at is None or token.expires_at > now()) else None
+
+
+def covers(token: Token, repository: Repository) -> bool:
+    """A pattern is `owner/name`, or `forge:owner/name` to keep it to one forge."""
+    name = f"{repository.forge}:{repository.name}".lower()
+    return any(fnmatchcase(name, p if ":" in p else f"*:{p}") for p in map(str.lower, token.repositories))
+
+
+def _digest(secret: str) -> str:
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

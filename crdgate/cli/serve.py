@@ -1,0 +1,51 @@
+"""`crdgate serve`."""
+
+from pathlib import Path
+
+import click
+
+config_option = click.option(
+    "--config",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    envvar="CRDGATE_CONFIG",
+    help="The service's settings. CRDGATE_ variables add to them.",
+)
+
+
+@click.command("serve")
+@config_option
+@click.option("--host", help="The address to listen on.  [default: 127.0.0.1]")
+@click.option("--port", type=int, help="The port to listen on.  [default: 8080]")
+def command(config: Path | None, host: str | None, port: int | None) -> None:
+    """Take webhooks and show runs. Without a broker, check the commits too."""
+    import logging
+
+    from crdgate.backend.context import Backend
+    from crdgate.backend.logs import start_logging
+    from crdgate.backend.settings_reader import load_settings
+    from crdgate.backend.supervisor import supervise
+    from crdgate_service.app import create_app
+    from crdgate_service.server import Server, listen
+
+    start_logging()
+    log = logging.getLogger(__name__)
+    settings = load_settings(config, host=host, port=port)
+    with listen(settings) as listener:
+        backend = Backend(settings)
+
+        def work() -> None:
+            from crdgate_workers.polling import poll
+
+            listener.close()
+            poll(backend)
+
+        log.info("listening on http://%s", settings.address)
+        for name in settings.forges:
+            log.info("the webhook of forge %s is %s/webhooks/%s", name, settings.base_url, name)
+        if not settings.forges:
+            log.warning("the settings name no forge, so no webhook will be taken")
+        if settings.broker_url and not settings.public_url:
+            log.warning("set public_url: without it, workers can only guess the address for links")
+        parts = {"web server": lambda: Server(create_app(backend), listener).run()}
+        supervise(parts if settings.broker_url else {**parts, "worker": work})

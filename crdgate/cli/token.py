@@ -1,0 +1,66 @@
+"""`crdgate token`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from crdgate.cli.serve import config_option
+
+if TYPE_CHECKING:
+    from crdgate.backend.store import Store
+
+
+@click.group("token")
+def command() -> None:
+    """Manage the service's API tokens."""
+
+
+@command.command()
+@click.argument("name")
+@click.option(
+    "--repository",
+    "repositories",
+    multiple=True,
+    required=True,
+    metavar="PATTERN",
+    help="Where the token counts: 'platform/*', or 'main:platform/*' for one forge. May be repeated.",
+)
+@click.option("--scope", "scopes", multiple=True, default=["runs:read"], show_default=True, help="What it may do.")
+@click.option("--days", type=click.IntRange(1, 36500), help="Expire after this many days.  [default: never]")
+@config_option
+def create(name: str, repositories: list[str], scopes: list[str], days: int | None, config: Path | None) -> None:
+    """Print a new token. It cannot be shown again."""
+    from crdgate.backend import tokens
+
+    click.echo(tokens.create(_store(config), name, scopes, repositories, days))
+
+
+@command.command("list")
+@config_option
+def list_tokens(config: Path | None) -> None:
+    """Show each token's name, scopes, repositories and expiry."""
+    from crdgate.backend import tokens
+
+    for token in tokens.list_all(_store(config)):
+        expiry = f"expires {token.expires_at:%Y-%m-%d}" if token.expires_at else "never expires"
+        click.echo("\t".join([token.name, ",".join(token.scopes), ",".join(token.repositories), expiry]))
+
+
+@command.command()
+@click.argument("name")
+@config_option
+def revoke(name: str, config: Path | None) -> None:
+    """End a token at once."""
+    from crdgate.backend import tokens
+
+    tokens.revoke(_store(config), name)
+
+
+def _store(config: Path | None) -> Store:
+    from crdgate.backend.context import open_store
+    from crdgate.backend.settings_reader import load_settings
+
+    return open_store(load_settings(config))

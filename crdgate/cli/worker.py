@@ -1,0 +1,24 @@
+"""`crdgate worker`."""
+
+from pathlib import Path
+
+import click
+
+from crdgate.cli.serve import config_option
+from crdgate.findings import CouldNotRun
+
+
+@click.command("worker")
+@config_option
+def command(config: Path | None) -> int:
+    """Check the commits that `crdgate serve` queues through the broker."""
+    from crdgate.backend.context import Backend
+    from crdgate.backend.logs import start_logging
+    from crdgate.backend.settings_reader import load_settings
+    from crdgate_workers.celery_worker import consume
+
+    start_logging()
+    settings = load_settings(config)
+    if not settings.broker_url:
+        raise CouldNotRun("setting broker_url is required for a worker; without it, `crdgate serve` runs its own")
+    return consume(Backend(settings))

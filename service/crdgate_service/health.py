@@ -1,0 +1,59 @@
+"""Probes and metrics. They need no token, so they name no repository."""
+
+from collections.abc import Iterator
+
+from flask import Blueprint, Response, jsonify
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+from sqlalchemy import func, select
+from sqlalchemy.exc import SQLAlchemyError
+
+from crdgate.backend.store.models import MESSAGE_STATES, QUEUED, RUN_STATES, WAITING, Message, Run, now
+from crdgate_service.state import backend
+
+routes = Blueprint("health", __name__)
+
+
+@routes.get("/healthz")
+def alive() -> Response:
+    return jsonify(alive=True)
+
+
+@routes.get("/readyz")
+def ready() -> tuple[Response, int]:
+    """Stays ready without the broker: deliveries are stored all the same, and forges do not send them twice."""
+    try:
+        with backend().store.read() as session:
+            session.execute(select(Run.id).limit(1))
+        database = True
+    except SQLAlchemyError:
+        database = False
+    broker = backend().queue.reachable() if backend().settings.broker_url else None
+    return jsonify(database=database, broker=broker), 200 if database else 503
+
+
+@routes.get("/metrics")
+def metrics() -> Response:
+    registry = CollectorRegistry()
+    registry.register(_FromTheDatabase())
+    return Response(generate_latest(registry), content_type=CONTENT_TYPE_LATEST)
+
+
+class _FromTheDatabase(Collector):
+    """So every web process gives the same figures, and workers need no port."""
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        tables = (("runs", Run, RUN_STATES, QUEUED), ("outbox_messages", Message, MESSAGE_STATES, WAITING))
+        with backend().store.read() as session:
+            for name, table, states, first in tables:
+                counts = {
+                    row[0]: row[1] for row in session.execute(select(table.state, func.count()).group_by("state"))
+                }
+                family = GaugeMetricFamily(f"crdgate_{name}", "How many are stored, by state", labels=["state"])
+                for state in states:
+                    family.add_metric([state], counts.get(state, 0))
+                yield family
+                oldest = session.scalar(select(func.min(table.created_at)).where(table.state == first))
+                age = (now() - oldest).total_seconds() if oldest else 0
+                yield GaugeMetricFamily(f"crdgate_{name}_oldest_{first}_seconds", f"Age of the oldest {first}", age)

@@ -1,0 +1,43 @@
+"""Serves the application with gunicorn."""
+
+import os
+import socket
+
+from flask import Flask
+from gunicorn.app.base import BaseApplication
+
+from crdgate.backend.settings import Settings
+from crdgate.findings import CouldNotRun
+
+OPTIONS = {
+    "workers": 2,
+    "worker_class": "gthread",
+    "threads": 8,
+    "graceful_timeout": 5,
+    "keepalive": 0,  # an idle connection would hold up a graceful stop
+    "loglevel": "warning",
+    "control_socket_disable": True,
+}
+
+
+def listen(settings: Settings) -> socket.socket:
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    try:
+        return socket.create_server((settings.host, settings.port), family=family, backlog=2048)
+    except OSError as error:
+        raise CouldNotRun(f"cannot listen on {settings.address} (settings host, port): {error.strerror}") from None
+
+
+class Server(BaseApplication):  # type: ignore[misc]
+    def __init__(self, app: Flask, listener: socket.socket) -> None:
+        self._app, self._listener = app, listener
+        super().__init__()
+
+    def load_config(self) -> None:
+        self.cfg.set("bind", f"fd://{os.dup(self._listener.fileno())}")  # gunicorn closes the one it is given
+        for name, value in OPTIONS.items():
+            if name in self.cfg.settings:  # older releases have no control socket
+                self.cfg.set(name, value)
+
+    def load(self) -> Flask:
+        return self._app
