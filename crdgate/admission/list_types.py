@@ -1,0 +1,38 @@
+"""List types: the items of a set, and the keys of a map list, are unique."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from crdgate.admission.outcome import Refusal
+from crdgate.admission.walk import Part
+from crdgate.admission.words import listing, show
+
+
+def check_list_types(lists: list[Part]) -> Iterator[Refusal]:
+    for path, items, schema in lists:
+        keyed = schema.list_type == "map"
+        if len(items) < 2 or (keyed and any(item is not None and type(item) is not dict for item in items)):
+            continue  # validation names an item of the wrong type
+        first_seen: dict[Any, int] = {}
+        for index, item in enumerate(items):
+            if keyed:
+                item = {name: item[name] for name in schema.list_keys if item and name in item}
+            first = first_seen.setdefault(_identity(item), index)
+            if first == index:
+                continue
+            if keyed:
+                names = listing(schema.list_keys, "and")
+                yield Refusal((*path, index), f"has the same {names} as item {first}: {show(item)}", _keyed_help(names))
+            else:
+                yield Refusal((*path, index), f"repeats item {first}: {show(item)}", "Remove the repeat.")
+
+
+def _keyed_help(names: str) -> str:
+    return f"Give each item its own {names}, or join the two."
+
+
+def _identity(item: Any) -> Any:
+    if type(item) is dict or type(item) is list:
+        return json.dumps(item, sort_keys=True)
+    return type(item), item

@@ -1,0 +1,45 @@
+"""What admission makes of one object."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from crdgate.findings import FieldPath, format_path
+from crdgate.schemas.model import Schema
+
+
+@dataclass(slots=True)
+class Refusal:
+    """One reason for the server to refuse an object."""
+
+    path: FieldPath
+    complaint: str  # follows the field's name: "must be at least 1, not 0"
+    help: str = ""
+    rule: str = "admission.schema"
+    blocks_rules: bool = False  # the server runs no CEL rule on an object with such an error
+    ratcheted: bool = False  # let through on an update, since the value is as it is stored
+
+    @property
+    def cause(self) -> str:
+        return f"{format_path(self.path) or 'The object'} {self.complaint}"
+
+
+@dataclass(frozen=True, slots=True)
+class Dropped:
+    """A field that the server would remove."""
+
+    path: FieldPath
+    value: Any
+    parent: Schema | None
+
+
+@dataclass(slots=True)
+class Outcome:
+    stored: dict[str, Any]  # pruned and defaulted
+    dropped: list[Dropped] = field(default_factory=list)
+    refusals: list[Refusal] = field(default_factory=list)
+
+    @property
+    def refused(self) -> bool:
+        return any(not refusal.ratcheted for refusal in self.refusals)

@@ -1,0 +1,78 @@
+"""Pairs each part of an updated object with the same part of the stored one, as the server does.
+
+An error in a part that is as it was stored is let through: that is ratcheting.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+from crdgate.schemas.model import Schema
+
+
+def list_key(item: Any, schema: Schema) -> tuple[Any, ...] | None:
+    """What identifies an item of a map list, or None when it lacks a key."""
+    if type(item) is not dict:
+        return None
+    parts = [item.get(name) for name in schema.list_keys]
+    if not parts or any(type(part) not in (str, int, float, bool) for part in parts):
+        return None
+    return tuple((type(part), part) for part in parts)
+
+
+def items_by_key(items: Any, schema: Schema) -> dict[tuple[Any, ...] | None, Any]:
+    """The items of a map list by key; the first of a repeated key wins. Other lists have no pairs."""
+    if schema.list_type != "map" or type(items) is not list:
+        return {}
+    return {key: item for item in reversed(items) if (key := list_key(item, schema)) is not None}
+
+
+def same_json(one: Any, other: Any) -> bool:
+    """Python holds 1, 1.0 and True equal; Go does not."""
+    if type(one) is not type(other):
+        return False
+    if type(one) is dict:
+        return one.keys() == other.keys() and all(same_json(item, other[name]) for name, item in one.items())
+    if type(one) is list:
+        return len(one) == len(other) and all(map(same_json, one, other))
+    return bool(one == other)
+
+
+class Pair:
+    """A value in the new object, and the value that it replaces."""
+
+    def __init__(self, new: Any, old: Any, schema: Schema) -> None:
+        self.new, self.old, self.schema = new, old, schema
+        self._children: dict[str | int, Pair | None] = {}
+
+    def child(self, step: str | int) -> Pair | None:
+        if step not in self._children:
+            self._children[step] = self._pair_child(step)
+        return self._children[step]
+
+    def _pair_child(self, step: str | int) -> Pair | None:
+        schema = self.schema.child(step)
+        if schema is None:
+            return None
+        if isinstance(step, int):
+            old = self._old_items.get(list_key(self.new[step], self.schema))
+            return None if old is None else Pair(self.new[step], old, schema)
+        if type(self.old) is dict and step in self.old:
+            return Pair(self.new[step], self.old[step], schema)
+        return None
+
+    @cached_property
+    def _old_items(self) -> dict[tuple[Any, ...] | None, Any]:
+        return items_by_key(self.old, self.schema)
+
+    @cached_property
+    def unchanged(self) -> bool:
+        """An object with a field that its schema does not declare never counts as unchanged."""
+        new, old = self.new, self.old
+        if type(new) is not type(old):
+            return False
+        if type(new) is dict or (type(new) is list and self.schema.list_type == "map"):
+            steps = new if type(new) is dict else range(len(new))
+            return len(new) == len(old) and all((pair := self.child(step)) and pair.unchanged for step in steps)
+        return same_json(new, old)

@@ -1,0 +1,22 @@
+"""How commands print a result."""
+
+import os
+import sys
+
+import click
+
+from crdgate.findings import Result
+from crdgate.report import FORMATS, render
+
+format_option = click.option("--format", type=click.Choice(FORMATS), default="text", show_default=True)
+
+
+def print_report(result: Result, format: str) -> int:
+    """Gives the exit status."""
+    color = not os.environ.get("NO_COLOR") and (sys.stdout.isatty() or bool(os.environ.get("FORCE_COLOR")))
+    try:
+        sys.stdout.buffer.write(render(format, result, color).encode(errors="backslashreplace"))
+        sys.stdout.flush()
+    except BrokenPipeError:  # as under `| head`; the verdict still stands
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return 0 if result.passed else 1

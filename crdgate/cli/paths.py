@@ -1,0 +1,14 @@
+"""Paths as the command line takes them."""
+
+import sys
+from collections.abc import Sequence
+
+from crdgate.inputs import STANDARD_INPUT, Input, from_bytes, from_paths
+from crdgate.limits import DEFAULT_LIMITS
+
+
+def open_inputs(paths: Sequence[str]) -> list[Input]:
+    inputs = from_paths([path for path in paths if path != "-"], DEFAULT_LIMITS)
+    if "-" in paths:
+        inputs.append(from_bytes(STANDARD_INPUT, sys.stdin.buffer.read(DEFAULT_LIMITS.file_bytes + 1)))
+    return inputs

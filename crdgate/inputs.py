@@ -1,0 +1,71 @@
+"""The files to check: some paths in a tree, under the names by which the user knows them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from crdgate.findings import CouldNotRun, Finding
+from crdgate.limits import Limits
+from crdgate.manifests import is_manifest_name, read_manifests
+from crdgate.objects import Manifest
+from crdgate.trees import FolderTree, MemoryTree, TooLarge, Tree, TreeError, find_root
+
+STANDARD_INPUT = "<stdin>"
+
+
+@dataclass(frozen=True)
+class Input:
+    tree: Tree
+    paths: tuple[str, ...] = ("",)
+    root: Path | None = None  # where the tree lies on disk, when files are shown relative to the working directory
+
+    def shown(self, path: str) -> str:
+        return path if self.root is None else Path(os.path.relpath(self.root / path)).as_posix()
+
+    def files(self) -> list[str]:
+        """The YAML and JSON files in the folders, and each file that was named, whatever it is called."""
+        found: set[str] = set()
+        for path in self.paths:
+            listed = self.tree.walk(path)
+            found.update(filter(is_manifest_name, listed) if self.tree.kind(path) == "folder" else listed)
+        return sorted(found)
+
+    def read(self, path: str, limits: Limits) -> tuple[list[Manifest], list[Finding]]:
+        shown = self.shown(path)
+        try:
+            data = self.tree.read(path, limits.file_bytes)
+        except TooLarge as error:
+            advice = "Split the file, or leave it out of the check."
+            return [], [Finding(rule="yaml.limit", file=shown, message=f"{error}.", help=advice)]
+        except TreeError as error:
+            advice = "Mend or remove it: what cannot be read cannot be checked."
+            return [], [Finding(rule="yaml.unreadable", file=shown, message=f"{error}.", help=advice)]
+        file = read_manifests(shown, data, limits)
+        return [Manifest(document.value, document) for document in file.objects], file.findings
+
+
+def from_bytes(name: str, data: bytes) -> Input:
+    return Input(MemoryTree({name: data}), (name,))
+
+
+def from_paths(paths: Iterable[str | os.PathLike[str]], limits: Limits) -> list[Input]:
+    """Groups paths on disk by the repository that holds them. A pipe, as from `<(...)`, is read at once."""
+    cwd = Path.cwd()
+    by_root: dict[Path, list[str]] = {}
+    pipes = []
+    for given in map(Path, paths):
+        if not given.exists():
+            raise CouldNotRun(f"{given} does not exist.")
+        if not given.is_dir() and not given.is_file():
+            with given.open("rb") as pipe:
+                pipes.append(from_bytes(f"<{given.name}>", pipe.read(limits.file_bytes + 1)))
+            continue
+        path = given.resolve()
+        root = find_root(path) or (cwd if path.is_relative_to(cwd) else path if path.is_dir() else path.parent)
+        by_root.setdefault(root, []).append("" if path == root else path.relative_to(root).as_posix())
+    return [
+        Input(FolderTree(root), tuple(paths), None if root == cwd else root) for root, paths in by_root.items()
+    ] + pipes

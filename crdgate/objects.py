@@ -1,0 +1,46 @@
+"""A Kubernetes object on its way to a cluster, and the way back to where it was written."""
+
+from __future__ import annotations
+
+from typing import Any, Protocol
+
+from crdgate.findings import FieldPath, Finding, Location, Problem, format_path
+
+
+class Origin(Protocol):
+    @property
+    def file(self) -> str: ...
+
+    def locate(self, path: FieldPath) -> Location: ...
+
+
+class Manifest:
+    __slots__ = ("api_version", "group", "kind", "name", "namespace", "origin", "value", "version")
+
+    def __init__(self, value: dict[str, Any], origin: Origin) -> None:
+        self.value, self.origin = value, origin
+        self.api_version: str = value["apiVersion"]
+        self.kind: str = value["kind"]
+        self.group, _, self.version = self.api_version.rpartition("/")
+        metadata = value.get("metadata")
+        if type(metadata) is not dict:
+            metadata = {}
+        self.name = _text(metadata.get("name")) or _text(metadata.get("generateName"))
+        self.namespace = _text(metadata.get("namespace"))
+
+    def finding(self, problem: Problem) -> Finding:
+        return Finding(
+            rule=problem.rule,
+            severity=problem.severity,
+            api_version=self.api_version,
+            kind=self.kind,
+            name=self.name,
+            namespace=self.namespace,
+            field=format_path(problem.path) or None,
+            message=problem.message,
+            help=problem.help,
+        ).at(self.origin.locate(problem.path))
+
+
+def _text(value: Any) -> str | None:
+    return value if value and type(value) is str else None
