@@ -1,0 +1,62 @@
+import os
+import pty
+import re
+import shutil
+import signal
+import subprocess
+import sys
+
+import httpx
+import psutil
+import pytest
+
+from tests.support import ROOT, require, running, wait_for
+
+
+def processes_in(folder):
+    return [each for each in psutil.process_iter(["cwd"]) if (each.info["cwd"] or "").startswith(str(folder))]
+
+
+@pytest.fixture
+def demo_files(tmp_path):
+    """The demo alone, run by the crdgate under test, with nothing to install."""
+    for name in ("scripts", "examples"):
+        shutil.copytree(ROOT / name, tmp_path / name)
+    return tmp_path
+
+
+def test_make_demo_installs_shows_both_verdicts_and_leaves_no_process(checkout, offline_pip, tmp_path):
+    command = [require("make"), "demo", f"PYTHON={sys.executable}"]
+    with running(command, cwd=checkout, env=offline_pip, log=tmp_path / "log") as make:
+        assert make.wait(600) == 0, make.output()
+        wait_for("the demo's processes to end", lambda: not processes_in(checkout), 5)
+    assert re.search(r"passed.*FAILED.*manifests/orders\.yaml:20.*/runs/", make.output(), re.DOTALL)
+
+
+def test_the_demo_fails_when_a_verdict_is_not_the_expected_one(demo_files):
+    manifest = demo_files / "examples/manifests/reviews.yaml"
+    manifest.write_text(manifest.read_text().replace("10Gi", "plenty"))
+    with running([sys.executable, "scripts/demo.py"], cwd=demo_files, log=demo_files / "log") as demo:
+        assert demo.wait(180) == 1
+        wait_for("the demo's processes to end", lambda: not processes_in(demo_files), 5)
+    assert "expected the verdict success, but got failure" in demo.output()
+
+
+def test_at_a_terminal_the_demo_serves_its_page_until_interrupted(demo_files):
+    command = [sys.executable, "scripts/demo.py"]
+    screen, terminal = pty.openpty()
+    with (
+        open(screen, errors="replace") as lines,
+        running(command, cwd=demo_files, stdin=terminal, stdout=terminal, stderr=terminal) as demo,
+    ):
+        os.close(terminal)
+        page = next(line for line in lines if line.startswith("The run's page")).split()[-1]
+        assert "Still serving" in next(lines)
+
+        second = subprocess.run(command, cwd=demo_files, capture_output=True, text=True, timeout=60)
+        assert "another `make demo` is running" in second.stderr
+        assert "retensionDays" in httpx.get(page).text
+
+        demo.send_signal(signal.SIGINT)
+        assert demo.wait(30) == 0
+        wait_for("the demo's processes to end", lambda: not processes_in(demo_files), 5)

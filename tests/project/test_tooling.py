@@ -1,0 +1,76 @@
+"""The project's own checks must be able to fail."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from tests.support import ROOT, require
+
+
+def call(*command, cwd, **variables):
+    env = os.environ | {name: str(value) for name, value in variables.items()}
+    return subprocess.run(command, cwd=cwd, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+
+
+@pytest.mark.parametrize(("ci", "status"), [("", 0), ("true", 1)])
+def test_a_missing_program_is_named_and_fails_the_run_only_in_ci(tmp_path, ci, status):
+    (tmp_path / "test_it.py").write_text("from tests.support import require\ndef test_it(): require('absent-program')")
+    done = call(
+        sys.executable, "-m", "pytest", "-p", "tests.conftest", "-ra", "-n1", cwd=tmp_path, CI=ci, PYTHONPATH=ROOT
+    )
+    assert done.returncode == status, done.stdout
+    assert "absent-program is not on PATH" in done.stdout
+
+
+@pytest.mark.parametrize(("ci", "status"), [("", 0), ("true", 1)])
+def test_without_conda_the_installer_names_what_is_missing_and_fails_only_in_ci(tmp_path, ci, status):
+    shutil.copytree(ROOT / "scripts", tmp_path / "scripts")
+    for program in ("cmp", "cut", "dirname", "grep"):
+        (tmp_path / program).symlink_to(require(program))
+    done = call("scripts/install-tools.sh", cwd=tmp_path, CI=ci, PATH=tmp_path)
+    assert done.returncode == status
+    assert re.search("Found no micromamba.* gitea .* redis-server", done.stdout)
+
+
+@pytest.mark.parametrize(
+    ("module", "imported"),
+    [
+        ("crdgate/manifests", "crdgate.admission"),
+        ("crdgate/report", "crdgate.manifests"),
+        ("crdgate/admission", "sqlalchemy"),
+        ("service/crdgate_service", "crdgate_workers"),
+    ],
+)
+def test_an_import_against_the_layers_is_refused(checkout, module, imported):
+    stray = checkout / module / "stray.py"
+    stray.write_text(f"import {imported}\n")
+    folders = os.pathsep.join(str(checkout / name) for name in (".", "service", "workers"))
+    done = call(Path(sys.executable).with_name("lint-imports"), "--no-cache", cwd=checkout, PYTHONPATH=folders)
+    stray.unlink()
+    assert done.returncode == 1
+    assert f".stray -> {imported}" in done.stdout
+
+
+def test_every_dependency_is_pinned_and_no_index_is_named():
+    lines = [line for line in (ROOT / "constraints.txt").read_text().splitlines() if line and line[0] != "#"]
+    assert [line for line in lines if not re.fullmatch(r"[\w.-]+==[\w.]+", line)] == []
+    pinned = {canonicalize_name(line.partition("==")[0]) for line in lines}
+
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    direct = map(Requirement, project["dependencies"] + project["optional-dependencies"]["dev"])
+    assert {canonicalize_name(wanted.name) for wanted in direct} - pinned == set()
+
+
+def test_the_benchmark_runs_and_says_how_much_was_checked():
+    done = call(sys.executable, "benchmarks/check_speed.py", "--count", "6", "--rounds", "1", cwd=ROOT)
+    assert done.returncode == 0, done.stdout
+    assert "6 checked" in done.stdout
+    assert "| crdgate check, one core |" in done.stdout
