@@ -5,7 +5,8 @@ import re
 
 import yaml
 
-from crdgate.manifests.faults import Fault, refused
+from crdgate.limits import Limits
+from crdgate.manifests.faults import Fault, refused, too_deep
 
 _CONFLICT = re.compile(r"^(?:<{7}|>{7})(?: |$)|^={7}$", re.MULTILINE)
 _TEMPLATE = re.compile(r"""^(?:[^#"'\n]*?[\s\[,:])??(\{\{|\{%|<%)""", re.MULTILINE)
@@ -35,7 +36,7 @@ _CAUSES = {
 _POINT_AT_START = ("could not find expected ':'", "did not find expected ','", "found unexpected end of stream")
 
 
-def diagnose(error: Exception, text: str, offset: int) -> Fault:
+def diagnose(error: Exception, text: str, offset: int, limits: Limits) -> Fault:
     """Explains an error met in `text`, which starts at `offset` in its file."""
     if isinstance(error, Fault) and error.rule != "yaml.syntax":
         return error
@@ -43,6 +44,8 @@ def diagnose(error: Exception, text: str, offset: int) -> Fault:
         cause = "it holds the markers of an unresolved merge conflict"
         return refused(offset + conflict.start(), cause, "resolve the conflict and remove the markers")
     fault = _as_reported(error, text, offset)
+    if "maximum nesting depth" in fault.message:  # libyaml looks ahead, and can meet its own limit first
+        return too_deep(fault.offset, limits)
     at = fault.offset - offset
     start = text.rfind("\n", 0, at) + 1
     end = text.find("\n", at) % (len(text) + 1)

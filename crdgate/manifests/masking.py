@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from crdgate.manifests.positions import Node
 
 _MENTION = re.compile(
-    r"""kind[\s\\"':=]*(?:[&!]\S+\s+["']?)?secret(?:list)?\b|string_?data|secretGenerator"""
-    r"""|type[\s\\"':]*(?:opaque|kubernetes\.io/)|&\S+\s+["']?secret\b""",
+    r"""kind[\s\\"':=]*(?:[&!]\S{1,80}\s+["']?)?secret(?:list)?\b|string_?data|secretGenerator"""
+    r"""|type[\s\\"':]*(?:opaque|kubernetes\.io/)|&\S{1,80}\s+["']?secret\b""",
     re.IGNORECASE,
 )
 _DATA_KEY = re.compile(r"""(?<![a-z])(?:string_?)?data\\?["']?\s*:""", re.IGNORECASE)
@@ -45,17 +45,17 @@ def mask_unread(text: str, file_mentions_secret: bool) -> str:
     return "\n".join(lines)
 
 
-def mask(text: str, offset: int, root: Node, file_mentions_secret: bool) -> str:
+def mask(text: str, offset: int, root: Node, near_a_secret: bool) -> str:
     """Masks a parsed document, whose text starts at `offset` in its file."""
     nodes = [node for _, node in root.walk()]
     holders = [holder for node in nodes for holder in _holders(node)]
     # A stray `---` can cut a Secret's values off from its kind.
     kind = _kind(root)
-    if kind == "secret" or (not kind and (file_mentions_secret or "data" in (root.fields or ()))):
+    if kind == "secret" or (not kind and (near_a_secret or "data" in (root.fields or ()))):
         holders.append(root)
     spans = [(node.start, node.end) for node in _hidden(holders)]
     spans += [(node.start, node.end) for node in nodes if node.text and _embeds_secret(node.text)]
-    if holders or file_mentions_secret:
+    if holders or mentions_secret(text):
         spans += _comments(text, offset, nodes, everywhere=bool(holders))
     pieces, done = [], 0
     for start, end in sorted(spans):
@@ -67,9 +67,12 @@ def mask(text: str, offset: int, root: Node, file_mentions_secret: bool) -> str:
 
 
 def _kind(node: Node) -> str:
-    fields = node.fields or {}
-    field = fields.get("kind") or fields.get("Kind")
-    return (field[1].text or "").strip().lower() if field else ""
+    return (_text(node, "kind") or _text(node, "Kind")).strip().lower()
+
+
+def _text(node: Node, name: str) -> str:
+    field = (node.fields or {}).get(name)
+    return (field[1].text or "") if field else ""
 
 
 def _holders(node: Node) -> Iterator[Node]:
@@ -80,8 +83,10 @@ def _holders(node: Node) -> Iterator[Node]:
     # `{kind: Secret, name: tls}` only refers to one, and a CRD's schema may describe a `stringData` field.
     if kind == "secret" and names & {"metadata", "data", "stringdata"}:
         yield node
-    elif "data" in names and "metadata" in names and kind != "configmap" and (not kind or "type" in names):
-        yield node.fields.get("data", (node, node))[1]
+    elif "data" in node.fields and kind != "configmap" and _text(node, "apiVersion") == "v1":
+        yield _wrapped(node.fields["data"][1])  # its kind is missing or misspelt
+    elif "value" in node.fields and _text(node, "path").startswith(("/data", "/stringData")):
+        yield _wrapped(node.fields["value"][1])  # a JSON patch
     for name, (_, value) in node.fields.items():
         if name == "items" and kind == "secretlist":
             yield from value.children

@@ -5,12 +5,11 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
 
 import yaml
-from yaml.cyaml import CParser
 
 from crdgate.findings import FieldPath
+from crdgate.manifests.events import event_reader
 from crdgate.manifests.scalars import as_key, resolve
 from crdgate.manifests.yaml_values import is_merge_key
 
@@ -80,7 +79,7 @@ class Node:
 
 
 def yaml_tree(text: str, offset: int) -> Node:
-    next_event: Any = CParser(text).get_event
+    next_event = event_reader(text, offset)
     stack = [Node(offset, offset)]
     anchors: dict[str, Node] = {}
     while not isinstance(event := next_event(), yaml.DocumentEndEvent | yaml.StreamEndEvent):

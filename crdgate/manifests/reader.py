@@ -14,6 +14,7 @@ from crdgate.manifests.diagnosis import diagnose
 from crdgate.manifests.document import Document, identity
 from crdgate.manifests.encoding import decode
 from crdgate.manifests.faults import Fault, refused
+from crdgate.manifests.positions import Node
 from crdgate.manifests.source import Part, Source
 
 _DASHES = re.compile(r"\n---(.*)")
@@ -21,7 +22,6 @@ _JSON_START = re.compile(r'[ \t\n]*(?=\{[ \t\n]*["}]|\[[ \t\n]*[{"])')
 _CONTENT = re.compile(r"^[ \t]*(?!\.\.\.)[^\s#]", re.MULTILINE)
 _KIND = re.compile(r"""^kind: +["']?([A-Za-z0-9]+)["']? *$""", re.MULTILINE)
 _NAME = re.compile(r"""^metadata:(?: *\n +| +\{ *)name: +["']?([a-z0-9.-]+)["']? *(?:$|[,}])""", re.MULTILINE)
-_ESCAPED_SLASH = re.compile(r"(?<!\\)(?:\\\\)*\\/")
 _HEAD_BYTES = 64 * 1024
 
 
@@ -52,14 +52,13 @@ class _Reader:
         self.source = source
         self.limits = limits
         self.documents: list[Document] = []
-        # Located last, since a frame may reach into documents not yet read.
-        self._pending: list[tuple[Finding, int, int]] = []
+        # One finding a place. They are located last, since a frame may reach into documents not yet read.
+        self._pending: dict[int, tuple[Finding, int]] = {}
 
     def findings(self) -> list[Finding]:
         if not self._pending:
             return []
-        self._pending.sort(key=lambda pending: pending[1])
-        return [finding.at(self.source.locate(start, end)) for finding, start, end in self._pending]
+        return [each.at(self.source.locate(start, end)) for start, (each, end) in sorted(self._pending.items())]
 
     def split(self) -> Iterator[tuple[int, int]]:
         text, start = self.source.text, 0
@@ -86,7 +85,7 @@ class _Reader:
             except Fault as fault:
                 return self._unread(fault, start + done, end)
             except ValueError as error:
-                json_error = diagnose(error, text, start)
+                json_error = diagnose(error, text, start, self.limits)
                 break
             self._add(value, (start + done, start + stop, "json"), repeats)
             done = stop
@@ -101,16 +100,14 @@ class _Reader:
             value, repeats, dots = yaml_values.build(text, start, self.limits)
         except (Fault, YAMLError) as error:
             is_json = json_error and isinstance(error, YAMLError)
-            return self._unread(json_error if json_error and is_json else diagnose(error, text, start), start, end)
-        part: Part = (start, end, "yaml")
+            return self._unread(
+                json_error if json_error and is_json else diagnose(error, text, start, self.limits), start, end
+            )
         if dots is not None and (more := _CONTENT.search(self.source.text, dots, end)):
             self._add(value, (start, more.start(), "yaml"), repeats)
             message = "kubectl will silently ignore this text, because it follows `...` with no `---`"
             return self._unread(Fault(more.end() - 1, message, "put a `---` line before it"), more.start(), end)
-        self._add(value, part, repeats)
-        if "\\/" in text:
-            self._report_escaped_slash(value, part)
-        return None
+        return self._add(value, (start, end, "yaml"), repeats)
 
     def _add(self, value: Any, part: Part, repeats: bool) -> None:
         self.source.parts.append(part)
@@ -127,7 +124,7 @@ class _Reader:
 
     def _report(self, fault: Fault, value: Any = None, severity: Severity = "error") -> None:
         finding = Finding(rule=fault.rule, severity=severity, message=fault.message, help=fault.help, **identity(value))
-        self._pending.append((finding, fault.offset, fault.offset + 1))
+        self._pending.setdefault(fault.offset, (finding, fault.offset + 1))
 
     def _report_repeats(self, document: Document, part: Part) -> None:
         for path, node in self.source.tree(part).walk():
@@ -152,15 +149,8 @@ class _Reader:
                         help="remove one of the two, or add the `-` or `---` that should part them",
                         **identity(owner.value),
                     )
-                    self._pending.append((finding, key.start, key.end))
+                    self._pending.setdefault(key.start, (finding, key.end))
                 earlier[key.key] = key.start
-
-    def _report_escaped_slash(self, value: Any, part: Part) -> None:
-        """libyaml knows this escape from YAML 1.2; kubectl's YAML parser does not."""
-        for _, node in self.source.tree(part).walk():
-            if node.style == '"' and (slash := _ESCAPED_SLASH.search(self.source.text, node.start, node.end)):
-                cause = "`\\/` is an unknown escape in YAML"
-                self._report(refused(slash.end() - 2, cause, "use single quotes, or remove the backslash"), value)
 
     def report_undecodable(self, offset: int) -> None:
         message = (
@@ -172,7 +162,7 @@ class _Reader:
         )
         self._report(Fault(offset, message, "save the file as UTF-8"), severity="error" if in_a_value else "warning")
 
-    def _nodes(self) -> Iterator[Any]:
+    def _nodes(self) -> Iterator[Node]:
         for part in self.source.parts:
             if part[2] != "unread":
                 yield from (node for _, node in self.source.tree(part).walk())

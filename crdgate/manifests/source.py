@@ -77,7 +77,8 @@ class Source:
             if part[2] == "unread":
                 self._masks[part] = masking.mask_unread(text, self._mentions_secret)
             else:
-                self._masks[part] = masking.mask(text, part[0], self.tree(part), self._mentions_secret)
+                near_a_secret = len(self.parts) > 1 and self._mentions_secret
+                self._masks[part] = masking.mask(text, part[0], self.tree(part), near_a_secret)
         return self._masks[part]
 
     @cached_property

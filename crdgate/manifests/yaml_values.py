@@ -12,9 +12,9 @@ from yaml import (
     SequenceStartEvent,
     StreamEndEvent,
 )
-from yaml.cyaml import CParser
 
 from crdgate.limits import Limits
+from crdgate.manifests.events import event_reader
 from crdgate.manifests.faults import Fault, refused, too_deep, too_many_nodes, too_much_text
 from crdgate.manifests.scalars import NUMBER_STARTS, TAG, WORDS, BadScalar, as_key, as_value, resolve
 
@@ -46,7 +46,7 @@ def build(text: str, offset: int, limits: Limits) -> tuple[Any, bool, int | None
     Gives its value, whether a key may be repeated, and the offset of the `...` that ends it, if one does.
     Raises Fault or YAMLError.
     """
-    next_event: Any = CParser(text).get_event
+    next_event = event_reader(text, offset)
     next_event()
     if type(next_event()) is StreamEndEvent:
         return None, False, None
