@@ -29,8 +29,11 @@ echo "Installing Gitea, Redis, PostgreSQL and the Kubernetes programs into .tool
 rm -rf .tools
 mkdir -p .tools/bin
 # shellcheck disable=SC2046 # one word for each package
-"$installer" create --yes --quiet --prefix "$PWD/.tools/env" --override-channels --channel conda-forge \
-  $(entries | cut -d ' ' -f 1) || without_tools "The installation from conda-forge failed"
+"$installer" create --yes --prefix "$PWD/.tools/env" --override-channels --channel conda-forge \
+  $(entries | cut -d ' ' -f 1) >.tools/install.log 2>&1 || {
+  tail -n 20 .tools/install.log >&2
+  without_tools "The installation from conda-forge failed"
+}
 
 # Only these go on PATH: the environment's own git, perl and curl must not hide the machine's.
 for program in $(entries | cut -d ' ' -f 2-); do
