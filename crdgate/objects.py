@@ -36,7 +36,7 @@ class Manifest:
             kind=self.kind,
             name=self.name,
             namespace=self.namespace,
-            field=format_path(problem.path) or None,
+            field=format_path(problem.field or problem.path) or None,
             message=problem.message,
             help=problem.help,
         ).at(self.origin.locate(problem.path))

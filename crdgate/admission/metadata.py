@@ -141,7 +141,7 @@ def _check_owners(owners: list[dict[str, Any]], path: FieldPath) -> Iterator[Ref
         given = {**owner, "apiVersion": "/" not in group and version}
         for field in ("apiVersion", "kind", "name", "uid"):
             if not given.get(field):
-                yield Refusal((*path, index, field), "must be set", advice, RULE)
+                yield Refusal((*path, index, field), "must be set", advice, RULE, field=(*path, field))
         if (group, version, owner.get("kind")) == ("", "v1", "Event"):
             yield Refusal((*path, index), "names an Event, which cannot own objects", advice, RULE)
     if sum(bool(owner.get("controller")) for owner in owners) > 1:

@@ -19,6 +19,7 @@ class Refusal:
     rule: str = "admission.schema"
     blocks_rules: bool = False  # the server runs no CEL rule on an object with such an error
     ratcheted: bool = False  # let through on an update, since the value is as it is stored
+    field: FieldPath | None = None  # where the server names the field otherwise than by its path
 
     @property
     def cause(self) -> str:

@@ -15,7 +15,7 @@ def describe(outcome: Outcome, kind: str, schema: Schema) -> Iterator[Problem]:
         yield Problem("admission.unknown-field", dropped.path, message, _where_it_belongs(dropped, schema))
     for refusal in outcome.refusals:
         message = f"{refusal.cause}. The API server would refuse this {kind}."
-        yield Problem(refusal.rule, refusal.path, message, refusal.help)
+        yield Problem(refusal.rule, refusal.path, message, refusal.help, field=refusal.field)
 
 
 def _where_it_belongs(dropped: Dropped, root: Schema) -> str:

@@ -34,7 +34,8 @@ def _prune_object(
             return dict(copy_json(value))
         dropped += [Dropped((*path, name), item, None) for name, item in value.items()]
         return {}
-    properties, kept = schema.properties, {}
+    properties = schema.properties
+    kept: dict[str, Any] = {}
     for name, item in value.items():
         child = properties[name] or schema.additional
         if item is None and child is not None:

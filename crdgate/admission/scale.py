@@ -6,6 +6,7 @@ from typing import Any
 from crdgate.admission.outcome import Refusal
 
 _MAX_REPLICAS = 2**31 - 1
+_ABSENT, _BELOW_A_SCALAR = object(), object()
 
 
 def check_scale(resource: dict[str, Any], scale: dict[str, str]) -> Iterator[Refusal]:
@@ -13,8 +14,11 @@ def check_scale(resource: dict[str, Any], scale: dict[str, str]) -> Iterator[Ref
         path = tuple(scale.get(role, "").removeprefix(".").split("."))
         value: Any = resource
         for step in path:
-            value = value.get(step) if type(value) is dict else None
-        if value is None:
+            if value is None or value is _ABSENT:
+                value = _ABSENT
+            else:
+                value = value.get(step, _ABSENT) if type(value) is dict else _BELOW_A_SCALAR
+        if value is _ABSENT:
             continue
         if role == "labelSelectorPath":
             if type(value) is not str:
