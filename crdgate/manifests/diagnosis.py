@@ -9,10 +9,12 @@ from crdgate.limits import Limits
 from crdgate.manifests.faults import Fault, refused, too_deep
 
 _CONFLICT = re.compile(r"^(?:<{7}|>{7})(?: |$)|^={7}$", re.MULTILINE)
+_FENCE = re.compile(r"^```", re.MULTILINE)
 _TEMPLATE = re.compile(r"""^(?:[^#"'\n]*?[\s\[,:])??(\{\{|\{%|<%)""", re.MULTILINE)
 _CONTROL = re.compile("[^\t\n\x20-\x7e\x85\xa0-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 _TAB_INDENT = re.compile(r"[ -]*\t")
 _ODD_INDENT = re.compile("[ -]*[\xa0\u2000-\u200b\u202f\u3000]")
+_ODD_AFTER_KEY = re.compile("^[ -]*+[\\w./-]+:[\xa0\u2000-\u200b\u202f\u3000]", re.MULTILINE)
 _INDENT = "line it up with the fields beside it, and check the quotes on the line above"
 _CAUSES = {
     "mapping values are not allowed": (
@@ -43,6 +45,8 @@ def diagnose(error: Exception, text: str, offset: int, limits: Limits) -> Fault:
     if conflict := _CONFLICT.search(text):
         cause = "it holds the markers of an unresolved merge conflict"
         return refused(offset + conflict.start(), cause, "resolve the conflict and remove the markers")
+    if fence := _FENCE.search(text):
+        return refused(offset + fence.start(), "it holds a Markdown code fence", "remove the lines of backticks")
     fault = _as_reported(error, text, offset)
     if "maximum nesting depth" in fault.message:  # libyaml looks ahead, and can meet its own limit first
         return too_deep(fault.offset, limits)
@@ -58,6 +62,9 @@ def diagnose(error: Exception, text: str, offset: int, limits: Limits) -> Fault:
         if text[at : at + 1] == "\t" or (_TAB_INDENT.match(text, start) and not text.lstrip().startswith("{")):
             cause = "this line is indented with a tab, which YAML forbids"
             return refused(offset + text.index("\t", start), cause, "replace the tab with spaces")
+        if odd := _ODD_AFTER_KEY.search(text, text.rfind("\n", 0, max(0, start - 1)) + 1, end):
+            cause = "this key's `:` is followed by a no-break space or another character that only looks like a space"
+            return refused(offset + odd.end() - 1, cause, "put an ordinary space after the `:`")
         if odd := _ODD_INDENT.match(text, start):
             cause = "this line is indented with a no-break space or another character that only looks like a space"
             return refused(offset + odd.end() - 1, cause, "indent it with ordinary spaces")
@@ -70,6 +77,8 @@ def _as_reported(error: Exception, text: str, offset: int) -> Fault:
     if isinstance(error, json.JSONDecodeError):
         cause = f"it is not valid JSON ({error.msg.removesuffix(' at').removesuffix(' starting').lower()})"
         return refused(offset + error.pos, cause, "check the commas, quotes and brackets here and on the line above")
+    if isinstance(error, UnicodeDecodeError):
+        return refused(offset, "a tag in it has a `%` escape that is not UTF-8", "quote the value that starts with `!`")
     if not isinstance(error, yaml.MarkedYAMLError) or error.problem_mark is None:
         control = _CONTROL.search(text)
         cause = "it holds a control character, which YAML forbids"

@@ -98,7 +98,7 @@ class _Reader:
         end = start + len(text)
         try:
             value, repeats, dots = yaml_values.build(text, start, self.limits)
-        except (Fault, YAMLError) as error:
+        except (Fault, YAMLError, UnicodeDecodeError) as error:
             is_json = json_error and isinstance(error, YAMLError)
             return self._unread(
                 json_error if json_error and is_json else diagnose(error, text, start, self.limits), start, end

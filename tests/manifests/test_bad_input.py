@@ -24,6 +24,9 @@ def read(text, **limits):
         ("spec: 'a\nb: 1\n", 4, "never closed"),
         ("spec: [a\nb: 1\n", 4, "not closed"),
         ("spec:\n    a: 1\n  b: 1\n", 6, "line up"),
+        ("spec:\xa01\nb: 2\n", 4, "no-break space"),
+        ("```\n", 4, "code fence"),
+        ("spec: !<%c0%80> a\n", 1, "tag"),
         ("spec: a\x1bb\n", 4, "control character"),
     ],
 )
