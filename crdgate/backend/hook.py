@@ -16,7 +16,7 @@ from crdgate.backend.forges.git import RefUpdate, write_delivery
 from crdgate.findings import CouldNotRun, Result
 
 PASSED, FAILED, UNKNOWN = 0, 1, 2
-VERDICTS = {"success": ("passed", PASSED), "failure": ("FAILED", FAILED), "error": ("could not be checked", UNKNOWN)}
+VERDICTS = {"success": ("passed", PASSED), "failure": ("FAILED", FAILED), "error": ("could not check", UNKNOWN)}
 REQUEST_SECONDS = 10
 REFUSALS = {
     401: "the hook's secret is not the forge's webhook_secret",
@@ -119,7 +119,9 @@ def _await_verdict(client: httpx.Client, url: str, deadline: float) -> dict[str,
 def _describe(run: Run, answer: dict[str, Any]) -> tuple[str, int]:
     verdict, status = VERDICTS.get(answer.get("state", ""), ("has no verdict yet", UNKNOWN))
     branch = run.ref.removeprefix(BRANCHES)
-    lines = [_printable(f"crdgate: {branch} ({run.sha[:7]}) {verdict}: {answer.get('description')}")]
+    # A description is written to stand alone in a status, so it may open with the verdict too.
+    description = str(answer.get("description")).removeprefix(f"{verdict.capitalize()}: ")
+    lines = [_printable(f"crdgate: {branch} ({run.sha[:7]}) {verdict}: {description}")]
     if answer.get("result"):
         from crdgate.report.text import render
 
