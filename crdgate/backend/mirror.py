@@ -9,7 +9,7 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from crdgate.backend.forges import Remote
@@ -66,7 +66,10 @@ class Mirror:
 
     def tree(self, sha: str) -> GitTree:
         """The files of a commit that `fetch_commit` returned. Close it after use."""
-        return _MendingTree(self.folder, sha, lambda: self._fetch_afresh(sha))
+        ref = self._refs.get(sha, "HEAD")
+        # Gently first: another process may just have replaced the mirror, and be reading the new one.
+        remedies = (lambda: self._fetch_again(sha, ref), lambda: self._fetch_again(sha, ref, discard=True))
+        return _MendingTree(self.folder, sha, remedies)
 
     def default_branch(self) -> str | None:
         """The bare name of the branch that the remote's HEAD names; None while that branch has no commit."""
@@ -83,10 +86,12 @@ class Mirror:
                 self._discard()
         return self._fetch(sha, ref)
 
-    def _fetch_afresh(self, sha: str) -> None:
+    def _fetch_again(self, sha: str, ref: str, discard: bool = False) -> None:
         with self._time_limit(), self._lock():
-            self._discard()
-            self._fetch(sha, self._refs.get(sha, "HEAD"))
+            if discard:
+                self._discard()
+            if not self._complete_commit(sha):
+                self._fetch_or_start_afresh(sha, ref)
 
     def _fetch(self, sha: str, ref: str) -> str:
         if not self.folder.exists():
@@ -190,20 +195,24 @@ class Mirror:
 class _MendingTree(GitTree):
     """Damage to an object shows only when it is read. It is the mirror's fault, and must not fail the commit."""
 
-    def __init__(self, git_dir: Path, commit: str, fetch_afresh: Callable[[], None]) -> None:
-        self._fetch_afresh = fetch_afresh
-        try:
-            super().__init__(git_dir, commit)
-            if all(size is not None for _, size in self._blobs.values()):
-                return
-        except Unreadable:
-            pass
-        fetch_afresh()
-        super().__init__(git_dir, commit)
+    def __init__(self, git_dir: Path, commit: str, remedies: Sequence[Callable[[], None]]) -> None:
+        self._remedies = remedies
+        for _ in self._attempts():
+            with contextlib.suppress(Unreadable):
+                super().__init__(git_dir, commit)
+                if all(size is not None for _, size in self._blobs.values()):
+                    return
+        raise MirrorError(f"cannot list commit {commit[:12]}, even from a new mirror")
 
-    def _blob(self, object_id: str, size: int) -> bytes | None:
-        if (content := super()._blob(object_id, size)) is None:
-            self._fetch_afresh()
-            if (content := super()._blob(object_id, size)) is None:
-                raise MirrorError(f"cannot read object {object_id}, even from a new mirror")
-        return content
+    def _blob(self, object_id: str, size: int) -> bytes:
+        for _ in self._attempts():
+            if (content := super()._blob(object_id, size)) is not None:
+                return content
+        raise MirrorError(f"cannot read object {object_id}, even from a new mirror")
+
+    def _attempts(self) -> Iterator[None]:
+        """One try as things are, then one after each remedy."""
+        yield
+        for remedy in self._remedies:
+            remedy()
+            yield

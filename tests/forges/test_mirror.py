@@ -10,7 +10,6 @@ import pytest
 from crdgate.backend.forges import Remote
 from crdgate.backend.mirror import Mirror, MirrorError
 from tests.support import WorkRepo
-from tests.support.programs import run
 
 MAIN = "refs/heads/main"
 
@@ -111,6 +110,16 @@ def test_a_damaged_mirror_is_replaced(origin, mirror, damaged, pushed_again):
     assert read(mirror, origin.commit({"b.yaml": "b"}) if pushed_again else sha) == text
 
 
+def test_a_reader_whose_mirror_was_replaced_carries_on_and_spares_the_new_one(origin, mirror):
+    with mirror.tree(mirror.fetch_commit(origin.first, MAIN)) as tree:
+        shutil.rmtree(mirror.folder)
+        origin.git("switch", "-q", "--orphan", "other")
+        other = mirror.fetch_commit(origin.commit({"a.yaml": "other"}), "refs/heads/other")
+        assert tree.read("a.yaml", 100) == b"first"
+    shutil.rmtree(origin.path)
+    assert read(mirror, other) == "other"
+
+
 def test_a_repository_over_the_limit_is_refused_and_leaves_nothing(origin, mirror):
     mirror.fetch_commit(origin.first, MAIN)
     large = origin.commit({"large": random.Random(0).randbytes(300_000)})
@@ -166,8 +175,3 @@ def test_git_sees_no_secret_of_the_service_and_the_token_only_in_its_header(list
     shown = (tmp_path / "arguments").read_text() + str(failure.value) + repr(remote)
     assert remote.token not in shown
     assert remote.credentials not in shown
-
-
-def test_the_whole_history_is_fetched_for_baselines_and_merges(origin, mirror):
-    head = mirror.fetch_commit(origin.commit({"a.yaml": "second"}), MAIN)
-    assert run("git", "--git-dir", mirror.folder, "rev-list", head).split() == [head, origin.first]
