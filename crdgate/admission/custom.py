@@ -9,8 +9,8 @@ from crdgate.admission.metadata import check_embedded, check_identity, check_met
 from crdgate.admission.outcome import Outcome
 from crdgate.admission.prune import copy_json, prune
 from crdgate.admission.scale import check_scale
-from crdgate.admission.validate import validate
-from crdgate.admission.walk import special_parts
+from crdgate.admission.validate import Validation
+from crdgate.admission.walk import embedded_resources, parts_of
 from crdgate.schemas.crd import Crd, CrdVersion
 from crdgate.schemas.release import Release
 
@@ -26,14 +26,15 @@ def admit_custom(manifest: dict[str, Any], crd: Crd, version: CrdVersion, releas
     identity = check_identity(metadata, names.dns_subdomain, crd.namespaced)
     refusals += [refusal for refusal in identity if undecoded.isdisjoint((refusal.path, ("metadata",)))]
     refusals += check_metadata(metadata)
-    refusals += validate(resource, version.schema, release)
+    validation = Validation(release.minor)
+    validation.check(resource, version.schema, (), None)
+    refusals += validation.refusals
     if version.scale:
         named = {refusal.path for refusal in refusals if not refusal.ratcheted}
         refusals += [refusal for refusal in check_scale(resource, version.scale) if refusal.path not in named]
-    embedded, lists = special_parts(resource, version.schema)
-    for path, inner, _ in embedded:
+    for path, inner in embedded_resources(validation.parts):
         refusals += check_embedded(inner, path)
-    refusals += check_list_types(lists)
+    refusals += check_list_types(validation.parts)
     return outcome
 
 
@@ -44,7 +45,7 @@ def read_custom(manifest: dict[str, Any], crd: Crd, version: CrdVersion) -> Outc
     outcome.stored = resource = prune(manifest, schema, outcome.dropped) if crd.prunes else copy_json(manifest)
     decode_metadata(resource, (), outcome)
     if version.embeds_resources:
-        for path, inner, _ in special_parts(resource, schema)[0]:
+        for path, inner in embedded_resources(parts_of(resource, schema)):
             decode_metadata(inner, path, outcome)
     apply_defaults(resource, schema)
     return outcome

@@ -1,7 +1,7 @@
 """List types: the items of a set, and the keys of a map list, are unique."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from crdgate.admission.outcome import Refusal
@@ -9,8 +9,10 @@ from crdgate.admission.walk import Part
 from crdgate.admission.words import listing, show
 
 
-def check_list_types(lists: list[Part]) -> Iterator[Refusal]:
-    for path, items, schema in lists:
+def check_list_types(parts: Iterable[Part]) -> Iterator[Refusal]:
+    for path, items, schema in parts:
+        if schema.list_type == "atomic" or type(items) is not list:
+            continue
         keyed = schema.list_type == "map"
         if len(items) < 2 or (keyed and any(item is not None and type(item) is not dict for item in items)):
             continue  # validation names an item of the wrong type

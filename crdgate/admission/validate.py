@@ -5,6 +5,7 @@ from typing import Any
 from crdgate.admission.keywords import check_keywords, is_whole
 from crdgate.admission.outcome import Refusal
 from crdgate.admission.ratchet import Pair
+from crdgate.admission.walk import Part
 from crdgate.admission.words import JSON_TYPES, listing, wrong_type
 from crdgate.findings import FieldPath, format_path
 from crdgate.schemas.formats import format_checker
@@ -12,55 +13,86 @@ from crdgate.schemas.model import Schema
 from crdgate.schemas.release import Release
 
 
-def validate(
-    value: Any, schema: Schema, release: Release, path: FieldPath = (), pair: Pair | None = None
-) -> list[Refusal]:
-    """`pair` joins the value with the stored one, on an update that ratchets."""
-    found: list[Refusal] = []
-    _validate_paired(value, schema, path, pair, release.minor, found)
-    return found
+def validate(value: Any, schema: Schema, release: Release, path: FieldPath = ()) -> list[Refusal]:
+    validation = Validation(release.minor)
+    validation.check(value, schema, path, None)
+    return validation.refusals
 
 
-def _validate_paired(
-    value: Any, schema: Schema, path: FieldPath, pair: Pair | None, minor: int, found: list[Refusal]
-) -> None:
-    before = len(found)
-    _validate(value, schema, path, pair, minor, found)
-    if pair is not None and len(found) > before and pair.unchanged:
-        for refusal in found[before:]:
-            refusal.ratcheted = True
+class Validation:
+    """One walk over a value. It also gathers the parts that later steps need, to spare them a walk of their own."""
 
+    __slots__ = ("minor", "parts", "refusals")
 
-def _validate(value: Any, schema: Schema, path: FieldPath, pair: Pair | None, minor: int, found: list[Refusal]) -> None:
-    kind = type(value)
-    if JSON_TYPES[kind] != schema.type and not _has_type(value, schema, minor):
-        wanted = schema.type or ("an integer or a string" if schema.int_or_string else "string")
-        found.append(Refusal(path, *wrong_type(wanted, value), blocks_rules=True))
-        if kind is not dict and kind is not list:
+    def __init__(self, minor: int) -> None:
+        self.minor = minor
+        self.refusals: list[Refusal] = []
+        self.parts: list[Part] = []
+
+    def check(self, value: Any, schema: Schema, path: FieldPath, pair: Pair | None) -> None:
+        """`pair` joins the value with the stored one, on an update that ratchets."""
+        before = len(self.refusals)
+        self._check(value, schema, path, pair)
+        if pair is not None and len(self.refusals) > before and pair.unchanged:
+            for refusal in self.refusals[before:]:
+                refusal.ratcheted = True
+
+    def _check(self, value: Any, schema: Schema, path: FieldPath, pair: Pair | None) -> None:
+        kind, refusals = type(value), self.refusals
+        before = len(refusals)
+        if schema.is_special:
+            self.parts.append((path, value, schema))
+        if JSON_TYPES[kind] != schema.type and not _has_type(value, schema, self.minor):
+            wanted = schema.type or ("an integer or a string" if schema.int_or_string else "string")
+            refusals.append(Refusal(path, *wrong_type(wanted, value), blocks_rules=True))
             return  # one cause, one finding
-    if schema.constrained:
-        found += check_keywords(value, schema.raw, path, minor)
-    if schema.branches and value is not None:
-        _check_branches(value, schema, path, pair, minor, found)
+        if schema.constrained:
+            refusals += check_keywords(value, schema.raw, path, self.minor)
+        if schema.branches and value is not None:
+            self._check_branches(value, schema, path, pair)
 
-    if kind is dict:
+        if kind is dict:
+            self._check_fields(value, schema, path, pair)
+        elif kind is list and schema.items is not None:
+            for index, item in enumerate(value):
+                self.check(item, schema.items, (*path, index), pair and pair.child(index))
+        elif kind is str and len(refusals) == before:
+            schema.accept(value, self.minor)
+
+    def _check_fields(self, value: dict[str, Any], schema: Schema, path: FieldPath, pair: Pair | None) -> None:
         for name in schema.required:
             if name not in value:
                 advice = f"Add `{name}` to {format_path(path) or 'the object'}."
-                found.append(Refusal((*path, name), "is required", advice, blocks_rules=True))
-        properties, additional = schema.properties, schema.additional
+                self.refusals.append(Refusal((*path, name), "is required", advice, blocks_rules=True))
+        properties, additional, minor = schema.properties, schema.additional, self.minor
         for name, item in value.items():
             child = properties[name] or additional
             if child is None:
                 if schema.is_map and schema.raw["additionalProperties"] is False:
-                    found.append(Refusal(path, f"may not have the field `{name}`", f"Remove `{name}`."))
+                    self.refusals.append(Refusal(path, f"may not have the field `{name}`", f"Remove `{name}`."))
+            elif type(item) is str and (item, minor) in child.accepted:
+                continue
             elif pair is None or (not path and name in ("apiVersion", "kind")):
-                _validate(item, child, (*path, name), None, minor, found)
+                self._check(item, child, (*path, name), None)
             else:
-                _validate_paired(item, child, (*path, name), pair.child(name), minor, found)
-    elif kind is list and schema.items is not None:
-        for index, item in enumerate(value):
-            _validate_paired(item, schema.items, (*path, index), pair and pair.child(index), minor, found)
+                self.check(item, child, (*path, name), pair.child(name))
+
+    def _check_branches(self, value: Any, schema: Schema, path: FieldPath, pair: Pair | None) -> None:
+        for keyword, branches in schema.branches.items():
+            trials = [Validation(self.minor) for _ in branches]
+            for branch, trial in zip(branches, trials, strict=True):
+                trial._check(value, branch, path, pair)
+            failed = [live for trial in trials if (live := [each for each in trial.refusals if not each.ratcheted])]
+            passed = len(branches) - len(failed)
+            if keyword == "allOf":
+                self.refusals += [refusal for trial in trials for refusal in trial.refusals]
+            elif keyword == "not":
+                if passed:
+                    self.refusals.append(_forbidden_form(branches[0], path))
+            elif not passed:
+                self.refusals.append(_no_form_fits(failed, path))
+            elif keyword == "oneOf" and passed > 1:
+                self.refusals.append(_several_forms_fit(branches, path))
 
 
 def _has_type(value: Any, schema: Schema, minor: int) -> bool:
@@ -81,26 +113,6 @@ def _has_type(value: Any, schema: Schema, minor: int) -> bool:
 
 def _passes_as_int(value: float, schema: Schema) -> bool:
     return is_whole(value) and (schema.int_or_string or value.is_integer())
-
-
-def _check_branches(
-    value: Any, schema: Schema, path: FieldPath, pair: Pair | None, minor: int, found: list[Refusal]
-) -> None:
-    for keyword, branches in schema.branches.items():
-        results: list[list[Refusal]] = [[] for _ in branches]
-        for branch, result in zip(branches, results, strict=True):
-            _validate(value, branch, path, pair, minor, result)
-        failed = [live for result in results if (live := [refusal for refusal in result if not refusal.ratcheted])]
-        passed = len(branches) - len(failed)
-        if keyword == "allOf":
-            found += [refusal for result in results for refusal in result]
-        elif keyword == "not":
-            if passed:
-                found.append(_forbidden_form(branches[0], path))
-        elif not passed:
-            found.append(_no_form_fits(failed, path))
-        elif keyword == "oneOf" and passed > 1:
-            found.append(_several_forms_fit(branches, path))
 
 
 def _no_form_fits(failed: list[list[Refusal]], path: FieldPath) -> Refusal:

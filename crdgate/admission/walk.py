@@ -1,5 +1,6 @@
-"""Finds the parts of a value that a step cares about."""
+"""Walks a value along with its schema."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from crdgate.findings import FieldPath
@@ -8,21 +9,14 @@ from crdgate.schemas.model import Schema
 Part = tuple[FieldPath, Any, Schema]
 
 
-def special_parts(value: Any, schema: Schema) -> tuple[list[Part], list[Part]]:
-    """The embedded resources below a value, and its set and map lists."""
-    resources: list[Part] = []
-    lists: list[Part] = []
-    pending: list[Part] = [((), value, schema)]
-    for path, node, parent in pending:
-        if type(node) is dict:
-            if parent.embedded and path:
-                resources.append((path, node, parent))
-            steps: Any = node.items()
-        else:
-            if parent.list_type != "atomic":
-                lists.append((path, node, parent))
-            steps = enumerate(node)
-        for step, item in steps:
-            if (type(item) is dict or type(item) is list) and (child := parent.child(step)):
-                pending.append(((*path, step), item, child))
-    return resources, lists
+def parts_of(value: Any, schema: Schema, path: FieldPath = ()) -> Iterator[Part]:
+    """The value and everything in it that the schema declares, parents first."""
+    yield path, value, schema
+    steps: Any = value.items() if type(value) is dict else enumerate(value) if type(value) is list else ()
+    for step, item in steps:
+        if child := schema.child(step):
+            yield from parts_of(item, child, (*path, step))
+
+
+def embedded_resources(parts: Iterator[Part] | list[Part]) -> list[tuple[FieldPath, dict[str, Any]]]:
+    return [(path, value) for path, value, schema in parts if schema.embedded and path and type(value) is dict]

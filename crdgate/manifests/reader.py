@@ -9,7 +9,7 @@ from yaml import YAMLError
 
 from crdgate.findings import Finding, Location, Severity, format_path
 from crdgate.limits import DEFAULT_LIMITS, Limits
-from crdgate.manifests import json_values, yaml_values
+from crdgate.manifests import json_values, simple_yaml, yaml_values
 from crdgate.manifests.diagnosis import diagnose
 from crdgate.manifests.document import Document, identity
 from crdgate.manifests.encoding import decode
@@ -96,6 +96,8 @@ class _Reader:
 
     def _read_yaml(self, text: str, start: int, json_error: Fault | None) -> None:
         end = start + len(text)
+        if simple := simple_yaml.build(text, self.limits):
+            return self._add(simple, (start, end, "yaml"), False)
         try:
             value, repeats, dots = yaml_values.build(text, start, self.limits)
         except (Fault, YAMLError, UnicodeDecodeError) as error:

@@ -11,6 +11,7 @@ _VALUE_KEYWORDS = frozenset(
     "enum format pattern minLength maxLength minimum maximum multipleOf "
     "minItems maxItems minProperties maxProperties".split()
 )
+_MOST_REMEMBERED = 256
 _COMBINATORS = ("allOf", "anyOf", "oneOf", "not")
 
 
@@ -36,6 +37,7 @@ class Schema:
     """One node of an OpenAPI v3 schema. `raw` must have passed `shape.malformed_keywords`."""
 
     __slots__ = (
+        "accepted",
         "additional",
         "branches",
         "constrained",
@@ -44,6 +46,7 @@ class Schema:
         "embedded",
         "int_or_string",
         "is_map",
+        "is_special",
         "items",
         "list_keys",
         "list_type",
@@ -69,6 +72,11 @@ class Schema:
         self.list_keys: list[str] = get("x-kubernetes-list-map-keys") or []
         self.constrained = not _VALUE_KEYWORDS.isdisjoint(raw)
 
+        # Steps after validation look only at these nodes.
+        self.is_special = self.embedded or self.list_type != "atomic"
+        # Strings that passed here. Most recur through a repository, and a look-up is cheaper than the keywords.
+        self.accepted: set[tuple[str, int]] = set()
+
         declared = get("properties") or {}
         self.properties = Properties(declared)
         self.defaulted = [name for name, child in declared.items() if child and child.get("default") is not None]
@@ -81,6 +89,10 @@ class Schema:
             for keyword in _COMBINATORS
             if get(keyword) not in (None, [])
         }
+
+    def accept(self, text: str, minor: int) -> None:
+        if not self.is_special and len(self.accepted) < _MOST_REMEMBERED and len(text) < _MOST_REMEMBERED:
+            self.accepted.add((text, minor))
 
     def child(self, step: str | int) -> Schema | None:
         """The schema of a field, a map value or a list item."""

@@ -1,0 +1,38 @@
+import random
+
+from crdgate.limits import DEFAULT_LIMITS, Limits
+from crdgate.manifests import simple_yaml, yaml_values
+
+KEYS = ["a", "b", "c", "d", "e/f.g", "on", "1", "1.0", "null", "0x1"]
+VALUES = [
+    *("", "", "", "x", "x y", "1", "-1", "1e3", "010", "no", "~", ".5", ".inf", "{}", "[]", "--a=b", "a:b", "a#b"),
+    *('"x # y"', '""', "'1'", "x # y", "# y", "$(a)", "a, [b]", "2026-01-01", "x  "),
+]
+SLIPS = [" ", "  ", "- ", "-", ":", ": ", "#", " #", "\n", "\t", "'", '"', "\\", "|", "&a ", "*a", "é", "...", "?", "%"]
+
+
+def block(rng, indent, depth):
+    is_list = depth and rng.random() < 0.4
+    for key in rng.sample(KEYS, rng.randint(1, 3)):
+        value = rng.choice(VALUES)
+        lead = " " * indent + ("- " if is_list else "")
+        if is_list and value and rng.random() < 0.5:
+            yield lead + value
+            continue
+        yield f"{lead}{key}: {value}".rstrip(" " if rng.random() < 0.8 else "")
+        if not value and depth < 4:
+            yield from block(rng, len(lead) + rng.choice([0, 1, 2, 2]), depth + 1)
+
+
+def test_whatever_the_short_cut_reads_libyaml_reads_alike():
+    rng, taken = random.Random(1), 0
+    for _ in range(20_000):
+        text = "\n".join(block(rng, 0, 0)) + "\n"
+        for _ in range(rng.choice([0, 1, 1, 2])):
+            at = rng.randrange(len(text))
+            text = text[:at] + rng.choice(SLIPS) + text[at + rng.randrange(2) :]
+        limits = rng.choice([DEFAULT_LIMITS, DEFAULT_LIMITS, Limits(nesting=rng.randint(1, 6), nodes=30)])
+        if (value := simple_yaml.build(text, limits)) is not None:
+            taken += 1
+            assert repr(yaml_values.build(text, 0, limits)) == repr((value, False, None)), text
+    assert taken > 3000
