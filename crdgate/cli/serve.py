@@ -25,7 +25,6 @@ def command(config: Path | None, host: str | None, port: int | None) -> None:
     from crdgate.backend.logs import start_logging
     from crdgate.backend.settings_reader import load_settings
     from crdgate.backend.supervisor import supervise
-    from crdgate_service.app import create_app
     from crdgate_service.server import Server, listen
 
     start_logging()
@@ -47,5 +46,5 @@ def command(config: Path | None, host: str | None, port: int | None) -> None:
             log.warning("the settings name no forge, so no webhook will be taken")
         if settings.broker_url and not settings.public_url:
             log.warning("set public_url: without it, workers can only guess the address for links")
-        parts = {"web server": lambda: Server(create_app(backend), listener).run()}
+        parts = {"web server": lambda: Server(backend, listener).run()}
         supervise(parts if settings.broker_url else {**parts, "worker": work})

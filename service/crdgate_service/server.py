@@ -6,8 +6,10 @@ import socket
 from flask import Flask
 from gunicorn.app.base import BaseApplication
 
+from crdgate.backend.context import Backend
 from crdgate.backend.settings import Settings
 from crdgate.findings import CouldNotRun
+from crdgate_service.app import create_app
 
 OPTIONS = {
     "workers": 2,
@@ -29,8 +31,8 @@ def listen(settings: Settings) -> socket.socket:
 
 
 class Server(BaseApplication):  # type: ignore[misc]
-    def __init__(self, app: Flask, listener: socket.socket) -> None:
-        self._app, self._listener = app, listener
+    def __init__(self, backend: Backend, listener: socket.socket) -> None:
+        self._backend, self._listener = backend, listener
         super().__init__()
 
     def load_config(self) -> None:
@@ -40,4 +42,5 @@ class Server(BaseApplication):  # type: ignore[misc]
                 self.cfg.set(name, value)
 
     def load(self) -> Flask:
-        return self._app
+        self._backend.queue.wake(1)  # harmless, and spares the first webhook the wait for a connection
+        return create_app(self._backend)

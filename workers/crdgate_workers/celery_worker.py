@@ -4,6 +4,7 @@ import ctypes
 import multiprocessing
 import os
 import socket
+import warnings
 
 from celery import signals
 
@@ -38,6 +39,7 @@ def consume(backend: Backend) -> int:
     signals.worker_process_init.connect(lambda **_: worker.start(), weak=False)
     signals.worker_process_shutdown.connect(lambda **_: worker.stop(), weak=False)
     signals.worker_shutting_down.connect(announce_stop, weak=False)
+    warnings.filterwarnings("ignore", ".*superuser privileges")  # it advises an option that crdgate does not have
     celery = app.Worker(
         hostname=f"crdgate-{os.getpid()}@{socket.gethostname()}",
         concurrency=backend.settings.concurrency,

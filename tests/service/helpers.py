@@ -1,0 +1,59 @@
+"""What the service's tests share."""
+
+import json
+import uuid
+from datetime import timedelta
+
+from sqlalchemy import select, update
+
+from crdgate.backend import deliveries
+from crdgate.backend.forges import Delivery, Push
+from crdgate.backend.forges.base import sign
+from crdgate.backend.store.models import now
+
+SECRET = "a-webhook-secret"
+SHA = "a" * 40
+CRD = """apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: queues.shop.example.com}
+spec:
+  group: shop.example.com
+  scope: Namespaced
+  names: {kind: Queue, plural: queues}
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          type: object
+          properties:
+            spec: {type: object, properties: {region: {type: string}}}
+"""
+QUEUE = "apiVersion: shop.example.com/v1\nkind: Queue\nmetadata: {name: orders}\nspec:\n  region: west\n"
+GOOD = {"crd.yaml": CRD, "orders.yaml": QUEUE}
+MISSPELT = {"crd.yaml": CRD, "orders.yaml": QUEUE.replace("region", "regoin")}
+
+
+def webhook(repository="ci/platform", sha=SHA, ref="refs/heads/main", event="push", secret=SECRET, **more):
+    """The headers and body of a delivery from Gitea."""
+    payload = {"ref": ref, "after": sha, "repository": {"full_name": repository, "default_branch": "main"}, **more}
+    body = json.dumps(payload).encode()
+    headers = {"X-Gitea-Event": event, "X-Gitea-Delivery": str(uuid.uuid4()), "X-Gitea-Signature": sign(secret, body)}
+    return headers, body
+
+
+def queue_run(backend, sha=SHA, repository="ci/platform", ref="refs/heads/main", delivery_id=None):
+    delivery = Delivery(delivery_id or str(uuid.uuid4()), "push", (Push(repository, ref, sha),))
+    return deliveries.accept(backend, backend.settings.forges["main"], delivery).runs[0]
+
+
+def rows(backend, model):
+    with backend.store.read() as session:
+        return session.scalars(select(model).order_by(model.id)).all()
+
+
+def make_due(backend, model):
+    """As if every lease and pause had run out."""
+    with backend.store.write() as session:
+        session.execute(update(model).values(due_at=now() - timedelta(seconds=1)))

@@ -1,0 +1,160 @@
+"""Real Gitea, Redis, PostgreSQL, git and crdgate processes."""
+
+import pytest
+import redis
+
+from tests.service.deployment import Deployment, alive, checker_of, family, wait_until_gone
+from tests.service.helpers import GOOD, MISSPELT, SECRET
+from tests.support import WorkRepo, wait_for
+
+
+@pytest.fixture(params=["embedded", "celery"])
+def mode(request):
+    if request.param == "embedded":
+        return {}
+    return {"broker_url": request.getfixturevalue("redis_url"), "database_url": request.getfixturevalue("postgres_url")}
+
+
+@pytest.fixture
+def repo(gitea, tmp_path):
+    name = gitea.create_repo()
+    repo = WorkRepo(tmp_path / "work", gitea.remote(name))
+    repo.name = name
+    return repo
+
+
+def push(repo, files, *words):
+    sha = repo.commit(files)
+    repo.push(*words)
+    return sha
+
+
+def history(gitea, repo, sha):
+    gitea.wait_for_status(repo.name, sha)
+    return [status["status"] for status in gitea.statuses(repo.name, sha)]
+
+
+def test_the_status_arrives_although_the_worker_is_killed_in_mid_run(gitea, repo, mode, tmp_path):
+    with Deployment(tmp_path, gitea, **mode) as service:
+        gitea.add_webhook(repo.name, f"{service.url}/webhooks/main", SECRET)
+        service.relay.open.clear()
+        process = service.start_all()
+        sha = push(repo, MISSPELT)
+        service.wait_for_fetch(1)
+        gitea.wait_for_status(repo.name, sha, "pending")
+        checker = checker_of(process)
+        at_work = [checker, *checker.children(recursive=True)]
+        if mode:
+            process.kill_group()
+            service.start("worker")
+        else:
+            checker.parent().kill()  # `serve` must start another
+        wait_until_gone(at_work)
+        service.relay.open.set()
+
+        status = gitea.wait_for_status(repo.name, sha)
+        assert (status["status"], status["description"][:14]) == ("failure", "orders.yaml:5:")
+        assert service.run(status["target_url"])["attempts"] == 2
+        page = service.client.get(status["target_url"]).text
+        assert "<mark>regoin</mark>" in page
+        assert f"{repo.name}/src/commit/{sha}/orders.yaml#L5" in page
+
+
+def test_sigterm_in_mid_run_ends_everything_and_the_next_start_finishes_the_run(gitea, repo, mode, tmp_path):
+    with Deployment(tmp_path, gitea, **mode, lease_seconds=600) as service:
+        service.relay.open.clear()
+        process, sha = service.start_all(), push(repo, GOOD)
+        link = service.deliver(repo.name, sha)
+        service.wait_for_fetch(1)
+        children = family(process)
+        process.terminate()
+        assert process.wait(20) == 0
+        wait_until_gone(children)
+        assert "Traceback" not in process.output()
+
+        service.relay.open.set()
+        service.start("worker" if mode else "serve")
+        assert history(gitea, repo, sha) == ["pending", "success"]
+        assert service.run(link)["attempts"] == 1
+
+
+def test_runs_that_overrun_or_crash_end_as_errors_and_leave_no_process(gitea, repo, mode, tmp_path):
+    with Deployment(tmp_path, gitea, **mode, limits={"run_seconds": 5, "run_attempts": 2}) as service:
+        service.relay.open.clear()
+        process, slow, fatal = service.start_all(), push(repo, GOOD), push(repo, {})
+        link = service.deliver(repo.name, slow)
+        service.wait_for_fetch(1)
+        at_work = checker_of(process).children(recursive=True)
+        assert "limits.run_seconds" in gitea.wait_for_status(repo.name, slow, "error")["description"]
+        assert service.run(link)["attempts"] == 1  # it outlasted two leases
+        assert at_work
+        assert not any(map(alive, at_work))
+
+        service.deliver(repo.name, fatal)
+        for fetch in (2, 3):
+            service.wait_for_fetch(fetch)
+            checker = checker_of(process)
+            at_work = checker.children(recursive=True)
+            checker.kill()
+            wait_until_gone(at_work)
+        assert "crashed" in gitea.wait_for_status(repo.name, fatal, "error")["description"]
+
+
+def test_a_run_whose_message_redis_lost_is_still_checked(gitea, repo, redis_url, tmp_path):
+    with Deployment(tmp_path, gitea, broker_url=redis_url) as service, redis.Redis.from_url(redis_url) as broker:
+        serve, sha = service.start("serve"), push(repo, GOOD)
+        service.deliver(repo.name, sha)
+        assert broker.llen("crdgate")
+        children = family(serve)
+        serve.kill()
+        wait_until_gone(children)
+        broker.flushall()
+        service.start("worker")
+        assert history(gitea, repo, sha) == ["pending", "success"]
+
+
+@pytest.fixture(scope="module")
+def service(gitea, tmp_path_factory):
+    with Deployment(tmp_path_factory.mktemp("service"), gitea, concurrency=2, limits={"run_attempts": 2}) as service:
+        service.start_all()
+        yield service
+
+
+def test_statuses_arrive_in_order_after_the_forge_failed(service, gitea, repo):
+    sha, service.relay.failing_statuses = push(repo, GOOD), 1
+    service.deliver(repo.name, sha)
+    assert history(gitea, repo, sha) == ["pending", "success"]
+    assert service.relay.failing_statuses == 0
+
+
+def test_a_force_push_gets_its_own_verdict(service, gitea, repo):
+    good = push(repo, GOOD)
+    service.deliver(repo.name, good)
+    assert history(gitea, repo, good) == ["pending", "success"]
+    repo.git("checkout", "-q", "--orphan", "rewritten")
+    bad = push(repo, MISSPELT, "--force", "HEAD:main")
+    service.deliver(repo.name, bad)
+    assert history(gitea, repo, bad) == ["pending", "failure"]
+
+
+def test_one_broken_file_does_not_stop_the_others(service, gitea, repo):
+    sha = push(repo, MISSPELT | {"broken.yaml": "apiVersion: v1\nkind: ConfigMap\ndata: [\n"})
+    link = service.deliver(repo.name, sha)
+    gitea.wait_for_status(repo.name, sha, "failure")
+    found = {(finding["file"], finding["rule"]) for finding in service.run(link)["result"]["findings"]}
+    assert found == {("broken.yaml", "yaml.syntax"), ("orders.yaml", "admission.unknown-field")}
+
+
+def test_a_commit_with_no_files_does_not_read_as_checked(service, gitea, repo):
+    sha = push(repo, {})
+    link = service.deliver(repo.name, sha)
+    gitea.wait_for_status(repo.name, sha)
+    assert [finding["rule"] for finding in service.run(link)["result"]["findings"]] == ["coverage.nothing-checked"]
+
+
+@pytest.mark.parametrize("exists", [True, False], ids=["empty repository", "no repository"])
+def test_a_commit_that_cannot_be_fetched_ends_as_error_with_the_reason(service, gitea, exists):
+    link = service.deliver(gitea.create_repo() if exists else "ci/gone", "f" * 40)
+    wait_for("the error", lambda: service.run(link)["state"] == "error")
+    assert service.run(link)["description"].startswith("Could not check: cannot fetch")
+    assert gitea.token not in service.client.get(link).text + service.serve.output()

@@ -1,0 +1,111 @@
+import json
+import socket
+
+import pytest
+
+from crdgate.backend.settings_reader import load_settings
+from crdgate.findings import CouldNotRun
+from tests.support import free_port, run_crdgate
+
+FORGE = {"type": "gitea", "url": "http://127.0.0.1:1", "token": "t", "webhook_secret": "s", "repositories": ["a/*"]}
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(data, environ=None, **flags):
+        file = tmp_path / "settings.yaml"
+        file.write_text(data if isinstance(data, str) else json.dumps(data))
+        return load_settings(file, environ or {}, **flags)
+
+    return load
+
+
+def test_without_settings_it_listens_on_loopback_and_needs_no_server():
+    settings = load_settings(None, {})
+    assert (settings.base_url, settings.database_url, settings.broker_url) == ("http://127.0.0.1:8080", "", "")
+
+
+def test_flags_win_over_variables_and_variables_over_the_file(load):
+    settings = load({"port": 1, "concurrency": 1}, {"CRDGATE_PORT": "2", "CRDGATE_CONCURRENCY": "5"}, port=3)
+    assert (settings.port, settings.concurrency) == (3, 5)
+
+
+def test_a_whole_forge_can_come_from_variables():
+    environ = {f"CRDGATE_FORGES__MAIN__{key.upper()}": value for key, value in FORGE.items()}
+    environ |= {"CRDGATE_FORGES__MAIN__REPOSITORIES": "a/*, b/c", "CRDGATE_LIMITS__RUN_SECONDS": "7"}
+    settings = load_settings(None, environ)
+    assert (settings.forges["main"].repositories, settings.limits.run_seconds) == (("a/*", "b/c"), 7)
+
+
+def test_a_secret_from_a_file_replaces_the_one_in_the_settings_and_is_never_shown(load, tmp_path):
+    (tmp_path / "token").write_text("hunter2\n")
+    settings = load({"forges": {"My-Git": FORGE}}, {"CRDGATE_FORGES__MY_GIT__TOKEN_FILE": str(tmp_path / "token")})
+    assert settings.forges["My-Git"].token == "hunter2"
+    assert "hunter2" not in repr(settings)
+
+
+def test_variables_of_the_command_line_and_of_kubernetes_services_are_left_alone(load):
+    environ = {
+        "CRDGATE_DEBUG": "1",
+        "CRDGATE_TOKEN": "x",
+        "CRDGATE_PORT": "tcp://127.0.0.1:80",
+        "CRDGATE_SERVICE_HOST": "127.0.0.1",
+        "CRDGATE_REDIS_PORT_6379_TCP_PROTO": "tcp",
+    }
+    assert load({}, environ).port == 8080
+
+
+@pytest.mark.parametrize(
+    ("data", "environ", "says"),
+    [
+        ({"publik_url": "x"}, {}, "publik_url .* did you mean public_url"),
+        ({}, {"CRDGATE_BROKER": "x"}, r"broker \(CRDGATE_BROKER\) is not known"),
+        ({}, {"CRDGATE_PORT": "eighty"}, "CRDGATE_PORT.* whole number"),
+        ({}, {"CRDGATE_PORT__X": "1"}, "CRDGATE_PORT__X.* whole number"),
+        ({"port": 70000}, {}, "port .* at most"),
+        ({"concurrency": True}, {}, "concurrency .* whole number"),
+        ({"limits": {"run_seconds": 0}}, {}, "limits.run_seconds"),
+        ({"limits": 5}, {}, "limits .* mapping"),
+        ({"public_url": "example"}, {}, "public_url .* http://"),
+        ({"database_url": "mysql://u:hunter2@127.0.0.1/db"}, {}, "database_url .* postgresql://"),
+        ({"broker_url": "redis://:hunter2@127.0.0.1:x"}, {}, "broker_url"),
+        ({"signing_key": "hunter2"}, {}, "signing_key .* 32"),
+        ({"signing_key_file": "/no/such/file"}, {}, "signing_key_file .* cannot be read"),
+        ({"forges": {"a b": FORGE}}, {}, "forges.a b"),
+        ({"forges": {"m": FORGE | {"type": "svn"}}}, {}, "forges.m.type .* gitea"),
+        ({"forges": {"m": FORGE | {"url": "localhost"}}}, {}, "forges.m.url"),
+        ({"forges": {"m": FORGE | {"token": ""}}}, {}, "forges.m.token .* required"),
+        ({"forges": {"m": FORGE | {"webhook_secret": ""}}}, {}, "forges.m.webhook_secret .* required"),
+        ({"forges": {"m": FORGE | {"webhook_secret": 123}}}, {}, "forges.m.webhook_secret .* quotes"),
+        ({"forges": {"m": FORGE | {"token_file": "x"}}}, {}, "forges.m.token_file .* together"),
+        ({"forges": {"m": FORGE | {"repositories": [1]}}}, {}, "forges.m.repositories"),
+        ("port: 1\nsigning_key: hunter2: x", {}, "not valid YAML, at line 2"),
+        ("[]", {}, "mapping"),
+    ],
+)
+def test_a_wrong_setting_is_refused_by_name_without_its_value(load, data, environ, says):
+    with pytest.raises(CouldNotRun, match=says) as refusal:
+        load(data, environ)
+    assert "hunter2" not in str(refusal.value)
+
+
+def test_serve_does_not_start_with_a_wrong_setting(tmp_path):
+    done = run_crdgate("serve", cwd=tmp_path, env={"CRDGATE_PROT": "1"})
+    assert (done.returncode, done.stderr) == (
+        2,
+        "crdgate: setting prot (CRDGATE_PROT) is not known; did you mean port?\n",
+    )
+
+
+def test_serve_names_a_port_that_is_taken(tmp_path):
+    port = free_port()
+    with socket.create_server(("127.0.0.1", port)):
+        done = run_crdgate("serve", "--port", port, cwd=tmp_path)
+    assert done.returncode == 2
+    assert f"cannot listen on 127.0.0.1:{port}" in done.stderr
+
+
+def test_a_worker_asks_for_a_broker(tmp_path):
+    done = run_crdgate("worker", cwd=tmp_path)
+    assert done.returncode == 2
+    assert "broker_url" in done.stderr
