@@ -48,7 +48,7 @@ def run_git(
     # GitPython can only add to this process's environment, so `env` takes the rest away, by name.
     unset = [word for name in os.environ.keys() - INHERITED - environment.keys() for word in ("-u", name)]
     execute: Any = Git().execute  # its overloads leave out the options that it hands to Popen
-    handle = execute(["env", *unset, "git", *arguments], as_process=True, env=environment, start_new_session=True)
+    handle = execute(["env", *unset, "git", *arguments], as_process=True, env=environment, process_group=0)
     process: subprocess.Popen[bytes] = handle.proc
     with process:
         try:

@@ -1,9 +1,11 @@
 """A run's page, behind its signed link."""
 
 import math
+import re
 from dataclasses import dataclass
 
 from flask import Blueprint, Response, abort, jsonify, make_response, render_template, request
+from markupsafe import Markup, escape
 
 from crdgate.backend.store.models import Run
 from crdgate.findings import Finding, Result
@@ -38,6 +40,12 @@ def frame_lines(finding: Finding) -> list[FrameLine]:
         else FrameLine(number, text)
         for number, text in enumerate(finding.frame.lines, finding.frame.first_line)
     ]
+
+
+@routes.app_template_filter()
+def prose(text: str) -> Markup:
+    """A message, with what it puts between backticks set as code."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(inert(text)))))
 
 
 @routes.get(f"/runs/{RUN_ID}")

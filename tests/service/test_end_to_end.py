@@ -1,11 +1,11 @@
 """Real Gitea, Redis, PostgreSQL, git and crdgate processes."""
 
 import pytest
-import redis
 
-from tests.service.deployment import Deployment, alive, checker_of, family, wait_until_gone
+from tests.service.deployment import Deployment, checker_of, family, wait_until_gone
 from tests.service.helpers import GOOD, MISSPELT, SECRET
-from tests.support import WorkRepo, wait_for
+from tests.support import WorkRepo, free_port, wait_for
+from tests.support.redis import start_redis
 
 
 @pytest.fixture(params=["embedded", "celery"])
@@ -88,7 +88,7 @@ def test_runs_that_overrun_or_crash_end_as_errors_and_leave_no_process(gitea, re
         assert "limits.run_seconds" in gitea.wait_for_status(repo.name, slow, "error")["description"]
         assert service.run(link)["attempts"] == 1  # it outlasted two leases
         assert at_work
-        assert not any(map(alive, at_work))
+        wait_until_gone(at_work)
 
         service.deliver(repo.name, fatal)
         for fetch in (2, 3):
@@ -100,17 +100,19 @@ def test_runs_that_overrun_or_crash_end_as_errors_and_leave_no_process(gitea, re
         assert "crashed" in gitea.wait_for_status(repo.name, fatal, "error")["description"]
 
 
-def test_a_run_whose_message_redis_lost_is_still_checked(gitea, repo, redis_url, tmp_path):
-    with Deployment(tmp_path, gitea, broker_url=redis_url) as service, redis.Redis.from_url(redis_url) as broker:
-        serve, sha = service.start("serve"), push(repo, GOOD)
-        service.deliver(repo.name, sha)
-        assert broker.llen("crdgate")
-        children = family(serve)
-        serve.kill()
+def test_a_push_that_came_while_redis_was_down_is_checked_without_the_web_process(gitea, repo, tmp_path):
+    port, before, during = free_port(), push(repo, GOOD), push(repo, MISSPELT)
+    with Deployment(tmp_path, gitea, broker_url=f"redis://127.0.0.1:{port}/0") as service:
+        with start_redis(tmp_path, port):
+            service.start_all()
+            service.deliver(repo.name, before)
+            assert history(gitea, repo, before) == ["pending", "success"]
+        service.deliver(repo.name, during)
+        children = family(service.serve)
+        service.serve.kill()
         wait_until_gone(children)
-        broker.flushall()
-        service.start("worker")
-        assert history(gitea, repo, sha) == ["pending", "success"]
+        with start_redis(tmp_path, port):
+            assert history(gitea, repo, during) == ["pending", "failure"]
 
 
 @pytest.fixture(scope="module")

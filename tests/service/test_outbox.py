@@ -48,7 +48,7 @@ def test_a_status_that_waits_holds_up_its_own_commit_only(backend, forge):
 
 
 def test_pauses_double_up_to_five_minutes(backend, forge):
-    forge.faults, moment, pauses = [ForgeError("500")] * 9 + [KeyError("a bug")], now(), []
+    forge.faults, pauses = [ForgeError("500")] * 9 + [KeyError("a bug")], []
     while forge.faults:
         make_due(backend, Message)
         moment = now()

@@ -43,12 +43,12 @@ def test_the_page_refreshes_until_there_is_a_verdict(web):
 
 
 def test_markup_from_a_repository_stays_text(web):
-    text = '"><blink>\udc80'
+    text = '"><blink>`<blink>`\udc80'
     names = dict.fromkeys(["file", "kind", "name", "namespace", "field", "message", "help", "target"], text)
     finding = Finding(rule="r", line=1, column=1, frame=Frame(1, (text, text), 20), **names)
     result = Result(findings=(finding,), skipped=(Skip(reason=text, file=text),), notes=(text,))
     page = web.get(web.backend.links.url(finish(web.backend, result, ref="refs/heads/<blink>"))).text
-    assert "&lt;blink&gt;" in page
+    assert "<code>&lt;blink&gt;</code>" in page
     assert "<blink>" not in page
 
 

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from multiprocessing.connection import Connection, Pipe
 
 import psutil
@@ -20,11 +20,10 @@ WATCH_SECONDS = 0.25
 
 
 class Checker:
-    """Takes one job at a time."""
+    """Takes one job at a time. Programs that a job starts may have a process group of their own, but no session."""
 
     def __init__(self) -> None:
         self._child: tuple[subprocess.Popen[bytes], Connection] | None = None
-        self._seen: set[psutil.Process] = set()
 
     def start(self) -> tuple[subprocess.Popen[bytes], Connection]:
         if self._child and self._child[0].poll() is not None:
@@ -46,7 +45,6 @@ class Checker:
         """Gives None if `abandon` came true first."""
         process, pipe = self.start()
         deadline = time.monotonic() + job.limits.run_seconds
-        self._seen.clear()
         try:
             pipe.send(job)
             while not pipe.poll(min(WATCH_SECONDS, max(deadline - time.monotonic(), 0))):
@@ -56,8 +54,6 @@ class Checker:
                 if time.monotonic() >= deadline:
                     self.stop()
                     return Outcome.error(f"not done after {job.limits.run_seconds} seconds (limits.run_seconds)")
-                # Should the child crash, nothing else would say which processes were its own.
-                self._seen = set(_descendants(process.pid))
             outcome: Outcome = pipe.recv()
         except (EOFError, OSError):
             self.stop()
@@ -68,36 +64,33 @@ class Checker:
         if self._child is None:
             return
         (process, pipe), self._child = self._child, None
-        if process.poll() is None:
-            process.send_signal(signal.SIGSTOP)  # so that it starts nothing more
-            self._seen.update(_descendants(process.pid))
-        _kill(self._seen)
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
+        process.kill()
+        _end_session(process.pid)
         process.communicate()
         pipe.close()
 
 
-def _descendants(pid: int) -> list[psutil.Process]:
+def _end_session(leader: int) -> None:
+    """Ends all that the leader started. They keep its session's id even as orphans, unless they start their own."""
+    ended = {leader}
+    while members := {pid for pid in psutil.pids() if pid not in ended and _session_of(pid) == leader}:
+        for pid in members:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        ended |= members
+
+
+def _session_of(pid: int) -> int | None:
     try:
-        return psutil.Process(pid).children(recursive=True)
-    except psutil.Error:
-        return []
-
-
-def _kill(processes: Iterable[psutil.Process]) -> None:
-    for process in processes:
-        with contextlib.suppress(psutil.Error, ProcessLookupError):
-            # is_running also notices an id that was reused. A group's leader takes its newest children along.
-            if process.is_running() and os.getpgid(process.pid) == process.pid:
-                os.killpg(process.pid, signal.SIGKILL)
-            process.kill()
+        return os.getsid(pid)
+    except OSError:
+        return None
 
 
 def _end_with_the_worker() -> None:
     os.read(0, 1)  # the worker never writes here, so this returns when it is gone
-    _kill(_descendants(os.getpid()))
-    os.killpg(os.getpid(), signal.SIGKILL)
+    _end_session(os.getpid())
+    os._exit(1)
 
 
 def _serve(pipe: Connection) -> None:
