@@ -12,7 +12,7 @@ from crdgate.inputs import Input
 from crdgate.limits import DEFAULT_LIMITS, Limits
 from crdgate.objects import Manifest
 from crdgate.schemas.catalog import Catalog, Definition
-from crdgate.schemas.crd import UnusableCrd, load_crd
+from crdgate.schemas.crd import CRD_KIND, UnusableCrd, load_crd
 from crdgate.schemas.release import Release
 from crdgate.trees import Tree
 
@@ -73,11 +73,9 @@ def _read(inputs: Iterable[Input], limits: Limits) -> tuple[list[Manifest], list
 
 def _given_crds(request: Request, findings: list[Finding]) -> list[Manifest]:
     manifests, faults, _ = _read(request.crds, request.limits)
-    for fault in faults:
-        if fault.rule != "yaml.duplicate-key":
-            raise CouldNotRun(f"cannot read the CRDs in {fault.file}, line {fault.line or 1}: {fault.message}")
+    findings += [fault for fault in faults if fault.rule != "yaml.duplicate-key" and fault.kind in (None, CRD_KIND)]
     crds = list(filter(is_crd, manifests))
-    if request.crds and not crds:
+    if request.crds and not crds and not faults:
         raise CouldNotRun("--crds names no file that holds a CustomResourceDefinition.")
     findings += [crd.finding(problem) for crd in crds for problem in crd_problems(crd)]
     return crds
@@ -94,7 +92,7 @@ def _definitions(manifests: Iterable[Manifest]) -> Iterable[Definition]:
 
 def _nothing_checked(objects: int) -> Finding:
     if objects:
-        message, advice = f"None of the {objects} objects could be checked.", "Give their CRDs with --crds."
+        message, advice = "No object could be checked.", "Give their CRDs with --crds."
     else:
         message, advice = "No Kubernetes object was found, so nothing was checked.", "Check the paths that were given."
     return Finding(rule="coverage.nothing-checked", message=message, help=advice)

@@ -28,9 +28,17 @@ class Input:
     def files(self) -> list[str]:
         """The YAML and JSON files in the folders, and each file that was named, whatever it is called."""
         found: set[str] = set()
-        for path in self.paths:
+        pending = list(self.paths)
+        for path in pending:
             listed = self.tree.walk(path)
-            found.update(filter(is_manifest_name, listed) if self.tree.kind(path) == "folder" else listed)
+            if self.tree.kind(path) != "folder":
+                found.update(listed)
+                continue
+            for name in listed:
+                if is_manifest_name(name):
+                    found.add(name)
+                elif self.tree.kind(name) == "folder" and (real := self.tree.resolve(name)) not in pending:
+                    pending.append(real)  # a symlinked folder
         return sorted(found)
 
     def read(self, path: str, limits: Limits) -> tuple[list[Manifest], list[Finding]]:
@@ -56,9 +64,10 @@ def from_paths(paths: Iterable[str | os.PathLike[str]], limits: Limits) -> list[
     cwd = Path.cwd()
     by_root: dict[Path, list[str]] = {}
     pipes = []
-    for given in map(Path, paths):
-        if not given.exists():
-            raise CouldNotRun(f"{given} does not exist.")
+    for text in paths:
+        if not os.path.exists(text):
+            raise CouldNotRun(f"{text} does not exist." if text else "a path is empty.")
+        given = Path(text)
         if not given.is_dir() and not given.is_file():
             with given.open("rb") as pipe:
                 pipes.append(from_bytes(f"<{given.name}>", pipe.read(limits.file_bytes + 1)))

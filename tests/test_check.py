@@ -31,7 +31,8 @@ def test_given_crds_outrank_those_among_the_inputs():
 def test_two_crds_that_differ_are_not_guessed_between():
     files = {"one.json": crd(), "a.json": resource({"region": "a"})}
     assert found(check_files({**files, "two.json": crd(struct(region=TEXT))})) == [("coverage.ambiguous", "kind")]
-    assert found(check_files({**files, "two.json": crd()})) == [("admission.unknown-field", "spec.region")]
+    described = crd(struct(replicas={"type": "integer", "description": "How many."}))
+    assert found(check_files({**files, "two.json": described})) == [("admission.unknown-field", "spec.region")]
 
 
 @pytest.mark.parametrize("keywords", [{"pattern": "(?!a)"}, {"minLength": "1"}, {"type": "text"}, {"enum": 1}])

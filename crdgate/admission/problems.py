@@ -8,10 +8,12 @@ from crdgate.admission.words import listing
 from crdgate.findings import Problem, format_path
 from crdgate.schemas.model import Schema
 
+DROPPED = "The API server would silently drop it, unless the client asks for strict validation."
+
 
 def describe(outcome: Outcome, kind: str, schema: Schema) -> Iterator[Problem]:
     for dropped in outcome.dropped:
-        message = f"{format_path(dropped.path)} is not a field of {kind}, so the API server would silently drop it."
+        message = f"{format_path(dropped.path)} is not a field of {kind}. {DROPPED}"
         yield Problem("admission.unknown-field", dropped.path, message, _where_it_belongs(dropped, schema))
     for refusal in outcome.refusals:
         message = f"{refusal.cause}. The API server would refuse this {kind}."

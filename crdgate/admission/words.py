@@ -40,6 +40,8 @@ def listing(words: Iterable[str], last: str = "or", most: int = 12) -> str:
 def wrong_type(wanted: str, value: Any) -> tuple[str, str]:
     """The complaint and the help for a value of another JSON type. Neither shows the value, which may be secret."""
     found = JSON_TYPES[type(value)]
+    if "integer" in wanted and found == "number" and abs(value) >= 2**63:
+        return "is too large for an integer", "Use a number that fits in 64 bits."
     return f"must be {TYPE_NAMES.get(wanted, wanted)}, not {TYPE_NAMES[found]}", _type_help(wanted, found, value)
 
 

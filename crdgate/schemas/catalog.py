@@ -44,4 +44,4 @@ class Catalog:
 
 
 def _same(one: Definition, other: Definition) -> bool:
-    return one.crd is not None and other.crd is not None and one.crd.raw["spec"] == other.crd.raw["spec"]
+    return one.crd is not None and other.crd is not None and one.crd.substance == other.crd.substance

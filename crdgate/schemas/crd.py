@@ -8,7 +8,7 @@ from typing import Any
 
 from crdgate.findings import FieldPath, format_path
 from crdgate.schemas.model import RawSchema, Schema
-from crdgate.schemas.shape import malformed_keywords, subschemas
+from crdgate.schemas.shape import malformed_keywords, subschemas, without_prose
 
 CRD_GROUP, CRD_KIND = "apiextensions.k8s.io", "CustomResourceDefinition"
 
@@ -59,6 +59,22 @@ class Crd:
     @property
     def served(self) -> list[str]:
         return [name for name, version in self.versions.items() if version.served]
+
+    @cached_property
+    def substance(self) -> tuple[Any, ...]:
+        """All that bears on admission. Two copies of a CRD that differ only in their prose have the same."""
+        versions = {
+            name: (
+                each.served,
+                each.storage,
+                each.deprecated,
+                each.has_status,
+                each.scale,
+                without_prose(each.raw_schema),
+            )
+            for name, each in self.versions.items()
+        }
+        return self.namespaced, self.prunes, self.converts_by_webhook, versions
 
 
 def load_crd(raw: dict[str, Any]) -> Crd:

@@ -15,6 +15,7 @@ _NUMBER: Shape = ("a number", lambda value: type(value) in (int, float))
 _LIST: Shape = ("a list", lambda value: type(value) is list)
 _MAP: Shape = ("an object", lambda value: type(value) is dict)
 _NAMES: Shape = ("a list of strings", lambda value: type(value) is list and all(type(name) is str for name in value))
+_PROSE = ("description", "title", "example", "externalDocs")
 _TYPES = ("", "object", "array", "string", "integer", "number", "boolean")
 
 _SHAPES: dict[str, Shape] = {
@@ -72,6 +73,20 @@ def subschemas(schema: Any, path: FieldPath) -> Iterator[tuple[FieldPath, Any]]:
                     pending.append(((*at, keyword), value))
             elif type(value) is list and keyword in ("allOf", "anyOf", "oneOf"):
                 pending += [((*at, keyword, index), child) for index, child in enumerate(value)]
+
+
+def without_prose(schema: Any) -> Any:
+    """A copy of a well-formed schema with no descriptions, titles or examples."""
+    if type(schema) is list:
+        return [without_prose(branch) for branch in schema]
+    if type(schema) is not dict:
+        return schema
+    bare = {keyword: value for keyword, value in schema.items() if keyword not in _PROSE}
+    for keyword in bare.keys() & {"items", "additionalProperties", "not", "allOf", "anyOf", "oneOf"}:
+        bare[keyword] = without_prose(bare[keyword])
+    if bare.get("properties"):
+        bare["properties"] = {name: without_prose(child) for name, child in bare["properties"].items()}
+    return bare
 
 
 def _misshapen(node: Any, path: FieldPath, shapes: dict[str, Shape]) -> Iterator[tuple[FieldPath, str]]:

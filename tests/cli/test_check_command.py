@@ -40,9 +40,16 @@ def test_a_dangling_symlink_is_a_finding_and_the_rest_is_checked(repo):
     assert sorted(finding.rule for finding in result.findings) == ["admission.unknown-field", "yaml.unreadable"]
 
 
+def test_a_symlinked_folder_is_followed(repo):
+    (repo / "team").mkdir()
+    (repo / "team/apps").symlink_to("../apps")
+    (repo / "apps/back").symlink_to("../team")
+    assert not api.check(repo / "team", crds=[repo.parent / "crd.json"]).passed
+
+
 @pytest.mark.parametrize(
     ("words", "cause"),
-    [(["missing"], "missing does not exist"), (["--crds", "apps"], "CustomResourceDefinition"), (["--nope"], "nope")],
+    [(["missing"], "missing does not exist"), (["--crds", "apps"], "CustomResourceDefinition"), ([""], "empty")],
 )
 def test_what_cannot_run_exits_with_2_and_names_the_cause(repo, words, cause):
     run = run_crdgate("check", *words, cwd=repo)
