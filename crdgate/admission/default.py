@@ -5,6 +5,8 @@ from typing import Any
 from crdgate.admission.prune import copy_json
 from crdgate.schemas.model import Schema
 
+_SCALARS = frozenset((str, int, float, bool))
+
 
 def apply_defaults(value: Any, schema: Schema) -> None:
     """Changes `value` in place. Defaults apply inside defaults, but never create an absent parent."""
@@ -14,15 +16,12 @@ def apply_defaults(value: Any, schema: Schema) -> None:
             if name not in value:
                 value[name] = copy_json(properties.declared[name]["default"])
         for name, item in value.items():
-            if item is None or type(item) is dict or type(item) is list:
-                value[name] = _defaulted(item, properties[name] or schema.additional)
-    elif type(value) is list and schema.items is not None:
-        value[:] = [_defaulted(item, schema.items) for item in value]
-
-
-def _defaulted(value: Any, schema: Schema | None) -> Any:
-    if schema is not None:
-        if value is None and not schema.nullable:
-            value = copy_json(schema.default)
-        apply_defaults(value, schema)
-    return value
+            if type(item) not in _SCALARS and (child := properties[name] or schema.additional):
+                if item is None and not child.nullable:
+                    item = value[name] = copy_json(child.default)
+                apply_defaults(item, child)
+    elif type(value) is list and (child := schema.items):
+        for index, item in enumerate(value):
+            if item is None and not child.nullable:
+                item = value[index] = copy_json(child.default)
+            apply_defaults(item, child)

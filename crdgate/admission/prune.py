@@ -38,7 +38,9 @@ def _prune_object(
     kept: dict[str, Any] = {}
     for name, item in value.items():
         child = properties[name] or schema.additional
-        if item is None and child is not None:
+        if type(item) is str and child is not None:
+            kept[name] = item
+        elif item is None and child is not None:
             if child.nullable or child.default is not None:
                 kept[name] = None
         elif is_resource and name in _RESOURCE_FIELDS:

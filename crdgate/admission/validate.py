@@ -56,7 +56,7 @@ class Validation:
         elif kind is list and schema.items is not None:
             for index, item in enumerate(value):
                 self.check(item, schema.items, (*path, index), pair and pair.child(index))
-        elif kind is str and len(refusals) == before:
+        elif (kind is str or kind is int) and len(refusals) == before:
             schema.accept(value, self.minor)
 
     def _check_fields(self, value: dict[str, Any], schema: Schema, path: FieldPath, pair: Pair | None) -> None:
@@ -70,7 +70,7 @@ class Validation:
             if child is None:
                 if schema.is_map and schema.raw["additionalProperties"] is False:
                     self.refusals.append(Refusal(path, f"may not have the field `{name}`", f"Remove `{name}`."))
-            elif type(item) is str and (item, minor) in child.accepted:
+            elif (type(item) is str or type(item) is int) and (item, minor) in child.accepted:
                 continue
             elif pair is None or (not path and name in ("apiVersion", "kind")):
                 self._check(item, child, (*path, name), None)

@@ -1,5 +1,7 @@
 """`crdgate check`."""
 
+import gc
+
 import click
 
 from crdgate.cli.output import format_option, print_report
@@ -22,6 +24,7 @@ def command(
     from crdgate.cli.paths import open_inputs
     from crdgate.schemas.release import Release
 
+    gc.disable()  # manifests are many small objects without cycles, and the process is short
     if old:
         click.echo("crdgate: --old is not used: updates are judged as creations.", err=True)
     release = Release.parse(kubernetes_version) if kubernetes_version else Release()

@@ -74,8 +74,8 @@ class Schema:
 
         # Steps after validation look only at these nodes.
         self.is_special = self.embedded or self.list_type != "atomic"
-        # Strings that passed here. Most recur through a repository, and a look-up is cheaper than the keywords.
-        self.accepted: set[tuple[str, int]] = set()
+        # Strings and integers that passed here. Most recur through a repository, and a look-up is cheaper than the keywords.
+        self.accepted: set[tuple[str | int, int]] = set()
 
         declared = get("properties") or {}
         self.properties = Properties(declared)
@@ -90,9 +90,9 @@ class Schema:
             if get(keyword) not in (None, [])
         }
 
-    def accept(self, text: str, minor: int) -> None:
-        if not self.is_special and len(self.accepted) < _MOST_REMEMBERED and len(text) < _MOST_REMEMBERED:
-            self.accepted.add((text, minor))
+    def accept(self, value: str | int, minor: int) -> None:
+        if not self.is_special and len(self.accepted) < _MOST_REMEMBERED and len(str(value)) < _MOST_REMEMBERED:
+            self.accepted.add((value, minor))
 
     def child(self, step: str | int) -> Schema | None:
         """The schema of a field, a map value or a list item."""
