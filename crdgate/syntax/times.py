@@ -3,7 +3,7 @@
 import datetime
 from collections.abc import Callable
 
-from crdgate.schemas.formats.patterns import SPACE, compiled, matcher
+from crdgate.syntax.matching import SPACE, compiled, matcher
 
 _SECOND = 10**9
 _MINUTE = 60 * _SECOND

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from crdgate.schemas.formats.patterns import SPACE, compiled, matcher
+from crdgate.syntax.matching import SPACE, compiled, matcher
 
 _CHANNEL = rf"{SPACE}*+(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d){SPACE}*+"
 is_rgb_color = matcher(rf"rgb\({_CHANNEL},{_CHANNEL},{_CHANNEL}\)")

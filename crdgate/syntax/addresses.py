@@ -5,7 +5,7 @@ Kubernetes still takes leading zeros in `ipv4` and `cidr` ("sloppy" parsing), bu
 
 import unicodedata
 
-from crdgate.schemas.formats.patterns import matcher
+from crdgate.syntax.matching import matcher
 
 _LABEL = "[a-z0-9][a-z0-9-]*+(?<!-)"
 _is_label = matcher(_LABEL)

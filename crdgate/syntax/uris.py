@@ -1,7 +1,7 @@
 """What Go's url.ParseRequestURI accepts. It splits off no fragment, and never looks into a query."""
 
-from crdgate.schemas.formats.addresses import is_ipv6
-from crdgate.schemas.formats.patterns import compiled, matcher
+from crdgate.syntax.addresses import is_ipv6
+from crdgate.syntax.matching import compiled, matcher
 
 _HOST_PUNCTUATION = "!$&'()*+,;=:[]<>\"-_.~"
 _HOST_CHARACTER = r"""[\w!$&'()*+,;=:\[\]<>"\-.~]|[^\x00-\x7f]"""
