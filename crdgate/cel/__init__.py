@@ -1,0 +1,1 @@
+"""CEL with the Kubernetes libraries. It knows nothing of CRDs."""

@@ -1,0 +1,25 @@
+"""What can go wrong with an expression."""
+
+
+class CelCompileError(Exception):
+    """The expression cannot be run at all."""
+
+    def __init__(self, message: str, offset: int = 0) -> None:
+        super().__init__(message)
+        self.offset = offset
+
+
+class CelSyntaxError(CelCompileError):
+    """It is not CEL, or it is past the parser's limits."""
+
+
+class CelUnknownName(CelCompileError):
+    """It names a function, variable or type that is not known."""
+
+
+class CelError(Exception):
+    """An evaluation failed. `&&`, `||`, `all` and `exists` may absorb it."""
+
+
+class CostExceeded(Exception):
+    """An evaluation cost too much. Nothing absorbs it."""

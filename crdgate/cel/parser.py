@@ -1,0 +1,241 @@
+"""Tokens to a syntax tree, within cel-go's limits."""
+
+import math
+import sys
+
+from crdgate.cel.ast import (
+    Call,
+    Entry,
+    Expr,
+    Ident,
+    ListExpr,
+    Literal,
+    MapExpr,
+    Select,
+    StructExpr,
+    children,
+    dotted_name,
+)
+from crdgate.cel.errors import CelSyntaxError
+from crdgate.cel.lexer import Token, string_value, tokenize
+from crdgate.cel.values import INT_MAX, INT_MIN, UINT_MAX, UInt
+
+__all__ = ["MAX_DEPTH", "MAX_LENGTH", "CelSyntaxError", "parse"]
+
+MAX_LENGTH = 100_000
+MAX_DEPTH = 250
+_STACK_FRAMES = 5_000  # enough to walk the deepest tree recursively
+_SHALLOW_TOKENS = 100
+
+_PRECEDENCE = {
+    "||": 1,
+    "&&": 2,
+    **dict.fromkeys("< <= > >= == != in".split(), 3),
+    "+": 4,
+    "-": 4,
+    "*": 5,
+    "/": 5,
+    "%": 5,
+}
+_CONSTANTS = {"true": True, "false": False, "null": None}
+_RESERVED = frozenset(
+    "as break const continue else for function if import let loop package namespace return var void while".split()
+)
+_UNCOUNTED = frozenset(("_&&_", "_||_", "!_", "-_"))
+
+
+def parse(source: str) -> Expr:
+    if len(source) > MAX_LENGTH:
+        raise CelSyntaxError(f"the expression has {len(source)} characters, and the limit is {MAX_LENGTH}")
+    tokens = tokenize(source)
+    if len(tokens) > _SHALLOW_TOKENS and sys.getrecursionlimit() < _STACK_FRAMES:
+        sys.setrecursionlimit(_STACK_FRAMES)
+    parser = _Parser(tokens)
+    tree = parser.expression()
+    parser.expect("end")
+    if len(tokens) > MAX_DEPTH:
+        _check_depth(tree)
+    return tree
+
+
+def _too_deep(offset: int) -> CelSyntaxError:
+    return CelSyntaxError(f"the expression nests deeper than {MAX_DEPTH} levels", offset)
+
+
+def _check_depth(tree: Expr) -> None:
+    """A chain such as `a + b + c` deepens the tree without any nesting in the source."""
+    pending = [(tree, 0, 0)]
+    while pending:
+        node, counted, depth = pending.pop()
+        if isinstance(node, Call):
+            counted += node.target is not None or not (node.function in _UNCOUNTED or node.function.isidentifier())
+        else:
+            counted += isinstance(node, Select)
+        if counted > MAX_DEPTH or depth > 3 * MAX_DEPTH:
+            raise _too_deep(node.offset)
+        pending += [(child, counted, depth + 1) for child in children(node)]
+
+
+def _balanced(function: str, terms: list[Expr], offsets: list[int]) -> Expr:
+    if not offsets:
+        return terms[0]
+    middle = len(offsets) // 2
+    left = _balanced(function, terms[: middle + 1], offsets[:middle])
+    right = _balanced(function, terms[middle + 1 :], offsets[middle + 1 :])
+    return Call(offsets[middle], function, (left, right))
+
+
+def _number(token: Token, sign: int) -> int | float:
+    kind, text, offset = token
+    if kind == "double":
+        if math.isinf(value := sign * float(text)):
+            raise CelSyntaxError("invalid double literal", offset)
+        return value
+    digits = text.rstrip("uU").removeprefix("0x").lstrip("0")[:30] or "0"
+    value = sign * int(digits, 16 if text.startswith("0x") else 10)
+    if text[-1] in "uU":
+        if value > UINT_MAX:
+            raise CelSyntaxError("invalid uint literal", offset)
+        return UInt(value)
+    if not INT_MIN <= value <= INT_MAX:
+        raise CelSyntaxError("invalid int literal", offset)
+    return value
+
+
+class _Parser:
+    def __init__(self, tokens: list[Token]) -> None:
+        self.tokens, self.position, self.depth = tokens, 0, 0
+        self.kind = tokens[0][0]
+
+    def take(self) -> Token:
+        token = self.tokens[self.position]
+        if self.kind != "end":
+            self.position += 1
+            self.kind = self.tokens[self.position][0]
+        return token
+
+    def accept(self, kind: str) -> bool:
+        return self.kind == kind and bool(self.take())
+
+    def expect(self, kind: str) -> Token:
+        if self.kind != kind:
+            raise self.unexpected({"name": "a name", "end": "an operator"}.get(kind, f"'{kind}'"))
+        return self.take()
+
+    def unexpected(self, wanted: str) -> CelSyntaxError:
+        kind, text, offset = self.tokens[self.position]
+        return CelSyntaxError(f"expected {wanted}, found {'the end' if kind == 'end' else repr(text[:40])}", offset)
+
+    def expression(self) -> Expr:
+        self.depth += 1
+        if self.depth > MAX_DEPTH:
+            raise _too_deep(self.tokens[self.position][2])
+        node = self.binary(1)
+        if self.kind == "?":
+            offset, chosen = self.take()[2], self.binary(1)
+            self.expect(":")
+            node = Call(offset, "_?_:_", (node, chosen, self.expression()))
+        self.depth -= 1
+        return node
+
+    def binary(self, lowest: int) -> Expr:
+        node = self.unary()
+        while (level := _PRECEDENCE.get(operator := self.kind, 0)) >= lowest:
+            if operator in ("&&", "||"):
+                terms, offsets = [node], []
+                while self.kind == operator:
+                    offsets.append(self.take()[2])
+                    terms.append(self.binary(level + 1))
+                node = _balanced(f"_{operator}_", terms, offsets)
+            else:
+                offset = self.take()[2]
+                node = Call(offset, "@in" if operator == "in" else f"_{operator}_", (node, self.binary(level + 1)))
+        return node
+
+    def at_negative_number(self) -> bool:
+        if self.kind != "-":
+            return False
+        kind, text, _ = self.tokens[self.position + 1]
+        return kind in ("integer", "double") and text[-1] not in "uU"
+
+    def unary(self) -> Expr:
+        operator, _, offset = self.tokens[self.position]
+        count = 0
+        if operator == "!" or (operator == "-" and not self.at_negative_number()):
+            while self.accept(operator):
+                count += 1
+        node = self.suffixes(self.primary())
+        return Call(offset, f"{operator}_", (node,)) if count % 2 else node
+
+    def suffixes(self, node: Expr) -> Expr:
+        while self.kind in (".", "[", "{"):
+            if self.kind == "{" and dotted_name(node) is None:
+                break
+            kind, _, offset = self.take()
+            if kind == "{":
+                node = StructExpr(offset, dotted_name(node) or "", self.entries("}", "name"))
+                continue
+            optional = self.accept("?")
+            if kind == "[":
+                node = Call(offset, "_[?_]" if optional else "_[_]", (node, self.expression()))
+                self.expect("]")
+                continue
+            name = self.field_name()
+            if self.kind == "(" and not optional:
+                node = Call(self.take()[2], name, self.arguments(), node)
+            else:
+                node = Select(offset, node, name, optional)
+        return node
+
+    def field_name(self) -> str:
+        if self.tokens[self.position][1] in _CONSTANTS:
+            raise self.unexpected("a name")
+        return self.expect("name")[1]
+
+    def primary(self) -> Expr:
+        kind, text, offset = self.tokens[self.position]
+        if kind == "name" and text in _CONSTANTS:
+            self.take()
+            return Literal(offset, _CONSTANTS[text])
+        if kind == "name" or self.accept("."):
+            if (name := self.field_name()) in _RESERVED:
+                raise CelSyntaxError(f"reserved identifier: {name}", offset)
+            return Call(self.take()[2], name, self.arguments()) if self.kind == "(" else Ident(offset, name)
+        if self.accept("string"):
+            return Literal(offset, string_value(text, offset))
+        if kind in ("integer", "double") or self.at_negative_number():
+            sign = -1 if self.accept("-") else 1
+            return Literal(offset, _number(self.take(), sign))
+        if self.accept("("):
+            node = self.expression()
+            self.expect(")")
+            return node
+        if self.accept("["):
+            return ListExpr(offset, self.entries("]", None))
+        if self.accept("{"):
+            return MapExpr(offset, self.entries("}", "expression"))
+        raise self.unexpected("a value")
+
+    def arguments(self) -> tuple[Expr, ...]:
+        if self.accept(")"):
+            return ()
+        arguments = [self.expression()]
+        while self.accept(","):
+            arguments.append(self.expression())
+        self.expect(")")
+        return tuple(arguments)
+
+    def entries(self, closer: str, keys: str | None) -> tuple[Entry, ...]:
+        entries = []
+        if not self.accept(","):
+            while self.kind != closer:
+                optional, key = self.accept("?"), None
+                if keys is not None:
+                    offset = self.tokens[self.position][2]
+                    key = Literal(offset, self.field_name()) if keys == "name" else self.expression()
+                    self.expect(":")
+                entries.append(Entry(key, self.expression(), optional))
+                if not self.accept(","):
+                    break
+        self.expect(closer)
+        return tuple(entries)
