@@ -30,6 +30,7 @@ class Problem:
     message: str
     help: str = ""
     severity: Severity = "error"
+    new: bool = True
     field: FieldPath | None = None  # where the server names the field otherwise than by its path
 
 

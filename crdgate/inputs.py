@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ from crdgate.objects import Manifest
 from crdgate.trees import FolderTree, MemoryTree, TooLarge, Tree, TreeError, find_root
 
 STANDARD_INPUT = "<stdin>"
+
+Contents = tuple[list[Manifest], list[Finding]]
 
 
 @dataclass(frozen=True)
@@ -41,17 +44,49 @@ class Input:
                     pending.append(real)  # a symlinked folder
         return sorted(found)
 
-    def read(self, path: str, limits: Limits) -> tuple[list[Manifest], list[Finding]]:
-        shown = self.shown(path)
+
+class Reader:
+    """Reads the manifests in files. If it is to `remember`, a file that two revisions share is read once."""
+
+    def __init__(self, limits: Limits, remember: bool = False) -> None:
+        self.limits = limits
+        self._known: dict[tuple[str, str], Contents] | None = {} if remember else None
+
+    def read_all(self, sources: Iterable[Input]) -> tuple[list[Manifest], list[Finding], int]:
+        """The objects, the findings, and the number of files that had either."""
+        manifests: list[Manifest] = []
+        findings: list[Finding] = []
+        files = 0
+        for source in sources:
+            for path in source.files():
+                objects, faults = self.read(source, path)
+                manifests += objects
+                findings += faults
+                files += bool(objects or faults)
+        return manifests, findings, files
+
+    def read(self, source: Input, path: str) -> Contents:
+        shown = source.shown(path)
         try:
-            data = self.tree.read(path, limits.file_bytes)
+            if self._known is None:
+                return self._parse(shown, source.tree.read(path, self.limits.file_bytes))
+            data, content_id = None, source.tree.content_id(path)
+            if content_id is None:
+                data = source.tree.read(path, self.limits.file_bytes)
+                content_id = hashlib.sha1(b"blob %d\0%b" % (len(data), data), usedforsecurity=False).hexdigest()
+            if (shown, content_id) not in self._known:
+                data = source.tree.read(path, self.limits.file_bytes) if data is None else data
+                self._known[shown, content_id] = self._parse(shown, data)
+            return self._known[shown, content_id]
         except TooLarge as error:
             advice = "Split the file, or leave it out of the check."
             return [], [Finding(rule="yaml.limit", file=shown, message=f"{error}.", help=advice)]
         except TreeError as error:
             advice = "Mend or remove it: what cannot be read cannot be checked."
             return [], [Finding(rule="yaml.unreadable", file=shown, message=f"{error}.", help=advice)]
-        file = read_manifests(shown, data, limits)
+
+    def _parse(self, shown: str, data: bytes) -> Contents:
+        file = read_manifests(shown, data, self.limits)
         return [Manifest(document.value, document) for document in file.objects], file.findings
 
 

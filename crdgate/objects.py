@@ -28,10 +28,22 @@ class Manifest:
         self.name = _text(metadata.get("name")) or _text(metadata.get("generateName"))
         self.namespace = _text(metadata.get("namespace"))
 
-    def finding(self, problem: Problem) -> Finding:
+    @property
+    def place(self) -> str:
+        """Tells apart two objects of one name."""
+        return self.origin.file
+
+    @property
+    def generated(self) -> bool:
+        """The server makes up its name, so each apply creates another."""
+        return self.name is None or not self.value["metadata"].get("name")
+
+    def finding(self, problem: Problem, target: str | None = None) -> Finding:
         return Finding(
             rule=problem.rule,
             severity=problem.severity,
+            new=problem.new,
+            target=target,
             api_version=self.api_version,
             kind=self.kind,
             name=self.name,

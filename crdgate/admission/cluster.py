@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
+import dataclasses
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
-from crdgate.admission.custom import admit_custom
+from crdgate.admission.custom import admit_custom, read_custom
+from crdgate.admission.outcome import Outcome, Refusal
 from crdgate.admission.problems import describe
 from crdgate.admission.suggest import nearest
 from crdgate.admission.words import listing
 from crdgate.findings import Problem
 from crdgate.objects import Manifest
-from crdgate.schemas.catalog import Catalog, Definition
-from crdgate.schemas.crd import CRD_GROUP, CRD_KIND, Crd, UnusableCrd, load_crd
-from crdgate.schemas.release import Release
+from crdgate.schemas.catalog import Catalog, Definition, is_crd
+from crdgate.schemas.crd import Crd, UnusableCrd
+from crdgate.schemas.model import Schema
+from crdgate.schemas.release import NEWEST_BUNDLED_MINOR, Release
 
-_BUILTIN_GROUPS = frozenset(("", "apps", "autoscaling", "batch", "extensions", "policy")) | {
-    f"{name}.k8s.io"
-    for name in (
-        "admissionregistration apiextensions apiregistration authentication authorization certificates coordination "
-        "discovery events flowcontrol.apiserver networking node rbac.authorization resource scheduling storage"
-    ).split()
-}
+if TYPE_CHECKING:
+    from crdgate.schemas.builtin import Builtins
+
+ADD_CRD = "Add its CRD to the repository, or name a source for it in .crdgate.yaml or with --crds."
+_UNKNOWN_TO_A_STAND_IN = ("admission.unknown-field", "admission.unknown-kind", "admission.version-unserved")
 
 
 @dataclass(slots=True)
@@ -30,63 +33,132 @@ class Answer:
     problems: list[Problem] = field(default_factory=list)
     source: str = ""
     skipped: str = ""
+    schema: Schema | None = None
+    note: str = ""  # for the report as a whole
 
 
 class Cluster:
     def __init__(self, catalog: Catalog, release: Release) -> None:
         self.catalog, self.release = catalog, release
 
-    def admit(self, manifest: Manifest) -> Answer:
-        if is_crd(manifest):
-            return Answer(crd_problems(manifest), source=f"Kubernetes {self.release}")
+    @cached_property
+    def builtins(self) -> Builtins:
+        from crdgate.schemas.builtin import builtins_for
+
+        return builtins_for(self.release)
+
+    def admit(self, manifest: Manifest, old: dict[str, Any] | None = None) -> Answer:
+        """Judges a creation, or an update of the stored object `old`."""
         definitions = self.catalog.definitions(manifest.group, manifest.kind)
         if not definitions:
-            return self._without_crd(manifest)
+            return self._admit_builtin(manifest, old) or self._without_crd(manifest)
         if len(definitions) > 1:
             return _ambiguous(manifest, definitions)
         if definitions[0].crd is None:
             return Answer(skipped="its CRD is invalid")
-        return Answer(self._admit_custom(manifest, definitions[0].crd), source=definitions[0].source)
+        answer = self._admit_custom(manifest, definitions[0].crd, old)
+        answer.source = definitions[0].source
+        return answer
 
-    def _admit_custom(self, manifest: Manifest, crd: Crd) -> list[Problem]:
+    def store(self, manifest: Manifest) -> dict[str, Any]:
+        """The object that applying a manifest leaves in this cluster."""
+        crd = self.catalog.crd(manifest.group, manifest.kind)
+        version = crd and crd.versions.get(manifest.version)
+        if crd is None or version is None:
+            return manifest.value
+        stored = read_custom(manifest.value, crd, version).stored
+        if version.has_status:
+            stored.pop("status", None)
+        return stored
+
+    def is_namespaced(self, manifest: Manifest) -> bool:
+        """True, too, when the kind is not known."""
+        if crd := self.catalog.crd(manifest.group, manifest.kind):
+            return crd.namespaced
+        builtin = self.builtins.find(manifest.group, manifest.version, manifest.kind)
+        return builtin is None or builtin.namespaced
+
+    def _admit_custom(self, manifest: Manifest, crd: Crd, old: dict[str, Any] | None) -> Answer:
         version = crd.versions.get(manifest.version)
         if version is None or not version.served:
-            return [_unserved(manifest, crd)]
-        outcome = admit_custom(manifest.value, crd, version, self.release)
-        problems = list(describe(outcome, manifest.kind, version.schema))
+            return Answer([_unserved(manifest, crd)])
+        answer = Answer(schema=version.schema)
+        if old is not None and old["apiVersion"] != manifest.api_version:
+            if crd.converts_by_webhook:
+                answer.problems.append(_converted_by_webhook(old["apiVersion"]))
+            old = None if crd.converts_by_webhook else {**old, "apiVersion": manifest.api_version}
+        outcome = admit_custom(manifest.value, crd, version, self.release, old)
+        if outcome.refusals or outcome.dropped:
+            answer.problems += describe(outcome, manifest.kind, version.schema)
         if version.deprecated:
-            problems.append(_deprecated(manifest, crd))
-        return problems
+            answer.problems.append(_deprecated(manifest, crd))
+        if not self.release.runs_cel and version.has_rules:
+            answer.note = f"Kubernetes {self.release} ignores the validation rules of CRDs, so they were not run."
+        return answer
+
+    def _admit_builtin(self, manifest: Manifest, old: dict[str, Any] | None) -> Answer | None:
+        from crdgate.admission.builtin import admit_builtin
+
+        admitted = admit_builtin(manifest, old, self.builtins, self.release)
+        if admitted is None:
+            return None
+        problems, outcome, kind = admitted
+        answer = Answer(problems, self.builtins.source, note=self.builtins.stand_in or "")
+        answer.schema = kind.schema if kind else None
+        refused = any(problem.severity == "error" for problem in problems)
+        if is_crd(manifest) and not refused:
+            outcome = self._check_crd(manifest, old, outcome or Outcome(manifest.value))
+        if outcome is not None:
+            problems += describe(outcome, manifest.kind, answer.schema or Schema({}))
+        elif not refused:
+            answer.source, answer.skipped = "", "no schema is bundled for this version of the kind"
+        if self.release.minor > NEWEST_BUNDLED_MINOR:
+            answer.problems = [_maybe_newer(each) if each.rule in _UNKNOWN_TO_A_STAND_IN else each for each in problems]
+        return answer
+
+    def _check_crd(self, manifest: Manifest, old: dict[str, Any] | None, outcome: Outcome) -> Outcome:
+        from crdgate.admission.crds import check_crd
+
+        loaded = Definition(manifest).loaded
+        if isinstance(loaded, UnusableCrd):
+            refusals = unusable(loaded)
+        else:
+            refusals = check_crd(loaded, self.release, (old and Definition(Manifest(old, manifest.origin)).crd) or None)
+        named = {refusal.path for refusal in refusals}
+        for refusal in outcome.refusals:
+            if refusal.path not in named:
+                rule = refusal.rule if refusal.path[:1] == ("metadata",) else "crd.invalid"
+                refusals.append(dataclasses.replace(refusal, rule=rule))
+        outcome.refusals = refusals
+        return outcome
 
     def _without_crd(self, manifest: Manifest) -> Answer:
-        if manifest.group in _BUILTIN_GROUPS:
-            return Answer(skipped="built-in kinds are not checked")
         if kinds := self.catalog.kinds_in(manifest.group):
             near = nearest(manifest.kind, kinds)
             message = f"{manifest.group} has no kind {manifest.kind}. The API server would refuse this object."
             advice = f"Did you mean {near}?" if near else f"Its kinds are {listing(kinds, 'and')}. If not, add its CRD."
             return Answer([Problem("admission.unknown-kind", ("kind",), message, advice)], source="the known kinds")
         message = f"No CRD is known for {manifest.kind} in {manifest.group}, so objects of this kind are not checked."
-        advice = "Give its CRD with --crds."
+        advice = ADD_CRD
         if near := nearest(manifest.group, self.catalog.groups_with(manifest.kind)):
-            advice = f"Did you mean the group {near}? If not, give its CRD with --crds."
+            advice = f"Did you mean the group {near}? If not: {ADD_CRD}"
         return Answer([Problem("coverage.no-schema", ("kind",), message, advice, "warning")], skipped="no CRD is known")
 
 
-def is_crd(manifest: Manifest) -> bool:
-    return manifest.kind == CRD_KIND and manifest.group == CRD_GROUP
+def unusable(error: UnusableCrd) -> list[Refusal]:
+    advice = "Mend the CRD: objects cannot be checked against it as it is."
+    return [Refusal(path, complaint, advice, "crd.invalid") for path, complaint in error.faults]
 
 
-def crd_problems(manifest: Manifest) -> list[Problem]:
-    try:
-        load_crd(manifest.value)
-    except UnusableCrd as error:
-        advice = "Mend the CRD. Until then, objects of its kind are not checked."
-        return [
-            Problem("crd.invalid", path, f"{path[-1]} {complaint}. The API server would refuse this CRD.", advice)
-            for path, complaint in error.faults
-        ]
-    return []
+def _maybe_newer(problem: Problem) -> Problem:
+    advice = f"{problem.help} It may be newer than Kubernetes 1.{NEWEST_BUNDLED_MINOR}, whose schemas stood in."
+    return dataclasses.replace(problem, severity="warning", help=advice)
+
+
+def _converted_by_webhook(stored_as: str) -> Problem:
+    message = f"This object is stored as {stored_as}, and a webhook converts it, so it was judged as a new object."
+    advice = "Rules that compare it with its old value were not run. Change the version in a commit of its own."
+    return Problem("coverage.unresolved", ("apiVersion",), message, advice, "warning")
 
 
 def _ambiguous(manifest: Manifest, definitions: list[Definition]) -> Answer:

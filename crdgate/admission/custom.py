@@ -1,5 +1,6 @@
 """Admission of a custom resource: the server's steps, in the server's order."""
 
+import dataclasses
 from typing import Any
 
 from crdgate.admission import names
@@ -8,6 +9,7 @@ from crdgate.admission.list_types import check_list_types
 from crdgate.admission.metadata import check_embedded, check_identity, check_metadata, decode_metadata
 from crdgate.admission.outcome import Outcome
 from crdgate.admission.prune import copy_json, prune
+from crdgate.admission.ratchet import Pair
 from crdgate.admission.scale import check_scale
 from crdgate.admission.validate import Validation
 from crdgate.admission.walk import embedded_resources, parts_of
@@ -15,26 +17,48 @@ from crdgate.schemas.crd import Crd, CrdVersion
 from crdgate.schemas.release import Release
 
 
-def admit_custom(manifest: dict[str, Any], crd: Crd, version: CrdVersion, release: Release) -> Outcome:
+def admit_custom(
+    manifest: dict[str, Any], crd: Crd, version: CrdVersion, release: Release, old: dict[str, Any] | None = None
+) -> Outcome:
+    """Judges a creation, or an update of the stored object `old`."""
+    schema = version.schema
     outcome = read_custom(manifest, crd, version)
     resource, refusals = outcome.stored, outcome.refusals
-    undecoded = {refusal.path for refusal in refusals}
-    if version.has_status:
-        resource.pop("status", None)  # only the status subresource writes it
+    if old is not None:
+        old = read_custom(old, crd, version).stored
+    if version.has_status:  # only the status subresource writes it
+        resource.pop("status", None)
+        if old is not None and "status" in old:
+            resource["status"] = old["status"]
 
+    undecoded = {refusal.path for refusal in refusals}
     metadata = resource.setdefault("metadata", {})
     identity = check_identity(metadata, names.dns_subdomain, crd.namespaced)
     refusals += [refusal for refusal in identity if undecoded.isdisjoint((refusal.path, ("metadata",)))]
     refusals += check_metadata(metadata)
+
+    pair = Pair.of_resource(resource, old, schema) if old is not None and release.ratchets else None
     validation = Validation(release.minor)
-    validation.check(resource, version.schema, (), None)
+    validation.check(resource, schema, (), pair)
     refusals += validation.refusals
     if version.scale:
         named = {refusal.path for refusal in refusals if not refusal.ratcheted}
         refusals += [refusal for refusal in check_scale(resource, version.scale) if refusal.path not in named]
     for path, inner in embedded_resources(validation.parts):
         refusals += check_embedded(inner, path)
-    refusals += check_list_types(validation.parts)
+    repeats = list(check_list_types(validation.parts))
+    # One repeat anywhere in the stored object turns this step off, in every release.
+    if repeats and old is not None and any(check_list_types(parts_of(old, schema))):
+        repeats = [dataclasses.replace(repeat, ratcheted=True) for repeat in repeats]
+    refusals += repeats
+
+    if release.runs_cel and version.has_rules:
+        if any(refusal.blocks_rules and not refusal.ratcheted for refusal in refusals):
+            outcome.rules_blocked = True
+        else:
+            from crdgate.admission.rules import check_rules  # CEL is slow to import, and many CRDs have no rules
+
+            refusals += check_rules(resource, schema, validation.parts, old, pair, release)
     return outcome
 
 

@@ -8,6 +8,8 @@ from typing import Any
 from crdgate.findings import FieldPath, format_path
 from crdgate.schemas.model import Schema
 
+UNRESOLVED = "coverage.unresolved"  # the rule of a "refusal" which only says that something could not be judged
+
 
 @dataclass(slots=True)
 class Refusal:
@@ -40,7 +42,8 @@ class Outcome:
     stored: dict[str, Any]  # pruned and defaulted
     dropped: list[Dropped] = field(default_factory=list)
     refusals: list[Refusal] = field(default_factory=list)
+    rules_blocked: bool = False  # the CRD has rules, and a refusal kept them from running
 
     @property
     def refused(self) -> bool:
-        return any(not refusal.ratcheted for refusal in self.refusals)
+        return any(not refusal.ratcheted and refusal.rule != UNRESOLVED for refusal in self.refusals)

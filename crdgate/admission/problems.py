@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
-from crdgate.admission.outcome import Dropped, Outcome
+from crdgate.admission.outcome import UNRESOLVED, Dropped, Outcome
 from crdgate.admission.suggest import nearest, rightful_parent
 from crdgate.admission.words import listing
 from crdgate.findings import Problem, format_path
 from crdgate.schemas.model import Schema
 
 DROPPED = "The API server would silently drop it, unless the client asks for strict validation."
+RATCHETED = "The API server lets it through only while it stays as it is stored."
 
 
 def describe(outcome: Outcome, kind: str, schema: Schema) -> Iterator[Problem]:
@@ -16,8 +17,28 @@ def describe(outcome: Outcome, kind: str, schema: Schema) -> Iterator[Problem]:
         message = f"{format_path(dropped.path)} is not a field of {kind}. {DROPPED}"
         yield Problem("admission.unknown-field", dropped.path, message, _where_it_belongs(dropped, schema))
     for refusal in outcome.refusals:
-        message = f"{refusal.cause}. The API server would refuse this {kind}."
-        yield Problem(refusal.rule, refusal.path, message, refusal.help, field=refusal.field)
+        advice = refusal.help
+        if refusal.rule == UNRESOLVED:
+            consequence = "It was not checked."
+        elif refusal.ratcheted:
+            consequence = RATCHETED
+        else:
+            consequence = f"The API server would refuse this {kind}."
+        if outcome.rules_blocked and refusal.blocks_rules:
+            advice += " The CRD's validation rules are not checked until then."
+        yield Problem(
+            refusal.rule,
+            refusal.path,
+            sentence(refusal.cause, consequence),
+            advice,
+            "warning" if refusal.rule == UNRESOLVED else "error",
+            new=not refusal.ratcheted,
+            field=refusal.field,
+        )
+
+
+def sentence(cause: str, consequence: str) -> str:
+    return f"{cause}{'' if cause.endswith(('.', '!', '?')) else '.'} {consequence}"
 
 
 def _where_it_belongs(dropped: Dropped, root: Schema) -> str:

@@ -46,6 +46,12 @@ class Pair:
         self.new, self.old, self.schema = new, old, schema
         self._children: dict[str | int, Pair | None] = {}
 
+    @classmethod
+    def of_resource(cls, new: dict[str, Any], old: dict[str, Any], schema: Schema) -> Pair:
+        pair = cls(new, old, schema)
+        pair.unchanged = False  # the server's own metadata, such as uid, is in no schema
+        return pair
+
     def child(self, step: str | int) -> Pair | None:
         if step not in self._children:
             self._children[step] = self._pair_child(step)

@@ -3,21 +3,44 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
-from crdgate.schemas.crd import Crd
+from crdgate.objects import Manifest
+from crdgate.schemas.crd import CRD_GROUP, CRD_KIND, Crd, UnusableCrd, load_crd
 
 GroupKind = tuple[str, str]
 
 
-@dataclass(frozen=True, eq=False)
-class Definition:
-    """A CRD, and where it came from."""
+def is_crd(manifest: Manifest) -> bool:
+    return manifest.kind == CRD_KIND and manifest.group == CRD_GROUP
 
-    group: str
-    kind: str
-    crd: Crd | None  # None when it is too broken to use
-    source: str
+
+class Definition:
+    """A CRD, and where it came from. It is read only if an object needs it."""
+
+    def __init__(self, manifest: Manifest, source: str = "") -> None:
+        self.manifest = manifest
+        self.source = source or manifest.origin.file
+        self.group = _text_at(manifest.value, "spec", "group")
+        self.kind = _text_at(manifest.value, "spec", "names", "kind")
+
+    @cached_property
+    def loaded(self) -> Crd | UnusableCrd:
+        try:
+            return load_crd(self.manifest.value)
+        except UnusableCrd as error:
+            return error
+
+    @property
+    def crd(self) -> Crd | None:
+        """None when it is too broken to use."""
+        return self.loaded if isinstance(self.loaded, Crd) else None
+
+    def same_as(self, other: Definition) -> bool:
+        if self.manifest.value.get("spec") == other.manifest.value.get("spec"):
+            return self.manifest.version == other.manifest.version
+        return self.crd is not None and other.crd is not None and self.crd.substance == other.crd.substance
 
 
 class Catalog:
@@ -27,14 +50,20 @@ class Catalog:
         for rank in ranks:
             offered: dict[GroupKind, list[Definition]] = {}
             for definition in rank:
+                if not (definition.group and definition.kind):
+                    continue
                 rivals = offered.setdefault((definition.group, definition.kind), [])
-                if not any(_same(definition, rival) for rival in rivals):
+                if not any(definition.same_as(rival) for rival in rivals):
                     rivals.append(definition)
             self._by_kind = offered | self._by_kind
 
     def definitions(self, group: str, kind: str) -> list[Definition]:
         """None, one, or several that differ and rank alike."""
         return self._by_kind.get((group, kind), [])
+
+    def crd(self, group: str, kind: str) -> Crd | None:
+        definitions = self.definitions(group, kind)
+        return definitions[0].crd if len(definitions) == 1 else None
 
     def kinds_in(self, group: str) -> list[str]:
         return sorted(kind for known, kind in self._by_kind if known == group)
@@ -43,5 +72,7 @@ class Catalog:
         return sorted(group for group, known in self._by_kind if known == kind)
 
 
-def _same(one: Definition, other: Definition) -> bool:
-    return one.crd is not None and other.crd is not None and one.crd.substance == other.crd.substance
+def _text_at(value: Any, *path: str) -> str:
+    for step in path:
+        value = value.get(step) if type(value) is dict else None
+    return value if type(value) is str else ""

@@ -19,9 +19,9 @@ _TYPE_NAMES = {str: "a string", bool: "a boolean", dict: "an object", list: "a l
 class UnusableCrd(Exception):
     """The CRD is too broken to judge objects by."""
 
-    def __init__(self, group: str, kind: str, faults: list[tuple[FieldPath, str]]) -> None:
+    def __init__(self, faults: list[tuple[FieldPath, str]]) -> None:
         super().__init__("; ".join(f"{format_path(path)} {complaint}" for path, complaint in faults))
-        self.group, self.kind, self.faults = group, kind, faults
+        self.faults = faults
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +42,14 @@ class CrdVersion:
 
     @cached_property
     def embeds_resources(self) -> bool:
-        return any(node.get("x-kubernetes-embedded-resource") for _, node in subschemas(self.raw_schema, ()))
+        return self._uses("x-kubernetes-embedded-resource")
+
+    @cached_property
+    def has_rules(self) -> bool:
+        return self._uses("x-kubernetes-validations")
+
+    def _uses(self, keyword: str) -> bool:
+        return any(node.get(keyword) for _, node in subschemas(self.raw_schema, ()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +102,7 @@ def load_crd(raw: dict[str, Any]) -> Crd:
         raw=raw,
     )
     if reader.faults:
-        raise UnusableCrd(crd.group, crd.kind, list(dict.fromkeys(reader.faults)))
+        raise UnusableCrd(list(dict.fromkeys(reader.faults)))
     return crd
 
 

@@ -55,6 +55,7 @@ class Schema:
         "properties",
         "raw",
         "required",
+        "rules",
         "type",
     )
 
@@ -70,10 +71,11 @@ class Schema:
         self.embedded = bool(get("x-kubernetes-embedded-resource"))
         self.list_type: str = get("x-kubernetes-list-type") or "atomic"
         self.list_keys: list[str] = get("x-kubernetes-list-map-keys") or []
+        self.rules: list[dict[str, Any]] = get("x-kubernetes-validations") or []
         self.constrained = not _VALUE_KEYWORDS.isdisjoint(raw)
 
         # Steps after validation look only at these nodes.
-        self.is_special = self.embedded or self.list_type != "atomic"
+        self.is_special = self.embedded or self.list_type != "atomic" or bool(self.rules)
         # Strings and integers that passed here. Most recur through a repository, and a look-up is cheaper than the keywords.
         self.accepted: set[tuple[str | int, int]] = set()
 

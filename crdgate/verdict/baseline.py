@@ -1,0 +1,66 @@
+"""Tells new findings from those that the baseline had too."""
+
+import dataclasses
+import json
+from collections import Counter
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+from crdgate.admission.cluster import Answer
+from crdgate.findings import Finding, Problem
+from crdgate.objects import Manifest
+from crdgate.schemas.model import Schema
+
+_NEVER_INHERITED = ("render.", "coverage.nothing-checked")
+_ABSENT = object()
+
+
+def inherit_problems(manifest: Manifest, answer: Answer, earlier: Manifest, earlier_answer: Answer) -> list[Problem]:
+    """It is the same problem if rule, field (list items by key) and offending value are, wherever the line moved."""
+    if earlier_answer.source and answer.skipped:
+        return [_lost(answer, earlier_answer), *(each for each in answer.problems if each.rule != "coverage.no-schema")]
+    had = Counter(_problem_key(each, earlier, earlier_answer.schema) for each in earlier_answer.problems)
+    return [
+        dataclasses.replace(each, new=False) if _take(had, _problem_key(each, manifest, answer.schema)) else each
+        for each in answer.problems
+    ]
+
+
+def inherit_findings(findings: Iterable[Finding], earlier: Iterable[Finding]) -> list[Finding]:
+    """For findings about files. One is the same if its line reads the same."""
+    had = Counter(_finding_key(each) for each in earlier if not each.rule.startswith(_NEVER_INHERITED))
+    return [dataclasses.replace(each, new=False) if _take(had, _finding_key(each)) else each for each in findings]
+
+
+def _take(had: Counter[Hashable], key: Hashable) -> bool:
+    had[key] -= 1
+    return had[key] >= 0
+
+
+def _lost(answer: Answer, earlier: Answer) -> Problem:
+    message = f"The baseline checked this object against {earlier.source}. Now it is not checked: {answer.skipped}."
+    return Problem("coverage.lost", ("kind",), message, "Restore its CRD, or name another source for it.")
+
+
+def _problem_key(problem: Problem, manifest: Manifest, schema: Schema | None) -> Hashable:
+    value: Any = manifest.value
+    steps: list[Any] = []
+    for step in problem.path:
+        if isinstance(step, int):
+            value = value[step] if type(value) is list and step < len(value) else _ABSENT
+            keys = (schema and schema.list_keys) or ["name"]
+            steps.append([value.get(key) for key in keys] if type(value) is dict else None)
+        else:
+            value = value.get(step, _ABSENT) if type(value) is dict else _ABSENT
+            steps.append(step)
+        schema = schema and schema.child(step)
+    offending = [] if value is _ABSENT else [value]
+    # A warning of the baseline does not excuse an error.
+    return problem.rule, problem.severity, json.dumps([steps, offending], sort_keys=True)
+
+
+def _finding_key(finding: Finding) -> Hashable:
+    frame, line = finding.frame, finding.line
+    text = frame.lines[line - frame.first_line].strip() if frame and line else finding.message
+    place = (finding.kind, finding.namespace, finding.name) if finding.name else finding.file
+    return finding.rule, finding.severity, finding.target, place, text

@@ -1,0 +1,56 @@
+"""Finds the earlier self of each object. What stays ambiguous is reported, not guessed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+from crdgate.objects import Manifest
+
+Key = tuple[str, str, str | None]
+
+
+def _by_name(manifests: Iterable[Manifest]) -> dict[Key, list[Manifest]]:
+    grouped: dict[Key, list[Manifest]] = {}
+    for manifest in manifests:
+        grouped.setdefault((manifest.group, manifest.kind, manifest.name), []).append(manifest)
+    return grouped
+
+
+class Pairing:
+    """Pairs the objects of one target with those of an earlier commit."""
+
+    def __init__(self, new: list[Manifest], old: list[Manifest], is_namespaced: Callable[[Manifest], bool]) -> None:
+        self._new, self._old, self._is_namespaced = _by_name(new), _by_name(old), is_namespaced
+
+    def candidates(self, manifest: Manifest) -> list[Manifest]:
+        """None for a new object, one for a paired object, and several where it cannot be told which."""
+        olds = self._namesakes(manifest, self._old)
+        if not olds:
+            return []
+        if here := [old for old in olds if old.place == manifest.place]:
+            return _narrowed(here, manifest)
+        # As with overlays: an old object that has a successor in its own place is not this one's.
+        taken = {rival.place for rival in self._namesakes(manifest, self._new)}
+        return _narrowed([old for old in olds if old.place not in taken], manifest)
+
+    def _namesakes(self, manifest: Manifest, index: dict[Key, list[Manifest]]) -> list[Manifest]:
+        named = index.get((manifest.group, manifest.kind, manifest.name), [])
+        same = [each for each in named if each.namespace == manifest.namespace]
+        return same if len(same) == len(named) or self._is_namespaced(manifest) else named
+
+
+class LivePairing(Pairing):
+    """Pairs with objects read from a cluster, where files mean nothing and every namespace is filled in."""
+
+    def candidates(self, manifest: Manifest) -> list[Manifest]:
+        olds = self._namesakes(manifest, self._old)
+        if not olds and manifest.namespace is None:
+            olds = self._old.get((manifest.group, manifest.kind, manifest.name), [])
+        return olds[:1] if all(old.value == olds[0].value for old in olds) else olds
+
+
+def _narrowed(olds: list[Manifest], manifest: Manifest) -> list[Manifest]:
+    if len(olds) < 2:
+        return olds
+    unchanged = [old for old in olds if old.value == manifest.value]
+    return unchanged[:1] or (olds[:1] if all(old.value == olds[0].value for old in olds) else olds)
