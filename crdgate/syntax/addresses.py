@@ -5,6 +5,7 @@ Kubernetes still takes leading zeros in `ipv4` and `cidr` ("sloppy" parsing), bu
 
 import unicodedata
 
+from crdgate.syntax.ips import parse_address
 from crdgate.syntax.matching import matcher
 
 _LABEL = "[a-z0-9][a-z0-9-]*+(?<!-)"
@@ -26,22 +27,25 @@ is_mac = matcher(
 
 def is_ipv4(text: str) -> bool:
     # The server asks only for an address with a dot in it, so ::ffff:192.0.2.1 passes.
-    return "." in text and (_is_four_octets(text, sloppy=True) or _is_eight_groups(text, sloppy=True))
+    return "." in text and (_is_four_octets(text) or _is_eight_groups(text))
 
 
 def is_ipv6(text: str) -> bool:
-    return _is_eight_groups(text, sloppy=False)
+    return ":" in text and is_strict_ip(text)
 
 
 def is_strict_ip(text: str) -> bool:
-    return _is_four_octets(text, sloppy=False) or is_ipv6(text)
+    try:
+        return not parse_address(text).zone
+    except ValueError:
+        return False
 
 
 def is_cidr(text: str) -> bool:
     address, _, prefix = text.partition("/")
-    if _is_four_octets(address, sloppy=True):
-        return _is_decimal(prefix, 32, sloppy=True)
-    return _is_eight_groups(address, sloppy=True) and _is_decimal(prefix, 128, sloppy=True)
+    if _is_four_octets(address):
+        return _is_decimal(prefix, 32)
+    return _is_eight_groups(address) and _is_decimal(prefix, 128)
 
 
 def is_short_name(text: str) -> bool:
@@ -67,33 +71,27 @@ def _shape(char: str) -> str:
     return "0" if "0" <= char <= "9" or unicodedata.category(char).startswith("S") else "?"
 
 
-def _is_decimal(text: str, maximum: int, sloppy: bool) -> bool:
-    digits = _unpadded(text) if sloppy else text
-    return (
-        len(digits) <= 3
-        and digits.isascii()
-        and digits.isdigit()
-        and digits == _unpadded(digits)
-        and int(digits) <= maximum
-    )
+def _is_decimal(text: str, maximum: int) -> bool:
+    digits = _unpadded(text)
+    return len(digits) <= 3 and digits.isascii() and digits.isdigit() and int(digits) <= maximum
 
 
 def _unpadded(digits: str) -> str:
     return digits.lstrip("0") or digits[:1]
 
 
-def _is_four_octets(text: str, sloppy: bool) -> bool:
+def _is_four_octets(text: str) -> bool:
     octets = text.split(".", 4)
-    return len(octets) == 4 and all(_is_decimal(octet, 255, sloppy) for octet in octets)
+    return len(octets) == 4 and all(_is_decimal(octet, 255) for octet in octets)
 
 
-def _is_eight_groups(text: str, sloppy: bool) -> bool:
+def _is_eight_groups(text: str) -> bool:
     if "." in text:
         start, colon, octets = text.rpartition(":")
-        if not _is_four_octets(octets, sloppy):
+        if not _is_four_octets(octets):
             return False
         text = f"{start}{colon}0:0"
     before, gap, after = text.partition("::")
     groups = [group for side in (before, after) if side for group in side.split(":", 8)]
     fits = len(groups) < 8 if gap else len(groups) == 8
-    return fits and all(_is_hex_group(_unpadded(group) if sloppy else group) for group in groups)
+    return fits and all(_is_hex_group(_unpadded(group)) for group in groups)
