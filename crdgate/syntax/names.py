@@ -6,22 +6,22 @@ from collections.abc import Callable
 NameRule = Callable[[str], str | None]
 
 _LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
-_is_label = re.compile(_LABEL).fullmatch
-_is_subdomain = re.compile(rf"{_LABEL}(?:\.{_LABEL})*").fullmatch
-_is_token = re.compile(r"[A-Za-z0-9](?:[-A-Za-z0-9_.]*[A-Za-z0-9])?").fullmatch
+is_label = re.compile(_LABEL).fullmatch
+is_subdomain = re.compile(rf"{_LABEL}(?:\.{_LABEL})*").fullmatch
+is_token = re.compile(r"[A-Za-z0-9](?:[-A-Za-z0-9_.]*[A-Za-z0-9])?").fullmatch
 _ENDS = "and start and end with a letter or digit"
 
 
 def dns_subdomain(name: str) -> str | None:
     if len(name) > 253:
         return _too_long(name, 253)
-    return None if _is_subdomain(name) else f"must hold only lower-case letters, digits, '-' and '.', {_ENDS}"
+    return None if is_subdomain(name) else f"must hold only lower-case letters, digits, '-' and '.', {_ENDS}"
 
 
 def dns_label(name: str) -> str | None:
     if len(name) > 63:
         return _too_long(name, 63)
-    return None if _is_label(name) else f"must hold only lower-case letters, digits and '-', {_ENDS}"
+    return None if is_label(name) else f"must hold only lower-case letters, digits and '-', {_ENDS}"
 
 
 def dns_1035_label(name: str) -> str | None:
@@ -37,7 +37,7 @@ def path_segment(name: str) -> str | None:
 def label_value(value: str) -> str | None:
     if len(value) > 63:
         return _too_long(value, 63)
-    return None if not value or _is_token(value) else f"must hold only letters, digits, '-', '_' and '.', {_ENDS}"
+    return None if not value or is_token(value) else f"must hold only letters, digits, '-', '_' and '.', {_ENDS}"
 
 
 def qualified_name(name: str) -> str | None:

@@ -1,0 +1,116 @@
+"""cel-go's string functions, version 2. Positions count code points."""
+
+from string import ascii_lowercase, ascii_uppercase
+from typing import Any
+
+from crdgate.cel.library.costs import MOST_CHARACTERS, read_once, read_twice, walk, within
+from crdgate.cel.registry import function, member
+from crdgate.cel.values import CelError
+from crdgate.syntax.quoting import SHORT_ESCAPES
+
+_TO_LOWER = str.maketrans(ascii_uppercase, ascii_lowercase)
+_TO_UPPER = str.maketrans(ascii_lowercase, ascii_uppercase)
+# Python's own idea of space takes in four separators more than Unicode's.
+_SPACE = "\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
+
+
+def _check_index(index: int, last: int) -> None:
+    if not 0 <= index <= last:
+        raise CelError(f"index out of range: {index}")
+
+
+@member("charAt", str, int)
+def char_at(text: str, index: int) -> str:
+    _check_index(index, len(text))
+    return text[index : index + 1]
+
+
+@member("indexOf", str, str, cost=walk)
+@member("indexOf", str, str, int, cost=walk)
+def index_of(text: str, part: str, start: int = 0) -> int:
+    if not part:
+        return start
+    _check_index(start, start)
+    return text.find(part, start)
+
+
+@member("lastIndexOf", str, str, cost=walk)
+def last_index_of(text: str, part: str) -> int:
+    return text.rfind(part)
+
+
+@member("lastIndexOf", str, str, int, cost=walk)
+def last_index_from(text: str, part: str, start: int) -> int:
+    if not part:
+        return start
+    _check_index(start, start)
+    return text.rfind(part, 0, start + len(part)) if start < len(text) else -1
+
+
+@member("lowerAscii", str, cost=read_once)
+def lower_ascii(text: str) -> str:
+    return text.lower() if text.isascii() else text.translate(_TO_LOWER)
+
+
+@member("upperAscii", str, cost=read_once)
+def upper_ascii(text: str) -> str:
+    return text.upper() if text.isascii() else text.translate(_TO_UPPER)
+
+
+@member("replace", str, str, str, cost=read_twice)
+@member("replace", str, str, str, int, cost=read_twice)
+def replace(text: str, old: str, new: str, most: int = -1) -> str:
+    if len(new) > len(old):
+        count = text.count(old) if most < 0 else min(most, text.count(old))
+        within(len(text) + count * (len(new) - len(old)), MOST_CHARACTERS)
+    return text.replace(old, new, most)
+
+
+@member("split", str, str, cost=read_twice)
+@member("split", str, str, int, cost=read_twice)
+def split(text: str, separator: str, most: int = -1) -> list[str]:
+    if most == 0:
+        return []
+    if separator:
+        return text.split(separator, max(most - 1, -1))
+    return [*text[: most - 1], text[most - 1 :]] if 0 < most < len(text) else list(text)
+
+
+@member("substring", str, int, cost=read_once)
+def tail(text: str, start: int) -> str:
+    _check_index(start, len(text))
+    return text[start:]
+
+
+@member("substring", str, int, int, cost=read_once)
+def substring(text: str, start: int, end: int) -> str:
+    if start > end:
+        raise CelError(f"invalid substring range. start: {start}, end: {end}")
+    _check_index(start, len(text))
+    _check_index(end, len(text))
+    return text[start:end]
+
+
+@member("trim", str, cost=read_once)
+def trim(text: str) -> str:
+    return text.strip(_SPACE)
+
+
+def _join_cost(parts: list[Any], separator: str = "") -> int:
+    """The server charges by the result's length. Working that out first spares building a huge one."""
+    length = sum(len(part) for part in parts if type(part) is str) + len(separator) * max(len(parts) - 1, 0)
+    return (length + 4) // 5
+
+
+@member("join", list, cost=_join_cost)
+@member("join", list, str, cost=_join_cost)
+def join(parts: list[Any], separator: str = "") -> str:
+    for part in parts:
+        if type(part) is not str:
+            raise CelError(f"join: invalid input: {part}")
+    return separator.join(parts)
+
+
+@function("strings.quote", str, cost=read_once, since=29)
+def quote(text: str) -> str:
+    return f'"{text.translate(SHORT_ESCAPES)}"'
