@@ -149,3 +149,89 @@
       name: sessions
     spec:
       replicas: 3
+
+- id: admission.cel
+  severity: error
+  summary: The object breaks a validation rule of its CRD.
+  why: >-
+    A CRD can hold CEL rules under `x-kubernetes-validations`, which relate fields to each other or to their
+    stored values. The server refuses an object for which a rule is false or cannot be evaluated. A rule that
+    reads `oldSelf` runs on updates, so it needs `--base` or `--old`.
+  fix: >-
+    Change the object as the rule's message says. If a field may not change, the object has to be deleted and
+    created again.
+  bad: |
+    apiVersion: apiextensions.k8s.io/v1
+    kind: CustomResourceDefinition
+    metadata:
+      name: pools.example.com
+    spec:
+      group: example.com
+      scope: Namespaced
+      names: {kind: Pool, plural: pools}
+      versions:
+        - name: v1
+          served: true
+          storage: true
+          schema:
+            openAPIV3Schema:
+              type: object
+              properties:
+                spec:
+                  type: object
+                  properties: {min: {type: integer}, max: {type: integer}}
+                  x-kubernetes-validations:
+                    - {rule: self.min <= self.max, message: min may not be above max}
+    ---
+    apiVersion: example.com/v1
+    kind: Pool
+    metadata: {name: web}
+    spec: {min: 5, max: 3}
+  good: |
+    apiVersion: apiextensions.k8s.io/v1
+    kind: CustomResourceDefinition
+    metadata:
+      name: pools.example.com
+    spec:
+      group: example.com
+      scope: Namespaced
+      names: {kind: Pool, plural: pools}
+      versions:
+        - name: v1
+          served: true
+          storage: true
+          schema:
+            openAPIV3Schema:
+              type: object
+              properties:
+                spec:
+                  type: object
+                  properties: {min: {type: integer}, max: {type: integer}}
+                  x-kubernetes-validations:
+                    - {rule: self.min <= self.max, message: min may not be above max}
+    ---
+    apiVersion: example.com/v1
+    kind: Pool
+    metadata: {name: web}
+    spec: {min: 3, max: 5}
+
+- id: admission.builtin
+  severity: error
+  summary: The object breaks a rule of its built-in kind.
+  why: >-
+    The server holds rules for built-in kinds that no schema shows: a selector must match its template, a
+    mount needs its volume, and some fields can never change.
+  fix: >-
+    Change the field that the finding names. If it is immutable, the object has to be deleted and created again.
+  bad: |
+    apiVersion: v1
+    kind: Service
+    metadata: {name: web}
+    spec:
+      ports: [{port: 80}, {port: 443}]
+  good: |
+    apiVersion: v1
+    kind: Service
+    metadata: {name: web}
+    spec:
+      ports: [{name: http, port: 80}, {name: https, port: 443}]

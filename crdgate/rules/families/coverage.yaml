@@ -107,3 +107,22 @@
     kind: Queue
     metadata:
       name: orders
+
+- id: coverage.lost
+  severity: error
+  summary: An object that the baseline checked has lost its schema.
+  why: >-
+    The baseline had a CRD for this object and this commit has none, so the object would go unchecked from
+    now on. Removing a schema must not be a way to turn a check green.
+  fix: >-
+    Restore the CRD, or name another source for it.
+
+- id: coverage.unresolved
+  severity: warning
+  summary: Something that the verdict depends on is out of reach.
+  why: >-
+    crdgate could not work out one part, such as a rule that calls a function it does not know, or what a
+    conversion webhook would do. That part is neither right nor wrong; the rest was checked.
+  fix: >-
+    The finding says what is missing and how to supply it. Where only the cluster can know, there is nothing
+    to mend.
