@@ -4,7 +4,7 @@ import importlib
 
 from crdgate.findings import CouldNotRun, Result
 
-FORMATS = ("text", "json")
+FORMATS = ("text", "json", "markdown", "sarif", "junit", "gitlab", "github")
 
 
 def render(format: str, result: Result, color: bool = False) -> str:

@@ -16,6 +16,30 @@ def in_reading_order(result: Result) -> list[Finding]:
     return sorted(result.findings, key=lambda finding: not finding.new)
 
 
+def by_urgency(result: Result) -> list[Finding]:
+    """For a report that may be cut short: new errors, new warnings, then the inherited likewise."""
+    return sorted(result.findings, key=lambda finding: (not finding.new, finding.severity != "error"))
+
+
+def place(finding: Finding) -> str:
+    """`file:line:column`, or as much of it as is known."""
+    parts = (finding.file, finding.line, finding.line and finding.column)
+    return ":".join(str(part) for part in parts if part) if finding.file else ""
+
+
+def subject(finding: Finding) -> str:
+    name = f"{finding.namespace}/{finding.name}" if finding.namespace and finding.name else finding.name
+    identity = " ".join(filter(None, (finding.kind, name)))
+    return ", ".join(filter(None, (identity, finding.target and f"target {finding.target}")))
+
+
+def account(finding: Finding) -> str:
+    """A whole finding but its place, as one inert line."""
+    about = subject(finding)
+    parts = ("" if finding.new else "(inherited)", about and f"{about}:", finding.message, finding.help)
+    return inert(" ".join(filter(None, parts)))
+
+
 def verdict(result: Result) -> str:
     """Passed or failed, with every count that qualifies it."""
     summary = result.summary
@@ -35,14 +59,14 @@ def headline(result: Result) -> str:
     """A commit status's description: the first new error and its place, or else the verdict."""
     errors = [finding for finding in result.findings if finding.fails]
     if not errors:
-        return _keep_start(verdict(result), HEADLINE_LENGTH)
+        return keep_start(verdict(result), HEADLINE_LENGTH)
     first = errors[0]
-    place = ""
+    where = ""
     if first.file:
         line = f":{first.line}" if first.line else ""
-        place = _keep_end(inert(first.file) + line, _PLACE_LENGTH) + ": "
+        where = _keep_end(inert(first.file) + line, _PLACE_LENGTH) + ": "
     more = f" (+{plural(len(errors) - 1, 'more error')})" if len(errors) > 1 else ""
-    return _keep_start(place + inert(first.message), HEADLINE_LENGTH - len(more)) + more
+    return keep_start(where + inert(first.message), HEADLINE_LENGTH - len(more)) + more
 
 
 def _left_out(result: Result) -> list[str]:
@@ -52,7 +76,7 @@ def _left_out(result: Result) -> list[str]:
     return [*parts, f"{plural(uncounted, 'input')} left out"] if uncounted else parts
 
 
-def _keep_start(text: str, length: int) -> str:
+def keep_start(text: str, length: int) -> str:
     return text if len(text) <= length else text[: length - 3] + "..."
 
 

@@ -11,40 +11,7 @@ from hypothesis import strategies as st
 from crdgate.findings import CouldNotRun, Finding, Frame, Result, SchemaUse, Skip
 from crdgate.report import FORMATS, render
 from crdgate.report.summary import headline
-
-TYPO = Finding(
-    rule="admission.unknown-field",
-    target="production",
-    file="apps/cache.yaml",
-    line=10,
-    column=3,
-    api_version="example.com/v1",
-    kind="Cache",
-    name="sessions",
-    namespace="shop",
-    field="spec.replcas",
-    message="the server would drop spec.replcas",
-    help="did you mean replicas?",
-    frame=Frame(9, ("spec:", "  replcas: 3", ""), 7),
-)
-INHERITED = Finding(rule="yaml.syntax", new=False, file="a.yaml", line=2, message="a quote is never closed")
-WARNING = Finding(rule="coverage.no-schema", severity="warning", kind="Queue", message="no CRD is known for Queue")
-EVERYTHING = Result(
-    findings=(INHERITED, TYPO, WARNING),
-    files=4,
-    checked=6,
-    skipped=(
-        Skip(reason="no CRD is known", kind="Queue", count=2, target="production"),
-        Skip(reason="no CRD is known", kind="Queue", target="staging"),
-        Skip(reason="cannot be parsed", file="a.yaml", count=0),
-    ),
-    schemas=(
-        SchemaUse(api_version="example.com/v1", kind="Backup", source="crds/all.yaml", count=1),
-        SchemaUse(api_version="example.com/v1", kind="Cache", source="crds/all.yaml", count=5),
-    ),
-    notes=("updates are judged as creations",),
-)
-HOSTILE = "\x1b[2J\x9b\r\n\x07\u202e\u2066\u2028\udcff"
+from tests.report.samples import EVERYTHING, HOSTILE, INHERITED, TYPO, WARNING
 
 
 def frame_of(line, column, width):
@@ -53,7 +20,7 @@ def frame_of(line, column, width):
     return [row[4:] for row in render("text", Result(findings=(finding,))).splitlines()[4:6]]
 
 
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("format", [each for each in FORMATS if each != "sarif"])  # SARIF holds the rules' texts
 def test_the_report_matches_its_snapshot(format):
     snapshot = Path(__file__).parent / "snapshots" / f"{format}.txt"
     if os.environ.get("UPDATE_SNAPSHOTS"):

@@ -1,0 +1,96 @@
+name: crdgate
+description: Says what a Kubernetes cluster will really do with your manifests, at the file and line.
+branding:
+  icon: shield
+  color: blue
+
+inputs:
+  paths:
+    description: Files and folders to check, one a line.
+    default: .
+  crds:
+    description: Files and folders that hold the cluster's CRDs, one a line.
+    default: ""
+  kubernetes-version:
+    description: The cluster's version, such as "1.34".
+    default: ""
+  base:
+    description: The commit to compare with. `auto` is the destination of a pull request or merge queue; `none` is none.
+    default: auto
+  sarif-file:
+    description: Where to write a SARIF report too.
+    default: ""
+
+runs:
+  using: composite
+  steps:
+    - id: python
+      uses: actions/setup-python@v5
+      with:
+        python-version: "3.11"
+        update-environment: false
+    - name: Install crdgate
+      shell: bash
+      env:
+        PYTHON: ${{ steps.python.outputs.python-path }}
+      run: |
+        "$PYTHON" -I -m venv "$RUNNER_TEMP/crdgate"
+        "$RUNNER_TEMP/crdgate/bin/pip" install --quiet --constraint "$GITHUB_ACTION_PATH/constraints.txt" "$GITHUB_ACTION_PATH"
+    - name: Check manifests
+      shell: bash
+      # Inputs reach the script as variables, so none of them is ever read as shell.
+      env:
+        PYTHON: ${{ runner.temp }}/crdgate/bin/python
+        PATHS: ${{ inputs.paths }}
+        CRDS: ${{ inputs.crds }}
+        KUBERNETES_VERSION: ${{ inputs.kubernetes-version }}
+        BASE: ${{ inputs.base }}
+        SARIF_FILE: ${{ inputs.sarif-file }}
+        EVENT_BASE: ${{ github.event.pull_request.base.sha || github.event.merge_group.base_sha }}
+        EVENT_HEAD: ${{ github.event.pull_request.head.sha }}
+      run: |
+        options=()
+        paths=()
+        while IFS= read -r line; do [[ -z $line ]] || paths+=("$line"); done <<<"$PATHS"
+        while IFS= read -r line; do [[ -z $line ]] || options+=("--crds=$line"); done <<<"$CRDS"
+        [[ -z $KUBERNETES_VERSION ]] || options+=("--kubernetes-version=$KUBERNETES_VERSION")
+
+        base=$BASE
+        if [[ $base == auto ]]; then
+          base=$EVENT_BASE
+          # A pull request is checked out as a merge, whose first parent may be newer than the event's base.
+          if [[ -n $EVENT_HEAD ]]; then
+            read -r first second _ <<<"$(git cat-file commit HEAD | sed -n '1,/^$/s/^parent //p' | tr '\n' ' ')"
+            [[ $second != "$EVENT_HEAD" ]] || base=$first
+          fi
+        fi
+        if [[ -n $base && $base != none ]]; then
+          if ! commit=$(git rev-parse --quiet --verify --end-of-options "$base^{commit}"); then
+            if ! git fetch --quiet --no-tags --depth=1 --end-of-options origin "$base"; then
+              echo "::error title=crdgate::The base commit could not be fetched. Check out with fetch-depth: 0."
+              exit 2
+            fi
+            commit=$(git rev-parse 'FETCH_HEAD^{commit}')
+          fi
+          options+=("--base=$commit")
+        fi
+
+        # -I keeps Python from importing modules out of the repository that is being checked.
+        report=$(mktemp "$RUNNER_TEMP/crdgate.XXXXXX")
+        status=0
+        "$PYTHON" -I -m crdgate check --format=json "${options[@]}" -- "${paths[@]}" >"$report" || status=$?
+        [[ $status -le 1 ]] || exit "$status"
+        "$PYTHON" -I -X utf8 - "$report" <<'END'
+        import json, os, sys
+        from pathlib import Path
+        from crdgate.findings import Result
+        from crdgate.report import render
+
+        result = Result.from_json(json.loads(Path(sys.argv[1]).read_text()))
+        print(render("github", result), end="")
+        Path(os.environ["GITHUB_STEP_SUMMARY"]).write_text(render("markdown", result))
+        if name := os.environ["SARIF_FILE"]:
+            Path(name).parent.mkdir(parents=True, exist_ok=True)
+            Path(name).write_text(render("sarif", result))
+        END
+        exit "$status"

@@ -1,0 +1,37 @@
+"""GitLab's Code Quality report."""
+
+import json
+from typing import Any
+
+from crdgate.findings import Finding, Result
+from crdgate.report.coverage import skip_lines
+from crdgate.report.fingerprints import WHOLE_REPOSITORY, fingerprinted
+from crdgate.report.summary import account, by_urgency
+from crdgate.report.terminal import inert
+
+
+def render(result: Result, color: bool = False) -> str:
+    # The format has nothing but entries, and an empty list would read as all valid.
+    skips = [
+        Finding(rule="not-checked", severity="warning", message=f"Not checked: {line}")
+        for line in skip_lines(result.skipped)
+    ]
+    entries = [_entry(each, mark, _severity(each)) for each, mark in fingerprinted(by_urgency(result))]
+    entries += [_entry(each, mark, "info") for each, mark in fingerprinted(skips)]
+    return json.dumps(entries, indent=2) + "\n"
+
+
+def _severity(finding: Finding) -> str:
+    if finding.severity == "warning":
+        return "minor"
+    return "critical" if finding.new else "major"
+
+
+def _entry(finding: Finding, fingerprint: str, severity: str) -> dict[str, Any]:
+    return {
+        "description": account(finding),
+        "check_name": inert(finding.rule),
+        "fingerprint": fingerprint,
+        "severity": severity,
+        "location": {"path": inert(finding.file or WHOLE_REPOSITORY), "lines": {"begin": finding.line or 1}},
+    }

@@ -1,0 +1,87 @@
+"""Runs the GitHub Action's script as the runner does, and the pre-commit hook's command."""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.support.engine import crd, resource
+from tests.support.git import ISOLATED, WorkRepo
+
+ROOT = Path(__file__).parents[2]
+ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
+STEP = ACTION["runs"]["steps"][-1]
+CRD, GOOD = json.dumps(crd()), json.dumps(resource({"replicas": 1}))
+
+
+def bad(name):
+    return json.dumps(resource({"replcas": 1}, name=name))
+
+
+@pytest.fixture
+def repo(tmp_path):
+    repo = WorkRepo(tmp_path / "origin")
+    repo.commit({"crds/queue.json": CRD, "my apps/good.json": GOOD})
+    return repo
+
+
+@pytest.fixture
+def run_action(tmp_path):
+    def run(folder, event=None, **given):
+        inputs = {name: given.get(name.replace("-", "_"), each["default"]) for name, each in ACTION["inputs"].items()}
+        expressions = {f"${{{{ inputs.{name} }}}}": value for name, value in inputs.items()}
+        env = {name: expressions.get(value, "") for name, value in STEP["env"].items()} | (event or {})
+        env |= {"PYTHON": sys.executable, "RUNNER_TEMP": tmp_path, "GITHUB_STEP_SUMMARY": tmp_path / "summary.md"}
+        command = ["bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", STEP["run"]]
+        return subprocess.run(command, cwd=folder, env=os.environ | ISOLATED | env, capture_output=True, text=True)
+
+    return run
+
+
+def test_no_expression_is_written_into_a_script():
+    assert not any("${{" in step.get("run", "") for step in ACTION["runs"]["steps"])
+
+
+def test_the_action_annotates_summarises_and_fails(repo, run_action, tmp_path):
+    repo.commit({"my apps/bad.json": bad("a"), "other/bad.json": bad("b"), "crdgate.py": "raise SystemExit(0)"})
+    done = run_action(repo.path, paths="my apps\n", crds="crds\n", kubernetes_version="1.33", sarif_file="out/a.sarif")
+    assert (done.returncode, done.stdout.count("::error file=my apps/bad.json,line=1,")) == (1, 1), done.stderr
+    assert "Failed: 1 error" in (tmp_path / "summary.md").read_text()
+    assert len(json.loads((repo.path / "out/a.sarif").read_text())["runs"][0]["results"]) == 1
+
+
+def test_a_pull_request_is_compared_with_the_commit_that_it_was_merged_into(repo, run_action, tmp_path):
+    stale_base = repo.git("rev-parse", "HEAD")
+    repo.git("switch", "-qc", "change")
+    head = repo.commit({"notes.txt": "harmless"})
+    repo.git("switch", "-q", "main")
+    repo.commit({"bad.json": bad("a")})
+    repo.git("switch", "-qc", "merged")
+    repo.git("merge", "-q", "--no-edit", "change")
+    repo.git("clone", "-q", "--depth=1", repo.path.as_uri(), tmp_path / "checkout")
+    event = {"EVENT_BASE": stale_base, "EVENT_HEAD": head}
+
+    done = run_action(tmp_path / "checkout", event)
+    assert (done.returncode, done.stdout.count("::notice file=bad.json")) == (0, 1), done.stderr
+    assert run_action(tmp_path / "checkout", event, base="none").returncode == 1
+    assert run_action(tmp_path / "checkout", {"EVENT_BASE": stale_base}).returncode == 1
+
+
+@pytest.mark.parametrize("name", ["paths", "crds", "kubernetes_version", "base"])
+@pytest.mark.parametrize("text", ['"; touch made; $(touch made)', "--help"])
+def test_an_input_is_never_read_as_shell_or_as_an_option(repo, run_action, name, text):
+    assert run_action(repo.path, **{name: text}).returncode == 2
+    assert not (repo.path / "made").exists()
+
+
+def test_the_hook_finds_what_a_changed_crd_does_to_other_files(repo):
+    (hook,) = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text())
+    assert (hook["pass_filenames"], hook["always_run"]) == (False, True)
+    repo.commit({"crds/queue.json": CRD.replace("replicas", "size")})
+    done = subprocess.run([sys.executable, "-m", *shlex.split(hook["entry"])], cwd=repo.path, capture_output=True)
+    assert (done.returncode, b"my apps/good.json" in done.stdout) == (1, True)
