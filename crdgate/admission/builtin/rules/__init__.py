@@ -1,0 +1,56 @@
+"""The rules that built-in kinds have beyond their schemas. docs/builtin-rules.md lists them.
+
+Objects arrive decoded but not defaulted, so every rule allows for what the server would fill in.
+"""
+
+from collections.abc import Callable, Iterable
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+from crdgate.admission.builtin.rules.changes import is_recreated
+from crdgate.admission.builtin.rules.field import Field, Run
+from crdgate.admission.outcome import Refusal
+from crdgate.schemas.release import Release
+
+# Each module's KINDS maps a kind to its check. Beta versions, whose defaults and shapes differ, are left alone.
+_FAMILIES = {
+    ("", "v1"): {
+        "pods": "Pod",
+        "workloads": "ReplicationController",
+        "services": "Service",
+        "config": "ConfigMap Secret",
+        "storage": "PersistentVolumeClaim PersistentVolume",
+    },
+    ("apps", "v1"): {"workloads": "Deployment StatefulSet DaemonSet ReplicaSet"},
+    ("batch", "v1"): {"batch": "Job CronJob"},
+    ("networking.k8s.io", "v1"): {"networking": "Ingress NetworkPolicy"},
+    ("storage.k8s.io", "v1"): {"storage": "StorageClass"},
+    ("rbac.authorization.k8s.io", "v1"): {"rbac": "Role ClusterRole RoleBinding ClusterRoleBinding"},
+    ("autoscaling", "v1"): {"capacity": "HorizontalPodAutoscaler"},
+    ("autoscaling", "v2"): {"capacity": "HorizontalPodAutoscaler"},
+    ("policy", "v1"): {"capacity": "PodDisruptionBudget"},
+    ("scheduling.k8s.io", "v1"): {"capacity": "PriorityClass"},
+    ("admissionregistration.k8s.io", "v1"): {"webhooks": "ValidatingWebhookConfiguration MutatingWebhookConfiguration"},
+}
+
+
+def check_kind(
+    group: str, version: str, kind: str, obj: dict[str, Any], old: dict[str, Any] | None, release: Release
+) -> Iterable[Refusal]:
+    """What the server would refuse in `obj`, as a new object or, given `old`, as an update merged into that."""
+    check = _check_for(group, version, kind)
+    if check is None:
+        return ()
+    run = Run(release.minor)
+    check(Field(obj, (), run), Field(None if old is None or is_recreated(obj) else old, (), Run(release.minor)))
+    return run.refusals
+
+
+@cache
+def _check_for(group: str, version: str, kind: str) -> Callable[[Field, Field], None] | None:
+    for module, kinds in _FAMILIES.get((group, version), {}).items():
+        if kind in kinds.split():
+            check: Callable[[Field, Field], None] = import_module(f"{__name__}.{module}").KINDS[kind]
+            return check
+    return None

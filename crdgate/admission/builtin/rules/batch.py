@@ -1,0 +1,95 @@
+"""Jobs and CronJobs."""
+
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from crdgate.admission.builtin.rules.changes import immutable, immutable_selector
+from crdgate.admission.builtin.rules.cron import schedule_fault
+from crdgate.admission.builtin.rules.field import Field
+from crdgate.admission.builtin.rules.pods import check_template
+from crdgate.admission.builtin.rules.selectors import check_selector, check_selects
+from crdgate.admission.words import show
+
+_COUNTS = ("parallelism", "completions", "activeDeadlineSeconds", "backoffLimit", "ttlSecondsAfterFinished")
+# A suspended Job that has not started may still be given a place to run.
+_WHILE_SUSPENDED = ("metadata", "affinity", "nodeSelector", "tolerations", "schedulingGates", "resources")
+
+
+def _check_job_spec(spec: Field) -> None:
+    spec.not_negative(*_COUNTS)
+    spec["completionMode"].one_of("NonIndexed Indexed")
+    if spec["completionMode"].value == "Indexed" and spec["parallelism"].given and not spec["completions"].given:
+        spec["completions"].require("An Indexed Job needs a number of completions.")
+    check_template(spec["template"])
+    choices = "Never" if spec["podFailurePolicy"].given and spec.since(26) else "OnFailure Never"
+    spec["template"]["spec"]["restartPolicy"].one_of(choices, required=True)
+
+
+def _check_job(job: Field, old: Field) -> None:
+    spec, before = job["spec"], old["spec"]
+    _check_job_spec(spec)
+    if not spec["manualSelector"]:
+        _check_name_length(job, 63, "it becomes a label of the pods", ("spec", "template", "labels"))
+    elif spec["selector"].given:
+        check_selector(spec["selector"])
+        check_selects(spec["selector"].value, spec["template"]["metadata"]["labels"])
+    else:
+        spec["selector"].require("Give a selector, or remove manualSelector.")
+    if not before or (before["ttlSecondsAfterFinished"].given and not old["metadata"]["uid"]):
+        return  # a Job that deletes itself may well be gone
+    ignore = _WHILE_SUSPENDED if before["suspend"] else ()
+    if not before["template"]["spec"]["serviceAccountName"] and before["template"]["spec"]["serviceAccount"]:
+        ignore = (*ignore, "serviceAccountName")
+    immutable(spec["template"], before["template"], ignore=ignore)
+    immutable_selector(spec["selector"], before["selector"])
+    immutable(spec["completionMode"], before["completionMode"])
+    if before["completionMode"].value != "Indexed" and (before["completions"] or spec["completions"].value != 1):
+        immutable(spec["completions"], before["completions"])
+
+
+def _check_cron_job(job: Field, old: Field) -> None:
+    spec = job["spec"]
+    if not old:
+        _check_name_length(job, 52, "each Job's name adds 11", ("metadata", "name"))
+    _check_schedule(spec, old["spec"])
+    spec["concurrencyPolicy"].one_of("Allow Forbid Replace")
+    spec.not_negative("startingDeadlineSeconds", "successfulJobsHistoryLimit", "failedJobsHistoryLimit")
+    template = spec["jobTemplate"]["spec"]
+    _check_job_spec(template)
+    if template["selector"].given:
+        template["selector"].forbid("in a CronJob, whose Jobs get their own")
+
+
+def _check_name_length(obj: Field, most: int, why: str, named: tuple[str, ...]) -> None:
+    name = obj["metadata"]["name"]
+    if len(name) > most:
+        name.refuse(f"may have at most {most} characters, not {len(name)}, since {why}", "Shorten the name.", named)
+
+
+def _check_schedule(spec: Field, before: Field) -> None:
+    schedule, zone = spec["schedule"], spec["timeZone"]
+    if zone.given and zone.value != before["timeZone"].value and spec.since(25) and not _may_be_zone(zone.value):
+        zone.refuse(f"is {show(zone.value)}, which is no time zone", "Use an IANA name, such as Europe/Berlin.")
+    if not schedule.require('Give a schedule, such as "0 3 * * *".'):
+        return
+    if fault := schedule_fault(schedule.value):
+        schedule.refuse(f"is {show(schedule.value)}, but {fault}", 'Write a schedule such as "0 3 * * *" or @daily.')
+    elif "TZ" in schedule.value:
+        tolerated = not spec.since(29) or "TZ" in (before["schedule"].value or "")
+        if not tolerated or (zone.given and spec.since(25)):
+            schedule.refuse("may not name a time zone with TZ or CRON_TZ", "Move the zone to `spec.timeZone`.")
+
+
+def _may_be_zone(name: str) -> bool:
+    """A machine that lacks the database, or its older names, cannot tell."""
+    return _loads(name) or (name not in ("", "Local") and not _loads("US/Eastern"))
+
+
+def _loads(name: str) -> bool:
+    try:
+        ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError, ImportError, TypeError):
+        return False
+    return True
+
+
+KINDS = {"Job": _check_job, "CronJob": _check_cron_job}

@@ -1,0 +1,109 @@
+"""ConfigMaps and Secrets. No message here shows a value."""
+
+import base64
+import json
+
+from crdgate.admission.builtin.rules.changes import refuse_change
+from crdgate.admission.builtin.rules.field import Field
+from crdgate.admission.builtin.rules.values import data_key
+
+MAX_BYTES = 1024 * 1024
+_NEEDED_KEYS = {
+    "kubernetes.io/tls": ("tls.crt", "tls.key"),
+    "kubernetes.io/dockerconfigjson": (".dockerconfigjson",),
+    "kubernetes.io/dockercfg": (".dockercfg",),
+    "kubernetes.io/ssh-auth": ("ssh-privatekey",),
+}
+
+
+def _plain(texts: Field) -> dict[str, bytes]:
+    return {key: text.value.encode(errors="replace") for key, text in texts.entries()}
+
+
+def _decoded(texts: Field) -> dict[str, bytes]:
+    """Bad base64 is the decoder's to report, and is left as it is."""
+    decoded = {}
+    for key, text in texts.entries():
+        try:
+            decoded[key] = base64.b64decode(text.value)
+        except (ValueError, TypeError):
+            decoded[key] = str(text.value).encode(errors="replace")
+    return decoded
+
+
+def _check_keys(entries: Field, reported_under: str) -> None:
+    for key, entry in entries.entries():
+        if fault := data_key(key):
+            entry.refuse(f"has a key that {fault}", "Rename the key.", (reported_under, key))
+
+
+def _check_size(at: Field, size: int, named: tuple[str, ...]) -> None:
+    if size > MAX_BYTES:
+        at.refuse(f"may hold at most {MAX_BYTES} bytes, not {size}", "Split it, or keep the data in a volume.", named)
+
+
+def _check_frozen(obj: Field, old: Field, name: str, content: dict[str, bytes], before: dict[str, bytes]) -> None:
+    if old["immutable"] and any(before.get(key) != value for key, value in content.items()):
+        refuse_change(obj[name], why="while the object is marked immutable")
+
+
+def _check_stays_frozen(obj: Field, old: Field) -> None:
+    if old["immutable"] and obj["immutable"].value is False:
+        refuse_change(obj["immutable"], why="once it is true")
+
+
+def _check_config_map(obj: Field, old: Field) -> None:
+    size = 0
+    for name, read in (("data", _plain), ("binaryData", _decoded)):
+        _check_keys(obj[name], name)
+        content = read(obj[name])
+        size += sum(map(len, content.values()))
+        _check_frozen(obj, old, name, content, read(old[name]))
+    for key, _ in obj["binaryData"].entries():
+        if obj["data"][key].given:
+            obj["data"][key].refuse("is in binaryData too", "Keep the key in one of the two.")
+    _check_size(obj["data"] or obj["binaryData"], size, ())
+    _check_stays_frozen(obj, old)
+
+
+def _secret_content(secret: Field) -> dict[str, bytes]:
+    return _decoded(secret["data"]) | _plain(secret["stringData"])
+
+
+def _check_secret(secret: Field, old: Field) -> None:
+    for entries in secret.present("data", "stringData"):
+        _check_keys(entries, "data")
+    content, before = _secret_content(secret), _secret_content(old)
+    _check_size(secret["data"] or secret["stringData"], sum(map(len, content.values())), ("data",))
+    kind = secret["type"]
+    _check_typed(secret, kind.value or "Opaque", before | content if old["metadata"]["uid"] else content)
+    if old and kind and kind.value != (old["type"].value or "Opaque"):
+        refuse_change(kind)
+    _check_frozen(secret, old, "data", content, before)
+    _check_stays_frozen(secret, old)
+
+
+def _check_typed(secret: Field, kind: str, content: dict[str, bytes]) -> None:
+    data = secret["data"]
+    for key in _NEEDED_KEYS.get(kind, ()):
+        at = secret["stringData"][key] if secret["stringData"][key].given else data[key]
+        if key not in content or (key == "ssh-privatekey" and not content[key]):
+            at.refuse(f"is required in a Secret of type {kind}", "Add the key, or use the type Opaque.", data[key].path)
+        elif key.startswith(".docker") and not _may_be_json_object(content[key]):
+            at.refuse("must be a JSON object", "Make it with `kubectl create secret docker-registry`.", data[key].path)
+    if kind == "kubernetes.io/basic-auth" and "username" not in content and "password" not in content:
+        data["username"].refuse(f"or password is required in a Secret of type {kind}", "Add one or both.")
+    if kind == "kubernetes.io/service-account-token":
+        secret["metadata"]["annotations"]["kubernetes.io/service-account.name"].require("Name the ServiceAccount.")
+
+
+def _may_be_json_object(content: bytes) -> bool:
+    if content.startswith((b"ENC[", b"${", b"<path:")):  # SOPS, Flux or a plugin fills it in before the server sees it
+        return True
+    try:
+        return isinstance(json.loads(content.decode(errors="replace")), dict | None)
+    except (ValueError, RecursionError):
+        return False
+
+
+KINDS = {"ConfigMap": _check_config_map, "Secret": _check_secret}

@@ -1,0 +1,128 @@
+"""A place in an object, and the small checks that all rules are made of."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+from crdgate.admission.names import NameRule
+from crdgate.admission.outcome import Refusal
+from crdgate.admission.words import listing, show
+from crdgate.findings import FieldPath
+
+RULE = "admission.builtin"
+
+
+class Run:
+    __slots__ = ("minor", "refusals")
+
+    def __init__(self, minor: int) -> None:
+        self.minor = minor
+        self.refusals: list[Refusal] = []
+
+
+class Field:
+    """A value and its path. An absent field has the value None, and so have all fields below it.
+
+    It is false when absent or zero, as in Go; `given` tells the two apart, for what Go holds by pointer.
+    `named` is always the path under which the server reports a refusal, where that is not the field's own.
+    """
+
+    __slots__ = ("path", "run", "value")
+
+    def __init__(self, value: Any, path: FieldPath, run: Run) -> None:
+        self.value, self.path, self.run = value, path, run
+
+    def __getitem__(self, name: str) -> Field:
+        return Field(self.value.get(name) if self.value else None, (*self.path, name), self.run)
+
+    def __bool__(self) -> bool:
+        return bool(self.value)
+
+    def __len__(self) -> int:
+        return len(self.value or ())
+
+    def __iter__(self) -> Iterator[Field]:
+        for index, item in enumerate(self.value or ()):
+            yield Field(item, (*self.path, index), self.run)
+
+    @property
+    def given(self) -> bool:
+        return self.value is not None
+
+    def entries(self) -> Iterator[tuple[str, Field]]:
+        for name, item in (self.value or {}).items():
+            yield name, Field(item, (*self.path, name), self.run)
+
+    def present(self, *names: str) -> list[Field]:
+        return [self[name] for name in names if name in self.value] if self.value else []
+
+    def sibling(self, *names: str) -> FieldPath:
+        return (*self.path[:-1], *names)
+
+    def since(self, minor: int) -> bool:
+        return self.run.minor >= minor
+
+    def refuse(self, complaint: str, advice: str, named: FieldPath | None = None) -> None:
+        self.run.refusals.append(Refusal(self.path, complaint, advice, RULE, field=named))
+
+    def require(self, advice: str = "", named: FieldPath | None = None) -> bool:
+        if not self.value:
+            complaint = "may not be empty" if self.given else "is required"
+            self.refuse(complaint, advice or f"Give `{self.path[-1]}` a value.", named)
+        return bool(self.value)
+
+    def require_fields(self, *names: str) -> None:
+        if self.given:
+            for name in names:
+                self[name].require()
+
+    def forbid(self, when: str, named: FieldPath | None = None) -> None:
+        self.refuse(f"may not be set {when}", f"Remove `{self.path[-1]}`.", named)
+
+    def fits(self, rule: NameRule, named: FieldPath | None = None) -> None:
+        if self.value is not None and (fault := rule(self.value)):
+            self.refuse(f"is {show(self.value)}, but {fault}", "Change it to fit that rule.", named)
+
+    def fits_if_set(self, rule: NameRule, named: FieldPath | None = None) -> None:
+        if self.value:
+            self.fits(rule, named)
+
+    def must_fit(self, rule: NameRule, named: FieldPath | None = None) -> None:
+        if self.require(named=named):
+            self.fits(rule, named)
+
+    def one_of(self, choices: str, named: FieldPath | None = None, required: bool = False) -> None:
+        """`choices` is a list of words. An empty value passes unless `required`, since most have a default."""
+        if not self.value:
+            if required:
+                self.require(f"Write {listing(choices.split())}.", named)
+        elif self.value not in (words := choices.split()):
+            alike = [word for word in words if word.lower() == self.value.lower()]
+            advice = f"Write {alike[0]}: case matters." if alike else "Use one of those."
+            self.refuse(f"must be {listing(words)}, not {show(self.value)}", advice, named)
+
+    def at_least(self, least: int, named: FieldPath | None = None) -> None:
+        if self.value is not None and self.value < least:
+            self.refuse(f"must be at least {least}, not {self.value}", "Use a larger number.", named)
+
+    def between(self, least: int, most: int, named: FieldPath | None = None) -> None:
+        if self.value is not None and not least <= self.value <= most:
+            self.refuse(f"must be from {least} to {most}, not {self.value}", "Use a number in that range.", named)
+
+    def not_negative(self, *names: str) -> None:
+        for each in self.present(*names):
+            each.at_least(0)
+
+    def unique(self, seen: set[Hashable], named: FieldPath | None = None) -> None:
+        if self.value and self.value in seen:
+            self.refuse(f"is {show(self.value)}, which is used twice", "Change or remove one of the two.", named)
+        seen.add(self.value)
+
+    def exactly_one(self, *names: str) -> None:
+        """The server reports none at the parent, and too many at each one after the first."""
+        found = self.present(*names)
+        if not found:
+            self.refuse(f"needs one of {listing(names)}", "Add one, and check its indentation.")
+        for extra in found[1:]:
+            extra.forbid(f"together with {found[0].path[-1]}")

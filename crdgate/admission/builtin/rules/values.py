@@ -1,0 +1,96 @@
+"""Values that many kinds share: ports, addresses, keys, paths, quantities and percentages."""
+
+import ipaddress
+import re
+from decimal import ROUND_UP, Decimal
+from typing import Any
+
+from crdgate.admission import names
+from crdgate.admission.builtin.rules.field import Field
+from crdgate.admission.words import show
+from crdgate.cel.quantity import EXACT, parse_quantity
+from crdgate.findings import FieldPath
+
+PROTOCOLS = "TCP UDP SCTP"
+_is_key = re.compile(r"[-._a-zA-Z0-9]+").fullmatch
+_is_percent = re.compile(r"[0-9]+%").fullmatch
+_LEADING_ZEROS = re.compile(r"(?<![0-9a-fA-F])0+(?=[0-9a-fA-F])")
+
+
+def amount(value: Any) -> Decimal | None:
+    """A quantity in thousandths, rounded up as the server stores it. None for what is no quantity."""
+    try:
+        return EXACT.scaleb(parse_quantity(str(value).strip()), 3).to_integral_value(ROUND_UP)
+    except ValueError:
+        return None
+
+
+def port_name(name: str) -> str | None:
+    if len(name) > 15:
+        return f"a port's name may have at most 15 characters, not {len(name)}"
+    if name.replace("-", "").isdigit():
+        return "a port's name needs a letter, and a port's number is written without quotes"
+    return names.dns_label(name) or ("may not hold '--'" if "--" in name else None)
+
+
+def check_port(port: Field, named: FieldPath | None = None) -> None:
+    """A port that must be given, by number or by name."""
+    if not port.given:
+        port.require(named=named)
+    elif isinstance(port.value, str):
+        port.fits(port_name, named)
+    else:
+        port.between(1, 65535, named)
+
+
+def data_key(key: str) -> str | None:
+    if len(key) > 253:
+        return "may have at most 253 characters"
+    if not _is_key(key):
+        return "must hold only letters, digits, '-', '_' and '.'"
+    return "may not be '.' or start with '..'" if key == "." or key.startswith("..") else None
+
+
+def descending_path(path: str) -> str | None:
+    if path.startswith("/"):
+        return "must be a relative path"
+    return no_backsteps(path)
+
+
+def no_backsteps(path: str) -> str | None:
+    return "may not hold '..'" if ".." in path.split("/") else None
+
+
+def ip_address(text: str) -> str | None:
+    """Old fields still take leading zeros."""
+    try:
+        ipaddress.ip_address(_LEADING_ZEROS.sub("", text))
+    except ValueError:
+        return "must be an IP address, such as 10.9.8.7"
+    return None
+
+
+def parse_cidr(text: str) -> ipaddress.IPv4Network | ipaddress.IPv6Network | None:
+    try:
+        return ipaddress.ip_network(_LEADING_ZEROS.sub("", text), strict=False) if "/" in text else None
+    except ValueError:
+        return None
+
+
+def cidr(text: str) -> str | None:
+    return None if parse_cidr(text) else "must be an address range, such as 10.9.8.0/24"
+
+
+def count_or_percent(at: Field, capped: bool = True) -> int | None:
+    """Checks a number of pods or a percentage, and gives its figure. `capped` allows at most 100%."""
+    if not isinstance(at.value, str):
+        at.at_least(0)
+        return None if at.value is None else int(at.value)
+    if not _is_percent(at.value):
+        advice = "Write a number without quotes, or a percentage such as 25%."
+        at.refuse(f"must be a number or a percentage, not {show(at.value)}", advice)
+        return None
+    figure = int(at.value[:-1].lstrip("0")[:18] or 0)
+    if capped and figure > 100:
+        at.refuse(f"may be at most 100%, not {at.value}", "Use a smaller percentage.")
+    return figure
