@@ -23,3 +23,7 @@ class CelError(Exception):
 
 class CostExceeded(Exception):
     """An evaluation cost too much. Nothing absorbs it."""
+
+
+class TooMuchWork(CostExceeded):
+    """It was stopped by a limit that the server lacks, so the server's verdict is not known."""

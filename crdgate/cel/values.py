@@ -114,6 +114,31 @@ class CustomList(list[Any]):
         raise NotImplementedError
 
 
+class CustomMap(dict[Any, Any]):
+    """A map with its own equality, which applies when it is the left operand."""
+
+    __slots__ = ()
+
+    def equals(self, other: Mapping[Any, Any]) -> bool:
+        raise NotImplementedError
+
+
+class Unreadable(CelValue):
+    """Stands for a value that could not be converted, and fails whatever uses it."""
+
+    __slots__ = ("reason",)
+    type_name = "error"
+
+    def __init__(self, reason: str) -> None:
+        self.reason = reason
+
+    def key(self) -> Any:
+        raise CelError(self.reason)
+
+    def equals(self, other: Any) -> bool:
+        raise CelError(self.reason)
+
+
 NUMBERS = frozenset((int, UInt, float))
 _TYPE_NAMES: dict[type, str] = {
     type(None): "null_type",
@@ -134,6 +159,9 @@ def type_name(value: Any) -> str:
 
 
 def no_overload(function: str, *arguments: Any) -> CelError:
+    for argument in arguments:
+        if type(argument) is Unreadable:
+            return CelError(argument.reason)
     return CelError(f"no such overload: {function}({', '.join(map(type_name, arguments))})")
 
 
@@ -172,6 +200,8 @@ def equal(left: Any, right: Any) -> bool:
         return left.equals(right)
     if not isinstance(right, Mapping) or len(left) != len(right):
         return False
+    if isinstance(left, CustomMap):
+        return left.equals(right)
     return all(key in right and equal(left[key], right[key]) for key in left)
 
 

@@ -1,0 +1,180 @@
+"""A CRD's `x-kubernetes-validations`, run as the server runs them."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any
+
+from crdgate.admission.cel_values import Converter, converter
+from crdgate.admission.outcome import Refusal
+from crdgate.admission.ratchet import Pair, items_by_key, list_key
+from crdgate.admission.walk import Part
+from crdgate.cel import Budget, CelCompileError, CelError, CostExceeded, Program, TooMuchWork, compile_expression
+from crdgate.cel.values import NONE, Optional
+from crdgate.findings import FieldPath
+from crdgate.schemas.model import Schema
+from crdgate.schemas.release import Release
+from crdgate.syntax.matching import compiled
+
+_VARIABLES = frozenset(("self", "oldSelf"))
+_LONGEST_MESSAGE = 5 * 1024
+_VERBS = {
+    "FieldValueRequired": "is required by",
+    "FieldValueForbidden": "is forbidden by",
+    "FieldValueDuplicate": "is a duplicate by",
+}
+_FIELD_STEP = r"\.([^.\[\]]+)|\['((?:\\.|[^\\'])*)'\]"
+_FIELD_ESCAPES = dict(zip("abfnrtv", "\a\b\f\n\r\t\v", strict=True))
+
+
+class _Rule:
+    __slots__ = ("fault", "is_transition", "optional_old", "program", "raw", "source")
+
+    def __init__(self, raw: dict[str, Any], release: Release) -> None:
+        self.raw, self.source = raw, raw["rule"]
+        self.program: Program | None = None
+        self.fault = ""
+        try:
+            self.program = compile_expression(self.source, _VARIABLES, release.minor, typed=True)
+        except CelCompileError as error:
+            self.fault = str(error)
+        self.is_transition = self.program is not None and "oldSelf" in self.program.variables_used
+        self.optional_old = bool(raw.get("optionalOldSelf")) and release.ratchets  # one feature gate holds both
+
+    def refusal(self, path: FieldPath, complaint: str, rule: str = "admission.cel") -> Refusal:
+        return Refusal(path, complaint, f"The rule is: {' '.join(self.source.split())}", rule=rule)
+
+
+@lru_cache(maxsize=8192)
+def _prepare(schema: Schema, minor: int, is_root: bool, is_update: bool) -> tuple[list[_Rule], bool, Converter | None]:
+    """The rules that can run, whether any of them looks at the old value, and how to convert values for them."""
+    rules = [_Rule(raw, Release(minor)) for raw in schema.rules if (raw.get("rule") or "").strip()]
+    rules = [rule for rule in rules if is_update or rule.optional_old or not rule.is_transition]
+    convert = converter(schema, is_root, is_update) if rules else None
+    return rules, is_update and any(rule.is_transition for rule in rules), convert
+
+
+def check_rules(
+    resource: dict[str, Any],
+    schema: Schema,
+    parts: Iterable[Part],
+    old: dict[str, Any] | None,
+    pair: Pair | None,
+    release: Release,
+) -> list[Refusal]:
+    """`pair` is None on a creation, and where the release does not ratchet."""
+    if not release.runs_cel:
+        return []
+    run = _Run(resource, schema, old, pair, release.minor)
+    try:
+        for path, value, node in parts:
+            if node.rules and value is not None:
+                run.check(path, value, node)
+    except CostExceeded:
+        pass  # it is among the refusals, and the server runs no further rule
+    return run.refusals
+
+
+class _Run:
+    def __init__(self, resource: Any, schema: Schema, old: Any, pair: Pair | None, minor: int) -> None:
+        self.resource, self.schema, self.old, self.pair, self.minor = resource, schema, old, pair, minor
+        self.budget = Budget()
+        self.refusals: list[Refusal] = []
+        self._unresolved: set[str] = set()
+        self._old_items: dict[FieldPath, dict[Any, Any]] = {}
+
+    def check(self, path: FieldPath, value: Any, schema: Schema) -> None:
+        rules, needs_old, convert = _prepare(schema, self.minor, not path, self.old is not None)
+        bindings = {"self": value if convert is None else convert(value)}
+        if needs_old and (old := self._old_value(path)) is not None:
+            bindings["oldSelf"] = old if convert is None else convert(old)
+        for rule in rules:
+            given = bindings
+            if rule.is_transition:
+                if rule.optional_old:
+                    given = {**bindings, "oldSelf": Optional(bindings["oldSelf"]) if "oldSelf" in bindings else NONE}
+                elif "oldSelf" not in bindings:
+                    continue
+            if rule.program is None:
+                self._leave_unresolved(rule, path, rule.fault)
+                continue
+            try:
+                if rule.program.evaluate(given, self.budget) is True:
+                    continue
+            except CelError as error:
+                self.refusals.append(rule.refusal(path, f"makes a rule of its CRD fail ({error}){_about(rule)}"))
+            except TooMuchWork as error:
+                self._leave_unresolved(rule, path, str(error))
+            except CostExceeded as error:
+                self.refusals.append(rule.refusal(path, f"is too costly for a rule of its CRD ({error}){_about(rule)}"))
+                raise
+            else:
+                self._refuse(rule, path, bindings)
+
+    def _leave_unresolved(self, rule: _Rule, path: FieldPath, reason: str) -> None:
+        if rule.source not in self._unresolved:
+            self._unresolved.add(rule.source)
+            complaint = f"was not checked against a rule of its CRD: {reason}"
+            self.refusals.append(rule.refusal(path, complaint, "coverage.unresolved"))
+
+    def _refuse(self, rule: _Rule, path: FieldPath, bindings: dict[str, Any]) -> None:
+        verb = _VERBS.get(rule.raw.get("reason") or "", "breaks")
+        refusal = rule.refusal((*path, *field_steps(rule.raw.get("fieldPath") or "")), f"{verb} a rule of its CRD")
+        refusal.ratcheted = not rule.is_transition and self._is_unchanged(path)
+        self.refusals.append(refusal)
+        message = None
+        try:
+            message = self._computed_message(rule, bindings)
+        finally:
+            refusal.complaint += _about(rule, message) or f": failed rule: {' '.join(rule.source.split())}"
+
+    def _computed_message(self, rule: _Rule, bindings: dict[str, Any]) -> str | None:
+        if not (source := rule.raw.get("messageExpression")):
+            return None
+        try:
+            message = compile_expression(source, _VARIABLES, self.minor, typed=True).evaluate(bindings, self.budget)
+        except (CelCompileError, CelError, TooMuchWork):
+            return None
+        if type(message) is not str or "\n" in (message := message.strip()):
+            return None
+        return message if len(message.encode(errors="replace")) <= _LONGEST_MESSAGE else None
+
+    def _old_value(self, path: FieldPath) -> Any:
+        """Fields and map values pair by name, and the items of a map list by key. Other items have no old value."""
+        new, old, schema = self.resource, self.old, self.schema
+        for depth, step in enumerate(path):
+            new = new[step]
+            if isinstance(step, int):
+                if (where := path[:depth]) not in self._old_items:
+                    self._old_items[where] = items_by_key(old, schema)
+                old = self._old_items[where].get(list_key(new, schema))
+            else:
+                old = old.get(step) if type(old) is dict else None
+            if old is None or (child := schema.child(step)) is None:
+                return None
+            schema = child
+        return old
+
+    def _is_unchanged(self, path: FieldPath) -> bool:
+        """A value with no old one to pair with goes by its nearest parent that has one."""
+        pair = self.pair
+        if pair is None or path[:1] in (("apiVersion",), ("kind",)):
+            return False
+        for step in path:
+            if (child := pair.child(step)) is None:
+                break
+            pair = child
+        return pair.unchanged
+
+
+def _about(rule: _Rule, message: str | None = None) -> str:
+    text = (message or rule.raw.get("message") or "").strip().removesuffix(".")
+    return f": {text}" if text else ""
+
+
+def field_steps(field_path: str) -> list[str]:
+    """The names in a rule's `fieldPath`, such as `.limits['cpu.max']`. One that cannot be read has none."""
+    steps = list(compiled(_FIELD_STEP).finditer(field_path))
+    if "".join(step[0] for step in steps) != field_path:
+        return []
+    unescape = compiled(r"\\(.)").sub
+    return [step[1] or unescape(lambda found: _FIELD_ESCAPES.get(found[1], found[1]), step[2]) for step in steps]

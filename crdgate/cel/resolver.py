@@ -1,0 +1,137 @@
+"""A syntax tree to runnable nodes: every name is looked up, and every macro recognised."""
+
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from crdgate.cel import ast, operators, registry, standard
+from crdgate.cel.cost import CALL_LIMIT, WORK_LIMIT, Meter
+from crdgate.cel.errors import CelError, CelSyntaxError, CelUnknownName
+from crdgate.cel.macros import SHAPES, Macro
+from crdgate.cel.nodes import Apply, Choice, Constant, Fallback, Has, Index, Local, Logic, Node, Variable
+from crdgate.cel.values import CelType, no_overload
+
+_TYPES = frozenset("bool bytes double int uint string list map null_type type optional_type".split())
+_CONVERSIONS = frozenset("bool bytes double int uint string duration timestamp dyn type".split())
+
+
+class Resolver:
+    def __init__(self, variables: Collection[str], minor: int | None) -> None:
+        self.variables, self.minor = variables, minor
+        self.used: set[str] = set()
+        self.scope: list[str] = []
+
+    def resolve(self, node: ast.Expr) -> Node:
+        if isinstance(node, ast.Literal):
+            return Constant(node.value)
+        if isinstance(node, ast.Call):
+            return self._call(node)
+        if isinstance(node, ast.Ident | ast.Select):
+            return self._reference(node)
+        if isinstance(node, ast.StructExpr):
+            raise CelUnknownName(f"the type {node.type_name} is not known", node.offset)
+        name, make = ("[]", operators.make_list) if isinstance(node, ast.ListExpr) else ("{}", operators.make_map)
+        optional = tuple(entry.optional for entry in node.entries)
+        return _folded(Apply(name, partial(make, optional), [self.resolve(part) for part in ast.children(node)]))
+
+    def _reference(self, node: ast.Ident | ast.Select) -> Node:
+        name = ast.dotted_name(node) or ""
+        root = name.partition(".")[0]
+        if name in self.scope:
+            return Local(len(self.scope) - 1 - self.scope[::-1].index(name))
+        if name and root not in self.scope:
+            if name in self.variables:
+                self.used.add(name)
+                return Variable(name)
+            if name in _TYPES or (root not in self.variables and registry.is_library_type(name)):
+                return Constant(CelType(name))
+        if isinstance(node, ast.Ident):
+            raise CelUnknownName(f"the variable {name} is not known", node.offset)
+        return Index(self.resolve(node.operand), Constant(node.field), node.optional)
+
+    def _call(self, node: ast.Call) -> Node:
+        name, target = node.function, node.target
+        if target is None and name == "has" and len(node.args) == 1:
+            if not isinstance(field := node.args[0], ast.Select) or field.optional:
+                raise CelSyntaxError("has() takes a field, such as has(self.name)", node.offset)
+            return Has(self.resolve(field.operand), field.field)
+        if target is not None and (name, len(node.args)) in SHAPES:
+            return self._macro(node, target)
+        if (namespace := ast.dotted_name(target)) and registry.overloads(f"{namespace}.{name}", False):
+            name, target = f"{namespace}.{name}", None
+        args = [self.resolve(argument) for argument in (node.args if target is None else (target, *node.args))]
+        if target is None and (operation := _operation(name, args)):
+            return operation
+        if target is not None and name in ("or", "orValue") and len(args) == 2:
+            return Fallback(args[0], args[1], unwraps=name == "orValue")
+        if direct := standard.DIRECT.get((name, target is not None, len(args))):
+            return Apply(name, direct, args)
+        overloads = registry.overloads(name, target is not None)
+        if not any(
+            len(each.parameters) == len(args) and each.since <= (self.minor or each.since) for each in overloads
+        ):
+            count = len(node.args)
+            raise CelUnknownName(
+                f"no function {name}() with {count} argument{'s' * (count != 1)} is known", node.offset
+            )
+        applied = Apply(name, _dispatcher(name, overloads), args)
+        return _folded(applied) if name in _CONVERSIONS else applied
+
+    def _macro(self, node: ast.Call, target: ast.Expr) -> Node:
+        count, has_condition, has_body = SHAPES[node.function, len(node.args)]
+        names = [argument.name for argument in node.args[:count] if isinstance(argument, ast.Ident)]
+        if len(set(names)) != count:
+            raise CelSyntaxError(f"each variable of {node.function}() must be a simple name of its own", node.offset)
+        source, outer = self.resolve(target), len(self.scope)
+        self.scope += names
+        condition = self.resolve(node.args[count]) if has_condition else None
+        body = self.resolve(node.args[-1]) if has_body else None
+        del self.scope[outer:]
+        return Macro(node.function, source, list(range(outer, outer + count)), condition, body)
+
+
+def _operation(name: str, args: list[Node]) -> Node | None:
+    if name in ("_&&_", "_||_"):
+        decisive = name == "_||_"
+        groups = [each.terms if isinstance(each, Logic) and each.decisive is decisive else [each] for each in args]
+        return Logic(decisive, [*groups[0], *groups[1]])
+    if name == "_?_:_":
+        return Choice(*args)
+    if name in ("_[_]", "_[?_]"):
+        return Index(args[0], args[1], optional=name == "_[?_]")
+    if name == "@in" and isinstance(args[1], Constant) and type(args[1].value) is list:
+        return Apply(name, operators.is_in_constants, args)
+    if name in operators.OPERATORS:
+        return Apply(name, operators.OPERATORS[name], args)
+    return None
+
+
+def _folded(node: Apply) -> Node:
+    """The server works out constant lists, maps and conversions beforehand, so they cost nothing."""
+    values = [argument.value for argument in node.args if isinstance(argument, Constant)]
+    if len(values) == len(node.args):
+        with suppress(CelError):
+            return Constant(node.call(Meter(CALL_LIMIT, WORK_LIMIT), *values))
+    return node
+
+
+def _dispatcher(name: str, overloads: list[registry.Overload]) -> Callable[..., Any]:
+    chosen: dict[tuple[type, ...], tuple[registry.Overload, bool]] = {}
+
+    def call(meter: Meter, *args: Any) -> Any:
+        kinds = tuple(map(type, args))
+        if kinds not in chosen:
+            if (found := next((each for each in overloads if each.takes(kinds)), None)) is None:
+                raise no_overload(name, *args)
+            chosen[kinds] = found, name not in standard.SHALLOW and any(issubclass(kind, list) for kind in kinds)
+        overload, reads_lists = chosen[kinds]
+        if reads_lists:
+            meter.read(list(args))
+        meter.spend(1 if overload.cost is None else overload.cost(*args))
+        result = overload.run(*args)
+        if overload.result_cost is not None:
+            meter.spend(overload.result_cost(result))
+        return result
+
+    return call
