@@ -1,12 +1,33 @@
 """What the API server says to a CustomResourceDefinition itself."""
 
+from crdgate.admission.crds.conversion import check_conversion
+from crdgate.admission.crds.definition import (
+    check_approval,
+    check_names,
+    check_update,
+    check_versions,
+    is_legacy,
+    name_of,
+)
+from crdgate.admission.crds.schemas import SchemaChecks
+from crdgate.admission.crds.serving import check_serving
 from crdgate.admission.outcome import Refusal
 from crdgate.schemas.crd import Crd
 from crdgate.schemas.release import Release
 
+__all__ = ["check_crd"]
+
 
 def check_crd(crd: Crd, release: Release, old: Crd | None = None) -> list[Refusal]:
-    """The reasons for refusing `crd`, as a creation or as an update of `old`."""
-    if sum(version.storage for version in crd.versions.values()) != 1:
-        return [Refusal(("spec", "versions"), "must have exactly one version with `storage: true`", rule="crd.invalid")]
-    return []
+    """The reasons for refusing `crd`, as a creation or as an update of `old`. Paths lead into the manifest."""
+    if old is not None and name_of(old) != name_of(crd):
+        old = None  # another object, to the server
+    return [
+        *check_names(crd),
+        *(() if is_legacy(crd) else check_approval(crd, old)),
+        *check_versions(crd),
+        *check_conversion(crd, old),
+        *check_serving(crd, release),
+        *SchemaChecks(crd, release, old).run(),
+        *(check_update(crd, old) if old else ()),
+    ]

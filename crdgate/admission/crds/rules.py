@@ -1,0 +1,157 @@
+"""The entries of x-kubernetes-validations: their fields, their expressions, and what they could cost."""
+
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from crdgate.admission.crds.declarations import REQUEST_BYTES, Declarations, Subject
+from crdgate.admission.crds.expressions import Fault, compile_expression
+from crdgate.admission.crds.faults import invalid
+from crdgate.admission.crds.field_paths import schema_at
+from crdgate.admission.crds.places import Place
+from crdgate.admission.outcome import Refusal
+from crdgate.admission.words import listing
+from crdgate.cel.typecheck import Analysis
+from crdgate.cel.typecheck.types import BOOL, STRING
+from crdgate.findings import FieldPath
+from crdgate.schemas.release import Release
+
+RULES = "x-kubernetes-validations"
+RULE_BUDGET, SCHEMA_BUDGET = 10_000_000, 100_000_000
+
+_REASONS = ("FieldValueInvalid", "FieldValueForbidden", "FieldValueRequired", "FieldValueDuplicate")
+_FIELDS_SINCE = {"messageExpression": 27, "reason": 28, "fieldPath": 28, "optionalOldSelf": 30}
+_COSTS_SINCE = 29
+_BOUNDS = "Simplify it, or lower maxItems, maxProperties and maxLength on what it reads and on the lists around it."
+
+
+@dataclass(frozen=True, slots=True)
+class StoredRules:
+    expressions: frozenset[str]  # these may use the server's newest functions
+    same_schema: bool  # then no single rule is refused for its cost
+
+
+def _rules_at(place: Place, release: Release) -> Iterator[tuple[FieldPath, dict[str, Any]]]:
+    """Each rule as this release reads it: without the fields that it does not know."""
+    for index, rule in enumerate(place.node[RULES]):
+        known = {name: value for name, value in rule.items() if _FIELDS_SINCE.get(name, 0) <= release.minor}
+        yield (*place.path, RULES, index), known
+
+
+def check_rule_fields(places: list[Place], release: Release) -> Iterator[Refusal]:
+    for place in places:
+        for at, rule in _rules_at(place, release):
+            source, message = (rule.get("rule") or "").strip(), (rule.get("message") or "").strip()
+            if not source:
+                yield invalid((*at, "rule"), "is required", "Write a CEL expression, or remove the entry.")
+            elif _has_breaks(message):
+                yield invalid(
+                    (*at, "message"), "may not have line breaks", "Write it on one line, or fold it with `>-`."
+                )
+            elif _has_breaks(source) and not rule.get("message"):
+                yield invalid((*at, "message"), "is required when the rule has line breaks", "Add a message.")
+            for name in ("message", "messageExpression"):
+                if (rule.get(name) or "").isspace():
+                    yield invalid((*at, name), "may not be blank", "Fill it in, or remove it.")
+            if rule.get("reason") not in (None, *_REASONS):
+                yield invalid((*at, "reason"), f"must be {listing(_REASONS)}", "Use one of them, or remove it.")
+            if (path := rule.get("fieldPath")) and (_has_breaks(path) or schema_at(path, place.node) is None):
+                advice = "Write it as .a.b or .a['b.c'], from where the rule stands. It cannot go into a list."
+                yield invalid((*at, "fieldPath"), "must name a field of the schema", advice)
+
+
+def _has_breaks(text: str) -> bool:
+    return "\n" in text or "\r" in text
+
+
+def compile_rules(places: list[Place], release: Release, stored: StoredRules) -> Iterator[Refusal]:
+    declarations = Declarations()
+    costs: list[tuple[int, FieldPath, str]] = []
+    for place in places:
+        subject = declarations.of(place.node, root=place.parent is None)
+        if subject is None:
+            advice = "Give the value, and any items of it, a type; or move the rule."
+            yield invalid((*place.path, RULES), "cannot be used on a value that has no type", advice)
+            continue
+        for at, rule in _rules_at(place, release):
+            for name in ("rule", "messageExpression"):
+                if not (rule.get(name) or "").strip():
+                    continue
+                minor = release.minor if rule[name] in stored.expressions else release.minor - 1
+                analysis = yield from _compile(rule, name, at, subject, minor)
+                if analysis is None:
+                    continue
+                runs, around = _runs(place, subject) if name == "rule" else (1, [])
+                costs.append((analysis.cost * runs, (*at, name), _bounds_advice(analysis, around)))
+                if name == "rule":
+                    yield from _check_old_self(rule, at, place, analysis)
+    if release.minor >= _COSTS_SINCE:
+        yield from _check_costs(costs, stored)
+
+
+def _compile(
+    rule: dict[str, Any], name: str, at: FieldPath, subject: Subject, minor: int
+) -> Generator[Refusal, None, Analysis | None]:
+    result = compile_expression(rule[name], subject, minor, optional_old=bool(rule.get("optionalOldSelf")))
+    wanted = BOOL if name == "rule" else STRING
+    if isinstance(result, Analysis) and result.type != wanted:
+        advice = "Compare the value with something." if name == "rule" else "Convert the value with string()."
+        result = Fault(f"must give a {wanted}, not {result.type}", advice)
+    if isinstance(result, Fault):
+        yield invalid((*at, name), *result)
+        return None
+    return result
+
+
+def _check_old_self(rule: dict[str, Any], at: FieldPath, place: Place, analysis: Analysis) -> Iterator[Refusal]:
+    if "oldSelf" not in analysis.variables:
+        if rule.get("optionalOldSelf") is not None:
+            yield invalid((*at, "optionalOldSelf"), "may be set only if the rule uses oldSelf", "Remove it.")
+        return
+    for step in place.lineage():
+        if step.parent and step.is_item and step.parent.node.get("x-kubernetes-list-type") != "map":
+            complaint = f"uses oldSelf inside the list {_label(step.parent)}, whose items have no keys to pair them by"
+            advice = "Give that list `x-kubernetes-list-type: map` and keys, or put the rule on the list itself."
+            yield invalid((*at, "rule"), complaint, advice)
+            return
+
+
+def _runs(place: Place, subject: Subject) -> tuple[int, list[tuple[str, str]]]:
+    """How often a rule can run on one object, and the lists and maps around it that have no bound."""
+    runs, unbounded = 1, []
+    for above in place.lineage()[:-1]:
+        node = above.node
+        is_map = node.get("type") == "object" and node.get("additionalProperties") is not None
+        if is_map or node.get("type") == "array":
+            keyword = "maxProperties" if is_map else "maxItems"
+            if node.get(keyword) is None:
+                unbounded.append((_label(above), keyword))
+            else:
+                runs *= max(node[keyword], 0)
+    return REQUEST_BYTES // (subject.least_bytes + 1) if unbounded else runs, unbounded
+
+
+def _label(place: Place) -> str:
+    return "".join("[*]" if step.name is None else f".{step.name}" for step in place.lineage()[1:]).lstrip(".")
+
+
+def _bounds_advice(analysis: Analysis, around: list[tuple[str, str]]) -> str:
+    missing = [f"{keyword} on {label}" for label, keyword in (*around, *analysis.unbounded)]
+    return f"Set {listing(missing, 'and', most=5)}: without a bound, the server assumes 3 MiB." if missing else _BOUNDS
+
+
+def _check_costs(costs: list[tuple[int, FieldPath, str]], stored: StoredRules) -> Iterator[Refusal]:
+    over = [] if stored.same_schema else [each for each in costs if each[0] > RULE_BUDGET]
+    for cost, path, advice in over:
+        yield invalid(path, f"has an estimated cost of {_times(cost, RULE_BUDGET)} the limit for one rule", advice)
+    total = sum(cost for cost, _, _ in costs) - sum(cost for cost, _, _ in over)
+    if total > SCHEMA_BUDGET:
+        _, path, advice = max((each for each in costs if each not in over), key=lambda each: each[0])
+        complaint = f"is the dearest of rules that together cost {_times(total, SCHEMA_BUDGET)} the limit for a schema"
+        yield invalid(path, complaint, advice)
+
+
+def _times(cost: int, budget: int) -> str:
+    if cost > 100 * budget:
+        return "more than 100 times"
+    return f"{cost / budget:.1f} times" if cost >= 1.5 * budget else f"{cost / budget:.6f} times"

@@ -1,0 +1,109 @@
+"""The checks of a CRD's schemas, in the server's order, with its allowances for what the stored CRD already had."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+
+from crdgate.admission.crds.defaults import check_defaults, check_defaults_pruned
+from crdgate.admission.crds.definition import is_legacy
+from crdgate.admission.crds.faults import invalid
+from crdgate.admission.crds.keywords import check_in_metadata, check_keywords, check_root
+from crdgate.admission.crds.places import Place, places_of
+from crdgate.admission.crds.rules import RULES, StoredRules, check_rule_fields, compile_rules
+from crdgate.admission.crds.structural import check_structural
+from crdgate.admission.crds.topology import TOPOLOGY_KEYWORDS, check_keys_present, check_set_items, check_topology
+from crdgate.admission.outcome import Refusal
+from crdgate.findings import FieldPath
+from crdgate.schemas.crd import Crd, CrdVersion
+from crdgate.schemas.model import RawSchema
+from crdgate.schemas.release import Release
+from crdgate.schemas.shape import subschemas
+
+Check = Callable[[list[Place]], Iterator[Refusal]]
+
+_STRUCTURAL_SINCE, _LIST_TYPES_SINCE, _SET_ITEMS_SINCE, _KEYS_PRESENT_SINCE = 15, 16, 17, 18
+
+
+def _on_lists(check: Callable[[RawSchema, FieldPath], Iterator[Refusal]]) -> Check:
+    def run(places: list[Place]) -> Iterator[Refusal]:
+        for place in places:
+            if not TOPOLOGY_KEYWORDS.isdisjoint(place.node):
+                yield from check(place.node, place.path)
+
+    return run
+
+
+class SchemaChecks:
+    def __init__(self, crd: Crd, release: Release, old: Crd | None) -> None:
+        self.crd, self.release, self.old, self.legacy = crd, release, old, is_legacy(crd)
+
+    def run(self) -> Iterator[Refusal]:
+        if not self.legacy and not self.crd.prunes and (self.old is None or self.old.prunes):
+            advice = "Remove it, and put `x-kubernetes-preserve-unknown-fields: true` in the schema."
+            yield invalid(("spec", "preserveUnknownFields"), "may not be true", advice)
+        for version in {each.schema_path: each for each in self.crd.versions.values()}.values():
+            if version.schema_path is not None:
+                yield from self._check(version, places_of(version.raw_schema, version.schema_path))
+            elif self.crd.prunes and version.served and self.release.minor >= _STRUCTURAL_SINCE:
+                yield invalid(
+                    ("spec", "validation"), "is required when preserveUnknownFields is false", "Add a schema."
+                )
+
+    def _check(self, version: CrdVersion, places: list[Place]) -> Iterator[Refusal]:
+        faults = self._check_form(version, places)
+        yield from faults
+        if faults or self.legacy:  # defaults and rules mean nothing until the schema is sound
+            return
+        yield from self._unless_stored(check_defaults_pruned, places)
+        rule_faults: list[Refusal] = []
+        if self.release.runs_cel:
+            ruled = [place for place in places if place.node.get(RULES)]
+            rule_faults += check_rule_fields(ruled, self.release)
+            stored = self.old.versions.get(version.name) if self.old else None
+            unchanged = stored is not None and stored.raw_schema == version.raw_schema
+            rule_faults += compile_rules(ruled, self.release, StoredRules(self._stored_expressions, unchanged))
+        yield from rule_faults
+        yield from check_defaults(places, self.release, run_rules=self.release.runs_cel and not rule_faults)
+
+    def _check_form(self, version: CrdVersion, places: list[Place]) -> list[Refusal]:
+        minor, root = self.release.minor, places[0]
+        structural = not self.legacy or (minor >= _STRUCTURAL_SINCE and self.crd.prunes)
+        faults = list(check_root(root, has_status=version.has_status))
+        for at, node in subschemas(root.node, root.path):
+            faults += check_keywords(node, at, structural=structural)
+            if self.legacy and self.old is None and node.get("default") is not None:
+                faults.append(invalid((*at, "default"), "cannot be set in a v1beta1 CRD", "Move the CRD to v1."))
+        if self.legacy and minor >= _LIST_TYPES_SINCE:
+            structural = structural or any(_uses_extensions(place.node) for place in places)
+        if structural:
+            # A reference stands in for a type, and has been reported already.
+            referring = {fault.path[:-1] for fault in faults if fault.path[-1] == "$ref"}
+            found = check_structural(places) if self.crd.prunes else self._unless_stored(check_structural, places)
+            faults += [fault for fault in found if fault.path[:-1] not in referring]
+            faults += [fault for place in places if place.in_meta for fault in check_in_metadata(place)]
+        if minor >= _LIST_TYPES_SINCE:
+            faults += _on_lists(check_topology)(places)
+        for check, since in ((check_set_items, _SET_ITEMS_SINCE), (check_keys_present, _KEYS_PRESENT_SINCE)):
+            if minor >= since:
+                faults += self._unless_stored(_on_lists(check), places)
+        return faults
+
+    def _unless_stored(self, check: Check, places: list[Place]) -> Iterator[Refusal]:
+        """The server drops some checks for the whole CRD if the stored one fails them anywhere."""
+        faults = list(check(places))
+        if faults and not any(any(check(stored)) for stored in self._stored_places):
+            yield from faults
+
+    @cached_property
+    def _stored_places(self) -> list[list[Place]]:
+        versions = self.old.versions.values() if self.old else ()
+        return [places_of(version.raw_schema, version.schema_path) for version in versions if version.schema_path]
+
+    @cached_property
+    def _stored_expressions(self) -> frozenset[str]:
+        rules = (rule for places in self._stored_places for place in places for rule in place.node.get(RULES) or ())
+        return frozenset(rule.get(field) or "" for rule in rules for field in ("rule", "messageExpression"))
+
+
+def _uses_extensions(node: RawSchema) -> bool:
+    names = ("embedded-resource", "preserve-unknown-fields", "int-or-string", "list-type", "list-map-keys")
+    return any(node.get(f"x-kubernetes-{name}") for name in names)

@@ -1,0 +1,177 @@
+"""The server's estimate of an expression's worst cost. Its oddities are kept, since they decide what is refused."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from crdgate.cel.typecheck.call_costs import HUGE, ONE, UNKNOWN, Size, call_cost
+from crdgate.cel.typecheck.types import STRING, Declared, Type, Typed
+
+_NEW_LIST, _NEW_MAP = 10, 30
+_SCALARS = frozenset("bool int uint double duration timestamp".split())
+_MAP_KEY = Declared(STRING)  # the server counts a map's keys as empty
+# What a macro costs once, and what each round costs beyond the macro's own arguments.
+_MACRO_COSTS = {
+    "all": (1, 3),
+    "exists": (1, 4),
+    "exists_one": (2, 2),
+    "existsOne": (2, 2),
+    "filter": (_NEW_LIST + 1, _NEW_LIST + 3),
+    "map": (_NEW_LIST + 1, _NEW_LIST + 2),
+    "sortBy": (_NEW_LIST + 1, _NEW_LIST + 2),
+    "transformList": (_NEW_LIST + 1, _NEW_LIST + 2),
+    "transformMap": (_NEW_MAP + 1, 3),
+    "transformMapEntry": (_NEW_MAP + 1, 2),
+}
+
+
+class _Origin(NamedTuple):
+    """Where in the subject a value comes from. `declared` is None once the way is lost."""
+
+    declared: Declared | None
+    label: str
+
+
+class _Entries(NamedTuple):
+    """The sizes inside a list or a map that the expression itself builds."""
+
+    is_list: bool
+    key: Size
+    value: Size
+
+
+@dataclass(slots=True)
+class Estimate:
+    cost: int = 0
+    size: Size | None = None
+    origin: _Origin | None = None
+    entries: _Entries | None = None
+
+
+Scope = dict[str, Estimate]
+
+
+class CostEstimator:
+    def __init__(self, subject: Declared) -> None:
+        self.subject = subject
+        self.unbounded: dict[str, str] = {}
+
+    def estimate(self, node: Typed, scope: Scope | None = None) -> Estimate:
+        scope = scope or {}
+        if node.kind == "literal":
+            length = len(node.value) if isinstance(node.value, str | bytes) else 1
+            return Estimate(0, Size(length, length))
+        if node.kind == "name":
+            local = scope.get(node.name) or Estimate(origin=_Origin(self.subject, node.name))
+            return Estimate(1, _size(local.origin, node.type) or local.size, local.origin, local.entries)
+        if node.kind == "macro":
+            found = self._macro(node, scope)
+        else:
+            parts = [self.estimate(part, scope) for part in node.parts]
+            found = self._call(node, parts) if node.kind == "call" else self._combine(node, parts)
+        found.cost = min(HUGE, found.cost)
+        found.size = found.size or _size(found.origin, node.type)
+        return found
+
+    def _step(self, origin: _Origin | None, step: str) -> _Origin:
+        if origin is None:  # the server reads any path of one step as the subject itself
+            return _Origin(self.subject, "")
+        declared, label = origin
+        if declared is None:
+            return origin
+        if step == "@keys":
+            return _Origin(_MAP_KEY if declared.type.name == "map" else None, label)
+        if step in ("@items", "@values"):
+            return _Origin(declared.element, label and f"{label}[*]")
+        return _Origin(declared.fields.get(step), label and f"{label}.{step}")
+
+    def _note(self, origin: _Origin | None) -> None:
+        if origin and origin.label and origin.declared and origin.declared.missing_bound:
+            self.unbounded[origin.label] = origin.declared.missing_bound
+
+    def _combine(self, node: Typed, parts: list[Estimate]) -> Estimate:
+        cost = sum(part.cost for part in parts)
+        if node.kind == "has":
+            return Estimate(cost)
+        if node.kind == "select":
+            counted = node.parts[0].type.name in ("map", "object")
+            return Estimate(cost + counted, origin=self._step(parts[0].origin, node.name))
+        if node.kind == "list":
+            return Estimate(cost + _NEW_LIST, Size(len(parts), len(parts)), None, _Entries(True, ONE, _span(parts)))
+        entries = _Entries(False, _span(parts[::2]), _span(parts[1::2]))
+        return Estimate(cost + _NEW_MAP, Size(len(parts) // 2, len(parts) // 2), None, entries)
+
+    def _call(self, node: Typed, parts: list[Estimate]) -> Estimate:
+        if node.name == "dyn":
+            return replace(parts[0], cost=parts[0].cost + 1, origin=None)
+        if node.name == "_?_:_":
+            test, one, other = parts
+            return Estimate(test.cost + max(one.cost, other.cost), _span(parts[1:]), None, _merged(one, other))
+        sizes = [part.size or UNKNOWN for part in parts]
+        items = self._step(parts[0].origin, "@items") if parts and parts[0].origin else None
+        item = Size(0, items.declared.max_size) if items and items.declared else UNKNOWN
+        found = Estimate(0 if node.overloads else 1)
+        for overload in node.overloads:
+            cost, size = call_cost(node, overload, sizes, item)
+            found.cost = max(found.cost, cost)
+            found.size = size.union(found.size or size) if size else found.size
+            if node.name == "_[_]" and overload.params[0].name != "optional":
+                found.origin = self._step(parts[0].origin, "@items")
+                found.size = parts[0].entries.value if parts[0].entries else None
+        if node.name == "_+_":
+            found.entries = _merged(*parts)
+        if found.cost > _NEW_MAP:
+            for part in parts:
+                self._note(part.origin)
+            if node.name in ("join", "isSorted", "min", "max", "indexOf", "lastIndexOf"):
+                self._note(items)
+        found.cost += sum(part.cost for part in parts)
+        return found
+
+    def _macro(self, node: Typed, scope: Scope) -> Estimate:
+        over = self.estimate(node.parts[0], scope)
+        if node.name.startswith("opt"):
+            body = self.estimate(node.parts[1], {**scope, node.binds[0]: Estimate()})
+            return Estimate(2 * over.cost + 2 + (node.name == "optMap") + _NEW_LIST + body.cost)
+        is_list = over.entries.is_list if over.entries else node.parts[0].type.name == "list"
+        key = Estimate(
+            1, over.entries and over.entries.key, self._step(over.origin, "@indices" if is_list else "@keys")
+        )
+        value = Estimate(1, over.entries and over.entries.value, self._step(over.origin, "@items"))
+        bound = [key, value] if len(node.binds) == 2 else [value if is_list else key]
+        inner = {**scope, **dict(zip(node.binds, bound, strict=True))}
+        self._note(over.origin)
+        bodies = [self.estimate(part, inner) for part in node.parts[1:]]
+        once, each = _MACRO_COSTS[node.name]
+        rounds = over.size or UNKNOWN
+        found = Estimate(over.cost + once + rounds.most * (each + sum(body.cost for body in bodies)))
+        if node.type.name in ("list", "map"):
+            found.size = rounds
+        if node.type.name == "list":
+            kept = bodies[-1].size
+            if node.name in ("filter", "sortBy"):
+                kept = _size(bound[0].origin, node.type.params[0]) or bound[0].size
+            found.entries = _Entries(True, ONE, Size(0, (kept or UNKNOWN).most))
+        return found
+
+
+def _size(origin: _Origin | None, kind: Type) -> Size | None:
+    if origin and origin.declared:
+        return Size(0, origin.declared.max_size)
+    while kind.name == "optional":
+        kind = kind.params[0]
+    return ONE if kind.name in _SCALARS else None
+
+
+def _span(parts: list[Estimate]) -> Size:
+    sizes = [part.size or UNKNOWN for part in parts] or [Size(0, 0)]
+    return Size(min(size.least for size in sizes), max(size.most for size in sizes))
+
+
+def _merged(one: Estimate, other: Estimate) -> _Entries | None:
+    if one.entries is None or other.entries is None:
+        return None
+    return _Entries(
+        one.entries.is_list, one.entries.key.union(other.entries.key), one.entries.value.union(other.entries.value)
+    )
