@@ -1,0 +1,107 @@
+"""What a release says to a built-in apiVersion and kind: unknown, not there yet, off, deprecated or removed."""
+
+import re
+
+from crdgate.admission.suggest import nearest
+from crdgate.admission.words import listing, show
+from crdgate.findings import Problem, Severity
+from crdgate.objects import Manifest
+from crdgate.schemas.builtin import Builtins
+from crdgate.schemas.builtin.lifecycle import LIFECYCLES, REPLACEMENTS, Lifecycle
+from crdgate.schemas.release import NEWEST_BUNDLED_MINOR, Release
+
+_UNSERVED, _UNKNOWN, _AT = "admission.version-unserved", "admission.unknown-kind", ("apiVersion",)
+_REFUSED = "The API server would refuse this object."
+_is_version = re.compile(r"v[0-9]+((alpha|beta)[0-9]+)?").fullmatch
+
+
+def is_served(manifest: Manifest, release: Release) -> bool:
+    lifecycle = LIFECYCLES.get((manifest.group, manifest.version, manifest.kind))
+    return lifecycle is not None and lifecycle.is_served(release.minor)
+
+
+def version_problems(manifest: Manifest, builtins: Builtins, release: Release) -> list[Problem]:
+    lifecycle = LIFECYCLES.get((manifest.group, manifest.version, manifest.kind))
+    if lifecycle is None:
+        return [_malformed(manifest, builtins) or _unknown(manifest, builtins, release)]
+    what = f"{manifest.api_version} {manifest.kind}"
+    if lifecycle.is_removed(release.minor):
+        message = f"{what} was removed in Kubernetes 1.{lifecycle.removed}. {_REFUSED}"
+        return [Problem(_UNSERVED, _AT, message, _move(manifest, builtins) or "Remove it: nothing took its place.")]
+    if release.minor < lifecycle.came:
+        message = f"{what} came in Kubernetes 1.{lifecycle.came}, and this target runs {release}. {_REFUSED}"
+        advice = _use(manifest, builtins) or "Upgrade the cluster first, or name its real version."
+        return [Problem(_UNSERVED, _AT, message, advice)]
+    if lifecycle.off_by_default:
+        message = f"{what} is off by default in Kubernetes {release}. Unless it is on, the API server would refuse it."
+        advice = _use(manifest, builtins) or "Make sure that the API server's --runtime-config switches it on."
+        return [Problem(_UNSERVED, _AT, message, advice, "warning")]
+    return [_deprecated(manifest, lifecycle, builtins)] if lifecycle.is_deprecated(release.minor) else []
+
+
+def _deprecated(manifest: Manifest, lifecycle: Lifecycle, builtins: Builtins) -> Problem:
+    end = f", and Kubernetes 1.{lifecycle.removed} no longer serves it" if lifecycle.removed else ""
+    message = f"{manifest.api_version} {manifest.kind} is deprecated{end}."
+    advice = _move(manifest, builtins) or "Move to its successor once the cluster serves it."
+    return Problem("admission.version-deprecated", _AT, message, advice, "warning")
+
+
+def _malformed(manifest: Manifest, builtins: Builtins) -> Problem | None:
+    if "/" in manifest.group:
+        fault = "has more than one '/'"
+    elif not manifest.version or not (manifest.group or _is_version(manifest.version.lower())):
+        fault = "lacks a version"
+    else:
+        return None
+    advice = _use(manifest, builtins) or "Write the group, a '/' and the version, as in example.com/v1."
+    return Problem(_UNKNOWN, _AT, f"The apiVersion {show(manifest.api_version)} {fault}. {_REFUSED}", advice)
+
+
+def _unknown(manifest: Manifest, builtins: Builtins, release: Release) -> Problem:
+    group, kind = manifest.group, manifest.kind
+    kinds = builtins.kinds_in(group)
+    elsewhere = kind not in kinds and bool(builtins.groups_with(kind))
+    # A release newer than any bundled may have a new version or kind, but will not have moved an old one.
+    may_be_new = release.minor > NEWEST_BUNDLED_MINOR and bool(group and kinds) and not elsewhere
+    severity: Severity = "warning" if may_be_new else "error"
+    verdict = f"Unless {release} added it, the API server would refuse this object." if may_be_new else _REFUSED
+    known_to = builtins.source if may_be_new else f"Kubernetes {release}"
+    if kind in kinds:
+        message = f"{known_to} does not serve {kind} as {manifest.api_version}. {verdict}"
+        return Problem(_UNSERVED, _AT, message, _use(manifest, builtins) or _listed(manifest, builtins), severity)
+    message = f"{manifest.api_version} has no kind {kind} in {known_to}. {verdict}"
+    if elsewhere:
+        return Problem(_UNKNOWN, _AT, message, _use(manifest, builtins) or _listed(manifest, builtins))
+    if near := nearest(kind, kinds):
+        advice = f"Did you mean {near}?"
+    else:
+        advice = (
+            REPLACEMENTS.get(kind) or "Check the kind. If it is a custom one, its apiVersion needs its CRD's group."
+        )
+    return Problem(_UNKNOWN, ("kind",), message, advice, severity)
+
+
+def _alternatives(manifest: Manifest, builtins: Builtins) -> list[str]:
+    """The kind's other served apiVersions: those of its own group first, and those of `extensions` last."""
+    groups = sorted(
+        builtins.groups_with(manifest.kind), key=lambda each: (each == "extensions", each != manifest.group)
+    )
+    served = (each for group in groups for each in builtins.versions_of(group, manifest.kind))
+    return [each for each in served if each != manifest.api_version]
+
+
+def _use(manifest: Manifest, builtins: Builtins) -> str | None:
+    for api_version in _alternatives(manifest, builtins):
+        group, _, version = api_version.rpartition("/")
+        if not LIFECYCLES[group, version, manifest.kind].off_by_default:
+            return f"Use {api_version}, and check that the fields still fit."
+    return None
+
+
+def _move(manifest: Manifest, builtins: Builtins) -> str | None:
+    return _use(manifest, builtins) or REPLACEMENTS.get(manifest.kind) or _listed(manifest, builtins)
+
+
+def _listed(manifest: Manifest, builtins: Builtins) -> str:
+    others = listing(_alternatives(manifest, builtins))
+    return f"It is served as {others}, where the cluster has switched that on." if others else ""

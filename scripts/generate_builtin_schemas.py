@@ -1,0 +1,175 @@
+"""Writes crdgate/schemas/builtin/kinds.tsv from real kube-apiserver builds, one for each release.
+
+    python -m scripts.generate_builtin_schemas /path/to/1.29/kube-apiserver ... /path/to/1.34/kube-apiserver
+
+Each server starts twice on loopback: as it comes, then with every API switched on. Required fields, allowed values and
+name rules are found by dry runs, since the published schemas get them wrong. etcd and openssl must be on the PATH.
+"""
+
+import argparse
+import json
+import re
+import tempfile
+from collections import defaultdict, deque
+from pathlib import Path
+
+from crdgate.schemas.builtin.compact import compact, published_schemas
+from tests.support.apiserver import ApiServer
+
+OUTPUT = Path(__file__).parent.parent / "crdgate/schemas/builtin/kinds.tsv"
+EVERYTHING_ON = ("--runtime-config=api/all=true", "--feature-gates=AllAlpha=true,AllBeta=true")
+
+# Published as optional, yet needed whatever the other fields hold. Each is probed like the published ones.
+UNDERSTATED = {
+    "APIServiceSpec": ["version"],
+    "Container": ["image"],
+    "EphemeralVolumeSource": ["volumeClaimTemplate"],
+    "IngressClassSpec": ["controller"],
+    "NamedRuleWithOperations": ["apiGroups", "apiVersions", "operations", "resources"],
+    "ParamRef": ["parameterNotFoundAction"],
+    "PersistentVolumeClaimSpec": ["accessModes"],
+    "PersistentVolumeSpec": ["accessModes", "capacity"],
+    "ReplicationControllerSpec": ["template"],
+    "RuleWithOperations": ["apiGroups", "apiVersions", "operations", "resources"],
+    "ValidatingAdmissionPolicyBindingSpec": ["policyName", "validationActions"],
+    "ValidatingAdmissionPolicySpec": ["matchConstraints"],
+}
+# From the loosest rule to the strictest, each with a name that no stricter one takes.
+NAME_PROBES = (("A_b:c", "path-segment"), ("a.b", "subdomain"), ("1a", "label"), ("a", "1035-label"))
+
+
+class Prober:
+    """Asks a server what it refuses in one kind."""
+
+    def __init__(self, server, key, kind, definitions, published):
+        self.server, self.kind, self.definitions, self.published = server, kind, definitions, published
+        api_version, name = key.split()
+        self.head = {"apiVersion": api_version, "kind": name}
+        self.url = server.collection(self.head)
+
+    def causes(self, body, name="probe"):
+        obj = {**self.head, **body, "metadata": {"name": name}}
+        reply = self.server.client.post(self.url, json=obj, params={"dryRun": "All"})
+        return reply.json().get("details", {}).get("causes", []) if reply.status_code == 422 else []
+
+    def name_rule(self):
+        if self.takes_name("") and self.takes_name("a/b"):
+            return "none"
+        # Where no probe passes, the name depends on the spec, and admission has a rule of its own.
+        return next((rule for name, rule in NAME_PROBES if self.takes_name(name)), "subdomain")
+
+    def takes_name(self, name):
+        return not any(cause.get("field") == "metadata.name" for cause in self.causes({}, name))
+
+    def constraints(self):
+        """By definition: the fields whose absence the server refuses, and the values to which it holds others."""
+        found = {}
+        for name, path in self.structs():
+            entry = {"required": self.required(name, path), "enums": self.enums(name, path)}
+            if entry := {keyword: value for keyword, value in entry.items() if value}:
+                found[name] = entry
+        return found
+
+    def required(self, name, path):
+        fields = self.definitions[name].get("properties", {})
+        claimed = {*self.published[name].get("required", ()), *UNDERSTATED.get(name.rpartition(".")[2], ())}
+        # A struct that Go holds by value is never absent: its own fields speak for it.
+        claimed = [field for field in sorted(claimed) if field in fields and fields[field].get("default") != {}]
+        causes = self.causes(nest(path, {})) if claimed else []
+        return [field for field in claimed if any(names_field(cause, path, field) for cause in causes)]
+
+    def enums(self, name, path):
+        found = {}
+        for field, schema in self.published[name].get("properties", {}).items():
+            if "enum" in schema and (offered := self.offered_instead(path, field, "NoSuchValue")):
+                unnamed = set(schema["enum"]) - offered
+                taken = {value for value in unnamed if not self.offered_instead(path, field, value)}
+                found[field] = sorted((offered | taken) - {""})
+        return found
+
+    def offered_instead(self, path, field, value):
+        """The values that the server lists when it refuses this one."""
+        messages = (cause["message"] for cause in self.causes(nest(path, {field: value})))
+        lists = (message.partition(f'"{value}": supported values: ')[2] for message in messages)
+        return {each for text in lists for each in re.findall(r'"([^"]*)"', text)}
+
+    def is_deprecated(self):
+        return "is deprecated" in self.server.client.get(self.url).headers.get("warning", "")
+
+    def structs(self):
+        """Each definition that the kind uses outside metadata and status, with the shortest path to it."""
+        queue, seen = deque([({"$ref": self.kind["definition"]}, ())]), set()
+        while queue:
+            schema, path = queue.popleft()
+            if "items" in schema:
+                queue.append((schema["items"], (*path, 0)))
+            elif (name := schema.get("$ref")) and name not in seen:
+                seen.add(name)
+                yield name, path
+                fields = self.definitions[name].get("properties", {})
+                queue += [(fields[each], (*path, each)) for each in fields if each not in ("metadata", "status")]
+
+
+def nest(path, value):
+    for step in reversed(path):
+        value = [value] if step == 0 else {step: value}
+    return value
+
+
+def names_field(cause, path, field):
+    """The server's paths are loose about list indexes and case, and some skip a step."""
+    said = re.sub(r"\[\d+\]", "", cause.get("field", "")).lower().split(".")
+    meant = [step.lower() for step in (*path, field) if step != 0]
+    return said[-2:] == meant[-2:] or said[: len(meant)] == meant
+
+
+def survey(server, known=()):
+    """The server's kinds in compact form, without those already known."""
+    client = server.client
+    paths = [path for path in client.get("/openapi/v3").json()["paths"] if re.fullmatch(r"api/v1|apis/.+/.+", path)]
+    openapi = [client.get(f"/openapi/v3/{path}").json() for path in paths]
+    found, published = compact([client.get(f"/{path}").json() for path in paths], openapi), published_schemas(openapi)
+    found["kinds"] = {key: kind for key, kind in found["kinds"].items() if key not in known}
+    for key, kind in found["kinds"].items():
+        prober = Prober(server, key, kind, found["definitions"], published)
+        if prober.is_deprecated():
+            kind["deprecated"] = True
+        kind["names"] = prober.name_rule()
+        kind["constraints"] = {} if key.endswith(" CustomResourceDefinition") else prober.constraints()
+    return found
+
+
+def read_release(binary):
+    with tempfile.TemporaryDirectory() as folder:
+        with ApiServer(Path(folder, "default"), binary) as server:
+            minor = int(re.match(r"v1\.(\d+)", server.client.get("/version").json()["gitVersion"])[1])
+            default = survey(server)
+        with ApiServer(Path(folder, "everything"), binary, EVERYTHING_ON) as server:
+            optional = survey(server, default["kinds"])
+    kinds = default["kinds"] | {key: {**kind, "off_by_default": True} for key, kind in optional["kinds"].items()}
+    return minor, {"kinds": kinds, "definitions": default["definitions"] | optional["definitions"]}
+
+
+def render(releases):
+    """A line for each form of a kind or definition: section, name, the releases that share it, and its JSON."""
+    shared = defaultdict(list)
+    for minor, release in sorted(releases.items()):
+        for section, entries in release.items():
+            for name, value in entries.items():
+                shared[section, name, json.dumps(value, sort_keys=True, separators=(",", ":"))].append(str(minor))
+    lines = (f"{section}\t{name}\t{','.join(minors)}\t{text}\n" for (section, name, text), minors in shared.items())
+    return "".join(sorted(lines))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("servers", nargs="+", metavar="KUBE_APISERVER")
+    parser.add_argument("--output", type=Path, default=OUTPUT)
+    arguments = parser.parse_args()
+    releases = dict(map(read_release, arguments.servers))
+    arguments.output.write_text(render(releases))
+    print(f"Wrote {', '.join(f'1.{minor}' for minor in sorted(releases))} to {arguments.output}")
+
+
+if __name__ == "__main__":
+    main()
