@@ -54,7 +54,7 @@ def parse_prefix(text: str) -> tuple[Address, int]:
         if address.zone:
             raise ValueError("IPv6 zones cannot be present in a prefix")
         if not compiled(r"0|[1-9]\d{0,18}").fullmatch(length) or int(length) >= 2**63:
-            raise ValueError(f"bad bits: {quoted(length)}")
+            raise ValueError(f"bad bits after slash: {quoted(length)}")
         if int(length) > address.bits:
             raise ValueError("prefix length out of range")
     except ValueError as error:

@@ -9,8 +9,8 @@ _NAMES = {
     "formats": "format.named validate kubernetes.NamedFormat format." + _FORMATS.replace(" ", " format."),
     "interpolation": "format",
     "lists": "@sortByAssociatedKeys distinct flatten lists.range reverse slice sort",
-    "networks": "cidr containsCIDR containsIP family ip ip.isCanonical isCIDR isGlobalUnicast isIP isLinkLocalMulticast "
-    "isLinkLocalUnicast isLoopback isUnspecified masked prefixLength net.CIDR net.IP",
+    "networks": "cidr containsCIDR containsIP family ip ip.isCanonical isCIDR isGlobalUnicast isIP "
+    "isLinkLocalMulticast isLinkLocalUnicast isLoopback isUnspecified masked prefixLength net.CIDR net.IP",
     "quantities": "add asApproximateFloat asInteger compareTo isGreaterThan isInteger isLessThan isQuantity quantity "
     "sign sub kubernetes.Quantity",
     "regex": "find findAll",

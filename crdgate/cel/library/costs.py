@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from crdgate.cel.errors import TooMuchWork
 from crdgate.cel.registry import traversal
-from crdgate.cel.values import CelError
 from crdgate.syntax.quoting import utf8
 
 # Far above what fits in a request to the server, which is 3 MiB.
@@ -43,5 +43,5 @@ def walk(value: Any, *_: Any) -> int:
 
 def within(size: int, most: int) -> int:
     if size > most:
-        raise CelError("the value is too large to work out")
+        raise TooMuchWork("it builds a larger value than crdgate allows")
     return size

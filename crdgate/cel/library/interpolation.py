@@ -12,7 +12,7 @@ from crdgate.syntax.quoting import quoted, utf8
 
 _CLAUSE = re.compile(r"%%|%(?:\.([0-9]*))?(.?)", re.DOTALL)
 _SUPERSCRIPTS = str.maketrans("0123456789-", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻")
-_TIMES_TEN = "\u202f\N{MULTIPLICATION SIGN}\u202f10"
+_TIMES_TEN = "\N{MULTIPLICATION SIGN}10"
 _NOT_FINITE = ("NaN", "Infinity", "-Infinity")
 _PRINTABLE = (int, UInt, float, bool, str, bytes, Timestamp, Duration)
 
@@ -73,7 +73,11 @@ def _plain(value: Any, _precision: int = 0) -> str:
     if type(value) not in _PRINTABLE:
         kinds = "strings, bools, bytes, ints, doubles, maps, lists, types, durations, and timestamps"
         raise _refusal(f"string clause can only be used on {kinds}", value)
-    return str(next(each for each in overloads("string", False) if each.takes((type(value),))).run(value))
+    convert = next(each.run for each in overloads("string", False) if each.takes((type(value),)))
+    try:
+        return str(convert(value))
+    except CelError as error:
+        raise CelError(f"could not convert argument {quoted(str(error))} to string") from None
 
 
 def _entries(entries: Mapping[Any, Any]) -> list[tuple[str, Any]]:
@@ -114,24 +118,23 @@ def _integer(verb: str, rule: str, *also: type) -> Callable[[Any, int], str]:
     return write
 
 
-def _double(name: str, finite: Callable[[float, int], str]) -> Callable[[Any, int], str]:
+def _double(name: str, notation: Callable[[float, int], str]) -> Callable[[Any, int], str]:
     def write(value: Any, precision: int) -> str:
         if type(value) is not float and not (type(value) is str and value in _NOT_FINITE):
             raise _refusal(f"{name} clause can only be used on doubles", value)
-        number = float(value)
-        if math.isnan(number):
-            return "NaN"
-        return finite(number + 0.0, within(precision, 10**6)) if math.isfinite(number) else "-∞" if number < 0 else "∞"
+        return notation(float(value) + 0.0, within(precision, 10**6))  # adding zero drops the sign of -0.0
 
     return write
 
 
 def _fixed(number: float, precision: int) -> str:
-    return f"{number:,.{precision}f}"
+    return f"{number:,.{precision}f}".replace("inf", "∞").replace("nan", "NaN")
 
 
 def _scientific(number: float, width: int) -> str:
     """cel-go hands the precision on as a width."""
+    if not math.isfinite(number):
+        return _fixed(number, 0).rjust(width)
     digits, _, exponent = f"{number:e}".partition("e")
     return (digits + _TIMES_TEN + exponent.lstrip("+").translate(_SUPERSCRIPTS)).rjust(width)
 

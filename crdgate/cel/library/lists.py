@@ -1,6 +1,7 @@
 """cel-go's list functions, version 3."""
 
 from functools import cmp_to_key
+from itertools import accumulate, pairwise
 from typing import Any
 
 from crdgate.cel.library.aggregates import ORDERED, order
@@ -64,8 +65,10 @@ def sort_by_keys(items: list[Any], keys: list[Any]) -> list[Any]:
         raise CelError("list elements must be comparable")
     if len(set(map(type, keys))) > 1:
         raise CelError("list elements must have the same type")
-    rank = cmp_to_key(order)
-    return [items[index] for index in sorted(range(len(items)), key=lambda index: rank(keys[index]))]
+    # A NaN ties with everything, so nothing moves past one.
+    walls = accumulate(int(key != key or before != before) for before, key in pairwise([None, *keys]))
+    ranks = list(zip(walls, map(cmp_to_key(order), keys), strict=True))
+    return [items[index] for index in sorted(range(len(items)), key=ranks.__getitem__)]
 
 
 @function("lists.range", int, cost=lambda size: _NEW_LIST + max(size, 0), since=_SINCE)

@@ -25,6 +25,9 @@ class Quantity(CelValue):
     def key(self) -> Decimal:
         return self.value
 
+    def equals(self, other: object) -> bool:
+        return type(other) is Quantity and self.value == other.value
+
     @property
     def scale(self) -> int:
         return int(self.value.as_tuple().exponent)
@@ -32,6 +35,12 @@ class Quantity(CelValue):
     def fits_at(self, scale: int) -> bool:
         """Whether Go can count it in units of 10**scale with 64 bits."""
         return self.compact and self.scale >= scale and INT_MIN <= EXACT.scaleb(self.value, -scale) <= INT_MAX
+
+
+class Sum(Quantity):
+    """What `add` and `sub` give. The server never finds one equal when it stands right of `==` or `!=`."""
+
+    __slots__ = ()
 
 
 @function("quantity", str, cost=read_once)
@@ -62,10 +71,10 @@ def as_approximate_float(amount: Quantity) -> float:
 def add(left: Quantity, other: Quantity | int) -> Quantity:
     right = _as_quantity(other)
     if left.compact and right.compact and not (left.value and right.value):
-        return Quantity(Amount(left.value if not right.value else right.value, True))
+        return Sum(Amount(left.value if not right.value else right.value, True))
     scale = min(left.scale, right.scale)
     within(max(left.value.adjusted(), right.value.adjusted()) - scale, _MOST_DIGITS)
-    total = Quantity(Amount(EXACT.add(left.value, right.value), True))
+    total = Sum(Amount(EXACT.add(left.value, right.value), True))
     total.compact = all(each.fits_at(scale) for each in (left, right, total))
     return total
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from crdgate.cel.library.costs import MOST_CHARACTERS, read_once, read_twice, walk, within
 from crdgate.cel.registry import function, member
-from crdgate.cel.values import CelError
+from crdgate.cel.values import CelError, no_overload
 from crdgate.syntax.quoting import SHORT_ESCAPES
 
 _TO_LOWER = str.maketrans(ascii_uppercase, ascii_lowercase)
@@ -105,9 +105,8 @@ def _join_cost(parts: list[Any], separator: str = "") -> int:
 @member("join", list, cost=_join_cost)
 @member("join", list, str, cost=_join_cost)
 def join(parts: list[Any], separator: str = "") -> str:
-    for part in parts:
-        if type(part) is not str:
-            raise CelError(f"join: invalid input: {part}")
+    if any(type(part) is not str for part in parts):
+        raise no_overload("join", parts)
     return separator.join(parts)
 
 
