@@ -36,7 +36,8 @@ def _check_metric(metric: Field) -> None:
     if kind not in _METRICS:
         return
     source = metric[kind[0].lower() + kind[1:]]
-    if not source.require(f"Describe the metric, since its type is {kind}."):
+    if not source.given:
+        source.require(f"Describe the metric, since its type is {kind}.")
         return
     target = source["target"]
     target["type"].one_of("Utilization Value AverageValue", required=True)

@@ -14,7 +14,7 @@ def check_scheduling(spec: Field) -> None:
         _check_toleration(toleration)
     if affinity := spec["affinity"]:
         _check_affinity(affinity)
-    seen = set()
+    seen: dict[tuple[str, str], Field] = {}
     for spread in spec["topologySpreadConstraints"]:
         spread.require_fields("maxSkew", "topologyKey")
         if spread["maxSkew"]:
@@ -23,8 +23,8 @@ def check_scheduling(spec: Field) -> None:
         pair = (spread["topologyKey"].value, spread["whenUnsatisfiable"].value)
         if pair in seen:
             complaint = "repeats the topologyKey and whenUnsatisfiable of an earlier constraint"
-            spread.refuse(complaint, "Remove one of the two.")
-        seen.add(pair)
+            spread.refuse(complaint, "Remove one of the two.", (*seen[pair].path, "{topologyKey, whenUnsatisfiable}"))
+        seen[pair] = spread
 
 
 def check_node_selector(selector: Field) -> None:

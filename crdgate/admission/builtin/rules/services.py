@@ -21,9 +21,10 @@ def _check_service(service: Field, old: Field) -> None:
     address = spec["clusterIP"]
     headless = (address.value or before["clusterIP"].value) == "None" or spec["clusterIPs"].value == ["None"]
     if kind == "ExternalName":
-        spec["externalName"].must_fit(lambda name: names.dns_subdomain(name.removesuffix(".")))
+        if spec["type"]:  # without it, the Service may be turning into a plain one
+            spec["externalName"].must_fit(lambda name: names.dns_subdomain(name.removesuffix(".")))
     else:
-        _check_address(spec, before, kind)
+        _check_address(spec, before, spec["type"].value or "ClusterIP")
         if not headless:
             spec["ports"].require("Add a port, or write `clusterIP: None` for a headless Service.")
     _check_ports(spec["ports"], kind == "ClusterIP" and before["type"].value not in _EXPOSED)
@@ -47,10 +48,11 @@ def _check_address(spec: Field, before: Field, kind: str) -> None:
         address.fits_if_set(values.ip_address, named)
     elif kind in _EXPOSED:
         address.refuse(f"may not be None when the type is {kind}", "Remove it, or use the type ClusterIP.", named)
-    if address and before and before["type"].value != "ExternalName" and address.value != was:
-        # An address that the old manifest left out may be the one that the server chose, but never None.
-        if was or (address.value == "None" and not before["clusterIPs"]):
-            refuse_change(address, named)
+    if not address or not before or before["type"].value == "ExternalName" or address.value == was:
+        return
+    # An address that the old manifest left out may be the one that the server chose, but never None.
+    if was or (address.value == "None" and not before["clusterIPs"]):
+        refuse_change(address, named)
 
 
 def _check_ports(ports: Field, internal: bool) -> None:

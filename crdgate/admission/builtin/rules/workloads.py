@@ -15,8 +15,10 @@ def _check_controller(spec: Field) -> None:
         complaint = "may not be empty" if selector.given else "is required"
         selector.refuse(complaint, "Give `matchLabels` the labels of the pod template.")
     else:
+        faults = len(spec.run.refusals)
         check_selector(selector)
-        check_selects(selector.value, spec["template"]["metadata"]["labels"])
+        if len(spec.run.refusals) == faults:
+            check_selects(selector.value, spec["template"]["metadata"]["labels"])
     _check_runs_for_ever(spec["template"]["spec"])
 
 
@@ -100,7 +102,9 @@ def _check_stateful_pods(spec: Field) -> None:
 def _check_replication_controller(obj: Field, old: Field) -> None:
     spec = obj["spec"]
     spec.not_negative("replicas", "minReadySeconds")
-    if spec["template"].require():
+    if not spec["template"]["metadata"]["labels"]:
+        spec["selector"].require("Give the pod template labels, which also serve as the selector.")
+    if spec["template"].given or spec["template"].require():
         check_selects({"matchLabels": spec["selector"].value or {}}, spec["template"]["metadata"]["labels"])
         check_template(spec["template"])
         _check_runs_for_ever(spec["template"]["spec"])

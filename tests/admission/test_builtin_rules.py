@@ -1,0 +1,226 @@
+"""Each rule of the built-in kinds, judged by crdgate and by a real API server."""
+
+import json
+import os
+import random
+import re
+import uuid
+from pathlib import Path
+
+import pytest
+import yaml
+
+from crdgate.admission.builtin.rules import check_kind
+from crdgate.schemas.release import Release
+
+HERE = Path(__file__).parent
+OBJECTS = yaml.safe_load((HERE / "test_builtin_rules_objects.yaml").read_text())
+MUTATIONS = int(os.environ.get("BUILTIN_RULES_MUTATIONS", "400"))
+
+
+def clone(value):
+    return json.loads(json.dumps(value))
+
+
+def build(kind, edits="", name="web"):
+    return edited({"kind": kind, "metadata": {"name": name}, **OBJECTS[kind]}, edits)
+
+
+def edited(obj, edits):
+    obj = clone(obj)
+    for edit in filter(None, edits.strip().split("; ")):
+        path, _, text = edit.partition("=")
+        steps = [int(step) if step.isdigit() else step for step in path.split(".")]
+        put(obj, steps, yaml.load(text.replace("$MEBIBYTE", "x" * 2**20), yaml.CSafeLoader))
+    return obj
+
+
+def put(obj, steps, value):
+    for step in steps[:-1]:
+        obj = obj[step]
+    if value is None:
+        del obj[steps[-1]]
+    else:
+        obj[steps[-1]] = value
+
+
+def read_table():
+    for line in (HERE / "test_builtin_rules_table.txt").read_text().splitlines():
+        if line.startswith("["):
+            kind, *pairs = line[1:-1].split()
+            short = dict(pair.split("=") for pair in pairs)
+        elif not line.startswith("#"):
+            edits, field = re.sub(r"\$([A-Z])\b", lambda match, s=short: s[match[1]], line).split(" => ")
+            yield pytest.param(kind, edits, [] if field == "ok" else [field.strip(".")], id=f"{kind} {line}")
+
+
+TABLE = list(read_table())
+
+
+def versions(kind, edits, name="web"):
+    """The new object, and the old one if the row is an update."""
+    first, update, second = edits.partition(">>")
+    obj = build(kind, first, name)
+    return (edited(obj, second), obj) if update else (obj, None)
+
+
+def judge(obj, old=None, minor=34):
+    group, _, version = obj["apiVersion"].rpartition("/")
+    return list(check_kind(group, version, obj["kind"], obj, old, Release(minor)))
+
+
+def fields(refusals):
+    return sorted({".".join(map(str, each.path if each.field is None else each.field)) for each in refusals})
+
+
+def server_fields(reply):
+    causes = reply.json().get("details", {}).get("causes", [])
+    return {re.sub(r"\[(.*?)\]", r".\1", cause.get("field", "")).strip(".") for cause in causes}
+
+
+def store(server, obj):
+    reply = server.create(obj)
+    assert reply.is_success, reply.text
+    if obj["kind"] == "PersistentVolumeClaim":  # no controller runs here to bind it
+        bound = {**reply.json(), "status": {"phase": "Bound", "capacity": obj["spec"]["resources"]["requests"]}}
+        reply = server.client.put(f"{address(server, obj)}/status", json=bound)
+    return reply.json()
+
+
+def address(server, obj):
+    return f"{server.collection(obj)}/{obj['metadata']['name']}"
+
+
+def merge(server, obj):
+    """A strategic merge, as `kubectl apply` makes. Selectors are replaced whole, as the old manifest would tell it."""
+    patch = clone(obj)
+    if "matchLabels" in patch.get("spec", {}).get("selector", {}):
+        patch["spec"]["selector"]["$patch"] = "replace"
+    headers = {"Content-Type": "application/strategic-merge-patch+json"}
+    return server.client.patch(address(server, obj), json=patch, headers=headers, params={"dryRun": "All"})
+
+
+def fresh_name():
+    return f"rules-{uuid.uuid4().hex[:8]}"
+
+
+@pytest.mark.parametrize(("kind", "edits", "expected"), TABLE)
+def test_a_rule_refuses_at_its_field(kind, edits, expected):
+    refusals = judge(*versions(kind, edits))
+    assert fields(refusals) == expected
+    for refusal in refusals:
+        assert refusal.help and refusal.rule == "admission.builtin"
+        assert not re.search("hunter2|aHVudGVy", refusal.cause + refusal.help)
+
+
+@pytest.mark.parametrize(("kind", "edits", "expected"), TABLE)
+def test_the_real_server_gives_the_same_verdict_and_field(apiserver, kind, edits, expected):
+    obj, old = versions(kind, edits, fresh_name())
+    if old:
+        live = store(apiserver, old)
+        reply = merge(apiserver, obj)
+        apiserver.client.delete(address(apiserver, old))
+        assert fields(judge(obj, live)) == expected
+    elif kind == "Service":  # a dry run does not look at node ports
+        reply = apiserver.create(obj)
+        apiserver.client.delete(address(apiserver, obj))
+    else:
+        reply = apiserver.dry_run(obj)
+    assert reply.is_success == (not expected), reply.text
+    assert set(expected) <= server_fields(reply), reply.text
+
+
+@pytest.mark.parametrize("kind", OBJECTS)
+def test_the_defaults_of_a_live_object_are_no_change(apiserver, kind):
+    obj = build(kind, name=fresh_name())
+    reply = apiserver.dry_run(obj)
+    assert reply.is_success, reply.text
+    assert judge(obj) == judge(obj, reply.json()) == judge(reply.json(), reply.json()) == []
+
+
+def test_a_service_may_stop_being_an_external_name_by_dropping_its_type():
+    assert judge(build("Service"), build("Service", "spec.type=ExternalName; spec.externalName=example.com")) == []
+
+
+def test_a_selector_that_misses_shows_both_sets_of_labels():
+    [refusal] = judge(build("Deployment", "spec.selector.matchLabels.app=api"))
+    assert "app=api" in refusal.cause and "app=web" in refusal.cause
+
+
+def test_the_annotations_that_the_help_names_clear_an_immutable_change():
+    obj, old = versions("Job", ">> spec.template.spec.containers.0.image=run:2")
+    [refusal] = judge(obj, old)
+    assert "containers[0].image" in refusal.cause
+    annotations = re.findall("`(.*?)`", refusal.help)
+    assert len(annotations) == 2
+    for annotation in annotations:
+        obj["metadata"]["annotations"] = yaml.safe_load(annotation)
+        assert judge(obj, old) == []
+
+
+@pytest.mark.parametrize(
+    ("kind", "edits", "refusing", "silent"),
+    [
+        ("CronJob", "spec.schedule=TZ=UTC 0 3 * * *", 29, 28),
+        ("StatefulSet", "spec.volumeClaimTemplates=~", 34, 33),
+        ("Pod", "spec.containers.0.env.0.name=1 a", 29, 30),
+    ],
+)
+def test_a_rule_follows_the_release(kind, edits, refusing, silent):
+    assert judge(build(kind, edits), minor=refusing)
+    assert not judge(build(kind, edits), minor=silent)
+
+
+def places(value, path=()):
+    items = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+    for step, item in items:
+        if path or step not in ("apiVersion", "kind", "metadata"):
+            yield (*path, step), item
+            yield from places(item, (*path, step))
+
+
+def mutate(obj, rng):
+    obj = clone(obj)
+    for _ in range(rng.choice((1, 1, 2))):
+        if not (found := list(places(obj))):
+            break
+        path, value = rng.choice(found)
+        if isinstance(value, str):
+            other = rng.choice([item for _, item in found if isinstance(item, str)])
+            odd = rng.choice(["0", "1", "a.b", "a_b", "/a", "..", "*", "None", "0%", "100%", "a" * 64, "a/b", "1a"])
+            choices = ["", value.upper(), value.lower(), f"{value}-", f" {value}", other, odd, odd]
+        elif isinstance(value, bool):
+            choices = [not value]
+        elif isinstance(value, int):
+            choices = [0, 1, -1, 100, 101, 65535, 65536, value + 1]
+        else:
+            choices = [type(value)(), value * 2 if isinstance(value, list) else {}]
+        put(obj, path, clone(rng.choice([None, *choices])))
+    return obj
+
+
+@pytest.mark.parametrize("updating", [False, True], ids=["created", "updated"])
+def test_no_mutation_that_the_server_takes_is_refused(apiserver, updating):
+    rng = random.Random(1)
+    originals = [build(kind, name=fresh_name()) for kind in OBJECTS]
+    live = {obj["kind"]: store(apiserver, obj) for obj in originals if updating}
+    weights = [len(list(places(obj))) for obj in originals]
+    alarms, accepted, refused, caught = [], 0, 0, 0
+    for original in rng.choices(originals, weights, k=MUTATIONS):
+        obj = mutate(original, rng)
+        reply = merge(apiserver, obj) if updating else apiserver.dry_run(obj)
+        if reply.status_code == 422:
+            refused += 1
+            caught += bool(judge(obj, original if updating else None))
+        elif reply.is_success:
+            accepted += 1
+            # A merge fills gaps, which a manifest that is incomplete in itself cannot count on.
+            if updating and apiserver.dry_run(edited(obj, "metadata.name=anew")).status_code == 422:
+                continue
+            for old in (original, live[obj["kind"]]) if updating else (None,):
+                alarms += [f"{obj['kind']}: {refusal.cause}" for refusal in judge(obj, old)]
+    for obj in live.values():
+        apiserver.client.delete(address(apiserver, obj))
+    print(f"{accepted} accepted, {refused} refused, of which {caught} caught")
+    assert sorted(set(alarms)) == []
+    assert accepted > MUTATIONS / 10 and caught > refused * 0.8
