@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from crdgate.backend import runs
+from crdgate.backend import heads
 from crdgate.backend.context import Backend
-from crdgate.backend.forges import Delivery, Push
+from crdgate.backend.forges import Deletion, Delivery, Event, PullRequest, Push
+from crdgate.backend.forges.events import BRANCHES
 from crdgate.backend.settings import ForgeSettings
 from crdgate.backend.store import insert_new
-from crdgate.backend.store.models import ReceivedDelivery, Repository, Run
+from crdgate.backend.store.models import QUEUED, Head, ReceivedDelivery, Repository, Run
 
 
 @dataclass(frozen=True)
@@ -20,29 +21,81 @@ class Receipt:
 
 
 def accept(backend: Backend, forge: ForgeSettings, delivery: Delivery) -> Receipt:
-    pushes = [event for event in delivery.events if isinstance(event, Push) and forge.lists(event.repository)]
-    ignored = None if pushes else _why_ignored(forge, delivery)
+    # The default branch goes first, since the others are judged against it.
+    events = sorted((event for event in delivery.events if forge.lists(event.repository)), key=_is_side_branch)
+    ignored = None if any(map(_needs_run, events)) else _why_ignored(forge, delivery)
     key = {"forge": forge.name, "external_id": delivery.id}
+    runs = []
     with backend.store.write() as session:
         is_new = insert_new(session, ReceivedDelivery, event=delivery.event, ignored=ignored, **key)
-        row_id = session.scalar(select(ReceivedDelivery.id).filter_by(**key)) if is_new else None
-        requested = [runs.request(session, _repository(session, forge, p), p.ref, p.sha, row_id) for p in pushes]
-    backend.queue.wake(sum(queued for _, queued in requested))
-    return Receipt([run for run, _ in requested], ignored)
+        row_id = session.scalar(select(ReceivedDelivery.id).filter_by(**key))
+        for event in events:
+            repository = _repository(session, forge, event.repository)
+            if is_new and (run := _apply(session, repository, event)):
+                heads.revive(session, run)
+                run.delivery_id = run.delivery_id or row_id
+            if not isinstance(event, Deletion) and event.sha and _needs_run(event):
+                runs.append(heads.newest_run(session, repository, event.ref, event.sha))
+    backend.queue.wake(sum(run is None or run.state == QUEUED for run in runs))
+    return Receipt([run for run in runs if run], ignored)
+
+
+def _is_side_branch(event: Event) -> bool:
+    return not isinstance(event, Push) or event.ref != f"{BRANCHES}{event.default_branch}"
+
+
+def _needs_run(event: Event) -> bool:
+    return isinstance(event, Push) or (isinstance(event, PullRequest) and event.sha is not None)
 
 
 def _why_ignored(forge: ForgeSettings, delivery: Delivery) -> str:
     for event in delivery.events:
         if not forge.lists(event.repository):
             return f"{event.repository} is not listed in forges.{forge.name}.repositories"
+        if isinstance(event, PullRequest):
+            return "a closed pull request has nothing to check"
     return delivery.ignored or "a deleted branch has nothing to check"
 
 
-def _repository(session: Session, forge: ForgeSettings, push: Push) -> Repository:
-    key = {"forge": forge.name, "name": push.repository}
-    repository = session.scalar(select(Repository).filter_by(**key))
-    if repository is None:
-        insert_new(session, Repository, **key)
-        repository = session.scalars(select(Repository).filter_by(**key)).one()
-    repository.default_branch = push.default_branch or repository.default_branch
-    return repository
+def _repository(session: Session, forge: ForgeSettings, name: str) -> Repository:
+    known = select(Repository.id).filter_by(forge=forge.name, name=name)
+    if session.scalar(known) is None:
+        insert_new(session, Repository, forge=forge.name, name=name)
+    return heads.lock(session, session.scalars(known).one())
+
+
+def _apply(session: Session, repository: Repository, event: Event) -> Run | None:
+    if isinstance(event, Deletion):
+        if head := heads.find(session, repository, event.ref):
+            heads.close(session, head)
+        return None
+    _set_default_branch(session, repository, event.default_branch)
+    if isinstance(event, PullRequest):
+        return _apply_pull_request(session, repository, event)
+    return heads.move(session, repository, event.ref, event.sha, heads.destination_of(repository, event.ref)).run
+
+
+def _set_default_branch(session: Session, repository: Repository, name: str | None) -> None:
+    if name in (None, repository.default_branch):
+        return
+    former, repository.default_branch = repository.default_ref, name
+    for ref in (repository.default_ref, former):
+        if (head := heads.find(session, repository, ref)) and head.open:
+            heads.move(session, repository, head.ref, head.sha, heads.destination_of(repository, head.ref))
+
+
+def _apply_pull_request(session: Session, repository: Repository, event: PullRequest) -> Run | None:
+    head = heads.find(session, repository, event.ref)
+    if head and head.event_at and event.updated_at < head.event_at:
+        if head.open and event.sha not in (None, head.sha):  # a push need not change that time, so ask the forge
+            heads.check_again(session, head.run, "return")
+        return None
+    if event.sha:
+        head = heads.move(session, repository, event.ref, event.sha, event.destination, number=event.number)
+    else:
+        # Kept even if it was never seen open, since the news of its opening may still come.
+        head = head or Head(repository_id=repository.id, ref=event.ref, sha="")
+        session.add(head)
+        heads.close(session, head)
+    head.event_at = event.updated_at
+    return head.run if head.open else None

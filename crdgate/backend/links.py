@@ -22,8 +22,10 @@ class Links:
         return hmac.compare_digest(self._signature(run).encode(), signature.encode(errors="replace"))
 
     def _signature(self, run: Run) -> str:
-        # With the identity in it, an old link cannot open another run after a backup is restored.
-        return hmac.new(self._key, f"run {run.id} {run.identity}".encode(), "sha256").hexdigest()[:32]
+        # With its time in it, an old link cannot open another run after a backup is restored.
+        return hmac.new(
+            self._key, f"run {run.id} {run.sha} {run.created_at.isoformat()}".encode(), "sha256"
+        ).hexdigest()[:32]
 
 
 def _stored_key(store: Store) -> str:

@@ -19,6 +19,11 @@ from crdgate.trees import GitTree, Unreadable
 
 COMMIT = re.compile(r"[0-9a-f]{12,64}")  # some forges shorten the ids in their webhooks
 NOT_ON_THE_REMOTE = re.compile(r"not our ref|unadvertised object|couldn't find remote ref|no such remote ref")
+NO_ANSWER = re.compile(
+    r"(failed to|couldn't|could not|unable to) (connect|resolve|look up)|connection (refused|reset|closed|timed out)"
+    r"|empty reply from server|no route to host|network is unreachable|(returned error:|HTTP) (429|50[234])",
+    re.IGNORECASE,
+)
 CONFIG = {
     "gc.autoDetach": "false",
     "http.followRedirects": "false",  # the token goes only where the settings say
@@ -34,6 +39,10 @@ class MirrorError(Exception):
     def __init__(self, message: str, permanent: bool = False) -> None:
         super().__init__(message)
         self.permanent = permanent
+
+    @property
+    def is_outage(self) -> bool:
+        return not self.permanent and bool(NO_ANSWER.search(str(self)))
 
 
 class _MaybeTheMirror(MirrorError):
@@ -54,6 +63,7 @@ class Mirror:
         self.timeout = timeout
         self._deadline = 0.0
         self._refs: dict[str, str] = {}
+        self._merges: set[tuple[str, ...]] = set()
 
     def fetch_commit(self, sha: str, ref: str) -> str:
         """Makes sure that the commit, pushed to `ref`, is here with its history. Returns its full id."""
@@ -65,11 +75,28 @@ class Mirror:
         return commit
 
     def tree(self, sha: str) -> GitTree:
-        """The files of a commit that `fetch_commit` returned. Close it after use."""
-        ref = self._refs.get(sha, "HEAD")
-        # Gently first: another process may just have replaced the mirror, and be reading the new one.
-        remedies = (lambda: self._fetch_again(sha, ref), lambda: self._fetch_again(sha, ref, discard=True))
-        return _MendingTree(self.folder, sha, remedies)
+        """The files of a commit that `fetch_commit` returned, of an ancestor, or of a merge. Close it after use."""
+        return _MendingTree(self.folder, sha, self._remedies())
+
+    def ask(self, *arguments: str, also: Sequence[int] = ()) -> Outcome:
+        """Runs git on what was fetched. It must exit with 0 or one of `also`, or the mirror is mended."""
+        for prepare in (lambda: None, *self._remedies()):
+            prepare()
+            with self._time_limit():
+                answer = self._git(*arguments)
+            if answer.code == 0 or (answer.code in also and (answer.code != 1 or not answer.errors)):
+                if arguments[0] == "merge-tree":
+                    self._merges.add(arguments)
+                return answer
+        raise MirrorError(f"git {arguments[0]} failed, even in a new mirror: {self._reason(answer)}")
+
+    def tips(self, refs: Sequence[str]) -> dict[str, str | None]:
+        """Where each ref is on the remote now; None if it is not there."""
+        only_branches = ["--heads"] if all(ref.startswith(BRANCHES) for ref in refs) else []
+        with self._time_limit():
+            lines = self._list_remote(*only_branches, *self._address(), *refs).split("\n")
+        found = {ref: sha for sha, _, ref in (line.partition("\t") for line in lines)}
+        return {ref: found.get(ref) for ref in refs}
 
     def default_branch(self) -> str | None:
         """The bare name of the branch that the remote's HEAD names; None while that branch has no commit."""
@@ -86,12 +113,19 @@ class Mirror:
                 self._discard()
         return self._fetch(sha, ref)
 
-    def _fetch_again(self, sha: str, ref: str, discard: bool = False) -> None:
+    def _remedies(self) -> tuple[Callable[[], None], ...]:
+        """Gently first: another process may just have replaced the mirror, and be reading the new one."""
+        return self._restore, lambda: self._restore(discard=True)
+
+    def _restore(self, discard: bool = False) -> None:
         with self._time_limit(), self._lock():
             if discard:
                 self._discard()
-            if not self._complete_commit(sha):
-                self._fetch_or_start_afresh(sha, ref)
+            for sha, ref in self._refs.items():
+                if not self._complete_commit(sha):
+                    self._fetch_or_start_afresh(sha, ref)
+            for merge in self._merges:  # their trees exist nowhere else
+                self._git(*merge)
 
     def _fetch(self, sha: str, ref: str) -> str:
         if not self.folder.exists():
@@ -128,7 +162,10 @@ class Mirror:
         return commit
 
     def _remote_head(self) -> str:
-        listed = self._git("ls-remote", "--symref", *self._address(), "HEAD", git_dir=Path(os.devnull))
+        return self._list_remote("--symref", *self._address(), "HEAD")
+
+    def _list_remote(self, *arguments: str) -> str:
+        listed = self._git("ls-remote", *arguments, git_dir=Path(os.devnull))
         if listed.code:
             raise MirrorError(f"cannot fetch from the repository: {self._reason(listed)}")
         return listed.output

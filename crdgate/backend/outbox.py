@@ -1,44 +1,55 @@
 """What the forges are still to be told. A message is stored with the change that causes it, and sent at least once."""
 
 import logging
+import time
 from datetime import datetime, timedelta
 
-from sqlalchemy import exists, select, update
-from sqlalchemy.orm import Session, aliased
+from sqlalchemy import ColumnElement, exists, select, update
+from sqlalchemy.orm import aliased
 
 from crdgate.backend.context import Backend
 from crdgate.backend.forges import ForgeError, Status
 from crdgate.backend.leases import renewing
 from crdgate.backend.store import changed
-from crdgate.backend.store.models import FAILED, SENT, WAITING, Message, Run, now
+from crdgate.backend.store.models import FAILED, SENT, WAITING, Message, Repository, now
 
 LONGEST_PAUSE = 300
+LONGEST_FORGE_PAUSE = 60
 GIVE_UP_AFTER = timedelta(days=3)
 log = logging.getLogger(__name__)
 
 
-def add_status(session: Session, run: Run, state: str, description: str) -> None:
-    body = {"state": state, "description": description}
-    session.add(Message(repository_id=run.repository_id, run_id=run.id, kind="status", subject=run.sha, body=body))
+class Courier:
+    """Serves one forge, so that no forge waits for another. With None, it serves those that the settings lack."""
 
+    def __init__(self, backend: Backend, forge: str | None) -> None:
+        self._backend = backend
+        self._mine = Repository.forge == forge if forge else Repository.forge.not_in(backend.forges)
+        self._failures = 0
+        self._resume_at = 0.0
 
-def send_next(backend: Backend) -> bool:
-    """Tries one message, and tells whether any was due."""
-    message = _claim_next(backend)
-    if message is None:
-        return False
-    lease = backend.settings.lease_seconds
-    try:
-        with renewing(lambda: _change(backend, message, due_at=_after(lease)), lease):
-            _send(backend, message)
-    except ForgeError as error:
-        _postpone(backend, message, str(error), error.permanent, error.retry_after)
-    except Exception as error:
-        log.exception("run %d: sending its %s failed", message.run_id, message.kind)
-        _postpone(backend, message, f"internal error: {type(error).__name__}")
-    else:
-        _change(backend, message, state=SENT, last_error=None)
-    return True
+    def send_next(self) -> bool:
+        """Tries one message, and tells whether any was due."""
+        backend, lease = self._backend, self._backend.settings.lease_seconds
+        if time.monotonic() < self._resume_at or (message := _claim_next(backend, self._mine)) is None:
+            return False
+        try:
+            with renewing(lambda: _change(backend, message, due_at=_after(lease)), lease):
+                _send(backend, message)
+        except ForgeError as error:
+            if error.outage:
+                self._resume_at = time.monotonic() + max(
+                    error.retry_after or 0, min(2**self._failures, LONGEST_FORGE_PAUSE)
+                )
+                self._failures += 1
+            _postpone(backend, message, str(error), error.permanent, error.retry_after)
+        except Exception as error:
+            log.exception("run %d: sending its %s failed", message.run_id, message.kind)
+            _postpone(backend, message, f"internal error: {type(error).__name__}")
+        else:
+            self._failures = 0
+            _change(backend, message, state=SENT, last_error=None)
+        return True
 
 
 def _send(backend: Backend, message: Message) -> None:
@@ -49,7 +60,7 @@ def _send(backend: Backend, message: Message) -> None:
     forge.post_status(message.repository.name, message.subject, status)
 
 
-def _claim_next(backend: Backend) -> Message | None:
+def _claim_next(backend: Backend, mine: ColumnElement[bool]) -> Message | None:
     earlier = aliased(Message)
     held_up = exists().where(
         earlier.repository_id == Message.repository_id,
@@ -60,7 +71,8 @@ def _claim_next(backend: Backend) -> Message | None:
     while True:
         due = (Message.state == WAITING, Message.due_at <= now())
         with backend.store.read() as session:
-            message_id = session.scalar(select(Message.id).where(*due, ~held_up).order_by(Message.id).limit(1))
+            waiting = select(Message.id).join(Message.repository).where(mine, *due, ~held_up)
+            message_id = session.scalar(waiting.order_by(Message.due_at, Message.id).limit(1))
         if message_id is None:
             return None
         claim = update(Message).where(Message.id == message_id, *due)

@@ -1,7 +1,18 @@
 """How one attempt at a run ended. Kept apart from the store, which the checking process never loads."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, Self
+
+
+@dataclass(frozen=True)
+class Basis:
+    """What a run judged, and against which commits."""
+
+    base: str | None = None  # its findings are inherited
+    stored: str | None = None  # it holds what the cluster has
+    merged: bool = False  # the files were those of the merge into `base`
+    landed: bool = False  # the destination has the commit already
+    later: tuple[str, ...] = ()  # the branch's newer commits, oldest first: this one may be their baseline
 
 
 @dataclass(frozen=True)
@@ -10,7 +21,10 @@ class Outcome:
     description: str
     report: dict[str, Any] | None = None
     retry: bool = False  # another attempt may do better
+    outage: bool = False  # the forge did not answer, which says nothing about the commit
+    basis: Basis = Basis()
+    tips: dict[str, str | None] = field(default_factory=dict)  # where the forge said that refs were; None if gone
 
     @classmethod
-    def error(cls, reason: str, *, retry: bool = False) -> Self:
-        return cls("error", f"Could not check: {reason}", retry=retry)
+    def error(cls, reason: str, *, retry: bool = False, outage: bool = False) -> Self:
+        return cls("error", f"Could not check: {reason}", retry=retry, outage=outage)

@@ -1,66 +1,49 @@
-"""A run's life: queued, claimed under a lease, and finished or given back."""
+"""A run's life once it is queued: claimed under a lease, and finished or given back."""
 
-import hashlib
-import json
 import logging
 import secrets
 from datetime import timedelta
 
-from sqlalchemy import Update, func, select, update
-from sqlalchemy.orm import Session
+from sqlalchemy import ColumnElement, Update, exists, func, select, update
+from sqlalchemy.orm import Session, aliased
 
-from crdgate.backend import outbox
+from crdgate.backend import baselines, heads, statuses
 from crdgate.backend.context import Backend
 from crdgate.backend.outcome import Outcome
-from crdgate.backend.store import changed, insert_new
-from crdgate.backend.store.models import ERROR, QUEUED, RUNNING, Report, Repository, Run, now
+from crdgate.backend.settings import ENFORCE
+from crdgate.backend.store import changed
+from crdgate.backend.store.models import DEFAULT, PUSHED, QUEUED, RUNNING, Report, Run, now
 
-WAITING_TEXT = "Waiting for a worker"
-RUNNING_TEXT = "Checking the manifests"
 RETRY_SECONDS = 1
+LONGEST_OUTAGE_PAUSE = 30
 log = logging.getLogger(__name__)
 
 
-def request(session: Session, repository: Repository, ref: str, sha: str, delivery_id: int | None) -> tuple[Run, bool]:
-    """Gives the run for a push, and whether it was queued just now. A new delivery revives a run in error."""
-    kind = "push"
-    identity = hashlib.sha256(json.dumps([repository.forge, repository.name, kind, ref, sha]).encode()).hexdigest()
-    fresh = {"state": QUEUED, "description": WAITING_TEXT, "delivery_id": delivery_id, "attempts": 0, "due_at": now()}
-    queued = insert_new(
-        session, Run, identity=identity, repository_id=repository.id, kind=kind, ref=ref, sha=sha, **fresh
-    )
-    if not queued and delivery_id is not None:
-        in_error = update(Run).filter_by(identity=identity, state=ERROR)
-        queued = changed(session, in_error.values(started_at=None, finished_at=None, **fresh))
-    run = session.scalars(select(Run).filter_by(identity=identity)).one()
-    if queued:
-        outbox.add_status(session, run, "pending", RUNNING_TEXT)
-    return run, queued
-
-
-def count_due(backend: Backend) -> int:
-    due = (Run.state == QUEUED, Run.due_at <= now())
+def count_due(backend: Backend, *conditions: ColumnElement[bool]) -> int:
     with backend.store.read() as session:
-        return session.scalars(select(func.count()).where(*due)).one()
+        return session.scalars(select(func.count(Run.id)).where(*_due(), *conditions)).one()
 
 
 def claim_next(backend: Backend) -> Run | None:
     """This is the one place that decides which run goes first."""
+    can_wait = (Run.cause != PUSHED) & (Run.kind != DEFAULT)
     while True:
-        due = (Run.state == QUEUED, Run.due_at <= now())
         with backend.store.read() as session:
-            run_id = session.scalar(select(Run.id).where(*due).order_by(Run.id).limit(1))
-        if run_id is None:
+            first = select(Run.id, Run.repository_id).where(*_due()).order_by(can_wait, Run.id).limit(1)
+            found = session.execute(first).first()
+        if found is None:
             return None
-        claim = (
-            update(Run)
-            .where(Run.id == run_id, *due)
-            .values(state=RUNNING, description=RUNNING_TEXT, attempts=Run.attempts + 1, started_at=now())
-            .values(lease=secrets.token_hex(16), due_at=now() + timedelta(seconds=backend.settings.lease_seconds))
-        )
         with backend.store.write() as session:
+            forge = backend.settings.forges.get(heads.lock(session, found.repository_id).forge)
+            claim = (
+                update(Run)
+                .where(Run.id == found.id, *_due())
+                .values(state=RUNNING, description=statuses.RUNNING_TEXT, attempts=Run.attempts + 1, started_at=now())
+                .values(lease=secrets.token_hex(16), due_at=now() + timedelta(seconds=backend.settings.lease_seconds))
+                .values(mode=forge.mode if forge else ENFORCE)
+            )
             if changed(session, claim):
-                return session.get_one(Run, run_id)
+                return session.get_one(Run, found.id)
 
 
 def renew(backend: Backend, run: Run) -> bool:
@@ -75,28 +58,57 @@ def give_back(backend: Backend, run: Run) -> None:
 
 
 def settle(backend: Backend, run: Run, outcome: Outcome, *, only_if_expired: bool = False) -> bool:
-    """Stores the outcome together with its status, or queues another attempt; but only under the run's lease."""
+    """Stores the outcome with all that follows from it, or queues another attempt; but only under the lease."""
     held = _held(run).where(Run.due_at <= now()) if only_if_expired else _held(run)
-    again = outcome.retry and run.attempts < backend.settings.limits.run_attempts
+    limits, again = backend.settings.limits, None
+    if outcome.outage:
+        since = run.outage_since or now()
+        if (waited := (now() - since).total_seconds()) < limits.outage_seconds:
+            again = _requeue(held, min(max(waited / 2, RETRY_SECONDS), LONGEST_OUTAGE_PAUSE))
+            again = again.values(attempts=Run.attempts - 1, outage_since=since, description="Waiting for the forge")
+    elif outcome.retry and run.attempts < limits.run_attempts:
+        again = _requeue(held, 0 if only_if_expired else RETRY_SECONDS * run.attempts)
     with backend.store.write() as session:
-        if again:
-            stored = changed(session, _requeue(held, 0 if only_if_expired else RETRY_SECONDS * run.attempts))
-        else:
-            stored = _finish(session, held, run, outcome)
+        stored = _finish(session, held, run, outcome) if again is None else changed(session, again)
     if stored:
-        place = f"{run.repository.name} {run.ref} {run.sha[:10]}"
-        log.info("run %d, %r: %s: %r", run.id, place, "will retry" if again else outcome.state, outcome.description)
+        place, state = (
+            f"{run.repository.name} {run.ref} {run.sha[:10]}",
+            outcome.state if again is None else "will retry",
+        )
+        log.info("run %d, %r: %s: %r", run.id, place, state, outcome.description)
+        if backend.settings.broker_url:  # for the runs that waited for this one, or that it set off
+            backend.queue.wake(
+                min(count_due(backend, Run.repository_id == run.repository_id), backend.settings.concurrency)
+            )
     return stored
 
 
+def _due() -> tuple[ColumnElement[bool], ...]:
+    """A verdict on the default branch decides the baseline of the runs after it, so they wait for it."""
+    earlier = aliased(Run)
+    held_up = exists().where(
+        earlier.repository_id == Run.repository_id,
+        earlier.state.in_((QUEUED, RUNNING)),
+        earlier.kind == DEFAULT,
+        earlier.id < Run.id,
+    )
+    return Run.state == QUEUED, Run.due_at <= now(), ~held_up
+
+
 def _finish(session: Session, held: Update, run: Run, outcome: Outcome) -> bool:
+    heads.lock(session, run.repository_id)
+    basis, was_candidate = outcome.basis, baselines.is_candidate(session, run)
     summary = outcome.report["summary"] if outcome.report else None
     final = held.values(state=outcome.state, description=outcome.description, summary=summary)
+    final = final.values(base_sha=basis.base, stored_sha=basis.stored, merged=basis.merged, landed=basis.landed)
     if not changed(session, final.values(lease=None, finished_at=now())):
         return False
     if outcome.report:
         session.add(Report(run_id=run.id, body=outcome.report))
-    outbox.add_status(session, run, outcome.state, outcome.description)
+    finished = session.get_one(Run, run.id)
+    statuses.publish(session, run.repository_id, run.sha)
+    heads.correct(session, finished, outcome.tips)
+    baselines.follow_up(session, finished, basis, was_candidate)
     return True
 
 
@@ -105,4 +117,5 @@ def _held(run: Run) -> Update:
 
 
 def _requeue(held: Update, delay: float) -> Update:
-    return held.values(state=QUEUED, description=WAITING_TEXT, lease=None, due_at=now() + timedelta(seconds=delay))
+    due_at = now() + timedelta(seconds=delay)
+    return held.values(state=QUEUED, description=heads.WAITING_TEXT, lease=None, due_at=due_at)

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from crdgate.limits import DEFAULT_LIMITS, Limits
 
+ENFORCE, REPORT = MODES = ("enforce", "report")
+
 
 @dataclass(frozen=True)
 class ForgeSettings:
@@ -15,6 +17,7 @@ class ForgeSettings:
     token: str = field(default="", repr=False)
     webhook_secret: str = field(default="", repr=False)
     repositories: tuple[str, ...] = ()
+    mode: str = ENFORCE
 
     def lists(self, repository: str) -> bool:
         """Forges ignore case in names, so the patterns do too."""
@@ -30,6 +33,7 @@ class LimitSettings:
     repository_bytes: int = 2 * 1024**3
     run_seconds: int = 600
     run_attempts: int = 3
+    outage_seconds: int = 600
 
     def for_engine(self) -> Limits:
         return Limits(file_bytes=self.file_bytes, nesting=self.nesting, nodes=self.nodes)

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 import yaml
 
 from crdgate.backend.forges import FORGE_TYPES
-from crdgate.backend.settings import ForgeSettings, LimitSettings, Settings
+from crdgate.backend.settings import ENFORCE, MODES, ForgeSettings, LimitSettings, Settings
 from crdgate.findings import CouldNotRun
 
 PREFIX = "CRDGATE_"
@@ -111,6 +111,8 @@ class _Reader:
                 raise self.refuse((*key, required), "is required")
         if values["type"] not in FORGE_TYPES:
             raise self.refuse((*key, "type"), f"must be one of: {', '.join(sorted(FORGE_TYPES))}")
+        if values.get("mode", ENFORCE) not in MODES:
+            raise self.refuse((*key, "mode"), f"must be one of: {', '.join(MODES)}")
         if FORGE_TYPES[values["type"]].posts_statuses:
             self.check_url((*key, "url"), values["url"], ("http", "https"))
             if not values.get("token"):

@@ -1,13 +1,14 @@
-"""Finds what was lost when a worker, the web process or the broker died. Every worker does this."""
+"""Finds what was lost when a worker, the web process or the broker died, and what is due. Every worker does this."""
 
 from sqlalchemy import select
 
-from crdgate.backend import runs
+from crdgate.backend import heads, runs
 from crdgate.backend.context import Backend
 from crdgate.backend.outcome import Outcome
-from crdgate.backend.store.models import RUNNING, Run, now
+from crdgate.backend.store.models import RUNNING, Head, Run, now
 
 MOST_WAKES = 100
+MOST_DAILY = 10
 
 
 def sweep(backend: Backend, *, idle: bool) -> None:
@@ -16,6 +17,21 @@ def sweep(backend: Backend, *, idle: bool) -> None:
     for run in abandoned:
         lost = Outcome.error(f"the worker died during attempt {run.attempts}", retry=True)
         runs.settle(backend, run, lost, only_if_expired=True)
+    _queue_daily_checks(backend)
     # A run that waits while a worker is idle has lost its message. Busy workers stay quiet, or a backlog would swell.
     if idle:
         backend.queue.wake(min(runs.count_due(backend), MOST_WAKES))
+
+
+def _queue_daily_checks(backend: Backend) -> None:
+    with backend.store.read() as session:
+        due = session.execute(select(Head.id, Head.repository_id).where(Head.due_at <= now()).limit(MOST_DAILY)).all()
+    for head_id, repository_id in due:
+        with backend.store.write() as session:
+            repository, head = heads.lock(session, repository_id), session.get_one(Head, head_id)
+            forge = backend.settings.forges.get(repository.forge)
+            if head.due_at and head.due_at <= now():
+                head.due_at = now() + heads.A_DAY
+                if forge and forge.lists(repository.name):
+                    heads.check_again(session, head.run, "daily")
+    backend.queue.wake(len(due))

@@ -62,7 +62,7 @@ def run_page(run_id: int) -> Response:
 def _render(run: Run) -> str:
     view, forge = describe(run), backend().forges.get(run.repository.forge)
     result = Result.from_json(view["result"]) if view["result"] else None
-    findings = sorted(in_reading_order(result), key=lambda finding: not finding.fails) if result else []
+    findings = sorted(in_reading_order(result), key=lambda each: (not each.new, not each.fails)) if result else []
     pages = max(math.ceil(len(findings) / FINDINGS_A_PAGE), 1)
     page = min(max(request.args.get("page", 1, type=int), 1), pages)
     return render_template(
@@ -70,7 +70,8 @@ def _render(run: Run) -> str:
         run=run,
         result=result,
         verdict=verdict(result) if result else None,
-        status_error=view["status_error"],
+        view=view,
+        inherited=sum(not finding.new for finding in findings),
         findings=findings[(page - 1) * FINDINGS_A_PAGE : page * FINDINGS_A_PAGE],
         page=page,
         pages=pages,

@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import select
 
-from crdgate.backend.store.models import Message, Report, Run
+from crdgate.backend.store.models import Acceptance, Message, Report, Run
 from crdgate_service.state import backend
 
 RUN_ID = "<int(max=2147483647):run_id>"
@@ -21,12 +21,23 @@ def describe(run: Run) -> dict[str, Any]:
     with backend().store.read() as session:
         report = session.get(Report, run.id) if run.finished_at else None
         status_error = session.scalar(newest)
+        accepted = session.scalar(select(Acceptance).filter_by(repository_id=run.repository_id, sha=run.stored_sha))
+        again = select(Run).filter_by(repository_id=run.repository_id, ref=run.ref, sha=run.sha).where(Run.id > run.id)
+        checked_again = session.scalar(again.with_only_columns(Run.id).order_by(Run.id.desc()).limit(1))
     return {
         "id": run.id,
         "forge": run.repository.forge,
         "repository": run.repository.name,
         "ref": run.ref,
         "sha": run.sha,
+        "kind": run.kind,
+        "pull_request": run.number,
+        "destination": run.destination,
+        "cause": run.cause,
+        "mode": run.mode,
+        "merged": run.merged,
+        "baseline": _baseline(run, accepted),
+        "newer_run": checked_again,
         "state": run.state,
         "description": run.description,
         "attempts": run.attempts,
@@ -37,6 +48,13 @@ def describe(run: Run) -> dict[str, Any]:
         "url": backend().links.url(run),
         "result": report.body if report else None,
     }
+
+
+def _baseline(run: Run, accepted: Acceptance | None) -> dict[str, Any] | None:
+    if run.base_sha is None:
+        return None
+    record = accepted and {"by": accepted.accepted_by, "reason": accepted.reason, "at": _timestamp(accepted.created_at)}
+    return {"findings": run.base_sha, "stored": run.stored_sha, "accepted": record}
 
 
 def _timestamp(time: datetime | None) -> str | None:

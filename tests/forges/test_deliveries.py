@@ -2,13 +2,14 @@ import contextlib
 import hmac
 import json
 import subprocess
+from datetime import datetime
 from urllib.parse import urlencode
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crdgate.backend.forges import FORGE_TYPES, BadDelivery, Deletion, Push, make_forge
+from crdgate.backend.forges import FORGE_TYPES, BadDelivery, Deletion, PullRequest, Push, make_forge
 from crdgate.backend.forges.events import is_ref
 from crdgate.backend.forges.git import RefUpdate, write_delivery
 from crdgate.backend.settings import ForgeSettings
@@ -128,3 +129,24 @@ def test_a_ref_is_accepted_exactly_when_git_accepts_it(name):
 )
 def test_a_plain_remote_lies_below_the_forges_url(base, url):
     assert forge("git", url=base).remote("app").url == url
+
+
+def pull_request(**changes):
+    pull = {"number": 7, "state": "open", "updated_at": "2026-01-01T02:00:00+01:00"}
+    pull |= {"head": {"sha": SHA}, "base": {"ref": "release/1"}} | changes
+    body = json.dumps({"pull_request": pull, "repository": {"full_name": "team/app"}}).encode()
+    return forge("gitea").read_delivery({"X-Gitea-Event": "pull_request"}, body)
+
+
+def test_a_pull_request_is_read_as_its_whole_state():
+    expected = PullRequest("team/app", 7, "refs/pull/7/head", SHA, "refs/heads/release/1", datetime(2026, 1, 1, 1))
+    assert pull_request().events == (expected,)
+    assert pull_request(state="closed", head=None).events[0].sha is None
+
+
+@pytest.mark.parametrize(
+    "wrong", [{"number": True}, {"number": 2**31}, {"updated_at": "soon"}, {"base": {"ref": "a b"}}, {"state": None}]
+)
+def test_a_pull_request_with_a_bad_field_is_refused(wrong):
+    with pytest.raises(BadDelivery, match=next(iter(wrong))):
+        pull_request(**wrong)

@@ -44,7 +44,7 @@ def webhook(repository="ci/platform", sha=SHA, ref="refs/heads/main", event="pus
 
 
 def queue_run(backend, sha=SHA, repository="ci/platform", ref="refs/heads/main", delivery_id=None):
-    delivery = Delivery(delivery_id or str(uuid.uuid4()), "push", (Push(repository, ref, sha),))
+    delivery = Delivery(delivery_id or str(uuid.uuid4()), "push", (Push(repository, ref, sha, "main"),))
     return deliveries.accept(backend, backend.settings.forges["main"], delivery).runs[0]
 
 

@@ -101,13 +101,13 @@ def test_runs_that_overrun_or_crash_end_as_errors_and_leave_no_process(gitea, re
 
 
 def test_a_push_that_came_while_redis_was_down_is_checked_without_the_web_process(gitea, repo, tmp_path):
-    port, before, during = free_port(), push(repo, GOOD), push(repo, MISSPELT)
+    port, before = free_port(), push(repo, GOOD)
     with Deployment(tmp_path, gitea, broker_url=f"redis://127.0.0.1:{port}/0") as service:
         with start_redis(tmp_path, port):
             service.start_all()
             service.deliver(repo.name, before)
             assert history(gitea, repo, before) == ["pending", "success"]
-        service.deliver(repo.name, during)
+        service.deliver(repo.name, during := push(repo, MISSPELT))
         children = family(service.serve)
         service.serve.kill()
         wait_until_gone(children)

@@ -1,13 +1,17 @@
 import dataclasses
+import threading
 import time
 
 import pytest
 
-from crdgate.backend import outbox, runs
-from crdgate.backend.forges import ForgeError
+from crdgate.backend import deliveries, outbox, runs
+from crdgate.backend.context import Backend
+from crdgate.backend.forges import Delivery, ForgeError, Push
 from crdgate.backend.outcome import Outcome
 from crdgate.backend.store.models import Message, now
+from crdgate_workers.worker import Worker
 from tests.service.helpers import make_due, queue_run, rows
+from tests.support import wait_for
 
 
 class StandInForge:
@@ -32,7 +36,7 @@ def forge(backend):
 
 
 def send_all(backend):
-    while outbox.send_next(backend):
+    while outbox.Courier(backend, "main").send_next():
         pass
 
 
@@ -52,7 +56,7 @@ def test_pauses_double_up_to_five_minutes(backend, forge):
     while forge.faults:
         make_due(backend, Message)
         moment = now()
-        outbox.send_next(backend)
+        outbox.Courier(backend, "main").send_next()
         pauses.append((rows(backend, Message)[0].due_at - moment).total_seconds())
     assert all(least <= pause for least, pause in zip([1, 2, 4, 8, 16, 32, 64, 128, 256, 300], pauses, strict=True))
     assert pauses[-1] < 512
@@ -67,8 +71,8 @@ def test_a_permanent_refusal_is_recorded_and_the_next_status_goes_out(backend, f
 def test_a_status_whose_sender_died_is_sent_after_the_lease(backend, forge):
     forge.faults = [SystemExit()]
     with pytest.raises(SystemExit):
-        outbox.send_next(backend)
-    assert not outbox.send_next(backend)
+        outbox.Courier(backend, "main").send_next()
+    assert not outbox.Courier(backend, "main").send_next()
     make_due(backend, Message)
     send_all(backend)
     assert forge.taken == [("a", "pending"), ("a", "failure")]
@@ -80,8 +84,31 @@ def test_no_second_sender_overtakes_one_that_is_slower_than_the_lease(backend, f
     def slow(*_):
         del forge.post_status
         time.sleep(1.2)
-        overtaken.append(outbox.send_next(backend))
+        overtaken.append(outbox.Courier(backend, "main").send_next())
 
     forge.post_status = slow
-    outbox.send_next(backend)
+    outbox.Courier(backend, "main").send_next()
     assert overtaken == [False]
+
+
+def test_a_forge_that_is_out_is_left_alone_for_a_while(backend, forge):
+    queue_run(backend, "b" * 40)
+    forge.faults, courier = [ForgeError("429", retry_after=600, outage=True)], outbox.Courier(backend, "main")
+    assert [courier.send_next(), courier.send_next()] == [True, False]
+    assert forge.taken == []
+
+
+def test_a_forge_that_hangs_holds_up_no_other(settings):
+    other = dataclasses.replace(settings.forges["main"], name="other")
+    backend = Backend(dataclasses.replace(settings, forges=settings.forges | {"other": other}))
+    queue_run(backend)
+    deliveries.accept(backend, other, Delivery("1", "push", (Push("ci/app", "refs/heads/main", "b" * 40),)))
+    backend.forges, released = {"main": StandInForge(), "other": StandInForge()}, threading.Event()
+    backend.forges["main"].post_status = lambda *_: released.wait()
+    worker = Worker(backend, told_to_stop=lambda: False)
+    worker.start()
+    try:
+        wait_for("the other forge's status", lambda: backend.forges["other"].taken, 10)
+    finally:
+        released.set()
+        worker.stop()

@@ -1,18 +1,21 @@
 import dataclasses
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import text
+from sqlalchemy import text, update
 
 from crdgate.backend import runs
 from crdgate.backend.context import Backend
 from crdgate.backend.outcome import Outcome
-from crdgate.backend.store.models import Base, Message, Run
+from crdgate.backend.store.models import Base, Message, Run, now
 from crdgate.backend.sweeper import sweep
 from crdgate.findings import CouldNotRun, Result
+from crdgate_workers.job import judge
+from crdgate_workers.worker import job_for
 from tests.service.helpers import make_due, queue_run, rows
 from tests.support import free_port, run_crdgate
 
@@ -70,7 +73,7 @@ def test_deliveries_of_one_push_that_race_make_one_run(backend, delivery_id):
 
 
 def test_workers_that_race_claim_each_run_once(backend):
-    queued = [queue_run(backend, f"{number:040x}").id for number in range(1, 21)]
+    queued = [queue_run(backend, repository=f"ci/{number}").id for number in range(1, 21)]
     claimed = at_once(4, lambda: [run.id for run in iter(lambda: runs.claim_next(backend), None)])
     assert sorted(run_id for share in claimed for run_id in share) == queued
 
@@ -128,3 +131,16 @@ def test_text_that_databases_refuse_does_not_lose_the_verdict(backend):
     report = Result(notes=("\0\udc80",)).to_json()
     assert runs.settle(backend, runs.claim_next(backend), Outcome("failure", "a\0b\udc80", report))
     assert rows(backend, Run)[0].description == "a\ufffdb?"
+
+
+def test_a_forge_that_refuses_connections_costs_no_attempt_until_the_outage_is_too_long(backend):
+    queue_run(backend)
+    for _ in range(4):
+        run = runs.claim_next(backend)
+        runs.settle(backend, run, refused := judge(job_for(backend, run)))
+        make_due(backend, Run)
+    assert [(run.state, run.attempts) for run in rows(backend, Run)] == [("queued", 0)]
+    with backend.store.write() as session:
+        session.execute(update(Run).values(outage_since=now() - timedelta(minutes=10)))
+    runs.settle(backend, runs.claim_next(backend), refused)
+    assert statuses(backend) == ["pending", "error"]

@@ -20,7 +20,7 @@ def consume(backend: Backend) -> int:
     worker = Worker(backend, told_to_stop=lambda: bool(stopping.value))  # started after the fork, in each copy
 
     def run_next() -> None:
-        if run := worker.claim():
+        while run := worker.claim():
             worker.execute(run)
 
     def announce_stop(**_: object) -> None:

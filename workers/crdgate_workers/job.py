@@ -1,13 +1,18 @@
 """One run's work, from fetch to verdict. It needs no database."""
 
+import dataclasses
 import hashlib
 import logging
+import traceback
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
+from crdgate.backend import history
 from crdgate.backend.forges import Remote
+from crdgate.backend.forges.events import BRANCHES
 from crdgate.backend.mirror import Mirror, MirrorError
-from crdgate.backend.outcome import Outcome
+from crdgate.backend.outcome import Basis, Outcome
 from crdgate.backend.settings import LimitSettings
 from crdgate.check import Request, run_check
 from crdgate.findings import CouldNotRun
@@ -23,20 +28,84 @@ class Job:
     ref: str
     sha: str
     limits: LimitSettings
+    destination: str | None = None  # the branch that it would be merged into
+    passed: frozenset[str] = frozenset()
+    passed_on_destination: frozenset[str] = frozenset()
+    accepted: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class Plan:
+    files: str  # a commit or a tree
+    basis: Basis
+    trust_base: bool = False
+    notes: tuple[str, ...] = ()
 
 
 def judge(job: Job) -> Outcome:
     folder = job.mirrors / f"{hashlib.sha256(job.remote.url.encode()).hexdigest()[:32]}.git"
     mirror = Mirror(folder, job.remote, job.limits.repository_bytes, job.limits.run_seconds)
+    tips: dict[str, str | None] = {}
     try:
-        with mirror.tree(mirror.fetch_commit(job.sha, job.ref)) as tree:
-            result = run_check(Request(tree=tree, limits=job.limits.for_engine()))
+        tips = mirror.tips([job.ref, job.destination] if job.destination else [job.ref])
+        outcome = _check(job, mirror, _plan(job, mirror, tips))
     except MirrorError as error:
-        return Outcome.error(str(error), retry=not error.permanent)
+        outcome = Outcome.error(str(error), retry=not error.permanent, outage=error.is_outage)
     except CouldNotRun as error:
-        return Outcome.error(str(error))
+        outcome = Outcome.error(str(error))
     except Exception as error:
-        # Its text may quote a manifest, and so a Secret: that is not for a status.
-        log.exception("checking %s failed", job.sha)
-        return Outcome.error(f"internal error ({type(error).__name__}); see the worker's log", retry=True)
-    return Outcome("success" if result.passed else "failure", headline(result), result.to_json())
+        # Its text may quote a manifest, and so a Secret: that is neither for a status nor for the log.
+        stack = "".join(traceback.format_tb(error.__traceback__)).rstrip()
+        log.error("checking %s failed with %s:\n%s", job.sha, type(error).__name__, stack)
+        outcome = Outcome.error(f"internal error ({type(error).__name__}); see the worker's log", retry=True)
+    return dataclasses.replace(outcome, tips=tips)
+
+
+def _plan(job: Job, mirror: Mirror, tips: dict[str, str | None]) -> Plan:
+    head = mirror.fetch_commit(job.sha, job.ref)
+    if job.destination is None:
+        return Plan(head, _own_history(job, mirror, head, tips[job.ref]))
+    name = job.destination.removeprefix(BRANCHES)
+    if tip := tips[job.destination]:
+        return _as_merged(job, mirror, head, mirror.fetch_commit(tip, job.destination), name)
+    if not job.ref.startswith(BRANCHES):
+        raise CouldNotRun(f"the pull request's destination, {name}, does not exist")
+    note = f"The default branch, {name}, does not exist, so this branch is judged against its own history."
+    return Plan(head, _own_history(job, mirror, head, tips[job.ref]), notes=(note,))
+
+
+def _own_history(job: Job, mirror: Mirror, head: str, tip: str | None) -> Basis:
+    # A commit's own earlier pass does not count, or checking it again could find nothing new.
+    base = history.last_among(mirror, head, (job.passed - {head}) | job.accepted)
+    later = history.descendants(mirror, head, mirror.fetch_commit(tip, job.ref)) if tip and tip != head else ()
+    return Basis(base, base, later=later)
+
+
+def _as_merged(job: Job, mirror: Mirror, head: str, tip: str, destination: str) -> Plan:
+    stored = history.last_among(mirror, tip, job.passed_on_destination | job.accepted) or tip
+    fork_point = history.merge_base(mirror, tip, head)
+    if fork_point == head:
+        return Plan(tip, Basis(tip, stored, merged=head != tip, landed=True), trust_base=True)
+    if fork_point == tip:
+        return Plan(head, Basis(tip, stored), trust_base=True)
+    if fork_point and (tree := history.merge(mirror, tip, head)):
+        return Plan(tree, Basis(tip, stored, merged=True), trust_base=True)
+    obstacle = "conflicts" if fork_point else "shares no history"
+    note = f"This commit {obstacle} with {destination}, so it is judged as it stands, not as it would merge."
+    return Plan(head, Basis(tip, stored), trust_base=True, notes=(note,))
+
+
+def _check(job: Job, mirror: Mirror, plan: Plan) -> Outcome:
+    basis = plan.basis
+    with ExitStack() as stack:
+        trees = {sha: stack.enter_context(mirror.tree(sha)) for sha in {plan.files, basis.base, basis.stored} if sha}
+        request = Request(
+            tree=trees[plan.files],
+            base=trees[basis.base] if basis.base else None,
+            stored=trees[basis.stored] if basis.stored else None,
+            trust_base=plan.trust_base,
+            limits=job.limits.for_engine(),
+        )
+        result = run_check(request)
+    result = dataclasses.replace(result, notes=(*plan.notes, *result.notes))
+    return Outcome("success" if result.passed else "failure", headline(result), result.to_json(), basis=basis)

@@ -7,12 +7,13 @@ from collections.abc import Callable
 
 from sqlalchemy.exc import SQLAlchemyError
 
-from crdgate.backend import outbox, runs
+from crdgate.backend import baselines, outbox, runs
 from crdgate.backend.context import Backend
 from crdgate.backend.leases import renewing
 from crdgate.backend.outcome import Outcome
-from crdgate.backend.store.models import Run
+from crdgate.backend.store.models import BRANCH, Run
 from crdgate.backend.sweeper import sweep
+from crdgate.findings import CouldNotRun
 from crdgate_workers.checker import Checker
 from crdgate_workers.job import Job
 
@@ -22,28 +23,35 @@ log = logging.getLogger(__name__)
 
 
 class Worker:
-    """The outbox and the sweeper have threads of their own, so neither waits behind a long run."""
+    """The sweeper and each forge's outbox have threads of their own, so none waits behind a run or another forge."""
 
     def __init__(self, backend: Backend, told_to_stop: Callable[[], bool]) -> None:
         self.backend = backend
         self._told_to_stop = told_to_stop
         self._checkers = [Checker() for _ in range(backend.settings.concurrency)]
         self._idle = list(self._checkers)  # a stack, so that the one with the warmest caches is used first
-        self._mail = threading.Event()
+        self._mail = {forge: threading.Event() for forge in (*backend.forges, None)}
         self._stopped = False
-        self._courier = threading.Thread(target=self._send_outbox, name="courier", daemon=True)
+        self._couriers = [
+            threading.Thread(target=self._send_outbox, args=(forge,), name="courier", daemon=True)
+            for forge in self._mail
+        ]
 
     def start(self) -> None:
         self._idle[-1].start()
-        self._courier.start()
+        for courier in self._couriers:
+            courier.start()
         threading.Thread(target=self._sweep, name="sweeper", daemon=True).start()
 
     def stop(self) -> None:
         self._stopped = True
-        self._mail.set()
+        for mail in self._mail.values():
+            mail.set()
         for checker in self._checkers:
             checker.stop()
-        self._courier.join(LAST_SEND_SECONDS)
+        deadline = time.monotonic() + LAST_SEND_SECONDS
+        for courier in self._couriers:
+            courier.join(max(deadline - time.monotonic(), 0))
 
     def claim(self) -> Run | None:
         try:
@@ -54,7 +62,8 @@ class Worker:
 
     def execute(self, run: Run) -> None:
         """If this fails, the lease runs out and a sweeper queues the run again."""
-        self._mail.set()
+        mail = self._mail.get(run.repository.forge, self._mail[None])
+        mail.set()
         checker = self._idle.pop()
         try:
             with renewing(lambda: runs.renew(self.backend, run), self.backend.settings.lease_seconds) as lost:
@@ -67,27 +76,28 @@ class Worker:
             _pause_after(f"run {run.id}", error)
         finally:
             self._idle.append(checker)
-            self._mail.set()
+            mail.set()
 
     def _judge(self, checker: Checker, run: Run, abandon: Callable[[], bool]) -> Outcome | None:
-        settings, forge = self.backend.settings, self.backend.forges.get(run.repository.forge)
-        if forge is None:
-            return Outcome.error(f"the worker's settings have no forge named {run.repository.forge}", retry=True)
-        job = Job(settings.data_dir / "mirrors", forge.remote(run.repository.name), run.ref, run.sha, settings.limits)
+        try:
+            job = job_for(self.backend, run)
+        except CouldNotRun as error:
+            return Outcome.error(str(error), retry=True)
         return checker.run(job, abandon)
 
-    def _send_outbox(self) -> None:
+    def _send_outbox(self, forge: str | None) -> None:
+        courier, mail = outbox.Courier(self.backend, forge), self._mail[forge]
         while True:
-            self._mail.clear()
+            mail.clear()
             is_last_round = self._stopped
             try:
-                while outbox.send_next(self.backend):
+                while courier.send_next():
                     pass
             except Exception as error:
                 _pause_after("sending the outbox", error)
             if is_last_round:
                 return
-            self._mail.wait(TICK_SECONDS)
+            mail.wait(TICK_SECONDS)
 
     def _sweep(self) -> None:
         while not self._stopped:
@@ -96,6 +106,27 @@ class Worker:
             except Exception as error:
                 _pause_after("sweeping", error)
             time.sleep(TICK_SECONDS)
+
+
+def job_for(backend: Backend, run: Run) -> Job:
+    forge = backend.forges.get(run.repository.forge)
+    if forge is None:
+        raise CouldNotRun(f"the worker's settings have no forge named {run.repository.forge}")
+    with backend.store.read() as session:
+        known = baselines.candidates(session, run.repository_id, run.destination or run.ref)
+        own = baselines.candidates(session, run.repository_id, run.ref) if run.kind == BRANCH else known
+    mirrors, remote = backend.settings.data_dir / "mirrors", forge.remote(run.repository.name)
+    return Job(
+        mirrors,
+        remote,
+        run.ref,
+        run.sha,
+        backend.settings.limits,
+        run.destination,
+        own.passed,
+        known.passed,
+        known.accepted,
+    )
 
 
 def _pause_after(doing: str, error: Exception) -> None:

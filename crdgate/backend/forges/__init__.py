@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from crdgate.backend.forges.base import Forge, ForgeError, Remote, State, Status
-from crdgate.backend.forges.events import BadDelivery, Deletion, Delivery, Event, Push
+from crdgate.backend.forges.events import BadDelivery, Deletion, Delivery, Event, PullRequest, Push
 from crdgate.backend.forges.git import PlainGit
 from crdgate.backend.forges.gitea import Gitea
 
@@ -20,6 +20,7 @@ __all__ = [
     "Event",
     "Forge",
     "ForgeError",
+    "PullRequest",
     "Push",
     "Remote",
     "State",

@@ -14,6 +14,7 @@ TIMEOUT_SECONDS = 10
 MAX_WAIT_SECONDS = 3600
 # 401 and 403 are here because someone can mend the token, and the status should then still arrive.
 WORTH_RETRYING = frozenset({401, 403, 408, 409, 425, 429})
+OUTAGES = frozenset({429, 502, 503, 504})
 ADVICE = {
     401: "check the forge's token",
     403: "the token must be allowed to write to the repository",
@@ -30,7 +31,7 @@ def call(method: str, url: str, *, token: str, json: object = None) -> object:
     except (httpx.LocalProtocolError, UnicodeEncodeError):  # their text would quote the token
         raise ForgeError("the forge's token is empty, or holds characters that a header cannot", True) from None
     except (httpx.HTTPError, httpx.InvalidURL) as error:
-        raise ForgeError(f"{method} {url} failed: {str(error) or type(error).__name__}") from error
+        raise ForgeError(f"{method} {url} failed: {str(error) or type(error).__name__}", outage=True) from error
 
     code = response.status_code
     if response.is_success:
@@ -42,7 +43,8 @@ def call(method: str, url: str, *, token: str, json: object = None) -> object:
     if response.is_redirect:
         reason = "the repository has moved, or the forge's url is not its final address"
     permanent = code < 500 and code not in WORTH_RETRYING
-    raise ForgeError(f"{method} {url} answered {code}: {reason}", permanent, _wait(response.headers.get("Retry-After")))
+    wait = _wait(response.headers.get("Retry-After"))
+    raise ForgeError(f"{method} {url} answered {code}: {reason}", permanent, wait, outage=code in OUTAGES)
 
 
 @functools.cache

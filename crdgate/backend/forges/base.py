@@ -27,13 +27,19 @@ class Headers(Protocol):
 
 
 class ForgeError(Exception):
-    """A call to a forge failed. Trying again cannot help if `permanent`; else wait `retry_after` seconds, if given."""
+    """A call to a forge failed. Trying again cannot help if `permanent`; else wait `retry_after` seconds, if given.
 
-    def __init__(self, message: str, permanent: bool = False, retry_after: float | None = None) -> None:
+    In an `outage` the forge takes no calls at all, so others should wait too.
+    """
+
+    def __init__(
+        self, message: str, permanent: bool = False, retry_after: float | None = None, outage: bool = False
+    ) -> None:
         super().__init__(message)
         self.message = message
         self.permanent = permanent
         self.retry_after = retry_after
+        self.outage = outage
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,6 +6,7 @@ import hashlib
 import json
 import re
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any
 
 BRANCHES = "refs/heads/"
@@ -37,7 +38,20 @@ class Deletion:
     ref: str
 
 
-Event = Push | Deletion
+@dataclass(frozen=True, slots=True)
+class PullRequest:
+    """Its whole state, whatever changed: so one event makes up for any that was lost."""
+
+    repository: str  # the destination's, also when it comes from a fork
+    number: int
+    ref: str  # where that repository keeps its head: refs/pull/7/head
+    sha: str | None  # None once it is closed or merged
+    destination: str  # in full: refs/heads/main
+    updated_at: datetime  # UTC without a zone; puts late deliveries in order
+    default_branch: str | None = None
+
+
+Event = Push | Deletion | PullRequest
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,6 +119,17 @@ class Payload:
         if (value := self.optional_text(path)) is None:
             raise BadDelivery(f"{path} is missing, or is not text")
         return value
+
+    def number(self, path: str) -> int:
+        if type(value := self.get(path)) is not int or not 0 < value < 2**31:
+            raise BadDelivery(f"{path} is missing, or is not a whole number above 0")
+        return value
+
+    def time(self, path: str) -> datetime:
+        try:
+            return datetime.fromisoformat(self.text(path)).astimezone(UTC).replace(tzinfo=None)
+        except (ValueError, OverflowError):
+            raise BadDelivery(f"{path} is not a time") from None
 
     def each(self, path: str) -> list[Payload]:
         if not isinstance(items := self.get(path), list):

@@ -11,6 +11,7 @@ from crdgate.backend.forges.events import (
     Delivery,
     Event,
     Payload,
+    PullRequest,
     branch_event,
     delivery_id,
     label_or,
@@ -84,5 +85,20 @@ def _read_delete(repository: str, payload: Payload) -> Event | str:
     return Deletion(repository, payload.ref("ref", "" if payload.text("ref").startswith(BRANCHES) else BRANCHES))
 
 
+def _read_pull_request(repository: str, payload: Payload) -> Event | str:
+    number, is_open = payload.number("pull_request.number"), payload.text("pull_request.state") == "open"
+    if is_open and not payload.optional_text("pull_request.head.sha"):
+        return "the pull request's branch is gone"
+    return PullRequest(
+        repository,
+        number,
+        f"refs/pull/{number}/head",
+        payload.sha("pull_request.head.sha") if is_open else None,
+        payload.ref("pull_request.base.ref", BRANCHES),
+        payload.time("pull_request.updated_at"),
+        payload.optional_branch("repository.default_branch"),
+    )
+
+
 # Each gives an event, or the reason to ignore the delivery.
-READERS = {"push": _read_push, "delete": _read_delete}
+READERS = {"push": _read_push, "delete": _read_delete, "pull_request": _read_pull_request}

@@ -8,6 +8,8 @@ from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
 QUEUED, RUNNING, SUCCESS, FAILURE, ERROR = RUN_STATES = ("queued", "running", "success", "failure", "error")
 WAITING, SENT, FAILED = MESSAGE_STATES = ("waiting", "sent", "failed")
+DEFAULT, PULL, BRANCH = "default", "pull", "branch"
+PUSHED = "push"  # every other cause of a run checks a commit again
 
 
 def now() -> datetime:
@@ -46,6 +48,10 @@ class Repository(Base):
     name: Mapped[str]
     default_branch: Mapped[str | None]
 
+    @property
+    def default_ref(self) -> str | None:
+        return self.default_branch and f"refs/heads/{self.default_branch}"
+
 
 class ReceivedDelivery(Base):
     """A webhook whose signature was right."""
@@ -62,25 +68,36 @@ class ReceivedDelivery(Base):
 
 
 class Run(Base):
+    """One commit on one ref, judged against one baseline. Another baseline takes another run."""
+
     __tablename__ = "runs"
     __table_args__ = (
         Index(None, "state", "id"),
         Index(None, "repository_id", "id"),
         Index(None, "repository_id", "sha"),
+        Index(None, "repository_id", "state"),
         {"sqlite_autoincrement": True},  # an id is in links, so it is never given out twice
     )
 
     id: Mapped[int] = mapped_column(primary_key=True)
-    identity: Mapped[str] = mapped_column(unique=True)  # a digest of what is judged; equal requests share a run
     repository_id: Mapped[int] = mapped_column(ForeignKey("repositories.id"))
     delivery_id: Mapped[int | None] = mapped_column(ForeignKey("deliveries.id", ondelete="SET NULL"), index=True)
     kind: Mapped[str]
     ref: Mapped[str]
     sha: Mapped[str]
+    destination: Mapped[str | None]  # the ref that it would be merged into
+    number: Mapped[int | None]  # a pull request's
+    cause: Mapped[str]
+    mode: Mapped[str | None]  # the forge's, when the run started
+    base_sha: Mapped[str | None]  # this and the next three are the `Basis`
+    stored_sha: Mapped[str | None]
+    merged: Mapped[bool] = mapped_column(default=False)
+    landed: Mapped[bool] = mapped_column(default=False)
     state: Mapped[str] = mapped_column(default=QUEUED)
     description: Mapped[str]
     summary: Mapped[dict[str, Any] | None]  # the report's counts, so that lists never load a report
     attempts: Mapped[int] = mapped_column(default=0)
+    outage_since: Mapped[datetime | None]
     lease: Mapped[str | None]
     due_at: Mapped[datetime] = mapped_column(default=now)  # queued: not before; running: the lease's end
     created_at: Mapped[datetime] = mapped_column(default=now)
@@ -88,6 +105,43 @@ class Run(Base):
     finished_at: Mapped[datetime | None]
 
     repository: Mapped[Repository] = relationship(lazy="joined", innerjoin=True)
+
+    @property
+    def is_recheck(self) -> bool:
+        return self.cause != PUSHED
+
+
+class Head(Base):
+    """The tip of a branch, or the head of a pull request."""
+
+    __tablename__ = "heads"
+    __table_args__ = (UniqueConstraint("repository_id", "ref"), Index(None, "repository_id", "sha"))
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    repository_id: Mapped[int] = mapped_column(ForeignKey("repositories.id"))
+    ref: Mapped[str]
+    sha: Mapped[str]
+    open: Mapped[bool]  # false once it is deleted or closed
+    run_id: Mapped[int | None] = mapped_column(ForeignKey("runs.id"))  # its newest; an open head always has one
+    moved_at: Mapped[datetime] = mapped_column(default=now)
+    event_at: Mapped[datetime | None]  # of a pull request's newest news, by the forge's clock
+    due_at: Mapped[datetime | None] = mapped_column(index=True)  # a default branch's daily check
+
+    run: Mapped[Run] = relationship(lazy="selectin")
+
+
+class Acceptance(Base):
+    """Someone's word that a commit is a baseline, whatever its verdict."""
+
+    __tablename__ = "acceptances"
+    __table_args__ = (UniqueConstraint("repository_id", "sha"),)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    repository_id: Mapped[int] = mapped_column(ForeignKey("repositories.id"))
+    sha: Mapped[str]
+    accepted_by: Mapped[str]
+    reason: Mapped[str]
+    created_at: Mapped[datetime] = mapped_column(default=now)
 
 
 class Report(Base):

@@ -1,0 +1,60 @@
+"""Makes a commit the baseline although it did not pass."""
+
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from crdgate.backend import heads
+from crdgate.backend.context import Backend
+from crdgate.backend.store import insert_new
+from crdgate.backend.store.models import DEFAULT, FAILURE, Acceptance, Head, Repository, Run
+from crdgate.findings import CouldNotRun
+
+SHORTEST_ID = 7
+
+
+def accept(backend: Backend, repository_name: str, commit: str | None, by: str, reason: str) -> Acceptance:
+    """The name is `owner/name` or `forge:owner/name`. Without a commit, it is the default branch's tip."""
+    if not by.strip() or not reason.strip():
+        raise CouldNotRun("say who accepts the commit, and why: neither may be empty")
+    with backend.store.write() as session:
+        repository = heads.lock(session, _find_repository(session, repository_name).id)
+        run = _find_run(session, repository, commit)
+        key = {"repository_id": repository.id, "sha": run.sha}
+        if not insert_new(session, Acceptance, accepted_by=by.strip(), reason=reason.strip(), **key):
+            raise CouldNotRun(f"commit {run.sha[:10]} is accepted already")
+        # Its verdict sets off the branch's newer commits, and the tip's verdict the pull requests.
+        heads.check_again(session, run, "accept")
+        for head in session.scalars(select(Head).filter_by(repository_id=repository.id, open=True)).all():
+            if head.ref == run.ref or head.run.state == FAILURE:
+                heads.check_again(session, head.run, "accept")
+        acceptance = session.scalars(select(Acceptance).filter_by(**key)).one()
+    backend.queue.wake(1)
+    return acceptance
+
+
+def _find_repository(session: Session, text: str) -> Repository:
+    forge, _, name = text.rpartition(":")
+    named = session.scalars(select(Repository).where(func.lower(Repository.name) == name.lower()))
+    found = [repository for repository in named if forge in ("", repository.forge)]
+    if not found:
+        raise CouldNotRun(f"the service has had no delivery from a repository named {text}")
+    if len(found) > 1:
+        raise CouldNotRun(f"say which: {' or '.join(f'{each.forge}:{each.name}' for each in found)}")
+    return found[0]
+
+
+def _find_run(session: Session, repository: Repository, commit: str | None) -> Run:
+    if commit is None:
+        head = heads.find(session, repository, repository.default_ref)
+        if head is None:
+            raise CouldNotRun(f"the default branch of {repository.name} has not been checked yet")
+        return head.run
+    if len(commit) < SHORTEST_ID:
+        raise CouldNotRun(f"give at least {SHORTEST_ID} characters of the commit's id")
+    runs = select(Run).filter_by(repository_id=repository.id, kind=DEFAULT).order_by(Run.id)
+    found = {run.sha: run for run in session.scalars(runs.where(Run.sha.startswith(commit.lower(), autoescape=True)))}
+    if not found:
+        raise CouldNotRun(f"no commit {commit} has been checked on the default branch of {repository.name}")
+    if len(found) > 1:
+        raise CouldNotRun(f"several commits start with {commit}: give more of the id")
+    return found.popitem()[1]

@@ -1,0 +1,114 @@
+"""Follows branches and pull requests, and queues their runs. All of it happens under the repository's lock."""
+
+from datetime import timedelta
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from crdgate.backend import statuses
+from crdgate.backend.forges.events import BRANCHES
+from crdgate.backend.store.models import BRANCH, DEFAULT, ERROR, PULL, PUSHED, QUEUED, Head, Repository, Run, now
+
+WAITING_TEXT = "Waiting for a worker"
+A_DAY = timedelta(days=1)
+
+
+def lock(session: Session, repository_id: int) -> Repository:
+    """Until the transaction ends, nobody else changes this repository's heads, verdicts or statuses."""
+    return session.get_one(Repository, repository_id, with_for_update={"key_share": True}, populate_existing=True)
+
+
+def find(session: Session, repository: Repository, ref: str | None) -> Head | None:
+    return session.scalar(select(Head).filter_by(repository_id=repository.id, ref=ref))
+
+
+def newest_run(session: Session, repository: Repository, ref: str, sha: str, **more: object) -> Run | None:
+    runs = select(Run).filter_by(repository_id=repository.id, ref=ref, sha=sha, **more)
+    return session.scalar(runs.order_by(Run.id.desc()).limit(1))
+
+
+def destination_of(repository: Repository, branch: str) -> str | None:
+    """Other branches are headed for the default branch."""
+    return None if branch == repository.default_ref else repository.default_ref
+
+
+def move(
+    session: Session,
+    repository: Repository,
+    ref: str,
+    sha: str,
+    destination: str | None,
+    *,
+    number: int | None = None,
+    confirmed: bool = False,
+) -> Head:
+    """News may be late, so unless the forge has just `confirmed` it, a run follows, which asks the forge."""
+    head = find(session, repository, ref)
+    if head and head.open and (head.sha, head.run.destination) == (sha, destination):
+        return head
+    run = newest_run(session, repository, ref, sha, destination=destination)
+    if run is None or not (confirmed or run.state == QUEUED):
+        run = _queue(session, repository, ref, sha, destination, number, PUSHED if run is None or number else "return")
+    left = head.sha if head else sha
+    head = head or Head(repository_id=repository.id, ref=ref)
+    head.sha, head.run, head.open, head.moved_at = sha, run, True, now()
+    head.due_at = now() + A_DAY if run.kind == DEFAULT else None
+    session.add(head)
+    for commit in {left, sha}:
+        statuses.publish(session, repository.id, commit)
+    return head
+
+
+def close(session: Session, head: Head) -> None:
+    head.open, head.due_at = False, None
+    if head.run_id:
+        statuses.publish(session, head.repository_id, head.sha)
+
+
+def revive(session: Session, run: Run) -> None:
+    if run.state == ERROR:
+        run.state, run.description, run.cause, run.attempts, run.due_at = QUEUED, WAITING_TEXT, PUSHED, 0, now()
+        run.started_at = run.finished_at = run.outage_since = None
+        statuses.publish(session, run.repository_id, run.sha)
+
+
+def check_again(session: Session, run: Run, cause: str) -> None:
+    """Give it the newest run of its kind. One that has not started will do, since it has chosen no baseline yet."""
+    if run.state == QUEUED:
+        return
+    again = _queue(session, run.repository, run.ref, run.sha, run.destination, run.number, cause)
+    head = find(session, run.repository, run.ref)
+    if head and head.run_id == run.id:
+        head.run = again
+
+
+def correct(session: Session, run: Run, tips: dict[str, str | None]) -> None:
+    """Deliveries get lost and overtake each other. What the forge told the run is right, unless newer news came."""
+    repository = run.repository
+    head = find(session, repository, run.ref)
+    if head and head.open and head.run_id == run.id and run.ref in tips:
+        if tip := tips[run.ref]:
+            move(session, repository, run.ref, tip, run.destination, number=run.number, confirmed=True)
+        elif run.ref.startswith(BRANCHES):
+            close(session, head)
+    if run.destination and run.started_at and (tip := tips.get(run.destination)):
+        head = find(session, repository, run.destination)
+        if head is None or head.moved_at < run.started_at:
+            move(session, repository, run.destination, tip, destination_of(repository, run.destination))
+
+
+def _queue(
+    session: Session,
+    repository: Repository,
+    ref: str,
+    sha: str,
+    destination: str | None,
+    number: int | None,
+    cause: str,
+) -> Run:
+    kind = PULL if number else BRANCH if destination else DEFAULT
+    run = Run(repository=repository, kind=kind, ref=ref, sha=sha, destination=destination, number=number)
+    run.cause, run.description = cause, WAITING_TEXT
+    session.add(run)
+    session.flush()
+    return run

@@ -1,0 +1,28 @@
+"""`crdgate accept`."""
+
+import getpass
+from pathlib import Path
+
+import click
+
+from crdgate.cli.serve import config_option
+
+
+@click.command("accept")
+@click.argument("repository")
+@click.argument("commit", required=False)
+@click.option("--reason", required=True, help="Why its findings may stay. Shown on the runs that rest on it.")
+@click.option("--by", default=getpass.getuser, metavar="NAME", help="Who decided.  [default: your login name]")
+@config_option
+def command(repository: str, commit: str | None, reason: str, by: str, config: Path | None) -> None:
+    """Make a commit the service's baseline, although it failed.
+
+    Its findings are inherited from then on, and its objects count as stored in the cluster. REPOSITORY is owner/name,
+    or FORGE:owner/name. COMMIT is one that was checked on the default branch; without it, the tip.
+    """
+    from crdgate.backend.acceptance import accept
+    from crdgate.backend.context import Backend
+    from crdgate.backend.settings_reader import load_settings
+
+    acceptance = accept(Backend(load_settings(config)), repository, commit, by, reason)
+    click.echo(f"Accepted {acceptance.sha[:10]} as the baseline. The runs that it affects are queued again.")
