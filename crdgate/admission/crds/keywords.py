@@ -21,7 +21,7 @@ _UNSUPPORTED = {
 }
 _REFUSED_EVEN_EMPTY = ("$ref", "additionalItems", "dependencies")
 _NOT_AT_ROOT_WITH_STATUS = (
-    *("allOf", "anyOf", "oneOf", "not", "enum", "minProperties", "maxProperties"),
+    *("allOf", "anyOf", "oneOf", "not", "default", "enum", "minProperties", "maxProperties"),
     *("x-kubernetes-embedded-resource", "x-kubernetes-int-or-string", "x-kubernetes-map-type"),
 )
 
@@ -42,7 +42,7 @@ def check_keywords(node: RawSchema, at: FieldPath, *, structural: bool) -> Itera
 def check_root(root: Place, *, has_status: bool) -> Iterator[Refusal]:
     if root.node.get("nullable"):
         yield invalid((*root.path, "nullable"), "may not be true at the root", "Remove it.")
-    for keyword in ("default", *_NOT_AT_ROOT_WITH_STATUS) if has_status else ():
+    for keyword in _NOT_AT_ROOT_WITH_STATUS if has_status else ():
         if is_set(root.node, keyword):
             complaint = "may not be used at the root when the status subresource is on"
             yield invalid((*root.path, keyword), complaint, "Move it under spec, or remove it.")

@@ -150,7 +150,7 @@ class _Checker:
     def _resolve(self, call: Typed, *, member: bool) -> Typed:
         given, bindings = [part.type for part in call.parts], self.bindings
         candidates = [o for o in self.functions[call.name] if o.member == member and len(o.params) == len(given)]
-        results = []
+        results: list[Type] = []
         for overload in candidates:
             signature = [*overload.params, overload.result]
             *params, result = bindings.instantiate(signature) if overload.generic else signature

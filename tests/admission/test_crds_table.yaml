@@ -1,0 +1,84 @@
+# Each row: a name, a change to the base CRD, and the end of the path that is refused (null: accepted).
+# `crd` merges into the manifest, `version` into its one version, `root` into the schema; `field` is spec's schema.
+# `old` holds the same kinds of change for the stored CRD, and makes the row an update.
+- [plain, {}, null]
+- [name is not plural.group, {crd: {metadata: {name: queue.example.com}}}, metadata.name]
+- [group without a dot, {crd: {metadata: {name: queues.example}, spec: {group: example}}}, spec.group]
+- [kind with an underscore, {crd: {spec: {names: {kind: My_Queue}}}}, names.kind]
+- [listKind equals kind, {crd: {spec: {names: {listKind: Queue}}}}, names.listKind]
+- [upper-case short name, {crd: {spec: {names: {shortNames: [q, QU]}}}}, shortNames.1]
+- [protected group, {crd: {metadata: {name: queues.a.k8s.io}, spec: {group: a.k8s.io}}}, api-approved.kubernetes.io]
+- [x-k8s.io is open, {crd: {metadata: {name: queues.x-k8s.io}, spec: {group: x-k8s.io}}}, null]
+- - approved group
+  - crd: {metadata: {name: queues.a.k8s.io, annotations: {api-approved.kubernetes.io: "https://example.com/1"}}, spec: {group: a.k8s.io}}
+  - null
+- [no storage version, {version: {storage: false}}, spec.versions]
+- [version with a dot, {version: {name: v1.0}}, 0.name]
+- [warning without deprecation, {version: {deprecationWarning: old}}, deprecationWarning]
+- [warning with a line break, {version: {deprecated: true, deprecationWarning: "old\n"}}, deprecationWarning]
+- [preserveUnknownFields, {crd: {spec: {preserveUnknownFields: true}}}, spec.preserveUnknownFields]
+- [empty conversion, {crd: {spec: {conversion: {}}}}, strategy]
+- [webhook without client, {crd: {spec: {conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1]}}}}}, clientConfig]
+- - webhook service
+  - crd: {spec: {conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {service: {name: a, namespace: b, path: /convert}}}}}}
+  - null
+- - webhook without review versions
+  - crd: {spec: {conversion: {strategy: Webhook, webhook: {clientConfig: {service: {name: a, namespace: b}}}}}}
+  - conversionReviewVersions
+- - webhook over http
+  - crd: {spec: {conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {url: "http://127.0.0.1/"}}}}}
+  - url
+- [column type, {version: {additionalPrinterColumns: [{name: A, type: array, jsonPath: .spec}]}}, 0.type]
+- [column path, {version: {additionalPrinterColumns: [{name: A, type: string, jsonPath: spec}]}}, jsonPath]
+- [scale path, {version: {subresources: {scale: {specReplicasPath: .replicas, statusReplicasPath: .status.n}}}}, specReplicasPath]
+- [selectable string, {field: {type: string}, version: {selectableFields: [{jsonPath: .spec}]}}, null]
+- [selectable object, {version: {selectableFields: [{jsonPath: .spec}]}}, jsonPath]
+- [root oneOf, {root: {oneOf: [{required: [spec]}]}}, null]
+- [root oneOf with status, {root: {oneOf: [{required: [spec]}]}, version: {subresources: {status: {}}}}, oneOf]
+- [root default of another type, {root: {default: 1}}, default]
+- [described metadata, {root: {properties: {metadata: {type: object, description: a}}}}, metadata.description]
+- [bounded name, {root: {properties: {metadata: {type: object, properties: {name: {type: string, maxLength: 9}}}}}}, null]
+- [field only in a root branch, {root: {anyOf: [{properties: {a: {minimum: 1}}}]}}, properties.a]
+- [field only in an inner branch, {field: {type: object, anyOf: [{properties: {a: {minimum: 1}}}]}}, null]
+- [no type, {field: {description: a}}, spec.type]
+- [array without items, {field: {type: array}}, items]
+- [reference, {field: {$ref: "#/a"}}, $ref]
+- [uniqueItems, {field: {type: array, items: {type: string}, uniqueItems: true}}, uniqueItems]
+- [closed object, {field: {type: object, properties: {a: {type: string}}, additionalProperties: false}}, additionalProperties]
+- [int or string, {field: {x-kubernetes-int-or-string: true, anyOf: [{type: integer}, {type: string}]}}, null]
+- [typed branch, {field: {type: string, oneOf: [{type: string}]}}, oneOf.0.type]
+- [bare embedded resource, {field: {type: object, x-kubernetes-embedded-resource: true}}, spec.properties]
+- [set of objects, {field: {type: array, x-kubernetes-list-type: set, items: {type: object}}}, x-kubernetes-map-type]
+- [map list without keys, {field: {type: array, x-kubernetes-list-type: map, items: {type: object}}}, x-kubernetes-list-map-keys]
+- - optional list key
+  - field: {type: array, x-kubernetes-list-type: map, x-kubernetes-list-map-keys: [a], items: {type: object, properties: {a: {type: string}}}}
+  - properties.a
+- [default out of range, {field: {type: integer, minimum: 1, default: 0}}, default]
+- [default with an unknown field, {field: {type: object, default: {a: 1}}}, default.a]
+- [default is not defaulted, {field: {type: object, default: {}, required: [a], properties: {a: {type: integer, default: 1}}}}, default.a]
+- [default of a map value, {field: {type: object, additionalProperties: {type: string, default: 1}}}, null]
+- [default breaks a rule, {field: {type: integer, default: 0}, rule: {rule: self > 0}}, default]
+- [default breaks a transition rule, {field: {type: integer, default: 0}, rule: {rule: self > oldSelf}}, default]
+- [default keeps a rule, {field: {type: integer, default: 1}, rule: {rule: self == oldSelf}}, null]
+- [rule syntax, {rule: {rule: "self ==" }}, rule]
+- [undefined field, {rule: {rule: has(self.a)}}, rule]
+- [rule on a value with no type, {field: {x-kubernetes-preserve-unknown-fields: true}, rule: {rule: "true"}}, x-kubernetes-validations]
+- [rule gives no bool, {field: {type: integer}, rule: {rule: self + 1}}, rule]
+- [message gives no string, {field: {type: integer}, rule: {rule: self > 0, messageExpression: self}}, messageExpression]
+- [message of unknown size, {field: {type: integer}, rule: {rule: self > 0, messageExpression: "'a' + string(self)"}}, messageExpression]
+- [rule on two lines, {rule: {rule: "true &&\ntrue"}}, message]
+- [unknown reason, {rule: {rule: "true", reason: Bad}}, reason]
+- [fieldPath to nowhere, {rule: {rule: "true", fieldPath: .a}}, fieldPath]
+- [optionalOldSelf unused, {rule: {rule: "true", optionalOldSelf: true}}, optionalOldSelf]
+- [optionalOldSelf, {rule: {rule: oldSelf.hasValue(), optionalOldSelf: true}}, null]
+- [function of this release, {field: {type: array, items: {type: integer}, maxItems: 3}, rule: {rule: self.sort() == self}}, rule]
+- [oldSelf in a plain list, {field: {type: array, items: {type: integer, x-kubernetes-validations: [{rule: self == oldSelf}]}}}, rule]
+- [unbounded loop, {field: &texts {type: array, items: {type: string}}, rule: &dear {rule: "self.all(x, x.contains('a'))"}}, rule]
+- [bounded loop, {field: {type: array, maxItems: 99, items: {type: string, maxLength: 99}}, rule: *dear}, null]
+- - rules that are too dear together
+  - field: {type: array, maxItems: 9000000, items: {type: boolean, x-kubernetes-validations: [&r {rule: self}, *r, *r, *r, *r, *r, *r, *r, *r, *r, *r, *r]}}
+  - rule
+- [update of the schema, {old: {}, field: {type: string}}, null]
+- [update of the scope, {old: {}, crd: {spec: {scope: Cluster}}}, scope]
+- [update of the kind, {old: {}, crd: {spec: {names: {kind: Line}}}}, kind]
+- [update drops the storage version, {old: {}, version: {name: v2}}, spec.versions]
