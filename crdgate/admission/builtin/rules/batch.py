@@ -36,7 +36,7 @@ def _check_job(job: Field, old: Field) -> None:
         spec["selector"].require("Give a selector, or remove manualSelector.")
     if not before or (before["ttlSecondsAfterFinished"].given and not old["metadata"]["uid"]):
         return  # a Job that deletes itself may well be gone
-    ignore = _WHILE_SUSPENDED if before["suspend"] else ()
+    ignore: tuple[str, ...] = _WHILE_SUSPENDED if before["suspend"] else ()
     if not before["template"]["spec"]["serviceAccountName"] and before["template"]["spec"]["serviceAccount"]:
         ignore = (*ignore, "serviceAccountName")
     immutable(spec["template"], before["template"], ignore=ignore)
