@@ -87,6 +87,13 @@ def test_a_new_rule_may_use_only_the_functions_of_the_previous_release():
     assert not refusals(manifest, 30, old=manifest)
 
 
+def test_a_cost_just_over_the_limit_is_not_held_against_an_older_server():
+    flags = {"type": "boolean", "x-kubernetes-validations": [{"rule": "self"}]}
+    manifest = build({"type": "array", "maxItems": 11_000_000, "items": flags})
+    assert refusals(manifest, 33)
+    assert not refusals(manifest, 32)
+
+
 def test_rules_are_not_judged_where_the_server_drops_them():
     assert not refusals(build(rule={"rule": "self =="}), 24)
 

@@ -21,7 +21,7 @@ RULE_BUDGET, SCHEMA_BUDGET = 10_000_000, 100_000_000
 
 _REASONS = ("FieldValueInvalid", "FieldValueForbidden", "FieldValueRequired", "FieldValueDuplicate")
 _FIELDS_SINCE = {"messageExpression": 27, "reason": 28, "fieldPath": 28, "optionalOldSelf": 30}
-_COSTS_SINCE = 29
+_COSTS_SINCE, _EXACT_COSTS_SINCE = 29, 33
 _BOUNDS = "Simplify it, or lower maxItems, maxProperties and maxLength on what it reads and on the lists around it."
 
 
@@ -86,7 +86,7 @@ def compile_rules(places: list[Place], release: Release, stored: StoredRules) ->
                 if name == "rule":
                     yield from _check_old_self(rule, at, place, analysis)
     if release.minor >= _COSTS_SINCE:
-        yield from _check_costs(costs, stored)
+        yield from _check_costs(costs, stored, margin=1 if release.minor >= _EXACT_COSTS_SINCE else 2)
 
 
 def _compile(
@@ -140,12 +140,13 @@ def _bounds_advice(analysis: Analysis, around: list[tuple[str, str]]) -> str:
     return f"Set {listing(missing, 'and', most=5)}: without a bound, the server assumes 3 MiB." if missing else _BOUNDS
 
 
-def _check_costs(costs: list[tuple[int, FieldPath, str]], stored: StoredRules) -> Iterator[Refusal]:
-    over = [] if stored.same_schema else [each for each in costs if each[0] > RULE_BUDGET]
+def _check_costs(costs: list[tuple[int, FieldPath, str]], stored: StoredRules, margin: int) -> Iterator[Refusal]:
+    """Older servers estimate a little differently, so there a cost must pass its limit `margin` times over."""
+    over = [] if stored.same_schema else [each for each in costs if each[0] > margin * RULE_BUDGET]
     for cost, path, advice in over:
         yield invalid(path, f"has an estimated cost of {_times(cost, RULE_BUDGET)} the limit for one rule", advice)
     total = sum(cost for cost, _, _ in costs) - sum(cost for cost, _, _ in over)
-    if total > SCHEMA_BUDGET:
+    if total > margin * SCHEMA_BUDGET:
         _, path, advice = max((each for each in costs if each not in over), key=lambda each: each[0])
         complaint = f"is the dearest of rules that together cost {_times(total, SCHEMA_BUDGET)} the limit for a schema"
         yield invalid(path, complaint, advice)

@@ -29,5 +29,5 @@ def analyse(source: str, variables: dict[str, Type], subject: Declared, minor: i
     """
     tree, used = check_types(_parse(source), variables, minor)
     check_literals(tree)
-    estimator = CostEstimator(subject)
+    estimator = CostEstimator(subject, minor)
     return Analysis(tree.type, estimator.estimate(tree).cost, used, tuple(estimator.unbounded.items()))

@@ -9,6 +9,7 @@ from crdgate.cel.typecheck.call_costs import HUGE, ONE, UNKNOWN, Size, call_cost
 from crdgate.cel.typecheck.types import STRING, Declared, Type, Typed
 
 _NEW_LIST, _NEW_MAP = 10, 30
+_SIZED_BINDINGS_SINCE = 33
 _SCALARS = frozenset("bool int uint double duration timestamp".split())
 _MAP_KEY = Declared(STRING)  # the server counts a map's keys as empty
 # What a macro costs once, and what each round costs beyond the macro's own arguments.
@@ -53,8 +54,8 @@ Scope = dict[str, Estimate]
 
 
 class CostEstimator:
-    def __init__(self, subject: Declared) -> None:
-        self.subject = subject
+    def __init__(self, subject: Declared, minor: int) -> None:
+        self.subject, self.minor = subject, minor
         self.unbounded: dict[str, str] = {}
 
     def estimate(self, node: Typed, scope: Scope | None = None) -> Estimate:
@@ -132,7 +133,9 @@ class CostEstimator:
     def _macro(self, node: Typed, scope: Scope) -> Estimate:
         over = self.estimate(node.parts[0], scope)
         if node.name.startswith("opt"):
-            body = self.estimate(node.parts[1], {**scope, node.binds[0]: Estimate()})
+            # Older servers give this variable the size of the subject.
+            held = Estimate(origin=self._step(None, "") if self.minor < _SIZED_BINDINGS_SINCE else None)
+            body = self.estimate(node.parts[1], {**scope, node.binds[0]: held})
             return Estimate(2 * over.cost + 2 + (node.name == "optMap") + _NEW_LIST + body.cost)
         is_list = over.entries.is_list if over.entries else node.parts[0].type.name == "list"
         key = Estimate(

@@ -71,9 +71,6 @@ _TABLE: dict[int, list[tuple[str, str]]] = {
         *((" ".join(_COMPARISONS), f"{a} {b} bool") for a in _NUMBERS for b in _NUMBERS if a != b),
         ("optional.of optional.ofNonZeroValue", "A optional(A)"),
         ("optional.none", "optional(A)"),
-        ("optional.unwrap", "list(optional(A)) list(A)"),
-        ("unwrapOpt", ".list(optional(A)) list(A)"),
-        ("first last", ".list(A) optional(A)"),
         ("value", ".optional(A) A"),
         ("hasValue", ".optional(A) bool"),
         ("or", ".optional(A) optional(A) optional(A)"),
@@ -111,6 +108,12 @@ _TABLE: dict[int, list[tuple[str, str]]] = {
         (" ".join(f"format.{name}" for name in _FORMATS.split()), "Format"),
         ("format.named", "string optional(Format)"),
         ("validate", ".Format string optional(list(string))"),
+    ],
+    # The server of 1.33 gained these unversioned, so its environment for 1.32 has them.
+    32: [
+        ("optional.unwrap", "list(optional(A)) list(A)"),
+        ("unwrapOpt", ".list(optional(A)) list(A)"),
+        ("first last", ".list(A) optional(A)"),
     ],
     33: [
         ("semver", "string Semver; string bool Semver"),
