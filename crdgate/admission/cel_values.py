@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import binascii
 from collections.abc import Callable, Iterator, Mapping
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 from crdgate.admission.ratchet import same_json
@@ -23,7 +23,8 @@ _RESERVED = frozenset(
 )
 _ESCAPES = (("__", "__underscores__"), (".", "__dot__"), ("-", "__dash__"), ("/", "__slash__"))
 _STRING = {"type": "string"}
-_METADATA = {"type": "object", "properties": {"name": _STRING, "generateName": _STRING}}
+_OPEN_OBJECT = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+_METADATA = {**_OPEN_OBJECT, "properties": {"name": _STRING, "generateName": _STRING}}
 
 
 def escape(name: str) -> str:
@@ -105,7 +106,6 @@ def _hashable(value: Any) -> Any:
     return tuple(map(_hashable, value)) if isinstance(value, list) else (type(value), value)
 
 
-@lru_cache(maxsize=8192)
 def converter(schema: Schema, is_root: bool, checks_types: bool) -> Converter | None:
     """None where plain JSON will do. `checks_types` is for values that may not fit the schema, as on an update."""
     return _converter({**schema.raw, "x-kubernetes-embedded-resource": True} if is_root else schema.raw, checks_types)
@@ -230,5 +230,5 @@ def _with_identity(declared: dict[str, RawSchema]) -> dict[str, RawSchema]:
     """A resource shows its type and names, and no other metadata unless its schema declares all of those itself."""
     metadata = (declared.get("metadata") or {}).get("properties") or {}
     if {"apiVersion", "kind"} <= declared.keys() and {"name", "generateName"} <= metadata.keys():
-        return declared
+        return {**declared, "metadata": {**declared["metadata"], **_OPEN_OBJECT}}
     return {**declared, "apiVersion": _STRING, "kind": _STRING, "metadata": _METADATA}

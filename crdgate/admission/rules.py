@@ -1,10 +1,11 @@
 """A CRD's `x-kubernetes-validations`, run as the server runs them."""
 
+import marshal
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
-from crdgate.admission.cel_values import Converter, converter
+from crdgate.admission.cel_values import converter
 from crdgate.admission.outcome import Refusal
 from crdgate.admission.ratchet import Pair, items_by_key, list_key
 from crdgate.admission.walk import Part
@@ -17,6 +18,7 @@ from crdgate.syntax.matching import compiled
 
 _VARIABLES = frozenset(("self", "oldSelf"))
 _LONGEST_MESSAGE = 5 * 1024
+_MOST_REMEMBERED, _LARGEST_REMEMBERED = 8192, 2048
 _VERBS = {
     "FieldValueRequired": "is required by",
     "FieldValueForbidden": "is forbidden by",
@@ -44,13 +46,21 @@ class _Rule:
         return Refusal(path, complaint, f"The rule is: {' '.join(self.source.split())}", rule=rule)
 
 
-@lru_cache(maxsize=8192)
-def _prepare(schema: Schema, minor: int, is_root: bool, is_update: bool) -> tuple[list[_Rule], bool, Converter | None]:
-    """The rules that can run, whether any of them looks at the old value, and how to convert values for them."""
-    rules = [_Rule(raw, Release(minor)) for raw in schema.rules if (raw.get("rule") or "").strip()]
-    rules = [rule for rule in rules if is_update or rule.optional_old or not rule.is_transition]
-    convert = converter(schema, is_root, is_update) if rules else None
-    return rules, is_update and any(rule.is_transition for rule in rules), convert
+class _RuleSet:
+    """Those rules of one schema node that can run."""
+
+    __slots__ = ("convert", "needs_old", "rules")
+
+    def __init__(self, schema: Schema, minor: int, is_root: bool, is_update: bool) -> None:
+        rules = [_Rule(raw, Release(minor)) for raw in schema.rules if (raw.get("rule") or "").strip()]
+        self.rules = [rule for rule in rules if is_update or rule.optional_old or not rule.is_transition]
+        self.needs_old = is_update and any(rule.is_transition for rule in rules)
+        self.convert = converter(schema, is_root, is_update) if self.rules else None
+
+
+_rule_set = lru_cache(maxsize=8192)(_RuleSet)
+# Values that passed, with the rough cost of that. Parts of objects recur through a repository.
+_passed: dict[tuple[_RuleSet, bytes], int] = {}
 
 
 def check_rules(
@@ -83,11 +93,28 @@ class _Run:
         self._old_items: dict[FieldPath, dict[Any, Any]] = {}
 
     def check(self, path: FieldPath, value: Any, schema: Schema) -> None:
-        rules, needs_old, convert = _prepare(schema, self.minor, not path, self.old is not None)
+        rules = _rule_set(schema, self.minor, not path, self.old is not None)
+        if not rules.rules:
+            return
+        old = self._old_value(path) if rules.needs_old else None
+        key = rules, marshal.dumps((value, old), 2)  # quick, and tells 1 from 1.0 and true
+        budget, allowance = self.budget, self.budget.allowance
+        if (cost := _passed.get(key)) is not None and cost < allowance.left:
+            allowance.left -= cost
+            return
+        before, count = allowance.left + budget.left, len(self.refusals)
+        self._evaluate(rules, path, value, old)
+        if len(self.refusals) == count and not self._unresolved and len(key[1]) <= _LARGEST_REMEMBERED:
+            if len(_passed) >= _MOST_REMEMBERED:
+                _passed.clear()
+            _passed[key] = before - allowance.left - budget.left
+
+    def _evaluate(self, rules: _RuleSet, path: FieldPath, value: Any, old: Any) -> None:
+        convert = rules.convert
         bindings = {"self": value if convert is None else convert(value)}
-        if needs_old and (old := self._old_value(path)) is not None:
+        if old is not None:
             bindings["oldSelf"] = old if convert is None else convert(old)
-        for rule in rules:
+        for rule in rules.rules:
             given = bindings
             if rule.is_transition:
                 if rule.optional_old:

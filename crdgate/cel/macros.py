@@ -1,13 +1,14 @@
 """The macros that bind variables. Each charges what its expansion costs on the server."""
 
 from collections.abc import Callable, Iterator, Mapping
-from functools import cmp_to_key
 from typing import Any
 
+from crdgate.cel.dispatch import dispatcher
 from crdgate.cel.errors import CelError
 from crdgate.cel.nodes import Frame, Node
 from crdgate.cel.operators import as_optional, truth
-from crdgate.cel.values import NONE, Optional, compare, no_overload
+from crdgate.cel.registry import overloads
+from crdgate.cel.values import NONE, Optional, no_overload
 
 
 class Macro(Node):
@@ -79,12 +80,9 @@ def _transform_entries(macro: Macro, frame: Frame, source: Any) -> dict[Any, Any
     return merged
 
 
-def _sort_by(macro: Macro, frame: Frame, source: Any) -> list[Any]:
-    keyed = list(macro.kept(frame, source, 12))
-    if len({type(key) for _, key in keyed}) > 1:
-        raise CelError("list elements must have the same type")
-    by_order = cmp_to_key(compare)
-    return [item for item, _ in sorted(keyed, key=lambda entry: by_order(entry[1]))]
+def _sort_by(macro: Macro, frame: Frame, source: Any) -> Any:
+    keys = _collect(macro, frame, source)
+    return dispatcher("sortBy", overloads("@sortByAssociatedKeys", True))(frame.meter, source, keys)
 
 
 def _map_optional(macro: Macro, frame: Frame, source: Any) -> Optional:

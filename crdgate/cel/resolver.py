@@ -1,16 +1,16 @@
 """A syntax tree to runnable nodes: every name is looked up, and every macro recognised."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
 from crdgate.cel import ast, operators, registry, standard
 from crdgate.cel.cost import CALL_LIMIT, WORK_LIMIT, Meter
+from crdgate.cel.dispatch import dispatcher
 from crdgate.cel.errors import CelError, CelSyntaxError, CelUnknownName
 from crdgate.cel.macros import SHAPES, Macro
 from crdgate.cel.nodes import Apply, Choice, Constant, Fallback, Has, Index, Local, Logic, Node, Variable
-from crdgate.cel.values import CelType, no_overload
+from crdgate.cel.values import CelType
 
 _TYPES = frozenset("bool bytes double int uint string list map null_type type optional_type".split())
 _CONVERSIONS = frozenset("bool bytes double int uint string duration timestamp dyn type".split())
@@ -75,7 +75,7 @@ class Resolver:
             raise CelUnknownName(
                 f"no function {name}() with {count} argument{'s' * (count != 1)} is known", node.offset
             )
-        applied = Apply(name, _dispatcher(name, overloads), args)
+        applied = Apply(name, dispatcher(name, overloads), args)
         return _folded(applied) if name in _CONVERSIONS else applied
 
     def _macro(self, node: ast.Call, target: ast.Expr) -> Node:
@@ -114,24 +114,3 @@ def _folded(node: Apply) -> Node:
         with suppress(CelError):
             return Constant(node.call(Meter(CALL_LIMIT, WORK_LIMIT), *values))
     return node
-
-
-def _dispatcher(name: str, overloads: list[registry.Overload]) -> Callable[..., Any]:
-    chosen: dict[tuple[type, ...], tuple[registry.Overload, bool]] = {}
-
-    def call(meter: Meter, *args: Any) -> Any:
-        kinds = tuple(map(type, args))
-        if kinds not in chosen:
-            if (found := next((each for each in overloads if each.takes(kinds)), None)) is None:
-                raise no_overload(name, *args)
-            chosen[kinds] = found, name not in standard.SHALLOW and any(issubclass(kind, list) for kind in kinds)
-        overload, reads_lists = chosen[kinds]
-        if reads_lists:
-            meter.read(list(args))
-        meter.spend(1 if overload.cost is None else overload.cost(*args))
-        result = overload.run(*args)
-        if overload.result_cost is not None:
-            meter.spend(overload.result_cost(result))
-        return result
-
-    return call

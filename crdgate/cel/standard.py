@@ -76,5 +76,3 @@ DIRECT: dict[tuple[str, bool, int], Callable[..., Any]] = {
     ("matches", False, 2): _matches_globally,
     ("matches", True, 2): matches,
 }
-# These take a list without reading all of it.
-SHALLOW = frozenset(("dyn", "type", "first", "last", "optional.of", "optional.ofNonZeroValue"))

@@ -1,0 +1,166 @@
+import pytest
+
+from crdgate.admission.ratchet import Pair
+from crdgate.admission.rules import check_rules
+from crdgate.admission.walk import parts_of
+from crdgate.schemas.model import Schema
+from crdgate.schemas.release import Release
+
+INT, TEXT = {"type": "integer"}, {"type": "string"}
+BY_NAME = {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]}
+
+
+def fields(**properties):
+    return {"type": "object", "properties": properties}
+
+
+def listed(items, **more):
+    return {"type": "array", "items": items, **more}
+
+
+def ruled(schema, *rules, **more):
+    return {**schema, "x-kubernetes-validations": [{"rule": rule, **more} for rule in rules]}
+
+
+def check_root(raw, new, old=None, minor=34):
+    schema, release = raw if isinstance(raw, Schema) else Schema(raw), Release(minor)
+    pair = Pair(new, old, schema) if old is not None and release.ratchets else None
+    return check_rules(new, schema, list(parts_of(new, schema)), old, pair, release)
+
+
+def check(raw, new, old=None, minor=34):
+    return check_root(fields(spec=raw), {"spec": new}, None if old is None else {"spec": old}, minor)
+
+
+def test_a_broken_rule_is_told_with_its_message_and_its_text():
+    (refusal,) = check(ruled(INT, "self >\n 1", message="Too few."), 1)
+    assert (refusal.rule, refusal.cause) == ("admission.cel", "spec breaks a rule of its CRD: Too few")
+    assert refusal.help == "The rule is: self > 1"
+
+
+@pytest.mark.parametrize(
+    ("expression", "shown"),
+    [
+        ("' got ' + string(self)", "got 1"),
+        ("string(1 / (self - 1))", "plain"),
+        ("' '", "plain"),
+        (r"'a\nb'", "plain"),
+        (f"'{'a' * 5121}'", "plain"),
+    ],
+    ids=["usable", "failing", "blank", "two lines", "too long"],
+)
+def test_a_message_expression_falls_back_to_the_message(expression, shown):
+    (refusal,) = check(ruled(INT, "false", message="plain", messageExpression=expression), 1)
+    assert refusal.complaint.endswith(f": {shown}")
+
+
+def test_field_path_and_reason_shape_the_refusal():
+    (refusal,) = check(ruled(fields(), "false", fieldPath=r".a['b.\'c']", reason="FieldValueRequired"), {})
+    assert refusal.path == ("spec", "a", "b.'c")
+    assert refusal.complaint == "is required by a rule of its CRD: failed rule: false"
+
+
+def test_no_rule_runs_on_null_or_before_cel_existed():
+    assert check(ruled({**INT, "nullable": True}, "false"), None) == []
+    assert check(ruled(INT, "false"), 1, minor=24) == []
+
+
+def test_an_unknown_function_is_reported_once_for_each_object():
+    schema = Schema(fields(spec=listed(ruled(INT, "self.isPrime()"))))
+    for _ in range(2):
+        assert [each.rule for each in check_root(schema, {"spec": [1, 2, 1]})] == ["coverage.unresolved"]
+
+
+def test_a_value_that_passed_does_not_excuse_a_like_one():
+    schema = Schema(fields(spec=ruled({}, "type(self) == int && (!oldSelf.hasValue())", optionalOldSelf=True)))
+    assert check_root(schema, {"spec": 1}) == check_root(schema, {"spec": 1}, {}) == []
+    assert check_root(schema, {"spec": True})
+    assert check_root(schema, {"spec": 1}, {"spec": 1})
+
+
+def test_a_transition_rule_runs_only_with_an_old_value():
+    schema = fields(n=ruled(INT, "self >= oldSelf"))
+    assert check(schema, {"n": 1}) == check(schema, {"n": 1}, {}) == check(schema, {"n": 1}, {"n": 0}) == []
+    assert [each.path for each in check(schema, {"n": 1}, {"n": 2})] == [("spec", "n")]
+
+
+def test_optional_old_self_runs_on_creation_too():
+    schema = ruled(INT, "self > oldSelf.orValue(5)", optionalOldSelf=True)
+    assert check(schema, 3)
+    assert not check(schema, 3, 2)
+
+
+def test_old_values_pair_by_key_in_a_map_list_and_not_at_all_in_other_lists():
+    item = fields(name=TEXT, n=ruled(INT, "self == oldSelf"))
+    old, new = [{"name": "a", "n": 1}, {"name": "b", "n": 2}], [{"name": "b", "n": 2}, {"name": "a", "n": 3}]
+    assert [each.path for each in check(listed(item, **BY_NAME), new, old)] == [("spec", 1, "n")]
+    assert check(listed(item), new, old) == []
+
+
+@pytest.mark.parametrize(
+    ("rule", "old", "minor", "ratcheted"),
+    [
+        ("self > 1", 1, 34, True),
+        ("self > 1", 0, 34, False),
+        ("self > 1", 1, 29, False),
+        ("self > oldSelf", 1, 34, False),
+        ("1 / (self - 1) > 0", 1, 34, False),
+    ],
+)
+def test_only_a_plain_rule_on_an_unchanged_value_ratchets(rule, old, minor, ratcheted):
+    assert [each.ratcheted for each in check(ruled(INT, rule), 1, old, minor)] == [ratcheted]
+
+
+def test_an_item_of_an_atomic_list_ratchets_with_the_whole_list():
+    schema = listed(ruled(INT, "self > 1"))
+    assert check(schema, [1, 2], [1, 2])[0].ratcheted
+    assert not check(schema, [1, 3], [1, 2])[0].ratcheted
+
+
+def test_no_rule_runs_after_one_that_costs_too_much():
+    schema = ruled(listed(TEXT), "self.all(a, self.all(b, a == b))", "false")
+    (refusal,) = check(schema, ["a" * 10_000] * 40)
+    assert "too costly" in refusal.complaint
+
+
+SET = listed(INT, **{"x-kubernetes-list-type": "set"})
+MAP_LIST = listed(fields(name=TEXT, n=INT), **BY_NAME)
+A, B, NEW_B = {"name": "a", "n": 1}, {"name": "b", "n": 2}, {"name": "b", "n": 3}
+OPEN = {**fields(n=INT), "x-kubernetes-preserve-unknown-fields": True}
+
+
+@pytest.mark.parametrize(
+    ("schema", "value", "rule"),
+    [
+        (fields(**{"a-b.c/d__e": INT}), {"a-b.c/d__e": 1}, "self.a__dash__b__dot__c__slash__d__underscores__e == 1"),
+        (fields(namespace=TEXT), {"namespace": "a"}, "has(self.__namespace__) && self.namespace == 'a'"),
+        ({"type": "object", "additionalProperties": {"type": "number"}}, {"a-b": 1}, "self['a-b'] / 2.0 == 0.5"),
+        (listed({"x-kubernetes-int-or-string": True}), [1, "1"], "self.map(v, type(v)) == [int, string]"),
+        ({**TEXT, "format": "date-time"}, "1970-01-01T01:00:01+01:00", "self == timestamp(1)"),
+        ({**TEXT, "format": "date"}, "1970-01-02", "self == timestamp(86400)"),
+        ({**TEXT, "format": "duration"}, "2 days", "self == duration('48h')"),
+        ({**TEXT, "format": "byte"}, "aGk=", "self == b'hi'"),
+        (fields(n={**INT, "nullable": True}), {"n": None}, "!has(self.n)"),
+        (SET, [1, 2], "self == [2, 1] && [2, 1] != self && size(self + [2, 3, 3]) == 3"),
+        (fields(x=MAP_LIST, y=MAP_LIST), {"x": [A, B], "y": [B, A]}, "self.x == self.y"),
+        (fields(x=MAP_LIST, y=MAP_LIST), {"x": [A, B], "y": [NEW_B]}, "(self.x + self.y).map(i, i.n) == [1, 3]"),
+        (listed(OPEN), [{"z": 1}, {"z": 1}, {"z": 2}], "self[0] == self[1] && self[0] != self[2] && !has(self[0].z)"),
+        ({"type": "object", "x-kubernetes-embedded-resource": True}, {"kind": "Pod"}, "self.kind == 'Pod'"),
+    ],
+)
+def test_a_rule_sees_values_as_the_schema_types_them(schema, value, rule):
+    for old in (None, value):
+        assert [each.help for each in check(ruled(schema, rule, f"!({rule})"), value, old)] == [
+            f"The rule is: !({rule})"
+        ]
+
+
+def test_the_root_shows_its_name_and_no_other_metadata():
+    schema = ruled(fields(), "self.metadata.name == 'a' && !has(self.metadata.labels)", "self.kind == 'Other'")
+    (refusal,) = check_root(schema, {"kind": "Thing", "metadata": {"name": "a", "labels": {}}})
+    assert "Other" in refusal.help
+
+
+def test_a_stored_value_of_the_wrong_type_fails_the_rule_that_reads_it():
+    (refusal,) = check(ruled(fields(n=INT), "self.n != oldSelf.n"), {"n": 1}, {"n": "one"})
+    assert "invalid data" in refusal.complaint
