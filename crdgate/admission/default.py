@@ -2,7 +2,10 @@
 
 from typing import Any
 
+from crdgate.admission.metadata import decode_metadata
+from crdgate.admission.outcome import Outcome
 from crdgate.admission.prune import copy_json
+from crdgate.admission.walk import parts_of
 from crdgate.schemas.model import Schema
 
 _SCALARS = frozenset((str, int, float, bool))
@@ -14,14 +17,26 @@ def apply_defaults(value: Any, schema: Schema) -> None:
         properties = schema.properties
         for name in schema.defaulted:
             if name not in value:
-                value[name] = copy_json(properties.declared[name]["default"])
+                value[name] = _default_of(properties[name])
         for name, item in value.items():
             if type(item) not in _SCALARS and (child := properties[name] or schema.additional):
                 if item is None and not child.nullable:
-                    item = value[name] = copy_json(child.default)
+                    item = value[name] = _default_of(child)
                 apply_defaults(item, child)
     elif type(value) is list and (child := schema.items):
         for index, item in enumerate(value):
             if item is None and not child.nullable:
-                item = value[index] = copy_json(child.default)
+                item = value[index] = _default_of(child)
             apply_defaults(item, child)
+
+
+def _default_of(schema: Schema | None) -> Any:
+    """The server tidies the metadata of resources embedded in a default, as it does in an object."""
+    assert schema is not None
+    if type(schema.default) in _SCALARS:
+        return schema.default
+    default = copy_json(schema.default)
+    for path, part, inner in list(parts_of(default, schema)):
+        if inner.embedded and type(part) is dict:
+            decode_metadata(part, path, Outcome({}))
+    return default

@@ -17,12 +17,14 @@ def check_list_types(parts: Iterable[Part]) -> Iterator[Refusal]:
         if len(items) < 2 or (keyed and any(item is not None and type(item) is not dict for item in items)):
             continue  # validation names an item of the wrong type
         first_seen: dict[Any, int] = {}
+        repeated = set()  # the server names only the first repeat of each
         for index, item in enumerate(items):
             if keyed:
                 item = {name: item[name] for name in schema.list_keys if item and name in item}
             first = first_seen.setdefault(_identity(item), index)
-            if first == index:
+            if first == index or first in repeated:
                 continue
+            repeated.add(first)
             if keyed:
                 names = listing(schema.list_keys, "and")
                 yield Refusal((*path, index), f"has the same {names} as item {first}: {show(item)}", _keyed_help(names))

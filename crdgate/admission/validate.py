@@ -49,7 +49,7 @@ class Validation:
         if schema.constrained:
             refusals += check_keywords(value, schema.raw, path, self.minor)
         if schema.branches and value is not None:
-            self._check_branches(value, schema, path, pair)
+            self._check_branches(value, schema, path)
 
         if kind is dict:
             self._check_fields(value, schema, path, pair)
@@ -77,12 +77,13 @@ class Validation:
             else:
                 self.check(item, child, (*path, name), pair.child(name))
 
-    def _check_branches(self, value: Any, schema: Schema, path: FieldPath, pair: Pair | None) -> None:
+    def _check_branches(self, value: Any, schema: Schema, path: FieldPath) -> None:
+        """Nothing ratchets inside a branch: its errors pass only if the whole value is as it was stored."""
         for keyword, branches in schema.branches.items():
             trials = [Validation(self.minor) for _ in branches]
             for branch, trial in zip(branches, trials, strict=True):
-                trial._check(value, branch, path, pair)
-            failed = [live for trial in trials if (live := [each for each in trial.refusals if not each.ratcheted])]
+                trial._check(value, branch, path, None)
+            failed = [trial.refusals for trial in trials if trial.refusals]
             passed = len(branches) - len(failed)
             if keyword == "allOf":
                 self.refusals += [refusal for trial in trials for refusal in trial.refusals]

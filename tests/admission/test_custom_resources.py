@@ -6,9 +6,12 @@ from crdgate.admission.custom import admit_custom
 from crdgate.findings import format_path
 from crdgate.schemas.crd import load_crd
 from crdgate.schemas.release import Release
+from tests.support.apiserver import CRDS
 from tests.support.engine import INTEGER, TEXT, crd, resource, struct
+from tests.support.programs import wait_for
 
 OPEN = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+POD = {"apiVersion": "v1", "kind": "Pod"}
 PORT = struct(["port"], port=INTEGER, protocol={**TEXT, "default": "TCP"})
 SPEC = struct(
     text=TEXT,
@@ -37,13 +40,19 @@ SPEC = struct(
     },
     choice={**struct(a=TEXT, b=TEXT), "oneOf": [{"required": ["a"]}, {"required": ["b"]}]},
     never={**struct(a=TEXT), "not": {"required": ["a"]}},
+    template=struct(
+        pod={
+            **OPEN,
+            "x-kubernetes-embedded-resource": True,
+            "default": {**POD, "metadata": {"name": "a", "labels": {}}},
+        }
+    ),
     replicas=INTEGER,
 )
 CRD = crd(
     root=struct(spec=SPEC, status=struct(phase={**TEXT, "enum": ["Ready"]})),
     subresources={"status": {}, "scale": {"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.n"}},
 )
-POD = {"apiVersion": "v1", "kind": "Pod"}
 
 
 def named(**metadata):
@@ -77,8 +86,10 @@ CASES = [
     (resource({"embedded": {**POD, "metadata": {"name": "Any:Name", "x": 1}}}), [], ["spec.embedded.metadata.x"]),
     (resource({"embedded": {**POD, "metadata": {"name": "a/b"}}}), ["spec.embedded.metadata.name"], []),
     (resource({"set": ["a", "b", "a"]}), ["spec.set[2]"], []),
+    (resource({"set": ["a", "a", "a"]}), ["spec.set[1]"], []),
     (resource({"ports": [{"port": 1}, {"port": 1, "protocol": "TCP"}]}), ["spec.ports[1]"], []),
     (resource({"ports": [{"port": 1}, {"port": 1, "protocol": "UDP"}]}), [], []),
+    (resource({"template": {}}), [], []),
     (resource({"choice": {}}), ["spec.choice"], []),
     (resource({"choice": {"a": "", "b": ""}}), ["spec.choice"], []),
     (resource({"never": {"a": ""}}), ["spec.never"], []),
@@ -126,3 +137,22 @@ def test_admission_leaves_the_manifest_as_it_was():
     before = repr(manifest)
     admit(manifest)
     assert repr(manifest) == before
+
+
+def test_an_unchanged_field_does_not_ratchet_inside_a_combinator(apiserver):
+    loose = struct(a=INTEGER, b=INTEGER)
+    tight = crd({**loose, "allOf": [{"properties": {"a": {"maximum": 1}}}]}, kind="Branch")
+    apiserver.install_crd(crd(loose, kind="Branch"))
+    old = apiserver.create(resource({"a": 2, "b": 1}, kind="Branch")).json()
+    url = f"{CRDS}/{tight['metadata']['name']}"
+    apiserver.client.patch(
+        url, json={"spec": tight["spec"]}, headers={"Content-Type": "application/merge-patch+json"}
+    ).raise_for_status()
+    wait_for("the new schema", lambda: apiserver.dry_run(resource({"a": 2}, "Branch", "probe")).status_code == 422)
+
+    loaded = load_crd(tight)
+    for b, refused in ((1, False), (2, True)):
+        new = {**old, "spec": {"a": 2, "b": b}}
+        reply = apiserver.client.put(f"{apiserver.collection(new)}/orders?dryRun=All", json=new)
+        assert reply.is_success != refused
+        assert admit_custom(new, loaded, loaded.versions["v1"], Release(), old=old).refused == refused
