@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from crdgate.schemas.builtin import Builtins
 
 ADD_CRD = "Add its CRD to the repository, or name a source for it in .crdgate.yaml or with --crds."
-_UNKNOWN_TO_A_STAND_IN = ("admission.unknown-field", "admission.unknown-kind", "admission.version-unserved")
 
 
 @dataclass(slots=True)
@@ -113,7 +112,7 @@ class Cluster:
         elif not refused:
             answer.source, answer.skipped = "", "no schema is bundled for this version of the kind"
         if self.release.minor > NEWEST_BUNDLED_MINOR:
-            answer.problems = [_maybe_newer(each) if each.rule in _UNKNOWN_TO_A_STAND_IN else each for each in problems]
+            answer.problems = [_maybe_newer(each) if each.rule == "admission.unknown-field" else each for each in problems]
         return answer
 
     def _check_crd(self, manifest: Manifest, old: dict[str, Any] | None, outcome: Outcome) -> Outcome:

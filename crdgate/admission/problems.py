@@ -31,7 +31,7 @@ def describe(outcome: Outcome, kind: str, schema: Schema) -> Iterator[Problem]:
             refusal.path,
             sentence(refusal.cause, consequence),
             advice,
-            "warning" if refusal.rule == UNRESOLVED else "error",
+            "warning" if refusal.rule == UNRESOLVED or refusal.ratcheted else "error",
             new=not refusal.ratcheted,
             field=refusal.field,
         )

@@ -94,7 +94,7 @@ def test_a_run_that_checked_nothing_is_never_excused():
 def test_a_stored_error_is_let_through_where_the_release_ratchets(minor, new):
     live = [Input(tree({"dump.json": resource({"size": 0}, metadata={"name": "orders", "namespace": "shop"})}))]
     result = check_files(CRD | {"a.json": resource({"size": 0, "note": "x"})}, live=live, release=Release(minor))
-    assert [(finding.field, finding.new) for finding in result.findings] == [("spec.size", new)]
+    assert [(each.new, each.severity) for each in result.findings] == [(new, "error" if new else "warning")]
 
 
 def test_a_release_without_cel_says_that_rules_were_not_run():
