@@ -2,9 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any, Protocol
 
 from crdgate.findings import FieldPath, Finding, Location, Problem, format_path
+from crdgate.manifests import Document
+
+# The fields whose values only the cluster knows, each with what stands there: "${REGION}". An empty text, as for
+# ciphertext, needs no warning.
+Unknown = Mapping[FieldPath, str]
+_ALL_KNOWN: Unknown = MappingProxyType({})
 
 
 class Origin(Protocol):
@@ -13,12 +21,19 @@ class Origin(Protocol):
 
     def locate(self, path: FieldPath) -> Location: ...
 
+    def trace(self, path: FieldPath) -> list[tuple[Document, FieldPath]]:
+        """Each YAML document that sets this field, and its path there, the last word first. For editing them."""
+        ...
+
 
 class Manifest:
-    __slots__ = ("api_version", "group", "kind", "name", "namespace", "origin", "value", "version")
+    __slots__ = ("api_version", "entry", "group", "kind", "name", "namespace", "origin", "unknown", "value", "version")
 
-    def __init__(self, value: dict[str, Any], origin: Origin) -> None:
-        self.value, self.origin = value, origin
+    def __init__(
+        self, value: dict[str, Any], origin: Origin, entry: str | None = None, unknown: Unknown = _ALL_KNOWN
+    ) -> None:
+        """Never change `value`: make another Manifest. `entry` names the entry point that rendered it."""
+        self.value, self.origin, self.entry, self.unknown = value, origin, entry, unknown
         self.api_version: str = value["apiVersion"]
         self.kind: str = value["kind"]
         self.group, _, self.version = self.api_version.rpartition("/")
@@ -31,7 +46,7 @@ class Manifest:
     @property
     def place(self) -> str:
         """Tells apart two objects of one name."""
-        return self.origin.file
+        return self.entry or self.origin.file
 
     @property
     def generated(self) -> bool:

@@ -49,6 +49,9 @@ class Document:
         first_key = node.children[0] if node.fields and not node.style else node
         return self._source.locate(node.start, first_key.end if first_key.start == node.start else node.end)
 
+    def trace(self, path: FieldPath) -> list[tuple[Document, FieldPath]]:
+        return [(self, path)] if self.has(path) else []
+
     def plain_text(self, path: FieldPath) -> str | None:
         """An unquoted scalar as it was written. None for anything else, and for a Secret's values."""
         _, node = self._find(path)

@@ -19,8 +19,9 @@ def is_crd(manifest: Manifest) -> bool:
 class Definition:
     """A CRD, and where it came from. It is read only if an object needs it."""
 
-    def __init__(self, manifest: Manifest, source: str = "") -> None:
-        self.manifest = manifest
+    def __init__(self, manifest: Manifest, source: str = "", exact: bool = True) -> None:
+        """A source that is not pinned to the cluster's version is not `exact`: it may be stale, so it only warns."""
+        self.manifest, self.exact = manifest, exact
         self.source = source or manifest.origin.file
         self.group = _text_at(manifest.value, "spec", "group")
         self.kind = _text_at(manifest.value, "spec", "names", "kind")
