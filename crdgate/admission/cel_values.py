@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import binascii
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from crdgate.admission.ratchet import same_json
+from crdgate.admission.cel_collections import MapList, Object, SetList
 from crdgate.admission.words import JSON_TYPES, TYPE_NAMES
 from crdgate.cel.times import read_timestamp
-from crdgate.cel.values import CustomList, CustomMap, Duration, Timestamp, Unreadable, equal
+from crdgate.cel.values import Duration, Timestamp, Unreadable
 from crdgate.schemas.model import RawSchema, Schema
 from crdgate.syntax.matching import compiled
 from crdgate.syntax.times import parse_date, parse_duration
@@ -51,61 +51,6 @@ _FORMATS: dict[str, Converter] = {
 }
 
 
-class _Object(CustomMap):
-    """Null and undeclared fields are `hidden`: no rule can read them, but they count in comparisons."""
-
-    __slots__ = ("hidden",)
-    hidden: dict[str, Any]
-
-    def __iter__(self) -> Iterator[str]:
-        return (name for name in dict.keys(self) if name not in _RESERVED)  # those are here escaped as well
-
-    def __len__(self) -> int:
-        return sum(1 for _ in self) + len(self.hidden)
-
-    def equals(self, other: Mapping[Any, Any]) -> bool:
-        theirs = other.hidden if isinstance(other, _Object) else {}
-        return (
-            all(name in other and equal(self[name], other[name]) for name in self)
-            and all(same_json(value, theirs[name]) for name, value in self.hidden.items() if name in theirs)
-            and not any(escape(name) in other for name in self.hidden)
-        )
-
-
-class _KeyedList(CustomList):
-    """A set or map list: order does not count in `==`, and `+` merges."""
-
-    __slots__ = ("names",)
-    names: list[str]  # of the keys; a set has none
-
-    def _key(self, item: Any) -> Any:
-        is_keyed = self.names and isinstance(item, dict)
-        return tuple(_hashable(item.get(name)) for name in self.names) if is_keyed else _hashable(item)
-
-    def equals(self, other: list[Any]) -> bool:
-        mine = {self._key(item): item for item in self}
-        return all((key := self._key(item)) in mine and equal(mine[key], item) for item in other)
-
-    def concatenate(self, other: list[Any]) -> list[Any]:
-        merged = _KeyedList(self)
-        merged.names = self.names
-        places = {self._key(item): place for place, item in enumerate(self)}
-        for item in other:
-            if (key := self._key(item)) in places:
-                merged[places[key]] = item
-                continue
-            if not self.names:
-                places[key] = len(merged)
-            merged.append(item)
-        return merged
-
-
-def _hashable(value: Any) -> Any:
-    if isinstance(value, dict):
-        return frozenset((name, _hashable(item)) for name, item in value.items())
-    return tuple(map(_hashable, value)) if isinstance(value, list) else (type(value), value)
-
-
 def converter(schema: Schema, is_root: bool, checks_types: bool) -> Converter | None:
     """None where plain JSON will do. `checks_types` is for values that may not fit the schema, as on an update."""
     return _converter({**schema.raw, "x-kubernetes-embedded-resource": True} if is_root else schema.raw, checks_types)
@@ -131,10 +76,12 @@ def _converter(raw: RawSchema, checks_types: bool) -> Converter | None:
 
 def _is_plain(raw: RawSchema) -> bool:
     kind = raw.get("type")
+    if raw.get("format") and kind != "integer":
+        return False  # with a format, validation lets any string or list through
     if kind == "array":
         return raw.get("x-kubernetes-list-type") not in ("set", "map") and _is_plain(raw.get("items") or {})
     if kind != "object":
-        return kind != "number" and raw.get("format") not in _FORMATS
+        return kind != "number"
     if raw.get("x-kubernetes-embedded-resource") or raw.get("x-kubernetes-preserve-unknown-fields"):
         return False
     if type(values := raw.get("additionalProperties")) is dict:
@@ -165,18 +112,21 @@ def _formatted(raw: RawSchema, value: Any) -> Any:
 
 def _list_converter(raw: RawSchema, checks_types: bool) -> Converter:
     convert_item = _converter(raw.get("items") or {}, checks_types)
-    is_keyed = raw.get("x-kubernetes-list-type") in ("set", "map")
-    names = [escape(name) for name in raw.get("x-kubernetes-list-map-keys") or ()]
+    list_type, names = raw.get("x-kubernetes-list-type"), raw.get("x-kubernetes-list-map-keys") or []
 
     def convert(value: Any) -> Any:
         if type(value) is not list:
             return _misfit(raw, value)
         items = value if convert_item is None else map(convert_item, value)
-        if not is_keyed:
-            return list(items)
-        keyed = _KeyedList(items)
-        keyed.names = names
-        return keyed
+        if list_type == "set":
+            unique = SetList(items)
+            unique.json = value
+            return unique
+        if list_type == "map":
+            keyed = MapList(items)
+            keyed.names = names
+            return keyed
+        return list(items)
 
     return convert
 
@@ -193,35 +143,32 @@ def _object_converter(raw: RawSchema, checks_types: bool) -> Converter:
 
     # Filled as fields are met, since an object sets few of those that its schema declares.
     plain: set[str] = set()
-    fields: dict[str, tuple[str, Converter | None]] = {}
+    names: dict[str, str] = {}
+    converters: dict[str, Converter | None] = {}
 
     def convert(value: Any) -> Any:
         if type(value) is not dict:
             return _misfit(raw, value)
         if plain.issuperset(value):
             return value
-        result, hidden, is_ordinary = value.copy(), {}, True
+        result, is_plain = Object(), True
+        result.json, result.names = value, names
         for name, item in value.items():
-            if name in plain:
-                continue
-            if item is None or name not in declared:
-                hidden[name], is_ordinary = result.pop(name), False
-                continue
-            if name not in fields:
+            if name not in converters and name in declared:
                 child = declared[name] or {}
-                fields[name] = escape(name), _converter(child, checks_types)
-                if fields[name] == (name, None) and not child.get("nullable"):
+                names[name] = escape(name)
+                converters[name] = _converter(child, checks_types)
+                if names[name] == name and converters[name] is None and not child.get("nullable"):
                     plain.add(name)
-            escaped, convert_field = fields[name]
-            result[name] = result[escaped] = item if convert_field is None else convert_field(item)
+            if item is None or name not in declared:
+                is_plain = False
+                continue
+            escaped, convert_field = names[name], converters[name]
+            result[escaped] = converted = item if convert_field is None else convert_field(item)
             if name in _RESERVED:
-                is_ordinary = False
-            elif escaped != name:
-                del result[name]
-        if not is_ordinary:
-            result = _Object(result)
-            result.hidden = hidden
-        return result
+                result[name] = converted
+            is_plain = is_plain and converted is item and escaped == name
+        return value if is_plain else result
 
     return convert
 

@@ -5,14 +5,15 @@ from typing import Any
 
 from crdgate.admission import names
 from crdgate.admission.default import apply_defaults
-from crdgate.admission.list_types import check_list_types
-from crdgate.admission.metadata import check_embedded, check_identity, check_metadata, decode_metadata
-from crdgate.admission.outcome import Outcome
+from crdgate.admission.list_types import breaks_list_types, check_list_types
+from crdgate.admission.metadata import RULE, check_embedded, check_identity, check_metadata, decode_metadata
+from crdgate.admission.outcome import Outcome, Refusal
 from crdgate.admission.prune import copy_json, prune
 from crdgate.admission.ratchet import Pair
 from crdgate.admission.scale import check_scale
 from crdgate.admission.validate import Validation
 from crdgate.admission.walk import embedded_resources, parts_of
+from crdgate.admission.words import wrong_type
 from crdgate.schemas.crd import Crd, CrdVersion
 from crdgate.schemas.release import Release
 
@@ -45,10 +46,10 @@ def admit_custom(
         named = {refusal.path for refusal in refusals if not refusal.ratcheted}
         refusals += [refusal for refusal in check_scale(resource, version.scale) if refusal.path not in named]
     for path, inner in embedded_resources(validation.parts):
-        refusals += check_embedded(inner, path)
+        refusals += [refusal for refusal in check_embedded(inner, path) if refusal.path not in undecoded]
     repeats = list(check_list_types(validation.parts))
-    # One repeat anywhere in the stored object turns this step off, in every release.
-    if repeats and old is not None and any(check_list_types(parts_of(old, schema))):
+    # One such fault anywhere in the stored object turns this step off, in every release.
+    if repeats and old is not None and breaks_list_types(parts_of(old, schema)):
         repeats = [dataclasses.replace(repeat, ratcheted=True) for repeat in repeats]
     refusals += repeats
 
@@ -71,5 +72,10 @@ def read_custom(manifest: dict[str, Any], crd: Crd, version: CrdVersion) -> Outc
     if version.embeds_resources:
         for path, inner in embedded_resources(parts_of(resource, schema)):
             decode_metadata(inner, path, outcome)
+            outcome.refusals += [
+                Refusal((*path, field), *wrong_type("string", inner[field]), RULE, blocks_rules=True)
+                for field in ("apiVersion", "kind")
+                if type(inner.get(field, "")) is not str
+            ]
     apply_defaults(resource, schema)
     return outcome

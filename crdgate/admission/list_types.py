@@ -14,7 +14,7 @@ def check_list_types(parts: Iterable[Part]) -> Iterator[Refusal]:
         if schema.list_type == "atomic" or type(items) is not list:
             continue
         keyed = schema.list_type == "map"
-        if len(items) < 2 or (keyed and any(item is not None and type(item) is not dict for item in items)):
+        if len(items) < 2 or (keyed and _has_a_stray_item(items)):
             continue  # validation names an item of the wrong type
         first_seen: dict[Any, int] = {}
         repeated = set()  # the server names only the first repeat of each
@@ -30,6 +30,18 @@ def check_list_types(parts: Iterable[Part]) -> Iterator[Refusal]:
                 yield Refusal((*path, index), f"has the same {names} as item {first}: {show(item)}", _keyed_help(names))
             else:
                 yield Refusal((*path, index), f"repeats item {first}: {show(item)}", "Remove the repeat.")
+
+
+def breaks_list_types(parts: Iterable[Part]) -> bool:
+    """Whether the server's own step finds fault: with a repeat, or with a map list's item that is not an object."""
+    lists = [part for part in parts if type(part[1]) is list]
+    return any(check_list_types(lists)) or any(
+        schema.list_type == "map" and _has_a_stray_item(items) for _, items, schema in lists
+    )
+
+
+def _has_a_stray_item(items: list[Any]) -> bool:
+    return any(item is not None and type(item) is not dict for item in items)
 
 
 def _keyed_help(names: str) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
+from crdgate.admission.cel_collections import untyped
 from crdgate.admission.cel_values import converter
 from crdgate.admission.outcome import Refusal
 from crdgate.admission.ratchet import Pair, items_by_key, list_key
@@ -118,7 +119,7 @@ class _Run:
             given = bindings
             if rule.is_transition:
                 if rule.optional_old:
-                    given = {**bindings, "oldSelf": Optional(bindings["oldSelf"]) if "oldSelf" in bindings else NONE}
+                    given = {**bindings, "oldSelf": NONE if old is None else _optional(old, bindings["oldSelf"])}
                 elif "oldSelf" not in bindings:
                     continue
             if rule.program is None:
@@ -191,6 +192,11 @@ class _Run:
                 break
             pair = child
         return pair.unchanged
+
+
+def _optional(old: Any, converted: Any) -> Optional:
+    """The server takes an optional apart and wraps it again, and an object or list loses its schema on the way."""
+    return Optional(untyped(old) if isinstance(converted, dict | list) else converted)
 
 
 def _about(rule: _Rule, message: str | None = None) -> str:

@@ -27,3 +27,7 @@ class CostExceeded(Exception):
 
 class TooMuchWork(CostExceeded):
     """It was stopped by a limit that the server lacks, so the server's verdict is not known."""
+
+
+class CelPanic(Exception):
+    """The server's evaluator gives up on the whole expression: no `||` or `exists` absorbs this."""

@@ -15,7 +15,7 @@ from crdgate.cel.cost import Meter
 from crdgate.cel.errors import CostExceeded
 from crdgate.cel.macros import Macro
 from crdgate.cel.nodes import Apply, Choice, Constant, Fallback, Has, Index, Local, Logic, Node, Variable
-from crdgate.cel.values import Optional
+from crdgate.cel.values import Optional, Unreadable
 
 Generated = Callable[[Meter, Mapping[str, Any]], Any]
 Code = tuple[str, type | None]  # Python source, and its value's type where that is certain
@@ -74,10 +74,19 @@ def _equals(meter: Meter, left: Any, right: Any) -> bool:
     return operators.equals(meter, left, right)
 
 
+def _has(container: Mapping[str, Any], field: str) -> bool:
+    if (value := container.get(field)) is None:
+        return field in container
+    if type(value) is Unreadable:
+        raise TypeError
+    return True
+
+
 RUNTIME: dict[str, Any] = {
     "__builtins__": {"all": all, "any": any, "len": len, "sum": sum},
     "as_optional": operators.as_optional,
     "equals": _equals,
+    "has": _has,
     "index": operators.index,
     "items": _items,
     "optional_index": operators.optional_index,
@@ -128,7 +137,7 @@ class Writer:
                 field = self.constant(node.field)
                 if kind is Optional:
                     return f"optional_index({operand}, {field}).present", bool
-                return f"({field} in {operand}.keys())", bool
+                return f"has({operand}, {field})", bool
             case Logic():
                 return f"({(' or ' if node.decisive else ' and ').join(map(self.condition, node.terms))})", bool
             case Choice():

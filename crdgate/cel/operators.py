@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from crdgate.cel.cost import Meter
@@ -111,16 +112,30 @@ def is_in(meter: Meter, item: Any, container: Any) -> bool:
     if not isinstance(container, list):
         raise no_overload("@in", item, container)
     meter.spend_if_typed(len(container))
-    return is_in_constants(meter, item, container)
+    if type(readable(item)) not in _KEYS:
+        meter.read(container)
+    elif type(item) is str:
+        with suppress(CelError):
+            return item in container
+    failure = None
+    for each in container:
+        try:
+            if equal(each, item):
+                return True
+        except CelError as error:  # a later match wins over an item that cannot be read
+            failure = failure or error
+    if failure:
+        raise failure
+    return False
 
 
 def is_in_constants(meter: Meter, item: Any, container: list[Any]) -> bool:
     """The server looks a value up in a constant list at no cost."""
     if type(item) is str:
         return item in container
-    if type(item) not in _KEYS:
+    if type(readable(item)) not in _KEYS:
         meter.read(container)
-    return any(equal(each, item) for each in container)
+    return any(equal(item, each) for each in container)
 
 
 def add(meter: Meter, left: Any, right: Any) -> Any:

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from crdgate.cel.cost import CALL_LIMIT, Budget, Meter
-from crdgate.cel.errors import CelError, CostExceeded, TooMuchWork
+from crdgate.cel.errors import CelError, CelPanic, CostExceeded, TooMuchWork
 from crdgate.cel.generator import Generated, generate
 from crdgate.cel.nodes import Frame, Node
 from crdgate.cel.parser import parse
@@ -37,7 +37,7 @@ class Program:
                 try:
                     if type(result := self._generated(meter, bindings)) is not Unreadable:
                         return result
-                except (CelError, CostExceeded, LookupError, TypeError, AttributeError):
+                except (CelError, CelPanic, CostExceeded, LookupError, TypeError, AttributeError):
                     pass  # the interpreter knows whether this is absorbed, and what to call it
         return self.interpret(bindings, budget)
 
@@ -52,6 +52,8 @@ class Program:
             if limit < CALL_LIMIT:
                 raise CostExceeded("the expressions run on this object used up their cost budget") from None
             raise CostExceeded(f"it costs more than the limit of {CALL_LIMIT:,}") from None
+        except CelPanic as error:
+            raise CelError(str(error)) from None
         except RecursionError:
             raise TooMuchWork("its values nest deeper than crdgate allows") from None
         finally:

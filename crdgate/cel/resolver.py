@@ -7,6 +7,7 @@ from functools import partial
 from crdgate.cel import ast, operators, registry, standard
 from crdgate.cel.cost import CALL_LIMIT, WORK_LIMIT, Meter
 from crdgate.cel.dispatch import dispatcher
+from crdgate.cel.empty_sums import with_typed_zeros
 from crdgate.cel.errors import CelError, CelSyntaxError, CelUnknownName
 from crdgate.cel.macros import SHAPES, Macro
 from crdgate.cel.nodes import Apply, Choice, Constant, Fallback, Has, Index, Local, Logic, Node, Variable
@@ -26,7 +27,7 @@ class Resolver:
         if isinstance(node, ast.Literal):
             return Constant(node.value)
         if isinstance(node, ast.Call):
-            return self._call(node)
+            return with_typed_zeros(self._call(node))
         if isinstance(node, ast.Ident | ast.Select):
             return self._reference(node)
         if isinstance(node, ast.StructExpr):

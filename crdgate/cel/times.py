@@ -9,7 +9,7 @@ from crdgate.cel.errors import CelError
 from crdgate.cel.registry import function, member
 from crdgate.cel.values import SECOND, Duration, Timestamp, checked_timestamp
 from crdgate.syntax.matching import compiled
-from crdgate.syntax.times import _parse_go_duration, parse_date_time
+from crdgate.syntax.times import parse_date_time, parse_go_duration
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _CYCLE = 146_097 * 86_400  # the calendar repeats every 400 years
@@ -54,7 +54,7 @@ def _timestamp_of_string(text: str) -> Timestamp:
 @function("duration", str)
 def _duration_of_string(text: str) -> Duration:
     try:
-        return Duration(_parse_go_duration(text))
+        return Duration(parse_go_duration(text))
     except ValueError:
         raise unconvertible(Duration.type_name) from None
 

@@ -138,6 +138,11 @@ class Unreadable(CelValue):
     def equals(self, other: Any) -> bool:
         raise CelError(self.reason)
 
+    def __eq__(self, other: object) -> bool:
+        raise CelError(self.reason)
+
+    __hash__ = CelValue.__hash__
+
 
 NUMBERS = frozenset((int, UInt, float))
 _TYPE_NAMES: dict[type, str] = {

@@ -81,12 +81,12 @@ def parse_date_time(text: str) -> int:
 def parse_duration(text: str) -> int:
     """Nanoseconds, by Go's syntax (`1.5h`) or else by the server's loose one (`3 days`)."""
     try:
-        return _parse_go_duration(text)
+        return parse_go_duration(text)
     except ValueError:
         return _parse_loose_duration(text)
 
 
-def _parse_go_duration(text: str) -> int:
+def parse_go_duration(text: str) -> int:
     negative = text.startswith("-")
     at = 1 if text.startswith(("+", "-")) else 0
     if text[at:] == "0":

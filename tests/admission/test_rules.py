@@ -1,8 +1,10 @@
 import pytest
 
+from crdgate.admission.custom import admit_custom
 from crdgate.admission.ratchet import Pair
 from crdgate.admission.rules import check_rules
 from crdgate.admission.walk import parts_of
+from crdgate.schemas.crd import load_crd
 from crdgate.schemas.model import Schema
 from crdgate.schemas.release import Release
 
@@ -164,3 +166,96 @@ def test_the_root_shows_its_name_and_no_other_metadata():
 def test_a_stored_value_of_the_wrong_type_fails_the_rule_that_reads_it():
     (refusal,) = check(ruled(fields(n=INT), "self.n != oldSelf.n"), {"n": 1}, {"n": "one"})
     assert "invalid data" in refusal.complaint
+
+
+NUMBER, DURATION = {"type": "number"}, {**TEXT, "format": "duration"}
+
+
+def unique(items):
+    return listed(items, **{"x-kubernetes-list-type": "set"})
+
+
+@pytest.mark.parametrize(
+    ("schema", "value", "rule", "passes"),
+    [
+        (fields(**{"a.b": INT}), {"a.b": 1}, "self == oldSelf.value() && oldSelf.value() == self", True),
+        (fields(**{"a.b": INT}), {"a.b": 1}, "oldSelf.?a__dot__b.hasValue()", False),
+        (fields(d=DURATION), {"d": "1h"}, "self == oldSelf.value()", False),
+        (DURATION, "1h", "self == oldSelf.value()", True),
+        (OPEN, {"z": 1}, "self == oldSelf.value()", False),
+        (MAP_LIST, [A, B], "self == oldSelf.value()", True),
+        (unique(NUMBER), [1, 0.5], "self == oldSelf.value()", True),
+    ],
+)
+def test_an_optional_old_object_or_list_is_read_without_its_schema(schema, value, rule, passes):
+    assert (not check(ruled(schema, rule, optionalOldSelf=True), value, value)) is passes
+
+
+@pytest.mark.parametrize(
+    ("items", "value", "size"), [(NUMBER, [1, 0.5], 3), (DURATION, ["1h", "2h"], 4), (TEXT, ["a", "b"], 2)]
+)
+def test_a_set_does_not_find_items_that_their_type_changed(items, value, size):
+    rule = f"size(self + self) == {size} && (self == self) == {str(size == 2).lower()}"
+    assert check(ruled(unique(items), rule), value) == []
+
+
+@pytest.mark.parametrize("rule", ["self == self || true", "size(self + self) > 0"])
+def test_comparing_or_joining_sets_of_objects_fails_the_whole_rule(rule):
+    (refusal,) = check(ruled(unique(fields(n=INT)), rule), [{"n": 1}])
+    assert "unhashable" in refusal.complaint
+
+
+@pytest.mark.parametrize("rule", ["!(self.n in [2, 3])", "self.n != 'a'", "has(self.n)"])
+def test_a_ratcheted_value_of_the_wrong_type_fails_a_rule_however_often_it_runs(rule):
+    schema = ruled(fields(n=INT), rule)
+    for _ in range(20):
+        (refusal,) = check(schema, {"n": []}, {"n": []})
+        assert "invalid data" in refusal.complaint
+
+
+def test_a_list_that_a_format_let_through_fails_the_rule_that_reads_it():
+    (refusal,) = check(ruled({**TEXT, "format": "password"}, "size(self) < 4"), [1])
+    assert "invalid data" in refusal.complaint
+
+
+def test_joining_map_lists_does_not_read_a_key_of_the_wrong_type():
+    assert check(ruled(MAP_LIST, "size(self + oldSelf) == 1"), [{"name": 1}], [{"name": 1}]) == []
+
+
+@pytest.mark.parametrize(
+    ("items", "rule"),
+    [
+        (DURATION, "self.sum() < duration('1h')"),
+        (DURATION, "self.sum() + self.sum() == duration('0s')"),
+        (DURATION, "self.sum().getHours() == 0 && timestamp(1) + self.sum() == timestamp(1)"),
+        (NUMBER, "self.sum() + 1.0 == 1.0 && 2.0 * self.filter(x, x > 1.0).sum() == 0.0"),
+        (INT, "self.sum() + 1 == 1"),
+    ],
+)
+def test_the_sum_of_an_empty_list_is_the_zero_of_its_type(items, rule):
+    for _ in range(20):
+        assert [each.help for each in check(ruled(listed(items), rule, f"!({rule})"), [])] == [
+            f"The rule is: !({rule})"
+        ]
+
+
+def refused_paths(schema, new, old=None):
+    version = {"name": "v1", "served": True, "storage": True, "subresources": {"status": {}}}
+    spec = {"group": "example.com", "scope": "Cluster", "names": {"kind": "Thing", "plural": "things"}}
+    spec["versions"] = [{**version, "schema": {"openAPIV3Schema": schema}}]
+    head = {"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition"}
+    crd = load_crd({**head, "metadata": {"name": "things.example.com"}, "spec": spec})
+    thing = {"apiVersion": "example.com/v1", "kind": "Thing", "metadata": {"name": "a"}}
+    outcome = admit_custom({**thing, **new}, crd, crd.versions["v1"], Release(34), old and {**thing, **old})
+    return [refusal.path for refusal in outcome.refusals if not refusal.ratcheted]
+
+
+def test_a_stored_map_list_item_that_is_no_object_excuses_repeats_elsewhere():
+    schema = fields(x=MAP_LIST, y=SET)
+    assert refused_paths(schema, {"x": [False], "y": [1, 1]}, {"x": [False]}).count(("y", 1)) == 0
+    assert refused_paths(schema, {"x": [A], "y": [1, 1]}, {"x": [A]}) == [("y", 1)]
+
+
+def test_an_embedded_kind_must_be_a_string_even_in_a_status_that_is_set_aside():
+    schema = fields(status=fields(inner={**OPEN, "x-kubernetes-embedded-resource": True}))
+    assert refused_paths(schema, {"status": {"inner": {"kind": 1}}}) == [("status", "inner", "kind")]

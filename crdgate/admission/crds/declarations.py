@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
+from crdgate.admission.cel_values import escape
 from crdgate.admission.crds.faults import as_object
-from crdgate.cel.typecheck.checker import RESERVED
 from crdgate.cel.typecheck.types import (
     BOOL,
     BYTES,
@@ -26,7 +26,6 @@ _BYTES_A_CHARACTER = 4
 # The type, the largest size, and the fewest bytes of JSON.
 _FIXED = {"boolean": (BOOL, 0, 4), "integer": (INT, 0, 1), "number": (DOUBLE, 0, 1)}
 _FORMATS = {"duration": (DURATION, 32, 3), "date": (TIMESTAMP, 12, 12), "date-time": (TIMESTAMP, 32, 21)}
-_ESCAPES = {"__": "__underscores__", ".": "__dot__", "-": "__dash__", "/": "__slash__"}
 _is_escapable = re.compile(r"[A-Za-z_.\-/][A-Za-z0-9_.\-/]*").fullmatch
 
 
@@ -78,21 +77,12 @@ class Declarations:
         for name, child in (node.get("properties") or {}).items():
             if not child or (field := self.of(child)) is None:
                 continue
-            if escaped := escape(name):
-                fields[escaped] = field
+            if _is_escapable(name):
+                fields[escape(name)] = field
             if name in required and child.get("default") is None:
                 least += len(name.encode(errors="replace")) + field.least_bytes + 4
         fingerprint = hash(tuple((name, field.fingerprint) for name, field in fields.items()))
         return Subject(Declared.object({name: field.declared for name, field in fields.items()}), least, fingerprint)
-
-
-def escape(name: str) -> str | None:
-    """A field's name as a rule writes it, if a rule can."""
-    if name in RESERVED:
-        return f"__{name}__"
-    if name.isascii() and name.isalpha():
-        return name
-    return re.sub(r"__|[-./]", lambda found: _ESCAPES[found[0]], name) if _is_escapable(name) else None
 
 
 def _leaf(declared: Declared, least_bytes: int) -> Subject:
