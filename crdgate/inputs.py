@@ -24,8 +24,11 @@ class Input:
     tree: Tree
     paths: tuple[str, ...] = ("",)
     root: Path | None = None  # where the tree lies on disk, when files are shown relative to the working directory
+    label: str = ""  # names a tree that was fetched
 
     def shown(self, path: str) -> str:
+        if self.label:
+            return f"{self.label}/{path}"
         return path if self.root is None else Path(os.path.relpath(self.root / path)).as_posix()
 
     def files(self) -> list[str]:
