@@ -1,0 +1,155 @@
+"""Runs kustomize or helm on untrusted input: with none of the caller's secrets, and within limits."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import selectors
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from crdgate.limits import Limits
+
+MEMORY_BYTES = 2 * 2**30
+OUTPUT_FILES = 4  # the output may be this many times the limit for one file
+_ERROR_BYTES = 64 * 1024
+
+# Inputs are fetched before a renderer starts. Should a URL slip through, Go refuses this port without dialling.
+_NO_PROXY_THERE = "http://127.0.0.1:99999"
+_NO_NETWORK = {
+    **dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "http_proxy", "https_proxy"), _NO_PROXY_THERE),
+    "GIT_ALLOW_PROTOCOL": "",
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_TERMINAL_PROMPT": "0",
+}
+
+
+class RenderFailed(Exception):
+    """The renderer refused its input, or passed a limit. `words` may hold scratch paths and the input's values."""
+
+    def __init__(self, words: str) -> None:
+        super().__init__(words)
+        self.words = words
+
+
+class RendererMissing(Exception):
+    def __init__(self, program: str, reason: str = "is not installed, or not on PATH") -> None:
+        super().__init__(f"{program} {reason}")
+        self.program = program
+
+
+def renderer_identity(program: str) -> str:
+    """Changes when the program is replaced. Raises `RendererMissing`."""
+    return _identity(_find(program, os.environ.get("PATH")))
+
+
+@contextlib.contextmanager
+def stage(files: Mapping[str, bytes]) -> Iterator[Path]:
+    """A scratch folder that holds only these files, and is removed afterwards."""
+    with tempfile.TemporaryDirectory(prefix="crdgate-", ignore_cleanup_errors=True) as scratch:
+        root = Path(os.path.realpath(scratch))
+        for name, content in files.items():
+            if name.startswith("/") or ".." in name.split("/"):
+                raise RenderFailed(f"{name} leads outside the folder that is rendered")
+            try:
+                (root / name).parent.mkdir(parents=True, exist_ok=True)
+                (root / name).write_bytes(content)
+            except (OSError, ValueError) as error:
+                reason = error.strerror if isinstance(error, OSError) else error
+                raise RenderFailed(f"cannot copy {name} to a scratch folder: {reason}") from error
+        yield root
+
+
+def run_renderer(program: str, arguments: Sequence[str], cwd: str | os.PathLike[str], limits: Limits) -> bytes:
+    """What the program prints. Raises `RenderFailed` or `RendererMissing`."""
+    executable = _find(program, os.environ.get("PATH"))
+    with stage({}) as home:
+        try:
+            process = subprocess.Popen(
+                [executable, *arguments],
+                cwd=cwd,
+                env=_environment(home),
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                process_group=0,
+            )
+        except OSError as error:
+            raise RendererMissing(program, f"cannot be started: {error.strerror}") from error
+        with process:
+            try:
+                _limit_memory(process.pid)
+                output, errors = _collect(process, program, limits)
+            finally:
+                with contextlib.suppress(ProcessLookupError, PermissionError):
+                    os.killpg(process.pid, signal.SIGKILL)
+    if process.returncode == 0:
+        return output
+    words = errors.decode(errors="replace").strip()
+    if "goroutine " in words and ("out of memory" in words or "cannot allocate memory" in words):
+        raise RenderFailed(f"{program} needed more than {MEMORY_BYTES // 2**20:,} MiB of memory")
+    raise RenderFailed(words or f"{program} ended with status {process.returncode}, and gave no reason")
+
+
+@functools.cache
+def _find(program: str, search_path: str | None) -> str:
+    found = shutil.which(program, path=search_path)
+    if found is None:
+        raise RendererMissing(program)
+    return os.path.abspath(found)
+
+
+@functools.cache
+def _identity(executable: str) -> str:
+    details = os.stat(executable)
+    return f"{os.path.realpath(executable)}:{details.st_size}:{details.st_mtime_ns}"
+
+
+def _environment(home: Path) -> dict[str, str]:
+    scratch = dict.fromkeys(("HOME", "TMPDIR", "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"), str(home))
+    return {"PATH": os.environ.get("PATH", os.defpath), "KUBECONFIG": os.devnull, **scratch, **_NO_NETWORK}
+
+
+def _limit_memory(pid: int) -> None:
+    """Set from outside, as `preexec_fn` is unsafe with threads. Go reserves addresses freely, so not RLIMIT_AS."""
+    if sys.platform == "linux":
+        import resource
+
+        with contextlib.suppress(OSError, ValueError):
+            resource.prlimit(pid, resource.RLIMIT_DATA, (MEMORY_BYTES, MEMORY_BYTES))
+
+
+def _collect(process: subprocess.Popen[bytes], program: str, limits: Limits) -> tuple[bytes, bytes]:
+    assert process.stdout
+    assert process.stderr
+    deadline = time.monotonic() + limits.render_seconds
+    too_slow = RenderFailed(f"{program} did not finish within {limits.render_seconds:g} seconds")
+    most = OUTPUT_FILES * limits.file_bytes
+    output, errors = bytearray(), bytearray()
+    with selectors.DefaultSelector() as selector:
+        selector.register(process.stdout, selectors.EVENT_READ, output)
+        selector.register(process.stderr, selectors.EVENT_READ, errors)
+        while selector.get_map():
+            if (left := deadline - time.monotonic()) <= 0:
+                raise too_slow
+            for stream, _ in selector.select(left):
+                if chunk := os.read(stream.fd, 2**16):
+                    stream.data.extend(chunk)
+                else:
+                    selector.unregister(stream.fileobj)
+            del errors[:-_ERROR_BYTES]
+            if len(output) > most:
+                raise RenderFailed(f"{program} printed more than {most:,} bytes")
+    try:
+        process.wait(max(deadline - time.monotonic(), 0))
+    except subprocess.TimeoutExpired:
+        raise too_slow from None
+    return bytes(output), bytes(errors)
