@@ -6,10 +6,11 @@ import json
 import re
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from crdgate.schemas.builtin.compact import Compact, kind_key
 from crdgate.schemas.builtin.kind import BuiltinKind
-from crdgate.schemas.builtin.lifecycle import GROUPS, LIFECYCLES
+from crdgate.schemas.builtin.lifecycle import GROUPS, LIFECYCLES, Lifecycle
 from crdgate.schemas.release import NEWEST_BUNDLED_MINOR, Release
 
 __all__ = ["OLDEST_BUNDLED_MINOR", "BuiltinKind", "Builtins", "builtins_for"]
@@ -26,6 +27,8 @@ class Builtins:
         self._served = {key for key, lifecycle in LIFECYCLES.items() if lifecycle.is_served(release.minor)}
         self._found: dict[tuple[str, str, str], BuiltinKind] = {}
         self.source = f"Kubernetes 1.{self._minor}"
+        self.is_live = False  # read from a cluster: what `find` lacks is not served, and no field is merely newer
+        self.aggregated: frozenset[str] = frozenset()  # groups that may hold kinds with neither a CRD nor a schema
         self.stand_in: str | None = None
         if self._minor != release.minor:
             self.stand_in = (
@@ -35,6 +38,10 @@ class Builtins:
     def has_group(self, group: str) -> bool:
         """Whether the group is, or ever was, built in."""
         return group in GROUPS
+
+    def lifecycle(self, group: str, version: str, kind: str) -> Lifecycle | None:
+        """For a live cluster, whatever it serves is neither off, removed nor unknown."""
+        return LIFECYCLES.get((group, version, kind))
 
     def kinds_in(self, group: str) -> list[str]:
         return sorted({kind for each, _, kind in self._served if each == group})
@@ -50,11 +57,14 @@ class Builtins:
     def find(self, group: str, version: str, kind: str) -> BuiltinKind | None:
         """None if the release does not serve it, or if it went before the oldest bundled release."""
         key = group, version, kind
-        if key not in self._found and key in self._served:
-            texts = _read_bundle(self._minor)
-            if entry := texts["kinds"].get(kind_key(*key)):
-                self._found[key] = BuiltinKind(json.loads(entry), lambda name: json.loads(texts["definitions"][name]))
+        if key not in self._found and key in self._served and (entry := self._bundled_entry(kind_key(*key))):
+            texts = _read_bundle(self._minor)["definitions"]
+            self._found[key] = BuiltinKind(entry, lambda name: json.loads(texts[name]))
         return self._found.get(key)
+
+    def _bundled_entry(self, key: str) -> dict[str, Any] | None:
+        text = _read_bundle(self._minor)["kinds"].get(key)
+        return json.loads(text) if text else None
 
 
 @cache

@@ -1,0 +1,1 @@
+"""Where CRDs come from."""

@@ -1,0 +1,66 @@
+"""A snapshot, as a check uses it."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from crdgate.findings import CouldNotRun, FieldPath, Location
+from crdgate.objects import Manifest
+from crdgate.schemas.catalog import Definition
+from crdgate.schemas.release import Release
+from crdgate.sources.snapshot.file import damaged, unpack
+from crdgate.sources.snapshot.shape import check_shape
+
+if TYPE_CHECKING:
+    from crdgate.manifests import Document
+    from crdgate.schemas.builtin import Builtins
+
+
+@dataclass(frozen=True, slots=True)
+class _InSnapshot:
+    """The origin of an object that has no line to point at or to edit."""
+
+    file: str
+
+    def locate(self, path: FieldPath) -> Location:
+        return Location(self.file)
+
+    def trace(self, path: FieldPath) -> list[tuple[Document, FieldPath]]:
+        return []
+
+
+class Snapshot:
+    def __init__(self, content: dict[str, Any], label: str) -> None:
+        self._content, self.label = content, label
+        self.release = Release.parse(content["kubernetes"])
+        self.taken_at = datetime.fromisoformat(content["taken_at"])
+        origin = _InSnapshot(label)
+        self.definitions = [Definition(Manifest(crd, origin), label) for crd in content["definitions"]]
+        # ValidatingAdmissionPolicies, their bindings and params, and every Namespace
+        self.policies = [Manifest(each, origin) for each in content["policies"]]
+
+    @cached_property
+    def builtins(self) -> Builtins:
+        from crdgate.schemas.builtin.live import LiveBuiltins
+
+        return LiveBuiltins(self.release, self._content["schemas"], self.label)
+
+    @cached_property
+    def digest(self) -> str:
+        """The same for two snapshots of a cluster that has not changed."""
+        return hashlib.sha256(json.dumps({**self._content, "taken_at": ""}, sort_keys=True).encode()).hexdigest()
+
+
+def read_snapshot(data: bytes, label: str) -> Snapshot:
+    """`label` names it in errors and as a schema's source: "snapshot production"."""
+    content = unpack(data, label)
+    try:
+        check_shape(content)
+        return Snapshot(content, label)
+    except (ValueError, CouldNotRun, RecursionError) as error:
+        raise damaged(label, str(error).rstrip(".")) from None
