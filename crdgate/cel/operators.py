@@ -91,6 +91,15 @@ def equals(meter: Meter, left: Any, right: Any) -> bool:
     return equal(left, readable(right))
 
 
+def differs(meter: Meter, left: Any, right: Any) -> bool:
+    """The server takes a comparison that fails inside a list or map for a difference."""
+    left, right = readable(left), readable(right)
+    try:
+        return not equals(meter, left, right)
+    except CelError:
+        return True
+
+
 def _size(value: Any) -> int:
     if type(value) is Optional:
         return _size(value.value)
@@ -260,7 +269,7 @@ def as_optional(value: Any) -> Optional:
 
 OPERATORS: dict[str, Callable[..., Any]] = {
     "_==_": equals,
-    "_!=_": lambda meter, left, right: not equals(meter, left, right),
+    "_!=_": differs,
     "_<_": lambda meter, left, right: order(meter, left, right) < 0,
     "_<=_": lambda meter, left, right: order(meter, left, right) <= 0,
     "_>_": lambda meter, left, right: order(meter, left, right) > 0,

@@ -259,3 +259,8 @@ def test_a_stored_map_list_item_that_is_no_object_excuses_repeats_elsewhere():
 def test_an_embedded_kind_must_be_a_string_even_in_a_status_that_is_set_aside():
     schema = fields(status=fields(inner={**OPEN, "x-kubernetes-embedded-resource": True}))
     assert refused_paths(schema, {"status": {"inner": {"kind": 1}}}) == [("status", "inner", "kind")]
+
+
+def test_a_value_of_the_wrong_type_inside_an_object_makes_it_differ():
+    (refusal,) = check(ruled(fields(n=INT), "self != oldSelf", "self == oldSelf"), {"n": "a"}, {"n": "a"})
+    assert refusal.help == "The rule is: self == oldSelf"
