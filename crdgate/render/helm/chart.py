@@ -1,0 +1,247 @@
+"""Gathers a chart and its dependencies into the files that helm is given, and remembers where each came from."""
+
+from __future__ import annotations
+
+import json
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from crdgate.findings import CouldNotRun, Location
+from crdgate.inputs import Input
+from crdgate.manifests import Document, parse
+from crdgate.render.helm.archive import BadArchive, unpack
+from crdgate.render.model import Context
+from crdgate.trees import TreeError
+from crdgate.trees.base import join
+
+_MAX_DEPTH = 16
+_MAX_FILES = 50_000
+_EXACT_VERSION = re.compile(r"=?v?\d+\.\d+\.\d+(?:[-+][\w.+-]+)?")
+_STANDARD_DRAFT = re.compile(r"https?://json-schema\.org/(draft-0[467]/|draft/(2019-09|2020-12)/)?schema#?")
+
+
+class Refused(Exception):
+    """The chart cannot be rendered as it is written."""
+
+    def __init__(self, message: str, at: Location) -> None:
+        super().__init__(message)
+        self.at = at
+
+
+@dataclass(frozen=True)
+class OutOfReach:
+    what: str
+    help: str
+    at: Location
+
+
+@dataclass(frozen=True)
+class Place:
+    location: Location
+    editable: bool  # the location is the file itself, not an archive or a reference that leads to it
+
+
+def fetch(
+    repository: str, name: str, version: str | None, context: Context, at: Location, named: bool = False
+) -> tuple[Input, bool] | OutOfReach:
+    """The chart, and whether its version is pinned."""
+    from crdgate.downloads import NotFetched, Unavailable
+
+    address = re.sub(r"//[^/]*@", "//", repository)
+    what = f"the chart {' '.join(filter(None, (name, version)))} from {address}".replace("chart  from", "chart")
+    try:
+        chart = context.downloads.chart(repository, name, version, named)
+    except (NotFetched, Unavailable) as error:
+        pinned = isinstance(error, Unavailable) and _EXACT_VERSION.fullmatch(version or "")
+        if named or pinned:
+            raise CouldNotRun(f"{what} cannot be had: {error}") from None
+        reason = str(error)
+        if isinstance(error, NotFetched) and "--fetch" not in reason:
+            reason += " Run with --fetch to download it."
+        return OutOfReach(what, reason, at)
+    return Input(chart.tree), chart.pinned
+
+
+class Chart:
+    """Paths are those in the scratch copy, relative to the top chart."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._limits = context.reader.limits
+        self._bytes = 0
+        self._documents: dict[str, Document | None] = {}
+        self.files: dict[str, bytes] = {}
+        self.places: dict[str, Place] = {}
+        self.inputs: set[str] = set()
+        self.missing: list[OutOfReach] = []
+        self.pinned = True
+
+    def add(self, source: Input, folder: str, packaged_at: Location | None = None, prefix: str = "") -> None:
+        """Findings in a chart that is `packaged_at` a reference are shown there. Raises `Refused`."""
+        here = packaged_at or Location(source.shown(join(folder, "Chart.yaml")))
+        if prefix.count("/") > 2 * _MAX_DEPTH:
+            raise Refused("its dependencies form a cycle", here)
+        try:
+            self._copy(source, source.tree.resolve(folder), prefix, packaged_at)
+        except TreeError as error:
+            raise Refused(str(error), here) from None
+        if join(prefix, "Chart.yaml") not in self.files:
+            raise Refused(f"{source.shown(folder) or '.'} has no Chart.yaml", here)
+        if packaged_at:
+            self.files.pop(join(prefix, ".helmignore"), None)  # helm applied it when it made the package
+        self._open_archives(prefix)
+        self._add_dependencies(source, folder, prefix, packaged_at)
+
+    def document(self, path: str) -> Document | None:
+        """A file that holds one mapping, such as Chart.yaml."""
+        if path not in self.files:
+            return None
+        if path not in self._documents:
+            found = parse(self.places[path].location.file, self.files[path], self._limits).documents
+            self._documents[path] = found[0] if found and type(found[0].value) is dict else None
+        return self._documents[path]
+
+    def metadata(self, prefix: str = "") -> dict[str, Any]:
+        document = self.document(join(prefix, "Chart.yaml"))
+        return document.value if document else {}
+
+    def offline_files(self) -> dict[str, bytes]:
+        """Without the schemas that would make helm load something from elsewhere."""
+        return {
+            path: data
+            for path, data in self.files.items()
+            if path.rpartition("/")[2] != "values.schema.json" or not _refers_elsewhere(data)
+        }
+
+    def path_of(self, helm_path: str) -> str | None:
+        """helm calls each chart by its name or alias, whatever its folder is: `shop/charts/db/templates/a.yaml`."""
+        prefix, steps = "", helm_path.split("/")[1:]
+        while len(steps) > 2 and steps[0] == "charts":
+            wanted = [each for each, _ in self._dependencies(prefix) if each.get("alias") == steps[1]]
+            name = wanted[0].get("name") if wanted else steps[1]
+            found = [each for each in self._subcharts(prefix) if self.metadata(each).get("name") == name]
+            versions = [each.get("version") for each in wanted]
+            found.sort(key=lambda each: self.metadata(each).get("version") not in versions)
+            if not found:
+                return None
+            prefix, steps = found[0], steps[2:]
+        path = join(prefix, "/".join(steps))
+        return path if path in self.files else None
+
+    def _copy(
+        self,
+        source: Input,
+        folder: str,
+        prefix: str,
+        packaged_at: Location | None,
+        above: tuple[str, ...] = (),
+    ) -> None:
+        tree = source.tree
+        if folder in above:
+            raise TreeError(f"a symlink leads back to {folder or '.'}, which makes a loop")
+        paths = tree.walk(folder)
+        if tree.kind(charts := join(folder, "charts")) == "folder" and tree.resolve(charts) == charts:
+            # What `helm dependency build` leaves is usually ignored by git.
+            paths = sorted({*paths, *(each for each in tree.children(charts) if each.endswith(".tgz"))})
+        ours = tree is self._context.repository.tree
+        if ours:
+            self.inputs.update(paths)
+        for path in paths:
+            staged, real = join(prefix, path[len(folder) :].lstrip("/")), tree.resolve(path)
+            if tree.kind(real) == "folder":
+                self._copy(source, real, staged, packaged_at, (*above, folder))
+                continue
+            if ours:
+                self.inputs.add(real)
+            place = Place(packaged_at or Location(source.shown(real)), editable=packaged_at is None)
+            self._put(staged, tree.read(real, self._limits.file_bytes), place)
+
+    def _put(self, path: str, data: bytes, place: Place) -> None:
+        self.files[path], self.places[path] = data, place
+        self._bytes += len(data)
+        most = 4 * self._limits.file_bytes
+        if self._bytes > most or len(self.files) > _MAX_FILES:
+            raise Refused(f"it holds more than {most:,} bytes or {_MAX_FILES:,} files", place.location)
+
+    def _open_archives(self, prefix: str) -> None:
+        packaged = re.compile(re.escape(join(prefix, "")) + r"(charts/[^/]+/)*charts/[^/_.][^/]*\.tgz", re.DOTALL)
+        pending = list(filter(packaged.fullmatch, self.files))
+        for path in pending:
+            at = self.places[path].location
+            try:
+                if path.count("/") > 2 * _MAX_DEPTH:
+                    raise BadArchive("its subcharts nest too deeply")
+                members = unpack(self.files.pop(path), self._limits.file_bytes)
+            except BadArchive as error:
+                raise Refused(f"the subchart {path} cannot be unpacked: {error}", at) from None
+            for name, data in members.items():
+                staged = f"{path.removesuffix('.tgz')}-unpacked/{name}"
+                self._put(staged, data, Place(at, editable=False))
+                if packaged.fullmatch(staged):
+                    pending.append(staged)
+
+    def _subcharts(self, prefix: str) -> list[str]:
+        own = re.compile(re.escape(join(prefix, "charts/")) + r"[^/_.][^/]*/Chart\.yaml")
+        return [path.rpartition("/")[0] for path in self.files if own.fullmatch(path)]
+
+    def _dependencies(self, prefix: str, lock: bool = False) -> list[tuple[dict[str, Any], Document]]:
+        for name in ("Chart.lock", "requirements.lock") if lock else ("requirements.yaml", "Chart.yaml"):
+            document = self.document(join(prefix, name))
+            if document and type(listed := document.value.get("dependencies")) is list:
+                return [
+                    (each, document.child(("dependencies", index)))
+                    for index, each in enumerate(listed)
+                    if type(each) is dict and type(each.get("name")) is str
+                ]
+        return []
+
+    def _add_dependencies(self, source: Input, folder: str, prefix: str, packaged_at: Location | None) -> None:
+        present = [self.metadata(each).get("name") for each in self._subcharts(prefix)]
+        locked = [each for each, _ in self._dependencies(prefix, lock=True)]
+        added = set()
+        for index, (dependency, document) in enumerate(self._dependencies(prefix)):
+            name, repository = dependency["name"], dependency.get("repository")
+            version = str(dependency.get("version") or "") or None
+            if name in present or (name, version) in added or not repository or type(repository) is not str:
+                continue
+            added.add((name, version))
+            at, staged = packaged_at or document.locate(), join(prefix, f"charts/dependency-{index}")
+            if repository.startswith("file://"):
+                path = repository.removeprefix("file://")
+                try:
+                    real = source.tree.resolve(path if path.startswith("/") else join(folder, path))
+                except TreeError as error:
+                    raise Refused(f"its dependency {name} cannot be read: {error}", at) from None
+                self.add(source, real, packaged_at, staged)
+                continue
+            if "://" not in repository:
+                advice = "Give the repository's URL: its alias is known only to the machine that added it."
+                self.missing.append(OutOfReach(f"the chart {name} from {repository}", advice, at))
+                continue
+            versions = {str(each.get("version")) for each in locked if each["name"] == name}
+            if len(versions) == 1 and not _EXACT_VERSION.fullmatch(version or ""):
+                version = versions.pop()
+            fetched = fetch(repository, name, version, self._context, at)
+            if isinstance(fetched, OutOfReach):
+                self.missing.append(fetched)
+            else:
+                self.pinned &= fetched[1]
+                self.add(fetched[0], "", at, staged)
+
+
+def _refers_elsewhere(schema: bytes) -> bool:
+    def any_pair(pairs: list[tuple[str, Any]]) -> None:
+        for key, value in pairs:
+            if type(value) is str and (
+                (key in ("$ref", "$dynamicRef", "$recursiveRef") and not value.startswith("#"))
+                or (key == "$schema" and not _STANDARD_DRAFT.fullmatch(value))
+            ):
+                outside.append(value)
+
+    outside: list[str] = []
+    try:
+        json.loads(schema.decode("utf-8-sig", "replace"), object_pairs_hook=any_pair)
+    except (ValueError, RecursionError):
+        return b"$" in schema or b"\\" in schema  # helm may read further than this did
+    return bool(outside)

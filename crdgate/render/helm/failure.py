@@ -1,0 +1,61 @@
+"""Turns helm's complaint into a message that is safe to show, and finds the template that it names."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from crdgate.findings import Location
+from crdgate.render.helm.chart import Chart
+
+_TEMPLATE = re.compile(r"""([^\s"(]+/templates/[^\s":)]+)(?::(\d+))?""")
+_NOISE = re.compile(r"^(Use --debug flag|WARNING:|level=(WARN|INFO)|\w+\.go:\d+:).*$", re.MULTILINE)
+_WANT_OF_VALUES = re.compile(
+    r"execution error at \(|values don't meet the specifications|nil pointer|untyped nil|invalid value; expected"
+    r"|got interface \{\}|on zero Value|interface \{\} is nil|on type nil|nil data"
+)
+_SENSITIVE_KEY = re.compile(r"pass|secret|token|key|credential|auth|cert|dsn", re.IGNORECASE)
+# Where helm's libraries quote the data that they could not take.
+_QUOTED_DATA = re.compile(
+    r"(?<=!!str )`[^`]*`|(?<=invalid map key: ).*|(?<=, key: ).*|(?<=unknown anchor )'.*'"
+    r"|'.*'(?= (?:does not match pattern|is not valid))"
+)
+_HIDDEN = "(hidden)"
+_SHORTEST_HIDDEN = 4
+_LONGEST_MESSAGE = 1000
+
+
+def wants_values(complaint: str) -> bool:
+    return bool(_WANT_OF_VALUES.search(complaint))
+
+
+def where(complaint: str, chart: Chart) -> Location | None:
+    for match in _TEMPLATE.finditer(complaint):
+        if path := chart.path_of(match[1]):
+            place = chart.places[path]
+            return Location(place.location.file, int(match[2])) if place.editable and match[2] else place.location
+    for name in ("values.yaml", "Chart.yaml"):
+        if name in complaint and name in chart.places:
+            return chart.places[name].location
+    return None
+
+
+def words(complaint: str, chart: Chart, given: Iterable[Any]) -> str:
+    """Any given value may have come from a Secret, so all are hidden, as are the defaults that look like one."""
+    text = _QUOTED_DATA.sub(_HIDDEN, _NOISE.sub("", complaint))
+    hidden = set(_strings(list(given), True))
+    if defaults := chart.document("values.yaml"):
+        hidden.update(_strings(defaults.value, False))
+    for value in sorted((each for each in hidden if each in text), key=lambda each: (-len(each), each)):
+        text = re.sub(rf"(?<![\w/.]){re.escape(value)}(?![\w/])", _HIDDEN, text)
+    return " ".join(text.split()).removeprefix("Error: ")[:_LONGEST_MESSAGE]
+
+
+def _strings(value: Any, sensitive: bool) -> Iterator[str]:
+    if type(value) is dict:
+        for key, item in value.items():
+            yield from _strings(item, sensitive or bool(_SENSITIVE_KEY.search(str(key))))
+    elif type(value) is list:
+        for item in value:
+            yield from _strings(item, sensitive)
+    elif sensitive and type(value) in (str, int):
+        yield from (line for line in map(str.strip, str(value).splitlines()) if len(line) >= _SHORTEST_HIDDEN)

@@ -1,0 +1,106 @@
+"""Reads what helm printed into objects, each with the way back to its template."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from crdgate.findings import FieldPath, Finding, Location
+from crdgate.limits import Limits
+from crdgate.manifests import Document, read_manifests
+from crdgate.objects import Manifest, Origin
+from crdgate.render.helm.chart import Chart
+from crdgate.render.model import Rendered
+
+_SOURCE = re.compile(rb"^---\n# Source: (.*)\n", re.MULTILINE)
+_CRD_FILE = re.compile(r"(charts/[^/]+/)*crds/")
+_TEST_HOOKS = {"test", "test-success", "test-failure"}
+
+
+class TemplateOrigin:
+    """Gives a line only for a key that the template writes once, and that is rendered nowhere but at that field."""
+
+    def __init__(self, location: Location, text: bytes, value: Any, siblings: list[Any]) -> None:
+        self._location, self._text, self._value, self._siblings = location, text, value, siblings
+
+    @property
+    def file(self) -> str:
+        return self._location.file
+
+    def locate(self, path: FieldPath) -> Location:
+        present = _present(self._value, path) or ("kind",)
+        key = present[-1]
+        if not self._text or type(key) is not str:
+            return self._location
+        text = self._text.decode(errors="replace")
+        written = list(re.finditer(rf"""(?:^[ \t-]*|[{{,][ \t]*)(["']?{re.escape(key)}["']?):(?!\S)""", text, re.M))
+        rendered = {each for value in self._siblings for each in _paths_to(key, value, ())}
+        if len(written) != 1 or rendered != {tuple(step for step in present if type(step) is str)}:
+            return self._location
+        start = written[0].start(1)
+        return Location(self.file, text.count("\n", 0, start) + 1, start - text.rfind("\n", 0, start))
+
+    def trace(self, path: FieldPath) -> list[tuple[Document, FieldPath]]:
+        return []
+
+
+def read_output(output: bytes, chart: Chart, namespace: str | None, limits: Limits, into: Rendered) -> None:
+    _, *parts = _SOURCE.split(output)
+    siblings: dict[str, list[Any]] = {}
+    for name, text in zip(parts[::2], parts[1::2], strict=True):
+        helm_path = name.decode(errors="replace")
+        path = chart.path_of(helm_path)
+        place = chart.places[path or "Chart.yaml"]
+        source = chart.files[path] if path and place.editable else b""
+        verbatim = bool(source and path and _CRD_FILE.match(path))
+        file = read_manifests(place.location.file, source if verbatim else text, limits)
+        into.findings += (each if verbatim else _in_output(each, helm_path, place.location) for each in file.findings)
+        for document in file.objects:
+            if _is_test(document.value):
+                continue
+            rendered = siblings.setdefault(helm_path, [])
+            rendered.append(document.value)
+            origin: Origin = document if verbatim else TemplateOrigin(place.location, source, document.value, rendered)
+            into.manifests.append(Manifest(with_namespace(document.value, namespace), origin, into.entry))
+
+
+def with_namespace(value: dict[str, Any], namespace: str | None) -> dict[str, Any]:
+    """The object, in `namespace` unless it names its own."""
+    metadata = value.get("metadata")
+    if not namespace or type(metadata) is not dict or metadata.get("namespace") not in (None, ""):
+        return value
+    return value | {"metadata": metadata | {"namespace": namespace}}
+
+
+def _in_output(finding: Finding, helm_path: str, location: Location) -> Finding:
+    # helm lets the last of two equal keys win, and many charts rely on it.
+    severity = "warning" if finding.rule == "yaml.duplicate-key" else finding.severity
+    message = f"in what {helm_path} renders: {finding.message}"
+    return dataclasses.replace(finding, severity=severity, message=message).at(location)
+
+
+def _is_test(value: Any) -> bool:
+    for key in ("metadata", "annotations", "helm.sh/hook"):
+        value = value.get(key) if type(value) is dict else None
+    return type(value) is str and {hook.strip() for hook in value.split(",")} <= _TEST_HOOKS
+
+
+def _present(value: Any, path: FieldPath) -> FieldPath:
+    for depth, step in enumerate(path):
+        if not (step in value if type(value) is dict else type(value) is list and step in range(len(value))):
+            return path[:depth]
+        value = value[step]
+    return path
+
+
+def _paths_to(key: str, value: Any, path: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+    if type(value) is list:
+        for item in value:
+            yield from _paths_to(key, item, path)
+    elif type(value) is dict:
+        for name, item in value.items():
+            if name == key:
+                yield (*path, name)
+            yield from _paths_to(key, item, (*path, name))
