@@ -1,0 +1,29 @@
+"""CRDs for the kinds that nothing in the repository or its settings defines."""
+
+from __future__ import annotations
+
+from crdgate.objects import Manifest
+from crdgate.render.model import Context
+from crdgate.schemas.catalog import Definition
+from crdgate.sources.kinds import ApiKind, is_well_formed
+from crdgate.sources.schema_catalog import SchemaCatalog
+
+
+def find_definitions(
+    wanted: set[ApiKind], manifests: list[Manifest], context: Context, catalog: str | None
+) -> list[Definition]:
+    """At most one definition a kind: from a known operator's release, or else from a catalog of JSON Schemas.
+
+    `manifests` are the target's objects, which may tell the operators' versions.
+    """
+    wanted = set(filter(is_well_formed, wanted))
+    found: list[Definition] = []
+    if wanted and context.downloads.fetch:
+        from crdgate.sources.releases import released_definitions
+
+        found += released_definitions(wanted, manifests, context)
+    if catalog is not None or context.downloads.fetch:
+        defined = {(definition.group, definition.kind) for definition in found}
+        rest = [(group, version, kind) for group, version, kind in wanted if (group, kind) not in defined]
+        found += SchemaCatalog(catalog, context).definitions(rest)
+    return found

@@ -1,0 +1,115 @@
+"""The CRD sources that `.crdgate.yaml` names."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from urllib.parse import urlsplit
+
+from crdgate.config import CrdSource
+from crdgate.findings import CouldNotRun, Finding, Location
+from crdgate.inputs import Input, from_bytes
+from crdgate.objects import Manifest
+from crdgate.render import helm, kustomize
+from crdgate.render.model import Context, Rendered
+from crdgate.schemas.catalog import Definition, is_crd
+from crdgate.trees.base import join
+
+SETTINGS = ".crdgate.yaml"
+
+_KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
+_MOVING = re.compile(r"/(latest|main|master|HEAD|stable|develop|trunk|release-[0-9.]+)/")
+
+Found = tuple[list[Manifest], bool]  # the objects, and whether they are pinned
+
+
+def load_source(source: CrdSource, context: Context) -> list[Definition]:
+    """Raises CouldNotRun when the source cannot be had or holds no CRD."""
+    try:
+        manifests, pinned = _load(source, context)
+        definitions = [Definition(each, source.label, pinned) for each in manifests if is_crd(each)]
+        if not definitions:
+            hint = " Some charts include theirs only when a value says so: set it in `values`." if source.helm else ""
+            raise CouldNotRun(f"it holds no CustomResourceDefinition.{hint}")
+    except CouldNotRun as error:
+        where = f"{SETTINGS}:{source.line}" if source.line else SETTINGS
+        raise CouldNotRun(f"{where}: the CRD source {source.label} cannot be used: {error}") from error
+    return definitions
+
+
+def _load(source: CrdSource, context: Context) -> Found:
+    if source.helm:
+        return _from_chart(source, source.helm, context)
+    if source.url:
+        data = context.downloads.file(source.url, source.sha256, named=True)
+        manifests = _read(from_bytes(source.label, data), context)
+        return manifests, bool(source.sha256) or not _MOVING.search(urlsplit(source.url).path)
+    if source.git:
+        checkout = context.downloads.git(source.git, source.ref, named=True)
+        name = "/".join(urlsplit(source.git).path.removesuffix(".git").strip("/").split("/")[-2:])
+        fetched = Input(checkout.tree, label=f"{name}@{source.ref or 'HEAD'}")
+        manifests, pinned = _from_tree(source, dataclasses.replace(context, repository=fetched, remotes=()))
+        return manifests, pinned and checkout.pinned
+    return _from_tree(source, context)
+
+
+def _from_tree(source: CrdSource, context: Context) -> Found:
+    tree = context.repository.tree
+    path = tree.resolve(source.path or "")
+    is_chart = tree.kind(join(path, "Chart.yaml")) == "file"
+    is_kustomization = any(tree.kind(join(path, name)) == "file" for name in _KUSTOMIZATIONS)
+    files = dataclasses.replace(context.repository, paths=(path,))
+    if not (is_chart or is_kustomization):
+        return _read(files, context), True
+
+    # A patch names a CRD without defining it, and a template is no CRD until it is rendered.
+    plain = [each for each in context.reader.read_all([files])[0] if is_crd(each) and _is_whole(each)]
+    if plain and not (is_chart and any("/templates/" in f"/{each.origin.file}" for each in plain)):
+        return plain, True
+    if is_kustomization:
+        return _outcome(kustomize.build(path, context, entry=source.label))
+    return _outcome(helm.template_local(path, context, entry=source.label, values=source.values or {}))
+
+
+def _from_chart(source: CrdSource, chart: str, context: Context) -> Found:
+    repository, _, name = chart.rstrip("/").rpartition("/")
+    rendered = helm.template_remote(
+        repository,
+        name,
+        source.version,
+        context,
+        entry=source.label,
+        at=Location(SETTINGS, source.line),
+        named=True,
+        release_name=name,
+        namespace="default",
+        values=source.values or {},
+    )
+    return _outcome(rendered)
+
+
+def _read(files: Input, context: Context) -> list[Manifest]:
+    manifests, findings, _ = context.reader.read_all([files])
+    # A file that cannot be read may be the one that holds a CRD. Templates of charts further down are not such files.
+    _refuse_errors([each for each in findings if "/templates/" not in f"/{each.file}"])
+    crds = [each for each in manifests if is_crd(each)]
+    return [each for each in crds if _is_whole(each)] or crds
+
+
+def _outcome(rendered: Rendered) -> Found:
+    _refuse_errors(rendered.findings)
+    if not rendered.manifests and rendered.findings:
+        raise CouldNotRun(rendered.findings[0].message)
+    return rendered.manifests, rendered.pinned
+
+
+def _refuse_errors(findings: list[Finding]) -> None:
+    for finding in findings:
+        if finding.severity == "error" and finding.rule != "yaml.duplicate-key":
+            place = f"{finding.file}:{finding.line}" if finding.line else finding.file
+            raise CouldNotRun(finding.message if finding.file in (None, SETTINGS) else f"{place}: {finding.message}")
+
+
+def _is_whole(crd: Manifest) -> bool:
+    spec = crd.value.get("spec")
+    return type(spec) is dict and "group" in spec and "names" in spec

@@ -1,0 +1,54 @@
+"""The table of known operators, in `operators.yaml`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.resources import files
+
+from crdgate.manifests import parse
+from crdgate.sources.kinds import plural
+
+
+@dataclass(frozen=True, eq=False)
+class Operator:
+    """The head of `operators.yaml` explains the fields."""
+
+    name: str
+    repository: str
+    groups: list[str]
+    kinds: list[str] = field(default_factory=list)
+    tag: str = "v{version}"
+    asset: str = ""
+    file: str = ""
+    folder: str = ""
+    each: str = "{group}_{plural}.yaml"
+    images: list[str] = field(default_factory=list)
+    charts: list[str] = field(default_factory=list)
+    labels: dict[str, str] = field(default_factory=dict)
+    fields: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def git_url(self) -> str:
+        return f"https://github.com/{self.repository}"
+
+    def ref(self, version: str) -> str:
+        return self.tag.format(version=version)
+
+    def url(self, version: str, group: str, kind: str) -> str:
+        """The file that holds this kind's CRD, and perhaps others."""
+        if self.asset:
+            return f"{self.git_url}/releases/download/{self.ref(version)}/{self.asset.format(version=version)}"
+        path = self.file or f"{self.folder}/{self.each.format(group=group, plural=plural(kind), kind=kind.lower())}"
+        return f"https://raw.githubusercontent.com/{self.repository}/{self.ref(version)}/{path}"
+
+
+@cache
+def known_operators() -> list[Operator]:
+    table = parse("operators.yaml", files("crdgate.sources").joinpath("operators.yaml").read_bytes())
+    return [Operator(**entry) for entry in table.documents[0].value]
+
+
+def operator_of(group: str, kind: str) -> Operator | None:
+    owners = (each for each in known_operators() if group in each.groups and (not each.kinds or kind in each.kinds))
+    return next(owners, None)

@@ -1,0 +1,112 @@
+"""A folder or a site of JSON Schemas, laid out as `GROUP/KIND_VERSION.json`."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from crdgate.downloads import NotFetched, NotFound, Unavailable
+from crdgate.findings import CouldNotRun, FieldPath, Location
+from crdgate.manifests import Document
+from crdgate.objects import Manifest
+from crdgate.render.model import Context
+from crdgate.schemas.catalog import Definition
+from crdgate.schemas.crd import CRD_GROUP, CRD_KIND
+from crdgate.schemas.model import RawSchema
+from crdgate.sources.json_schema import to_crd_schema
+from crdgate.sources.kinds import ApiKind, is_well_formed, plural
+from crdgate.trees import FolderTree, TreeError
+
+PUBLIC_CATALOG = "https://raw.githubusercontent.com/datreeio/CRDs-catalog/main"
+SOURCE = "schema catalog"
+
+_OPENSHIFT_FOLDER = "openshift/v4.15-strict"  # a site cannot be listed, so the release is named
+
+
+class SchemaCatalog:
+    def __init__(self, place: str | None, context: Context) -> None:
+        """`place` is a folder or a URL; None stands for the public catalog."""
+        self._context, self._named = context, place is not None
+        self._place = (place or PUBLIC_CATALOG).rstrip("/")
+        self._reachable = True
+        self._folder: FolderTree | None = None
+        if place is not None and not re.match("https?://", place):
+            if not place or not Path(place).is_dir():
+                raise CouldNotRun(f"the catalog {place!r} is neither a folder nor an http or https URL.")
+            self._folder = FolderTree(Path(place).resolve())
+
+    def definitions(self, wanted: Iterable[ApiKind]) -> list[Definition]:
+        found: dict[tuple[str, str], dict[str, RawSchema]] = {}
+        for group, version, kind in sorted(filter(is_well_formed, wanted)):
+            if (schema := self._schema(group, version, kind)) is not None:
+                found.setdefault((group, kind), {})[version] = to_crd_schema(schema)
+        return [
+            Definition(Manifest(synthetic_crd(group, kind, schemas), _Nowhere(SOURCE)), SOURCE, exact=False)
+            for (group, kind), schemas in found.items()
+        ]
+
+    def _schema(self, group: str, version: str, kind: str) -> dict[str, Any] | None:
+        for path in _paths(group, version, kind):
+            try:
+                schema = json.loads(self._read(path) or b"null")
+            except (ValueError, RecursionError):
+                continue
+            if type(schema) is dict:
+                return schema
+        return None
+
+    def _read(self, path: str) -> bytes | None:
+        try:
+            if self._folder is not None:
+                return self._folder.read(path, self._context.reader.limits.file_bytes)
+            if self._reachable:
+                return self._context.downloads.file(f"{self._place}/{path}", None, named=self._named)
+        except (TreeError, NotFound, NotFetched):
+            pass
+        except Unavailable:
+            self._reachable = False  # each further kind would sit through the same retries
+        return None
+
+
+def _paths(group: str, version: str, kind: str) -> Iterator[str]:
+    yield f"{group}/{kind.lower()}_{version}.json"
+    if group.endswith(".openshift.io"):
+        yield f"{_OPENSHIFT_FOLDER}/{kind.lower()}_{group}_{version}.json"
+
+
+def synthetic_crd(group: str, kind: str, schemas: dict[str, RawSchema]) -> dict[str, Any]:
+    """A JSON Schema tells neither scope nor subresources. Those that refuse the least are assumed."""
+    versions = [
+        {
+            "name": version,
+            "served": True,
+            "storage": index == 0,
+            "subresources": {"status": {}},
+            "schema": {"openAPIV3Schema": schema},
+        }
+        for index, (version, schema) in enumerate(schemas.items())
+    ]
+    names = {"kind": kind, "plural": plural(kind)}
+    return {
+        "apiVersion": f"{CRD_GROUP}/v1",
+        "kind": CRD_KIND,
+        "metadata": {"name": f"{names['plural']}.{group}"},
+        "spec": {"group": group, "names": names, "scope": "Namespaced", "versions": versions},
+    }
+
+
+@dataclass(frozen=True)
+class _Nowhere:
+    """The origin of a CRD that nobody wrote."""
+
+    file: str
+
+    def locate(self, path: FieldPath) -> Location:
+        return Location(self.file)
+
+    def trace(self, path: FieldPath) -> list[tuple[Document, FieldPath]]:
+        return []

@@ -1,0 +1,83 @@
+"""Which version of an operator a cluster runs, as far as its objects tell."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from crdgate.objects import Manifest
+from crdgate.sources.operators import Operator
+
+_RELEASE = re.compile(r"v?([0-9]+\.[0-9]+\.[0-9]+(?:-(?:alpha|beta|rc)[.0-9]*[0-9])?)(?:-distroless|-ubi[0-9]*)?")
+_WORKLOADS = ("Deployment", "StatefulSet", "DaemonSet")
+
+Sighting = tuple[str, Any]  # the name of an image or a chart, and its version as written
+
+
+def version_in_use(operator: Operator, manifests: list[Manifest]) -> str | None:
+    """The version, without a `v`. None when nothing tells it, or the most direct evidence is a range or disagrees."""
+    for evidence in (
+        _named(operator.images, (image for each in manifests for image in _images(each))),
+        [_at(each.value, *operator.fields[each.kind].split(".")) for each in manifests if each.kind in operator.fields],
+        _named(operator.charts, (chart for each in manifests for chart in _charts(each))),
+        [version for each in manifests if (version := _labelled(operator, each))],
+    ):
+        if evidence:
+            versions = {_release(each) for each in evidence}
+            return versions.pop() if len(versions) == 1 else None
+    return None
+
+
+def _release(written: Any) -> str | None:
+    match = _RELEASE.fullmatch(written.partition("@")[0]) if type(written) is str else None
+    return match[1] if match else None
+
+
+def _named(names: list[str], sightings: Iterable[Sighting]) -> list[Any]:
+    """Names match at the end, so that a copy in another registry counts."""
+    endings = tuple(f"/{name}" for name in names)
+    return [version for name, version in sightings if f"/{name}".endswith(endings)] if names else []
+
+
+def _images(manifest: Manifest) -> Iterator[Sighting]:
+    if manifest.group == "apps" and manifest.kind in _WORKLOADS:
+        for container in _items(_at(manifest.value, "spec", "template", "spec", "containers")):
+            name, colon, tag = str(_at(container, "image")).partition("@")[0].rpartition(":")
+            if colon and "/" not in tag:
+                yield name, tag
+
+
+def _charts(manifest: Manifest) -> Iterator[Sighting]:
+    spec = manifest.value.get("spec")
+    match manifest.group, manifest.kind:
+        case "helm.toolkit.fluxcd.io", "HelmRelease":
+            yield str(_at(spec, "chart", "spec", "chart")), _at(spec, "chart", "spec", "version")
+        case "source.toolkit.fluxcd.io" | "helm.cattle.io", "HelmChart":
+            yield str(_at(spec, "chart")), _at(spec, "version")
+        case "source.toolkit.fluxcd.io", "OCIRepository":  # Flux prefers a range to a tag
+            yield str(_at(spec, "url")).rstrip("/"), _at(spec, "ref", "semver") or _at(spec, "ref", "tag")
+        case "argoproj.io", "Application":
+            for source in _items(_at(spec, "sources")) or [_at(spec, "source")]:
+                url = str(_at(source, "repoURL")).rstrip("/")
+                if chart := _at(source, "chart"):
+                    yield f"{url}/{chart}", _at(source, "targetRevision")
+                elif url.startswith("oci://"):
+                    yield url, _at(source, "targetRevision")
+
+
+def _labelled(operator: Operator, manifest: Manifest) -> Any:
+    labels = _at(manifest.value, "metadata", "labels")
+    if operator.labels and all(_at(labels, key) == value for key, value in operator.labels.items()):
+        return _at(labels, "app.kubernetes.io/version")
+    return None
+
+
+def _at(value: Any, *path: str) -> Any:
+    for step in path:
+        value = value.get(step) if type(value) is dict else None
+    return value
+
+
+def _items(value: Any) -> list[Any]:
+    return value if type(value) is list else []
