@@ -1,0 +1,33 @@
+"""What a Flux Kustomization or HelmRelease sends to its cluster."""
+
+from __future__ import annotations
+
+from crdgate.objects import Manifest
+from crdgate.render.flux.fields import Stop, entry_of, mapping, text
+from crdgate.render.flux.kustomization import render_kustomization
+from crdgate.render.flux.release import render_release
+from crdgate.render.model import Context, Lookup, Rendered
+from crdgate.render.sops import set_aside
+
+__all__ = ["follow"]
+
+_RENDERERS = {
+    ("kustomize.toolkit.fluxcd.io", "Kustomization"): render_kustomization,
+    ("helm.toolkit.fluxcd.io", "HelmRelease"): render_release,
+}
+
+
+def follow(manifest: Manifest, context: Context, lookup: Lookup) -> list[Rendered]:
+    """The object may be invalid: fields of the wrong type count as absent, and admission reports them."""
+    render = _RENDERERS.get((manifest.group, manifest.kind))
+    if render is None or not mapping(manifest.value, "spec"):
+        return []
+    try:
+        rendered = render(set_aside(manifest), context, lookup)
+    except Stop as stop:
+        rendered = stop.rendered
+    rendered.entry = entry_of(manifest)
+    remote = mapping(manifest.value, "spec", "kubeConfig")
+    if name := text(remote, "secretRef", "name") or text(remote, "configMapRef", "name"):
+        rendered.destination = f"{manifest.namespace}/{name}" if manifest.namespace else name
+    return [rendered]

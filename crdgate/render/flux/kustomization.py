@@ -1,0 +1,116 @@
+"""A Flux Kustomization: build, substitute, then add the common metadata."""
+
+from __future__ import annotations
+
+import posixpath
+from typing import Any
+
+from crdgate.findings import FieldPath, Location
+from crdgate.objects import Manifest
+from crdgate.render import kustomize
+from crdgate.render.flux.data import conceal
+from crdgate.render.flux.fields import entry_of, failure, items, mapping, require_known, text, warning
+from crdgate.render.flux.metadata import with_common_metadata
+from crdgate.render.flux.scan import scan
+from crdgate.render.flux.sources import Opener, Source
+from crdgate.render.flux.substitution import mark_placeholders, substitute
+from crdgate.render.flux.variables import Variables, inherited_placeholders, read_variables
+from crdgate.render.model import Context, Lookup, Rendered
+from crdgate.render.sops import is_encrypted
+
+_TEXT_FIELDS = {"namespace": "targetNamespace", "namePrefix": "namePrefix", "nameSuffix": "nameSuffix"}
+
+
+def render_kustomization(owner: Manifest, context: Context, lookup: Lookup) -> Rendered:
+    spec = owner.value["spec"]
+    require_known(owner, ("spec", "path"), ("spec", "sourceRef"), ("spec", "components"))
+    opener = Opener(owner, ("spec", "path"), context, lookup)
+    source, folder = opener.folder(spec.get("sourceRef"), owner.namespace, text(spec, "path"))
+    rendered = source.claim(_build(owner, source, folder, context), context)
+    rendered.recreates = spec.get("force") is True
+    if not mapping(spec, "decryption"):
+        _warn_of_ciphertext(rendered)
+    variables = read_variables(owner, lookup)
+    inherited = inherited_placeholders(owner)
+    if variables.expands:
+        variables.values = dict.fromkeys(inherited) | variables.values
+        _substitute(rendered, owner, variables, context)
+    if inherited:
+        rendered.manifests = [mark_placeholders(each, inherited) for each in rendered.manifests]
+    rendered.manifests = [with_common_metadata(each, owner) for each in rendered.manifests]
+    conceal(rendered, variables.secrets)
+    return rendered
+
+
+def _build(owner: Manifest, source: Source, folder: str, context: Context) -> Rendered:
+    def overlay_origin(path: FieldPath) -> Location:
+        if not path or path[0] not in overlay:
+            return owner.origin.locate(("spec", "path"))
+        return owner.origin.locate(("spec", _TEXT_FIELDS.get(str(path[0]), path[0]), *path[1:]))
+
+    notes = Rendered(entry_of(owner))
+    overlay = _overlay(owner.value["spec"], source, folder)
+    resources = None
+    if kustomize.kustomization_file(source.input.tree, folder) is None:
+        resources = scan(source, folder, context, notes)
+        if not resources and "components" not in overlay:
+            return notes
+    rendered = kustomize.build(
+        source.input,
+        folder,
+        context,
+        entry=notes.entry,
+        overlay=overlay,
+        overlay_origin=overlay_origin,
+        resources=resources,
+        load_restrictions=False,
+    )
+    rendered.findings += notes.findings
+    rendered.skips += notes.skips
+    rendered.inputs |= notes.inputs
+    return rendered
+
+
+def _overlay(spec: dict[str, Any], source: Source, folder: str) -> dict[str, Any]:
+    """The fields that Flux writes into the folder's kustomization."""
+    overlay: dict[str, Any] = {name: text(spec, there) for name, there in _TEXT_FIELDS.items()}
+    overlay["components"] = [
+        each
+        for each in items(spec, "components")
+        if isinstance(each, str)
+        and (spec.get("ignoreMissingComponents") is not True or source.input.tree.kind(posixpath.join(folder, each)))
+    ]
+    return {name: value for name, value in overlay.items() if value} | patches_and_images(spec)
+
+
+def patches_and_images(holder: Any) -> dict[str, Any]:
+    """Only the fields that Flux has: kustomize's others, such as a patch's `path`, never reach it."""
+    patches = [
+        {"patch": text(each, "patch")} | ({"target": each["target"]} if mapping(each, "target") else {})
+        for each in items(holder, "patches")
+        if text(each, "patch")
+    ]
+    images = [
+        {key: each[key] for key in ("name", "newName", "newTag", "digest") if text(each, key)}
+        for each in items(holder, "images")
+        if text(each, "name")
+    ]
+    return {name: value for name, value in (("patches", patches), ("images", images)) if value}
+
+
+def _substitute(rendered: Rendered, owner: Manifest, variables: Variables, context: Context) -> None:
+    if rendered.manifests and (invalid := variables.invalid_names):
+        message = f"Flux cannot build {rendered.entry}: `{invalid[0]}` is not a valid name for a variable."
+        advice = "Use letters, digits and underscores, and start with no digit."
+        rendered.findings.append(failure(owner, ("spec", "postBuild", "substitute", invalid[0]), message, advice))
+    results = [substitute(each, variables, context.reader.limits) for each in rendered.manifests]
+    rendered.manifests = [manifest for manifest, _ in results if manifest is not None]
+    rendered.findings += [finding for _, findings in results for finding in findings]
+
+
+def _warn_of_ciphertext(rendered: Rendered) -> None:
+    for each in rendered.manifests:
+        if (each.group, each.kind) == ("", "Secret") and is_encrypted(each.value):
+            message = f"This Secret is encrypted, but {rendered.entry} sets no decryption, so Flux may refuse it."
+            advice = "Set spec.decryption.provider to sops there, unless the cluster adds it."
+            rendered.findings.append(warning(each, ("sops",), message, advice))

@@ -1,0 +1,119 @@
+"""The resources that Flux lists for a folder with no kustomization file."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+
+from pathspec import GitIgnoreSpec
+
+from crdgate.findings import Finding, Skip
+from crdgate.manifests import parse
+from crdgate.render.flux.sources import Source
+from crdgate.render.model import Context, Rendered
+from crdgate.trees import Tree, TreeError
+from crdgate.trees.base import join
+
+# Of the files that Flux leaves out of an artifact, those that can be YAML.
+_DEFAULT_IGNORES = """
+.github/
+.circleci/
+.travis.yml
+.gitlab-ci.yml
+appveyor.yml
+.drone.yml
+cloudbuild.yaml
+codeship-services.yml
+codeship-steps.yml
+.goreleaser.yml
+.sops.yaml
+.flux.yaml
+"""
+_KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
+_IGNORE_FILE_BYTES = 1024 * 1024
+
+Rules = list[tuple[str, GitIgnoreSpec]]  # each with the folder to which it is relative; the last has the last word
+
+
+def scan(source: Source, folder: str, context: Context, notes: Rendered) -> list[str]:
+    """Files, and folders that have a kustomization. What is left out, and why, goes into `notes`."""
+    tree = source.input.tree
+    rules = [("", _spec(_DEFAULT_IGNORES))]
+    steps = folder.split("/") if folder else []
+    for depth in range(len(steps)):
+        rules += _own_rules(tree, "/".join(steps[:depth]))
+    resources = []
+    for path, ignored in _walk(tree, folder, rules, [("", _spec(source.ignore))], set(tree.walk(folder))):
+        if tree.kind(path) == "folder":
+            resources.append(path)
+            continue
+        objects, faults = context.reader.read(source.input, path)
+        shown = source.input.shown(path)
+        if ignored:
+            notes.inputs.add(path)
+            if objects:
+                notes.skips.append(Skip(reason="ignored by its Flux source", count=len(objects), file=shown))
+        elif objects or faults:
+            resources.append(path)
+        elif _has_content(tree, path, context):
+            notes.findings.append(_not_kubernetes(shown, notes.entry, source.sure))
+    return resources
+
+
+def _walk(tree: Tree, folder: str, rules: Rules, last: Rules, tracked: set[str]) -> Iterator[tuple[str, bool]]:
+    rules = rules + _own_rules(tree, folder)
+    for path in tree.children(folder):
+        kind = tree.kind(path)
+        if kind == "file" and path in tracked and path.endswith((".yaml", ".yml")):
+            yield path, _is_ignored(path, rules + last)
+        elif kind == "folder" and tree.resolve(path) == path:
+            own = next((name for name in _KUSTOMIZATIONS if join(path, name) in tracked), None)
+            if own and not _is_ignored(join(path, own), rules + _own_rules(tree, path) + last):
+                yield path, False
+            else:
+                yield from _walk(tree, path, rules, last, tracked)
+
+
+def _own_rules(tree: Tree, folder: str) -> Rules:
+    try:
+        patterns = tree.read(join(folder, ".sourceignore"), _IGNORE_FILE_BYTES)
+    except TreeError:
+        return []
+    return [(folder, _spec(patterns.decode(errors="replace")))]
+
+
+def _spec(patterns: str) -> GitIgnoreSpec:
+    valid = []
+    for line in patterns.splitlines():
+        with contextlib.suppress(ValueError):  # as in git, a malformed pattern matches nothing
+            GitIgnoreSpec.from_lines([line])
+            valid.append(line)
+    return GitIgnoreSpec.from_lines(valid)
+
+
+def _is_ignored(path: str, rules: Rules) -> bool:
+    for folder, spec in reversed(rules):
+        verdict = spec.check_file(path.removeprefix(f"{folder}/")).include
+        if verdict is not None:
+            return verdict
+    return False
+
+
+def _has_content(tree: Tree, path: str, context: Context) -> bool:
+    limits = context.reader.limits
+    parsed = parse(path, tree.read(path, limits.file_bytes), limits)
+    return bool(parsed.findings) or any(each.value and not _is_empty_list(each.value) for each in parsed.documents)
+
+
+def _is_empty_list(value: object) -> bool:
+    return isinstance(value, dict) and str(value.get("kind")).endswith("List") and not value.get("items")
+
+
+def _not_kubernetes(file: str, entry: str, sure: bool) -> Finding:
+    return Finding(
+        rule="render.failed" if sure else "coverage.unresolved",
+        severity="error" if sure else "warning",
+        file=file,
+        message=f"Flux cannot build {entry}: it reads every YAML file in its folder, and this is no Kubernetes object.",
+        help="List the file in .sourceignore, or add a kustomization.yaml that names the manifests.",
+    )

@@ -1,0 +1,155 @@
+"""From a Flux `sourceRef` to files."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from crdgate.findings import FieldPath
+from crdgate.inputs import Input
+from crdgate.objects import Manifest
+from crdgate.render.flux.artifacts import Artifact, Copies, clean, copy, copy_contents, own_file
+from crdgate.render.flux.fields import Stop, entry_of, failed, get, is_unknown, items, text, unresolved
+from crdgate.render.model import Context, Lookup, Rendered
+from crdgate.render.repositories import open_repository
+from crdgate.trees import TreeError
+
+SOURCES = "source.toolkit.fluxcd.io"
+_BOOTSTRAP = "flux-system"  # the source from which Flux itself is installed
+_MAX_DEPTH = 4  # of sources made from sources
+
+
+@dataclass(frozen=True)
+class Source:
+    input: Input
+    foreign: bool = False
+    pinned: bool = True
+    sure: bool = True  # False when it is only likely that the source holds these files
+    ignore: str = ""
+
+    def claim(self, rendered: Rendered, context: Context) -> Rendered:
+        """Says where the objects came from, and names the files that were used as the repository does."""
+        rendered.foreign |= self.foreign
+        rendered.pinned &= self.pinned
+        own = (own_file(self.input, path, context.repository) for path in rendered.inputs)
+        rendered.inputs = {path for path in own if path is not None}
+        return rendered
+
+
+@dataclass(frozen=True)
+class Opener:
+    """Opens sources for one Kustomization or HelmRelease. Raises `Stop` where it cannot."""
+
+    owner: Manifest
+    at: FieldPath  # the owner's field that names the path
+    context: Context
+    lookup: Lookup
+
+    def folder(self, reference: Any, namespace: str | None, path: str) -> tuple[Source, str]:
+        """The source, and the real path of a folder in it."""
+        source = self._open(reference, namespace, clean(path), 0)
+        try:
+            folder = source.input.tree.resolve(clean(path))
+            source.input.tree.children(folder)
+        except TreeError as error:
+            stop = failed if source.sure and source.pinned else unresolved
+            advice = f"Correct the path: it starts at the root of {text(reference, 'kind')} {text(reference, 'name')}."
+            raise stop(self.owner, self.at, str(error), advice) from None
+        return source, folder
+
+    def _open(self, reference: Any, namespace: str | None, path: str, depth: int) -> Source:
+        kind, name = text(reference, "kind"), text(reference, "name")
+        namespace = text(reference, "namespace") or namespace
+        if not name or kind not in ("GitRepository", "OCIRepository", "Bucket", "ExternalArtifact"):
+            raise self._unresolved("it names no source that holds files", "Correct its sourceRef.")
+        if depth > _MAX_DEPTH:
+            raise self._unresolved("its sources include each other", "Break the cycle.")
+        if kind == "ExternalArtifact":
+            return self._generated(name, namespace, depth)
+        found = self.lookup.find(SOURCES, kind, namespace, name)
+        repository = self.context.repository
+        here = repository.tree.kind(path) == "folder"
+        if name == _BOOTSTRAP and (here or (found is None and kind == "GitRepository")):
+            source = Source(repository)
+        elif found is not None and kind == "GitRepository" and not is_unknown(found, ("spec", "url")):
+            source = self._git(found, path)
+        elif here and (path or depth):  # every repository has a root, so that tells nothing
+            source = Source(repository, sure=found is None and kind == "GitRepository")
+        else:
+            cause = f"they come from {kind} {name}, which does not seem to be this repository"
+            raise self._unresolved(cause, "Check them in the repository that holds them.")
+        if found is None:
+            return source
+        return self._with_includes(replace(source, ignore=text(found.value, "spec", "ignore")), found, depth)
+
+    def _git(self, repository: Manifest, path: str) -> Source:
+        spec = repository.value.get("spec")
+        url = text(spec, "url")
+        if not url:
+            raise self._unresolved(f"{entry_of(repository)} has no URL", "Set its spec.url.")
+        revisions = (text(spec, "ref", key) for key in ("commit", "name", "semver", "tag", "branch"))
+        revision = next(filter(None, revisions), None)
+        guessed = is_unknown(repository, ("spec", "ref")) or revision == get(spec, "ref", "semver") is not None
+        at = self.owner.origin.locate(self.at)
+        opened = open_repository(url, None if guessed else revision, path, self.context, at, entry_of(self.owner))
+        if isinstance(opened, Rendered):
+            raise Stop(opened)
+        return Source(opened.source, opened.foreign, opened.pinned, opened.sure)
+
+    def _with_includes(self, source: Source, repository: Manifest, depth: int) -> Source:
+        includes = items(repository.value, "spec", "include")
+        if not includes:
+            return source
+        copies: Copies = {to: (source.input, path) for path, to in copy_contents(source.input.tree, "", "")}
+        for include in includes:
+            name, folder = text(include, "repository", "name"), clean(text(include, "fromPath"))
+            part = self._open({"kind": "GitRepository", "name": name}, repository.namespace, folder, depth + 1)
+            for path, to in copy_contents(part.input.tree, folder, text(include, "toPath") or name):
+                copies[to] = (part.input, path)
+            source = replace(source, pinned=source.pinned and part.pinned, sure=source.sure and part.sure)
+        return replace(source, input=Artifact.of(copies))
+
+    def _generated(self, name: str, namespace: str | None, depth: int) -> Source:
+        generator, artifact = self._generator_of(name, namespace)
+        references = {text(each, "alias"): each for each in items(generator.value, "spec", "sources")}
+        copies: Copies = {}
+        parts = []
+        for rule in items(artifact, "copy"):
+            alias, _, pattern = text(rule, "from").removeprefix("@").partition("/")
+            if text(rule, "strategy") not in ("", "Overwrite") or is_unknown(generator, ("spec",)):
+                cause = f"only the cluster can work out what {entry_of(generator)} puts into {name}"
+                raise self._unresolved(cause, "Only plain copy rules are followed, not Merge or Extract.")
+            folder = clean(pattern.partition("*")[0].rpartition("/")[0])
+            part = self._open(references.get(alias), generator.namespace, folder, depth + 1)
+            excluded = [each for each in items(rule, "exclude") if isinstance(each, str)]
+            for path, to in copy(part.input.tree, pattern, text(rule, "to").partition("/")[2], excluded):
+                copies[to] = (part.input, path)
+            parts.append(part)
+        return Source(
+            Artifact.of(copies),
+            foreign=all(part.foreign for part in parts),
+            pinned=all(part.pinned for part in parts),
+            sure=all(part.sure for part in parts),
+        )
+
+    def _generator_of(self, name: str, namespace: str | None) -> tuple[Manifest, Any]:
+        makers = [
+            (generator, artifact)
+            for generator in self.lookup.every("source.extensions.fluxcd.io", "ArtifactGenerator")
+            if namespace is None or generator.namespace in (None, namespace)
+            for artifact in items(generator.value, "spec", "artifacts")
+            if text(artifact, "name") == name
+        ]
+        if not makers:
+            cause = f"no ArtifactGenerator in the repository makes ExternalArtifact {name}"
+            raise self._unresolved(cause, "Check them in the repository that holds them.")
+        # Clusters that share a repository each have a generator of the same name, kept near its users.
+        return max(makers, key=lambda maker: _shared_folders(maker[0].origin.file, self.owner.origin.file))
+
+    def _unresolved(self, cause: str, help: str) -> Stop:
+        return unresolved(self.owner, self.at, cause, help)
+
+
+def _shared_folders(one: str, other: str) -> int:
+    pairs = list(zip(one.split("/"), other.split("/"), strict=False))
+    return next((index for index, (left, right) in enumerate(pairs) if left != right), len(pairs))

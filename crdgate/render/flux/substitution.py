@@ -1,0 +1,148 @@
+"""Flux's `postBuild`, on one object.
+
+Flux writes the object as YAML, expands the text and reads it again, so the quotes in the source count for nothing.
+No variable holds a line break, so doing that for each scalar alone gives the same object, and shows which field took
+which variable.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator
+from typing import Any
+
+import yaml
+
+from crdgate.findings import FieldPath, Finding
+from crdgate.limits import Limits
+from crdgate.manifests import parse
+from crdgate.objects import Manifest
+from crdgate.render.flux.envsubst import BadSubstitution, Opaque, expand
+from crdgate.render.flux.fields import failure, get, text, warning
+from crdgate.render.flux.variables import PLACEHOLDER, Variables
+
+_OPT_OUT = "kustomize.toolkit.fluxcd.io/substitute"
+_ESCAPE_ADVICE = f"To keep the text, write `$${{...}}`, or annotate the object with `{_OPT_OUT}: disabled`."
+# What stands for a variable without a value while the text is read again. YAML takes it as part of any string.
+_MARK = re.compile("\ue000([?!])(\\w+)\ue001")
+_UNKNOWN, _UNDEFINED = "?", "!"
+_NAMES_SHOWN = 5
+
+
+def substitute(manifest: Manifest, variables: Variables, limits: Limits) -> tuple[Manifest | None, list[Finding]]:
+    """The object after substitution, or None if Flux fails on it."""
+    if any(get(manifest.value, "metadata", section, _OPT_OUT) == "disabled" for section in ("labels", "annotations")):
+        return manifest, []
+    expander = _Expander(variables, limits)
+    try:
+        value = expander.value(manifest.value, ())
+    except BadSubstitution as error:
+        message = f"Flux cannot substitute the variables here, and will apply nothing: {error}."
+        return None, [failure(manifest, expander.path, message, f"Correct or quote it. {_ESCAPE_ADVICE}")]
+    if not expander.path:
+        return manifest, []
+    for name in ("apiVersion", "kind"):
+        if not text(value, name):
+            message = f"Once its variables are substituted, this object has no {name}."
+            return None, [failure(manifest, (name,), message, "Give the variable a value.")]
+    result = Manifest(value, manifest.origin, manifest.entry, {**manifest.unknown, **expander.unknown})
+    return result, [_undefined(result, expander.undefined)] if expander.undefined else []
+
+
+def mark_placeholders(manifest: Manifest, names: Collection[str]) -> Manifest:
+    """Records as unknown each field in which one of these variables still stands."""
+    unknown = {
+        path: " ".join(f"${{{name}}}" for name in found)
+        for path, each in strings(manifest.value)
+        if (found := [name for name in PLACEHOLDER.findall(each) if name in names])
+    }
+    if not unknown:
+        return manifest
+    return Manifest(manifest.value, manifest.origin, manifest.entry, {**unknown, **manifest.unknown})
+
+
+def strings(value: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, str]]:
+    if isinstance(value, str):
+        yield path, value
+    elif isinstance(value, dict | list):
+        for step, each in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from strings(each, (*path, step))
+
+
+def _undefined(manifest: Manifest, fields: dict[str, FieldPath]) -> Finding:
+    names = ", ".join(f"${{{name}}}" for name in list(fields)[:_NAMES_SHOWN])
+    if len(fields) > _NAMES_SHOWN:
+        names += f" and {len(fields) - _NAMES_SHOWN} more"
+    message = f"Nothing defines {names}. Flux before 1.9 puts an empty text there; newer Flux refuses the build."
+    advice = f"Set it in postBuild.substitute, or give it a default. {_ESCAPE_ADVICE}"
+    return warning(manifest, next(iter(fields.values())), message, advice)
+
+
+def _expands(scalar: str) -> bool:
+    return "${" in scalar or "$$" in scalar
+
+
+class _Expander:
+    def __init__(self, variables: Variables, limits: Limits) -> None:
+        self._variables, self._limits = variables, limits
+        self.path: FieldPath = ()  # of the last scalar that was expanded
+        self.unknown: dict[FieldPath, str] = {}
+        self.undefined: dict[str, FieldPath] = {}
+
+    def value(self, value: Any, path: FieldPath) -> Any:
+        if isinstance(value, dict):
+            keys = [self._key(key, path) if _expands(key) else key for key in value]
+            return {key: self.value(each, (*path, key)) for key, each in zip(keys, value.values(), strict=True)}
+        if isinstance(value, list):
+            return [self.value(each, (*path, index)) for index, each in enumerate(value)]
+        if not isinstance(value, str) or not _expands(value):
+            return value
+        self.path = path
+        if "\n" in value:  # written as a block, in which any text stays text
+            return self._unmark(expand(value, self._resolve), path)
+        read = self._reread([value])[0] if isinstance(path[-1], int) else self._reread({"k": value}).get("k")
+        return self._unmark(read, path)
+
+    def _key(self, key: str, path: FieldPath) -> str:
+        self.path = (*path, key)
+        marked = expand(key, self._resolve)
+        plain = _MARK.sub(_unmarked, marked)
+        self._unmark(marked, (*path, plain))
+        return plain
+
+    def _reread(self, holder: Any) -> Any:
+        written = yaml.dump(holder, Dumper=yaml.CSafeDumper, width=2**30, allow_unicode=True)
+        parsed = parse("", expand(written, self._resolve).encode(), self._limits)
+        if parsed.findings or len(parsed.documents) != 1 or type(parsed.documents[0].value) is not type(holder):
+            raise BadSubstitution("with their values in place, the line is not valid YAML")
+        return parsed.documents[0].value
+
+    def _resolve(self, name: str, has_default: bool) -> str | Opaque:
+        variables = self._variables
+        if name in variables.values:
+            value = variables.values[name]
+            if value is not None and (has_default or name not in variables.overridable):
+                return value
+            mark = _UNKNOWN
+        elif has_default:
+            return ""
+        else:
+            mark = _UNKNOWN if variables.open else _UNDEFINED
+        return Opaque(f"\ue000{mark}{name}\ue001")
+
+    def _unmark(self, value: Any, path: FieldPath) -> Any:
+        if isinstance(value, dict):
+            return {_MARK.sub(_unmarked, key): self._unmark(each, (*path, key)) for key, each in value.items()}
+        if isinstance(value, list):
+            return [self._unmark(each, (*path, index)) for index, each in enumerate(value)]
+        if not isinstance(value, str) or not (marks := _MARK.findall(value)):
+            return value
+        self.unknown[path] = " ".join(dict.fromkeys(f"${{{name}}}" for mark, name in marks if mark == _UNKNOWN))
+        for mark, name in marks:
+            if mark == _UNDEFINED:
+                self.undefined.setdefault(name, path)
+        return _MARK.sub(_unmarked, value) or None
+
+
+def _unmarked(mark: re.Match[str]) -> str:
+    return f"${{{mark[2]}}}" if mark[1] == _UNKNOWN else ""
