@@ -17,7 +17,7 @@ from crdgate.findings import CouldNotRun
 
 PREFIX = "CRDGATE_"
 SECRETS = {"database_url", "broker_url", "signing_key", "token", "webhook_secret"}
-CLI_VARIABLES = {"CRDGATE_CONFIG", "CRDGATE_DEBUG", "CRDGATE_HOOK_SECRET", "CRDGATE_TOKEN"}
+CLI_VARIABLES = {"CRDGATE_CONFIG", "CRDGATE_DEBUG", "CRDGATE_HOOK_SECRET", "CRDGATE_MIRRORS", "CRDGATE_TOKEN"}
 # Kubernetes gives each pod such variables for every Service whose name starts with "crdgate".
 SERVICE_LINK = re.compile(r".*_SERVICE_(HOST|PORT)\w*=.*|.*_PORT_\d+_(TCP|UDP|SCTP)\w*=.*|.*_PORT=(tcp|udp|sctp)://.*")
 URL_SCHEMES = {
