@@ -10,6 +10,8 @@ from crdgate.findings import CouldNotRun
 FORMAT_KEY = "crdgate_snapshot"
 FORMAT = 1
 UNPACKED_BYTES = 256 * 1024 * 1024
+NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}")
+NAME_RULE = "A snapshot's name has up to 63 letters, digits, dots, hyphens and underscores."
 
 _GZIP_MAGIC, _GZIP_WINDOW = b"\x1f\x8b", 31
 _START = re.compile(rb'\s*\{\s*"%b"\s*:' % FORMAT_KEY.encode())

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -38,7 +38,7 @@ class Snapshot:
     def __init__(self, content: dict[str, Any], label: str) -> None:
         self._content, self.label = content, label
         self.release = Release.parse(content["kubernetes"])
-        self.taken_at = datetime.fromisoformat(content["taken_at"])
+        self.taken_at = datetime.fromisoformat(content["taken_at"]).astimezone(UTC)
         origin = _InSnapshot(label)
         self.definitions = [Definition(Manifest(crd, origin), label) for crd in content["definitions"]]
         # ValidatingAdmissionPolicies, their bindings and params, and every Namespace
@@ -62,5 +62,5 @@ def read_snapshot(data: bytes, label: str) -> Snapshot:
     try:
         check_shape(content)
         return Snapshot(content, label)
-    except (ValueError, CouldNotRun, RecursionError) as error:
+    except (ValueError, OverflowError, CouldNotRun, RecursionError) as error:
         raise damaged(label, str(error).rstrip(".")) from None

@@ -1,0 +1,83 @@
+"""`crdgate snapshot`."""
+
+import os
+import sys
+from pathlib import Path
+
+import click
+
+from crdgate.findings import CouldNotRun
+
+FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+@click.command("snapshot")
+@click.option("--kubeconfig", type=FILE, help="[default: KUBECONFIG, then ~/.kube/config, then the pod's account]")
+@click.option("--context", metavar="NAME", help="The kubeconfig's context.  [default: its current one]")
+@click.option("--output", "-o", type=FILE, help="Write it here: plain JSON for - or *.json, else gzipped.")
+@click.option("--to", "url", metavar="URL", help="Send it to the crdgate service at this address.")
+@click.option("--name", metavar="NAME", help="Its name in the service, as in `snapshot: NAME`.")
+@click.option("--token-file", type=FILE, help="Holds the service's token.  [default: CRDGATE_TOKEN]")
+def command(
+    kubeconfig: Path | None,
+    context: str | None,
+    output: Path | None,
+    url: str | None,
+    name: str | None,
+    token_file: Path | None,
+) -> None:
+    """Record a cluster's version, CRDs, built-in schemas and admission policies."""
+    from crdgate.sources.snapshot.client import connect
+    from crdgate.sources.snapshot.file import NAME, NAME_RULE, pack
+    from crdgate.sources.snapshot.kubeconfig import find_access
+    from crdgate.sources.snapshot.send import send_snapshot
+    from crdgate.sources.snapshot.take import take_snapshot
+
+    if not (output or url):
+        raise click.UsageError("Say where it goes: --output FILE, or --to URL --name NAME.")
+    if bool(url) != bool(name):
+        raise click.UsageError("--to and --name go together.")
+    if name and not NAME.fullmatch(name):
+        raise click.UsageError(NAME_RULE)
+    token = _token(token_file) if url else ""
+    with connect(find_access(kubeconfig, context, os.environ)) as client:
+        content = take_snapshot(client, _say)
+    what = f"Kubernetes {content['kubernetes']} with {len(content['definitions'])} CRDs"
+    if output:
+        _write(output, pack(content, compress=str(output) != "-" and output.suffix != ".json"))
+        _say(f"Wrote {what} to {output}.")
+    if url and name:
+        changed = send_snapshot(pack(content), url, name, token)
+        _say(f"Sent {what} as {name}. {'Default branches will be checked again' if changed else 'Nothing changed'}.")
+
+
+def _say(text: str) -> None:
+    click.echo(text, err=True)
+
+
+def _token(file: Path | None) -> str:
+    try:
+        token = file.read_text(encoding="utf-8-sig", errors="replace") if file else os.environ.get("CRDGATE_TOKEN", "")
+    except OSError as error:
+        raise CouldNotRun(f"cannot read the token in {file}: {error.strerror}") from None
+    if not token.strip():
+        raise CouldNotRun("--to needs a token with the scope snapshots:write, in CRDGATE_TOKEN or --token-file.")
+    return token.strip()
+
+
+def _write(file: Path, data: bytes) -> None:
+    """An earlier snapshot stays whole until the new one is."""
+    try:
+        if str(file) == "-":
+            sys.stdout.buffer.write(data)
+        elif file.exists() and not file.is_file():
+            file.write_bytes(data)
+        else:
+            partial = file.resolve().with_name(f".{file.name}.{os.getpid()}")
+            try:
+                partial.write_bytes(data)
+                partial.replace(file.resolve())
+            finally:
+                partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise CouldNotRun(f"cannot write {file}: {error.strerror}") from None
