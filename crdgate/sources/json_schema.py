@@ -8,8 +8,10 @@ from __future__ import annotations
 from typing import Any
 from urllib.parse import unquote
 
+from crdgate.schemas.crd import CRD_GROUP, CRD_KIND
 from crdgate.schemas.model import RawSchema
 from crdgate.schemas.shape import malformed_keywords
+from crdgate.sources.kinds import plural
 
 _PRESERVE, _INT_OR_STRING = "x-kubernetes-preserve-unknown-fields", "x-kubernetes-int-or-string"
 _COPIED = frozenset(
@@ -24,6 +26,27 @@ _BEYOND_CRDS = frozenset(
 _COMBINATORS = ("allOf", "anyOf", "oneOf")
 _DEEPEST = 100
 _MOST_NODES = 100_000  # references can multiply a small file without end
+
+
+def synthetic_crd(group: str, kind: str, schemas: dict[str, RawSchema]) -> dict[str, Any]:
+    """A JSON Schema tells neither scope nor subresources. Those that refuse the least are assumed."""
+    versions = [
+        {
+            "name": version,
+            "served": True,
+            "storage": index == 0,
+            "subresources": {"status": {}},
+            "schema": {"openAPIV3Schema": schema},
+        }
+        for index, (version, schema) in enumerate(schemas.items())
+    ]
+    names = {"kind": kind, "plural": plural(kind)}
+    return {
+        "apiVersion": f"{CRD_GROUP}/v1",
+        "kind": CRD_KIND,
+        "metadata": {"name": f"{names['plural']}.{group}"},
+        "spec": {"group": group, "names": names, "scope": "Namespaced", "versions": versions},
+    }
 
 
 def to_crd_schema(document: dict[str, Any]) -> RawSchema:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 import re
+from typing import Any
 from urllib.parse import urlsplit
 
-from crdgate.config import CrdSource
+from crdgate.config import SETTINGS_FILE, CrdSource
 from crdgate.findings import CouldNotRun, Finding, Location
 from crdgate.inputs import Input, from_bytes
 from crdgate.objects import Manifest
@@ -14,8 +15,6 @@ from crdgate.render import helm, kustomize
 from crdgate.render.model import Context, Rendered
 from crdgate.schemas.catalog import Definition, is_crd
 from crdgate.trees.base import join
-
-SETTINGS = ".crdgate.yaml"
 
 _KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 _MOVING = re.compile(r"/(latest|main|master|HEAD|stable|develop|trunk|release-[0-9.]+)/")
@@ -32,14 +31,14 @@ def load_source(source: CrdSource, context: Context) -> list[Definition]:
             hint = " Some charts include theirs only when a value says so: set it in `values`." if source.helm else ""
             raise CouldNotRun(f"it holds no CustomResourceDefinition.{hint}")
     except CouldNotRun as error:
-        where = f"{SETTINGS}:{source.line}" if source.line else SETTINGS
+        where = f"{SETTINGS_FILE}:{source.line}" if source.line else SETTINGS_FILE
         raise CouldNotRun(f"{where}: the CRD source {source.label} cannot be used: {error}") from error
     return definitions
 
 
 def _load(source: CrdSource, context: Context) -> Found:
     if source.helm:
-        return _from_chart(source, source.helm, context)
+        return _from_chart(source, context)
     if source.url:
         data = context.downloads.file(source.url, source.sha256, named=True)
         manifests = _read(from_bytes(source.label, data), context)
@@ -67,25 +66,39 @@ def _from_tree(source: CrdSource, context: Context) -> Found:
     if plain and not (is_chart and any("/templates/" in f"/{each.origin.file}" for each in plain)):
         return plain, True
     if is_kustomization:
-        return _outcome(kustomize.build(path, context, entry=source.label))
-    return _outcome(helm.template_local(path, context, entry=source.label, values=source.values or {}))
+        return _outcome(kustomize.build(context.repository, path, context, entry=source.label))
+    return _outcome(
+        helm.template(
+            context.repository,
+            path,
+            context,
+            entry=source.label,
+            release_name="crds",
+            namespace=None,
+            values=_values(source),
+        )
+    )
 
 
-def _from_chart(source: CrdSource, chart: str, context: Context) -> Found:
-    repository, _, name = chart.rstrip("/").rpartition("/")
+def _from_chart(source: CrdSource, context: Context) -> Found:
+    repository, name = source.chart
     rendered = helm.template_remote(
         repository,
         name,
         source.version,
         context,
         entry=source.label,
-        at=Location(SETTINGS, source.line),
+        at=Location(SETTINGS_FILE, source.line),
         named=True,
         release_name=name,
         namespace="default",
-        values=source.values or {},
+        values=_values(source),
     )
     return _outcome(rendered)
+
+
+def _values(source: CrdSource) -> list[dict[str, Any]]:
+    return [source.values] if source.values else []
 
 
 def _read(files: Input, context: Context) -> list[Manifest]:
@@ -107,7 +120,9 @@ def _refuse_errors(findings: list[Finding]) -> None:
     for finding in findings:
         if finding.severity == "error" and finding.rule != "yaml.duplicate-key":
             place = f"{finding.file}:{finding.line}" if finding.line else finding.file
-            raise CouldNotRun(finding.message if finding.file in (None, SETTINGS) else f"{place}: {finding.message}")
+            raise CouldNotRun(
+                finding.message if finding.file in (None, SETTINGS_FILE) else f"{place}: {finding.message}"
+            )
 
 
 def _is_whole(crd: Manifest) -> bool:

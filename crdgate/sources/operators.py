@@ -22,7 +22,8 @@ class Operator:
     asset: str = ""
     file: str = ""
     folder: str = ""
-    each: str = "{group}_{plural}.yaml"
+    each: list[str] = field(default_factory=lambda: ["{group}_{plural}.yaml"])
+    since: str = "0.0.0"
     images: list[str] = field(default_factory=list)
     charts: list[str] = field(default_factory=list)
     labels: dict[str, str] = field(default_factory=dict)
@@ -35,12 +36,28 @@ class Operator:
     def ref(self, version: str) -> str:
         return self.tag.format(version=version)
 
-    def url(self, version: str, group: str, kind: str) -> str:
-        """The file that holds this kind's CRD, and perhaps others."""
+    def covers(self, version: str) -> bool:
+        return release_order(version) >= release_order(self.since)
+
+    def whole_url(self, version: str) -> str | None:
+        """The one file that holds all its CRDs, if there is one."""
         if self.asset:
             return f"{self.git_url}/releases/download/{self.ref(version)}/{self.asset.format(version=version)}"
-        path = self.file or f"{self.folder}/{self.each.format(group=group, plural=plural(kind), kind=kind.lower())}"
+        return self._raw_url(version, self.file) if self.file else None
+
+    def urls(self, version: str, group: str, kind: str) -> list[str]:
+        """The files that may hold a kind's CRD."""
+        if whole := self.whole_url(version):
+            return [whole]
+        names = [each.format(group=group, plural=plural(kind), kind=kind.lower()) for each in self.each]
+        return [self._raw_url(version, f"{self.folder}/{name}") for name in names]
+
+    def _raw_url(self, version: str, path: str) -> str:
         return f"https://raw.githubusercontent.com/{self.repository}/{self.ref(version)}/{path}"
+
+
+def release_order(version: str) -> list[int]:
+    return [int(part) for part in version.partition("-")[0].split(".")]
 
 
 @cache

@@ -5,7 +5,8 @@
 # The CRDs are in one of:
 #   asset     a file attached to the release
 #   file      a file in the repository
-#   folder    one file a kind, named as in `each`: {group}_{plural}.yaml unless given
+#   folder    one file a kind, named as one of `each`: {group}_{plural}.yaml unless given
+# since       the first release that keeps them there
 # The version is told by, from the most direct evidence down:
 #   images    the tag of a workload's image whose name ends so
 #   fields    a field of an object of some kind
@@ -37,7 +38,7 @@
   groups: [argoproj.io]
   kinds: [Application, ApplicationSet, AppProject]
   folder: manifests/crds
-  each: "{kind}-crd.yaml"
+  each: ["{kind}-crd.yaml"]
   images: [argoproj/argocd]
 
 - name: Argo Rollouts
@@ -66,6 +67,7 @@
   repository: prometheus-operator/prometheus-operator
   groups: [monitoring.coreos.com]
   folder: example/prometheus-operator-crd-full
+  since: 0.58.0
   images: [prometheus-operator/prometheus-operator]
   labels: {app.kubernetes.io/name: prometheus-operator}
 
@@ -87,14 +89,15 @@
   tag: "{version}"
   groups: [networking.istio.io, security.istio.io, telemetry.istio.io, extensions.istio.io]
   file: manifests/charts/base/files/crd-all.gen.yaml
+  since: 1.24.0
   images: [istio/pilot, istio-release/pilot]
   charts: [istiod]
 
 - name: Cilium
   repository: cilium/cilium
   groups: [cilium.io]
-  folder: pkg/k8s/apis/cilium.io/client/crds/v2
-  each: "{plural}.yaml"
+  folder: pkg/k8s/apis/cilium.io/client/crds
+  each: ["v2/{plural}.yaml", "v2alpha1/{plural}.yaml"]
   images: [cilium/cilium]
   charts: [cilium]
 
@@ -108,6 +111,7 @@
   repository: kyverno/kyverno
   groups: [kyverno.io, policies.kyverno.io]
   asset: install.yaml
+  since: 1.9.0
   images: [kyverno/kyverno]
 
 - name: CloudNativePG
@@ -127,6 +131,7 @@
   repository: traefik/traefik
   groups: [traefik.io]
   file: docs/content/reference/dynamic-configuration/kubernetes-crd-definition-v1.yml
+  since: 2.10.0
   images: [traefik]
 
 - name: Sealed Secrets
@@ -173,6 +178,7 @@
   repository: rook/rook
   groups: [ceph.rook.io, objectbucket.io]
   file: deploy/examples/crds.yaml
+  since: 1.8.0
   images: [rook/ceph]
   charts: [rook-ceph]
 

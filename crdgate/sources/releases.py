@@ -11,7 +11,7 @@ from crdgate.objects import Manifest
 from crdgate.render.model import Context
 from crdgate.schemas.catalog import Definition, GroupKind, is_crd
 from crdgate.sources.kinds import ApiKind
-from crdgate.sources.operators import Operator, operator_of
+from crdgate.sources.operators import Operator, operator_of, release_order
 from crdgate.sources.versions import version_in_use
 
 _AT_ONCE = 8
@@ -37,10 +37,10 @@ def _from_release(
     in_use = version_in_use(operator, manifests)
     try:
         version = in_use or _newest(operator, context)
-        if version is None:
+        if version is None or not operator.covers(version):
             return []
         label = f"{operator.name} {operator.ref(version)}" + ("" if in_use else " (newest release)")
-        for url in dict.fromkeys(operator.url(version, *kind) for kind in wanted):
+        for url in dict.fromkeys(url for kind in wanted for url in operator.urls(version, *kind)):
             for crd in _crds_at(url, context):
                 definition = Definition(crd, label, exact=in_use is not None)
                 kind = definition.group, definition.kind
@@ -66,5 +66,5 @@ def _newest(operator: Operator, context: Context) -> str | None:
     refs = context.downloads.file(f"{operator.git_url}.git/info/refs?service=git-upload-pack", None, named=False)
     prefix = re.escape(operator.ref(""))
     versions = re.findall(rf"refs/tags/{prefix}(\d{{1,9}}\.\d{{1,9}}\.\d{{1,9}})$", refs.decode("latin-1"), re.M)
-    newest: str | None = max(versions, key=lambda each: [int(part) for part in each.split(".")], default=None)
+    newest: str | None = max(versions, key=release_order, default=None)
     return newest

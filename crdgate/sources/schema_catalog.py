@@ -15,10 +15,9 @@ from crdgate.manifests import Document
 from crdgate.objects import Manifest
 from crdgate.render.model import Context
 from crdgate.schemas.catalog import Definition
-from crdgate.schemas.crd import CRD_GROUP, CRD_KIND
 from crdgate.schemas.model import RawSchema
-from crdgate.sources.json_schema import to_crd_schema
-from crdgate.sources.kinds import ApiKind, is_well_formed, plural
+from crdgate.sources.json_schema import synthetic_crd, to_crd_schema
+from crdgate.sources.kinds import ApiKind, is_well_formed
 from crdgate.trees import FolderTree, TreeError
 
 PUBLIC_CATALOG = "https://raw.githubusercontent.com/datreeio/CRDs-catalog/main"
@@ -76,27 +75,6 @@ def _paths(group: str, version: str, kind: str) -> Iterator[str]:
     yield f"{group}/{kind.lower()}_{version}.json"
     if group.endswith(".openshift.io"):
         yield f"{_OPENSHIFT_FOLDER}/{kind.lower()}_{group}_{version}.json"
-
-
-def synthetic_crd(group: str, kind: str, schemas: dict[str, RawSchema]) -> dict[str, Any]:
-    """A JSON Schema tells neither scope nor subresources. Those that refuse the least are assumed."""
-    versions = [
-        {
-            "name": version,
-            "served": True,
-            "storage": index == 0,
-            "subresources": {"status": {}},
-            "schema": {"openAPIV3Schema": schema},
-        }
-        for index, (version, schema) in enumerate(schemas.items())
-    ]
-    names = {"kind": kind, "plural": plural(kind)}
-    return {
-        "apiVersion": f"{CRD_GROUP}/v1",
-        "kind": CRD_KIND,
-        "metadata": {"name": f"{names['plural']}.{group}"},
-        "spec": {"group": group, "names": names, "scope": "Namespaced", "versions": versions},
-    }
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,9 @@ from typing import Any
 from crdgate.objects import Manifest
 from crdgate.sources.operators import Operator
 
-_RELEASE = re.compile(r"v?([0-9]+\.[0-9]+\.[0-9]+(?:-(?:alpha|beta|rc)[.0-9]*[0-9])?)(?:-distroless|-ubi[0-9]*)?")
+_RELEASE = re.compile(
+    r"v?([0-9]{1,9}\.[0-9]{1,9}\.[0-9]{1,9}(?:-(?:alpha|beta|rc)[.0-9]*[0-9])?)(?:-distroless|-ubi[0-9]*)?"
+)
 _WORKLOADS = ("Deployment", "StatefulSet", "DaemonSet")
 
 Sighting = tuple[str, Any]  # the name of an image or a chart, and its version as written
@@ -20,7 +22,7 @@ def version_in_use(operator: Operator, manifests: list[Manifest]) -> str | None:
     for evidence in (
         _named(operator.images, (image for each in manifests for image in _images(each))),
         [_at(each.value, *operator.fields[each.kind].split(".")) for each in manifests if each.kind in operator.fields],
-        _named(operator.charts, (chart for each in manifests for chart in _charts(each))),
+        _named(operator.charts, (chart for each in manifests for chart in _charts(each) if _is_own(chart))),
         [version for each in manifests if (version := _labelled(operator, each))],
     ):
         if evidence:
@@ -52,9 +54,10 @@ def _charts(manifest: Manifest) -> Iterator[Sighting]:
     spec = manifest.value.get("spec")
     match manifest.group, manifest.kind:
         case "helm.toolkit.fluxcd.io", "HelmRelease":
-            yield str(_at(spec, "chart", "spec", "chart")), _at(spec, "chart", "spec", "version")
+            chart = _at(spec, "chart", "spec")
+            yield f"{_at(chart, 'sourceRef', 'name')}/{_at(chart, 'chart')}", _at(chart, "version")
         case "source.toolkit.fluxcd.io" | "helm.cattle.io", "HelmChart":
-            yield str(_at(spec, "chart")), _at(spec, "version")
+            yield f"{_at(spec, 'repo') or _at(spec, 'sourceRef', 'name')}/{_at(spec, 'chart')}", _at(spec, "version")
         case "source.toolkit.fluxcd.io", "OCIRepository":  # Flux prefers a range to a tag
             yield str(_at(spec, "url")).rstrip("/"), _at(spec, "ref", "semver") or _at(spec, "ref", "tag")
         case "argoproj.io", "Application":
@@ -64,6 +67,11 @@ def _charts(manifest: Manifest) -> Iterator[Sighting]:
                     yield f"{url}/{chart}", _at(source, "targetRevision")
                 elif url.startswith("oci://"):
                     yield url, _at(source, "targetRevision")
+
+
+def _is_own(chart: Sighting) -> bool:
+    """Those who repackage operators keep the charts' names, but number them in their own way."""
+    return not re.search("bitnami|truecharts", chart[0], re.IGNORECASE)
 
 
 def _labelled(operator: Operator, manifest: Manifest) -> Any:
