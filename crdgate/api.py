@@ -20,6 +20,6 @@ def check(*paths: PathLike, crds: Iterable[PathLike] = (), kubernetes_version: s
         Request(
             inputs=from_paths(paths or (".",), DEFAULT_LIMITS),
             crds=from_paths([crds] if isinstance(crds, str | os.PathLike) else crds, DEFAULT_LIMITS),
-            release=Release.parse(kubernetes_version) if kubernetes_version else Release(),
+            release=Release.parse(kubernetes_version) if kubernetes_version else None,
         )
     )

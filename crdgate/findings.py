@@ -31,6 +31,7 @@ class Problem:
     help: str = ""
     severity: Severity = "error"
     new: bool = True
+    once: bool = False  # the same for many objects, and told for the first
     field: FieldPath | None = None  # where the server names the field otherwise than by its path
 
 
@@ -54,6 +55,16 @@ class Location:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Occurrence:
+    """One of the objects that a finding applies to, where one line feeds several."""
+
+    target: str | None = None
+    entry: str | None = None
+    namespace: str | None = None
+    name: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Finding:
     rule: str
     severity: Severity = "error"
@@ -70,6 +81,10 @@ class Finding:
     message: str
     help: str = ""
     frame: Frame | None = None
+    entry: str | None = None  # the overlay, chart or Flux or Argo CD object that rendered the object
+    schema: str | None = None  # where the schema that judged it came from
+    applies_to: tuple[Occurrence, ...] = ()
+    exempt: str | None = None  # the reason of the exemption that made it a warning
 
     @property
     def fails(self) -> bool:
@@ -82,7 +97,8 @@ class Finding:
 
     def sort_key(self) -> tuple[str | int, ...]:
         place = (self.file or "", self.line or 0, self.column or 0)
-        return (*place, self.rule, self.target or "", self.name or "", self.field or "", self.message)
+        subject = (self.target or "", self.entry or "", self.namespace or "", self.name or "")
+        return (*place, self.rule, *subject, self.field or "", self.message, self.severity, self.new)
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -92,7 +108,8 @@ class Finding:
         frame = data.get("frame")
         if frame:
             frame = Frame(frame["first_line"], tuple(frame["lines"]), frame["width"])
-        return cls(**{**data, "frame": frame})
+        applies_to = tuple(Occurrence(**each) for each in data.get("applies_to", ()))
+        return cls(**{**data, "frame": frame, "applies_to": applies_to})
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -2,44 +2,64 @@
 
 from __future__ import annotations
 
+import dataclasses
 import subprocess
 from contextlib import ExitStack
 from pathlib import Path
 
 from crdgate.findings import CouldNotRun
 from crdgate.inputs import Input
+from crdgate.manifests import is_manifest_name
 from crdgate.survey import Revision
 from crdgate.trees import FolderTree, GitTree, MemoryTree
 from crdgate.trees.git_command import GIT, git_environment
 
 
 def revision_at(ref: str, head: Revision, stack: ExitStack) -> Revision:
-    """CRDs that the commit does not hold, such as those outside the repository, are taken as they are now."""
+    """CRDs that git does not track, such as those outside the repository, are taken as they are now."""
     tops = [_work_tree(source) for source in head.inputs]
     if not all(tops):
         raise CouldNotRun("--base needs every path to be in a git repository. For other input, use --old.")
-    inputs = [_as_it_was(source, ref, stack) for source in head.inputs]
     crds = []
     for source in head.crds:
-        earlier = _as_it_was(source, ref, stack) if _work_tree(source) in tops else None
-        held = earlier.paths if earlier else ()
-        crds += [earlier] if earlier and held else []
-        if rest := tuple(path for path in source.paths if path not in held):
-            crds.append(Input(source.tree, rest, source.root))
-    return Revision(inputs, crds)
+        untracked = source.paths
+        if _work_tree(source) in tops:
+            untracked = tuple(path for path in source.paths if not _git(_root(source), "ls-files", "--", path or "."))
+            tracked = dataclasses.replace(source, paths=tuple(set(source.paths) - set(untracked)))
+            crds += [_as_it_was(tracked, ref, stack)] if tracked.paths else []
+        crds += [dataclasses.replace(source, paths=untracked)] if untracked else []
+    return Revision([_as_it_was(source, ref, stack) for source in head.inputs], crds)
+
+
+def remotes_of(source: Input) -> tuple[str, ...]:
+    """The URLs by which the repository is known, its own folder among them."""
+    if not isinstance(source.tree, FolderTree) or not (source.tree.root / ".git").exists():
+        return ()
+    try:
+        lines = _git(source.tree.root, "config", "--get-regexp", r"^remote\..*\.url$").splitlines()
+    except CouldNotRun:
+        lines = []
+    return (str(source.tree.root), *(line.partition(" ")[2] for line in lines))
 
 
 def _as_it_was(source: Input, ref: str, stack: ExitStack) -> Input:
-    assert isinstance(source.tree, FolderTree)
-    root = source.tree.root
+    root = _root(source)
     commit = _git(root, "rev-parse", "--quiet", "--verify", "--end-of-options", f"{ref}^{{commit}}")
     if not commit:
         raise CouldNotRun(f"--base {ref} names no commit of this repository. A shallow clone may have to fetch it.")
     folder = _git(root, "rev-parse", "--quiet", "--verify", f"{commit}:./")
     if not folder:
-        return Input(MemoryTree({}), (), source.root)
+        return Input(MemoryTree({}), (), source.root, required=False)
     tree = stack.enter_context(GitTree(_git(root, "rev-parse", "--absolute-git-dir"), folder))
-    return Input(tree, tuple(path for path in source.paths if tree.kind(path)), source.root)
+    paths = [path for path in source.paths if tree.kind(path)]
+    if "" not in paths:  # a file that is gone since may have moved into these paths
+        paths += [file for file in tree.walk() if is_manifest_name(file) and not source.tree.kind(file)]
+    return Input(tree, tuple(paths), source.root, required=False)
+
+
+def _root(source: Input) -> Path:
+    assert isinstance(source.tree, FolderTree)
+    return source.tree.root
 
 
 def _work_tree(source: Input) -> str:

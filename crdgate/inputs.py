@@ -25,6 +25,7 @@ class Input:
     paths: tuple[str, ...] = ("",)
     root: Path | None = None  # where the tree lies on disk, when files are shown relative to the working directory
     label: str = ""  # names a tree that was fetched
+    required: bool = True  # False where it may rightly hold nothing of use
 
     def shown(self, path: str) -> str:
         if self.label:
@@ -41,7 +42,7 @@ class Input:
                 found.update(listed)
                 continue
             for name in listed:
-                if is_manifest_name(name):
+                if is_manifest_name(name) or name.rpartition("/")[2] == "Kustomization":
                     found.add(name)
                 elif self.tree.kind(name) == "folder" and (real := self.tree.resolve(name)) not in pending:
                     pending.append(real)  # a symlinked folder

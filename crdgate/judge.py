@@ -2,38 +2,59 @@
 
 from __future__ import annotations
 
+import dataclasses
+
 from crdgate.admission.cluster import Answer
 from crdgate.admission.ratchet import same_json
 from crdgate.admission.words import listing
 from crdgate.findings import Problem
 from crdgate.objects import Manifest
 from crdgate.survey import Target
+from crdgate.verdict.doubt import allow_for_doubt
 from crdgate.verdict.pairing import LivePairing, Pairing
+
+_MAYBE_NEVER_STORED = "The server would refuse the earlier manifest, so it may never have been stored."
 
 
 class Judge:
     def __init__(self, target: Target, stored: Target | None = None, live: list[Manifest] | None = None) -> None:
         """What is stored is known from an earlier commit, `stored`, or from the cluster itself, `live`."""
-        self.target, self._stored, self._pairing = target, stored, None
+        self.target, self._stored = target, stored
+        self._pairing: Pairing | None = None
         if live is not None:
             self._pairing = LivePairing(target.manifests, live, target.cluster.is_namespaced)
         elif stored is not None:
             self._pairing = Pairing(target.manifests, stored.manifests, target.cluster.is_namespaced)
 
     def answer(self, manifest: Manifest) -> Answer:
+        part = self.target.entries.get(manifest.entry)
+        may_be_stored = self._pairing and not manifest.generated and not (part and part.recreates)
+        olds = self._pairing.candidates(manifest) if self._pairing and may_be_stored else []
+        answer = self._admit(manifest, olds[0] if len(olds) == 1 else None)
+        if len(olds) > 1:
+            answer.problems.append(_ambiguous(olds))
+        if answer.problems or manifest.unknown:
+            answer.problems = allow_for_doubt(manifest, answer, part)
+        return answer
+
+    def _admit(self, manifest: Manifest, old: Manifest | None) -> Answer:
         cluster = self.target.cluster
-        olds = self._pairing.candidates(manifest) if self._pairing and not manifest.generated else []
-        if len(olds) != 1:
-            answer = cluster.admit(manifest)
-            if olds:
-                answer.problems.append(_ambiguous(olds))
-            return answer
-        if self._stored is None:
-            return cluster.admit(manifest, olds[0].value)
-        if olds[0].value is manifest.value or same_json(olds[0].value, manifest.value):
+        if old is None or self._stored is None:
+            return cluster.admit(manifest, old.value if old else None)
+        if old.value is manifest.value or same_json(old.value, manifest.value):
             # Applying it again sends no update, so a rule such as `self > oldSelf` has nothing to refuse.
             return cluster.admit(manifest)
-        return cluster.admit(manifest, self._stored.cluster.store(olds[0]))
+        answer = cluster.admit(manifest, self._stored.cluster.store(old))
+        if answer.refused and not old.unknown and self._stored.cluster.admit(old).refused:
+            as_new = cluster.admit(manifest).problems
+            answer.problems = [each if each in as_new else _only_if_stored(each) for each in answer.problems]
+        return answer
+
+
+def _only_if_stored(problem: Problem) -> Problem:
+    if problem.severity != "error" or problem.rule == "admission.unknown-field":
+        return problem
+    return dataclasses.replace(problem, severity="warning", help=f"{problem.help} {_MAYBE_NEVER_STORED}")
 
 
 def _ambiguous(olds: list[Manifest]) -> Problem:

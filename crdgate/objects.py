@@ -53,12 +53,14 @@ class Manifest:
         """The server makes up its name, so each apply creates another."""
         return self.name is None or not self.value["metadata"].get("name")
 
-    def finding(self, problem: Problem, target: str | None = None) -> Finding:
+    def finding(self, problem: Problem, target: str | None = None, schema: str | None = None) -> Finding:
         return Finding(
             rule=problem.rule,
             severity=problem.severity,
             new=problem.new,
             target=target,
+            entry=self.entry,
+            schema=schema,
             api_version=self.api_version,
             kind=self.kind,
             name=self.name,

@@ -5,11 +5,12 @@ from __future__ import annotations
 import dataclasses
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from crdgate.admission.custom import admit_custom, read_custom
 from crdgate.admission.outcome import Outcome, Refusal
 from crdgate.admission.problems import describe
+from crdgate.admission.secrets import without_secret_keys
 from crdgate.admission.suggest import nearest
 from crdgate.admission.words import listing
 from crdgate.findings import Problem
@@ -22,7 +23,7 @@ from crdgate.schemas.release import NEWEST_BUNDLED_MINOR, Release
 if TYPE_CHECKING:
     from crdgate.schemas.builtin import Builtins
 
-ADD_CRD = "Add its CRD to the repository, or name a source for it in .crdgate.yaml or with --crds."
+ADD_CRD = "Add its CRD to the repository, or name a source for it: `crdgate init` shows the ways."
 
 
 @dataclass(slots=True)
@@ -34,17 +35,33 @@ class Answer:
     skipped: str = ""
     schema: Schema | None = None
     note: str = ""  # for the report as a whole
+    stale: bool = False  # the schema may not be the cluster's
+
+    @property
+    def refused(self) -> bool:
+        return any(each.severity == "error" and each.rule != "admission.unknown-field" for each in self.problems)
+
+
+class Installation(Protocol):
+    """What is known of a real cluster."""
+
+    @property
+    def release(self) -> Release: ...
+
+    @property
+    def builtins(self) -> Builtins: ...
 
 
 class Cluster:
-    def __init__(self, catalog: Catalog, release: Release) -> None:
+    def __init__(self, catalog: Catalog, release: Release, installation: Installation | None = None) -> None:
         self.catalog, self.release = catalog, release
+        self._installation = installation if installation and installation.release == release else None
 
     @cached_property
     def builtins(self) -> Builtins:
         from crdgate.schemas.builtin import builtins_for
 
-        return builtins_for(self.release)
+        return self._installation.builtins if self._installation else builtins_for(self.release)
 
     def admit(self, manifest: Manifest, old: dict[str, Any] | None = None) -> Answer:
         """Judges a creation, or an update of the stored object `old`."""
@@ -55,8 +72,10 @@ class Cluster:
             return _ambiguous(manifest, definitions)
         if definitions[0].crd is None:
             return Answer(skipped="its CRD is invalid")
+        if not definitions[0].exact and manifest.version not in definitions[0].crd.versions:
+            return self._without_crd(manifest)
         answer = self._admit_custom(manifest, definitions[0].crd, old)
-        answer.source = definitions[0].source
+        answer.source, answer.stale = definitions[0].source, not definitions[0].exact
         return answer
 
     def store(self, manifest: Manifest) -> dict[str, Any]:
@@ -111,8 +130,12 @@ class Cluster:
             problems += describe(outcome, manifest.kind, answer.schema or Schema({}))
         elif not refused:
             answer.source, answer.skipped = "", "no schema is bundled for this version of the kind"
-        if self.release.minor > NEWEST_BUNDLED_MINOR:
-            answer.problems = [_maybe_newer(each) if each.rule == "admission.unknown-field" else each for each in problems]
+        if manifest.kind == "Secret":
+            answer.problems = problems = list(map(without_secret_keys, problems))
+        if self.release.minor > NEWEST_BUNDLED_MINOR and self.builtins.stand_in:
+            answer.problems = [
+                _maybe_newer(each) if each.rule == "admission.unknown-field" else each for each in problems
+            ]
         return answer
 
     def _check_crd(self, manifest: Manifest, old: dict[str, Any] | None, outcome: Outcome) -> Outcome:
@@ -132,7 +155,12 @@ class Cluster:
         return outcome
 
     def _without_crd(self, manifest: Manifest) -> Answer:
-        if kinds := self.catalog.kinds_in(manifest.group):
+        if "." not in manifest.group and "${" not in manifest.group:
+            message = f"No server has the group {manifest.group}: a CRD's group has a dot. It would refuse this object."
+            homes = [*self.builtins.groups_with(manifest.kind), *self.catalog.groups_with(manifest.kind)]
+            advice = f"{manifest.kind} is in {listing(each or 'v1' for each in homes)}." if homes else "Correct it."
+            return Answer([Problem("admission.unknown-kind", ("apiVersion",), message, advice)], "the known kinds")
+        if (kinds := self.catalog.kinds_in(manifest.group)) and manifest.kind not in kinds:
             near = nearest(manifest.kind, kinds)
             message = f"{manifest.group} has no kind {manifest.kind}. The API server would refuse this object."
             advice = f"Did you mean {near}?" if near else f"Its kinds are {listing(kinds, 'and')}. If not, add its CRD."
@@ -141,7 +169,9 @@ class Cluster:
         advice = ADD_CRD
         if near := nearest(manifest.group, self.catalog.groups_with(manifest.kind)):
             advice = f"Did you mean the group {near}? If not: {ADD_CRD}"
-        return Answer([Problem("coverage.no-schema", ("kind",), message, advice, "warning")], skipped="no CRD is known")
+        return Answer(
+            [Problem("coverage.no-schema", ("kind",), message, advice, "warning", once=True)], skipped="no CRD is known"
+        )
 
 
 def unusable(error: UnusableCrd) -> list[Refusal]:
@@ -163,7 +193,14 @@ def _converted_by_webhook(stored_as: str) -> Problem:
 def _ambiguous(manifest: Manifest, definitions: list[Definition]) -> Answer:
     sources = listing((definition.source for definition in definitions), "and")
     message = f"{sources} define {manifest.kind} differently, so objects of this kind are not checked."
-    problem = Problem("coverage.ambiguous", ("kind",), message, "Name the right one with --crds.", "warning")
+    problem = Problem(
+        "coverage.ambiguous",
+        ("kind",),
+        message,
+        "Name the right one for each target in .crdgate.yaml, or with --crds.",
+        "warning",
+        once=True,
+    )
     return Answer([problem], skipped="its CRDs differ")
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol
 
@@ -23,6 +24,7 @@ class Context:
     release: Release
     downloads: Downloads
     remotes: tuple[str, ...] = ()  # the URLs by which the repository is known, if any
+    progress: Callable[[str], None] = lambda _: None
 
 
 @dataclass
@@ -39,6 +41,8 @@ class Rendered:
     foreign: bool = False  # it comes from a chart or a repository that is not this one
     pinned: bool = True  # False when it was fetched by a range or a branch, so that the cluster may run another
     recreates: bool = False  # a change to an immutable field makes the tool recreate the object
+    is_root: bool = False  # nothing in the repository deploys it, so some other tool may still fill in its variables
+    partial: bool = False  # it may be a patch, so what it lacks is no fault
 
 
 class Lookup(Protocol):

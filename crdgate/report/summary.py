@@ -1,10 +1,11 @@
 """The verdict in one line, and the phrases that every format shares."""
 
-from crdgate.findings import Finding, Result
+from crdgate.findings import Finding, Occurrence, Result
 from crdgate.report.terminal import inert
 
 HEADLINE_LENGTH = 140  # GitHub refuses a longer status description
 _PLACE_LENGTH = 56
+_PLACES_SHOWN = 5
 
 
 def plural(count: int, noun: str) -> str:
@@ -30,7 +31,18 @@ def place(finding: Finding) -> str:
 def subject(finding: Finding) -> str:
     name = f"{finding.namespace}/{finding.name}" if finding.namespace and finding.name else finding.name
     identity = " ".join(filter(None, (finding.kind, name)))
-    return ", ".join(filter(None, (identity, finding.target and f"target {finding.target}")))
+    if not finding.applies_to:
+        entry = finding.entry != finding.file and finding.entry
+        parts = (identity, entry and f"from {entry}", finding.target and f"target {finding.target}")
+        return ", ".join(filter(None, parts))
+    places = [_applies(each) for each in finding.applies_to]
+    more = f" and {len(places) - _PLACES_SHOWN} more" if len(places) > _PLACES_SHOWN else ""
+    return f"{identity}, in {len(places)} places: {', '.join(places[:_PLACES_SHOWN])}{more}".removeprefix(", ")
+
+
+def _applies(place: Occurrence) -> str:
+    what = place.entry or place.name or ""
+    return f"{what} ({place.target})".strip() if place.target else what
 
 
 def account(finding: Finding) -> str:

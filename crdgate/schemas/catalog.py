@@ -67,7 +67,8 @@ class Catalog:
         return definitions[0].crd if len(definitions) == 1 else None
 
     def kinds_in(self, group: str) -> list[str]:
-        return sorted(kind for known, kind in self._by_kind if known == group)
+        """Only an exact source can tell that a group lacks a kind."""
+        return sorted(kind for (known, kind), found in self._by_kind.items() if known == group and found[0].exact)
 
     def groups_with(self, kind: str) -> list[str]:
         return sorted(group for group, known in self._by_kind if known == kind)

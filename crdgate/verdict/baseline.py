@@ -17,7 +17,7 @@ _ABSENT = object()
 
 def inherit_problems(manifest: Manifest, answer: Answer, earlier: Manifest, earlier_answer: Answer) -> list[Problem]:
     """It is the same problem if rule, field (list items by key) and offending value are, wherever the line moved."""
-    if earlier_answer.source and answer.skipped:
+    if earlier_answer.source and answer.skipped and not earlier_answer.stale and earlier_answer.schema:
         return [_lost(answer, earlier_answer), *(each for each in answer.problems if each.rule != "coverage.no-schema")]
     had = Counter(_problem_key(each, earlier, earlier_answer.schema) for each in earlier_answer.problems)
     return [
@@ -55,8 +55,8 @@ def _problem_key(problem: Problem, manifest: Manifest, schema: Schema | None) ->
             steps.append(step)
         schema = schema and schema.child(step)
     offending = [] if value is _ABSENT else [value]
-    # A warning of the baseline does not excuse an error.
-    return problem.rule, problem.severity, json.dumps([steps, offending], sort_keys=True)
+    which_rule = problem.help if problem.rule == "admission.cel" else ""  # the help quotes it
+    return problem.rule, which_rule, problem.severity, json.dumps([steps, offending], sort_keys=True)
 
 
 def _finding_key(finding: Finding) -> Hashable:

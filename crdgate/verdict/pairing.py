@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from functools import cached_property
 
 from crdgate.objects import Manifest
 
@@ -33,9 +34,22 @@ class Pairing:
         taken = {rival.place for rival in self._namesakes(manifest, self._new)}
         return _narrowed([old for old in olds if old.place not in taken], manifest)
 
+    def regrouped(self, manifest: Manifest) -> list[Manifest]:
+        """The object of this kind and name that stood in the same place, in another group."""
+        olds = self._old_by_place.get((manifest.place, manifest.kind, manifest.name), [])
+        return [old for old in olds if old.namespace == manifest.namespace and old.group != manifest.group]
+
+    @cached_property
+    def _old_by_place(self) -> dict[Key, list[Manifest]]:
+        index: dict[Key, list[Manifest]] = {}
+        for olds in self._old.values():
+            for old in olds:
+                index.setdefault((old.place, old.kind, old.name), []).append(old)
+        return index
+
     def _namesakes(self, manifest: Manifest, index: dict[Key, list[Manifest]]) -> list[Manifest]:
         named = index.get((manifest.group, manifest.kind, manifest.name), [])
-        same = [each for each in named if each.namespace == manifest.namespace]
+        same = [each for each in named if (each.namespace or "default") == (manifest.namespace or "default")]
         return same if len(same) == len(named) or self._is_namespaced(manifest) else named
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from crdgate.admission.cluster import Answer
 from crdgate.findings import Finding, Result, SchemaUse, Skip
 from crdgate.objects import Manifest
+from crdgate.verdict.repeats import merge_repeats
 
 _Row = tuple[str, str, str, str]  # target, apiVersion, kind, and the schema's source or the reason for a skip
 
@@ -13,24 +14,27 @@ _Row = tuple[str, str, str, str]  # target, apiVersion, kind, and the schema's s
 class Tally:
     def __init__(self) -> None:
         self.findings: list[Finding] = []
+        self.notes: set[str] = set()
         self._checked: Counter[_Row] = Counter()
         self._skipped: Counter[_Row] = Counter()
-        self._notes: set[str] = set()
+        self._told: set[tuple[str, bool]] = set()
 
     def add(self, target: str | None, manifest: Manifest, answer: Answer) -> None:
-        row = (target or "", manifest.api_version, manifest.kind, answer.source or answer.skipped)
         for problem in answer.problems:
-            # Why a kind is skipped is said once, not for each of its objects.
-            if not (row in self._skipped and problem.severity == "warning" and problem.path == ("kind",)):
-                self.findings.append(manifest.finding(problem, target))
+            if problem.once:
+                if (problem.message, problem.new) in self._told:
+                    continue
+                self._told.add((problem.message, problem.new))
+            self.findings.append(manifest.finding(problem, target, answer.source or None))
+        row = (target or "", manifest.api_version, manifest.kind, answer.source or answer.skipped)
         (self._checked if answer.source else self._skipped)[row] += 1
         if answer.note:
-            self._notes.add(answer.note)
+            self.notes.add(answer.note)
 
     def result(self, files: int, skips: Iterable[Skip]) -> Result:
-        findings = set(self.findings)
+        findings = merge_repeats(self.findings)
         if not self._checked and not any(finding.fails for finding in findings):
-            findings.add(_nothing_checked(bool(self._skipped)))
+            findings.insert(0, _nothing_checked(bool(self._skipped)))
         skipped = [
             Skip(target=target or None, api_version=version, kind=kind, reason=reason, count=count)
             for (target, version, kind, reason), count in sorted(self._skipped.items())
@@ -40,12 +44,12 @@ class Tally:
             for (target, version, kind, source), count in sorted(self._checked.items())
         ]
         return Result(
-            findings=tuple(sorted(findings, key=Finding.sort_key)),
+            findings=tuple(findings),
             files=files,
             checked=self._checked.total(),
-            skipped=(*skipped, *skips),
+            skipped=(*skipped, *sorted(set(skips), key=lambda skip: (skip.reason, skip.file or "", repr(skip)))),
             schemas=tuple(schemas),
-            notes=tuple(sorted(self._notes)),
+            notes=tuple(sorted(self.notes)),
         )
 
 

@@ -52,3 +52,15 @@ def test_a_base_that_cannot_be_used_is_refused(repo, words, cause):
     run = run_crdgate("check", *words, cwd=repo.path, input="")
     assert run.returncode == 2
     assert cause in run.stderr
+
+
+def test_a_renamed_file_keeps_its_history_when_it_is_named_alone(repo):
+    repo.git("mv", "apps/a.json", "apps/b.json")
+    assert new_flags(repo.path, "apps/b.json", "--crds", "vendor") == (0, {"apps/b.json": False})
+
+
+def test_a_renamed_crd_file_excuses_nothing(repo):
+    repo.commit({"apps/a.json": json.dumps(resource({"replicas": 1}))})
+    repo.git("mv", "vendor/crd.json", "vendor/v2.json")
+    (repo.path / "vendor/v2.json").write_text(json.dumps(crd(struct(replicas={**INTEGER, "minimum": 2}))))
+    assert new_flags(repo.path, "apps", "--crds", "vendor/v2.json") == (1, {"apps/a.json": True})

@@ -43,7 +43,7 @@ def tree(files):
 
 
 def check_files(files, **options):
-    return run_check(Request(tree=tree(files), **options))
+    return run_check(Request(tree=None if files is None else tree(files), **options))
 
 
 def found(result):

@@ -100,3 +100,40 @@ def test_a_stored_error_is_let_through_where_the_release_ratchets(minor, new):
 def test_a_release_without_cel_says_that_rules_were_not_run():
     result = check_files(CRD | {"a.json": resource({"mode": "b"})}, release=Release(24))
     assert any("validation rules" in note for note in result.notes)
+
+
+def deployment(selector, label, **metadata):
+    pod = {"metadata": {"labels": {"app": label}}, "spec": {"containers": [{"name": "a", "image": "a"}]}}
+    spec = {"selector": {"matchLabels": {"app": selector}}, "template": pod}
+    return {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "a", **metadata}, "spec": spec}
+
+
+def test_writing_out_the_default_namespace_hides_no_change():
+    head = {"a.json": deployment("b", "b", namespace="default")}
+    assert verdicts({"a.json": deployment("a", "a")}, head) == [("admission.builtin", "spec.selector", True)]
+
+
+def test_mending_a_manifest_that_could_never_be_stored_passes():
+    assert check_files({"a.json": deployment("z", "z")}, base=tree({"a.json": deployment("a", "z")})).passed
+
+
+def test_a_misspelt_group_does_not_turn_the_check_off():
+    head = {"a.json": resource(apiVersion="shpo.example.com/v1")}
+    assert verdicts({"a.json": resource()}, head) == [("coverage.lost", "kind", True)]
+    dotless = {"a.json": deployment("a", "a") | {"apiVersion": "app/v1"}}
+    assert verdicts({}, dotless) == [("admission.unknown-kind", "apiVersion", True)]
+
+
+def test_one_rule_does_not_excuse_another():
+    def files(rule):
+        spec = struct(a=INTEGER, b=INTEGER) | {"x-kubernetes-validations": [{"rule": rule}]}
+        return {"crd.json": crd(spec), "a.json": resource({"a": 9, "b": 9})}
+
+    assert not check_files(files("self.b < 5"), base=tree(files("self.a < 5"))).passed
+
+
+@pytest.mark.parametrize("body", ["stringData: {p: ab,HUNTER5!}", "stringData:\n  p: |\nHUNTERpw: abc"])
+def test_part_of_a_secret_that_slipped_into_a_key_is_not_shown(body):
+    result = check_files({"a.yaml": "apiVersion: v1\nkind: Secret\nmetadata: {name: a}\n" + body})
+    assert not result.passed
+    assert "HUNTER" not in str(result.to_json())

@@ -1,0 +1,91 @@
+"""The options that `check` and `upgrade` share, and the request that they stand for."""
+
+from __future__ import annotations
+
+import gc
+import sys
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
+
+import click
+
+from crdgate.findings import CouldNotRun
+
+if TYPE_CHECKING:
+    from crdgate.check import Request
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+_QUIET_SECONDS = 1
+
+
+class SourceOptions(TypedDict):
+    kubernetes_version: str | None
+    fetch: bool
+    offline: bool
+    catalog: str | None
+    snapshot: tuple[str, ...]
+
+
+def source_options(command: Command) -> Command:
+    options = [
+        click.option("--kubernetes-version", metavar="VERSION", help="The cluster's version, such as 1.34."),
+        click.option("--fetch", is_flag=True, help="Download the charts, bases and CRDs that the manifests need."),
+        click.option("--offline", is_flag=True, help="Download nothing: use the cache alone."),
+        click.option("--catalog", metavar="PATH_OR_URL", help="JSON Schemas for kinds with no CRD. These only warn."),
+        click.option(
+            "--snapshot", multiple=True, metavar="NAME=FILE", help="The file for a snapshot in .crdgate.yaml."
+        ),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def make_request(paths: Sequence[str], crds: Sequence[str], options: SourceOptions, stack: ExitStack) -> Request:
+    from crdgate.check import Request
+    from crdgate.cli.paths import open_inputs
+    from crdgate.downloads import Downloads
+    from crdgate.history import remotes_of
+    from crdgate.schemas.release import Release
+
+    gc.set_threshold(1_000_000)  # manifests are many small objects without cycles
+    version, catalog = options["kubernetes_version"], options["catalog"]
+    release = Release.parse(version) if version is not None else None
+    inputs = open_inputs(paths or (".",))
+    return Request(
+        inputs=inputs,
+        crds=open_inputs(crds),
+        release=release,
+        downloads=stack.enter_context(Downloads(fetch=options["fetch"], offline=options["offline"])),
+        catalog=catalog,
+        remotes=remotes_of(inputs[0]),
+        snapshots=dict(map(_snapshot_file, options["snapshot"])).get,
+        progress=_progress(stack),
+    )
+
+
+def _snapshot_file(text: str) -> tuple[str, bytes]:
+    name, equals, path = text.partition("=")
+    if not equals:
+        raise CouldNotRun(f"--snapshot {text}: write it as NAME=FILE.")
+    try:
+        with open(path, "rb") as file:
+            return name, file.read()
+    except OSError as error:
+        raise CouldNotRun(f"--snapshot {name}: cannot read {path}: {error.strerror}") from None
+
+
+def _progress(stack: ExitStack) -> Callable[[str], None]:
+    """One line at a terminal, once the work has taken long enough to be felt. It is gone when the stack closes."""
+    if not sys.stderr.isatty():
+        return lambda _: None
+    started = time.monotonic()
+
+    def show(text: str) -> None:
+        if time.monotonic() - started > _QUIET_SECONDS:
+            click.echo(f"\r\x1b[K{text}", err=True, nl=False)
+
+    stack.callback(show, "")
+    return show

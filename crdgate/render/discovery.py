@@ -1,0 +1,167 @@
+"""Classifies files by what refers to them, and renders each thing that nothing refers to.
+
+Entry points come first, since the kustomizations, charts and files that they deploy must not be checked alone too.
+"""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from crdgate.findings import Skip
+from crdgate.inputs import Contents
+from crdgate.objects import Manifest
+from crdgate.render.follow import FOLLOWERS, HELM_RELEASE, LOCAL_CLUSTER, Root, follow_all
+from crdgate.render.layout import Layout
+from crdgate.render.lookup import ByKind, by_kind
+from crdgate.render.model import Context, Rendered
+from crdgate.render.parallel import side_by_side
+from crdgate.render.sops import set_aside
+from crdgate.render.tool_files import is_tool_settings
+
+
+@dataclass
+class Discovered:
+    parts: list[Rendered] = field(default_factory=list)  # each with its cluster as `destination`, where that is told
+    files: set[str] = field(default_factory=set)  # those that held objects or were rendered
+
+
+def discover(files: list[str], context: Context) -> Discovered:
+    """`files` are the repository's YAML and JSON files to start from. What they refer to may lie anywhere in it."""
+    return _Discovery(files, context).run()
+
+
+class _Discovery:
+    def __init__(self, files: list[str], context: Context) -> None:
+        self.context, self.layout = context, Layout(files, context)
+        self.roots: list[Root] = []
+        self.claimed: set[str] = set()
+        self._contents: dict[str, Contents] = {}
+
+    def run(self) -> Discovered:
+        layout = self.layout
+        loose = {path for path in layout.loose if any(self._read(path))}
+        by_folder: dict[str, list[str]] = {}
+        for path in sorted(loose, key=_shallowest_first):
+            by_folder.setdefault(posixpath.dirname(path), []).append(path)
+
+        # One at a time, since each may deploy those after it.
+        for folder, paths in by_folder.items():
+            paths = [path for path in paths if path not in self.claimed]
+            if any(map(self._deploys_folders, paths)):
+                self._add([self._files_root(folder, paths)])
+        for folder in sorted(layout.kustomizations, key=_shallowest_first):
+            if any(map(self._deploys_folders, layout.files_of(folder))):
+                self._add_rendered(self._kustomization_root, {folder: layout.kustomizations[folder]})
+        for folder in sorted(layout.charts, key=_shallowest_first):
+            if layout.chart_mentions(folder, (b"argoproj.io/", b"kustomize.toolkit.fluxcd.io/")):
+                self._add_rendered(self._chart_root, {folder: layout.charts[folder]})
+        self._add_rendered(self._kustomization_root, layout.kustomizations)
+        self._add(
+            [
+                self._files_root(folder, [p for p in paths if p not in self.claimed])
+                for folder, paths in by_folder.items()
+            ]
+        )
+        self._add_rendered(self._chart_root, layout.charts)
+        return self._settle(loose)
+
+    def _read(self, path: str) -> Contents:
+        if path not in self._contents:
+            self._contents[path] = self.context.reader.read(self.context.repository, path)
+        return self._contents[path]
+
+    @cached_property
+    def _written(self) -> ByKind:
+        return by_kind(manifest for path in self.layout.outside_charts for manifest in self._read(path)[0])
+
+    def _deploys_folders(self, path: str) -> bool:
+        kinds = ((manifest.group, manifest.kind) for manifest in self._read(path)[0])
+        return any(kind in FOLLOWERS and kind != HELM_RELEASE for kind in kinds)
+
+    def _add(self, roots: list[Root]) -> None:
+        follow_all(roots, self.context, lambda: self._written)
+        self.roots += roots
+        for root in roots:
+            self.claimed |= root.files | root.claims
+
+    def _add_rendered(self, render: Callable[[str], Rendered], key_files: dict[str, str]) -> None:
+        folders = [folder for folder, file in key_files.items() if file not in self.claimed]
+        results = side_by_side(render, folders, self.context.progress)
+        self._add([Root(folder, {key_files[folder]}, own) for folder, own in zip(folders, results, strict=True)])
+
+    def _kustomization_root(self, folder: str) -> Rendered:
+        from crdgate.render.kustomize import build
+
+        return build(self.context.repository, folder, self.context, entry=self._shown(folder))
+
+    def _chart_root(self, folder: str) -> Rendered:
+        from crdgate.render.helm import template
+
+        source, entry = self.context.repository, f"chart {self._shown(folder)}"
+        return template(
+            source, folder, self.context, entry=entry, release_name="release", namespace=None, standalone=True
+        )
+
+    def _files_root(self, folder: str, paths: list[str]) -> Root:
+        manifests = [manifest for path in paths for manifest in self._read(path)[0]]
+        return Root(folder, set(paths), Rendered("", manifests))
+
+    def _shown(self, path: str) -> str:
+        return self.context.repository.shown(path) or "."
+
+    def _settle(self, loose: set[str]) -> Discovered:
+        """Drops each root that turned out to be deployed by another, or by its own entry points."""
+        found = Discovered(files=set(loose))
+        claims = {id(root): root.claims for root in self.roots if root.followed}
+        alive = []
+        for root in self.roots:
+            if root.files and all(
+                any(file in each for key, each in claims.items() if key != id(root)) for file in root.files
+            ):
+                claims.pop(id(root), None)
+            else:
+                alive.append(root)
+        claimed = set().union(*claims.values())
+        for root in alive:
+            if root.own.entry:
+                own = [] if root.files <= claimed else [root.own]
+            else:
+                own = list(self._loose_parts(sorted(root.files - claimed)))
+            cluster = self._shown(root.folder.removesuffix("/flux-system")) if root.is_flux else None
+            for part in (*own, *root.followed):
+                if part.destination is None or (cluster and part.destination == LOCAL_CLUSTER):
+                    part.destination = cluster
+                part.manifests = [set_aside(manifest) for manifest in part.manifests]
+                found.parts.append(part)
+                found.files |= part.inputs
+            for part in own:
+                part.is_root = True
+        reason = "a kustomize component that nothing uses"
+        unused = [
+            Skip(reason=reason, count=0, file=self._shown(each)) for each in self.layout.unused_components(claimed)
+        ]
+        found.parts.append(Rendered("", skips=unused))
+        return found
+
+    def _loose_parts(self, paths: Iterable[str]) -> Iterator[Rendered]:
+        whole = Rendered("")
+        for path in paths:
+            manifests, findings = self._read(path)
+            objects = [manifest for manifest in manifests if not is_tool_settings(manifest)]
+            if len(objects) < len(manifests):
+                whole.skips.append(Skip(reason="the settings of a tool", count=0, file=self._shown(path)))
+                findings = findings if objects else []
+            whole.findings += findings
+            if self.layout.lies_in_a_kustomization(path):
+                entry = self._shown(path)
+                yield Rendered(entry, [Manifest(each.value, each.origin, entry) for each in objects], partial=True)
+            else:
+                whole.manifests += objects
+        yield whole
+
+
+def _shallowest_first(path: str) -> tuple[int, str]:
+    return path.count("/"), path

@@ -1,0 +1,117 @@
+"""What can be told of a repository's files without rendering: its charts, its kustomizations, and the rest."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from crdgate.render.model import Context
+from crdgate.trees import TreeError
+from crdgate.trees.base import join
+
+if TYPE_CHECKING:
+    from crdgate.render.kustomize import Scan
+
+_KUSTOMIZATION_NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
+_CHART_FOLDERS = ("templates", "charts", "crds", "ci", "tests")
+
+
+class Layout:
+    def __init__(self, files: list[str], context: Context) -> None:
+        self._context = context
+        tree = context.repository.tree
+        # A file may have been named alone, so the folders above it are asked too.
+        folders = {above for folder in {file.rpartition("/")[0] for file in files} for above in _and_above(folder)}
+        charts = {folder for folder in folders if tree.kind(join(folder, "Chart.yaml")) == "file"}
+        self.charts: dict[str, str] = {}  # those that are no subchart, each with its Chart.yaml
+        self.outside_charts: list[str] = []
+        for file in files:
+            if (chart := _chart_of(file, charts) if charts else None) is None:
+                self.outside_charts.append(file)
+            else:
+                self.charts[chart] = join(chart, "Chart.yaml")
+
+        self._key_files = {
+            folder: found
+            for folder in sorted(folders)
+            if (
+                found := next(
+                    (join(folder, n) for n in _KUSTOMIZATION_NAMES if tree.kind(join(folder, n)) == "file"), None
+                )
+            )
+            and _chart_of(found, charts) is None
+        }
+        listed = set(self.outside_charts)
+        scans = {folder: self._scan(folder) for folder in self._key_files}
+        self._scans = {
+            folder: scan
+            for folder, scan in scans.items()
+            if self._key_files[folder] in listed or not listed.isdisjoint(set(scan.files) - _of_bases(scan, scans))
+        }
+        self._bases = {base for folder, scan in self._scans.items() for base in _one_way(folder, scan, scans)}
+        self.kustomizations = {  # those that no other uses, each with its kustomization file
+            folder: self._key_files[folder]
+            for folder, scan in self._scans.items()
+            if folder not in self._bases and not scan.is_component
+        }
+        used = {file for scan in self._scans.values() for file in scan.files} | set(self._key_files.values())
+        self.loose = [file for file in self.outside_charts if file not in used]
+
+    def files_of(self, kustomization: str) -> list[str]:
+        return [file for file in self._scans[kustomization].files if file.endswith((".yaml", ".yml", ".json"))]
+
+    def unused_components(self, claimed: set[str]) -> list[str]:
+        components = (folder for folder, scan in self._scans.items() if scan.is_component)
+        return [folder for folder in components if folder not in self._bases and self._key_files[folder] not in claimed]
+
+    def lies_in_a_kustomization(self, file: str) -> bool:
+        """A file there that nothing uses may be a patch which is commented out."""
+        return bool(self._key_files) and any(each in self._key_files for each in _and_above(file.rpartition("/")[0]))
+
+    def chart_mentions(self, chart: str, words: tuple[bytes, ...]) -> bool:
+        tree = self._context.repository.tree
+        with contextlib.suppress(TreeError):  # rendering will say what cannot be read
+            for file in tree.walk(join(chart, "templates")):
+                text = tree.read(file, self._context.reader.limits.file_bytes)
+                if any(word in text for word in words):
+                    return True
+        return False
+
+    def _scan(self, folder: str) -> Scan:
+        from crdgate.render.kustomize import scan
+
+        return scan(self._context.repository, folder, self._context)
+
+
+def _and_above(folder: str) -> Iterator[str]:
+    yield folder
+    while folder:
+        folder = folder.rpartition("/")[0]
+        yield folder
+
+
+def _chart_of(file: str, charts: set[str]) -> str | None:
+    """The outermost chart that a file is part of. Other manifests may lie in a chart's folder, as at a root."""
+    owner = None
+    for folder in _and_above(file.rpartition("/")[0]):
+        if folder in charts:
+            first, _, rest = file.removeprefix(join(folder, "")).partition("/")
+            if (
+                first in _CHART_FOLDERS
+                if rest
+                else first == "Chart.yaml" or first.startswith(("values", "requirements"))
+            ):
+                owner = folder
+    return owner
+
+
+def _of_bases(scan: Scan, scans: dict[str, Scan]) -> set[str]:
+    return {file for base in scan.folders if base in scans for file in scans[base].files}
+
+
+def _one_way(folder: str, scan: Scan, scans: dict[str, Scan]) -> Iterator[str]:
+    """The bases of a kustomization. Of several in a cycle the first stays a root, so that the cycle is reported."""
+    for base in scan.folders:
+        if not (base in scans and folder in scans[base].folders and base <= folder):
+            yield base

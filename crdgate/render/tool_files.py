@@ -1,0 +1,23 @@
+"""Files that look like Kubernetes objects, but are the settings of some tool and never reach a cluster."""
+
+from crdgate.objects import Manifest
+
+_GROUPS = frozenset(
+    "audit.k8s.io backstage.io chainsaw.kyverno.io cli.kyverno.io eksctl.io k0sctl.k0sproject.io k3d.io kind.x-k8s.io "
+    "kind.sigs.k8s.io kpt.dev kubeadm.k8s.io kuttl.dev scaffolder.backstage.io scorecard.operatorframework.io "
+    "skaffold ctlptl.dev viaduct.ai apiserver.k8s.io clusterctl.cluster.x-k8s.io".split()
+)
+_GROUP_ENDS = (".config.k8s.io", ".plugin.fluxcd.io")
+
+
+def is_tool_settings(manifest: Manifest) -> bool:
+    if manifest.group in _GROUPS or manifest.group.endswith(_GROUP_ENDS) or manifest.api_version == "builtin":
+        return True
+    metadata = manifest.value.get("metadata")
+    if type(metadata) is not dict:
+        # A kubeconfig, Talos' settings and the like have a bare version and no metadata.
+        return (manifest.api_version, manifest.kind) == ("v1", "Config") or (
+            not manifest.group and manifest.version != "v1"
+        )
+    annotations = metadata.get("annotations")
+    return type(annotations) is dict and annotations.get("config.kubernetes.io/local-config") == "true"

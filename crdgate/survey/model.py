@@ -1,0 +1,76 @@
+"""What a survey starts from, and what it finds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from crdgate.admission.cluster import Cluster
+from crdgate.config import Settings
+from crdgate.downloads import Downloads
+from crdgate.findings import Finding, Skip
+from crdgate.inputs import Input, Reader
+from crdgate.objects import Manifest
+from crdgate.render.model import Context, Rendered
+from crdgate.schemas.catalog import Definition
+from crdgate.schemas.release import Release
+
+if TYPE_CHECKING:
+    from crdgate.sources.snapshot import Snapshot
+
+
+@dataclass(frozen=True)
+class Revision:
+    """The first input is the repository whose settings hold."""
+
+    inputs: Sequence[Input]
+    crds: Sequence[Input] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Means:
+    """What a survey may use, besides the files."""
+
+    reader: Reader
+    downloads: Downloads
+    release: Release | None = None  # outranks each target's own
+    catalog: str | None = None
+    remotes: tuple[str, ...] = ()
+    snapshots: Callable[[str], bytes | None] | None = None
+    progress: Callable[[str], None] = lambda _: None
+
+    def context(self, source: Input, release: Release) -> Context:
+        return Context(source, self.reader, release, self.downloads, self.remotes, self.progress)
+
+
+@dataclass
+class Draft:
+    """A target before its CRDs are settled."""
+
+    name: str | None
+    context: Context
+    paths: tuple[str, ...] = ()
+    parts: list[Rendered] = field(default_factory=list)
+    named: list[Definition] = field(default_factory=list)  # from its `crds`
+    snapshot: Snapshot | None = None
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str | None
+    cluster: Cluster
+    manifests: list[Manifest]
+    paths: tuple[str, ...] = ()
+    entries: dict[str | None, Rendered] = field(default_factory=dict)  # by `Manifest.entry`
+    deployed: list[Definition] = field(default_factory=list)  # the CRDs among its own objects
+    snapshot: Snapshot | None = None
+
+
+@dataclass
+class Survey:
+    settings: Settings
+    targets: dict[str | None, Target] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)  # about files, not objects
+    skips: list[Skip] = field(default_factory=list)
+    files: int = 0

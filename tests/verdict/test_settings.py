@@ -1,0 +1,39 @@
+from tests.support.engine import check_files, crd, resource, tree
+
+BAD = {"crd.json": crd(), "apps/a.json": resource({"typo": 1})}
+
+
+def severities(result):
+    return [finding.severity for finding in result.findings]
+
+
+def test_the_longest_rule_id_decides():
+    rules = 'rules: {"*": "off", "admission.*": warning}'
+    assert severities(check_files(BAD | {".crdgate.yaml": rules})) == ["warning"]
+    assert severities(check_files(BAD | {".crdgate.yaml": 'rules: {"*": "off"}'})) == []
+
+
+def test_ignored_files_are_counted():
+    result = check_files(BAD | {".crdgate.yaml": 'ignore: ["apps/**"]'})
+    assert result.passed
+    assert "ignores" in result.skipped[0].reason
+
+
+def test_a_commit_cannot_excuse_itself():
+    for settings in ('ignore: ["apps/**"]', "rules: {admission.unknown-field: warning}"):
+        result = check_files(BAD | {".crdgate.yaml": settings}, base=tree({"crd.json": crd()}), trust_base=True)
+        assert not result.passed
+        assert any("once it has merged" in note for note in result.notes)
+
+
+def test_naming_a_target_keeps_the_baseline():
+    assert check_files(
+        BAD | {".crdgate.yaml": "targets: {prod: {paths: [apps]}}"}, base=tree(BAD), trust_base=True
+    ).passed
+
+
+def test_the_commit_that_mends_broken_settings_can_pass():
+    good = {"crd.json": crd(), "a.json": resource()}
+    result = check_files(good, base=tree(good | {".crdgate.yaml": "tragets: {}"}), trust_base=True)
+    assert result.passed
+    assert any("baseline cannot be read" in note for note in result.notes)
