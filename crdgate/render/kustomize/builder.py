@@ -1,0 +1,146 @@
+"""Runs kustomize on a staged copy of what a kustomization uses."""
+
+from __future__ import annotations
+
+import dataclasses
+import posixpath
+import re
+from collections.abc import Callable
+from typing import Any
+
+from crdgate.cache import cache_key, recall, remember
+from crdgate.findings import FieldPath, Finding, Location, Skip
+from crdgate.inputs import Input
+from crdgate.limits import Limits
+from crdgate.manifests import parse
+from crdgate.objects import Manifest
+from crdgate.render.kustomize.failure import explain
+from crdgate.render.kustomize.files import Spot, dig
+from crdgate.render.kustomize.lineage import Lineage
+from crdgate.render.kustomize.origin import BuiltOrigin
+from crdgate.render.kustomize.overlay import nowhere_in
+from crdgate.render.kustomize.plan import INCOMPLETE, Layer, Plan
+from crdgate.render.kustomize.planner import Planner
+from crdgate.render.model import Context, Rendered
+from crdgate.render.process import RendererMissing, RenderFailed, renderer_identity, run_renderer, stage
+from crdgate.trees import TreeError
+
+_ORIGIN = "config.kubernetes.io/origin"
+_ORIGIN_PATH = re.compile(r"^path: (.*)$", re.MULTILINE)
+_ABOUT_YAML = re.compile(r"yaml: |MalformedYAML|already defined|already set|invalid document separator")
+
+
+def build(
+    source: Input,
+    folder: str,
+    context: Context,
+    *,
+    entry: str,
+    overlay: dict[str, Any] | None = None,
+    overlay_origin: Callable[[FieldPath], Location] | None = None,
+    resources: list[str] | None = None,
+    load_restrictions: bool = True,
+) -> Rendered:
+    """Bad input gives findings, never an exception.
+
+    `overlay` holds the kustomization fields that Flux or Argo CD add, and `overlay_origin` says where each was
+    written. `resources`, as paths in the tree, stands in for a missing kustomization file.
+    """
+    added = None
+    if overlay or overlay_origin:
+        added = Spot(overlay or {}, overlay_origin or nowhere_in(source.shown(folder) or "."))
+    plan = Planner(source, context, download=True).start(folder, added, resources)
+    rendered = Rendered(entry, findings=plan.faults + plan.gaps, skips=plan.skips, inputs=plan.inputs)
+    rendered.foreign, rendered.pinned = source.tree is not context.repository.tree, plan.pinned
+    if plan.root is None or plan.faults or not plan.trustworthy:
+        cause = "cannot be built" if plan.faults else "lacks an input that may change any of its objects"
+        rendered.skips.append(Skip(reason=f"{entry} {cause}", count=0, file=source.shown(folder) or "."))
+    else:
+        _render(plan, plan.root, rendered, context.reader.limits, load_restrictions and not plan.reaches_out)
+    rendered.findings = list(dict.fromkeys(rendered.findings))
+    return rendered
+
+
+def _render(plan: Plan, root: Layer, rendered: Rendered, limits: Limits, restricted: bool) -> None:
+    entry, cause = rendered.entry, "cannot be built"
+    try:
+        output = _run(plan, limits, restricted)
+        rendered.findings += [each for each in _yaml_findings(plan) if each.rule == "yaml.duplicate-key"]
+        return _read_output(output, plan, root, rendered, limits)
+    except TreeError as error:
+        message = f"kustomize cannot build {entry}: {error}"
+        finding = Finding(rule="render.failed", message=message, help="Mend or remove that file.")
+        rendered.findings.append(finding.at(root.spot.locate()))
+    except RendererMissing as error:
+        finding = Finding(
+            rule="render.unavailable",
+            message=f"{error}, so {entry} was not checked",
+            help="Install kustomize or kubectl, and put it on PATH.",
+        )
+        rendered.findings.append(finding.at(root.spot.locate()))
+    except RenderFailed as error:
+        faults = _yaml_findings(plan) if _ABOUT_YAML.search(error.words) else []
+        if faults or not plan.gaps:
+            rendered.findings += faults or [explain(error.words, plan, root.spot, entry)]
+        else:
+            cause = "cannot be built without the inputs that were left out"
+    rendered.skips.append(Skip(reason=f"{entry} {cause}", count=0, file=root.spot.locate().file))
+    return None
+
+
+def _yaml_findings(plan: Plan) -> list[Finding]:
+    return [finding for file in plan.yaml.values() for finding in file.parsed.findings]
+
+
+def _program() -> tuple[str, str, str]:
+    """Its name, its command and its identity."""
+    try:
+        return "kustomize", "build", renderer_identity("kustomize")
+    except RendererMissing as missing:
+        try:
+            return "kubectl", "kustomize", renderer_identity("kubectl")
+        except RendererMissing:
+            raise missing from None
+
+
+def _run(plan: Plan, limits: Limits, restricted: bool) -> bytes:
+    files = {path: file.data for path, file in plan.staged.items()} | plan.rewritten
+    program, command, identity = _program()
+    key = cache_key(identity, plan.folder, *(part for item in sorted(files.items()) for part in item))
+    if (output := recall("kustomize", key)) is not None:
+        return output
+    arguments = [command, f"./{plan.folder}", *([] if restricted else ["--load-restrictor=LoadRestrictionsNone"])]
+    with stage(files) as scratch:
+        try:
+            output = run_renderer(program, arguments, scratch, limits)
+        except RenderFailed as error:
+            raise RenderFailed(error.words.replace(f"{scratch}/", "").replace(str(scratch), ".")) from None
+    remember("kustomize", key, output)
+    return output
+
+
+def _read_output(output: bytes, plan: Plan, root: Layer, rendered: Rendered, limits: Limits) -> None:
+    parsed = parse(rendered.entry, output, dataclasses.replace(limits, file_bytes=len(output)))
+    if parsed.findings:
+        raise RenderFailed(f"its output cannot be read: {parsed.findings[0].message}")
+    lineage = Lineage(root, limits)
+    keep_origin = "originAnnotations" in (dig(root.spot.value, "buildMetadata") or ())
+    for document in parsed.documents:
+        value, annotations = document.value, dig(document.value, "metadata", "annotations") or {}
+        if INCOMPLETE in annotations:
+            reason = "an input of its generator was left out"
+            rendered.skips.append(Skip(reason=reason, api_version="v1", kind=value["kind"]))
+            continue
+        path = _ORIGIN_PATH.search(str(annotations.get(_ORIGIN)))
+        base = plan.staged.get(posixpath.normpath(f"{plan.folder}/{path[1]}")) if path else None
+        if _ORIGIN in annotations and not keep_origin:
+            del annotations[_ORIGIN]
+            if not annotations:
+                del value["metadata"]["annotations"]
+        origin = BuiltOrigin(value, lineage, base.shown if base else None)
+        if lacking := [name for name in ("apiVersion", "kind") if not isinstance(dig(value, name), str)]:
+            message = f"kubectl will refuse this document: it has no `{lacking[0]}`"
+            finding = Finding(rule="admission.metadata", message=message, help=f"add `{lacking[0]}`")
+            rendered.findings.append(finding.at(origin.locate(())))
+        else:
+            rendered.manifests.append(Manifest(value, origin, rendered.entry))

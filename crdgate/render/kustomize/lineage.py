@@ -1,0 +1,252 @@
+"""Works out which base, patches and kustomization fields made each object.
+
+kustomize names only an object's first file. So this goes through the layers in kustomize's order, keeping track of
+names and labels, which decide what a patch applies to. It never computes a value.
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import re2
+
+from crdgate.limits import Limits
+from crdgate.render.kustomize import setters
+from crdgate.render.kustomize.files import File, Spot, dig, without_lists
+from crdgate.render.kustomize.plan import Layer
+
+_NEVER_RENAMED = ("CustomResourceDefinition", "APIService", "Namespace")
+_SCALED = ("Deployment", "ReplicaSet", "ReplicationController", "StatefulSet")
+_TERM = re.compile(r"(!?)\s*([\w./-]+)\s*(?:(!=|==?)\s*([\w.-]*)|\s(notin|in)\s*\(([^)]*)\))?")
+_HASH = re.compile(r"-[a-z0-9]{10}$")
+# Each builtin transformer's fields, under the names that a kustomization gives them.
+_PLUGIN_FIELDS: dict[str, dict[str, tuple[str, ...]]] = {
+    "NamespaceTransformer": {"namespace": ("metadata", "namespace")},
+    "PrefixTransformer": {"namePrefix": ("prefix",)},
+    "SuffixTransformer": {"nameSuffix": ("suffix",)},
+    "PrefixSuffixTransformer": {"namePrefix": ("prefix",), "nameSuffix": ("suffix",)},
+    "LabelTransformer": {"commonLabels": ("labels",)},
+    "AnnotationsTransformer": {"commonAnnotations": ("annotations",)},
+    "ImageTagTransformer": {"images": ("imageTag",)},
+    "ReplicaCountTransformer": {"replicas": ("replica",)},
+}
+
+
+@dataclass
+class Line:
+    """One object's descent."""
+
+    start: Spot
+    api_version: str
+    kind: str
+    names: list[str]  # every one that it has had, the present one last
+    namespaces: list[str]
+    generated: bool = False
+    marks: dict[str, dict[str, Any]] = field(default_factory=lambda: {"labels": {}, "annotations": {}})
+    steps: list[setters.Setter] = field(default_factory=list)
+
+    def mark(self, holder: str, pairs: Any) -> None:
+        self.marks[holder] |= pairs if isinstance(pairs, dict) else {}
+
+    def take_marks(self, metadata: Any) -> None:
+        for holder in self.marks:
+            self.mark(holder, dig(metadata, holder))
+
+    def is_selected(self, target: Any) -> bool:
+        group, _, version = self.api_version.rpartition("/")
+        facts = {"group": [group], "version": [version], "kind": [self.kind], "name": self.names}
+        facts["namespace"] = [namespace or "default" for namespace in self.namespaces]
+        return (
+            all(_matches(dig(target, key), texts) for key, texts in facts.items())
+            and _selects(dig(target, "labelSelector"), self.marks["labels"])
+            and _selects(dig(target, "annotationSelector"), self.marks["annotations"])
+        )
+
+    def is_named_by(self, patch: Any) -> bool:
+        namespace = dig(patch, "metadata", "namespace")
+        return (
+            dig(patch, "kind") == self.kind
+            and str(dig(patch, "apiVersion")).rpartition("/")[0] == self.api_version.rpartition("/")[0]
+            and dig(patch, "metadata", "name") in self.names
+            and (namespace or "default") in [each or "default" for each in self.namespaces]
+        )
+
+
+class Lineage:
+    def __init__(self, root: Layer, limits: Limits) -> None:
+        self.root, self.limits = root, limits
+
+    def find(self, built: Any, file: str | None) -> Line | None:
+        """`file` is where kustomize says that the object began."""
+        name, namespace = str(dig(built, "metadata", "name")), dig(built, "metadata", "namespace") or ""
+
+        def fit(line: Line) -> tuple[bool | int, ...]:
+            return (
+                line.start.document is not None and line.start.document.file == file,
+                line.kind == dig(built, "kind"),
+                line.names[-1] == name or (line.generated and line.names[-1] == _HASH.sub("", name)),
+                line.api_version == dig(built, "apiVersion"),
+                line.namespaces[-1] == namespace,
+                len(line.names[0]) if line.names[0] in name else 0,
+            )
+
+        best = max(self._lines, key=fit, default=None)
+        return best if best and any(fit(best)[:2]) else None
+
+    @cached_property
+    def _lines(self) -> list[Line]:
+        return self._accumulate(self.root, [])
+
+    def _accumulate(self, layer: Layer, lines: list[Line]) -> list[Line]:
+        """A component starts with the `lines` of the kustomization that uses it."""
+        own = layer.spot
+        for item in own.items("resources") + own.items("bases"):
+            part = layer.loaded.get(item.path)
+            if isinstance(part, Layer):
+                lines += self._accumulate(part, [])
+            elif part:
+                lines += map(_from_base, without_lists(part.spots()))
+        for kind, key in (("ConfigMap", "configMapGenerator"), ("Secret", "secretGenerator")):
+            for generator in own.items(key):
+                _generate(lines, kind, generator, generator.value)
+        for plugin in layer.plugins.get("generators", ()):
+            kind = str(dig(plugin.spot.value, "kind")).removesuffix("Generator")
+            _generate(lines, kind, plugin.spot, dig(plugin.spot.value, "metadata"))
+        for item in own.items("components"):
+            if isinstance(part := layer.loaded.get(item.path), Layer):
+                self._accumulate(part, lines)
+        for item in own.items("patchesStrategicMerge"):
+            _patch(lines, self._content(layer, item, item), None)
+        self._patches(lines, layer, own.items("patches"))
+        for key in ("namespace", "namePrefix", "nameSuffix", "commonLabels", "commonAnnotations"):
+            _transform(lines, key, own.at(key))
+        for item in own.items("labels"):
+            _transform(lines, "commonLabels", item.at("pairs"))
+        self._patches(lines, layer, own.items("patchesJson6902"))
+        for key in ("replicas", "images"):
+            for item in own.items(key):
+                _transform(lines, key, item)
+        self._replacements(lines, layer)
+        for plugin in layer.plugins.get("transformers", ()):
+            self._plugin(lines, plugin)
+        return lines
+
+    def _plugin(self, lines: list[Line], plugin: Layer) -> None:
+        own = plugin.spot
+        for key, path in _PLUGIN_FIELDS.get(str(dig(own.value, "kind")), {}).items():
+            _transform(lines, key, own.at(*path))
+        for item in [*own.items("paths"), own.at("patches")]:
+            _patch(lines, self._content(plugin, item, item), None)
+        inline = own.at("patch" if dig(own.value, "patch") else "jsonOp")
+        _patch(lines, self._content(plugin, own.at("path"), inline), dig(own.value, "target"))
+        self._replacements(lines, plugin)
+
+    def _content(self, layer: Layer, reference: Spot, inline: Spot) -> list[Spot]:
+        file = layer.loaded.get(reference.path)
+        return file.spots() if isinstance(file, File) else inline.embedded(self.limits)
+
+    def _patches(self, lines: list[Line], layer: Layer, items: list[Spot]) -> None:
+        for item in items:
+            _patch(lines, self._content(layer, item.at("path"), item.at("patch")), dig(item.value, "target"))
+
+    def _replacements(self, lines: list[Line], layer: Layer) -> None:
+        for item in layer.spot.items("replacements"):
+            written = self._content(layer, item.at("path"), item) or [item]
+            targets = [target for spot in written for one in spot.items() or [spot] for target in one.items("targets")]
+            for target in targets:
+                for line in lines:
+                    rejected = any(line.is_selected(each.value) for each in target.items("reject"))
+                    if line.is_selected(dig(target.value, "select")) and not rejected:
+                        line.steps += map(setters.replacement, target.items("fieldPaths"))
+
+
+def _from_base(spot: Spot) -> Line:
+    metadata = dig(spot.value, "metadata")
+    names, namespaces = [str(dig(metadata, "name"))], [str(dig(metadata, "namespace") or "")]
+    line = Line(spot, str(dig(spot.value, "apiVersion")), str(dig(spot.value, "kind")), names, namespaces)
+    line.take_marks(metadata)
+    line.steps.append(setters.base(spot))
+    return line
+
+
+def _generate(lines: list[Line], kind: str, generator: Spot, identity: Any) -> None:
+    name = str(dig(identity, "name"))
+    merges = dig(generator.value, "behavior") in ("merge", "replace")
+    line = next((each for each in lines if merges and each.kind == kind and name in each.names), None)
+    if line is None:
+        line = Line(generator, "v1", kind, [name], [str(dig(identity, "namespace") or "")], generated=True)
+        lines.append(line)
+    line.take_marks(dig(generator.value, "options"))
+    line.steps += [setters.pairs(generator.at("options", holder), holder) for holder in line.marks]
+    for item in generator.items("literals") + generator.items("files"):
+        key, equals, _ = str(item.value).partition("=")
+        line.steps.append(setters.exactly(item, "data", key if equals else key.rpartition("/")[2]))
+
+
+def _patch(lines: list[Line], documents: list[Spot], target: Any) -> None:
+    for patch in without_lists(documents):
+        for line in [each for each in lines if (each.is_selected(target) if target else each.is_named_by(patch.value))]:
+            if dig(patch.value, "$patch") == "delete":
+                lines[:] = [each for each in lines if each is not line]
+            elif isinstance(patch.value, dict):
+                line.steps.append(setters.merge_patch(patch))
+                line.take_marks(dig(patch.value, "metadata"))
+            for operation in patch.items():
+                line.steps.append(setters.json_operation(operation))
+                value = dig(operation.value, "value")
+                match setters.pointer(dig(operation.value, "path")):
+                    case ["metadata", "name"]:
+                        line.names.append(str(value))
+                    case ["metadata", "namespace"]:
+                        line.namespaces.append(str(value or ""))
+                    case ["metadata", "labels" | "annotations" as holder, *key]:
+                        line.mark(holder, {key[0]: value} if key else value)
+
+
+def _transform(lines: list[Line], key: str, spot: Spot) -> None:
+    for line in lines if spot.value else ():
+        if key == "namespace":
+            line.namespaces.append(str(spot.value))
+            line.steps.append(setters.exactly(spot, "metadata", "namespace"))
+            if line.kind == "Namespace":
+                line.names.append(str(spot.value))
+                line.steps.append(setters.exactly(spot, "metadata", "name"))
+        elif key in ("namePrefix", "nameSuffix") and line.kind not in _NEVER_RENAMED:
+            name = line.names[-1]
+            line.names.append(f"{spot.value}{name}" if key == "namePrefix" else f"{name}{spot.value}")
+        elif key == "commonLabels":
+            line.mark("labels", spot.value)
+            line.steps.append(setters.pairs(spot, "labels", "matchLabels", "selector"))
+        elif key == "commonAnnotations":
+            line.mark("annotations", spot.value)
+            line.steps.append(setters.pairs(spot, "annotations"))
+        elif key == "images":
+            line.steps.append(setters.image(spot))
+        elif key == "replicas" and line.kind in _SCALED and dig(spot.value, "name") in line.names:
+            line.steps.append(setters.exactly(spot.at("count"), "spec", "replicas"))
+
+
+def _matches(pattern: Any, texts: list[str]) -> bool:
+    if not pattern or pattern in texts:
+        return True
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        return any(re2.fullmatch(str(pattern), text, options) for text in texts)
+    except re2.error:
+        return False
+
+
+def _selects(selector: Any, marks: dict[str, Any]) -> bool:
+    for absent, key, sign, value, word, values in _TERM.findall(str(selector or "")):
+        if sign or word:
+            allowed = [value] if sign else [each.strip() for each in values.split(",")]
+            holds = (key in marks and str(marks[key]) in allowed) != (sign == "!=" or word == "notin")
+        else:
+            holds = (key in marks) != bool(absent)
+        if not holds:
+            return False
+    return True

@@ -1,0 +1,155 @@
+"""Finds what one reference names, in the tree or among the downloads, and gives it a place in the scratch folder."""
+
+from __future__ import annotations
+
+import posixpath
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
+
+from crdgate.cache import cache_key
+from crdgate.findings import Finding, Skip
+from crdgate.inputs import Input, Reader
+from crdgate.render.kustomize.files import File, Spot
+from crdgate.render.kustomize.plan import Plan
+from crdgate.render.kustomize.remote import GitReference, git_reference, is_web, without_credentials
+from crdgate.render.model import Context
+from crdgate.trees import TreeError
+from crdgate.trees.base import join
+
+TREE = "crdgate-tree"
+
+_files: WeakKeyDictionary[Reader, dict[tuple[Input, str], File]] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class Folder:
+    source: Input
+    path: str  # real, in its tree
+    mount: str  # where that tree lies in the scratch folder
+
+    @property
+    def staged(self) -> str:
+        return join(self.mount, self.path).rstrip("/")
+
+    def way_to(self, staged: str) -> str:
+        """Always starts with a dot, so that kustomize cannot take it for a URL."""
+        way = posixpath.relpath(f"/{staged}", f"/{self.staged}")
+        return way if way.startswith("../") else f"./{way}"
+
+
+@dataclass(frozen=True)
+class Staged:
+    file: File
+    path: str
+
+
+class Loader:
+    """Whatever it cannot give, it records in the plan as a fault or a gap."""
+
+    def __init__(self, source: Input, context: Context, plan: Plan, download: bool) -> None:
+        self.source, self.context, self.plan, self.download = source, context, plan, download
+        self.limits = context.reader.limits
+        self._files = _files.setdefault(context.reader, {})
+        plan.names[TREE] = source.label
+
+    def load(self, folder: Folder, reference: str, spot: Spot, folders: bool) -> Folder | Staged | None:
+        """`folders` says whether a kustomization may stand here, or only a file."""
+        path = reference if reference.startswith("/") else join(folder.path, reference)
+        git = git_reference(reference) if folders and folder.source.tree.kind(path) != "file" else None
+        if git or is_web(reference):
+            return self._remote(folder, reference, git, spot)
+        if reference.lower().removeprefix("git::").startswith("file://"):
+            self.fault(spot, f"{reference} leads outside the repository", "Use a path inside the repository.")
+            return None
+        found = self.local(Folder(folder.source, path, folder.mount), spot)
+        if isinstance(found, Folder) and not folders:
+            self.fault(spot, f"{reference} is a folder, where a file is needed", "Name a file.")
+            return None
+        if isinstance(found, Staged) and not found.path.startswith(f"{folder.staged}/"):
+            self.plan.reaches_out = True
+        return found
+
+    def local(self, wanted: Folder, spot: Spot) -> Folder | Staged | None:
+        source, tree = wanted.source, wanted.source.tree
+        written = posixpath.normpath(wanted.path)
+        try:
+            real = tree.resolve(wanted.path)
+        except TreeError as error:
+            self.use(source, written)
+            if not self.in_submodule(source, written, spot):
+                self.fault(spot, str(error).replace(wanted.path, written, 1), "Correct the path, or add what it names.")
+            return None
+        if tree.kind(real) == "folder":
+            return Folder(source, real, wanted.mount)
+        self.use(source, real)
+        if written != real and tree.kind(written) and tree.resolve(written) == real:
+            self.use(source, written)
+        staged = Staged(self.file(source, real), join(wanted.mount, real))
+        self.plan.staged[staged.path] = staged.file
+        return staged
+
+    def in_submodule(self, source: Input, path: str, spot: Spot) -> bool:
+        for submodule in source.tree.submodules():
+            if f"{path}/".startswith(f"{submodule}/"):
+                self.gap(spot, f"{path} is in a submodule that is not checked out", "Check out the submodule.")
+                return True
+        return False
+
+    def file(self, source: Input, real: str) -> File:
+        limits = self.limits
+        file = File(source.shown(real), lambda: source.tree.read(real, limits.file_bytes), limits)
+        return self._files.setdefault((source, real), file)
+
+    def use(self, source: Input, path: str) -> None:
+        if path.startswith(("/", "../")):
+            return
+        if source.tree is self.source.tree:
+            self.plan.files.add(path)
+        if source.tree is self.context.repository.tree:
+            self.plan.inputs.add(path)
+
+    def invent(self, folder: Folder, data: bytes, shown: str) -> Staged:
+        """Stages a file that the tree does not have."""
+        name = f"crdgate-{cache_key(shown, data)[:16]}"
+        staged = Staged(File(shown, lambda: data, self.limits), join(folder.staged, name))
+        self.plan.staged[staged.path] = staged.file
+        self.plan.names[name] = shown
+        return staged
+
+    def fault(self, spot: Spot, cause: str, help: str) -> None:
+        finding = Finding(rule="render.failed", message=f"kustomize cannot build this: {cause}", help=help)
+        self.plan.faults.append(finding.at(spot.locate()))
+
+    def gap(self, spot: Spot, reason: str, help: str) -> None:
+        if self.download:
+            place, message = spot.locate(), f"{reason}, so what depends on it was not checked"
+            finding = Finding(rule="coverage.unresolved", severity="warning", message=message, help=help)
+            self.plan.gaps.append(finding.at(place))
+            self.plan.skips.append(Skip(reason=reason, count=0, file=place.file))
+
+    def _remote(self, folder: Folder, url: str, git: GitReference | None, spot: Spot) -> Folder | Staged | None:
+        if not self.download:
+            return None
+        from crdgate.downloads import DownloadError, NotFetched
+
+        shown = without_credentials(url)
+        try:
+            if git is None or not git.certain:
+                try:
+                    return self.invent(folder, self.context.downloads.file(url), shown)
+                except DownloadError:
+                    if git is None:
+                        raise
+            checkout = self.context.downloads.git(git.url, git.ref)
+        except NotFetched:
+            self.gap(spot, f"{shown} was not fetched", "Run with --fetch, or copy it into the repository.")
+            return None
+        except DownloadError as error:
+            cause = str(error).replace(url, shown).rstrip(".")
+            self.gap(spot, f"{shown} could not be fetched ({cause})", "Check the URL, and run with --fetch again.")
+            return None
+        label = f"{without_credentials(git.url)}@{git.ref}"
+        mount = f"crdgate-{cache_key(label)[:16]}"
+        self.plan.names[mount] = label
+        self.plan.pinned &= checkout.pinned
+        return self.local(Folder(Input(checkout.tree, label=label), git.folder, mount), spot)
