@@ -49,7 +49,7 @@ def fetch(
     from crdgate.downloads import NotFetched, Unavailable
 
     address = re.sub(r"//[^/]*@", "//", repository)
-    what = f"the chart {' '.join(filter(None, (name, version)))} from {address}".replace("chart  from", "chart")
+    what = f"the chart {' '.join(filter(None, (name, version)))} from {address}"
     try:
         chart = context.downloads.chart(repository, name, version, named)
     except (NotFetched, Unavailable) as error:
@@ -106,12 +106,12 @@ class Chart:
         document = self.document(join(prefix, "Chart.yaml"))
         return document.value if document else {}
 
-    def offline_files(self) -> dict[str, bytes]:
+    def offline_files(self, with_schemas: bool) -> dict[str, bytes]:
         """Without the schemas that would make helm load something from elsewhere."""
         return {
             path: data
             for path, data in self.files.items()
-            if path.rpartition("/")[2] != "values.schema.json" or not _refers_elsewhere(data)
+            if path.rpartition("/")[2] != "values.schema.json" or (with_schemas and not _refers_elsewhere(data))
         }
 
     def path_of(self, helm_path: str) -> str | None:

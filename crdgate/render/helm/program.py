@@ -9,7 +9,7 @@ from typing import Any
 
 from crdgate.cache import cache_key, recall, remember
 from crdgate.render.model import Context
-from crdgate.render.process import renderer_identity, run_renderer, stage
+from crdgate.render.process import RenderFailed, renderer_identity, run_renderer, stage
 from crdgate.schemas.builtin.lifecycle import LIFECYCLES
 
 Parameter = tuple[str, str, bool]  # name, value, and whether the value is a string whatever it looks like
@@ -20,6 +20,8 @@ _COMMON_APIS = {
     "cert-manager.io/v1": ("Certificate", "ClusterIssuer", "Issuer"),
     "gateway.networking.k8s.io/v1": ("GRPCRoute", "Gateway", "GatewayClass", "HTTPRoute"),
 }
+_UNFIT_ARGUMENT = re.compile(r"[\x00\ud800-\udfff]")
+_LONGEST_ARGUMENT = 128 * 1024 - 1
 _RAW_IN_JSON_ONLY = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 
 
@@ -31,6 +33,7 @@ class Request:
     parameters: Sequence[Parameter]
     include_crds: bool
     api_versions: Sequence[str]
+    check_values: bool  # against the chart's values.schema.json
 
 
 def run_helm(chart: dict[str, bytes], request: Request, context: Context) -> bytes:
@@ -46,6 +49,8 @@ def run_helm(chart: dict[str, bytes], request: Request, context: Context) -> byt
     for name, value, is_string in request.parameters:
         arguments.append(f"--set{'-string' if is_string else ''}={name}={_escaped(value)}")
     arguments += ["--", request.release_name, "./chart"]
+    if any(_UNFIT_ARGUMENT.search(each) or len(each.encode()) > _LONGEST_ARGUMENT for each in arguments):
+        raise RenderFailed("a name or a parameter is too long for a command line, or holds a character that it cannot")
     contents = (part for path in sorted(files) for part in (path, files[path]))
     key = cache_key(renderer_identity("helm"), json.dumps(arguments), *contents)
     output = recall("helm", key)

@@ -28,11 +28,12 @@ def template(
     parameters: Sequence[Parameter] = (),
     include_crds: bool = True,
     api_versions: Sequence[str] = (),
+    check_values: bool = True,
     at: Location | None = None,
     standalone: bool = False,
 ) -> Rendered:
     """`at` is what refers to the chart. Nothing refers to a `standalone` one, so its real values are unknown."""
-    request = Request(release_name, namespace, values, parameters, include_crds, api_versions)
+    request = Request(release_name, namespace, values, parameters, include_crds, api_versions, check_values)
     at = at or Location(source.shown(join(folder, "Chart.yaml")))
     rendered = Rendered(entry, foreign=source.tree is not context.repository.tree)
     return _render(source, folder, context, request, rendered, at, standalone=standalone)
@@ -53,6 +54,7 @@ def template_remote(
     parameters: Sequence[Parameter] = (),
     include_crds: bool = True,
     api_versions: Sequence[str] = (),
+    check_values: bool = True,
     standalone: bool = False,
 ) -> Rendered:
     """Raises CouldNotRun for a chart that the settings have `named`, or that is pinned, and cannot be had."""
@@ -61,7 +63,7 @@ def template_remote(
     if isinstance(fetched, OutOfReach):
         return _out_of_reach(rendered, [fetched])
     source, rendered.pinned = fetched
-    request = Request(release_name, namespace, values, parameters, include_crds, api_versions)
+    request = Request(release_name, namespace, values, parameters, include_crds, api_versions, check_values)
     return _render(source, "", context, request, rendered, at, standalone=standalone, packaged=True)
 
 
@@ -89,9 +91,9 @@ def _render(
         return _out_of_reach(rendered, chart.missing)
     rendered.pinned &= chart.pinned
     try:
-        output = run_helm(chart.offline_files(), request, context)
-    except RendererMissing:
-        message = f"helm is not installed, so {rendered.entry} was not checked."
+        output = run_helm(chart.offline_files(request.check_values), request, context)
+    except RendererMissing as error:
+        message = f"{error}, so {rendered.entry} was not checked."
         finding = Finding(rule="render.unavailable", message=message, help="Install helm 3 or 4 and put it on PATH.")
         return _left_out(rendered, finding.at(at), "helm is not installed")
     except RenderFailed as error:

@@ -1,0 +1,152 @@
+"""Renders each source of an Application, and says where the objects go."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+from crdgate.findings import Skip
+from crdgate.inputs import Input
+from crdgate.manifests import parse
+from crdgate.objects import Manifest
+from crdgate.render.argo.directory import render_directory
+from crdgate.render.argo.fields import Fields, merged
+from crdgate.render.argo.helm_source import render_chart, render_remote_chart
+from crdgate.render.argo.kustomize_source import render_kustomization
+from crdgate.render.argo.source import LeftOut, Source
+from crdgate.render.helm.output import with_namespace
+from crdgate.render.model import Context, Lookup, Rendered
+from crdgate.trees import TreeError
+from crdgate.trees.base import join
+
+_LOCAL_CLUSTER = "in-cluster"
+_LOCAL_SERVERS = ("https://kubernetes.default.svc", "https://kubernetes.default.svc.cluster.local")
+_TOOLS = ("plugin", "helm", "kustomize", "directory")
+_KUSTOMIZATION_FILES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
+
+
+def entry_of(manifest: Manifest) -> str:
+    return f"{manifest.kind} {join(manifest.namespace or '', manifest.name or '')}"
+
+
+def follow_application(
+    manifest: Manifest, context: Context, lookup: Lookup, entry: str | None = None, incomplete: bool = False
+) -> list[Rendered]:
+    if manifest.name is None:
+        return []
+    entry = entry or entry_of(manifest)
+    spec = Fields(manifest.value, manifest.origin).child("spec")
+    destination = _cluster(spec.child("destination"))
+    recreates = {"Force=true", "Replace=true"} <= set(spec.child("syncPolicy").texts("syncOptions"))
+    results = []
+    for fields in spec.children("sources") or [spec.child("source") or _dry_source(spec)]:
+        only_a_ref = fields.text("ref") and not fields.text("path") and not fields.text("chart")
+        if only_a_ref or not fields.text("repoURL"):
+            continue
+        source = Source(fields, spec, manifest.name.rstrip("-"), entry, context, lookup, incomplete)
+        try:
+            if any(path[: len(fields.path)] == fields.path for path in manifest.unknown):
+                raise source.unresolved("its source holds a value that only the cluster knows", fields.at())
+            rendered = _render(source)
+        except LeftOut as left_out:
+            rendered = left_out.rendered
+        except TreeError as error:
+            rendered = source.failed(str(error), fields.at("path")).rendered
+        results.append(
+            dataclasses.replace(
+                rendered,
+                manifests=[
+                    Manifest(with_namespace(each.value, source.namespace), each.origin, entry, each.unknown)
+                    for each in rendered.manifests
+                ],
+                inputs=rendered.inputs | source.inputs,
+                destination=destination,
+                recreates=recreates,
+            )
+        )
+    _drop_overridden(results)
+    return results
+
+
+def _dry_source(spec: Fields) -> Fields:
+    return spec.child("sourceHydrator").child("drySource")
+
+
+def _cluster(destination: Fields) -> str | None:
+    server = destination.text("server").rstrip("/")
+    local = server.removesuffix(":443") in _LOCAL_SERVERS
+    return destination.text("name") or (_LOCAL_CLUSTER if local else server) or None
+
+
+def _render(source: Source) -> Rendered:
+    fields = source.fields
+    is_artifact = fields.text("repoURL").startswith("oci://")
+    if fields.text("chart") or (is_artifact and fields.child("helm")):
+        if fields.value.get("plugin") is not None:
+            return _plugin(source)
+        return render_remote_chart(source)
+    if is_artifact:
+        raise source.unresolved("it deploys an OCI artifact", fields.at("repoURL"))
+    path, at = fields.text("path"), fields.at("path")
+    opened = source.open(fields, path)
+    files, folder = opened.source, source.resolve(opened, path, at)
+    if files.tree.kind(folder) != "folder":
+        raise source.failed(f"{path} is a file, not a folder", at)
+    _take_overrides(source, files, folder)
+    tool = _tool(source, files, folder)
+    if tool == "plugin":
+        source.claim(files, files.tree.walk(folder))
+        rendered = _plugin(source)
+    elif tool == "helm":
+        rendered = render_chart(source, opened, folder)
+    elif tool == "kustomize":
+        rendered = render_kustomization(source, files, folder)
+    else:
+        rendered = render_directory(source, files, folder)
+    return dataclasses.replace(rendered, foreign=opened.foreign, pinned=rendered.pinned and opened.pinned)
+
+
+def _plugin(source: Source) -> Rendered:
+    reason = "rendered by an Argo CD plugin, which is not run"
+    return Rendered(source.entry, skips=[Skip(reason=reason, count=0, file=source.fields.origin.file)])
+
+
+def _take_overrides(source: Source, files: Input, folder: str) -> None:
+    for name in (".argocd-source.yaml", f".argocd-source-{source.name}.yaml"):
+        if files.tree.kind(path := join(folder, name)) == "file":
+            data = source.read(files, path, source.fields.at("path"))
+            for document in parse(files.shown(path), data, source.context.reader.limits).documents:
+                if type(document.value) is dict:
+                    tools = {key: value for key, value in document.value.items() if key in _TOOLS}
+                    source.fields = dataclasses.replace(source.fields, value=merged(source.fields.value, tools))
+
+
+def _tool(source: Source, files: Input, folder: str) -> str:
+    fields = source.fields
+    named = [tool for tool in _TOOLS if _is_set(fields.child(tool).value)]
+    if len(named) > 1:
+        raise source.failed(f"a source takes one tool, but this has {' and '.join(named)}", fields.at(named[-1]))
+    if named:
+        return named[0]
+    if fields.value.get("plugin") is not None:
+        return "plugin"
+    if files.tree.kind(join(folder, "Chart.yaml")):
+        return "helm"
+    return "kustomize" if any(files.tree.kind(join(folder, name)) for name in _KUSTOMIZATION_FILES) else "directory"
+
+
+def _is_set(value: Any) -> bool:
+    """Argo CD takes `directory: {recurse: false}` for no options at all."""
+    return any(map(_is_set, value.values())) if type(value) is dict else bool(value)
+
+
+def _drop_overridden(results: list[Rendered]) -> None:
+    """Where two sources give the same object, the later wins."""
+    later: set[tuple[str | None, ...]] = set()
+    for rendered in reversed(results):
+        rendered.manifests = [each for each in rendered.manifests if each.generated or _identity(each) not in later]
+        later.update(map(_identity, rendered.manifests))
+
+
+def _identity(manifest: Manifest) -> tuple[str | None, ...]:
+    return manifest.group, manifest.kind, manifest.namespace, manifest.name

@@ -1,0 +1,85 @@
+"""Typed reading of objects that nothing has validated yet."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from crdgate.findings import FieldPath, Location
+from crdgate.manifests import Document
+from crdgate.objects import Origin
+
+_T = TypeVar("_T")
+
+
+class Malformed(Exception):
+    """A field has a type that the API server refuses, which admission reports."""
+
+
+@dataclass(frozen=True)
+class Fields:
+    """A mapping inside an object. Null reads as absent."""
+
+    value: dict[str, Any]
+    origin: Origin
+    path: FieldPath = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.value)
+
+    def at(self, *path: str | int) -> Location:
+        return self.origin.locate((*self.path, *path))
+
+    def text(self, key: str) -> str:
+        return _typed(self.value.get(key), "")
+
+    def flag(self, key: str) -> bool:
+        return _typed(self.value.get(key), False)
+
+    def child(self, key: str) -> Fields:
+        return Fields(_typed(self.value.get(key), {}), self.origin, (*self.path, key))
+
+    def children(self, key: str) -> list[Fields]:
+        items: list[Any] = _typed(self.value.get(key), [])
+        return [Fields(_typed(each, {}), self.origin, (*self.path, key, index)) for index, each in enumerate(items)]
+
+    def texts(self, key: str) -> list[str]:
+        items: list[Any] = _typed(self.value.get(key), [])
+        return [_typed(each, "") for each in items]
+
+    def labels(self, key: str) -> dict[str, str]:
+        mapping = self.child(key)
+        return {name: mapping.text(name) for name in mapping.value}
+
+
+@dataclass(frozen=True)
+class Within:
+    """The origin of a value that is written at `prefix` in another object."""
+
+    origin: Origin
+    prefix: FieldPath
+
+    @property
+    def file(self) -> str:
+        return self.origin.file
+
+    def locate(self, path: FieldPath) -> Location:
+        return self.origin.locate((*self.prefix, *path))
+
+    def trace(self, path: FieldPath) -> list[tuple[Document, FieldPath]]:
+        return self.origin.trace((*self.prefix, *path))
+
+
+def merged(base: Any, patch: Any) -> Any:
+    """Mappings are joined; anything else in `patch` replaces what `base` has."""
+    if type(patch) is not dict or type(base) is not dict:
+        return patch
+    return base | {key: merged(base.get(key), value) for key, value in patch.items()}
+
+
+def _typed(value: Any, empty: _T) -> _T:
+    if value is None:
+        return empty
+    if not isinstance(value, type(empty)):
+        raise Malformed
+    return value

@@ -1,0 +1,41 @@
+"""Argo CD's file patterns. They are matched by RE2, since they come from the repository."""
+
+from functools import lru_cache
+from typing import Any
+
+import re2
+
+_TOKEN = re2.compile(r"(?s)\*\*/|\*+|\[[^\]]+\]|\\.|.")
+
+
+def matches(pattern: str, path: str, *, across_folders: bool) -> bool:
+    """`across_folders` lets `*` match a slash. A pattern that is not well formed matches nothing."""
+    try:
+        compiled = _compiled(pattern, across_folders)
+        return bool(compiled and compiled.fullmatch(path))
+    except UnicodeError:
+        return False
+
+
+@lru_cache(maxsize=256)
+def _compiled(pattern: str, across_folders: bool) -> Any:
+    one = "." if across_folders else "[^/]"
+    parts, depth = ["(?s)"], 0
+    for token in _TOKEN.findall(pattern):
+        if token.startswith("*"):
+            parts.append(f"{one}*/" if token.endswith("/") else f"{one}*")
+        elif token == "?":
+            parts.append(one)
+        elif token.startswith("[") and len(token) > 1:
+            parts.append("[^" + token[2:] if token[1] == "!" else token)
+        elif token == "{" or (depth and token in ",}"):
+            depth += {"{": 1, ",": 0, "}": -1}[token]
+            parts.append({"{": "(?:", ",": "|", "}": ")"}[token])
+        else:
+            parts.append(re2.escape(token[-1]))
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        return re2.compile("".join(parts), options)
+    except re2.error:
+        return None

@@ -1,0 +1,132 @@
+"""A source that is a chart, in git or in a chart repository."""
+
+from __future__ import annotations
+
+import dataclasses
+import posixpath
+from collections.abc import Iterator
+from typing import Any
+
+from crdgate.findings import CouldNotRun, Location
+from crdgate.inputs import Input
+from crdgate.manifests import parse
+from crdgate.render.argo.fields import Fields, merged
+from crdgate.render.argo.globs import matches
+from crdgate.render.argo.source import LeftOut, Source
+from crdgate.render.helm import template, template_remote
+from crdgate.render.helm.chart import OutOfReach, fetch
+from crdgate.render.model import Context, Rendered
+from crdgate.render.repositories import Opened
+from crdgate.schemas.release import Release
+from crdgate.trees.base import join
+
+
+def render_chart(source: Source, opened: Opened, folder: str) -> Rendered:
+    try:
+        settings = _settings(source, opened, folder)
+    except LeftOut:
+        source.claim(opened.source, opened.source.tree.walk(folder))
+        raise
+    return template(opened.source, folder, _context(source), at=source.fields.at("path"), **settings)
+
+
+def render_remote_chart(source: Source) -> Rendered:
+    url, name = source.fields.text("repoURL"), source.fields.text("chart")
+    at = source.fields.at("chart" if name else "repoURL")
+    if not name:
+        url, _, name = url.rstrip("/").rpartition("/")
+    url = url if "://" in url else f"oci://{url}"
+    version = source.fields.text("targetRevision") or None
+    fetched = fetch(url, name, version, source.context, at)
+    settings = _settings(source, None if isinstance(fetched, OutOfReach) else Opened(fetched[0], foreign=True), "")
+    return template_remote(url, name, version, _context(source), at=at, **settings)
+
+
+def _context(source: Source) -> Context:
+    try:
+        release = Release.parse(source.fields.child("helm").text("kubeVersion"))
+    except CouldNotRun:
+        return source.context
+    return dataclasses.replace(source.context, release=release)
+
+
+def _settings(source: Source, chart: Opened | None, folder: str) -> dict[str, Any]:
+    options = source.fields.child("helm")
+    values = []
+    for index, name in enumerate(options.texts("valueFiles")):
+        at = options.at("valueFiles", index)
+        for files, path in _files(source, name, chart, folder, at, options.flag("ignoreMissingValueFiles")):
+            values.append(_values(source, files.shown(path), source.read(files, path, at), None))
+    if options.value.get("valuesObject") is not None:
+        values.append(options.child("valuesObject").value)
+    elif text := options.text("values"):
+        values.append(_values(source, "helm.values", text.encode(errors="replace"), options.at("values")))
+    parameters = [
+        (each.text("name"), source.expand(each.text("value")), each.flag("forceString"))
+        for each in options.children("parameters")
+    ]
+    for each in options.children("fileParameters"):
+        for files, path in _files(source, each.text("path"), chart, folder, each.at("path"), False):
+            text = source.read(files, path, each.at("path")).decode(errors="replace")
+            parameters.append((each.text("name"), text.translate({ord(c): f"\\{c}" for c in "\\,{"}), True))
+    return {
+        "entry": source.entry,
+        "release_name": options.text("releaseName") or source.name,
+        "namespace": options.text("namespace") or source.namespace,
+        "values": values,
+        "parameters": parameters,
+        "include_crds": not options.flag("skipCrds"),
+        "api_versions": options.texts("apiVersions"),
+        "check_values": not options.flag("skipSchemaValidation"),
+        "standalone": source.incomplete,
+    }
+
+
+def _files(
+    source: Source, name: str, chart: Opened | None, folder: str, at: Location, optional: bool
+) -> Iterator[tuple[Input, str]]:
+    if "://" in name:
+        raise source.unresolved("it takes values from a URL or a helm plugin", at)
+    first, _, rest = name.partition("/")
+    holder = _referred(source, first)
+    if holder:
+        path = source.expand(rest).lstrip("/")
+        chart = source.open(holder, posixpath.dirname(path))
+    elif first.startswith("$") and not first.lstrip("${").startswith(("ARGOCD_", "KUBE_")):
+        raise source.failed(f"no source has `ref: {first[1:]}`", at)
+    else:
+        path = source.expand(name)
+        path = path.lstrip("/") if path.startswith("/") else join(folder, path)
+    if chart is None:
+        return  # the chart is out of reach, which is reported once, for the chart
+    path, tree = posixpath.normpath(path), chart.source.tree
+    found = [path]
+    if tree.kind(path) is None and any(sign in path for sign in "*?["):
+        patterns = {path, path.replace("**/", "")}
+        deep = "**" in path
+        found = [each for each in tree.walk() if any(matches(one, each, across_folders=deep) for one in patterns)]
+    for each in found or [path]:
+        if not optional or tree.kind(each):
+            yield chart.source, source.resolve(chart, each, at)
+
+
+def _referred(source: Source, variable: str) -> Fields | None:
+    holders = (each for each in source.spec.children("sources") if each.text("ref"))
+    return next((each for each in holders if variable == f"${each.text('ref')}"), None)
+
+
+def _values(source: Source, name: str, data: bytes, at: Location | None) -> dict[str, Any]:
+    """`at` is given for values that are no file of their own."""
+    parsed = parse(name, data, source.context.reader.limits)
+    for fault in parsed.findings:
+        if fault.rule != "yaml.duplicate-key":
+            cause = f"{name} is not YAML that helm can read, at line {fault.line}"
+            raise source.failed(cause, at or Location(name, fault.line, fault.column))
+    values: dict[str, Any] = {}
+    for document in parsed.documents:
+        if document.value is not None and type(document.value) is not dict:
+            raise source.failed(f"{name} is not a mapping of values", at or Location(name))
+        values = merged(values, document.value or {})
+    if type(values.get("sops")) is dict and "mac" in values["sops"]:
+        raise source.unresolved(f"the values in {name} are encrypted", at or Location(name))
+    return values
