@@ -70,7 +70,7 @@ def run_check(request: Request) -> Result:
     tally.findings += inherit_findings(head.findings, base.findings if base else ())
     for target in head.targets.values():
         stored_target, base_target = _counterpart(target, head, stored), _counterpart(target, head, base)
-        base_judge = base_target and Judge(base_target, None if same else stored_target)
+        base_judge = Judge(base_target, None if same else stored_target) if base_target else None
         _judge_target(Judge(target, stored_target, live), base_judge, tally)
     tally.findings = list(with_severities(tally.findings, head.settings.rules))
     return tally.result(head.files, head.skips)

@@ -31,6 +31,7 @@ class Problem:
     help: str = ""
     severity: Severity = "error"
     new: bool = True
+    secret: bool = False  # its line may hold a secret, so no frame is shown
     once: bool = False  # the same for many objects, and told for the first
     field: FieldPath | None = None  # where the server names the field otherwise than by its path
 

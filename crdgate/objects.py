@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any, Protocol
@@ -54,6 +55,7 @@ class Manifest:
         return self.name is None or not self.value["metadata"].get("name")
 
     def finding(self, problem: Problem, target: str | None = None, schema: str | None = None) -> Finding:
+        location = self.origin.locate(problem.path)
         return Finding(
             rule=problem.rule,
             severity=problem.severity,
@@ -68,7 +70,7 @@ class Manifest:
             field=format_path(problem.field or problem.path) or None,
             message=problem.message,
             help=problem.help,
-        ).at(self.origin.locate(problem.path))
+        ).at(dataclasses.replace(location, frame=None) if problem.secret else location)
 
 
 def _text(value: Any) -> str | None:

@@ -81,7 +81,7 @@ class Cluster:
     def store(self, manifest: Manifest) -> dict[str, Any]:
         """The object that applying a manifest leaves in this cluster."""
         crd = self.catalog.crd(manifest.group, manifest.kind)
-        version = crd and crd.versions.get(manifest.version)
+        version = crd.versions.get(manifest.version) if crd else None
         if crd is None or version is None:
             return manifest.value
         stored = read_custom(manifest.value, crd, version).stored

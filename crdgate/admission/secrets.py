@@ -20,4 +20,4 @@ def without_secret_keys(problem: Problem) -> Problem:
         return problem
     message = problem.message.replace(format_path(path), stand_in, 1)
     advice = "Check this line's quotes and indentation." if str(path[-1]) in problem.help else problem.help
-    return dataclasses.replace(problem, message=message, help=advice, field=path[:-1] or ("data",))
+    return dataclasses.replace(problem, message=message, help=advice, field=path[:-1] or ("data",), secret=True)

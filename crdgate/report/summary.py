@@ -32,7 +32,7 @@ def subject(finding: Finding) -> str:
     name = f"{finding.namespace}/{finding.name}" if finding.namespace and finding.name else finding.name
     identity = " ".join(filter(None, (finding.kind, name)))
     if not finding.applies_to:
-        entry = finding.entry != finding.file and finding.entry
+        entry = None if finding.entry == finding.file else finding.entry
         parts = (identity, entry and f"from {entry}", finding.target and f"target {finding.target}")
         return ", ".join(filter(None, parts))
     places = [_applies(each) for each in finding.applies_to]

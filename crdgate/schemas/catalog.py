@@ -40,7 +40,7 @@ class Definition:
 
     def same_as(self, other: Definition) -> bool:
         if self.manifest.value.get("spec") == other.manifest.value.get("spec"):
-            return self.manifest.version == other.manifest.version
+            return bool(self.manifest.version == other.manifest.version)
         return self.crd is not None and other.crd is not None and self.crd.substance == other.crd.substance
 
 
