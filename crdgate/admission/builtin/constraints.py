@@ -22,7 +22,8 @@ def _check_struct(struct: dict[str, Any], schema: Schema, path: FieldPath, refus
         elif struct[name] in ([], ""):
             refusals.append(Refusal((*path, name), "may not be empty", "Give it a value."))
     # Go holds some structs by value, so that an absent one is an empty one.
-    implied = {name: {} for name in schema.defaulted if schema.properties.declared[name]["default"] == {}}
+    declared = schema.properties.declared
+    implied: dict[str, Any] = {name: {} for name in schema.defaulted if declared[name]["default"] == {}}
     for name, value in (implied | struct).items():
         child = schema.properties[name]
         if child is None or name in ("metadata", "status"):
@@ -32,7 +33,7 @@ def _check_struct(struct: dict[str, Any], schema: Schema, path: FieldPath, refus
         elif type(value) is list and child.items and child.items.properties.declared:
             for index, item in enumerate(value):
                 _check_struct(item, child.items, (*path, name, index), refusals)
-        elif value and "enum" in child.raw and value not in child.raw["enum"]:
+        elif value and type(value) is str and "enum" in child.raw and value not in child.raw["enum"]:
             refusals.append(_not_allowed((*path, name), value, child.raw["enum"]))
 
 
