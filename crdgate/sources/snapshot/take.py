@@ -20,7 +20,7 @@ Object = dict[str, Any]
 
 
 def take_snapshot(client: Client, warn: Callable[[str], None]) -> Object:
-    """The content for `pack`. A part that cannot be read ends it: half a snapshot would pass what the cluster refuses."""
+    """A part that cannot be read ends it: half a snapshot would pass what the cluster refuses."""
     version = str(client.get("/version").get("gitVersion"))
     if Release.parse(version).minor < OLDEST_MINOR:
         raise CouldNotRun(f"a snapshot needs Kubernetes 1.{OLDEST_MINOR} or newer, and this cluster runs {version}.")

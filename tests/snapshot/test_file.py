@@ -1,0 +1,79 @@
+"""format-1.json stands for files that users keep: never change it."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from crdgate.findings import CouldNotRun
+from crdgate.sources.snapshot import file, is_snapshot, read_snapshot
+
+PLAIN = Path(__file__).with_name("format-1.json").read_bytes()
+CONTENT = json.loads(PLAIN)
+SECRET = {"apiVersion": "v1", "kind": "Secret", "metadata": {}}
+
+
+def changed(**keys):
+    return file.pack(CONTENT | keys)
+
+
+@pytest.mark.parametrize("data", [PLAIN, changed(), changed(later_key=1)])
+def test_format_1_opens(data):
+    snapshot = read_snapshot(data, "snapshot production")
+    assert (str(snapshot.release), snapshot.taken_at.year) == ("1.34", 2026)
+    assert [(each.crd.kind, each.source) for each in snapshot.definitions] == [("Queue", "snapshot production")]
+    assert snapshot.builtins.find("", "v1", "Namespace").name_rule == "label"
+    assert snapshot.builtins.find("apps", "v1", "Deployment") is None
+    assert [each.kind for each in snapshot.policies] == ["Namespace"]
+
+
+def test_the_digest_ignores_only_the_time():
+    variants = (changed(), changed(taken_at="2027-01-01T00:00:00Z"), changed(policies=[]))
+    same, later, other = (read_snapshot(data, "it").digest for data in variants)
+    assert same == later != other
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (changed()[:-20], "cut short"),
+        (PLAIN[:-20], "damaged"),
+        (changed(crdgate_snapshot=2), "Upgrade crdgate"),
+        (changed(definitions=[1]), "`apiVersion` is missing"),
+        (changed(policies=[SECRET]), "holds a Secret"),
+        (changed(kubernetes="new"), "not a Kubernetes version"),
+        (changed(taken_at="today"), "damaged"),
+        (changed(schemas=CONTENT["schemas"] | {"definitions": {}}), "is missing"),
+    ],
+    ids=range(8),
+)
+def test_a_bad_snapshot_is_still_recognised_and_is_refused_with_its_cause(data, cause):
+    assert is_snapshot(data)
+    with pytest.raises(CouldNotRun, match=f"^it .*{cause}"):
+        read_snapshot(data, "it")
+
+
+@pytest.mark.parametrize("data", [b"", b"\x1f\x8bno", b'{"kind": "List"}', b"crdgate_snapshot: 1"])
+def test_other_files_are_not_snapshots(data):
+    assert not is_snapshot(data)
+
+
+def test_unpacking_is_limited(monkeypatch):
+    monkeypatch.setattr(file, "UNPACKED_BYTES", 100)
+    with pytest.raises(CouldNotRun, match="unpacks to more"):
+        read_snapshot(changed(), "it")
+
+
+def test_a_release_newer_than_the_bundle_needs_no_stand_in_and_may_be_laxer():
+    fields = {"type": {"type": "string"}, "sessionAffinity": {"type": "string"}}
+    schemas = {
+        "kinds": {"v1 Service": {"definition": "core.v1.ServiceSpec", "plural": "services", "namespaced": True}},
+        "definitions": {"core.v1.ServiceSpec": {"type": "object", "properties": fields}},
+        "published": {"core.v1.ServiceSpec": {"required": [], "enums": {"type": ["Novel"]}}},
+        "aggregated": [],
+    }
+    builtins = read_snapshot(changed(kubernetes="v1.99.0-eks-1", schemas=schemas), "it").builtins
+    properties = builtins.find("", "v1", "Service").schema.raw["properties"]
+    assert builtins.stand_in is None
+    assert {"ClusterIP", "Novel"} <= set(properties["type"]["enum"])
+    assert "enum" not in properties["sessionAffinity"]
