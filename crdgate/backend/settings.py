@@ -30,13 +30,24 @@ class LimitSettings:
     nesting: int = DEFAULT_LIMITS.nesting
     nodes: int = DEFAULT_LIMITS.nodes
     webhook_bytes: int = 25 * 1024**2
+    snapshot_bytes: int = 32 * 1024**2
     repository_bytes: int = 2 * 1024**3
+    render_seconds: int = int(DEFAULT_LIMITS.render_seconds)
     run_seconds: int = 600
     run_attempts: int = 3
     outage_seconds: int = 600
 
     def for_engine(self) -> Limits:
-        return Limits(file_bytes=self.file_bytes, nesting=self.nesting, nodes=self.nodes)
+        return Limits(
+            file_bytes=self.file_bytes, nesting=self.nesting, nodes=self.nodes, render_seconds=self.render_seconds
+        )
+
+
+@dataclass(frozen=True)
+class FetchSettings:
+    allowed_hosts: tuple[str, ...] = ()
+    mirrors: dict[str, str] = field(default_factory=dict, repr=False)  # an address may hold a password
+    catalog: str = field(default="", repr=False)
 
 
 @dataclass(frozen=True)
@@ -51,6 +62,7 @@ class Settings:
     concurrency: int = 2
     lease_seconds: int = 30
     limits: LimitSettings = LimitSettings()
+    fetch: FetchSettings = field(default_factory=FetchSettings)
     forges: dict[str, ForgeSettings] = field(default_factory=dict)
 
     @property

@@ -12,12 +12,19 @@ from urllib.parse import urlsplit
 import yaml
 
 from crdgate.backend.forges import FORGE_TYPES
-from crdgate.backend.settings import ENFORCE, MODES, ForgeSettings, LimitSettings, Settings
+from crdgate.backend.settings import ENFORCE, MODES, FetchSettings, ForgeSettings, LimitSettings, Settings
 from crdgate.findings import CouldNotRun
 
 PREFIX = "CRDGATE_"
 SECRETS = {"database_url", "broker_url", "signing_key", "token", "webhook_secret"}
-CLI_VARIABLES = {"CRDGATE_CONFIG", "CRDGATE_DEBUG", "CRDGATE_HOOK_SECRET", "CRDGATE_MIRRORS", "CRDGATE_TOKEN"}
+CLI_VARIABLES = {
+    "CRDGATE_CONFIG",
+    "CRDGATE_DEBUG",
+    "CRDGATE_HOOK_SECRET",
+    "CRDGATE_MIRRORS",
+    "CRDGATE_MIRRORS",
+    "CRDGATE_TOKEN",
+}
 # Kubernetes gives each pod such variables for every Service whose name starts with "crdgate".
 SERVICE_LINK = re.compile(r".*_SERVICE_(HOST|PORT)\w*=.*|.*_PORT_\d+_(TCP|UDP|SCTP)\w*=.*|.*_PORT=(tcp|udp|sctp)://.*")
 URL_SCHEMES = {
@@ -87,6 +94,7 @@ class _Reader:
     def settings(self) -> Settings:
         values = self.section((), self.data, Settings)
         values["limits"] = LimitSettings(**self.section(("limits",), values.get("limits", {}), LimitSettings))
+        values["fetch"] = self.fetch(values.get("fetch", {}))
         forges = self.mapping(("forges",), values.get("forges", {}))
         values["forges"] = {str(name): self.forge(str(name), data) for name, data in forges.items()}
         for name, schemes in URL_SCHEMES.items():
@@ -100,6 +108,15 @@ class _Reader:
         if 0 < len(settings.signing_key) < MIN_KEY_LENGTH:
             raise self.refuse(("signing_key",), f"must have at least {MIN_KEY_LENGTH} characters")
         return dataclasses.replace(settings, data_dir=settings.data_dir.absolute())
+
+    def fetch(self, data: object) -> FetchSettings:
+        fetch = FetchSettings(**self.section(("fetch",), data, FetchSettings))
+        if any(not host or "/" in host or "@" in host for host in fetch.allowed_hosts):
+            raise self.refuse(("fetch", "allowed_hosts"), "must list hosts, such as github.com, and not URLs")
+        if fetch.catalog and "://" not in fetch.catalog:
+            folder = Path(fetch.catalog).expanduser().absolute()
+            return dataclasses.replace(fetch, catalog=str(folder))
+        return fetch
 
     def forge(self, name: str, data: object) -> ForgeSettings:
         key = ("forges", name)
@@ -156,6 +173,13 @@ class _Reader:
             if not isinstance(items, list) or not all(isinstance(item, str) for item in items):
                 raise self.refuse(key, "must be a list of text")
             return tuple(items)
+        if wanted == dict[str, str]:
+            if isinstance(value, str):
+                value = dict(pair.partition("=")[::2] for pair in value.replace(",", " ").split())
+            if not isinstance(value, dict) or not all(
+                isinstance(text, str) and text for text in (*value, *value.values())
+            ):
+                raise self.refuse(key, "must map each address to another; in a variable, as FROM=TO,FROM=TO")
         return value
 
     def read_secret(self, key: Key, file: Path) -> str:

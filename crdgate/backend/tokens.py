@@ -11,13 +11,16 @@ from sqlalchemy import select
 from crdgate.backend.store import Store, insert_new
 from crdgate.backend.store.models import Repository, Token, now
 from crdgate.findings import CouldNotRun
+from crdgate.sources.snapshot.file import NAME
 
 READ_RUNS = "runs:read"
-SCOPES = (READ_RUNS,)
+READ_SNAPSHOTS = "snapshots:read"
+WRITE_SNAPSHOTS = "snapshots:write"  # with ":NAME" after it, that snapshot alone
+SCOPES = (READ_RUNS, READ_SNAPSHOTS, WRITE_SNAPSHOTS)
 
 
 def create(store: Store, name: str, scopes: Sequence[str], repositories: Sequence[str], days: int | None) -> str:
-    if unknown := sorted(set(scopes) - set(SCOPES)):
+    if unknown := sorted(scope for scope in scopes if not _is_scope(scope)):
         raise CouldNotRun(f"there is no scope {unknown[0]}; choose from: {', '.join(SCOPES)}")
     secret = f"crdgate_{secrets.token_urlsafe(32)}"
     expires_at = None if days is None else now() + timedelta(days=days)
@@ -51,6 +54,11 @@ def covers(token: Token, repository: Repository) -> bool:
     """A pattern is `owner/name`, or `forge:owner/name` to keep it to one forge."""
     name = f"{repository.forge}:{repository.name}".lower()
     return any(fnmatchcase(name, p if ":" in p else f"*:{p}") for p in map(str.lower, token.repositories))
+
+
+def _is_scope(text: str) -> bool:
+    general, _, name = text.rpartition(":")
+    return text in SCOPES or (general == WRITE_SNAPSHOTS and bool(NAME.fullmatch(name)))
 
 
 def _digest(secret: str) -> str:

@@ -6,8 +6,11 @@ from flask import Blueprint, Response, abort, jsonify, request, send_file
 from werkzeug.datastructures import WWWAuthenticate
 from werkzeug.exceptions import Unauthorized
 
-from crdgate.backend import tokens
-from crdgate.backend.store.models import Token
+from crdgate.backend import snapshots, tokens
+from crdgate.backend.store.models import StoredSnapshot, Token
+from crdgate.findings import CouldNotRun
+from crdgate.sources.snapshot.file import NAME, NAME_RULE
+from crdgate_service.bodies import read_body
 from crdgate_service.run_view import RUN_ID, describe, find_run
 from crdgate_service.state import backend
 
@@ -28,13 +31,37 @@ def get_run(run_id: int) -> Response:
     return jsonify(describe(run))
 
 
-def _require(scope: str) -> Token:
+@routes.get("/snapshots")
+def list_snapshots() -> Response:
+    _require(tokens.READ_SNAPSHOTS)
+    return jsonify(snapshots=[_describe_snapshot(each) for each in snapshots.list_all(backend())])
+
+
+@routes.put("/snapshots/<name>")
+def put_snapshot(name: str) -> Response:
+    _require(tokens.WRITE_SNAPSHOTS, f"{tokens.WRITE_SNAPSHOTS}:{name}")
+    if not NAME.fullmatch(name):
+        abort(400, NAME_RULE)
+    data = read_body(backend().settings.limits.snapshot_bytes, "limits.snapshot_bytes")
+    try:
+        stored, changed = snapshots.put(backend(), name, data)
+    except CouldNotRun as error:
+        abort(400, str(error))
+    return jsonify(snapshot=_describe_snapshot(stored), changed=changed)
+
+
+def _describe_snapshot(stored: StoredSnapshot) -> dict[str, str | int]:
+    times = {name: f"{getattr(stored, name):%Y-%m-%dT%H:%M:%SZ}" for name in ("taken_at", "received_at", "changed_at")}
+    return {"name": stored.name, "kubernetes": stored.kubernetes, "crds": stored.crds, **times}
+
+
+def _require(*any_of: str) -> Token:
     given = request.authorization
     secret = given.token if given and given.type == "bearer" else None
     token = tokens.authenticate(backend().store, secret) if secret else None
     if token is None:
         reason = "Send a valid token as 'Authorization: Bearer ...'. `crdgate token create` makes one."
         raise Unauthorized(reason, www_authenticate=WWWAuthenticate("bearer"))
-    if scope not in token.scopes:
-        abort(403, f"This token lacks the scope {scope}.")
+    if set(any_of).isdisjoint(token.scopes):
+        abort(403, f"This token lacks the scope {' or '.join(any_of)}.")
     return token

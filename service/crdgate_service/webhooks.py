@@ -1,10 +1,10 @@
 """Where forges deliver."""
 
 from flask import Blueprint, Response, abort, jsonify, request
-from werkzeug.exceptions import RequestEntityTooLarge
 
 from crdgate.backend import deliveries
 from crdgate.backend.forges import BadDelivery
+from crdgate_service.bodies import read_body
 from crdgate_service.state import backend
 
 routes = Blueprint("webhooks", __name__)
@@ -15,7 +15,7 @@ def receive(name: str) -> tuple[Response, int]:
     forge = backend().forges.get(name)
     if forge is None:
         abort(404, "No forge has this name.")
-    body = _read_body(backend().settings.limits.webhook_bytes)
+    body = read_body(backend().settings.limits.webhook_bytes, "limits.webhook_bytes")
     if not forge.verify(request.headers, body):
         abort(401, "The signature is missing, or was not made with this forge's webhook_secret.")
     try:
@@ -25,14 +25,3 @@ def receive(name: str) -> tuple[Response, int]:
     receipt = deliveries.accept(backend(), forge.settings, delivery)
     runs = [{"id": run.id, "ref": run.ref, "sha": run.sha, "url": backend().links.url(run)} for run in receipt.runs]
     return jsonify(runs=runs, ignored=receipt.ignored), 202
-
-
-def _read_body(limit: int) -> bytes:
-    """A chunked body states no length, so the count is kept here."""
-    body = bytearray()
-    if (request.content_length or 0) <= limit:
-        while len(body) <= limit:
-            if not (chunk := request.stream.read(2**16)):
-                return bytes(body)
-            body += chunk
-    raise RequestEntityTooLarge(f"The body is larger than {limit:,} bytes (limits.webhook_bytes).")

@@ -30,6 +30,21 @@ def test_flags_win_over_variables_and_variables_over_the_file(load):
     assert (settings.port, settings.concurrency) == (3, 5)
 
 
+def test_nothing_may_be_fetched_until_hosts_are_allowed(load):
+    assert load({}).fetch.allowed_hosts == ()
+    environ = {"CRDGATE_FETCH__MIRRORS": "https://a.example/=https://b.example/", "CRDGATE_LIMITS__RENDER_SECONDS": "7"}
+    settings = load({"fetch": {"allowed_hosts": ["b.example"]}}, environ)
+    assert settings.fetch.allowed_hosts == ("b.example",)
+    assert settings.fetch.mirrors == {"https://a.example/": "https://b.example/"}
+    assert settings.limits.for_engine().render_seconds == 7
+
+
+@pytest.mark.parametrize("fetch", [{"allowed_hosts": ["https://a.example"]}, {"mirrors": ["a"]}, {"mirrors": "a"}])
+def test_a_malformed_fetch_setting_is_named(load, fetch):
+    with pytest.raises(CouldNotRun, match=f"setting fetch.{next(iter(fetch))} "):
+        load({"fetch": fetch})
+
+
 def test_a_whole_forge_can_come_from_variables():
     environ = {f"CRDGATE_FORGES__MAIN__{key.upper()}": value for key, value in FORGE.items()}
     environ |= {"CRDGATE_FORGES__MAIN__REPOSITORIES": "a/*, b/c", "CRDGATE_LIMITS__RUN_SECONDS": "7"}

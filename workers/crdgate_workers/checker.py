@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable
 from multiprocessing.connection import Connection, Pipe
+from pathlib import Path
 
 import psutil
 
@@ -22,7 +23,8 @@ WATCH_SECONDS = 0.25
 class Checker:
     """Takes one job at a time. Programs that a job starts may have a process group of their own, but no session."""
 
-    def __init__(self) -> None:
+    def __init__(self, cache: Path) -> None:
+        self._cache = cache
         self._child: tuple[subprocess.Popen[bytes], Connection] | None = None
 
     def start(self) -> tuple[subprocess.Popen[bytes], Connection]:
@@ -30,12 +32,13 @@ class Checker:
             self.stop()
         if self._child is None:
             ours, theirs = Pipe()
+            env = {name: value for name, value in os.environ.items() if not name.startswith("CRDGATE_")}
             with theirs:
                 process = subprocess.Popen(
                     [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
                     stdin=subprocess.PIPE,
                     pass_fds=[theirs.fileno()],
-                    env={name: value for name, value in os.environ.items() if not name.startswith("CRDGATE_")},
+                    env=env | {"XDG_CACHE_HOME": str(self._cache)},
                     start_new_session=True,
                 )
             self._child = process, ours

@@ -3,9 +3,10 @@
 import dataclasses
 import hashlib
 import logging
+import re
 import traceback
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from crdgate.backend import history
@@ -13,8 +14,9 @@ from crdgate.backend.forges import Remote
 from crdgate.backend.forges.events import BRANCHES
 from crdgate.backend.mirror import Mirror, MirrorError
 from crdgate.backend.outcome import Basis, Outcome
-from crdgate.backend.settings import LimitSettings
+from crdgate.backend.settings import FetchSettings, LimitSettings
 from crdgate.check import Request, run_check
+from crdgate.downloads import Downloads
 from crdgate.findings import CouldNotRun
 from crdgate.report.summary import headline
 
@@ -32,6 +34,11 @@ class Job:
     passed: frozenset[str] = frozenset()
     passed_on_destination: frozenset[str] = frozenset()
     accepted: frozenset[str] = frozenset()
+    fetch: FetchSettings = field(default_factory=FetchSettings)
+    snapshots: dict[str, Path] = field(default_factory=dict)
+
+    def snapshot(self, name: str) -> bytes | None:
+        return self.snapshots[name].read_bytes() if name in self.snapshots else None
 
 
 @dataclass(frozen=True)
@@ -97,6 +104,7 @@ def _as_merged(job: Job, mirror: Mirror, head: str, tip: str, destination: str) 
 
 def _check(job: Job, mirror: Mirror, plan: Plan) -> Outcome:
     basis = plan.basis
+    downloads = Downloads(fetch=True, allowed_hosts=job.fetch.allowed_hosts, mirrors=job.fetch.mirrors)
     with ExitStack() as stack:
         trees = {sha: stack.enter_context(mirror.tree(sha)) for sha in {plan.files, basis.base, basis.stored} if sha}
         request = Request(
@@ -105,6 +113,10 @@ def _check(job: Job, mirror: Mirror, plan: Plan) -> Outcome:
             stored=trees[basis.stored] if basis.stored else None,
             trust_base=plan.trust_base,
             limits=job.limits.for_engine(),
+            downloads=stack.enter_context(downloads),
+            catalog=job.fetch.catalog or None,
+            remotes=(re.sub(r"(?<=://)[^/]*@", "", job.remote.url, count=1),),
+            snapshots=job.snapshot,
         )
         result = run_check(request)
     result = dataclasses.replace(result, notes=(*plan.notes, *result.notes))

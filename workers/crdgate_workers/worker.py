@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from sqlalchemy.exc import SQLAlchemyError
 
-from crdgate.backend import baselines, outbox, runs
+from crdgate.backend import baselines, outbox, runs, snapshots
 from crdgate.backend.context import Backend
 from crdgate.backend.leases import renewing
 from crdgate.backend.outcome import Outcome
@@ -28,7 +28,7 @@ class Worker:
     def __init__(self, backend: Backend, told_to_stop: Callable[[], bool]) -> None:
         self.backend = backend
         self._told_to_stop = told_to_stop
-        self._checkers = [Checker() for _ in range(backend.settings.concurrency)]
+        self._checkers = [Checker(backend.settings.data_dir / "cache") for _ in range(backend.settings.concurrency)]
         self._idle = list(self._checkers)  # a stack, so that the one with the warmest caches is used first
         self._mail = {forge: threading.Event() for forge in (*backend.forges, None)}
         self._stopped = False
@@ -126,6 +126,8 @@ def job_for(backend: Backend, run: Run) -> Job:
         own.passed,
         known.passed,
         known.accepted,
+        backend.settings.fetch,
+        snapshots.on_disk(backend),
     )
 
 

@@ -185,6 +185,22 @@ class Token(Base):
     expires_at: Mapped[datetime | None]
 
 
+class StoredSnapshot(Base):
+    """The newest snapshot of a cluster, as it was sent."""
+
+    __tablename__ = "snapshots"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    data: Mapped[bytes] = mapped_column(deferred=True)
+    data_digest: Mapped[str]
+    digest: Mapped[str]  # of what it says, whenever it was taken
+    kubernetes: Mapped[str]
+    crds: Mapped[int]
+    taken_at: Mapped[datetime]
+    received_at: Mapped[datetime]
+    changed_at: Mapped[datetime]
+
+
 class Key(Base):
     """A secret that crdgate made for itself, kept here so that every host has the same one."""
 

@@ -135,6 +135,19 @@ def upgrade() -> None:
         sa.UniqueConstraint("digest", name="uq_tokens_digest"),
     )
     op.create_table(
+        "snapshots",
+        sa.Column("name", sa.Text, nullable=False),
+        sa.Column("data", sa.LargeBinary, nullable=False),
+        sa.Column("data_digest", sa.Text, nullable=False),
+        sa.Column("digest", sa.Text, nullable=False),
+        sa.Column("kubernetes", sa.Text, nullable=False),
+        sa.Column("crds", sa.Integer, nullable=False),
+        sa.Column("taken_at", sa.DateTime, nullable=False),
+        sa.Column("received_at", sa.DateTime, nullable=False),
+        sa.Column("changed_at", sa.DateTime, nullable=False),
+        sa.PrimaryKeyConstraint("name", name="pk_snapshots"),
+    )
+    op.create_table(
         "keys",
         sa.Column("name", sa.Text, nullable=False),
         sa.Column("value", sa.Text, nullable=False),

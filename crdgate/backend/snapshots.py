@@ -1,0 +1,98 @@
+"""Clusters' snapshots: kept in the database, and copied to disk for the checking process, which has none."""
+
+import contextlib
+import hashlib
+import os
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from crdgate.backend import heads
+from crdgate.backend.context import Backend
+from crdgate.backend.store import insert_new
+from crdgate.backend.store.models import DEFAULT, Head, Run, StoredSnapshot, now
+from crdgate.findings import CouldNotRun
+from crdgate.sources.snapshot import read_snapshot
+
+SPARE_SECONDS = 3600
+
+
+def put(backend: Backend, name: str, data: bytes) -> tuple[StoredSnapshot, bool]:
+    """Tells, too, whether the cluster changed. Raises CouldNotRun for a file that a check could not read."""
+    snapshot = read_snapshot(data, "The snapshot")
+    values = {
+        "data": data,
+        "data_digest": hashlib.sha256(data).hexdigest(),
+        "digest": snapshot.digest,
+        "kubernetes": str(snapshot.release),
+        "crds": len(snapshot.definitions),
+        "taken_at": snapshot.taken_at.replace(tzinfo=None),
+        "received_at": now(),
+    }
+    with backend.store.write() as session:
+        is_first = insert_new(session, StoredSnapshot, name=name, changed_at=now(), **values)
+        stored = session.get_one(StoredSnapshot, name, with_for_update=True)
+        changed = is_first or stored.digest != snapshot.digest
+        for column, value in values.items():
+            setattr(stored, column, value)
+        if changed:
+            stored.changed_at = now()
+            _check_default_branches(backend, session)
+    if changed:
+        backend.queue.wake(backend.settings.concurrency)
+    return stored, changed
+
+
+def list_all(backend: Backend) -> Sequence[StoredSnapshot]:
+    with backend.store.read() as session:
+        return session.scalars(select(StoredSnapshot).order_by(StoredSnapshot.name)).all()
+
+
+def on_disk(backend: Backend) -> dict[str, Path]:
+    """Files are named by content, so a new snapshot never changes one that a run is reading."""
+    folder, files = backend.settings.data_dir / "snapshots", {}
+    try:
+        with backend.store.read() as session:
+            for name, digest in session.execute(select(StoredSnapshot.name, StoredSnapshot.data_digest)).all():
+                try:
+                    os.utime(folder / digest)
+                    files[name] = folder / digest
+                except FileNotFoundError:
+                    files[name] = _write(
+                        folder, session.scalars(select(StoredSnapshot.data).filter_by(name=name)).one()
+                    )
+    except OSError as error:
+        raise CouldNotRun(f"cannot write snapshots under data_dir: {error.strerror}") from None
+    unused_since = time.time() - backend.settings.limits.run_seconds - SPARE_SECONDS
+    for file in folder.glob("*"):
+        with contextlib.suppress(OSError):
+            if file.stat().st_mtime < unused_since:
+                file.unlink()
+    return files
+
+
+def _write(folder: Path, data: bytes) -> Path:
+    folder.mkdir(exist_ok=True)
+    with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+    return Path(file.name).replace(folder / hashlib.sha256(data).hexdigest())
+
+
+def _check_default_branches(backend: Backend, session: Session) -> None:
+    """A branch that already waits gets no second run. Locks are taken in one order, so two senders cannot deadlock."""
+    defaults = select(Head.repository_id).join(Head.run).where(Head.open, Run.kind == DEFAULT)
+    for repository_id in sorted(set(session.scalars(defaults))):
+        repository = heads.lock(session, repository_id)
+        forge = backend.settings.forges.get(repository.forge)
+        branches = (
+            select(Head).join(Head.run).where(Head.repository_id == repository_id, Head.open, Run.kind == DEFAULT)
+        )
+        if forge and forge.lists(repository.name):
+            for head in session.scalars(branches).all():
+                heads.check_again(session, head.run, "snapshot")
