@@ -61,8 +61,8 @@ class _Discreet(Manifest):
         super().__init__(manifest.value, manifest.origin, manifest.entry, manifest.unknown)
         self._secrets = secrets
 
-    def finding(self, problem: Problem, target: str | None = None) -> Finding:
-        return _without(self._secrets, super().finding(problem, target))
+    def finding(self, problem: Problem, target: str | None = None, schema: str | None = None) -> Finding:
+        return _without(self._secrets, super().finding(problem, target, schema))
 
 
 def _without(secrets: re.Pattern[str], finding: Finding) -> Finding:

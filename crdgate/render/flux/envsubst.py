@@ -54,10 +54,10 @@ def _expression(text: str, at: int, resolve: Resolve, depth: int) -> tuple[str |
         inner: Resolve = (lambda _name, _default: "") if unused else resolve
         replaces = operator[0] == "/"
         separator = "/" if replaces else ":" if operator == ":" else "}"
-        argument, at = _argument(text, at, separator if replaces else separator + "}", inner, depth)
+        argument, at = _argument(text, at, separator if replaces else separator + "}", inner, depth, replaces)
         arguments.append(argument)
         if separator != "}" and text.startswith(separator, at):
-            argument, at = _argument(text, at + 1, "}", inner, depth)
+            argument, at = _argument(text, at + 1, "}", inner, depth, replaces)
             arguments.append(argument)
     if not text.startswith("}", at) or (counts and operator):
         raise BadSubstitution("a `${` has no closing brace where Flux expects one")
@@ -65,16 +65,16 @@ def _expression(text: str, at: int, resolve: Resolve, depth: int) -> tuple[str |
         return value, at + 1
     if opaque := [each for each in arguments if isinstance(each, Opaque)]:
         return opaque[0], at + 1
-    return str(len(value.encode())) if counts else _apply(operator, value, *map(str, arguments)), at + 1
+    return str(len(value.encode(errors="replace"))) if counts else _apply(operator, value, *map(str, arguments)), at + 1
 
 
-def _argument(text: str, at: int, ends: str, resolve: Resolve, depth: int) -> tuple[str | Opaque, int]:
+def _argument(text: str, at: int, ends: str, resolve: Resolve, depth: int, escapes: bool) -> tuple[str | Opaque, int]:
     parts: list[str | Opaque] = []
     while at < len(text) and text[at] not in ends:
         part: str | Opaque
         if text.startswith("${", at):
             part, at = _expression(text, at, resolve, depth + 1)
-        elif "/" in ends and text.startswith(("\\/", "\\\\"), at):
+        elif escapes and text.startswith(("\\/", "\\\\"), at):
             part, at = text[at + 1], at + 2
         else:
             part, at = text[at], at + 1

@@ -26,7 +26,7 @@ def render_kustomization(owner: Manifest, context: Context, lookup: Lookup) -> R
     require_known(owner, ("spec", "path"), ("spec", "sourceRef"), ("spec", "components"))
     opener = Opener(owner, ("spec", "path"), context, lookup)
     source, folder = opener.folder(spec.get("sourceRef"), owner.namespace, text(spec, "path"))
-    rendered = source.claim(_build(owner, source, folder, context), context)
+    rendered = source.claim(_build(owner, source, folder, source.context(context)), context)
     rendered.recreates = spec.get("force") is True
     if not mapping(spec, "decryption"):
         _warn_of_ciphertext(rendered)

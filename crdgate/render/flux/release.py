@@ -126,7 +126,7 @@ class _Release:
                 raise failed(self.owner, self.at, f"{path} is not a YAML mapping", "Correct the values.")
             defaults = merge(defaults, values)
             used.add(path)
-        rendered = helm.template(source.input, folder, self.context, **self._keywords(defaults))
+        rendered = helm.template(source.input, folder, source.context(self.context), **self._keywords(defaults))
         rendered.inputs |= used
         return source.claim(rendered, self.context)
 

@@ -27,6 +27,10 @@ class Source:
     sure: bool = True  # False when it is only likely that the source holds these files
     ignore: str = ""
 
+    def context(self, context: Context) -> Context:
+        """The renderers record only the files of their repository, so an artifact stands in for it until `claim`."""
+        return replace(context, repository=self.input) if isinstance(self.input, Artifact) else context
+
     def claim(self, rendered: Rendered, context: Context) -> Rendered:
         """Says where the objects came from, and names the files that were used as the repository does."""
         rendered.foreign |= self.foreign

@@ -112,7 +112,7 @@ class _Expander:
 
     def _reread(self, holder: Any) -> Any:
         written = yaml.dump(holder, Dumper=yaml.CSafeDumper, width=2**30, allow_unicode=True)
-        parsed = parse("", expand(written, self._resolve).encode(), self._limits)
+        parsed = parse("", expand(written, self._resolve).encode(errors="replace"), self._limits)
         if parsed.findings or len(parsed.documents) != 1 or type(parsed.documents[0].value) is not type(holder):
             raise BadSubstitution("with their values in place, the line is not valid YAML")
         return parsed.documents[0].value

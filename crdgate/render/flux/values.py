@@ -45,7 +45,7 @@ def read_values(release: Manifest, lookup: Lookup, limits: Limits) -> Values:
         if target := text(reference, "targetPath"):
             part = _typed(content)
             targeted.append((target, part))
-        elif (part := parse_values(content.encode(), limits)) is not None:
+        elif (part := parse_values(content.encode(errors="replace"), limits)) is not None:
             values.merged = merge(values.merged, part)
         else:
             raise failed(release, at, f"`{key}` of {holder} is not a YAML mapping", "Correct the values.")

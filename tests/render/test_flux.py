@@ -1,0 +1,312 @@
+"""Flux objects, followed with the real kustomize and helm."""
+
+import copy
+import hashlib
+import io
+import shutil
+import tarfile
+import threading
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+
+import pytest
+
+from crdgate.downloads import Downloads
+from crdgate.findings import Problem
+from crdgate.inputs import Input, Reader
+from crdgate.limits import DEFAULT_LIMITS
+from crdgate.objects import Manifest
+from crdgate.render.flux import follow
+from crdgate.render.lookup import Index, by_kind
+from crdgate.render.model import Context
+from crdgate.schemas.release import Release
+from crdgate.trees import MemoryTree
+
+pytestmark = pytest.mark.skipif(not all(map(shutil.which, ("kustomize", "helm"))), reason="needs kustomize and helm")
+
+OURS = "{kind: GitRepository, name: flux-system}"
+CIPHERTEXT = "'ENC[AES256_GCM,data:eA==,iv:aXY=,tag:dGFn,type:str]'"
+SOURCES = "source.toolkit.fluxcd.io/v1"
+CHART = {
+    "chart/Chart.yaml": "{apiVersion: v2, name: queue, version: 1.0.0}",
+    "chart/values.yaml": "spec: {a: chart}",
+    "chart/crds/crd.yaml": "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: q}}",
+    "chart/templates/queue.yaml": "apiVersion: a.io/v1\nkind: Queue\nmetadata:\n  name: {{ .Release.Name }}\n"
+    'spec: {{ required "spec is needed" .Values.spec | toJson }}\n',
+}
+
+
+def document(kind, name, *lines, api_version="v1", namespace="flux"):
+    head = ["---", f"apiVersion: {api_version}", f"kind: {kind}", f"metadata: {{name: {name}, namespace: {namespace}}}"]
+    return "\n".join([*head, *lines, ""])
+
+
+def queue(name="orders", spec="{replicas: 1}"):
+    return document("Queue", name, f"spec: {spec}", api_version="a.io/v1")
+
+
+def kustomization(*fields, path="./apps", source=OURS):
+    lines = (f"  {each}" for each in (f"path: {path}", f"sourceRef: {source}", *fields))
+    return document("Kustomization", "apps", "spec:", *lines, api_version="kustomize.toolkit.fluxcd.io/v1")
+
+
+def release(*fields, chart=f"chart: {{spec: {{chart: ./chart, sourceRef: {OURS}}}}}"):
+    lines = (f"  {each}" for each in (chart, *fields))
+    return document("HelmRelease", "orders", "spec:", *lines, api_version="helm.toolkit.fluxcd.io/v2")
+
+
+def prepare(cluster, files, fetch=False):
+    source = Input(MemoryTree({name: text.encode() for name, text in {"cluster.yaml": cluster, **files}.items()}))
+    context = Context(source, Reader(DEFAULT_LIMITS), Release(), Downloads(fetch), ("https://127.0.0.1/org/ours",))
+    objects, faults = context.reader.read(source, "cluster.yaml")
+    assert not faults
+    return objects[0], context, Index(lambda: by_kind(objects))
+
+
+def render(cluster, files, fetch=False):
+    """Follows the first object of `cluster`; the others are there to be looked up."""
+    (rendered,) = follow(*prepare(cluster, files, fetch))
+    return rendered
+
+
+def the_queue(rendered):
+    (found,) = [each for each in rendered.manifests if each.kind == "Queue"]
+    return found
+
+
+def place(manifest, *path):
+    location = manifest.origin.locate(path)
+    return location.file, location.line
+
+
+def rules(rendered):
+    return [(each.rule, each.severity) for each in rendered.findings]
+
+
+def test_a_kustomization_adds_its_own_fields_and_each_is_traced_to_its_line():
+    cluster = kustomization(
+        "targetNamespace: shop",
+        "commonMetadata: {labels: {team: a}}",
+        """patches: [{target: {kind: Queue}, patch: '- {op: add, path: /spec/size, value: 2}'}]""",
+        "namePrefix: p-",
+        "nameSuffix: -s",
+        "components: [../extra, ../gone]",
+        "ignoreMissingComponents: true",
+        "force: true",
+        "kubeConfig: {secretRef: {name: edge}}",
+    )
+    files = {
+        "apps/kustomization.yaml": "resources: [../queue.yaml]",
+        "queue.yaml": queue(),
+        "extra/kustomization.yaml": "{kind: Component, resources: [c.yaml]}",
+        "extra/c.yaml": document("ConfigMap", "extra"),
+    }
+    rendered = render(cluster, files)
+    assert rendered.findings == []
+    orders = the_queue(rendered)
+    assert (rendered.entry, rendered.recreates, rendered.destination) == ("Kustomization flux/apps", True, "flux/edge")
+    assert {(each.namespace, each.name) for each in rendered.manifests} == {
+        ("shop", "p-orders-s"),
+        ("shop", "p-extra-s"),
+    }
+    assert rendered.inputs == set(files)
+    assert place(orders, "spec", "replicas") == ("queue.yaml", 5)
+    assert place(orders, "metadata", "namespace") == ("cluster.yaml", 8)
+    assert place(orders, "metadata", "labels", "team") == ("cluster.yaml", 9)
+    assert place(orders, "spec", "size") == ("cluster.yaml", 10)
+
+
+def test_a_folder_without_a_kustomization_is_scanned_as_flux_does():
+    files = {
+        ".sourceignore": "draft-*\n!draft-kept.yaml\n",
+        "apps/deep/a.yml": queue("a"),
+        "apps/deep/.sourceignore": "/values.yaml",
+        "apps/deep/values.yaml": "replicas: 1",
+        "apps/draft-b.yaml": queue("b"),
+        "apps/draft-kept.yaml": queue("kept"),
+        "apps/c.json": '{"apiVersion": "a.io/v1", "kind": "Queue", "metadata": {"name": "c"}}',
+        "apps/.sops.yaml": "creation_rules: []",
+        "apps/comments.yaml": "# nothing",
+        "apps/own/kustomization.yaml": "resources: [d.yaml]",
+        "apps/own/d.yaml": queue("d"),
+        "apps/own/unlisted.yaml": queue("e"),
+    }
+    rendered = render(kustomization(), files)
+    assert ({each.name for each in rendered.manifests}, rendered.findings) == ({"a", "kept", "d"}, [])
+    assert [(skip.file, skip.count) for skip in rendered.skips] == [("apps/draft-b.yaml", 1)]
+
+
+def test_other_yaml_in_a_scanned_folder_fails_the_build():
+    rendered = render(kustomization(), {"apps/q.yaml": queue(), "apps/values.yaml": "replicas: 1"})
+    assert [(each.rule, each.file) for each in rendered.findings] == [("render.failed", "apps/values.yaml")]
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "path", "defined", "expected"),
+    [
+        ("GitRepository", "flux-system", "./gone", "", "render.failed"),
+        ("GitRepository", "other", "./gone", "", "coverage.unresolved"),
+        ("GitRepository", "other", "./apps", "https://127.0.0.1/org/ours.git", "orders"),
+        ("GitRepository", "other", "./apps", "https://127.0.0.1/org/theirs", "coverage.unresolved"),
+        ("OCIRepository", "other", "./apps", "oci://127.0.0.1/a", "orders"),
+        ("OCIRepository", "other", "./", "oci://127.0.0.1/a", "coverage.unresolved"),
+        ("ExternalArtifact", "other", "./apps", "", "coverage.unresolved"),
+    ],
+)
+def test_a_path_is_taken_through_its_source(kind, name, path, defined, expected):
+    source = document(kind, name, f"spec: {{url: '{defined}'}}", api_version=SOURCES) if defined else ""
+    cluster = kustomization(path=path, source=f"{{kind: {kind}, name: {name}}}") + source
+    rendered = render(cluster, {"apps/q.yaml": queue()})
+    assert [each.name for each in rendered.manifests] + [each.rule for each in rendered.findings] == [expected]
+
+
+def test_a_generated_artifact_leads_back_to_the_files_that_it_copies():
+    generator = document(
+        "ArtifactGenerator",
+        "all",
+        "spec:",
+        "  sources: [{alias: repo, kind: GitRepository, name: flux-system}]",
+        "  artifacts:",
+        "  - name: apps",
+        "    copy:",
+        "    - {from: '@repo/src/base/**', to: '@artifact/', exclude: ['**/*.{draft,old}.yaml']}",
+        "    - {from: '@repo/src/more/', to: '@artifact/x/'}",
+        "    - {from: '@repo/src/prod.yaml', to: '@artifact/a.yaml'}",
+        api_version="source.extensions.fluxcd.io/v1beta1",
+    )
+    names = ("base/a", "base/b", "base/c.old", "more/d", "prod")
+    files = {f"src/{name}.yaml": queue(name.rpartition("/")[2]) for name in names}
+    rendered = render(kustomization(path="./", source="{kind: ExternalArtifact, name: apps}") + generator, files)
+    used = {"src/base/b.yaml", "src/more/d.yaml", "src/prod.yaml"}
+    assert ({place(each, "spec")[0] for each in rendered.manifests}, rendered.inputs) == (used, used)
+    assert not rendered.foreign
+
+
+def test_later_variables_win_and_those_that_the_cluster_may_replace_are_unknown():
+    references = "[{kind: ConfigMap, name: early}, {kind: Secret, name: absent}, {kind: Secret, name: late}]"
+    cluster = (
+        kustomization(f"postBuild: {{substitute: {{A: inline}}, substituteFrom: {references}}}")
+        + document("ConfigMap", "early", "data: {A: early, B: early, C: early}")
+        + document("Secret", "late", "data: {A: bGF0ZQ==, B: bGF0ZQ==}", f"stringData: {{D: {CIPHERTEXT}}}")
+    )
+    orders = the_queue(render(cluster, {"apps/q.yaml": queue(spec='["${A}", "${B}", "${C}", "${D}"]')}))
+    assert orders.value["spec"] == ["inline", "late", "${C}", "${D}"]
+    assert orders.unknown == {("spec", 2): "${C}", ("spec", 3): "${D}"}
+    finding = orders.finding(Problem("admission.schema", ("spec", 1), '"late" is not "inline"'))
+    assert (finding.message, finding.file, finding.line) == ('"***" is not "inline"', "apps/q.yaml", 5)
+
+
+@pytest.mark.parametrize(("post_build", "spec"), [("{}", "${A:=1}"), ("{substituteStrategy: Always}", 1)])
+def test_without_variables_nothing_is_expanded_unless_asked(post_build, spec):
+    rendered = render(kustomization(f"postBuild: {post_build}"), {"apps/q.yaml": queue(spec="${A:=1}")})
+    assert the_queue(rendered).value["spec"] == spec
+
+
+def test_what_a_parent_left_unknown_stays_unknown():
+    owner, context, lookup = prepare(
+        kustomization("targetNamespace: ${NS}", "postBuild: {substitute: {A: '${UP}'}}"),
+        {"apps/q.yaml": queue(spec="${A}")},
+    )
+    unknown = {("spec", "targetNamespace"): "${NS}", ("spec", "postBuild", "substitute", "A"): "${UP}"}
+    (rendered,) = follow(Manifest(owner.value, owner.origin, None, unknown), context, lookup)
+    assert (set(the_queue(rendered).unknown), rendered.findings) == ({("metadata", "namespace"), ("spec",)}, [])
+
+
+@pytest.mark.parametrize(("field", "warnings"), [("decryption: {provider: sops}", 0), ("prune: true", 1)])
+def test_an_encrypted_secret_survives_the_build_and_wants_decryption(field, warnings):
+    secret = document("Secret", "db", f"data: {{a: {CIPHERTEXT}}}", f"sops: {{mac: {CIPHERTEXT}}}")
+    rendered = render(kustomization(field), {"apps/s.yaml": secret})
+    assert [each.name for each in rendered.manifests] == ["db"]
+    assert rules(rendered) == [("coverage.unresolved", "warning")] * warnings
+
+
+def test_a_release_merges_its_values_in_flux_s_order():
+    cluster = release(
+        "targetNamespace: shop",
+        "install: {crds: Skip}",
+        "values: {spec: {d: inline, e: inline}}",
+        "valuesFrom:",
+        "- {kind: ConfigMap, name: v, valuesKey: one, targetPath: spec.e}",
+        r"- {kind: ConfigMap, name: v, valuesKey: quoted, targetPath: 'spec.f\.g[0]'}",
+        "- {kind: ConfigMap, name: v}",
+        "- {kind: ConfigMap, name: v, valuesKey: absent, optional: true}",
+        chart=f"chart: {{spec: {{chart: chart, sourceRef: {OURS}, valuesFiles: [chart/values.yaml, ./more.yaml]}}}}",
+    ) + document("ConfigMap", "v", """data: {values.yaml: 'spec: {c: map, d: map}', one: '1', quoted: '"1"'}""")
+    rendered = render(cluster, {**CHART, "more.yaml": "spec: {b: file, c: file}"})
+    (orders,) = rendered.manifests
+    assert orders.value["spec"] == {"a": "chart", "b": "file", "c": "map", "d": "inline", "e": 1, "f.g": ["1"]}
+    assert (orders.name, orders.namespace, rendered.pinned, rendered.findings) == ("shop-orders", "shop", True, [])
+    assert "more.yaml" in rendered.inputs
+
+
+def test_a_release_with_unknown_values_is_never_called_wrong():
+    absent, broken = "valuesFrom: [{kind: Secret, name: absent}]", "values: {spec: null}"
+    rendered = render(release(absent), CHART)
+    assert (the_queue(rendered).name, rendered.pinned) == ("orders", False)
+    assert rules(rendered) == rules(render(release(absent, broken), CHART)) == [("coverage.unresolved", "warning")]
+    assert rules(render(release(broken), CHART)) == [("render.failed", "error")]
+
+
+def test_post_renderers_are_applied_and_traced():
+    patch = "{target: {kind: Queue}, patch: '- {op: add, path: /spec/b, value: 2}'}"
+    rendered = render(release(f"postRenderers: [{{kustomize: {{patches: [{patch}]}}}}]"), CHART)
+    orders = the_queue(rendered)
+    assert (orders.value["spec"], rendered.pinned) == ({"a": "chart", "b": 2}, True)
+    assert place(orders, "spec", "b") == ("cluster.yaml", 7)
+    assert place(orders, "spec", "a")[0] == "chart/templates/queue.yaml"
+    unusable = patch.replace("add", "remove")
+    assert not render(release(f"postRenderers: [{{kustomize: {{patches: [{unusable}]}}}}]"), CHART).pinned
+
+
+@pytest.fixture
+def chart_repository(tmp_path):
+    with tarfile.open(tmp_path / "queue.tgz", "w:gz") as archive:
+        for name, text in CHART.items():
+            member = tarfile.TarInfo(name.replace("chart", "queue", 1))
+            member.size = len(text)
+            archive.addfile(member, io.BytesIO(text.encode()))
+    digest = hashlib.sha256((tmp_path / "queue.tgz").read_bytes()).hexdigest()
+    entry = f"{{name: queue, version: 1.0.0, urls: [queue.tgz], digest: '{digest}'}}"
+    (tmp_path / "index.yaml").write_text(f"apiVersion: v1\nentries:\n  queue:\n  - {entry}\n")
+    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def test_a_chart_from_a_repository_is_rendered_only_when_it_may_be_fetched(chart_repository):
+    spec = "{chart: queue, version: 1.0.0, sourceRef: {kind: HelmRepository, name: charts}}"
+    source = document("HelmRepository", "charts", f"spec: {{url: '{chart_repository}'}}", api_version=SOURCES)
+    direct = release(chart=f"chart: {{spec: {spec}}}") + source
+    chart = document("HelmChart", "queue", f"spec: {spec}", api_version=SOURCES)
+    assert rules(render(direct, {})) == [("coverage.unresolved", "warning")]
+    for cluster in (direct, release(chart="chartRef: {kind: HelmChart, name: queue}") + chart + source):
+        rendered = render(cluster, {}, fetch=True)
+        assert (the_queue(rendered).name, rendered.foreign, rendered.pinned) == ("orders", True, True)
+
+
+def paths_in(value, path=()):
+    if isinstance(value, dict | list):
+        for step in value if isinstance(value, dict) else range(len(value)):
+            yield (*path, step)
+            yield from paths_in(value[step], (*path, step))
+
+
+@pytest.mark.parametrize(
+    "cluster",
+    [
+        kustomization("postBuild: {substitute: {A: a}, substituteFrom: [{kind: Secret, name: a}]}", "components: [a]"),
+        release("valuesFrom: [{kind: Secret, name: a, targetPath: a}]", "postRenderers: [{kustomize: {}}]"),
+    ],
+    ids=["Kustomization", "HelmRelease"],
+)
+def test_a_field_of_the_wrong_type_never_crashes(cluster):
+    owner, context, lookup = prepare(cluster, {**CHART, "apps/q.yaml": queue()})
+    for *parents, last in paths_in(owner.value["spec"], ("spec",)):
+        for wrong in (7, [None], {"a": []}):
+            value = holder = copy.deepcopy(owner.value)
+            for step in parents:
+                holder = holder[step]
+            holder[last] = wrong
+            (rendered,) = follow(Manifest(value, owner.origin), context, lookup)
+            assert rendered.manifests or rendered.findings
