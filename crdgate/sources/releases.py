@@ -47,7 +47,7 @@ def _from_release(
                 # The newest release may have dropped the API version in use. A catalog may still have it.
                 if kind in wanted and definition.crd and (in_use or wanted[kind] & set(definition.crd.served)):
                     found.setdefault(kind, definition)
-    except (NotFetched, NotFound, Unavailable):
+    except (NotFetched, Unavailable):
         pass
     return list(found.values())
 
@@ -62,9 +62,7 @@ def _crds_at(url: str, context: Context) -> list[Manifest]:
 
 
 def _newest(operator: Operator, context: Context) -> str | None:
-    """By git's list of refs, which unlike a forge's API needs no token and has no hourly limit."""
-    refs = context.downloads.file(f"{operator.git_url}.git/info/refs?service=git-upload-pack", None, named=False)
-    prefix = re.escape(operator.ref(""))
-    versions = re.findall(rf"refs/tags/{prefix}(\d{{1,9}}\.\d{{1,9}}\.\d{{1,9}})$", refs.decode("latin-1"), re.M)
-    newest: str | None = max(versions, key=release_order, default=None)
-    return newest
+    """By git's tags, which unlike a forge's API need no token and have no hourly limit."""
+    release = re.compile(re.escape(operator.ref("")) + r"([0-9]{1,9}\.[0-9]{1,9}\.[0-9]{1,9})")
+    matches = map(release.fullmatch, context.downloads.git_tags(operator.git_url))
+    return max((match[1] for match in matches if match), key=release_order, default=None)

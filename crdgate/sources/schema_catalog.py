@@ -54,7 +54,7 @@ class SchemaCatalog:
                 schema = json.loads(self._read(path) or b"null")
             except (ValueError, RecursionError):
                 continue
-            if type(schema) is dict:
+            if type(schema) is dict and schema:  # an empty one would pass anything as checked
                 return schema
         return None
 

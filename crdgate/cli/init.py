@@ -1,0 +1,64 @@
+"""`crdgate init`."""
+
+import contextlib
+import os
+from pathlib import Path
+
+import click
+
+from crdgate.cli.options import SourceOptions, make_request
+from crdgate.findings import CouldNotRun
+
+
+@click.command("init")
+@click.argument("path", default=".", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option("--force", is_flag=True, help="Replace the .crdgate.yaml that is there.")
+@click.option("--print", "print_only", is_flag=True, help="Print the settings, and write nothing.")
+@click.option("--kubernetes-version", metavar="VERSION", help="The clusters' version, such as 1.34.")
+@click.option("--fetch", is_flag=True, help="Download the charts, bases and CRDs that the manifests need.")
+@click.option("--catalog", metavar="PATH_OR_URL", help="Count what these JSON Schemas would cover, too.")
+def command(
+    path: Path, force: bool, print_only: bool, kubernetes_version: str | None, fetch: bool, catalog: str | None
+) -> int:
+    """Write a .crdgate.yaml for this repository, and say what it covers.
+
+    PATH is the repository, or a folder in it; the default is the working directory.
+    """
+    from crdgate.config import SETTINGS_FILE
+    from crdgate.inputs import Input
+    from crdgate.starter import advice, make_plan, settings_text
+    from crdgate.trees import FolderTree, find_root
+
+    root = find_root(path.resolve()) or path.resolve()
+    file = Path(os.path.relpath(root / SETTINGS_FILE))
+    if os.path.lexists(file) and not (force or print_only):
+        raise CouldNotRun(f"{file} exists. Pass --print to see what would be written, or --force to replace it.")
+    options = SourceOptions(
+        kubernetes_version=kubernetes_version, fetch=fetch, offline=not fetch, catalog=catalog, snapshot=()
+    )
+    if catalog and catalog.startswith(("http://", "https://")) and not fetch:
+        raise click.UsageError("init uses the network only with --fetch. Add it, or give --catalog a folder.")
+    with contextlib.ExitStack() as stack:
+        means = make_request([str(root)], (), options, stack).means()
+        plan = make_plan(Input(FolderTree(root)), means)
+
+    if print_only:
+        click.echo(settings_text(plan), nl=False)
+    else:
+        _write(file, settings_text(plan))
+        click.echo(f"Wrote {file}.")
+    click.echo(advice(plan, fetch, catalog is not None), err=print_only)
+    return 0
+
+
+def _write(file: Path, text: str) -> None:
+    """By renaming, so that a failure keeps the old file, and a symlink is replaced rather than followed."""
+    partial = file.with_name(f"{file.name}.{os.getpid()}")
+    try:
+        with partial.open("x", encoding="utf-8") as stream:
+            stream.write(text)
+        partial.replace(file)
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            partial.unlink()
+        raise CouldNotRun(f"cannot write {file}: {error.strerror}.") from None
