@@ -71,7 +71,7 @@ def parse_source(text: str) -> CrdSource:
         if text == "snapshot:":
             raise _misspelt(text, "snapshot:NAME")
         return CrdSource(snapshot=text.removeprefix("snapshot:"))
-    if not text or re.match(r"[a-z+]+://", text):
+    if not text or re.match(r"[a-z0-9+]+://", text):
         raise _misspelt(text, "a path, an https URL, git+URL@REF#PATH, helm+URL/CHART@VERSION or snapshot:NAME")
     return CrdSource(path=text)
 

@@ -44,7 +44,7 @@ def refusal(document: Document, path: FieldPath, cause: str) -> CouldNotRun:
 def validated(document: Document, schema: Mapping[str, Any]) -> Any:
     """The document's value, if the schema takes it. Otherwise raises CouldNotRun, with one fault a line.
 
-    Where the schema wants text, an unquoted `1.30` or `off` is taken as written. A property left empty is absent.
+    Where the schema wants text, an unquoted `1.30` or `off` is taken as written. An empty list or mapping is absent.
     Beside a `pattern` or a choice of schemas, `patternErrorMessage` or `errorMessage` says what is wanted.
     """
     from jsonschema.validators import validator_for
@@ -87,12 +87,13 @@ def _reread(document: Document, root: Any, error: ValidationError) -> bool:
     parent = root
     for step in path[:-1]:
         parent = parent[step]
+    wanted: Any = error.validator_value
     if error.instance is None:
-        is_property = isinstance(parent, dict) and list(error.absolute_schema_path)[-3:-1] == ["properties", path[-1]]
+        # Empty text is not absent: an exemption with an empty `name` would cover every object.
+        is_property = wanted in ("array", "object") and list(error.schema_path)[-3:-1] == ["properties", path[-1]]
         if is_property:
             parent.pop(path[-1], None)
         return is_property
-    wanted: Any = error.validator_value
     wants_text = "string" in wanted if error.validator == "type" else any(isinstance(each, str) for each in wanted)
     text = document.plain_text(path) if wants_text else None
     if text is not None:
@@ -118,6 +119,8 @@ def _explain(error: ValidationError) -> Iterator[tuple[FieldPath, str]]:
             for key in value.keys() & wanted.keys():
                 for other in set(wanted[key]) - value.keys():
                     yield (*path, key), f"{subject} has `{key}`, which needs `{other}`."
+        case "type" if value is None and wanted == "string":
+            yield path, f"{subject} is empty. Give it a value, or remove it."
         case "type":
             names = [wanted] if isinstance(wanted, str) else wanted
             yield path, f"{subject} must be {' or '.join(_TYPES[name] for name in names)}, but is {_shown(value)}."
