@@ -21,7 +21,7 @@ def render_kustomization(source: Source, files: Input, folder: str) -> Rendered:
         source.context,
         entry=source.entry,
         overlay=_overlay(source, files, folder) or None,
-        overlay_origin=Within(source.fields.origin, (*source.fields.path, "kustomize")),
+        overlay_origin=Within(source.fields.origin, (*source.fields.path, "kustomize")).locate,
         load_restrictions=_restricts_loading(source),
     )
 
