@@ -9,11 +9,12 @@ from urllib.parse import urlsplit
 
 from crdgate.config import SETTINGS_FILE, CrdSource
 from crdgate.findings import CouldNotRun, Finding, Location
-from crdgate.inputs import Input, from_bytes
+from crdgate.inputs import Input
 from crdgate.objects import Manifest
 from crdgate.render import helm, kustomize
 from crdgate.render.model import Context, Rendered
 from crdgate.schemas.catalog import Definition, is_crd
+from crdgate.trees import MemoryTree
 from crdgate.trees.base import join
 
 _KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
@@ -36,12 +37,19 @@ def load_source(source: CrdSource, context: Context) -> list[Definition]:
     return definitions
 
 
+def downloaded(url: str, data: bytes) -> Input:
+    """One file, shown under its URL."""
+    folder, _, name = url.partition("?")[0].rstrip("/").rpartition("/")
+    name = name if name.strip(".") and name.lower() != ".git" else "download"
+    return Input(MemoryTree({name: data}), (name,), label=folder)
+
+
 def _load(source: CrdSource, context: Context) -> Found:
     if source.helm:
         return _from_chart(source, context)
     if source.url:
         data = context.downloads.file(source.url, source.sha256, named=True)
-        manifests = _read(from_bytes(source.label, data), context)
+        manifests = _read(downloaded(source.label, data), context)
         return manifests, bool(source.sha256) or not _MOVING.search(urlsplit(source.url).path)
     if source.git:
         checkout = context.downloads.git(source.git, source.ref, named=True)
@@ -63,7 +71,7 @@ def _from_tree(source: CrdSource, context: Context) -> Found:
 
     # A patch names a CRD without defining it, and a template is no CRD until it is rendered.
     plain = [each for each in context.reader.read_all([files])[0] if is_crd(each) and _is_whole(each)]
-    if plain and not (is_chart and any("/templates/" in f"/{each.origin.file}" for each in plain)):
+    if plain and not (is_chart and any(_is_template(each.origin.file, files) for each in plain)):
         return plain, True
     if is_kustomization:
         return _outcome(kustomize.build(context.repository, path, context, entry=source.label))
@@ -104,7 +112,7 @@ def _values(source: CrdSource) -> list[dict[str, Any]]:
 def _read(files: Input, context: Context) -> list[Manifest]:
     manifests, findings, _ = context.reader.read_all([files])
     # A file that cannot be read may be the one that holds a CRD. Templates of charts further down are not such files.
-    _refuse_errors([each for each in findings if "/templates/" not in f"/{each.file}"])
+    _refuse_errors([each for each in findings if not _is_template(each.file or "", files)])
     crds = [each for each in manifests if is_crd(each)]
     return [each for each in crds if _is_whole(each)] or crds
 
@@ -123,6 +131,10 @@ def _refuse_errors(findings: list[Finding]) -> None:
             raise CouldNotRun(
                 finding.message if finding.file in (None, SETTINGS_FILE) else f"{place}: {finding.message}"
             )
+
+
+def _is_template(file: str, files: Input) -> bool:
+    return "/templates/" in "/" + file.removeprefix(files.shown(files.paths[0]))
 
 
 def _is_whole(crd: Manifest) -> bool:

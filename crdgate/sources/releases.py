@@ -6,11 +6,11 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 
 from crdgate.downloads import NotFetched, NotFound, Unavailable
-from crdgate.inputs import from_bytes
 from crdgate.objects import Manifest
 from crdgate.render.model import Context
 from crdgate.schemas.catalog import Definition, GroupKind, is_crd
 from crdgate.sources.kinds import ApiKind
+from crdgate.sources.named import downloaded
 from crdgate.sources.operators import Operator, operator_of, release_order
 from crdgate.sources.versions import version_in_use
 
@@ -57,7 +57,7 @@ def _crds_at(url: str, context: Context) -> list[Manifest]:
         data = context.downloads.file(url, None, named=False)
     except NotFound:
         return []
-    manifests, _, _ = context.reader.read_all([from_bytes(url.removeprefix("https://"), data)])
+    manifests, _, _ = context.reader.read_all([downloaded(url, data)])
     return [each for each in manifests if is_crd(each)]
 
 
