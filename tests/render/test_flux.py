@@ -3,7 +3,10 @@
 import copy
 import hashlib
 import io
+import json
 import shutil
+import subprocess
+import sys
 import tarfile
 import threading
 from functools import partial
@@ -310,3 +313,28 @@ def test_a_field_of_the_wrong_type_never_crashes(cluster):
             holder[last] = wrong
             (rendered,) = follow(Manifest(value, owner.origin), context, lookup)
             assert rendered.manifests or rendered.findings
+
+
+def test_variables_that_nothing_here_fills_in_are_unknown():
+    assert rules(render(kustomization(path="./apps/${CLUSTER}"), {})) == [("coverage.unresolved", "warning")]
+    assert not render(release("values: {spec: {a: '${SIZE}'}}"), CHART).pinned
+
+
+def test_a_secret_s_value_stays_out_of_the_report_through_every_step(tmp_path):
+    files = {
+        **CHART,
+        "chart/crds/crd.yaml": "",
+        "chart/templates/queue.yaml": document("ConfigMap", "c", "immutable: {{ .Values.flag }}"),
+        "apps/release.yaml": release("values: {flag: '${FLAG}'}"),
+        "apps/map.yaml": document("ConfigMap", "'${FLAG}'"),
+        "cluster/apps.yaml": kustomization("postBuild: {substituteFrom: [{kind: Secret, name: vars}]}")
+        + document("Secret", "vars", "stringData: {FLAG: Hunter_2}"),
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    command = [sys.executable, "-m", "crdgate", "check", "--format", "json"]
+    report = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=60, check=False).stdout
+    errors = {each["file"] for each in json.loads(report)["findings"] if each["severity"] == "error"}
+    assert errors == {"apps/map.yaml", "chart/templates/queue.yaml"}
+    assert "Hunter_2" not in report

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from crdgate.objects import Manifest
+from crdgate.render.flux.data import conceal, secrets_in
 from crdgate.render.flux.fields import Stop, entry_of, mapping, text
 from crdgate.render.flux.kustomization import render_kustomization
 from crdgate.render.flux.release import render_release
+from crdgate.render.flux.substitution import mark_unfilled
 from crdgate.render.model import Context, Lookup, Rendered
 from crdgate.render.sops import set_aside
 
@@ -23,11 +25,18 @@ def follow(manifest: Manifest, context: Context, lookup: Lookup) -> list[Rendere
     if render is None or not mapping(manifest.value, "spec"):
         return []
     try:
-        rendered = render(set_aside(manifest), context, lookup)
+        rendered = render(_with_unknowns(manifest), context, lookup)
     except Stop as stop:
         rendered = stop.rendered
     rendered.entry = entry_of(manifest)
     remote = mapping(manifest.value, "spec", "kubeConfig")
     if name := text(remote, "secretRef", "name") or text(remote, "configMapRef", "name"):
         rendered.destination = f"{manifest.namespace}/{name}" if manifest.namespace else name
+    conceal(rendered, secrets_in(manifest))
     return [rendered]
+
+
+def _with_unknowns(manifest: Manifest) -> Manifest:
+    """Unless a Flux Kustomization rendered the object, whatever deploys it may still fill in its variables."""
+    plain = set_aside(manifest)
+    return plain if (manifest.entry or "").startswith("Kustomization ") else mark_unfilled(plain)

@@ -47,22 +47,28 @@ def _decode(encoded: str) -> str | None:
 
 def conceal(rendered: Rendered, secrets: Collection[str]) -> None:
     """Keeps values that came from a Secret out of the findings, now and later, about what was made from them."""
-    telling = sorted({each for each in secrets if len(each) >= _SHORTEST_SECRET}, key=len, reverse=True)
+    every = secrets_in(*rendered.manifests).union(secrets)
+    telling = sorted((each for each in every if len(each) >= _SHORTEST_SECRET), key=len, reverse=True)
     if telling:
         pattern = re.compile("|".join(rf"(?<!\w){re.escape(each)}(?!\w)" for each in telling))
-        rendered.manifests = [_Discreet(each, pattern) for each in rendered.manifests]
+        rendered.manifests = [_Discreet(each, telling, pattern) for each in rendered.manifests]
         rendered.findings = [_without(pattern, each) for each in rendered.findings]
 
 
-class _Discreet(Manifest):
-    __slots__ = ("_secrets",)
+def secrets_in(*manifests: Manifest) -> set[str]:
+    """The values of Secrets that went into these objects, and so may go into what they deploy."""
+    return {secret for each in manifests if isinstance(each, _Discreet) for secret in each.secrets}
 
-    def __init__(self, manifest: Manifest, secrets: re.Pattern[str]) -> None:
+
+class _Discreet(Manifest):
+    __slots__ = ("_pattern", "secrets")
+
+    def __init__(self, manifest: Manifest, secrets: Collection[str], pattern: re.Pattern[str]) -> None:
         super().__init__(manifest.value, manifest.origin, manifest.entry, manifest.unknown)
-        self._secrets = secrets
+        self.secrets, self._pattern = secrets, pattern
 
     def finding(self, problem: Problem, target: str | None = None, schema: str | None = None) -> Finding:
-        return _without(self._secrets, super().finding(problem, target, schema))
+        return _without(self._pattern, super().finding(problem, target, schema))
 
 
 def _without(secrets: re.Pattern[str], finding: Finding) -> Finding:

@@ -9,7 +9,7 @@ from crdgate.findings import FieldPath
 from crdgate.inputs import Input
 from crdgate.objects import Manifest
 from crdgate.render.flux.artifacts import Artifact, Copies, clean, copy, copy_contents, own_file
-from crdgate.render.flux.fields import Stop, entry_of, failed, get, is_unknown, items, text, unresolved
+from crdgate.render.flux.fields import Stop, entry_of, failed, is_unknown, items, text, unresolved
 from crdgate.render.model import Context, Lookup, Rendered
 from crdgate.render.repositories import open_repository
 from crdgate.trees import TreeError
@@ -93,7 +93,7 @@ class Opener:
             raise self._unresolved(f"{entry_of(repository)} has no URL", "Set its spec.url.")
         revisions = (text(spec, "ref", key) for key in ("commit", "name", "semver", "tag", "branch"))
         revision = next(filter(None, revisions), None)
-        guessed = is_unknown(repository, ("spec", "ref")) or revision == get(spec, "ref", "semver") is not None
+        guessed = is_unknown(repository, ("spec", "ref")) or revision == text(spec, "ref", "semver")
         at = self.owner.origin.locate(self.at)
         opened = open_repository(url, None if guessed else revision, path, self.context, at, entry_of(self.owner))
         if isinstance(opened, Rendered):

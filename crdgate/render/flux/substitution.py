@@ -26,6 +26,7 @@ _ESCAPE_ADVICE = f"To keep the text, write `$${{...}}`, or annotate the object w
 # What stands for a variable without a value while the text is read again. YAML takes it as part of any string.
 _MARK = re.compile("\ue000([?!])(\\w+)\ue001")
 _UNKNOWN, _UNDEFINED = "?", "!"
+_OPENING = re.compile(r"\$\{(\w+)")
 _NAMES_SHOWN = 5
 
 
@@ -58,6 +59,16 @@ def mark_placeholders(manifest: Manifest, names: Collection[str]) -> Manifest:
     }
     if not unknown:
         return manifest
+    return Manifest(manifest.value, manifest.origin, manifest.entry, {**unknown, **manifest.unknown})
+
+
+def mark_unfilled(manifest: Manifest) -> Manifest:
+    """Records as unknown each field of a Flux object that names a variable. Its patches may rightly do so."""
+    unknown = {
+        path: " ".join(f"${{{name}}}" for name in names)
+        for path, each in strings(manifest.value)
+        if path[:2] != ("spec", "patches") and (names := _OPENING.findall(each))
+    }
     return Manifest(manifest.value, manifest.origin, manifest.entry, {**unknown, **manifest.unknown})
 
 
