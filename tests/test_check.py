@@ -2,6 +2,7 @@ import pytest
 
 from crdgate.findings import CouldNotRun, Result
 from crdgate.inputs import Input
+from crdgate.report import render
 from crdgate.schemas.release import Release
 from tests.support.engine import TEXT, check_files, crd, found, resource, struct, tree
 
@@ -62,3 +63,15 @@ def test_versions_are_read_as_clusters_print_them(text):
 def test_a_version_that_is_none_is_refused(text):
     with pytest.raises(CouldNotRun, match=text):
         Release.parse(text)
+
+
+def test_a_newer_api_only_warns_when_no_version_is_given():
+    policy = {"apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingAdmissionPolicy", "metadata": {}}
+    assert check_files({"a.json": policy, "crd.json": crd()}).passed
+    assert not check_files({"a.json": policy, "crd.json": crd()}, release=Release(34)).passed
+
+
+def test_the_text_report_counts_like_warnings_past_the_first_few():
+    files = {f"{n}.json": {**TOPIC, "kind": f"Topic{n}"} for n in range(5)}
+    text = render("text", check_files({**files, "crd.json": crd()}))
+    assert (text.count("No CRD is known"), "2 more like those above" in text) == (3, True)

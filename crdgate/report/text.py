@@ -1,5 +1,6 @@
 """The report for people: each finding with its code frame, then what was and was not checked."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
 import click
@@ -13,11 +14,24 @@ from crdgate.report.terminal import inert
 Style = Callable[..., str]
 
 _GROUPS_SHOWN = 10
+_ALIKE_SHOWN = 3  # of the warnings about coverage that one remedy would mend
 
 
 def render(result: Result, color: bool = False) -> str:
     style: Style = click.style if color else _plain
-    blocks: list[Iterable[str]] = [_finding(finding, style) for finding in in_reading_order(result)]
+    blocks: list[Iterable[str]] = []
+    alike: Counter[tuple[str, str]] = Counter()
+    for finding in in_reading_order(result):
+        if finding.severity == "warning" and finding.rule.startswith("coverage."):
+            alike[finding.rule, finding.help] += 1
+        if finding.fails or alike[finding.rule, finding.help] <= _ALIKE_SHOWN:
+            blocks.append(_finding(finding, style))
+    blocks.append(
+        f"{style(f'warning[{rule}]', fg='yellow', bold=True)}: {count - _ALIKE_SHOWN:,} more like those above; "
+        "--format json lists them all"
+        for (rule, _), count in alike.items()
+        if count > _ALIKE_SHOWN
+    )
     blocks += [
         [f"{style('note:', fg='cyan', bold=True)} {inert(note)}" for note in result.notes],
         _section("Not checked:", skip_lines(result.skipped), style),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from crdgate.findings import CouldNotRun
 
@@ -14,6 +14,7 @@ NEWEST_BUNDLED_MINOR = 34
 @dataclass(frozen=True, order=True, slots=True)
 class Release:
     minor: int = NEWEST_BUNDLED_MINOR
+    assumed: bool = field(default=False, compare=False)  # nobody said which; the cluster may run a newer one
 
     @classmethod
     def parse(cls, text: str) -> Release:

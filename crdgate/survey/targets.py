@@ -59,14 +59,14 @@ def _files(source: Input, settings: Settings, survey: Survey) -> list[str]:
 def _only_release(drafts: dict[str | None, Draft]) -> Release:
     """What no target claims most likely goes to a cluster like theirs."""
     releases = {draft.context.release for draft in drafts.values()}
-    return releases.pop() if len(releases) == 1 else Release()
+    return releases.pop() if len(releases) == 1 else Release(assumed=True)
 
 
 def _configured(name: str, target: TargetSettings, source: Input, means: Means) -> Draft:
     snapshots = {index: _snapshot(each, source, means) for index, each in enumerate(target.crds)}
     snapshot = next(filter(None, snapshots.values()), None)
     stated = Release.parse(target.kubernetes) if target.kubernetes else None
-    context = means.context(source, means.release or stated or (snapshot.release if snapshot else Release()))
+    context = means.context(source, means.release or stated or (snapshot.release if snapshot else Release(assumed=True)))
     named: list[Definition] = []
     for index, each in enumerate(target.crds):
         from crdgate.sources.named import load_source
