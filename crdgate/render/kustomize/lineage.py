@@ -111,10 +111,10 @@ class Lineage:
                 lines += map(_from_base, without_lists(part.spots()))
         for kind, key in (("ConfigMap", "configMapGenerator"), ("Secret", "secretGenerator")):
             for generator in own.items(key):
-                _generate(lines, kind, generator, generator.value)
+                _generate(lines, kind, generator, generator.value, own.at("generatorOptions"))
         for plugin in layer.plugins.get("generators", ()):
             kind = str(dig(plugin.spot.value, "kind")).removesuffix("Generator")
-            _generate(lines, kind, plugin.spot, dig(plugin.spot.value, "metadata"))
+            _generate(lines, kind, plugin.spot, dig(plugin.spot.value, "metadata"), plugin.spot.at("options"))
         for item in own.items("components"):
             if isinstance(part := layer.loaded.get(item.path), Layer):
                 self._accumulate(part, lines)
@@ -172,18 +172,20 @@ def _from_base(spot: Spot) -> Line:
     return line
 
 
-def _generate(lines: list[Line], kind: str, generator: Spot, identity: Any) -> None:
+def _generate(lines: list[Line], kind: str, generator: Spot, identity: Any, shared_options: Spot) -> None:
     name = str(dig(identity, "name"))
     merges = dig(generator.value, "behavior") in ("merge", "replace")
     line = next((each for each in lines if merges and each.kind == kind and name in each.names), None)
     if line is None:
         line = Line(generator, "v1", kind, [name], [str(dig(identity, "namespace") or "")], generated=True)
         lines.append(line)
-    line.take_marks(dig(generator.value, "options"))
-    line.steps += [setters.pairs(generator.at("options", holder), holder) for holder in line.marks]
+    for options in (shared_options, generator.at("options")):
+        line.take_marks(options.value)
+        line.steps += [setters.pairs(options.at(holder), holder) for holder in line.marks]
     for item in generator.items("literals") + generator.items("files"):
         key, equals, _ = str(item.value).partition("=")
-        line.steps.append(setters.exactly(item, "data", key if equals else key.rpartition("/")[2]))
+        key = key if equals else key.rpartition("/")[2]
+        line.steps += [setters.exactly(item, holder, key) for holder in ("data", "binaryData")]
 
 
 def _patch(lines: list[Line], documents: list[Spot], target: Any) -> None:

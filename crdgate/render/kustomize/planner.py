@@ -144,7 +144,7 @@ class Planner:
             if folder.source.tree is self.source.tree:
                 self.plan.folders.add(folder.path)
             spot = self._read(folder, asker)
-            self._layers[folder.staged] = spot and self._follow(folder, spot, {})
+            self._layers[folder.staged] = self._follow(folder, spot, {}) if spot else None
         return self._layers[folder.staged]
 
     def _follow(self, folder: Folder, spot: Spot, edits: Edits) -> Layer:
@@ -288,7 +288,8 @@ def _written(spot: Spot, edits: Edits) -> bytes:
     # From the end, so that a removal moves no item that is still to be edited.
     for path in sorted(edits, key=lambda path: [(isinstance(step, str), step) for step in path], reverse=True):
         value = _edited(value, path[len(spot.path) :], edits[path])
-    return _NOT_IN_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", json.dumps(value, ensure_ascii=False)).encode()
+    text = _NOT_IN_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", json.dumps(value, ensure_ascii=False))
+    return text.encode(errors="replace")
 
 
 def _edited(value: Any, path: FieldPath, new: Any) -> Any:
