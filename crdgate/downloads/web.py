@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import logging
 import threading
 import time
 import zlib
@@ -13,6 +14,7 @@ from typing import TYPE_CHECKING
 from crdgate import __version__
 from crdgate.downloads.access import Access, web_address
 from crdgate.downloads.model import DownloadLimits, NotFound, Unavailable
+from crdgate.syntax.credentials import without_credentials
 
 if TYPE_CHECKING:
     import httpx
@@ -101,7 +103,7 @@ class Web:
         self._check_time(url, deadline)
         parsed = httpx.URL(url)
         login = (parsed.username, parsed.password) if parsed.userinfo else None
-        bare = parsed.copy_with(username=None, password=None)  # httpx logs the URL
+        bare = parsed.copy_with(username=None, password=None)
         with self._started().stream("GET", bare, headers=headers, auth=login) as response:
             body = bytearray()
             if response.status_code == 200:
@@ -123,11 +125,18 @@ class Web:
         import httpx
 
         with self._starting:
+            logging.getLogger("httpx").addFilter(_hide_credentials)
             try:
                 self._client = self._client or httpx.Client(timeout=self.limits.silence_seconds)
             except (OSError, ValueError, ImportError, httpx.InvalidURL) as error:
                 raise Unavailable(f"the proxy or certificate variables cannot be used: {error}") from None
             return self._client
+
+
+def _hide_credentials(record: logging.LogRecord) -> bool:
+    """httpx logs each URL, and a query may hold a token."""
+    record.msg, record.args = without_credentials(record.getMessage()), ()
+    return True
 
 
 def _successful(url: str, answer: Answer) -> Answer:
