@@ -66,7 +66,8 @@ def _unknown(manifest: Manifest, builtins: Builtins, release: Release) -> Proble
     if release.assumed and kind in kinds and not may_be_new:  # a kind that is not stable yet will gain versions
         may_be_new = all("alpha" in each or "beta" in each for each in builtins.versions_of(group, kind))
     severity: Severity = "warning" if may_be_new else "error"
-    verdict = f"Unless a later release added it, the API server would refuse this object." if may_be_new else _REFUSED
+    later = "a later release" if release.assumed else release
+    verdict = f"Unless {later} added it, the API server would refuse this object." if may_be_new else _REFUSED
     known_to = builtins.source if may_be_new else f"Kubernetes {release}"
     if kind in kinds:
         message = f"{known_to} does not serve {kind} as {manifest.api_version}. {verdict}"
