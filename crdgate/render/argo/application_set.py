@@ -17,6 +17,7 @@ from crdgate.render.helm.output import with_namespace
 from crdgate.render.model import Context, Lookup, Rendered
 
 _TEMPLATE = ("spec", "template")
+_RENDER_SETTINGS = (("spec", "source"), ("spec", "sources"), ("templatePatch",))
 _LOST = object()
 
 
@@ -54,7 +55,7 @@ def follow_set(manifest: Manifest, context: Context, lookup: Lookup) -> list[Ren
     own = Rendered(entry_of(manifest))
     generators = Generators(context, blank, own)
     reasons: list[str] = []
-    sketches: dict[str, Manifest] = {}
+    sketches: dict[str, tuple[Manifest, bool]] = {}
     try:
         for generator in spec.children("generators"):
             template = _template(spec, generator)
@@ -70,7 +71,8 @@ def follow_set(manifest: Manifest, context: Context, lookup: Lookup) -> list[Ren
                 if not gaps:
                     own.manifests.append(Manifest(with_namespace(value, manifest.namespace), origin, own.entry))
                 elif sketch := _sketch(value, filling, manifest):
-                    sketches.setdefault(repr(sketch), Manifest(sketch, origin))
+                    partial = any(path[:2] in _RENDER_SETTINGS for path in filling.gaps)
+                    sketches.setdefault(repr(sketch), (Manifest(sketch, origin), partial))
     except MissingKey as error:
         message = f"Argo CD cannot generate the Applications of {own.entry}: there is no parameter {error}."
         advice = "Give it in every element, or read it with `dig`, which takes a default."
@@ -78,9 +80,11 @@ def follow_set(manifest: Manifest, context: Context, lookup: Lookup) -> list[Ren
     for reason in dict.fromkeys(reasons):
         own.skips.append(Skip(reason=f"an ApplicationSet: {reason}", count=0, file=manifest.origin.file))
     results = [own]
-    for each in sketches.values():
+    for each, partial in sketches.values():
         entry = f"{own.entry} ({each.name})"
-        results += follow_application(each, context, lookup, entry, incomplete=True)
+        for rendered in follow_application(each, context, lookup, entry, incomplete=True):
+            rendered.partial = partial
+            results.append(rendered)
     return results
 
 

@@ -71,9 +71,10 @@ class Source:
         try:
             return opened.source.tree.resolve(path)
         except TreeError as error:
-            if opened.sure or isinstance(error, LeavesTree):
+            if (opened.sure and not self.incomplete) or isinstance(error, LeavesTree):
                 raise self.failed(str(error), at) from None
-            raise self.unresolved(f"{error} here, though it may in the repository and revision named", at) from None
+            doubt = "it is not known whether it is needed" if opened.sure else "it may be in the revision named"
+            raise self.unresolved(f"{error} in this commit, but {doubt}", at) from None
 
     def read(self, source: Input, path: str, at: Location) -> bytes:
         self.claim(source, [path])

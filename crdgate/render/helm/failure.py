@@ -1,5 +1,6 @@
 """Turns helm's complaint into a message that is safe to show, and finds the template that it names."""
 
+import base64
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -45,8 +46,12 @@ def words(complaint: str, chart: Chart, given: Iterable[Any]) -> str:
     hidden = set(_strings(list(given), True))
     if defaults := chart.document("values.yaml"):
         hidden.update(_strings(defaults.value, False))
+    hidden |= {base64.b64encode(each.encode(errors="replace")).decode() for each in hidden}
+    paths = [match[0] for match in _TEMPLATE.finditer(text) if chart.path_of(match[1])]
     for value in sorted((each for each in hidden if each in text), key=lambda each: (-len(each), each)):
-        text = re.sub(rf"(?<![\w/.]){re.escape(value)}(?![\w/])", _HIDDEN, text)
+        # A value that is also part of a template's name is no secret.
+        if not any(value in path for path in paths):
+            text = re.sub(rf"(?<![A-Za-z0-9]){re.escape(value)}(?![A-Za-z0-9])", _HIDDEN, text)
     return " ".join(text.split()).removeprefix("Error: ")[:_LONGEST_MESSAGE]
 
 
