@@ -26,4 +26,11 @@ def find_definitions(
         defined = {(definition.group, definition.kind) for definition in found}
         rest = [(group, version, kind) for group, version, kind in wanted if (group, kind) not in defined]
         found += SchemaCatalog(catalog, context).definitions(rest)
-    return found
+    defined = {(definition.group, definition.kind) for definition in found}
+    incomplete = {group for group, _, kind in wanted if (group, kind) not in defined}
+    return [_doubted(each) if each.group in incomplete else each for each in found]
+
+
+def _doubted(definition: Definition) -> Definition:
+    """An exact CRD makes the other kinds of its group read as mistakes, though their download may just have failed."""
+    return Definition(definition.manifest, definition.source, exact=False)

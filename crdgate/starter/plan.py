@@ -127,12 +127,14 @@ def _coverage(survey: Survey, unfetched: dict[str, PlannedTarget]) -> Coverage:
     coverage = Coverage()
     for target in survey.targets.values():
         planned = unfetched.get(target.name or "")
+        # A target that names no source borrows those of the others.
+        pins = (planned and planned.pins) or [pin for each in unfetched.values() for pin in each.pins]
         for manifest in target.manifests:
             answer = target.cluster.admit(manifest)
             if answer.source:
                 coverage.checked += 1
                 coverage.seen.add((manifest.origin.file, manifest.kind, manifest.name))
-            elif pin := _pin_for(manifest, planned):
+            elif pin := _pin_for(manifest, pins):
                 coverage.awaiting[pin] += 1
             else:
                 coverage.gaps[manifest.group, manifest.kind, answer.skipped] += 1
@@ -140,6 +142,6 @@ def _coverage(survey: Survey, unfetched: dict[str, PlannedTarget]) -> Coverage:
     return coverage
 
 
-def _pin_for(manifest: Manifest, target: PlannedTarget | None) -> Pin | None:
+def _pin_for(manifest: Manifest, pins: list[Pin]) -> Pin | None:
     operator = operator_of(manifest.group, manifest.kind)
-    return next((pin for pin in target.pins if pin.operator is operator), None) if target else None
+    return next((pin for pin in pins if pin.operator is operator), None)

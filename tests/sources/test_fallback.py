@@ -10,7 +10,7 @@ from crdgate.objects import Manifest
 from crdgate.render.model import Context
 from crdgate.schemas.release import Release
 from crdgate.sources.fallback import find_definitions
-from tests.support.engine import INTEGER, struct, tree
+from tests.support.engine import INTEGER, check_files, resource, struct, tree
 
 pytestmark = pytest.mark.usefixtures("public")
 
@@ -64,9 +64,19 @@ def test_the_newest_release_stands_in_unless_it_dropped_the_version(public):
 def test_a_folder_of_crds_is_read_one_kind_at_a_time(public):
     path = "raw/kedacore/keda/v2.1.0/config/crd/bases/keda.sh_scaledjobs.yaml"
     public.add(path, public.crd_text("keda.sh", "ScaledJob"))
-    wanted = [("keda.sh", "v1", "Absent"), ("keda.sh", "v1", "ScaledJob")]
-    found = find(*wanted, manifests=running("ghcr.io/kedacore/keda:2.1.0"), fetch=True)
+    found = find(("keda.sh", "v1", "ScaledJob"), manifests=running("ghcr.io/kedacore/keda:2.1.0"), fetch=True)
     assert found == [("ScaledJob", ["v1"], "KEDA v2.1.0", True)]
+
+
+def test_a_kind_that_could_not_be_downloaded_is_not_called_a_mistake(public):
+    path = "raw/kedacore/keda/v2.1.0/config/crd/bases/keda.sh_scaledjobs.yaml"
+    public.add(path, public.crd_text("keda.sh", "ScaledJob"))
+    files = {f"{kind}.yaml": resource(kind=kind, apiVersion="keda.sh/v1") for kind in ("ScaledJob", "ScaledObject")}
+    operator = running("ghcr.io/kedacore/keda:2.1.0")[0].value
+    with Downloads(fetch=True) as downloads:
+        result = check_files(files | {"operator.yaml": operator}, downloads=downloads)
+    assert [each.rule for each in result.findings if each.kind == "ScaledObject"] == ["coverage.no-schema"]
+    assert "KEDA v2.1.0" in [each.source for each in result.schemas]
 
 
 def test_an_outage_leaves_kinds_without_a_schema(public):
