@@ -1,0 +1,1 @@
+"""What a change of CRDs does to the objects that use them."""
