@@ -22,7 +22,6 @@ CLI_VARIABLES = {
     "CRDGATE_DEBUG",
     "CRDGATE_HOOK_SECRET",
     "CRDGATE_MIRRORS",
-    "CRDGATE_MIRRORS",
     "CRDGATE_TOKEN",
 }
 # Kubernetes gives each pod such variables for every Service whose name starts with "crdgate".

@@ -82,7 +82,8 @@ class Deployment(contextlib.ExitStack):
         return self.client.get(link, headers={"Accept": "application/json"}).json()
 
     def wait_for_fetch(self, number):
-        wait_for(f"fetch {number}", lambda: self.relay.stalled_fetches >= number)
+        """Each attempt calls twice at once: for the commit, and for the tips."""
+        wait_for(f"fetch {number}", lambda: self.relay.stalled_fetches >= 2 * number)
 
 
 def family(process):

@@ -5,6 +5,7 @@ import hashlib
 import logging
 import re
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -51,11 +52,16 @@ class Plan:
 
 def judge(job: Job) -> Outcome:
     folder = job.mirrors / f"{hashlib.sha256(job.remote.url.encode()).hexdigest()[:32]}.git"
-    mirror = Mirror(folder, job.remote, job.limits.repository_bytes, job.limits.run_seconds)
+    mirror, asker = (Mirror(folder, job.remote, job.limits.repository_bytes, job.limits.run_seconds) for _ in range(2))
     tips: dict[str, str | None] = {}
     try:
-        tips = mirror.tips([job.ref, job.destination] if job.destination else [job.ref])
-        outcome = _check(job, mirror, _plan(job, mirror, tips))
+        with ThreadPoolExecutor(1) as pool:  # both wait for the forge, so they wait together
+            asked = pool.submit(asker.tips, [job.ref, job.destination] if job.destination else [job.ref])
+            try:
+                head = mirror.fetch_commit(job.sha, job.ref)
+            finally:
+                tips = asked.result()  # they count even when the commit is gone
+        outcome = _check(job, mirror, _plan(job, mirror, head, tips))
     except MirrorError as error:
         outcome = Outcome.error(str(error), retry=not error.permanent, outage=error.is_outage)
     except CouldNotRun as error:
@@ -68,8 +74,7 @@ def judge(job: Job) -> Outcome:
     return dataclasses.replace(outcome, tips=tips)
 
 
-def _plan(job: Job, mirror: Mirror, tips: dict[str, str | None]) -> Plan:
-    head = mirror.fetch_commit(job.sha, job.ref)
+def _plan(job: Job, mirror: Mirror, head: str, tips: dict[str, str | None]) -> Plan:
     if job.destination is None:
         return Plan(head, _own_history(job, mirror, head, tips[job.ref]))
     name = job.destination.removeprefix(BRANCHES)

@@ -1,7 +1,7 @@
 """The built-in kinds of one real cluster, with what probing found for the nearest bundled release."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from crdgate.schemas.builtin import Builtins
@@ -12,7 +12,7 @@ from crdgate.schemas.release import Release
 
 
 def live_schemas(
-    discovery: Iterable[Mapping[str, Any]], openapi: list[Mapping[str, Any]], aggregated: Iterable[str]
+    discovery: Iterable[Mapping[str, Any]], openapi: Sequence[Mapping[str, Any]], aggregated: Iterable[str]
 ) -> dict[str, Any]:
     """The compact form, with the groups that other servers answer for, and each schema's published constraints."""
     schemas = compact(discovery, openapi)

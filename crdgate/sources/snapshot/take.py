@@ -24,7 +24,7 @@ def take_snapshot(client: Client, warn: Callable[[str], None]) -> Object:
     version = str(client.get("/version").get("gitVersion"))
     if Release.parse(version).minor < OLDEST_MINOR:
         raise CouldNotRun(f"a snapshot needs Kubernetes 1.{OLDEST_MINOR} or newer, and this cluster runs {version}.")
-    crds = [
+    crds: list[Object] = [
         _lasting(crd) | {"status": {"storedVersions": crd.get("status", {}).get("storedVersions") or []}}
         for crd in client.items("/apis/apiextensions.k8s.io/v1/customresourcedefinitions")
     ]
