@@ -1,0 +1,81 @@
+"""What names and descriptions say about a field."""
+
+import re
+from functools import lru_cache
+
+from crdgate.admission.consequences import words_of
+from crdgate.upgrade.moves.places import Names
+
+_LONGEST_READ = 2000
+_FILLER = frozenset(
+    "a an the of to for in on is are be and or that this it if as by with will which when can used use "
+    "define specify configure configuration set setting optional field".split()
+)
+# Two names that differ in one of these hold values that mean different things.
+_CONTRASTS = frozenset(
+    "disable no not skip insecure exclude deny ignore without min max "
+    "ms milli millisecond second sec minute hour day byte kb mb gb mi gi percent percentage "
+    "file path dir secret selector regex url".split()
+)
+_SAME_WORD = {"disabled": "disable", "enabled": "enable", "excluded": "exclude", "minimum": "min", "maximum": "max"}
+
+_NAME = r"[`'\"]?\.?([A-Za-z][\w\[\]*]*(?:\.[A-Za-z][\w\[\]*]*)*)"
+_RETIRED = re.compile(r"deprecat|obsolete|(?:be|been|was|is) (?:removed|moved|renamed|replaced|superseded)", re.I)
+_SUCCESSOR = re.compile(
+    r"\b(?:use|using|(?:replaced|superseded) (?:by|with)|(?:moved?|renamed|migrate) (?:to|under|into)|in favou?r of)"
+    rf"\s+(?:the\s+)?(?:new\s+)?(?:(?:field|property)\s+)?{_NAME}",
+    re.I,
+)
+_PREDECESSOR = re.compile(
+    r"\b(?:replaces|supersedes|formerly|(?:renamed|moved) from|previously (?:named|called))"
+    rf"\s+(?:the\s+)?(?:(?:deprecated|old|former)\s+)?(?:field\s+)?{_NAME}",
+    re.I,
+)
+
+
+def _stem(word: str) -> str:
+    if word in _SAME_WORD or len(word) < 4:
+        return _SAME_WORD.get(word, word)
+    return word[:-3] + "y" if word.endswith("ies") else word.removesuffix("s")
+
+
+@lru_cache(maxsize=8192)
+def stems(text: str) -> frozenset[str]:
+    return frozenset(map(_stem, words_of(text[:_LONGEST_READ])))
+
+
+def overlap(one: frozenset[str], other: frozenset[str]) -> float:
+    return len(one & other) / len(one | other) if one and other else 0.0
+
+
+def gist(description: str, name: str) -> frozenset[str]:
+    """A description's telling words, without the field's own name, with which Go comments begin."""
+    first, _, rest = description.strip().partition(" ")
+    return stems(rest if first.strip("`").lower() == name.lower() else description) - _FILLER
+
+
+def contrast(one: Names, other: Names) -> bool:
+    """Whether the names differ in sense, unit or form, as `timeoutSeconds` and `timeoutMillis` do."""
+    return not _CONTRASTS.isdisjoint(stems(" ".join(one)) ^ stems(" ".join(other)))
+
+
+def is_retired(description: str) -> bool:
+    return _RETIRED.search(description) is not None
+
+
+def successors(description: str) -> list[Names]:
+    """The fields that a deprecation notice points to, in lower case."""
+    notice = _RETIRED.search(description)
+    if notice is None:
+        return []
+    start = description.rfind(". ", 0, notice.start()) + 1
+    return _mentions(_SUCCESSOR, description[start:])
+
+
+def predecessors(description: str) -> list[Names]:
+    return _mentions(_PREDECESSOR, description)
+
+
+def _mentions(pattern: re.Pattern[str], text: str) -> list[Names]:
+    found = pattern.findall(text[:_LONGEST_READ])
+    return [tuple(re.sub(r"[\[\]*]", "", mention).lower().split(".")) for mention in found]
