@@ -160,7 +160,8 @@ class Cluster:
             homes = [*self.builtins.groups_with(manifest.kind), *self.catalog.groups_with(manifest.kind)]
             advice = f"{manifest.kind} is in {listing(each or 'v1' for each in homes)}." if homes else "Correct it."
             return Answer([Problem("admission.unknown-kind", ("apiVersion",), message, advice)], "the known kinds")
-        if (kinds := self.catalog.kinds_in(manifest.group)) and manifest.kind not in kinds:
+        kinds = [] if manifest.group in self.builtins.aggregated else self.catalog.kinds_in(manifest.group)
+        if kinds and manifest.kind not in kinds:
             near = nearest(manifest.kind, kinds)
             message = f"{manifest.group} has no kind {manifest.kind}. The API server would refuse this object."
             advice = f"Did you mean {near}?" if near else f"Its kinds are {listing(kinds, 'and')}. If not, add its CRD."

@@ -5,7 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from crdgate.admission.builtin.versions import version_problems
 from crdgate.findings import CouldNotRun
+from crdgate.objects import Manifest
 from crdgate.sources.snapshot import file, is_snapshot, read_snapshot
 
 PLAIN = Path(__file__).with_name("format-1.json").read_bytes()
@@ -77,3 +79,21 @@ def test_a_release_newer_than_the_bundle_needs_no_stand_in_and_may_be_laxer():
     assert builtins.stand_in is None
     assert {"ClusterIP", "Novel"} <= set(properties["type"]["enum"])
     assert "enum" not in properties["sessionAffinity"]
+
+
+@pytest.mark.parametrize(
+    ("name", "severities"),
+    [
+        ("batch/v1 Job", ["error"]),
+        ("networking.k8s.io/v1beta1 LeaseCandidate", ["error"]),
+        ("coordination.k8s.io/v1alpha2 LeaseCandidate", []),
+        ("apps/v9 Novel", []),
+        ("apps/v8 Novel", ["error"]),
+    ],
+)
+def test_the_cluster_alone_says_which_versions_are_served(name, severities):
+    entry = CONTENT["schemas"]["kinds"]["v1 ConfigMap"]
+    kinds = dict.fromkeys(["coordination.k8s.io/v1alpha2 LeaseCandidate", "apps/v9 Novel"], entry)
+    snapshot = read_snapshot(changed(schemas=CONTENT["schemas"] | {"kinds": kinds}), "it")
+    manifest = Manifest(dict(zip(("apiVersion", "kind"), name.split(), strict=True)), None)
+    assert [each.severity for each in version_problems(manifest, snapshot.builtins, snapshot.release)] == severities

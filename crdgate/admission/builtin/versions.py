@@ -21,7 +21,7 @@ def is_served(manifest: Manifest, release: Release) -> bool:
 
 
 def version_problems(manifest: Manifest, builtins: Builtins, release: Release) -> list[Problem]:
-    lifecycle = LIFECYCLES.get((manifest.group, manifest.version, manifest.kind))
+    lifecycle = builtins.lifecycle(manifest.group, manifest.version, manifest.kind)
     if lifecycle is None:
         return [_malformed(manifest, builtins) or _unknown(manifest, builtins, release)]
     what = f"{manifest.api_version} {manifest.kind}"
@@ -31,6 +31,10 @@ def version_problems(manifest: Manifest, builtins: Builtins, release: Release) -
     if release.minor < lifecycle.came:
         message = f"{what} came in Kubernetes 1.{lifecycle.came}, and this target runs {release}. {_REFUSED}"
         advice = _use(manifest, builtins) or "Upgrade the cluster first, or name its real version."
+        return [Problem(_UNSERVED, _AT, message, advice)]
+    if builtins.is_live and builtins.find(manifest.group, manifest.version, manifest.kind) is None:
+        message = f"The cluster does not serve {what}, says {builtins.source}. {_REFUSED}"
+        advice = _use(manifest, builtins) or "Switch it on with --runtime-config, and take a new snapshot."
         return [Problem(_UNSERVED, _AT, message, advice)]
     if lifecycle.off_by_default:
         message = f"{what} is off by default in Kubernetes {release}. Unless it is on, the API server would refuse it."
@@ -62,7 +66,8 @@ def _unknown(manifest: Manifest, builtins: Builtins, release: Release) -> Proble
     kinds = builtins.kinds_in(group)
     elsewhere = kind not in kinds and bool(builtins.groups_with(kind))
     # A release newer than any bundled may have a new version or kind, but will not have moved an old one.
-    may_be_new = release.minor > NEWEST_BUNDLED_MINOR and bool(group and kinds) and not elsewhere
+    is_guess = release.minor > NEWEST_BUNDLED_MINOR and not builtins.is_live
+    may_be_new = is_guess and bool(group and kinds) and not elsewhere
     if release.assumed and kind in kinds and not may_be_new:  # a kind that is not stable yet will gain versions
         may_be_new = all("alpha" in each or "beta" in each for each in builtins.versions_of(group, kind))
     severity: Severity = "warning" if may_be_new else "error"
@@ -96,7 +101,7 @@ def _alternatives(manifest: Manifest, builtins: Builtins) -> list[str]:
 def _use(manifest: Manifest, builtins: Builtins) -> str | None:
     for api_version in _alternatives(manifest, builtins):
         group, _, version = api_version.rpartition("/")
-        if not LIFECYCLES[group, version, manifest.kind].off_by_default:
+        if (lifecycle := builtins.lifecycle(group, version, manifest.kind)) and not lifecycle.off_by_default:
             return f"Use {api_version}, and check that the fields still fit."
     return None
 
