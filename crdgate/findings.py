@@ -34,6 +34,8 @@ class Problem:
     secret: bool = False  # its line may hold a secret, so no frame is shown
     once: bool = False  # the same for many objects, and told for the first
     field: FieldPath | None = None  # where the server names the field otherwise than by its path
+    moved_to: FieldPath | None = None
+    consequence: str | None = None  # the protection that is lost, such as "tls"
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,6 +88,8 @@ class Finding:
     schema: str | None = None  # where the schema that judged it came from
     applies_to: tuple[Occurrence, ...] = ()
     exempt: str | None = None  # the reason of the exemption that made it a warning
+    moved_to: str | None = None  # where a new CRD keeps the field, if that is sure
+    consequence: str | None = None  # the protection that is lost, such as "tls"
 
     @property
     def fails(self) -> bool:

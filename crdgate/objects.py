@@ -14,6 +14,7 @@ from crdgate.manifests import Document
 # ciphertext, needs no warning.
 Unknown = Mapping[FieldPath, str]
 _ALL_KNOWN: Unknown = MappingProxyType({})
+ABSENT = object()  # what `value_at` gives where there is no such field
 
 
 class Origin(Protocol):
@@ -63,6 +64,8 @@ class Manifest:
             target=target,
             entry=self.entry,
             schema=schema,
+            moved_to=format_path(problem.moved_to) if problem.moved_to else None,
+            consequence=problem.consequence,
             api_version=self.api_version,
             kind=self.kind,
             name=self.name,
@@ -71,6 +74,15 @@ class Manifest:
             message=problem.message,
             help=problem.help,
         ).at(dataclasses.replace(location, frame=None) if problem.secret else location)
+
+
+def value_at(value: Any, path: FieldPath) -> Any:
+    for step in path:
+        if type(value) is dict:
+            value = value.get(step, ABSENT)
+        else:
+            value = value[step] if type(value) is list and type(step) is int and step < len(value) else ABSENT
+    return value
 
 
 def _text(value: Any) -> str | None:

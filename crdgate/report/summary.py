@@ -13,13 +13,13 @@ def plural(count: int, noun: str) -> str:
 
 
 def in_reading_order(result: Result) -> list[Finding]:
-    """New findings before inherited ones, and otherwise as the check ordered them."""
-    return sorted(result.findings, key=lambda finding: not finding.new)
+    """New findings before inherited ones, lost protections first, and otherwise as the check ordered them."""
+    return sorted(result.findings, key=lambda finding: (not finding.new, not finding.consequence))
 
 
 def by_urgency(result: Result) -> list[Finding]:
     """For a report that may be cut short: new errors, new warnings, then the inherited likewise."""
-    return sorted(result.findings, key=lambda finding: (not finding.new, finding.severity != "error"))
+    return sorted(result.findings, key=lambda each: (not each.new, each.severity != "error", not each.consequence))
 
 
 def place(finding: Finding) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +10,9 @@ from crdgate.objects import Manifest
 from crdgate.schemas.crd import CRD_GROUP, CRD_KIND, Crd, UnusableCrd, load_crd
 
 GroupKind = tuple[str, str]
+
+# Several projects each install some kinds of these groups, so one's CRDs say nothing of the others'.
+_SHARED_GROUPS = ("argoproj.io", ".cluster.x-k8s.io", ".upbound.io", ".crossplane.io", "k8s.cni.cncf.io", "tekton.dev")
 
 
 def is_crd(manifest: Manifest) -> bool:
@@ -58,6 +61,14 @@ class Catalog:
                     rivals.append(definition)
             self._by_kind = offered | self._by_kind
 
+    def below(self, definitions: Iterable[Definition], without: Collection[GroupKind] = ()) -> Catalog:
+        """This catalog, outranked by other definitions."""
+        kept = (each for kind, found in self._by_kind.items() if kind not in without for each in found)
+        return Catalog([definitions, kept])
+
+    def kinds(self) -> list[GroupKind]:
+        return sorted(self._by_kind)
+
     def definitions(self, group: str, kind: str) -> list[Definition]:
         """None, one, or several that differ and rank alike."""
         return self._by_kind.get((group, kind), [])
@@ -68,6 +79,8 @@ class Catalog:
 
     def kinds_in(self, group: str) -> list[str]:
         """Only an exact source can tell that a group lacks a kind."""
+        if group.endswith(_SHARED_GROUPS):
+            return []
         return sorted(kind for (known, kind), found in self._by_kind.items() if known == group and found[0].exact)
 
     def groups_with(self, kind: str) -> list[str]:

@@ -3,15 +3,13 @@
 import dataclasses
 import re
 from collections.abc import Iterator
-from typing import Any
 
 from crdgate.admission.cluster import Answer
 from crdgate.findings import FieldPath, Problem, format_path
-from crdgate.objects import Manifest
+from crdgate.objects import ABSENT, Manifest, value_at
 from crdgate.render.model import Rendered
 
 _VARIABLE = re.compile(r"\$\{[A-Za-z_][^}]*\}|\$\([A-Z_]+\)|\$[A-Z][A-Z_]+")
-_ABSENT = object()
 _STALE = "This schema is from {source}, which may not be the version that the cluster runs."
 _UNPINNED = "It was rendered from a version or from values that the cluster may not have."
 _PARTIAL = "No kustomization uses this file, so it may be a patch."
@@ -51,7 +49,7 @@ def _doubt(problem: Problem, manifest: Manifest, answer: Answer, part: Rendered 
     if not part.pinned:
         return _UNPINNED
     value = value_at(manifest.value, problem.path)
-    if part.partial and (value is _ABSENT or _concerns_the_whole(problem)):
+    if part.partial and (value is ABSENT or _concerns_the_whole(problem)):
         return _PARTIAL
     unfilled = part.is_root and problem.rule != "admission.unknown-field" and type(value) is str
     return _UNFILLED if unfilled and _VARIABLE.search(value) else ""
@@ -66,12 +64,3 @@ def _softened(problem: Problem, doubt: str) -> Problem:
     return (
         dataclasses.replace(problem, severity="warning", help=f"{problem.help} {doubt}".lstrip()) if doubt else problem
     )
-
-
-def value_at(value: Any, path: FieldPath) -> Any:
-    for step in path:
-        if type(value) is dict:
-            value = value.get(step, _ABSENT)
-        else:
-            value = value[step] if type(value) is list and type(step) is int and step < len(value) else _ABSENT
-    return value
