@@ -19,7 +19,7 @@ from crdgate.render.lookup import ByKind, by_kind
 from crdgate.render.model import Context, Rendered
 from crdgate.render.parallel import side_by_side
 from crdgate.render.sops import set_aside
-from crdgate.render.tool_files import is_tool_settings
+from crdgate.render.tool_files import as_unrendered, is_template, is_tool_settings
 
 
 @dataclass
@@ -137,7 +137,9 @@ class _Discovery:
                 part.manifests = [set_aside(manifest) for manifest in part.manifests]
                 found.parts.append(part)
                 found.files |= part.inputs
-            for part in own:
+            # A Flux Kustomization that is commented out lacks the variables that its parent would patch in.
+            switched_off = root.is_flux and not root.own.entry and all(p.partial for p in own if p.manifests)
+            for part in (*own, *root.followed) if switched_off and any(p.manifests for p in own) else own:
                 part.is_root = True
         reason = "a kustomize component that nothing uses"
         unused = [
@@ -154,6 +156,9 @@ class _Discovery:
             if len(objects) < len(manifests):
                 whole.skips.append(Skip(reason="the settings of a tool", count=0, file=self._shown(path)))
                 findings = findings if objects else []
+            if path not in self.context.repository.paths and is_template(path, findings):
+                whole.skips.append(Skip(reason="a template of another tool", count=0, file=self._shown(path)))
+                findings = [as_unrendered(each) for each in findings]
             whole.findings += findings
             if self.layout.lies_in_a_kustomization(path):
                 entry = self._shown(path)

@@ -1,5 +1,8 @@
-"""Files that look like Kubernetes objects, but are the settings of some tool and never reach a cluster."""
+"""Files that look like Kubernetes objects, but are the settings or templates of some tool."""
 
+import dataclasses
+
+from crdgate.findings import Finding
 from crdgate.objects import Manifest
 
 _GROUPS = frozenset(
@@ -8,6 +11,20 @@ _GROUPS = frozenset(
     "skaffold ctlptl.dev viaduct.ai apiserver.k8s.io clusterctl.cluster.x-k8s.io".split()
 )
 _GROUP_ENDS = (".config.k8s.io", ".plugin.fluxcd.io")
+_UNRENDERED = "a template that has not been rendered"
+
+
+def is_template(path: str, findings: list[Finding]) -> bool:
+    """Ansible, Terraform and others keep theirs in such a folder. Elsewhere, stray braces are more likely a mistake."""
+    return "templates" in path.split("/")[:-1] and any(_UNRENDERED in each.message for each in findings)
+
+
+def as_unrendered(finding: Finding) -> Finding:
+    if finding.rule != "yaml.syntax":
+        return finding
+    message = "This is a template that no chart owns, so it was not checked."
+    advice = "To check it, pipe its output to `crdgate check -`."
+    return dataclasses.replace(finding, rule="coverage.unresolved", severity="warning", message=message, help=advice)
 
 
 def is_tool_settings(manifest: Manifest) -> bool:

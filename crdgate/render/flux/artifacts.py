@@ -66,21 +66,21 @@ def copy_contents(tree: Tree, folder: str, to: str) -> Iterator[tuple[str, str]]
                 yield path, join(clean(to), path[len(real) :].lstrip("/"))
 
 
-def copy(tree: Tree, pattern: str, to: str, excluded: list[str]) -> Iterator[tuple[str, str]]:
-    """One copy rule of an ArtifactGenerator, which works like `cp -r`."""
-    named, folder = clean(pattern), ""
+def copy(tree: Tree, pattern: str, to: str, excluded: list[str], root: str = "") -> Iterator[tuple[str, str]]:
+    """One copy rule of an ArtifactGenerator, which works like `cp -r`. The source starts at `root` in the tree."""
+    named, folder = clean(join(root, clean(pattern))), ""
     if glob := _GLOB.search(named):
         folder = named[: glob.start()].rpartition("/")[0]
-        contents = copy_contents(tree, folder, to if named == join(folder, "**") else join(to, folder))
+        contents = copy_contents(tree, folder, to if named == join(folder, "**") else join(to, folder[len(root) :]))
         pairs = [pair for pair in contents if named == join(folder, "**") or _matches(named, pair[0])]
     elif tree.kind(named) == "file":
         into_folder = to.endswith("/") or not clean(to)
         pairs = [(named, clean(join(to, posixpath.basename(named)) if into_folder else to))]
     else:
         folder = named
-        pairs = list(copy_contents(tree, named, join(to, posixpath.basename(named))))
+        pairs = list(copy_contents(tree, named, join(to, posixpath.basename(clean(pattern)))))
     for path, landing in pairs:
-        spellings = (path, path.removeprefix(f"{folder}/"), posixpath.basename(path))
+        spellings = (path[len(root) :].lstrip("/"), path.removeprefix(f"{folder}/"), posixpath.basename(path))
         if not any(_matches(each, spelling) for each in excluded for spelling in spellings):
             yield path, landing
 

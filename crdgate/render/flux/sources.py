@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from crdgate.findings import FieldPath
@@ -13,6 +15,7 @@ from crdgate.render.flux.fields import Stop, entry_of, failed, is_unknown, items
 from crdgate.render.model import Context, Lookup, Rendered
 from crdgate.render.repositories import open_repository
 from crdgate.trees import TreeError
+from crdgate.trees.base import join
 
 SOURCES = "source.toolkit.fluxcd.io"
 _BOOTSTRAP = "flux-system"  # the source from which Flux itself is installed
@@ -26,6 +29,7 @@ class Source:
     pinned: bool = True
     sure: bool = True  # False when it is only likely that the source holds these files
     ignore: str = ""
+    root: str = ""  # the folder that was packed as the artifact
 
     def context(self, context: Context) -> Context:
         """The renderers record only the files of their repository, so an artifact stands in for it until `claim`."""
@@ -53,7 +57,7 @@ class Opener:
         """The source, and the real path of a folder in it."""
         source = self._open(reference, namespace, clean(path), 0)
         try:
-            folder = source.input.tree.resolve(clean(path))
+            folder = source.input.tree.resolve(clean(join(source.root, clean(path))))
             source.input.tree.children(folder)
         except TreeError as error:
             stop = failed if source.sure and source.pinned else unresolved
@@ -79,12 +83,23 @@ class Opener:
             source = self._git(found, path)
         elif here and (path or depth):  # every repository has a root, so that tells nothing
             source = Source(repository, sure=found is None and kind == "GitRepository")
+        elif kind != "GitRepository" and (root := self._packed_folder(path)):
+            source = Source(repository, sure=False, root=root)
         else:
             cause = f"they come from {kind} {name}, which does not seem to be this repository"
             raise self._unresolved(cause, "Check them in the repository that holds them.")
         if found is None:
             return source
         return self._with_includes(replace(source, ignore=text(found.value, "spec", "ignore")), found, depth)
+
+    def _packed_folder(self, path: str) -> str | None:
+        """An artifact is often pushed from one folder: the nearest above the owner's file that holds the path."""
+        repository, file = self.context.repository, self.owner.origin.file
+        folder = Path(os.path.relpath(file, repository.root)).as_posix() if repository.root else file
+        while path and (folder := folder.rpartition("/")[0]):
+            if repository.tree.kind(join(folder, path)) == "folder":
+                return folder
+        return None
 
     def _git(self, repository: Manifest, path: str) -> Source:
         spec = repository.value.get("spec")
@@ -126,7 +141,7 @@ class Opener:
             folder = clean(pattern.partition("*")[0].rpartition("/")[0])
             part = self._open(references.get(alias), generator.namespace, folder, depth + 1)
             excluded = [each for each in items(rule, "exclude") if isinstance(each, str)]
-            for path, to in copy(part.input.tree, pattern, text(rule, "to").partition("/")[2], excluded):
+            for path, to in copy(part.input.tree, pattern, text(rule, "to").partition("/")[2], excluded, part.root):
                 copies[to] = (part.input, path)
             parts.append(part)
         return Source(
