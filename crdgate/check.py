@@ -1,4 +1,4 @@
-"""The pipeline: files -> objects and CRDs for each target -> admission -> baseline -> severities -> result.
+"""The pipeline: files -> objects and CRDs for each target -> admission -> upgrade replay -> baseline -> severities -> result.
 
 The command line and the workers both call it.
 """
@@ -128,6 +128,10 @@ def _judge_target(judge: Judge, base: Judge | None, tally: Tally) -> None:
             if len(olds) == 1:
                 answer.problems = inherit_problems(manifest, answer, olds[0], base.answer(olds[0]))
         tally.add(target.name, manifest, answer)
+    if changes := judge.crd_findings():
+        named = {(each.file, each.line) for each in tally.findings if each.rule == "crd.invalid"}
+        changes = [each for each in changes if each.rule != "crd.invalid" or (each.file, each.line) not in named]
+        tally.findings += inherit_findings(changes, base.crd_findings() if base else ())
 
 
 def _live_objects(sources: Sequence[Input], reader: Reader, tally: Tally) -> list[Manifest]:

@@ -7,9 +7,12 @@ import dataclasses
 from crdgate.admission.cluster import Answer
 from crdgate.admission.ratchet import same_json
 from crdgate.admission.words import listing
-from crdgate.findings import Problem
+from crdgate.findings import Finding, Problem
 from crdgate.objects import Manifest
+from crdgate.schemas.catalog import GroupKind
 from crdgate.survey import Target
+from crdgate.upgrade.changes import Changes
+from crdgate.upgrade.replay import Replay
 from crdgate.verdict.doubt import allow_for_doubt
 from crdgate.verdict.pairing import LivePairing, Pairing
 
@@ -21,21 +24,39 @@ class Judge:
         """What is stored is known from an earlier commit, `stored`, or from the cluster itself, `live`."""
         self.target, self._stored = target, stored
         self._pairing: Pairing | None = None
+        self._replay: Replay | None = None
+        self._changes: Changes | None = None
         if live is not None:
             self._pairing = LivePairing(target.manifests, live, target.cluster.is_namespaced)
         elif stored is not None:
             self._pairing = Pairing(target.manifests, stored.manifests, target.cluster.is_namespaced)
+            self._replay = Replay(stored.cluster, target.cluster, self._is_removed)
+            self._changes = Changes(self._replay)
 
     def answer(self, manifest: Manifest) -> Answer:
         part = self.target.entries.get(manifest.entry)
-        may_be_stored = self._pairing and not manifest.generated and not (part and part.recreates)
-        olds = self._pairing.candidates(manifest) if self._pairing and may_be_stored else []
-        answer = self._admit(manifest, olds[0] if len(olds) == 1 else None)
+        olds = self._pairing.candidates(manifest) if self._pairing and not manifest.generated else []
+        old = olds[0] if len(olds) == 1 else None
+        answer = self._admit(manifest, None if part and part.recreates else old)
         if len(olds) > 1:
             answer.problems.append(_ambiguous(olds))
+        if olds and self._replay and self._changes:
+            answer.problems = self._replay.explain(manifest, old or manifest, answer.problems)
+            self._changes.note(manifest, answer.problems)
+            if answer.problems and answer.problems[0].rule == "upgrade.kind-removed":
+                answer.source, answer.skipped, answer.stale = "the removed CRD", "", False
         if answer.problems or manifest.unknown:
             answer.problems = allow_for_doubt(manifest, answer, part)
         return answer
+
+    def crd_findings(self) -> list[Finding]:
+        """The breaking changes that no answer so far has explained."""
+        return list(self._changes.findings(self.target.name)) if self._changes else []
+
+    def _is_removed(self, kind: GroupKind) -> bool:
+        """The repository deployed the CRD, and has gained no chart or base, out of reach, that it may have moved to."""
+        assert self._stored is not None
+        return kind in self._stored.in_repository and self.target.unreached <= self._stored.unreached
 
     def _admit(self, manifest: Manifest, old: Manifest | None) -> Answer:
         cluster = self.target.cluster

@@ -27,6 +27,9 @@ def settle_targets(drafts: list[Draft], given: list[Definition], means: Means) -
     in_repository = [definition for each in deployed.values() for definition in each]
     # What no target claims may use the CRDs that the targets name, where those agree.
     named_by_any = [definition for draft in drafts for definition in draft.named]
+    unreached = frozenset(
+        part.entry for draft in drafts for part in draft.parts if part.entry and (part.skips or part.findings)
+    )
     targets = []
     for draft in drafts:
         own = deployed[draft.name]
@@ -44,7 +47,10 @@ def settle_targets(drafts: list[Draft], given: list[Definition], means: Means) -
         if fallbacks := _fallbacks(cluster, manifests, draft, means):
             cluster.catalog = Catalog([*ranks, fallbacks])
         entries = {manifest.entry: part for part in draft.parts for manifest in part.manifests}
-        targets.append(Target(draft.name, cluster, manifests, draft.paths, entries, own, draft.snapshot))
+        kinds = frozenset((each.group, each.kind) for each in (own if draft.named else in_repository))
+        targets.append(
+            Target(draft.name, cluster, manifests, draft.paths, entries, own, kinds, unreached, draft.snapshot)
+        )
     return targets
 
 

@@ -13,7 +13,7 @@ from crdgate.findings import Finding, Skip
 from crdgate.inputs import Input, Reader
 from crdgate.objects import Manifest
 from crdgate.render.model import Context, Rendered
-from crdgate.schemas.catalog import Definition
+from crdgate.schemas.catalog import Definition, GroupKind
 from crdgate.schemas.release import Release
 
 if TYPE_CHECKING:
@@ -64,6 +64,8 @@ class Target:
     paths: tuple[str, ...] = ()
     entries: dict[str | None, Rendered] = field(default_factory=dict)  # by `Manifest.entry`
     deployed: list[Definition] = field(default_factory=list)  # the CRDs among its own objects
+    in_repository: frozenset[GroupKind] = frozenset()  # the kinds whose CRDs the repository itself deploys here
+    unreached: frozenset[str] = frozenset()  # the repository's entry points that could not be rendered whole
     snapshot: Snapshot | None = None
 
 

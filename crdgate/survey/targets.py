@@ -9,6 +9,7 @@ from crdgate.config import SETTINGS_FILE, CrdSource, Settings, TargetSettings
 from crdgate.findings import CouldNotRun, Finding, Skip
 from crdgate.inputs import Input
 from crdgate.render.discovery import discover
+from crdgate.render.model import Context
 from crdgate.schemas.catalog import Definition
 from crdgate.schemas.release import Release
 from crdgate.survey.model import Draft, Means, Survey
@@ -66,16 +67,23 @@ def _configured(name: str, target: TargetSettings, source: Input, means: Means) 
     snapshots = {index: _snapshot(each, source, means) for index, each in enumerate(target.crds)}
     snapshot = next(filter(None, snapshots.values()), None)
     stated = Release.parse(target.kubernetes) if target.kubernetes else None
-    context = means.context(source, means.release or stated or (snapshot.release if snapshot else Release(assumed=True)))
+    context = means.context(
+        source, means.release or stated or (snapshot.release if snapshot else Release(assumed=True))
+    )
     named: list[Definition] = []
     for index, each in enumerate(target.crds):
-        from crdgate.sources.named import load_source
-
         taken = snapshots[index]
         earlier = {(definition.group, definition.kind) for definition in named}
-        loaded = taken.definitions if taken else load_source(each, context)
+        loaded = taken.definitions if taken else load_named(each, context, means)
         named += [definition for definition in loaded if (definition.group, definition.kind) not in earlier]
     return Draft(name, context, target.paths, named=named, snapshot=snapshot)
+
+
+def load_named(named: CrdSource, context: Context, means: Means) -> list[Definition]:
+    from crdgate.sources.named import load_source
+
+    snapshot = _snapshot(named, context.repository, means)
+    return snapshot.definitions if snapshot else load_source(named, context)
 
 
 def _snapshot(named: CrdSource, source: Input, means: Means) -> Snapshot | None:
@@ -88,7 +96,7 @@ def _snapshot(named: CrdSource, source: Input, means: Means) -> Snapshot | None:
         data = source.tree.read(named.snapshot, means.reader.limits.file_bytes)
     if data is None:
         raise CouldNotRun(
-            f"{SETTINGS_FILE}, line {named.line}: there is no snapshot {named.snapshot}. Send one to the service with "
+            f"there is no snapshot {named.snapshot}. Send one to the service with "
             f"`crdgate snapshot`, keep it in the repository, or give `--snapshot {named.snapshot}=FILE`."
         )
     return read_snapshot(data, f"snapshot {named.snapshot}")

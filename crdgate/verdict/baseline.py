@@ -27,7 +27,7 @@ def inherit_problems(manifest: Manifest, answer: Answer, earlier: Manifest, earl
 
 
 def inherit_findings(findings: Iterable[Finding], earlier: Iterable[Finding]) -> list[Finding]:
-    """For findings about files. One is the same if its line reads the same."""
+    """For findings about files. One is the same wherever its line moved."""
     had = Counter(_finding_key(each) for each in earlier if not each.rule.startswith(_NEVER_INHERITED))
     return [dataclasses.replace(each, new=False) if _take(had, _finding_key(each)) else each for each in findings]
 
@@ -61,6 +61,7 @@ def _problem_key(problem: Problem, manifest: Manifest, schema: Schema | None) ->
 
 def _finding_key(finding: Finding) -> Hashable:
     frame, line = finding.frame, finding.line
-    text = frame.lines[line - frame.first_line].strip() if frame and line else finding.message
+    by_line = finding.rule.startswith("yaml.")  # their messages may hold line numbers
+    text = frame.lines[line - frame.first_line].strip() if frame and line and by_line else finding.message
     place = (finding.kind, finding.namespace, finding.name) if finding.name else finding.file
     return finding.rule, finding.severity, finding.target, place, text

@@ -1,0 +1,49 @@
+"""Breaking changes to a CRD that no known object runs into."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from crdgate.findings import FieldPath, Finding, Problem
+from crdgate.objects import Manifest
+from crdgate.schemas.catalog import GroupKind
+from crdgate.upgrade.diff import Change, breaking_changes
+from crdgate.upgrade.replay import Replay
+
+
+class Changes:
+    def __init__(self, replay: Replay) -> None:
+        self._replay = replay
+        self._met: dict[GroupKind, set[tuple[str, str, FieldPath]]] = {}
+
+    def note(self, manifest: Manifest, problems: list[Problem]) -> None:
+        """An object's finding says more than the change that causes it."""
+        for problem in problems:
+            if problem.rule.startswith("upgrade."):
+                path = problem.field if problem.rule == "upgrade.ordering" and problem.field else problem.path
+                self._met.setdefault((manifest.group, manifest.kind), set()).add((problem.rule, manifest.version, path))
+
+    def findings(self, target: str | None) -> Iterator[Finding]:
+        catalog = self._replay.new.catalog
+        for group, kind in catalog.kinds():
+            old, new = self._replay.change(group, kind) or (None, None)
+            if old is None or new is None:
+                continue
+            definition = catalog.definitions(group, kind)[0]
+            for change in breaking_changes(old, new):
+                if change.refused:
+                    problem = Problem("crd.invalid", change.at, change.message, change.help)
+                elif any(_explains(*met, change) for met in self._met.get((group, kind), ())):
+                    continue
+                else:
+                    problem = Problem("upgrade.schema-changed", change.at, change.message, change.help, "warning")
+                yield definition.manifest.finding(problem, target, definition.source)
+
+
+def _explains(rule: str, version: str, path: FieldPath, change: Change) -> bool:
+    if not change.field:
+        return rule == "upgrade.version-unserved" and version == change.version
+    if not all(step in ("*", own) for step, own in zip(change.field, path, strict=False)):
+        return False
+    # A rule or a new required field on a parent is met by a refusal below it.
+    return len(path) <= len(change.field) or (rule.endswith("-invalid") and len(path) == len(change.field) + 1)

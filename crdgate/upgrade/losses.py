@@ -1,0 +1,127 @@
+"""Fields that the new CRD drops: what that does, where they went, and in which order to act."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from crdgate.admission.consequences import consequence_of
+from crdgate.admission.outcome import Dropped
+from crdgate.admission.words import listing, show
+from crdgate.findings import FieldPath, Problem, Severity, format_path
+from crdgate.objects import ABSENT, Manifest, value_at
+from crdgate.schemas.model import Schema
+from crdgate.upgrade.moves import find_move
+
+PAUSE = "pause the operator, apply the CRD, apply the manifests, then resume it"
+
+
+@dataclass(frozen=True)
+class Losses:
+    manifest: Manifest
+    earlier: Manifest  # the manifest from which the cluster's object was stored
+    old: Schema
+    new: Schema
+
+    def of_manifest(self, path: FieldPath) -> Problem:
+        """A field that the manifest sets, the old CRD keeps and the new one drops."""
+        value, name = value_at(self.manifest.value, path), format_path(path)
+        move = find_move(path, value, self.old, self.new)
+        if move.to:
+            cause = f"the new CRD moves {name} to {format_path(move.to)}"
+            advice = f"Move it to {format_path(move.to)}; `crdgate upgrade --fix` does that. {self._order(move.to)}"
+        elif move.candidates:
+            cause = f"the new CRD has no {name}"
+            places = listing(map(format_path, move.candidates))
+            advice = f"It may have moved to {places}: see the release notes. {self._order(move.candidates[0])}"
+        else:
+            cause = f"the new CRD has no {name}"
+            advice = "See the operator's release notes for what replaces it, and remove it before the upgrade."
+        story = f"{cause}, and the API server will silently drop it from the stored object"
+        return self._told("upgrade.field-pruned", path, value, story, advice, "error", move.to)
+
+    def of_storage(self, dropped: list[Dropped], told: list[FieldPath], defaults: Severity) -> Iterator[Problem]:
+        """What the stored object loses, apart from what was `told` of the manifest."""
+        shapes = set(map(_any_item, told))
+        for field in dropped:
+            if field.path in told:
+                continue
+            if value_at(self.earlier.value, field.path) is ABSENT:
+                yield self._lost_default(field, defaults)
+            elif _any_item(field.path) not in shapes and (problem := self._migrated(field.path)):
+                yield problem
+
+    def _lost_default(self, field: Dropped, severity: Severity) -> Problem:
+        name, move = format_path(field.path), find_move(field.path, field.value, self.old, self.new)
+        story = (
+            f"the stored object holds {name}, which the old CRD defaulted to {show(field.value)}; the new CRD drops it"
+        )
+        advice = (
+            "No manifest sets it. If this object relies on that default, see the release notes for what replaces it."
+        )
+        if move.to:
+            advice = f"No manifest sets it. To keep that value, set {format_path(move.to)}."
+        return self._told("upgrade.field-pruned", field.path, field.value, story, advice, severity, move.to)
+
+    def _migrated(self, path: FieldPath) -> Problem | None:
+        """The commit is right, but the cluster takes the CRD and the manifest one after the other."""
+        value = value_at(self.earlier.value, path)
+        move = find_move(path, value, self.old, self.new)
+        places = (move.to,) if move.to else move.candidates
+        place = next((each for each in places if value_at(self.manifest.value, each) is not ABSENT), None)
+        place = place or next(_only_in_new(self.manifest.value, self.old, self.new, ()), None)
+        if place is None:
+            return None  # the manifest gave the field up
+        story = (
+            f"the new CRD drops {format_path(path)} from the stored object as soon as it is applied, "
+            f"before this manifest sets {format_path(place)}"
+        )
+        lost = consequence_of(path, value)
+        message = f"During the rollout this {self.manifest.kind} {lost.effect}: {story}." if lost else _sentence(story)
+        moved_to = move.to if move.to == place else None
+        topic = lost.topic if lost else None
+        advice = self._order(place)
+        return Problem(
+            "upgrade.ordering", place, message, advice, "warning", field=path, moved_to=moved_to, consequence=topic
+        )
+
+    def _order(self, destination: FieldPath) -> str:
+        if _declares(self.old, destination):
+            return "The current CRD knows both fields, so roll out the manifest first, and upgrade afterwards."
+        return f"The current CRD would drop the new field, so no order is safe while the operator runs: {PAUSE}."
+
+    def _told(
+        self, rule: str, path: FieldPath, value: Any, story: str, advice: str, severity: Severity, to: FieldPath | None
+    ) -> Problem:
+        lost = consequence_of(path, value)
+        message = f"This {self.manifest.kind} {lost.effect}: {story}." if lost else _sentence(story)
+        return Problem(rule, path, message, advice, severity, moved_to=to, consequence=lost.topic if lost else None)
+
+
+def _sentence(story: str) -> str:
+    return f"{story[0].upper()}{story[1:]}."
+
+
+def _any_item(path: FieldPath) -> FieldPath:
+    return tuple(0 if isinstance(step, int) else step for step in path)
+
+
+def _declares(schema: Schema, path: FieldPath) -> bool:
+    for step in path:
+        child = schema.child(step)
+        if child is None:
+            return schema.preserves_unknown
+        schema = child
+    return True
+
+
+def _only_in_new(value: Any, old: Schema, new: Schema, path: FieldPath) -> Iterator[FieldPath]:
+    """The fields of a value that the new schema has and the old one would drop."""
+    steps: Any = value.items() if type(value) is dict else enumerate(value) if type(value) is list else ()
+    for step, item in steps:
+        before, after = old.child(step), new.child(step)
+        if after and before:
+            yield from _only_in_new(item, before, after, (*path, step))
+        elif after and not old.preserves_unknown and (path or step not in ("apiVersion", "kind", "metadata")):
+            yield (*path, step)

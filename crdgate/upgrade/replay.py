@@ -1,0 +1,171 @@
+"""Stores each object under the old CRD, reads it under the new one, and judges both it and its manifest."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from crdgate.admission.cluster import Cluster
+from crdgate.admission.custom import admit_custom
+from crdgate.admission.default import apply_defaults
+from crdgate.admission.outcome import UNRESOLVED, Outcome, Refusal
+from crdgate.admission.problems import sentence
+from crdgate.admission.prune import copy_json
+from crdgate.admission.ratchet import same_json
+from crdgate.admission.words import listing
+from crdgate.findings import FieldPath, Problem, Severity
+from crdgate.objects import ABSENT, Manifest, value_at
+from crdgate.schemas.catalog import GroupKind
+from crdgate.schemas.crd import Crd
+from crdgate.upgrade.defaults import changed_defaults
+from crdgate.upgrade.losses import Losses
+from crdgate.upgrade.storage import as_stored, needs_webhook, read_back
+
+
+@dataclass(frozen=True)
+class SureMove:
+    manifest: Manifest
+    source: FieldPath
+    destination: FieldPath
+
+
+class Replay:
+    def __init__(
+        self, old: Cluster, new: Cluster, is_removed: Callable[[GroupKind], bool], lost_defaults: Severity = "warning"
+    ) -> None:
+        """`is_removed` says whether a kind that lost its CRD has left the cluster, and not only crdgate's sight."""
+        self.old, self.new = old, new
+        self._is_removed, self._lost_defaults = is_removed, lost_defaults
+        self._changes: dict[GroupKind, tuple[Crd, Crd | None] | None] = {}
+
+    def change(self, group: str, kind: str) -> tuple[Crd, Crd | None] | None:
+        """The CRD before and after, if the upgrade changes it. After is None for a CRD that is removed."""
+        if (group, kind) not in self._changes:
+            self._changes[group, kind] = self._find_change(group, kind)
+        return self._changes[group, kind]
+
+    def _find_change(self, group: str, kind: str) -> tuple[Crd, Crd | None] | None:
+        before = self.old.catalog.definitions(group, kind)
+        after = self.new.catalog.definitions(group, kind)
+        if len(before) != 1 or not before[0].exact:
+            return None
+        if not after or not after[0].exact:
+            return (before[0].crd, None) if self._is_removed((group, kind)) and before[0].crd else None
+        if len(after) != 1 or before[0].same_as(after[0]) or not before[0].crd or not after[0].crd:
+            return None
+        return before[0].crd, after[0].crd
+
+    def explain(self, manifest: Manifest, earlier: Manifest, problems: list[Problem]) -> list[Problem]:
+        """`problems` are admission's, under the new CRD. One that the upgrade causes gives way to its cause."""
+        change = self.change(manifest.group, manifest.kind)
+        if change is None:
+            return problems
+        old, new = change
+        if new is None:
+            return [_kind_removed(old)]
+        if manifest.version not in old.served:
+            return problems
+        if manifest.version not in new.served:
+            return [_version_unserved(manifest, new)]
+        found = list(self._replay(manifest, earlier if earlier.version == manifest.version else manifest, old, new))
+        pruned = {each.path for each in found if each.rule == "upgrade.field-pruned"}
+        invalid = {each.path for each in found if each.rule == "upgrade.now-invalid"}
+
+        def is_explained(problem: Problem) -> bool:
+            if problem.rule == "admission.unknown-field":
+                return problem.path in pruned
+            return problem.rule.startswith("admission.") and problem.path in invalid
+
+        return found + [each for each in problems if not is_explained(each)]
+
+    def _replay(self, manifest: Manifest, earlier: Manifest, old: Crd, new: Crd) -> Iterator[Problem]:
+        before, after, release = old.versions[manifest.version], new.versions[manifest.version], self.new.release
+        was = admit_custom(manifest.value, old, before, self.old.release)
+        now = admit_custom(manifest.value, new, after, release)
+        stored = as_stored(earlier.value, old, before)
+        reread, dropped = read_back(stored, old, new, after)
+
+        losses = Losses(manifest, earlier, before.schema, after.schema)
+        paths = dict.fromkeys(field.path for field in (*now.dropped, *dropped))
+        told = [
+            path for path in paths if all(value_at(each, path) is not ABSENT for each in (manifest.value, was.stored))
+        ]
+        yield from map(losses.of_manifest, told)
+        held = [field for field in dropped if value_at(stored, field.path) is not ABSENT]
+        yield from losses.of_storage(held, told, self._lost_defaults)
+
+        if refusals := _beyond(now, was):
+            ratchets = not admit_custom(manifest.value, new, after, release, reread).refused
+            yield from (_now_invalid(refusal, manifest.kind, ratchets) for refusal in refusals)
+        applied = reread if same_json(manifest.value, earlier.value) else _with_old_defaults(manifest, old)
+        stale = [] if was.refused and earlier is manifest else _beyond(admit_custom(applied, new, after, release), now)
+        yield from (_stored_invalid(refusal, manifest.kind) for refusal in stale)
+
+        named = {refusal.path for refusal in stale}
+        yield from (
+            each for each in changed_defaults(manifest.value, before.schema, after.schema) if each.path not in named
+        )
+        if needs_webhook(old, new, manifest.version):
+            yield _webhook_unknown(manifest)
+
+
+def _beyond(outcome: Outcome, known: Outcome) -> list[Refusal]:
+    """The refusals of one outcome that the other lacks."""
+    had = set(map(_identity, known.refusals))
+    return [each for each in outcome.refusals if each.rule != UNRESOLVED and _identity(each) not in had]
+
+
+def _identity(refusal: Refusal) -> tuple[FieldPath, str, str]:
+    return refusal.path, refusal.rule, refusal.help if refusal.rule == "admission.cel" else ""
+
+
+def _with_old_defaults(manifest: Manifest, old: Crd) -> dict[str, Any]:
+    """The stored object once a changed manifest is applied over it: the old defaults stay where it sets nothing."""
+    applied: dict[str, Any] = copy_json(manifest.value)
+    apply_defaults(applied, old.versions[manifest.version].schema)
+    return applied
+
+
+def _from_refusal(rule: str, refusal: Refusal, message: str, advice: str) -> Problem:
+    return dataclasses.replace(Problem(rule, refusal.path, message, advice), field=refusal.field)
+
+
+def _now_invalid(refusal: Refusal, kind: str, ratchets: bool) -> Problem:
+    if ratchets:
+        effect = f"Ratcheting hides this until the field is edited or the {kind} is created again; then it is refused."
+    else:
+        effect = f"The API server will refuse the next change to this {kind}."
+    message = sentence(f"Under the new CRD, {refusal.cause}", effect)
+    return _from_refusal("upgrade.now-invalid", refusal, message, refusal.help)
+
+
+def _stored_invalid(refusal: Refusal, kind: str) -> Problem:
+    cause = f"The stored {kind} holds the old CRD's defaults, and under the new CRD {refusal.cause}"
+    message = sentence(
+        cause, "The manifest is fine, but the operator may fail to read the object, and a restore is refused."
+    )
+    advice = "Set the field in the manifest, in its new form, so that applying it replaces the old default."
+    return _from_refusal("upgrade.stored-invalid", refusal, message, advice)
+
+
+def _kind_removed(old: Crd) -> Problem:
+    message = f"The CRD of {old.kind} is removed. Deleting a CRD deletes every object of its kind, this one too."
+    advice = "Keep the CRD. If something else installs it now, name that source in .crdgate.yaml."
+    return Problem("upgrade.kind-removed", ("kind",), message, advice)
+
+
+def _version_unserved(manifest: Manifest, new: Crd) -> Problem:
+    message = f"The new CRD no longer serves {manifest.api_version}, so this {new.kind} can no longer be applied."
+    served = listing(f"{new.group}/{name}" for name in new.served)
+    advice = f"Move it to {served} before the upgrade." if served else "The new CRD serves no version at all."
+    return Problem("upgrade.version-unserved", ("apiVersion",), message, advice)
+
+
+def _webhook_unknown(manifest: Manifest) -> Problem:
+    message = (
+        f"A conversion webhook stands between {manifest.api_version} {manifest.kind} and its storage version. "
+        "What it does to stored objects is unknown; they were replayed as if it lost nothing."
+    )
+    return Problem(UNRESOLVED, ("apiVersion",), message, "See the operator's release notes.", "warning", once=True)

@@ -1,0 +1,112 @@
+"""`crdgate upgrade`: what would happen to the objects if the targets went from these CRDs to those."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from crdgate.admission.cluster import Answer, Cluster
+from crdgate.check import Request
+from crdgate.config import CrdSource, parse_source
+from crdgate.findings import CouldNotRun, Result
+from crdgate.inputs import from_paths
+from crdgate.objects import ABSENT, Manifest, value_at
+from crdgate.schemas.catalog import Definition, GroupKind
+from crdgate.schemas.release import Release
+from crdgate.survey import Means, Target, settings_of, take_survey
+from crdgate.survey.targets import load_named
+from crdgate.upgrade.changes import Changes
+from crdgate.upgrade.replay import Replay, SureMove
+from crdgate.verdict.baseline import inherit_problems
+from crdgate.verdict.doubt import allow_for_doubt
+from crdgate.verdict.severities import with_severities
+from crdgate.verdict.tally import Tally
+
+
+@dataclass(frozen=True)
+class WhatIf:
+    result: Result
+    moves: list[SureMove]
+
+
+def run_upgrade(request: Request, from_sources: Sequence[str], to_sources: Sequence[str]) -> WhatIf:
+    """Without `from_sources`, each target starts from its current CRDs."""
+    means, revision, tally = request.means(), request.revision(), Tally()
+    before, after = _load(from_sources, request, means), _load(to_sources, request, means)
+    survey = take_survey(revision, settings_of(revision, request.limits), means)
+    tally.findings += survey.findings
+    coming = {(each.group, each.kind) for each in after}
+    groups = {group for group, _ in coming}
+    removed = {(each.group, each.kind) for each in before if each.group in groups} - coming
+
+    moves: list[SureMove] = []
+    compared: set[GroupKind] = set()
+    for target in survey.targets.values():
+        old = Cluster(target.cluster.catalog.below(before), target.cluster.release)
+        new = Cluster(old.catalog.below(after, without=removed), old.release)
+        replay = Replay(old, new, removed.__contains__, lost_defaults="error")
+        changes = Changes(replay)
+        for manifest in target.manifests:
+            if (manifest.group, manifest.kind) in coming | removed:
+                answer = _answer(manifest, target, replay)
+                changes.note(manifest, answer.problems)
+                tally.add(target.name, manifest, answer)
+                moves += _sure_moves(manifest, answer)
+        tally.findings += changes.findings(target.name)
+        compared |= {kind for kind in coming if _is_known(old, kind)}
+    if not compared:
+        raise CouldNotRun("no CRD of --to has an earlier version to compare with. Name the current CRDs with --from.")
+    for definition in after:
+        if (definition.group, definition.kind) in compared:
+            tally.add(None, definition.manifest, _compared(definition))
+    tally.findings = list(with_severities(tally.findings, survey.settings.rules))
+    return WhatIf(tally.result(survey.files, survey.skips), moves)
+
+
+def _load(texts: Sequence[str], request: Request, means: Means) -> list[Definition]:
+    definitions = []
+    for text in texts:
+        source, repository = parse_source(text), request.revision().inputs[0]
+        if source.path is not None and not source.git:  # from the working directory, and anywhere on disk
+            (repository,) = from_paths([source.path], request.limits)
+            source = CrdSource(path=repository.paths[0])
+        try:
+            loaded = load_named(source, means.context(repository, request.release or Release()), means)
+        except CouldNotRun as error:
+            raise CouldNotRun(f"{parse_source(text).label}: {error.__cause__ or error}") from error
+        # The user asks about these very CRDs, pinned or not.
+        definitions += [Definition(each.manifest, parse_source(text).label) for each in loaded]
+    return definitions
+
+
+def _is_known(cluster: Cluster, kind: GroupKind) -> bool:
+    definitions = cluster.catalog.definitions(*kind)
+    return len(definitions) == 1 and definitions[0].exact and definitions[0].crd is not None
+
+
+def _answer(manifest: Manifest, target: Target, replay: Replay) -> Answer:
+    if not _is_known(replay.old, (manifest.group, manifest.kind)):
+        return Answer(skipped="its current CRD is not known; name it with --from")
+    answer, earlier = replay.new.admit(manifest), replay.old.admit(manifest)
+    answer.source, answer.skipped = answer.source or earlier.source, ""
+    # The operator writes the status of an object that was read from a cluster, and will write it anew.
+    problems = [each for each in answer.problems if each.path[:1] != ("status",)]
+    answer.problems = replay.explain(manifest, manifest, problems)
+    answer.problems = inherit_problems(manifest, answer, manifest, earlier)
+    answer.problems = allow_for_doubt(manifest, answer, target.entries.get(manifest.entry))
+    return answer
+
+
+def _compared(definition: Definition) -> Answer:
+    if definition.crd is None:
+        raise CouldNotRun(f"the CRD of {definition.kind} in {definition.source} cannot be used: {definition.loaded}")
+    return Answer(source="its earlier version")
+
+
+def _sure_moves(manifest: Manifest, answer: Answer) -> list[SureMove]:
+    moved = (each for each in answer.problems if each.rule == "upgrade.field-pruned")
+    return [
+        SureMove(manifest, each.path, each.moved_to)
+        for each in moved
+        if each.moved_to and value_at(manifest.value, each.path) is not ABSENT
+    ]

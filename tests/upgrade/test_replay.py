@@ -1,0 +1,154 @@
+import copy
+import json
+
+import pytest
+
+from crdgate.check import Request
+from crdgate.findings import CouldNotRun
+from crdgate.whatif import run_upgrade
+from tests.support.engine import INTEGER, TEXT, check_files, crd, resource, struct, tree
+
+TLS = struct(secretName=TEXT)
+BEFORE = struct(tls=TLS, size=INTEGER)
+AFTER = struct(networking=struct(tls=TLS), size=INTEGER)
+SECURE, MIGRATED = {"tls": {"secretName": "a"}}, {"networking": {"tls": {"secretName": "a"}}}
+
+
+def upgrade(before, after, spec, new_spec=None):
+    old, new = (each if "apiVersion" in each else crd(each) for each in (before, after))
+    head = {"crd.json": new, "a.json": resource(spec if new_spec is None else new_spec)}
+    return check_files(head, base=tree({"crd.json": old, "a.json": resource(spec)})).findings
+
+
+def rules(findings):
+    return [(finding.rule, finding.field, finding.severity) for finding in findings]
+
+
+def test_a_moved_field_gives_one_finding_with_the_consequence_first():
+    (finding,) = upgrade(BEFORE, AFTER, SECURE)
+    assert (finding.rule, finding.file, finding.moved_to) == ("upgrade.field-pruned", "a.json", "spec.networking.tls")
+    assert finding.message.startswith("This Queue would run without TLS")
+    assert "pause the operator" in finding.help
+
+
+def test_a_commit_that_does_both_passes_and_is_told_the_order():
+    (finding,) = upgrade(BEFORE, AFTER, SECURE, MIGRATED)
+    assert (finding.rule, finding.severity, finding.consequence) == ("upgrade.ordering", "warning", "tls")
+    assert "pause the operator" in finding.help
+
+
+def test_where_the_old_crd_knows_both_fields_the_manifest_goes_first():
+    deprecated = {**TLS, "description": "Deprecated: use networking.tls instead."}
+    (finding,) = upgrade(struct(tls=deprecated, networking=struct(tls=TLS), size=INTEGER), AFTER, SECURE)
+    assert "manifest first" in finding.help
+
+
+def test_an_object_that_gives_the_field_up_has_no_finding():
+    assert [each.file for each in upgrade(BEFORE, AFTER, SECURE, {})] == ["crd.json"]
+
+
+def test_a_new_object_is_judged_by_the_new_crd_alone():
+    head = {"crd.json": crd(AFTER), "a.json": resource(SECURE)}
+    findings = check_files(head, base=tree({"crd.json": crd(BEFORE)})).findings
+    assert [each.rule for each in findings if each.fails] == ["admission.unknown-field"]
+
+
+def test_a_tighter_bound_fails_though_ratcheting_would_hide_it():
+    (finding,) = upgrade(BEFORE, struct(tls=TLS, size={**INTEGER, "minimum": 2}), {"size": 1})
+    assert (finding.rule, finding.fails) == ("upgrade.now-invalid", True)
+    assert "Ratcheting hides" in finding.message
+
+
+def test_a_fault_under_both_crds_stays_inherited():
+    findings = upgrade(BEFORE, AFTER, {"size": "x", "typo": 1})
+    assert [(each.rule, each.new) for each in findings if each.file == "a.json"] == [
+        ("admission.schema", False),
+        ("admission.unknown-field", False),
+    ]
+
+
+def test_an_old_default_makes_the_stored_object_invalid_until_the_manifest_sets_it():
+    before, after = struct(budget={**TEXT, "default": "Managed"}), struct(budget=struct(mode=TEXT))
+    assert rules(upgrade(before, after, {})) == [("upgrade.stored-invalid", "spec.budget", "error")]
+    assert not any(each.fails for each in upgrade(before, after, {}, {"budget": {"mode": "Managed"}}))
+
+
+def test_a_dropped_default_fails_no_commit():
+    before = struct(size=INTEGER, mode={**TEXT, "default": "a"})
+    assert rules(upgrade(before, struct(size=INTEGER), {})) == [("upgrade.field-pruned", "spec.mode", "warning")]
+
+
+def test_a_changed_default_warns_only_those_who_lean_on_it():
+    before, after = (struct(mode={**TEXT, "default": mode}) for mode in "ab")
+    assert rules(upgrade(before, after, {})) == [("upgrade.default-changed", "spec.mode", "warning")]
+    assert rules(upgrade(before, after, {"mode": "a"})) == []
+
+
+def test_what_a_conversion_webhook_does_is_said_to_be_unknown():
+    def converted(spec):
+        both = crd(spec, storage=False)
+        both["spec"]["versions"].append({**copy.deepcopy(both["spec"]["versions"][0]), "name": "v2", "storage": True})
+        webhook = {"clientConfig": {"url": "https://example.com"}, "conversionReviewVersions": ["v1"]}
+        both["spec"]["conversion"] = {"strategy": "Webhook", "webhook": webhook}
+        return both
+
+    findings = upgrade(converted(BEFORE), converted(AFTER), {"size": 1})
+    assert [each.rule for each in findings if each.file == "a.json"] == ["coverage.unresolved"]
+
+
+def test_a_crd_that_only_moved_to_another_source_removes_nothing():
+    base = tree({"apps/crd.json": crd(), "apps/a.json": resource()})
+    settings = "targets: {prod: {paths: [apps], crds: [{path: vendor}]}}"
+    assert check_files(
+        {".crdgate.yaml": settings, "vendor/crd.json": crd(), "apps/a.json": resource()}, base=base
+    ).passed
+    assert rules(check_files({"apps/a.json": resource()}, base=base).findings) == [
+        ("upgrade.kind-removed", "kind", "error")
+    ]
+
+
+def test_a_changed_pin_is_replayed():
+    def pinned(release):
+        settings = f"targets: {{prod: {{paths: [apps], crds: [{{path: vendor/{release}.json}}]}}}}"
+        return {
+            ".crdgate.yaml": settings,
+            "vendor/1.json": crd(BEFORE),
+            "vendor/2.json": crd(AFTER),
+            "apps/a.json": resource(SECURE),
+        }
+
+    result = check_files(pinned(2), base=tree(pinned(1)), trust_base=True)
+    assert rules(result.findings) == [("upgrade.field-pruned", "spec.tls", "error")]
+
+
+def test_a_branch_inherits_a_red_upgrade_from_its_destination():
+    good, red = ({"crd.json": crd(spec), "a.json": resource(SECURE)} for spec in (BEFORE, AFTER))
+    result = check_files(red, base=tree(red), stored=tree(good))
+    assert [(each.rule, each.new) for each in result.findings if each.file == "a.json"] == [
+        ("upgrade.field-pruned", False)
+    ]
+
+
+@pytest.fixture
+def releases(tmp_path):
+    for name, spec in (("old", BEFORE), ("new", AFTER)):
+        (tmp_path / f"{name}.json").write_text(json.dumps(crd(spec)))
+    return [str(tmp_path / "old.json")], [str(tmp_path / "new.json")]
+
+
+def test_what_if_starts_from_the_current_crds(releases):
+    what_if = run_upgrade(Request(tree=tree({"crd.json": crd(BEFORE), "a.json": resource(SECURE)})), [], releases[1])
+    assert rules(what_if.result.findings) == [("upgrade.field-pruned", "spec.tls", "error")]
+    assert [(move.source, move.destination) for move in what_if.moves] == [
+        (("spec", "tls"), ("spec", "networking", "tls"))
+    ]
+
+
+def test_what_if_needs_no_objects(releases):
+    result = run_upgrade(Request(tree=tree({})), *releases).result
+    assert (result.passed, [each.rule for each in result.findings]) == (True, ["upgrade.schema-changed"])
+
+
+def test_what_if_with_nothing_to_compare_cannot_run(releases):
+    with pytest.raises(CouldNotRun, match="--from"):
+        run_upgrade(Request(tree=tree({"a.json": resource()})), [], releases[1])
