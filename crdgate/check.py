@@ -1,4 +1,4 @@
-"""The pipeline: files -> objects and CRDs for each target -> admission -> upgrade replay -> baseline -> severities -> result.
+"""The pipeline: files -> objects and CRDs for each target -> admission -> upgrade replay -> baseline -> result.
 
 The command line and the workers both call it.
 """
