@@ -65,8 +65,12 @@ def words_of(text: str) -> list[str]:
     return [word.lower() for word in _WORD.findall(text)]
 
 
-def consequence_of(path: FieldPath, value: Any, meant: str | None = None) -> Consequence | None:
-    """What losing `value` at `path` does. `meant` is the name that a misspelt last step stands for."""
+def consequence_of(path: FieldPath, value: Any, meant: str | None = None, kept: Any = None) -> Consequence | None:
+    """What losing `value` at `path` does.
+
+    `meant` is the name that a misspelt last step stands for. `kept` is what remains of the object, where the
+    feature may still be on.
+    """
     if meant:
         path = (*path[:-1], meant)
     names = tuple(step for step in path if isinstance(step, str))
@@ -75,12 +79,25 @@ def consequence_of(path: FieldPath, value: Any, meant: str | None = None) -> Con
     lost = list(_settings_in(names, value))
     for topic in _TOPICS:
         about = [each for each in lost if _is_about(topic, each)]
-        if any(_is_whole(topic, each, len(names)) for each in about):
+        if any(_is_whole(topic, each, len(names)) for each in about) and not _is_on(topic, kept, names):
             return Consequence(topic.name, topic.without)
     for topic in _TOPICS:
         if any(_is_about(topic, each) for each in lost):
             return Consequence(topic.name, f"would lose part of its {topic.label} settings")
     return None
+
+
+def _is_on(topic: _Topic, kept: Any, lost: tuple[str, ...]) -> bool:
+    """Whether the feature is also set at a place other than the one around the lost field."""
+    if type(kept) is not dict:
+        return False
+    remaining = (each for name, value in kept.items() for each in _settings_in((name,), value))
+    inside = _is_about(topic, lost[:-1])
+    return any(
+        _is_whole(topic, each, 0)
+        and not (inside and each[: len(lost) - 1] == lost[:-1] and each[-1] not in _SWITCH_WORDS)
+        for each in remaining
+    )
 
 
 def _is_free_form(name: str) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from crdgate.admission.consequences import consequence_of
 from crdgate.admission.outcome import UNRESOLVED, Dropped, Outcome
 from crdgate.admission.suggest import nearest, rightful_parent
 from crdgate.admission.words import listing
@@ -14,8 +15,7 @@ RATCHETED = "The API server lets it through only while it stays as it is stored.
 
 def describe(outcome: Outcome, kind: str, schema: Schema) -> Iterator[Problem]:
     for dropped in outcome.dropped:
-        message = f"{format_path(dropped.path)} is not a field of {kind}. {DROPPED}"
-        yield Problem("admission.unknown-field", dropped.path, message, _where_it_belongs(dropped, schema))
+        yield _unknown_field(dropped, outcome, kind, schema)
     for refusal in outcome.refusals:
         advice = refusal.help
         if refusal.rule == UNRESOLVED:
@@ -41,10 +41,27 @@ def sentence(cause: str, consequence: str) -> str:
     return f"{cause}{'' if cause.endswith(('.', '!', '?')) else '.'} {consequence}"
 
 
-def _where_it_belongs(dropped: Dropped, root: Schema) -> str:
-    name = str(dropped.path[-1])
+def _unknown_field(dropped: Dropped, outcome: Outcome, kind: str, root: Schema) -> Problem:
     siblings = list(dropped.parent.properties.declared) if dropped.parent else []
-    near = nearest(name, siblings)
+    near = _near_name(str(dropped.path[-1]), siblings)
+    loss = consequence_of(dropped.path, dropped.value, near, outcome.stored)
+    cause = f"{format_path(dropped.path)} is not a field of {kind}. {DROPPED}"
+    return Problem(
+        "admission.unknown-field",
+        dropped.path,
+        f"This {kind} {loss.effect}: {cause}" if loss else cause,
+        _where_it_belongs(dropped, root, siblings, near),
+        consequence=loss.topic if loss else None,
+    )
+
+
+def _near_name(name: str, siblings: list[str]) -> str | None:
+    # Swapped letters, as in `tsl`, leave too little of a short name for `nearest`.
+    return nearest(name, siblings) or next((each for each in siblings if sorted(each) == sorted(name)), None)
+
+
+def _where_it_belongs(dropped: Dropped, root: Schema, siblings: list[str], near: str | None) -> str:
+    name = str(dropped.path[-1])
     home = rightful_parent(root, dropped.path, dropped.value)
     if home is None and name in ("labels", "annotations", "name", "namespace") and len(dropped.path) == 1:
         home = ("metadata",)

@@ -8,7 +8,7 @@ from typing import Any
 
 from crdgate.findings import FieldPath
 from crdgate.schemas.model import Schema
-from crdgate.upgrade.moves.evidence import Scope
+from crdgate.upgrade.moves.evidence import COMMON_NAMES, Scope
 from crdgate.upgrade.moves.places import Names, fits, scope_of
 
 __all__ = ["Move", "find_move"]
@@ -36,7 +36,13 @@ def find_move(path: FieldPath, value: Any, old: Schema, new: Schema) -> Move:
     places = [match.place for match in matches]
     if not places and type(value) is dict:
         # A parent that was dissolved has no one home, but its fields may.
-        places = [match.place for name in value for match in scope.matches((*names, name))[:1]]
+        best = (match.place for name in value for match in scope.matches((*names, name))[:1])
+        places = [
+            place
+            for place in best
+            if place[:-1] == names[:-1]
+            or (place[: len(names) - 1] == names[:-1] and place[-1] in value and place[-1] not in COMMON_NAMES)
+        ]
     return Move(None, tuple((*prefix, *place) for place in dict.fromkeys(places))[:_MOST_CANDIDATES])
 
 

@@ -12,8 +12,10 @@ from crdgate.upgrade.moves.places import Names, places_in, shape_of, type_of
 _ALIKE = 0.8
 _RELATED = 0.3
 _CLEAR_LEAD = 0.5
+_FAR_BEHIND = 1.5
+_LARGE_SHAPE = 4
 # Many unrelated fields bear these names.
-_COMMON_NAMES = frozenset(
+COMMON_NAMES = frozenset(
     "enabled enable disabled name namespace type kind mode key value port host path url image version size "
     "config spec metadata labels annotations resources selector timeout interval replicas env args".split()
 )
@@ -35,6 +37,32 @@ class _Field:
         self.gist = prose.gist(self.description, self.name)
         self.type = type_of(raw)
         self.shape = shape_of(raw)
+
+
+class _Likeness:
+    def __init__(self, lost: _Field, place: _Field) -> None:
+        shared = len(commonprefix([lost.names[:-1], place.names[:-1]]))
+        self.left, self.entered = lost.names[shared:], place.names[shared:]
+        self.siblings = len(self.left) == len(self.entered) == 1
+        # `tlsConfig` may be `tls` where both are the same structure; two plain values so named may mean anything.
+        same_noun = lost.words <= prose.stems(" ".join(self.entered)) or bool(lost.shape & place.shape)
+        self.respelt = same_noun and prose.is_respelling(self.left, self.entered)
+        self.name = 1.0 if self.respelt or lost.name == place.name else prose.overlap(lost.words, place.words)
+        self.text = prose.overlap(lost.gist, place.gist)
+        self.shape = prose.overlap(lost.shape, place.shape)
+        self.same_text = self.text >= _ALIKE and len(lost.gist) >= 3
+        self.same_shape = self.shape >= _ALIKE and len(lost.shape) >= 2
+
+    @property
+    def is_suggestive(self) -> bool:
+        if self.name == 1 or self.same_text or self.same_shape:
+            return True
+        return self.name >= _RELATED and (self.siblings or self.text >= _RELATED)
+
+    @property
+    def weight(self) -> float:
+        distance = len(self.left) + len(self.entered)
+        return 2 * self.name + 2.5 * self.respelt + 2 * self.text + self.shape - 0.1 * distance
 
 
 class Scope:
@@ -66,6 +94,7 @@ class Scope:
             self._ranked[names] = [
                 Match(match.place, match.weight, rank == 0 and match.convincing and self._is_unrivalled(lost, found))
                 for rank, match in enumerate(found)
+                if found[0].weight - match.weight < _FAR_BEHIND
             ]
         return self._ranked[names]
 
@@ -90,41 +119,51 @@ class Scope:
         return all(best.weight - rival.weight >= _CLEAR_LEAD for rival in (*found[1:2], *claims))
 
     def _weigh(self, lost: _Field, place: _Field) -> Match | None:
-        shared = len(commonprefix([lost.names[:-1], place.names[:-1]]))
-        left, entered = lost.names[shared:], place.names[shared:]
         told = self._is_told(lost, place)
-        same_name = lost.name == place.name
-        respelt = prose.stems(" ".join(left)) == prose.stems(" ".join(entered))
         same_type = lost.type == place.type
-        name = 1.0 if same_name or respelt else prose.overlap(lost.words, place.words)
-        text = prose.overlap(lost.gist, place.gist)
-        shape = prose.overlap(lost.shape, place.shape)
-        same_text = text >= _ALIKE and len(lost.gist) >= 3
-        same_shape = shape >= _ALIKE and len(lost.shape) >= 2
-        siblings = len(left) == len(entered) == 1
-
-        hinted = same_text or same_shape or (name >= _RELATED and (siblings or text >= _RELATED))
-        if not (told or name == 1 or (same_type and hinted)):
+        if not (told or same_type or lost.name == place.name):
             return None
-
+        likeness = _Likeness(lost, place)
+        if not (told or likeness.is_suggestive):
+            return None
         if told:
             convincing = len(self._successors[lost.names]) <= 1
-        elif place.names in self._old or not same_type:
-            convincing = False
-        elif respelt:
-            convincing = True
-        elif len(left) > 1 and len(entered) > 1:
-            # Between two branches, shared types make unrelated fields look the same.
-            convincing = same_name and same_text and place.names[:-1] not in self._old
-        elif same_name:
-            undescribed = not lost.gist or not place.gist
-            distinctive = lost.name not in _COMMON_NAMES
-            convincing = same_text or (distinctive and (same_shape or undescribed or text >= _RELATED))
         else:
-            convincing = same_text and (name > 0 or siblings)
-        convincing = convincing and not prose.contrast(left, entered)
-        weight = 6 * told + 2 * name + respelt + 2 * text + shape + same_type - 0.1 * (len(left) + len(entered))
-        return Match(place.names, weight, convincing)
+            convincing = same_type and place.names not in self._old and self._is_same_field(lost, place, likeness)
+        convincing = convincing and not prose.contrast(likeness.left, likeness.entered)
+        return Match(place.names, 8 * told + same_type + likeness.weight, convincing)
+
+    def _is_same_field(self, lost: _Field, place: _Field, likeness: _Likeness) -> bool:
+        left, entered = likeness.left, likeness.entered
+        if likeness.respelt:
+            return True
+        if prose.changes_owner(left, entered) or self._is_in_a_copied_type(place):
+            return False
+        if lost.name != place.name:
+            return likeness.same_text and (likeness.name > 0 or likeness.siblings) and self._has_its_own_text(lost)
+        if len(left) > 1 and len(entered) > 1:
+            # Between two branches, shared types make unrelated fields look the same.
+            renamed_parent = len(left) == len(entered) == 2 and prose.stems(left[0]) & prose.stems(entered[0])
+            return bool(renamed_parent) and likeness.same_text and place.names[:-1] not in self._old
+        if likeness.same_text:
+            return True
+        undescribed = not lost.gist or not place.gist
+        return lost.name not in COMMON_NAMES and (likeness.same_shape or undescribed or likeness.text >= _RELATED)
+
+    def _is_in_a_copied_type(self, place: _Field) -> bool:
+        """Whether a new parent repeats a structure that lives on elsewhere, and so has the field in its own right."""
+        parent = self._new.get(place.names[:-1])
+        if parent is None or parent.names in self._old or len(parent.shape) < _LARGE_SHAPE:
+            return False
+        twins = (field for names, field in self._old.items() if names in self._new and field.name == parent.name)
+        return any(prose.overlap(twin.shape, parent.shape) >= _ALIKE for twin in twins)
+
+    def _has_its_own_text(self, lost: _Field) -> bool:
+        """A description that came with the field's type, or that others share, does not identify the field."""
+        if prose.describes_a_type(lost.description, lost.names[-1]):
+            return False
+        others = (field for field in self._old.values() if field.name != lost.name)
+        return all(prose.overlap(field.gist, lost.gist) < _ALIKE for field in others)
 
     def _resolve(self, mentions: list[Names], beside: Names, fields: dict[Names, _Field]) -> set[Names]:
         """The fields that a description means: for each mention, those nearest to the described one."""

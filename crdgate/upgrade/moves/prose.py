@@ -17,6 +17,10 @@ _CONTRASTS = frozenset(
     "ms milli millisecond second sec minute hour day byte kb mb gb mi gi percent percentage "
     "file path dir secret selector regex url".split()
 )
+# They wrap fields and add no meaning.
+_WRAPPERS = frozenset({"spec", "metadata", "config", "configuration", "setting", "option"})
+# A second workload has `resources` and `env` of its own, which are not the main one's.
+_OTHER_WORKLOADS = frozenset({"exporter", "sidecar", "agent", "job", "init", "proxy", "reloader"})
 _SAME_WORD = {"disabled": "disable", "enabled": "enable", "excluded": "exclude", "minimum": "min", "maximum": "max"}
 
 _NAME = r"[`'\"]?\.?([A-Za-z][\w\[\]*]*(?:\.[A-Za-z][\w\[\]*]*)*)"
@@ -57,6 +61,22 @@ def gist(description: str, name: str) -> frozenset[str]:
 def contrast(one: Names, other: Names) -> bool:
     """Whether the names differ in sense, unit or form, as `timeoutSeconds` and `timeoutMillis` do."""
     return not _CONTRASTS.isdisjoint(stems(" ".join(one)) ^ stems(" ".join(other)))
+
+
+def is_respelling(one: Names, other: Names) -> bool:
+    """Whether two paths say the same, as `podLabels` and `podMetadata.labels` do."""
+    words = stems(" ".join(one)) - _WRAPPERS
+    return bool(words) and words == stems(" ".join(other)) - _WRAPPERS
+
+
+def changes_owner(one: Names, other: Names) -> bool:
+    return not _OTHER_WORKLOADS.isdisjoint(stems(" ".join(one)) ^ stems(" ".join(other)))
+
+
+def describes_a_type(description: str, name: str) -> bool:
+    """Whether it opens with the Go name of something else, as "SecretKeySelector selects a key" does."""
+    first = description.strip().partition(" ")[0]
+    return len(words_of(first)) > 1 and first.isalnum() and not stems(name) <= stems(first)
 
 
 def is_retired(description: str) -> bool:
