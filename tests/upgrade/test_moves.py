@@ -144,3 +144,9 @@ def test_plain_values_with_like_names_are_not_taken_for_one():
 
 def test_a_dissolved_parent_points_to_where_its_fields_went():
     assert move("net", {"tls": CERTIFICATE}, group(net=group(tls=TLS)), group(tls=TLS)) == unsure("tls")
+
+
+def test_a_twin_that_existed_is_offered_but_never_fixed():
+    login = group(issuer=text(), client=text(), scopes=text(), groups=text())
+    old, new = group(dex=login, sso=group(dex=login)), group(sso=group(dex=login))
+    assert move("dex", {"issuer": "a"}, old, new) == unsure("sso.dex")

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from os.path import commonprefix
 
 from crdgate.schemas.model import RawSchema, Schema
 from crdgate.upgrade.moves import prose
-from crdgate.upgrade.moves.places import Names, places_in, shape_of, type_of
+from crdgate.upgrade.moves.places import Names, places_in, shape_of, shared_parents, type_of
 
 _ALIKE = 0.8
 _RELATED = 0.3
@@ -41,7 +40,7 @@ class _Field:
 
 class _Likeness:
     def __init__(self, lost: _Field, place: _Field) -> None:
-        shared = len(commonprefix([lost.names[:-1], place.names[:-1]]))
+        shared = shared_parents(lost.names, place.names)
         self.left, self.entered = lost.names[shared:], place.names[shared:]
         self.siblings = len(self.left) == len(self.entered) == 1
         # `tlsConfig` may be `tls` where both are the same structure; two plain values so named may mean anything.
@@ -103,7 +102,9 @@ class Scope:
             return False
         if place.names not in self._old or self._is_told(lost, place):
             return True
-        return lost.name == place.name and prose.is_retired(lost.description)
+        # A place that existed is worth a mention, never a fix, where the lost field looks like its older twin.
+        is_twin = lost.name not in COMMON_NAMES and len(lost.shape) >= _LARGE_SHAPE and lost.shape == place.shape
+        return lost.name == place.name and (is_twin or prose.is_retired(lost.description))
 
     def _is_told(self, lost: _Field, place: _Field) -> bool:
         return place.names in self._successors[lost.names] or lost.names in self._predecessors[place.names]
@@ -131,7 +132,8 @@ class Scope:
         else:
             convincing = same_type and place.names not in self._old and self._is_same_field(lost, place, likeness)
         convincing = convincing and not prose.contrast(likeness.left, likeness.entered)
-        return Match(place.names, 8 * told + same_type + likeness.weight, convincing)
+        standing = 8 if told else -2 if place.names in self._old else 0
+        return Match(place.names, standing + same_type + likeness.weight, convincing)
 
     def _is_same_field(self, lost: _Field, place: _Field, likeness: _Likeness) -> bool:
         left, entered = likeness.left, likeness.entered
@@ -170,7 +172,7 @@ class Scope:
         meant: set[Names] = set()
         for mention in mentions:
             named = [names for names in fields if names != beside and self._ends_with(names, mention)]
-            nearness = {names: (len(commonprefix([names[:-1], beside[:-1]])), -len(names)) for names in named}
+            nearness = {names: (shared_parents(names, beside), -len(names)) for names in named}
             nearest = max(nearness.values(), default=None)
             meant.update(names for names in named if nearness[names] == nearest)
         return meant

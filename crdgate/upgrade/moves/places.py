@@ -38,6 +38,10 @@ def places_in(raw: RawSchema, at: Names = ()) -> Iterator[tuple[Names, RawSchema
         yield from places_in(child or {}, (*at, name))
 
 
+def shared_parents(one: Names, other: Names) -> int:
+    return sum(one[:depth] == other[:depth] for depth in range(1, min(len(one), len(other))))
+
+
 def shape_of(raw: RawSchema, depth: int = 2) -> frozenset[str]:
     """The names and choices just below a field: what tells one structure from another."""
     for inner in (raw.get("items"), raw.get("additionalProperties")):
