@@ -7,21 +7,25 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
 
-from crdgate.admission.custom import admit_custom, read_custom
-from crdgate.admission.outcome import Outcome, Refusal
+from crdgate.admission.custom import admit_custom, read_custom, unusable
+from crdgate.admission.outcome import Outcome
 from crdgate.admission.problems import describe
 from crdgate.admission.secrets import without_secret_keys
 from crdgate.admission.suggest import nearest
+from crdgate.admission.unenforced import describe_unenforced
 from crdgate.admission.words import listing
 from crdgate.findings import Problem
 from crdgate.objects import Manifest
 from crdgate.schemas.catalog import Catalog, Definition, is_crd
-from crdgate.schemas.crd import Crd, UnusableCrd
+from crdgate.schemas.crd import Crd
+from crdgate.schemas.legacy import as_served
 from crdgate.schemas.model import Schema
 from crdgate.schemas.release import NEWEST_BUNDLED_MINOR, Release
 
 if TYPE_CHECKING:
     from crdgate.schemas.builtin import Builtins
+
+__all__ = ["ADD_CRD", "Answer", "Cluster", "Installation", "unusable"]
 
 ADD_CRD = "Add its CRD to the repository, or name a source for it: `crdgate init` shows the ways."
 
@@ -81,6 +85,7 @@ class Cluster:
     def store(self, manifest: Manifest) -> dict[str, Any]:
         """The object that applying a manifest leaves in this cluster."""
         crd = self.catalog.crd(manifest.group, manifest.kind)
+        crd = crd and as_served(crd, self.release)
         version = crd.versions.get(manifest.version) if crd else None
         if crd is None or version is None:
             return manifest.value
@@ -96,11 +101,13 @@ class Cluster:
         builtin = self.builtins.find(manifest.group, manifest.version, manifest.kind)
         return builtin is None or builtin.namespaced
 
-    def _admit_custom(self, manifest: Manifest, crd: Crd, old: dict[str, Any] | None) -> Answer:
+    def _admit_custom(self, manifest: Manifest, written: Crd, old: dict[str, Any] | None) -> Answer:
+        crd = as_served(written, self.release)
         version = crd.versions.get(manifest.version)
         if version is None or not version.served:
             return Answer([_unserved(manifest, crd)])
-        answer = Answer(schema=version.schema)
+        meant = written.versions[version.name]
+        answer = Answer(schema=meant.schema)
         if old is not None and old["apiVersion"] != manifest.api_version:
             if crd.converts_by_webhook:
                 answer.problems.append(_converted_by_webhook(old["apiVersion"]))
@@ -108,9 +115,12 @@ class Cluster:
         outcome = admit_custom(manifest.value, crd, version, self.release, old)
         if outcome.refusals or outcome.dropped:
             answer.problems += describe(outcome, manifest.kind, version.schema)
+        if crd is not written:
+            intended = admit_custom(manifest.value, written, meant, self.release, old)
+            answer.problems += describe_unenforced(intended, outcome, manifest.kind, meant.schema, self.release)
         if version.deprecated:
             answer.problems.append(_deprecated(manifest, crd))
-        if not self.release.runs_cel and version.has_rules:
+        if not self.release.runs_cel and meant.has_rules:
             answer.note = f"Kubernetes {self.release} ignores the validation rules of CRDs, so they were not run."
         return answer
 
@@ -125,7 +135,10 @@ class Cluster:
         answer.schema = kind.schema if kind else None
         refused = any(problem.severity == "error" for problem in problems)
         if is_crd(manifest) and not refused:
-            outcome = self._check_crd(manifest, old, outcome or Outcome(manifest.value))
+            from crdgate.admission.crds.review import review_crd
+
+            outcome = outcome or Outcome(manifest.value)
+            problems += review_crd(manifest, old, outcome, self.release)
         if outcome is not None:
             problems += describe(outcome, manifest.kind, answer.schema or Schema({}))
         elif not refused:
@@ -137,22 +150,6 @@ class Cluster:
                 _maybe_newer(each) if each.rule == "admission.unknown-field" else each for each in problems
             ]
         return answer
-
-    def _check_crd(self, manifest: Manifest, old: dict[str, Any] | None, outcome: Outcome) -> Outcome:
-        from crdgate.admission.crds import check_crd
-
-        loaded = Definition(manifest).loaded
-        if isinstance(loaded, UnusableCrd):
-            refusals = unusable(loaded)
-        else:
-            refusals = check_crd(loaded, self.release, (old and Definition(Manifest(old, manifest.origin)).crd) or None)
-        named = {refusal.path for refusal in refusals}
-        for refusal in outcome.refusals:
-            if refusal.path not in named:
-                rule = refusal.rule if refusal.path[:1] == ("metadata",) else "crd.invalid"
-                refusals.append(dataclasses.replace(refusal, rule=rule))
-        outcome.refusals = refusals
-        return outcome
 
     def _without_crd(self, manifest: Manifest) -> Answer:
         if "." not in manifest.group and "${" not in manifest.group:
@@ -173,11 +170,6 @@ class Cluster:
         return Answer(
             [Problem("coverage.no-schema", ("kind",), message, advice, "warning", once=True)], skipped="no CRD is known"
         )
-
-
-def unusable(error: UnusableCrd) -> list[Refusal]:
-    advice = "Mend the CRD: objects cannot be checked against it as it is."
-    return [Refusal(path, complaint, advice, "crd.invalid") for path, complaint in error.faults]
 
 
 def _maybe_newer(problem: Problem) -> Problem:

@@ -14,7 +14,7 @@ from crdgate.admission.scale import check_scale
 from crdgate.admission.validate import Validation
 from crdgate.admission.walk import embedded_resources, parts_of
 from crdgate.admission.words import wrong_type
-from crdgate.schemas.crd import Crd, CrdVersion
+from crdgate.schemas.crd import Crd, CrdVersion, UnusableCrd
 from crdgate.schemas.release import Release
 
 
@@ -79,3 +79,8 @@ def read_custom(manifest: dict[str, Any], crd: Crd, version: CrdVersion) -> Outc
             ]
     apply_defaults(resource, schema)
     return outcome
+
+
+def unusable(error: UnusableCrd) -> list[Refusal]:
+    advice = "Mend the CRD: objects cannot be checked against it as it is."
+    return [Refusal(path, complaint, advice, "crd.invalid") for path, complaint in error.faults]

@@ -64,6 +64,10 @@ class Crd:
     raw: dict[str, Any] = field(repr=False)
 
     @property
+    def legacy(self) -> bool:
+        return self.raw.get("apiVersion") == f"{CRD_GROUP}/v1beta1"
+
+    @property
     def served(self) -> list[str]:
         return [name for name, version in self.versions.items() if version.served]
 
@@ -147,6 +151,11 @@ class _Reader:
             schema_path = ("spec", "validation", "openAPIV3Schema")
         if legacy and not self.get(subresources, dict):
             subresources = ("spec", "subresources")
+        if legacy:  # an old server falls back on these, even where the version has its own
+            shared = ("spec", "validation", "openAPIV3Schema")
+            self.faults += malformed_keywords(self.get(shared, dict), shared) if shared != schema_path else ()
+            for key in self.get(("spec", "subresources", "scale"), dict):
+                self.get(("spec", "subresources", "scale", key), str)
         schema = self.get(schema_path, dict, required=not legacy)
         self.faults += malformed_keywords(schema, schema_path)
         scale = self.get((*subresources, "scale"), dict)

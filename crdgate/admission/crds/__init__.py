@@ -9,10 +9,12 @@ from crdgate.admission.crds.definition import (
     is_legacy,
     name_of,
 )
+from crdgate.admission.crds.faults import invalid
 from crdgate.admission.crds.schemas import SchemaChecks
 from crdgate.admission.crds.serving import check_serving
 from crdgate.admission.outcome import Refusal
 from crdgate.schemas.crd import Crd
+from crdgate.schemas.legacy import as_served, ignored_parts
 from crdgate.schemas.release import Release
 
 __all__ = ["check_crd"]
@@ -22,7 +24,11 @@ def check_crd(crd: Crd, release: Release, old: Crd | None = None) -> list[Refusa
     """The reasons for refusing `crd`, as a creation or as an update of `old`. Paths lead into the manifest."""
     if old is not None and name_of(old) != name_of(crd):
         old = None  # another object, to the server
+    # A default is refused in a v1beta1 CRD, not dropped.
+    defaults = [part.path for part in ignored_parts(crd, release) if part.path[-1] == "default"]
+    crd, old = as_served(crd, release), old and as_served(old, release)
     return [
+        *(invalid(path, f"is not supported by Kubernetes {release}", "Remove it.") for path in defaults),
         *check_names(crd),
         *(() if is_legacy(crd) else check_approval(crd, old)),
         *check_versions(crd),

@@ -16,7 +16,7 @@ _is_url = re.compile(r"[A-Za-z][-+.A-Za-z0-9]*://[^/?\s]+([/?][^\x00-\x1f]*)?").
 
 
 def is_legacy(crd: Crd) -> bool:
-    return as_text(crd.raw.get("apiVersion")).endswith("/v1beta1")
+    return crd.legacy
 
 
 def name_of(crd: Crd) -> str:

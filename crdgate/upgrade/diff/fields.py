@@ -64,9 +64,9 @@ class SchemaDiff:
             for steps, what, advice in tighter(old, new):
                 yield spot.says(what, advice, *steps)
             yield from _newly_required(old, new, spot)
-            if self.old_prunes and self.new_prunes and old.preserves_unknown and not (kept or new.is_map):
-                if "object" in _types(old) or old.items:
-                    yield spot.says(f"no longer keeps unknown fields. {_DROPPED} those not declared.", _LOOK)
+            was_open = self.old_prunes and old.preserves_unknown and not _types(old).isdisjoint(("object", "array"))
+            if was_open and self.new_prunes and not (kept or new.is_map):
+                yield spot.says(f"no longer keeps unknown fields. {_DROPPED} those not declared.", _LOOK)
         if new.items and "array" in _types(old):
             yield from self._compare(old.items or Schema({}), new.items, spot.item(), kept)
         yield from self._fields(old, new, spot, kept)

@@ -1,0 +1,84 @@
+"""What an old API server keeps of a v1beta1 CRD. It drops the parts that it does not know, without a word."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from crdgate.findings import FieldPath
+from crdgate.schemas.crd import Crd, load_crd
+from crdgate.schemas.release import Release
+from crdgate.schemas.shape import subschemas
+
+PER_VERSION_SINCE = 15  # 1.13 and 1.14 know these fields, behind a gate that is off
+_PER_VERSION = ("schema", "subresources", "additionalPrinterColumns")
+_SPEC_SINCE = {"preserveUnknownFields": 15, "conversion": 15}
+_KEYWORDS_SINCE = {
+    "nullable": 14,
+    "x-kubernetes-preserve-unknown-fields": 15,
+    "x-kubernetes-embedded-resource": 15,
+    "x-kubernetes-int-or-string": 15,
+    "default": 16,
+    "x-kubernetes-list-type": 16,
+    "x-kubernetes-list-map-keys": 16,
+    "x-kubernetes-map-type": 17,
+}
+_ALL_KNOWN_SINCE = max(_KEYWORDS_SINCE.values())
+
+
+@dataclass(frozen=True, slots=True)
+class Ignored:
+    path: FieldPath  # in the CRD's manifest
+    value: Any
+    since: int  # the first minor release that honours it
+
+
+_kept: WeakKeyDictionary[Crd, dict[int, Crd | None]] = WeakKeyDictionary()
+
+
+def as_served(crd: Crd, release: Release) -> Crd:
+    """The CRD that this release works by: `crd` itself, unless a part of it is ignored."""
+    if release.minor >= _ALL_KNOWN_SINCE:
+        return crd
+    known = _kept.setdefault(crd, {})
+    if release.minor not in known:
+        known[release.minor] = _without(crd, ignored_parts(crd, release))
+    return known[release.minor] or crd
+
+
+def ignored_parts(crd: Crd, release: Release) -> list[Ignored]:
+    """The outermost only: nothing from inside a schema that is ignored whole."""
+    if not crd.legacy:
+        return []
+    return [part for part in _dated_parts(crd, release) if release.minor < part.since and part.value is not None]
+
+
+def _dated_parts(crd: Crd, release: Release) -> Iterator[Ignored]:
+    spec = crd.raw["spec"]
+    schemas: list[tuple[FieldPath, Any]] = [(("spec", "validation"), spec.get("validation"))]
+    for index, version in enumerate(spec.get("versions") or ()):
+        at: FieldPath = ("spec", "versions", index)
+        yield from (Ignored((*at, name), version.get(name), PER_VERSION_SINCE) for name in _PER_VERSION)
+        if release.minor >= PER_VERSION_SINCE:
+            schemas.append(((*at, "schema"), version.get("schema")))
+    yield from (Ignored(("spec", name), spec.get(name), since) for name, since in _SPEC_SINCE.items())
+    for at, holder in schemas:
+        root = holder.get("openAPIV3Schema") if type(holder) is dict else None
+        for path, node in subschemas(root, (*at, "openAPIV3Schema")):
+            if type(node) is dict:
+                yield from (Ignored((*path, name), node.get(name), since) for name, since in _KEYWORDS_SINCE.items())
+
+
+def _without(crd: Crd, parts: list[Ignored]) -> Crd | None:
+    if not parts:
+        return None
+    raw = copy.deepcopy(crd.raw)
+    for part in parts:
+        holder: Any = raw
+        for step in part.path[:-1]:
+            holder = holder[step]
+        holder.pop(part.path[-1], None)  # a YAML alias may have shared it with an earlier part
+    return load_crd(raw)
