@@ -142,6 +142,11 @@ def test_plain_values_with_like_names_are_not_taken_for_one():
     assert move("ssoConfig", "ok", old, new) == unsure("sso")
 
 
+def test_a_common_name_with_another_meaning_is_not_even_offered():
+    old = group(name=text("Prefix of every pod."))
+    assert move("name", "a", old, group(licence=group(name=text("The Secret that holds the key.")))) == Move()
+
+
 def test_a_dissolved_parent_points_to_where_its_fields_went():
     assert move("net", {"tls": CERTIFICATE}, group(net=group(tls=TLS)), group(tls=TLS)) == unsure("tls")
 

@@ -45,6 +45,9 @@ class _Likeness:
         self.siblings = len(self.left) == len(self.entered) == 1
         # `tlsConfig` may be `tls` where both are the same structure; two plain values so named may mean anything.
         same_noun = lost.words <= prose.stems(" ".join(self.entered)) or bool(lost.shape & place.shape)
+        self.sideways = len(self.left) > 1 and len(self.entered) > 1
+        self._common = lost.name in COMMON_NAMES
+        self._unrelated = bool(lost.gist and place.gist) and prose.overlap(lost.gist, place.gist) < _RELATED
         self.respelt = same_noun and prose.is_respelling(self.left, self.entered)
         self.name = 1.0 if self.respelt or lost.name == place.name else prose.overlap(lost.words, place.words)
         self.text = prose.overlap(lost.gist, place.gist)
@@ -54,7 +57,11 @@ class _Likeness:
 
     @property
     def is_suggestive(self) -> bool:
-        if self.name == 1 or self.same_text or self.same_shape:
+        if self.respelt:
+            return True
+        if self.sideways:
+            return self.name == 1 and not self._common and not self._unrelated
+        if (self.name == 1 and not (self._common and self._unrelated)) or self.same_text or self.same_shape:
             return True
         return self.name >= _RELATED and (self.siblings or self.text >= _RELATED)
 
@@ -104,7 +111,8 @@ class Scope:
             return True
         # A place that existed is worth a mention, never a fix, where the lost field looks like its older twin.
         is_twin = lost.name not in COMMON_NAMES and len(lost.shape) >= _LARGE_SHAPE and lost.shape == place.shape
-        return lost.name == place.name and (is_twin or prose.is_retired(lost.description))
+        in_line = shared_parents(lost.names, place.names) == min(len(lost.names), len(place.names)) - 1
+        return lost.name == place.name and ((is_twin and in_line) or prose.is_retired(lost.description))
 
     def _is_told(self, lost: _Field, place: _Field) -> bool:
         return place.names in self._successors[lost.names] or lost.names in self._predecessors[place.names]
@@ -143,7 +151,7 @@ class Scope:
             return False
         if lost.name != place.name:
             return likeness.same_text and (likeness.name > 0 or likeness.siblings) and self._has_its_own_text(lost)
-        if len(left) > 1 and len(entered) > 1:
+        if likeness.sideways:
             # Between two branches, shared types make unrelated fields look the same.
             renamed_parent = len(left) == len(entered) == 2 and prose.stems(left[0]) & prose.stems(entered[0])
             return bool(renamed_parent) and likeness.same_text and place.names[:-1] not in self._old
