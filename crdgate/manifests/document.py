@@ -29,6 +29,11 @@ class Document:
     def file(self) -> str:
         return self._source.file
 
+    @property
+    def written(self) -> tuple[Source, Part, FieldPath]:
+        """The text, the stretch of it that holds this document, and the path to the value in there."""
+        return self._source, self._part, self._prefix
+
     def has(self, path: FieldPath) -> bool:
         return self._get(path) is not _ABSENT
 

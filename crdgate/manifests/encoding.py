@@ -22,6 +22,12 @@ def decode(data: bytes) -> tuple[str, int | None]:
         return _unix_lines(data.decode(encoding, "replace")), len(before)
 
 
+def saved_as(data: bytes) -> tuple[bytes, str]:
+    """The byte order mark, which may be empty, and the encoding of what follows it."""
+    encoding, rest = _detect(data)
+    return data[: len(data) - len(rest)], encoding
+
+
 def _detect(data: bytes) -> tuple[str, bytes]:
     if data[:1] in b"\xef\xff\xfe\x00":
         for mark, encoding in _MARKS:

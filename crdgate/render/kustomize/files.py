@@ -44,7 +44,7 @@ def dig(value: Any, *path: str | int) -> Any:
 
 @dataclass(frozen=True)
 class Spot:
-    """A value, and where it was written. It has a `document` only if that can be edited as it stands."""
+    """A value, and where it was written. An inline patch is a `document` of its own."""
 
     value: Any
     where: Callable[[FieldPath], Location]
@@ -85,8 +85,10 @@ class Spot:
         if key.line and len(shown) > 1 and _LITERAL_BLOCK.search(shown[0]) and shown[1].strip():
             margin = " " * (_indent(shown[1]) - _indent(lines[0]))
             text = "\n" * key.line + "\n".join(line if line.startswith("---") else margin + line for line in lines)
-            return [Spot(each.value, each.locate) for each in parse(key.file, text.encode(), limits).documents]
-        return [Spot(each.value, lambda _: key) for each in parse(key.file, self.value.encode(), limits).documents]
+            return [Spot.of(each) for each in parse(key.file, text.encode(), limits).documents]
+        return [
+            Spot(each.value, lambda _: key, each) for each in parse(key.file, self.value.encode(), limits).documents
+        ]
 
 
 class File:

@@ -47,6 +47,7 @@ class Line:
     generated: bool = False
     marks: dict[str, dict[str, Any]] = field(default_factory=lambda: {"labels": {}, "annotations": {}})
     steps: list[setters.Setter] = field(default_factory=list)
+    operations: dict[int, Spot] = field(default_factory=dict)  # the steps that a JSON patch takes, by their index
 
     def mark(self, holder: str, pairs: Any) -> None:
         self.marks[holder] |= pairs if isinstance(pairs, dict) else {}
@@ -197,6 +198,7 @@ def _patch(lines: list[Line], documents: list[Spot], target: Any) -> None:
                 line.steps.append(setters.merge_patch(patch))
                 line.take_marks(dig(patch.value, "metadata"))
             for operation in patch.items():
+                line.operations[len(line.steps)] = operation
                 line.steps.append(setters.json_operation(operation))
                 value = dig(operation.value, "value")
                 match setters.pointer(dig(operation.value, "path")):

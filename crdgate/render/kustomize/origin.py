@@ -10,7 +10,7 @@ from crdgate.findings import FieldPath, Location
 from crdgate.manifests import Document
 from crdgate.render.kustomize.files import Spot, dig
 from crdgate.render.kustomize.lineage import Line, Lineage
-from crdgate.render.kustomize.setters import Hit
+from crdgate.render.kustomize.setters import Hit, pointer
 
 
 class BuiltOrigin:
@@ -32,9 +32,18 @@ class BuiltOrigin:
         return location
 
     def trace(self, path: FieldPath) -> list[tuple[Document, FieldPath]]:
-        """Inline patches and the `path` of a JSON patch are left out: they cannot be edited as a field."""
-        hits = [hit for hit in reversed(self._hits(path)) if hit.depth == len(path) and hit.literal]
-        return [(hit.spot.document, hit.spot.path) for hit in hits if hit.spot.document]
+        """For a JSON patch that names the field or a part of it, the path leads to that `path` or `from`."""
+        if self._line is None:
+            return []
+        spots: list[Spot] = []
+        wanted = [str(step) for step in path]
+        for index, step in enumerate(self._line.steps):
+            if operation := self._line.operations.get(index):
+                pointers = operation.at("from"), operation.at("path")
+                spots += [each for each in pointers if each.value and pointer(each.value)[: len(path)] == wanted]
+            if (hit := step(self._built, path)) and hit.depth == len(path) and hit.literal:
+                spots.append(hit.spot)
+        return [(spot.document, spot.path) for spot in reversed(spots) if spot.document]
 
     @cached_property
     def _line(self) -> Line | None:

@@ -1,0 +1,93 @@
+"""Tries a plan in memory, and keeps it only if every object then renders as was meant."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from crdgate.findings import CouldNotRun, Finding, Result
+from crdgate.inputs import Input
+from crdgate.objects import Manifest
+from crdgate.upgrade.fix.files import Files
+from crdgate.upgrade.fix.plan import Plan, Refusal, identity, plan_fix
+from crdgate.upgrade.fix.sites import Gone, dropped
+from crdgate.upgrade.fix.values import CannotFix, moved
+
+if TYPE_CHECKING:
+    from crdgate.upgrade.replay import SureMove
+
+_HOLD_PATCHES = ("kustomize.toolkit.fluxcd.io", "argoproj.io")
+_LOST = ("upgrade.field-pruned", "admission.unknown-field")
+
+
+@dataclass(frozen=True)
+class Rerun:
+    """The upgrade over some inputs: its result, and every object that they render."""
+
+    result: Result
+    objects: Sequence[Manifest]
+
+
+def checked_plan(
+    moves: Sequence[SureMove], files: Files, before: Rerun, run: Callable[[Sequence[Input]], Rerun]
+) -> tuple[Plan, Result]:
+    """Gives the plan, and what is left once it is carried out. One that fails its check changes nothing."""
+    gone: set[tuple[str, str]] = set()
+    while True:
+        plan = plan_fix(moves, files.read, before.objects, gone)
+        if not plan.changes:
+            return plan, before.result
+        try:
+            after = run(files.overlaid(plan.changes))
+            # The run says which of the emptied parents the new CRDs do not have.
+            lost = {(each.kind or "", each.field or "") for each in after.result.findings if each.rule in _LOST}
+            if any(dropped(move, gone | lost) != dropped(move, gone) for move in plan.made):
+                gone |= lost
+                continue
+            _compare_errors(before.result, after.result)
+            _compare_objects(before.objects, after.objects, plan, gone)
+        except (CannotFix, CouldNotRun) as error:
+            reason = f"the edits failed their check, so no file is changed: {error}"
+            return Plan(refusals=plan.refusals + [Refusal(move, reason) for move in plan.made]), before.result
+        return plan, after.result
+
+
+def _compare_errors(before: Result, after: Result) -> None:
+    def key(finding: Finding) -> tuple[str | None, ...]:
+        return finding.target, finding.kind, finding.name, finding.field, None if finding.field else finding.rule
+
+    known = {key(finding) for finding in before.findings if finding.fails}
+    for finding in after.findings:
+        if finding.fails and key(finding) not in known:
+            raise CannotFix(f"they would bring {finding.rule} in {finding.file}: {finding.message.rstrip('.')}")
+
+
+def _compare_objects(before: Sequence[Manifest], after: Sequence[Manifest], plan: Plan, gone: Gone) -> None:
+    made: dict[tuple[str, str], dict[Any, SureMove]] = defaultdict(dict)
+    for move in plan.made:
+        made[identity(move.manifest)][move.source] = move
+    found = Counter(_summary(manifest, manifest.value) for manifest in after)
+    for manifest in before:
+        value = manifest.value
+        for move in made[identity(manifest)].values():
+            value = moved(value, move.source, move.destination, dropped(move, gone))
+        summary = _summary(manifest, value)
+        found[summary] -= 1
+        if found[summary] < 0:
+            raise CannotFix(f"{manifest.kind} {manifest.name} in {manifest.place} would change in another way")
+    if len(after) != len(before):
+        raise CannotFix("they would bring another object")
+
+
+def _summary(manifest: Manifest, value: Any) -> tuple[str, str]:
+    return manifest.place, json.dumps(_unpatched(value) if manifest.group in _HOLD_PATCHES else value, sort_keys=True)
+
+
+def _unpatched(value: Any) -> Any:
+    """Inline patches are judged by the objects that they give."""
+    if type(value) is dict:
+        return {key: _unpatched(each) for key, each in value.items() if key != "patch" or type(each) is not str}
+    return list(map(_unpatched, value)) if type(value) is list else value

@@ -1,0 +1,76 @@
+"""The files that a fix may edit, under the names that findings give them."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections.abc import Iterable, Mapping, Sequence
+
+from crdgate.inputs import Input
+from crdgate.limits import Limits
+from crdgate.trees import Tree
+from crdgate.trees.base import Entry
+
+
+class Files:
+    def __init__(self, inputs: Sequence[Input], limits: Limits) -> None:
+        self.inputs, self.limits = inputs, limits
+        self._read: dict[str, tuple[str, bytes] | None] = {}
+
+    def read(self, shown: str) -> tuple[str, bytes] | None:
+        """The name after following symlinks, and the bytes. None for what is not a file of these inputs."""
+        if shown not in self._read:
+            self._read[shown] = None
+            if found := self.find(shown):
+                source, path = found
+                self._read[shown] = source.shown(path), source.tree.read(path, self.limits.file_bytes)
+        return self._read[shown]
+
+    def find(self, shown: str) -> tuple[Input, str] | None:
+        for source in self.inputs:
+            if path := _real_path(source, shown):
+                return source, path
+        return None
+
+    def overlaid(self, changes: Mapping[str, bytes]) -> list[Input]:
+        """The inputs as they would be after the changes."""
+        inputs = []
+        for source in self.inputs:
+            own = {path: data for shown, data in changes.items() if (path := _real_path(source, shown))}
+            inputs.append(dataclasses.replace(source, tree=_Overlay(source.tree, own)) if own else source)
+        return inputs
+
+
+def _real_path(source: Input, shown: str) -> str | None:
+    path = shown if source.root is None else os.path.relpath(shown, source.root)
+    is_own = not source.label and not shown.startswith("<") and source.tree.kind(path) == "file"
+    return source.tree.resolve(path) if is_own else None
+
+
+class _Overlay(Tree):
+    """Another tree, with new bytes in some of its files."""
+
+    def __init__(self, below: Tree, changes: Mapping[str, bytes]) -> None:
+        super().__init__()
+        self._below, self._changes = below, changes
+
+    def submodules(self) -> list[str]:
+        return self._below.submodules()
+
+    def _entry(self, path: str) -> Entry | None:
+        return self._below._entry(path)
+
+    def _link_target(self, path: str) -> str:
+        return self._below._link_target(path)
+
+    def _from_root(self, absolute: str) -> str | None:
+        return self._below._from_root(absolute)
+
+    def _names(self, folder: str) -> Iterable[str]:
+        return self._below._names(folder)
+
+    def _files_below(self, folder: str) -> Iterable[str]:
+        return self._below._files_below(folder)
+
+    def _read(self, path: str, max_bytes: int) -> bytes:
+        return self._changes[path] if path in self._changes else self._below._read(path, max_bytes)

@@ -1,0 +1,136 @@
+"""One document's text as it was written: where its entries and comments begin and end."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+import yaml
+
+from crdgate.findings import FieldPath
+from crdgate.manifests.events import event_reader
+from crdgate.manifests.positions import Node, json_tree
+from crdgate.upgrade.fix.values import CannotFix
+
+ANCHORS = "the edit would disturb an anchor, an alias or a merge key"
+_COMMENT = re.compile(r"#.*")
+_COMMA = re.compile(r"(?:\s|#.*+)*+,")
+_LINE_REST = re.compile(r"[ \t]*,?(?P<comment>[ \t]+#.*|)[ \t]*\n")
+
+
+@dataclass(frozen=True)
+class Entry:
+    holder: Node
+    key: Node
+    value: Node
+
+    def neighbour(self, distance: int) -> Entry | None:
+        index = self.holder.children.index(self.key) + 2 * distance
+        pair = self.holder.children[index : index + 2] if index >= 0 else []
+        return Entry(self.holder, *pair) if pair else None
+
+
+class Layout:
+    """`text` ends with a newline. An alias is a leaf here, and merge keys are not followed."""
+
+    def __init__(self, text: str, is_json: bool) -> None:
+        self.text, self.is_json = text, is_json
+        self.has_aliases = False
+        self._leaves: list[Node] = []
+        self.root = json_tree(text, 0) if is_json else self._read_yaml()
+
+    def node(self, path: FieldPath) -> Node | None:
+        return self.root.find(path)[1]
+
+    def entry(self, path: FieldPath) -> Entry:
+        holder = self.node(path[:-1])
+        if holder is None or path[-1] not in (holder.fields or ()):
+            raise CannotFix(ANCHORS)
+        return Entry(holder, *(holder.fields or {})[str(path[-1])])
+
+    def line_start(self, offset: int) -> int:
+        return self.text.rfind("\n", 0, offset) + 1
+
+    def column(self, node: Node) -> int:
+        return node.start - self.line_start(node.start)
+
+    def lead(self, node: Node) -> str:
+        return self.text[self.line_start(node.start) : node.start]
+
+    def top(self, entry: Entry) -> int:
+        """Where the comments right above an entry begin."""
+        start = self.line_start(entry.key.start)
+        floor = max((leaf.end for leaf in self._leaves if leaf.end <= start), default=start)
+        while start > floor and not self.lead(entry.key).strip():
+            above = self.line_start(start - 1)
+            if above < floor or not 0 <= self._comment_column(above) <= self.column(entry.key):
+                break
+            start = above
+        return start
+
+    def bottom(self, entry: Entry) -> int:
+        """Where an entry's last line ends, with the comments that are indented below it."""
+        end = self.text.index("\n", entry.value.end - 1) + 1
+        while not entry.holder.style and self._comment_column(end) > self.column(entry.key):
+            end = self.text.index("\n", end) + 1
+        return end
+
+    def comma_after(self, entry: Entry) -> int | None:
+        match = _COMMA.match(self.text, entry.value.end)
+        return match.end() - 1 if match else None
+
+    def own_lines(self, entry: Entry) -> str | None:
+        """If a flow entry shares no line with another: the comment at its end, which may be empty."""
+        rest = _LINE_REST.match(self.text, entry.value.end)
+        if not rest or self.lead(entry.key).strip() or (self.comma_after(entry) or 0) >= rest.end():
+            return None
+        return rest["comment"]
+
+    def comments(self, start: int, end: int) -> list[str]:
+        found: list[str] = []
+        if self.is_json:
+            return found
+        for leaf in self._leaves:
+            if start <= leaf.start < end:
+                is_block = leaf.style in ("|", ">")
+                found += _COMMENT.findall(
+                    self.text, start, self.text.index("\n", leaf.start) if is_block else leaf.start
+                )
+                start = leaf.end
+        return found + _COMMENT.findall(self.text, start, end)
+
+    def indent_step(self) -> str:
+        for _, node in self.root.walk():
+            for key, value in node.pairs() if node.fields else ():
+                lead = self.lead(value.children[0]) if value.fields else ""
+                if lead.isspace() and (step := lead[self.column(key) :]):
+                    return step
+        return "  "
+
+    def _comment_column(self, line: int) -> int:
+        text = self.text[line : self.text.find("\n", line)]
+        return text.index("#") if text.lstrip().startswith("#") else -1
+
+    def _read_yaml(self) -> Node:
+        next_event, stack = event_reader(self.text, 0), [Node(0, 0)]
+        while not isinstance(event := next_event(), yaml.DocumentEndEvent | yaml.StreamEndEvent):
+            node = Node(event.start_mark.index, event.end_mark.index)
+            if isinstance(event, yaml.CollectionEndEvent):
+                done = stack.pop()
+                done.close(node.end if done.style else done.children[-1].end)
+            elif isinstance(event, yaml.CollectionStartEvent):
+                node.fields = {} if isinstance(event, yaml.MappingStartEvent) else None
+                node.style = ("[" if node.fields is None else "{") if event.flow_style else ""
+                stack[-1].children.append(node)
+                stack.append(node)
+            elif isinstance(event, yaml.NodeEvent):
+                if isinstance(event, yaml.ScalarEvent):
+                    node.text, node.style, node.tag = event.value, event.style or "", event.tag
+                    written = self.text[node.start : node.end]
+                    if node.style in ("|", ">") and not re.match(r"[^#\n]*[|>]\d?\+", written):
+                        node.end -= len(written) - len(written.rstrip("\n"))  # blank lines that are no part of it
+                else:
+                    self.has_aliases = True
+                stack[-1].children.append(node)
+                self._leaves.append(node)
+        return stack[0].children[0]

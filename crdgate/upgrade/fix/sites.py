@@ -1,0 +1,123 @@
+"""Finds the places that set a moved field, and the edit that each needs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from crdgate.findings import FieldPath, format_path
+from crdgate.manifests import Document
+from crdgate.manifests.encoding import decode
+from crdgate.objects import Manifest
+from crdgate.upgrade.fix.edit import Edit, read_values
+from crdgate.upgrade.fix.values import CannotFix, holds, shared_steps, value_at
+
+if TYPE_CHECKING:
+    from crdgate.upgrade.replay import SureMove
+
+# Takes a file's name in a finding. Gives its real name and its bytes, or None if it may not be edited.
+Read = Callable[[str], tuple[str, bytes] | None]
+# The fields that the new CRDs no longer have, by kind.
+Gone = Collection[tuple[str, str]]
+
+
+@dataclass(frozen=True, order=True)
+class Piece:
+    """The stretch of a file's text that holds one document, or one inline patch."""
+
+    file: str
+    start: int
+    end: int
+    is_json: bool
+
+
+Site = tuple[Piece, FieldPath]
+
+
+class Sites:
+    def __init__(self, read: Read) -> None:
+        self._read = read
+        self.originals: dict[str, bytes] = {}
+        self.texts: dict[str, str] = {}
+
+    def of(self, document: Document, path: FieldPath) -> Site:
+        found = self._read(document.file)
+        if found is None:
+            streamed = document.file.startswith("<")
+            raise CannotFix("it comes from standard input or a pipe" if streamed else "it is set in a fetched file")
+        file, data = found
+        if file not in self.texts:
+            self.originals[file], self.texts[file] = data, decode(data)[0]
+        text, (source, (start, end, syntax), prefix) = self.texts[file], document.written
+        if source.text != text:
+            # An inline patch is read with blank lines before it, so that its lines have their numbers in the file.
+            written, lines = source.text[start:end], text.split("\n")
+            first = source.line_of(end - len(written.lstrip())) - 1
+            last = source.line_of(start + len(written.rstrip()) - 1)
+            start, end = (min(len(text), sum(len(line) + 1 for line in lines[:count])) for count in (first, last))
+            if read_values(text[start:end]) != read_values(written):
+                raise CannotFix("it is set in an inline patch that is not a `|` block")
+        if "sops" in text[start:end] and holds((read_values(text[start:end]) or [None])[0], ("sops", "mac")):
+            raise CannotFix("the file is encrypted with SOPS, and its MAC covers the paths: use `sops edit`")
+        return Piece(file, start, end, syntax == "json"), (*prefix, *path)
+
+    def edits(self, move: SureMove, siblings: Sequence[SureMove], gone: Gone) -> dict[Site, Edit]:
+        """`siblings` are all the moves in the same object."""
+        source, destination = move.source, move.destination
+        shared = min(shared_steps(source, destination), len(source) - 1)
+        if any(type(step) is int for step in (*source[shared:], *destination[shared:])):
+            raise CannotFix("it moves into or out of a list")
+        traced = move.manifest.origin.trace(source)
+        if not traced:
+            raise CannotFix("it is written by a chart's templates or values, or computed while rendering")
+        edits = {}
+        for document, path in traced:
+            site = self.of(document, path)
+            at, own = site[1], len(source) - shared
+            if _is_pointer(document, path):
+                edits[site] = _repointed(move, siblings, document, path)
+            elif type(document.value) is list and len(path) - own < 2:
+                raise CannotFix("it moves out of the value of a JSON patch")
+            else:
+                edits[site] = Edit(at, move=(at, (*at[:-own], *destination[shared:])), drop=dropped(move, gone))
+        return edits
+
+
+def dropped(move: SureMove, gone: Gone) -> int:
+    """How many of the source's parents must go when empty. Others stay as `{}`, which still takes defaults."""
+    for length in range(shared_steps(move.source, move.destination) + 1, len(move.source)):
+        if (move.manifest.kind, format_path(move.source[:length])) in gone:
+            return len(move.source) - length
+    return 0
+
+
+def _is_pointer(document: Document, path: FieldPath) -> bool:
+    return type(document.value) is list and path[1:] in (("path",), ("from",))
+
+
+def _repointed(move: SureMove, siblings: Sequence[SureMove], patch: Document, path: FieldPath) -> Edit:
+    destination, below = move.destination, value_at(patch.value, path).split("/")[1 + len(move.source) :]
+    depth = len(destination)
+    if not below and patch.value[path[0]].get("op") == "add":
+        # `add` makes no parents, so it must add the first one that is missing.
+        made = [each.destination for each in siblings if _is_set_before(each, move, patch, path)]
+        present = [length for length in range(depth) if _is_mapping(move.manifest, destination[:length])]
+        depth = min(depth, 1 + max(present + [shared_steps(each, destination) for each in made]))
+    steps = [str(step).replace("~", "~0").replace("/", "~1") for step in destination[:depth]]
+    value = (path[0], "value")
+    wrap = (value, (*value, *destination[depth:])) if destination[depth:] else None
+    return Edit(path, "/".join(["", *steps, *below]), wrap)
+
+
+def _is_mapping(manifest: Manifest, path: FieldPath) -> bool:
+    return holds(manifest.value, path) and type(value_at(manifest.value, path)) is dict
+
+
+def _is_set_before(other: SureMove, move: SureMove, patch: Document, path: FieldPath) -> bool:
+    origin = other.manifest.origin
+    for document, at in origin.trace(other.source)[-1:]:
+        if document.file == patch.file and document.value == patch.value:
+            return int(at[0]) < int(path[0])
+        return other is move or document.file == origin.file
+    return False
