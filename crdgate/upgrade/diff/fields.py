@@ -61,7 +61,7 @@ class SchemaDiff:
         kept = kept or new.preserves_unknown
         # The operator writes the status, and is upgraded with its CRD. Only those who read it can be let down.
         if spot.field[:1] != ("status",):
-            for steps, what, advice in tighter(old, new):
+            for steps, what, advice in tighter(old, new, pruned=self.old_prunes):
                 yield spot.says(what, advice, *steps)
             yield from _newly_required(old, new, spot)
             was_open = self.old_prunes and old.preserves_unknown and not _types(old).isdisjoint(("object", "array"))

@@ -11,6 +11,7 @@ from crdgate.schemas.formats import format_checker
 from crdgate.schemas.model import Schema
 from crdgate.schemas.release import NEWEST_BUNDLED_MINOR
 from crdgate.schemas.substance import bare_rule, substance
+from crdgate.upgrade.diff.guards import holds_without_new_fields
 
 Tightening = tuple[FieldPath, str, str]  # the keyword's place in the node, what follows the field's name, and the help
 
@@ -18,6 +19,7 @@ MEND = "Before upgrading, look for objects that would no longer fit, and change 
 _REFUSED = "A value that does not fit would be refused."
 _MERGES = "Server-side apply would merge it differently."
 _OWNERS = "Check the objects in which more than one tool or controller writes this field."
+_LONGEST_RULE = 160
 _SIZES = {"Length": "character", "Items": "item", "Properties": "field"}
 _VALUE_KEYWORDS = (
     *("enum", "pattern", "format", "minLength", "maxLength", "multipleOf"),
@@ -25,7 +27,8 @@ _VALUE_KEYWORDS = (
 )
 
 
-def tighter(old: Schema, new: Schema) -> Iterator[Tightening]:
+def tighter(old: Schema, new: Schema, *, pruned: bool) -> Iterator[Tightening]:
+    """`pruned` says that existing objects hold no field which `old` does not allow."""
     if old.raw.get("enum") and old.type not in ("object", "array"):
         yield from _lost_values(old, new)
     else:
@@ -36,7 +39,7 @@ def tighter(old: Schema, new: Schema) -> Iterator[Tightening]:
     if new.embedded and not old.embedded:
         yield ("x-kubernetes-embedded-resource",), f"must now be a whole Kubernetes object. {_REFUSED}", MEND
     yield from _branches(old, new)
-    yield from _rules(old, new)
+    yield from _rules(old, new, pruned)
     yield from _topology(old, new)
 
 
@@ -130,13 +133,16 @@ def _only_types(branch: Schema) -> bool:
     )
 
 
-def _rules(old: Schema, new: Schema) -> Iterator[Tightening]:
+def _rules(old: Schema, new: Schema, pruned: bool) -> Iterator[Tightening]:
     known = {bare_rule(rule) for rule in old.rules}
     for index, rule in enumerate(new.rules):
         text, runs_on_creation = bare_rule(rule)
         if (text, True) not in known and (text, runs_on_creation) not in known:
-            shown = show(" ".join((rule.get("rule") or "").split()), 160)
-            what = f"has a new or changed rule, {shown}. An object or an update that breaks it would be refused."
+            if pruned and holds_without_new_fields(rule.get("rule") or "", old, new):
+                continue
+            shown = " ".join((rule.get("rule") or "").split())
+            shown = shown if len(shown) <= _LONGEST_RULE else shown[:_LONGEST_RULE] + "…"
+            what = f"has a new or changed rule, `{shown}`. An object or an update that breaks it would be refused."
             advice = f"{MEND} The rule says: {show(rule['message'], 160)}" if rule.get("message") else MEND
             yield ("x-kubernetes-validations", index), what, advice
 
