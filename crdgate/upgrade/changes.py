@@ -42,7 +42,7 @@ class Changes:
 
 def _explains(rule: str, version: str, path: FieldPath, change: Change) -> bool:
     if not change.field:
-        return rule == "upgrade.version-unserved" and version == change.version
+        return version == change.version if rule == "upgrade.version-unserved" else not path
     if not all(step in ("*", own) for step, own in zip(change.field, path, strict=False)):
         return False
     # A rule or a new required field on a parent is met by a refusal below it.

@@ -19,6 +19,7 @@ from crdgate.findings import FieldPath, Problem, Severity
 from crdgate.objects import ABSENT, Manifest, value_at
 from crdgate.schemas.catalog import GroupKind
 from crdgate.schemas.crd import Crd
+from crdgate.schemas.legacy import as_served
 from crdgate.upgrade.defaults import changed_defaults
 from crdgate.upgrade.losses import Losses
 from crdgate.upgrade.storage import as_stored, needs_webhook, read_back
@@ -55,7 +56,7 @@ class Replay:
             return (before[0].crd, None) if self._is_removed((group, kind)) and before[0].crd else None
         if len(after) != 1 or before[0].same_as(after[0]) or not before[0].crd or not after[0].crd:
             return None
-        return before[0].crd, after[0].crd
+        return as_served(before[0].crd, self.old.release), as_served(after[0].crd, self.new.release)
 
     def explain(self, manifest: Manifest, earlier: Manifest, problems: list[Problem]) -> list[Problem]:
         """`problems` are admission's, under the new CRD. One that the upgrade causes gives way to its cause."""
