@@ -18,6 +18,7 @@ from crdgate.trees.base import join
 _MAX_DEPTH = 16
 _MAX_FILES = 50_000
 _EXACT_VERSION = re.compile(r"=?v?\d+\.\d+\.\d+(?:[-+][\w.+-]+)?")
+_OBJECTS = re.compile(r"(^|/)(templates|crds)/")
 _STANDARD_DRAFT = re.compile(r"https?://json-schema\.org/(draft-0[467]/|draft/(2019-09|2020-12)/)?schema#?")
 
 
@@ -75,6 +76,9 @@ class Chart:
         self.places: dict[str, Place] = {}
         self.inputs: set[str] = set()
         self.missing: list[OutOfReach] = []
+        self.stand_ins: dict[str, bytes] = {}  # an empty chart for each that is missing
+        self._missing_names: set[str] = set()
+        self._imports_values = False
         self.pinned = True
 
     def add(self, source: Input, folder: str, packaged_at: Location | None = None, prefix: str = "") -> None:
@@ -113,6 +117,17 @@ class Chart:
             for path, data in self.files.items()
             if path.rpartition("/")[2] != "values.schema.json" or (with_schemas and not _refers_elsewhere(data))
         }
+
+    def has_objects(self) -> bool:
+        return any(_OBJECTS.search(path) for path in self.files)
+
+    def may_read_missing_values(self) -> bool:
+        """Whether a template may use the defaults of a dependency that is missing."""
+        names = "|".join(map(re.escape, sorted(self._missing_names)))
+        reads = re.compile(rf'\.Subcharts|Values\.(?:{names})\b|Values\s+"(?:{names})"'.encode(errors="replace"))
+        return self._imports_values or any(
+            reads.search(self.files[path]) for path in self.files if _OBJECTS.search(path)
+        )
 
     def path_of(self, helm_path: str) -> str | None:
         """helm calls each chart by its name or alias, whatever its folder is: `shop/charts/db/templates/a.yaml`."""
@@ -217,17 +232,24 @@ class Chart:
                 continue
             if "://" not in repository:
                 advice = "Give the repository's URL: its alias is known only to the machine that added it."
-                self.missing.append(OutOfReach(f"the chart {name} from {repository}", advice, at))
+                self._lack(OutOfReach(f"the chart {name} from {repository}", advice, at), dependency, staged)
                 continue
             versions = {str(each.get("version")) for each in locked if each["name"] == name}
             if len(versions) == 1 and not _EXACT_VERSION.fullmatch(version or ""):
                 version = versions.pop()
             fetched = fetch(repository, name, version, self._context, at)
             if isinstance(fetched, OutOfReach):
-                self.missing.append(fetched)
+                self._lack(fetched, dependency, staged)
             else:
                 self.pinned &= fetched[1]
                 self.add(fetched[0], "", at, staged)
+
+    def _lack(self, missing: OutOfReach, dependency: dict[str, Any], staged: str) -> None:
+        self.missing.append(missing)
+        about = {"apiVersion": "v2", "name": dependency["name"], "version": "0.0.0"}
+        self.stand_ins[join(staged, "Chart.yaml")] = json.dumps(about).encode()
+        self._missing_names |= {dependency["name"], str(dependency.get("alias") or dependency["name"])}
+        self._imports_values |= "import-values" in dependency
 
 
 def _refers_elsewhere(schema: bytes) -> bool:

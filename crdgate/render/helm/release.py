@@ -88,7 +88,7 @@ def _render(
     if chart.metadata().get("type") == "library" and standalone:
         return rendered
     if chart.missing:
-        return _out_of_reach(rendered, chart.missing)
+        return _without_dependencies(chart, request, context, rendered)
     rendered.pinned &= chart.pinned
     try:
         output = run_helm(chart.offline_files(request.check_values), request, context)
@@ -113,15 +113,28 @@ def _render(
     return rendered
 
 
+def _without_dependencies(chart: Chart, request: Request, context: Context, rendered: Rendered) -> Rendered:
+    """An umbrella chart's own templates seldom need its dependencies, so they are checked if helm can do without."""
+    if not chart.has_objects():
+        return _out_of_reach(rendered, chart.missing)
+    try:
+        output = run_helm(chart.offline_files(with_schemas=False) | chart.stand_ins, request, context)
+    except (RendererMissing, RenderFailed):
+        return _out_of_reach(rendered, chart.missing)
+    rendered.pinned &= chart.pinned and not chart.may_read_missing_values()
+    read_output(output, chart, request.namespace, context.reader.limits, rendered)
+    return _out_of_reach(rendered, chart.missing, "only the rest of it was checked")
+
+
 def _failed(rendered: Rendered, message: str, at: Location) -> Rendered:
     advice = "Mend the chart or its values: until it renders, none of its objects is checked or deployed."
     finding = Finding(rule="render.failed", message=message, help=advice).at(at)
     return _left_out(rendered, finding, "a chart that does not render")
 
 
-def _out_of_reach(rendered: Rendered, missing: list[OutOfReach]) -> Rendered:
+def _out_of_reach(rendered: Rendered, missing: list[OutOfReach], outcome: str = "it was not checked") -> Rendered:
     first = missing[0]
-    message = f"{rendered.entry} needs {' and '.join(each.what for each in missing)}, so it was not checked."
+    message = f"{rendered.entry} needs {' and '.join(each.what for each in missing)}, so {outcome}."
     finding = Finding(rule="coverage.unresolved", severity="warning", message=message, help=first.help)
     return _left_out(rendered, finding.at(first.at), "a chart that was not fetched")
 

@@ -21,10 +21,12 @@ from crdgate.render.kustomize.origin import BuiltOrigin
 from crdgate.render.kustomize.overlay import nowhere_in
 from crdgate.render.kustomize.plan import INCOMPLETE, Layer, Plan
 from crdgate.render.kustomize.planner import Planner
+from crdgate.render.kustomize.stand_ins import STAND_IN, add_stand_in, is_component
 from crdgate.render.model import Context, Rendered
 from crdgate.render.process import RendererMissing, RenderFailed, renderer_identity, run_renderer, stage
 from crdgate.trees import TreeError
 
+_MOST_STAND_INS = 30
 _ORIGIN = "config.kubernetes.io/origin"
 _ORIGIN_PATH = re.compile(r"^path: (.*)$", re.MULTILINE)
 _ABOUT_YAML = re.compile(r"yaml: |MalformedYAML|already defined|already set|invalid document separator")
@@ -105,18 +107,36 @@ def _program() -> tuple[str, str, str]:
 
 def _run(plan: Plan, limits: Limits, restricted: bool) -> bytes:
     files = {path: file.data for path, file in plan.staged.items()} | plan.rewritten
-    program, command, identity = _program()
-    key = cache_key(identity, plan.folder, *(part for item in sorted(files.items()) for part in item))
+    contents = (part for item in sorted(files.items()) for part in item)
+    key = cache_key(_program()[2], plan.folder, f"restricted={restricted} gaps={bool(plan.gaps)}", *contents)
     if (output := recall("kustomize", key)) is not None:
         return output
-    arguments = [command, f"./{plan.folder}", *([] if restricted else ["--load-restrictor=LoadRestrictionsNone"])]
+    folder, spare = plan.folder, _MOST_STAND_INS if plan.gaps else 0
+    while True:
+        try:
+            output = _kustomize(files, folder, limits, restricted)
+        except RenderFailed as error:
+            # The base that failed is mended alone, which is quicker than building the whole each time.
+            mended = add_stand_in(files, folder, error.words) if spare else None
+            if mended is None and folder == plan.folder:
+                raise
+            spare -= mended is not None
+            folder = plan.folder if mended is None or is_component(files, mended) else mended
+            continue
+        if folder == plan.folder:
+            remember("kustomize", key, output)
+            return output
+        folder = plan.folder
+
+
+def _kustomize(files: dict[str, bytes], folder: str, limits: Limits, restricted: bool) -> bytes:
+    program, command, _ = _program()
+    arguments = [command, f"./{folder}", *([] if restricted else ["--load-restrictor=LoadRestrictionsNone"])]
     with stage(files) as scratch:
         try:
-            output = run_renderer(program, arguments, scratch, limits)
+            return run_renderer(program, arguments, scratch, limits)
         except RenderFailed as error:
             raise RenderFailed(error.words.replace(f"{scratch}/", "").replace(str(scratch), ".")) from None
-    remember("kustomize", key, output)
-    return output
 
 
 def _read_output(output: bytes, plan: Plan, root: Layer, rendered: Rendered, limits: Limits) -> None:
@@ -127,6 +147,8 @@ def _read_output(output: bytes, plan: Plan, root: Layer, rendered: Rendered, lim
     keep_origin = "originAnnotations" in (dig(root.spot.value, "buildMetadata") or ())
     for document in parsed.documents:
         value, annotations = document.value, dig(document.value, "metadata", "annotations") or {}
+        if annotations.get(INCOMPLETE) == STAND_IN:
+            continue
         if INCOMPLETE in annotations:
             reason = "an input of its generator was left out"
             rendered.skips.append(Skip(reason=reason, api_version="v1", kind=value["kind"]))
