@@ -19,7 +19,7 @@ for tag in ("value", "timestamp"):
 
 def generate(folder: Path, count: int) -> Path:
     """Lays out the example CRD and `count` valid manifests. No two are equal, so no cache can stand in for work."""
-    shutil.copytree(EXAMPLES / "crds", folder / "crds")
+    shutil.copytree(EXAMPLES / "crds/1.0", folder / "crds")
     (folder / "manifests").mkdir()
     samples = [(file.stem, file.read_text(encoding="utf-8")) for file in sorted(EXAMPLES.glob("manifests/*.yaml"))]
     for number in range(count):

@@ -1,4 +1,4 @@
-"""`make demo`: starts the service, pushes a good commit and a bad one to a real repository, and shows the verdicts."""
+"""`make demo`: starts the service, takes an operator upgrade through a real repository, and shows the verdicts."""
 
 import contextlib
 import fcntl
@@ -23,7 +23,7 @@ STATE = ROOT / ".demo"
 REMOTE, WORK = STATE / "git/platform.git", STATE / "platform"
 SETTINGS, LOG = STATE / "settings.yaml", STATE / "service.log"
 CRDGATE = [sys.executable, "-m", "crdgate"]
-FIELD, MISSPELT = "retentionDays", "retensionDays"
+OLD_CRDS, NEW_CRDS = "crds/1.0", "crds/2.0"
 
 # The user's own git settings, crdgate settings and proxies have no place in a demo on loopback.
 ENVIRONMENT = {
@@ -41,11 +41,12 @@ def main() -> None:
         with serving(url, port) as service:
             print(f"crdgate is serving at {url}, and checks every push to {REMOTE.relative_to(ROOT)}.")
             push("Add the database operator and two databases", expect="success")
-            manifest = WORK / "manifests/orders.yaml"
-            manifest.write_text(re.sub(rf"{FIELD}: .*", f"{MISSPELT}: 365", manifest.read_text()))
-            page = push("Keep the backups of orders for a year", expect="failure", naming=MISSPELT)
-            print("\nA cluster would drop the misspelt field, and keep 7 days of backups instead of 365.")
-            print(f"The run's page: {page}")
+            bump_operator()
+            page = push("Upgrade the database operator to 2.0", expect="failure", naming="without TLS")
+            mend_manifests()
+            push("Move the TLS settings of orders", expect="success", naming="pause the operator")
+            print("\nA cluster would have taken the one-line upgrade without a word, and restarted orders without TLS.")
+            print(f"The failed run's page: {page}")
             if sys.stdin.isatty() and sys.stdout.isatty():
                 keep_serving(service)
             else:
@@ -123,6 +124,25 @@ def is_up(url: str) -> bool:
         return False
 
 
+def bump_operator() -> None:
+    settings = WORK / ".crdgate.yaml"
+    settings.write_text(settings.read_text().replace(OLD_CRDS, NEW_CRDS))
+    show_changes()
+
+
+def mend_manifests() -> None:
+    words = ["upgrade", "--from", OLD_CRDS, "--to", NEW_CRDS, "--fix"]
+    print(f"\n$ crdgate {shlex.join(words)}", flush=True)
+    if subprocess.run([*CRDGATE, *words], cwd=WORK, env=ENVIRONMENT).returncode:
+        sys.exit("demo: `crdgate upgrade --fix` did not mend the manifests")
+    show_changes()
+
+
+def show_changes() -> None:
+    print("\n$ git diff", flush=True)
+    subprocess.run(["git", "--no-pager", "diff", "--unified=1"], cwd=WORK, env=ENVIRONMENT, check=True)
+
+
 def push(message: str, expect: str, naming: str = "") -> str:
     """Commits and pushes the work tree, holds the verdict against `expect`, and returns the run's page."""
     print(f'\n$ git commit -m "{message}" && git push', flush=True)
@@ -144,7 +164,7 @@ def push(message: str, expect: str, naming: str = "") -> str:
 
 
 def keep_serving(service: subprocess.Popen[bytes]) -> None:
-    print(f"Still serving: mend the field in {WORK.relative_to(ROOT)}, commit and push. Ctrl-C stops.", flush=True)
+    print(f"Still serving: change a file in {WORK.relative_to(ROOT)}, commit and push. Ctrl-C stops.", flush=True)
     with contextlib.suppress(KeyboardInterrupt):
         service.wait()
         sys.exit(f"demo: the service stopped; see {LOG}")

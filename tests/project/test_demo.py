@@ -25,12 +25,15 @@ def demo_files(tmp_path):
     return tmp_path
 
 
-def test_make_demo_installs_shows_both_verdicts_and_leaves_no_process(checkout, offline_pip, tmp_path):
+def test_make_demo_installs_shows_the_upgrade_story_and_leaves_no_process(checkout, offline_pip, tmp_path):
     command = [require("make"), "demo", f"PYTHON={sys.executable}"]
     with running(command, cwd=checkout, env=offline_pip, log=tmp_path / "log") as make:
         assert make.wait(600) == 0, make.output()
         wait_for("the demo's processes to end", lambda: not processes_in(checkout), 5)
-    assert re.search(r"passed.*FAILED.*manifests/orders\.yaml:20.*/runs/", make.output(), re.DOTALL)
+    story = (
+        r"passed.*FAILED.*manifests/orders\.yaml:15.*without TLS.*--fix.*\+  networking:.*passed.*pause the operator"
+    )
+    assert re.search(story, make.output(), re.DOTALL), make.output()
 
 
 def test_the_demo_fails_when_a_verdict_is_not_the_expected_one(demo_files):
@@ -50,12 +53,12 @@ def test_at_a_terminal_the_demo_serves_its_page_until_interrupted(demo_files):
         running(command, cwd=demo_files, stdin=terminal, stdout=terminal, stderr=terminal) as demo,
     ):
         os.close(terminal)
-        page = next(line for line in lines if line.startswith("The run's page")).split()[-1]
+        page = next(line for line in lines if line.startswith("The failed run's page")).split()[-1]
         assert "Still serving" in next(lines)
 
         second = subprocess.run(command, cwd=demo_files, capture_output=True, text=True, timeout=60)
         assert "another `make demo` is running" in second.stderr
-        assert "retensionDays" in httpx.get(page).text
+        assert "without TLS" in httpx.get(page).text
 
         demo.send_signal(signal.SIGINT)
         assert demo.wait(30) == 0

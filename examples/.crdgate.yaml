@@ -1,0 +1,5 @@
+targets:
+  production:
+    paths: [manifests]
+    crds:
+      - path: crds/1.0
