@@ -6,6 +6,13 @@ from textwrap import indent
 
 import pytest
 
+from crdgate.check import Request
+from crdgate.inputs import Reader, from_paths
+from crdgate.limits import DEFAULT_LIMITS
+from crdgate.upgrade.fix import Files, Rerun, checked_plan
+from crdgate.upgrade.replay import SureMove
+from crdgate.whatif import run_upgrade
+
 needs_kustomize = pytest.mark.skipif(not shutil.which("kustomize"), reason="kustomize is not installed")
 TLS = {
     "type": "object",
@@ -107,9 +114,25 @@ def test_standard_input_is_not_fixed(repository):
     assert "standard input" in notes
 
 
-def test_a_parent_that_the_new_crd_lacks_is_removed(repository):
-    repository.write({"../old.json": crd(networking=mapping(tls=TLS)), "../new.json": crd(tls=TLS), "c.yaml": NEW})
-    assert (repository.fix()[0], repository.read("c.yaml")) == (0, OLD)
+@pytest.mark.parametrize(
+    ("fields", "left"), [({}, ""), ({"networking": mapping(port={"type": "integer"})}, "  networking: {}\n")]
+)
+def test_an_emptied_parent_stays_only_if_the_new_crd_has_it(repository, monkeypatch, fields, left):
+    old, new = crd(networking=mapping(tls=TLS)), crd(tls=TLS, **fields)
+    repository.write({"../old.json": old, "../new.json": new, "c.yaml": NEW})
+    monkeypatch.chdir(repository.root)
+
+    def run(inputs):
+        return Rerun(run_upgrade(Request(inputs=inputs), ["../old.json"], ["../new.json"]).result, objects(inputs))
+
+    def objects(inputs):
+        return Reader(DEFAULT_LIMITS).read_all(inputs)[0]
+
+    inputs = from_paths(["."], DEFAULT_LIMITS)
+    move = SureMove(objects(inputs)[0], ("spec", "networking", "tls"), ("spec", "tls"))
+    plan, result = checked_plan([move], Files(inputs, DEFAULT_LIMITS), run(inputs), run)
+    assert plan.changes == {"c.yaml": OLD.replace("  tls:", f"{left}  tls:").encode()}
+    assert result.passed
 
 
 def test_edits_that_would_bring_an_error_are_not_written(repository):
@@ -176,3 +199,13 @@ def test_a_chart_is_left_alone_while_other_files_are_fixed(repository):
     _, notes = repository.fix()
     assert (repository.read("cache.yaml"), repository.read("chart/templates/cache.yaml")) == (NEW, OLD)
     assert "chart's templates" in notes
+
+
+@needs_kustomize
+def test_nothing_is_written_if_an_object_would_render_otherwise(repository):
+    copying = "resources: [../base]\nreplacements:\n- source: {kind: Cache, fieldPath: metadata.name}\n"
+    copying += "  targets: [{select: {kind: Cache}, fieldPaths: [spec.tls.issuer], options: {create: true}}]\n"
+    repository.write({**BASE, "a/kustomization.yaml": copying})
+    status, notes = repository.fix()
+    assert (status, repository.read("base/cache.yaml")) == (1, OLD)
+    assert "would change in another way" in notes

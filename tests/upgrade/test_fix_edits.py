@@ -6,9 +6,12 @@ import re
 import pytest
 import yaml
 
+from crdgate.inputs import Input
+from crdgate.limits import DEFAULT_LIMITS
 from crdgate.manifests import read_manifests
 from crdgate.objects import Manifest
-from crdgate.upgrade.fix import plan_fix
+from crdgate.trees import MemoryTree
+from crdgate.upgrade.fix import Files, plan_fix
 from crdgate.upgrade.replay import SureMove
 
 HEAD = "apiVersion: a.example.com/v1\nkind: Cache\n"
@@ -94,6 +97,19 @@ def test_json_lists_keep_their_layout(style):
     assert fixed(before, TLS, "spec.port>spec.net.port") == listed({"net": {"tls": {"k": ["é"]}, "port": 2}, "z": 1})
 
 
+@pytest.mark.parametrize("ending", ["", "\n", "\nmetadata: {}\n", "\n# end\n---\n"])
+@pytest.mark.parametrize("dash", ["- ", "-\n    "])
+def test_each_item_of_a_yaml_list_is_edited(dash, ending):
+    def listed(block, flow):
+        item = "apiVersion: a.example.com/v1\n    kind: Cache\n    spec:\n" + block
+        inline = f"{{apiVersion: a.example.com/v1, kind: Cache, spec: {flow}}}"
+        items = f"  - {item}\n  # two\n  - {inline} # c\n  {dash}{item}\n  - {item}"
+        return f"apiVersion: v1\nkind: List\nitems:\n{items}{ending}"
+
+    before, after = listed("      tls: 1", "{tls: 1}"), listed("      net:\n        tls: 1", "{net: {tls: 1}}")
+    assert fixed(before, TLS) == after
+
+
 @pytest.mark.parametrize(
     ("mark", "encoding"), [(b"", "utf-8"), (codecs.BOM_UTF8, "utf-8"), (codecs.BOM_UTF16_BE, "utf-16-be")]
 )
@@ -177,3 +193,13 @@ def test_random_moves_keep_every_comment_and_give_the_expected_value():
         assert yaml.safe_load(after)["spec"] == spec, text
         assert sorted(re.findall(r"note\d+", after)) == sorted(re.findall(r"note\d+", text)), text
         tried += 1
+
+
+def test_a_fetched_file_is_refused():
+    data = (HEAD + "spec:\n  tls: 1\n").encode()
+    fetched = Input(MemoryTree({"a.yaml": data}), label="example.com/base")
+    (document,) = read_manifests(fetched.shown("a.yaml"), data).objects
+    move = SureMove(Manifest(document.value, document), path("spec.tls"), path("spec.net.tls"))
+    result = plan_fix([move], Files([Input(MemoryTree({})), fetched], DEFAULT_LIMITS).read)
+    assert not result.changes
+    assert "fetched" in result.refusals[0].reason

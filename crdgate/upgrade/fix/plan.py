@@ -15,7 +15,7 @@ from crdgate.objects import Manifest
 from crdgate.upgrade.fix.edit import UNSURE, Edit, edited, read_values
 from crdgate.upgrade.fix.saved import saved_like
 from crdgate.upgrade.fix.sites import Gone, Piece, Read, Site, Sites
-from crdgate.upgrade.fix.values import CannotFix, moved
+from crdgate.upgrade.fix.values import CannotFix, moved, with_field
 
 if TYPE_CHECKING:
     from crdgate.upgrade.replay import SureMove
@@ -132,7 +132,7 @@ class _Planner:
             except CannotFix as error:
                 self._refuse(site, str(error))
         meant = {}
-        for piece, new in sorted(pieces.items(), reverse=True):
+        for piece, new in sorted(pieces.items(), key=lambda pair: -pair[0].start):
             text = text[: piece.start] + new + text[piece.end :]
             meant[piece] = (read_values(old[piece.start : piece.end]) or [None])[0], (read_values(new) or [None])[0]
         data = saved_like(self.sites.originals[file], text)
@@ -156,10 +156,18 @@ def _check_file(old: bytes, new: bytes, meant: dict[Piece, tuple[Any, Any]]) -> 
     before, after = parse("", old), parse("", new)
     if len(after.documents) != len(before.documents) or len(after.findings) > len(before.findings):
         raise CannotFix(UNSURE)
-    by_span = {(piece.start, piece.end): values[1] for piece, values in meant.items()}
-    for was, now in zip(before.documents, after.documents, strict=True):
-        if not _agree(by_span.get(was.written[1][:2], was.value), now.value, list(meant.values())):
-            raise CannotFix(UNSURE)
+    values = {document.written[1][0]: document.value for document in before.documents}
+    patches = []
+    for piece, (was, now) in meant.items():
+        if piece.document is None:
+            patches.append((was, now))
+        elif piece.item is None:
+            values[piece.document] = now
+        else:
+            item = now if piece.is_json else now[0]
+            values[piece.document] = with_field(values[piece.document], ("items", piece.item), item)
+    if not _agree(list(values.values()), [document.value for document in after.documents], patches):
+        raise CannotFix(UNSURE)
 
 
 def _agree(old: Any, new: Any, patches: list[tuple[Any, Any]]) -> bool:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from crdgate.findings import FieldPath, format_path
 from crdgate.manifests import Document
 from crdgate.manifests.encoding import decode
+from crdgate.manifests.positions import Node
+from crdgate.manifests.source import Part, Source
 from crdgate.objects import Manifest
 from crdgate.upgrade.fix.edit import Edit, read_values
 from crdgate.upgrade.fix.values import CannotFix, holds, shared_steps, value_at
@@ -20,16 +23,20 @@ if TYPE_CHECKING:
 Read = Callable[[str], tuple[str, bytes] | None]
 # The fields that the new CRDs no longer have, by kind.
 Gone = Collection[tuple[str, str]]
+# An alias, or a dash with its item on a later line: such a List is not edited item by item.
+_TANGLED = re.compile(r"[\s\[{,]\*\w|^ *- *(?:#.*)?$", re.MULTILINE)
 
 
-@dataclass(frozen=True, order=True)
+@dataclass(frozen=True)
 class Piece:
-    """The stretch of a file's text that holds one document, or one inline patch."""
+    """The stretch of a file's text that holds one document, one item of a List, or one inline patch."""
 
     file: str
     start: int
     end: int
     is_json: bool
+    document: int | None = None  # where its document starts; None for an inline patch
+    item: int | None = None  # its index in a List. In YAML it has its dash, and so reads as a list of one.
 
 
 Site = tuple[Piece, FieldPath]
@@ -38,6 +45,7 @@ Site = tuple[Piece, FieldPath]
 class Sites:
     def __init__(self, read: Read) -> None:
         self._read = read
+        self._tangled: dict[str, bool] = {}
         self.originals: dict[str, bytes] = {}
         self.texts: dict[str, str] = {}
 
@@ -49,18 +57,25 @@ class Sites:
         file, data = found
         if file not in self.texts:
             self.originals[file], self.texts[file] = data, decode(data)[0]
-        text, (source, (start, end, syntax), prefix) = self.texts[file], document.written
-        if source.text != text:
-            # An inline patch is read with blank lines before it, so that its lines have their numbers in the file.
-            written, lines = source.text[start:end], text.split("\n")
-            first = source.line_of(end - len(written.lstrip())) - 1
-            last = source.line_of(start + len(written.rstrip()) - 1)
-            start, end = (min(len(text), sum(len(line) + 1 for line in lines[:count])) for count in (first, last))
-            if read_values(text[start:end]) != read_values(written):
-                raise CannotFix("it is set in an inline patch that is not a `|` block")
-        if "sops" in text[start:end] and holds((read_values(text[start:end]) or [None])[0], ("sops", "mac")):
+        text, (source, part, prefix) = self.texts[file], document.written
+        (start, end, syntax), root, path = part, source.tree(part), (*prefix, *path)
+        if root.find(("sops", "mac"))[1]:
             raise CannotFix("the file is encrypted with SOPS, and its MAC covers the paths: use `sops edit`")
-        return Piece(file, start, end, syntax == "json"), (*prefix, *path)
+        if source.text != text:
+            return Piece(file, *_inline_span(text, source, part), syntax == "json"), path
+        whole = Piece(file, start, end, syntax == "json", start)
+        items = root.find(("items",))[1]
+        if not items or prefix[:1] != ("items",) or (not whole.is_json and (items.style or self._is_tangled(file))):
+            return whole, path
+        # A List from a cluster can be huge, and each edit reads its piece several times.
+        index = int(path[1])
+        start, end = _item_span(text, items, index, whole.is_json)
+        return replace(whole, start=start, end=end, item=index), path[2:] if whole.is_json else (0, *path[2:])
+
+    def _is_tangled(self, file: str) -> bool:
+        if file not in self._tangled:
+            self._tangled[file] = bool(_TANGLED.search(self.texts[file]))
+        return self._tangled[file]
 
     def edits(self, move: SureMove, siblings: Sequence[SureMove], gone: Gone) -> dict[Site, Edit]:
         """`siblings` are all the moves in the same object."""
@@ -82,6 +97,32 @@ class Sites:
             else:
                 edits[site] = Edit(at, move=(at, (*at[:-own], *destination[shared:])), drop=dropped(move, gone))
         return edits
+
+
+def _inline_span(text: str, source: Source, part: Part) -> tuple[int, int]:
+    """An inline patch is read with blank lines before it, so that its lines have their numbers in the file."""
+    written, lines = source.text[part[0] : part[1]], text.split("\n")
+    first = source.line_of(part[1] - len(written.lstrip())) - 1
+    last = source.line_of(part[0] + len(written.rstrip()) - 1)
+    start, end = (min(len(text), sum(len(line) + 1 for line in lines[:count])) for count in (first, last))
+    if read_values(text[start:end]) != read_values(written):
+        raise CannotFix("it is set in an inline patch that is not a `|` block")
+    return start, end
+
+
+def _item_span(text: str, items: Node, index: int, is_json: bool) -> tuple[int, int]:
+    item = items.children[index]
+    if is_json:
+        start = item.start
+        while text[start - 1] in " \t":
+            start -= 1
+        return start, item.end
+    start = text.rfind("\n", 0, item.start) + 1
+    if item.style:
+        return start, text.find("\n", item.end) + 1 or len(text)
+    # A block ends where the next token starts.
+    line = text.rfind("\n", 0, item.end) + 1
+    return start, item.end if text[line : item.end].strip() else line
 
 
 def dropped(move: SureMove, gone: Gone) -> int:
