@@ -1,0 +1,1 @@
+"""Rules beyond the schema: policy packs, and ValidatingAdmissionPolicies."""
