@@ -1,0 +1,84 @@
+"""`crdgate policy`: work on policy packs."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import click
+
+from crdgate.findings import CouldNotRun
+
+if TYPE_CHECKING:
+    from crdgate.inputs import Input
+    from crdgate.schemas.catalog import Catalog
+
+
+@click.group("policy")
+def command() -> None:
+    """Work on policy packs."""
+
+
+@command.command("test")
+@click.argument("paths", nargs=-1, metavar="[PATH]...")
+@click.option("--builtin", is_flag=True, help="Test the built-in packs.")
+@click.option(
+    "--crds", multiple=True, metavar="PATH", help="CRDs that prune and default the examples. May be repeated."
+)
+def test(paths: tuple[str, ...], builtin: bool, crds: tuple[str, ...]) -> int:
+    """Run each rule against its own pass and fail examples.
+
+    PATH is a pack's file or a folder of them; the default is the `policies` of .crdgate.yaml.
+    """
+    from crdgate.cli.paths import open_inputs
+    from crdgate.policy import builtin_packs
+    from crdgate.policy.examples import run_examples
+    from crdgate.policy.files import load_packs
+    from crdgate.report.terminal import inert
+
+    packs = builtin_packs() if builtin else []
+    if paths or not builtin:
+        packs += load_packs(open_inputs(paths) if paths else [_repository_packs()])
+    failures = run_examples(packs, _catalog(crds) if crds else None)
+    for failure in failures:
+        click.echo(inert(str(failure)))
+    rules = [rule for pack in packs for rule in pack.rules]
+    counts = f"{_count(len(rules), 'rule')}, {_count(sum(len(rule.examples) for rule in rules), 'example')}"
+    click.echo(f"Failed: {counts}, {_count(len(failures), 'fault')}." if failures else f"Passed: {counts}.")
+    return 1 if failures else 0
+
+
+def _repository_packs() -> Input:
+    import dataclasses
+
+    from crdgate.cli.paths import open_inputs
+    from crdgate.config.load import SETTINGS_FILE, load_settings
+
+    here = open_inputs(["."])[0]
+    paths = load_settings(here.tree).policies
+    if not paths:
+        raise CouldNotRun(f"{SETTINGS_FILE} names no `policies`. Give a pack's path, or --builtin.")
+    return dataclasses.replace(here, paths=paths)
+
+
+def _catalog(paths: tuple[str, ...]) -> Catalog:
+    from crdgate.cli.paths import open_inputs
+    from crdgate.inputs import Reader
+    from crdgate.limits import DEFAULT_LIMITS
+    from crdgate.schemas.catalog import Catalog, Definition, is_crd
+
+    manifests, findings, _ = Reader(DEFAULT_LIMITS).read_all(open_inputs(paths))
+    for finding in findings:
+        if finding.severity == "error":
+            raise CouldNotRun(f"{finding.file}:{finding.line or 1}: {finding.message}")
+    definitions = [Definition(manifest) for manifest in manifests if is_crd(manifest)]
+    if not definitions:
+        raise CouldNotRun(f"there is no CRD in {', '.join(paths)}.")
+    catalog = Catalog([definitions])
+    for each in definitions:
+        if catalog.crd(each.group, each.kind) is None:
+            raise CouldNotRun(f"{each.source}: the CRD of {each.kind or 'a kind'} is invalid, or another one differs.")
+    return catalog
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,117 @@
+"""A pack's document to its rules. It refuses, by line, what the JSON Schema cannot."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from datetime import date
+from functools import partial
+
+from crdgate.admission.words import listing
+from crdgate.config.validation import refusal
+from crdgate.manifests import Document
+from crdgate.policy.conditions import Condition
+from crdgate.policy.forms import FORMS
+from crdgate.policy.match import Match
+from crdgate.policy.model import Case, CheckedAgainst, Consequence, Example, Move, Pack, Rule
+from crdgate.policy.paths import wildcards
+from crdgate.policy.reading import items, pattern_at
+
+
+def build_pack(source: Document, whole: Callable[[], Document], builtin: bool) -> Pack:
+    """`source` may lack the examples, which are read from `whole` if asked for."""
+    rules: dict[str, Rule] = {}
+    for index, each in enumerate(items(source, "rules")):
+        rule = _rule(source, each, partial(_examples, whole, index))
+        if first := rules.get(rule.full_id):
+            raise refusal(each, ("id",), f"the id `{each.value['id']}` is taken by line {first.location.line}.")
+        rules[rule.full_id] = rule
+    return Pack(
+        name=source.value["name"],
+        description=_text(source, "description"),
+        checked_against=_checked_against(source),
+        rules=tuple(rules.values()),
+        moves=tuple(map(_move, items(source, "moves"))),
+        consequences=tuple(map(_consequence, items(source, "consequences"))),
+        builtin=builtin,
+        source=source,
+    )
+
+
+def _rule(pack: Document, rule: Document, examples: Callable[[], tuple[Example, ...]]) -> Rule:
+    if "cases" in rule.value and (stray := next((name for name in FORMS if name in rule.value), None)):
+        raise refusal(rule, (stray,), f"`{stray}` cannot stand beside `cases`. Make it one of them.")
+    try:
+        enforce_from = date.fromisoformat(rule.value["enforceFrom"]) if "enforceFrom" in rule.value else None
+    except ValueError as error:
+        raise refusal(rule, ("enforceFrom",), f"`{rule.value['enforceFrom']}` is not a date: {error}.") from None
+    return Rule(
+        full_id=f"policy.{pack.value['name']}.{rule.value['id']}",
+        summary=_text(rule, "summary") or _text(rule, "message"),
+        message=_text(rule, "message"),
+        help=_text(rule, "help"),
+        enforce_from=enforce_from,
+        checked_against=_checked_against(rule) or _checked_against(pack),
+        cases=tuple(_case(rule, case) for case in items(rule, "cases") or [rule]),
+        source=rule,
+        read_examples=examples,
+    )
+
+
+def _case(rule: Document, case: Document) -> Case:
+    names = [name for name in case.value if name in FORMS]
+    if not names:
+        raise refusal(case, (), f"this needs a form: {listing(f'`{name}`' for name in FORMS)}.")
+    if len(names) > 1:
+        raise refusal(case, (names[1],), f"`{names[1]}` is a second form. Give each its own entry under `cases`.")
+    form = FORMS[names[0]](case.child((names[0],)))
+    outer, inner = rule.value.get("match", {}), case.value.get("match", {})
+    when = {path: each.child(("when", path)) for each in (rule, case) for path in each.value.get("when", ())}
+    return Case(
+        match=Match(outer | inner | {"labels": outer.get("labels", {}) | inner.get("labels", {})}),
+        conditions=tuple(_condition(path, source) for path, source in when.items()),
+        form=form,
+        severity=case.value.get("severity") or rule.value.get("severity") or form.severity,
+        message=_text(case, "message") or _text(rule, "message"),
+        help=_text(case, "help") or _text(rule, "help"),
+        source=case,
+    )
+
+
+def _condition(path: str, source: Document) -> Condition:
+    tests = source.value if type(source.value) is dict else {"in": source.value}
+    if not tests.keys() - {"default"}:
+        raise refusal(source, (), "this condition needs `in`, `notIn`, `set` or `present`.")
+    return Condition(pattern_at(source, path), tests, source)
+
+
+def _examples(whole: Callable[[], Document], rule: int) -> tuple[Example, ...]:
+    examples = whole().child(("rules", rule, "examples"))
+    return tuple(
+        Example(verdict == "pass", each.value.get("name") or f"{verdict} example {number}", each)
+        for verdict in ("pass", "fail")
+        for number, each in enumerate(items(examples, verdict), 1)
+    )
+
+
+def _move(source: Document) -> Move:
+    old, new = pattern_at(source.child(("from",))), pattern_at(source.child(("to",)))
+    if wildcards(old) != wildcards(new):
+        raise refusal(source, ("to",), "`to` needs the same wildcards as `from`.")
+    return Move(_kinds(source), old, new)
+
+
+def _consequence(source: Document) -> Consequence:
+    field = pattern_at(source.child(("field",)))
+    return Consequence(_kinds(source), field, source.value["topic"], _text(source, "effect").removesuffix("."))
+
+
+def _kinds(source: Document) -> Match:
+    return Match({"group": source.value["group"], "kind": source.value["kind"]})
+
+
+def _checked_against(source: Document) -> tuple[CheckedAgainst, ...]:
+    return tuple(CheckedAgainst(**each.value) for each in items(source, "checkedAgainst"))
+
+
+def _text(source: Document, key: str) -> str:
+    return " ".join(source.value.get(key, "").split())

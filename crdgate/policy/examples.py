@@ -1,0 +1,75 @@
+"""Runs each rule against its own examples."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable, Iterator
+from datetime import date
+from typing import NamedTuple
+
+from crdgate.admission.cluster import Cluster
+from crdgate.findings import Location, Problem, format_path
+from crdgate.manifests import Document
+from crdgate.objects import Manifest
+from crdgate.policy.engine import Policies
+from crdgate.policy.model import Example, Pack, Rule
+from crdgate.policy.reading import items, several
+from crdgate.policy.subject import World
+from crdgate.schemas.catalog import Catalog
+from crdgate.schemas.release import Release
+
+
+class Failure(NamedTuple):
+    rule: str
+    location: Location
+    cause: str
+
+    def __str__(self) -> str:
+        return f"{self.location.file}:{self.location.line}: {self.rule}: {self.cause}"
+
+
+def run_examples(packs: Iterable[Pack], catalog: Catalog | None = None) -> list[Failure]:
+    """The examples that go wrong, and the rules that lack some. `catalog` prunes and defaults the objects."""
+    cluster = Cluster(catalog or Catalog([]), Release())
+    return [failure for pack in packs for rule in pack.rules for failure in _failures(pack, rule, cluster)]
+
+
+def run_example(pack: Pack, rule: Rule, example: Example, cluster: Cluster) -> list[Problem]:
+    source = example.source
+    manifest = _manifest(source.child(("object",)))
+    targets = [target.replace("*", "") for case in rule.cases for target in case.match.wanted("target")]
+    target = source.value.get("target") or next(iter(targets), None)
+    world = World(target, cluster, [manifest, *map(_manifest, items(source, "others"))])
+    old = cluster.store(_manifest(source.child(("old",)))) if example.old else None
+    policies = Policies([dataclasses.replace(pack, rules=(rule,))], world, date.max)
+    return policies.check(world.subject(manifest, old=old))
+
+
+def _failures(pack: Pack, rule: Rule, cluster: Cluster) -> Iterator[Failure]:
+    for verdict in ("pass", "fail"):
+        if not any(example.passes == (verdict == "pass") for example in rule.examples):
+            yield Failure(rule.full_id, rule.location, f"it has no {verdict} example.")
+    for example in rule.examples:
+        if cause := _mismatch(example, run_example(pack, rule, example, cluster)):
+            yield Failure(rule.full_id, example.source.locate(), f"{example.name}: {cause}")
+
+
+def _mismatch(example: Example, problems: list[Problem]) -> str:
+    if unresolved := [problem for problem in problems if problem.rule == "coverage.unresolved"]:
+        return unresolved[0].message
+    got = "; ".join(f"{each.severity} at {format_path(each.path) or 'the object'}: {each.message}" for each in problems)
+    if example.passes:
+        return got and f"it should pass, but got {got}"
+    if not problems:
+        return "it should fail, but passed."
+    wanted = {key: example.source.value[key] for key in ("field", "severity", "says") if key in example.source.value}
+    for problem in problems:
+        actual = {"field": format_path(problem.path), "severity": problem.severity}
+        says = all(text in problem.message for text in several(wanted.get("says")))
+        if says and all(wanted.get(key, value) == value for key, value in actual.items()):
+            return ""
+    return f"it should fail with {', '.join(f'{key} {value!r}' for key, value in wanted.items())}, but got {got}"
+
+
+def _manifest(source: Document) -> Manifest:
+    return Manifest(source.value, source)

@@ -1,0 +1,78 @@
+"""What every form is given, and gives back."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import ClassVar, NamedTuple
+
+from crdgate.admission.words import listing
+from crdgate.findings import FieldPath, Severity
+from crdgate.manifests import Document
+from crdgate.policy.conditions import Condition
+from crdgate.policy.neighbours import Neighbours
+from crdgate.policy.paths import Pattern, bound
+from crdgate.policy.reading import Named, items, named_at
+from crdgate.policy.spots import Spot, root_of, spots
+from crdgate.policy.subject import Subject
+
+NAMESPACE: FieldPath = ("metadata", "namespace")
+
+
+class Breach(NamedTuple):
+    path: FieldPath
+    facts: str
+    only_warns: bool = False
+    doubt: str = ""  # why it only warns, where the facts do not say
+    unresolved: bool = False  # the rule could not be run, and `facts` is the cause
+
+
+class Trial(NamedTuple):
+    """One object, put to one case of a rule."""
+
+    subject: Subject
+    neighbours: Neighbours
+    conditions: tuple[Condition, ...]
+
+    def spots(self, pattern: Pattern, keys: tuple[str, ...] = ()) -> Iterator[tuple[Spot, str]]:
+        """The places where the conditions hold, each with a clause that says how: ` when spec.mode is "fast"`."""
+        for spot in spots(root_of(self.subject), pattern, keys):
+            met = [each.met(self.subject, bound(each.pattern, pattern, spot.path)) for each in self.conditions]
+            if all(met):
+                yield spot, f" when {listing(filter(None, met), 'and')}" if met else ""
+
+
+class Form(ABC):
+    severity: ClassVar[Severity] = "error"
+
+    @abstractmethod
+    def __init__(self, source: Document) -> None:
+        """Raises CouldNotRun at the line of what is wrong."""
+
+    @abstractmethod
+    def fields(self) -> list[Named]:
+        """The fields that it reads. Raises CouldNotRun for whatever `__init__` left unread and is wrong."""
+
+    @abstractmethod
+    def check(self, trial: Trial) -> Iterator[Breach]: ...
+
+
+class PathsForm(Form):
+    """A form that judges each of some paths separately."""
+
+    keys: tuple[str, ...] = ()
+
+    def __init__(self, source: Document) -> None:
+        self._fields = list(map(named_at, items(source)))
+
+    def fields(self) -> list[Named]:
+        return self._fields
+
+    def check(self, trial: Trial) -> Iterator[Breach]:
+        for field in self._fields:
+            for spot, when in trial.spots(field.patterns[0], self.keys):
+                if breach := self.judge(trial.subject, spot, when):
+                    yield breach
+
+    @abstractmethod
+    def judge(self, subject: Subject, spot: Spot, when: str) -> Breach | None: ...

@@ -1,0 +1,155 @@
+"""`cel`: whatever the short forms cannot say."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+from crdgate.admission.words import show
+from crdgate.cel import Budget, CelCompileError, CelError, CostExceeded, Program, ast, compile_expression
+from crdgate.cel.parser import parse
+from crdgate.config.validation import refusal
+from crdgate.findings import FieldPath, format_path
+from crdgate.manifests import Document
+from crdgate.objects import ABSENT
+from crdgate.policy.forms.base import Breach, Form, Trial
+from crdgate.policy.neighbours import placed
+from crdgate.policy.paths import Pattern, Wildcard, wildcards
+from crdgate.policy.reading import Named, items, named_at, pattern_at, several
+from crdgate.policy.showing import holds_secret, is_secret
+from crdgate.policy.spots import Spot, is_malformed, root_of
+
+_EXPRESSIONS = ("expression", "messageExpression", "warnIf")
+
+
+class Cel(Form):
+    def __init__(self, source: Document) -> None:
+        self._source = source
+        self._each = list(map(named_at, items(source, "forEach")))
+        self._starts = tuple(each.patterns[0] for each in self._each) or ((),)
+        self._keys = tuple(several(source.value.get("keys")))
+        field = pattern_at(source.child(("field",))) if "field" in source.value else ()
+        if wildcards(field):
+            raise refusal(source, ("field",), "`field` cannot have a wildcard. Put that part in `forEach`.")
+        self._field: FieldPath = tuple(step for step in field if not isinstance(step, Wildcard))
+        self._others = {
+            f"others.{name}": (kind.get("group", ""), kind["kind"])
+            for name, kind in source.value.get("others", {}).items()
+        }
+
+    @cached_property
+    def _sources(self) -> dict[str, Document]:
+        variables = self._source.value.get("variables", {})
+        return {f"variables.{name}": self._source.child(("variables", name)) for name in variables} | {
+            name: self._source.child((name,)) for name in _EXPRESSIONS if name in self._source.value
+        }
+
+    @cached_property
+    def _programs(self) -> dict[str, Program]:
+        known = ["object", "oldObject", *(("self", "oldSelf") if self._each else ()), *self._others]
+        programs = {}
+        for name, source in self._sources.items():
+            try:
+                programs[name] = compile_expression(source.value, known)
+            except CelCompileError as error:
+                near = show(source.value[error.offset :], 40)
+                raise refusal(source, (), f"`{name}` is not valid CEL: {error}, at {near}.") from None
+            if name not in _EXPRESSIONS:
+                known.append(name)
+        return programs
+
+    @cached_property
+    def _fields(self) -> list[Named]:
+        fields = list(self._each)
+        if self._field:
+            fields.append(
+                Named(tuple((*start, *self._field) for start in self._starts), self._source.child(("field",)))
+            )
+        for name, program in self._programs.items():
+            for root, *steps in _selections(parse(program.source)):
+                if root in ("object", "oldObject"):
+                    fields.append(Named((tuple(steps),), self._sources[name]))
+                elif root in ("self", "oldSelf") and self._each:
+                    fields.append(Named(tuple((*start, *steps) for start in self._starts), self._sources[name]))
+        return fields
+
+    def fields(self) -> list[Named]:
+        return self._fields
+
+    def check(self, trial: Trial) -> Iterator[Breach]:
+        subject, budget = trial.subject, Budget()
+        objects = {"object": placed(subject, subject.object), "oldObject": subject.old and placed(subject, subject.old)}
+        for start in self._starts:
+            for spot, when in trial.spots(start, self._keys):
+                if spot.value is None:
+                    continue
+                scope = _Scope(self._programs, self._others, trial, budget)
+                scope.update(objects, self=spot.value, oldSelf=None if spot.old is ABSENT else spot.old)
+                if breach := self._judge(trial, scope, spot, when):
+                    yield breach
+
+    def _judge(self, trial: Trial, scope: _Scope, spot: Spot, when: str) -> Breach | None:
+        path = (*spot.path, *self._field)
+        try:
+            if scope.truth("expression"):
+                return None
+            only_warns = "warnIf" in self._programs and scope.truth("warnIf")
+        except (CelError, CostExceeded) as error:
+            root = root_of(trial.subject)
+            if any(is_malformed(root, pattern) for field in self._fields for pattern in field.patterns if pattern):
+                return None
+            cause = "its expression failed" if self._sees_secret(trial) else str(error)
+            return Breach(path, cause, unresolved=True)
+        facts = None
+        if "messageExpression" in self._programs and not self._sees_secret(trial):
+            with suppress(CelError, CostExceeded):  # the verdict stands without its wording
+                facts = scope["messageExpression"]
+        if type(facts) is not str or not facts.strip():
+            facts = f"{format_path(path) or 'This ' + trial.subject.manifest.kind} breaks this rule{when}."
+        return Breach(path, " ".join(facts.split()), only_warns)
+
+    def _sees_secret(self, trial: Trial) -> bool:
+        seen = [trial.subject.object, trial.subject.old]
+        seen += (trial.neighbours.objects(*kind) for kind in self._others.values())
+        return is_secret(trial.subject) or ("", "Secret") in self._others.values() or holds_secret(seen)
+
+
+class _Scope(dict[str, Any]):
+    """The values of names. Variables and other objects are worked out only if an expression reads them."""
+
+    def __init__(
+        self, programs: dict[str, Program], others: dict[str, tuple[str, str]], trial: Trial, budget: Budget
+    ) -> None:
+        self._programs, self._others, self._trial, self._budget = programs, others, trial, budget
+        self._failures: dict[str, CelError] = {}
+
+    def __missing__(self, name: str) -> Any:
+        if name in self._others:
+            return self._trial.neighbours.objects(*self._others[name])
+        if name not in self._failures:
+            try:
+                return self.setdefault(name, self._programs[name].evaluate(self, self._budget))
+            except CelError as error:
+                self._failures[name] = error
+        raise self._failures[name]
+
+    def truth(self, name: str) -> bool:
+        value = self[name]
+        if type(value) is not bool:
+            raise CelError(f"`{name}` gave neither true nor false")
+        return value
+
+
+def _selections(root: ast.Expr) -> Iterator[Pattern]:
+    """Each longest chain such as `object.spec.?size`, its variable first."""
+    pending = [root]
+    while pending:
+        node, steps = pending.pop(), []
+        while isinstance(node, ast.Select):
+            steps.append(node.field)
+            node = node.operand
+        if isinstance(node, ast.Ident):
+            yield (node.name, *reversed(steps))
+        pending += ast.children(node)

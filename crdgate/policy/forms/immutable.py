@@ -1,0 +1,66 @@
+"""`immutable`: fields that an update may not change."""
+
+from typing import Any
+
+from crdgate.findings import format_path
+from crdgate.manifests import Document
+from crdgate.objects import ABSENT
+from crdgate.policy.forms.base import Breach, PathsForm
+from crdgate.policy.reading import several
+from crdgate.policy.showing import is_hidden, shown
+from crdgate.policy.spots import Spot, is_set
+from crdgate.policy.subject import Subject
+
+_OLD_IS_VARIABLE = "The earlier manifest has a variable here, whose value only the cluster knows."
+
+
+class Immutable(PathsForm):
+    def __init__(self, source: Document) -> None:
+        options = source.value if type(source.value) is dict else {}
+        super().__init__(source.child(("paths",)) if options else source)
+        self.keys = tuple(several(options.get("keys")))
+        self._once_set, self._allows_clearing = options.get("onceSet"), options.get("allowClearing")
+        self._default = options.get("default")
+
+    def judge(self, subject: Subject, spot: Spot, when: str) -> Breach | None:
+        if spot.old is ABSENT or (self._allows_clearing and not is_set(spot.value)):
+            return None
+        spot = spot._replace(value=self._defaulted(spot.value), old=self._defaulted(spot.old))
+        if not differ(spot.value, spot.old) or (self._once_set and not is_set(spot.old)):
+            return None
+        first = _first_difference(subject, spot)
+        limit = "cannot change once it is set" if self._once_set else "cannot change"
+        which = "it" if first.path == spot.path else format_path(first.path)
+        facts = f"{format_path(spot.path)} {limit}{when}, but {which} {_change(subject, first)}."
+        return Breach(spot.path, facts, doubt=_OLD_IS_VARIABLE if type(first.old) is str and "${" in first.old else "")
+
+    def _defaulted(self, value: Any) -> Any:
+        return self._default if self._default is not None and value in (None, "") else value
+
+
+def differ(one: Any, other: Any) -> bool:
+    """As Go values: an absent field equals an empty one."""
+    if type(one) is dict and type(other) is dict:
+        return any(differ(one.get(name), other.get(name)) for name in one | other)
+    if type(one) is list and type(other) is list:
+        return len(one) != len(other) or any(map(differ, one, other))
+    return (is_set(one) or is_set(other)) and (one != other or (type(one) is bool) != (type(other) is bool))
+
+
+def _first_difference(subject: Subject, spot: Spot) -> Spot:
+    steps: list[str | int] = []
+    if type(spot.value) is dict and type(spot.old) is dict:
+        steps = list(spot.value | spot.old)
+    elif type(spot.value) is list and type(spot.old) is list and len(spot.value) == len(spot.old):
+        steps = list(range(len(spot.value)))
+    child = next((each for each in map(spot.child, steps) if differ(each.value, each.old)), None)
+    return spot if child is None or is_hidden(subject, child.path) else _first_difference(subject, child)
+
+
+def _change(subject: Subject, spot: Spot) -> str:
+    old, new = shown(subject, spot.path, spot.old), shown(subject, spot.path, spot.value)
+    if spot.value in (None, "", [], {}):
+        return f"would be cleared (it was {old})"
+    if spot.old in (None, "", [], {}):
+        return f"would be set to {new} (it was not set)"
+    return "would change" if old == new else f"would change from {old} to {new}"

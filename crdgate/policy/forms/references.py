@@ -1,0 +1,64 @@
+"""Forms about fields that name other objects: `sameNamespace` and `references`."""
+
+from collections.abc import Iterator
+
+from crdgate.admission.words import show
+from crdgate.findings import format_path
+from crdgate.manifests import Document
+from crdgate.policy.forms.base import Breach, Form, PathsForm, Trial
+from crdgate.policy.paths import bound
+from crdgate.policy.reading import Named, items, named_at
+from crdgate.policy.showing import shown
+from crdgate.policy.spots import Spot, root_of, spots
+from crdgate.policy.subject import Subject
+
+_ELSEWHERE = "It may live in another repository, so this only warns."
+_UNPLACED = "A namespace is only set at apply time, so this only warns."
+
+
+class SameNamespace(PathsForm):
+    def judge(self, subject: Subject, spot: Spot, when: str) -> Breach | None:
+        if not subject.namespaced or type(spot.value) is not str or spot.value in ("", subject.manifest.namespace):
+            return None
+        lead = f"{format_path(spot.path)} is {shown(subject, spot.path, spot.value)}, but must be"
+        own = f"the {subject.manifest.kind}'s own namespace"
+        if subject.namespace is None:
+            return Breach(spot.path, f"{lead} {own}{when}. That is only set at apply time, and may differ.", True)
+        return Breach(spot.path, f"{lead} {own}, {show(subject.namespace)}{when and ',' + when}.")
+
+
+class References(Form):
+    def __init__(self, source: Document) -> None:
+        self._group, self._kind = source.value.get("group", ""), source.value["kind"]
+        self._name = named_at(source.child(("path",)))
+        self._namespaces = list(map(named_at, items(source, "namespacePath")))
+
+    def fields(self) -> list[Named]:
+        return [self._name, *self._namespaces]
+
+    def check(self, trial: Trial) -> Iterator[Breach]:
+        for spot, _ in trial.spots(self._name.patterns[0]):
+            if type(spot.value) is str and spot.value and (breach := self._judge(trial, spot)):
+                yield breach
+
+    def _judge(self, trial: Trial, spot: Spot) -> Breach | None:
+        names = trial.neighbours.names(self._group, self._kind)
+        namespaced = trial.neighbours.is_namespaced(self._group, self._kind)
+        namespace = self._namespace(trial.subject, spot) if namespaced else None
+        there = names.get(namespace, set())
+        if spot.value in there:
+            return None
+        place = f" in {show(namespace)}" if namespace else ""
+        named = f"{self._kind} {shown(trial.subject, spot.path, spot.value)}{place}"
+        facts = f"{format_path(spot.path)} names the {named}, which is not among this target's manifests."
+        if namespaced and (namespace is None or spot.value in names.get(None, ())):
+            return Breach(spot.path, facts, doubt=_UNPLACED)
+        is_sure = bool(there) and not any("${" in name for name in there)
+        return Breach(spot.path, facts, doubt="" if is_sure else _ELSEWHERE)
+
+    def _namespace(self, subject: Subject, name: Spot) -> str | None:
+        for field in self._namespaces:
+            for spot in spots(root_of(subject), bound(field.patterns[0], self._name.patterns[0], name.path)):
+                if type(spot.value) is str and spot.value:
+                    return spot.value
+        return subject.namespace

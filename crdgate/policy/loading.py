@@ -1,0 +1,107 @@
+"""Reads packs: a user's, with every check, and the built-in ones, quickly."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Collection, Iterable
+from functools import cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from crdgate.config.validation import read_documents, refusal, validated
+from crdgate.findings import CouldNotRun
+from crdgate.limits import DEFAULT_LIMITS, Limits
+from crdgate.manifests import Document
+
+if TYPE_CHECKING:
+    from crdgate.policy.model import Pack, Rule
+
+BUILTIN_FOLDER = Path(__file__).with_name("packs")
+_EXAMPLES = re.compile(rb"^( +)examples:.*\n(?:\1 .*\n|\n)*", re.MULTILINE)
+
+
+def pack_schema() -> dict[str, Any]:
+    schema: dict[str, Any] = json.loads(Path(__file__).with_name("pack.schema.json").read_bytes())
+    return schema
+
+
+def load_pack(file: str, data: bytes, limits: Limits = DEFAULT_LIMITS) -> list[Pack]:
+    """The packs in one file. Raises CouldNotRun with the file and line of whatever is wrong."""
+    packs = read_checked(file, data, limits)
+    for pack in packs:
+        if pack.name in ("cluster", "dead-rule", *builtin_names()):
+            raise refusal(pack.source, ("name",), f"the name `{pack.name}` is reserved. Choose another.")
+    refuse_repeats(packs)
+    return packs
+
+
+def read_checked(file: str, data: bytes, limits: Limits = DEFAULT_LIMITS) -> list[Pack]:
+    documents = read_documents(file, data, limits)
+    if not documents:
+        raise CouldNotRun(f"{file}:1: there is no policy pack in this file. Write one, or remove the file.")
+    return [checked_pack(document) for document in documents]
+
+
+def checked_pack(document: Document) -> Pack:
+    from crdgate.policy.building import build_pack
+
+    source = document.with_value(validated(document, pack_schema()))
+    pack = build_pack(source, lambda: source, builtin=False)
+    if not pack.matches():
+        raise refusal(source, (), "this pack has no `rules`, `moves` or `consequences`.")
+    for rule in pack.rules:
+        for case in rule.cases:
+            case.fields()  # compiles its CEL
+    return pack
+
+
+def refuse_repeats(packs: Iterable[Pack]) -> None:
+    """Several files may add to one pack, but two rules cannot have one id."""
+    seen: dict[str, Rule] = {}
+    for rule in (rule for pack in packs for rule in pack.rules):
+        if rule.full_id in seen:
+            first = seen[rule.full_id].location
+            raise refusal(rule.source, ("id",), f"the id `{rule.full_id}` is taken by {first.file}:{first.line}.")
+        seen[rule.full_id] = rule
+
+
+def builtin_names() -> list[str]:
+    return sorted(file.stem for file in BUILTIN_FOLDER.glob("*.yaml"))
+
+
+def builtin_packs(groups: Collection[str] | None = None) -> list[Pack]:
+    """Those that concern any of these API groups, or all. Tests validate them, so this does not."""
+    if groups is None:
+        return [_builtin(name) for name in builtin_names()]
+    # Built-in packs are about CRDs, whose groups have a dot, and they name each group in full.
+    groups = [group for group in groups if "." in group]
+    words = [group.encode(errors="replace") for group in groups]
+    likely = [_builtin(name) for name in builtin_names() if any(word in _without_examples(name) for word in words)]
+    return [pack for pack in likely if any(match.takes("group", group) for match in pack.matches() for group in groups)]
+
+
+@cache
+def _builtin(name: str) -> Pack:
+    from crdgate.policy.building import build_pack
+
+    return build_pack(_document(name, _without_examples(name)), partial(_whole, name), builtin=True)
+
+
+@cache
+def _without_examples(name: str) -> bytes:
+    """They are most of a pack, and a check needs none. Every other line keeps its number."""
+    return _EXAMPLES.sub(lambda found: b"\n" * found[0].count(b"\n"), _bytes(name))
+
+
+@cache
+def _whole(name: str) -> Document:
+    return _document(name, _bytes(name))
+
+
+def _bytes(name: str) -> bytes:
+    return (BUILTIN_FOLDER / f"{name}.yaml").read_bytes().replace(b"\r\n", b"\n")
+
+
+def _document(name: str, data: bytes) -> Document:
+    return read_documents(f"crdgate/policy/packs/{name}.yaml", data, DEFAULT_LIMITS)[0]

@@ -1,0 +1,112 @@
+"""A pack, once it is read."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import date
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from crdgate.findings import Location, Severity
+
+if TYPE_CHECKING:
+    from crdgate.manifests import Document
+    from crdgate.policy.conditions import Condition
+    from crdgate.policy.forms.base import Form
+    from crdgate.policy.match import Match
+    from crdgate.policy.paths import Pattern
+    from crdgate.policy.reading import Named
+
+
+class CheckedAgainst(NamedTuple):
+    repository: str
+    release: str
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    passes: bool
+    name: str
+    source: Document
+
+    @property
+    def object(self) -> dict[str, Any]:
+        return dict(self.source.value["object"])
+
+    @property
+    def old(self) -> dict[str, Any] | None:
+        return dict(self.source.value.get("old", ())) or None
+
+    @property
+    def others(self) -> list[dict[str, Any]]:
+        return list(self.source.value.get("others", ()))
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    match: Match
+    conditions: tuple[Condition, ...]
+    form: Form
+    severity: Severity
+    message: str
+    help: str
+    source: Document
+
+    def fields(self) -> list[Named]:
+        return [*self.form.fields(), *(condition.field for condition in self.conditions)]
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    full_id: str
+    summary: str
+    message: str
+    help: str
+    enforce_from: date | None
+    checked_against: tuple[CheckedAgainst, ...]
+    cases: tuple[Case, ...]
+    source: Document
+    read_examples: Callable[[], tuple[Example, ...]] = field(repr=False)
+
+    @property
+    def severity(self) -> Severity:
+        """That of its most severe case."""
+        return "error" if any(case.severity == "error" for case in self.cases) else "warning"
+
+    @property
+    def location(self) -> Location:
+        return self.source.locate(("id",))
+
+    @cached_property
+    def examples(self) -> tuple[Example, ...]:
+        return self.read_examples()
+
+
+class Move(NamedTuple):
+    match: Match
+    old: Pattern
+    new: Pattern
+
+
+class Consequence(NamedTuple):
+    match: Match
+    field: Pattern
+    topic: str
+    effect: str
+
+
+@dataclass(frozen=True, eq=False)
+class Pack:
+    name: str
+    description: str
+    checked_against: tuple[CheckedAgainst, ...]
+    rules: tuple[Rule, ...]
+    moves: tuple[Move, ...]
+    consequences: tuple[Consequence, ...]
+    builtin: bool
+    source: Document
+
+    def matches(self) -> list[Match]:
+        cases = [case.match for rule in self.rules for case in rule.cases]
+        return cases + [move.match for move in self.moves] + [each.match for each in self.consequences]

@@ -1,0 +1,108 @@
+"""The places in an object that a path names, each with its stored counterpart and its schema."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from crdgate.admission.words import JSON_TYPES
+from crdgate.findings import FieldPath
+from crdgate.objects import ABSENT, value_at
+from crdgate.policy.paths import Pattern, Wildcard
+from crdgate.policy.subject import Subject
+from crdgate.schemas.model import Schema
+
+
+class Spot(NamedTuple):
+    path: FieldPath
+    value: Any  # None where it is absent
+    old: Any  # None where the stored object lacks it, and ABSENT where that lacks the item which holds it
+    schema: Schema | None
+    missing: bool = False  # it or a parent is absent though the schema requires it
+
+    def child(self, step: str | int) -> Spot:
+        value, old, schema = value_at(self.value, (step,)), value_at(self.old, (step,)), self.schema
+        is_required = schema is not None and self.value is not None and step in schema.required
+        return Spot(
+            (*self.path, step),
+            None if value is ABSENT else value,
+            None if old is ABSENT and self.old is not ABSENT else old,
+            schema.child(step) if schema else None,
+            self.missing or (is_required and value is ABSENT),
+        )
+
+    @property
+    def malformed(self) -> bool:
+        """Admission refuses this value, so a rule need not."""
+        if self.missing or self.value is None or self.schema is None:
+            return self.missing
+        found, choices = JSON_TYPES.get(type(self.value)), self.schema.raw.get("enum")
+        if self.schema.type not in ("", found) and (self.schema.type, found) != ("number", "integer"):
+            return True
+        return bool(choices and self.value not in choices)
+
+
+def root_of(subject: Subject) -> Spot:
+    return Spot((), subject.object, ABSENT if subject.old is None else subject.old, subject.schema)
+
+
+def spots(start: Spot, pattern: Pattern, keys: tuple[str, ...] = ()) -> list[Spot]:
+    """Absent fields are among them. What is malformed, or lies inside something that is, is not."""
+    found = [start]
+    for depth, step in enumerate(pattern, 1):
+        children = (child for spot in found for child in _step(spot, step, keys, depth == len(pattern)))
+        found = [child for child in children if not child.malformed]
+    return found
+
+
+def is_malformed(spot: Spot, pattern: Pattern) -> bool:
+    """Admission refuses something on the way to these fields, or inside them."""
+    if spot.malformed or spot.schema is None:
+        return spot.malformed
+    if pattern:
+        return any(is_malformed(child, pattern[1:]) for child in _step(spot, pattern[0], (), False))
+    if type(spot.value) is dict:
+        return any(is_malformed(spot.child(name), ()) for name in (*spot.value, *spot.schema.required))
+    return type(spot.value) is list and any(is_malformed(spot.child(at), ()) for at in range(len(spot.value)))
+
+
+def is_set(value: Any) -> bool:
+    """It differs from Go's zero value."""
+    return any(map(is_set, value.values())) if type(value) is dict else value is not ABSENT and bool(value)
+
+
+def _step(spot: Spot, step: str | int | Wildcard, keys: tuple[str, ...], is_last: bool) -> Iterator[Spot]:
+    holder = list if step is Wildcard.ITEM or isinstance(step, int) else dict
+    if spot.value is not None and type(spot.value) is not holder:
+        return
+    if step is Wildcard.ITEM:
+        yield from _items(spot, keys)
+    elif step is Wildcard.VALUE:
+        new, old = spot.value or {}, spot.old if type(spot.old) is dict else {}
+        if is_last:  # the entries are themselves the fields, so one that went has been cleared
+            yield from map(spot.child, new | old)
+        else:
+            yield from (spot.child(name) if name in old else spot.child(name)._replace(old=ABSENT) for name in new)
+    else:
+        yield spot.child(step)
+
+
+def _items(spot: Spot, keys: tuple[str, ...]) -> Iterator[Spot]:
+    items, olds = spot.value or [], spot.old if type(spot.old) is list else []
+    both = [*items, *olds] if olds else []
+    choices = (keys, tuple(spot.schema.list_keys) if spot.schema else (), ("name",))
+    keys = next((each for each in choices if both and all(any(_key(item, each)) for item in both)), ())
+    stored: dict[tuple[str, ...], list[Any]] = {}
+    for old in reversed(olds):  # items that share a key, as all do without keys, are paired in order
+        stored.setdefault(_key(old, keys), []).append(old)
+    for index, item in enumerate(items):
+        same = stored.get(_key(item, keys))
+        yield Spot(
+            (*spot.path, index), item, same.pop() if same else ABSENT, spot.schema.items if spot.schema else None
+        )
+
+
+def _key(item: Any, keys: tuple[str, ...]) -> tuple[str, ...]:
+    values = (value_at(item, tuple(key.split("."))) for key in keys)
+    return tuple("" if value is ABSENT else json.dumps(value, sort_keys=True) for value in values)
