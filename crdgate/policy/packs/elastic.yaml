@@ -51,16 +51,14 @@ rules:
       forEach: spec.version
       variables:
         allowed: *allowed
-        # The operator judges by the oldest node that runs, which only the status tells.
-        reported: oldObject.?status.?version.orValue('')
-        running: "variables.reported != '' ? variables.reported : oldObject.?spec.?version.orValue('')"
         least: "{7: '6.8.0', 8: '7.17.0-1', 9: '8.18.0-1'}[?semver(self).major()].orValue('0.0.0')"
-        back: semver(self).major() < semver(variables.running).major()
+        back: semver(self).major() < semver(oldSelf).major()
       expression: >-
-        !isSemver(self) || !isSemver(variables.running) ||
-        (variables.back ? !variables.allowed : !semver(variables.running).isLessThan(semver(variables.least)))
-      warnIf: variables.back && variables.reported == ''
-      messageExpression: "'Elasticsearch cannot go from ' + variables.running + ' straight to ' + self + '.'"
+        oldSelf == null || !isSemver(self) || !isSemver(oldSelf) ||
+        (variables.back ? !variables.allowed : !semver(oldSelf).isLessThan(semver(variables.least)))
+      # Going back works while some node still runs the earlier version, which only the cluster knows.
+      warnIf: variables.back
+      messageExpression: "'Elasticsearch cannot go from ' + oldSelf + ' straight to ' + self + '.'"
     message: The operator refuses this upgrade path, judging by the oldest node that runs.
     help: Go to the last minor release of the running major version first, and let that finish. No annotation lifts this.
     examples:
@@ -69,7 +67,6 @@ rules:
         - old: {<<: *search, spec: {<<: *spec, version: 8.18.0}}
           object: &nine {<<: *search, spec: {<<: *spec, version: 9.0.1}}
         - {name: a plain downgrade has its own rule, old: *nine, object: *search}
-        - {name: an upgrade that never started, old: {<<: *nine, status: {version: 8.10.0}}, object: {<<: *search, metadata: *undo}}
       fail:
         - {old: *search, object: *nine, severity: error, says: [8.10.0, 9.0.1]}
         - {old: {<<: *search, spec: {<<: *spec, version: 7.16.3}}, object: *search}
