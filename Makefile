@@ -9,7 +9,7 @@ WITH_TOOLS := PATH="$(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$$PATH"
 help: ## List these targets
 	@sed -n 's/^\([a-z]*\):.*## \(.*\)/make \1: \2/p' Makefile
 
-demo: .venv/installed ## Start the service, push a good commit and a bad one, show the verdicts
+demo: .venv/installed ## Start the service, push a CRD upgrade and its fix, show the verdicts
 	@$(BIN)/python scripts/demo.py
 
 test: .venv/installed-dev tools wheels ## Run the tests, against real servers where they can be installed

@@ -1,12 +1,13 @@
-"""The pipeline: files -> objects and CRDs for each target -> admission -> upgrade replay -> baseline -> result.
+"""The pipeline: files -> objects and CRDs for each target -> admission, policy, upgrade replay -> verdict.
 
 The command line and the workers both call it.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC, date, datetime
 
 from crdgate.config import Settings
 from crdgate.downloads import Downloads, Unavailable
@@ -15,14 +16,16 @@ from crdgate.inputs import Input, Reader
 from crdgate.judge import Judge
 from crdgate.limits import DEFAULT_LIMITS, Limits
 from crdgate.objects import Manifest
+from crdgate.rulebook import PolicyFiles, Rulebook, read_policies, repository_policies
 from crdgate.schemas.release import Release
 from crdgate.survey import Means, Revision, Survey, Target, settings_of, take_survey
 from crdgate.trees import Tree
+from crdgate.upgrade.changes import Changes
 from crdgate.verdict.baseline import inherit_findings, inherit_problems
 from crdgate.verdict.pairing import Pairing
-from crdgate.verdict.severities import with_severities
 from crdgate.verdict.tally import Tally
 from crdgate.verdict.trust import NOT_YET, excuses_differ, trusted_settings
+from crdgate.weigh import weigh
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +37,9 @@ class Request:
     stored: Tree | Revision | None = None  # its objects and CRDs are what the cluster has; `base` by default
     live: Sequence[Input] = ()  # objects read from the cluster, in place of `stored`
     trust_base: bool = False  # settings and policies come from `base`, so that a commit cannot excuse itself
+    policies: Sequence[Input] = ()  # the organisation's, which the repository cannot switch off
+    rules: Mapping[str, str] = field(default_factory=dict)  # the organisation's severities, likewise
+    today: date = field(default_factory=lambda: datetime.now(UTC).date())
     release: Release | None = None  # outranks each target's own
     limits: Limits = DEFAULT_LIMITS
     downloads: Downloads = field(default_factory=Downloads)
@@ -59,79 +65,112 @@ class Request:
         )
 
 
+@dataclass(frozen=True)
+class _Earlier:
+    survey: Survey
+    policies: PolicyFiles
+
+
 def run_check(request: Request) -> Result:
     means, tally = request.means(), Tally()
-    base = _earlier_survey(request, request.base, means, tally)
+    base = _earlier(request, request.base, means, tally)
     same = request.stored is None or request.stored is request.base
-    stored = base if same else _earlier_survey(request, request.stored, means, tally)
-    head = take_survey(request.revision(), _settings(request, tally), means)
+    stored = base if same else _earlier(request, request.stored, means, tally)
+    settings, rulebook = governing(request, tally)
     live = _live_objects(request.live, means.reader, tally) if request.live else None
 
-    tally.findings += inherit_findings(head.findings, base.findings if base else ())
-    for target in head.targets.values():
-        stored_target, base_target = _counterpart(target, head, stored), _counterpart(target, head, base)
-        base_judge = Judge(base_target, None if same else stored_target) if base_target else None
-        _judge_target(Judge(target, stored_target, live), base_judge, tally)
-    tally.findings = list(with_severities(tally.findings, head.settings.rules))
+    def judge_all(head: Survey, tally: Tally) -> None:
+        judges, changes = [], Changes()
+        for target in head.targets.values():
+            stored_target, base_target = _counterpart(target, head, stored), _counterpart(target, head, base)
+            base_judge = None
+            if base and base_target:
+                base_judge = Judge(
+                    base_target, replace(rulebook, repository=base.policies), None if same else stored_target
+                )
+            judges.append((Judge(target, rulebook, stored_target, live), base_judge))
+        for step in (_judge_objects, _judge_the_rest):
+            for judge, base_judge in judges:
+                step(judge, base_judge, changes, tally)
+
+    head = take_survey(request.revision(), settings, means)
+    tally.findings += inherit_findings(head.findings, base.survey.findings if base else ())
+    judge_all(head, tally)
+    if settings.ignore and rulebook.organisation.contents:  # or `ignore` would switch the organisation's policy off
+        judge_all(take_survey(request.revision(), replace(settings, ignore=()), means), whole := Tally())
+        tally.findings += [each for each in whole.findings if rulebook.is_the_organisations(each.rule)]
+    tally.findings = weigh(tally.findings, settings, rulebook, request.revision().inputs[0])
     return tally.result(head.files, head.skips)
 
 
-def _settings(request: Request, tally: Tally) -> Settings:
+def governing(request: Request, tally: Tally) -> tuple[Settings, Rulebook]:
+    """The head's own settings and policies are always read, so that broken ones cannot merge."""
     revision = request.revision()
-    settings = settings_of(revision, request.limits)
-    if not (request.trust_base and request.base):
-        return settings
-    try:
-        base = settings_of(request.revision(request.base), request.limits)
-    except CouldNotRun:
-        base = Settings()
-    if excuses_differ(settings, base):
-        tally.notes.add(NOT_YET)
-    return trusted_settings(settings, base, revision.inputs[0].tree)
+    settings, policies = _settings_and_policies(revision, request.limits)
+    if request.trust_base and request.base:
+        try:
+            base, base_policies = _settings_and_policies(request.revision(request.base), request.limits)
+        except CouldNotRun:
+            base, base_policies = Settings(), policies
+        if excuses_differ(settings, base) or policies.contents != base_policies.contents:
+            tally.notes.add(NOT_YET)
+        settings, policies = trusted_settings(settings, base, revision.inputs[0].tree), base_policies
+    organisation = read_policies(request.policies, request.limits)
+    return settings, Rulebook(policies, organisation, request.rules, request.today)
 
 
-def _earlier_survey(request: Request, source: Tree | Revision | None, means: Means, tally: Tally) -> Survey | None:
+def _settings_and_policies(revision: Revision, limits: Limits) -> tuple[Settings, PolicyFiles]:
+    settings = settings_of(revision, limits)
+    return settings, repository_policies(revision.inputs[0], settings, limits)
+
+
+def _earlier(request: Request, source: Tree | Revision | None, means: Means, tally: Tally) -> _Earlier | None:
     if source is None:
         return None
     revision = request.revision(source)
     try:
-        return take_survey(revision, settings_of(revision, request.limits), means)
+        settings, policies = _settings_and_policies(revision, request.limits)
+        return _Earlier(take_survey(revision, settings, means), policies)
     except CouldNotRun as error:
         # The commit that mends broken settings must be able to pass. An outage, though, may hide an upgrade.
-        if isinstance(error, Unavailable) or type(error.__context__) is Unavailable:
+        if isinstance(error, Unavailable) or isinstance(error.__context__, Unavailable):
             raise
         tally.notes.add(f"The baseline cannot be read, so every object and finding counts as new: {error}")
         return None
 
 
-def _counterpart(target: Target, head: Survey, earlier: Survey | None) -> Target | None:
+def _counterpart(target: Target, head: Survey, earlier: _Earlier | None) -> Target | None:
     """The same target in an earlier commit, though it was renamed, or had no name yet."""
     if earlier is None:
         return None
-    if (same := earlier.targets.get(target.name)) and same.manifests:
+    if (same := earlier.survey.targets.get(target.name)) and same.manifests:
         return same
     places = {manifest.place for manifest in target.manifests}
-    gone = (each for each in earlier.targets.values() if each.name is None or each.name not in head.targets)
+    gone = (each for each in earlier.survey.targets.values() if each.name is None or each.name not in head.targets)
     shared = [(len(places & {manifest.place for manifest in each.manifests}), each) for each in gone]
     count, likeliest = max(shared, key=lambda pair: pair[0], default=(0, None))
     return likeliest if count else same
 
 
-def _judge_target(judge: Judge, base: Judge | None, tally: Tally) -> None:
+def _judge_objects(judge: Judge, base: Judge | None, changes: Changes, tally: Tally) -> None:
     target = judge.target
     earlier = base and Pairing(target.manifests, base.target.manifests, target.cluster.is_namespaced)
     for manifest in target.manifests:
         answer = judge.answer(manifest)
+        changes.note(manifest, answer.problems)
         # The baseline is judged only where it can excuse something.
         if base and earlier and (answer.problems or answer.skipped):
             olds = earlier.candidates(manifest) or (earlier.regrouped(manifest) if answer.skipped else [])
             if len(olds) == 1:
                 answer.problems = inherit_problems(manifest, answer, olds[0], base.answer(olds[0]))
         tally.add(target.name, manifest, answer)
-    if changes := judge.crd_findings():
+
+
+def _judge_the_rest(judge: Judge, base: Judge | None, changes: Changes, tally: Tally) -> None:
+    if findings := judge.other_findings(changes):
         named = {(each.file, each.line) for each in tally.findings if each.rule == "crd.invalid"}
-        changes = [each for each in changes if each.rule != "crd.invalid" or (each.file, each.line) not in named]
-        tally.findings += inherit_findings(changes, base.crd_findings() if base else ())
+        findings = [each for each in findings if each.rule != "crd.invalid" or (each.file, each.line) not in named]
+        tally.findings += inherit_findings(findings, base.other_findings(Changes()) if base else ())
 
 
 def _live_objects(sources: Sequence[Input], reader: Reader, tally: Tally) -> list[Manifest]:

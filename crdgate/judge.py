@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
+from typing import Any
 
 from crdgate.admission.cluster import Answer
 from crdgate.admission.ratchet import same_json
 from crdgate.admission.words import listing
 from crdgate.findings import Finding, Problem
 from crdgate.objects import Manifest
+from crdgate.rulebook import Rulebook, TargetRules
 from crdgate.schemas.catalog import GroupKind
 from crdgate.survey import Target
 from crdgate.upgrade.changes import Changes
@@ -20,56 +22,59 @@ _MAYBE_NEVER_STORED = "The server would refuse the earlier manifest, so it may n
 
 
 class Judge:
-    def __init__(self, target: Target, stored: Target | None = None, live: list[Manifest] | None = None) -> None:
+    def __init__(
+        self, target: Target, rulebook: Rulebook, stored: Target | None = None, live: list[Manifest] | None = None
+    ) -> None:
         """What is stored is known from an earlier commit, `stored`, or from the cluster itself, `live`."""
         self.target, self._stored = target, stored
+        self._rules = TargetRules(rulebook, target)
         self._pairing: Pairing | None = None
         self._replay: Replay | None = None
-        self._changes: Changes | None = None
         if live is not None:
             self._pairing = LivePairing(target.manifests, live, target.cluster.is_namespaced)
         elif stored is not None:
             self._pairing = Pairing(target.manifests, stored.manifests, target.cluster.is_namespaced)
-            self._replay = Replay(stored.cluster, target.cluster, self._is_removed)
-            self._changes = Changes(self._replay)
+            self._replay = Replay(stored.cluster, target.cluster, self._is_removed, self._rules)
 
     def answer(self, manifest: Manifest) -> Answer:
         part = self.target.entries.get(manifest.entry)
         olds = self._pairing.candidates(manifest) if self._pairing and not manifest.generated else []
         old = olds[0] if len(olds) == 1 else None
-        answer = self._admit(manifest, None if part and part.recreates else old)
+        replaced = None if old is None or (part and part.recreates) else self._replaced(manifest, old)
+        answer = self.target.cluster.admit(manifest, replaced)
+        answer.problems += self._rules.check(manifest, answer.stored, replaced)
+        if old and replaced and answer.refused and self._may_never_have_been_stored(old):
+            as_new = self.target.cluster.admit(manifest).problems + self._rules.check(manifest, None, None)
+            answer.problems = [each if each in as_new else _only_if_stored(each) for each in answer.problems]
         if len(olds) > 1:
             answer.problems.append(_ambiguous(olds))
-        if olds and self._replay and self._changes:
+        if olds and self._replay:
             answer.problems = self._replay.explain(manifest, old or manifest, answer.problems)
-            self._changes.note(manifest, answer.problems)
             if answer.problems and answer.problems[0].rule == "upgrade.kind-removed":
                 answer.source, answer.skipped, answer.stale = "the removed CRD", "", False
         if answer.problems or manifest.unknown:
             answer.problems = allow_for_doubt(manifest, answer, part)
         return answer
 
-    def crd_findings(self) -> list[Finding]:
-        """The breaking changes that no answer so far has explained."""
-        return list(self._changes.findings(self.target.name)) if self._changes else []
+    def other_findings(self, changes: Changes) -> list[Finding]:
+        """About the policies themselves, and the breaking changes to CRDs that no object has met."""
+        return [*self._rules.findings(), *(changes.findings(self._replay, self.target.name) if self._replay else ())]
 
     def _is_removed(self, kind: GroupKind) -> bool:
         """The repository deployed the CRD, and has gained no chart or base, out of reach, that it may have moved to."""
         assert self._stored is not None
         return kind in self._stored.in_repository and self.target.unreached <= self._stored.unreached
 
-    def _admit(self, manifest: Manifest, old: Manifest | None) -> Answer:
-        cluster = self.target.cluster
-        if old is None or self._stored is None:
-            return cluster.admit(manifest, old.value if old else None)
+    def _replaced(self, manifest: Manifest, old: Manifest) -> dict[str, Any] | None:
+        """The stored object that this manifest updates."""
+        if self._stored is None:
+            return old.value
         if old.value is manifest.value or same_json(old.value, manifest.value):
-            # Applying it again sends no update, so a rule such as `self > oldSelf` has nothing to refuse.
-            return cluster.admit(manifest)
-        answer = cluster.admit(manifest, self._stored.cluster.store(old))
-        if answer.refused and not old.unknown and self._stored.cluster.admit(old).refused:
-            as_new = cluster.admit(manifest).problems
-            answer.problems = [each if each in as_new else _only_if_stored(each) for each in answer.problems]
-        return answer
+            return None  # applying it again sends no update, so a rule such as `self > oldSelf` has nothing to refuse
+        return self._stored.cluster.store(old)
+
+    def _may_never_have_been_stored(self, old: Manifest) -> bool:
+        return self._stored is not None and not old.unknown and self._stored.cluster.admit(old).refused
 
 
 def _only_if_stored(problem: Problem) -> Problem:

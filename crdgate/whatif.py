@@ -6,21 +6,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from crdgate.admission.cluster import Answer, Cluster
-from crdgate.check import Request
+from crdgate.check import Request, governing
 from crdgate.config import CrdSource, parse_source
 from crdgate.findings import CouldNotRun, Result
 from crdgate.inputs import from_paths
 from crdgate.objects import ABSENT, Manifest, value_at
+from crdgate.rulebook import TargetRules
 from crdgate.schemas.catalog import Definition, GroupKind
 from crdgate.schemas.release import Release
-from crdgate.survey import Means, Target, settings_of, take_survey
+from crdgate.survey import Means, Target, take_survey
 from crdgate.survey.targets import load_named
 from crdgate.upgrade.changes import Changes
 from crdgate.upgrade.replay import Replay, SureMove
 from crdgate.verdict.baseline import inherit_problems
 from crdgate.verdict.doubt import allow_for_doubt
-from crdgate.verdict.severities import with_severities
 from crdgate.verdict.tally import Tally
+from crdgate.weigh import weigh
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,8 @@ def run_upgrade(request: Request, from_sources: Sequence[str], to_sources: Seque
     """Without `from_sources`, each target starts from its current CRDs."""
     means, revision, tally = request.means(), request.revision(), Tally()
     before, after = _load(from_sources, request, means), _load(to_sources, request, means)
-    survey = take_survey(revision, settings_of(revision, request.limits), means)
+    settings, rulebook = governing(request, tally)
+    survey = take_survey(revision, settings, means)
     tally.findings += survey.findings
     coming = {(each.group, each.kind) for each in after}
     groups = {group for group, _ in coming}
@@ -41,25 +43,28 @@ def run_upgrade(request: Request, from_sources: Sequence[str], to_sources: Seque
 
     moves: list[SureMove] = []
     compared: set[GroupKind] = set()
+    changes, replays = Changes(), {}
     for target in survey.targets.values():
         old = Cluster(target.cluster.catalog.below(before), target.cluster.release)
         new = Cluster(old.catalog.below(after, without=removed), old.release)
-        replay = Replay(old, new, removed.__contains__, lost_defaults="error")
-        changes = Changes(replay)
+        replay = Replay(old, new, removed.__contains__, TargetRules(rulebook, target), lost_defaults="error")
+        replays[target.name] = replay
         for manifest in target.manifests:
             if (manifest.group, manifest.kind) in coming | removed:
                 answer = _answer(manifest, target, replay)
                 changes.note(manifest, answer.problems)
                 tally.add(target.name, manifest, answer)
                 moves += _sure_moves(manifest, answer)
-        tally.findings += changes.findings(target.name)
         compared |= {kind for kind in coming if _is_known(old, kind)}
+    tally.findings += [each for name, replay in replays.items() for each in changes.findings(replay, name)]
     if not compared:
         raise CouldNotRun("no CRD of --to has an earlier version to compare with. Name the current CRDs with --from.")
     for definition in after:
         if (definition.group, definition.kind) in compared:
             tally.add(None, definition.manifest, _compared(definition))
-    tally.findings = list(with_severities(tally.findings, survey.settings.rules))
+    # Exemptions from other rules find nothing to match here, and that is no news.
+    weighed = weigh(tally.findings, settings, rulebook, revision.inputs[0])
+    tally.findings = [each for each in weighed if each.rule != "settings.exemption-unused"]
     return WhatIf(tally.result(survey.files, survey.skips), moves)
 
 

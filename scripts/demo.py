@@ -181,6 +181,7 @@ if __name__ == "__main__":
     # The service is in a session of its own, so it would outlive a demo that these signals ended abruptly.
     for ending in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, lambda number, _: sys.exit(128 + number))
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell starts a background job with it ignored
     try:
         main()
     except KeyboardInterrupt:

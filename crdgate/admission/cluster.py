@@ -40,6 +40,7 @@ class Answer:
     schema: Schema | None = None
     note: str = ""  # for the report as a whole
     stale: bool = False  # the schema may not be the cluster's
+    stored: dict[str, Any] | None = None  # a custom resource, pruned and defaulted
 
     @property
     def refused(self) -> bool:
@@ -113,6 +114,7 @@ class Cluster:
                 answer.problems.append(_converted_by_webhook(old["apiVersion"]))
             old = None if crd.converts_by_webhook else {**old, "apiVersion": manifest.api_version}
         outcome = admit_custom(manifest.value, crd, version, self.release, old)
+        answer.stored = outcome.stored
         if outcome.refusals or outcome.dropped:
             answer.problems += describe(outcome, manifest.kind, version.schema)
         if crd is not written:

@@ -7,6 +7,7 @@ from sqlalchemy.orm import Session
 
 from crdgate.backend import statuses
 from crdgate.backend.forges.events import BRANCHES
+from crdgate.backend.settings import Settings
 from crdgate.backend.store.models import BRANCH, DEFAULT, ERROR, PULL, PUSHED, QUEUED, Head, Repository, Run, now
 
 WAITING_TEXT = "Waiting for a worker"
@@ -112,3 +113,17 @@ def _queue(
     session.add(run)
     session.flush()
     return run
+
+
+def check_default_branches(session: Session, settings: Settings, cause: str) -> None:
+    """A branch that already waits gets no second run. Locks are taken in one order, so two senders cannot deadlock."""
+    defaults = select(Head.repository_id).join(Head.run).where(Head.open, Run.kind == DEFAULT)
+    for repository_id in sorted(set(session.scalars(defaults))):
+        repository = lock(session, repository_id)
+        forge = settings.forges.get(repository.forge)
+        branches = (
+            select(Head).join(Head.run).where(Head.repository_id == repository_id, Head.open, Run.kind == DEFAULT)
+        )
+        if forge and forge.lists(repository.name):
+            for head in session.scalars(branches).all():
+                check_again(session, head.run, cause)

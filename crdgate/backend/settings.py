@@ -63,6 +63,8 @@ class Settings:
     lease_seconds: int = 30
     limits: LimitSettings = LimitSettings()
     fetch: FetchSettings = field(default_factory=FetchSettings)
+    policies: tuple[str, ...] = ()  # the organisation's files and folders
+    rules: dict[str, str] = field(default_factory=dict)  # the organisation's severities
     forges: dict[str, ForgeSettings] = field(default_factory=dict)
 
     @property

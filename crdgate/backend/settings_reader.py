@@ -99,6 +99,9 @@ class _Reader:
         for name, schemes in URL_SCHEMES.items():
             if values.get(name):
                 self.check_url((name,), values[name], schemes)
+        values["policies"] = tuple(str(Path(path).expanduser().absolute()) for path in values.get("policies", ()))
+        if any(level not in ("error", "warning") for level in values.get("rules", {}).values()):
+            raise self.refuse(("rules",), "must give each rule error or warning")
         settings = Settings(**values)
         if settings.port > 65535:
             raise self.refuse(("port",), "must be at most 65535")
@@ -178,7 +181,7 @@ class _Reader:
             if not isinstance(value, dict) or not all(
                 isinstance(text, str) and text for text in (*value, *value.values())
             ):
-                raise self.refuse(key, "must map each address to another; in a variable, as FROM=TO,FROM=TO")
+                raise self.refuse(key, "must map text to text; in a variable, as FROM=TO,FROM=TO")
         return value
 
     def read_secret(self, key: Key, file: Path) -> str:

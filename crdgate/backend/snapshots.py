@@ -9,12 +9,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from sqlalchemy import select
-from sqlalchemy.orm import Session
 
 from crdgate.backend import heads
 from crdgate.backend.context import Backend
 from crdgate.backend.store import insert_new
-from crdgate.backend.store.models import DEFAULT, Head, Run, StoredSnapshot, now
+from crdgate.backend.store.models import StoredSnapshot, now
 from crdgate.findings import CouldNotRun
 from crdgate.sources.snapshot import read_snapshot
 
@@ -41,7 +40,7 @@ def put(backend: Backend, name: str, data: bytes) -> tuple[StoredSnapshot, bool]
             setattr(stored, column, value)
         if changed:
             stored.changed_at = now()
-            _check_default_branches(backend, session)
+            heads.check_default_branches(session, backend.settings, "snapshot")
     if changed:
         backend.queue.wake(backend.settings.concurrency)
     return stored, changed
@@ -82,17 +81,3 @@ def _write(folder: Path, data: bytes) -> Path:
         file.flush()
         os.fsync(file.fileno())
     return Path(file.name).replace(folder / hashlib.sha256(data).hexdigest())
-
-
-def _check_default_branches(backend: Backend, session: Session) -> None:
-    """A branch that already waits gets no second run. Locks are taken in one order, so two senders cannot deadlock."""
-    defaults = select(Head.repository_id).join(Head.run).where(Head.open, Run.kind == DEFAULT)
-    for repository_id in sorted(set(session.scalars(defaults))):
-        repository = heads.lock(session, repository_id)
-        forge = backend.settings.forges.get(repository.forge)
-        branches = (
-            select(Head).join(Head.run).where(Head.repository_id == repository_id, Head.open, Run.kind == DEFAULT)
-        )
-        if forge and forge.lists(repository.name):
-            for head in session.scalars(branches).all():
-                heads.check_again(session, head.run, "snapshot")

@@ -15,6 +15,7 @@ from crdgate.cli.output import format_option, print_report
 @click.option("--crds", multiple=True, metavar="PATH", help="A file or folder of the cluster's CRDs. May be repeated.")
 @click.option("--old", metavar="PATH", help="The objects now stored in the cluster: these are judged as updates.")
 @click.option("--base", metavar="REF", help="A git commit to compare with. Findings that it had too fail nothing.")
+@click.option("--policies", multiple=True, metavar="PATH", help="Policies that the repository cannot switch off.")
 @source_options
 @format_option
 def command(
@@ -22,6 +23,7 @@ def command(
     crds: tuple[str, ...],
     old: str | None,
     base: str | None,
+    policies: tuple[str, ...],
     format: str,
     **options: Unpack[SourceOptions],
 ) -> int:
@@ -36,7 +38,7 @@ def command(
     if old is not None and base is not None:
         raise click.UsageError("--old and --base both say what the cluster stores. Give one of them.")
     with contextlib.ExitStack() as stack:
-        request = make_request(paths, crds, options, stack)
+        request = dataclasses.replace(make_request(paths, crds, options, stack), policies=open_inputs(policies))
         if base is not None:
             request = dataclasses.replace(request, base=revision_at(base, request.revision(), stack), trust_base=True)
         if old is not None:

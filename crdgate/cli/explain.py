@@ -1,23 +1,34 @@
 """`crdgate explain`: what a rule means, and what to do about it."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import click
 
 from crdgate.findings import CouldNotRun
+
+if TYPE_CHECKING:
+    from crdgate.rules import Rule
 
 
 @click.command("explain")
 @click.argument("rule", required=False)
 @click.option("--markdown", is_flag=True, help="Write the rules in full, as a Markdown page.")
 def command(rule: str | None, markdown: bool) -> None:
-    """Explain a rule, or list the rules.
+    """Explain a rule, or list the rules. Those of the repository's own packs are included.
 
     RULE is an id such as admission.schema, or a family such as admission.
     """
-    from crdgate.rules import all_rules, pages, rules_under
+    from crdgate.rules import pages
 
-    chosen = rules_under(rule.removesuffix("*").removesuffix(".")) if rule else all_rules()
+    known = _known_rules()
+    prefix = (rule or "").removesuffix("*").removesuffix(".")
+    if prefix.startswith("policy.cluster."):  # the rest is the name of a policy in some cluster
+        prefix = rule = "policy.cluster"
+    chosen = [each for each in known if not prefix or f"{each.id}.".startswith(f"{prefix}.")]
     if not chosen:
-        raise CouldNotRun(f"there is no rule {rule!r}.{_suggestion(rule or '')} `crdgate explain` lists them all.")
+        raise CouldNotRun(f"there is no rule {rule!r}.{_suggestion(prefix, known)} `crdgate explain` lists them all.")
     if markdown:
         click.echo(pages.reference(chosen), nl=False)
     elif chosen[0].id == rule:
@@ -26,12 +37,25 @@ def command(rule: str | None, markdown: bool) -> None:
         click.echo(pages.listing(chosen), nl=False)
 
 
-def _suggestion(typed: str) -> str:
+def _known_rules() -> list[Rule]:
+    from crdgate.cli.paths import open_inputs
+    from crdgate.config import load_settings
+    from crdgate.limits import DEFAULT_LIMITS
+    from crdgate.policy import builtin_packs
+    from crdgate.policy.explanations import explanations
+    from crdgate.rulebook import repository_policies
+    from crdgate.rules import all_rules
+
+    (here,) = open_inputs(["."])
+    own = repository_policies(here, load_settings(here.tree), DEFAULT_LIMITS).packs
+    return all_rules() + explanations(builtin_packs() + own)
+
+
+def _suggestion(typed: str, known: list[Rule]) -> str:
     import difflib
 
-    from crdgate.rules import all_rules, families
-
-    ids = [rule.id for rule in all_rules()]
-    meant = {rule_id.rpartition(".")[2]: rule_id for rule_id in ids} | {name: name for name in ids + families()}
+    ids = [rule.id for rule in known]
+    families = [rule_id.partition(".")[0] for rule_id in ids]
+    meant = {rule_id.rpartition(".")[2]: rule_id for rule_id in ids} | {name: name for name in ids + families}
     nearest = difflib.get_close_matches(typed.lower(), meant, n=1)
     return f" Did you mean {meant[nearest[0]]}?" if nearest else ""

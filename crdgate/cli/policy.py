@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import contextlib
+import dataclasses
+from datetime import date
+from typing import TYPE_CHECKING, Unpack
 
 import click
 
+from crdgate.cli.options import SourceOptions, make_request, source_options
+from crdgate.cli.output import format_option, print_report
 from crdgate.findings import CouldNotRun
 
 if TYPE_CHECKING:
@@ -47,9 +52,34 @@ def test(paths: tuple[str, ...], builtin: bool, crds: tuple[str, ...]) -> int:
     return 1 if failures else 0
 
 
-def _repository_packs() -> Input:
-    import dataclasses
+@command.command("impact")
+@click.argument("pack")
+@click.argument("paths", nargs=-1, metavar="[PATH]...")
+@click.option("--crds", multiple=True, metavar="PATH", help="A file or folder of the cluster's CRDs. May be repeated.")
+@source_options
+@format_option
+def impact(
+    pack: str, paths: tuple[str, ...], crds: tuple[str, ...], format: str, **options: Unpack[SourceOptions]
+) -> int:
+    """Show what the rules in PACK, a file or a folder, would fail today if all were in force."""
+    from crdgate.check import run_check
+    from crdgate.cli.paths import open_inputs
+    from crdgate.rulebook import PolicyFiles, Rulebook, read_policies
 
+    with contextlib.ExitStack() as stack:
+        request = make_request(paths, crds, options, stack)
+        request = dataclasses.replace(request, policies=open_inputs([pack]), today=date.max)
+        trial = Rulebook(PolicyFiles(), read_policies(request.policies, request.limits), {}, request.today)
+        if not trial.organisation.contents:
+            raise CouldNotRun(f"{pack} holds no policy.")
+        result = run_check(request)
+    # What could not be read, rendered or evaluated may hide more.
+    limits = ("yaml.", "render.", "coverage.unresolved", "coverage.nothing-checked", "policy.dead-rule")
+    kept = (each for each in result.findings if trial.is_the_organisations(each.rule) or each.rule.startswith(limits))
+    return print_report(dataclasses.replace(result, findings=tuple(kept)), format)
+
+
+def _repository_packs() -> Input:
     from crdgate.cli.paths import open_inputs
     from crdgate.config.load import SETTINGS_FILE, load_settings
 

@@ -23,6 +23,7 @@ def command(config: Path | None, host: str | None, port: int | None) -> None:
 
     from crdgate.backend.context import Backend
     from crdgate.backend.logs import start_logging
+    from crdgate.backend.organisation import adopt_policy
     from crdgate.backend.settings_reader import load_settings
     from crdgate.backend.supervisor import supervise
     from crdgate_service.server import Server, listen
@@ -32,6 +33,7 @@ def command(config: Path | None, host: str | None, port: int | None) -> None:
     settings = load_settings(config, host=host, port=port)
     with listen(settings) as listener:
         backend = Backend(settings)
+        adopt_policy(backend)
 
         def work() -> None:
             from crdgate_workers.polling import poll

@@ -29,6 +29,10 @@ def place(finding: Finding) -> str:
 
 
 def subject(finding: Finding) -> str:
+    return ", ".join(filter(None, (_identity(finding), finding.exempt and f"exempt: {finding.exempt}")))
+
+
+def _identity(finding: Finding) -> str:
     name = f"{finding.namespace}/{finding.name}" if finding.namespace and finding.name else finding.name
     identity = " ".join(filter(None, (finding.kind, name)))
     if not finding.applies_to:

@@ -12,7 +12,8 @@ _INTRODUCTION = """\
 
 # Rules
 
-Every finding names its rule, and `crdgate explain RULE` prints the same text as this page.
+Every finding names its rule, and `crdgate explain RULE` prints the same text as this page,
+with examples for the rules of policy packs too.
 A new error fails the check. A warning does not.
 The examples use [a small CRD](#the-crd-in-the-examples)."""
 
@@ -47,7 +48,7 @@ def _section(rule: Rule) -> Iterator[str]:
     yield f"{rule.severity.capitalize()}. {rule.summary}"
     for title, prose in _prose(rule):
         yield f"**{title}.** " + "\n\n".join(prose.splitlines())
-    for title, source in _examples(rule):
+    for title, source in () if rule.id.startswith("policy.") else _examples(rule):
         yield f"{title}:"
         yield _fenced(source)
 

@@ -12,7 +12,15 @@ from crdgate.schemas.crd import CRD_GROUP, CRD_KIND, Crd, UnusableCrd, load_crd
 GroupKind = tuple[str, str]
 
 # Several projects each install some kinds of these groups, so one's CRDs say nothing of the others'.
-_SHARED_GROUPS = ("argoproj.io", ".cluster.x-k8s.io", ".upbound.io", ".crossplane.io", "k8s.cni.cncf.io", "tekton.dev")
+_SHARED_GROUPS = (
+    "argoproj.io",
+    ".cluster.x-k8s.io",
+    ".upbound.io",
+    ".crossplane.io",
+    "k8s.cni.cncf.io",
+    "tekton.dev",
+    "kubeflow.org",
+)
 
 
 def is_crd(manifest: Manifest) -> bool:

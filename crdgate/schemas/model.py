@@ -76,7 +76,7 @@ class Schema:
 
         # Steps after validation look only at these nodes.
         self.is_special = self.embedded or self.list_type != "atomic" or bool(self.rules)
-        # Strings and integers that passed here. Most recur through a repository, and a look-up is cheaper than the keywords.
+        # Strings and integers that passed here. Most recur, and a look-up is cheaper than the keywords.
         self.accepted: set[tuple[str | int, int]] = set()
 
         declared = get("properties") or {}

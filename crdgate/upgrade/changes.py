@@ -12,8 +12,9 @@ from crdgate.upgrade.replay import Replay
 
 
 class Changes:
-    def __init__(self, replay: Replay) -> None:
-        self._replay = replay
+    """One for all targets: a CRD may serve several, and an object in any of them explains its change."""
+
+    def __init__(self) -> None:
         self._met: dict[GroupKind, set[tuple[str, str, FieldPath]]] = {}
 
     def note(self, manifest: Manifest, problems: list[Problem]) -> None:
@@ -23,10 +24,11 @@ class Changes:
                 path = problem.field if problem.rule == "upgrade.ordering" and problem.field else problem.path
                 self._met.setdefault((manifest.group, manifest.kind), set()).add((problem.rule, manifest.version, path))
 
-    def findings(self, target: str | None) -> Iterator[Finding]:
-        catalog = self._replay.new.catalog
+    def findings(self, replay: Replay, target: str | None) -> Iterator[Finding]:
+        """Call it once every object has been noted."""
+        catalog = replay.new.catalog
         for group, kind in catalog.kinds():
-            old, new = self._replay.change(group, kind) or (None, None)
+            old, new = replay.change(group, kind) or (None, None)
             if old is None or new is None:
                 continue
             definition = catalog.definitions(group, kind)[0]

@@ -4,17 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
-from crdgate.admission.consequences import consequence_of
+from crdgate.admission.consequences import Consequence, consequence_of
 from crdgate.admission.outcome import Dropped
 from crdgate.admission.words import listing, show
 from crdgate.findings import FieldPath, Problem, Severity, format_path
 from crdgate.objects import ABSENT, Manifest, value_at
 from crdgate.schemas.model import Schema
-from crdgate.upgrade.moves import find_move
+from crdgate.upgrade.moves import Move, find_move
 
 PAUSE = "pause the operator, apply the CRD, apply the manifests, then resume it"
+
+
+class Stated(Protocol):
+    """What policy packs say outright, which outranks what is inferred."""
+
+    def move(self, group: str, kind: str, path: FieldPath) -> FieldPath | None: ...
+
+    def consequence(self, group: str, kind: str, path: FieldPath) -> tuple[str, str] | None: ...
 
 
 @dataclass(frozen=True)
@@ -23,11 +31,13 @@ class Losses:
     earlier: Manifest  # the manifest from which the cluster's object was stored
     old: Schema
     new: Schema
+    kept: dict[str, Any]  # the object under the new CRD
+    stated: Stated
 
     def of_manifest(self, path: FieldPath) -> Problem:
         """A field that the manifest sets, the old CRD keeps and the new one drops."""
         value, name = value_at(self.manifest.value, path), format_path(path)
-        move = find_move(path, value, self.old, self.new)
+        move = self._move(path, value)
         if move.to:
             cause = f"the new CRD moves {name} to {format_path(move.to)}"
             advice = f"Move it to {format_path(move.to)}; `crdgate upgrade --fix` does that. {self._order(move.to)}"
@@ -53,7 +63,7 @@ class Losses:
                 yield problem
 
     def _lost_default(self, field: Dropped, severity: Severity) -> Problem:
-        name, move = format_path(field.path), find_move(field.path, field.value, self.old, self.new)
+        name, move = format_path(field.path), self._move(field.path, field.value)
         story = (
             f"the stored object holds {name}, which the old CRD defaulted to {show(field.value)}; the new CRD drops it"
         )
@@ -67,7 +77,7 @@ class Losses:
     def _migrated(self, path: FieldPath) -> Problem | None:
         """The commit is right, but the cluster takes the CRD and the manifest one after the other."""
         value = value_at(self.earlier.value, path)
-        move = find_move(path, value, self.old, self.new)
+        move = self._move(path, value)
         places = (move.to,) if move.to else move.candidates
         place = next((each for each in places if value_at(self.manifest.value, each) is not ABSENT), None)
         place = place or next(_only_in_new(self.manifest.value, self.old, self.new, ()), None)
@@ -77,7 +87,7 @@ class Losses:
             f"the new CRD drops {format_path(path)} from the stored object as soon as it is applied, "
             f"before this manifest sets {format_path(place)}"
         )
-        lost = consequence_of(path, value)
+        lost = self._consequence(path, value)
         message = f"During the rollout this {self.manifest.kind} {lost.effect}: {story}." if lost else _sentence(story)
         moved_to = move.to if move.to == place else None
         topic = lost.topic if lost else None
@@ -85,6 +95,15 @@ class Losses:
         return Problem(
             "upgrade.ordering", place, message, advice, "warning", field=path, moved_to=moved_to, consequence=topic
         )
+
+    def _move(self, path: FieldPath, value: Any) -> Move:
+        to = self.stated.move(self.manifest.group, self.manifest.kind, path)
+        # A pack speaks of all of an operator's releases, and this one may not have the place.
+        return Move(to, ()) if to and _declares(self.new, to) else find_move(path, value, self.old, self.new)
+
+    def _consequence(self, path: FieldPath, value: Any, kept: dict[str, Any] | None = None) -> Consequence | None:
+        stated = self.stated.consequence(self.manifest.group, self.manifest.kind, path)
+        return Consequence(*stated) if stated and value else consequence_of(path, value, kept=kept)
 
     def _order(self, destination: FieldPath) -> str:
         if _declares(self.old, destination):
@@ -94,7 +113,7 @@ class Losses:
     def _told(
         self, rule: str, path: FieldPath, value: Any, story: str, advice: str, severity: Severity, to: FieldPath | None
     ) -> Problem:
-        lost = consequence_of(path, value)
+        lost = self._consequence(path, value, self.kept)
         message = f"This {self.manifest.kind} {lost.effect}: {story}." if lost else _sentence(story)
         return Problem(rule, path, message, advice, severity, moved_to=to, consequence=lost.topic if lost else None)
 

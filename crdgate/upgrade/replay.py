@@ -21,7 +21,7 @@ from crdgate.schemas.catalog import GroupKind
 from crdgate.schemas.crd import Crd
 from crdgate.schemas.legacy import as_served
 from crdgate.upgrade.defaults import changed_defaults
-from crdgate.upgrade.losses import Losses
+from crdgate.upgrade.losses import Losses, Stated
 from crdgate.upgrade.storage import as_stored, needs_webhook, read_back
 
 
@@ -34,10 +34,15 @@ class SureMove:
 
 class Replay:
     def __init__(
-        self, old: Cluster, new: Cluster, is_removed: Callable[[GroupKind], bool], lost_defaults: Severity = "warning"
+        self,
+        old: Cluster,
+        new: Cluster,
+        is_removed: Callable[[GroupKind], bool],
+        stated: Stated,
+        lost_defaults: Severity = "warning",
     ) -> None:
         """`is_removed` says whether a kind that lost its CRD has left the cluster, and not only crdgate's sight."""
-        self.old, self.new = old, new
+        self.old, self.new, self._stated = old, new, stated
         self._is_removed, self._lost_defaults = is_removed, lost_defaults
         self._changes: dict[GroupKind, tuple[Crd, Crd | None] | None] = {}
 
@@ -88,7 +93,7 @@ class Replay:
         stored = as_stored(earlier.value, old, before)
         reread, dropped = read_back(stored, old, new, after)
 
-        losses = Losses(manifest, earlier, before.schema, after.schema)
+        losses = Losses(manifest, earlier, before.schema, after.schema, now.stored, self._stated)
         paths = dict.fromkeys(field.path for field in (*now.dropped, *dropped))
         told = [
             path for path in paths if all(value_at(each, path) is not ABSENT for each in (manifest.value, was.stored))

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 from collections import Counter
 from collections.abc import Hashable, Iterable
 from typing import Any
@@ -55,7 +56,10 @@ def _problem_key(problem: Problem, manifest: Manifest, schema: Schema | None) ->
             steps.append(step)
         schema = schema and schema.child(step)
     offending = [] if value is _ABSENT else [value]
-    which_rule = problem.help if problem.rule == "admission.cel" else ""  # the help quotes it
+    # A CEL rule's help quotes it. A policy's message holds what else it compared: the old value, another field.
+    which_rule = problem.help if problem.rule == "admission.cel" else ""
+    if problem.rule.startswith("policy."):
+        which_rule = re.sub(r"\[\d+\]", "", problem.message)
     return problem.rule, which_rule, problem.severity, json.dumps([steps, offending], sort_keys=True)
 
 

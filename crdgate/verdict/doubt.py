@@ -42,7 +42,7 @@ def _depends_on(problem: Problem, unknown: FieldPath, text: str) -> bool:
 def _doubt(problem: Problem, manifest: Manifest, answer: Answer, part: Rendered | None) -> str:
     if problem.severity != "error":
         return ""
-    if answer.stale:
+    if answer.stale and not problem.rule.startswith("policy."):
         return _STALE.format(source=answer.source)
     if part is None:
         return ""

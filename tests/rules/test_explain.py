@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from crdgate.policy import builtin_packs
+from crdgate.policy.explanations import explanations
 from crdgate.rules import all_rules, families, find_rule, rules_under
 
 ROOT = Path(__file__).parents[2]
@@ -26,7 +28,7 @@ def test_a_rule_is_explained_with_its_examples():
 
 
 def test_no_argument_lists_every_rule():
-    assert listed(explain().stdout) == [rule.id for rule in all_rules()]
+    assert listed(explain().stdout) == [rule.id for rule in all_rules() + explanations(builtin_packs())]
 
 
 @pytest.mark.parametrize("family", ["yaml", "yaml.", "yaml.*"])

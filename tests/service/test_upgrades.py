@@ -37,10 +37,10 @@ def releases(request, tmp_path):
 
 
 def verdict(story, files):
-    """The commit's status, and the rules that the manifest breaks."""
+    """The commit's status, and the rules of its findings."""
     sha = story.push(files)
     findings = story.view(sha)["result"]["findings"]
-    return story.status(sha), [each["rule"] for each in findings if each["file"] == "orders.yaml"]
+    return story.status(sha), [each["rule"] for each in findings]
 
 
 RED = "failure", ["upgrade.field-pruned"]

@@ -19,6 +19,7 @@ from crdgate.backend.settings import FetchSettings, LimitSettings
 from crdgate.check import Request, run_check
 from crdgate.downloads import Downloads
 from crdgate.findings import CouldNotRun
+from crdgate.inputs import from_paths
 from crdgate.report.summary import headline
 
 log = logging.getLogger(__name__)
@@ -37,6 +38,8 @@ class Job:
     accepted: frozenset[str] = frozenset()
     fetch: FetchSettings = field(default_factory=FetchSettings)
     snapshots: dict[str, Path] = field(default_factory=dict)
+    policies: tuple[str, ...] = ()
+    rules: dict[str, str] = field(default_factory=dict)
 
     def snapshot(self, name: str) -> bytes | None:
         return self.snapshots[name].read_bytes() if name in self.snapshots else None
@@ -122,6 +125,8 @@ def _check(job: Job, mirror: Mirror, plan: Plan) -> Outcome:
             catalog=job.fetch.catalog or None,
             remotes=(re.sub(r"(?<=://)[^/]*@", "", job.remote.url, count=1),),
             snapshots=job.snapshot,
+            policies=from_paths(job.policies, job.limits.for_engine()),
+            rules=job.rules,
         )
         result = run_check(request)
     result = dataclasses.replace(result, notes=(*plan.notes, *result.notes))

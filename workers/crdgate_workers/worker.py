@@ -128,6 +128,8 @@ def job_for(backend: Backend, run: Run) -> Job:
         known.accepted,
         backend.settings.fetch,
         snapshots.on_disk(backend),
+        backend.settings.policies,
+        backend.settings.rules,
     )
 
 

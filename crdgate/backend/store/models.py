@@ -202,7 +202,7 @@ class StoredSnapshot(Base):
 
 
 class Key(Base):
-    """A secret that crdgate made for itself, kept here so that every host has the same one."""
+    """A secret or a digest that crdgate made for itself, kept here so that every host has the same one."""
 
     __tablename__ = "keys"
 

@@ -27,7 +27,7 @@ def change_notes(plan: Plan, before: Result) -> Iterator[str]:
     fixed = (
         each for each in before.findings if each.rule == "upgrade.field-pruned" and (each.kind, each.field) in moves
     )
-    yield from dict.fromkeys(f"To roll it out: {_order(each.help)}" for each in fixed if each.help)
+    yield from dict.fromkeys(f"About the rollout. {_order(each.help)}" for each in fixed if each.help)
 
 
 def _order(help: str) -> str:

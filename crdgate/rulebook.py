@@ -1,0 +1,125 @@
+"""The policies that hold in a run: the built-in packs, the repository's, and the organisation's."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+from typing import TYPE_CHECKING, Any
+
+from crdgate.config import SETTINGS_FILE, Settings
+from crdgate.findings import CouldNotRun, FieldPath, Finding, Problem
+from crdgate.inputs import Input
+from crdgate.limits import Limits
+from crdgate.manifests import read_manifests
+from crdgate.objects import Manifest
+from crdgate.policy import Pack, Policies, builtin_packs, load_pack, stated_consequence, stated_move
+from crdgate.policy.loading import refuse_repeats
+from crdgate.policy.subject import World
+from crdgate.survey import Target
+from crdgate.verdict.severities import names_rule
+
+if TYPE_CHECKING:
+    from crdgate.policy.cluster import AdmissionPolicies
+
+_BINDING = ("admissionregistration.k8s.io", "ValidatingAdmissionPolicyBinding")
+
+
+@dataclass
+class PolicyFiles:
+    packs: list[Pack] = field(default_factory=list)
+    objects: list[Manifest] = field(default_factory=list)  # ValidatingAdmissionPolicies, their bindings and params
+    contents: list[bytes] = field(default_factory=list)
+
+
+def read_policies(sources: Iterable[Input], limits: Limits) -> PolicyFiles:
+    """A broken file stops the run, since going on would disable its rules."""
+    files = PolicyFiles()
+    for source in sources:
+        for path in source.files():
+            shown, data = source.shown(path), source.tree.read(path, limits.file_bytes)
+            files.contents.append(data)
+            manifests = read_manifests(shown, data, limits)
+            if not manifests.objects:
+                files.packs += load_pack(shown, data, limits)
+            elif fault := next((each for each in manifests.findings if each.fails), None):
+                raise CouldNotRun(f"{shown}:{fault.line}: {fault.message}")
+            files.objects += [Manifest(document.value, document) for document in manifests.objects]
+    refuse_repeats(files.packs)
+    return files
+
+
+def repository_policies(repository: Input, settings: Settings, limits: Limits) -> PolicyFiles:
+    if missing := [path for path in settings.policies if not repository.tree.kind(path)]:
+        raise CouldNotRun(f"{SETTINGS_FILE}: `policies` names {missing[0]}, which does not exist.")
+    return read_policies([Input(repository.tree, settings.policies, repository.root)], limits)
+
+
+@dataclass(frozen=True)
+class Rulebook:
+    repository: PolicyFiles
+    organisation: PolicyFiles
+    organisation_rules: Mapping[str, str]
+    today: date
+
+    @property
+    def packs(self) -> list[Pack]:
+        """Those of users. A repository cannot replace the organisation's pack with one of the same name."""
+        taken = {pack.name for pack in self.organisation.packs}
+        return self.organisation.packs + [pack for pack in self.repository.packs if pack.name not in taken]
+
+    def is_the_organisations(self, rule: str) -> bool:
+        """No repository can lower such a rule, turn it off or be exempt from it."""
+        if any(rule.startswith(f"policy.{pack.name}.") for pack in self.organisation.packs):
+            return True
+        policies = (each for each in self.organisation.objects if each.kind == "ValidatingAdmissionPolicy")
+        return any(rule == f"policy.cluster.{each.name}" for each in policies) or any(
+            names_rule(pattern, rule) for pattern in self.organisation_rules
+        )
+
+    def knows(self, rule: str) -> bool:
+        from crdgate.rules import find_rule
+
+        if rule.endswith("*") or rule.startswith("policy.cluster.") or find_rule(rule):
+            return True
+        return any(each.full_id == rule for pack in (*self.packs, *builtin_packs()) for each in pack.rules)
+
+
+class TargetRules:
+    """A rulebook as it bears on one target."""
+
+    def __init__(self, rulebook: Rulebook, target: Target) -> None:
+        self._world = world = World(target.name, target.cluster, target.manifests, target.snapshot is not None)
+        self._packs = rulebook.packs + builtin_packs({group for group, _ in world.by_kind})
+        self._policies = Policies(self._packs, world, rulebook.today)
+        own = [each for (group, _), found in world.by_kind.items() if group == _BINDING[0] for each in found]
+        in_cluster = target.snapshot.policies if target.snapshot else []
+        self._cluster = _admission_policies(
+            [*rulebook.organisation.objects, *own, *rulebook.repository.objects, *in_cluster], world
+        )
+
+    def check(self, manifest: Manifest, admitted: dict[str, Any] | None, old: dict[str, Any] | None) -> list[Problem]:
+        applies = self._policies.applies_to(manifest.group, manifest.kind)
+        if not applies and self._cluster is None:
+            return []
+        subject = self._world.subject(manifest, admitted, old)
+        problems = self._policies.check(subject) if applies else []
+        return problems + self._cluster.check(subject) if self._cluster else problems
+
+    def findings(self) -> list[Finding]:
+        """About the rules themselves."""
+        return self._policies.dead_rules() + (self._cluster.findings() if self._cluster else [])
+
+    def move(self, group: str, kind: str, path: FieldPath) -> FieldPath | None:
+        return stated_move(self._packs, group, kind, path)
+
+    def consequence(self, group: str, kind: str, path: FieldPath) -> tuple[str, str] | None:
+        return stated_consequence(self._packs, group, kind, path)
+
+
+def _admission_policies(sources: Sequence[Manifest], world: World) -> AdmissionPolicies | None:
+    if not any((each.group, each.kind) == _BINDING for each in sources):
+        return None
+    from crdgate.policy.cluster import AdmissionPolicies
+
+    return AdmissionPolicies(list(sources), world)
