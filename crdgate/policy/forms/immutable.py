@@ -1,10 +1,11 @@
 """`immutable`: fields that an update may not change."""
 
+import json
 from typing import Any
 
 from crdgate.findings import format_path
 from crdgate.manifests import Document
-from crdgate.objects import ABSENT
+from crdgate.objects import ABSENT, value_at
 from crdgate.policy.forms.base import Breach, PathsForm
 from crdgate.policy.reading import several
 from crdgate.policy.showing import is_hidden, shown
@@ -12,6 +13,8 @@ from crdgate.policy.spots import Spot, is_set
 from crdgate.policy.subject import Subject
 
 _OLD_IS_VARIABLE = "The earlier manifest has a variable here, whose value only the cluster knows."
+_MAY_BE_KEPT = "If no earlier manifest wrote this field, an apply keeps the stored value, so this only warns."
+_LAST_APPLIED = ("metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration")
 
 
 class Immutable(PathsForm):
@@ -25,6 +28,13 @@ class Immutable(PathsForm):
     def judge(self, subject: Subject, spot: Spot, when: str) -> Breach | None:
         if spot.old is ABSENT or (self._allows_clearing and not is_set(spot.value)):
             return None
+        doubt = ""
+        if _is_left_to_the_cluster(subject, spot):
+            applied = _last_applied(subject)
+            if applied is None:
+                doubt = _MAY_BE_KEPT
+            elif value_at(applied, spot.path) is ABSENT:
+                return None
         spot = spot._replace(value=self._defaulted(spot.value), old=self._defaulted(spot.old))
         if not differ(spot.value, spot.old) or (self._once_set and not is_set(spot.old)):
             return None
@@ -32,7 +42,9 @@ class Immutable(PathsForm):
         limit = "cannot change once it is set" if self._once_set else "cannot change"
         which = "it" if first.path == spot.path else format_path(first.path)
         facts = f"{format_path(spot.path)} {limit}{when}, but {which} {_change(subject, first)}."
-        return Breach(spot.path, facts, doubt=_OLD_IS_VARIABLE if type(first.old) is str and "${" in first.old else "")
+        if type(first.old) is str and "${" in first.old:
+            doubt = _OLD_IS_VARIABLE
+        return Breach(spot.path, facts, doubt=doubt)
 
     def _defaulted(self, value: Any) -> Any:
         return self._default if self._default is not None and value in (None, "") else value
@@ -45,6 +57,20 @@ def differ(one: Any, other: Any) -> bool:
     if type(one) is list and type(other) is list:
         return len(one) != len(other) or any(map(differ, one, other))
     return (is_set(one) or is_set(other)) and (one != other or (type(one) is bool) != (type(other) is bool))
+
+
+def _is_left_to_the_cluster(subject: Subject, spot: Spot) -> bool:
+    """An object read from a cluster also holds what controllers wrote. An apply keeps that, except inside a list."""
+    is_live = any(value_at(subject.old, ("metadata", name)) is not ABSENT for name in ("uid", "resourceVersion"))
+    is_omitted = value_at(subject.manifest.value, spot.path) is ABSENT
+    return is_live and is_omitted and not any(isinstance(step, int) for step in spot.path)
+
+
+def _last_applied(subject: Subject) -> Any:
+    try:
+        return json.loads(value_at(subject.old, _LAST_APPLIED))
+    except (TypeError, ValueError, RecursionError):
+        return None
 
 
 def _first_difference(subject: Subject, spot: Spot) -> Spot:
