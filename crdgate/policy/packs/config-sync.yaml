@@ -87,7 +87,7 @@ rules:
   - id: secret-unused
     summary: An auth type that reads no credentials names no Secret.
     match: *syncs
-    message: Config Sync refuses a secretRef that it has no use for. It will stall, and sync nothing.
+    message: Config Sync refuses that. It will stall, and sync nothing.
     help: Remove secretRef, or choose an auth type that reads it.
     cases:
       - when: {spec.sourceType: *git, spec.git.auth: [none, gcenode, gcpserviceaccount]}
@@ -198,8 +198,11 @@ rules:
     summary: A chart's name has no slash.
     match: *syncs
     when: {spec.sourceType: helm}
-    cel: {forEach: spec.helm.chart, expression: "!self.contains('/')"}
-    message: Config Sync refuses a slash in spec.helm.chart. It will stall, and sync nothing.
+    cel:
+      forEach: spec.helm.chart
+      expression: "!self.contains('/')"
+      messageExpression: "'spec.helm.chart is ' + self + '.'"
+    message: Config Sync refuses a slash in a chart's name. It will stall, and sync nothing.
     help: Move everything up to the last slash to the end of spec.helm.repo.
     examples:
       pass:
@@ -271,10 +274,14 @@ rules:
       - match: {kind: RootSync}
         cel:
           expression: object.metadata.?namespace.orValue('') == 'config-management-system'
+          messageExpression: >-
+            has(object.metadata.namespace) ? 'This RootSync is in the namespace ' + object.metadata.namespace + '.' :
+            'This RootSync names no namespace.'
           field: metadata.namespace
       - match: {kind: RepoSync}
         cel:
           expression: object.metadata.?namespace.orValue('') != 'config-management-system'
+          messageExpression: "'This RepoSync is in the namespace config-management-system.'"
           field: metadata.namespace
     examples:
       pass: [{object: *root}, {object: *team}]
@@ -314,7 +321,8 @@ rules:
     cel:
       forEach: metadata.annotations["configsync.gke.io/deletion-propagation-policy"]
       expression: self in ['Foreground', 'Orphan']
-    message: Config Sync knows no such deletion propagation policy. It will stall, and sync nothing.
+      messageExpression: "'The deletion propagation policy is ' + strings.quote(self) + '.'"
+    message: Config Sync knows no such policy. It will stall, and sync nothing.
     help: Write Foreground or Orphan, with the capital.
     examples:
       pass:
@@ -349,6 +357,7 @@ rules:
         - spec.override.resources[*].memoryRequest
         - spec.override.resources[*].memoryLimit
       expression: "!isQuantity(string(self)) || !quantity(string(self)).isLessThan(quantity('0'))"
+      messageExpression: "'The amount is ' + string(self) + '.'"
     message: Config Sync refuses a negative request or limit. It will stall, and sync nothing.
     help: Give a positive amount, or leave it out.
     examples:

@@ -195,6 +195,7 @@ rules:
           field: volumeClaimTemplates
           variables: {shapes: *shapes}
           expression: oldSelf == null || variables.shapes[0] == variables.shapes[1]
+          messageExpression: &changes "'The volume claims would change.'"
       - match: &agent {group: agent.k8s.elastic.co, kind: Agent}
         message: The operator refuses any change to an Agent's volume claim templates, even to their size.
         cel:
@@ -206,6 +207,7 @@ rules:
               [oldSelf, self].map(side, side.?volumeClaimTemplates.orValue([]).map(c,
                 quantity(string(c.?spec.?resources.?requests.?storage.orValue('0')))))
           expression: oldSelf == null || variables.shapes[0] == variables.shapes[1] && variables.sizes[0] == variables.sizes[1]
+          messageExpression: *changes
     examples:
       pass:
         - {old: *small, object: *large}
@@ -244,7 +246,7 @@ rules:
           variables.claims.filter(claim, !self.?podTemplate.?spec.?containers.orValue([]).exists(c,
             c.?volumeMounts.orValue([]).exists(m, m.?name.orValue('') == claim)))
       expression: "'elasticsearch-data' in variables.claims || size(variables.unmounted) == 0"
-      messageExpression: "'No container mounts the claim ' + variables.unmounted.join(', ') + '.'"
+      messageExpression: "'No container mounts the claim ' + variables.unmounted.map(name, strings.quote(name)).join(', ') + '.'"
     message: The operator refuses the cluster.
     help: Name the data claim elasticsearch-data, or mount the claim in podTemplate.
     examples:
@@ -264,8 +266,11 @@ rules:
     match: &stack
       group: "*.k8s.elastic.co"
       kind: [Elasticsearch, Kibana, ApmServer, EnterpriseSearch, Beat, Agent, Logstash, ElasticMapsServer]
-    cel: {forEach: spec.version, expression: isSemver(self)}
-    message: The operator cannot read spec.version, and refuses the object.
+    cel:
+      forEach: spec.version
+      expression: isSemver(self)
+      messageExpression: "'spec.version is ' + strings.quote(self) + '.'"
+    message: The operator cannot read that as a version, and refuses the object.
     help: Write MAJOR.MINOR.PATCH with no leading v, as in 8.18.1. An image's tag goes in spec.image.
     examples:
       pass: [{object: *search}, {object: {<<: *kibana, spec: {version: 9.1.0-SNAPSHOT}}}]
@@ -300,7 +305,8 @@ rules:
           format.dns1123Subdomain().validate(variables.name).hasValue() ? 'is not a lower-case DNS name' :
           size(variables.cluster) <= 36 && size(variables.name) > variables.room ?
             'is over the ' + string(variables.room) + ' characters that the name of the cluster leaves' : ''
-      expression: variables.name == '' || variables.fault == ''
+      # The CRD itself refuses the first two.
+      expression: size(variables.name) > 23 || !variables.name.matches('[a-zA-Z0-9-]') || variables.fault == ''
       messageExpression: "'The nodeSet name ' + variables.name + ' ' + variables.fault + '.'"
     message: The operator refuses the cluster.
     help: Give each nodeSet a short name of its own, in lower case.
@@ -329,7 +335,8 @@ rules:
             c[?'node.master'].or(c.?node.?master).orValue(true) != false &&
             c[?'node.voting_only'].or(c.?node.?voting_only).orValue(false) != true :
           type(roles) != list || 'master' in roles && !('voting_only' in roles)))
-    message: No nodeSet has a node that can be elected master. The operator refuses the cluster.
+      messageExpression: "'No nodeSet has a node that can be elected master.'"
+    message: The operator refuses the cluster.
     help: Give a nodeSet with a count of 1 or more the role master, without voting_only.
     examples:
       pass:
@@ -376,7 +383,7 @@ rules:
   - id: reference
     summary: A reference names an object or a Secret. Only an object takes a namespace or a serviceName.
     match: *stack
-    message: The operator refuses this mix of name, secretName, namespace and serviceName.
+    message: The operator refuses the object.
     help: Give either secretName alone, or name, with namespace and serviceName if you need them.
     cel:
       forEach:
@@ -387,8 +394,12 @@ rules:
         - spec.fleetServerRef
         - spec.monitoring.metrics.elasticsearchRefs[*]
         - spec.monitoring.logs.elasticsearchRefs[*]
-      expression: >-
-        (self.?name.orValue('') != '' ? ['secretName'] : ['namespace', 'serviceName']).all(key, self[?key].orValue('') == '')
+      variables:
+        named: self.?name.orValue('') != ''
+        stray: "(variables.named ? ['secretName'] : ['namespace', 'serviceName']).filter(key, size(self[?key].orValue('')) > 0)"
+      expression: size(variables.stray) == 0
+      messageExpression: >-
+        'This reference has ' + variables.stray.join(' and ') + (variables.named ? ' as well as name.' : ' but no name.')
     examples:
       pass:
         - object: {<<: *kibana, spec: {version: 8.10.0, elasticsearchRef: {name: search, namespace: data}}}
@@ -423,7 +434,11 @@ rules:
   - id: one-workload
     summary: A Beat or an Agent runs as exactly one kind of workload.
     match: {group: "*.k8s.elastic.co", kind: [Beat, Agent]}
-    cel: {forEach: spec, expression: "['daemonSet', 'deployment', 'statefulSet'].exists_one(key, key in self)"}
+    cel:
+      forEach: spec
+      variables: {given: "['daemonSet', 'deployment', 'statefulSet'].filter(key, key in self)"}
+      expression: size(variables.given) == 1
+      messageExpression: "'The spec has ' + (size(variables.given) == 0 ? 'no workload' : variables.given.join(' and ')) + '.'"
     message: The operator refuses it unless exactly one of daemonSet, deployment and, for an Agent, statefulSet is given.
     help: "Give one. `daemonSet: {}` is enough."
     examples:

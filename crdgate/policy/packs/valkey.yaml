@@ -61,7 +61,10 @@ rules:
     summary: Settings for the metrics exporter come with `enabled`.
     match: *clusters
     severity: warning
-    cel: {forEach: spec.exporter, expression: has(self.enabled) || size(self) == 0}
+    cel:
+      forEach: spec.exporter
+      expression: has(self.enabled) || size(self) == 0
+      messageExpression: "'spec.exporter has settings, but is not enabled.'"
     message: The exporter is on by default only while spec.exporter is left out. These pods will run without it.
     help: Set spec.exporter.enabled.
     examples:
@@ -116,8 +119,11 @@ rules:
     summary: A topology spread constraint says which pods it counts.
     match: *clusters
     severity: warning
-    cel: {forEach: "spec.scheduling.topologySpreadConstraints[*]", expression: has(self.labelSelector)}
-    message: Since 0.4 the operator adds no labelSelector, so this constraint counts no pods and spreads nothing.
+    cel:
+      forEach: spec.scheduling.topologySpreadConstraints[*]
+      expression: has(self.labelSelector)
+      messageExpression: "'This topology spread constraint has no labelSelector.'"
+    message: Since 0.4 the operator adds none, so it counts no pods and spreads nothing.
     help: Add a labelSelector, such as the label valkey.io/cluster with this cluster's name.
     examples:
       pass:
@@ -134,8 +140,11 @@ rules:
   - id: service-name
     summary: A cluster's name makes a valid name for its Service.
     match: *clusters
-    cel: {forEach: metadata.name, expression: "size(self) <= 56 && !self.contains('.')"}
-    message: The operator cannot create the Service valkey-NAME, so the cluster will never start.
+    cel:
+      forEach: metadata.name
+      expression: size(self) <= 56 && !self.contains('.')
+      messageExpression: "'valkey-' + self + ' is not a valid name for a Service.'"
+    message: The operator cannot create that Service, so the cluster will never start.
     help: Choose a name with no dot, and of at most 56 characters.
     examples:
       pass: [{object: *cache}]
