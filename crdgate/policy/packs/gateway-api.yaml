@@ -47,9 +47,10 @@ rules:
             variables.home == '' || size(variables.fitting) > 0 ||
             !others.grants.exists(grant, grant.metadata.?namespace.orValue('') == variables.away)
           messageExpression: >-
-            'No ReferenceGrant found in namespace ' + variables.away + ' lets ' + object.kind + 's' +
-            (variables.home == '' ? '' : ' from ' + variables.home) +
-            ' use ' + variables.kind + ' ' + self.?name.orValue('') + '.'
+            (variables.home == '' ?
+              'Unless this %s is applied in namespace %s, it needs a ReferenceGrant there'.format([object.kind, variables.away]) :
+              'No ReferenceGrant found in namespace %s allows %ss from %s'.format([variables.away, object.kind, variables.home])) +
+            ' to use ' + variables.kind + ' ' + self.?name.orValue('') + '.'
       - match:
           group: [gateway.networking.k8s.io, gateway.networking.x-k8s.io]
           kind: [Gateway, XListenerSet]
