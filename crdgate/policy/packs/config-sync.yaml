@@ -87,7 +87,7 @@ rules:
   - id: secret-unused
     summary: An auth type that reads no credentials names no Secret.
     match: *syncs
-    message: Config Sync refuses that. It will stall, and sync nothing.
+    message: Config Sync refuses a secretRef that it has no use for. It will stall, and sync nothing.
     help: Remove secretRef, or choose an auth type that reads it.
     cases:
       - when: {spec.sourceType: *git, spec.git.auth: [none, gcenode, gcpserviceaccount]}
@@ -202,7 +202,7 @@ rules:
       forEach: spec.helm.chart
       expression: "!self.contains('/')"
       messageExpression: "'spec.helm.chart is ' + self + '.'"
-    message: Config Sync refuses a slash in a chart's name. It will stall, and sync nothing.
+    message: Config Sync refuses a slash in spec.helm.chart. It will stall, and sync nothing.
     help: Move everything up to the last slash to the end of spec.helm.repo.
     examples:
       pass:
@@ -322,7 +322,7 @@ rules:
       forEach: metadata.annotations["configsync.gke.io/deletion-propagation-policy"]
       expression: self in ['Foreground', 'Orphan']
       messageExpression: "'The deletion propagation policy is ' + strings.quote(self) + '.'"
-    message: Config Sync knows no such policy. It will stall, and sync nothing.
+    message: Config Sync knows no such deletion propagation policy. It will stall, and sync nothing.
     help: Write Foreground or Orphan, with the capital.
     examples:
       pass:

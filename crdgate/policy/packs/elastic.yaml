@@ -270,7 +270,7 @@ rules:
       forEach: spec.version
       expression: isSemver(self)
       messageExpression: "'spec.version is ' + strings.quote(self) + '.'"
-    message: The operator cannot read that as a version, and refuses the object.
+    message: The operator cannot read spec.version, and refuses the object.
     help: Write MAJOR.MINOR.PATCH with no leading v, as in 8.18.1. An image's tag goes in spec.image.
     examples:
       pass: [{object: *search}, {object: {<<: *kibana, spec: {version: 9.1.0-SNAPSHOT}}}]

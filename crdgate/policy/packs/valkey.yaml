@@ -123,7 +123,7 @@ rules:
       forEach: spec.scheduling.topologySpreadConstraints[*]
       expression: has(self.labelSelector)
       messageExpression: "'This topology spread constraint has no labelSelector.'"
-    message: Since 0.4 the operator adds none, so it counts no pods and spreads nothing.
+    message: Since 0.4 the operator adds no labelSelector, so this constraint counts no pods and spreads nothing.
     help: Add a labelSelector, such as the label valkey.io/cluster with this cluster's name.
     examples:
       pass:
@@ -144,7 +144,7 @@ rules:
       forEach: metadata.name
       expression: size(self) <= 56 && !self.contains('.')
       messageExpression: "'valkey-' + self + ' is not a valid name for a Service.'"
-    message: The operator cannot create that Service, so the cluster will never start.
+    message: The operator cannot create the Service valkey-NAME, so the cluster will never start.
     help: Choose a name with no dot, and of at most 56 characters.
     examples:
       pass: [{object: *cache}]
