@@ -335,8 +335,8 @@ rules:
             c[?'node.master'].or(c.?node.?master).orValue(true) != false &&
             c[?'node.voting_only'].or(c.?node.?voting_only).orValue(false) != true :
           type(roles) != list || 'master' in roles && !('voting_only' in roles)))
-      messageExpression: "'No nodeSet has a node that can be elected master.'"
-    message: The operator refuses the cluster.
+      messageExpression: "'This cluster could never form.'"
+    message: No nodeSet has a node that can be elected master. The operator refuses the cluster.
     help: Give a nodeSet with a count of 1 or more the role master, without voting_only.
     examples:
       pass:
@@ -383,7 +383,7 @@ rules:
   - id: reference
     summary: A reference names an object or a Secret. Only an object takes a namespace or a serviceName.
     match: *stack
-    message: The operator refuses the object.
+    message: The operator refuses this mix of name, secretName, namespace and serviceName.
     help: Give either secretName alone, or name, with namespace and serviceName if you need them.
     cel:
       forEach:
