@@ -88,6 +88,7 @@ def _deployment(deployment: Json) -> None:
 
 
 def _daemon_set(daemon_set: Json) -> None:
+    daemon_set["metadata"].setdefault("annotations", {}).setdefault("deprecated.daemonset.template.generation", "1")
     _rolling(_workload(daemon_set, revisionHistoryLimit=10)["updateStrategy"], maxUnavailable=1, maxSurge=0)
 
 
@@ -106,8 +107,7 @@ def _job(job: Json) -> None:
     spec = _workload(job, parallelism=1, completionMode="NonIndexed", suspend=False, manualSelector=False)
     _fill(spec, backoffLimit=2**31 - 1 if "backoffLimitPerIndex" in spec else 6)
     _fill(spec, podReplacementPolicy="Failed" if "podFailurePolicy" in spec else "TerminatingOrFailed")
-    if labels := spec["template"]["metadata"].get("labels"):
-        _fill(job["metadata"], labels=dict(labels))
+    _fill(job["metadata"], labels=spec["template"]["metadata"].setdefault("labels", {}))
 
 
 def _cron_job(cron_job: Json) -> None:
@@ -132,6 +132,11 @@ def _service(service: Json) -> None:
 def _secret(secret: Json) -> None:
     for key, plain in _fill(secret, type="Opaque").pop("stringData", {}).items():
         secret.setdefault("data", {})[key] = base64.b64encode(plain.encode(errors="replace")).decode()
+
+
+def _claim(claim: Json) -> None:
+    _fill(claim["spec"], volumeMode="Filesystem")
+    _fill(claim["metadata"], finalizers=["kubernetes.io/pvc-protection"])
 
 
 def _namespace(namespace: Json) -> None:
@@ -162,7 +167,7 @@ DEFAULTS: dict[tuple[str, str], Callable[[Json], object]] = {
     ("v1", "Namespace"): _namespace,
     ("v1", "ConfigMap"): _fill,
     ("v1", "ServiceAccount"): _fill,
-    ("v1", "PersistentVolumeClaim"): lambda claim: _fill(claim["spec"], volumeMode="Filesystem"),
+    ("v1", "PersistentVolumeClaim"): _claim,
     ("apps/v1", "Deployment"): _deployment,
     ("apps/v1", "DaemonSet"): _daemon_set,
     ("apps/v1", "StatefulSet"): _stateful_set,
@@ -178,7 +183,7 @@ DEFAULTS: dict[tuple[str, str], Callable[[Json], object]] = {
 SERVER_SET: dict[str, tuple[str, ...]] = {
     "Pod": ("spec.priority", "spec.preemptionPolicy"),
     "Service": ("spec.clusterIP", "spec.clusterIPs", "spec.ipFamilies", "spec.ipFamilyPolicy"),
-    "Job": ("spec.selector", "spec.template.metadata.labels", "metadata.labels"),
+    "Job": ("spec.selector",),
     "PersistentVolumeClaim": ("spec.storageClassName",),
     "PersistentVolume": ("spec.volumeMode", "spec.persistentVolumeReclaimPolicy"),
     "Ingress": ("spec.ingressClassName",),

@@ -80,7 +80,7 @@ def replaced(value: Any, path: FieldPath, new: Any, met: Doubts) -> Any:
         item = replaced(value[step], path[1:], new, met)
         return item if type(item) is Doubt else [*value[:step], item, *value[step + 1 :]]
     fields = value.fields if isinstance(value, Partial) else value
-    if type(fields) is not dict or not (is_last or step in fields):
+    if type(fields) is not dict or isinstance(step, int) or not (is_last or step in fields):
         return value
     fields = {**fields, step: replaced(fields.get(step), path[1:], new, met)}
     if isinstance(value, Partial):

@@ -33,29 +33,39 @@ class Failed:
 
 def compile_policy_expression(source: str, names: Collection[str], variables: Collection[str]) -> Expression:
     """`variables` are those declared so far. Raises CelCompileError."""
-    tree = _without_authorizer_calls(parse(source))
+    tree = _rewritten(parse(source))
     resolver = Resolver(names, None)
     root = resolver.resolve(tree)
     for node in ast.walk(tree) if "variables" in resolver.used else ():
-        if isinstance(node, ast.Select) and ast.dotted_name(node.operand) == "variables":
-            if node.field not in variables:
-                raise CelCompileError(f"variables.{node.field} is not declared before it", node.offset)
+        if (
+            isinstance(node, ast.Select)
+            and ast.dotted_name(node.operand) == "variables"
+            and node.field not in variables
+        ):
+            raise CelCompileError(f"variables.{node.field} is not declared before it", node.offset)
     return Expression(source, tree, Program(source, root, frozenset(resolver.used), False))
 
 
-def _without_authorizer_calls(node: ast.Expr) -> ast.Expr:
-    """No call on the authorizer has an answer here, so each is as unknown as the authorizer itself."""
+def _rewritten(node: ast.Expr) -> ast.Expr:
+    """Makes each call on the authorizer as unknown as the authorizer, and `== null` a test of the type alone."""
     if isinstance(node, ast.Select):
-        return node._replace(operand=_without_authorizer_calls(node.operand))
+        return node._replace(operand=_rewritten(node.operand))
     if isinstance(node, ast.ListExpr | ast.MapExpr):
-        entries = tuple(each._replace(value=_without_authorizer_calls(each.value)) for each in node.entries)
+        entries = tuple(each._replace(value=_rewritten(each.value)) for each in node.entries)
         return node._replace(entries=entries)
     if not isinstance(node, ast.Call):
         return node
     if node.target is not None and node.function in _AUTHORIZER_METHODS:
         return ast.Ident(node.offset, "authorizer")
-    target = node.target and _without_authorizer_calls(node.target)
-    return node._replace(args=tuple(map(_without_authorizer_calls, node.args)), target=target)
+    if node.function in ("_==_", "_!=_") and any(map(_is_null, node.args)):
+        # `==` measures its operands first, which a partly known object cannot bear.
+        return node._replace(args=tuple(ast.Call(node.offset, "type", (_rewritten(each),)) for each in node.args))
+    target = node.target and _rewritten(node.target)
+    return node._replace(args=tuple(map(_rewritten, node.args)), target=target)
+
+
+def _is_null(node: ast.Expr) -> bool:
+    return isinstance(node, ast.Literal) and node.value is None
 
 
 class Scope(Mapping[str, Any]):

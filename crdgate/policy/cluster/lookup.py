@@ -8,7 +8,7 @@ from crdgate.objects import Manifest
 from crdgate.policy.cluster.defaults import NAME_LABEL
 from crdgate.policy.cluster.doubt import Doubt, Doubts, Partial
 from crdgate.policy.cluster.matching import selects
-from crdgate.policy.cluster.model import BINDING, GROUP, Binding, Policy, mapping, text
+from crdgate.policy.cluster.model import BINDING, Binding, Policy, mapping, text
 from crdgate.policy.cluster.request import Request
 from crdgate.policy.cluster.view import view
 from crdgate.policy.subject import World
@@ -28,9 +28,8 @@ class Lookup:
         self._sources, self._world, self._met = sources, world, met
         self._indexes: dict[tuple[str, str], Index] = {}
         self._views: dict[Manifest, Any] = {}
-        own = set(world.by_kind.get((GROUP, BINDING), ()))
         # A snapshot holds only the params that its own bindings select.
-        self._recorded = [Binding(each) for each in sources if each.kind == BINDING and each not in own]
+        self._recorded = [Binding(each) for each in sources if each.kind == BINDING and self._is_from_snapshot(each)]
 
     def namespace(self, request: Request) -> Any:
         name = request.namespace
@@ -73,6 +72,10 @@ class Lookup:
             return Params([doubt], doubt=doubt if is_needed else None)
         return Params([], "no params found for policy binding with `Deny` parameterNotFoundAction" if is_needed else "")
 
+    def _is_from_snapshot(self, source: Manifest) -> bool:
+        """No document wrote it, and the target does not deploy it."""
+        return not source.origin.trace(()) and source not in self._world.by_kind.get((source.group, source.kind), ())
+
     def _knows_all(self, policy: Policy, binding: Binding) -> bool:
         if not self._world.knows_cluster or (policy.param_version, policy.param_kind) == ("v1", "Secret"):
             return False
@@ -100,13 +103,13 @@ class Lookup:
         return self._views[first]
 
     def _index(self, group: str, kind: str) -> Index:
-        """The target's own object wins, unless the sources rank it."""
+        """The target's own objects come after the other sources, but before a snapshot's."""
         if (group, kind) not in self._indexes:
             own = self._world.by_kind.get((group, kind), [])
             ranked = [each for each in self._sources if (each.group, each.kind) == (group, kind)]
-            is_own, is_ranked = set(own), set(ranked)
+            is_own, recorded = set(own), set(filter(self._is_from_snapshot, ranked))
             index: Index = {}
-            for each in (*(each for each in own if each not in is_ranked), *ranked):
+            for each in dict.fromkeys((*(each for each in ranked if each not in recorded), *own, *ranked)):
                 is_placed = self._world.cluster.is_namespaced(each) and ("metadata", "namespace") not in each.unknown
                 copies = index.setdefault(each.namespace if is_placed else None, {}).setdefault(each.name, [])
                 if not copies or (each in is_own and copies[0] in is_own):

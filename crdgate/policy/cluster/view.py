@@ -16,6 +16,7 @@ from crdgate.schemas.crd import Crd
 from crdgate.schemas.model import Schema
 
 NO_NAMESPACE = Doubt("its namespace, which is only set at apply time", "Set the namespace in the repository.")
+_JOB_LABELS = ("controller-uid", "job-name", "batch.kubernetes.io/controller-uid", "batch.kubernetes.io/job-name")
 _BOOKKEEPING = {
     name: Doubt(f"metadata.{name}, which the server sets")
     for name in ("uid", "creationTimestamp", "generation", "resourceVersion", "managedFields")
@@ -59,6 +60,9 @@ def _metadata(subject: Subject, value: dict[str, Any]) -> dict[str, Any]:
 
 def _server_set(kind: str, value: dict[str, Any]) -> Iterator[FieldPath]:
     yield from (tuple(path.split(".")) for path in SERVER_SET.get(kind, ()))
+    if kind == "Job":
+        for holder in (("metadata", "labels"), ("spec", "template", "metadata", "labels")):
+            yield from ((*holder, label) for label in _JOB_LABELS)
     if kind == "Service" and text(value, "spec", "type") in ("NodePort", "LoadBalancer"):
         yield from (("spec", "ports", index, "nodePort") for index in range(len(items(value, "spec", "ports"))))
 
