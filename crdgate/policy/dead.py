@@ -81,7 +81,7 @@ def _gap(schema: Schema, pattern: Pattern) -> tuple[Pattern, str | None] | None:
             schema = _RESOURCE
         if step is Wildcard.VALUE and schema.properties.declared:
             return None
-        child = schema.child({Wildcard.ITEM: 0, Wildcard.VALUE: "*"}[step] if isinstance(step, Wildcard) else step)
+        child = schema.child(0 if step is Wildcard.ITEM else "*" if step is Wildcard.VALUE else step)
         if child is None:
             if schema.preserves_unknown or (schema.is_map and schema.additional is None):
                 return None

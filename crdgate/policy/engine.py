@@ -8,7 +8,6 @@ from datetime import date
 from typing import TYPE_CHECKING
 
 from crdgate.findings import Finding, Problem
-from crdgate.policy.loading import refuse_repeats
 from crdgate.policy.neighbours import Neighbours
 
 if TYPE_CHECKING:
@@ -18,9 +17,7 @@ if TYPE_CHECKING:
 
 class Policies:
     def __init__(self, packs: Iterable[Pack], world: World, today: date) -> None:
-        """Raises CouldNotRun if two rules have one id."""
         self._packs, self._world, self._today = list(packs), world, today
-        refuse_repeats(self._packs)
         self._neighbours = Neighbours(world)
         self._by_kind: dict[tuple[str, str], list[tuple[Rule, Case]]] = {}
 

@@ -15,7 +15,7 @@ from crdgate.limits import DEFAULT_LIMITS, Limits
 from crdgate.manifests import Document
 
 if TYPE_CHECKING:
-    from crdgate.policy.model import Pack, Rule
+    from crdgate.policy.model import Pack
 
 BUILTIN_FOLDER = Path(__file__).with_name("packs")
 _EXAMPLES = re.compile(rb"^( +)examples:.*\n(?:\1 .*\n|\n)*", re.MULTILINE)
@@ -40,10 +40,10 @@ def read_checked(file: str, data: bytes, limits: Limits = DEFAULT_LIMITS) -> lis
     documents = read_documents(file, data, limits)
     if not documents:
         raise CouldNotRun(f"{file}:1: there is no policy pack in this file. Write one, or remove the file.")
-    return [checked_pack(document) for document in documents]
+    return [_checked_pack(document) for document in documents]
 
 
-def checked_pack(document: Document) -> Pack:
+def _checked_pack(document: Document) -> Pack:
     from crdgate.policy.building import build_pack
 
     source = document.with_value(validated(document, pack_schema()))
@@ -57,13 +57,13 @@ def checked_pack(document: Document) -> Pack:
 
 
 def refuse_repeats(packs: Iterable[Pack]) -> None:
-    """Several files may add to one pack, but two rules cannot have one id."""
-    seen: dict[str, Rule] = {}
-    for rule in (rule for pack in packs for rule in pack.rules):
-        if rule.full_id in seen:
-            first = seen[rule.full_id].location
-            raise refusal(rule.source, ("id",), f"the id `{rule.full_id}` is taken by {first.file}:{first.line}.")
-        seen[rule.full_id] = rule
+    seen: dict[str, Pack] = {}
+    for pack in packs:
+        if (first := seen.setdefault(pack.name, pack)) is not pack:
+            place = f"{first.source.file}:{first.source.locate(('name',)).line}"
+            raise refusal(
+                pack.source, ("name",), f"the name `{pack.name}` is taken by {place}. Rename one, or join them."
+            )
 
 
 def builtin_names() -> list[str]:
@@ -74,9 +74,10 @@ def builtin_packs(groups: Collection[str] | None = None) -> list[Pack]:
     """Those that concern any of these API groups, or all. Tests validate them, so this does not."""
     if groups is None:
         return [_builtin(name) for name in builtin_names()]
-    # Built-in packs are about CRDs, whose groups have a dot, and they name each group in full.
+    # Built-in packs are about CRDs, whose groups have a dot. They name a group in full, or as `*.example.com`.
     groups = [group for group in groups if "." in group]
-    words = [group.encode(errors="replace") for group in groups]
+    families = {"*" + group[at:] for group in groups for at, char in enumerate(group) if char == "."}
+    words = [word.encode(errors="replace") for word in (*groups, *families)]
     likely = [_builtin(name) for name in builtin_names() if any(word in _without_examples(name) for word in words)]
     return [pack for pack in likely if any(match.takes("group", group) for match in pack.matches() for group in groups)]
 

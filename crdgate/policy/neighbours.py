@@ -26,6 +26,10 @@ class Neighbours:
                 names.setdefault(each.namespace, set()).add(each.manifest.name or "")
         return self._names[group, kind]
 
+    def has_unknowns(self, group: str, kind: str) -> bool:
+        """One of them holds a variable that only the cluster can fill in."""
+        return any(any(each.manifest.unknown.values()) for each in self._world.every(group, kind))
+
     def is_namespaced(self, group: str, kind: str) -> bool:
         """True, too, when that is not known."""
         if crd := self._world.cluster.catalog.crd(group, kind):

@@ -79,7 +79,7 @@ def _step(spot: Spot, step: str | int | Wildcard, keys: tuple[str, ...], is_last
     if step is Wildcard.ITEM:
         yield from _items(spot, keys)
     elif step is Wildcard.VALUE:
-        new, old = spot.value or {}, spot.old if type(spot.old) is dict else {}
+        new, old = (each if type(each) is dict else {} for each in (spot.value, spot.old))
         if is_last:  # the entries are themselves the fields, so one that went has been cleared
             yield from map(spot.child, new | old)
         else:

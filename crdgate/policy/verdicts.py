@@ -7,7 +7,7 @@ from datetime import date
 from crdgate.admission.problems import sentence
 from crdgate.admission.secrets import without_secret_keys
 from crdgate.findings import Problem, format_path
-from crdgate.policy.forms.base import NAMESPACE, Breach, PathsForm, Trial
+from crdgate.policy.forms.base import NAMESPACE, UNPLACED, Breach, PathsForm, Trial
 from crdgate.policy.forms.immutable import Immutable
 from crdgate.policy.forms.presence import ControllerOwned
 from crdgate.policy.model import Case, Rule
@@ -15,8 +15,6 @@ from crdgate.policy.neighbours import Neighbours
 from crdgate.policy.paths import Pattern, overlaps
 from crdgate.policy.showing import is_secret
 from crdgate.policy.subject import Subject
-
-_UNPLACED = "This depends on the namespace, which is only set at apply time, so it only warns."
 
 
 def judge(subject: Subject, cases: list[tuple[Rule, Case]], neighbours: Neighbours, today: date) -> list[Problem]:
@@ -49,16 +47,18 @@ def _problem(subject: Subject, rule: Rule, case: Case, breach: Breach, today: da
 
 
 def _doubt(subject: Subject, case: Case, breach: Breach) -> str:
-    patterns = [condition.pattern for condition in case.conditions]
+    tested = [condition.pattern for condition in case.conditions]
+    patterns = list(tested)
     if isinstance(case.form, PathsForm):  # its other paths have no part in this breach
         patterns.append(breach.path)
+        tested.append(breach.path)
     else:
         patterns += (pattern for field in case.form.fields() for pattern in field.patterns if pattern)
     read = [_in_item_of(breach, pattern) for pattern in patterns]
-    if subject.namespaced and subject.namespace is None and (case.match.wanted("namespace") or NAMESPACE in read):
-        return _UNPLACED
+    if subject.namespaced and subject.namespace is None and (case.match.wanted("namespace") or NAMESPACE in tested):
+        return UNPLACED
     for path in subject.manifest.unknown:
-        if any(overlaps(pattern, path) for pattern in read):
+        if path != NAMESPACE and any(overlaps(pattern, path) for pattern in read):
             return f"This depends on {format_path(path)}, whose value only the cluster knows, so it only warns."
     return ""
 

@@ -17,6 +17,7 @@ from crdgate.policy.spots import Spot, root_of, spots
 from crdgate.policy.subject import Subject
 
 NAMESPACE: FieldPath = ("metadata", "namespace")
+UNPLACED = "This depends on a namespace that is only set at apply time, so it only warns."
 
 
 class Breach(NamedTuple):

@@ -14,7 +14,7 @@ from crdgate.config.validation import refusal
 from crdgate.findings import FieldPath, format_path
 from crdgate.manifests import Document
 from crdgate.objects import ABSENT
-from crdgate.policy.forms.base import Breach, Form, Trial
+from crdgate.policy.forms.base import UNPLACED, Breach, Form, Trial
 from crdgate.policy.neighbours import placed
 from crdgate.policy.paths import Pattern, Wildcard, wildcards
 from crdgate.policy.reading import Named, items, named_at, pattern_at, several
@@ -22,6 +22,7 @@ from crdgate.policy.showing import holds_secret, is_secret
 from crdgate.policy.spots import Spot, is_malformed, root_of
 
 _EXPRESSIONS = ("expression", "messageExpression", "warnIf")
+_OTHERS_UNKNOWN = "This depends on other objects, with values that only the cluster knows, so it only warns."
 
 
 class Cel(Form):
@@ -80,13 +81,17 @@ class Cel(Form):
 
     def check(self, trial: Trial) -> Iterator[Breach]:
         subject, budget = trial.subject, Budget()
-        objects = {"object": placed(subject, subject.object), "oldObject": subject.old and placed(subject, subject.old)}
+        new, old = placed(subject, subject.object), subject.old and placed(subject, subject.old)
         for start in self._starts:
             for spot, when in trial.spots(start, self._keys):
                 if spot.value is None:
                     continue
                 scope = _Scope(self._programs, self._others, trial, budget)
-                scope.update(objects, self=spot.value, oldSelf=None if spot.old is ABSENT else spot.old)
+                scope.update(
+                    object=new, oldObject=old, self=spot.value, oldSelf=None if spot.old is ABSENT else spot.old
+                )
+                if subject.namespaced and subject.namespace is None:
+                    scope["object"] = new | {"metadata": _UnplacedMetadata(new["metadata"])}
                 if breach := self._judge(trial, scope, spot, when):
                     yield breach
 
@@ -102,18 +107,42 @@ class Cel(Form):
                 return None
             cause = "its expression failed" if self._sees_secret(trial) else str(error)
             return Breach(path, cause, unresolved=True)
-        facts = None
+        facts, doubt = None, self._doubt(trial, scope)
         if "messageExpression" in self._programs and not self._sees_secret(trial):
             with suppress(CelError, CostExceeded):  # the verdict stands without its wording
                 facts = scope["messageExpression"]
         if type(facts) is not str or not facts.strip():
             facts = f"{format_path(path) or 'This ' + trial.subject.manifest.kind} breaks this rule{when}."
-        return Breach(path, " ".join(facts.split()), only_warns)
+        return Breach(path, " ".join(facts.split()), only_warns, doubt)
+
+    def _doubt(self, trial: Trial, scope: _Scope) -> str:
+        metadata = scope["object"]["metadata"]
+        if isinstance(metadata, _UnplacedMetadata) and metadata.was_asked:
+            return UNPLACED
+        read = (kind for name, kind in self._others.items() if name in scope)
+        return _OTHERS_UNKNOWN if any(trial.neighbours.has_unknowns(*kind) for kind in read) else ""
 
     def _sees_secret(self, trial: Trial) -> bool:
-        seen = [trial.subject.object, trial.subject.old]
+        seen: list[Any] = [trial.subject.object, trial.subject.old]
         seen += (trial.neighbours.objects(*kind) for kind in self._others.values())
         return is_secret(trial.subject) or ("", "Secret") in self._others.values() or holds_secret(seen)
+
+
+class _UnplacedMetadata(dict[str, Any]):
+    """Metadata without a namespace. A verdict is in doubt only if the expression came to ask for one."""
+
+    was_asked = False
+
+    def __contains__(self, name: object) -> bool:
+        self.was_asked |= name == "namespace"
+        return super().__contains__(name)
+
+    def __missing__(self, name: str) -> Any:
+        self.was_asked |= name == "namespace"
+        raise KeyError(name)
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self else default  # noqa: SIM401
 
 
 class _Scope(dict[str, Any]):
@@ -127,7 +156,7 @@ class _Scope(dict[str, Any]):
 
     def __missing__(self, name: str) -> Any:
         if name in self._others:
-            return self._trial.neighbours.objects(*self._others[name])
+            return self.setdefault(name, self._trial.neighbours.objects(*self._others[name]))
         if name not in self._failures:
             try:
                 return self.setdefault(name, self._programs[name].evaluate(self, self._budget))

@@ -1,20 +1,19 @@
 """`immutable`: fields that an update may not change."""
 
-import json
 from typing import Any
 
 from crdgate.findings import format_path
 from crdgate.manifests import Document
-from crdgate.objects import ABSENT, value_at
+from crdgate.objects import ABSENT
 from crdgate.policy.forms.base import Breach, PathsForm
+from crdgate.policy.live import as_applied, is_live, knows_what_was_applied
 from crdgate.policy.reading import several
 from crdgate.policy.showing import is_hidden, shown
-from crdgate.policy.spots import Spot, is_set
+from crdgate.policy.spots import Spot, is_malformed, is_set
 from crdgate.policy.subject import Subject
 
 _OLD_IS_VARIABLE = "The earlier manifest has a variable here, whose value only the cluster knows."
 _MAY_BE_KEPT = "If no earlier manifest wrote this field, an apply keeps the stored value, so this only warns."
-_LAST_APPLIED = ("metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration")
 
 
 class Immutable(PathsForm):
@@ -28,16 +27,18 @@ class Immutable(PathsForm):
     def judge(self, subject: Subject, spot: Spot, when: str) -> Breach | None:
         if spot.old is ABSENT or (self._allows_clearing and not is_set(spot.value)):
             return None
-        doubt = ""
-        if _is_left_to_the_cluster(subject, spot):
-            applied = _last_applied(subject)
-            if applied is None:
-                doubt = _MAY_BE_KEPT
-            elif value_at(applied, spot.path) is ABSENT:
-                return None
-        spot = spot._replace(value=self._defaulted(spot.value), old=self._defaulted(spot.old))
-        if not differ(spot.value, spot.old) or (self._once_set and not is_set(spot.old)):
+        if not self._is_breach(spot) or is_malformed(spot, ()):
             return None
+        doubt = ""
+        if is_live(subject.old):
+            applied = spot._replace(value=as_applied(subject, spot))
+            if self._is_breach(applied):
+                spot = applied
+            elif knows_what_was_applied(subject.old):
+                return None
+            else:
+                doubt = _MAY_BE_KEPT
+        spot = self._defaulted(spot)
         first = _first_difference(subject, spot)
         limit = "cannot change once it is set" if self._once_set else "cannot change"
         which = "it" if first.path == spot.path else format_path(first.path)
@@ -46,8 +47,15 @@ class Immutable(PathsForm):
             doubt = _OLD_IS_VARIABLE
         return Breach(spot.path, facts, doubt=doubt)
 
-    def _defaulted(self, value: Any) -> Any:
-        return self._default if self._default is not None and value in (None, "") else value
+    def _is_breach(self, spot: Spot) -> bool:
+        spot = self._defaulted(spot)
+        return differ(spot.value, spot.old) and (is_set(spot.old) or not self._once_set)
+
+    def _defaulted(self, spot: Spot) -> Spot:
+        if self._default is None:
+            return spot
+        value, old = (self._default if each in (None, "") else each for each in (spot.value, spot.old))
+        return spot._replace(value=value, old=old)
 
 
 def differ(one: Any, other: Any) -> bool:
@@ -57,20 +65,6 @@ def differ(one: Any, other: Any) -> bool:
     if type(one) is list and type(other) is list:
         return len(one) != len(other) or any(map(differ, one, other))
     return (is_set(one) or is_set(other)) and (one != other or (type(one) is bool) != (type(other) is bool))
-
-
-def _is_left_to_the_cluster(subject: Subject, spot: Spot) -> bool:
-    """An object read from a cluster also holds what controllers wrote. An apply keeps that, except inside a list."""
-    is_live = any(value_at(subject.old, ("metadata", name)) is not ABSENT for name in ("uid", "resourceVersion"))
-    is_omitted = value_at(subject.manifest.value, spot.path) is ABSENT
-    return is_live and is_omitted and not any(isinstance(step, int) for step in spot.path)
-
-
-def _last_applied(subject: Subject) -> Any:
-    try:
-        return json.loads(value_at(subject.old, _LAST_APPLIED))
-    except (TypeError, ValueError, RecursionError):
-        return None
 
 
 def _first_difference(subject: Subject, spot: Spot) -> Spot:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from crdgate.admission.words import show
 from crdgate.findings import format_path
 from crdgate.manifests import Document
-from crdgate.policy.forms.base import Breach, Form, PathsForm, Trial
+from crdgate.policy.forms.base import UNPLACED, Breach, Form, PathsForm, Trial
 from crdgate.policy.paths import bound
 from crdgate.policy.reading import Named, items, named_at
 from crdgate.policy.showing import shown
@@ -13,7 +13,6 @@ from crdgate.policy.spots import Spot, root_of, spots
 from crdgate.policy.subject import Subject
 
 _ELSEWHERE = "It may live in another repository, so this only warns."
-_UNPLACED = "A namespace is only set at apply time, so this only warns."
 
 
 class SameNamespace(PathsForm):
@@ -52,7 +51,7 @@ class References(Form):
         named = f"{self._kind} {shown(trial.subject, spot.path, spot.value)}{place}"
         facts = f"{format_path(spot.path)} names the {named}, which is not among this target's manifests."
         if namespaced and (namespace is None or spot.value in names.get(None, ())):
-            return Breach(spot.path, facts, doubt=_UNPLACED)
+            return Breach(spot.path, facts, doubt=UNPLACED)
         is_sure = bool(there) and not any("${" in name for name in there)
         return Breach(spot.path, facts, doubt="" if is_sure else _ELSEWHERE)
 
