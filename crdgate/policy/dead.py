@@ -34,7 +34,9 @@ def dead_parts(rule: Rule, case: Case, world: World) -> Iterator[Finding]:
     def dead(source: Document, cause: str, near: str | None, field: str | None = None) -> Finding:
         advice = f"Did you mean {near}?" if near else "Correct it, or narrow the rule's `match`."
         message = f"{rule.full_id} {cause}, so it cannot work as written."
-        finding = Finding(rule="policy.dead-rule", severity="warning", message=message, help=advice, field=field)
+        finding = Finding(
+            rule="policy.dead-rule", severity="warning", target=world.target, message=message, help=advice, field=field
+        )
         return finding.at(source.locate())
 
     schemas = _schemas(case.match, world)
@@ -42,9 +44,9 @@ def dead_parts(rule: Rule, case: Case, world: World) -> Iterator[Finding]:
     if unknown:
         siblings = [world.cluster.catalog.kinds_in(group) for group in case.match.wanted("group")]
         for kind in unknown if siblings and all(siblings) else ():
-            near = nearest(kind, [each for kinds in siblings for each in kinds])
+            near = nearest(kind, [each for kinds in siblings for each in kinds if each not in schemas])
             if near and near != kind:  # otherwise its CRD is just not in this target
-                yield dead(case.source, f"matches the kind {kind}, which its group does not have", near)
+                yield dead(case.source, f"matches the kind {kind}, which this target's CRDs lack", near)
         return  # the fields may be those of the kind that is not known
     kinds, versions = listing(sorted(schemas)), [schema for found in schemas.values() for schema in found]
     if schemas and not versions:

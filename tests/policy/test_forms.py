@@ -344,6 +344,7 @@ def test_nor_are_those_of_an_embedded_secret(rule):
         ("requires: [spec.extra.any.thing, spec.pools.*.size, spec.pools.a.size, 'metadata.labels[\"a.b/c\"]']", None),
         ("cel: {expression: 'object.spec.disks.all(d, d.size > 0) && object.metadata.name.size() > 0'}", None),
         ("{match: {group: other.example.com, kind: Topic}, requires: spec.anything}", None),
+        ("{match: {group: shop.example.com, kind: [Queue, Queues]}, requires: spec.anything}", None),
         ("{match: {target: dev, kind: Queue}, requires: spec.anything}", None),
     ],
 )
