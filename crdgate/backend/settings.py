@@ -18,6 +18,14 @@ class ForgeSettings:
     webhook_secret: str = field(default="", repr=False)
     repositories: tuple[str, ...] = ()
     mode: str = ENFORCE
+    api_url: str = ""  # where it is not the one that `url` implies
+    app_id: str = ""  # a GitHub App's, in place of `token`
+    private_key: str = field(default="", repr=False)
+    ca_file: str = ""  # a private certificate authority, for the API and for git
+    ssh_url: str = ""  # fetch over SSH from below this address
+    ssh_key_file: str = ""
+    ssh_known_hosts_file: str = ""
+    poll_seconds: int = 0  # 0: rely on webhooks
 
     def lists(self, repository: str) -> bool:
         """Forges ignore case in names, so the patterns do too."""
@@ -51,6 +59,18 @@ class FetchSettings:
 
 
 @dataclass(frozen=True)
+class ClusterSettings:
+    members: tuple[str, ...] = ()  # [FORGE:]REPOSITORY[#TARGET]
+    destinations: tuple[str, ...] = ()  # its names and server URLs in Argo CD
+
+
+@dataclass(frozen=True)
+class RetentionSettings:
+    run_days: int = 90
+    mirror_days: int = 30
+
+
+@dataclass(frozen=True)
 class Settings:
     public_url: str = ""  # without it, links lead to the address that `serve` listens on
     host: str = "127.0.0.1"
@@ -65,6 +85,9 @@ class Settings:
     fetch: FetchSettings = field(default_factory=FetchSettings)
     policies: tuple[str, ...] = ()  # the organisation's files and folders
     rules: dict[str, str] = field(default_factory=dict)  # the organisation's severities
+    clusters: dict[str, ClusterSettings] = field(default_factory=dict)
+    retention: RetentionSettings = RetentionSettings()
+    log_format: str = ""  # json or text; by default text at a terminal, and JSON elsewhere
     forges: dict[str, ForgeSettings] = field(default_factory=dict)
 
     @property

@@ -12,11 +12,20 @@ from urllib.parse import urlsplit
 import yaml
 
 from crdgate.backend.forges import FORGE_TYPES
-from crdgate.backend.settings import ENFORCE, MODES, FetchSettings, ForgeSettings, LimitSettings, Settings
+from crdgate.backend.settings import (
+    ENFORCE,
+    MODES,
+    ClusterSettings,
+    FetchSettings,
+    ForgeSettings,
+    LimitSettings,
+    RetentionSettings,
+    Settings,
+)
 from crdgate.findings import CouldNotRun
 
 PREFIX = "CRDGATE_"
-SECRETS = {"database_url", "broker_url", "signing_key", "token", "webhook_secret"}
+SECRETS = {"database_url", "broker_url", "signing_key", "token", "webhook_secret", "private_key"}
 CLI_VARIABLES = {
     "CRDGATE_CONFIG",
     "CRDGATE_DEBUG",
@@ -94,6 +103,15 @@ class _Reader:
         values = self.section((), self.data, Settings)
         values["limits"] = LimitSettings(**self.section(("limits",), values.get("limits", {}), LimitSettings))
         values["fetch"] = self.fetch(values.get("fetch", {}))
+        values["retention"] = RetentionSettings(
+            **self.section(("retention",), values.get("retention", {}), RetentionSettings)
+        )
+        values["clusters"] = {
+            str(name): ClusterSettings(**self.section(("clusters", str(name)), data, ClusterSettings))
+            for name, data in self.mapping(("clusters",), values.get("clusters", {})).items()
+        }
+        if values.get("log_format", "json") not in ("json", "text"):
+            raise self.refuse(("log_format",), "must be json or text")
         forges = self.mapping(("forges",), values.get("forges", {}))
         values["forges"] = {str(name): self.forge(str(name), data) for name, data in forges.items()}
         for name, schemes in URL_SCHEMES.items():
@@ -134,7 +152,7 @@ class _Reader:
             raise self.refuse((*key, "mode"), f"must be one of: {', '.join(MODES)}")
         if FORGE_TYPES[values["type"]].posts_statuses:
             self.check_url((*key, "url"), values["url"], ("http", "https"))
-            if not values.get("token"):
+            if not (values.get("token") or values.get("app_id")):
                 raise self.refuse((*key, "token"), "is required to post statuses")
         return ForgeSettings(name=name, **values)
 

@@ -8,9 +8,9 @@ import hmac
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, ClassVar, Literal, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
 
-from crdgate.backend.forges.events import Delivery
+from crdgate.backend.forges.events import Delivery, PullRequest
 
 if TYPE_CHECKING:
     from crdgate.backend.settings import ForgeSettings
@@ -47,6 +47,9 @@ class Status:
     state: State
     description: str
     url: str
+    ref: str | None = None  # of the run that decides it
+    number: int | None = None  # that run's pull request
+    report: dict[str, Any] | None = None  # its JSON report, for a forge that annotates lines
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +75,11 @@ class Remote:
 
 
 class Forge(ABC):
+    """Every call to the forge raises `ForgeError`. A plain git remote has no API, and keeps the defaults."""
+
     posts_statuses: ClassVar[bool] = True
+    comment_bytes: ClassVar[int] = 65_000
+    renders_html: ClassVar[bool] = True  # in comments
 
     def __init__(self, settings: ForgeSettings) -> None:
         self.settings = settings
@@ -95,6 +102,21 @@ class Forge(ABC):
 
     def file_url(self, repository: str, sha: str, file: str, line: int | None = None) -> str | None:
         """The forge's page for a line of a file, if it has such pages."""
+        return None
+
+    def put_comment(self, repository: str, number: int, text: str | None) -> None:
+        """Keeps crdgate's one comment on a pull request, found by marker and author. None removes it."""
+        return
+
+    def open_pull_requests(self, repository: str) -> list[PullRequest]:
+        return []
+
+    def add_webhook(self, repository: str, url: str) -> bool:
+        """Registers the webhook, or mends the one with this URL. False where the forge has none to register."""
+        return False
+
+    def whoami(self) -> str | None:
+        """The account or App that the credentials belong to, as a test of them."""
         return None
 
 
