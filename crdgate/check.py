@@ -6,6 +6,7 @@ The command line and the workers both call it.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime
 
@@ -22,10 +23,10 @@ from crdgate.survey import Means, Revision, Survey, Target, settings_of, take_su
 from crdgate.trees import Tree
 from crdgate.upgrade.changes import Changes
 from crdgate.verdict.baseline import inherit_findings, inherit_problems
-from crdgate.verdict.pairing import Pairing
+from crdgate.verdict.pairing import Pairing, likeliest_origin
 from crdgate.verdict.tally import Tally
 from crdgate.verdict.trust import NOT_YET, excuses_differ, trusted_settings
-from crdgate.weigh import weigh
+from crdgate.weigh import Governing, weigh
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,64 +74,76 @@ class _Earlier:
 
 def run_check(request: Request) -> Result:
     means, tally = request.means(), Tally()
-    base = _earlier(request, request.base, means, tally)
-    same = request.stored is None or request.stored is request.base
-    stored = base if same else _earlier(request, request.stored, means, tally)
-    settings, rulebook = governing(request, tally)
-    live = _live_objects(request.live, means.reader, tally) if request.live else None
-
-    def judge_all(head: Survey, tally: Tally) -> None:
-        judges, changes = [], Changes()
-        for target in head.targets.values():
-            stored_target, base_target = _counterpart(target, head, stored), _counterpart(target, head, base)
-            base_judge = None
-            if base and base_target:
-                base_judge = Judge(
-                    base_target, replace(rulebook, repository=base.policies), None if same else stored_target
-                )
-            judges.append((Judge(target, rulebook, stored_target, live), base_judge))
-        for step in (_judge_objects, _judge_the_rest):
-            for judge, base_judge in judges:
-                step(judge, base_judge, changes, tally)
-
-    head = take_survey(request.revision(), settings, means)
-    tally.findings += inherit_findings(head.findings, base.survey.findings if base else ())
-    judge_all(head, tally)
-    if settings.ignore and rulebook.organisation.contents:  # or `ignore` would switch the organisation's policy off
-        judge_all(take_survey(request.revision(), replace(settings, ignore=()), means), whole := Tally())
+    rules = governing(request, tally)
+    settings, rulebook = rules.settings, rules.rulebook
+    tally.exemptions = settings.exemptions
+    head, base = _judge_commit(request, settings, rulebook, means, tally)
+    if settings.ignore and (rulebook.organisation.contents or rulebook.organisation_rules):
+        # Or `ignore` would switch the organisation's policy off.
+        _judge_commit(request, settings, rulebook, means, whole := Tally(), ignoring=False)
         tally.findings += [each for each in whole.findings if rulebook.is_the_organisations(each.rule)]
-    tally.findings = weigh(tally.findings, settings, rulebook, request.revision().inputs[0])
+    earlier = base.survey.settings.exemptions if base else ()
+    tally.findings = weigh(tally.findings, rules, request.revision().inputs[0], earlier)
     return tally.result(head.files, head.skips)
 
 
-def governing(request: Request, tally: Tally) -> tuple[Settings, Rulebook]:
+def governing(request: Request, tally: Tally) -> Governing:
     """The head's own settings and policies are always read, so that broken ones cannot merge."""
     revision = request.revision()
-    settings, policies = _settings_and_policies(revision, request.limits)
-    if request.trust_base and request.base:
-        try:
-            base, base_policies = _settings_and_policies(request.revision(request.base), request.limits)
-        except CouldNotRun:
-            base, base_policies = Settings(), policies
-        if excuses_differ(settings, base) or policies.contents != base_policies.contents:
-            tally.notes.add(NOT_YET)
-        settings, policies = trusted_settings(settings, base, revision.inputs[0].tree), base_policies
+    settings = proposed = settings_of(revision, request.limits)
+    policies = proposed_policies = repository_policies(revision.inputs[0], proposed, request.limits)
     organisation = read_policies(request.policies, request.limits)
-    return settings, Rulebook(policies, organisation, request.rules, request.today)
+    if request.trust_base and request.base:
+        base, earlier = Settings(), request.revision(request.base)
+        with suppress(CouldNotRun):  # the commit that mends them must be able to pass
+            base = settings_of(earlier, request.limits)
+            policies = repository_policies(earlier.inputs[0], base, request.limits)
+        if excuses_differ(proposed, base) or policies.contents != proposed_policies.contents:
+            tally.notes.add(NOT_YET)
+        names_matter = (
+            policies.name_targets or organisation.name_targets or any(each.target for each in base.exemptions)
+        )
+        settings = trusted_settings(proposed, base, revision.inputs[0].tree, names_matter)
+    rulebook = Rulebook(policies, organisation, request.rules, request.today)
+    return Governing(settings, rulebook, proposed, proposed_policies)
 
 
-def _settings_and_policies(revision: Revision, limits: Limits) -> tuple[Settings, PolicyFiles]:
-    settings = settings_of(revision, limits)
-    return settings, repository_policies(revision.inputs[0], settings, limits)
+def _judge_commit(
+    request: Request, settings: Settings, rulebook: Rulebook, means: Means, tally: Tally, ignoring: bool = True
+) -> tuple[Survey, _Earlier | None]:
+    base = _earlier(request, request.base, means, tally, ignoring)
+    same = request.stored is None or request.stored is request.base
+    stored = base if same else _earlier(request, request.stored, means, tally, ignoring)
+    live = _live_objects(request.live, means.reader, tally) if request.live else None
+    head = take_survey(request.revision(), settings if ignoring else replace(settings, ignore=()), means)
+    tally.findings += inherit_findings(head.findings, base.survey.findings if base else ())
+
+    judges, changes = [], Changes()
+    for target in head.targets.values():
+        stored_target, base_target = _counterpart(target, head, stored), _counterpart(target, head, base)
+        base_judge = None
+        if base and base_target:
+            base_judge = Judge(
+                base_target, replace(rulebook, repository=base.policies), None if same else stored_target
+            )
+        judges.append((Judge(target, rulebook, stored_target, live), base_judge))
+    for step in (_judge_objects, _judge_the_rest):
+        for judge, base_judge in judges:
+            step(judge, base_judge, changes, tally)
+    return head, base
 
 
-def _earlier(request: Request, source: Tree | Revision | None, means: Means, tally: Tally) -> _Earlier | None:
+def _earlier(
+    request: Request, source: Tree | Revision | None, means: Means, tally: Tally, ignoring: bool
+) -> _Earlier | None:
     if source is None:
         return None
     revision = request.revision(source)
     try:
-        settings, policies = _settings_and_policies(revision, request.limits)
-        return _Earlier(take_survey(revision, settings, means), policies)
+        settings, policies = settings_of(revision, request.limits), PolicyFiles()
+        with suppress(CouldNotRun):  # a broken pack takes nothing from what the baseline's cluster stores
+            policies = repository_policies(revision.inputs[0], settings, request.limits)
+        return _Earlier(take_survey(revision, settings if ignoring else replace(settings, ignore=()), means), policies)
     except CouldNotRun as error:
         # The commit that mends broken settings must be able to pass. An outage, though, may hide an upgrade.
         if isinstance(error, Unavailable) or isinstance(error.__context__, Unavailable):
@@ -140,16 +153,17 @@ def _earlier(request: Request, source: Tree | Revision | None, means: Means, tal
 
 
 def _counterpart(target: Target, head: Survey, earlier: _Earlier | None) -> Target | None:
-    """The same target in an earlier commit, though it was renamed, or had no name yet."""
+    """The same target in an earlier commit, though it was renamed, split off, or had no name yet."""
     if earlier is None:
         return None
     if (same := earlier.survey.targets.get(target.name)) and same.manifests:
         return same
-    places = {manifest.place for manifest in target.manifests}
-    gone = (each for each in earlier.survey.targets.values() if each.name is None or each.name not in head.targets)
-    shared = [(len(places & {manifest.place for manifest in each.manifests}), each) for each in gone]
-    count, likeliest = max(shared, key=lambda pair: pair[0], default=(0, None))
-    return likeliest if count else same
+    left = {}
+    for name, old in earlier.survey.targets.items():
+        successor = head.targets.get(name) if name is not None else None
+        stayed = {each.place for each in successor.manifests} if successor else set()
+        left[name] = [each for each in old.manifests if each.place not in stayed]
+    return next((earlier.survey.targets[name] for name in likeliest_origin(target.manifests, left)), same)
 
 
 def _judge_objects(judge: Judge, base: Judge | None, changes: Changes, tally: Tally) -> None:

@@ -63,6 +63,9 @@ class Judge:
     def _is_removed(self, kind: GroupKind) -> bool:
         """The repository deployed the CRD, and has gained no chart or base, out of reach, that it may have moved to."""
         assert self._stored is not None
+        names = {each.manifest.name for each in self._stored.cluster.catalog.definitions(*kind)}
+        if any(each.manifest.name in names and each.crd is None for each in self.target.deployed):
+            return False  # it is broken, and the server keeps the one that it has
         return kind in self._stored.in_repository and self.target.unreached <= self._stored.unreached
 
     def _replaced(self, manifest: Manifest, old: Manifest) -> dict[str, Any] | None:

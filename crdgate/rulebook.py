@@ -31,6 +31,10 @@ class PolicyFiles:
     objects: list[Manifest] = field(default_factory=list)  # ValidatingAdmissionPolicies, their bindings and params
     contents: list[bytes] = field(default_factory=list)
 
+    @property
+    def name_targets(self) -> bool:
+        return any(match.wanted("target") for pack in self.packs for match in pack.matches())
+
 
 def read_policies(sources: Iterable[Input], limits: Limits) -> PolicyFiles:
     """A broken file stops the run, since going on would disable its rules."""

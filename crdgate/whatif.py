@@ -10,7 +10,7 @@ from crdgate.check import Request, governing
 from crdgate.config import CrdSource, parse_source
 from crdgate.findings import CouldNotRun, Result
 from crdgate.inputs import from_paths
-from crdgate.objects import ABSENT, Manifest, value_at
+from crdgate.objects import Manifest
 from crdgate.rulebook import TargetRules
 from crdgate.schemas.catalog import Definition, GroupKind
 from crdgate.schemas.release import Release
@@ -34,7 +34,9 @@ def run_upgrade(request: Request, from_sources: Sequence[str], to_sources: Seque
     """Without `from_sources`, each target starts from its current CRDs."""
     means, revision, tally = request.means(), request.revision(), Tally()
     before, after = _load(from_sources, request, means), _load(to_sources, request, means)
-    settings, rulebook = governing(request, tally)
+    rules = governing(request, tally)
+    settings, rulebook = rules.settings, rules.rulebook
+    tally.exemptions = settings.exemptions
     survey = take_survey(revision, settings, means)
     tally.findings += survey.findings
     coming = {(each.group, each.kind) for each in after}
@@ -54,7 +56,7 @@ def run_upgrade(request: Request, from_sources: Sequence[str], to_sources: Seque
                 answer = _answer(manifest, target, replay)
                 changes.note(manifest, answer.problems)
                 tally.add(target.name, manifest, answer)
-                moves += _sure_moves(manifest, answer)
+                moves += replay.sure_moves(manifest, answer.problems)
         compared |= {kind for kind in coming if _is_known(old, kind)}
     tally.findings += [each for name, replay in replays.items() for each in changes.findings(replay, name)]
     if not compared:
@@ -63,7 +65,7 @@ def run_upgrade(request: Request, from_sources: Sequence[str], to_sources: Seque
         if (definition.group, definition.kind) in compared:
             tally.add(None, definition.manifest, _compared(definition))
     # Exemptions from other rules find nothing to match here, and that is no news.
-    weighed = weigh(tally.findings, settings, rulebook, revision.inputs[0])
+    weighed = weigh(tally.findings, rules, revision.inputs[0])
     tally.findings = [each for each in weighed if each.rule != "settings.exemption-unused"]
     return WhatIf(tally.result(survey.files, survey.skips), moves)
 
@@ -95,8 +97,8 @@ def _answer(manifest: Manifest, target: Target, replay: Replay) -> Answer:
     answer, earlier = replay.new.admit(manifest), replay.old.admit(manifest)
     answer.source, answer.skipped = answer.source or earlier.source, ""
     # The operator writes the status of an object that was read from a cluster, and will write it anew.
-    problems = [each for each in answer.problems if each.path[:1] != ("status",)]
-    answer.problems = replay.explain(manifest, manifest, problems)
+    problems = replay.explain(manifest, manifest, answer.problems)
+    answer.problems = [each for each in problems if each.path[:1] != ("status",)]
     answer.problems = inherit_problems(manifest, answer, manifest, earlier)
     answer.problems = allow_for_doubt(manifest, answer, target.entries.get(manifest.entry))
     return answer
@@ -106,12 +108,3 @@ def _compared(definition: Definition) -> Answer:
     if definition.crd is None:
         raise CouldNotRun(f"the CRD of {definition.kind} in {definition.source} cannot be used: {definition.loaded}")
     return Answer(source="its earlier version")
-
-
-def _sure_moves(manifest: Manifest, answer: Answer) -> list[SureMove]:
-    moved = (each for each in answer.problems if each.rule == "upgrade.field-pruned")
-    return [
-        SureMove(manifest, each.path, each.moved_to)
-        for each in moved
-        if each.moved_to and value_at(manifest.value, each.path) is not ABSENT
-    ]

@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from crdgate.findings import FieldPath, Finding, Problem
+from crdgate.findings import FieldPath, Finding, Problem, format_path
 from crdgate.objects import Manifest
 from crdgate.schemas.catalog import GroupKind
-from crdgate.upgrade.diff import Change, breaking_changes
+from crdgate.schemas.crd import Crd
+from crdgate.schemas.model import Schema
+from crdgate.upgrade.diff import ANY, Change, breaking_changes
+from crdgate.upgrade.losses import declares
+from crdgate.upgrade.moves import find_move
 from crdgate.upgrade.replay import Replay
 
 
@@ -38,8 +43,29 @@ class Changes:
                 elif any(_explains(*met, change) for met in self._met.get((group, kind), ())):
                     continue
                 else:
-                    problem = Problem("upgrade.schema-changed", change.at, change.message, change.help, "warning")
+                    problem = _schema_changed(change, old, new)
                 yield definition.manifest.finding(problem, target, definition.source)
+
+
+def _schema_changed(change: Change, old: Crd, new: Crd) -> Problem:
+    problem = Problem("upgrade.schema-changed", change.at, change.message, change.help, "warning")
+    versions = [change.version] if change.version else [name for name in new.served if name in old.served]
+    schemas = [(old.versions[name].schema, new.versions[name].schema) for name in versions] if change.field else []
+    places = {to for before, after in schemas if (to := _new_place(change.field, before, after))}
+    if len(places) != 1:
+        return problem
+    (to,) = places
+    advice = f"It moved to {format_path(to).replace('[0]', '[*]')}. Before upgrading, look for objects that set it."
+    return replace(problem, help=advice, moved_to=None if ANY in change.field else to)
+
+
+def _new_place(field: tuple[str, ...], old: Schema, new: Schema) -> FieldPath | None:
+    path: FieldPath = ()
+    schema: Schema | None = old
+    for step in field:
+        path += (0 if step == ANY and schema and schema.items else step,)
+        schema = schema.child(path[-1]) if schema else None
+    return find_move(path, None, old, new).to if schema and not declares(new, path) else None
 
 
 def _explains(rule: str, version: str, path: FieldPath, change: Change) -> bool:

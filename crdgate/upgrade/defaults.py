@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from crdgate.admission.default import apply_defaults
+from crdgate.admission.prune import copy_json
 from crdgate.admission.ratchet import same_json
 from crdgate.admission.words import show
 from crdgate.findings import FieldPath, Problem, format_path
@@ -23,10 +25,27 @@ def changed_defaults(value: Any, old: Schema, new: Schema, path: FieldPath = ())
             yield from changed_defaults(value[name], before, after, (*path, name))
         elif name in value and before.nullable:
             continue
-        elif same_json(before.default, after.default) or {} in (before.default, after.default):
-            yield from changed_defaults(before.default or {}, before, after, (*path, name))
         else:
-            yield _changed((*path, name), before.default, after.default)
+            yield from _of_unset((*path, name), before, after)
+
+
+def _of_unset(path: FieldPath, before: Schema, after: Schema) -> Iterator[Problem]:
+    if same_json(before.default, after.default):
+        if before.default is not None:
+            yield from changed_defaults(before.default, before, after, path)
+    elif {} not in (before.default, after.default):
+        yield _changed(path, before.default, after.default)
+    elif not same_json(_filled(before) or None, _filled(after) or None):
+        # An empty default only lets those below it apply, so a change among them says more.
+        below = list(changed_defaults(before.default or {}, before, after, path))
+        yield from below or [_changed(path, _filled(before), _filled(after))]
+
+
+def _filled(schema: Schema) -> Any:
+    value = copy_json(schema.default)
+    if value is not None:
+        apply_defaults(value, schema)
+    return value
 
 
 def _changed(path: FieldPath, before: Any, after: Any) -> Problem:

@@ -41,6 +41,11 @@ class Losses:
         if move.to:
             cause = f"the new CRD moves {name} to {format_path(move.to)}"
             advice = f"Move it to {format_path(move.to)}; `crdgate upgrade --fix` does that. {self._order(move.to)}"
+        elif parts := self.moves_of(path):
+            places = listing((f"{format_path(part)} to {format_path(to)}" for part, to in parts), "and")
+            cause = f"the new CRD has no {name}"
+            unknown = next((to for _, to in parts if not declares(self.old, to)), parts[0][1])
+            advice = f"Move {places}; `crdgate upgrade --fix` does that. {self._order(unknown)}"
         elif move.candidates:
             cause = f"the new CRD has no {name}"
             places = listing(map(format_path, move.candidates))
@@ -50,6 +55,16 @@ class Losses:
             advice = "See the operator's release notes for what replaces it, and remove it before the upgrade."
         story = f"{cause}, and the API server will silently drop it from the stored object"
         return self._told("upgrade.field-pruned", path, value, story, advice, "error", move.to)
+
+    def moves_of(self, path: FieldPath) -> list[tuple[FieldPath, FieldPath]]:
+        """The sure moves that save all of a dropped field: its own, or one for each of its children."""
+        value = value_at(self.manifest.value, path)
+        if to := self._move(path, value).to:
+            return [(path, to)]
+        children = [(*path, name) for name in value] if type(value) is dict else []
+        parts = [self.moves_of(child) if declares(self.old, child) else [] for child in children]
+        moves = [move for part in parts for move in part]
+        return moves if all(parts) and len({to for _, to in moves}) == len(moves) else []
 
     def of_storage(self, dropped: list[Dropped], told: list[FieldPath], defaults: Severity) -> Iterator[Problem]:
         """What the stored object loses, apart from what was `told` of the manifest."""
@@ -99,14 +114,14 @@ class Losses:
     def _move(self, path: FieldPath, value: Any) -> Move:
         to = self.stated.move(self.manifest.group, self.manifest.kind, path)
         # A pack speaks of all of an operator's releases, and this one may not have the place.
-        return Move(to, ()) if to and _declares(self.new, to) else find_move(path, value, self.old, self.new)
+        return Move(to, ()) if to and declares(self.new, to) else find_move(path, value, self.old, self.new)
 
     def _consequence(self, path: FieldPath, value: Any, kept: dict[str, Any] | None = None) -> Consequence | None:
         stated = self.stated.consequence(self.manifest.group, self.manifest.kind, path)
         return Consequence(*stated) if stated and value else consequence_of(path, value, kept=kept)
 
     def _order(self, destination: FieldPath) -> str:
-        if _declares(self.old, destination):
+        if declares(self.old, destination):
             return "The current CRD knows both fields, so roll out the manifest first, and upgrade afterwards."
         return f"The current CRD would drop the new field, so no order is safe while the operator runs: {PAUSE}."
 
@@ -126,7 +141,7 @@ def _any_item(path: FieldPath) -> FieldPath:
     return tuple(0 if isinstance(step, int) else step for step in path)
 
 
-def _declares(schema: Schema, path: FieldPath) -> bool:
+def declares(schema: Schema, path: FieldPath) -> bool:
     for step in path:
         child = schema.child(step)
         if child is None:

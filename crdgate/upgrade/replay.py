@@ -20,8 +20,9 @@ from crdgate.objects import ABSENT, Manifest, value_at
 from crdgate.schemas.catalog import GroupKind
 from crdgate.schemas.crd import Crd
 from crdgate.schemas.legacy import as_served
+from crdgate.schemas.model import Schema
 from crdgate.upgrade.defaults import changed_defaults
-from crdgate.upgrade.losses import Losses, Stated
+from crdgate.upgrade.losses import Losses, Stated, declares
 from crdgate.upgrade.storage import as_stored, needs_webhook, read_back
 
 
@@ -86,6 +87,17 @@ class Replay:
 
         return found + [each for each in problems if not is_explained(each)]
 
+    def sure_moves(self, manifest: Manifest, problems: list[Problem]) -> list[SureMove]:
+        """The edits that mend the fields which `explain` found pruned."""
+        pruned = (each.path for each in problems if each.rule == "upgrade.field-pruned")
+        paths = [path for path in pruned if value_at(manifest.value, path) is not ABSENT]
+        old, new = self.change(manifest.group, manifest.kind) or (None, None)
+        if not paths or old is None or new is None:
+            return []
+        before, after = (crd.versions[manifest.version].schema for crd in (old, new))
+        losses = Losses(manifest, manifest, before, after, {}, self._stated)
+        return [SureMove(manifest, *move) for path in paths for move in losses.moves_of(path)]
+
     def _replay(self, manifest: Manifest, earlier: Manifest, old: Crd, new: Crd) -> Iterator[Problem]:
         before, after, release = old.versions[manifest.version], new.versions[manifest.version], self.new.release
         was = admit_custom(manifest.value, old, before, self.old.release)
@@ -102,7 +114,10 @@ class Replay:
         held = [field for field in dropped if value_at(stored, field.path) is not ABSENT]
         yield from losses.of_storage(held, told, self._lost_defaults)
 
-        if refusals := _beyond(now, was):
+        refusals = [
+            each for each in _beyond(now, was) if not _is_newly_set(each.path, manifest, earlier, before.schema)
+        ]
+        if refusals:
             ratchets = not admit_custom(manifest.value, new, after, release, reread).refused
             yield from (_now_invalid(refusal, manifest.kind, ratchets) for refusal in refusals)
         applied = reread if same_json(manifest.value, earlier.value) else _with_old_defaults(manifest, old)
@@ -121,6 +136,12 @@ def _beyond(outcome: Outcome, known: Outcome) -> list[Refusal]:
     """The refusals of one outcome that the other lacks."""
     had = set(map(_identity, known.refusals))
     return [each for each in outcome.refusals if each.rule != UNRESOLVED and _identity(each) not in had]
+
+
+def _is_newly_set(path: FieldPath, manifest: Manifest, earlier: Manifest, old: Schema) -> bool:
+    """A fault in a field that only the new CRD has, and that this commit first sets, is the edit's own."""
+    field = next((path[:depth] for depth in range(1, len(path) + 1) if not declares(old, path[:depth])), None)
+    return field is not None and value_at(earlier.value, field) is ABSENT is not value_at(manifest.value, field)
 
 
 def _identity(refusal: Refusal) -> tuple[FieldPath, str, str]:

@@ -8,32 +8,33 @@ from datetime import date
 
 from crdgate.config import Exemption
 from crdgate.findings import Finding
+from crdgate.objects import Manifest
 from crdgate.verdict.severities import names_rule
 
 
 class Exemptions:
     def __init__(self, exemptions: Sequence[Exemption], today: date, file: str) -> None:
-        self._all, self._file = exemptions, file
-        self._expired = [each for each in exemptions if each.expires is not None and each.expires < today]
-        self._used: set[int] = set()
+        self._all, self._today, self._file = exemptions, today, file
+        self._used: set[Exemption] = set()
 
     def apply(self, finding: Finding) -> Finding:
         matches = [each for each in self._all if _covers(each, finding)]
-        self._used.update(map(id, matches))
-        if live := next((each for each in matches if each not in self._expired), None):
+        self._used.update(matches)
+        if live := next((each for each in matches if not has_expired(each, self._today)), None):
             return dataclasses.replace(finding, severity="warning", exempt=live.reason)
         if matches:  # the baseline passed thanks to the exemption, so it cannot hand the finding down
             advice = f"{finding.help} Its exemption expired on {matches[0].expires}.".lstrip()
             return dataclasses.replace(finding, new=True, help=advice)
         return finding
 
-    def findings(self, saw_everything: bool) -> Iterator[Finding]:
-        """About the exemptions themselves. One counts as unused only when the whole repository was checked."""
-        for each in self._all:
-            if each in self._expired:
+    def findings(self, written: Sequence[Exemption], saw_everything: bool) -> Iterator[Finding]:
+        """About the exemptions `written` in the commit. One is unused only when the whole repository was checked."""
+        unused = set(self._all) - self._used
+        for each in written:
+            if has_expired(each, self._today):
                 message = f"The exemption from {each.rule} expired on {each.expires}."
                 yield self._about(each, "settings.exemption-expired", message, "Remove it, or give it a new date.")
-            elif saw_everything and id(each) not in self._used:
+            elif saw_everything and each in unused:
                 message = f"The exemption from {each.rule} matches no finding."
                 advice = "Remove it, unless it waits for a change that is yet to merge."
                 yield self._about(each, "settings.exemption-unused", message, advice)
@@ -42,6 +43,17 @@ class Exemptions:
         return Finding(
             rule=rule, severity="warning", file=self._file, line=exemption.line, message=message, help=advice
         )
+
+
+def has_expired(exemption: Exemption, today: date) -> bool:
+    return exemption.expires is not None and exemption.expires < today
+
+
+def spares(exemption: Exemption, rule: str, target: str | None, manifest: Manifest) -> bool:
+    """Whether it names this rule and this object, whatever the field."""
+    named = (exemption.kind, exemption.name, exemption.namespace, exemption.target)
+    own = (manifest.kind, manifest.name, manifest.namespace, target)
+    return names_rule(exemption.rule, rule) and all(one in (None, other) for one, other in zip(named, own, strict=True))
 
 
 def _covers(exemption: Exemption, finding: Finding) -> bool:

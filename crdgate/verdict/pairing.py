@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 
 from crdgate.objects import Manifest
@@ -68,3 +68,17 @@ def _narrowed(olds: list[Manifest], manifest: Manifest) -> list[Manifest]:
         return olds
     unchanged = [old for old in olds if old.value == manifest.value]
     return unchanged[:1] or (olds[:1] if all(old.value == olds[0].value for old in olds) else olds)
+
+
+def likeliest_origin(manifests: list[Manifest], left: Mapping[str | None, list[Manifest]]) -> list[str | None]:
+    """Of the earlier targets, each with the objects that `left` it, the one that these came from, if any."""
+    places, names = {each.place for each in manifests}, set(map(_identity, manifests))
+    shared = {
+        name: (len(places & {each.place for each in olds}), len(names & set(map(_identity, olds))))
+        for name, olds in left.items()
+    }
+    return sorted((name for name in shared if any(shared[name])), key=shared.__getitem__, reverse=True)[:1]
+
+
+def _identity(manifest: Manifest) -> tuple[str, str, str | None, str | None]:
+    return manifest.group, manifest.kind, manifest.namespace, manifest.name

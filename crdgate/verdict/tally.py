@@ -1,11 +1,13 @@
 """Gathers the answers for all objects into a result."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from crdgate.admission.cluster import Answer
+from crdgate.config import Exemption
 from crdgate.findings import Finding, Result, SchemaUse, Skip
 from crdgate.objects import Manifest
+from crdgate.verdict.exemptions import spares
 from crdgate.verdict.repeats import merge_repeats
 
 _Row = tuple[str, str, str, str]  # target, apiVersion, kind, and the schema's source or the reason for a skip
@@ -15,16 +17,19 @@ class Tally:
     def __init__(self) -> None:
         self.findings: list[Finding] = []
         self.notes: set[str] = set()
+        self.exemptions: Sequence[Exemption] = ()
         self._checked: Counter[_Row] = Counter()
         self._skipped: Counter[_Row] = Counter()
-        self._told: set[tuple[str, bool]] = set()
+        self._told: set[tuple[str, bool, tuple[bool, ...]]] = set()
 
     def add(self, target: str | None, manifest: Manifest, answer: Answer) -> None:
         for problem in answer.problems:
             if problem.once:
-                if (problem.message, problem.new) in self._told:
+                # An exempted object does not speak for the others.
+                spared = tuple(spares(each, problem.rule, target, manifest) for each in self.exemptions)
+                if (problem.message, problem.new, spared) in self._told:
                     continue
-                self._told.add((problem.message, problem.new))
+                self._told.add((problem.message, problem.new, spared))
             self.findings.append(manifest.finding(problem, target, answer.source or None))
         row = (target or "", manifest.api_version, manifest.kind, answer.source or answer.skipped)
         (self._checked if answer.source else self._skipped)[row] += 1

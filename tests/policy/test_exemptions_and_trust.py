@@ -114,3 +114,60 @@ def test_impact_shows_what_a_rule_would_fail_before_its_date(tmp_path):
         (tmp_path / "apps" / name).write_text(json.dumps(value))
     run = run_crdgate("policy", "impact", "new.yaml", "apps", "--format", "json", cwd=tmp_path)
     assert (run.returncode, [each["rule"] for each in json.loads(run.stdout)["findings"]]) == (1, [RULE])
+
+
+def pull_request(base, change, **options):
+    return check_files(base | change, base=tree(base), trust_base=True, today=TODAY, **options)
+
+
+def test_renaming_a_target_escapes_no_rule_that_names_it():
+    settings = "policies: [policies]\ntargets: {prod: {paths: [.]}}"
+    base = GOOD | {".crdgate.yaml": settings, "policies/shop.yaml": PACK.replace("Queue}", "Queue, target: prod}")}
+    renamed = {".crdgate.yaml": settings.replace("prod", "live")}
+    assert pull_request(base, renamed).passed
+    assert [each.rule for each in pull_request(base, BAD | renamed).findings] == [RULE]
+
+
+def test_a_path_cannot_shelter_in_an_exempted_target():
+    exemption = "exemptions: [{rule: '*', target: dev, reason: a sandbox}]\n"
+    base = {"crd.json": crd(), "apps/a.json": resource(), "dev/a.json": resource(name="trial")}
+    base[".crdgate.yaml"] = exemption + "targets: {prod: {paths: [apps]}, dev: {paths: [dev]}}"
+    moved = {".crdgate.yaml": exemption + "targets: {dev: {paths: [dev, apps]}}"}
+    assert pull_request(base, moved).passed
+    assert not pull_request(base, moved | {"apps/a.json": resource({"typo": 1})}).passed
+
+
+@pytest.mark.parametrize("keys", ["", "expires: 2020-01-01"])
+def test_the_pull_request_that_removes_a_stale_exemption_can_pass(keys):
+    strict = 'rules: {"settings.*": error}\n'
+    base = GOOD | {".crdgate.yaml": f"{strict}exemptions: [{{rule: admission.cel, reason: a sale, {keys}}}]"}
+    assert not pull_request(base, {}).passed
+    assert pull_request(base, {".crdgate.yaml": strict}).passed
+
+
+def test_deleting_an_expired_exemption_does_not_hand_its_finding_down():
+    assert not check_files(BAD | OWN, base=tree(BAD | exempting("expires: 2027-02-28")), today=TODAY).passed
+
+
+def test_the_pull_request_that_mends_a_pack_keeps_the_other_settings_and_the_baseline():
+    base = GOOD | {".crdgate.yaml": "policies: [policies]\nignore: [junk]", "policies/shop.yaml": "name: 1"}
+    base |= {name: resource({"replicas": 1, "typo": 1}, name=name[0]) for name in ("junk/a.json", "b.json")}
+    result = pull_request(base, {"policies/shop.yaml": PACK})
+    assert [(each.file, each.new) for each in result.findings] == [("b.json", False)]
+
+
+def test_ignore_does_not_touch_the_organisations_severities():
+    files = GOOD | {".crdgate.yaml": "ignore: [a.json]", "a.json": resource({"typo": 1})}
+    assert verdicts(files, rules={"admission.*": "error"}) == [("admission.unknown-field", "error")]
+
+
+def test_an_old_breach_in_an_ignored_file_is_inherited():
+    result = pull_request(BAD | {".crdgate.yaml": "ignore: [a.json]"}, {}, policies=ORGANISATION)
+    assert [(each.rule, each.new) for each in result.findings] == [(RULE, False)]
+
+
+def test_an_exempted_object_does_not_hide_the_others_of_its_kind():
+    topics = {f"{name}.json": {"apiVersion": "mq.io/v1", "kind": "Topic", "metadata": {"name": name}} for name in "tu"}
+    settings = "rules: {coverage.no-schema: error}\nexemptions: [{rule: coverage.no-schema, name: t, reason: soon}]"
+    result = check_files(GOOD | topics | {".crdgate.yaml": settings})
+    assert [each.name for each in result.findings if each.fails] == ["u"]

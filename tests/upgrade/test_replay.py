@@ -6,6 +6,7 @@ import pytest
 from crdgate.check import Request
 from crdgate.findings import CouldNotRun
 from crdgate.whatif import run_upgrade
+from tests.support import run_crdgate
 from tests.support.engine import INTEGER, TEXT, check_files, crd, resource, struct, tree
 
 TLS = struct(secretName=TEXT)
@@ -152,3 +153,57 @@ def test_what_if_needs_no_objects(releases):
 def test_what_if_with_nothing_to_compare_cannot_run(releases):
     with pytest.raises(CouldNotRun, match="--from"):
         run_upgrade(Request(tree=tree({"a.json": resource()})), [], releases[1])
+
+
+def what_if(folder, before, after, manifest):
+    for name, each in (("old", before), ("new", after)):
+        (folder / f"{name}.json").write_text(json.dumps(each if "apiVersion" in each else crd(each)))
+    return run_upgrade(Request(tree=tree({"a.json": manifest})), [str(folder / "old.json")], [str(folder / "new.json")])
+
+
+def test_fix_moves_the_children_of_a_dissolved_parent(tmp_path):
+    answer = what_if(tmp_path, AFTER, BEFORE, resource(MIGRATED))
+    assert rules(answer.result.findings) == [("upgrade.field-pruned", "spec.networking", "error")]
+    assert "Move spec.networking.tls to spec.tls" in answer.result.findings[0].help
+    (tmp_path / "a.json").write_text(json.dumps(resource(MIGRATED), indent=1))
+    run_crdgate("upgrade", "a.json", "--from", "old.json", "--to", "new.json", "--fix", cwd=tmp_path)
+    assert json.loads((tmp_path / "a.json").read_text()) == resource(SECURE)
+
+
+def test_a_parent_with_a_homeless_child_is_not_fixed(tmp_path):
+    before = struct(networking=struct(tls=TLS, mesh=TEXT), size=INTEGER)
+    assert what_if(tmp_path, before, BEFORE, resource({"networking": {**SECURE, "mesh": "on"}})).moves == []
+
+
+def test_a_change_that_no_object_meets_names_the_move():
+    (finding,) = upgrade(BEFORE, AFTER, {})
+    assert (finding.rule, finding.moved_to) == ("upgrade.schema-changed", "spec.networking.tls")
+    (finding,) = upgrade(*(struct(nodes={"type": "array", "items": each}) for each in (BEFORE, AFTER)), {})
+    assert "moved to spec.nodes[*].networking.tls" in finding.help
+
+
+def test_what_if_leaves_the_status_out(tmp_path):
+    before, after = (crd(root=struct(spec=BEFORE, status=each)) for each in (struct(a=TEXT, b=TEXT), struct(b=INTEGER)))
+    assert what_if(tmp_path, before, after, resource(status={"a": "x", "b": "y"})).result.passed
+
+
+def test_a_fault_in_a_newly_set_field_is_not_blamed_on_the_upgrade():
+    findings = upgrade(struct(size=INTEGER), struct(size=INTEGER, mode=TEXT), {}, {"mode": 1})
+    assert rules(findings) == [("admission.schema", "spec.mode", "error")]
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ({**struct(mode=TEXT), "default": {}}, {**struct(mode=TEXT), "default": {"mode": "a"}}),
+        (struct(mode={**TEXT, "default": "a"}), {**struct(mode={**TEXT, "default": "a"}), "default": {}}),
+    ],
+)
+def test_a_change_from_or_to_an_empty_default_is_seen(before, after):
+    findings = upgrade(struct(disk=before), struct(disk=after), {})
+    assert rules(findings) == [("upgrade.default-changed", "spec.disk", "warning")]
+
+
+def test_a_broken_crd_is_not_said_to_be_removed():
+    found = {each.rule for each in upgrade(BEFORE, {**crd(), "spec": {}}, {})}
+    assert ("crd.invalid" in found, "upgrade.kind-removed" in found) == (True, False)

@@ -1,3 +1,5 @@
+from crdgate.findings import Finding
+from crdgate.verdict.severities import with_severities
 from tests.support.engine import check_files, crd, resource, tree
 
 BAD = {"crd.json": crd(), "apps/a.json": resource({"typo": 1})}
@@ -37,3 +39,29 @@ def test_the_commit_that_mends_broken_settings_can_pass():
     result = check_files(good, base=tree(good | {".crdgate.yaml": "tragets: {}"}), trust_base=True)
     assert result.passed
     assert any("baseline cannot be read" in note for note in result.notes)
+
+
+def test_a_path_that_is_split_off_into_a_new_target_keeps_its_baseline():
+    files = BAD | {"db/b.json": resource(name="b")}
+    base = files | {".crdgate.yaml": "targets: {prod: {paths: [apps, db]}}"}
+    head = files | {".crdgate.yaml": "targets: {prod: {paths: [db]}, edge: {paths: [apps]}}"}
+    assert [(each.target, each.new) for each in check_files(head, base=tree(base)).findings] == [("edge", False)]
+
+
+def test_a_second_cluster_for_the_same_path_inherits_nothing():
+    base = BAD | {".crdgate.yaml": "targets: {prod: {paths: [apps]}}"}
+    head = BAD | {".crdgate.yaml": "targets: {prod: {paths: [apps]}, edge: {paths: [apps]}}"}
+    assert not check_files(head, base=tree(base)).passed
+
+
+def test_a_target_that_is_renamed_with_its_folder_keeps_its_baseline():
+    base = BAD | {".crdgate.yaml": "targets: {prod: {paths: [apps]}}"}
+    head = {"crd.json": crd(), "live/a.json": BAD["apps/a.json"], ".crdgate.yaml": "targets: {live: {paths: [live]}}"}
+    assert check_files(head, base=tree(base)).passed
+
+
+def test_error_does_not_turn_a_doubt_into_an_alarm():
+    warning = Finding(rule="admission.schema", severity="warning", message="It may be stale.")
+    deprecated = Finding(rule="admission.version-deprecated", severity="warning", message="It is deprecated.")
+    raised = with_severities([warning, deprecated], {"admission.*": "error"})
+    assert [each.severity for each in raised] == ["warning", "error"]
