@@ -9,7 +9,21 @@ import click
 from crdgate import __version__
 from crdgate.findings import CouldNotRun
 
-COMMANDS = ("check", "upgrade", "init", "explain", "policy", "snapshot", "serve", "worker", "token", "hook", "accept")
+COMMANDS = (
+    "check",
+    "upgrade",
+    "init",
+    "explain",
+    "policy",
+    "snapshot",
+    "serve",
+    "repo",
+    "doctor",
+    "worker",
+    "token",
+    "hook",
+    "accept",
+)
 COULD_NOT_RUN = 2
 
 

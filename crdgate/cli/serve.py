@@ -28,9 +28,9 @@ def command(config: Path | None, host: str | None, port: int | None) -> None:
     from crdgate.backend.supervisor import supervise
     from crdgate_service.server import Server, listen
 
-    start_logging()
-    log = logging.getLogger(__name__)
     settings = load_settings(config, host=host, port=port)
+    start_logging(settings.log_format)
+    log = logging.getLogger(__name__)
     with listen(settings) as listener:
         backend = Backend(settings)
         adopt_policy(backend)

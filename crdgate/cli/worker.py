@@ -18,8 +18,8 @@ def command(config: Path | None) -> int:
     from crdgate.backend.settings_reader import load_settings
     from crdgate_workers.celery_worker import consume
 
-    start_logging()
     settings = load_settings(config)
+    start_logging(settings.log_format)
     if not settings.broker_url:
         raise CouldNotRun("setting broker_url is required for a worker; without it, `crdgate serve` runs its own")
     backend = Backend(settings)

@@ -1,6 +1,7 @@
 """Probes and metrics. They need no token, so they name no repository."""
 
 from collections.abc import Iterator
+from datetime import timedelta
 
 from flask import Blueprint, Response, jsonify
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
@@ -8,11 +9,24 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 from sqlalchemy import func, select
 from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy.orm import Session
 
-from crdgate.backend.store.models import MESSAGE_STATES, QUEUED, RUN_STATES, WAITING, Message, Run, now
+from crdgate.backend.store.models import (
+    ERROR,
+    FAILURE,
+    MESSAGE_STATES,
+    QUEUED,
+    RUN_STATES,
+    SUCCESS,
+    WAITING,
+    Message,
+    Run,
+    now,
+)
 from crdgate_service.state import backend
 
 routes = Blueprint("health", __name__)
+_MOST_RECENT = 5000
 
 
 @routes.get("/healthz")
@@ -57,3 +71,23 @@ class _FromTheDatabase(Collector):
                 oldest = session.scalar(select(func.min(table.created_at)).where(table.state == first))
                 age = (now() - oldest).total_seconds() if oldest else 0
                 yield GaugeMetricFamily(f"crdgate_{name}_oldest_{first}_seconds", f"Age of the oldest {first}", age)
+            yield from _recent_runs(session)
+
+
+def _recent_runs(session: Session) -> Iterator[GaugeMetricFamily]:
+    newest = select(Run.state, Run.created_at, Run.started_at, Run.finished_at).order_by(Run.id.desc())
+    since = now() - timedelta(hours=1)
+    runs = [
+        (state, (started - created).total_seconds(), (finished - started).total_seconds())
+        for state, created, started, finished in session.execute(newest.limit(_MOST_RECENT))
+        if started and finished and finished > since
+    ]
+    verdicts = GaugeMetricFamily("crdgate_recent_runs", "Runs that finished in the last hour", labels=["state"])
+    for state in (SUCCESS, FAILURE, ERROR):
+        verdicts.add_metric([state], sum(run[0] == state for run in runs))
+    yield verdicts
+    seconds = GaugeMetricFamily("crdgate_recent_run_seconds", "Their times", labels=["phase", "percentile"])
+    for phase, times in (("waiting", sorted(run[1] for run in runs)), ("checking", sorted(run[2] for run in runs))):
+        for percentile in (50, 95) if times else ():
+            seconds.add_metric([phase, str(percentile)], times[len(times) * percentile // 100])
+    yield seconds

@@ -1,0 +1,25 @@
+"""`crdgate doctor`."""
+
+from pathlib import Path
+
+import click
+
+from crdgate.cli.serve import config_option
+
+_COLOURS = {"ok": "green", "warning": "yellow", "failed": "red"}
+
+
+@click.command("doctor")
+@config_option
+def command(config: Path | None) -> int:
+    """Test the service's settings, database, broker, renderers and forges, and say how to mend what fails."""
+    from crdgate.backend.diagnosis import diagnose
+    from crdgate.report.terminal import inert
+
+    failed = False
+    for each in diagnose(config):
+        click.echo(f"{click.style(f'{each.state:<8}', fg=_COLOURS[each.state])}{each.subject}: {inert(each.detail)}")
+        if each.remedy:
+            click.echo(f"{'':<8}{each.remedy}")
+        failed |= each.state == "failed"
+    return int(failed)

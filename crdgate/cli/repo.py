@@ -1,0 +1,68 @@
+"""`crdgate repo`."""
+
+import getpass
+import sys
+from pathlib import Path
+
+import click
+
+from crdgate.cli.serve import config_option
+from crdgate.findings import CouldNotRun
+
+
+@click.group("repo")
+def command() -> None:
+    """Manage the service's repositories."""
+
+
+@command.command()
+@click.argument("repository")
+@click.option("--accept/--no-accept", default=None, help="Take a failing first check as the baseline.  [default: ask]")
+@click.option("--no-webhook", is_flag=True, help="Register none, as for a repository that is polled.")
+@click.option("--timeout", default=600, show_default=True, help="Seconds to wait for the first check.")
+@config_option
+def add(repository: str, accept: bool | None, no_webhook: bool, timeout: int, config: Path | None) -> int:
+    """Register the webhook, run the first check, and offer to accept it as the baseline.
+
+    REPOSITORY is owner/name, or FORGE:owner/name. The service must be running, with the same settings.
+    """
+    from crdgate.backend import acceptance, onboarding
+    from crdgate.backend.context import Backend
+    from crdgate.backend.forges import ForgeError
+    from crdgate.backend.settings_reader import load_settings
+    from crdgate.cli.output import print_report
+
+    backend = Backend(load_settings(config))
+    forge, name = onboarding.forge_for(backend, repository)
+    webhook = f"{backend.settings.base_url}/webhooks/{forge.settings.name}"
+    try:
+        push = onboarding.default_tip(backend, forge, name)
+        if not no_webhook:
+            registered = forge.add_webhook(name, webhook)
+            click.echo(f"The webhook points at {webhook}." if registered else f"Have its hook call {webhook}.")
+    except ForgeError as error:
+        raise CouldNotRun(
+            f"{error}. Registering a webhook takes admin rights; --no-webhook leaves it to you."
+        ) from None
+    if push is None:
+        click.echo("The repository is empty. Its first push will be checked.")
+        return 0
+
+    click.echo(f"Checking {push.default_branch} at {push.sha[:10]}.")
+    run, result = onboarding.first_check(backend, forge, push, timeout)
+    page = backend.links.url(run)
+    if result is None:
+        waiting = "no worker has finished the check. It stays queued; is the service running with these settings?"
+        raise CouldNotRun(f"{run.description if run.finished_at else waiting}\n{page}")
+    print_report(result, "text")
+    click.echo(page)
+    if result.passed:
+        return 0
+    question = "Accept this commit as the baseline, so that only new findings fail?"
+    if not (click.confirm(question) if accept is None and sys.stdin.isatty() else accept):
+        click.echo(f"It stays red. To accept it later: crdgate accept {repository} --reason ...")
+        return 1
+    reason = "the first check, when the repository was added"
+    acceptance.accept(backend, f"{forge.settings.name}:{name}", push.sha, getpass.getuser(), reason)
+    click.echo("Accepted. Its findings stay visible, and fail nothing.")
+    return 0
