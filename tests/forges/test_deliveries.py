@@ -9,13 +9,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crdgate.backend.forges import FORGE_TYPES, BadDelivery, Deletion, PullRequest, Push, make_forge
+from crdgate.backend.forges import BadDelivery, Deletion, PullRequest, Push, make_forge
 from crdgate.backend.forges.events import is_ref
 from crdgate.backend.forges.git import RefUpdate, write_delivery
 from crdgate.backend.settings import ForgeSettings
 
 SHA, ZERO = "a" * 40, "0" * 40
-every_forge = pytest.mark.parametrize("kind", FORGE_TYPES)
+every_forge = pytest.mark.parametrize("kind", ["gitea", "forgejo", "git"])
 
 
 def forge(kind, secret="secret", url="http://127.0.0.1:1"):

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from crdgate.backend.forges.base import Forge, ForgeError, Remote, State, Status
-from crdgate.backend.forges.events import BadDelivery, Deletion, Delivery, Event, PullRequest, Push
+from crdgate.backend.forges.base import Comment, Forge, ForgeError, Remote, State, Status
+from crdgate.backend.forges.events import BadDelivery, Deletion, Delivery, Event, MergeGroup, PullRequest, Push, Rerun
 from crdgate.backend.forges.git import PlainGit
 from crdgate.backend.forges.gitea import Gitea
 
@@ -15,20 +15,27 @@ if TYPE_CHECKING:
 __all__ = [
     "FORGE_TYPES",
     "BadDelivery",
+    "Comment",
     "Deletion",
     "Delivery",
     "Event",
     "Forge",
     "ForgeError",
+    "MergeGroup",
     "PullRequest",
     "Push",
     "Remote",
+    "Rerun",
     "State",
     "Status",
     "make_forge",
 ]
 
-FORGE_TYPES: dict[str, type[Forge]] = {"gitea": Gitea, "git": PlainGit}
+FORGE_TYPES: dict[str, type[Forge]] = {
+    "forgejo": Gitea,
+    "git": PlainGit,
+    "gitea": Gitea,
+}
 
 
 def make_forge(settings: ForgeSettings) -> Forge:

@@ -3,15 +3,20 @@
 import functools
 import ssl
 import time
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
+from typing import Any
 
 import httpx
 
 from crdgate import __version__
 from crdgate.backend.forges.base import ForgeError
+from crdgate.backend.forges.events import Payload
 
 TIMEOUT_SECONDS = 10
 MAX_WAIT_SECONDS = 3600
+MAX_PAGES = 200
 # 401 and 403 are here because someone can mend the token, and the status should then still arrive.
 WORTH_RETRYING = frozenset({401, 403, 408, 409, 425, 429})
 OUTAGES = frozenset({429, 502, 503, 504})
@@ -21,44 +26,127 @@ ADVICE = {
     404: "the repository is gone, or the token cannot see it",
 }
 
+Auth = Callable[[], Mapping[str, str]]
+Params = Mapping[str, str | int]
+# A forge's own rules. It gets a failed response and the usual error for it, and returns the error to raise.
+Rules = Callable[[httpx.Response, ForgeError], ForgeError]
 
-def call(method: str, url: str, *, token: str, json: object = None) -> object:
-    """The answer's JSON. Redirects are not followed, so the token goes only where the settings say."""
-    headers = {"Authorization": f"Bearer {token}", "User-Agent": f"crdgate/{__version__}"}
-    try:
-        with httpx.Client(timeout=TIMEOUT_SECONDS, verify=_certificates()) as client:
-            response = client.request(method, url, headers=headers, json=json)
-    except (httpx.LocalProtocolError, UnicodeEncodeError):  # their text would quote the token
-        raise ForgeError("the forge's token is empty, or holds characters that a header cannot", True) from None
-    except (httpx.HTTPError, httpx.InvalidURL) as error:
-        raise ForgeError(f"{method} {url} failed: {str(error) or type(error).__name__}", outage=True) from error
 
-    code = response.status_code
-    if response.is_success:
+@dataclass(frozen=True, slots=True)
+class Answer:
+    response: httpx.Response
+    data: Any  # the JSON; None for an empty body
+
+
+def bearer(token: str) -> dict[str, str]:
+    return {"Authorization": f"Bearer {token}"}
+
+
+def next_link(answer: Answer) -> str | None:
+    return answer.response.links.get("next", {}).get("url")
+
+
+class Client:
+    """Redirects are not followed, so the credentials go only where the settings say. Paths must be quoted already."""
+
+    def __init__(
+        self,
+        base_url: str,
+        auth: Auth,
+        *,
+        ca_file: str = "",
+        headers: Mapping[str, str] | None = None,
+        rules: Rules | None = None,
+    ) -> None:
+        self.base_url = base_url.rstrip("/")
+        self._auth = auth
+        self._ca_file = ca_file
+        self._headers = {"User-Agent": f"crdgate/{__version__}", **(headers or {})}
+        self._rules = rules
+
+    def call(self, method: str, path: str, json: object = None, *, params: Params | None = None) -> Any:
+        return self.request(method, path, json, params=params).data
+
+    def request(
+        self, method: str, path: str, json: object = None, *, params: Params | None = None, allow: Collection[int] = ()
+    ) -> Answer:
+        """A failure whose code is in `allow` is returned, with no data, and not raised."""
+        url, credentials = f"{self.base_url}/{path.lstrip('/')}", self._auth()
+        call = f"{method} {url.partition('?')[0]}"
         try:
-            return response.json()
+            with httpx.Client(timeout=TIMEOUT_SECONDS, verify=_certificates(self._ca_file)) as client:
+                response = client.request(
+                    method, url, headers={**self._headers, **credentials}, json=json, params=params
+                )
+        except (httpx.LocalProtocolError, UnicodeEncodeError):  # their text would quote the token
+            raise ForgeError("the forge's token is empty, or holds characters that a header cannot", True) from None
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            advice = "; name its authority in the forge's ca_file" if "CERTIFICATE_VERIFY" in str(error) else ""
+            raise ForgeError(f"{call} failed: {str(error) or type(error).__name__}{advice}", outage=True) from error
+
+        code = response.status_code
+        if code in allow or (response.is_success and not response.content):
+            return Answer(response, None)
+        if not response.is_success:
+            failure = _failure(call, response, credentials)
+            raise self._rules(response, failure) if self._rules else failure
+        try:
+            return Answer(response, response.json())
         except ValueError:
-            raise ForgeError(f"{method} {url} answered {code}, but not with JSON: check the forge's url") from None
-    reason = ADVICE.get(code) or " ".join(response.text.replace(token, "***").split())[:200]
+            raise ForgeError(f"{call} answered {code}, but not with JSON: check the forge's url") from None
+
+    def pages(
+        self,
+        path: str,
+        *,
+        params: Params | None = None,
+        items: str | None = None,
+        next_page: Callable[[Answer], str | None] = next_link,
+    ) -> Iterator[Payload]:
+        """Every item of a list, which is the answer or its field `items`.
+
+        `next_page` gives the next page's address, or just its `?query`. Only the query is used, so paging never
+        leaves the API, and works where the forge knows itself by another name.
+        """
+        answer = self.request("GET", path, params=params)
+        for _ in range(MAX_PAGES):
+            found = Payload(answer.data).get(items) if items else answer.data
+            if not isinstance(found, list):
+                raise ForgeError(f"GET {self.base_url}/{path.lstrip('/')} did not answer with a list")
+            yield from map(Payload, found)
+            if not (following := next_page(answer)):
+                return
+            answer = self.request("GET", f"{path.partition('?')[0]}?{following.partition('?')[2]}")
+        raise ForgeError(f"GET {self.base_url}/{path.lstrip('/')} has more than {MAX_PAGES} pages", permanent=True)
+
+
+def _failure(call: str, response: httpx.Response, credentials: Mapping[str, str]) -> ForgeError:
+    code, text = response.status_code, response.text
+    for secret in (word for value in credentials.values() for word in value.split()[-1:]):
+        text = text.replace(secret, "***")
+    reason = ADVICE.get(code) or " ".join(text.split())[:200]
     if response.is_redirect:
         reason = "the repository has moved, or the forge's url is not its final address"
     permanent = code < 500 and code not in WORTH_RETRYING
-    wait = _wait(response.headers.get("Retry-After"))
-    raise ForgeError(f"{method} {url} answered {code}: {reason}", permanent, wait, outage=code in OUTAGES)
+    wait = retry_after(response.headers.get("Retry-After"))
+    return ForgeError(f"{call} answered {code}: {reason}", permanent, wait, outage=code in OUTAGES, code=code)
 
 
 @functools.cache
-def _certificates() -> ssl.SSLContext:
+def _certificates(ca_file: str) -> ssl.SSLContext:
     """Loading them takes longer than a call does."""
-    return httpx.create_ssl_context()
+    try:
+        return ssl.create_default_context(cafile=ca_file) if ca_file else httpx.create_ssl_context()
+    except OSError as error:
+        raise ForgeError(f"cannot read certificates from {ca_file or 'the system'}: {error.strerror}") from None
 
 
-def _wait(retry_after: str | None) -> float | None:
-    if not retry_after:
+def retry_after(header: str | None) -> float | None:
+    """The seconds that a Retry-After header asks for."""
+    if not header:
         return None
     try:
-        is_seconds = retry_after.isdecimal()
-        seconds = int(retry_after) if is_seconds else parsedate_to_datetime(retry_after).timestamp() - time.time()
+        seconds = int(header) if header.isdecimal() else parsedate_to_datetime(header).timestamp() - time.time()
     except (ValueError, OverflowError):
         return None
     return min(max(seconds, 0), MAX_WAIT_SECONDS)

@@ -5,6 +5,8 @@ from __future__ import annotations
 import base64
 import hashlib
 import hmac
+import os
+import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -18,6 +20,9 @@ if TYPE_CHECKING:
 State = Literal["pending", "success", "failure", "error"]
 
 STATUS_NAME = "crdgate"
+HTML_MARKER = "<!-- crdgate -->"
+PLAIN_MARKER = "[//]: # (crdgate)"  # a link definition, which Markdown does not show
+MARKER_BYTES = 32
 
 
 class Headers(Protocol):
@@ -33,13 +38,19 @@ class ForgeError(Exception):
     """
 
     def __init__(
-        self, message: str, permanent: bool = False, retry_after: float | None = None, outage: bool = False
+        self,
+        message: str,
+        permanent: bool = False,
+        retry_after: float | None = None,
+        outage: bool = False,
+        code: int | None = None,
     ) -> None:
         super().__init__(message)
         self.message = message
         self.permanent = permanent
         self.retry_after = retry_after
         self.outage = outage
+        self.code = code  # the HTTP status, if there was an answer
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,12 +64,23 @@ class Status:
 
 
 @dataclass(frozen=True, slots=True)
+class Comment:
+    id: int
+    text: str
+    mine: bool  # written by the account or App that crdgate acts as
+
+
+@dataclass(frozen=True, slots=True)
 class Remote:
     """Where git fetches a repository from. The token travels in a header, never in the URL."""
 
     url: str
     user: str = "crdgate"
     token: str = field(default="", repr=False)
+    ca_file: str = ""
+    ssh_key_file: str = ""
+    ssh_known_hosts_file: str = ""
+    elsewhere: tuple[tuple[str, Remote, str], ...] = ()  # a ref that it lacks, and the remote and ref that stand in
 
     @property
     def credentials(self) -> str:
@@ -69,6 +91,18 @@ class Remote:
         if not (self.token and self.url.startswith(("http://", "https://"))):
             return {}
         return {f"http.{self.url}.extraHeader": f"Authorization: Basic {self.credentials}"}
+
+    def git_environment(self) -> dict[str, str]:
+        """Variables, not settings, since the service's own variables would beat a setting."""
+        environment = {"GIT_SSL_CAINFO": self.ca_file} if self.ca_file else {}
+        if self.ssh_key_file or self.ssh_known_hosts_file:
+            options = ["BatchMode=yes", "StrictHostKeyChecking=yes"]
+            if self.ssh_key_file:
+                options += ["IdentitiesOnly=yes", f'IdentityFile="{self.ssh_key_file}"']
+            if self.ssh_known_hosts_file:
+                options += [f'UserKnownHostsFile="{self.ssh_known_hosts_file}"', f"GlobalKnownHostsFile={os.devnull}"]
+            environment["GIT_SSH_COMMAND"] = shlex.join(["ssh", "-F", os.devnull, *(f"-o{each}" for each in options)])
+        return environment
 
     def redact(self, text: str) -> str:
         return text.replace(self.credentials, "***").replace(self.token, "***") if self.token else text
@@ -94,7 +128,14 @@ class Forge(ABC):
 
     @abstractmethod
     def remote(self, repository: str) -> Remote:
-        """Built from the settings alone: a payload never chooses where the token goes."""
+        """Built from the settings alone, by `make_remote`: a payload never chooses where the token goes."""
+
+    def make_remote(self, repository: str, url: str, user: str = "crdgate", token: str = "") -> Remote:
+        """The remote at `url`, or below `ssh_url` if the settings have one."""
+        settings = self.settings
+        if settings.ssh_url:
+            url, token = below(settings.ssh_url, f"{repository}.git"), ""
+        return Remote(url, user, token, settings.ca_file, settings.ssh_key_file, settings.ssh_known_hosts_file)
 
     @abstractmethod
     def post_status(self, repository: str, sha: str, status: Status) -> None:
@@ -106,9 +147,41 @@ class Forge(ABC):
 
     def put_comment(self, repository: str, number: int, text: str | None) -> None:
         """Keeps crdgate's one comment on a pull request, found by marker and author. None removes it."""
+        marker = HTML_MARKER if self.renders_html else PLAIN_MARKER
+        listed = self.list_comments(repository, number)
+        ours = sorted((each for each in listed if each.mine and each.text.startswith(marker)), key=lambda each: each.id)
+        if text is not None:
+            text = f"{marker}\n\n{text}".strip()
+            if not ours:
+                self.create_comment(repository, number, text)
+            elif (kept := ours.pop(0)).text.replace("\r\n", "\n").strip() != text:
+                try:
+                    self.edit_comment(repository, number, kept.id, text)
+                except ForgeError as error:
+                    if error.code != 404:
+                        raise
+                    self.create_comment(repository, number, text)
+        for comment in ours:
+            try:
+                self.delete_comment(repository, number, comment.id)
+            except ForgeError as error:
+                if error.code != 404:
+                    raise
+
+    def list_comments(self, repository: str, number: int) -> Iterable[Comment]:
+        return ()
+
+    def create_comment(self, repository: str, number: int, text: str) -> None:
+        return
+
+    def edit_comment(self, repository: str, number: int, comment: int, text: str) -> None:
+        return
+
+    def delete_comment(self, repository: str, number: int, comment: int) -> None:
         return
 
     def open_pull_requests(self, repository: str) -> list[PullRequest]:
+        """All of them, as their webhooks would tell them: polling takes any other for closed."""
         return []
 
     def add_webhook(self, repository: str, url: str) -> bool:
@@ -118,6 +191,11 @@ class Forge(ABC):
     def whoami(self) -> str | None:
         """The account or App that the credentials belong to, as a test of them."""
         return None
+
+
+def below(base: str, path: str) -> str:
+    """`base` is a URL, a folder, or scp's `user@host:`."""
+    return base + ("" if base.endswith(("/", ":")) else "/") + path
 
 
 def header(headers: Headers, name: str) -> str:

@@ -14,6 +14,8 @@ TAGS_IGNORED = "tags are not checked"
 MAX_NAME = 255
 
 SHA = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+SHORT_SHA = re.compile(r"[0-9a-f]{12,64}")
+QUEUE_BRANCH = re.compile(r"refs/heads/gh-readonly-queue/(?P<base>.+)/pr-[0-9]+-[0-9a-f]+")
 REPOSITORY_PART = re.compile(r"(?!\.\.?\Z)[A-Za-z0-9_.+-]+")
 LABEL = re.compile(r"[ -~]{1,64}")
 # The rules of git-check-ref-format, and no lone surrogates, which no database stores.
@@ -45,13 +47,35 @@ class PullRequest:
     repository: str  # the destination's, also when it comes from a fork
     number: int
     ref: str  # where that repository keeps its head: refs/pull/7/head
-    sha: str | None  # None once it is closed or merged
+    sha: str | None  # None once it is closed or merged; may be as short as 12 characters
     destination: str  # in full: refs/heads/main
     updated_at: datetime  # UTC without a zone; puts late deliveries in order
     default_branch: str | None = None
+    # Where the forge keeps no such `ref`, that is only a name, and the head is fetched from here:
+    source_repository: str | None = None  # on the same forge; None for the destination's own
+    source_ref: str | None = None  # in full: refs/heads/feature
 
 
-Event = Push | Deletion | PullRequest
+@dataclass(frozen=True, slots=True)
+class MergeGroup:
+    """A merge queue's commit, which holds its base already. When the group ends, that is a `Deletion` of `ref`."""
+
+    repository: str
+    ref: str  # in full: refs/heads/gh-readonly-queue/main/pr-7-...
+    sha: str
+    destination: str  # in full
+    default_branch: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Rerun:
+    """Someone asked for a commit to be checked again."""
+
+    repository: str
+    sha: str
+
+
+Event = Push | Deletion | PullRequest | MergeGroup | Rerun
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,6 +149,12 @@ class Payload:
             raise BadDelivery(f"{path} is missing, or is not a whole number above 0")
         return value
 
+    def id(self, path: str) -> int:
+        """A forge's own id, which may be too large for a column."""
+        if type(value := self.get(path)) is not int:
+            raise BadDelivery(f"{path} is missing, or is not a whole number")
+        return value
+
     def time(self, path: str) -> datetime:
         try:
             return datetime.fromisoformat(self.text(path)).astimezone(UTC).replace(tzinfo=None)
@@ -148,6 +178,11 @@ class Payload:
 
     def optional_branch(self, path: str) -> str | None:
         return self.ref(path, BRANCHES).removeprefix(BRANCHES) if self.optional_text(path) else None
+
+    def short_sha(self, path: str) -> str:
+        if not SHORT_SHA.fullmatch(sha := self.text(path).lower()):
+            raise BadDelivery(f"{path} is not a commit id of at least 12 characters")
+        return sha
 
     def sha(self, path: str) -> str:
         if not SHA.fullmatch(sha := self.text(path).lower()):

@@ -1,9 +1,22 @@
-"""Gitea."""
+"""Gitea, and Forgejo, which keeps its API and its webhook headers."""
 
+from functools import cached_property
 from urllib.parse import quote, unquote_to_bytes
 
+import httpx
+
 from crdgate.backend.forges import api
-from crdgate.backend.forges.base import STATUS_NAME, Forge, Headers, Remote, Status, header, is_signed
+from crdgate.backend.forges.base import (
+    STATUS_NAME,
+    Comment,
+    Forge,
+    ForgeError,
+    Headers,
+    Remote,
+    Status,
+    header,
+    is_signed,
+)
 from crdgate.backend.forges.events import (
     BRANCHES,
     TAGS_IGNORED,
@@ -21,6 +34,9 @@ from crdgate.backend.forges.events import (
 MAX_DESCRIPTION = 255
 FORM_FIELD = b"payload="
 DECODE_BYTES = 2**16
+SCOPES = "write:repository, write:issue and read:user"
+PAGE = {"limit": 50}
+HOOK_EVENTS = ["push", "delete", "pull_request_only", "pull_request_sync"]
 
 
 class Gitea(Forge):
@@ -40,21 +56,82 @@ class Gitea(Forge):
         return Delivery(identity, name, (event,), repository=repository)
 
     def remote(self, repository: str) -> Remote:
-        return Remote(self._url(f"{repository}.git"), token=self.settings.token)
+        return self.make_remote(repository, self._url(f"{repository}.git"), token=self.settings.token)
 
     def post_status(self, repository: str, sha: str, status: Status) -> None:
         description = " ".join(status.description.split()).encode(errors="replace").decode()
         if len(description) > MAX_DESCRIPTION:
             description = description[: MAX_DESCRIPTION - 1] + "…"
         body = {"context": STATUS_NAME, "state": status.state, "description": description, "target_url": status.url}
-        api.call("POST", self._url(f"api/v1/repos/{repository}/statuses/{sha}"), token=self.settings.token, json=body)
+        self._api.call("POST", f"repos/{repository}/statuses/{sha}", body)
+
+    def list_comments(self, repository: str, number: int) -> list[Comment]:
+        return [
+            Comment(each.id("id"), each.optional_text("body") or "", each.get("user.id") == self._own_id)
+            for each in self._api.pages(f"repos/{repository}/issues/{number}/comments")
+        ]
+
+    def create_comment(self, repository: str, number: int, text: str) -> None:
+        self._api.call("POST", f"repos/{repository}/issues/{number}/comments", {"body": text})
+
+    def edit_comment(self, repository: str, number: int, comment: int, text: str) -> None:
+        self._api.call("PATCH", f"repos/{repository}/issues/comments/{comment}", {"body": text})
+
+    def delete_comment(self, repository: str, number: int, comment: int) -> None:
+        self._api.call("DELETE", f"repos/{repository}/issues/comments/{comment}")
+
+    def open_pull_requests(self, repository: str) -> list[PullRequest]:
+        answer = self._api.call("GET", f"repos/{repository}")
+        if answer["empty"] or not answer["has_pull_requests"]:  # the list would be a 404
+            return []
+        listed = self._api.pages(f"repos/{repository}/pulls", params={"state": "open", "sort": "oldest", **PAGE})
+        read = (_pull_request(repository, each, "", answer["default_branch"] or None) for each in listed)
+        return [each for each in read if not isinstance(each, str)]
+
+    def add_webhook(self, repository: str, url: str) -> bool:
+        path = f"repos/{repository}/hooks"
+        try:
+            former = [each.id("id") for each in self._api.pages(path, params=PAGE) if each.get("config.url") == url]
+        except ForgeError as error:
+            if error.code == 403:
+                raise ForgeError(f"only an administrator of {repository} may add its webhook", True, code=403) from None
+            raise
+        # Replaced, since an edit cannot change the secret.
+        config = {"url": url, "content_type": "json", "secret": self.settings.webhook_secret}
+        self._api.call("POST", path, {"type": "gitea", "active": True, "events": HOOK_EVENTS, "config": config})
+        for hook in former:
+            self._api.call("DELETE", f"{path}/{hook}")
+        return True
+
+    def whoami(self) -> str:
+        return self._user().text("login")
 
     def file_url(self, repository: str, sha: str, file: str, line: int | None = None) -> str:
         url = self._url(f"{repository}/src/commit/{sha}/{file}")
         return f"{url}#L{line}" if line else url
 
+    @cached_property
+    def _api(self) -> api.Client:
+        settings = self.settings
+        base = settings.api_url or self._url("api/v1")
+        return api.Client(base, lambda: api.bearer(settings.token), ca_file=settings.ca_file, rules=_name_the_scope)
+
+    @cached_property
+    def _own_id(self) -> int:
+        return self._user().id("id")
+
+    def _user(self) -> Payload:
+        return Payload(self._api.call("GET", "user"))
+
     def _url(self, path: str) -> str:
         return f"{self.settings.url.rstrip('/')}/{quote(path, errors='surrogateescape')}"
+
+
+def _name_the_scope(response: httpx.Response, error: ForgeError) -> ForgeError:
+    if error.code == 403 and "required scope" in response.text:
+        call = error.message.partition(" answered ")[0]
+        return ForgeError(f"{call} answered 403: the token needs the scopes {SCOPES}", code=403)
+    return error
 
 
 def _json_of(body: bytes) -> bytes:
@@ -86,17 +163,21 @@ def _read_delete(repository: str, payload: Payload) -> Event | str:
 
 
 def _read_pull_request(repository: str, payload: Payload) -> Event | str:
-    number, is_open = payload.number("pull_request.number"), payload.text("pull_request.state") == "open"
-    if is_open and not payload.optional_text("pull_request.head.sha"):
+    return _pull_request(repository, payload, "pull_request.", payload.optional_branch("repository.default_branch"))
+
+
+def _pull_request(repository: str, payload: Payload, at: str, default_branch: str | None) -> PullRequest | str:
+    number, is_open = payload.number(f"{at}number"), payload.text(f"{at}state") == "open"
+    if is_open and not payload.optional_text(f"{at}head.sha"):
         return "the pull request's branch is gone"
     return PullRequest(
         repository,
         number,
         f"refs/pull/{number}/head",
-        payload.sha("pull_request.head.sha") if is_open else None,
-        payload.ref("pull_request.base.ref", BRANCHES),
-        payload.time("pull_request.updated_at"),
-        payload.optional_branch("repository.default_branch"),
+        payload.sha(f"{at}head.sha") if is_open else None,
+        payload.ref(f"{at}base.ref", BRANCHES),
+        payload.time(f"{at}updated_at"),
+        default_branch,
     )
 
 
