@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable
 
 from crdgate.check import Request, run_check
+from crdgate.downloads import Downloads
 from crdgate.findings import CouldNotRun, Finding, Result
 from crdgate.inputs import from_paths
 from crdgate.limits import DEFAULT_LIMITS
@@ -16,10 +17,11 @@ PathLike = str | os.PathLike[str]
 
 def check(*paths: PathLike, crds: Iterable[PathLike] = (), kubernetes_version: str | None = None) -> Result:
     """Checks files and folders as `crdgate check` does. Raises CouldNotRun where the command exits with 2."""
-    return run_check(
-        Request(
+    with Downloads() as downloads:
+        request = Request(
             inputs=from_paths(paths or (".",), DEFAULT_LIMITS),
             crds=from_paths([crds] if isinstance(crds, str | os.PathLike) else crds, DEFAULT_LIMITS),
             release=Release.parse(kubernetes_version) if kubernetes_version else None,
+            downloads=downloads,
         )
-    )
+        return run_check(request)

@@ -5,6 +5,7 @@ import socket
 
 from flask import Flask
 from gunicorn.app.base import BaseApplication
+from gunicorn.glogging import Logger
 
 from crdgate.backend.context import Backend
 from crdgate.backend.settings import Settings
@@ -17,7 +18,6 @@ OPTIONS = {
     "threads": 8,
     "graceful_timeout": 5,
     "keepalive": 0,  # an idle connection would hold up a graceful stop
-    "loglevel": "warning",
     "control_socket_disable": True,
 }
 
@@ -30,6 +30,13 @@ def listen(settings: Settings) -> socket.socket:
         raise CouldNotRun(f"cannot listen on {settings.address} (settings host, port): {error.strerror}") from None
 
 
+class _SharedLog(Logger):  # type: ignore[misc]
+    """Sends gunicorn's own messages through the service's log, so that they have its format."""
+
+    def setup(self, cfg: object) -> None:
+        self.error_log.propagate = True
+
+
 class Server(BaseApplication):  # type: ignore[misc]
     def __init__(self, backend: Backend, listener: socket.socket) -> None:
         self._backend, self._listener = backend, listener
@@ -37,6 +44,7 @@ class Server(BaseApplication):  # type: ignore[misc]
 
     def load_config(self) -> None:
         self.cfg.set("bind", f"fd://{os.dup(self._listener.fileno())}")  # gunicorn closes the one it is given
+        self.cfg.set("logger_class", _SharedLog)
         for name, value in OPTIONS.items():
             if name in self.cfg.settings:  # older releases have no control socket
                 self.cfg.set(name, value)

@@ -32,7 +32,7 @@ def test_an_old_repository_is_added_without_starting_red(tmp_path, gitea):
         assert f"can read {name}" in doctor.stdout
         assert "no forge lists other/apps" in crdgate("repo", "add", "other/apps").stderr
     lines = (tmp_path / "serve.log").read_text().splitlines()
-    assert any("run" in json.loads(line) for line in lines if line.startswith("{"))
+    assert any("run" in entry for entry in list(map(json.loads, lines)))
 
 
 def test_the_doctor_names_each_fault_with_its_remedy_and_no_secret(tmp_path, gitea):

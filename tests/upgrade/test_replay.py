@@ -166,7 +166,8 @@ def test_fix_moves_the_children_of_a_dissolved_parent(tmp_path):
     assert rules(answer.result.findings) == [("upgrade.field-pruned", "spec.networking", "error")]
     assert "Move spec.networking.tls to spec.tls" in answer.result.findings[0].help
     (tmp_path / "a.json").write_text(json.dumps(resource(MIGRATED), indent=1))
-    run_crdgate("upgrade", "a.json", "--from", "old.json", "--to", "new.json", "--fix", cwd=tmp_path)
+    run = run_crdgate("upgrade", "a.json", "--from", "old.json", "--to", "new.json", "--fix", cwd=tmp_path)
+    assert "pause the operator" in run.stdout
     assert json.loads((tmp_path / "a.json").read_text()) == resource(SECURE)
 
 

@@ -24,9 +24,10 @@ def change_notes(plan: Plan, before: Result) -> Iterator[str]:
         moves[move.manifest.kind, format_path(move.source)].add(format_path(move.destination))
     told = (f"{source} to {to} ({kind})" for (kind, source), all_to in sorted(moves.items()) for to in sorted(all_to))
     yield f"Changed {', '.join(plan.changes)}: moved {', '.join(told)}."
-    fixed = (
-        each for each in before.findings if each.rule == "upgrade.field-pruned" and (each.kind, each.field) in moves
-    )
+    # The finding is on the parent where all of its children moved.
+    fields = {(move.manifest.kind, format_path(path)) for move in plan.made for path in (move.source, move.source[:-1])}
+    pruned = (each for each in before.findings if each.rule == "upgrade.field-pruned")
+    fixed = (each for each in pruned if (each.kind, each.field) in fields)
     yield from dict.fromkeys(f"About the rollout. {_order(each.help)}" for each in fixed if each.help)
 
 
