@@ -7,10 +7,11 @@ from sqlalchemy.orm import Session
 
 from crdgate.backend import heads
 from crdgate.backend.context import Backend
-from crdgate.backend.forges import Deletion, Delivery, Event, PullRequest, Push
+from crdgate.backend.forges import Deletion, Delivery, Event, MergeGroup, PullRequest, Push, Rerun
 from crdgate.backend.forges.events import BRANCHES
 from crdgate.backend.settings import ForgeSettings
 from crdgate.backend.store import insert_new
+from crdgate.backend.store.forges import pull_of
 from crdgate.backend.store.models import QUEUED, Head, ReceivedDelivery, Repository, Run
 
 
@@ -31,13 +32,20 @@ def accept(backend: Backend, forge: ForgeSettings, delivery: Delivery) -> Receip
         row_id = session.scalar(select(ReceivedDelivery.id).filter_by(**key))
         for event in events:
             repository = _repository(session, forge, event.repository)
-            if is_new and (run := _apply(session, repository, event)):
+            if is_new and (run := apply(session, repository, event)):
                 heads.revive(session, run)
                 run.delivery_id = run.delivery_id or row_id
-            if not isinstance(event, Deletion) and event.sha and _needs_run(event):
-                runs.append(heads.newest_run(session, repository, event.ref, event.sha))
+            runs += _runs_of(session, repository, event)
     backend.queue.wake(sum(run is None or run.state == QUEUED for run in runs))
     return Receipt([run for run in runs if run], ignored)
+
+
+def _runs_of(session: Session, repository: Repository, event: Event) -> list[Run | None]:
+    if isinstance(event, Deletion) or not event.sha:
+        return []
+    if isinstance(event, Rerun):
+        return list(session.scalars(select(Run).filter_by(repository_id=repository.id, sha=event.sha, state=QUEUED)))
+    return [heads.newest_run(session, repository, event.ref, event.sha)]
 
 
 def _is_side_branch(event: Event) -> bool:
@@ -45,7 +53,7 @@ def _is_side_branch(event: Event) -> bool:
 
 
 def _needs_run(event: Event) -> bool:
-    return isinstance(event, Push) or (isinstance(event, PullRequest) and event.sha is not None)
+    return not isinstance(event, Deletion) and event.sha is not None
 
 
 def _why_ignored(forge: ForgeSettings, delivery: Delivery) -> str:
@@ -64,18 +72,23 @@ def _repository(session: Session, forge: ForgeSettings, name: str) -> Repository
     return heads.lock(session, session.scalars(known).one())
 
 
-def _apply(session: Session, repository: Repository, event: Event) -> Run | None:
+def apply(session: Session, repository: Repository, event: Event) -> Run | None:
     if isinstance(event, Deletion):
         if head := heads.find(session, repository, event.ref):
             heads.close(session, head)
         return None
-    _set_default_branch(session, repository, event.default_branch)
+    if isinstance(event, Rerun):
+        heads.rerun(session, repository, event.sha)
+        return None
+    set_default_branch(session, repository, event.default_branch)
+    if isinstance(event, MergeGroup):
+        return heads.move(session, repository, event.ref, event.sha, event.destination).run
     if isinstance(event, PullRequest):
         return _apply_pull_request(session, repository, event)
     return heads.move(session, repository, event.ref, event.sha, heads.destination_of(repository, event.ref)).run
 
 
-def _set_default_branch(session: Session, repository: Repository, name: str | None) -> None:
+def set_default_branch(session: Session, repository: Repository, name: str | None) -> None:
     if name in (None, repository.default_branch):
         return
     former, repository.default_branch = repository.default_ref, name
@@ -86,12 +99,16 @@ def _set_default_branch(session: Session, repository: Repository, name: str | No
 
 def _apply_pull_request(session: Session, repository: Repository, event: PullRequest) -> Run | None:
     head = heads.find(session, repository, event.ref)
+    sha = head.sha if head and event.sha and head.sha.startswith(event.sha) else event.sha
     if head and head.event_at and event.updated_at < head.event_at:
-        if head.open and event.sha not in (None, head.sha):  # a push need not change that time, so ask the forge
+        if head.open and sha not in (None, head.sha):  # a push need not change that time, so ask the forge
             heads.check_again(session, head.run, "return")
         return None
-    if event.sha:
-        head = heads.move(session, repository, event.ref, event.sha, event.destination, number=event.number)
+    if sha:
+        head = heads.move(session, repository, event.ref, sha, event.destination, number=event.number)
+        if event.source_ref:
+            pull = pull_of(session, head)
+            pull.source_repository, pull.source_ref = event.source_repository, event.source_ref
     else:
         # Kept even if it was never seen open, since the news of its opening may still come.
         head = head or Head(repository_id=repository.id, ref=event.ref, sha="")

@@ -39,10 +39,11 @@ def run_git(
     *,
     config: Mapping[str, str],
     deadline: float,
+    variables: Mapping[str, str] | None = None,
     watch: Callable[[], None] | None = None,
 ) -> Outcome:
     """Raises `TimeoutError` at the `time.monotonic()` deadline. `watch` is called meanwhile, and may raise too."""
-    environment = FIXED | {"GIT_DIR": str(git_dir), "GIT_CONFIG_COUNT": str(len(config))}
+    environment = FIXED | {**(variables or {}), "GIT_DIR": str(git_dir), "GIT_CONFIG_COUNT": str(len(config))}
     for index, (key, value) in enumerate(config.items()):
         environment |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
     # GitPython can only add to this process's environment, so `env` takes the rest away, by name.

@@ -5,8 +5,8 @@ from datetime import timedelta
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from crdgate.backend import statuses
-from crdgate.backend.forges.events import BRANCHES
+from crdgate.backend import comments, statuses
+from crdgate.backend.forges.events import BRANCHES, QUEUE_BRANCH
 from crdgate.backend.settings import Settings
 from crdgate.backend.store.models import BRANCH, DEFAULT, ERROR, PULL, PUSHED, QUEUED, Head, Repository, Run, now
 
@@ -29,7 +29,9 @@ def newest_run(session: Session, repository: Repository, ref: str, sha: str, **m
 
 
 def destination_of(repository: Repository, branch: str) -> str | None:
-    """Other branches are headed for the default branch."""
+    """Other branches are headed for the default branch, and a merge queue's for the one that its name holds."""
+    if queued := QUEUE_BRANCH.fullmatch(branch):
+        return BRANCHES + queued["base"]
     return None if branch == repository.default_ref else repository.default_ref
 
 
@@ -57,6 +59,7 @@ def move(
     session.add(head)
     for commit in {left, sha}:
         statuses.publish(session, repository.id, commit)
+    comments.publish(session, head)
     return head
 
 
@@ -83,6 +86,14 @@ def check_again(session: Session, run: Run, cause: str) -> None:
         head.run = again
 
 
+def rerun(session: Session, repository: Repository, sha: str) -> None:
+    """Checks a commit again for every head that is at it, or else as it was last checked."""
+    here = session.scalars(select(Head).filter_by(repository_id=repository.id, sha=sha, open=True))
+    newest = select(Run).filter_by(repository_id=repository.id, sha=sha).order_by(Run.id.desc()).limit(1)
+    for run in [head.run for head in here] or session.scalars(newest).all():
+        check_again(session, run, "rerun")
+
+
 def correct(session: Session, run: Run, tips: dict[str, str | None]) -> None:
     """Deliveries get lost and overtake each other. What the forge told the run is right, unless newer news came."""
     repository = run.repository
@@ -92,6 +103,8 @@ def correct(session: Session, run: Run, tips: dict[str, str | None]) -> None:
             move(session, repository, run.ref, tip, run.destination, number=run.number, confirmed=True)
         elif run.ref.startswith(BRANCHES):
             close(session, head)
+    if head and head.run.id == run.id:
+        comments.publish(session, head)
     if run.destination and run.started_at and (tip := tips.get(run.destination)):
         head = find(session, repository, run.destination)
         if head is None or head.moved_at < run.started_at:

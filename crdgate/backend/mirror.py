@@ -92,24 +92,39 @@ class Mirror:
 
     def tips(self, refs: Sequence[str]) -> dict[str, str | None]:
         """Where each ref is on the remote now; None if it is not there."""
-        only_branches = ["--heads"] if all(ref.startswith(BRANCHES) for ref in refs) else []
+        sources = {ref: self._source(ref) for ref in refs}
+        found = {}
         with self._time_limit():
-            lines = self._list_remote(*only_branches, *self._address(), *refs).split("\n")
-        found = {ref: sha for sha, _, ref in (line.partition("\t") for line in lines)}
-        return {ref: found.get(ref) for ref in refs}
+            for url in {url for url, _ in sources.values()}:
+                names = [name for place, name in sources.values() if place == url]
+                only_branches = ["--heads"] if all(name.startswith(BRANCHES) for name in names) else []
+                found[url] = _tips_in(self._list_remote(*only_branches, *_address(url), *names))
+        return {ref: found[url].get(name) for ref, (url, name) in sources.items()}
+
+    def branches(self) -> tuple[str | None, dict[str, str]]:
+        """The default branch's bare name, and the tip of every branch whose name can be stored."""
+        with self._time_limit():
+            listed = self._list_remote("--symref", *_address(self.remote.url), "HEAD", f"{BRANCHES}*")
+        tips = {ref: sha for ref, sha in _tips_in(listed).items() if is_ref(ref) and "\ufffd" not in ref}
+        return _default_in(listed), {ref: sha for ref, sha in tips.items() if ref.startswith(BRANCHES)}
 
     def default_branch(self) -> str | None:
         """The bare name of the branch that the remote's HEAD names; None while that branch has no commit."""
         with self._time_limit():
-            found = re.search(rf"^ref: {BRANCHES}(.+)\tHEAD$", self._remote_head(), re.MULTILINE)
-        return found[1] if found else None
+            return _default_in(self._remote_head(self.remote.url))
+
+    def _source(self, ref: str) -> tuple[str, str]:
+        """The URL to ask for a ref, and its name there."""
+        stand_ins = ((remote.url, name) for wanted, remote, name in self.remote.elsewhere if wanted == ref)
+        return next(stand_ins, (self.remote.url, ref))
 
     def _fetch_or_start_afresh(self, sha: str, ref: str) -> str:
         if self.folder.exists():
             try:
                 return self._fetch(sha, ref)
             except _MaybeTheMirror:
-                self._remote_head()  # raises if the remote is at fault: an outage must not cost the mirror
+                # Raises if the remote is at fault: an outage must not cost the mirror.
+                self._remote_head(self._source(ref)[0])
                 self._discard()
         return self._fetch(sha, ref)
 
@@ -135,10 +150,11 @@ class Mirror:
                 raise MirrorError(f"cannot create the mirror: {self._reason(created)}")
         # Hashed, since a branch `a` may be deleted and `a/b` made, and git cannot keep both names.
         keep_as = f"refs/crdgate/{hashlib.sha256(ref.encode()).hexdigest()}"
+        url, ref = self._source(ref)
         # By id first, which finds a commit that a force push left behind. Not every server allows that.
         for source in (sha, ref) if SHA.fullmatch(sha) else (ref,):
             options = ("--quiet", "--no-tags", "--no-auto-gc", "--no-recurse-submodules", "--no-write-fetch-head")
-            fetched = self._git("fetch", *options, *self._address(), f"+{source}:{keep_as}", watch=self._check_size)
+            fetched = self._git("fetch", *options, *_address(url), f"+{source}:{keep_as}", watch=self._check_size)
             self._check_size()
             if commit := not fetched.code and self._complete_commit(sha):
                 self._git("gc", "--auto", "--quiet")
@@ -161,8 +177,8 @@ class Mirror:
             return None
         return commit
 
-    def _remote_head(self) -> str:
-        return self._list_remote("--symref", *self._address(), "HEAD")
+    def _remote_head(self, url: str) -> str:
+        return self._list_remote("--symref", *_address(url), "HEAD")
 
     def _list_remote(self, *arguments: str) -> str:
         listed = self._git("ls-remote", *arguments, git_dir=Path(os.devnull))
@@ -170,19 +186,19 @@ class Mirror:
             raise MirrorError(f"cannot fetch from the repository: {self._reason(listed)}")
         return listed.output
 
-    def _address(self) -> tuple[str, ...]:
-        url = self.remote.url
-        is_local = url.startswith(("/", "file://")) or ":" not in url
-        return (LOCAL_UPLOAD_PACK, "--", url) if is_local else ("--", url)
-
     def _git(self, *arguments: str, git_dir: Path | None = None, watch: Callable[[], None] | None = None) -> Outcome:
         config = CONFIG | {"http.lowSpeedTime": str(int(self.timeout) + 1)} | self.remote.git_config()
-        return run_git(git_dir or self.folder, arguments, config=config, deadline=self._deadline, watch=watch)
+        for _, other, _ in self.remote.elsewhere:
+            config |= other.git_config()
+        folder, variables = git_dir or self.folder, self.remote.git_environment()
+        return run_git(folder, arguments, config=config, deadline=self._deadline, variables=variables, watch=watch)
 
     def _reason(self, outcome: Outcome) -> str:
         errors = self.remote.redact(outcome.errors)
         if "could not read Username" in errors or "Authentication failed" in errors:
             return "the forge refused the token"
+        if "Host key verification failed" in errors:
+            return "the server's SSH host key is not among the known hosts (ssh_known_hosts_file)"
         lines = [line for line in errors.splitlines() if line.strip() and not line.startswith(("warning:", "hint:"))]
         reason = lines[0].removeprefix("fatal: ").removeprefix("error: ") if lines else "git gave no reason"
         return re.sub(r"://[^/@\s]+@", "://", "".join(filter(str.isprintable, reason)))[:300]
@@ -227,6 +243,20 @@ class Mirror:
             except _TooBig:
                 self._discard()
                 raise
+
+
+def _address(url: str) -> tuple[str, ...]:
+    is_local = url.startswith(("/", "file://")) or ":" not in url
+    return (LOCAL_UPLOAD_PACK, "--", url) if is_local else ("--", url)
+
+
+def _tips_in(listed: str) -> dict[str, str]:
+    return {ref: sha for sha, _, ref in (line.partition("\t") for line in listed.split("\n")) if SHA.fullmatch(sha)}
+
+
+def _default_in(listed: str) -> str | None:
+    found = re.search(rf"^ref: {BRANCHES}(.+)\tHEAD$", listed, re.MULTILINE)
+    return found[1] if found else None
 
 
 class _MendingTree(GitTree):

@@ -3,15 +3,18 @@
 import logging
 import time
 from datetime import datetime, timedelta
+from typing import Any
 
 from sqlalchemy import ColumnElement, exists, select, update
 from sqlalchemy.orm import aliased
 
+from crdgate.backend import comments
 from crdgate.backend.context import Backend
 from crdgate.backend.forges import ForgeError, Status
+from crdgate.backend.forges.base import MARKER_BYTES
 from crdgate.backend.leases import renewing
 from crdgate.backend.store import changed
-from crdgate.backend.store.models import FAILED, SENT, WAITING, Message, Repository, now
+from crdgate.backend.store.models import FAILED, SENT, WAITING, Message, Report, Repository, now
 
 LONGEST_PAUSE = 300
 LONGEST_FORGE_PAUSE = 60
@@ -56,8 +59,28 @@ def _send(backend: Backend, message: Message) -> None:
     forge = backend.forges.get(message.repository.forge)
     if forge is None:  # not permanent: another worker may have newer settings
         raise ForgeError(f"the settings have no forge named {message.repository.forge}", permanent=False)
-    status = Status(message.body["state"], message.body["description"], backend.links.url(message.run))
-    forge.post_status(message.repository.name, message.subject, status)
+    run, body, name = message.run, message.body, message.repository.name
+    link = backend.links.url(run)
+    if message.kind != comments.COMMENT:
+        report = None if body["state"] == "pending" else _report(backend, message)
+        status = Status(body["state"], body["description"], link, run.ref, run.number, report)
+        forge.post_status(name, message.subject, status)
+    elif run.number and not _is_overtaken(backend, message):
+        limit = forge.comment_bytes - MARKER_BYTES
+        text = comments.text(run, _report(backend, message), link, limit) if body["shown"] else None
+        forge.put_comment(name, run.number, text)
+
+
+def _report(backend: Backend, message: Message) -> dict[str, Any] | None:
+    with backend.store.read() as session:
+        return session.scalar(select(Report.body).filter_by(run_id=message.run_id))
+
+
+def _is_overtaken(backend: Backend, message: Message) -> bool:
+    """After an outage, nobody should be notified of findings that are mended already."""
+    later = select(Message.id).filter_by(repository_id=message.repository_id, subject=message.subject)
+    with backend.store.read() as session:
+        return session.scalar(later.where(Message.id > message.id).limit(1)) is not None
 
 
 def _claim_next(backend: Backend, mine: ColumnElement[bool]) -> Message | None:

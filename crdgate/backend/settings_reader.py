@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 import yaml
 
 from crdgate.backend.forges import FORGE_TYPES
+from crdgate.backend.membership import find_fault
 from crdgate.backend.settings import (
     ENFORCE,
     MODES,
@@ -121,6 +122,8 @@ class _Reader:
         if any(level not in ("error", "warning") for level in values.get("rules", {}).values()):
             raise self.refuse(("rules",), "must give each rule error or warning")
         settings = Settings(**values)
+        if fault := find_fault(settings):
+            raise self.refuse(*fault)
         if settings.port > 65535:
             raise self.refuse(("port",), "must be at most 65535")
         if not settings.host:
@@ -144,7 +147,7 @@ class _Reader:
             raise self.refuse(key, "needs a name of letters, digits, hyphens and underscores")
         values = self.section(key, data, ForgeSettings, without={"name"})
         for required in ("type", "url", "webhook_secret", "repositories"):
-            if not values.get(required):
+            if not values.get(required) and not (required == "webhook_secret" and values.get("poll_seconds")):
                 raise self.refuse((*key, required), "is required")
         if values["type"] not in FORGE_TYPES:
             raise self.refuse((*key, "type"), f"must be one of: {', '.join(sorted(FORGE_TYPES))}")

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from crdgate.backend.forges.events import SHA
 from crdgate.backend.settings import REPORT
 from crdgate.backend.store.models import BRANCH, DEFAULT, FAILURE, PULL, SUCCESS, Head, Message, Run
 
@@ -22,6 +23,8 @@ def publish(session: Session, repository_id: int, sha: str) -> None:
     # A commit that nothing points at any more keeps its status, but a pending one must still end.
     run = _deciding(runs, heads) or _speaking_for(last.run if last else runs[0], runs)
     state, description = shown(run)
+    if not SHA.fullmatch(sha) and state != "error":
+        return  # a short id may fit several commits. Its run learns the full one, whose own run gives the verdict
     body = {"state": state, "description": description}
     if last is None or last.body != body or (last.run_id != run.id and state != PENDING):
         session.add(Message(run_id=run.id, body=body, **key))

@@ -35,6 +35,17 @@ def render(result: Result, color: bool = False, limit: int = COMMENT_BYTES) -> s
     return "\n\n".join(filter(None, blocks + lists if lists_fit else blocks)) + "\n"
 
 
+def comment(result: Result, footer: str, limit: int = COMMENT_BYTES) -> str:
+    """For a pull request. A lost protection comes before all else, even if it is only a warning."""
+    lost = [finding for finding in by_urgency(result) if finding.new and finding.consequence and not finding.exempt]
+    lead = ""
+    if lost:
+        more = f" (and {len(lost) - 1:,} more)" if len(lost) > 1 else ""
+        about = code(keep_start(subject(lost[0]) or place(lost[0]), _TEXT_LENGTH))
+        lead = f"**A protection is at stake**{more} in {about}: {_text(lost[0].message)}\n\n"
+    return f"{lead}{render(result, limit=limit - _size(lead + footer))}\n{footer}"
+
+
 def _size(block: str) -> int:
     return len(block.encode()) + len("\n\n")
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from sqlalchemy.exc import SQLAlchemyError
 
-from crdgate.backend import baselines, outbox, runs, snapshots
+from crdgate.backend import baselines, outbox, polling, remotes, runs, snapshots
 from crdgate.backend.context import Backend
 from crdgate.backend.leases import renewing
 from crdgate.backend.outcome import Outcome
@@ -42,6 +42,9 @@ class Worker:
         for courier in self._couriers:
             courier.start()
         threading.Thread(target=self._sweep, name="sweeper", daemon=True).start()
+        for name, forge in self.backend.settings.forges.items():
+            if forge.poll_seconds:
+                threading.Thread(target=self._poll, args=(name,), name="poller", daemon=True).start()
 
     def stop(self) -> None:
         self._stopped = True
@@ -99,6 +102,15 @@ class Worker:
                 return
             mail.wait(TICK_SECONDS)
 
+    def _poll(self, forge: str) -> None:
+        poller = polling.Poller(self.backend, forge)
+        while not self._stopped:
+            try:
+                if not poller.poll_next():
+                    time.sleep(TICK_SECONDS)
+            except Exception as error:
+                _pause_after("polling", error)
+
     def _sweep(self) -> None:
         while not self._stopped:
             try:
@@ -115,7 +127,7 @@ def job_for(backend: Backend, run: Run) -> Job:
     with backend.store.read() as session:
         known = baselines.candidates(session, run.repository_id, run.destination or run.ref)
         own = baselines.candidates(session, run.repository_id, run.ref) if run.kind == BRANCH else known
-    mirrors, remote = backend.settings.data_dir / "mirrors", forge.remote(run.repository.name)
+    mirrors, remote = backend.settings.data_dir / "mirrors", remotes.for_run(backend, forge, run)
     return Job(
         mirrors,
         remote,

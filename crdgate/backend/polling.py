@@ -1,0 +1,155 @@
+"""Asks a forge what changed: for repositories that cannot send webhooks, and for webhooks that were lost."""
+
+import logging
+import re
+import time
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from sqlalchemy import select, update
+from sqlalchemy.orm import Session
+
+from crdgate.backend import deliveries, heads
+from crdgate.backend.context import Backend
+from crdgate.backend.forges import BadDelivery, Deletion, Event, ForgeError, PullRequest, Push
+from crdgate.backend.forges.events import BRANCHES, is_repository
+from crdgate.backend.leases import renewing
+from crdgate.backend.mirror import Mirror, MirrorError
+from crdgate.backend.store import changed, insert_new
+from crdgate.backend.store.forges import Poll
+from crdgate.backend.store.models import Head, Repository, Run, now
+
+ASK_SECONDS = 60
+WILDCARD = re.compile(r"[*?\[]")
+log = logging.getLogger(__name__)
+
+
+class Tracked(NamedTuple):
+    sha: str
+    open: bool
+    destination: str | None
+    number: int | None
+    moved_at: datetime
+
+
+class Poller:
+    """Serves one forge. Every worker has one, and a lease gives each repository to one of them at a time."""
+
+    def __init__(self, backend: Backend, forge: str) -> None:
+        self._backend, self._forge = backend, backend.forges[forge]
+        self._settings = backend.settings.forges[forge]
+        self._enrol_at = 0.0
+
+    def poll_next(self) -> bool:
+        """Polls one repository, and tells whether any was due."""
+        if time.monotonic() >= self._enrol_at:
+            self._enrol()
+            self._enrol_at = time.monotonic() + min(self._settings.poll_seconds, 60)
+        if (claimed := self._claim()) is None:
+            return False
+        poll, name = claimed
+        lease = self._backend.settings.lease_seconds
+        try:
+            if self._settings.lists(name):
+                with renewing(lambda: self._put_off(poll, lease), lease):
+                    self._poll(poll, name)
+        except (ForgeError, MirrorError, BadDelivery) as error:
+            log.warning("could not poll %r on %s: %r", name, self._settings.name, str(error))
+            if isinstance(error, ForgeError) and error.outage:
+                wait = max(error.retry_after or 0, self._settings.poll_seconds)
+                self._put_off_all(wait)
+                self._put_off(poll, wait)
+                return True
+        self._put_off(poll, self._settings.poll_seconds)
+        return True
+
+    def _poll(self, poll: Poll, name: str) -> None:
+        backend = self._backend
+        with backend.store.read() as session:
+            before = _tracked(session, poll.repository_id)
+        mirror = Mirror(backend.settings.data_dir / "mirrors/none", self._forge.remote(name), 0, ASK_SECONDS)
+        default, tips = mirror.branches()
+        # An old repository has many branches that nobody will merge. They are checked once they move.
+        dormant = tips if poll.dormant is None else poll.dormant
+        dormant = {ref: sha for ref, sha in dormant.items() if tips.get(ref) == sha and ref not in before}
+        dormant.pop(f"{BRANCHES}{default}", None)
+        self._apply(poll, before, _branch_events(name, default, tips, dormant, before), default)
+        if dormant != poll.dormant:
+            with backend.store.write() as session:
+                session.execute(update(Poll).filter_by(repository_id=poll.repository_id).values(dormant=dormant))
+        if self._forge.posts_statuses and tips:
+            self._apply(poll, before, _pull_events(name, self._forge.open_pull_requests(name), before), default)
+
+    def _apply(self, poll: Poll, before: dict[str, Tracked], events: dict[str, Event], default: str | None) -> None:
+        with self._backend.store.write() as session:
+            repository = heads.lock(session, poll.repository_id)
+            current = _tracked(session, repository.id) if events else {}
+            deliveries.set_default_branch(session, repository, default)
+            for ref in sorted(events, key=lambda ref: ref != repository.default_ref):
+                if current.get(ref) == before.get(ref):  # else a webhook came meanwhile, and may know better
+                    deliveries.apply(session, repository, events[ref])
+        self._backend.queue.wake(min(len(events), self._backend.settings.concurrency))
+
+    def _enrol(self) -> None:
+        settings = self._settings
+        with self._backend.store.write() as session:
+            known = {name.lower() for name in session.scalars(select(Repository.name).filter_by(forge=settings.name))}
+            for name in settings.repositories:
+                if not WILDCARD.search(name) and is_repository(name) and name.lower() not in known:
+                    insert_new(session, Repository, forge=settings.name, name=name)
+            new = select(Repository.id).filter_by(forge=settings.name).outerjoin(Poll).where(Poll.turn.is_(None))
+            for repository_id in session.scalars(new.order_by(Repository.id)).all():
+                insert_new(session, Poll, repository_id=repository_id, due_at=now(), turn=0)
+
+    def _claim(self) -> tuple[Poll, str] | None:
+        while True:
+            due = select(Poll.repository_id, Poll.turn, Repository.name).join(Repository)
+            due = due.where(Repository.forge == self._settings.name, Poll.due_at <= now())
+            with self._backend.store.read() as session:
+                found = session.execute(due.order_by(Poll.due_at).limit(1)).first()
+            if found is None:
+                return None
+            claim = update(Poll).filter_by(repository_id=found.repository_id, turn=found.turn)
+            claim = claim.values(turn=found.turn + 1, due_at=_after(self._backend.settings.lease_seconds))
+            with self._backend.store.write() as session:
+                if changed(session, claim.where(Poll.due_at <= now())):
+                    return session.get_one(Poll, found.repository_id), found.name
+
+    def _put_off(self, poll: Poll, seconds: float) -> bool:
+        held = update(Poll).filter_by(repository_id=poll.repository_id, turn=poll.turn)
+        with self._backend.store.write() as session:
+            return changed(session, held.values(due_at=_after(seconds)))
+
+    def _put_off_all(self, seconds: float) -> None:
+        """A rate limit holds for the token, whichever worker uses it."""
+        mine = Poll.repository_id.in_(select(Repository.id).filter_by(forge=self._settings.name))
+        with self._backend.store.write() as session:
+            changed(session, update(Poll).where(mine, Poll.due_at < _after(seconds)).values(due_at=_after(seconds)))
+
+
+def _tracked(session: Session, repository_id: int) -> dict[str, Tracked]:
+    columns = select(Head.ref, Head.sha, Head.open, Run.destination, Run.number, Head.moved_at).outerjoin(Head.run)
+    return {ref: Tracked(*rest) for ref, *rest in session.execute(columns.where(Head.repository_id == repository_id))}
+
+
+def _branch_events(
+    name: str, default: str | None, tips: dict[str, str], dormant: dict[str, str], tracked: dict[str, Tracked]
+) -> dict[str, Event]:
+    followed = {ref: head.sha for ref, head in tracked.items() if head.open and ref.startswith(BRANCHES)}
+    events: dict[str, Event] = {ref: Deletion(name, ref) for ref in followed if ref not in tips}
+    moved = {ref: sha for ref, sha in tips.items() if followed.get(ref) != sha and ref not in dormant}
+    return events | {ref: Push(name, ref, sha, default) for ref, sha in moved.items()}
+
+
+def _pull_events(name: str, listed: list[PullRequest], tracked: dict[str, Tracked]) -> dict[str, Event]:
+    followed = {ref: head for ref, head in tracked.items() if head.open and head.number}
+    events: dict[str, Event] = {ref: Deletion(name, ref) for ref in followed.keys() - {pull.ref for pull in listed}}
+    for pull in listed:
+        head = followed.get(pull.ref)
+        if not (head and pull.sha and head.sha.startswith(pull.sha) and head.destination == pull.destination):
+            events[pull.ref] = pull
+    return events
+
+
+def _after(seconds: float) -> datetime:
+    return now() + timedelta(seconds=seconds)
