@@ -20,6 +20,7 @@ COMMANDS = (
     "repo",
     "doctor",
     "worker",
+    "migrate",
     "token",
     "hook",
     "accept",
