@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from crdgate.policy.showing import holds_secret
 from crdgate.policy.subject import Subject, World
 
 
@@ -12,11 +13,27 @@ class Neighbours:
         self._world = world
         self._objects: dict[tuple[str, str], list[dict[str, Any]]] = {}
         self._names: dict[tuple[str, str], dict[str | None, set[str]]] = {}
+        self._by_namespace: dict[tuple[str, str], dict[str, list[dict[str, Any]]]] = {}
+        self._secret: dict[tuple[str, str], bool] = {}
 
     def objects(self, group: str, kind: str) -> list[dict[str, Any]]:
         if (group, kind) not in self._objects:
             self._objects[group, kind] = [placed(each, each.object) for each in self._world.every(group, kind)]
         return self._objects[group, kind]
+
+    def objects_in(self, group: str, kind: str, namespace: str) -> list[dict[str, Any]]:
+        """With those that may end up there, since their namespace is set at apply time."""
+        if (group, kind) not in self._by_namespace:
+            index = self._by_namespace[group, kind] = {}
+            for each in self.objects(group, kind):
+                index.setdefault(str(each["metadata"].get("namespace") or ""), []).append(each)
+        index = self._by_namespace[group, kind]
+        return (index.get(namespace, []) if namespace else []) + index.get("", [])
+
+    def holds_secret(self, group: str, kind: str) -> bool:
+        if (group, kind) not in self._secret:
+            self._secret[group, kind] = (group, kind) == ("", "Secret") or holds_secret(self.objects(group, kind))
+        return self._secret[group, kind]
 
     def names(self, group: str, kind: str) -> dict[str | None, set[str]]:
         """By namespace. None holds those that have none, or get it at apply time."""

@@ -56,6 +56,18 @@ def spots(start: Spot, pattern: Pattern, keys: tuple[str, ...] = ()) -> list[Spo
     return found
 
 
+def reaches(value: Any, pattern: Pattern) -> bool:
+    """Whether any value lies there. It is far cheaper than `spots`, and most objects lack most fields."""
+    for depth, step in enumerate(pattern, 1):
+        if isinstance(step, Wildcard):
+            inner = value.values() if type(value) is dict else value if type(value) is list else ()
+            return any(reaches(each, pattern[depth:]) for each in inner)
+        value = value.get(step) if type(value) is dict else value_at(value, (step,))
+        if value is None or value is ABSENT:
+            return False
+    return value is not None
+
+
 def is_malformed(spot: Spot, pattern: Pattern) -> bool:
     """Admission refuses something on the way to these fields, or inside them."""
     if spot.malformed or spot.schema is None:

@@ -40,7 +40,7 @@ class _PassOn(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(reply.content)
 
-    do_GET = do_POST
+    do_GET = do_PATCH = do_DELETE = do_POST
 
     def log_message(self, *_):
         pass

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from crdgate.admission.words import show
 from crdgate.cel import Budget, CelCompileError, CelError, CostExceeded, Program, ast, compile_expression
@@ -13,16 +13,22 @@ from crdgate.cel.parser import parse
 from crdgate.config.validation import refusal
 from crdgate.findings import FieldPath, format_path
 from crdgate.manifests import Document
-from crdgate.objects import ABSENT
+from crdgate.objects import ABSENT, value_at
 from crdgate.policy.forms.base import UNPLACED, Breach, Form, Trial
 from crdgate.policy.neighbours import placed
 from crdgate.policy.paths import Pattern, Wildcard, wildcards
 from crdgate.policy.reading import Named, items, named_at, pattern_at, several
 from crdgate.policy.showing import holds_secret, is_secret
-from crdgate.policy.spots import Spot, is_malformed, root_of
+from crdgate.policy.spots import Spot, is_malformed, reaches, root_of
 
 _EXPRESSIONS = ("expression", "messageExpression", "warnIf")
 _OTHERS_UNKNOWN = "This depends on other objects, with values that only the cluster knows, so it only warns."
+
+
+class _Others(NamedTuple):
+    group: str
+    kind: str
+    namespace_key: str | None  # the field of `self` that says in which namespace to look
 
 
 class Cel(Form):
@@ -35,8 +41,9 @@ class Cel(Form):
         if wildcards(field):
             raise refusal(source, ("field",), "`field` cannot have a wildcard. Put that part in `forEach`.")
         self._field: FieldPath = tuple(step for step in field if not isinstance(step, Wildcard))
+        self._having: FieldPath = (source.value["having"],) if "having" in source.value else ()
         self._others = {
-            f"others.{name}": (kind.get("group", ""), kind["kind"])
+            f"others.{name}": _Others(kind.get("group", ""), kind["kind"], kind.get("namespaceKey"))
             for name, kind in source.value.get("others", {}).items()
         }
 
@@ -68,6 +75,9 @@ class Cel(Form):
             fields.append(
                 Named(tuple((*start, *self._field) for start in self._starts), self._source.child(("field",)))
             )
+        if self._having:
+            having = tuple((*start, *self._having) for start in self._starts)
+            fields.append(Named(having, self._source.child(("having",))))
         for name, program in self._programs.items():
             for root, *steps in _selections(parse(program.source)):
                 if root in ("object", "oldObject"):
@@ -80,11 +90,15 @@ class Cel(Form):
         return self._fields
 
     def check(self, trial: Trial) -> Iterator[Breach]:
-        subject, budget = trial.subject, Budget()
+        subject = trial.subject
+        starts = [start for start in self._starts if reaches(subject.object, (*start, *self._having))]
+        if not starts:
+            return
+        budget = Budget()
         new, old = placed(subject, subject.object), subject.old and placed(subject, subject.old)
-        for start in self._starts:
+        for start in starts:
             for spot, when in trial.spots(start, self._keys):
-                if spot.value is None:
+                if not reaches(spot.value, self._having):
                     continue
                 scope = _Scope(self._programs, self._others, trial, budget)
                 scope.update(
@@ -120,12 +134,12 @@ class Cel(Form):
         if isinstance(metadata, _UnplacedMetadata) and metadata.was_asked:
             return UNPLACED
         read = (kind for name, kind in self._others.items() if name in scope)
-        return _OTHERS_UNKNOWN if any(trial.neighbours.has_unknowns(*kind) for kind in read) else ""
+        return _OTHERS_UNKNOWN if any(trial.neighbours.has_unknowns(kind.group, kind.kind) for kind in read) else ""
 
     def _sees_secret(self, trial: Trial) -> bool:
-        seen: list[Any] = [trial.subject.object, trial.subject.old]
-        seen += (trial.neighbours.objects(*kind) for kind in self._others.values())
-        return is_secret(trial.subject) or ("", "Secret") in self._others.values() or holds_secret(seen)
+        if is_secret(trial.subject) or holds_secret([trial.subject.object, trial.subject.old]):
+            return True
+        return any(trial.neighbours.holds_secret(each.group, each.kind) for each in self._others.values())
 
 
 class _UnplacedMetadata(dict[str, Any]):
@@ -148,15 +162,20 @@ class _UnplacedMetadata(dict[str, Any]):
 class _Scope(dict[str, Any]):
     """The values of names. Variables and other objects are worked out only if an expression reads them."""
 
-    def __init__(
-        self, programs: dict[str, Program], others: dict[str, tuple[str, str]], trial: Trial, budget: Budget
-    ) -> None:
+    def __init__(self, programs: dict[str, Program], others: dict[str, _Others], trial: Trial, budget: Budget) -> None:
         self._programs, self._others, self._trial, self._budget = programs, others, trial, budget
         self._failures: dict[str, CelError] = {}
 
     def __missing__(self, name: str) -> Any:
         if name in self._others:
-            return self.setdefault(name, self._trial.neighbours.objects(*self._others[name]))
+            (group, kind, key), neighbours = self._others[name], self._trial.neighbours
+            namespace = value_at(self["self"], (key,)) if key else None
+            found = (
+                neighbours.objects_in(group, kind, namespace)
+                if type(namespace) is str
+                else neighbours.objects(group, kind)
+            )
+            return self.setdefault(name, found)
         if name not in self._failures:
             try:
                 return self.setdefault(name, self._programs[name].evaluate(self, self._budget))

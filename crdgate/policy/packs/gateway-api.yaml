@@ -17,8 +17,9 @@ rules:
             - spec.rules[*].filters[*].externalAuth.backendRef
             - spec.rules[*].backendRefs[*].filters[*].requestMirror.backendRef
             - spec.rules[*].backendRefs[*].filters[*].externalAuth.backendRef
+          having: namespace
           others:
-            grants: {group: gateway.networking.k8s.io, kind: ReferenceGrant}
+            grants: {group: gateway.networking.k8s.io, kind: ReferenceGrant, namespaceKey: namespace}
           variables:
             home: object.metadata.?namespace.orValue('')
             away: self.?namespace.orValue('')
@@ -29,7 +30,7 @@ rules:
               object.spec.parentRefs.all(parent, parent.?kind.orValue('') == 'Service')
             # One grant must hold both ends: the `from` of one and the `to` of another do not add up.
             fitting: >-
-              others.grants.filter(grant,
+              variables.home == '' ? [] : others.grants.filter(grant,
                 grant.metadata.?namespace.orValue('') in ['', variables.away] &&
                 grant.?spec.?from.orValue([]).exists(source,
                   source.?group.orValue('') == object.apiVersion.split('/')[0] &&
