@@ -1,0 +1,228 @@
+"""Bitbucket Cloud, with an access token."""
+
+import time
+from contextlib import suppress
+from functools import cached_property
+from urllib.parse import quote, urlsplit
+
+import httpx
+
+from crdgate.backend.forges import api
+from crdgate.backend.forges.base import (
+    PLAIN_MARKER,
+    STATUS_NAME,
+    Comment,
+    Forge,
+    ForgeError,
+    Headers,
+    Remote,
+    Status,
+    header,
+    is_signed,
+)
+from crdgate.backend.forges.events import (
+    BRANCHES,
+    TAGS_IGNORED,
+    BadDelivery,
+    Deletion,
+    Delivery,
+    Event,
+    Payload,
+    PullRequest,
+    Push,
+    delivery_id,
+    label_or,
+)
+
+API_URL = "https://api.bitbucket.org/2.0"
+MAX_DESCRIPTION = 255
+PAGE = {"pagelen": 50}  # the most that the list of pull requests takes
+RATE_LIMIT_SECONDS = 60  # the limit is over a rolling hour, so calls come free by and by
+MAIN_BRANCH_SECONDS = 600
+STATES = {"pending": "INPROGRESS", "success": "SUCCESSFUL", "failure": "FAILED", "error": "FAILED"}
+PUSH = "repo:push"
+HOOK_EVENTS = (PUSH, "pullrequest:created", "pullrequest:updated", "pullrequest:fulfilled", "pullrequest:rejected")
+PERMISSIONS = "the token must read repositories and pull requests, and to add a webhook, read and write webhooks"
+
+
+class Bitbucket(Forge):
+    comment_bytes = 30_000
+    renders_html = False
+    _own_id: object = None  # the token's account, once a comment has shown it
+
+    def verify(self, headers: Headers, body: bytes) -> bool:
+        method, _, signature = header(headers, "X-Hub-Signature").partition("=")
+        return method == "sha256" and is_signed(self.settings.webhook_secret, body, signature)
+
+    def read_delivery(self, headers: Headers, body: bytes) -> Delivery:
+        identity = delivery_id(header(headers, "X-Request-UUID"), body)
+        name = label_or(header(headers, "X-Event-Key"), "unnamed")
+        if name not in HOOK_EVENTS:
+            return Delivery(identity, name, ignored=f"{name} events are not checked")
+        payload = Payload.parse(body)
+        repository = payload.repository("repository.full_name")
+        default_branch = self._recent_main_branch(repository)
+        if name == PUSH:
+            read = [_change(repository, each, default_branch) for each in payload.each("push.changes")]
+        else:
+            read = [_pull_request(repository, payload, "pullrequest.", default_branch)]
+        events = tuple(each for each in read if not isinstance(each, str))
+        reason = next((each for each in read if isinstance(each, str)), "no ref changed")
+        return Delivery(identity, name, events, None if events else reason, repository)
+
+    def remote(self, repository: str) -> Remote:
+        return self.make_remote(repository, self._url(f"{repository}.git"), "x-token-auth", self.settings.token)
+
+    def post_status(self, repository: str, sha: str, status: Status) -> None:
+        description = " ".join(status.description.split()).encode(errors="replace").decode()
+        if len(description) > MAX_DESCRIPTION:
+            description = description[: MAX_DESCRIPTION - 1] + "…"
+        # With no refname, it shows wherever the commit does.
+        body = {"key": STATUS_NAME, "name": STATUS_NAME, "state": STATES[status.state], "url": status.url}
+        body["description"] = description
+        if status.number and (fork := self._fork(repository, status.number)):
+            path = f"repositories/{fork}/commit/{sha}/statuses/build"
+            if self._api.request("POST", path, body, allow=(403, 404)).response.is_success:
+                return
+        self._api.call("POST", f"repositories/{repository}/commit/{sha}/statuses/build", body)
+
+    def list_comments(self, repository: str, number: int) -> list[Comment]:
+        path = _comments(repository, number)
+        return [
+            Comment(each.id("id"), each.optional_text("content.raw") or "", self._is_mine(path, each))
+            for each in self._list(path)
+            if not each.get("deleted")
+        ]
+
+    def create_comment(self, repository: str, number: int, text: str) -> None:
+        made = self._api.call("POST", _comments(repository, number), {"content": {"raw": text}})
+        self._own_id = Payload(made).get("user.uuid")
+
+    def edit_comment(self, repository: str, number: int, comment: int, text: str) -> None:
+        self._api.call("PUT", f"{_comments(repository, number)}/{comment}", {"content": {"raw": text}})
+
+    def delete_comment(self, repository: str, number: int, comment: int) -> None:
+        self._api.call("DELETE", f"{_comments(repository, number)}/{comment}")
+
+    def open_pull_requests(self, repository: str) -> list[PullRequest]:
+        default_branch = self._main_branch(repository)
+        listed = self._list(f"repositories/{repository}/pullrequests", state="OPEN")
+        read = (_pull_request(repository, each, "", default_branch) for each in listed)
+        return [each for each in read if not isinstance(each, str)]
+
+    def add_webhook(self, repository: str, url: str) -> bool:
+        path, secret = f"repositories/{repository}/hooks", self.settings.webhook_secret
+        hook = {"description": STATUS_NAME, "url": url, "active": True, "events": HOOK_EVENTS, "secret": secret}
+        if known := next((each.text("uuid") for each in self._list(path) if each.get("url") == url), None):
+            self._api.call("PUT", f"{path}/{quote(known, safe='')}", hook)
+        else:
+            self._api.call("POST", path, hook)
+        return True
+
+    def whoami(self) -> str:
+        """A good access token is told that it is nobody's, with 403. A bad one gets 401."""
+        answer = self._api.request("GET", "user", allow=(403,))
+        if answer.response.is_success:
+            return Payload(answer.data).text("display_name")
+        if any(words in answer.response.text for words in ("authentication mechanism", "privilege scopes")):
+            return "an access token"
+        raise ForgeError(f"GET {self._api.base_url}/user answered 403: is this address allowed to call it?", code=403)
+
+    def file_url(self, repository: str, sha: str, file: str, line: int | None = None) -> str:
+        url = self._url(f"{repository}/src/{sha}/{file}")
+        return f"{url}#lines-{line}" if line else url
+
+    def _main_branch(self, repository: str) -> str | None:
+        return Payload(self._api.call("GET", f"repositories/{repository}")).optional_branch("mainbranch.name")
+
+    def _recent_main_branch(self, repository: str) -> str | None:
+        """Webhooks do not name it, so ask now and then. None keeps what the service knows, and loses no delivery."""
+        if not self.settings.lists(repository) or time.monotonic() < self._ask_again_at.get(repository, 0):
+            return None
+        self._ask_again_at[repository] = time.monotonic() + RATE_LIMIT_SECONDS
+        with suppress(ForgeError, BadDelivery):
+            name = self._main_branch(repository)
+            self._ask_again_at[repository] += MAIN_BRANCH_SECONDS
+            return name
+        return None
+
+    @cached_property
+    def _ask_again_at(self) -> dict[str, float]:
+        return {}
+
+    def _fork(self, repository: str, number: int) -> str | None:
+        request = self._api.request("GET", f"repositories/{repository}/pullrequests/{number}", allow=(404,))
+        return _other_source(repository, Payload(request.data), "")
+
+    def _is_mine(self, path: str, comment: Payload) -> bool:
+        """An access token cannot ask who it is. Only its author may edit a comment, so try an edit that keeps it."""
+        author, text = comment.get("user.uuid"), comment.optional_text("content.raw") or ""
+        if self._own_id is None and comment.get("user.type") == "app_user" and text.startswith(PLAIN_MARKER):
+            edit = self._api.request("PUT", f"{path}/{comment.id('id')}", {"content": {"raw": text}}, allow=(403, 404))
+            if edit.response.is_success:
+                self._own_id = author
+        return author is not None and author == self._own_id
+
+    def _list(self, path: str, **params: str) -> list[Payload]:
+        return list(self._api.pages(path, params={**params, **PAGE}, items="values", next_page=_next_page))
+
+    @cached_property
+    def _api(self) -> api.Client:
+        settings = self.settings
+        implied = API_URL if urlsplit(settings.url).hostname == "bitbucket.org" else self._url("2.0")
+        base = settings.api_url or implied
+        return api.Client(base, lambda: api.bearer(settings.token), ca_file=settings.ca_file, rules=_rules)
+
+    def _url(self, path: str) -> str:
+        return f"{self.settings.url.rstrip('/')}/{quote(path, errors='surrogateescape')}"
+
+
+def _comments(repository: str, number: int) -> str:
+    return f"repositories/{repository}/pullrequests/{number}/comments"
+
+
+def _next_page(answer: api.Answer) -> str | None:
+    return Payload(answer.data).optional_text("next")
+
+
+def _rules(response: httpx.Response, error: ForgeError) -> ForgeError:
+    if error.code == 403:
+        return ForgeError(f"{error.message.partition(' answered ')[0]} answered 403: {PERMISSIONS}", code=403)
+    if error.code == 429 and error.retry_after is None:
+        error.retry_after = RATE_LIMIT_SECONDS
+    return error
+
+
+def _change(repository: str, change: Payload, default_branch: str | None) -> Event | str:
+    """One ref of a push: an event, or the reason to ignore it."""
+    side = "old" if change.get("new") is None else "new"
+    if change.text(f"{side}.type") != "branch":
+        return TAGS_IGNORED
+    ref = change.ref(f"{side}.name", BRANCHES)
+    if side == "old":
+        return Deletion(repository, ref)
+    return Push(repository, ref, change.sha("new.target.hash"), default_branch)
+
+
+def _pull_request(repository: str, payload: Payload, at: str, default_branch: str | None) -> PullRequest | str:
+    number, is_open = payload.number(f"{at}id"), payload.text(f"{at}state") == "OPEN"
+    if is_open and not (payload.get(f"{at}source.repository") and payload.get(f"{at}source.commit")):
+        return "the pull request's source is gone"
+    return PullRequest(
+        repository,
+        number,
+        f"refs/pull-requests/{number}/from",  # only a name: Bitbucket Cloud keeps no such ref
+        payload.short_sha(f"{at}source.commit.hash") if is_open else None,
+        payload.ref(f"{at}destination.branch.name", BRANCHES),
+        payload.time(f"{at}updated_on"),
+        default_branch,
+        source_repository=_other_source(repository, payload, at),
+        source_ref=payload.ref(f"{at}source.branch.name", BRANCHES) if is_open else None,
+    )
+
+
+def _other_source(repository: str, payload: Payload, at: str) -> str | None:
+    if not payload.get(f"{at}source.repository"):
+        return None
+    source = payload.repository(f"{at}source.repository.full_name")
+    return None if source.lower() == repository.lower() else source

@@ -1,0 +1,258 @@
+"""GitLab, hosted or self-managed."""
+
+import base64
+import hmac
+import re
+import time
+from datetime import datetime
+from functools import cached_property
+from typing import NamedTuple
+from urllib.parse import quote
+
+import httpx
+
+from crdgate.backend.forges import api
+from crdgate.backend.forges.base import STATUS_NAME, Comment, Forge, ForgeError, Headers, Remote, Status, header
+from crdgate.backend.forges.events import (
+    BRANCHES,
+    BadDelivery,
+    Delivery,
+    Event,
+    Payload,
+    PullRequest,
+    branch_event,
+    delivery_id,
+    label_or,
+    why_ignored,
+)
+
+MAX_FIELD = 255  # a status's description, and its link
+PAGE = {"per_page": 100}
+STATES = {"pending": "pending", "success": "success", "failure": "failed", "error": "failed"}
+SIGNING_PREFIX = "whsec_"
+SIGNATURE_SECONDS = 300
+QUICK_ACTION = re.compile(r"^(?=\r*/)", re.MULTILINE)
+ROLES = "the token needs the scope api, and the role Developer; Maintainer for protected branches and webhooks"
+
+
+class Place(NamedTuple):
+    """Where a status goes. GitLab keeps it in a pipeline: the newest for the commit and ref, or a new one."""
+
+    project: str  # its API path
+    ref: str | None
+    pipeline: object = None
+
+
+class GitLab(Forge):
+    def verify(self, headers: Headers, body: bytes) -> bool:
+        secret = self.settings.webhook_secret
+        if secret.startswith(SIGNING_PREFIX):
+            return _is_signed(secret, headers, body)
+        return bool(secret) and _same(secret, header(headers, "X-Gitlab-Token"))
+
+    def read_delivery(self, headers: Headers, body: bytes) -> Delivery:
+        identity = delivery_id(header(headers, "webhook-id") or header(headers, "Idempotency-Key"), body)
+        name = label_or(header(headers, "X-Gitlab-Event"), "unnamed")
+        if name not in READERS:
+            return Delivery(identity, name, ignored=f"{name} events are not checked")
+        payload = Payload.parse(body)
+        repository = payload.repository("project.path_with_namespace")
+        event = READERS[name](repository, payload, payload.optional_branch("project.default_branch"))
+        if isinstance(event, str):
+            return Delivery(identity, name, ignored=event, repository=repository)
+        return Delivery(identity, name, (event,), repository=repository)
+
+    def remote(self, repository: str) -> Remote:
+        return self.make_remote(repository, self._url(f"{repository}.git"), "oauth2", self.settings.token)
+
+    def post_status(self, repository: str, sha: str, status: Status) -> None:
+        project = _project(repository)
+        if status.number is None:
+            self._post(Place(project, status.ref and status.ref.removeprefix(BRANCHES)), sha, status)
+            return
+        # Never the fork's branch name: in this project that could be the default branch.
+        fallback = Place(project, _head_ref(status.number))
+        try:
+            self._post(self._place_of_request(project, status.number, sha) or fallback, sha, status)
+        except ForgeError as error:
+            if error.code not in (403, 404):
+                raise
+            self._post(fallback, sha, status)
+
+    def put_comment(self, repository: str, number: int, text: str | None) -> None:
+        # GitLab would run a line such as "/merge" with the token's rights.
+        super().put_comment(repository, number, text and QUICK_ACTION.sub(" ", text))
+
+    def list_comments(self, repository: str, number: int) -> list[Comment]:
+        return [
+            Comment(each.id("id"), each.optional_text("body") or "", each.get("author.id") == self._own_id)
+            for each in self._api.pages(_notes(repository, number), params={"sort": "asc", **PAGE})
+            if not each.get("system")
+        ]
+
+    def create_comment(self, repository: str, number: int, text: str) -> None:
+        self._api.call("POST", _notes(repository, number), {"body": text})
+
+    def edit_comment(self, repository: str, number: int, comment: int, text: str) -> None:
+        self._api.call("PUT", f"{_notes(repository, number)}/{comment}", {"body": text})
+
+    def delete_comment(self, repository: str, number: int, comment: int) -> None:
+        self._api.call("DELETE", f"{_notes(repository, number)}/{comment}")
+
+    def open_pull_requests(self, repository: str) -> list[PullRequest]:
+        project = self._get(_project(repository))
+        if project.get("merge_requests_access_level") == "disabled":  # the list would be a 403
+            return []
+        params: api.Params = {"state": "opened", "sort": "asc", **PAGE}
+        listed = self._api.pages(f"{_project(repository)}/merge_requests", params=params)
+        read = (_request(repository, each, "", "sha", project.optional_branch("default_branch")) for each in listed)
+        return [each for each in read if not isinstance(each, str)]
+
+    def add_webhook(self, repository: str, url: str) -> bool:
+        path, secret = f"{_project(repository)}/hooks", self.settings.webhook_secret
+        signs = secret.startswith(SIGNING_PREFIX)
+        hook = {"url": url, "push_events": True, "push_events_branch_filter": "", "merge_requests_events": True}
+        hook["signing_token" if signs else "token"] = secret
+        known = next((each.id("id") for each in self._api.pages(path, params=PAGE) if each.get("url") == url), None)
+        saved = self._api.call("PUT", f"{path}/{known}", hook) if known else self._api.call("POST", path, hook)
+        if signs and not Payload(saved).get("signing_token_present"):
+            advice = f"choose a webhook_secret that does not start with {SIGNING_PREFIX}, and add the webhook again"
+            raise ForgeError(f"this GitLab does not sign webhooks: {advice}", permanent=True)
+        return True
+
+    def whoami(self) -> str:
+        return self._get("user").text("username")
+
+    def file_url(self, repository: str, sha: str, file: str, line: int | None = None) -> str:
+        url = self._url(f"{repository}/-/blob/{sha}/{file}")
+        return f"{url}#L{line}" if line else url
+
+    def _place_of_request(self, project: str, number: int, sha: str) -> Place | None:
+        """A merge request shows its head pipeline, which for a fork is most often in the fork."""
+        request = self._get(f"{project}/merge_requests/{number}")
+        if request.get("head_pipeline.sha") == sha and request.get("head_pipeline.project_id"):
+            pipeline = Payload(request.get("head_pipeline"))
+            return Place(f"projects/{pipeline.id('project_id')}", pipeline.text("ref"), pipeline.id("id"))
+        if request.get("source_project_id") is None:  # the fork is gone
+            return None
+        return Place(f"projects/{request.id('source_project_id')}", request.text("source_branch"))
+
+    def _post(self, place: Place, sha: str, status: Status) -> None:
+        self._post_once(place, sha, status)
+        if status.state == "pending":
+            return
+        # The pending status may be in an older pipeline, or on another ref. That pipeline would never end.
+        path = f"{place.project}/repository/commits/{sha}/statuses"
+        for each in list(self._api.pages(path, params={"name": STATUS_NAME, **PAGE})):
+            if each.get("status") == "pending" and each.get("author.id") == self._own_id:
+                self._post_once(Place(place.project, each.text("ref"), each.get("pipeline_id")), sha, status)
+
+    def _post_once(self, place: Place, sha: str, status: Status) -> None:
+        description = " ".join(status.description.split()).encode(errors="replace").decode()
+        body = {
+            "name": STATUS_NAME,
+            "state": STATES[status.state],
+            "description": description if len(description) <= MAX_FIELD else description[: MAX_FIELD - 1] + "…",
+            "target_url": status.url if len(status.url) <= MAX_FIELD else None,
+            "ref": place.ref,
+            "pipeline_id": place.pipeline,
+        }
+        try:
+            self._api.call("POST", f"{place.project}/statuses/{sha}", {k: v for k, v in body.items() if v})
+        except ForgeError as error:
+            if not (status.state == "pending" and error.code == 400 and "Cannot transition status" in error.message):
+                raise
+
+    @cached_property
+    def _api(self) -> api.Client:
+        settings = self.settings
+        base = settings.api_url or self._url("api/v4")
+        return api.Client(base, lambda: {"PRIVATE-TOKEN": settings.token}, ca_file=settings.ca_file, rules=_rules)
+
+    @cached_property
+    def _own_id(self) -> int:
+        return self._get("user").id("id")
+
+    def _get(self, path: str) -> Payload:
+        return Payload(self._api.call("GET", path))
+
+    def _url(self, path: str) -> str:
+        return f"{self.settings.url.rstrip('/')}/{quote(path, errors='surrogateescape')}"
+
+
+def _project(repository: str) -> str:
+    return f"projects/{quote(repository, safe='')}"
+
+
+def _notes(repository: str, number: int) -> str:
+    return f"{_project(repository)}/merge_requests/{number}/notes"
+
+
+def _head_ref(number: int) -> str:
+    return f"refs/merge-requests/{number}/head"
+
+
+def _rules(response: httpx.Response, error: ForgeError) -> ForgeError:
+    if error.code == 403:
+        return ForgeError(f"{error.message.partition(' answered ')[0]} answered 403: {ROLES}", code=403)
+    if error.code == 429 and error.retry_after is None:  # limits on single endpoints may name no time
+        error.retry_after = api.retry_after(response.headers.get("RateLimit-ResetTime")) or 60
+    return error
+
+
+def _same(ours: str, theirs: str) -> bool:
+    return hmac.compare_digest(ours.encode(errors="surrogatepass"), theirs.encode(errors="surrogatepass"))
+
+
+def _is_signed(token: str, headers: Headers, body: bytes) -> bool:
+    """As the Standard Webhooks specification has it."""
+    sent_at = header(headers, "webhook-timestamp")
+    try:
+        key = base64.b64decode(token.removeprefix(SIGNING_PREFIX), validate=True)
+        is_fresh = abs(int(time.time()) - int(sent_at)) <= SIGNATURE_SECONDS
+        content = f"{header(headers, 'webhook-id')}.{sent_at}.".encode() + body
+    except ValueError:
+        return False
+    expected = f"v1,{base64.b64encode(hmac.digest(key, content, 'sha256')).decode()}"
+    return (
+        bool(key) and is_fresh and any(_same(expected, each) for each in header(headers, "webhook-signature").split())
+    )
+
+
+def _read_push(repository: str, payload: Payload, default_branch: str | None) -> Event | str:
+    ref = payload.ref("ref")
+    return why_ignored(ref) or branch_event(repository, ref, payload.sha("after"), default_branch)
+
+
+def _read_request(repository: str, payload: Payload, default_branch: str | None) -> Event | str:
+    """Whatever the action: a retargeting is an `update` like any other."""
+    return _request(repository, payload, "object_attributes.", "last_commit.id", default_branch)
+
+
+def _request(repository: str, payload: Payload, at: str, head: str, default_branch: str | None) -> PullRequest | str:
+    number = payload.number(f"{at}iid")
+    is_open = payload.text(f"{at}state") in ("opened", "locked")  # locked: being merged, which may yet fail
+    if is_open and not payload.optional_text(at + head):
+        return "the merge request has no commit"
+    return PullRequest(
+        repository,
+        number,
+        _head_ref(number),
+        payload.sha(at + head) if is_open else None,
+        payload.ref(f"{at}target_branch", BRANCHES),
+        _time(payload, f"{at}updated_at"),
+        default_branch,
+    )
+
+
+def _time(payload: Payload, path: str) -> datetime:
+    """Webhooks may write "2026-03-01 10:00:00 UTC". Whole seconds, so that the API's time is never the later one."""
+    text = payload.text(path).replace(" UTC", "Z").replace(" +", "+").replace(" -", "-")
+    try:
+        return Payload({"time": text}).time("time").replace(microsecond=0)
+    except BadDelivery:
+        raise BadDelivery(f"{path} is not a time") from None
+
+
+# Each gives an event, or the reason to ignore the delivery.
+READERS = {"Push Hook": _read_push, "Tag Push Hook": _read_push, "Merge Request Hook": _read_request}
