@@ -1,0 +1,67 @@
+"""An App's verdict, as a check run.
+
+GitHub appends annotations, and never reopens a completed check run. So a check run carries a digest of its verdict,
+by which a retry finds it and goes on where the last try stopped, and another verdict gets a new check run.
+"""
+
+import hashlib
+import json
+
+from crdgate.backend.forges.api import Client
+from crdgate.backend.forges.base import STATUS_NAME, Status
+from crdgate.backend.forges.events import Payload
+from crdgate.backend.forges.github import check_output
+from crdgate.backend.forges.github.check_output import MAX_ANNOTATIONS, Annotation
+from crdgate.backend.forges.github.rest import PAGE
+from crdgate.findings import Result
+
+ANNOTATIONS_A_CALL = 50
+# Not `neutral` for an error, since that lets a required check merge.
+CONCLUSIONS = {"success": "success", "failure": "failure", "error": "failure"}
+
+
+def post(client: Client, app_id: int, repository: str, sha: str, status: Status) -> None:
+    result = Result.from_json(status.report) if status.report and status.state != "pending" else None
+    wanted = _annotations(client, repository, sha, result, status.state != "success") if result else []
+    annotations = wanted[:MAX_ANNOTATIONS]
+    summary = check_output.summary(status, result, unmarked=len(wanted) - len(annotations))
+    output = {"title": status.description or status.state, "summary": summary}
+    digest = hashlib.sha256(json.dumps([status.state, status.url, output, annotations]).encode()).hexdigest()
+
+    runs = f"repos/{repository}/check-runs"
+    identity, sent = None, 0
+    if latest := _latest(client, app_id, repository, sha):
+        count = latest.id("output.annotations_count")
+        is_open = latest.get("status") != "completed"
+        if latest.get("external_id") == digest or (is_open and not count):
+            identity, sent = latest.id("id"), count
+        elif is_open:  # an earlier verdict, given up half way
+            client.call("PATCH", f"{runs}/{latest.id('id')}", {"conclusion": "cancelled"})
+
+    rest = annotations[sent:]
+    batches = [rest[start : start + ANNOTATIONS_A_CALL] for start in range(0, len(rest), ANNOTATIONS_A_CALL)] or [[]]
+    for batch in batches:
+        body = {"external_id": digest, "details_url": status.url, "output": {**output, "annotations": batch}}
+        if batch is batches[-1] and status.state in CONCLUSIONS:
+            body |= {"status": "completed", "conclusion": CONCLUSIONS[status.state]}
+        else:
+            body |= {"status": "in_progress"}
+        if identity is None:
+            identity = Payload(client.call("POST", runs, {"name": STATUS_NAME, "head_sha": sha, **body})).id("id")
+        else:
+            client.call("PATCH", f"{runs}/{identity}", body)
+
+
+def _latest(client: Client, app_id: int, repository: str, sha: str) -> Payload | None:
+    params: dict[str, str | int] = {"check_name": STATUS_NAME, "app_id": app_id, "filter": "all", **PAGE}
+    runs = client.pages(f"repos/{repository}/commits/{sha}/check-runs", params=params, items="check_runs")
+    return max(runs, key=lambda run: run.id("id"), default=None)
+
+
+def _annotations(client: Client, repository: str, sha: str, result: Result, blocking: bool) -> list[Annotation]:
+    """A finding's file may lie in a fetched chart or another repository, and its name alone does not tell."""
+    if not any(finding.new and finding.file for finding in result.findings):
+        return []
+    tree = Payload(client.call("GET", f"repos/{repository}/git/trees/{sha}", params={"recursive": 1}))
+    files = {entry.text("path") for entry in tree.each("tree") if entry.get("type") == "blob"}
+    return check_output.annotations(result, files, blocking)
