@@ -5,9 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from crdgate.backend.forges.base import Comment, Forge, ForgeError, Remote, State, Status
+from crdgate.backend.forges.bitbucket import Bitbucket
 from crdgate.backend.forges.events import BadDelivery, Deletion, Delivery, Event, MergeGroup, PullRequest, Push, Rerun
 from crdgate.backend.forges.git import PlainGit
 from crdgate.backend.forges.gitea import Gitea
+from crdgate.backend.forges.github import GitHub
+from crdgate.backend.forges.gitlab import GitLab
 
 if TYPE_CHECKING:
     from crdgate.backend.settings import ForgeSettings
@@ -32,9 +35,12 @@ __all__ = [
 ]
 
 FORGE_TYPES: dict[str, type[Forge]] = {
+    "bitbucket": Bitbucket,
     "forgejo": Gitea,
     "git": PlainGit,
     "gitea": Gitea,
+    "github": GitHub,
+    "gitlab": GitLab,
 }
 
 
