@@ -25,7 +25,7 @@ without_tools() {
 installer=$(command -v micromamba || command -v mamba || command -v conda) ||
   without_tools "Found no micromamba, mamba or conda"
 
-echo "Installing Gitea, Redis, PostgreSQL and the Kubernetes programs into .tools (once)"
+echo "Installing Gitea, Redis, PostgreSQL, Compose and the Kubernetes programs into .tools (once)"
 rm -rf .tools
 mkdir -p .tools/bin
 # shellcheck disable=SC2046 # one word for each package

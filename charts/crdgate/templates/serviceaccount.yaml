@@ -1,0 +1,11 @@
+{{- if not .Values.snapshot.only }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "crdgate.metadata" (list . "") | nindent 2 }}
+  {{- with .Values.serviceAccount.annotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
+automountServiceAccountToken: false
+{{- end }}
