@@ -73,7 +73,8 @@ def _send(backend: Backend, message: Message) -> None:
 
 def _report(backend: Backend, message: Message) -> dict[str, Any] | None:
     with backend.store.read() as session:
-        return session.scalar(select(Report.body).filter_by(run_id=message.run_id))
+        report = session.get(Report, message.run_id)
+        return report.body if report else None
 
 
 def _is_overtaken(backend: Backend, message: Message) -> bool:

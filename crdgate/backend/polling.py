@@ -129,7 +129,7 @@ class Poller:
 
 def _tracked(session: Session, repository_id: int) -> dict[str, Tracked]:
     columns = select(Head.ref, Head.sha, Head.open, Run.destination, Run.number, Head.moved_at).outerjoin(Head.run)
-    return {ref: Tracked(*rest) for ref, *rest in session.execute(columns.where(Head.repository_id == repository_id))}
+    return {row.ref: Tracked(*row[1:]) for row in session.execute(columns.where(Head.repository_id == repository_id))}
 
 
 def _branch_events(

@@ -79,7 +79,8 @@ class Contract:
         return harness.make_repository()
 
     @pytest.fixture(scope="class")
-    def shared(self, harness):
+    @classmethod
+    def shared(cls, harness):
         """For tests that do not mind what others did to it."""
         return harness.make_repository()
 
@@ -175,14 +176,15 @@ class Contract:
             monkeypatch.setattr(harness.forge, writer, lambda *_: pytest.fail("it was written again"))
         harness.forge.put_comment(shared, pull.number, "## Same\n\ntext\n")
 
-    def test_the_comment_is_found_behind_a_hundred_others(self, harness, shared):
+    def test_the_comment_is_found_behind_a_page_of_others(self, harness, shared):
         pull = harness.open_pull(shared)
-        for number in range(101):
+        others = getattr(harness, "comments_a_page", 100) + 1
+        for number in range(others):
             harness.add_foreign_comment(shared, pull.number, f"remark {number}")
         for text in ("first", "second"):
             harness.forge.put_comment(shared, pull.number, text)
         found = texts(harness, shared, pull)
-        assert (len(found), found[-1].endswith("second")) == (102, True)
+        assert (len(found), found[-1].endswith("second")) == (others + 1, True)
 
     def test_a_webhook_is_registered_once(self, harness, repository):
         assert harness.forge.add_webhook(repository, HOOK)

@@ -1,0 +1,121 @@
+"""Paging, a private certificate authority over real TLS, and SSH through a stand-in `ssh`."""
+
+import functools
+import os
+import ssl
+import threading
+from datetime import UTC, datetime, timedelta
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from ipaddress import ip_address
+
+import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from crdgate.backend.forges import ForgeError, api, make_forge
+from crdgate.backend.mirror import Mirror, MirrorError
+from crdgate.backend.settings import ForgeSettings
+from tests.support import WorkRepo, free_port
+from tests.support.git import bare_repo
+from tests.support.programs import run
+
+MAIN = "refs/heads/main"
+SSH = """#!/bin/sh
+printf '%s\\n' "$@" >>"$0.arguments"
+for last; do :; done
+exec sh -c "git ${last#git-}"
+"""
+
+
+@pytest.fixture
+def commit(tmp_path):
+    """The tip of www/team/app.git."""
+    remote = bare_repo(tmp_path / "www/team/app.git")
+    work = WorkRepo(tmp_path / "work", remote)
+    sha = work.commit({"a.yaml": "a"})
+    work.push()
+    run("git", "--git-dir", remote, "update-server-info")
+    return sha
+
+
+def certify(folder):
+    """Writes ca.pem, and server.pem with a certificate for loopback that it signed."""
+    ca_key, key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
+    today, pem = datetime.now(UTC), serialization.Encoding.PEM
+
+    def signed(name, subject_key, extension):
+        issuer, subject = (x509.Name.from_rfc4514_string(f"CN={each}") for each in ("authority", name))
+        dates = (today - timedelta(days=1), today + timedelta(days=1))
+        draft = x509.CertificateBuilder(issuer, subject, subject_key.public_key(), x509.random_serial_number(), *dates)
+        return draft.add_extension(extension, critical=False).sign(ca_key, hashes.SHA256()).public_bytes(pem)
+
+    (folder / "ca.pem").write_bytes(signed("authority", ca_key, x509.BasicConstraints(True, None)))
+    certificate = signed("server", key, x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))]))
+    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    (folder / "server.pem").write_bytes(certificate + private)
+
+
+@pytest.fixture
+def https(tmp_path):
+    """Serves the folder www, which is all that git's plain protocol needs."""
+    certify(tmp_path)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(tmp_path / "server.pem")
+    handler = functools.partial(SimpleHTTPRequestHandler, directory=tmp_path / "www")
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield f"https://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def forge_and_mirror(folder, url, **settings):
+    forge = make_forge(ForgeSettings("main", "gitea", url, "token-value", **settings))
+    return forge, Mirror(folder / "mirror", forge.remote("team/app"), 10**7, 60)
+
+
+def test_a_private_authority_is_trusted_by_the_api_and_by_git_only_when_named(tmp_path, commit, https, monkeypatch):
+    (tmp_path / "www/api/v1").mkdir(parents=True)
+    (tmp_path / "www/api/v1/user").write_text('{"login": "robot"}')
+    forge, mirror = forge_and_mirror(tmp_path, https)
+    with pytest.raises(ForgeError, match="ca_file"):
+        forge.whoami()
+    with pytest.raises(MirrorError, match="certificate"):
+        mirror.fetch_commit(commit, MAIN)
+
+    monkeypatch.setenv("GIT_SSL_CAINFO", os.devnull)
+    forge, mirror = forge_and_mirror(tmp_path, https, ca_file=str(tmp_path / "ca.pem"))
+    assert (forge.whoami(), mirror.fetch_commit(commit, MAIN)) == ("robot", commit)
+
+
+def test_ssh_gets_the_key_and_the_known_hosts_and_never_the_token(tmp_path, commit, monkeypatch):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/ssh").write_text(SSH)
+    (tmp_path / "bin/ssh").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}:{os.environ['PATH']}")
+    port, files = free_port(), {"ssh_key_file": "/keys/it's mine", "ssh_known_hosts_file": "/keys/known hosts"}
+    _, mirror = forge_and_mirror(
+        tmp_path, "http://127.0.0.1", ssh_url=f"ssh://git@127.0.0.1:{port}{tmp_path}/www", **files
+    )
+    assert mirror.branches() == ("main", {MAIN: commit})
+    assert mirror.fetch_commit(commit, MAIN) == commit
+    given = (tmp_path / "bin/ssh.arguments").read_text()
+    wanted = {'-oIdentityFile="/keys/it\'s mine"', '-oUserKnownHostsFile="/keys/known hosts"', str(port)}
+    assert wanted | {"-oStrictHostKeyChecking=yes", "-oBatchMode=yes"} <= set(given.splitlines())
+    assert "token-value" not in given
+
+
+def test_paging_takes_only_the_query_from_a_link(listener):
+    elsewhere = {"Link": f'<http://127.0.0.1:{free_port()}/other?page=2>; rel="next"'}
+    pages = {"/api/list?limit=1": (200, elsewhere, b'[{"n": 1}]'), "/api/list?page=2": (200, {}, b'[{"n": 2}]')}
+    listener.answer = lambda request: pages[request.path]
+    client = api.Client(f"{listener.url}/api", lambda: api.bearer("token-value"))
+    assert [each.get("n") for each in client.pages("list", params={"limit": 1})] == [1, 2]
+
+
+def test_endless_paging_is_an_error_and_not_a_short_list(listener, monkeypatch):
+    monkeypatch.setattr(api, "MAX_PAGES", 3)
+    listener.answer = lambda request: (200, {"Link": '<?page=2>; rel="next"'}, b"[]")
+    with pytest.raises(ForgeError, match="more than 3 pages"):
+        list(api.Client(listener.url, dict).pages("list"))
