@@ -40,7 +40,8 @@ def read_policies(sources: Iterable[Input], limits: Limits) -> PolicyFiles:
     """A broken file stops the run, since going on would disable its rules."""
     files = PolicyFiles()
     for source in sources:
-        for path in source.files():
+        # A mounted ConfigMap offers each file under two names.
+        for path in sorted(set(map(source.tree.resolve, source.files()))):
             shown, data = source.shown(path), source.tree.read(path, limits.file_bytes)
             files.contents.append(data)
             manifests = read_manifests(shown, data, limits)

@@ -6,6 +6,7 @@ import pytest
 from crdgate.findings import CouldNotRun
 from crdgate.inputs import Input
 from crdgate.report import render
+from crdgate.trees import FolderTree
 from tests.support import run_crdgate
 from tests.support.engine import INTEGER, TEXT, check_files, crd, resource, struct, tree
 
@@ -171,3 +172,11 @@ def test_an_exempted_object_does_not_hide_the_others_of_its_kind():
     settings = "rules: {coverage.no-schema: error}\nexemptions: [{rule: coverage.no-schema, name: t, reason: soon}]"
     result = check_files(GOOD | topics | {".crdgate.yaml": settings})
     assert [each.name for each in result.findings if each.fails] == ["u"]
+
+
+def test_policies_in_a_mounted_config_map_are_read_once(tmp_path):
+    (tmp_path / "..2027").mkdir()
+    (tmp_path / "..2027/shop.yaml").write_text(PACK)
+    (tmp_path / "..data").symlink_to("..2027")
+    (tmp_path / "shop.yaml").symlink_to("..data/shop.yaml")
+    assert verdicts(BAD, policies=[Input(FolderTree(tmp_path))]) == [(RULE, "error")]
