@@ -16,6 +16,7 @@ from crdgate.findings import CouldNotRun, Result
 from crdgate.inputs import Input, Reader
 from crdgate.judge import Judge
 from crdgate.limits import DEFAULT_LIMITS, Limits
+from crdgate.members import Members, replay_over_members
 from crdgate.objects import Manifest
 from crdgate.rulebook import PolicyFiles, Rulebook, read_policies, repository_policies
 from crdgate.schemas.release import Release
@@ -47,6 +48,7 @@ class Request:
     catalog: str | None = None  # a folder or URL of JSON Schemas
     remotes: tuple[str, ...] = ()  # the URLs by which the repository is known
     snapshots: Callable[[str], bytes | None] | None = None
+    members: Members | None = None  # the other repositories that deploy to its clusters
     progress: Callable[[str], None] = lambda _: None
 
     def revision(self, source: Tree | Revision | None = None) -> Revision:
@@ -63,6 +65,7 @@ class Request:
             remotes=self.remotes,
             snapshots=self.snapshots,
             progress=self.progress,
+            shared=self.members.crds_for if self.members else None,
         )
 
 
@@ -119,6 +122,9 @@ def _judge_commit(
     tally.findings += inherit_findings(head.findings, base.survey.findings if base else ())
 
     judges, changes = [], Changes()
+    if request.members and ignoring:
+        surveys = (head, base.survey if base else None, stored.survey if stored else None)
+        tally.findings += replay_over_members(request.members, *surveys, rulebook, means, changes)
     for target in head.targets.values():
         stored_target, base_target = _counterpart(target, head, stored), _counterpart(target, head, base)
         base_judge = None

@@ -90,6 +90,8 @@ class Finding:
     exempt: str | None = None  # the reason of the exemption that made it a warning
     moved_to: str | None = None  # where a new CRD keeps the field, if that is sure
     consequence: str | None = None  # the protection that is lost, such as "tls"
+    repository: str | None = None  # that holds `file`, if it is another member of the cluster
+    commit: str | None = None  # of that repository
 
     @property
     def fails(self) -> bool:
@@ -101,7 +103,7 @@ class Finding:
         )
 
     def sort_key(self) -> tuple[str | int, ...]:
-        place = (self.file or "", self.line or 0, self.column or 0)
+        place = (self.repository or "", self.file or "", self.line or 0, self.column or 0)
         subject = (self.target or "", self.entry or "", self.namespace or "", self.name or "")
         return (*place, self.rule, *subject, self.field or "", self.message, self.severity, self.new)
 

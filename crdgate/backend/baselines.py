@@ -7,6 +7,7 @@ from sqlalchemy.orm import Session
 
 from crdgate.backend import heads
 from crdgate.backend.outcome import Basis
+from crdgate.backend.store.clusters import MemberRun
 from crdgate.backend.store.models import DEFAULT, FAILURE, PULL, SUCCESS, Acceptance, Head, Run
 
 MOST_PASSED = 1000
@@ -46,6 +47,8 @@ def is_candidate(session: Session, run: Run) -> bool:
 def follow_up(session: Session, run: Run, basis: Basis, was_candidate: bool) -> None:
     """After a verdict, queues again whatever was judged too early to know of it."""
     repository = run.repository
+    if basis.crds or basis.read:
+        session.merge(MemberRun(run_id=run.id, crds=basis.crds, read=basis.read))
     if run.cause == "accept" or is_candidate(session, run) != was_candidate:
         for sha in basis.later:
             if later := heads.newest_run(session, repository, run.ref, sha, destination=run.destination):

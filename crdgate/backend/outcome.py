@@ -13,6 +13,8 @@ class Basis:
     merged: bool = False  # the files were those of the merge into `base`
     landed: bool = False  # the destination has the commit already
     later: tuple[str, ...] = ()  # the branch's newer commits, oldest first: this one may be their baseline
+    crds: str | None = None  # a digest of the CRDs that the files offer to the other members of their clusters
+    read: dict[str, dict[str, Any]] = field(default_factory=dict)  # by member, the commits that were read, and for what
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from sqlalchemy import select
 
-from crdgate.backend import heads, retention, runs
+from crdgate.backend import clusters, heads, retention, runs
 from crdgate.backend.context import Backend
 from crdgate.backend.outcome import Outcome
 from crdgate.backend.store.models import RUNNING, Head, Run, now
@@ -18,6 +18,7 @@ def sweep(backend: Backend, *, idle: bool) -> None:
         lost = Outcome.error(f"the worker died during attempt {run.attempts}", retry=True)
         runs.settle(backend, run, lost, only_if_expired=True)
     _queue_daily_checks(backend)
+    clusters.queue_outdated(backend)
     retention.tidy_if_due(backend)
     # A run that waits while a worker is idle has lost its message. Busy workers stay quiet, or a backlog would swell.
     if idle:

@@ -25,7 +25,11 @@ def by_urgency(result: Result) -> list[Finding]:
 def place(finding: Finding) -> str:
     """`file:line:column`, or as much of it as is known."""
     parts = (finding.file, finding.line, finding.line and finding.column)
-    return ":".join(str(part) for part in parts if part) if finding.file else ""
+    return _elsewhere(finding) + ":".join(str(part) for part in parts if part) if finding.file else ""
+
+
+def _elsewhere(finding: Finding) -> str:
+    return f"{finding.repository}: " if finding.repository else ""
 
 
 def subject(finding: Finding) -> str:
@@ -80,7 +84,7 @@ def headline(result: Result) -> str:
     where = ""
     if first.file:
         line = f":{first.line}" if first.line else ""
-        where = _keep_end(inert(first.file) + line, _PLACE_LENGTH) + ": "
+        where = inert(_elsewhere(first)) + _keep_end(inert(first.file) + line, _PLACE_LENGTH) + ": "
     more = f" (+{plural(len(errors) - 1, 'more error')})" if len(errors) > 1 else ""
     return keep_start(where + inert(first.message), HEADLINE_LENGTH - len(more)) + more
 

@@ -13,7 +13,9 @@ from crdgate.objects import Manifest
 from crdgate.schemas.catalog import Catalog, Definition, is_crd
 from crdgate.schemas.crd import CRD_KIND, UnusableCrd
 from crdgate.schemas.model import Schema
-from crdgate.survey.model import Draft, Means, Target
+from crdgate.survey.model import Draft, Elsewhere, Means, Target
+
+_OWN_RANKS = 3  # --crds, what the target deploys, and its `crds`
 
 
 def given_crds(sources: Sequence[Input], reader: Reader, findings: list[Finding]) -> list[Definition]:
@@ -22,7 +24,7 @@ def given_crds(sources: Sequence[Input], reader: Reader, findings: list[Finding]
     return [Definition(manifest) for manifest in manifests if is_crd(manifest)]
 
 
-def settle_targets(drafts: list[Draft], given: list[Definition], means: Means) -> list[Target]:
+def settle_targets(drafts: list[Draft], given: list[Definition], means: Means, fall_back: bool) -> list[Target]:
     deployed = {draft.name: list(_deployed(draft)) for draft in drafts}
     in_repository = [definition for each in deployed.values() for definition in each]
     # What no target claims may use the CRDs that the targets name, where those agree.
@@ -44,14 +46,26 @@ def settle_targets(drafts: list[Draft], given: list[Definition], means: Means) -
         ]
         manifests = [manifest for part in draft.parts for manifest in part.manifests]
         cluster = Cluster(Catalog(ranks), draft.context.release, draft.snapshot)
-        if fallbacks := _fallbacks(cluster, manifests, draft, means):
+        if means.shared and _lacks_a_crd(cluster, Catalog(ranks[:_OWN_RANKS]), manifests):
+            shared = means.shared(draft.name, deployed.keys(), means)
+            exact = [[definition for definition in rank if definition.exact] for rank in shared]
+            ranks = [*ranks[:_OWN_RANKS], *exact, *ranks[_OWN_RANKS:], *shared]
+            cluster.catalog = Catalog(ranks)
+        if fall_back and (fallbacks := _fallbacks(cluster, manifests, draft, means)):
             cluster.catalog = Catalog([*ranks, fallbacks])
         entries = {manifest.entry: part for part in draft.parts for manifest in part.manifests}
         kinds = frozenset((each.group, each.kind) for each in (own if draft.named else in_repository))
+        recorded = set(draft.snapshot.definitions if draft.snapshot else ())
+        pinned = [definition for definition in draft.named if definition not in recorded]
         targets.append(
-            Target(draft.name, cluster, manifests, draft.paths, entries, own, kinds, unreached, draft.snapshot)
+            Target(draft.name, cluster, manifests, draft.paths, entries, own, kinds, unreached, draft.snapshot, pinned)
         )
     return targets
+
+
+def _lacks_a_crd(cluster: Cluster, own: Catalog, manifests: list[Manifest]) -> bool:
+    kinds = {(manifest.group, manifest.kind) for manifest in manifests}
+    return any(not own.definitions(group, kind) and not cluster.builtins.has_group(group) for group, kind in kinds)
 
 
 def _deployed(draft: Draft) -> Iterable[Definition]:
@@ -87,6 +101,8 @@ def unusable_crds(target: Target) -> Iterable[Finding]:
     checked_anyway = {manifest.origin.file for manifest in target.manifests if is_crd(manifest)}
     for group, kind in sorted({(manifest.group, manifest.kind) for manifest in target.manifests}):
         for each in target.cluster.catalog.definitions(group, kind):
+            if isinstance(each.manifest.origin, Elsewhere):
+                continue
             if each.exact and each.manifest.origin.file not in checked_anyway and isinstance(each.loaded, UnusableCrd):
                 problems = describe(Outcome({}, refusals=unusable(each.loaded)), CRD_KIND, Schema({}))
                 yield from map(each.manifest.finding, problems)

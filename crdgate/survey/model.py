@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from crdgate.admission.cluster import Cluster
 from crdgate.config import Settings
 from crdgate.downloads import Downloads
-from crdgate.findings import Finding, Skip
+from crdgate.findings import FieldPath, Finding, Location, Skip
 from crdgate.inputs import Input, Reader
+from crdgate.manifests import Document
 from crdgate.objects import Manifest
 from crdgate.render.model import Context, Rendered
 from crdgate.schemas.catalog import Definition, GroupKind
@@ -26,6 +27,7 @@ class Revision:
 
     inputs: Sequence[Input]
     crds: Sequence[Input] = ()
+    arrange: Callable[[list[Draft]], list[Draft]] = list  # may change what discovery found, before CRDs are settled
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,9 +41,24 @@ class Means:
     remotes: tuple[str, ...] = ()
     snapshots: Callable[[str], bytes | None] | None = None
     progress: Callable[[str], None] = lambda _: None
+    # Ranks of CRDs from other repositories, for one target among all of them.
+    shared: Callable[[str | None, Collection[str | None], Means], list[list[Definition]]] | None = None
 
     def context(self, source: Input, release: Release) -> Context:
         return Context(source, self.reader, release, self.downloads, self.remotes, self.progress)
+
+
+@dataclass(frozen=True)
+class Elsewhere:
+    """The origin of a CRD from another repository, whose text is not for this one's reports."""
+
+    file: str
+
+    def locate(self, path: FieldPath) -> Location:
+        return Location(self.file)
+
+    def trace(self, path: FieldPath) -> list[tuple[Document, FieldPath]]:
+        return []
 
 
 @dataclass
@@ -67,6 +84,7 @@ class Target:
     in_repository: frozenset[GroupKind] = frozenset()  # the kinds whose CRDs the repository itself deploys here
     unreached: frozenset[str] = frozenset()  # the repository's entry points that could not be rendered whole
     snapshot: Snapshot | None = None
+    pinned: list[Definition] = field(default_factory=list)  # from its `crds`, but for snapshots
 
 
 @dataclass

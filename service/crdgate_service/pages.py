@@ -59,6 +59,12 @@ def run_page(run_id: int) -> Response:
     return response
 
 
+def _member_url(run: Run, repository: str, commit: str, file: str, line: int | None) -> str | None:
+    forge_name, _, name = repository.rpartition(":")
+    forge = backend().forges.get(forge_name or run.repository.forge)
+    return forge.file_url(name, commit, file, line) if forge else None
+
+
 def _render(run: Run) -> str:
     view, forge = describe(run), backend().forges.get(run.repository.forge)
     result = Result.from_json(view["result"]) if view["result"] else None
@@ -75,5 +81,6 @@ def _render(run: Run) -> str:
         findings=findings[(page - 1) * FINDINGS_A_PAGE : page * FINDINGS_A_PAGE],
         page=page,
         pages=pages,
+        member_url=lambda *place: _member_url(run, *place),
         file_url=lambda file, line: forge and forge.file_url(run.repository.name, run.sha, file, line),
     )

@@ -3,7 +3,6 @@
 import dataclasses
 import hashlib
 import logging
-import re
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -13,6 +12,7 @@ from pathlib import Path
 from crdgate.backend import history
 from crdgate.backend.forges import Remote
 from crdgate.backend.forges.events import BRANCHES
+from crdgate.backend.membership import Membership
 from crdgate.backend.mirror import Mirror, MirrorError
 from crdgate.backend.outcome import Basis, Outcome
 from crdgate.backend.settings import FetchSettings, LimitSettings
@@ -20,7 +20,9 @@ from crdgate.check import Request, run_check
 from crdgate.downloads import Downloads
 from crdgate.findings import CouldNotRun
 from crdgate.inputs import from_paths
+from crdgate.members import Members
 from crdgate.report.summary import headline
+from crdgate_workers.members import MirroredMember, Read, public_address
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +42,18 @@ class Job:
     snapshots: dict[str, Path] = field(default_factory=dict)
     policies: tuple[str, ...] = ()
     rules: dict[str, str] = field(default_factory=dict)
+    membership: Membership = field(default_factory=Membership)
+
+    def mirror(self, remote: Remote) -> Mirror:
+        folder = self.mirrors / f"{hashlib.sha256(remote.url.encode()).hexdigest()[:32]}.git"
+        return Mirror(folder, remote, self.limits.repository_bytes, self.limits.run_seconds)
+
+    def members(self, stack: ExitStack, read: Read, replays: bool = True) -> Members | None:
+        """For `Request.members`. Nothing is fetched until the check needs it; `stack` closes what was opened."""
+        if not self.membership.seats:
+            return None
+        others = [MirroredMember(each, self.mirror, stack, read) for each in self.membership.others]
+        return Members(self.membership.seats, others, replays, repr((self.fetch.allowed_hosts, self.fetch.mirrors)))
 
     def snapshot(self, name: str) -> bytes | None:
         return self.snapshots[name].read_bytes() if name in self.snapshots else None
@@ -54,8 +68,8 @@ class Plan:
 
 
 def judge(job: Job) -> Outcome:
-    folder = job.mirrors / f"{hashlib.sha256(job.remote.url.encode()).hexdigest()[:32]}.git"
-    mirror, asker = (Mirror(folder, job.remote, job.limits.repository_bytes, job.limits.run_seconds) for _ in range(2))
+    mirror, asker = job.mirror(job.remote), job.mirror(job.remote)
+    read: Read = {}
     tips: dict[str, str | None] = {}
     try:
         with ThreadPoolExecutor(1) as pool:  # both wait for the forge, so they wait together
@@ -64,7 +78,7 @@ def judge(job: Job) -> Outcome:
                 head = mirror.fetch_commit(job.sha, job.ref)
             finally:
                 tips = asked.result()  # they count even when the commit is gone
-        outcome = _check(job, mirror, _plan(job, mirror, head, tips))
+        outcome = _check(job, mirror, _plan(job, mirror, head, tips), read)
     except MirrorError as error:
         outcome = Outcome.error(str(error), retry=not error.permanent, outage=error.is_outage)
     except CouldNotRun as error:
@@ -74,7 +88,7 @@ def judge(job: Job) -> Outcome:
         stack = "".join(traceback.format_tb(error.__traceback__)).rstrip()
         log.error("checking %s failed with %s:\n%s", job.sha, type(error).__name__, stack)
         outcome = Outcome.error(f"internal error ({type(error).__name__}); see the worker's log", retry=True)
-    return dataclasses.replace(outcome, tips=tips)
+    return dataclasses.replace(outcome, tips=tips, basis=dataclasses.replace(outcome.basis, read=read))
 
 
 def _plan(job: Job, mirror: Mirror, head: str, tips: dict[str, str | None]) -> Plan:
@@ -110,11 +124,13 @@ def _as_merged(job: Job, mirror: Mirror, head: str, tip: str, destination: str) 
     return Plan(head, Basis(tip, stored), trust_base=True, notes=(note,))
 
 
-def _check(job: Job, mirror: Mirror, plan: Plan) -> Outcome:
+def _check(job: Job, mirror: Mirror, plan: Plan, read: Read) -> Outcome:
     basis = plan.basis
     downloads = Downloads(fetch=True, allowed_hosts=job.fetch.allowed_hosts, mirrors=job.fetch.mirrors)
     with ExitStack() as stack:
         trees = {sha: stack.enter_context(mirror.tree(sha)) for sha in {plan.files, basis.base, basis.stored} if sha}
+        # The cluster has an upgrade that passed on the default branch. What breaks later is not that commit's doing.
+        members = job.members(stack, read, replays=not (job.destination is None and plan.files in job.passed))
         request = Request(
             tree=trees[plan.files],
             base=trees[basis.base] if basis.base else None,
@@ -123,11 +139,13 @@ def _check(job: Job, mirror: Mirror, plan: Plan) -> Outcome:
             limits=job.limits.for_engine(),
             downloads=stack.enter_context(downloads),
             catalog=job.fetch.catalog or None,
-            remotes=(re.sub(r"(?<=://)[^/]*@", "", job.remote.url, count=1),),
+            remotes=(public_address(job.remote),),
             snapshots=job.snapshot,
             policies=from_paths(job.policies, job.limits.for_engine()),
             rules=job.rules,
+            members=members,
         )
         result = run_check(request)
+    basis = dataclasses.replace(basis, crds=members.digest if members else None)
     result = dataclasses.replace(result, notes=(*plan.notes, *result.notes))
     return Outcome("success" if result.passed else "failure", headline(result), result.to_json(), basis=basis)

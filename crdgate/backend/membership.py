@@ -1,0 +1,97 @@
+"""The `clusters` setting: who shares a cluster with whom. Kept apart from the store, like `outcome`."""
+
+from dataclasses import dataclass
+
+from crdgate.backend.forges import Remote
+from crdgate.backend.forges.events import is_repository
+from crdgate.backend.settings import Settings
+from crdgate.seats import Seat
+
+CRDS, OBJECTS = "crds", "objects"  # what a run may read from another member
+
+
+@dataclass(frozen=True)
+class Listed:
+    forge: str
+    repository: str
+    target: str
+
+    @property
+    def key(self) -> str:
+        return key_of(self.forge, self.repository)
+
+
+@dataclass(frozen=True)
+class Other:
+    """Another member, as the service knew it when a run started. Without commits, it has not been checked yet."""
+
+    key: str
+    name: str  # as findings show it: with its forge, if that is another
+    remote: Remote
+    seats: tuple[Seat, ...]
+    ref: str | None = None
+    tip: str | None = None
+    deployed: str | None = None
+
+
+@dataclass(frozen=True)
+class Membership:
+    seats: tuple[Seat, ...] = ()
+    others: tuple[Other, ...] = ()
+
+
+def key_of(forge: str, repository: str) -> str:
+    return f"{forge}:{repository.lower()}"
+
+
+def read_member(text: str, settings: Settings) -> Listed:
+    """Raises ValueError with what is wrong."""
+    place, mark, target = text.partition("#")
+    forge, colon, repository = place.rpartition(":")
+    if not is_repository(repository) or (mark and not target) or (colon and not forge):
+        raise ValueError("is not of the form [FORGE:]REPOSITORY[#TARGET]")
+    if forge and forge not in settings.forges:
+        raise ValueError(f"names the forge {forge}, which is not among `forges`")
+    forges = [name for name, each in settings.forges.items() if forge in ("", name) and each.lists(repository)]
+    if not forges:
+        raise ValueError(f"is not among the `repositories` of {f'the forge {forge}' if forge else 'any forge'}")
+    if len(forges) > 1:
+        raise ValueError(f"may be on several forges; write {' or '.join(f'{each}:{text}' for each in forges)}")
+    return Listed(forges[0], repository, target.rstrip("/"))
+
+
+def find_fault(settings: Settings) -> tuple[tuple[str, ...], str] | None:
+    """The first wrong setting, and why."""
+    claimed: dict[str, str] = {}
+    for name, cluster in settings.clusters.items():
+        if not cluster.members:
+            return ("clusters", name, "members"), "is required"
+        for text in cluster.members:
+            try:
+                read_member(text, settings)
+            except ValueError as error:
+                return ("clusters", name, "members"), f"has {text}, which {error}"
+        for destination in cluster.destinations:
+            if (first := claimed.setdefault(destination.rstrip("/"), name)) != name:
+                return ("clusters", name, "destinations"), f"has {destination}, which the cluster {first} has too"
+    return None
+
+
+def listed(settings: Settings) -> dict[str, list[Listed]]:
+    return {name: [read_member(text, settings) for text in each.members] for name, each in settings.clusters.items()}
+
+
+def seats_of(key: str, members: dict[str, list[Listed]], settings: Settings) -> tuple[Seat, ...]:
+    targets = {name: {each.target for each in found if each.key == key} for name, found in members.items()}
+    places = {name: {each.rstrip("/") for each in found.destinations} for name, found in settings.clusters.items()}
+    return tuple(
+        Seat(
+            name,
+            frozenset(own - {""}),
+            "" in own,
+            frozenset(places[name]),
+            frozenset(each for other in members if other != name for each in (other, *targets[other], *places[other])),
+        )
+        for name, own in targets.items()
+        if own
+    )
