@@ -5,6 +5,7 @@ import functools
 import itertools
 import re
 import secrets
+import subprocess
 import threading
 import time
 from datetime import UTC, datetime
@@ -63,6 +64,7 @@ class FakeGitHub:
         self.repositories = set(repositories)
         self.statuses, self.check_runs, self.comments, self.hooks, self.pulls = [], [], [], [], []
         self.files = ["apps/cache.yaml"]  # of every commit
+        self.git_folder = None  # the bare repository that git is served from
         self.requests = []  # method, path, query, body
         self.tokens = {}  # an installation's, with their expiry and their repositories
         self.token_seconds = 3600
@@ -101,6 +103,8 @@ class FakeGitHub:
         application.before_request(self._admit)
         application.after_request(self._lose_answer)
         for method, rule, view in [
+            ("GET", "/<owner>/<name>.git/info/refs", self._advertise_refs),
+            ("POST", "/<owner>/<name>.git/git-upload-pack", self._upload_pack),
             ("GET", f"{API}/user", self._user),
             ("GET", f"{API}/app", self._app),
             ("GET", f"{API}/app/hook/config", self._app_hook_config),
@@ -135,7 +139,8 @@ class FakeGitHub:
             refuse(404, "Not Found")
         if not request.headers.get("User-Agent"):
             refuse(403, "Request forbidden by administrative rules")
-        visible = self._authenticate(request.headers.get("Authorization", "").removeprefix("Bearer "))
+        given = request.authorization
+        visible = self._authenticate(given and (given.password if ".git/" in request.path else given.token))
         if "owner" in request.view_args:
             g.repository = f"{request.view_args.pop('owner')}/{request.view_args.pop('name')}"
             if g.repository not in visible:
@@ -163,6 +168,17 @@ class FakeGitHub:
             refuse(401, "Bad credentials")
         g.login = f"{SLUG}[bot]"
         return repositories
+
+    def _advertise_refs(self):
+        content = b"001e# service=git-upload-pack\n0000" + self._git("--advertise-refs")
+        return content, {"Content-Type": "application/x-git-upload-pack-advertisement"}
+
+    def _upload_pack(self):
+        return self._git(), {"Content-Type": "application/x-git-upload-pack-result"}
+
+    def _git(self, *options):
+        command = ["git", "upload-pack", "--stateless-rpc", *options, str(self.git_folder)]
+        return subprocess.run(command, input=request.get_data(), capture_output=True, check=True).stdout
 
     def _user(self):
         return {"login": LOGIN, "id": 1} if g.login == LOGIN else refuse(403, "Resource not accessible by integration")

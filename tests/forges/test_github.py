@@ -6,12 +6,21 @@ from urllib.parse import urlencode
 
 import pytest
 
+from crdgate.backend import runs
+from crdgate.backend.context import Backend
 from crdgate.backend.forges import BadDelivery, Deletion, ForgeError, MergeGroup, Push, Rerun, Status
 from crdgate.backend.forges.github.rest import api_url
-from crdgate.findings import Finding, Result
+from crdgate.backend.outbox import Courier
+from crdgate.backend.settings import Settings
+from crdgate.findings import CouldNotRun, Finding, Result
+from crdgate_service.app import create_app
+from crdgate_workers.job import judge
+from crdgate_workers.worker import job_for
 from tests.forges.contract import HOOK, LINK, Contract
 from tests.forges.fake_github import FakeGitHub, private_key
 from tests.forges.harness_github import SECRET, GitHubHarness, delivery, forge_at, signed, start
+from tests.service.helpers import CRD, QUEUE
+from tests.support.git import WorkRepo, bare_repo
 
 REPOSITORY, SHA, FILE = "platform/apps", "a" * 40, "apps/cache.yaml"
 QUEUED = f"refs/heads/gh-readonly-queue/release/1.x/pr-7-{'b' * 40}"
@@ -251,7 +260,8 @@ def test_each_fault_in_an_apps_setup_is_named(app, fake):
     fake.app_hook["events"] = ["push"]
     assert "pull_request" in failure_of(app.add_webhook, REPOSITORY, HOOK).message
     fake.installed = False
-    assert f"not installed on {REPOSITORY}" in failure_of(app.remote, REPOSITORY).message
+    with pytest.raises(CouldNotRun, match=f"not installed on {REPOSITORY}"):
+        app.remote(REPOSITORY)
 
 
 def test_a_check_run_goes_from_pending_to_its_verdict_and_a_rerun_gets_a_new_one(app, fake):
@@ -279,6 +289,7 @@ def test_an_error_blocks_and_its_text_stays_text(app, fake):
 def test_only_new_findings_in_the_commits_files_are_marked(app, fake):
     elsewhere = ["git.example.com/team/apps/cache.yaml", "apps/other.yaml", "apps", None]
     findings = [finding(3, severity="warning"), finding(7), finding(7), finding(None), finding(9, new=False)]
+    findings.append(finding(11, repository="team/apps"))
     app.post_status(REPOSITORY, SHA, verdict(findings + [finding(file=file) for file in elsewhere]))
     (run,) = fake.check_runs
     marks = [(each["path"], each["start_line"], each["annotation_level"]) for each in run["annotations"]]
@@ -319,3 +330,48 @@ def test_a_huge_report_fits_and_counts_what_it_leaves_out(app, fake):
     assert len(run["output"]["summary"].encode()) > 60_000
     assert "Not shown" in run["output"]["summary"]
     assert "120 findings" in run["output"]["summary"]
+
+
+def test_the_service_fetches_marks_comments_reruns_and_checks_the_queue_as_an_app(fake, tmp_path):
+    settings = forge_at(fake.url, app=True, repositories=("*",)).settings
+    backend = Backend(Settings(data_dir=tmp_path / "data", forges={"main": settings}))
+    web, courier = create_app(backend).test_client(), Courier(backend, "main")
+    fake.git_folder, fake.files = bare_repo(tmp_path / "apps.git"), ["crd.yaml", "orders.yaml"]
+    repo, harness = WorkRepo(tmp_path / "work", str(fake.git_folder)), GitHubHarness(fake, app=True)
+
+    def commit(files, ref):
+        sha = repo.commit(files, message=ref)
+        repo.push("--force", f"{sha}:{ref}")
+        return sha
+
+    def send():
+        while courier.send_next():
+            pass
+
+    def check(request, sha):
+        assert web.post("/webhooks/main", headers=request[0], data=request[1]).status_code == 202
+        while run := runs.claim_next(backend):
+            send()
+            runs.settle(backend, run, judge(job_for(backend, run)))
+        send()
+        return [state for state, _, _ in harness.statuses(REPOSITORY, sha)]
+
+    base = commit({"crd.yaml": CRD, "orders.yaml": QUEUE}, "refs/heads/main")
+    assert check(delivery("push", REPOSITORY, ref="refs/heads/main", after=base), base) == ["success"]
+
+    harness.open_pull(REPOSITORY, fork=True)
+    typo = QUEUE.replace("region", "regoin")
+    head = fake.pulls[0]["head"]["sha"] = commit({"orders.yaml": typo}, "refs/pull/1/head")
+    assert check(harness.announce(REPOSITORY, 1, "opened"), head) == ["failure"]
+    (mark,) = fake.check_runs[-1]["annotations"]
+    assert (mark["path"], "regoin" in typo.splitlines()[mark["start_line"] - 1]) == ("orders.yaml", True)
+    assert "regoin" in fake.comments[0]["body"]
+
+    again = delivery("check_run", REPOSITORY, action="rerequested", check_run={"name": "crdgate", "head_sha": head})
+    assert check(again, head) == ["failure", "failure"]
+
+    ref = f"refs/heads/gh-readonly-queue/main/pr-1-{base}"
+    group = {"head_ref": ref, "head_sha": commit({"orders.yaml": QUEUE}, ref), "base_ref": "refs/heads/main"}
+    queued = delivery("merge_group", REPOSITORY, action="checks_requested", merge_group=group)
+    assert check(queued, group["head_sha"]) == ["success"]
+    assert (len(fake.comments), fake.count("POST .*/git-upload-pack") >= 3) == (1, True)

@@ -20,7 +20,8 @@ NO_VERDICT = "crdgate could not tell whether this commit is right."
 
 def annotations(result: Result, files: Container[str], blocking: bool) -> list[Annotation]:
     """For the new findings in `files`, the most urgent first, and in the same order every time."""
-    found = [_annotation(each, blocking) for each in by_urgency(result) if each.new and each.file in files]
+    ours = (each for each in by_urgency(result) if each.new and not each.repository and each.file in files)
+    found = [_annotation(each, blocking) for each in ours]
     return list({tuple(each.values()): each for each in found}.values())
 
 

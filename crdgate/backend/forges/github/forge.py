@@ -24,6 +24,7 @@ from crdgate.backend.forges.events import BadDelivery, Delivery, Payload, PullRe
 from crdgate.backend.forges.github import check_runs, payloads
 from crdgate.backend.forges.github.app import App
 from crdgate.backend.forges.github.rest import PAGE, Client
+from crdgate.findings import CouldNotRun
 from crdgate.report.summary import keep_start
 
 if TYPE_CHECKING:
@@ -36,6 +37,10 @@ GIT_USER = "x-access-token"
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+
+class NoToken(ForgeError, CouldNotRun):
+    """Without an installation token nothing can be fetched, so whoever starts a run must end it with this cause."""
 
 
 def _reads_answers(method: Callable[P, T]) -> Callable[P, T]:
@@ -64,9 +69,11 @@ class GitHub(Forge):
     def read_delivery(self, headers: Headers, body: bytes) -> Delivery:
         return payloads.read_delivery(headers, body)
 
-    @_reads_answers
     def remote(self, repository: str) -> Remote:
-        token = self._app.token(repository) if self._app and not self.settings.ssh_url else self.settings.token
+        try:
+            token = "" if self.settings.ssh_url else self._git_token(repository)
+        except ForgeError as error:
+            raise NoToken(error.message, error.permanent, error.retry_after, error.outage, error.code) from None
         return self.make_remote(repository, self._url(f"{repository}.git"), GIT_USER, token)
 
     @_reads_answers
@@ -128,6 +135,10 @@ class GitHub(Forge):
     def file_url(self, repository: str, sha: str, file: str, line: int | None = None) -> str:
         url = self._url(f"{repository}/blob/{sha}/{file}")
         return f"{url}#L{line}" if line else url
+
+    @_reads_answers
+    def _git_token(self, repository: str) -> str:
+        return self._app.token(repository) if self._app else self.settings.token
 
     @functools.cached_property
     def _account(self) -> Payload:
