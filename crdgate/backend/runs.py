@@ -12,6 +12,7 @@ from crdgate.backend.context import Backend
 from crdgate.backend.outcome import Outcome
 from crdgate.backend.settings import ENFORCE
 from crdgate.backend.store import changed
+from crdgate.backend.store.gate import GATE
 from crdgate.backend.store.models import DEFAULT, PUSHED, QUEUED, RUNNING, Report, Run, now
 
 RETRY_SECONDS = 1
@@ -25,12 +26,12 @@ def count_due(backend: Backend, *conditions: ColumnElement[bool]) -> int:
 
 
 def claim_next(backend: Backend) -> Run | None:
-    """This is the one place that decides which run goes first."""
+    """This is the one place that decides which run goes first. A sync is waiting for a gate run."""
     can_wait = (Run.cause != PUSHED) & (Run.kind != DEFAULT)
     while True:
         with backend.store.read() as session:
-            first = select(Run.id, Run.repository_id).where(*_due()).order_by(can_wait, Run.id).limit(1)
-            found = session.execute(first).first()
+            first = select(Run.id, Run.repository_id).where(*_due())
+            found = session.execute(first.order_by(Run.kind != GATE, can_wait, Run.id).limit(1)).first()
         if found is None:
             return None
         with backend.store.write() as session:
@@ -84,7 +85,7 @@ def settle(backend: Backend, run: Run, outcome: Outcome, *, only_if_expired: boo
 
 
 def _due() -> tuple[ColumnElement[bool], ...]:
-    """A verdict on the default branch decides the baseline of the runs after it, so they wait for it."""
+    """A verdict on the default branch decides the baseline of the runs after it, so all but the gate's wait."""
     earlier = aliased(Run)
     held_up = exists().where(
         earlier.repository_id == Run.repository_id,
@@ -92,7 +93,7 @@ def _due() -> tuple[ColumnElement[bool], ...]:
         earlier.kind == DEFAULT,
         earlier.id < Run.id,
     )
-    return Run.state == QUEUED, Run.due_at <= now(), ~held_up
+    return Run.state == QUEUED, Run.due_at <= now(), (Run.kind == GATE) | ~held_up
 
 
 def _finish(session: Session, held: Update, run: Run, outcome: Outcome) -> bool:
@@ -105,6 +106,8 @@ def _finish(session: Session, held: Update, run: Run, outcome: Outcome) -> bool:
         return False
     if outcome.report:
         session.add(Report(run_id=run.id, body=outcome.report))
+    if run.kind == GATE:  # it posts no status and moves no baseline
+        return True
     finished = session.get_one(Run, run.id)
     statuses.publish(session, run.repository_id, run.sha)
     heads.correct(session, finished, outcome.tips)

@@ -16,7 +16,8 @@ from crdgate.sources.snapshot.file import NAME
 READ_RUNS = "runs:read"
 READ_SNAPSHOTS = "snapshots:read"
 WRITE_SNAPSHOTS = "snapshots:write"  # with ":NAME" after it, that snapshot alone
-SCOPES = (READ_RUNS, READ_SNAPSHOTS, WRITE_SNAPSHOTS)
+GATE, OVERRIDE_GATE = "gate", "gate:override"
+SCOPES = (READ_RUNS, READ_SNAPSHOTS, WRITE_SNAPSHOTS, GATE, OVERRIDE_GATE)
 
 
 def create(store: Store, name: str, scopes: Sequence[str], repositories: Sequence[str], days: int | None) -> str:

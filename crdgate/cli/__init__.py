@@ -24,6 +24,7 @@ COMMANDS = (
     "token",
     "hook",
     "accept",
+    "gate",
 )
 COULD_NOT_RUN = 2
 

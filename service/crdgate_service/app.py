@@ -8,7 +8,7 @@ from sqlalchemy.exc import TimeoutError as PoolTimeout
 from werkzeug.exceptions import HTTPException, ServiceUnavailable
 
 from crdgate.backend.context import Backend
-from crdgate_service import api, health, pages, webhooks
+from crdgate_service import api, gate, health, pages, webhooks
 
 HEADERS = {
     "Content-Security-Policy": (
@@ -26,7 +26,7 @@ def create_app(backend: Backend) -> Flask:
     app = Flask(__name__)
     app.extensions["crdgate"] = backend
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
-    for module in (api, health, pages, webhooks):
+    for module in (api, gate, health, pages, webhooks):
         app.register_blueprint(module.routes)
     app.after_request(_add_headers)
     app.register_error_handler(HTTPException, _refuse)

@@ -15,6 +15,7 @@ import psutil
 
 from crdgate.backend.logs import start_logging
 from crdgate.backend.outcome import Outcome
+from crdgate_workers.gate_job import GateJob, judge_gate
 from crdgate_workers.job import Job, judge
 
 WATCH_SECONDS = 0.25
@@ -44,7 +45,7 @@ class Checker:
             self._child = process, ours
         return self._child
 
-    def run(self, job: Job, abandon: Callable[[], bool]) -> Outcome | None:
+    def run(self, job: Job | GateJob, abandon: Callable[[], bool]) -> Outcome | None:
         """Gives None if `abandon` came true first."""
         process, pipe = self.start()
         deadline = time.monotonic() + job.limits.run_seconds
@@ -101,7 +102,8 @@ def _serve(pipe: Connection) -> None:
     threading.Thread(target=_end_with_the_worker, daemon=True).start()
     with contextlib.suppress(EOFError, OSError):
         while True:
-            pipe.send(judge(pipe.recv()))
+            job = pipe.recv()
+            pipe.send(judge_gate(job) if isinstance(job, GateJob) else judge(job))
 
 
 if __name__ == "__main__":

@@ -7,14 +7,17 @@ from collections.abc import Callable
 
 from sqlalchemy.exc import SQLAlchemyError
 
-from crdgate.backend import baselines, outbox, polling, remotes, runs, snapshots
+from crdgate.backend import baselines, clusters, gate, outbox, polling, remotes, runs, snapshots
 from crdgate.backend.context import Backend
 from crdgate.backend.leases import renewing
 from crdgate.backend.outcome import Outcome
+from crdgate.backend.store.gate import GATE
 from crdgate.backend.store.models import BRANCH, Run
 from crdgate.backend.sweeper import sweep
 from crdgate.findings import CouldNotRun
+from crdgate.gate.question import Question
 from crdgate_workers.checker import Checker
+from crdgate_workers.gate_job import GateJob
 from crdgate_workers.job import Job
 
 TICK_SECONDS = 1
@@ -83,7 +86,7 @@ class Worker:
 
     def _judge(self, checker: Checker, run: Run, abandon: Callable[[], bool]) -> Outcome | None:
         try:
-            job = job_for(self.backend, run)
+            job = (gate_job_for if run.kind == GATE else job_for)(self.backend, run)
         except CouldNotRun as error:
             return Outcome.error(str(error), retry=True)
         return checker.run(job, abandon)
@@ -142,7 +145,18 @@ def job_for(backend: Backend, run: Run) -> Job:
         snapshots.on_disk(backend),
         backend.settings.policies,
         backend.settings.rules,
+        membership=clusters.membership(backend, run.repository.forge, run.repository.name),
     )
+
+
+def gate_job_for(backend: Backend, run: Run) -> GateJob:
+    asked = gate.find(backend, run.id)
+    assert asked
+    if unknown := {forge for forge, _ in asked.repositories.values()} - backend.forges.keys():
+        raise CouldNotRun(f"the worker's settings have no forge named {min(unknown)}")
+    sources = {url: backend.forges[forge].remote(name) for url, (forge, name) in asked.repositories.items()}
+    default_ref = run.repository.default_ref or "refs/heads/main"
+    return GateJob(job_for(backend, run), Question.from_json(asked.body), sources, default_ref)
 
 
 def _pause_after(doing: str, error: Exception) -> None:

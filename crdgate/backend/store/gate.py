@@ -1,0 +1,53 @@
+"""The gate's tables. Overrides and decisions outlive the runs that they are about."""
+
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ForeignKey
+from sqlalchemy.orm import Mapped, mapped_column, relationship
+
+from crdgate.backend.store.models import Base, Run, now
+
+GATE = "gate"  # the kind and the cause of its runs
+
+
+class GateQuestion(Base):
+    __tablename__ = "gate_questions"
+
+    run_id: Mapped[int] = mapped_column(ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True)
+    digest: Mapped[str] = mapped_column(index=True)
+    application: Mapped[str] = mapped_column(index=True)  # its name alone
+    body: Mapped[dict[str, Any]]
+    repositories: Mapped[dict[str, Any]]  # [forge, name] by each git source's URL
+
+    run: Mapped[Run] = relationship(lazy="joined", innerjoin=True)
+
+
+class GateOverride(Base):
+    """Someone's word that the sync in one question may go ahead, whatever its verdict."""
+
+    __tablename__ = "gate_overrides"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    digest: Mapped[str] = mapped_column(unique=True)
+    application: Mapped[str]
+    revisions: Mapped[list[str]]
+    overridden_by: Mapped[str]
+    token: Mapped[str | None]  # the name of the one that it came with
+    reason: Mapped[str]
+    created_at: Mapped[datetime] = mapped_column(default=now)
+
+
+class GateDecision(Base):
+    """An answer that was given."""
+
+    __tablename__ = "gate_decisions"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    run_id: Mapped[int | None] = mapped_column(ForeignKey("runs.id", ondelete="SET NULL"), index=True)
+    override_id: Mapped[int | None] = mapped_column(ForeignKey("gate_overrides.id"))
+    application: Mapped[str]
+    revisions: Mapped[list[str]]
+    decision: Mapped[str]
+    token: Mapped[str]
+    created_at: Mapped[datetime] = mapped_column(default=now)

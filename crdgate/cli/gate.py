@@ -1,0 +1,164 @@
+"""`crdgate gate`."""
+
+from __future__ import annotations
+
+import getpass
+import json
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
+
+import click
+
+from crdgate.cli.serve import config_option
+from crdgate.findings import CouldNotRun, Result
+
+if TYPE_CHECKING:
+    from crdgate.gate.question import Question
+
+FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+@click.group("gate", invoke_without_command=True)
+@click.option("--url", metavar="URL", help="The crdgate service.")
+@click.option("--application", metavar="NAME", help="The Application that is being synced.")
+@click.option("--namespace", default="argocd", show_default=True, help="The namespace of the Application itself.")
+@click.option("--kubeconfig", type=FILE, help="[default: KUBECONFIG, then ~/.kube/config, then the pod's account]")
+@click.option("--spec", metavar="JSON", help="The Application's spec, where the cluster does not hold it.")
+@click.option("--revision", "revisions", multiple=True, metavar="ID", help="With --spec: one for each source.")
+@click.option(
+    "--deployed-revision",
+    "deployed",
+    multiple=True,
+    metavar="ID",
+    help="With --spec: one for each source.  [default: the last sync that the gate let through]",
+)
+@click.option("--token-file", type=FILE, help="Holds the service's token.  [default: CRDGATE_TOKEN]")
+@click.option("--timeout", type=click.IntRange(1), default=600, show_default=True, help="Seconds to wait.")
+@click.option("--fail-open", is_flag=True, help="Go ahead when the service is down or reaches no verdict.")
+@click.pass_context
+def command(
+    context: click.Context,
+    url: str | None,
+    application: str | None,
+    namespace: str,
+    kubeconfig: Path | None,
+    spec: str | None,
+    revisions: tuple[str, ...],
+    deployed: tuple[str, ...],
+    token_file: Path | None,
+    timeout: int,
+    fail_open: bool,
+) -> None:
+    """Ask whether an Argo CD sync may go ahead. This is the command of the PreSync Job.
+
+    Exits with 0 to go ahead, 1 when the sync is blocked, and 2 when crdgate cannot tell, which blocks it too.
+    """
+    if context.invoked_subcommand:
+        return
+    from crdgate.gate.client import NoAnswer, ask_service
+    from crdgate.report.terminal import inert
+
+    if not (url and application):
+        raise click.UsageError("Give --url and --application.")
+    if bool(spec) != bool(revisions) or (deployed and not spec):
+        raise click.UsageError("--spec and --revision go together, and --deployed-revision needs both.")
+    token = _token(token_file)
+    if spec:
+        question = _from_spec(application, namespace, spec, revisions, deployed)
+    else:
+        question = _from_cluster(application, namespace, kubeconfig)
+    try:
+        status = _report(ask_service(url, token, question, timeout))
+    except NoAnswer as error:
+        if not fail_open:
+            raise CouldNotRun(f"{inert(str(error))}\nThe sync is blocked, since it was not checked.") from None
+        click.echo(f"crdgate: {inert(str(error))}\nThe sync goes ahead UNCHECKED (--fail-open).")
+        status = 0
+    context.exit(status)
+
+
+@command.command()
+@click.argument("application")
+@click.argument("revision")
+@click.option("--reason", required=True, help="Why the sync may go ahead. Shown in the Job's log and on the page.")
+@click.option("--by", default=getpass.getuser, metavar="NAME", help="Who decided.  [default: your login name]")
+@click.option("--run", type=int, metavar="ID", help="The gate run, where several Applications have this name.")
+@config_option
+def override(application: str, revision: str, reason: str, by: str, run: int | None, config: Path | None) -> None:
+    """Let a sync through that the gate has held up. Run this where the service's settings are.
+
+    APPLICATION is NAME or NAMESPACE/NAME. REVISION is a commit or chart version of that sync.
+    """
+    from crdgate.backend import gate_decisions
+    from crdgate.backend.context import Backend
+    from crdgate.backend.settings_reader import load_settings
+
+    made = gate_decisions.override(Backend(load_settings(config)), application, revision, by, reason, run)
+    click.echo(f"{made.application} may sync to {_short(made.revisions)}. Start the sync again.")
+
+
+def _token(file: Path | None) -> str:
+    try:
+        token = file.read_text(encoding="utf-8-sig", errors="replace") if file else os.environ.get("CRDGATE_TOKEN", "")
+    except OSError as error:
+        raise CouldNotRun(f"cannot read the token in {file}: {error.strerror}") from None
+    if not token.strip():
+        raise CouldNotRun("the gate needs a token with the scope gate, in CRDGATE_TOKEN or --token-file.")
+    return token.strip()
+
+
+def _from_spec(name: str, namespace: str, spec: str, revisions: tuple[str, ...], deployed: tuple[str, ...]) -> Question:
+    from crdgate.gate.application import from_spec
+
+    try:
+        value = json.loads(spec)
+    except ValueError as error:
+        raise CouldNotRun(f"--spec is not JSON: {error}") from None
+    return from_spec(name, namespace, value, revisions, deployed)
+
+
+def _from_cluster(name: str, namespace: str, kubeconfig: Path | None) -> Question:
+    from crdgate.gate.application import from_cluster
+    from crdgate.sources.snapshot.client import connect
+    from crdgate.sources.snapshot.kubeconfig import find_access
+
+    path = f"/apis/argoproj.io/v1alpha1/namespaces/{quote(namespace, safe='')}/applications/{quote(name, safe='')}"
+    with connect(find_access(kubeconfig, None, os.environ)) as client:
+        try:
+            return from_cluster(lambda: client.get(path))
+        except CouldNotRun as error:
+            advice = str(error).replace("ClusterRole in docs/snapshots.md", "Role in docs/gate.md")
+            raise CouldNotRun(advice) from None
+
+
+def _report(answer: dict[str, Any]) -> int:
+    from crdgate.cli.output import print_report
+    from crdgate.gate.client import NoAnswer
+    from crdgate.report.terminal import inert
+
+    def say(text: str) -> None:
+        click.echo(inert(text))
+
+    application, deployed = answer["application"], _short(answer["deployed_revisions"]) or "nothing"
+    say(f"Application {application} at {_short(answer['revisions'])}; last deployed: {deployed}")
+    say(answer["url"])
+    if answer["result"]:
+        print_report(Result.from_json(answer["result"]), "text")
+    if answer["decision"] == "unknown":
+        raise NoAnswer(answer["description"])
+    if answer["decision"] == "block":
+        say("The sync is blocked. To let it through all the same, run this where the service's settings are:")
+        say(f"  crdgate gate override {application} {answer['revisions'][0]} --reason '...'")
+        return 1
+    if made := answer["override"]:
+        say(f"{made['by']} overrode the gate at {made['at']}: {made['reason']}")
+    elif answer["state"] == "failure":
+        say("The repository is in report mode.")
+    say("The sync goes ahead.")
+    return 0
+
+
+def _short(revisions: list[str]) -> str:
+    return ", ".join(each[:12] if len(each) >= 40 else each for each in revisions)

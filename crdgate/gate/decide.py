@@ -1,0 +1,148 @@
+"""The gate's pipeline: the Application's own objects, and the others that its CRD changes would break."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from crdgate.check import Request, governing
+from crdgate.config import SETTINGS_FILE
+from crdgate.downloads import Unavailable
+from crdgate.findings import CouldNotRun, Finding, Result
+from crdgate.gate.question import Question
+from crdgate.gate.scene import Scene, Trees, entry_of, repository_of, set_scene
+from crdgate.judge import Judge
+from crdgate.limits import Limits
+from crdgate.objects import Manifest, value_at
+from crdgate.rulebook import PolicyFiles, Rulebook, repository_policies
+from crdgate.survey import Means, Revision, Target, settings_of
+from crdgate.upgrade.changes import Changes
+from crdgate.verdict.baseline import inherit_findings, inherit_problems
+from crdgate.verdict.pairing import Pairing
+from crdgate.verdict.tally import Tally
+from crdgate.weigh import weigh
+
+_HOOKS = ("argocd.argoproj.io/hook", "helm.sh/hook")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    result: Result
+    doubt: str | None  # why a result without errors would not clear the sync
+
+
+@dataclass(frozen=True)
+class _Deployed:
+    scene: Scene
+    policies: PolicyFiles
+
+
+def judge_application(question: Question, trees: Trees, request: Request) -> Verdict:
+    """`request` gives the limits, downloads and organisation's policy. The files come from `trees`."""
+    repository, tally, changes = repository_of(question.sources, trees), Tally(), Changes()
+    request = replace(request, tree=repository.tree)
+    means, entry = request.means(), entry_of(question)
+    rules = governing(request, tally)
+    settings, rulebook, tally.exemptions = rules.settings, rules.rulebook, rules.settings.exemptions
+    head = set_scene(question, question.sources, trees, settings, means)
+    base = _deployed(question, trees, request.limits, means, tally)
+
+    judge = Judge(head.home, rulebook, _as_stored(base.scene.home) if base else None)
+    base_judge = Judge(base.scene.home, replace(rulebook, repository=base.policies)) if base else None
+    _judge_own(judge, base_judge, entry, changes, tally)
+    if base:
+        _judge_others(head, base.scene, rulebook, entry, changes, tally)
+    named = {(each.file, each.line) for each in tally.findings if each.rule == "crd.invalid"}
+    tally.findings += [
+        each
+        for each in judge.other_findings(changes)
+        if each.entry == entry and not (each.rule == "crd.invalid" and (each.file, each.line) in named)
+    ]
+    tally.findings += inherit_findings(_about_files(head), _about_files(base.scene) if base else ())
+
+    earlier = base.scene.survey.settings.exemptions if base else ()
+    weighed = weigh(map(_blocking, tally.findings), rules, repository, earlier)
+    tally.findings = [each for each in weighed if each.file != SETTINGS_FILE]
+    files = set().union(*(part.inputs for part in head.parts))
+    result = tally.result(len(files), [skip for part in head.parts for skip in part.skips])
+    if doubt := _out_of_reach(head) or (base and _out_of_reach(base.scene)):
+        found = tuple(each for each in result.findings if each.rule != "coverage.nothing-checked")
+        return Verdict(replace(result, findings=found), doubt)
+    return Verdict(result, None)
+
+
+def _deployed(question: Question, trees: Trees, limits: Limits, means: Means, tally: Tally) -> _Deployed | None:
+    if not question.deployed:
+        tally.notes.add("No earlier deployment is known, so every object and finding counts as new.")
+        return None
+    try:
+        repository = repository_of(question.deployed, trees)
+        settings, policies = settings_of(Revision([repository]), limits), PolicyFiles()
+        with suppress(CouldNotRun):  # a broken pack takes nothing from what the cluster stores
+            policies = repository_policies(repository, settings, limits)
+        return _Deployed(set_scene(question, question.deployed, trees, settings, means), policies)
+    except CouldNotRun as error:
+        # The commit that mends broken settings must be able to sync. An outage, though, may hide an upgrade.
+        if isinstance(error, Unavailable) or isinstance(error.__context__, Unavailable):
+            raise
+        tally.notes.add(f"What was last deployed cannot be read, so every object and finding counts as new: {error}")
+        return None
+
+
+def _as_stored(target: Target) -> Target:
+    """A hook is deleted and created again, so nothing in it is immutable."""
+
+    def is_hook(manifest: Manifest) -> bool:
+        return any(type(value_at(manifest.value, ("metadata", "annotations", key))) is str for key in _HOOKS)
+
+    return replace(target, manifests=[each for each in target.manifests if not is_hook(each)])
+
+
+def _judge_own(judge: Judge, base: Judge | None, entry: str, changes: Changes, tally: Tally) -> None:
+    target = judge.target
+    earlier = base and Pairing(target.manifests, base.target.manifests, target.cluster.is_namespaced)
+    for manifest in (each for each in target.manifests if each.entry == entry):
+        answer = judge.answer(manifest)
+        changes.note(manifest, answer.problems)
+        if base and earlier and (answer.problems or answer.skipped):
+            # What only lay in the repository was never deployed, and excuses nothing.
+            olds = [old for old in earlier.candidates(manifest) if old.entry == entry]
+            if len(olds) == 1:
+                answer.problems = inherit_problems(manifest, answer, olds[0], base.answer(olds[0]))
+        tally.add(target.name, manifest, answer)
+
+
+def _judge_others(head: Scene, base: Scene, rulebook: Rulebook, entry: str, changes: Changes, tally: Tally) -> None:
+    """Objects that no target claims may be in the same cluster, so they count too."""
+    crds = (*head.home.deployed, *base.home.deployed)
+    kinds = {(each.group, each.kind) for each in crds if each.manifest.entry == entry}
+    pairs = [(head.home, base.home)]
+    if head.home.name is not None and None in head.survey.targets and None in base.survey.targets:
+        pairs.append((head.survey.targets[None], base.survey.targets[None]))
+    for target, stored in pairs if kinds else ():
+        judge = Judge(target, rulebook, _as_stored(stored))
+        for manifest in target.manifests:
+            if manifest.entry != entry and (manifest.group, manifest.kind) in kinds:
+                answer = judge.answer(manifest)
+                answer.problems = [each for each in answer.problems if each.rule.startswith("upgrade.")]
+                if answer.problems:
+                    changes.note(manifest, answer.problems)
+                    tally.add(target.name, manifest, answer)
+
+
+def _about_files(scene: Scene) -> Iterator[Finding]:
+    return (finding for part in scene.parts for finding in part.findings)
+
+
+def _blocking(finding: Finding) -> Finding:
+    """In a pull request the order of rollout is advice. Here the rollout is about to happen."""
+    is_loss = finding.rule == "upgrade.ordering" and finding.consequence
+    return replace(finding, severity="error") if is_loss else finding
+
+
+def _out_of_reach(scene: Scene) -> str | None:
+    for part in scene.parts:
+        if part.skips and not part.manifests and not any(each.fails for each in part.findings):
+            return part.findings[0].message if part.findings else f"a source was left out: {part.skips[0].reason}."
+    return None
