@@ -17,7 +17,7 @@ def forge_at(url, token="token-value"):
 
 @pytest.fixture(scope="module")
 def forge(gitea):
-    """Its token has only the scope that the docs ask for."""
+    """Its token has only the scope that statuses need."""
     body = {"name": "least-scope", "scopes": ["write:repository"]}
     made = gitea.client.post(f"/users/{gitea.user}/tokens", json=body, auth=(gitea.user, gitea.token))
     return forge_at(gitea.url + "/", made.raise_for_status().json()["sha1"])
@@ -73,6 +73,28 @@ def test_a_wrong_token_is_worth_retrying_and_a_missing_repository_is_not(gitea, 
     with pytest.raises(ForgeError, match="repository is gone") as missing:
         forge.post_status("ci/missing", repo.sha, RED)
     assert (refused.value.permanent, missing.value.permanent) == (False, True)
+
+
+def test_a_token_that_lacks_a_scope_is_told_which_it_needs(forge):
+    with pytest.raises(ForgeError, match="write:issue and read:user"):
+        forge.whoami()
+
+
+def test_the_registered_webhook_tells_of_new_commits_on_pull_requests_and_not_of_comments(gitea, forge, listener):
+    name = gitea.create_repo()
+    forge.add_webhook(name, listener.url)
+    (hook,) = gitea.api("GET", f"/repos/{name}/hooks")
+    assert set(hook["events"]) == {"push", "delete", "pull_request", "pull_request_sync"}
+    assert forge.open_pull_requests(name) == []
+
+
+def test_open_pull_requests_are_listed_over_several_pages(gitea, forge, monkeypatch):
+    name = gitea.api("POST", "/user/repos", {"name": "paged", "auto_init": True, "default_branch": "main"})["full_name"]
+    for branch in ("a", "b"):
+        gitea.api("POST", f"/repos/{name}/contents/{branch}", {"content": "YQ==", "new_branch": branch})
+        gitea.api("POST", f"/repos/{name}/pulls", {"title": branch, "head": branch, "base": "main"})
+    monkeypatch.setattr("crdgate.backend.forges.gitea.PAGE", {"limit": 1})
+    assert [pull.number for pull in forge.open_pull_requests(name)] == [1, 2]
 
 
 def test_a_file_link_opens_the_file(gitea, forge, tmp_path):

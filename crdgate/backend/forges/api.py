@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
+from json import dumps
 from typing import Any
 
 import httpx
@@ -73,11 +74,13 @@ class Client:
         """A failure whose code is in `allow` is returned, with no data, and not raised."""
         url, credentials = f"{self.base_url}/{path.lstrip('/')}", self._auth()
         call = f"{method} {url.partition('?')[0]}"
+        headers, content = {**self._headers, **credentials}, None
+        if json is not None:
+            # All ASCII, since Gitea garbles a character whose bytes straddle two of its reads.
+            headers["Content-Type"], content = "application/json", dumps(json, ensure_ascii=True)
         try:
             with httpx.Client(timeout=TIMEOUT_SECONDS, verify=_certificates(self._ca_file)) as client:
-                response = client.request(
-                    method, url, headers={**self._headers, **credentials}, json=json, params=params
-                )
+                response = client.request(method, url, headers=headers, content=content, params=params)
         except (httpx.LocalProtocolError, UnicodeEncodeError):  # their text would quote the token
             raise ForgeError("the forge's token is empty, or holds characters that a header cannot", True) from None
         except (httpx.HTTPError, httpx.InvalidURL) as error:
