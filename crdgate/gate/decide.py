@@ -11,11 +11,13 @@ from crdgate.config import SETTINGS_FILE
 from crdgate.downloads import Unavailable
 from crdgate.findings import CouldNotRun, Finding, Result
 from crdgate.gate.question import Question
-from crdgate.gate.scene import Scene, Trees, entry_of, repository_of, set_scene
+from crdgate.gate.scene import Scene, Trees, cluster_of, entry_of, repository_of, set_scene
 from crdgate.judge import Judge
 from crdgate.limits import Limits
+from crdgate.members import replay_over_members
 from crdgate.objects import Manifest, value_at
-from crdgate.rulebook import PolicyFiles, Rulebook, repository_policies
+from crdgate.rulebook import PolicyFiles, repository_policies
+from crdgate.schemas.catalog import GroupKind
 from crdgate.survey import Means, Revision, Target, settings_of
 from crdgate.upgrade.changes import Changes
 from crdgate.verdict.baseline import inherit_findings, inherit_problems
@@ -51,8 +53,13 @@ def judge_application(question: Question, trees: Trees, request: Request) -> Ver
     judge = Judge(head.home, rulebook, _as_stored(base.scene.home) if base else None)
     base_judge = Judge(base.scene.home, replace(rulebook, repository=base.policies)) if base else None
     _judge_own(judge, base_judge, entry, changes, tally)
-    if base:
-        _judge_others(head, base.scene, rulebook, entry, changes, tally)
+    if base and (kinds := _kinds_deployed(entry, head, base.scene)):
+        for target, stored in _neighbours(head, base.scene, question):
+            _judge_others(Judge(target, rulebook, _as_stored(stored)), kinds, entry, changes, tally)
+        if request.members:
+            surveys = (head.survey, base.scene.survey, base.scene.survey)
+            elsewhere = replay_over_members(request.members, *surveys, rulebook, means, changes)
+            tally.findings += [each for each in elsewhere if _kind_of(each) in kinds]
     named = {(each.file, each.line) for each in tally.findings if each.rule == "crd.invalid"}
     tally.findings += [
         each
@@ -113,22 +120,30 @@ def _judge_own(judge: Judge, base: Judge | None, entry: str, changes: Changes, t
         tally.add(target.name, manifest, answer)
 
 
-def _judge_others(head: Scene, base: Scene, rulebook: Rulebook, entry: str, changes: Changes, tally: Tally) -> None:
-    """Objects that no target claims may be in the same cluster, so they count too."""
-    crds = (*head.home.deployed, *base.home.deployed)
-    kinds = {(each.group, each.kind) for each in crds if each.manifest.entry == entry}
-    pairs = [(head.home, base.home)]
-    if head.home.name is not None and None in head.survey.targets and None in base.survey.targets:
-        pairs.append((head.survey.targets[None], base.survey.targets[None]))
-    for target, stored in pairs if kinds else ():
-        judge = Judge(target, rulebook, _as_stored(stored))
-        for manifest in target.manifests:
-            if manifest.entry != entry and (manifest.group, manifest.kind) in kinds:
-                answer = judge.answer(manifest)
-                answer.problems = [each for each in answer.problems if each.rule.startswith("upgrade.")]
-                if answer.problems:
-                    changes.note(manifest, answer.problems)
-                    tally.add(target.name, manifest, answer)
+def _kinds_deployed(entry: str, *scenes: Scene) -> set[GroupKind]:
+    return {(each.group, each.kind) for scene in scenes for each in scene.home.deployed if each.manifest.entry == entry}
+
+
+def _neighbours(head: Scene, base: Scene, question: Question) -> Iterator[tuple[Target, Target]]:
+    """The targets, now and before, that are or may be the Application's cluster."""
+    yield head.home, base.home
+    for name in (cluster_of(question), None):
+        if name != head.home.name and name in head.survey.targets and name in base.survey.targets:
+            yield head.survey.targets[name], base.survey.targets[name]
+
+
+def _judge_others(judge: Judge, kinds: set[GroupKind], entry: str, changes: Changes, tally: Tally) -> None:
+    for manifest in judge.target.manifests:
+        if manifest.entry != entry and (manifest.group, manifest.kind) in kinds:
+            answer = judge.answer(manifest)
+            answer.problems = [each for each in answer.problems if each.rule.startswith("upgrade.")]
+            if answer.problems:
+                changes.note(manifest, answer.problems)
+                tally.add(judge.target.name, manifest, answer)
+
+
+def _kind_of(finding: Finding) -> GroupKind:
+    return (finding.api_version or "").rpartition("/")[0], finding.kind or ""
 
 
 def _about_files(scene: Scene) -> Iterator[Finding]:

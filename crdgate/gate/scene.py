@@ -6,11 +6,11 @@ import dataclasses
 import posixpath
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 from crdgate.config import Settings
 from crdgate.downloads import Downloads
-from crdgate.findings import CouldNotRun, FieldPath, Location
+from crdgate.findings import CouldNotRun
 from crdgate.gate.question import Question, Source, address, main_source
 from crdgate.inputs import Input
 from crdgate.objects import Manifest
@@ -20,12 +20,9 @@ from crdgate.render.model import Context, Rendered
 from crdgate.render.sops import set_aside
 from crdgate.schemas.release import Release
 from crdgate.survey import Means, Revision, Survey, Target, take_survey
-from crdgate.survey.model import Draft
+from crdgate.survey.model import Draft, Elsewhere
 from crdgate.survey.targets import is_under
 from crdgate.trees import Tree
-
-if TYPE_CHECKING:
-    from crdgate.manifests import Document
 
 Trees = Mapping[tuple[str, str], Tree]  # by a git source's URL and commit
 
@@ -39,6 +36,12 @@ class Scene:
 
 def entry_of(question: Question) -> str:
     return f"Application {question.title}"
+
+
+def cluster_of(question: Question) -> str:
+    """The name that discovery gives its destination."""
+    cluster = question.destination.get("name") or question.destination.get("server", "").rstrip("/")
+    return "in-cluster" if cluster.startswith("https://kubernetes.default.svc") else cluster
 
 
 def repository_of(sources: tuple[Source, ...], trees: Trees) -> Input:
@@ -77,9 +80,7 @@ def set_scene(question: Question, sources: tuple[Source, ...], trees: Trees, set
 
 def _home(question: Question, sources: tuple[Source, ...], drafts: list[Draft], settings: Settings) -> Draft | None:
     """The settings' word counts first, then the destination, then where git defines the Application."""
-    cluster = question.destination.get("name") or question.destination.get("server", "").rstrip("/")
-    cluster = "in-cluster" if cluster.startswith("https://kubernetes.default.svc") else cluster
-    main = main_source(sources)
+    cluster, main = cluster_of(question), main_source(sources)
     folder = posixpath.normpath(main.fields.get("path") or ".") if main else "."
     configured = [draft for draft in drafts if draft.name in settings.targets]
     defining = [draft for draft in drafts if any(_is_defined_by(part, question) for part in draft.parts)]
@@ -149,7 +150,8 @@ def _as_asked(
     downloads = cast(Downloads, _AtHand(context.downloads, others))
     # With a hosted remote among them, no other repository is taken for this one because a path exists in both.
     context = dataclasses.replace(context, remotes=(*own_urls, "https://main.invalid/#"), downloads=downloads)
-    return Manifest(value, _InTheCluster(entry_of(question))), context
+    # With no lines to show, its Helm values stay out of every report.
+    return Manifest(value, Elsewhere(entry_of(question))), context
 
 
 @dataclass(frozen=True)
@@ -169,16 +171,3 @@ class _AtHand:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._downloads, name)
-
-
-@dataclass(frozen=True)
-class _InTheCluster:
-    """It has no lines to show, which also keeps its Helm values out of every report."""
-
-    file: str
-
-    def locate(self, path: FieldPath) -> Location:
-        return Location(self.file)
-
-    def trace(self, path: FieldPath) -> list[tuple[Document, FieldPath]]:
-        return []

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from crdgate.backend.settings import ClusterSettings
 from tests.gate.world import MOVED, NEW_CRD, ORDERS, REVIEWS, ROOT, START, TYPO, World, errors, push, repository
 from tests.support.programs import require
 
@@ -12,10 +13,11 @@ CHART = {
 }
 
 
-@pytest.mark.parametrize("layout", ["loose", "defined", "targeted"])
+@pytest.mark.parametrize("layout", ["loose", "defined", "targeted", "split"])
 def test_a_crd_change_blocks_its_own_application_and_the_one_it_breaks_and_no_other(world, layout):
     more = {} if layout == "loose" else world.define("operator", "orders", "reviews")
     more |= {".crdgate.yaml": "targets: {production: {paths: [argo]}}"} if layout == "targeted" else {}
+    more |= {".crdgate.yaml": "targets: {production: {paths: [operator]}}"} if layout == "split" else {}
     old, new = world.push(START | more), world.push({"operator/crd.yaml": NEW_CRD})
     for name in ("operator", "orders"):
         answer = world.sync(name, new, old)
@@ -112,6 +114,16 @@ def test_the_organisations_policy_holds_although_the_repository_ignores_the_file
     sha = world.push(START | {".crdgate.yaml": "ignore: ['reviews/**']\nrules: {'policy.*': 'off'}"})
     assert errors(world.sync("reviews", sha)) == [("policy.cluster.tls", "reviews/db.yaml")]
     assert world.sync("orders", sha)["decision"] == "allow"
+
+
+def test_the_members_of_a_cluster_share_crds_and_their_changes(tmp_path):
+    world = World(tmp_path, clusters={"production": ClusterSettings(("platform", "values"))})
+    team, old = repository(tmp_path, "values"), world.push({"operator/crd.yaml": START["operator/crd.yaml"]})
+    sha = push(team, {"orders/db.yaml": TYPO})
+    answer = world.answer(world.question("orders", sha, repoURL=team.url))
+    assert errors(answer) == [("admission.unknown-field", "orders/db.yaml")]
+    answer = world.sync("operator", world.push({"operator/crd.yaml": NEW_CRD}), old)
+    assert errors(answer) == [("upgrade.field-pruned", "orders/db.yaml")]
 
 
 def test_crds_that_the_settings_name_judge_the_application(world):

@@ -1,6 +1,5 @@
 """A gate run's work: fetches each git source at both revisions, and judges the Application. It needs no database."""
 
-import hashlib
 import logging
 import traceback
 from contextlib import ExitStack
@@ -8,7 +7,7 @@ from dataclasses import dataclass
 
 from crdgate.backend.forges import Remote
 from crdgate.backend.forges.events import BRANCHES, is_ref
-from crdgate.backend.mirror import Mirror, MirrorError
+from crdgate.backend.mirror import MirrorError
 from crdgate.backend.outcome import Basis, Outcome
 from crdgate.backend.settings import LimitSettings
 from crdgate.check import Request
@@ -64,6 +63,7 @@ def _check(job: GateJob, stack: ExitStack) -> Outcome:
         snapshots=usual.snapshot,
         policies=from_paths(usual.policies, limits),
         rules=usual.rules,
+        members=usual.members(stack, {}),
     )
     verdict = judge_application(question, _trees(job, stack), request)
     result, commit = verdict.result, deployed.revision if deployed else None
@@ -80,8 +80,7 @@ def _trees(job: GateJob, stack: ExitStack) -> dict[tuple[str, str], Tree]:
     for source in sources:
         remote = job.remotes[source.url]
         if (remote.url, source.revision) not in opened:
-            folder = job.usual.mirrors / f"{hashlib.sha256(remote.url.encode()).hexdigest()[:32]}.git"
-            mirror = Mirror(folder, remote, job.limits.repository_bytes, job.limits.run_seconds)
+            mirror = job.usual.mirror(remote)
             commit = mirror.fetch_commit(source.revision, _likely_ref(source) or job.default_ref)
             opened[remote.url, source.revision] = stack.enter_context(mirror.tree(commit))
     return {(each.url, each.revision): opened[job.remotes[each.url].url, each.revision] for each in sources}
