@@ -1,6 +1,7 @@
 """The Argo CD gate: its routes under /api/v1, and the page of a gate run."""
 
 import json
+from functools import partial
 from typing import Any
 
 from flask import Blueprint, Response, abort, jsonify, render_template, request
@@ -13,6 +14,7 @@ from crdgate.gate.question import Question
 from crdgate.report.summary import by_urgency, verdict
 from crdgate_service.api import _require
 from crdgate_service.bodies import read_body
+from crdgate_service.pages import _member_url
 from crdgate_service.run_view import RUN_ID
 from crdgate_service.state import backend
 
@@ -71,6 +73,7 @@ def page(run_id: int) -> str:
         verdict=verdict(result) if result and run.state != "error" else run.description,
         findings=by_urgency(result)[:MOST_FINDINGS] if result else [],
         decisions=gate_decisions.given(backend(), asked),
+        member_url=partial(_member_url, run),
         file_url=lambda file, line: line and forge and forge.file_url(run.repository.name, run.sha, file, line),
     )
 

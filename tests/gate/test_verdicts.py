@@ -124,6 +124,7 @@ def test_the_members_of_a_cluster_share_crds_and_their_changes(tmp_path):
     assert errors(answer) == [("admission.unknown-field", "orders/db.yaml")]
     answer = world.sync("operator", world.push({"operator/crd.yaml": NEW_CRD}), old)
     assert errors(answer) == [("upgrade.field-pruned", "orders/db.yaml")]
+    assert "values: orders/db.yaml" in world.web.get(answer["url"]).text
 
 
 def test_crds_that_the_settings_name_judge_the_application(world):
