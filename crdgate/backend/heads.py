@@ -8,6 +8,7 @@ from sqlalchemy.orm import Session
 from crdgate.backend import comments, statuses
 from crdgate.backend.forges.events import BRANCHES, QUEUE_BRANCH
 from crdgate.backend.settings import Settings
+from crdgate.backend.store.gate import GATE
 from crdgate.backend.store.models import BRANCH, DEFAULT, ERROR, PULL, PUSHED, QUEUED, Head, Repository, Run, now
 
 WAITING_TEXT = "Waiting for a worker"
@@ -89,7 +90,8 @@ def check_again(session: Session, run: Run, cause: str) -> None:
 def rerun(session: Session, repository: Repository, sha: str) -> None:
     """Checks a commit again for every head that is at it, or else as it was last checked."""
     here = session.scalars(select(Head).filter_by(repository_id=repository.id, sha=sha, open=True))
-    newest = select(Run).filter_by(repository_id=repository.id, sha=sha).order_by(Run.id.desc()).limit(1)
+    newest = select(Run).filter_by(repository_id=repository.id, sha=sha).where(Run.kind != GATE)
+    newest = newest.order_by(Run.id.desc()).limit(1)
     for run in [head.run for head in here] or session.scalars(newest).all():
         check_again(session, run, "rerun")
 

@@ -7,6 +7,7 @@ from sqlalchemy.orm import Session
 
 from crdgate.backend.forges.events import SHA
 from crdgate.backend.settings import REPORT
+from crdgate.backend.store.gate import GATE
 from crdgate.backend.store.models import BRANCH, DEFAULT, FAILURE, PULL, SUCCESS, Head, Message, Run
 
 PENDING = "pending"
@@ -18,7 +19,8 @@ def publish(session: Session, repository_id: int, sha: str) -> None:
     """Puts the commit's status in the outbox, if it has changed. Call this under the repository's lock."""
     key = {"repository_id": repository_id, "kind": "status", "subject": sha}
     last = session.scalar(select(Message).filter_by(**key).order_by(Message.id.desc()).limit(1))
-    runs = session.scalars(select(Run).filter_by(repository_id=repository_id, sha=sha).order_by(Run.id.desc())).all()
+    of_commit = select(Run).filter_by(repository_id=repository_id, sha=sha).where(Run.kind != GATE)
+    runs = session.scalars(of_commit.order_by(Run.id.desc())).all()
     heads = session.scalars(select(Head).filter_by(repository_id=repository_id, sha=sha, open=True)).all()
     # A commit that nothing points at any more keeps its status, but a pending one must still end.
     run = _deciding(runs, heads) or _speaking_for(last.run if last else runs[0], runs)

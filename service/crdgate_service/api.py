@@ -24,7 +24,7 @@ def openapi() -> Response:
 
 @routes.get(f"/runs/{RUN_ID}")
 def get_run(run_id: int) -> Response:
-    token = _require(tokens.READ_RUNS)
+    token = require_scope(tokens.READ_RUNS)
     run = find_run(run_id)
     if run is None or not tokens.covers(token, run.repository):
         abort(404, "There is no such run in this token's repositories.")
@@ -33,13 +33,13 @@ def get_run(run_id: int) -> Response:
 
 @routes.get("/snapshots")
 def list_snapshots() -> Response:
-    _require(tokens.READ_SNAPSHOTS)
+    require_scope(tokens.READ_SNAPSHOTS)
     return jsonify(snapshots=[_describe_snapshot(each) for each in snapshots.list_all(backend())])
 
 
 @routes.put("/snapshots/<name>")
 def put_snapshot(name: str) -> Response:
-    _require(tokens.WRITE_SNAPSHOTS, f"{tokens.WRITE_SNAPSHOTS}:{name}")
+    require_scope(tokens.WRITE_SNAPSHOTS, f"{tokens.WRITE_SNAPSHOTS}:{name}")
     if not NAME.fullmatch(name):
         abort(400, NAME_RULE)
     data = read_body(backend().settings.limits.snapshot_bytes, "limits.snapshot_bytes")
@@ -55,7 +55,7 @@ def _describe_snapshot(stored: StoredSnapshot) -> dict[str, str | int]:
     return {"name": stored.name, "kubernetes": stored.kubernetes, "crds": stored.crds, **times}
 
 
-def _require(*any_of: str) -> Token:
+def require_scope(*any_of: str) -> Token:
     given = request.authorization
     secret = given.token if given and given.type == "bearer" else None
     token = tokens.authenticate(backend().store, secret) if secret else None

@@ -12,9 +12,9 @@ from crdgate.backend.store.models import Report, Token
 from crdgate.findings import CouldNotRun, Result
 from crdgate.gate.question import Question
 from crdgate.report.summary import by_urgency, verdict
-from crdgate_service.api import _require
+from crdgate_service.api import require_scope
 from crdgate_service.bodies import read_body
-from crdgate_service.pages import _member_url
+from crdgate_service.pages import member_url
 from crdgate_service.run_view import RUN_ID
 from crdgate_service.state import backend
 
@@ -25,7 +25,7 @@ routes = Blueprint("gate", __name__)
 
 @routes.post("/api/v1/gate")
 def ask() -> tuple[Response, int]:
-    token = _require(tokens.GATE)
+    token = require_scope(tokens.GATE)
     try:
         asked = gate.ask(backend(), Question.from_json(_body()), token)
     except CouldNotRun as error:
@@ -37,7 +37,7 @@ def ask() -> tuple[Response, int]:
 
 @routes.get(f"/api/v1/gate/{RUN_ID}")
 def poll(run_id: int) -> tuple[Response, int]:
-    token, asked = _require(tokens.GATE), gate.find(backend(), run_id)
+    token, asked = require_scope(tokens.GATE), gate.find(backend(), run_id)
     if asked is None or not gate_decisions.covers(token, asked):
         abort(404, "There is no such gate run in this token's repositories.")
     return _answer(asked, token)
@@ -45,7 +45,7 @@ def poll(run_id: int) -> tuple[Response, int]:
 
 @routes.post("/api/v1/gate/overrides")
 def override() -> tuple[Response, int]:
-    token, body = _require(tokens.OVERRIDE_GATE), _body()
+    token, body = require_scope(tokens.OVERRIDE_GATE), _body()
     application, revision, by, reason = words = [body.get(key) for key in ("application", "revision", "by", "reason")]
     run_id = body.get("run")
     if not all(type(each) is str for each in words) or not (run_id is None or type(run_id) is int):
@@ -73,7 +73,7 @@ def page(run_id: int) -> str:
         verdict=verdict(result) if result and run.state != "error" else run.description,
         findings=by_urgency(result)[:MOST_FINDINGS] if result else [],
         decisions=gate_decisions.given(backend(), asked),
-        member_url=partial(_member_url, run),
+        member_url=partial(member_url, run),
         file_url=lambda file, line: line and forge and forge.file_url(run.repository.name, run.sha, file, line),
     )
 

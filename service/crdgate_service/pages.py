@@ -59,7 +59,7 @@ def run_page(run_id: int) -> Response:
     return response
 
 
-def _member_url(run: Run, repository: str, commit: str, file: str, line: int | None) -> str | None:
+def member_url(run: Run, repository: str, commit: str, file: str, line: int | None) -> str | None:
     forge_name, _, name = repository.rpartition(":")
     forge = backend().forges.get(forge_name or run.repository.forge)
     return forge.file_url(name, commit, file, line) if forge else None
@@ -81,6 +81,6 @@ def _render(run: Run) -> str:
         findings=findings[(page - 1) * FINDINGS_A_PAGE : page * FINDINGS_A_PAGE],
         page=page,
         pages=pages,
-        member_url=lambda *place: _member_url(run, *place),
+        member_url=lambda *place: member_url(run, *place),
         file_url=lambda file, line: forge and forge.file_url(run.repository.name, run.sha, file, line),
     )
