@@ -2,12 +2,15 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from crdgate.check import Request, run_check
+from crdgate.check import Request, governing, run_check
 from crdgate.findings import CouldNotRun
-from crdgate.members import Members
+from crdgate.members import Members, replay_over_members
 from crdgate.report import text
 from crdgate.seats import Seat
+from crdgate.survey import take_survey
 from crdgate.trees import MemoryTree
+from crdgate.upgrade.changes import Changes
+from crdgate.verdict.tally import Tally
 from tests.service.helpers import CRD, QUEUE
 
 MOVED = CRD.replace("{region: {type: string}}", "{placement: {type: object, properties: {region: {type: string}}}}")
@@ -75,6 +78,15 @@ def test_a_bump_names_the_other_members_object_without_its_text_or_its_own_fault
     (finding,) = result.findings
     assert (finding.rule, finding.name, finding.frame, finding.fails) == ("upgrade.field-pruned", "orders", None, True)
     assert "--> shop/apps: q.yaml:5:3" in text.render(result)
+
+
+@pytest.mark.parametrize(("kind", "count"), [("Queue", 1), ("Topic", 0)])
+def test_a_replay_can_be_kept_to_the_crds_that_one_application_brings(kind, count):
+    request, members = Request(tree=tree(NEW)), Members([LIVE], [Other({"q.yaml": QUEUE})])
+    means, held = request.means(), governing(request, Tally())
+    old, new = (take_survey(request.revision(tree(files)), held.settings, means) for files in (OLD, NEW))
+    only = {("shop.example.com", kind)}
+    assert len(replay_over_members(members, new, old, old, held.rulebook, means, Changes(), only)) == count
 
 
 def test_the_members_own_pin_does_not_hide_the_bump():

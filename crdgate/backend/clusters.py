@@ -1,6 +1,8 @@
 """Gives a run the other members of its clusters, and queues it again once what it read from them has changed."""
 
+import time
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
@@ -14,6 +16,9 @@ from crdgate.backend.store.models import BRANCH, DEFAULT, FAILURE, SUCCESS, Head
 CAUSE = "cluster"
 MOST_A_SWEEP = 20
 MOST_ALIKE = 2  # runs of one commit on the same commits of the others, should two verdicts keep turning each other
+QUIET_SECONDS = 30  # between comparisons, while no member has a new verdict
+
+_compared: WeakKeyDictionary[Backend, tuple[object, ...]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,10 @@ def queue_outdated(backend: Backend) -> None:
         return
     keys = {each.key for members in listed(backend.settings).values() for each in members}
     with backend.store.read() as session:
+        verdicts = session.execute(select(func.count(), func.max(MemberRun.run_id)).select_from(MemberRun)).one()
+        moment = (*verdicts, time.monotonic() // QUIET_SECONDS)
+        if _compared.get(backend) == moment:
+            return
         states = {key: state for key in keys if (state := _state(session, key))}
         current = select(Head.id, Run, MemberRun).join(Run, Head.run_id == Run.id).join(MemberRun).where(Head.open)
         comparison = _Comparison(session, states)
@@ -59,6 +68,8 @@ def queue_outdated(backend: Backend) -> None:
             for head_id, run, record in session.execute(current.where(Run.kind != BRANCH).order_by(Run.id)).all()
             if key_of(run.repository.forge, run.repository.name) in keys and comparison.is_outdated(run, record)
         ][:MOST_A_SWEEP]
+    if not outdated:
+        _compared[backend] = moment
     for head_id, run_id, repository_id in outdated:
         with backend.store.write() as session:
             heads.lock(session, repository_id)
@@ -117,7 +128,12 @@ class _Comparison:
         return self._digests[repository.id, commit]
 
     def _goes_in_circles(self, run: Run, record: MemberRun) -> bool:
-        """It has been here before, and left again, so the same commits keep coming back."""
+        """What it would read now, it has read before, and left again."""
+        now = {key: dict(read) for key, read in record.read.items()}
+        for key in now.keys() & self._states.keys():
+            state = self._states[key]
+            commits = {CRDS: state.deployed, OBJECTS: [state.tip, state.deployed]}
+            now[key] = {use: commits[use] for use in now[key]}
         same = select(MemberRun.read).join(Run).filter_by(repository_id=run.repository_id, ref=run.ref, sha=run.sha)
         earlier = self._session.scalars(same.where(Run.cause == CAUSE))
-        return sum(read == record.read for read in earlier) >= MOST_ALIKE
+        return sum(read == now for read in earlier) >= MOST_ALIKE

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from crdgate.admission.cluster import Answer, Cluster
@@ -31,17 +31,21 @@ def replay_over_members(
     rulebook: Rulebook,
     means: Means,
     changes: Changes,
+    only: Collection[GroupKind] | None = None,
 ) -> list[Finding]:
-    """`stored` is what the cluster has. A finding that `base` would cause too is inherited."""
+    """`stored` is what the cluster has. A finding that `base` would cause too is inherited.
+
+    With `only`, changes to the CRDs of other kinds are left alone, as when one Application is synced.
+    """
     members.digest = digest(offer_of(head, seat) for seat in members.seats)
     findings = [each for seat in members.seats for each in _missing_targets(seat, head, "this repository")]
     if stored is None or not members.replays:
         return findings
     for seat in members.seats:
-        found = list(_Upgrade(members, seat, stored, head, rulebook, means, changes).findings())
+        found = list(_Upgrade(members, seat, stored, head, rulebook, means, changes).findings(only))
         had: set[Finding] = set()
         if found and base and base is not stored:
-            had = set(map(_essence, _Upgrade(members, seat, stored, base, rulebook, means, Changes()).findings()))
+            had = set(map(_essence, _Upgrade(members, seat, stored, base, rulebook, means, Changes()).findings(only)))
         findings += [dataclasses.replace(each, new=_essence(each) not in had) for each in found]
     return findings
 
@@ -67,9 +71,10 @@ class _Upgrade:
         self._old, self._new = old.catalog(), new.catalog()
         self._deployed, self._deploys = old.deploys(), new.deploys()
 
-    def findings(self) -> Iterator[Finding]:
+    def findings(self, only: Collection[GroupKind] | None) -> Iterator[Finding]:
         others = self.members.of(self.seat.cluster)
-        kinds = {kind for kind in self._old.kinds() if self._is_changed(kind)} if others else set()
+        asked = (kind for kind in self._old.kinds() if others and (only is None or kind in only))
+        kinds = set(filter(self._is_changed, asked))
         if kinds - self._deploys:
             # A pin only describes the cluster. Where another member deploys the CRD, that one decides.
             for member, seat in others:

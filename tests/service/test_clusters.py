@@ -123,6 +123,18 @@ def test_pushes_that_change_no_crd_set_nothing_off_and_need_no_other_member(runn
     assert "team, which shares a cluster" in platform.view(bump)["description"]
 
 
+def test_the_same_commits_coming_back_set_off_a_bounded_number_of_runs_and_a_new_one_still_counts(running):
+    platform, team = running
+    bump, one, other = platform.propose(NEW), team.commit(MAIL), team.commit({"mail.yaml": None})
+    for sha in (one, other) * (clusters.MOST_ALIKE + 1):
+        team.place(sha, "refs/heads/main")
+        team.announce(sha)
+        team.work()
+    assert len(rechecks(team)) == 2 * clusters.MOST_ALIKE
+    team.push({"orders.yaml": None})
+    assert platform.status(bump) == "success"
+
+
 def test_a_member_that_was_never_checked_is_read_all_the_same(members):
     platform, team = members
     team.commit(ORDERS)
