@@ -17,7 +17,7 @@ remote:
   revisions: [] # one for each source; set by a Helm parameter with the value $ARGOCD_APP_REVISION
   deployedRevisions: [] # without them, the last sync that the gate let through
 
-failOpen: false # go ahead when the service is down or reaches no verdict
+failOpen: false # go ahead when the service is down, or its decision is unknown: see docs/gate.md
 timeoutSeconds: 600
 syncWave: -100 # before other PreSync hooks, such as migrations
 

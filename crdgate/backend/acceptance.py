@@ -36,6 +36,8 @@ def _find_repository(session: Session, text: str) -> Repository:
     forge, _, name = text.rpartition(":")
     named = session.scalars(select(Repository).where(func.lower(Repository.name) == name.lower()))
     found = [repository for repository in named if forge in ("", repository.forge)]
+    if len({each.forge for each in found}) == 1:  # on a plain git remote, names may differ in case alone
+        found = [each for each in found if each.name == name] or found
     if not found:
         raise CouldNotRun(f"the service has had no delivery from a repository named {text}")
     if len(found) > 1:

@@ -82,7 +82,8 @@ def queue_outdated(backend: Backend) -> None:
 def _state(session: Session, key: str) -> _State | None:
     forge, _, name = key.partition(":")
     named = select(Repository).filter_by(forge=forge).where(func.lower(Repository.name) == name)
-    repository = session.scalar(named.order_by(Repository.id.desc()).limit(1))
+    # On a plain git remote, a misspelt name has a row of its own, which never gets a default branch.
+    repository = session.scalar(named.order_by(Repository.default_branch.is_(None), Repository.id.desc()).limit(1))
     head = heads.find(session, repository, repository.default_ref) if repository else None
     if repository is None or head is None or not head.open:
         return None

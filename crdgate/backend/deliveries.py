@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from crdgate.backend import heads
+from crdgate.backend import heads, repositories
 from crdgate.backend.context import Backend
 from crdgate.backend.forges import Deletion, Delivery, Event, MergeGroup, PullRequest, Push, Rerun
 from crdgate.backend.forges.events import BRANCHES
@@ -21,7 +21,7 @@ class Receipt:
     ignored: str | None
 
 
-def accept(backend: Backend, forge: ForgeSettings, delivery: Delivery) -> Receipt:
+def accept(backend: Backend, forge: ForgeSettings, delivery: Delivery, from_forge: bool = True) -> Receipt:
     # The default branch goes first, since the others are judged against it.
     events = sorted((event for event in delivery.events if forge.lists(event.repository)), key=_is_side_branch)
     ignored = None if any(map(_needs_run, events)) else _why_ignored(forge, delivery)
@@ -31,7 +31,9 @@ def accept(backend: Backend, forge: ForgeSettings, delivery: Delivery) -> Receip
         is_new = insert_new(session, ReceivedDelivery, event=delivery.event, ignored=ignored, **key)
         row_id = session.scalar(select(ReceivedDelivery.id).filter_by(**key))
         for event in events:
-            repository = _repository(session, forge, event.repository)
+            repository = repositories.lock_named(session, forge, event.repository)
+            if from_forge and is_new:
+                repository.name = event.repository  # the forge's spelling replaces one that a person typed
             if is_new and (run := apply(session, repository, event)):
                 heads.revive(session, run)
                 run.delivery_id = run.delivery_id or row_id
@@ -63,13 +65,6 @@ def _why_ignored(forge: ForgeSettings, delivery: Delivery) -> str:
         if isinstance(event, PullRequest):
             return "a closed pull request has nothing to check"
     return delivery.ignored or "a deleted branch has nothing to check"
-
-
-def _repository(session: Session, forge: ForgeSettings, name: str) -> Repository:
-    known = select(Repository.id).filter_by(forge=forge.name, name=name)
-    if session.scalar(known) is None:
-        insert_new(session, Repository, forge=forge.name, name=name)
-    return heads.lock(session, session.scalars(known).one())
 
 
 def apply(session: Session, repository: Repository, event: Event) -> Run | None:

@@ -3,15 +3,14 @@
 from dataclasses import replace
 from datetime import timedelta
 
-from sqlalchemy import func, select
+from sqlalchemy import Select, select
 from sqlalchemy.orm import Session
 
-from crdgate.backend import heads, tokens
+from crdgate.backend import heads, repositories, tokens
 from crdgate.backend.context import Backend
 from crdgate.backend.forges.events import is_repository
 from crdgate.backend.gate_decisions import ALLOW
 from crdgate.backend.settings import Settings
-from crdgate.backend.store import insert_new
 from crdgate.backend.store.gate import GATE, GateDecision, GateQuestion
 from crdgate.backend.store.models import ERROR, Repository, Run, Token, now
 from crdgate.findings import CouldNotRun
@@ -34,7 +33,8 @@ def ask(backend: Backend, question: Question, token: Token) -> GateQuestion:
     if missing := sorted(known.keys() - places.keys()):
         raise CouldNotRun(f"{address(missing[0])} is not among the `repositories` of any of the service's forges.")
     with backend.store.write() as session:
-        repository = heads.lock(session, _repository_id(session, *places[main.url]))
+        forge, name = places[main.url]
+        repository = repositories.lock_named(session, settings.forges[forge], name)
         deployed = _last_allowed(session, repository, question) if question.deployed is None else question.deployed
         earlier = {each.url: locate(settings, each.url) for each in deployed if each.is_git}
         # An Application that has moved here from elsewhere starts afresh.
@@ -78,24 +78,27 @@ def _still_holds(run: Run) -> bool:
     return run.finished_at is None or (run.state != ERROR and now() - run.finished_at < SHARED_FOR)
 
 
-def _repository_id(session: Session, forge: str, name: str) -> int:
-    known = select(Repository.id).where(Repository.forge == forge, func.lower(Repository.name) == name.lower())
-    if session.scalar(known) is None:
-        insert_new(session, Repository, forge=forge, name=name)
-    return session.scalars(known.order_by(Repository.id).limit(1)).one()
+def runs_taken_as_deployed(backend: Backend) -> set[int]:
+    """What `_last_allowed` can give: each Application's newest allowed sync and, for a repeat of it, the one before."""
+    kept: dict[object, list[tuple[int, tuple[Source, ...]]]] = {}
+    with backend.store.read() as session:
+        for row in session.scalars(_allowed().execution_options(yield_per=MOST_EARLIER)):
+            question = Question.from_json(row.body)
+            syncs = kept.setdefault((row.run.repository_id, question.title, *sorted(question.destination.items())), [])
+            if not syncs or (len(syncs) == 1 and syncs[0][1] != question.sources):
+                syncs.append((row.run_id, question.sources))
+    return {run_id for syncs in kept.values() for run_id, _ in syncs}
+
+
+def _allowed() -> Select[GateQuestion]:
+    decided = select(GateQuestion).join(GateDecision, GateDecision.run_id == GateQuestion.run_id)
+    return decided.where(GateDecision.decision == ALLOW).order_by(GateDecision.id.desc())
 
 
 def _last_allowed(session: Session, repository: Repository, question: Question) -> tuple[Source, ...]:
     """On a remote cluster the Job cannot know what was deployed, so the last sync that was let through stands in."""
-    allowed = (
-        select(GateQuestion)
-        .join(GateQuestion.run)
-        .join(GateDecision, GateDecision.run_id == GateQuestion.run_id)
-        .where(GateQuestion.application == question.application, Run.repository_id == repository.id)
-        .where(GateDecision.decision == ALLOW)
-        .order_by(GateDecision.id.desc())
-    )
-    for row in session.scalars(allowed.limit(MOST_EARLIER)):
+    is_its_own = (GateQuestion.application == question.application, Run.repository_id == repository.id)
+    for row in session.scalars(_allowed().join(GateQuestion.run).where(*is_its_own).limit(MOST_EARLIER)):
         earlier = Question.from_json(row.body)
         is_same_application = (earlier.title, earlier.destination) == (question.title, question.destination)
         if is_same_application and earlier.sources != question.sources:

@@ -47,7 +47,7 @@ def default_tip(backend: Backend, forge: Forge, name: str) -> Push | None:
 def first_check(backend: Backend, forge: Forge, push: Push, seconds: float) -> tuple[Run, Result | None]:
     """Waits for the service's workers. The run is unfinished if none got to it in time."""
     delivery = Delivery(str(uuid.uuid4()), "repo add", (push,), repository=push.repository)
-    run_id = deliveries.accept(backend, forge.settings, delivery).runs[0].id
+    run_id = deliveries.accept(backend, forge.settings, delivery, from_forge=False).runs[0].id
     deadline = time.monotonic() + seconds
     while True:
         with backend.store.read() as session:

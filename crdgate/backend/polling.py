@@ -93,9 +93,11 @@ class Poller:
     def _enrol(self) -> None:
         settings = self._settings
         with self._backend.store.write() as session:
-            known = {name.lower() for name in session.scalars(select(Repository.name).filter_by(forge=settings.name))}
+            fold = str.lower if settings.ignores_case else str
+            known = {fold(name) for name in session.scalars(select(Repository.name).filter_by(forge=settings.name))}
             for name in settings.repositories:
-                if not WILDCARD.search(name) and is_repository(name) and name.lower() not in known:
+                if not WILDCARD.search(name) and is_repository(name) and fold(name) not in known:
+                    known.add(fold(name))
                     insert_new(session, Repository, forge=settings.name, name=name)
             new = select(Repository.id).filter_by(forge=settings.name).outerjoin(Poll).where(Poll.turn.is_(None))
             for repository_id in session.scalars(new.order_by(Repository.id)).all():

@@ -1,4 +1,4 @@
-"""Removes old runs, deliveries, mirrors and cache entries. What a baseline or a status still needs is kept."""
+"""Removes old runs, deliveries, mirrors and cache entries. What a baseline, a status or the gate needs is kept."""
 
 import contextlib
 import fcntl
@@ -11,6 +11,7 @@ from weakref import WeakKeyDictionary
 from sqlalchemy import delete, exists, or_, select
 from sqlalchemy.orm import aliased
 
+from crdgate.backend import gate
 from crdgate.backend.context import Backend
 from crdgate.backend.store.models import FAILURE, SUCCESS, WAITING, Head, Message, ReceivedDelivery, Run, now
 
@@ -50,9 +51,11 @@ def remove_old_runs(backend: Backend) -> int:
     is_unsent = exists().where(Message.run_id == Run.id, Message.state == WAITING)
     old = select(Run.id).where(Run.finished_at < cutoff, ~is_needed, ~is_undecided, ~is_unsent)
     old_deliveries = select(ReceivedDelivery.id).where(ReceivedDelivery.received_at < cutoff)
+    deployed = gate.runs_taken_as_deployed(backend)
     with backend.store.write() as session:
         session.execute(delete(Head).where(~Head.open, Head.moved_at < cutoff))
-        runs = session.scalars(old.order_by(Run.id).limit(_BATCH)).all()
+        oldest = session.scalars(old.order_by(Run.id).limit(_BATCH + len(deployed)))
+        runs = [each for each in oldest if each not in deployed][:_BATCH]
         session.execute(delete(Run).where(Run.id.in_(runs)))
         deliveries = session.scalars(old_deliveries.limit(20 * _BATCH)).all()
         session.execute(delete(ReceivedDelivery).where(ReceivedDelivery.id.in_(deliveries)))

@@ -27,6 +27,11 @@ class ForgeSettings:
     ssh_known_hosts_file: str = ""
     poll_seconds: int = 0  # 0: rely on webhooks
 
+    @property
+    def ignores_case(self) -> bool:
+        """A plain git remote's names are paths on a disk."""
+        return self.type != "git"
+
     def lists(self, repository: str) -> bool:
         """Forges ignore case in names, so the patterns do too."""
         return any(fnmatchcase(repository.lower(), pattern.lower()) for pattern in self.repositories)

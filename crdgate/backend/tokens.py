@@ -18,6 +18,7 @@ READ_SNAPSHOTS = "snapshots:read"
 WRITE_SNAPSHOTS = "snapshots:write"  # with ":NAME" after it, that snapshot alone
 GATE, OVERRIDE_GATE = "gate", "gate:override"
 SCOPES = (READ_RUNS, READ_SNAPSHOTS, WRITE_SNAPSHOTS, GATE, OVERRIDE_GATE)
+REPOSITORY_SCOPES = (READ_RUNS, GATE, OVERRIDE_GATE)  # these count only in the token's repositories
 
 
 def create(store: Store, name: str, scopes: Sequence[str], repositories: Sequence[str], days: int | None) -> str:

@@ -12,6 +12,7 @@ from urllib.parse import quote
 import click
 
 from crdgate.cli.serve import config_option
+from crdgate.cli.token_file import read_token
 from crdgate.findings import CouldNotRun, Result
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ FILE = click.Path(dir_okay=False, path_type=Path)
 )
 @click.option("--token-file", type=FILE, help="Holds the service's token.  [default: CRDGATE_TOKEN]")
 @click.option("--timeout", type=click.IntRange(1), default=600, show_default=True, help="Seconds to wait.")
-@click.option("--fail-open", is_flag=True, help="Go ahead when the service is down or reaches no verdict.")
+@click.option("--fail-open", is_flag=True, help="Go ahead when the service is down, or its decision is unknown.")
 @click.pass_context
 def command(
     context: click.Context,
@@ -64,7 +65,7 @@ def command(
         raise click.UsageError("Give --url and --application.")
     if bool(spec) != bool(revisions) or (deployed and not spec):
         raise click.UsageError("--spec and --revision go together, and --deployed-revision needs both.")
-    token = _token(token_file)
+    token = read_token(token_file, "the gate", "gate")
     if spec:
         question = _from_spec(application, namespace, spec, revisions, deployed)
     else:
@@ -97,16 +98,6 @@ def override(application: str, revision: str, reason: str, by: str, run: int | N
 
     made = gate_decisions.override(Backend(load_settings(config)), application, revision, by, reason, run)
     click.echo(f"{made.application} may sync to {_short(made.revisions)}. Start the sync again.")
-
-
-def _token(file: Path | None) -> str:
-    try:
-        token = file.read_text(encoding="utf-8-sig", errors="replace") if file else os.environ.get("CRDGATE_TOKEN", "")
-    except OSError as error:
-        raise CouldNotRun(f"cannot read the token in {file}: {error.strerror}") from None
-    if not token.strip():
-        raise CouldNotRun("the gate needs a token with the scope gate, in CRDGATE_TOKEN or --token-file.")
-    return token.strip()
 
 
 def _from_spec(name: str, namespace: str, spec: str, revisions: tuple[str, ...], deployed: tuple[str, ...]) -> Question:

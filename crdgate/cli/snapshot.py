@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from crdgate.cli.token_file import read_token
 from crdgate.findings import CouldNotRun
 
 FILE = click.Path(dir_okay=False, path_type=Path)
@@ -39,7 +40,7 @@ def command(
         raise click.UsageError("--to and --name go together.")
     if name and not NAME.fullmatch(name):
         raise click.UsageError(NAME_RULE)
-    token = _token(token_file) if url else ""
+    token = read_token(token_file, "--to", "snapshots:write") if url else ""
     with connect(find_access(kubeconfig, context, os.environ)) as client:
         content = take_snapshot(client, _say)
     what = f"Kubernetes {content['kubernetes']} with {len(content['definitions'])} CRDs"
@@ -53,16 +54,6 @@ def command(
 
 def _say(text: str) -> None:
     click.echo(text, err=True)
-
-
-def _token(file: Path | None) -> str:
-    try:
-        token = file.read_text(encoding="utf-8-sig", errors="replace") if file else os.environ.get("CRDGATE_TOKEN", "")
-    except OSError as error:
-        raise CouldNotRun(f"cannot read the token in {file}: {error.strerror}") from None
-    if not token.strip():
-        raise CouldNotRun("--to needs a token with the scope snapshots:write, in CRDGATE_TOKEN or --token-file.")
-    return token.strip()
 
 
 def _write(file: Path, data: bytes) -> None:

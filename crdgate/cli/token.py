@@ -24,9 +24,9 @@ def command() -> None:
     "--repository",
     "repositories",
     multiple=True,
-    required=True,
     metavar="PATTERN",
-    help="Where the token counts: 'platform/*', or 'main:platform/*' for one forge. May be repeated.",
+    help="Where the token counts: 'platform/*', or 'main:platform/*' for one forge. May be repeated. "
+    "The snapshot scopes need none.",
 )
 @click.option("--scope", "scopes", multiple=True, default=["runs:read"], show_default=True, help="What it may do.")
 @click.option("--days", type=click.IntRange(1, 36500), help="Expire after this many days.  [default: never]")
@@ -35,6 +35,8 @@ def create(name: str, repositories: list[str], scopes: list[str], days: int | No
     """Print a new token. It cannot be shown again."""
     from crdgate.backend import tokens
 
+    if not repositories and (bound := [scope for scope in scopes if scope in tokens.REPOSITORY_SCOPES]):
+        raise click.UsageError(f"The scope {bound[0]} needs --repository.")
     click.echo(tokens.create(_store(config), name, scopes, repositories, days))
 
 

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from crdgate.check import Request, governing
-from crdgate.config import SETTINGS_FILE
+from crdgate.config import SETTINGS_FILE, Exemption, Settings
 from crdgate.downloads import Unavailable
 from crdgate.findings import CouldNotRun, Finding, Result
 from crdgate.gate.question import Question
 from crdgate.gate.scene import Scene, Trees, cluster_of, entry_of, repository_of, set_scene
+from crdgate.inputs import Input
 from crdgate.judge import Judge
 from crdgate.limits import Limits
 from crdgate.members import replay_over_members
 from crdgate.objects import Manifest, value_at
+from crdgate.render.argo.directory import OPTED_OUT
+from crdgate.render.model import Rendered
 from crdgate.rulebook import PolicyFiles, repository_policies
 from crdgate.schemas.catalog import GroupKind
 from crdgate.survey import Means, Revision, Target, settings_of
@@ -23,8 +26,9 @@ from crdgate.upgrade.changes import Changes
 from crdgate.verdict.baseline import inherit_findings, inherit_problems
 from crdgate.verdict.pairing import Pairing
 from crdgate.verdict.tally import Tally
-from crdgate.weigh import weigh
+from crdgate.weigh import Governing, weigh
 
+_ORDERING = "upgrade.ordering"
 _HOOKS = ("argocd.argoproj.io/hook", "helm.sh/hook")
 
 
@@ -48,7 +52,7 @@ def judge_application(question: Question, trees: Trees, request: Request) -> Ver
     rules = governing(request, tally)
     settings, rulebook, tally.exemptions = rules.settings, rules.rulebook, rules.settings.exemptions
     head = set_scene(question, question.sources, trees, settings, means)
-    base = _deployed(question, trees, request.limits, means, tally)
+    base, unread = _deployed(question, trees, settings, request.limits, means, tally)
 
     judge = Judge(head.home, rulebook, _as_stored(base.scene.home) if base else None)
     base_judge = Judge(base.scene.home, replace(rulebook, repository=base.policies)) if base else None
@@ -58,8 +62,7 @@ def judge_application(question: Question, trees: Trees, request: Request) -> Ver
             _judge_others(Judge(target, rulebook, _as_stored(stored)), kinds, entry, changes, tally)
         if request.members:
             surveys = (head.survey, base.scene.survey, base.scene.survey)
-            elsewhere = replay_over_members(request.members, *surveys, rulebook, means, changes)
-            tally.findings += [each for each in elsewhere if _kind_of(each) in kinds]
+            tally.findings += replay_over_members(request.members, *surveys, rulebook, means, changes, only=kinds)
     named = {(each.file, each.line) for each in tally.findings if each.rule == "crd.invalid"}
     tally.findings += [
         each
@@ -69,32 +72,42 @@ def judge_application(question: Question, trees: Trees, request: Request) -> Ver
     tally.findings += inherit_findings(_about_files(head), _about_files(base.scene) if base else ())
 
     earlier = base.scene.survey.settings.exemptions if base else ()
-    weighed = weigh(map(_blocking, tally.findings), rules, repository, earlier)
+    weighed = _weigh(tally.findings, rules, repository, earlier)
     tally.findings = [each for each in weighed if each.file != SETTINGS_FILE]
     files = set().union(*(part.inputs for part in head.parts))
     result = tally.result(len(files), [skip for part in head.parts for skip in part.skips])
-    if doubt := _out_of_reach(head) or (base and _out_of_reach(base.scene)):
+    if doubt := _out_of_reach(head.parts) or unread:
         found = tuple(each for each in result.findings if each.rule != "coverage.nothing-checked")
         return Verdict(replace(result, findings=found), doubt)
     return Verdict(result, None)
 
 
-def _deployed(question: Question, trees: Trees, limits: Limits, means: Means, tally: Tally) -> _Deployed | None:
+def _deployed(
+    question: Question, trees: Trees, head_settings: Settings, limits: Limits, means: Means, tally: Tally
+) -> tuple[_Deployed | None, str | None]:
+    """What was last deployed, and the doubt if some of it is not known."""
     if not question.deployed:
         tally.notes.add("No earlier deployment is known, so every object and finding counts as new.")
-        return None
-    try:
-        repository = repository_of(question.deployed, trees)
-        settings, policies = settings_of(Revision([repository]), limits), PolicyFiles()
-        with suppress(CouldNotRun):  # a broken pack takes nothing from what the cluster stores
-            policies = repository_policies(repository, settings, limits)
-        return _Deployed(set_scene(question, question.deployed, trees, settings, means), policies)
-    except CouldNotRun as error:
-        # The commit that mends broken settings must be able to sync. An outage, though, may hide an upgrade.
-        if isinstance(error, Unavailable) or isinstance(error.__context__, Unavailable):
-            raise
-        tally.notes.add(f"What was last deployed cannot be read, so every object and finding counts as new: {error}")
-        return None
+        return None, None
+    for stand_in in (None, head_settings):  # the commit that mends broken settings must be able to sync
+        try:
+            repository = repository_of(question.deployed, trees)
+            settings, policies = stand_in or settings_of(Revision([repository]), limits), PolicyFiles()
+            with suppress(CouldNotRun):  # a broken pack takes nothing from what the cluster stores
+                policies = repository_policies(repository, settings, limits)
+            scene = set_scene(question, question.deployed, trees, settings, means)
+        except CouldNotRun as error:
+            if isinstance(error, Unavailable) or isinstance(error.__context__, Unavailable):
+                raise
+            cause = str(error)
+            continue
+        if stand_in:
+            tally.notes.add("The settings last deployed cannot be used, so this commit's stand in for them.")
+        # A source that does not render deployed nothing.
+        gap = _out_of_reach([part for part in scene.parts if not any(each.fails for each in part.findings)])
+        return _Deployed(scene, policies), gap and f"in what was last deployed, {gap}"
+    tally.notes.add("What was last deployed cannot be read, so every object and finding counts as new.")
+    return None, f"what was last deployed cannot be read: {cause}"
 
 
 def _as_stored(target: Target) -> Target:
@@ -142,22 +155,29 @@ def _judge_others(judge: Judge, kinds: set[GroupKind], entry: str, changes: Chan
                 tally.add(judge.target.name, manifest, answer)
 
 
-def _kind_of(finding: Finding) -> GroupKind:
-    return (finding.api_version or "").rpartition("/")[0], finding.kind or ""
-
-
 def _about_files(scene: Scene) -> Iterator[Finding]:
     return (finding for part in scene.parts for finding in part.findings)
 
 
-def _blocking(finding: Finding) -> Finding:
-    """In a pull request the order of rollout is advice. Here the rollout is about to happen."""
-    is_loss = finding.rule == "upgrade.ordering" and finding.consequence
-    return replace(finding, severity="error") if is_loss else finding
+def _weigh(findings: list[Finding], rules: Governing, repository: Input, earlier: Sequence[Exemption]) -> list[Finding]:
+    """In a pull request the order of rollout is advice. Here it is about to happen, so no `rules` lower a loss."""
+
+    def is_loss(finding: Finding) -> bool:
+        return finding.rule == _ORDERING and bool(finding.consequence)
+
+    fixed = {_ORDERING: "error"} if rules.rulebook.is_the_organisations(_ORDERING) else {}
+    rulebook = replace(rules.rulebook, organisation_rules=fixed)
+    strict = replace(rules, settings=replace(rules.settings, rules={}), rulebook=rulebook)
+    losses = (replace(each, severity="error") for each in findings if is_loss(each))
+    others = (each for each in findings if not is_loss(each))
+    return weigh(losses, strict, repository, earlier) + weigh(others, rules, repository, earlier)
 
 
-def _out_of_reach(scene: Scene) -> str | None:
-    for part in scene.parts:
-        if part.skips and not part.manifests and not any(each.fails for each in part.findings):
-            return part.findings[0].message if part.findings else f"a source was left out: {part.skips[0].reason}."
+def _out_of_reach(parts: Sequence[Rendered]) -> str | None:
+    """The first thing that Argo CD applies and that was left out."""
+    for part in parts:
+        for skip in part.skips:
+            if skip.reason != OPTED_OUT:
+                told = (each.message for each in part.findings if each.rule == "coverage.unresolved")
+                return next(told, f"{skip.file or 'part of a source'} was left out: {skip.reason}.")
     return None

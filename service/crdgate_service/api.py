@@ -6,7 +6,7 @@ from flask import Blueprint, Response, abort, jsonify, request, send_file
 from werkzeug.datastructures import WWWAuthenticate
 from werkzeug.exceptions import Unauthorized
 
-from crdgate.backend import snapshots, tokens
+from crdgate.backend import gate, gate_decisions, snapshots, tokens
 from crdgate.backend.store.models import StoredSnapshot, Token
 from crdgate.findings import CouldNotRun
 from crdgate.sources.snapshot.file import NAME, NAME_RULE
@@ -25,8 +25,8 @@ def openapi() -> Response:
 @routes.get(f"/runs/{RUN_ID}")
 def get_run(run_id: int) -> Response:
     token = require_scope(tokens.READ_RUNS)
-    run = find_run(run_id)
-    if run is None or not tokens.covers(token, run.repository):
+    run, asked = find_run(run_id), gate.find(backend(), run_id)
+    if run is None or not tokens.covers(token, run.repository) or (asked and not gate_decisions.covers(token, asked)):
         abort(404, "There is no such run in this token's repositories.")
     return jsonify(describe(run))
 

@@ -1,10 +1,16 @@
+from datetime import timedelta
+
 import jsonschema
 import pytest
+from click.testing import CliRunner
+from sqlalchemy import update
 
-from crdgate.backend import gate, runs
+from crdgate.backend import deliveries, gate, repositories, retention, runs
+from crdgate.backend.forges import Delivery, Push
 from crdgate.backend.settings import ForgeSettings, Settings
 from crdgate.backend.store.gate import GateDecision
-from crdgate.backend.store.models import Head, Message
+from crdgate.backend.store.models import Head, Message, Repository, Run, now
+from crdgate.cli import token
 from crdgate.gate.application import from_cluster
 from tests.gate.world import MOVED, NEW_CRD, START, TYPO, World, application, errors
 from tests.service.helpers import SHA, queue_run, rows
@@ -110,3 +116,48 @@ def test_the_job_waits_for_the_sync_result_and_reads_several_sources():
     )
     assert [(each.fields, each.revision) for each in question.sources] == [(sources[0], "2.0.0"), (sources[1], SHA)]
     assert [each.revision for each in question.deployed] == ["1.0.0", "b" * 40]
+
+
+def test_retention_keeps_what_counts_as_deployed(world):
+    def sync(sha, **more):
+        return world.answer(world.question("orders", sha) | {"deployed": None} | more)
+
+    commits = [world.push(START), world.push({}), world.push({})]
+    elsewhere = sync(commits[0], destination={"name": "staging", "namespace": "shop"})["id"]
+    allowed = [sync(each)["id"] for each in commits]
+    bad = world.push({"operator/crd.yaml": NEW_CRD, "orders/db.yaml": MOVED})
+    assert sync(bad)["decision"] == "block"
+    with world.backend.store.write() as session:
+        session.execute(update(Run).values(finished_at=now() - timedelta(days=4000)))
+    assert retention.remove_old_runs(world.backend) == 2
+    assert {each.id for each in rows(world.backend, Run)} == {elsewhere, *allowed[1:]}
+    answer = sync(bad)
+    assert (answer["decision"], answer["deployed_revisions"]) == ("block", commits[2:])
+
+
+def test_reading_a_gate_run_takes_a_token_for_all_its_repositories(world):
+    question = world.question("orders", SHA) | {"revisions": [SHA, SHA]}
+    question["sources"].append({"repoURL": world.repo.url.replace("platform.git", "values.git"), "path": "more"})
+    route = f"/api/v1/runs/{world.post(question).json['id']}"
+    readers = [world.token(pattern, "runs:read", pattern) for pattern in ("platform", "values", "*")]
+    assert [world.web.get(route, headers=each).status_code for each in readers] == [404, 404, 200]
+
+
+@pytest.mark.parametrize(("kind", "names"), [("gitea", ["Team/App"]), ("git", ["TEAM/APP", "Team/App", "team/app"])])
+def test_a_repository_has_one_row_spelt_as_its_forge_does_unless_names_are_paths(world, kind, names):
+    forge = ForgeSettings("main", kind, "https://git.example.com", repositories=("team/*",))
+    with world.backend.store.write() as session:
+        repositories.lock_named(session, forge, "team/app")
+    for name, from_forge in (("Team/App", True), ("TEAM/APP", False)):
+        delivery = Delivery(name, "push", (Push(name, "refs/heads/main", SHA, "main"),))
+        deliveries.accept(world.backend, forge, delivery, from_forge)
+    assert sorted(each.name for each in rows(world.backend, Repository)) == names
+
+
+@pytest.mark.parametrize(("scope", "status"), [("snapshots:write:production", 0), ("gate", 2), ("runs:read", 2)])
+def test_a_token_needs_repositories_only_for_a_scope_that_uses_them(tmp_path, scope, status):
+    config = tmp_path / "settings.yaml"
+    config.write_text(f"data_dir: {tmp_path / 'data'}")
+    words = ["create", "new", "--scope", "snapshots:read", "--scope", scope, "--config", str(config)]
+    done = CliRunner().invoke(token.command, words)
+    assert (done.exit_code, "needs --repository" in done.output) == (status, bool(status))

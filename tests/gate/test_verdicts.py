@@ -6,6 +6,7 @@ from crdgate.backend.settings import ClusterSettings
 from tests.gate.world import MOVED, NEW_CRD, ORDERS, REVIEWS, ROOT, START, TYPO, World, errors, push, repository
 from tests.support.programs import require
 
+BUMP = {"operator/crd.yaml": NEW_CRD, "orders/db.yaml": MOVED}
 CHART = {
     "db/Chart.yaml": "apiVersion: v2\nname: db\nversion: 1.0.0\n",
     "db/values.yaml": "replicas: 1\n",
@@ -134,3 +135,56 @@ def test_crds_that_the_settings_name_judge_the_application(world):
     new = world.push({".crdgate.yaml": settings.replace("1.0", "2.0")})
     assert world.sync("manifests", old)["decision"] == "allow"
     assert errors(world.sync("manifests", new, old)) == [("upgrade.field-pruned", "manifests/db.yaml")]
+
+
+def test_broken_settings_in_the_deployed_commit_hide_no_upgrade(world):
+    old, mended = world.push(START | {".crdgate.yaml": "nonsense: 1"}), world.push({".crdgate.yaml": None})
+    assert world.sync("orders", mended, old)["decision"] == "allow"
+    assert errors(world.sync("orders", world.push(BUMP), old)) == [("upgrade.ordering", "orders/db.yaml")]
+
+
+@pytest.mark.parametrize("fault", ["gone", "unreadable"])
+def test_without_the_last_deployment_errors_block_and_nothing_is_allowed(world, fault):
+    good, bad = world.push(START), world.push({"orders/db.yaml": TYPO})
+    earlier = (
+        world.question("orders", good, "a" * 40)
+        if fault == "gone"
+        else world.question("orders", good, good, helm=7, directory=7)
+    )
+    deployed = {"deployed": earlier["deployed"]}
+    answer = world.answer(world.question("orders", good) | deployed)
+    assert answer["decision"] == "unknown" and "last deployed" in answer["description"]
+    assert world.answer(world.question("orders", bad) | deployed)["decision"] == "block"
+
+
+@pytest.mark.parametrize(
+    ("settings", "decision"),
+    [
+        ("rules: {upgrade.ordering: warning}", "block"),
+        ("rules: {'upgrade.*': 'off'}", "block"),
+        ("exemptions: [{rule: upgrade.ordering, name: orders, reason: The operator is paused}]", "allow"),
+    ],
+)
+def test_a_commit_needs_a_reason_to_lose_a_protection(world, settings, decision):
+    old, new = world.push(START), world.push(BUMP | {".crdgate.yaml": settings})
+    assert world.sync("orders", new, old)["decision"] == decision
+
+
+def test_a_source_that_is_rendered_in_part_is_in_doubt_unless_argo_cd_skips_the_rest_too(world):
+    skipped = world.push(START | {"orders/notes.yaml": "# +argocd:skip-file-rendering\na: 1\n"})
+    assert world.sync("orders", skipped)["decision"] == "allow"
+    answer = world.sync("orders", world.push({"orders/more.jsonnet": "{}"}), skipped)
+    assert answer["decision"] == "unknown" and "orders/more.jsonnet" in answer["description"]
+    assert world.sync("orders", world.push({"orders/db.yaml": TYPO}), skipped)["decision"] == "block"
+
+
+def test_the_gate_tells_of_a_member_that_was_not_replayed_in_full(tmp_path):
+    world = World(tmp_path, clusters={"production": ClusterSettings(("platform", "values"))})
+    team, old = repository(tmp_path, "values"), world.push({"operator/crd.yaml": START["operator/crd.yaml"]})
+    push(team, {"reviews/db.yaml": REVIEWS, "orders/kustomization.yaml": "resources: [missing.yaml]"})
+    answer = world.sync("operator", world.push({"operator/crd.yaml": NEW_CRD}), old)
+    assert [
+        each
+        for each in answer["result"]["findings"]
+        if each["rule"].startswith("coverage.") and "values" in each["message"]
+    ]

@@ -100,7 +100,7 @@ def test_a_real_clusters_snapshot_judges_a_pushed_overlay(gitea, apiserver, tmp_
     repo.push()
     with Deployment(tmp_path, gitea) as service:
         service.start_all()
-        words = ("token", "create", "cluster", "--scope", "snapshots:write:production", "--repository", "*")
+        words = ("token", "create", "cluster", "--scope", "snapshots:write:production")
         token = run_crdgate(*words, "--config", "settings.yaml", cwd=tmp_path).stdout
         send = ("snapshot", "--kubeconfig", apiserver.kubeconfig, "--to", service.url, "--name", "production")
         sent = run_crdgate(*send, env={"CRDGATE_TOKEN": token})

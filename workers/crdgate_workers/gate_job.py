@@ -3,7 +3,7 @@
 import logging
 import traceback
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from crdgate.backend.forges import Remote
 from crdgate.backend.forges.events import BRANCHES, is_ref
@@ -52,7 +52,7 @@ def judge_gate(job: GateJob) -> Outcome:
 
 def _check(job: GateJob, stack: ExitStack) -> Outcome:
     usual, question, limits = job.usual, job.question, job.limits.for_engine()
-    main, deployed = main_source(question.sources), main_source(question.deployed or ())
+    main = main_source(question.sources)
     assert main
     downloads = Downloads(fetch=True, allowed_hosts=usual.fetch.allowed_hosts, mirrors=usual.fetch.mirrors)
     request = Request(
@@ -65,18 +65,28 @@ def _check(job: GateJob, stack: ExitStack) -> Outcome:
         rules=usual.rules,
         members=usual.members(stack, {}),
     )
-    verdict = judge_application(question, _trees(job, stack), request)
+    opened: dict[tuple[str, str], Tree] = {}
+    trees, gone = _trees(job, question.sources, opened, stack), None
+    try:
+        trees |= _trees(job, question.deployed or (), opened, stack)
+    except MirrorError as error:
+        if not error.permanent:
+            raise
+        # The new commit's own errors must still block.
+        question, gone = replace(question, deployed=()), f"what was last deployed is out of reach: {error}"
+    verdict, deployed = judge_application(question, trees, request), main_source(question.deployed or ())
     result, commit = verdict.result, deployed.revision if deployed else None
     report, basis = result.to_json(), Basis(commit, commit)
-    if result.passed and verdict.doubt:
-        return Outcome("error", f"Could not check: {verdict.doubt}", report, basis=basis)
+    if result.passed and (doubt := verdict.doubt or gone):
+        return Outcome("error", f"Could not check: {doubt}", report, basis=basis)
     return Outcome("success" if result.passed else "failure", headline(result), report, basis=basis)
 
 
-def _trees(job: GateJob, stack: ExitStack) -> dict[tuple[str, str], Tree]:
-    """Two spellings of one repository share a tree."""
-    sources = [each for each in (*job.question.sources, *(job.question.deployed or ())) if each.is_git]
-    opened: dict[tuple[str, str], Tree] = {}
+def _trees(
+    job: GateJob, wanted: tuple[Source, ...], opened: dict[tuple[str, str], Tree], stack: ExitStack
+) -> dict[tuple[str, str], Tree]:
+    """Two spellings of one repository share a tree, through `opened`."""
+    sources = [each for each in wanted if each.is_git]
     for source in sources:
         remote = job.remotes[source.url]
         if (remote.url, source.revision) not in opened:

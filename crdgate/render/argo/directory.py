@@ -9,6 +9,7 @@ from crdgate.render.model import Rendered
 from crdgate.trees import TreeError
 
 _SUFFIXES = (".yaml", ".yml", ".json", ".jsonnet")
+OPTED_OUT = "marked for Argo CD to skip"
 _OPT_OUT = b"+argocd:skip-file-rendering"
 
 
@@ -28,7 +29,7 @@ def render_directory(source: Source, files: Input, folder: str) -> Rendered:
         if name.endswith(".jsonnet"):
             rendered.skips.append(Skip(reason="Jsonnet, which is not rendered", count=0, file=files.shown(path)))
         elif _opts_out(source, files, path):
-            rendered.skips.append(Skip(reason="marked for Argo CD to skip", count=0, file=files.shown(path)))
+            rendered.skips.append(Skip(reason=OPTED_OUT, count=0, file=files.shown(path)))
         else:
             manifests, findings = source.context.reader.read(files, path)
             rendered.manifests += (Manifest(each.value, each.origin, source.entry) for each in manifests)
