@@ -125,10 +125,10 @@ class FolderTree(Tree):
                 raise Unreadable(f"cannot read {path}: it is a pipe, socket or device, not a regular file")
             if details.st_size > max_bytes:
                 raise TooLarge(path, details.st_size, max_bytes)
-            with open(self._prefix + path, "rb") as file:
+            with open(self._prefix + path, "rb", buffering=0) as file:  # a buffer costs more than a small file's read
                 content = file.read(details.st_size + 1)
-                if len(content) > details.st_size:  # it is still being written
-                    content += file.read(max_bytes + 1 - len(content))
+                while len(content) != details.st_size and (more := file.read(max_bytes + 1 - len(content))):
+                    content += more  # a short read, or it is still being written
         except OSError as error:
             raise _unreadable(path, error) from error
         if len(content) > max_bytes:
