@@ -79,7 +79,7 @@ def test_a_named_pipe_is_refused_without_waiting(tmp_path):
 
 
 def test_what_cannot_be_opened_is_an_error_and_not_a_gap(tmp_path, monkeypatch):
-    def refuse(*_):  # permissions would not stop tests that run as root
+    def refuse(*_, **_options):  # permissions would not stop tests that run as root
         raise PermissionError(13, "Permission denied")
 
     write(tmp_path, "apps/a.yaml")
