@@ -18,7 +18,8 @@ from crdgate.judge import Judge
 from crdgate.limits import DEFAULT_LIMITS, Limits
 from crdgate.members import Members, replay_over_members
 from crdgate.objects import Manifest
-from crdgate.rulebook import PolicyFiles, Rulebook, read_policies, repository_policies
+from crdgate.policy.files import PolicyFiles, read_policies
+from crdgate.rulebook import Rulebook, repository_policies
 from crdgate.schemas.release import Release
 from crdgate.survey import Means, Revision, Survey, Target, settings_of, take_survey
 from crdgate.trees import Tree

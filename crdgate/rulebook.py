@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from datetime import date
 from typing import TYPE_CHECKING, Any
 
@@ -11,10 +11,9 @@ from crdgate.config import SETTINGS_FILE, Settings
 from crdgate.findings import CouldNotRun, FieldPath, Finding, Problem
 from crdgate.inputs import Input
 from crdgate.limits import Limits
-from crdgate.manifests import read_manifests
 from crdgate.objects import Manifest
-from crdgate.policy import Pack, Policies, builtin_packs, load_pack, stated_consequence, stated_move
-from crdgate.policy.loading import refuse_repeats
+from crdgate.policy import Pack, Policies, builtin_packs, stated_consequence, stated_move
+from crdgate.policy.files import PolicyFiles, read_policies
 from crdgate.policy.subject import World
 from crdgate.survey import Target
 from crdgate.verdict.severities import names_rule
@@ -23,35 +22,6 @@ if TYPE_CHECKING:
     from crdgate.policy.cluster import AdmissionPolicies
 
 _BINDING = ("admissionregistration.k8s.io", "ValidatingAdmissionPolicyBinding")
-
-
-@dataclass
-class PolicyFiles:
-    packs: list[Pack] = field(default_factory=list)
-    objects: list[Manifest] = field(default_factory=list)  # ValidatingAdmissionPolicies, their bindings and params
-    contents: list[bytes] = field(default_factory=list)
-
-    @property
-    def name_targets(self) -> bool:
-        return any(match.wanted("target") for pack in self.packs for match in pack.matches())
-
-
-def read_policies(sources: Iterable[Input], limits: Limits) -> PolicyFiles:
-    """A broken file stops the run, since going on would disable its rules."""
-    files = PolicyFiles()
-    for source in sources:
-        # A mounted ConfigMap offers each file under two names.
-        for path in sorted(set(map(source.tree.resolve, source.files()))):
-            shown, data = source.shown(path), source.tree.read(path, limits.file_bytes)
-            files.contents.append(data)
-            manifests = read_manifests(shown, data, limits)
-            if not manifests.objects:
-                files.packs += load_pack(shown, data, limits)
-            elif fault := next((each for each in manifests.findings if each.fails), None):
-                raise CouldNotRun(f"{shown}:{fault.line}: {fault.message}")
-            files.objects += [Manifest(document.value, document) for document in manifests.objects]
-    refuse_repeats(files.packs)
-    return files
 
 
 def repository_policies(repository: Input, settings: Settings, limits: Limits) -> PolicyFiles:

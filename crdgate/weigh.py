@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 from crdgate.config import SETTINGS_FILE, Exemption, Settings
 from crdgate.findings import Finding
 from crdgate.inputs import Input
-from crdgate.rulebook import PolicyFiles, Rulebook
+from crdgate.policy.files import PolicyFiles
+from crdgate.rulebook import Rulebook
 from crdgate.verdict.exemptions import Exemptions, has_expired
 from crdgate.verdict.severities import with_severities
 

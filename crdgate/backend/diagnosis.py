@@ -14,6 +14,7 @@ from sqlalchemy import func, select
 from crdgate.backend import onboarding
 from crdgate.backend.context import Backend
 from crdgate.backend.forges import Forge, ForgeError
+from crdgate.backend.organisation import read_policy
 from crdgate.backend.queue import Queue
 from crdgate.backend.settings import Settings
 from crdgate.backend.settings_reader import load_settings
@@ -119,11 +120,7 @@ def _backlog(backend: Backend) -> Diagnosis:
 
 
 def _read_policies(settings: Settings) -> str:
-    from crdgate.inputs import from_paths
-    from crdgate.rulebook import read_policies
-
-    limits = settings.limits.for_engine()
-    files = read_policies(from_paths(settings.policies, limits), limits)
+    files = read_policy(settings)
     return f"packs: {len(files.packs)}, objects: {len(files.objects)}"
 
 

@@ -1,29 +1,40 @@
 """The organisation's policy: read at start, and a change to it has the default branches checked again."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from sqlalchemy import update
 
 from crdgate.backend import heads
 from crdgate.backend.context import Backend
+from crdgate.backend.settings import Settings
 from crdgate.backend.store import changed, insert_new
 from crdgate.backend.store.models import Key
 from crdgate.cache import cache_key
 from crdgate.findings import CouldNotRun
 
+if TYPE_CHECKING:
+    from crdgate.policy.files import PolicyFiles
+
 _KEY = "organisation policy"
+
+
+def read_policy(settings: Settings) -> PolicyFiles:
+    from crdgate.inputs import from_paths
+    from crdgate.policy.files import read_policies
+
+    limits = settings.limits.for_engine()
+    return read_policies(from_paths(settings.policies, limits), limits)
 
 
 def adopt_policy(backend: Backend) -> None:
     """Raises CouldNotRun for a policy that cannot be read."""
-    settings, contents = backend.settings, []
-    if settings.policies:
-        from crdgate.inputs import from_paths
-        from crdgate.rulebook import read_policies
-
-        limits = settings.limits.for_engine()
-        try:
-            contents = read_policies(from_paths(settings.policies, limits), limits).contents
-        except CouldNotRun as error:
-            raise CouldNotRun(f"setting policies: {error}") from None
+    settings = backend.settings
+    try:
+        contents = read_policy(settings).contents if settings.policies else []
+    except CouldNotRun as error:
+        raise CouldNotRun(f"setting policies: {error}") from None
     digest = cache_key(repr(sorted(settings.rules.items())), *contents)
     with backend.store.write() as session:
         insert_new(session, Key, name=_KEY, value=digest)

@@ -64,7 +64,8 @@ def impact(
     """Show what the rules in PACK, a file or a folder, would fail today if all were in force."""
     from crdgate.check import run_check
     from crdgate.cli.paths import open_inputs
-    from crdgate.rulebook import PolicyFiles, Rulebook, read_policies
+    from crdgate.policy.files import PolicyFiles, read_policies
+    from crdgate.rulebook import Rulebook
 
     with contextlib.ExitStack() as stack:
         request = make_request(paths, crds, options, stack)

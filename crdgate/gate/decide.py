@@ -17,9 +17,10 @@ from crdgate.judge import Judge
 from crdgate.limits import Limits
 from crdgate.members import replay_over_members
 from crdgate.objects import Manifest, value_at
+from crdgate.policy.files import PolicyFiles
 from crdgate.render.argo.directory import OPTED_OUT
 from crdgate.render.model import Rendered
-from crdgate.rulebook import PolicyFiles, repository_policies
+from crdgate.rulebook import repository_policies
 from crdgate.schemas.catalog import GroupKind
 from crdgate.survey import Means, Revision, Target, settings_of
 from crdgate.upgrade.changes import Changes

@@ -1,31 +1,47 @@
-"""Finds the packs under some paths."""
-
-from __future__ import annotations
+"""Reads the packs, and the ValidatingAdmissionPolicies among them, under some paths."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field
 
 from crdgate.findings import CouldNotRun
+from crdgate.inputs import Input
 from crdgate.limits import DEFAULT_LIMITS, Limits
 from crdgate.manifests import read_manifests
+from crdgate.objects import Manifest
 from crdgate.policy.loading import load_pack, refuse_repeats
+from crdgate.policy.model import Pack
 
-if TYPE_CHECKING:
-    from crdgate.inputs import Input
-    from crdgate.policy.model import Pack
+
+@dataclass
+class PolicyFiles:
+    packs: list[Pack] = field(default_factory=list)
+    objects: list[Manifest] = field(default_factory=list)  # ValidatingAdmissionPolicies, their bindings and params
+    contents: list[bytes] = field(default_factory=list)
+
+    @property
+    def name_targets(self) -> bool:
+        return any(match.wanted("target") for pack in self.packs for match in pack.matches())
+
+
+def read_policies(sources: Iterable[Input], limits: Limits) -> PolicyFiles:
+    """A broken file stops the run, since going on would disable its rules."""
+    files = PolicyFiles()
+    for source in sources:
+        # A mounted ConfigMap offers each file under two names.
+        for path in sorted(set(map(source.tree.resolve, source.files()))):
+            shown, data = source.shown(path), source.tree.read(path, limits.file_bytes)
+            files.contents.append(data)
+            manifests = read_manifests(shown, data, limits)
+            if not manifests.objects:
+                files.packs += load_pack(shown, data, limits)
+            elif fault := next((each for each in manifests.findings if each.fails), None):
+                raise CouldNotRun(f"{shown}:{fault.line}: {fault.message}")
+            files.objects += [Manifest(document.value, document) for document in manifests.objects]
+    refuse_repeats(files.packs)
+    return files
 
 
 def load_packs(sources: Iterable[Input], limits: Limits = DEFAULT_LIMITS) -> list[Pack]:
-    packs: list[Pack] = []
-    for source in sources:
-        for path in source.files():
-            shown, data = source.shown(path), source.tree.read(path, limits.file_bytes)
-            manifests = read_manifests(shown, data, limits)
-            if not manifests.objects:  # ValidatingAdmissionPolicies may lie among the packs
-                packs += load_pack(shown, data, limits)
-            elif fault := next((each for each in manifests.findings if each.fails), None):
-                raise CouldNotRun(f"{shown}:{fault.line}: {fault.message}")
-    if not packs:
-        raise CouldNotRun("there is no policy pack in these paths.")
-    refuse_repeats(packs)
-    return packs
+    if packs := read_policies(sources, limits).packs:
+        return packs
+    raise CouldNotRun("there is no policy pack in these paths.")

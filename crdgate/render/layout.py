@@ -6,14 +6,13 @@ import contextlib
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from crdgate.render.model import Context
+from crdgate.render.model import KUSTOMIZATION_NAMES, Context
 from crdgate.trees import TreeError
 from crdgate.trees.base import join
 
 if TYPE_CHECKING:
     from crdgate.render.kustomize import Scan
 
-_KUSTOMIZATION_NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 _CHART_FOLDERS = ("templates", "charts", "crds", "ci", "tests")
 
 
@@ -37,7 +36,7 @@ class Layout:
             for folder in sorted(folders)
             if (
                 found := next(
-                    (join(folder, n) for n in _KUSTOMIZATION_NAMES if tree.kind(join(folder, n)) == "file"), None
+                    (join(folder, n) for n in KUSTOMIZATION_NAMES if tree.kind(join(folder, n)) == "file"), None
                 )
             )
             and _chart_of(found, charts) is None

@@ -14,6 +14,8 @@ from crdgate.schemas.release import Release
 if TYPE_CHECKING:
     from crdgate.downloads import Downloads
 
+KUSTOMIZATION_NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
+
 
 @dataclass(frozen=True)
 class Context:

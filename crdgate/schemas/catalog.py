@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from functools import cached_property
 from typing import Any
 
-from crdgate.objects import Manifest
+from crdgate.objects import Manifest, value_at
 from crdgate.schemas.crd import CRD_GROUP, CRD_KIND, Crd, UnusableCrd, load_crd
 
 GroupKind = tuple[str, str]
@@ -96,6 +96,5 @@ class Catalog:
 
 
 def _text_at(value: Any, *path: str) -> str:
-    for step in path:
-        value = value.get(step) if type(value) is dict else None
-    return value if type(value) is str else ""
+    text = value_at(value, path)
+    return text if type(text) is str else ""

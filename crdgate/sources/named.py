@@ -12,12 +12,11 @@ from crdgate.findings import CouldNotRun, Finding, Location
 from crdgate.inputs import Input
 from crdgate.objects import Manifest
 from crdgate.render import helm, kustomize
-from crdgate.render.model import Context, Rendered
+from crdgate.render.model import KUSTOMIZATION_NAMES, Context, Rendered
 from crdgate.schemas.catalog import Definition, is_crd
 from crdgate.trees import MemoryTree
 from crdgate.trees.base import join
 
-_KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 _MOVING = re.compile(r"/(latest|main|master|HEAD|stable|develop|trunk|release-[0-9.]+)/")
 
 Found = tuple[list[Manifest], bool]  # the objects, and whether they are pinned
@@ -64,7 +63,7 @@ def _from_tree(source: CrdSource, context: Context) -> Found:
     tree = context.repository.tree
     path = tree.resolve(source.path or "")
     is_chart = tree.kind(join(path, "Chart.yaml")) == "file"
-    is_kustomization = any(tree.kind(join(path, name)) == "file" for name in _KUSTOMIZATIONS)
+    is_kustomization = any(tree.kind(join(path, name)) == "file" for name in KUSTOMIZATION_NAMES)
     files = dataclasses.replace(context.repository, paths=(path,))
     if not (is_chart or is_kustomization):
         return _read(files, context), True

@@ -9,11 +9,10 @@ from typing import Any
 
 from crdgate.admission.cluster import Answer
 from crdgate.findings import Finding, Problem
-from crdgate.objects import Manifest
+from crdgate.objects import ABSENT, Manifest, value_at
 from crdgate.schemas.model import Schema
 
 _NEVER_INHERITED = ("render.", "coverage.nothing-checked")
-_ABSENT = object()
 
 
 def inherit_problems(manifest: Manifest, answer: Answer, earlier: Manifest, earlier_answer: Answer) -> list[Problem]:
@@ -47,15 +46,14 @@ def _problem_key(problem: Problem, manifest: Manifest, schema: Schema | None) ->
     value: Any = manifest.value
     steps: list[Any] = []
     for step in problem.path:
+        value = value_at(value, (step,))
         if isinstance(step, int):
-            value = value[step] if type(value) is list and step < len(value) else _ABSENT
             keys = (schema and schema.list_keys) or ["name"]
             steps.append([value.get(key) for key in keys] if type(value) is dict else None)
         else:
-            value = value.get(step, _ABSENT) if type(value) is dict else _ABSENT
             steps.append(step)
         schema = schema and schema.child(step)
-    offending = [] if value is _ABSENT else [value]
+    offending = [] if value is ABSENT else [value]
     # A CEL rule's help quotes it. A policy's message holds what else it compared: the old value, another field.
     which_rule = problem.help if problem.rule == "admission.cel" else ""
     if problem.rule.startswith("policy."):

@@ -13,7 +13,7 @@ from crdgate.backend.store import Store
 from crdgate.backend.supervisor import STOP_SECONDS
 from crdgate.inputs import from_paths
 from crdgate.limits import DEFAULT_LIMITS
-from crdgate.rulebook import read_policies
+from crdgate.policy.files import read_policies
 from tests.deploy.chart import AUTOSCALED, CHART, FORGE, MODES, SERVERS, SNAPSHOT, find, helm, key, pods, render, stage
 from tests.support import run_crdgate
 

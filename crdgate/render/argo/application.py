@@ -15,14 +15,13 @@ from crdgate.render.argo.helm_source import render_chart, render_remote_chart
 from crdgate.render.argo.kustomize_source import render_kustomization
 from crdgate.render.argo.source import LeftOut, Source
 from crdgate.render.helm.output import with_namespace
-from crdgate.render.model import Context, Lookup, Rendered
+from crdgate.render.model import KUSTOMIZATION_NAMES, Context, Lookup, Rendered
 from crdgate.trees import TreeError
 from crdgate.trees.base import join
 
 _LOCAL_CLUSTER = "in-cluster"
 _LOCAL_SERVERS = ("https://kubernetes.default.svc", "https://kubernetes.default.svc.cluster.local")
 _TOOLS = ("plugin", "helm", "kustomize", "directory")
-_KUSTOMIZATION_FILES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 
 
 def entry_of(manifest: Manifest) -> str:
@@ -132,7 +131,7 @@ def _tool(source: Source, files: Input, folder: str) -> str:
         return "plugin"
     if files.tree.kind(join(folder, "Chart.yaml")):
         return "helm"
-    return "kustomize" if any(files.tree.kind(join(folder, name)) for name in _KUSTOMIZATION_FILES) else "directory"
+    return "kustomize" if any(files.tree.kind(join(folder, name)) for name in KUSTOMIZATION_NAMES) else "directory"
 
 
 def _is_set(value: Any) -> bool:

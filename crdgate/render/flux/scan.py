@@ -10,7 +10,7 @@ from pathspec import GitIgnoreSpec
 from crdgate.findings import Finding, Skip
 from crdgate.manifests import parse
 from crdgate.render.flux.sources import Source
-from crdgate.render.model import Context, Rendered
+from crdgate.render.model import KUSTOMIZATION_NAMES, Context, Rendered
 from crdgate.trees import Tree, TreeError
 from crdgate.trees.base import join
 
@@ -29,7 +29,6 @@ codeship-steps.yml
 .sops.yaml
 .flux.yaml
 """
-_KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 _IGNORE_FILE_BYTES = 1024 * 1024
 
 Rules = list[tuple[str, GitIgnoreSpec]]  # each with the folder to which it is relative; the last has the last word
@@ -67,7 +66,7 @@ def _walk(tree: Tree, folder: str, rules: Rules, last: Rules, tracked: set[str])
         if kind == "file" and path in tracked and path.endswith((".yaml", ".yml")):
             yield path, _is_ignored(path, rules + last)
         elif kind == "folder" and tree.resolve(path) == path:
-            own = next((name for name in _KUSTOMIZATIONS if join(path, name) in tracked), None)
+            own = next((name for name in KUSTOMIZATION_NAMES if join(path, name) in tracked), None)
             if own and not _is_ignored(join(path, own), rules + _own_rules(tree, path) + last):
                 yield path, False
             else:

@@ -11,15 +11,15 @@ from typing import Any
 from crdgate.findings import FieldPath, Location
 from crdgate.limits import Limits
 from crdgate.manifests import Document, ParsedFile, parse
+from crdgate.render.model import KUSTOMIZATION_NAMES
 from crdgate.trees import Tree
 from crdgate.trees.base import join
 
-NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 _LITERAL_BLOCK = re.compile(r"(?::|^\s*-) +(?:&\S+ +)?\|[-+\d]* *(?:#.*)?$")
 
 
 def is_kustomization_name(path: str) -> bool:
-    return path.rpartition("/")[2] in NAMES
+    return path.rpartition("/")[2] in KUSTOMIZATION_NAMES
 
 
 def kustomization_file(tree: Tree, folder: str) -> str | None:
@@ -27,7 +27,7 @@ def kustomization_file(tree: Tree, folder: str) -> str | None:
 
 
 def kustomization_files(tree: Tree, folder: str) -> list[str]:
-    return [path for name in NAMES if tree.kind(path := join(folder, name)) == "file"]
+    return [path for name in KUSTOMIZATION_NAMES if tree.kind(path := join(folder, name)) == "file"]
 
 
 def dig(value: Any, *path: str | int) -> Any:

@@ -15,11 +15,11 @@ from weakref import WeakKeyDictionary
 
 from crdgate.findings import FieldPath
 from crdgate.inputs import Input, Reader
-from crdgate.render.kustomize.files import NAMES, File, Spot, dig, kustomization_files, without_lists
+from crdgate.render.kustomize.files import File, Spot, dig, kustomization_files, without_lists
 from crdgate.render.kustomize.loader import TREE, Folder, Loader, Staged
 from crdgate.render.kustomize.overlay import nowhere_in, with_overlay
 from crdgate.render.kustomize.plan import INCOMPLETE, Layer, Plan, Role
-from crdgate.render.model import Context
+from crdgate.render.model import KUSTOMIZATION_NAMES, Context
 from crdgate.trees import TreeError
 from crdgate.trees.base import join
 
@@ -160,7 +160,7 @@ class Planner:
                 for chart in charts.items():
                     self._chart(folder, chart)
         self._open.pop()
-        self.plan.rewritten[join(folder.staged, NAMES[0])] = _written(spot, edits)
+        self.plan.rewritten[join(folder.staged, KUSTOMIZATION_NAMES[0])] = _written(spot, edits)
         return layer
 
     def _references(self, folder: Folder, owner: Spot, roles: dict[str, Role], edits: Edits) -> Layer:

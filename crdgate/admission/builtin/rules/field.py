@@ -57,9 +57,6 @@ class Field:
     def present(self, *names: str) -> list[Field]:
         return [self[name] for name in names if name in self.value] if self.value else []
 
-    def sibling(self, *names: str) -> FieldPath:
-        return (*self.path[:-1], *names)
-
     def since(self, minor: int) -> bool:
         return self.run.minor >= minor
 
