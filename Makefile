@@ -4,7 +4,7 @@ BIN := .venv/bin
 PINNED := --quiet --disable-pip-version-check --constraint constraints.txt
 WITH_TOOLS := PATH="$(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$$PATH"
 
-.PHONY: help demo test lint format bench tools wheels clean
+.PHONY: help demo test lint format bench setup tools chromium axe wheels clean
 
 help: ## List these targets
 	@sed -n 's/^\([a-z]*\):.*## \(.*\)/make \1: \2/p' Makefile
@@ -12,7 +12,7 @@ help: ## List these targets
 demo: .venv/installed ## Start the service, push a CRD upgrade and its fix, show the verdicts
 	@$(BIN)/python scripts/demo.py
 
-test: .venv/installed-dev tools wheels ## Run the tests, against real servers where they can be installed
+test: setup ## Run the tests, against real servers where they can be installed
 	$(WITH_TOOLS) $(BIN)/python -m pytest $(PYTEST_ARGS)
 
 lint: .venv/installed-dev ## Check style, types and import layers
@@ -29,8 +29,17 @@ format: .venv/installed-dev ## Fix what can be fixed of the style
 bench: .venv/installed ## Time `crdgate check`, on WORKLOAD=folder or a generated one
 	@$(BIN)/python benchmarks/check_speed.py $(if $(WORKLOAD),"$(WORKLOAD)")
 
+setup: ## Install all that the tests need, side by side
+	@$(MAKE) --no-print-directory --silent --jobs=5 .venv/installed-dev tools chromium axe wheels
+
 tools: ## Install the programs that the tests drive into .tools
 	@scripts/install-tools.sh
+
+chromium: ## Install Debian's Chromium, if it is missing and you are root
+	@scripts/install-chromium.sh
+
+axe: ## Download axe-core, the accessibility checker, into .tools
+	@scripts/install-axe.sh
 
 wheels: .venv/wheels/complete ## Download the wheels from which the tests install crdgate offline
 

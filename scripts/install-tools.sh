@@ -26,7 +26,7 @@ installer=$(command -v micromamba || command -v mamba || command -v conda) ||
   without_tools "Found no micromamba, mamba or conda"
 
 echo "Installing Gitea, Redis, PostgreSQL, Compose and the Kubernetes programs into .tools (once)"
-rm -rf .tools
+rm -rf .tools/env .tools/bin .tools/installed
 mkdir -p .tools/bin
 # shellcheck disable=SC2046 # one word for each package
 "$installer" create --yes --prefix "$PWD/.tools/env" --override-channels --channel conda-forge \

@@ -40,6 +40,27 @@ def test_without_conda_the_installer_names_what_is_missing_and_fails_only_in_ci(
     assert re.search("Found no micromamba.* gitea .* redis-server", done.stdout)
 
 
+@pytest.mark.parametrize(("ci", "status"), [("", 0), ("true", 1)])
+@pytest.mark.parametrize(("name", "advice"), [("chromium", "apt-get install chromium"), ("axe", "Found no npm")])
+def test_a_browser_part_that_cannot_be_installed_is_named_and_fails_only_in_ci(tmp_path, name, advice, ci, status):
+    shutil.copytree(ROOT / "scripts", tmp_path / "scripts")
+    (tmp_path / "dirname").symlink_to(require("dirname"))
+    done = call(f"scripts/install-{name}.sh", cwd=tmp_path, CI=ci, PATH=tmp_path)
+    assert done.returncode == status
+    assert advice in done.stdout
+
+
+def test_a_download_of_axe_with_another_digest_is_refused(tmp_path):
+    require("openssl")
+    shutil.copytree(ROOT / "scripts", tmp_path / "scripts")
+    npm = tmp_path / "npm"
+    npm.write_text('#!/bin/sh\nfor last; do :; done\necho other >"axe-core-${last#*@}.tgz"\n')
+    npm.chmod(0o755)
+    done = call("scripts/install-axe.sh", cwd=tmp_path, CI="", PATH=f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    assert done.returncode == 1
+    assert "does not have the digest" in done.stdout
+
+
 @pytest.mark.parametrize(
     ("module", "imported"),
     [
