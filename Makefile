@@ -9,8 +9,8 @@ WITH_TOOLS := PATH="$(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$$PATH"
 help: ## List these targets
 	@sed -n 's/^\([a-z]*\):.*## \(.*\)/make \1: \2/p' Makefile
 
-demo: .venv/installed ## Start the service, push a CRD upgrade and its fix, show the verdicts
-	@$(BIN)/python scripts/demo.py
+demo: .venv/installed ## Start the service, push a CRD upgrade and its fix, fill the dashboard
+	@$(BIN)/python -m demo
 
 test: setup ## Run the tests, against real servers where they can be installed
 	$(WITH_TOOLS) $(BIN)/python -m pytest $(PYTEST_ARGS)
@@ -19,7 +19,7 @@ lint: .venv/installed-dev ## Check style, types and import layers
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/mypy scripts/demo.py benchmarks
+	$(BIN)/mypy demo benchmarks
 	$(BIN)/lint-imports --no-cache
 
 format: .venv/installed-dev ## Fix what can be fixed of the style

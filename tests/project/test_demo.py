@@ -20,7 +20,7 @@ def processes_in(folder):
 @pytest.fixture
 def demo_files(tmp_path):
     """The demo alone, run by the crdgate under test, with nothing to install."""
-    for name in ("scripts", "examples"):
+    for name in ("demo", "examples"):
         shutil.copytree(ROOT / name, tmp_path / name)
     return tmp_path
 
@@ -32,6 +32,7 @@ def test_make_demo_installs_shows_the_upgrade_story_and_leaves_no_process(checko
         wait_for("the demo's processes to end", lambda: not processes_in(checkout), 5)
     story = (
         r"passed.*FAILED.*manifests/orders\.yaml:15.*without TLS.*--fix.*\+  networking:.*passed.*pause the operator"
+        r".*payments/ledger.*The service stops now"
     )
     assert re.search(story, make.output(), re.DOTALL), make.output()
 
@@ -39,14 +40,16 @@ def test_make_demo_installs_shows_the_upgrade_story_and_leaves_no_process(checko
 def test_the_demo_fails_when_a_verdict_is_not_the_expected_one(demo_files):
     manifest = demo_files / "examples/manifests/reviews.yaml"
     manifest.write_text(manifest.read_text().replace("10Gi", "plenty"))
-    with running([sys.executable, "scripts/demo.py"], cwd=demo_files, log=demo_files / "log") as demo:
+    with running([sys.executable, "-m", "demo"], cwd=demo_files, log=demo_files / "log") as demo:
         assert demo.wait(180) == 1
         wait_for("the demo's processes to end", lambda: not processes_in(demo_files), 5)
     assert "expected the verdict success, but got failure" in demo.output()
 
 
 def test_at_a_terminal_the_demo_serves_its_page_until_interrupted(demo_files):
-    command = [sys.executable, "scripts/demo.py"]
+    with (demo_files / "demo/teams.py").open("a") as teams:
+        teams.write("HISTORIES.clear()\n")  # the other tests push them
+    command = [sys.executable, "-m", "demo"]
     screen, terminal = pty.openpty()
     with (
         open(screen, errors="replace") as lines,

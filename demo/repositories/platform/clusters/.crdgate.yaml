@@ -1,0 +1,11 @@
+targets:
+  staging:
+    paths: [staging]
+    crds:
+      - path: vendor/queue-operator-1.4
+      - path: vendor/cache-operator-0.9
+  production:
+    paths: [production]
+    crds:
+      - path: vendor/queue-operator-1.4
+      - path: vendor/cache-operator-0.9

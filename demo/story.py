@@ -1,0 +1,53 @@
+"""The README's story: a one-line operator upgrade that would turn TLS off, and its fix."""
+
+import shlex
+import subprocess
+
+import httpx
+
+from demo import ROOT, DemoFailed
+from demo.programs import CRDGATE, environment
+from demo.repository import Push, Repository
+from demo.service import Service
+
+NAME = "shop/databases"
+OLD_CRDS, NEW_CRDS = "crds/1.0", "crds/2.0"
+
+
+def tell(service: Service) -> Push:
+    """Prints the story as it happens, and returns the push that failed."""
+    repository = service.repository(NAME)
+    repository.copy(ROOT / "examples")
+    _push(repository, "Add the database operator and two databases", expect="success")
+
+    repository.edit(".crdgate.yaml", OLD_CRDS, NEW_CRDS)
+    _show_changes(repository)
+    failed = _push(repository, "Upgrade the database operator to 2.0", expect="failure", naming="without TLS")
+
+    _mend_manifests(repository)
+    _show_changes(repository)
+    _push(repository, "Move the TLS settings of orders", expect="success", naming="pause the operator")
+    print("\nA cluster would have taken the one-line upgrade without a word, and restarted orders without TLS.")
+    return failed
+
+
+def _push(repository: Repository, message: str, expect: str, naming: str = "") -> Push:
+    print(f'\n$ git commit -m "{message}" && git push', flush=True)
+    push = repository.push(message, expect)
+    print(push.output, flush=True)
+    page = httpx.get(push.page, headers={"Accept": "text/html"}, trust_env=False, timeout=60)
+    if not page.is_success or naming not in page.text:
+        raise DemoFailed(f"the run's page (HTTP {page.status_code}) does not show the verdict's reason")
+    return push
+
+
+def _mend_manifests(repository: Repository) -> None:
+    words = ["upgrade", "--from", OLD_CRDS, "--to", NEW_CRDS, "--fix"]
+    print(f"\n$ crdgate {shlex.join(words)}", flush=True)
+    if subprocess.run([*CRDGATE, *words], cwd=repository.work, env=environment()).returncode:
+        raise DemoFailed("`crdgate upgrade --fix` did not mend the manifests")
+
+
+def _show_changes(repository: Repository) -> None:
+    print("\n$ git diff", flush=True)
+    subprocess.run(["git", "--no-pager", "diff", "--unified=1"], cwd=repository.work, env=environment(), check=True)
