@@ -76,7 +76,20 @@ class _Earlier:
     policies: PolicyFiles
 
 
+@dataclass(frozen=True)
+class Examination:
+    """A result, with what it was worked out from."""
+
+    result: Result
+    survey: Survey
+    governing: Governing
+
+
 def run_check(request: Request) -> Result:
+    return examine(request).result
+
+
+def examine(request: Request) -> Examination:
     means, tally = request.means(), Tally()
     rules = governing(request, tally)
     settings, rulebook = rules.settings, rules.rulebook
@@ -88,7 +101,7 @@ def run_check(request: Request) -> Result:
         tally.findings += [each for each in whole.findings if rulebook.is_the_organisations(each.rule)]
     earlier = base.survey.settings.exemptions if base else ()
     tally.findings = weigh(tally.findings, rules, request.revision().inputs[0], earlier)
-    return tally.result(head.files, head.skips)
+    return Examination(tally.result(head.files, head.skips), head, rules)
 
 
 def governing(request: Request, tally: Tally) -> Governing:

@@ -26,6 +26,7 @@ class Outcome:
     outage: bool = False  # the forge did not answer, which says nothing about the commit
     basis: Basis = Basis()
     tips: dict[str, str | None] = field(default_factory=dict)  # where the forge said that refs were; None if gone
+    facts: dict[str, Any] = field(default_factory=dict)  # by topic, what the dashboard keeps of a default branch
 
     @classmethod
     def error(cls, reason: str, *, retry: bool = False, outage: bool = False) -> Self:

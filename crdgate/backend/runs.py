@@ -7,7 +7,7 @@ from datetime import timedelta
 from sqlalchemy import ColumnElement, Update, exists, func, select, update
 from sqlalchemy.orm import Session, aliased
 
-from crdgate.backend import baselines, heads, statuses
+from crdgate.backend import baselines, heads, standing, statuses
 from crdgate.backend.context import Backend
 from crdgate.backend.outcome import Outcome
 from crdgate.backend.settings import ENFORCE
@@ -110,6 +110,7 @@ def _finish(session: Session, held: Update, run: Run, outcome: Outcome) -> bool:
         return True
     finished = session.get_one(Run, run.id)
     statuses.publish(session, run.repository_id, run.sha)
+    standing.record(session, finished, outcome)
     heads.correct(session, finished, outcome.tips)
     baselines.follow_up(session, finished, basis, was_candidate)
     return True

@@ -17,8 +17,11 @@ READ_RUNS = "runs:read"
 READ_SNAPSHOTS = "snapshots:read"
 WRITE_SNAPSHOTS = "snapshots:write"  # with ":NAME" after it, that snapshot alone
 GATE, OVERRIDE_GATE = "gate", "gate:override"
-SCOPES = (READ_RUNS, READ_SNAPSHOTS, WRITE_SNAPSHOTS, GATE, OVERRIDE_GATE)
-REPOSITORY_SCOPES = (READ_RUNS, GATE, OVERRIDE_GATE)  # these count only in the token's repositories
+WRITE_RUNS, WRITE_PLANS = "runs:write", "plans:write"
+WRITE_TOKENS, READ_AUDIT = "tokens:write", "audit:read"
+# These count only in the token's repositories.
+REPOSITORY_SCOPES = (READ_RUNS, WRITE_RUNS, WRITE_PLANS, GATE, OVERRIDE_GATE, WRITE_TOKENS, READ_AUDIT)
+SCOPES = (*REPOSITORY_SCOPES, READ_SNAPSHOTS, WRITE_SNAPSHOTS)
 
 
 def create(store: Store, name: str, scopes: Sequence[str], repositories: Sequence[str], days: int | None) -> str:

@@ -1,8 +1,6 @@
 """/api/v1, behind scoped tokens. openapi.json describes it."""
 
-from pathlib import Path
-
-from flask import Blueprint, Response, abort, jsonify, request, send_file
+from flask import Blueprint, Response, abort, jsonify, request
 from werkzeug.datastructures import WWWAuthenticate
 from werkzeug.exceptions import Unauthorized
 
@@ -10,7 +8,9 @@ from crdgate.backend import gate, gate_decisions, snapshots, tokens
 from crdgate.backend.store.models import StoredSnapshot, Token
 from crdgate.findings import CouldNotRun
 from crdgate.sources.snapshot.file import NAME, NAME_RULE
+from crdgate_service import openapi
 from crdgate_service.bodies import read_body
+from crdgate_service.dashboard import SECTIONS
 from crdgate_service.run_view import RUN_ID, describe, find_run
 from crdgate_service.state import backend
 
@@ -18,8 +18,8 @@ routes = Blueprint("api", __name__, url_prefix="/api/v1")
 
 
 @routes.get("/openapi.json")
-def openapi() -> Response:
-    return send_file(Path(__file__).with_name("openapi.json"))
+def openapi_document() -> Response:
+    return jsonify(openapi.document(operation for section in SECTIONS for operation in section.operations))
 
 
 @routes.get(f"/runs/{RUN_ID}")

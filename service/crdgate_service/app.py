@@ -8,12 +8,13 @@ from sqlalchemy.exc import TimeoutError as PoolTimeout
 from werkzeug.exceptions import HTTPException, ServiceUnavailable
 
 from crdgate.backend.context import Backend
-from crdgate_service import api, gate, health, pages, webhooks
+from crdgate_service import addresses, api, gate, health, identity, pages, webhooks, wording
+from crdgate_service.dashboard import SECTIONS
 
 HEADERS = {
     "Content-Security-Policy": (
-        "default-src 'none'; style-src 'self'; img-src 'self'; base-uri 'none'; form-action 'none'; "
-        "frame-ancestors 'none'"
+        "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; "
+        "base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
     ),
     "Referrer-Policy": "no-referrer",  # a page's address is its key
     "X-Content-Type-Options": "nosniff",
@@ -25,14 +26,22 @@ log = logging.getLogger(__name__)
 def create_app(backend: Backend) -> Flask:
     app = Flask(__name__)
     app.extensions["crdgate"] = backend
-    app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
-    for module in (api, gate, health, pages, webhooks):
-        app.register_blueprint(module.routes)
+    _set_up_templates(app)
+    for routes in (api.routes, gate.routes, health.routes, pages.routes, webhooks.routes, *SECTIONS):
+        app.register_blueprint(routes)
     app.after_request(_add_headers)
     app.register_error_handler(HTTPException, _refuse)
     app.register_error_handler(OperationalError, _database_down)
     app.register_error_handler(PoolTimeout, _database_down)
     return app
+
+
+def _set_up_templates(app: Flask) -> None:
+    templates = app.jinja_env
+    templates.trim_blocks = templates.lstrip_blocks = True
+    templates.finalize = wording.shown
+    templates.filters.update({each.__name__: each for each in wording.FILTERS})
+    templates.globals.update(root=addresses.root, href=addresses.href, changed=addresses.changed, who=identity.current)
 
 
 def _add_headers(response: Response) -> Response:

@@ -1,6 +1,5 @@
 """The Argo CD gate: its routes under /api/v1, and the page of a gate run."""
 
-import json
 from functools import partial
 from typing import Any
 
@@ -13,7 +12,7 @@ from crdgate.findings import CouldNotRun, Result
 from crdgate.gate.question import Question
 from crdgate.report.summary import by_urgency, verdict
 from crdgate_service.api import require_scope
-from crdgate_service.bodies import read_body
+from crdgate_service.bodies import read_json_object
 from crdgate_service.pages import member_url
 from crdgate_service.run_view import RUN_ID
 from crdgate_service.state import backend
@@ -79,13 +78,7 @@ def page(run_id: int) -> str:
 
 
 def _body() -> dict[str, Any]:
-    try:
-        body = json.loads(read_body(BODY_BYTES, "the gate's limit"))
-    except (ValueError, RecursionError):
-        body = None
-    if type(body) is not dict:
-        abort(400, "The body must be a JSON object.")
-    return body
+    return read_json_object(BODY_BYTES, "the gate's limit")
 
 
 def _answer(asked: GateQuestion, token: Token) -> tuple[Response, int]:

@@ -1,22 +1,19 @@
 """A run's page, behind its signed link."""
 
 import math
-import re
 from dataclasses import dataclass
 
 from flask import Blueprint, Response, abort, jsonify, make_response, render_template, request
-from markupsafe import Markup, escape
 
 from crdgate.backend.store.models import Run
 from crdgate.findings import Finding, Result
-from crdgate.report.summary import in_reading_order, plural, verdict
+from crdgate.report.summary import in_reading_order, verdict
 from crdgate.report.terminal import inert
 from crdgate_service.run_view import RUN_ID, describe, find_run
 from crdgate_service.state import backend
 
 FINDINGS_A_PAGE = 100
 routes = Blueprint("pages", __name__)
-routes.add_app_template_filter(plural)
 routes.add_app_template_filter(inert)
 
 
@@ -40,12 +37,6 @@ def frame_lines(finding: Finding) -> list[FrameLine]:
         else FrameLine(number, text)
         for number, text in enumerate(finding.frame.lines, finding.frame.first_line)
     ]
-
-
-@routes.app_template_filter()
-def prose(text: str) -> Markup:
-    """A message, with what it puts between backticks set as code."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(inert(text)))))
 
 
 @routes.get(f"/runs/{RUN_ID}")

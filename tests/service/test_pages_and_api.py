@@ -37,7 +37,7 @@ def test_the_page_marks_the_field_links_to_the_forge_and_says_what_was_skipped(w
 
 def test_the_page_refreshes_until_there_is_a_verdict(web):
     url = web.backend.links.url(queue_run(web.backend))
-    assert 'http-equiv="refresh"' in web.get(url).text
+    assert "data-live" in web.get(url).text
     answer = web.get(url, headers={"Accept": "application/json"}).json
     assert (answer["state"], answer["result"]) == ("queued", None)
 

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Final
 
 from crdgate.backend import history
 from crdgate.backend.forges import Remote
@@ -16,12 +17,13 @@ from crdgate.backend.membership import Membership
 from crdgate.backend.mirror import Mirror, MirrorError
 from crdgate.backend.outcome import Basis, Outcome
 from crdgate.backend.settings import FetchSettings, LimitSettings
-from crdgate.check import Request, run_check
+from crdgate.check import Request, examine
 from crdgate.downloads import Downloads
 from crdgate.findings import CouldNotRun
 from crdgate.inputs import from_paths
 from crdgate.members import Members
 from crdgate.report.summary import headline
+from crdgate_workers.facts import gather
 from crdgate_workers.members import MirroredMember, Read, public_address
 
 log = logging.getLogger(__name__)
@@ -145,7 +147,9 @@ def _check(job: Job, mirror: Mirror, plan: Plan, read: Read) -> Outcome:
             rules=job.rules,
             members=members,
         )
-        result = run_check(request)
+        examination = examine(request)
+        facts = gather(examination) if job.destination is None else {}
     basis = dataclasses.replace(basis, crds=members.digest if members else None)
-    result = dataclasses.replace(result, notes=(*plan.notes, *result.notes))
-    return Outcome("success" if result.passed else "failure", headline(result), result.to_json(), basis=basis)
+    result = dataclasses.replace(examination.result, notes=(*plan.notes, *examination.result.notes))
+    state: Final = "success" if result.passed else "failure"
+    return Outcome(state, headline(result), result.to_json(), basis=basis, facts=facts)

@@ -1,0 +1,8 @@
+"""Where each repository and target stands."""
+
+revision = "0007"
+down_revision = "0006"
+
+
+def upgrade() -> None:
+    pass

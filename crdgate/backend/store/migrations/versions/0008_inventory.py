@@ -1,0 +1,8 @@
+"""The CRDs that each target runs."""
+
+revision = "0008"
+down_revision = "0007"
+
+
+def upgrade() -> None:
+    pass

@@ -1,0 +1,8 @@
+"""What the pages of the gate and the deliveries list."""
+
+revision = "0011"
+down_revision = "0010"
+
+
+def upgrade() -> None:
+    pass

@@ -1,0 +1,5 @@
+"""The dashboard: one module a page."""
+
+from crdgate_service.routing import Section
+
+SECTIONS: tuple[Section, ...] = ()

@@ -1,0 +1,170 @@
+"""One typed function serves a page, its twin under /api/v1, and their entry in the OpenAPI document.
+
+Such a function takes `who`, then `arguments` if it has any, then the variables of its path.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Generic, Literal, TypeVar, get_type_hints
+
+from flask import Blueprint, abort, current_app, flash, redirect, render_template, request
+from flask.typing import ResponseReturnValue
+from pydantic import TypeAdapter, ValidationError
+from werkzeug.exceptions import Forbidden
+
+from crdgate.backend import audit
+from crdgate.backend.principals import Principal
+from crdgate.findings import CouldNotRun
+from crdgate_service import identity
+from crdgate_service.bodies import read_json_object
+from crdgate_service.shapes import Arguments
+from crdgate_service.state import backend
+
+API = "/api/v1"
+LARGEST_ID = 2**31 - 1
+Answer = TypeVar("Answer")
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Done(Generic[Answer]):
+    """What an action did."""
+
+    answer: Answer  # for the API
+    subject: str  # this and the next two are for the audit log
+    detail: str = ""
+    repository_id: int | None = None
+    message: str = ""  # shown on the next page
+    then: str = ""  # the next page's address
+    template: str = ""  # in place of `then`, for an answer that no address may show again
+
+
+@dataclass(frozen=True)
+class Download:
+    data: bytes
+    name: str
+    media_type: str = "text/plain"
+
+
+@dataclass(frozen=True)
+class Operation:
+    method: Literal["get", "post"]
+    path: str
+    scope: str
+    function: Callable[..., Any]
+
+    @cached_property
+    def arguments(self) -> type[Arguments] | None:
+        return get_type_hints(self.function).get("arguments")
+
+    @cached_property
+    def answer(self) -> Any:
+        returned = get_type_hints(self.function)["return"]
+        return returned.__args__[0] if self.method == "post" else returned
+
+    @cached_property
+    def adapter(self) -> TypeAdapter[Any]:
+        return TypeAdapter(self.answer)
+
+    def call(self, who: Principal, given: Callable[[], dict[str, Any]], variables: dict[str, Any]) -> Any:
+        identity.require(who, self.scope)
+        try:
+            if self.arguments:
+                return self.function(who, _parse(self.arguments, given()), **variables)
+            return self.function(who, **variables)
+        except CouldNotRun as error:
+            abort(400, str(error))
+
+    def respond(self, answer: Any) -> ResponseReturnValue:
+        if isinstance(answer, Download):
+            response = current_app.response_class(answer.data, mimetype=answer.media_type)
+            response.headers.set("Content-Disposition", "attachment", filename=answer.name)
+            return response
+        return current_app.response_class(self.adapter.dump_json(answer), mimetype="application/json")
+
+
+class Section(Blueprint):
+    """A part of the dashboard. A function's page has the endpoint `SECTION.FUNCTION`."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name, __name__)
+        self.operations: list[Operation] = []
+
+    def shows(self, path: str, scope: str, template: str = "", page: str = "") -> Callable[[Function], Function]:
+        """The template gets the function's answer as `view`, and nothing else. A `Download` needs no template."""
+
+        def register(function: Function) -> Function:
+            operation = Operation("get", path, scope, function)
+
+            def serve(**variables: Any) -> ResponseReturnValue:
+                answer = operation.call(identity.signed_in(), lambda: _fields(operation), variables)
+                return (
+                    render_template(template, view=answer) if template and not _is_api() else operation.respond(answer)
+                )
+
+            self._add(operation, serve, page or path)
+            return function
+
+        return register
+
+    def does(self, path: str, scope: str, action: str) -> Callable[[Function], Function]:
+        """A form's POST, and the API's. `action` names it in the audit log."""
+
+        def register(function: Function) -> Function:
+            operation = Operation("post", path, scope, function)
+
+            def serve(**variables: Any) -> ResponseReturnValue:
+                who, store = identity.signed_in(), backend().store
+                try:
+                    done = operation.call(who, read_json_object if _is_api() else lambda: _fields(operation), variables)
+                except Forbidden as error:
+                    audit.record(store, who, action, request.path, str(error.description), refused=True)
+                    raise
+                audit.record(store, who, action, done.subject, done.detail, done.repository_id)
+                if _is_api():
+                    return operation.respond(done.answer)
+                if done.template:
+                    return render_template(done.template, view=done.answer)
+                if done.message and who.via != "token":
+                    flash(done.message)
+                return redirect(done.then, 303)
+
+            self._add(operation, serve, path)
+            return function
+
+        return register
+
+    def _add(self, operation: Operation, serve: Callable[..., ResponseReturnValue], page: str) -> None:
+        name, methods = operation.function.__name__, [operation.method]
+        self.operations.append(operation)
+        self.add_url_rule(_bounded(page), name, serve, methods=methods)
+        self.add_url_rule(API + _bounded(operation.path), f"{name}_api", serve, methods=methods)
+
+
+def _bounded(path: str) -> str:
+    """A larger id would be an error in PostgreSQL, not a miss."""
+    return path.replace("<int:", f"<int(max={LARGEST_ID}):")
+
+
+def _is_api() -> bool:
+    return request.path.startswith(API + "/")
+
+
+def _fields(operation: Operation) -> dict[str, Any]:
+    """A query or a form. A field left empty is one not given, and a file's text stands for the file."""
+    assert operation.arguments
+    given, fields = request.args if operation.method == "get" else request.form, {}
+    for name, field in operation.arguments.model_fields.items():
+        values = [value for value in given.getlist(name) if value]
+        values += [file.read().decode(errors="replace") for file in request.files.getlist(name) if file.filename]
+        if values:
+            fields[name] = values if getattr(field.annotation, "__origin__", None) is list else values[-1]
+    return fields
+
+
+def _parse(shape: type[Arguments], given: dict[str, Any]) -> Arguments:
+    try:
+        return shape.model_validate(given)
+    except ValidationError as error:
+        abort(400, " ".join(f"`{'.'.join(map(str, each['loc']))}`: {each['msg']}." for each in error.errors()))

@@ -1,0 +1,63 @@
+"""The parts that many pages' answers share."""
+
+import math
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated, Self
+
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, WithJsonSchema
+
+from crdgate.backend.store.models import Repository
+
+ROWS_A_PAGE = 50
+
+
+def timestamp(time: datetime) -> str:
+    return f"{time.isoformat(timespec='milliseconds')}Z"
+
+
+Time = Annotated[datetime, PlainSerializer(timestamp), WithJsonSchema({"type": "string", "format": "date-time"})]
+
+
+class Arguments(BaseModel):
+    """A query string, a form or a JSON body."""
+
+    model_config = ConfigDict(frozen=True, str_strip_whitespace=True, use_attribute_docstrings=True)
+
+
+class Paged(Arguments):
+    page: int = Field(1, ge=1, le=1_000_000)
+
+
+class Searched(Paged):
+    q: str = Field("", max_length=200)
+    """Text to look for, in any case."""
+
+
+@dataclass(frozen=True)
+class Paging:
+    page: int
+    pages: int
+    total: int
+    size: int
+
+    @classmethod
+    def of(cls, total: int, page: int, size: int = ROWS_A_PAGE) -> Self:
+        """Past the end, it is the last page."""
+        pages = max(math.ceil(total / size), 1)
+        return cls(min(page, pages), pages, total, size)
+
+    @property
+    def offset(self) -> int:
+        return (self.page - 1) * self.size
+
+
+@dataclass(frozen=True)
+class RepositoryName:
+    id: int
+    forge: str
+    name: str
+
+    @classmethod
+    def of(cls, repository: Repository) -> Self:
+        return cls(repository.id, repository.forge, repository.name)
