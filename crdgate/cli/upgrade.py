@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Unpack
 
 import click
@@ -13,12 +12,8 @@ from crdgate.cli.options import SourceOptions, make_request, source_options
 from crdgate.cli.output import format_option, print_report
 
 if TYPE_CHECKING:
-    from crdgate.check import Request
     from crdgate.findings import Result
-    from crdgate.inputs import Input
-    from crdgate.objects import Manifest
     from crdgate.upgrade.fix import Plan
-    from crdgate.whatif import WhatIf
 
 
 @click.command("upgrade")
@@ -43,6 +38,7 @@ def command(
     PATH is a file, a folder, or - for standard input; the default is the working directory.
     CRDS is a file, a folder, or a source as `crdgate init` spells it. --from and --to may be repeated.
     """
+    from crdgate.fixing import plan_moves
     from crdgate.whatif import run_upgrade
 
     if fix and diff:
@@ -55,28 +51,8 @@ def command(
         if not fix and not diff:
             stack.close()
             return print_report(whatif.result, format)
-        plan, left = _plan(request, old, new, whatif)
+        plan, left = plan_moves(request, whatif.moves, whatif.result, lambda each: run_upgrade(each, old, new).result)
     return _print_diff(plan) if diff else print_report(_carry_out(plan, whatif.result, left), format)
-
-
-def _plan(request: Request, old: Sequence[str], new: Sequence[str], whatif: WhatIf) -> tuple[Plan, Result]:
-    from crdgate.survey import settings_of, take_survey
-    from crdgate.upgrade.fix import Files, Plan, Rerun, checked_plan
-    from crdgate.whatif import run_upgrade
-
-    def objects(request: Request) -> list[Manifest]:
-        revision = request.revision()
-        survey = take_survey(revision, settings_of(revision, request.limits), request.means())
-        return [manifest for target in survey.targets.values() for manifest in target.manifests]
-
-    def rerun(inputs: Sequence[Input]) -> Rerun:
-        edited = dataclasses.replace(request, inputs=inputs)
-        return Rerun(run_upgrade(edited, old, new).result, objects(edited))
-
-    if not whatif.moves:
-        return Plan(), whatif.result
-    files = Files(request.inputs, request.limits)
-    return checked_plan(whatif.moves, files, Rerun(whatif.result, objects(request)), rerun)
 
 
 def _carry_out(plan: Plan, before: Result, left: Result) -> Result:
