@@ -4,9 +4,10 @@ from typing import Any
 
 from sqlalchemy.orm import Session
 
+from crdgate.backend import reports
 from crdgate.backend.settings import REPORT
 from crdgate.backend.store.forges import pull_of
-from crdgate.backend.store.models import ERROR, FAILURE, Head, Message, Report, Run
+from crdgate.backend.store.models import ERROR, FAILURE, Head, Message, Run
 from crdgate.findings import Result
 from crdgate.report import markdown
 from crdgate.report.markup import code, prose
@@ -40,5 +41,5 @@ def text(run: Run, report: dict[str, Any] | None, link: str, limit: int) -> str:
 def _brings_findings(session: Session, run: Run) -> bool:
     if run.state == FAILURE:
         return True
-    report = session.get(Report, run.id)
-    return report is not None and any(each["new"] and not each.get("exempt") for each in report.body["findings"])
+    report = reports.load(session, run.id)
+    return report is not None and any(each["new"] and not each.get("exempt") for each in report["findings"])

@@ -5,12 +5,12 @@ import time
 import uuid
 from pathlib import Path
 
-from crdgate.backend import deliveries
+from crdgate.backend import deliveries, reports
 from crdgate.backend.context import Backend
 from crdgate.backend.forges import Delivery, Forge, Push
 from crdgate.backend.forges.events import BRANCHES, is_repository
 from crdgate.backend.mirror import Mirror, MirrorError
-from crdgate.backend.store.models import Report, Run
+from crdgate.backend.store.models import Run
 from crdgate.findings import CouldNotRun, Result
 
 _ASK_SECONDS = 60
@@ -51,7 +51,7 @@ def first_check(backend: Backend, forge: Forge, push: Push, seconds: float) -> t
     deadline = time.monotonic() + seconds
     while True:
         with backend.store.read() as session:
-            run, report = session.get_one(Run, run_id), session.get(Report, run_id)
+            run, report = session.get_one(Run, run_id), reports.load(session, run_id)
             if run.finished_at or time.monotonic() > deadline:
-                return run, Result.from_json(report.body) if report else None
+                return run, Result.from_json(report) if report else None
         time.sleep(_POLL_SECONDS)

@@ -8,13 +8,13 @@ from typing import Any
 from sqlalchemy import ColumnElement, exists, select, update
 from sqlalchemy.orm import aliased
 
-from crdgate.backend import comments
+from crdgate.backend import comments, reports
 from crdgate.backend.context import Backend
 from crdgate.backend.forges import ForgeError, Status
 from crdgate.backend.forges.base import MARKER_BYTES
 from crdgate.backend.leases import renewing
 from crdgate.backend.store import changed
-from crdgate.backend.store.models import FAILED, SENT, WAITING, Message, Report, Repository, now
+from crdgate.backend.store.models import FAILED, SENT, WAITING, Message, Repository, now
 
 LONGEST_PAUSE = 300
 LONGEST_FORGE_PAUSE = 60
@@ -73,8 +73,7 @@ def _send(backend: Backend, message: Message) -> None:
 
 def _report(backend: Backend, message: Message) -> dict[str, Any] | None:
     with backend.store.read() as session:
-        report = session.get(Report, message.run_id)
-        return report.body if report else None
+        return reports.load(session, message.run_id)
 
 
 def _is_overtaken(backend: Backend, message: Message) -> bool:

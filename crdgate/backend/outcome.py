@@ -27,6 +27,9 @@ class Outcome:
     basis: Basis = Basis()
     tips: dict[str, str | None] = field(default_factory=dict)  # where the forge said that refs were; None if gone
     facts: dict[str, Any] = field(default_factory=dict)  # by topic, what the dashboard keeps of a default branch
+    timings: dict[str, float] = field(default_factory=dict)  # seconds by step; a report is the same on every run
+    patch: bytes | None = None  # the sure fixes, for `git apply`
+    unfixed: tuple[str, ...] = ()  # why the patch lacks some, or there is none
 
     @classmethod
     def error(cls, reason: str, *, retry: bool = False, outage: bool = False) -> Self:

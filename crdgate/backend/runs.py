@@ -7,13 +7,13 @@ from datetime import timedelta
 from sqlalchemy import ColumnElement, Update, exists, func, select, update
 from sqlalchemy.orm import Session, aliased
 
-from crdgate.backend import baselines, heads, standing, statuses
+from crdgate.backend import baselines, heads, reports, standing, statuses
 from crdgate.backend.context import Backend
 from crdgate.backend.outcome import Outcome
 from crdgate.backend.settings import ENFORCE
 from crdgate.backend.store import changed
 from crdgate.backend.store.gate import GATE
-from crdgate.backend.store.models import DEFAULT, PUSHED, QUEUED, RUNNING, Report, Run, now
+from crdgate.backend.store.models import DEFAULT, PUSHED, QUEUED, RUNNING, Run, now
 
 RETRY_SECONDS = 1
 LONGEST_OUTAGE_PAUSE = 30
@@ -105,7 +105,7 @@ def _finish(session: Session, held: Update, run: Run, outcome: Outcome) -> bool:
     if not changed(session, final.values(lease=None, finished_at=now())):
         return False
     if outcome.report:
-        session.add(Report(run_id=run.id, body=outcome.report))
+        reports.save(session, run.id, outcome)
     if run.kind == GATE:  # it posts no status and moves no baseline
         return True
     finished = session.get_one(Run, run.id)

@@ -5,9 +5,9 @@ from typing import Any
 
 from flask import Blueprint, Response, abort, jsonify, render_template, request
 
-from crdgate.backend import gate, gate_decisions, tokens
+from crdgate.backend import gate, gate_decisions, reports, tokens
 from crdgate.backend.store.gate import GateOverride, GateQuestion
-from crdgate.backend.store.models import Report, Token
+from crdgate.backend.store.models import Token
 from crdgate.findings import CouldNotRun, Result
 from crdgate.gate.question import Question
 from crdgate.report.summary import by_urgency, verdict
@@ -90,7 +90,7 @@ def _describe(asked: GateQuestion, decision: str, override: GateOverride | None)
     """Never the sources: their Helm values may be secret."""
     run, question = asked.run, Question.from_json(asked.body)
     with backend().store.read() as session:
-        report = session.get(Report, run.id) if run.finished_at else None
+        report = reports.load(session, run.id) if run.finished_at else None
     return {
         "id": run.id,
         "application": question.title,
@@ -102,7 +102,7 @@ def _describe(asked: GateQuestion, decision: str, override: GateOverride | None)
         "description": run.description,
         "override": _describe_override(override) if override else None,
         "url": f"{backend().settings.base_url}/gate/{backend().links.url(run).rpartition('/')[2]}",
-        "result": report.body if report else None,
+        "result": report,
     }
 
 

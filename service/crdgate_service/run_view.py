@@ -5,7 +5,8 @@ from typing import Any
 
 from sqlalchemy import select
 
-from crdgate.backend.store.models import Acceptance, Message, Report, Run
+from crdgate.backend import reports
+from crdgate.backend.store.models import Acceptance, Message, Run
 from crdgate_service.state import backend
 
 RUN_ID = "<int(max=2147483647):run_id>"
@@ -19,7 +20,7 @@ def find_run(run_id: int) -> Run | None:
 def describe(run: Run) -> dict[str, Any]:
     newest = select(Message.last_error).filter_by(run_id=run.id).order_by(Message.id.desc()).limit(1)
     with backend().store.read() as session:
-        report = session.get(Report, run.id) if run.finished_at else None
+        report = reports.load(session, run.id) if run.finished_at else None
         status_error = session.scalar(newest)
         accepted = session.scalar(select(Acceptance).filter_by(repository_id=run.repository_id, sha=run.stored_sha))
         again = select(Run).filter_by(repository_id=run.repository_id, ref=run.ref, sha=run.sha).where(Run.id > run.id)
@@ -46,7 +47,7 @@ def describe(run: Run) -> dict[str, Any]:
         "finished_at": _timestamp(run.finished_at),
         "status_error": status_error,
         "url": backend().links.url(run),
-        "result": report.body if report else None,
+        "result": report,
     }
 
 

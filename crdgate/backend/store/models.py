@@ -145,10 +145,15 @@ class Acceptance(Base):
 
 
 class Report(Base):
+    """Its findings are rows of their own: `crdgate.backend.reports` writes and reads the whole."""
+
     __tablename__ = "reports"
 
     run_id: Mapped[int] = mapped_column(ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True)
     body: Mapped[dict[str, Any]]
+    timings: Mapped[dict[str, Any] | None]  # this and the next two are as in `Outcome`
+    patch: Mapped[bytes | None]
+    unfixed: Mapped[list[str] | None]
 
 
 class Message(Base):
