@@ -1,6 +1,8 @@
 """Who asks, be it a person or a token, and what they may do in which repositories."""
 
+import re
 from dataclasses import dataclass
+from datetime import datetime
 from fnmatch import fnmatchcase
 from typing import Literal, Self
 
@@ -21,10 +23,14 @@ class Principal:
     name: str
     via: Literal["login", "link", "token", "command"]
     grants: tuple[Grant, ...] = ()
+    id: str = ""  # never passes to another, as a name may
+    expires_at: datetime | None = None
+    groups: tuple[str, ...] = ()
 
     @classmethod
     def of_token(cls, token: Token) -> Self:
-        return cls(token.name, "token", (Grant(frozenset(token.scopes), tuple(token.repositories)),))
+        grant = Grant(frozenset(token.scopes), tuple(token.repositories))
+        return cls(token.name, "token", (grant,), f"token {token.id} {token.created_at}", token.expires_at)
 
     def has(self, scope: str) -> bool:
         """In any repository at all."""
@@ -32,6 +38,10 @@ class Principal:
 
     def may(self, scope: str, repository: Repository) -> bool:
         return _matches(self._patterns(scope), repository.forge, repository.name)
+
+    def may_in_all(self, scope: str, pattern: str) -> bool:
+        """In every repository that the pattern could ever match."""
+        return any(_contains(own, _in_full(pattern)) for own in self._patterns(scope))
 
     def may_everywhere(self, scope: str) -> bool:
         return "*:*" in self._patterns(scope)
@@ -46,8 +56,17 @@ class Principal:
         return column.in_([row.id for row in session.execute(known) if _matches(patterns, row.forge, row.name)])
 
     def _patterns(self, scope: str) -> list[str]:
-        given = (pattern.lower() for grant in self.grants if scope in grant.scopes for pattern in grant.repositories)
-        return [pattern if ":" in pattern else f"*:{pattern}" for pattern in given]
+        return [_in_full(pattern) for grant in self.grants if scope in grant.scopes for pattern in grant.repositories]
+
+
+def _in_full(pattern: str) -> str:
+    return (pattern if ":" in pattern else f"*:{pattern}").lower()
+
+
+def _contains(outer: str, inner: str) -> bool:
+    """In doubt, no. Each wildcard of `inner` becomes a character that only a `*` of `outer` can match."""
+    masked = re.sub(r"(?s)\[.*\]|[*?]", "\0", inner)
+    return outer == inner or ((masked == inner or not re.search(r"[?\[]", outer)) and fnmatchcase(masked, outer))
 
 
 def _matches(patterns: list[str], forge: str, name: str) -> bool:

@@ -7,6 +7,7 @@ from pathlib import Path
 from crdgate.limits import DEFAULT_LIMITS, Limits
 
 ENFORCE, REPORT = MODES = ("enforce", "report")
+VIEWER, ADMIN = ROLES = ("viewer", "admin")
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,26 @@ class ClusterSettings:
 class RetentionSettings:
     run_days: int = 90
     mirror_days: int = 30
+    audit_days: int = 400
+
+
+@dataclass(frozen=True)
+class RoleSettings:
+    role: str
+    groups: tuple[str, ...]
+    repositories: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class LoginSettings:
+    issuer: str = ""  # without it there is no login, and `serve` prints a sign-in link
+    client_id: str = ""
+    client_secret: str = field(default="", repr=False)
+    ca_file: str = ""
+    scopes: tuple[str, ...] = ("openid", "profile", "email", "groups")
+    groups_claim: str = "groups"
+    session_hours: int = 12
+    roles: dict[str, RoleSettings] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -92,6 +113,7 @@ class Settings:
     rules: dict[str, str] = field(default_factory=dict)  # the organisation's severities
     clusters: dict[str, ClusterSettings] = field(default_factory=dict)
     retention: RetentionSettings = RetentionSettings()
+    login: LoginSettings = field(default_factory=LoginSettings)
     log_format: str = ""  # json or text; by default text at a terminal, and JSON elsewhere
     forges: dict[str, ForgeSettings] = field(default_factory=dict)
 

@@ -16,17 +16,20 @@ from crdgate.backend.membership import find_fault
 from crdgate.backend.settings import (
     ENFORCE,
     MODES,
+    ROLES,
     ClusterSettings,
     FetchSettings,
     ForgeSettings,
     LimitSettings,
+    LoginSettings,
     RetentionSettings,
+    RoleSettings,
     Settings,
 )
 from crdgate.findings import CouldNotRun
 
 PREFIX = "CRDGATE_"
-SECRETS = {"database_url", "broker_url", "signing_key", "token", "webhook_secret", "private_key"}
+SECRETS = {"database_url", "broker_url", "signing_key", "token", "webhook_secret", "private_key", "client_secret"}
 CLI_VARIABLES = {
     "CRDGATE_CONFIG",
     "CRDGATE_DEBUG",
@@ -42,6 +45,7 @@ URL_SCHEMES = {
     "broker_url": ("redis", "rediss"),
 }
 MIN_KEY_LENGTH = 32
+MAX_SESSION_HOURS = 24 * 365
 
 Key = tuple[str, ...]
 
@@ -104,6 +108,7 @@ class _Reader:
         values = self.section((), self.data, Settings)
         values["limits"] = LimitSettings(**self.section(("limits",), values.get("limits", {}), LimitSettings))
         values["fetch"] = self.fetch(values.get("fetch", {}))
+        values["login"] = self.login(values.get("login", {}))
         values["retention"] = RetentionSettings(
             **self.section(("retention",), values.get("retention", {}), RetentionSettings)
         )
@@ -140,6 +145,31 @@ class _Reader:
             folder = Path(fetch.catalog).expanduser().absolute()
             return dataclasses.replace(fetch, catalog=str(folder))
         return fetch
+
+    def login(self, data: object) -> LoginSettings:
+        values = self.section(("login",), data, LoginSettings)
+        if values.keys() - {"session_hours"}:
+            for required in ("issuer", "client_id", "roles"):
+                if not values.get(required):
+                    raise self.refuse(("login", required), "is required for a login")
+            self.check_url(("login", "issuer"), values["issuer"], ("https", "http"))
+        if values.get("session_hours", 0) > MAX_SESSION_HOURS:
+            raise self.refuse(("login", "session_hours"), f"must be at most {MAX_SESSION_HOURS}")
+        roles = self.mapping(("login", "roles"), values.get("roles", {}))
+        values["roles"] = {str(name): self.role(("login", "roles", str(name)), each) for name, each in roles.items()}
+        return LoginSettings(**values)
+
+    def role(self, key: Key, data: object) -> RoleSettings:
+        given = self.mapping(key, data)
+        if isinstance(groups := given.get("groups"), str):  # a group's name may hold spaces
+            given = given | {"groups": [each.strip() for each in groups.split(",") if each.strip()]}
+        values = self.section(key, given, RoleSettings)
+        for required in ("role", "groups", "repositories"):
+            if not values.get(required):
+                raise self.refuse((*key, required), "is required")
+        if values["role"] not in ROLES:
+            raise self.refuse((*key, "role"), f"must be one of: {', '.join(ROLES)}")
+        return RoleSettings(**values)
 
     def forge(self, name: str, data: object) -> ForgeSettings:
         key = ("forges", name)

@@ -4,10 +4,10 @@ import hashlib
 import secrets
 from collections.abc import Sequence
 from datetime import timedelta
-from fnmatch import fnmatchcase
 
 from sqlalchemy import select
 
+from crdgate.backend.principals import Grant, Principal
 from crdgate.backend.store import Store, insert_new
 from crdgate.backend.store.models import Repository, Token, now
 from crdgate.findings import CouldNotRun
@@ -24,14 +24,18 @@ REPOSITORY_SCOPES = (READ_RUNS, WRITE_RUNS, WRITE_PLANS, GATE, OVERRIDE_GATE, WR
 SCOPES = (*REPOSITORY_SCOPES, READ_SNAPSHOTS, WRITE_SNAPSHOTS)
 
 
-def create(store: Store, name: str, scopes: Sequence[str], repositories: Sequence[str], days: int | None) -> str:
+def check_scopes(scopes: Sequence[str]) -> None:
     if unknown := sorted(scope for scope in scopes if not _is_scope(scope)):
         raise CouldNotRun(f"there is no scope {unknown[0]}; choose from: {', '.join(SCOPES)}")
+
+
+def create(store: Store, name: str, scopes: Sequence[str], repositories: Sequence[str], days: int | None) -> str:
+    check_scopes(scopes)
     secret = f"crdgate_{secrets.token_urlsafe(32)}"
     expires_at = None if days is None else now() + timedelta(days=days)
     grant = {"scopes": list(scopes), "repositories": list(repositories), "expires_at": expires_at}
     with store.write() as session:
-        if not insert_new(session, Token, name=name, digest=_digest(secret), **grant):
+        if not insert_new(session, Token, name=name, digest=digest(secret), **grant):
             raise CouldNotRun(f"a token named {name} exists already")
     return secret
 
@@ -51,14 +55,30 @@ def list_all(store: Store) -> Sequence[Token]:
 
 def authenticate(store: Store, secret: str) -> Token | None:
     with store.read() as session:
-        token = session.scalar(select(Token).filter_by(digest=_digest(secret)))
+        token = session.scalar(select(Token).filter_by(digest=digest(secret)))
     return token if token and (token.expires_at is None or token.expires_at > now()) else None
 
 
 def covers(token: Token, repository: Repository) -> bool:
-    """A pattern is `owner/name`, or `forge:owner/name` to keep it to one forge."""
-    name = f"{repository.forge}:{repository.name}".lower()
-    return any(fnmatchcase(name, p if ":" in p else f"*:{p}") for p in map(str.lower, token.repositories))
+    """Whatever the scope."""
+    return Principal(token.name, "token", (Grant(frozenset({""}), tuple(token.repositories)),)).may("", repository)
+
+
+def beyond(who: Principal, scopes: Sequence[str], repositories: Sequence[str]) -> str | None:
+    """What such a token could do that `who` may not hand out, if anything."""
+    for scope in scopes:
+        if scope in REPOSITORY_SCOPES:
+            for pattern in repositories:
+                if not (who.may_in_all(scope, pattern) and who.may_in_all(WRITE_TOKENS, pattern)):
+                    return f"`{scope}` in `{pattern}`"
+        elif not (who.may_everywhere(WRITE_TOKENS) and (who.has(scope) or who.has(scope.rpartition(":")[0]))):
+            return f"`{scope}`, which is service-wide"
+    return None
+
+
+def describe(scopes: Sequence[str], repositories: Sequence[str], days: int | None) -> str:
+    where = f" in {', '.join(repositories)}" if repositories else ""
+    return f"{', '.join(scopes)}{where}; {f'for {days} days' if days else 'never expires'}"
 
 
 def _is_scope(text: str) -> bool:
@@ -66,5 +86,5 @@ def _is_scope(text: str) -> bool:
     return text in SCOPES or (general == WRITE_SNAPSHOTS and bool(NAME.fullmatch(name)))
 
 
-def _digest(secret: str) -> str:
+def digest(secret: str) -> str:
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

@@ -24,6 +24,7 @@ def command(config: Path | None, host: str | None, port: int | None) -> None:
     from crdgate.backend.context import Backend
     from crdgate.backend.logs import start_logging
     from crdgate.backend.organisation import adopt_policy
+    from crdgate.backend.sessions import LINK_MINUTES, make_link
     from crdgate.backend.settings_reader import load_settings
     from crdgate.backend.supervisor import supervise
     from crdgate_service.server import Server, listen
@@ -48,5 +49,10 @@ def command(config: Path | None, host: str | None, port: int | None) -> None:
             log.warning("the settings name no forge, so no webhook will be taken")
         if settings.broker_url and not settings.public_url:
             log.warning("set public_url: without it, workers can only guess the address for links")
+        if not settings.login.issuer:
+            # The link ends the message, with a space after it, so that it stands free in a JSON line too.
+            link = make_link(settings, backend.store)
+            backend.store.disconnect()
+            log.info("sign in, once and within %d minutes, at %s ", LINK_MINUTES, link)
         parts = {"web server": lambda: Server(backend, listener).run()}
         supervise(parts if settings.broker_url else {**parts, "worker": work})

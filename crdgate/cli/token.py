@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 @click.group("token")
 def command() -> None:
-    """Manage the service's API tokens."""
+    """Manage the service's API tokens and sign-in links."""
 
 
 @command.command()
@@ -33,11 +33,14 @@ def command() -> None:
 @config_option
 def create(name: str, repositories: list[str], scopes: list[str], days: int | None, config: Path | None) -> None:
     """Print a new token. It cannot be shown again."""
-    from crdgate.backend import tokens
+    from crdgate.backend import audit, tokens
 
     if not repositories and (bound := [scope for scope in scopes if scope in tokens.REPOSITORY_SCOPES]):
         raise click.UsageError(f"The scope {bound[0]} needs --repository.")
-    click.echo(tokens.create(_store(config), name, scopes, repositories, days))
+    store = _store(config)
+    secret = tokens.create(store, name, scopes, repositories, days)
+    audit.record(store, audit.at_the_terminal(), "token.create", name, tokens.describe(scopes, repositories, days))
+    click.echo(secret)
 
 
 @command.command("list")
@@ -56,9 +59,26 @@ def list_tokens(config: Path | None) -> None:
 @config_option
 def revoke(name: str, config: Path | None) -> None:
     """End a token at once."""
-    from crdgate.backend import tokens
+    from crdgate.backend import audit, tokens
 
-    tokens.revoke(_store(config), name)
+    store = _store(config)
+    tokens.revoke(store, name)
+    audit.record(store, audit.at_the_terminal(), "token.revoke", name)
+
+
+@command.command()
+@config_option
+def link(config: Path | None) -> None:
+    """Print a link that signs one browser in as an admin, while no login is configured."""
+    from crdgate.backend import audit, sessions
+    from crdgate.backend.context import open_store
+    from crdgate.backend.settings_reader import load_settings
+
+    settings = load_settings(config)
+    store = open_store(settings)
+    address = sessions.make_link(settings, store)
+    audit.record(store, audit.at_the_terminal(), "link.create", "a sign-in link")
+    click.echo(address)
 
 
 def _store(config: Path | None) -> Store:

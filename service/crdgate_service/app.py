@@ -8,7 +8,7 @@ from sqlalchemy.exc import TimeoutError as PoolTimeout
 from werkzeug.exceptions import HTTPException, ServiceUnavailable
 
 from crdgate.backend.context import Backend
-from crdgate_service import addresses, api, gate, health, identity, pages, webhooks, wording
+from crdgate_service import addresses, api, gate, health, identity, login, pages, webhooks, wording
 from crdgate_service.dashboard import SECTIONS
 
 HEADERS = {
@@ -27,7 +27,8 @@ def create_app(backend: Backend) -> Flask:
     app = Flask(__name__)
     app.extensions["crdgate"] = backend
     _set_up_templates(app)
-    for routes in (api.routes, gate.routes, health.routes, pages.routes, webhooks.routes, *SECTIONS):
+    identity.set_up(app, backend)
+    for routes in (api.routes, gate.routes, health.routes, login.routes, pages.routes, webhooks.routes, *SECTIONS):
         app.register_blueprint(routes)
     app.after_request(_add_headers)
     app.register_error_handler(HTTPException, _refuse)
@@ -52,6 +53,8 @@ def _add_headers(response: Response) -> Response:
 
 def _refuse(error: HTTPException) -> Response:
     is_browser = "text/html" in request.accept_mimetypes.values() and not request.path.startswith("/api/")
+    if is_browser and isinstance(error, identity.NotSignedIn) and not identity.has_bearer():
+        return login.lead_to_sign_in()
     response = (
         make_response(render_template("error.html", error=error)) if is_browser else jsonify(error=error.description)
     )
