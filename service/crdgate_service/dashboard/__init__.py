@@ -1,5 +1,6 @@
 """The dashboard: one module a page."""
 
+from crdgate_service.dashboard import crds
 from crdgate_service.routing import Section
 
-SECTIONS: tuple[Section, ...] = ()
+SECTIONS: tuple[Section, ...] = (crds.section,)

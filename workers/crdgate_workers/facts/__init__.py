@@ -4,8 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 from crdgate.check import Examination
+from crdgate_workers.facts.inventory import gather_inventory
+from crdgate_workers.facts.policies import gather_policies
 
-GATHERERS: dict[str, Callable[[Examination], Any]] = {}
+GATHERERS: dict[str, Callable[[Examination], Any]] = {
+    "policies": gather_policies,
+    "inventory": gather_inventory,
+}
 
 
 def gather(examination: Examination) -> dict[str, Any]:

@@ -1,0 +1,89 @@
+"""One kind: its definitions, and who runs each."""
+
+from dataclasses import dataclass
+
+from flask import abort
+from pydantic import Field
+from sqlalchemy import func, or_, select
+
+from crdgate.backend.principals import Principal
+from crdgate.backend.store.inventory import KNOWN, CrdTarget, TargetCrd
+from crdgate.backend.store.models import Repository
+from crdgate_service.dashboard.crds.shared import SCOPE, VERSION, CrdVersionRun, version_of
+from crdgate_service.shapes import Paging, RepositoryName, Searched
+from crdgate_service.state import backend
+
+MOST_DEFINITIONS = 50
+
+
+class CrdKindQuery(Searched):
+    digest: str = Field("", max_length=64)
+    """Only the targets that have this schema."""
+
+
+@dataclass(frozen=True)
+class CrdKindDefinition:
+    version: CrdVersionRun
+    repositories: int
+    targets: int
+
+
+@dataclass(frozen=True)
+class CrdKindTarget:
+    repository: RepositoryName
+    target: str | None
+    version: CrdVersionRun
+    source: str | None
+    borrowed: bool  # from another repository of its cluster, which is not named
+    objects: dict[str, int]  # by API version
+    outdated: int
+
+
+@dataclass(frozen=True)
+class CrdKind:
+    name: str
+    kind: str
+    group: str
+    schemas: int
+    definitions: list[CrdKindDefinition]
+    more_definitions: int
+    targets: list[CrdKindTarget]
+    paging: Paging
+
+
+def crd_kind(who: Principal, arguments: CrdKindQuery, name: str) -> CrdKind:
+    """The definitions of one kind, written `Kind.group`, and the targets that run each."""
+    with backend().store.read() as session:
+        mine = (TargetCrd.name == name, who.reaches(session, SCOPE, CrdTarget.repository_id))
+        counts = func.count(CrdTarget.repository_id.distinct()).label("repositories"), func.count().label("targets")
+        grouped = select(*VERSION, *counts).join_from(TargetCrd, CrdTarget).where(*mine).group_by(*VERSION)
+        found = session.execute(grouped.order_by(TargetCrd.certainty != KNOWN, counts[1].desc(), *VERSION)).all()
+        if not found:
+            abort(404, "No repository that you can read has or uses this kind.")
+        query = select(TargetCrd, CrdTarget.name, Repository).select_from(TargetCrd).join(CrdTarget).join(Repository)
+        query = query.where(*mine)
+        if arguments.digest:
+            query = query.where(TargetCrd.digest == arguments.digest)
+        if arguments.q:
+            texts = (Repository.name, CrdTarget.name, TargetCrd.release)
+            query = query.where(or_(*(each.icontains(arguments.q, autoescape=True) for each in texts)))
+        paging = Paging.of(session.scalar(query.with_only_columns(func.count())) or 0, arguments.page)
+        query = query.order_by(TargetCrd.outdated.desc(), Repository.name, CrdTarget.name, TargetCrd.id)
+        targets = [
+            CrdKindTarget(
+                RepositoryName.of(repository),
+                target or None,
+                version_of(crd),
+                crd.source or None,
+                crd.borrowed,
+                crd.objects,
+                crd.outdated,
+            )
+            for crd, target, repository in session.execute(query.offset(paging.offset).limit(paging.size))
+        ]
+    kind, _, group = name.partition(".")
+    schemas = len({row.digest for row in found if row.certainty == KNOWN})
+    definitions = [
+        CrdKindDefinition(version_of(row), row.repositories, row.targets) for row in found[:MOST_DEFINITIONS]
+    ]
+    return CrdKind(name, kind, group, schemas, definitions, len(found) - len(definitions), targets, paging)

@@ -1,0 +1,75 @@
+"""Who still uses a version that is deprecated, or not served."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import func, or_, select
+
+from crdgate.backend.principals import Principal
+from crdgate.backend.store.inventory import CrdTarget, OutdatedUse
+from crdgate.backend.store.models import Repository
+from crdgate_service.dashboard.crds.shared import SCOPE
+from crdgate_service.shapes import Paging, RepositoryName, Searched
+from crdgate_service.state import backend
+
+
+@dataclass(frozen=True)
+class DeprecatedObject:
+    name: str
+    file: str
+    line: int | None
+    url: str | None
+
+
+@dataclass(frozen=True)
+class DeprecatedUse:
+    repository: RepositoryName
+    target: str | None
+    kind: str
+    api_version: str
+    crd: str | None  # its name in the inventory; a built-in kind has none
+    served: bool
+    warning: str
+    objects: int
+    examples: list[DeprecatedObject]
+
+
+@dataclass(frozen=True)
+class DeprecatedUses:
+    uses: list[DeprecatedUse]
+    paging: Paging
+
+
+def deprecated_uses(who: Principal, arguments: Searched) -> DeprecatedUses:
+    """The objects on versions that are not served, and then those on deprecated ones, by target and kind."""
+    with backend().store.read() as session:
+        query = select(OutdatedUse, CrdTarget, Repository).select_from(OutdatedUse).join(CrdTarget).join(Repository)
+        query = query.where(who.reaches(session, SCOPE, CrdTarget.repository_id))
+        if arguments.q:
+            texts = (Repository.name, CrdTarget.name, OutdatedUse.kind + "." + OutdatedUse.api_version)
+            query = query.where(or_(*(each.icontains(arguments.q, autoescape=True) for each in texts)))
+        paging = Paging.of(session.scalar(query.with_only_columns(func.count())) or 0, arguments.page)
+        query = query.order_by(OutdatedUse.served, Repository.name, CrdTarget.name, OutdatedUse.id)
+        rows = session.execute(query.offset(paging.offset).limit(paging.size))
+        return DeprecatedUses([_use(*row) for row in rows], paging)
+
+
+def _use(use: OutdatedUse, target: CrdTarget, repository: Repository) -> DeprecatedUse:
+    forge = backend().forges.get(repository.forge)
+
+    def example(each: dict[str, Any]) -> DeprecatedObject:
+        file, line = each["file"], each["line"]
+        url = forge.file_url(repository.name, target.sha, file, line) if forge and not each["fetched"] else None
+        return DeprecatedObject(each["name"], file, line, url)
+
+    return DeprecatedUse(
+        RepositoryName.of(repository),
+        target.name or None,
+        use.kind,
+        use.api_version,
+        None if use.built_in else f"{use.kind}.{use.api_version.rpartition('/')[0]}",
+        use.served,
+        use.warning,
+        use.objects,
+        list(map(example, use.examples["objects"])),
+    )

@@ -1,0 +1,122 @@
+"""Each target's CRDs, and its objects on outdated versions. It reads no finding, so no rule's severity hides one."""
+
+import hashlib
+import json
+from collections import defaultdict
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from crdgate.check import Examination
+from crdgate.objects import Manifest
+from crdgate.schemas.builtin.lifecycle import LIFECYCLES
+from crdgate.schemas.catalog import Definition, GroupKind
+from crdgate.survey.model import Elsewhere, Target
+from crdgate.syntax.credentials import without_credentials
+from crdgate_workers.facts.crd_versions import Outline, outline_of, release_of
+
+EXAMPLES = 3
+LONGEST_NAME = 320  # no cluster has a longer kind and group, and an index takes no text of any length
+Row = dict[str, Any]
+Described = tuple[Outline | None, Row]
+_UNKNOWN: Row = {"certainty": "unknown", "borrowed": False} | dict.fromkeys(
+    ("digest", "release", "served", "storage", "source"), ""
+)
+
+
+def gather_inventory(examination: Examination) -> list[Row]:
+    targets, describe = examination.survey.targets, cache(_describe)
+    found = [_inventory(each, describe, each.name is None and len(targets) > 1) for each in targets.values()]
+    return [
+        each | {"fingerprint": hashlib.sha256(json.dumps(each).encode()).hexdigest()}
+        for each in found
+        if each["crds"] or each["outdated"] or each["name"]
+    ]
+
+
+def _inventory(target: Target, describe: Callable[[Definition], Described], is_remainder: bool) -> Row:
+    used: defaultdict[GroupKind, defaultdict[str, list[Manifest]]] = defaultdict(lambda: defaultdict(list))
+    for manifest in target.manifests:
+        used[manifest.group, manifest.kind][manifest.version].append(manifest)
+    crds: list[Row] = []
+    outdated: list[Row] = []
+    catalog, deployed = target.cluster.catalog, set(target.deployed)
+    # What no target claims is no cluster: it borrows the targets' CRDs, and runs none of them.
+    for group, kind in sorted({*used, *(() if is_remainder else catalog.kinds())}):
+        versions, definitions = used.get((group, kind)) or {}, catalog.definitions(group, kind)
+        if not definitions and target.cluster.builtins.has_group(group):
+            outdated += [row for objects in versions.values() if (row := _outdated_builtin(target, objects))]
+            continue
+        name = f"{kind}.{group}"
+        if not group or "/" in name or len(name) > LONGEST_NAME:
+            continue
+        described = list(map(describe, definitions))
+        rivals = len({row["digest"] for _, row in described}) > 1
+        if rivals and deployed.isdisjoint(definitions):  # other targets' CRDs, and nothing says which is this one's
+            described = [(outline, row | {"certainty": "guess"} if outline else row) for outline, row in described]
+        outline, first = described[0] if described else (None, _UNKNOWN)
+        late = []
+        if outline and first["certainty"] == "known" and not rivals:
+            late = [row for each in versions.values() if (row := _outdated_custom(target, each, outline, first))]
+        counts = {version: len(objects) for version, objects in sorted(versions.items())}
+        uses = {"name": name, "objects": counts, "outdated": sum(row["objects"] for row in late)}
+        crds += [row | uses for _, row in described] if rivals else [first | uses]
+        outdated += late
+    return {"name": target.name or "", "crds": crds, "outdated": outdated}
+
+
+def _describe(definition: Definition) -> Described:
+    borrowed = isinstance(definition.manifest.origin, Elsewhere)
+    source = "" if borrowed else without_credentials(definition.source)
+    row = _UNKNOWN | {"source": source, "borrowed": borrowed}
+    if outline := outline_of(definition):
+        row |= {
+            "certainty": "known" if definition.exact else "guess",
+            "digest": outline.digest,
+            "release": "" if borrowed else release_of(definition, source),
+            "served": " ".join(outline.served),
+            "storage": outline.storage,
+        }
+    return outline, row
+
+
+def _outdated_custom(target: Target, objects: list[Manifest], outline: Outline, crd: Row) -> Row | None:
+    version = objects[0].version
+    if version not in outline.served:
+        return _use(target, objects, f"The CRD serves {', '.join(outline.served) or 'no version'}.", served=False)
+    if version in outline.deprecated:
+        warning = "" if crd["borrowed"] else outline.deprecated[version]
+        return _use(target, objects, warning or "The CRD marks this version as deprecated.", served=True)
+    return None
+
+
+def _outdated_builtin(target: Target, objects: list[Manifest]) -> Row | None:
+    first, minor = objects[0], target.cluster.release.minor
+    life = LIFECYCLES.get((first.group, first.version, first.kind))
+    if life and life.is_removed(minor):
+        return _use(target, objects, f"Removed in Kubernetes 1.{life.removed}.", served=False, built_in=True)
+    if life and life.is_deprecated(minor):
+        end = f", and removed in 1.{life.removed}" if life.removed else ""
+        warning = f"Deprecated in Kubernetes 1.{life.deprecated}{end}."
+        return _use(target, objects, warning, served=True, built_in=True)
+    return None
+
+
+def _use(target: Target, objects: list[Manifest], warning: str, *, served: bool, built_in: bool = False) -> Row:
+    return {
+        "kind": objects[0].kind,
+        "api_version": objects[0].api_version,
+        "built_in": built_in,
+        "served": served,
+        "warning": warning[:256],
+        "objects": len(objects),
+        "examples": {"objects": [_example(target, each) for each in objects[:EXAMPLES]]},
+    }
+
+
+def _example(target: Target, manifest: Manifest) -> Row:
+    place, part = manifest.origin.locate(("apiVersion",)), target.entries.get(manifest.entry)
+    fetched = "://" in place.file or bool(part and part.foreign and "@" in place.file)
+    name = (manifest.name or "").encode(errors="replace").decode()
+    file = without_credentials(place.file).encode(errors="replace").decode()
+    return {"name": name, "file": file, "line": place.line, "fetched": fetched}
