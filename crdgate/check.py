@@ -12,7 +12,7 @@ from datetime import UTC, date, datetime
 
 from crdgate.config import Settings
 from crdgate.downloads import Downloads, Unavailable
-from crdgate.findings import CouldNotRun, Result
+from crdgate.findings import CouldNotRun, Finding, Result
 from crdgate.inputs import Input, Reader
 from crdgate.judge import Judge
 from crdgate.limits import DEFAULT_LIMITS, Limits
@@ -83,6 +83,7 @@ class Examination:
     result: Result
     survey: Survey
     governing: Governing
+    unweighed: Sequence[Finding] = ()  # before `rules` and exemptions had their say
 
 
 def run_check(request: Request) -> Result:
@@ -100,8 +101,8 @@ def examine(request: Request) -> Examination:
         _judge_commit(request, settings, rulebook, means, whole := Tally(), ignoring=False)
         tally.findings += [each for each in whole.findings if rulebook.is_the_organisations(each.rule)]
     earlier = base.survey.settings.exemptions if base else ()
-    tally.findings = weigh(tally.findings, rules, request.revision().inputs[0], earlier)
-    return Examination(tally.result(head.files, head.skips), head, rules)
+    tally.findings = weigh(unweighed := tally.findings, rules, request.revision().inputs[0], earlier)
+    return Examination(tally.result(head.files, head.skips), head, rules, unweighed=unweighed)
 
 
 def governing(request: Request, tally: Tally) -> Governing:

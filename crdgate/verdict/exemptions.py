@@ -18,7 +18,7 @@ class Exemptions:
         self._used: set[Exemption] = set()
 
     def apply(self, finding: Finding) -> Finding:
-        matches = [each for each in self._all if _covers(each, finding)]
+        matches = [each for each in self._all if covers(each, finding)]
         self._used.update(matches)
         if live := next((each for each in matches if not has_expired(each, self._today)), None):
             return dataclasses.replace(finding, severity="warning", exempt=live.reason)
@@ -56,7 +56,7 @@ def spares(exemption: Exemption, rule: str, target: str | None, manifest: Manife
     return names_rule(exemption.rule, rule) and all(one in (None, other) for one, other in zip(named, own, strict=True))
 
 
-def _covers(exemption: Exemption, finding: Finding) -> bool:
+def covers(exemption: Exemption, finding: Finding) -> bool:
     if not names_rule(exemption.rule, finding.rule):
         return False
     if any(

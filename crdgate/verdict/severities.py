@@ -10,11 +10,15 @@ def names_rule(pattern: str, rule: str) -> bool:
     return rule.startswith(pattern[:-1]) if pattern.endswith("*") else rule == pattern
 
 
+def deciding_pattern(rules: Mapping[str, str], rule: str) -> str:
+    """The longest id that matches, or an empty one."""
+    matching = (pattern for pattern in rules if names_rule(pattern, rule))
+    return max(matching, key=lambda pattern: (not pattern.endswith("*"), len(pattern)), default="")
+
+
 def with_severities(findings: Iterable[Finding], rules: Mapping[str, str]) -> Iterator[Finding]:
-    """The longest id that matches decides."""
-    patterns = sorted(rules, key=lambda pattern: (not pattern.endswith("*"), len(pattern)), reverse=True)
     for finding in findings:
-        level = next((rules[pattern] for pattern in patterns if names_rule(pattern, finding.rule)), finding.severity)
+        level = rules.get(deciding_pattern(rules, finding.rule), finding.severity) if rules else finding.severity
         if level == "error" and finding.severity != "error" and _warns_out_of_doubt(finding):
             yield finding
         elif level != "off":

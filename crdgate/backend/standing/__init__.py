@@ -6,12 +6,14 @@ from sqlalchemy.orm import Session
 
 from crdgate.backend import heads
 from crdgate.backend.outcome import Outcome
+from crdgate.backend.standing.fleet import record_fleet
 from crdgate.backend.standing.inventory import record_inventory
 from crdgate.backend.standing.policies import record_policies
 from crdgate.backend.store.models import DEFAULT, PUSHED, Run
 
 # Each replaces its own rows for the run's repository.
 RECORDERS: tuple[Callable[[Session, Run, Outcome], None], ...] = (
+    record_fleet,
     record_policies,
     record_inventory,
 )

@@ -6,8 +6,10 @@ from typing import Any
 from crdgate.check import Examination
 from crdgate_workers.facts.inventory import gather_inventory
 from crdgate_workers.facts.policies import gather_policies
+from crdgate_workers.facts.targets import gather_targets
 
 GATHERERS: dict[str, Callable[[Examination], Any]] = {
+    "targets": gather_targets,
     "policies": gather_policies,
     "inventory": gather_inventory,
 }

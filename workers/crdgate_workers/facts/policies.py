@@ -1,0 +1,162 @@
+"""The rules in force in a repository, what each finds, and what excuses it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import asdict
+from functools import cache
+from itertools import chain
+from typing import Any
+
+from crdgate import policy
+from crdgate.cache import cache_key
+from crdgate.check import Examination
+from crdgate.findings import Finding
+from crdgate.objects import Manifest
+from crdgate.policy.descriptions import ADMISSION_GROUP, bound_policies, describe_packs
+from crdgate.rules import Rule, find_rule
+from crdgate.verdict.exemptions import covers
+from crdgate.verdict.severities import deciding_pattern, names_rule
+
+MOST_HITS = 200  # kept for one rule; the counts are of all
+_LONGEST_MESSAGE = 400
+_ORDER = ("error", "lowered", "off", "date", "binding", "severity", "doubt", "exempted")
+
+
+def gather_policies(examination: Examination) -> dict[str, Any]:
+    settings, rulebook = examination.governing.settings, examination.governing.rulebook
+    found, shown = _by_rule(examination.unweighed), _by_rule(examination.result.findings)
+    rules = dict(_users_rules(examination))
+    packs = rulebook.packs
+    if any(rule.startswith("policy.") and rule not in rules for rule in found):
+        packs = packs + policy.builtin_packs({each.group for each in _manifests(examination)})
+    in_packs = {rule.full_id: rule for pack in packs for rule in pack.rules}
+    excusable: dict[str, list[Finding]] = {}
+    softened: Counter[str] = Counter()
+    for rule in found.keys() | shown.keys():
+        is_fixed = rulebook.is_the_organisations(rule)
+        levels = rulebook.organisation_rules if is_fixed else settings.rules
+        level = levels.get(pattern := deciding_pattern(levels, rule))
+        errors = {_identity(each) for each in found[rule] if each.severity == "error"} if level == "warning" else ()
+        hits = [
+            ("lowered" if errors and not each.exempt and _identity(each) in errors else _state(each, in_packs), each)
+            for each in shown[rule]
+        ]
+        if level == "off":
+            dropped = {_identity(each): each for each in found[rule]}.values()
+            hits += [("off", each) for each in dropped if _state(each, in_packs) != "doubt"]
+        elif not is_fixed:
+            excusable[rule] = found[rule]
+        if not is_fixed:
+            softened[pattern] += sum(state in ("lowered", "off") for state, _ in hits)
+        if hits:
+            rules[rule] = rules.get(rule, {}) | _counted(hits)
+    return {
+        "rules": rules,
+        "exemptions": list(_exemptions(examination, excusable)),
+        "waivers": list(_waivers(examination, softened)),
+    }
+
+
+def _by_rule(findings: Iterable[Finding]) -> defaultdict[str, list[Finding]]:
+    groups: defaultdict[str, list[Finding]] = defaultdict(list)
+    for each in findings:
+        if each.repository is None:  # another member's files are not this repository's to show
+            groups[each.rule].append(each)
+    return groups
+
+
+def _manifests(examination: Examination) -> Iterator[Manifest]:
+    return chain.from_iterable(target.manifests for target in examination.survey.targets.values())
+
+
+def _identity(finding: Finding) -> Hashable:
+    """As in a report, a line that feeds several overlays is one finding."""
+    named = None if finding.entry else (finding.namespace, finding.name)
+    return finding.rule, finding.file, finding.line, finding.column, finding.field, finding.message, finding.new, named
+
+
+def _state(finding: Finding, in_packs: dict[str, policy.Rule]) -> str:
+    """An error, or why it is none."""
+    if finding.exempt is not None:
+        return "exempted"
+    if finding.severity == "error":
+        return "error"
+    if rule := in_packs.get(finding.rule):
+        if rule.enforce_from and finding.message.endswith(f"from {rule.enforce_from}."):
+            return "date"
+        mild = (case for case in rule.cases if case.severity == "warning")
+        is_meant = any(case.help == finding.help and case.message.strip() in finding.message for case in mild)
+        return "severity" if is_meant or rule.severity == "warning" else "doubt"
+    if finding.rule.startswith("policy.cluster."):
+        return "doubt" if finding.message.startswith("The API server would deny") else "binding"
+    return "severity" if _only_warns(finding.rule) else "doubt"
+
+
+@cache
+def _only_warns(rule: str) -> bool:
+    known = find_rule(rule)
+    return known is not None and known.severity == "warning"
+
+
+def _counted(hits: list[tuple[str, Finding]]) -> dict[str, Any]:
+    kept = sorted(hits, key=lambda hit: _ORDER.index(hit[0]))[:MOST_HITS]
+    return {
+        "states": dict(Counter(state for state, _ in hits)),
+        "new": dict(Counter(state for state, finding in hits if finding.new)),
+        "hits": [
+            {name: getattr(each, name) for name in ("new", "kind", "namespace", "name", "file", "line")}
+            | {"state": state, "message": _shortened(each.message), "targets": _targets(each)}
+            for state, each in kept
+        ],
+    }
+
+
+def _shortened(message: str) -> str:
+    return message if len(message) <= _LONGEST_MESSAGE else f"{message[:_LONGEST_MESSAGE]}…"
+
+
+def _targets(finding: Finding) -> list[str]:
+    return sorted({name for name in (finding.target, *(each.target for each in finding.applies_to)) if name})
+
+
+def _users_rules(examination: Examination) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Those that the service cannot know by itself."""
+    rulebook = examination.governing.rulebook
+    own = [pack for pack in rulebook.packs if pack not in rulebook.organisation.packs]
+    for rule, definition in describe_packs(own):
+        yield rule.id, _defined(rule, "repository", definition)
+    theirs = {rule.id for rule, _ in bound_policies(rulebook.organisation.objects)}
+    for target in examination.survey.targets.values():
+        deployed = [each for each in target.manifests if each.group == ADMISSION_GROUP] + rulebook.repository.objects
+        in_cluster = target.snapshot.policies if target.snapshot else []
+        for rule, manifest in bound_policies([*rulebook.organisation.objects, *deployed, *in_cluster]):
+            if rule.id not in theirs:
+                origin = "cluster" if any(manifest is each for each in in_cluster) else "repository"
+                yield rule.id, _defined(rule, origin, manifest.value.get("spec"))
+
+
+def _defined(rule: Rule, origin: str, definition: Any) -> dict[str, Any]:
+    """Repositories whose rules of one id are alike in everything share a variant."""
+    return {"origin": origin, "variant": cache_key(origin, repr(rule), repr(definition))[:12], "rule": asdict(rule)}
+
+
+def _exemptions(examination: Examination, excusable: dict[str, list[Finding]]) -> Iterator[dict[str, Any]]:
+    by_name: defaultdict[tuple[str, str | None], list[Finding]] = defaultdict(list)
+    exemptions = examination.governing.settings.exemptions
+    for finding in chain.from_iterable(excusable.values()) if exemptions else ():
+        by_name[finding.rule, finding.name].append(finding)
+    for each in exemptions:
+        rules = (rule for rule in excusable if names_rule(each.rule, rule))
+        likely = chain.from_iterable(by_name[rule, each.name] if each.name else excusable[rule] for rule in rules)
+        matches = len({_identity(finding) for finding in likely if covers(each, finding)})
+        yield asdict(each) | {"expires": each.expires and each.expires.isoformat(), "matches": matches}
+
+
+def _waivers(examination: Examination, softened: Counter[str]) -> Iterator[dict[str, Any]]:
+    settings, rulebook = examination.governing.settings, examination.governing.rulebook
+    for pattern, level in settings.rules.items():
+        lowers = level == "off" or (level == "warning" and not _only_warns(pattern))
+        if lowers and not rulebook.is_the_organisations(pattern):
+            yield {"how": "off" if level == "off" else "lowered", "subject": pattern, "findings": softened[pattern]}
+    for pattern in settings.ignore:
+        yield {"how": "ignored", "subject": pattern, "findings": None}
