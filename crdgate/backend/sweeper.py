@@ -2,9 +2,10 @@
 
 from sqlalchemy import select
 
-from crdgate.backend import clusters, heads, retention, runs
+from crdgate.backend import clusters, heads, plans, retention, runs
 from crdgate.backend.context import Backend
 from crdgate.backend.outcome import Outcome
+from crdgate.backend.standing import healing
 from crdgate.backend.store.models import RUNNING, Head, Run, now
 
 MOST_WAKES = 100
@@ -19,6 +20,8 @@ def sweep(backend: Backend, *, idle: bool) -> None:
         runs.settle(backend, run, lost, only_if_expired=True)
     _queue_daily_checks(backend)
     clusters.queue_outdated(backend)
+    healing.queue_stale(backend)
+    plans.sweep(backend, idle=idle)
     retention.tidy_if_due(backend)
     # A run that waits while a worker is idle has lost its message. Busy workers stay quiet, or a backlog would swell.
     if idle:

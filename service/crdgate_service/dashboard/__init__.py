@@ -1,6 +1,6 @@
 """The dashboard: one module a page."""
 
-from crdgate_service.dashboard import crds
+from crdgate_service.dashboard import audit, crds, fleet, repository, tokens
 from crdgate_service.routing import Section
 
-SECTIONS: tuple[Section, ...] = (crds.section,)
+SECTIONS: tuple[Section, ...] = (fleet.section, repository.section, crds.section, tokens.section, audit.section)

@@ -1,0 +1,118 @@
+"""What is broken now: every repository and target, worst first."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+
+from pydantic import Field
+
+from crdgate.backend import membership
+from crdgate.backend.principals import Principal
+from crdgate.backend.standing.fleet import State
+from crdgate.backend.store.models import Repository
+from crdgate.backend.tokens import READ_RUNS
+from crdgate_service.dashboard.standings import WORST_FIRST, Condition, RepositoryCondition, Standings, rank
+from crdgate_service.routing import Section
+from crdgate_service.shapes import Paging, Searched
+from crdgate_service.state import backend
+
+TARGETS_SHOWN = 4
+section = Section("fleet")
+
+
+class FleetFilters(Searched):
+    state: State | None = None
+    target: str = Field("", max_length=300)
+    """Only this target of each repository. Its state then counts in place of the repository's."""
+    forge: str = Field("", max_length=200)
+    cluster: str = Field("", max_length=200)
+    """Only the members of this cluster of the settings."""
+
+
+@dataclass(frozen=True)
+class FleetTotals:
+    """Repositories that match all filters but `state`."""
+
+    failing: int
+    unknown: int
+    warning: int
+    passing: int
+    unlisted: int
+
+
+@dataclass(frozen=True)
+class Fleet:
+    totals: FleetTotals
+    repositories: list[RepositoryCondition]
+    paging: Paging
+    known: int  # repositories that the asker may read, whatever the filters
+    sees_all: bool
+    target: str | None  # the one that was asked for
+    targets: list[str]  # this and the next two are what the filters can take
+    forges: list[str]
+    clusters: list[str]
+
+
+@section.shows("/fleet", READ_RUNS, "fleet.html", page="/")
+def fleet(who: Principal, arguments: FleetFilters) -> Fleet:
+    """Where each repository's default branch and its targets stand, worst first.
+
+    `unknown` is no verdict: never checked, ended as error, or no object checked. `warning` passes with warnings or
+    inherited errors. `unlisted` is no longer in the settings. `q` looks in the names of repositories and targets.
+    """
+
+    def deciding(each: RepositoryCondition) -> Condition:
+        return each.targets[0].condition if arguments.target else each.condition
+
+    with backend().store.read() as session:
+        standings = Standings(session, who.reaches(session, READ_RUNS, Repository.id))
+        known, targets = list(standings.all.values()), standings.target_names()
+        clusters = _clusters(known)
+        found = _matching(known, arguments, targets, clusters)
+        if arguments.target:
+            found = [each for each in standings.with_targets(found, arguments.target) if each.targets]
+        totals = Counter(deciding(each).state for each in found)
+        found = [each for each in found if arguments.state in (None, deciding(each).state)]
+        found.sort(key=lambda each: (rank(deciding(each)), each.repository.name.lower(), each.repository.id))
+        paging = Paging.of(len(found), arguments.page)
+        shown = standings.with_trends(found[paging.offset : paging.offset + paging.size])
+        if not arguments.target:
+            shown = [_shortened(each, arguments.q) for each in standings.with_targets(shown)]
+    return Fleet(
+        totals=FleetTotals(*(totals[state] for state in WORST_FIRST)),
+        repositories=shown,
+        paging=paging,
+        known=len(known),
+        sees_all=who.may_everywhere(READ_RUNS),
+        target=arguments.target or None,
+        targets=sorted(targets),
+        forges=sorted({each.repository.forge for each in known}),
+        clusters=sorted(clusters),
+    )
+
+
+def _clusters(known: list[RepositoryCondition]) -> dict[str, set[int]]:
+    """Only those with a member that the asker may read."""
+    ids = {membership.key_of(each.repository.forge, each.repository.name): each.repository.id for each in known}
+    listed = membership.listed(backend().settings)
+    clusters = {name: {ids[each.key] for each in members if each.key in ids} for name, members in listed.items()}
+    return {name: members for name, members in clusters.items() if members}
+
+
+def _matching(
+    known: list[RepositoryCondition], filters: FleetFilters, targets: dict[str, set[int]], clusters: dict[str, set[int]]
+) -> list[RepositoryCondition]:
+    text = filters.q.casefold()
+    by_target = {each for name, ids in targets.items() if text in name.casefold() for each in ids}
+    return [
+        each
+        for each in known
+        if (text in each.repository.name.casefold() or each.repository.id in by_target)
+        and filters.forge in ("", each.repository.forge)
+        and (not filters.cluster or each.repository.id in clusters.get(filters.cluster, ()))
+    ]
+
+
+def _shortened(each: RepositoryCondition, text: str) -> RepositoryCondition:
+    """Keeps the targets that were searched for, and then the worst."""
+    targets = sorted(each.targets, key=lambda target: text.casefold() not in (target.name or "").casefold())
+    return replace(each, targets=tuple(targets[:TARGETS_SHOWN]), more_targets=len(targets[TARGETS_SHOWN:]))

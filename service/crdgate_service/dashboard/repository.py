@@ -1,0 +1,160 @@
+"""One repository: its targets, pull requests and branches, baseline and runs."""
+
+import json
+from dataclasses import dataclass
+from typing import Literal
+
+from flask import abort
+from pydantic import Field
+from sqlalchemy import ColumnElement, Text, case, cast, func, or_, select, true
+from sqlalchemy.orm import Session
+
+from crdgate.backend.forges.events import BRANCHES
+from crdgate.backend.principals import Principal
+from crdgate.backend.standing.fleet import Counts
+from crdgate.backend.store.gate import GateQuestion
+from crdgate.backend.store.models import DEFAULT, FAILURE, PULL, SUCCESS, Acceptance, Head, Repository, Run
+from crdgate.backend.tokens import READ_RUNS
+from crdgate_service.dashboard.standings import RepositoryCondition, Standings, counts_of
+from crdgate_service.routing import Section
+from crdgate_service.shapes import Paging, Searched, Time
+from crdgate_service.state import backend
+
+FEW, RUNS_A_PAGE = 10, 25
+section = Section("repository")
+
+
+class RepositoryFilters(Searched):
+    state: Literal["queued", "running", "success", "failure", "error"] | None = None
+    kind: Literal["default", "pull", "branch", "gate"] | None = None
+    heads_page: int = Field(1, ge=1, le=1_000_000)
+    acceptances_page: int = Field(1, ge=1, le=1_000_000)
+
+
+@dataclass(frozen=True)
+class RepositoryRun:
+    id: int
+    kind: str
+    name: str  # of its branch or Application, or a pull request's number after "#"
+    sha: str
+    cause: str
+    state: str
+    description: str
+    counts: Counts | None
+    created_at: Time
+
+
+@dataclass(frozen=True)
+class RepositoryBaseline:
+    sha: str
+    accepted: bool  # or else it passed
+    run_id: int | None
+
+
+@dataclass(frozen=True)
+class AcceptedCommit:
+    sha: str
+    accepted_by: str
+    reason: str
+    created_at: Time
+
+
+@dataclass(frozen=True)
+class RepositoryOverview:
+    standing: RepositoryCondition
+    baseline: RepositoryBaseline | None
+    acceptances: list[AcceptedCommit]
+    acceptances_paging: Paging
+    heads: list[RepositoryRun]  # the newest run of each open pull request and other branch
+    heads_paging: Paging
+    runs: list[RepositoryRun]
+    paging: Paging
+
+
+@section.shows("/repositories/<int:repository_id>", READ_RUNS, "repository.html")
+def repository(who: Principal, arguments: RepositoryFilters, repository_id: int) -> RepositoryOverview:
+    """A repository's targets, open pull requests and branches, baseline, and runs.
+
+    `q`, `state`, `kind` and `page` apply to the runs. `q` looks in their refs and descriptions, and takes the start
+    of a commit's id or a pull request's number.
+    """
+    with backend().store.read() as session:
+        found = session.get(Repository, repository_id)
+        if found is None or not who.may(READ_RUNS, found):
+            abort(404, "There is no such repository.")
+        standings = Standings(session, Repository.id == repository_id)
+        [standing] = standings.with_trends(standings.with_targets([standings.all[repository_id]]))
+        return RepositoryOverview(
+            standing,
+            _baseline(session, standing),
+            *_acceptances(session, repository_id, arguments.acceptances_page),
+            *_heads(session, found, arguments.heads_page),
+            *_runs(session, who, repository_id, arguments),
+        )
+
+
+def _baseline(session: Session, standing: RepositoryCondition) -> RepositoryBaseline | None:
+    """What the next commit on the default branch will be judged against."""
+    own = {"repository_id": standing.repository.id}
+    verdicts = select(Run).filter_by(kind=DEFAULT, **own).where(Run.state.in_((SUCCESS, FAILURE)))
+    verdicts = verdicts.order_by(Run.id.desc()).limit(1)
+    if (run := session.scalar(verdicts.where(Run.id <= (standing.run_id or 0)))) is None:
+        return None
+    acceptances = select(Acceptance.sha).filter_by(**own).where(Acceptance.sha.in_((run.sha, run.base_sha or "")))
+    accepted = set(session.scalars(acceptances))
+    if (sha := run.sha if run.state == SUCCESS or run.sha in accepted else run.base_sha) is None:
+        return None
+    return RepositoryBaseline(
+        sha, sha in accepted, session.scalar(verdicts.filter_by(sha=sha).with_only_columns(Run.id))
+    )
+
+
+def _acceptances(session: Session, repository_id: int, page: int) -> tuple[list[AcceptedCommit], Paging]:
+    own = Acceptance.repository_id == repository_id
+    paging = Paging.of(session.scalars(select(func.count(Acceptance.id)).where(own)).one(), page, FEW)
+    rows = session.scalars(
+        select(Acceptance).where(own).order_by(Acceptance.id.desc()).offset(paging.offset).limit(FEW)
+    )
+    return [AcceptedCommit(each.sha, each.accepted_by, each.reason, each.created_at) for each in rows], paging
+
+
+def _heads(session: Session, found: Repository, page: int) -> tuple[list[RepositoryRun], Paging]:
+    are_open = (Head.repository_id == found.id, Head.open, Head.ref != (found.default_ref or ""))
+    paging = Paging.of(session.scalars(select(func.count(Head.id)).where(*are_open)).one(), page, FEW)
+    runs = select(Run).join(Head, Head.run_id == Run.id).where(*are_open)
+    runs = runs.order_by(case((Run.kind == PULL, 0), else_=1), Head.moved_at.desc(), Head.id)
+    return [_listed(run) for run in session.scalars(runs.offset(paging.offset).limit(FEW))], paging
+
+
+def _runs(
+    session: Session, who: Principal, repository_id: int, filters: RepositoryFilters
+) -> tuple[list[RepositoryRun], Paging]:
+    wanted = [Run.repository_id == repository_id, _may_read(session, who, repository_id)]
+    wanted += [column == value for column, value in ((Run.state, filters.state), (Run.kind, filters.kind)) if value]
+    if text := filters.q:
+        within = (column.icontains(text, autoescape=True) for column in (Run.ref, Run.description))
+        is_number = cast(Run.number, Run.ref.type) == text.removeprefix("#")
+        wanted.append(or_(*within, Run.sha.startswith(text.lower(), autoescape=True), is_number))
+    paging = Paging.of(session.scalars(select(func.count(Run.id)).where(*wanted)).one(), filters.page, RUNS_A_PAGE)
+    runs = select(Run).where(*wanted).order_by(Run.id.desc()).offset(paging.offset).limit(paging.size)
+    return [_listed(run) for run in session.scalars(runs)], paging
+
+
+def _may_read(session: Session, who: Principal, repository_id: int) -> ColumnElement[bool]:
+    """A gate run tells of all its git sources, so it takes the right to read each."""
+    if who.may_everywhere(READ_RUNS):
+        return true()
+    sources = cast(GateQuestion.repositories, Text)
+    asked = select(sources).join(Run).where(Run.repository_id == repository_id).correlate(None)
+    closed = [
+        text
+        for text in session.scalars(asked.distinct())
+        if not all(who.may(READ_RUNS, Repository(forge=forge, name=name)) for forge, name in json.loads(text).values())
+    ]
+    return Run.id.not_in(asked.with_only_columns(GateQuestion.run_id).where(sources.in_(closed))) if closed else true()
+
+
+def _listed(run: Run) -> RepositoryRun:
+    name = f"#{run.number}" if run.number else run.ref.removeprefix("gate/").removeprefix(BRANCHES)
+    counts = counts_of(run.summary)
+    return RepositoryRun(run.id, run.kind, name, run.sha, run.cause, run.state, run.description, counts, run.created_at)

@@ -1,0 +1,169 @@
+"""Reads where repositories and their targets stand, for the fleet and for a repository's page."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, cast, get_args
+
+from sqlalchemy import ColumnElement, Row, case, exists, func, select
+from sqlalchemy.orm import Session, aliased
+
+from crdgate.backend.forges.events import BRANCHES
+from crdgate.backend.settings import REPORT
+from crdgate.backend.standing.fleet import Counts, State
+from crdgate.backend.store.fleet import TREND_LENGTH, Standing, TargetStanding
+from crdgate.backend.store.models import DEFAULT, FAILURE, PUSHED, Head, Repository, Run
+from crdgate_service.shapes import RepositoryName, Time
+from crdgate_service.state import backend
+
+WORST_FIRST: tuple[State, ...] = get_args(State)
+
+
+@dataclass(frozen=True)
+class Condition:
+    """Of a repository's default branch, or of one target on it. Without a report, there are no counts."""
+
+    state: State
+    reason: str | None  # the first new error, or why there is no verdict
+    counts: Counts | None
+    failing_since: Time | None = None
+    trend: tuple[State, ...] = ()  # oldest first
+
+
+@dataclass(frozen=True)
+class TargetCondition:
+    name: str | None  # None for what belongs to no named target
+    condition: Condition
+
+
+@dataclass(frozen=True)
+class RepositoryCondition:
+    repository: RepositoryName
+    default_branch: str | None
+    report_only: bool
+    run_id: int | None  # the run that the condition is from
+    checked_at: Time | None
+    pending_run_id: int | None  # a newer one that is queued or running
+    condition: Condition
+    targets: tuple[TargetCondition, ...] = ()  # worst first
+    more_targets: int = 0  # that are left out here
+
+
+def rank(condition: Condition) -> tuple[int, ...]:
+    counts = condition.counts or Counts()
+    return WORST_FIRST.index(condition.state), -counts.new_errors, -counts.inherited_errors, -counts.warnings
+
+
+class Standings:
+    """The repositories that meet a condition. Targets and trends are read only for those that are shown."""
+
+    def __init__(self, session: Session, which: ColumnElement[bool]) -> None:
+        self._session, self._which = session, which
+        rows = _read(session, which)
+        self.all = {row.id: _summarise(row) for row in rows}
+        self._recorded = {row.id for row in rows if row.run_id and row.run_id == row.recorded_id}
+
+    def target_names(self) -> dict[str, set[int]]:
+        """With the repositories that have each."""
+        names = defaultdict(set)
+        named = select(TargetStanding.name, Repository.id).join(Repository).where(self._which)
+        for name, repository_id in self._session.execute(named):
+            if name and repository_id in self._recorded:
+                names[name].add(repository_id)
+        return names
+
+    def with_targets(self, shown: Sequence[RepositoryCondition], only: str = "") -> list[RepositoryCondition]:
+        ids = [each.repository.id for each in shown if each.repository.id in self._recorded]
+        wanted = select(*TargetStanding.__table__.columns).where(TargetStanding.repository_id.in_(ids))
+        found = defaultdict(list)
+        for row in self._session.execute(wanted.where(TargetStanding.name == only) if only else wanted):
+            found[row.repository_id].append(_target(row, self.all[row.repository_id].condition.state == "unlisted"))
+        for targets in found.values():
+            targets.sort(key=lambda each: (rank(each.condition), each.name is None, each.name))
+        return [replace(each, targets=tuple(found.get(each.repository.id, ()))) for each in shown]
+
+    def with_trends(self, shown: Sequence[RepositoryCondition]) -> list[RepositoryCondition]:
+        trends = _trends(self._session, [each.repository.id for each in shown])
+        return [
+            replace(each, condition=replace(each.condition, trend=tuple(trends[each.repository.id]))) for each in shown
+        ]
+
+
+def counts_of(summary: dict[str, Any] | None) -> Counts | None:
+    if not summary:
+        return None
+    new = summary["new_errors"]
+    return Counts(new, summary["errors"] - new, summary["warnings"], summary["checked"], summary["objects"])
+
+
+def _state(run_state: str | None, counts: Counts | None) -> State:
+    return "failing" if run_state == FAILURE else counts.state if counts else "unknown"
+
+
+def _read(session: Session, which: ColumnElement[bool]) -> Sequence[Row[Any]]:
+    newest, earlier = aliased(Run), aliased(Run)
+    # An old commit that was checked again says nothing about the present.
+    was_tip = (earlier.cause == PUSHED) | (earlier.sha == Head.sha) | (earlier.id == Standing.run_id)
+    last = select(earlier.id).where(earlier.repository_id == Repository.id, earlier.kind == DEFAULT)
+    last = last.where(earlier.ref == Head.ref, earlier.finished_at.is_not(None), was_tip)
+    last = last.order_by(earlier.id.desc()).limit(1).correlate(Repository, Head, Standing)
+    is_finished = select(newest.finished_at).where(newest.id == Head.run_id).scalar_subquery().is_not(None)
+    ref = func.coalesce(BRANCHES + Repository.default_branch, Standing.ref)
+    has_gap = exists().where(TargetStanding.repository_id == Repository.id, TargetStanding.state == "unknown")
+    tips = (
+        select(Repository.id, Repository.forge, Repository.name, Repository.default_branch, Standing.failing_since)
+        .add_columns(Head.run_id.label("newest_id"), Standing.run_id.label("recorded_id"), has_gap.label("has_gap"))
+        .add_columns(case((is_finished, Head.run_id), else_=last.scalar_subquery()).label("run_id"))
+        .outerjoin(Standing, Standing.repository_id == Repository.id)
+        .outerjoin(Head, (Head.repository_id == Repository.id) & (Head.ref == ref) & Head.open)
+        .where(which)
+        .cte("tips")
+        .prefix_with("MATERIALIZED", dialect="postgresql")
+    )
+    verdicts = select(tips, Run.state, Run.description, Run.summary, Run.finished_at)
+    return session.execute(verdicts.outerjoin(Run, Run.id == tips.c.run_id)).all()
+
+
+def _summarise(row: Row[Any]) -> RepositoryCondition:
+    forge, counts = backend().settings.forges.get(row.forge), counts_of(row.summary)
+    state, is_recorded = _state(row.state, counts), row.run_id == row.recorded_id
+    reason = row.description if state in ("failing", "unknown") else None
+    if not (forge and forge.lists(row.name)):
+        state, reason = "unlisted", "The settings no longer list this repository, so it is not checked."
+    elif row.run_id is None:
+        reason = "Its first check has not ended yet." if row.newest_id else "No default branch has been checked."
+    elif state in ("passing", "warning") and is_recorded and row.has_gap:
+        state, reason = "warning", "In one of its targets, no object was checked."
+    return RepositoryCondition(
+        repository=RepositoryName(row.id, row.forge, row.name),
+        default_branch=row.default_branch,
+        report_only=bool(forge and forge.mode == REPORT),
+        run_id=row.run_id,
+        checked_at=row.finished_at,
+        pending_run_id=None if row.newest_id == row.run_id else row.newest_id,
+        condition=Condition(state, reason, counts, row.failing_since if is_recorded and state == "failing" else None),
+    )
+
+
+def _target(row: Row[Any], is_unlisted: bool) -> TargetCondition:
+    counts = Counts(row.new_errors, row.inherited_errors, row.warnings, row.checked, row.objects)
+    reason = "No object was checked." if row.state == "unknown" else row.first_error
+    condition = Condition(cast(State, row.state), reason, counts, row.failing_since, tuple(row.trend))
+    if is_unlisted:
+        condition = replace(condition, state="unlisted", reason=None, failing_since=None)
+    return TargetCondition(row.name or None, condition)
+
+
+def _trends(session: Session, ids: list[int]) -> dict[int, list[State]]:
+    """Finds where each trend starts first, so that no repository's whole history is read."""
+    older = aliased(Run)
+    first = select(older.id).where(older.repository_id == Repository.id, older.kind == DEFAULT)
+    first = first.where(older.finished_at.is_not(None)).order_by(older.id.desc()).offset(TREND_LENGTH - 1).limit(1)
+    starts = select(Repository.id, func.coalesce(first.scalar_subquery(), 0).label("run_id"))
+    start = starts.where(Repository.id.in_(ids)).cte("starts").prefix_with("MATERIALIZED", dialect="postgresql")
+    recent = select(Run.id, Run.repository_id, Run.state, Run.summary).where(Run.finished_at.is_not(None))
+    recent = recent.join(start, (Run.repository_id == start.c.id) & (Run.kind == DEFAULT) & (Run.id >= start.c.run_id))
+    trends = defaultdict(list)
+    for _, repository_id, state, summary in sorted(session.execute(recent), key=lambda row: row[0]):
+        trends[repository_id].append(_state(state, counts_of(summary)))
+    return trends
