@@ -24,7 +24,21 @@ class TargetCrd(Base):
     """A kind has several rows if the target has rival definitions of it."""
 
     __tablename__ = "target_crds"
-    __table_args__ = (Index(None, "name", "certainty", "digest", "outdated", "target_id"),)
+    # The matrix is one pass over this index.
+    __table_args__ = (
+        Index(
+            "ix_target_crds_matrix",
+            "name",
+            "certainty",
+            "digest",
+            "release",
+            "served",
+            "storage",
+            "borrowed",
+            "outdated",
+            "target_id",
+        ),
+    )
 
     id: Mapped[int] = mapped_column(primary_key=True)
     target_id: Mapped[int] = mapped_column(ForeignKey("crd_targets.id", ondelete="CASCADE"), index=True)

@@ -43,12 +43,12 @@ def _inventory(target: Target, describe: Callable[[Definition], Described], is_r
     catalog, deployed = target.cluster.catalog, set(target.deployed)
     # What no target claims is no cluster: it borrows the targets' CRDs, and runs none of them.
     for group, kind in sorted({*used, *(() if is_remainder else catalog.kinds())}):
-        versions, definitions = used.get((group, kind)) or {}, catalog.definitions(group, kind)
+        versions, definitions = used[group, kind], catalog.definitions(group, kind)
         if not definitions and target.cluster.builtins.has_group(group):
             outdated += [row for objects in versions.values() if (row := _outdated_builtin(target, objects))]
             continue
         name = f"{kind}.{group}"
-        if not group or "/" in name or len(name) > LONGEST_NAME:
+        if not group or "/" in name or len(name.encode(errors="replace")) > LONGEST_NAME:
             continue
         described = list(map(describe, definitions))
         rivals = len({row["digest"] for _, row in described}) > 1
@@ -74,8 +74,8 @@ def _describe(definition: Definition) -> Described:
             "certainty": "known" if definition.exact else "guess",
             "digest": outline.digest,
             "release": "" if borrowed else release_of(definition, source),
-            "served": " ".join(outline.served),
-            "storage": outline.storage,
+            "served": " ".join(outline.served)[:LONGEST_NAME],
+            "storage": outline.storage[:63],
         }
     return outline, row
 

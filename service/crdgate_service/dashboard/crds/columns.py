@@ -24,14 +24,14 @@ class InventoryColumn:
     repositories: int
 
 
-def columns_of(session: Session, who: Principal, settings: Settings) -> dict[InventoryColumn, list[int]]:
-    """With the ids of their targets. Clusters come first, and then the names that most repositories have."""
+def columns_of(session: Session, who: Principal, settings: Settings) -> dict[InventoryColumn, dict[int, str]]:
+    """With each target's id and repository. Clusters come first, and then the names that most repositories have."""
     query = select(Repository.forge, Repository.name, CrdTarget.name, CrdTarget.id).join_from(CrdTarget, Repository)
     repositories: defaultdict[str, dict[str | None, int]] = defaultdict(dict)
-    for forge, repository, name, number in session.execute(
+    for forge, repository, target, number in session.execute(
         query.where(who.reaches(session, SCOPE, CrdTarget.repository_id))
     ):
-        repositories[key_of(forge, repository)][name or None] = number
+        repositories[key_of(forge, repository)][target or None] = number
     listings: defaultdict[str, dict[str, list[Listed]]] = defaultdict(lambda: {name: [] for name in settings.clusters})
     for cluster, members in listed(settings).items():
         for member in members:
@@ -45,9 +45,9 @@ def columns_of(session: Session, who: Principal, settings: Settings) -> dict[Inv
         for name in targets.keys() - {name for _, name in seated}:
             found[False, name or NO_TARGET][key].append(targets[name])
     columns = {
-        InventoryColumn(f"{'cluster' if is_cluster else 'target'}:{name}", name, is_cluster, len(ids)): [
-            number for each in ids.values() for number in each
-        ]
+        InventoryColumn(f"{'cluster' if is_cluster else 'target'}:{name}", name, is_cluster, len(ids)): {
+            number: key for key, each in ids.items() for number in each
+        }
         for (is_cluster, name), ids in found.items()
     }
     order = sorted(columns, key=lambda each: (not each.is_cluster, -each.repositories, each.name))

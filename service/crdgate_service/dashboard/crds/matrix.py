@@ -1,21 +1,21 @@
 """Kinds by targets."""
 
-from collections import defaultdict
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections import Counter, defaultdict
+from dataclasses import dataclass, replace
+from typing import Literal
 
 from pydantic import Field
-from sqlalchemy import func, literal, select, union_all
+from sqlalchemy import Text, cast, func, select
 from sqlalchemy.orm import Session
 
 from crdgate.backend.principals import Principal
-from crdgate.backend.store.inventory import KNOWN, UNKNOWN, CrdTarget, OutdatedUse, TargetCrd
+from crdgate.backend.store.inventory import KNOWN, UNKNOWN, OutdatedUse, TargetCrd
 from crdgate_service.dashboard.crds.columns import InventoryColumn, columns_of
 from crdgate_service.dashboard.crds.shared import VERSION, CrdVersionRun, readable, version_of
 from crdgate_service.shapes import Paging, Searched
 from crdgate_service.state import backend
 
-MOST_COLUMNS = 5
+MOST_COLUMNS = 4
 KINDS_A_PAGE = 25
 MOST_A_CELL = 4
 
@@ -71,83 +71,81 @@ class CrdInventory:
     all_columns: list[InventoryColumn]
 
 
+@dataclass(frozen=True)
+class _Group:
+    """The targets that have one version of a kind."""
+
+    version: CrdVersionRun
+    borrowed: bool
+    outdated: bool
+    targets: set[int]
+
+
 def crd_inventory(who: Principal, arguments: InventoryQuery) -> CrdInventory:
     """Kinds by clusters and targets, with the version of the CRD that each runs. Drifting kinds come first."""
     with backend().store.read() as session:
         columns = columns_of(session, who, backend().settings)
-        chosen = [each for each in columns if arguments.column in ("", each.key)]
-        schemas, deprecated, unknown = _summary(session, who)
-        drifting = {name for name, digests in schemas.items() if len(digests) > 1}
-        sets = {"all": set(schemas), "drifting": drifting, "deprecated": deprecated, "unknown": unknown}
-        names = {name for name in sets[arguments.show] if arguments.q.lower() in name.lower()}
-        if arguments.column:
-            within = TargetCrd.target_id.in_(columns[chosen[0]] if chosen else [])
-            names &= set(session.scalars(select(TargetCrd.name).where(within).distinct()))
-        order = sorted(names, key=lambda name: (name not in drifting, name not in deprecated, name.split(".", 1)[::-1]))
-        paging = Paging.of(len(order), arguments.page, KINDS_A_PAGE)
-        across = Paging.of(len(chosen), arguments.column_page, MOST_COLUMNS)
-        page, shown = order[paging.offset :][: paging.size], chosen[across.offset :][: across.size]
-        rows = _rows(session, page, [columns[each] for each in shown])
+        groups = _groups(session, {target for each in columns.values() for target in each})
         uses = select(func.count()).select_from(OutdatedUse).where(readable(session, who, OutdatedUse.target_id))
-        totals = InventoryTotals(len(schemas), len(drifting), len(deprecated), len(unknown), session.scalar(uses) or 0)
-    kinds = []
-    for name in page:
+        use_count = session.scalar(uses) or 0
+    schemas = {name: _schemas(found) for name, found in groups.items()}
+    drifting = {name for name, digests in schemas.items() if len(digests) > 1}
+    deprecated = {name for name, found in groups.items() if any(each.outdated for each in found)}
+    unknown = {name for name, found in groups.items() if any(each.version.certainty == UNKNOWN for each in found)}
+    sets = {"all": set(groups), "drifting": drifting, "deprecated": deprecated, "unknown": unknown}
+    names = {name for name in sets[arguments.show] if arguments.q.lower() in name.lower()}
+    chosen = [each for each in columns if arguments.column in ("", each.key)]
+    if arguments.column:
+        within = {target for each in chosen for target in columns[each]}
+        names = {name for name in names if any(not each.targets.isdisjoint(within) for each in groups[name])}
+    order = sorted(names, key=lambda name: (name not in drifting, name not in deprecated, name.split(".", 1)[::-1]))
+    paging = Paging.of(len(order), arguments.page, KINDS_A_PAGE)
+    across = Paging.of(len(chosen), arguments.column_page, MOST_COLUMNS)
+    shown, kinds = chosen[across.offset :][: across.size], []
+    for name in order[paging.offset :][: paging.size]:
         kind, _, group = name.partition(".")
-        cells = [_cell(rows[name, index], schemas[name]) for index in range(len(shown))]
+        cells = [_cell(groups[name], columns[each], schemas[name]) for each in shown]
         kinds.append(InventoryKind(name, kind, group, len(schemas[name]), name in deprecated, name in unknown, cells))
+    totals = InventoryTotals(len(groups), len(drifting), len(deprecated), len(unknown), use_count)
     return CrdInventory(totals, kinds, paging, shown, across, list(columns))
 
 
-def _summary(session: Session, who: Principal) -> tuple[dict[str, dict[str, int]], set[str], set[str]]:
-    """For each kind, how many targets run each schema; the kinds on outdated versions; and those without a CRD."""
-    keys = (TargetCrd.name, TargetCrd.certainty, TargetCrd.digest)
-    query = select(*keys, func.count(), func.max(TargetCrd.outdated)).group_by(*keys)
-    schemas: dict[str, dict[str, int]] = {}
-    deprecated, unknown = set(), set()
-    for name, certainty, digest, targets, outdated in session.execute(
-        query.where(readable(session, who, TargetCrd.target_id))
-    ):
-        digests = schemas.setdefault(name, {})
-        if certainty == KNOWN:
-            digests[digest] = targets
-        if certainty == UNKNOWN:
-            unknown.add(name)
-        if outdated:
-            deprecated.add(name)
-    return schemas, deprecated, unknown
+def _groups(session: Session, visible: set[int]) -> dict[str, list[_Group]]:
+    """By kind. Targets come as one text a group, which costs a fraction of a row for each."""
+    keys = (TargetCrd.name, *VERSION, TargetCrd.borrowed, TargetCrd.outdated)
+    ids = func.aggregate_strings(cast(TargetCrd.target_id, Text), " ").label("ids")
+    groups, by_text = defaultdict(list), {str(each): each for each in visible}
+    for row in session.execute(select(*keys, ids).group_by(*keys)):
+        if targets := {by_text[each] for each in row.ids.split() if each in by_text}:
+            groups[row.name].append(_Group(version_of(row), row.borrowed, row.outdated > 0, targets))
+    return groups
 
 
-def _rows(session: Session, names: list[str], columns: list[list[int]]) -> defaultdict[tuple[str, int], list[Any]]:
-    keys = (TargetCrd.name, *VERSION, TargetCrd.borrowed)
-    repositories = func.count(CrdTarget.repository_id.distinct()).label("repositories")
-    parts = [
-        select(literal(index).label("place"), *keys, repositories)
-        .join_from(TargetCrd, CrdTarget)
-        .where(TargetCrd.target_id.in_(targets), TargetCrd.name.in_(names))
-        .group_by(*keys)
-        for index, targets in enumerate(columns)
-    ]
-    rows = defaultdict(list)
-    for row in session.execute(union_all(*parts)) if parts else ():
-        rows[row.name, row.place].append(row)
-    return rows
+def _schemas(groups: list[_Group]) -> Counter[str | None]:
+    """How many targets are known to run each."""
+    targets: Counter[str | None] = Counter()
+    for each in groups:
+        if each.version.certainty == KNOWN:
+            targets[each.version.digest] += len(each.targets)
+    return targets
 
 
-def _cell(rows: list[Any], schemas: dict[str, int]) -> InventoryCell:
+def _cell(groups: list[_Group], column: dict[int, str], schemas: Counter[str | None]) -> InventoryCell:
     """A borrowed CRD names no release, so it is counted with its owner's if the viewer sees that."""
-    counted: list[tuple[Any, int]] = []
-    for row in sorted(rows, key=lambda each: (each.borrowed, -each.repositories, each.release, each.digest)):
-        alike = (
-            at for at, (own, _) in enumerate(counted) if (own.certainty, own.digest) == (row.certainty, row.digest)
-        )
-        if row.borrowed and (at := next(alike, None)) is not None:
-            counted[at] = counted[at][0], counted[at][1] + row.repositories
-        else:
-            counted.append((row, row.repositories))
+    running: dict[CrdVersionRun, set[str]] = {}
+    for group in sorted(
+        groups, key=lambda each: (each.borrowed, each.version.release or "", each.version.digest or "")
+    ):
+        if repositories := {column[each] for each in group.targets & column.keys()}:
+            version = group.version
+            if group.borrowed:
+                version = next((each for each in running if replace(each, release=None) == version), version)
+            running.setdefault(version, set()).update(repositories)
     most = max(schemas.values(), default=0)
     usual = [digest for digest, targets in schemas.items() if targets == most]
     entries = [
-        InventoryEntry(version_of(row), count, row.certainty == KNOWN and usual != [row.digest])
-        for row, count in sorted(counted, key=lambda each: (each[0].certainty != KNOWN, -each[1]))
+        InventoryEntry(version, len(repositories), version.certainty == KNOWN and usual != [version.digest])
+        for version, repositories in running.items()
     ]
+    entries.sort(key=lambda each: (each.version.certainty != KNOWN, -each.repositories))
     return InventoryCell(entries[:MOST_A_CELL], len(entries[MOST_A_CELL:]))

@@ -20,13 +20,13 @@ class CrdVersionRun:
     certainty: Literal["known", "guess", "unknown"]
     digest: str | None
     release: str | None
-    served: list[str]
+    served: tuple[str, ...]
     storage: str | None
 
 
 def version_of(row: Any) -> CrdVersionRun:
     return CrdVersionRun(
-        row.certainty, row.digest or None, row.release or None, row.served.split(), row.storage or None
+        row.certainty, row.digest or None, row.release or None, tuple(row.served.split()), row.storage or None
     )
 
 

@@ -15,8 +15,8 @@ def upgrade() -> None:
     _create(
         "target_crds", "target_id", "crd_targets", **texts, borrowed=sa.Boolean, objects=sa.JSON, outdated=sa.Integer
     )
-    summary = ["name", "certainty", "digest", "outdated", "target_id"]
-    op.create_index(f"ix_target_crds_{'_'.join(summary)}", "target_crds", summary)
+    matrix = ["name", "certainty", "digest", "release", "served", "storage", "borrowed", "outdated", "target_id"]
+    op.create_index("ix_target_crds_matrix", "target_crds", matrix)
     _create(
         "outdated_uses",
         "target_id",
