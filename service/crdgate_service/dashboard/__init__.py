@@ -1,6 +1,30 @@
 """The dashboard: one module a page."""
 
-from crdgate_service.dashboard import audit, crds, fleet, repository, tokens
+from crdgate_service.dashboard import (
+    audit,
+    crds,
+    decisions,
+    deliveries,
+    exemptions,
+    fleet,
+    gate_run,
+    policies,
+    repository,
+    run,
+    tokens,
+)
 from crdgate_service.routing import Section
 
-SECTIONS: tuple[Section, ...] = (fleet.section, repository.section, crds.section, tokens.section, audit.section)
+SECTIONS: tuple[Section, ...] = (
+    run.section,
+    decisions.section,
+    deliveries.section,
+    gate_run.section,
+    fleet.section,
+    repository.section,
+    crds.section,
+    tokens.section,
+    audit.section,
+    policies.section,
+    exemptions.section,
+)

@@ -1,0 +1,143 @@
+"""Who is exempt from what, and until when."""
+
+from dataclasses import dataclass
+from datetime import date, timedelta
+from typing import Any, Literal
+
+from pydantic import Field
+from sqlalchemy import ColumnElement, and_, func, or_, select, true
+from sqlalchemy.orm import Session
+
+from crdgate.backend.principals import Principal
+from crdgate.backend.store.models import Repository, now
+from crdgate.backend.store.policies import PolicyCheck, StoredExemption, StoredWaiver
+from crdgate.config import SETTINGS_FILE
+from crdgate_service.routing import Section
+from crdgate_service.shapes import Paging, RepositoryName, Searched
+from crdgate_service.state import backend
+
+section = Section("exemptions")
+SOON = timedelta(days=30)
+_COVERS = ("kind", "namespace", "name", "target", "field")
+
+
+class ExemptionQuery(Searched):
+    show: Literal["", "expired", "soon", "later", "endless", "unused"] = ""
+    """`soon` is within 30 days; `endless` has no date."""
+    waivers_page: int = Field(1, ge=1, le=1_000_000)
+
+
+@dataclass(frozen=True)
+class ExemptionEntry:
+    repository: RepositoryName
+    rule: str
+    covers: dict[str, str]
+    reason: str
+    expires: date | None
+    days_left: int | None  # 0 on its last day
+    matches: int
+    excuses: int  # none, once it has expired
+    line: int | None
+    url: str | None
+
+
+@dataclass(frozen=True)
+class Waiver:
+    """An exemption without an end, in all but name."""
+
+    repository: RepositoryName
+    how: Literal["lowered", "off", "ignored", "report"]
+    subject: str
+    findings: int | None  # ignored files are not read
+    url: str | None
+
+
+@dataclass(frozen=True)
+class ExemptionList:
+    counts: dict[str, int]
+    exemptions: list[ExemptionEntry]
+    paging: Paging
+    waivers: list[Waiver]
+    waivers_paging: Paging
+
+
+@section.shows("/exemptions", "runs:read", "exemptions.html")
+def list_exemptions(who: Principal, arguments: ExemptionQuery) -> ExemptionList:
+    """List the exemptions on default branches by expiry, and the settings that excuse without an end."""
+    today, expires = now().date(), StoredExemption.expires
+    groups: dict[str, ColumnElement[bool]] = {
+        "all": true(),
+        "expired": expires < today,
+        "soon": expires.between(today, today + SOON),
+        "later": expires > today + SOON,
+        "endless": expires.is_(None),
+        "unused": and_(StoredExemption.matches == 0, or_(expires.is_(None), expires >= today)),
+    }
+    with backend().store.read() as session:
+        reach = who.reaches(session, "runs:read", Repository.id)
+        texts = (getattr(StoredExemption, name) for name in ("rule", "reason", *_COVERS))
+        wanted = and_(reach, _mentions(arguments.q, *texts))
+        counting = select(*(func.count().filter(each) for each in groups.values())).select_from(StoredExemption)
+        counts = dict(zip(groups, session.execute(counting.join(Repository).where(wanted)).one(), strict=True))
+        paging = Paging.of(counts[arguments.show or "all"], arguments.page)
+        entries = exemptions_where(session, and_(wanted, groups[arguments.show or "all"]), paging)
+        waivers = _waivers(session, and_(reach, _mentions(arguments.q, StoredWaiver.subject)), arguments.waivers_page)
+    return ExemptionList(counts, entries, paging, *waivers)
+
+
+def exemptions_where(session: Session, wanted: ColumnElement[bool], paging: Paging) -> list[ExemptionEntry]:
+    rows = session.execute(
+        select(StoredExemption, Repository, PolicyCheck.sha)
+        .join(Repository, Repository.id == StoredExemption.repository_id)
+        .join(PolicyCheck)
+        .where(wanted)
+        .order_by(StoredExemption.expires.asc().nulls_last(), Repository.name, Repository.id, StoredExemption.position)
+        .offset(paging.offset)
+        .limit(paging.size)
+    )
+    return [_entry(each, RepositoryName.of(repository), sha) for each, repository, sha in rows]
+
+
+def file_url(repository: RepositoryName, sha: str, file: str | None, line: int | None = None) -> str | None:
+    forge = backend().forges.get(repository.forge)
+    return forge.file_url(repository.name, sha, file, line) if forge and file else None
+
+
+def _entry(row: StoredExemption, repository: RepositoryName, sha: str) -> ExemptionEntry:
+    days_left = (row.expires - now().date()).days if row.expires else None
+    return ExemptionEntry(
+        repository=repository,
+        rule=row.rule,
+        covers={name: value for name in _COVERS if (value := getattr(row, name)) is not None},
+        reason=row.reason,
+        expires=row.expires,
+        days_left=days_left,
+        matches=row.matches,
+        excuses=row.matches if days_left is None or days_left >= 0 else 0,
+        line=row.line,
+        url=file_url(repository, sha, SETTINGS_FILE, row.line),
+    )
+
+
+def _waivers(session: Session, wanted: ColumnElement[bool], page: int) -> tuple[list[Waiver], Paging]:
+    counting = select(func.count()).select_from(StoredWaiver).join(Repository).where(wanted)
+    paging = Paging.of(session.execute(counting).scalar_one(), page)
+    rows = session.execute(
+        select(StoredWaiver, Repository, PolicyCheck.sha)
+        .join(Repository, Repository.id == StoredWaiver.repository_id)
+        .join(PolicyCheck)
+        .where(wanted)
+        .order_by(StoredWaiver.findings.desc().nulls_last(), Repository.name, Repository.id, StoredWaiver.position)
+        .offset(paging.offset)
+        .limit(paging.size)
+    )
+    waivers = []
+    for each, repository, sha in rows:
+        name = RepositoryName.of(repository)
+        url = None if each.how == "report" else file_url(name, sha, SETTINGS_FILE)
+        waivers.append(Waiver(name, each.how, each.subject, each.findings, url))
+    return waivers, paging
+
+
+def _mentions(text: str, *columns: Any) -> ColumnElement[bool]:
+    return or_(*(each.icontains(text, autoescape=True) for each in (Repository.name, *columns))) if text else true()

@@ -1,0 +1,178 @@
+"""One rule: what it means, what it finds, and who is exempt from it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from flask import abort
+from pydantic import Field
+from sqlalchemy import Row, and_, func, select
+from sqlalchemy.orm import Session
+
+from crdgate.backend.principals import Principal
+from crdgate.backend.store.models import Repository
+from crdgate.backend.store.policies import PolicyCheck, RuleCount, RuleDetail, StoredExemption
+from crdgate.rules import Rule
+from crdgate.verdict.severities import deciding_pattern
+from crdgate_service.dashboard.exemptions import ExemptionEntry, exemptions_where, file_url
+from crdgate_service.dashboard.policies.listing import COUNTED, HitCounts
+from crdgate_service.dashboard.policies.shared_rules import Origin, severity_of, shared_rules, stand_in
+from crdgate_service.routing import LARGEST_ID
+from crdgate_service.shapes import Paged, Paging, RepositoryName
+from crdgate_service.state import backend
+
+_SHORT_LIST = 20
+_Counts = Sequence[Row[Any]]
+
+
+class RuleArguments(Paged):
+    variant: str = Field("", max_length=64)
+    """Which rule of this id, where repositories have different ones."""
+    repository: int | None = Field(None, ge=1, le=LARGEST_ID)
+    """Show the rule as this repository has it, and only its hits and exemptions."""
+    failing_page: int = Field(1, ge=1, le=1_000_000)
+    exemptions_page: int = Field(1, ge=1, le=1_000_000)
+
+
+@dataclass(frozen=True)
+class RuleVariant:
+    variant: str
+    defined_in: RepositoryName  # the first of `repositories`
+    repositories: int
+
+
+@dataclass(frozen=True)
+class WouldFail:
+    repository: RepositoryName
+    findings: int
+    new: int  # the others are in the baseline too
+    reasons: list[Literal["severity", "date", "binding", "lowered", "off", "report"]]
+
+
+@dataclass(frozen=True)
+class RuleHit:
+    repository: RepositoryName
+    run: int | None
+    state: Literal["error", "severity", "date", "binding", "lowered", "off", "doubt", "exempted"]
+    new: bool
+    targets: list[str]
+    kind: str | None
+    namespace: str | None
+    name: str | None
+    file: str | None
+    line: int | None
+    message: str
+    url: str | None
+
+
+@dataclass(frozen=True)
+class RuleView:
+    id: str
+    origin: Origin
+    severity: str
+    summary: str
+    why: str
+    fix: str
+    bad: str
+    good: str
+    fixed: bool  # no repository can lower it or be exempt from it
+    variant: str
+    variants: list[RuleVariant]
+    only: RepositoryName | None
+    counts: HitCounts
+    failing: list[WouldFail]
+    failing_paging: Paging
+    hits: list[RuleHit]
+    hits_left_out: int
+    paging: Paging
+    exemptions: list[ExemptionEntry]
+    exemptions_paging: Paging
+
+
+def show_rule(who: Principal, arguments: RuleArguments, rule: str) -> RuleView:
+    """Explain a rule, with its hits on default branches, what would fail if it were enforced, and its exemptions."""
+    settings = backend().settings
+    known = shared_rules(settings).get(rule)
+    if len(rule) > 500 or not (known or rule.startswith("policy.")):
+        abort(404, "There is no such rule.")
+    with backend().store.read() as session:
+        wanted, only = who.reaches(session, "runs:read", Repository.id), None
+        if arguments.repository:
+            only = session.get(Repository, arguments.repository)
+            if only is None or not who.may("runs:read", only):
+                abort(404, "There is no such repository.")
+            wanted = Repository.id == only.id
+        variants = _by_variant(session, and_(wanted, RuleCount.rule == rule))
+        variant = arguments.variant if arguments.variant in variants else "" if known else next(iter(variants), "")
+        rows = variants.get(variant, [])
+        origin, told = known or stand_in(rule)
+        if variant:
+            own = select(RuleDetail.explanation).filter_by(repository_id=rows[0].repository_id, rule=rule)
+            origin, told = rows[0].origin, Rule(**session.execute(own).scalar_one())
+        counts = HitCounts(*(sum(getattr(row, name) for row in rows) for name in COUNTED))
+        paging = Paging.of(sum(row.kept for row in rows), arguments.page)
+        failing = sorted((row for row in rows if row.would_fail), key=lambda row: -row.would_fail)
+        failing_paging = Paging.of(len(failing), arguments.failing_page, _SHORT_LIST)
+
+        patterns = [rule, *(f"{rule[:end]}*" for end in range(len(rule) + 1))]
+        exempting = and_(wanted, StoredExemption.rule.in_(patterns))
+        if variant:
+            exempting &= Repository.id.in_([row.repository_id for row in rows])
+        counting = select(func.count()).select_from(StoredExemption).join(Repository).where(exempting)
+        exemptions_paging = Paging.of(session.execute(counting).scalar_one(), arguments.exemptions_page, _SHORT_LIST)
+        return RuleView(
+            **{name: getattr(told, name) for name in ("id", "summary", "why", "fix", "bad", "good")},
+            origin=origin,
+            severity=severity_of(told, settings),
+            fixed=origin == "organisation" or bool(deciding_pattern(settings.rules, rule)),
+            variant=variant,
+            variants=[RuleVariant(name, _name(each[0]), len(each)) for name, each in variants.items() if name],
+            only=RepositoryName.of(only) if only else None,
+            counts=counts,
+            failing=[
+                WouldFail(_name(row), row.would_fail, row.would_fail_new, row.reasons.split())
+                for row in failing[failing_paging.offset :][:_SHORT_LIST]
+            ],
+            failing_paging=failing_paging,
+            hits=_hits(session, rule, rows, paging),
+            hits_left_out=counts.errors + counts.warnings + counts.exempted + counts.off - paging.total,
+            paging=paging,
+            exemptions=exemptions_where(session, exempting, exemptions_paging),
+            exemptions_paging=exemptions_paging,
+        )
+
+
+def _by_variant(session: Session, wanted: Any) -> dict[str, list[Row[Any]]]:
+    rows = session.execute(
+        select(*RuleCount.__table__.columns, Repository.forge, Repository.name, PolicyCheck.run_id, PolicyCheck.sha)
+        .join(Repository, Repository.id == RuleCount.repository_id)
+        .join(PolicyCheck)
+        .where(wanted)
+        .order_by(RuleCount.errors.desc(), RuleCount.would_fail.desc(), Repository.name, Repository.id)
+    )
+    variants: dict[str, list[Row[Any]]] = {}
+    for row in rows:
+        variants.setdefault(row.variant, []).append(row)
+    return variants
+
+
+def _name(row: Row[Any]) -> RepositoryName:
+    return RepositoryName(row.repository_id, row.forge, row.name)
+
+
+def _hits(session: Session, rule: str, rows: _Counts, paging: Paging) -> list[RuleHit]:
+    """Loads only the repositories that the page reaches."""
+    parts, start = [], paging.offset
+    for row in rows:
+        if row.kept and -paging.size < start < row.kept:
+            parts.append((row, slice(max(start, 0), start + paging.size)))
+        start -= row.kept
+    query = select(RuleDetail.repository_id, RuleDetail.hits).where(
+        RuleDetail.rule == rule, RuleDetail.repository_id.in_([row.repository_id for row, _ in parts])
+    )
+    stored = {each.repository_id: each.hits for each in session.execute(query)}
+    return [
+        RuleHit(_name(row), row.run_id, url=file_url(_name(row), row.sha, hit["file"], hit["line"]), **hit)
+        for row, part in parts
+        for hit in stored.get(row.repository_id, [])[part]
+    ]
