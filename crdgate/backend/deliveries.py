@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import select
+from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from crdgate.backend import heads, repositories
@@ -26,18 +26,29 @@ def accept(backend: Backend, forge: ForgeSettings, delivery: Delivery, from_forg
     events = sorted((event for event in delivery.events if forge.lists(event.repository)), key=_is_side_branch)
     ignored = None if any(map(_needs_run, events)) else _why_ignored(forge, delivery)
     key = {"forge": forge.name, "external_id": delivery.id}
+    names = {event.repository for event in delivery.events} or {delivery.repository}
+    name = names.pop() if len(names) == 1 else None
     runs = []
     with backend.store.write() as session:
-        is_new = insert_new(session, ReceivedDelivery, event=delivery.event, ignored=ignored, **key)
+        known = repositories.find_id(session, forge, name) if name else None
+        about = {"event": delivery.event, "ignored": ignored, "repository_name": name, "repository_id": known}
+        is_new = insert_new(session, ReceivedDelivery, **about, **key)
         row_id = session.scalar(select(ReceivedDelivery.id).filter_by(**key))
         for event in events:
             repository = repositories.lock_named(session, forge, event.repository)
+            if is_new and name and not known:
+                known = repository.id
+                session.execute(update(ReceivedDelivery).filter_by(id=row_id).values(repository_id=known))
             if from_forge and is_new:
                 repository.name = event.repository  # the forge's spelling replaces one that a person typed
             if is_new and (run := apply(session, repository, event)):
                 heads.revive(session, run)
                 run.delivery_id = run.delivery_id or row_id
-            runs += _runs_of(session, repository, event)
+            found = _runs_of(session, repository, event)
+            if is_new and isinstance(event, Rerun):
+                for again in filter(None, found):
+                    again.delivery_id = again.delivery_id or row_id
+            runs += found
     backend.queue.wake(sum(run is None or run.state == QUEUED for run in runs))
     return Receipt([run for run in runs if run], ignored)
 

@@ -10,9 +10,10 @@ from crdgate.backend import heads, repositories, tokens
 from crdgate.backend.context import Backend
 from crdgate.backend.forges.events import is_repository
 from crdgate.backend.gate_decisions import ALLOW
+from crdgate.backend.principals import Principal
 from crdgate.backend.settings import Settings
 from crdgate.backend.store.gate import GATE, GateDecision, GateQuestion
-from crdgate.backend.store.models import ERROR, Repository, Run, Token, now
+from crdgate.backend.store.models import ERROR, Repository, Run, now
 from crdgate.findings import CouldNotRun
 from crdgate.gate.question import Question, Source, address, main_source
 
@@ -24,7 +25,7 @@ class NotCovered(Exception):
     """The token does not count in one of the repositories."""
 
 
-def ask(backend: Backend, question: Question, token: Token) -> GateQuestion:
+def ask(backend: Backend, question: Question, who: Principal) -> GateQuestion:
     settings, main = backend.settings, main_source(question.sources)
     if main is None:
         raise CouldNotRun("none of the Application's sources is a git repository, so no CRDs or policies are known.")
@@ -41,7 +42,7 @@ def ask(backend: Backend, question: Question, token: Token) -> GateQuestion:
         question = replace(question, deployed=deployed if all(earlier.values()) else ())
         places |= {url: place for url, place in earlier.items() if place and question.deployed}
         for forge, name in places.values():
-            if not tokens.covers(token, Repository(forge=forge, name=name)):
+            if not who.may(tokens.GATE, Repository(forge=forge, name=name)):
                 raise NotCovered(name)
         same = select(GateQuestion).filter_by(digest=question.digest).order_by(GateQuestion.run_id.desc())
         asked = session.scalar(same.limit(1))

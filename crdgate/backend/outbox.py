@@ -1,6 +1,7 @@
 """What the forges are still to be told. A message is stored with the change that causes it, and sent at least once."""
 
 import logging
+import re
 import time
 from datetime import datetime, timedelta
 from typing import Any
@@ -8,17 +9,21 @@ from typing import Any
 from sqlalchemy import ColumnElement, exists, select, update
 from sqlalchemy.orm import aliased
 
-from crdgate.backend import comments, reports
+from crdgate.backend import comments, heads, reports
 from crdgate.backend.context import Backend
 from crdgate.backend.forges import ForgeError, Status
 from crdgate.backend.forges.base import MARKER_BYTES
+from crdgate.backend.forges.events import SHA
 from crdgate.backend.leases import renewing
+from crdgate.backend.settings import Settings
 from crdgate.backend.store import changed
 from crdgate.backend.store.models import FAILED, SENT, WAITING, Message, Repository, now
+from crdgate.findings import CouldNotRun
 
 LONGEST_PAUSE = 300
 LONGEST_FORGE_PAUSE = 60
 GIVE_UP_AFTER = timedelta(days=3)
+SHORTEST_SECRET = 8  # hiding a shorter one would garble ordinary words, and so give it away
 log = logging.getLogger(__name__)
 
 
@@ -51,8 +56,58 @@ class Courier:
             _postpone(backend, message, f"internal error: {type(error).__name__}")
         else:
             self._failures = 0
-            _change(backend, message, state=SENT, last_error=None)
+            _mark_sent(backend, message)
         return True
+
+
+def is_replaced() -> ColumnElement[bool]:
+    """Whether a message has a successor. Retention may remove one that was sent, so that leaves a mark."""
+    later = aliased(Message)
+    return Message.replaced | exists().where(
+        later.repository_id == Message.repository_id, later.subject == Message.subject, later.id > Message.id
+    )
+
+
+def why_not_retry(message: Message, replaced: bool) -> str | None:
+    """One that still waits holds up its successors, so only a failed one can fall behind them."""
+    if message.state == SENT:
+        return "it has been sent"
+    if message.state == WAITING:
+        return None if message.failed_attempt == message.attempts else "a try is due or under way"
+    if replaced:
+        return f"a newer {message.kind} has replaced it"
+    if message.kind != comments.COMMENT and not SHA.fullmatch(message.subject):
+        return "it names its commit by a short id, under whose full id there may be a newer status"
+    return None
+
+
+def retry(backend: Backend, message_id: int, repository_id: int) -> None:
+    """Makes a message due now. Under the repository's lock, no successor can appear meanwhile."""
+    with backend.store.write() as session:
+        heads.lock(session, repository_id)
+        found = session.execute(select(Message, is_replaced()).where(Message.id == message_id)).first()
+        if why := why_not_retry(*found) if found else "it has been removed":
+            raise CouldNotRun(f"This cannot be retried: {why}.")
+        assert found
+        unchanged = update(Message).filter_by(id=message_id, state=found[0].state, attempts=found[0].attempts)
+        changed(session, unchanged.values(state=WAITING, due_at=now(), failed_attempt=None))
+
+
+def redact(settings: Settings, text: str) -> str:
+    """A forge, or a proxy before it, may quote the request."""
+    for forge in settings.forges.values():
+        for secret in (forge.token, forge.token.rpartition(":")[2], forge.webhook_secret):
+            if len(secret) >= SHORTEST_SECRET:
+                text = text.replace(secret, "***")
+    return re.sub(r"(?<=://)[^/\s]+(?=@)|(?<=[?&]sig=)\w+", "***", text)
+
+
+def _mark_sent(backend: Backend, message: Message) -> None:
+    held = update(Message).filter_by(id=message.id, attempts=message.attempts)
+    failed = update(Message).filter_by(repository_id=message.repository_id, subject=message.subject, state=FAILED)
+    with backend.store.write() as session:
+        changed(session, held.values(state=SENT, last_error=None))
+        changed(session, failed.where(Message.id < message.id).values(replaced=True))
 
 
 def _send(backend: Backend, message: Message) -> None:
@@ -106,13 +161,14 @@ def _claim_next(backend: Backend, mine: ColumnElement[bool]) -> Message | None:
 
 
 def _postpone(backend: Backend, message: Message, why: str, permanent: bool = False, wait: float | None = None) -> None:
+    why = redact(backend.settings, why)
     if permanent or now() - message.created_at > GIVE_UP_AFTER:
         log.error("run %d: gave up sending its %s: %r", message.run_id, message.kind, why)
         _change(backend, message, state=FAILED, last_error=why)
         return
     pause = max(min(wait or 0, GIVE_UP_AFTER.total_seconds()), min(2 ** (message.attempts - 1), LONGEST_PAUSE))
     log.warning("run %d: will send its %s again in %d s: %r", message.run_id, message.kind, pause, why)
-    _change(backend, message, due_at=_after(pause), last_error=why)
+    _change(backend, message, due_at=_after(pause), last_error=why, failed_attempt=message.attempts)
 
 
 def _change(backend: Backend, message: Message, **values: object) -> bool:

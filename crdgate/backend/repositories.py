@@ -9,12 +9,17 @@ from crdgate.backend.store import insert_new
 from crdgate.backend.store.models import Repository
 
 
-def lock_named(session: Session, forge: ForgeSettings, name: str) -> Repository:
-    """Adds the repository if it is new."""
+def find_id(session: Session, forge: ForgeSettings, name: str) -> int | None:
     is_exact = Repository.name == name
     is_same = func.lower(Repository.name) == name.lower() if forge.ignores_case else is_exact
     known = select(Repository.id).where(Repository.forge == forge.name, is_same)
-    known = known.order_by(is_exact.desc(), Repository.id).limit(1)
-    if session.scalar(known) is None:
+    return session.scalar(known.order_by(is_exact.desc(), Repository.id).limit(1))
+
+
+def lock_named(session: Session, forge: ForgeSettings, name: str) -> Repository:
+    """Adds the repository if it is new."""
+    if (known := find_id(session, forge, name)) is None:
         insert_new(session, Repository, forge=forge.name, name=name)
-    return heads.lock(session, session.scalars(known).one())
+        known = find_id(session, forge, name)
+    assert known is not None
+    return heads.lock(session, known)

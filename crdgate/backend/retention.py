@@ -11,9 +11,10 @@ from weakref import WeakKeyDictionary
 from sqlalchemy import delete, exists, or_, select
 from sqlalchemy.orm import aliased
 
-from crdgate.backend import gate
+from crdgate.backend import audit, gate, plans
 from crdgate.backend.context import Backend
 from crdgate.backend.store.models import FAILURE, SUCCESS, WAITING, Head, Message, ReceivedDelivery, Run, now
+from crdgate.backend.store.refusals import RefusalCount
 
 _BATCH = 500  # a transaction, so that webhooks never wait long for SQLite's one writer
 _EVERY_SECONDS = 3600
@@ -25,10 +26,12 @@ log = logging.getLogger(__name__)
 def tidy_if_due(backend: Backend) -> None:
     if time.monotonic() >= _due.get(backend, 0):
         _due[backend] = time.monotonic() + _EVERY_SECONDS
+        plans.remove_old(backend)
         if remove_old_runs(backend) == _BATCH:
             _due[backend] = 0
         else:
             remove_unused_files(backend)
+            audit.remove_older(backend.store, backend.settings.retention.audit_days)
 
 
 def remove_old_runs(backend: Backend) -> int:
@@ -54,6 +57,7 @@ def remove_old_runs(backend: Backend) -> int:
     deployed = gate.runs_taken_as_deployed(backend)
     with backend.store.write() as session:
         session.execute(delete(Head).where(~Head.open, Head.moved_at < cutoff))
+        session.execute(delete(RefusalCount).where(RefusalCount.last_at < cutoff))
         oldest = session.scalars(old.order_by(Run.id).limit(_BATCH + len(deployed)))
         runs = [each for each in oldest if each not in deployed][:_BATCH]
         session.execute(delete(Run).where(Run.id.in_(runs)))

@@ -7,9 +7,9 @@ from datetime import timedelta
 
 from sqlalchemy import select
 
-from crdgate.backend.principals import Grant, Principal
+from crdgate.backend.principals import Principal
 from crdgate.backend.store import Store, insert_new
-from crdgate.backend.store.models import Repository, Token, now
+from crdgate.backend.store.models import Token, now
 from crdgate.findings import CouldNotRun
 from crdgate.sources.snapshot.file import NAME
 
@@ -22,6 +22,17 @@ WRITE_TOKENS, READ_AUDIT = "tokens:write", "audit:read"
 # These count only in the token's repositories.
 REPOSITORY_SCOPES = (READ_RUNS, WRITE_RUNS, WRITE_PLANS, GATE, OVERRIDE_GATE, WRITE_TOKENS, READ_AUDIT)
 SCOPES = (*REPOSITORY_SCOPES, READ_SNAPSHOTS, WRITE_SNAPSHOTS)
+ALLOWS = {
+    READ_RUNS: "Read runs and the dashboard",
+    WRITE_RUNS: "Run again, and accept baselines",
+    WRITE_PLANS: "Plan upgrades",
+    GATE: "Ask the Argo CD gate",
+    OVERRIDE_GATE: "Override the gate",
+    WRITE_TOKENS: "Make and revoke tokens",
+    READ_AUDIT: "Read the audit log",
+    READ_SNAPSHOTS: "List the clusters' snapshots",
+    WRITE_SNAPSHOTS: "Send any cluster's snapshot",
+}
 
 
 def check_scopes(scopes: Sequence[str]) -> None:
@@ -57,11 +68,6 @@ def authenticate(store: Store, secret: str) -> Token | None:
     with store.read() as session:
         token = session.scalar(select(Token).filter_by(digest=digest(secret)))
     return token if token and (token.expires_at is None or token.expires_at > now()) else None
-
-
-def covers(token: Token, repository: Repository) -> bool:
-    """Whatever the scope."""
-    return Principal(token.name, "token", (Grant(frozenset({""}), tuple(token.repositories)),)).may("", repository)
 
 
 def beyond(who: Principal, scopes: Sequence[str], repositories: Sequence[str]) -> str | None:

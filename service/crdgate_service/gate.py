@@ -1,88 +1,74 @@
-"""The Argo CD gate: its routes under /api/v1, and the page of a gate run."""
+"""The Argo CD gate's routes for programs."""
 
-from functools import partial
 from typing import Any
 
-from flask import Blueprint, Response, abort, jsonify, render_template, request
+from flask import Blueprint, Response, abort, jsonify, request
 
-from crdgate.backend import gate, gate_decisions, reports, tokens
+from crdgate.backend import audit, gate, gate_decisions, reports, tokens
+from crdgate.backend.principals import Principal
 from crdgate.backend.store.gate import GateOverride, GateQuestion
-from crdgate.backend.store.models import Token
-from crdgate.findings import CouldNotRun, Result
+from crdgate.findings import CouldNotRun
 from crdgate.gate.question import Question
-from crdgate.report.summary import by_urgency, verdict
-from crdgate_service.api import require_scope
+from crdgate_service import identity
 from crdgate_service.bodies import read_json_object
-from crdgate_service.pages import member_url
-from crdgate_service.run_view import RUN_ID
+from crdgate_service.routing import LARGEST_ID
 from crdgate_service.state import backend
 
 BODY_BYTES = 4 * 1024**2  # twice what the cluster lets an Application be, for the deployed sources
-MOST_FINDINGS = 200
 routes = Blueprint("gate", __name__)
 
 
 @routes.post("/api/v1/gate")
 def ask() -> tuple[Response, int]:
-    token = require_scope(tokens.GATE)
+    who = _holder(tokens.GATE)
     try:
-        asked = gate.ask(backend(), Question.from_json(_body()), token)
+        asked = gate.ask(backend(), Question.from_json(_body()), who)
     except CouldNotRun as error:
         abort(400, str(error))
     except gate.NotCovered as error:
         abort(403, f"This token does not count in the repository {error}.")
-    return _answer(asked, token)
+    return _answer(asked, who)
 
 
-@routes.get(f"/api/v1/gate/{RUN_ID}")
+@routes.get(f"/api/v1/gate/<int(max={LARGEST_ID}):run_id>")
 def poll(run_id: int) -> tuple[Response, int]:
-    token, asked = require_scope(tokens.GATE), gate.find(backend(), run_id)
-    if asked is None or not gate_decisions.covers(token, asked):
+    who, asked = _holder(tokens.GATE), gate.find(backend(), run_id)
+    if asked is None or not gate_decisions.may(who, tokens.GATE, asked.span):
         abort(404, "There is no such gate run in this token's repositories.")
-    return _answer(asked, token)
+    return _answer(asked, who)
 
 
 @routes.post("/api/v1/gate/overrides")
 def override() -> tuple[Response, int]:
-    token, body = require_scope(tokens.OVERRIDE_GATE), _body()
+    who = Principal.of_token(identity.token())
+    if not who.has(tokens.OVERRIDE_GATE):
+        why = f"This token lacks the scope {tokens.OVERRIDE_GATE}."
+        audit.record(backend().store, who, gate_decisions.OVERRIDE_ACTION, request.path, why, refused=True)
+        abort(403, why)
+    body = _body()
     application, revision, by, reason = words = [body.get(key) for key in ("application", "revision", "by", "reason")]
     run_id = body.get("run")
     if not all(type(each) is str for each in words) or not (run_id is None or type(run_id) is int):
         abort(400, "Give `application`, `revision`, `by` and `reason` as text, and `run`, if any, as a number.")
     try:
-        made = gate_decisions.override(backend(), str(application), str(revision), str(by), str(reason), run_id, token)
+        made = gate_decisions.override(backend(), str(application), str(revision), str(by), str(reason), run_id, who)
     except CouldNotRun as error:
         abort(400, str(error))
     return jsonify(_describe_override(made)), 201
 
 
-@routes.get(f"/gate/{RUN_ID}")
-def page(run_id: int) -> str:
-    asked = gate.find(backend(), run_id)
-    if asked is None or not backend().links.opens(asked.run, request.args.get("sig", "")):
-        abort(404, "This link opens no run. Follow the one in the Job's log.")
-    run, view = asked.run, _describe(asked, *gate_decisions.standing(backend(), asked))
-    result = Result.from_json(view["result"]) if view["result"] else None
-    forge = backend().forges.get(run.repository.forge)
-    return render_template(
-        "gate.html",
-        run=run,
-        view=view,
-        result=result,
-        verdict=verdict(result) if result and run.state != "error" else run.description,
-        findings=by_urgency(result)[:MOST_FINDINGS] if result else [],
-        decisions=gate_decisions.given(backend(), asked),
-        member_url=partial(member_url, run),
-        file_url=lambda file, line: line and forge and forge.file_url(run.repository.name, run.sha, file, line),
-    )
+def _holder(scope: str) -> Principal:
+    who = Principal.of_token(identity.token())
+    identity.require(who, scope)
+    return who
 
 
 def _body() -> dict[str, Any]:
     return read_json_object(BODY_BYTES, "the gate's limit")
 
 
-def _answer(asked: GateQuestion, token: Token) -> tuple[Response, int]:
-    decision, override = gate_decisions.decide(backend(), asked, token)
+def _answer(asked: GateQuestion, who: Principal) -> tuple[Response, int]:
+    decision, override = gate_decisions.decide(backend(), asked, who)
     return jsonify(_describe(asked, decision, override)), 202 if decision == gate_decisions.PENDING else 200
 
 

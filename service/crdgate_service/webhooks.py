@@ -1,27 +1,53 @@
 """Where forges deliver."""
 
-from flask import Blueprint, Response, abort, jsonify, request
+from flask import Blueprint, Response, abort, current_app, jsonify, request
+from werkzeug.exceptions import RequestEntityTooLarge
 
-from crdgate.backend import deliveries
+from crdgate.backend import deliveries, refusals
 from crdgate.backend.forges import BadDelivery
 from crdgate_service.bodies import read_body
+from crdgate_service.run_view import RUN_ID, describe, find_run
 from crdgate_service.state import backend
 
 routes = Blueprint("webhooks", __name__)
+_TALLY = "crdgate.refusals"
+routes.record_once(
+    lambda state: state.app.extensions.update({_TALLY: refusals.Tally(state.app.extensions["crdgate"].store)})
+)
 
 
 @routes.post("/webhooks/<name>")
 def receive(name: str) -> tuple[Response, int]:
+    tally: refusals.Tally = current_app.extensions[_TALLY]
     forge = backend().forges.get(name)
     if forge is None:
+        tally.add("", "unknown-forge")
         abort(404, "No forge has this name.")
-    body = read_body(backend().settings.limits.webhook_bytes, "limits.webhook_bytes")
+    try:
+        body = read_body(backend().settings.limits.webhook_bytes, "limits.webhook_bytes")
+    except RequestEntityTooLarge:
+        tally.add(name, "too-large")
+        raise
     if not forge.verify(request.headers, body):
+        tally.add(name, "bad-signature")
         abort(401, "The signature is missing, or was not made with this forge's webhook_secret.")
     try:
         delivery = forge.read_delivery(request.headers, body)
     except BadDelivery as error:
+        tally.add(name, "unreadable")
         abort(400, f"This is not a {forge.settings.type} webhook: {error}.")
     receipt = deliveries.accept(backend(), forge.settings, delivery)
     runs = [{"id": run.id, "ref": run.ref, "sha": run.sha, "url": backend().links.url(run)} for run in receipt.runs]
+    if not backend().links.are_signed and not forge.posts_statuses:
+        for described, run in zip(runs, receipt.runs, strict=True):
+            described["key"] = backend().links.verdict_key(run)
     return jsonify(runs=runs, ignored=receipt.ignored), 202
+
+
+@routes.get(f"/webhooks/<name>/runs/{RUN_ID}")
+def verdict(name: str, run_id: int) -> Response:
+    """Where `crdgate hook` waits when a login keeps it from the run's page."""
+    run = find_run(run_id)
+    if not (run and run.repository.forge == name and backend().links.opens_verdict(run, request.args.get("key", ""))):
+        abort(404, "This key opens no run.")
+    return jsonify(describe(run))

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from typing import Any, ClassVar
 
-from sqlalchemy import JSON, Dialect, ForeignKey, Index, MetaData, Text, TypeDecorator, UniqueConstraint
+from sqlalchemy import JSON, Dialect, ForeignKey, Index, MetaData, Text, TypeDecorator, UniqueConstraint, false
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
 QUEUED, RUNNING, SUCCESS, FAILURE, ERROR = RUN_STATES = ("queued", "running", "success", "failure", "error")
@@ -57,13 +57,15 @@ class ReceivedDelivery(Base):
     """A webhook whose signature was right."""
 
     __tablename__ = "deliveries"
-    __table_args__ = (UniqueConstraint("forge", "external_id"),)
+    __table_args__ = (UniqueConstraint("forge", "external_id"), Index(None, "repository_id", "id"))
 
     id: Mapped[int] = mapped_column(primary_key=True)
     forge: Mapped[str]
     external_id: Mapped[str]
     event: Mapped[str]
     ignored: Mapped[str | None]
+    repository_id: Mapped[int | None] = mapped_column(ForeignKey("repositories.id"))
+    repository_name: Mapped[str | None]  # as it was sent, known or not
     received_at: Mapped[datetime] = mapped_column(default=now)
 
 
@@ -171,6 +173,8 @@ class Message(Base):
     state: Mapped[str] = mapped_column(default=WAITING)
     attempts: Mapped[int] = mapped_column(default=0)
     last_error: Mapped[str | None]
+    failed_attempt: Mapped[int | None]  # while `attempts` is higher, a sender may be at work
+    replaced: Mapped[bool] = mapped_column(server_default=false())  # it failed, and a later one was sent
     due_at: Mapped[datetime] = mapped_column(default=now)  # the next try, or the end of a sender's lease
     created_at: Mapped[datetime] = mapped_column(default=now)
 

@@ -1,0 +1,149 @@
+"""One gate run, and overriding it."""
+
+from dataclasses import dataclass
+
+from flask import abort, render_template, request
+from pydantic import Field
+from sqlalchemy import select
+
+from crdgate.backend import gate, gate_decisions, reports
+from crdgate.backend.gate_decisions import BLOCK, OVERRIDE_ACTION, UNKNOWN, may
+from crdgate.backend.principals import Principal
+from crdgate.backend.store.gate import GateQuestion
+from crdgate.backend.store.models import Report, Run
+from crdgate.backend.tokens import OVERRIDE_GATE, READ_RUNS
+from crdgate.findings import Finding, Skip
+from crdgate.gate.question import Question
+from crdgate_service import identity
+from crdgate_service.addresses import root
+from crdgate_service.dashboard.decisions import OverrideNote
+from crdgate_service.routing import Done, Section
+from crdgate_service.shapes import Arguments, RepositoryName, Time
+from crdgate_service.state import backend
+
+section = Section("gate_run")
+MOST_FINDINGS = MOST_SKIPS = 100
+_MISSING = "There is no such gate run in your repositories."
+
+
+class OverrideReason(Arguments):
+    reason: str = Field(min_length=1, max_length=1000)
+
+
+@dataclass(frozen=True)
+class GateFinding:
+    finding: Finding
+    url: str | None
+
+
+@dataclass(frozen=True)
+class GivenAnswer:
+    decision: str
+    overridden: bool
+    token: str
+    at: Time
+
+
+@dataclass(frozen=True)
+class GateRun:
+    id: int
+    application: str
+    repository: RepositoryName
+    revisions: list[str]
+    deployed_revisions: list[str]
+    decision: str
+    state: str
+    mode: str | None
+    description: str
+    asked_at: Time
+    finished_at: Time | None
+    summary: dict[str, int] | None
+    notes: list[str]
+    findings: list[GateFinding]
+    skipped: list[Skip]
+    more_skipped: int
+    override: OverrideNote | None
+    may_override: bool
+    answers: list[GivenAnswer]
+
+
+@section.before_request
+def _open_by_link() -> str | None:
+    """The link in the Job's log needs no sign-in."""
+    if request.endpoint != "gate_run.show_gate_run" or "sig" not in request.args:
+        return None
+    asked = gate.find(backend(), (request.view_args or {})["run_id"])
+    if asked and backend().links.opens(asked.run, request.args["sig"]):
+        return render_template("gate.html", view=_describe(asked, identity.current()))
+    if identity.current() is None:
+        abort(404, "This link opens no run. Follow the one in the Job's log.")
+    return None
+
+
+@section.shows("/gate/<int:run_id>/summary", READ_RUNS, "gate.html", page="/gate/<int:run_id>")
+def show_gate_run(who: Principal, run_id: int) -> GateRun:
+    """A gate run, with its most urgent findings and the newest answers that were given.
+
+    Unlike polling, reading this is not recorded as an answer.
+    """
+    asked = gate.find(backend(), run_id)
+    if asked is None or not may(who, READ_RUNS, asked.span):
+        abort(404, _MISSING)
+    return _describe(asked, who)
+
+
+@section.does("/gate/<int:run_id>/override", OVERRIDE_GATE, OVERRIDE_ACTION)
+def override_gate_run(who: Principal, arguments: OverrideReason, run_id: int) -> Done[OverrideNote]:
+    """Lets the sync of this gate run go ahead, in the name of who asks."""
+    asked = gate.find(backend(), run_id)
+    if asked is None or not any(may(who, scope, asked.span) for scope in (READ_RUNS, OVERRIDE_GATE)):
+        abort(404, _MISSING)
+    if not may(who, OVERRIDE_GATE, asked.span):
+        abort(403, "To override the gate, you must be allowed to in every repository of the Application.")
+    made = gate_decisions.let_through(backend(), asked, who.name, arguments.reason, who)
+    return Done(
+        OverrideNote.of(made),
+        gate_decisions.subject(made),
+        made.reason,
+        gate_decisions.audited_in(made),
+        message="The gate is overridden. Start the sync again in Argo CD.",
+        then=f"{root()}gate/{run_id}",
+    )
+
+
+def _describe(asked: GateQuestion, who: Principal | None) -> GateRun:
+    """Never the sources: their Helm values may be secret."""
+    run, question = asked.run, Question.from_json(asked.body)
+    decision, override = gate_decisions.standing(backend(), asked)
+    with backend().store.read() as session:
+        body = (session.scalar(select(Report.body).filter_by(run_id=run.id)) if run.finished_at else None) or {}
+        findings = map(Finding.from_json, reports.most_urgent(session, run.id, limit=MOST_FINDINGS) if body else ())
+    skipped, given = body.get("skipped", []), gate_decisions.given(backend(), asked)
+    return GateRun(
+        id=run.id,
+        application=question.title,
+        repository=RepositoryName.of(run.repository),
+        revisions=question.revisions,
+        deployed_revisions=[each.revision for each in question.deployed or ()],
+        decision=decision,
+        state=run.state,
+        mode=run.mode,
+        description=run.description,
+        asked_at=run.created_at,
+        finished_at=run.finished_at,
+        summary=run.summary,
+        notes=body.get("notes", []),
+        findings=[GateFinding(each, _url(run, each)) for each in findings],
+        skipped=[Skip(**each) for each in skipped[:MOST_SKIPS]],
+        more_skipped=len(skipped[MOST_SKIPS:]),
+        override=OverrideNote.of(override) if override else None,
+        may_override=who is not None and decision in (BLOCK, UNKNOWN) and may(who, OVERRIDE_GATE, asked.span),
+        answers=[GivenAnswer(each.decision, bool(each.override_id), each.token, each.created_at) for each in given],
+    )
+
+
+def _url(run: Run, finding: Finding) -> str | None:
+    forge_name, _, name = (finding.repository or run.repository.name).rpartition(":")
+    forge = backend().forges.get(forge_name or run.repository.forge)
+    commit = finding.commit if finding.repository else finding.line and run.sha
+    return forge.file_url(name, commit, finding.file, finding.line) if forge and commit and finding.file else None
