@@ -11,7 +11,7 @@ from typing import Literal
 
 from sqlalchemy import func, select
 
-from crdgate.backend import onboarding
+from crdgate.backend import oidc, onboarding
 from crdgate.backend.context import Backend
 from crdgate.backend.forges import Forge, ForgeError
 from crdgate.backend.organisation import read_policy
@@ -43,6 +43,9 @@ def diagnose(config: Path | None) -> Iterator[Diagnosis]:
     yield _settings(settings)
     if settings.broker_url:
         yield _broker(settings)
+    if settings.login.issuer:
+        remedy = "Check login.issuer, and login.ca_file if its certificate is a private one."
+        yield _tried("login", partial(_discover, settings), remedy)
     if settings.policies:
         yield _tried("policies", partial(_read_policies, settings), "Correct the file, or the `policies` setting.")
     try:
@@ -122,6 +125,12 @@ def _backlog(backend: Backend) -> Diagnosis:
 def _read_policies(settings: Settings) -> str:
     files = read_policy(settings)
     return f"packs: {len(files.packs)}, objects: {len(files.objects)}"
+
+
+def _discover(settings: Settings) -> str:
+    provider = oidc.Provider(settings)
+    provider.keys()
+    return f"{settings.login.issuer} answers; its client must allow the redirect to {provider.redirect_uri}"
 
 
 def _sign_in(forge: Forge) -> str:

@@ -29,6 +29,7 @@ class Run:
     ref: str
     sha: str
     url: str
+    key: str = ""  # given when the page needs a login
 
 
 def read_updates(lines: bytes) -> list[RefUpdate]:
@@ -82,7 +83,9 @@ def _deliver(client: httpx.Client, url: str, headers: dict[str, str], body: byte
         raise CouldNotRun(f"{not_checked} answered {response.status_code}: {reason}")
     try:
         answer = response.json()
-        return [Run(run["ref"], run["sha"], run["url"]) for run in answer["runs"]], answer["ignored"]
+        return [Run(run["ref"], run["sha"], run["url"], run.get("key", "")) for run in answer["runs"]], answer[
+            "ignored"
+        ]
     except (ValueError, LookupError, TypeError) as error:
         raise CouldNotRun(f"{not_checked} did not answer as crdgate does") from error
 
@@ -91,6 +94,8 @@ def _polling_url(webhook: str, run: Run) -> str:
     """The page, by way of the address that took the webhook: the git server may not reach the public one."""
     page = urlsplit(run.url)
     route = re.search(r"/runs/[^/]+$", page.path)
+    if route and run.key:
+        return f"{webhook}{route[0]}?key={run.key}"
     if not route or "/webhooks/" not in webhook:
         return run.url
     return f"{webhook.rpartition('/webhooks/')[0]}{route[0]}?{page.query}"

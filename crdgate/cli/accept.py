@@ -20,9 +20,13 @@ def command(repository: str, commit: str | None, reason: str, by: str, config: P
     Its findings are inherited from then on, and its objects count as stored in the cluster. REPOSITORY is owner/name,
     or FORGE:owner/name. COMMIT is one that was checked on the default branch; without it, the tip.
     """
+    from crdgate.backend import audit
     from crdgate.backend.acceptance import accept
     from crdgate.backend.context import Backend
     from crdgate.backend.settings_reader import load_settings
 
-    acceptance = accept(Backend(load_settings(config)), repository, commit, by, reason)
+    backend = Backend(load_settings(config))
+    acceptance = accept(backend, repository, commit, by, reason)
+    who, detail = audit.at_the_terminal(), f"{by}: {reason}"
+    audit.record(backend.store, who, "baseline.accept", acceptance.sha[:10], detail, acceptance.repository_id)
     click.echo(f"Accepted {acceptance.sha[:10]} as the baseline. The runs that it affects are queued again.")

@@ -1,6 +1,5 @@
 """`crdgate repo`."""
 
-import getpass
 import sys
 from pathlib import Path
 
@@ -26,7 +25,7 @@ def add(repository: str, accept: bool | None, no_webhook: bool, timeout: int, co
 
     REPOSITORY is owner/name, or FORGE:owner/name. The service must be running, with the same settings.
     """
-    from crdgate.backend import acceptance, onboarding
+    from crdgate.backend import acceptance, audit, onboarding
     from crdgate.backend.context import Backend
     from crdgate.backend.forges import ForgeError
     from crdgate.backend.settings_reader import load_settings
@@ -44,12 +43,15 @@ def add(repository: str, accept: bool | None, no_webhook: bool, timeout: int, co
         raise CouldNotRun(
             f"{error}. Registering a webhook takes admin rights; --no-webhook leaves it to you."
         ) from None
+    who, subject = audit.at_the_terminal(), f"{forge.settings.name}:{name}"
     if push is None:
+        audit.record(backend.store, who, "repository.add", subject)
         click.echo("The repository is empty. Its first push will be checked.")
         return 0
 
     click.echo(f"Checking {push.default_branch} at {push.sha[:10]}.")
     run, result = onboarding.first_check(backend, forge, push, timeout)
+    audit.record(backend.store, who, "repository.add", subject, repository_id=run.repository_id)
     page = backend.links.url(run)
     if result is None:
         waiting = "no worker has finished the check. It stays queued; is the service running with these settings?"
@@ -63,6 +65,7 @@ def add(repository: str, accept: bool | None, no_webhook: bool, timeout: int, co
         click.echo(f"It stays red. To accept it later: crdgate accept {repository} --reason ...")
         return 1
     reason = "the first check, when the repository was added"
-    acceptance.accept(backend, f"{forge.settings.name}:{name}", push.sha, getpass.getuser(), reason)
+    acceptance.accept(backend, subject, push.sha, who.name, reason)
+    audit.record(backend.store, who, "baseline.accept", push.sha[:10], reason, run.repository_id)
     click.echo("Accepted. Its findings stay visible, and fail nothing.")
     return 0

@@ -50,9 +50,8 @@ def command(config: Path | None, host: str | None, port: int | None) -> None:
         if settings.broker_url and not settings.public_url:
             log.warning("set public_url: without it, workers can only guess the address for links")
         if not settings.login.issuer:
-            # The link ends the message, with a space after it, so that it stands free in a JSON line too.
             link = make_link(settings, backend.store)
             backend.store.disconnect()
-            log.info("sign in, once and within %d minutes, at %s ", LINK_MINUTES, link)
+            log.info("sign in at %s (once, within %d minutes; `crdgate token link` makes another)", link, LINK_MINUTES)
         parts = {"web server": lambda: Server(backend, listener).run()}
         supervise(parts if settings.broker_url else {**parts, "worker": work})

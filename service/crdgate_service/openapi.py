@@ -43,10 +43,11 @@ def _describe(operation: Operation, answer: dict[str, Any] | None, body: dict[st
     summary, _, more = (inspect.getdoc(operation.function) or "").partition("\n")
     content = _json(answer) if answer else {"*/*": {"schema": {"type": "string"}}}
     refusal = _json({"$ref": "#/components/schemas/Error"})
+    needs = f"Needs the scope `{operation.scope}`." if operation.scope else "Needs no scope."
     described = {
         "operationId": operation.function.__name__,
         "summary": summary,
-        "description": f"{more.strip()} Needs the scope `{operation.scope}`.".strip(),
+        "description": f"{more.strip()} {needs}".strip(),
         "security": [{"token": []}],
         "parameters": _parameters(operation),
         "responses": {

@@ -11,7 +11,7 @@ from typing import Any, Generic, Literal, TypeVar, get_type_hints
 from flask import Blueprint, abort, current_app, flash, redirect, render_template, request
 from flask.typing import ResponseReturnValue
 from pydantic import TypeAdapter, ValidationError
-from werkzeug.exceptions import Forbidden
+from werkzeug.exceptions import Forbidden, NotFound
 
 from crdgate.backend import audit
 from crdgate.backend.principals import Principal
@@ -118,7 +118,7 @@ class Section(Blueprint):
                 who, store = identity.signed_in(), backend().store
                 try:
                     done = operation.call(who, read_json_object if _is_api() else lambda: _fields(operation), variables)
-                except Forbidden as error:
+                except (Forbidden, NotFound) as error:
                     audit.record(store, who, action, request.path, str(error.description), refused=True)
                     raise
                 audit.record(store, who, action, done.subject, done.detail, done.repository_id)

@@ -6,7 +6,8 @@ from werkzeug.exceptions import RequestEntityTooLarge
 from crdgate.backend import deliveries, refusals
 from crdgate.backend.forges import BadDelivery
 from crdgate_service.bodies import read_body
-from crdgate_service.run_view import RUN_ID, describe, find_run
+from crdgate_service.dashboard.run import access, view
+from crdgate_service.routing import LARGEST_ID
 from crdgate_service.state import backend
 
 routes = Blueprint("webhooks", __name__)
@@ -44,10 +45,10 @@ def receive(name: str) -> tuple[Response, int]:
     return jsonify(runs=runs, ignored=receipt.ignored), 202
 
 
-@routes.get(f"/webhooks/<name>/runs/{RUN_ID}")
+@routes.get(f"/webhooks/<name>/runs/<int(max={LARGEST_ID}):run_id>")
 def verdict(name: str, run_id: int) -> Response:
     """Where `crdgate hook` waits when a login keeps it from the run's page."""
-    run = find_run(run_id)
+    run = access.find(run_id)
     if not (run and run.repository.forge == name and backend().links.opens_verdict(run, request.args.get("key", ""))):
         abort(404, "This key opens no run.")
-    return jsonify(describe(run))
+    return jsonify(view.as_json(run))

@@ -1,6 +1,9 @@
 {{/* The keys of Secrets, by the name of the file that each becomes. */}}
 {{- define "crdgate.secretFiles" -}}
-{{- $files := omit .Values.secrets "forges" -}}
+{{- $files := omit .Values.secrets "forges" "login" -}}
+{{- range $setting, $source := .Values.secrets.login -}}
+{{- $_ := set $files (print "login." $setting) $source -}}
+{{- end -}}
 {{- range $forge, $secrets := .Values.secrets.forges -}}
 {{- range $setting, $source := $secrets -}}
 {{- $_ := set $files (printf "forges.%s.%s" $forge $setting) $source -}}
@@ -15,7 +18,11 @@
 {{- $_ = set $settings "port" 8080 -}}
 {{- $_ = set $settings "data_dir" "/var/lib/crdgate" -}}
 {{- $_ = set $settings "public_url" (include "crdgate.publicUrl" .) -}}
-{{- range $setting, $source := omit .Values.secrets "forges" -}}
+{{- range $setting, $source := .Values.secrets.login -}}
+{{- if not $settings.login }}{{ fail "secrets.login needs settings.login." }}{{ end -}}
+{{- $_ = set $settings.login (print $setting "_file") (print "/etc/crdgate/secrets/login." $setting) -}}
+{{- end -}}
+{{- range $setting, $source := omit .Values.secrets "forges" "login" -}}
 {{- $_ = set $settings (print $setting "_file") (print "/etc/crdgate/secrets/" $setting) -}}
 {{- end -}}
 {{- range $forge, $secrets := .Values.secrets.forges -}}

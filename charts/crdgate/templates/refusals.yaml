@@ -11,6 +11,9 @@
 {{- fail (printf "settings.%s is a secret. Name a Secret's key in secrets.%s instead." $setting $setting) -}}
 {{- end -}}
 {{- end -}}
+{{- if hasKey ($values.settings.login | default dict) "client_secret" -}}
+{{- fail "settings.login.client_secret is a secret. Name a Secret's key in secrets.login.client_secret instead." -}}
+{{- end -}}
 {{- range $forge, $section := $values.settings.forges -}}
 {{- range $setting := list "token" "webhook_secret" "private_key" -}}
 {{- if hasKey $section $setting -}}

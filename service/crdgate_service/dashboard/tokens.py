@@ -1,0 +1,147 @@
+"""API tokens, and the account of whoever asks. Nobody makes, sees or revokes a token that reaches beyond them."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Annotated, Self
+
+from flask import abort
+from pydantic import Field, StringConstraints, field_validator
+
+from crdgate.backend import tokens
+from crdgate.backend.principals import Principal
+from crdgate.backend.store.models import Token, now
+from crdgate_service.addresses import href
+from crdgate_service.routing import Done, Section
+from crdgate_service.shapes import Arguments, Paging, Searched, Time
+from crdgate_service.state import backend
+
+section = Section("tokens")
+Pattern = Annotated[str, StringConstraints(pattern=r"^[^\s\p{C}]+$", max_length=200)]
+
+
+@dataclass(frozen=True)
+class Permission:
+    scopes: list[str]
+    repositories: list[str]
+
+
+@dataclass(frozen=True)
+class Account:
+    name: str
+    via: str
+    groups: list[str]
+    permissions: list[Permission]
+    expires_at: Time | None
+
+
+@dataclass(frozen=True)
+class TokenSummary:
+    name: str
+    scopes: list[str]
+    repositories: list[str]
+    created_at: Time
+    expires_at: Time | None
+    expired: bool
+
+    @classmethod
+    def of(cls, token: Token) -> Self:
+        expired = token.expires_at is not None and token.expires_at <= now()
+        return cls(token.name, token.scopes, token.repositories, token.created_at, token.expires_at, expired)
+
+
+@dataclass(frozen=True)
+class ScopeOffer:
+    name: str
+    allows: str
+
+
+@dataclass(frozen=True)
+class TokenList:
+    tokens: list[TokenSummary]
+    paging: Paging
+    grantable_scopes: list[ScopeOffer]
+    grantable_repositories: list[str]
+
+
+@dataclass(frozen=True)
+class CreatedToken:
+    token: TokenSummary
+    secret: str
+
+
+class TokenRequest(Arguments):
+    name: str = Field(max_length=100, pattern=r"^\P{C}+$")
+    scopes: list[Annotated[str, StringConstraints(max_length=200)]] = Field(min_length=1, max_length=50)
+    repositories: list[Pattern] = Field([], max_length=100)
+    """Patterns such as `platform/*`, or `main:platform/*` for one forge. The snapshot scopes need none."""
+    days: int | None = Field(None, ge=1, le=36500)
+    """Without it, the token never expires."""
+
+    @field_validator("repositories", mode="before")
+    @classmethod
+    def _split(cls, given: object) -> object:
+        """The form has one box for them all."""
+        if isinstance(given, list) and all(isinstance(each, str) for each in given):
+            return " ".join(given).replace(",", " ").split()
+        return given
+
+
+@section.shows("/me", "", "me.html")
+def me(who: Principal) -> Account:
+    """Who you are, and what you may do in which repositories."""
+    permissions = [Permission(sorted(grant.scopes), list(grant.repositories)) for grant in who.grants]
+    return Account(who.name, who.via, list(who.groups), permissions, who.expires_at)
+
+
+@section.shows("/tokens", tokens.WRITE_TOKENS, "tokens.html")
+def list_tokens(who: Principal, arguments: Searched) -> TokenList:
+    """The tokens that reach no further than you do."""
+    text = arguments.q.lower()
+    found = [each for each in _within(who) if text in " ".join((each.name, *each.scopes, *each.repositories)).lower()]
+    paging = Paging.of(len(found), arguments.page)
+    offers = [ScopeOffer(*each) for each in tokens.ALLOWS.items() if who.has(each[0])]
+    own = (pattern for grant in who.grants if tokens.WRITE_TOKENS in grant.scopes for pattern in grant.repositories)
+    return TokenList(
+        [TokenSummary.of(each) for each in found[paging.offset : paging.offset + paging.size]],
+        paging,
+        [each for each in offers if not tokens.beyond(who, [each.name], [])],
+        list(dict.fromkeys(own)),
+    )
+
+
+@section.does("/tokens", tokens.WRITE_TOKENS, "token.create")
+def create_token(who: Principal, arguments: TokenRequest) -> Done[CreatedToken]:
+    """Make a token. Its secret cannot be shown again.
+
+    It may reach no further than you do. One made by a token may not outlive it.
+    """
+    scopes, repositories, days = list(dict.fromkeys(arguments.scopes)), arguments.repositories, arguments.days
+    tokens.check_scopes(scopes)
+    if not repositories and (bound := [scope for scope in scopes if scope in tokens.REPOSITORY_SCOPES]):
+        abort(400, f"The scope `{bound[0]}` needs `repositories`.")
+    if excess := tokens.beyond(who, scopes, repositories):
+        abort(403, f"You cannot hand out {excess}.")
+    if who.via == "token" and who.expires_at and (days is None or now() + timedelta(days=days) > who.expires_at):
+        abort(403, f"The new token must expire by {who.expires_at:%Y-%m-%d %H:%M} UTC, as this one does. Set `days`.")
+    secret = tokens.create(backend().store, arguments.name, scopes, repositories, days)
+    made = tokens.authenticate(backend().store, secret) or abort(400, "The token was revoked at once.")
+    detail = tokens.describe(scopes, repositories, days)
+    return Done(CreatedToken(TokenSummary.of(made), secret), made.name, detail, template="token_created.html")
+
+
+class Revocation(Arguments):
+    name: str = Field(max_length=1000)
+
+
+@section.does("/tokens/revoke", tokens.WRITE_TOKENS, "token.revoke")
+def revoke_token(who: Principal, arguments: Revocation) -> Done[TokenSummary]:
+    """End a token at once."""
+    token = next((each for each in _within(who) if each.name == arguments.name), None)
+    if token is None:
+        abort(404, "There is no such token among those that you manage.")
+    tokens.revoke(backend().store, token.name)
+    return Done(TokenSummary.of(token), token.name, message=f"Revoked {token.name}.", then=href("tokens.list_tokens"))
+
+
+def _within(who: Principal) -> list[Token]:
+    return [each for each in tokens.list_all(backend().store) if not tokens.beyond(who, each.scopes, each.repositories)]
