@@ -24,6 +24,7 @@ from crdgate.schemas.release import Release
 from crdgate.survey import Means, Revision, Survey, Target, settings_of, take_survey
 from crdgate.trees import Tree
 from crdgate.upgrade.changes import Changes
+from crdgate.upgrade.replay import SureMove
 from crdgate.verdict.baseline import inherit_findings, inherit_problems
 from crdgate.verdict.pairing import Pairing, likeliest_origin
 from crdgate.verdict.tally import Tally
@@ -51,6 +52,7 @@ class Request:
     snapshots: Callable[[str], bytes | None] | None = None
     members: Members | None = None  # the other repositories that deploy to its clusters
     progress: Callable[[str], None] = lambda _: None
+    lap: Callable[[str], None] = lambda _: None  # told of each step as it ends, for whoever times them
 
     def revision(self, source: Tree | Revision | None = None) -> Revision:
         """The head, by default."""
@@ -83,6 +85,8 @@ class Examination:
     result: Result
     survey: Survey
     governing: Governing
+    moves: Sequence[SureMove] = ()  # what mends the new findings of an upgrade
+    typos: Sequence[SureMove] = ()  # and the newly misspelt fields
     unweighed: Sequence[Finding] = ()  # before `rules` and exemptions had their say
 
 
@@ -95,6 +99,7 @@ def examine(request: Request) -> Examination:
     rules = governing(request, tally)
     settings, rulebook = rules.settings, rules.rulebook
     tally.exemptions = settings.exemptions
+    request.lap("settings")
     head, base = _judge_commit(request, settings, rulebook, means, tally)
     if settings.ignore and (rulebook.organisation.contents or rulebook.organisation_rules):
         # Or `ignore` would switch the organisation's policy off.
@@ -102,7 +107,12 @@ def examine(request: Request) -> Examination:
         tally.findings += [each for each in whole.findings if rulebook.is_the_organisations(each.rule)]
     earlier = base.survey.settings.exemptions if base else ()
     tally.findings = weigh(unweighed := tally.findings, rules, request.revision().inputs[0], earlier)
-    return Examination(tally.result(head.files, head.skips), head, rules, unweighed=unweighed)
+    result = tally.result(head.files, head.skips)
+    request.lap("judging")
+    told = {each.rule for each in result.findings}  # a rule may be switched off
+    moves = tally.moves if "upgrade.field-pruned" in told else ()
+    typos = tally.typos if "admission.unknown-field" in told else ()
+    return Examination(result, head, rules, moves, typos, unweighed)
 
 
 def governing(request: Request, tally: Tally) -> Governing:
@@ -133,13 +143,17 @@ def _judge_commit(
     same = request.stored is None or request.stored is request.base
     stored = base if same else _earlier(request, request.stored, means, tally, ignoring)
     live = _live_objects(request.live, means.reader, tally) if request.live else None
+    if base or stored or live:
+        request.lap("baseline")
     head = take_survey(request.revision(), settings if ignoring else replace(settings, ignore=()), means)
     tally.findings += inherit_findings(head.findings, base.survey.findings if base else ())
+    request.lap("read")
 
     judges, changes = [], Changes()
     if request.members and ignoring:
         surveys = (head, base.survey if base else None, stored.survey if stored else None)
         tally.findings += replay_over_members(request.members, *surveys, rulebook, means, changes)
+        request.lap("members")
     for target in head.targets.values():
         stored_target, base_target = _counterpart(target, head, stored), _counterpart(target, head, base)
         base_judge = None
@@ -151,6 +165,7 @@ def _judge_commit(
     for step in (_judge_objects, _judge_the_rest):
         for judge, base_judge in judges:
             step(judge, base_judge, changes, tally)
+    request.lap("judging")
     return head, base
 
 
@@ -199,6 +214,10 @@ def _judge_objects(judge: Judge, base: Judge | None, changes: Changes, tally: Ta
             if len(olds) == 1:
                 answer.problems = inherit_problems(manifest, answer, olds[0], base.answer(olds[0]))
         tally.add(target.name, manifest, answer)
+        if answer.problems:
+            new = [each for each in answer.problems if each.new]
+            tally.moves += judge.sure_moves(manifest, new)
+            tally.typos += [SureMove(manifest, each.path, (*each.path[:-1], each.meant)) for each in new if each.meant]
 
 
 def _judge_the_rest(judge: Judge, base: Judge | None, changes: Changes, tally: Tally) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 Severity = Literal["error", "warning"]
 FieldPath = tuple[str | int, ...]
@@ -35,6 +35,7 @@ class Problem:
     once: bool = False  # the same for many objects, and told for the first
     field: FieldPath | None = None  # where the server names the field otherwise than by its path
     moved_to: FieldPath | None = None
+    meant: str | None = None  # the name that a misspelt field surely stands for
     consequence: str | None = None  # the protection that is lost, such as "tls"
 
 
@@ -111,7 +112,7 @@ class Finding:
         return asdict(self)
 
     @classmethod
-    def from_json(cls, data: dict[str, Any]) -> Finding:
+    def from_json(cls, data: dict[str, Any]) -> Self:
         frame = data.get("frame")
         if frame:
             frame = Frame(frame["first_line"], tuple(frame["lines"]), frame["width"])

@@ -14,7 +14,7 @@ from crdgate.rulebook import Rulebook, TargetRules
 from crdgate.schemas.catalog import GroupKind
 from crdgate.survey import Target
 from crdgate.upgrade.changes import Changes
-from crdgate.upgrade.replay import Replay
+from crdgate.upgrade.replay import Replay, SureMove
 from crdgate.verdict.doubt import allow_for_doubt
 from crdgate.verdict.pairing import LivePairing, Pairing
 
@@ -55,6 +55,9 @@ class Judge:
         if answer.problems or manifest.unknown:
             answer.problems = allow_for_doubt(manifest, answer, part)
         return answer
+
+    def sure_moves(self, manifest: Manifest, problems: list[Problem]) -> list[SureMove]:
+        return self._replay.sure_moves(manifest, problems) if self._replay else []
 
     def other_findings(self, changes: Changes) -> list[Finding]:
         """About the policies themselves, and the breaking changes to CRDs that no object has met."""

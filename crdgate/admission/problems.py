@@ -52,7 +52,24 @@ def _unknown_field(dropped: Dropped, outcome: Outcome, kind: str, root: Schema) 
         f"This {kind} {loss.effect}: {cause}" if loss else cause,
         _where_it_belongs(dropped, root, siblings, near),
         consequence=loss.topic if loss else None,
+        meant=near if near and _is_sure(dropped, root, siblings, near) else None,
     )
+
+
+def _is_sure(dropped: Dropped, root: Schema, siblings: list[str], near: str) -> bool:
+    """One slip of the hand from this field alone, and no field of that very name elsewhere."""
+    name = str(dropped.path[-1]).lower()
+    close = [each for each in siblings if _is_one_slip(name, each.lower())]
+    return close == [near] and rightful_parent(root, dropped.path, dropped.value) is None
+
+
+def _is_one_slip(typed: str, meant: str) -> bool:
+    """A letter left out or added, or two swapped. A letter for another is too often another word."""
+    at = next((index for index, pair in enumerate(zip(typed, meant, strict=False)) if pair[0] != pair[1]), None)
+    if at is None:
+        return abs(len(typed) - len(meant)) <= 1
+    typed, meant = typed[at:], meant[at:]
+    return typed[1:] == meant or typed == meant[1:] or typed[1::-1] + typed[2:] == meant
 
 
 def _near_name(name: str, siblings: list[str]) -> str | None:

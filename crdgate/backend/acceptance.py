@@ -6,7 +6,7 @@ from sqlalchemy.orm import Session
 from crdgate.backend import heads
 from crdgate.backend.context import Backend
 from crdgate.backend.store import insert_new
-from crdgate.backend.store.models import DEFAULT, FAILURE, Acceptance, Head, Repository, Run
+from crdgate.backend.store.models import DEFAULT, FAILURE, SUCCESS, Acceptance, Head, Repository, Run
 from crdgate.findings import CouldNotRun
 
 SHORTEST_ID = 7
@@ -14,22 +14,46 @@ SHORTEST_ID = 7
 
 def accept(backend: Backend, repository_name: str, commit: str | None, by: str, reason: str) -> Acceptance:
     """The name is `owner/name` or `forge:owner/name`. Without a commit, it is the default branch's tip."""
-    if not by.strip() or not reason.strip():
-        raise CouldNotRun("say who accepts the commit, and why: neither may be empty")
     with backend.store.write() as session:
         repository = heads.lock(session, _find_repository(session, repository_name).id)
-        run = _find_run(session, repository, commit)
-        key = {"repository_id": repository.id, "sha": run.sha}
-        if not insert_new(session, Acceptance, accepted_by=by.strip(), reason=reason.strip(), **key):
-            raise CouldNotRun(f"commit {run.sha[:10]} is accepted already")
-        # Its verdict sets off the branch's newer commits, and the tip's verdict the pull requests.
-        heads.check_again(session, run, "accept")
-        for head in session.scalars(select(Head).filter_by(repository_id=repository.id, open=True)).all():
-            if head.ref == run.ref or head.run.state == FAILURE:
-                heads.check_again(session, head.run, "accept")
-        acceptance = session.scalars(select(Acceptance).filter_by(**key)).one()
+        acceptance = _accept(session, _find_run(session, repository, commit), by, reason)
     backend.queue.wake(1)
     return acceptance
+
+
+def accept_run(backend: Backend, run: Run, by: str, reason: str) -> None:
+    with backend.store.write() as session:
+        repository = heads.lock(session, run.repository_id)
+        if why_not := obstacle(session, run):
+            raise CouldNotRun(why_not)
+        _accept(session, _find_run(session, repository, run.sha), by, reason)
+    backend.queue.wake(1)
+
+
+def obstacle(session: Session, run: Run) -> str | None:
+    """Why accepting this run's commit would make no sense."""
+    if run.kind != DEFAULT or run.state != FAILURE:
+        return "Only a commit that failed on the default branch can be accepted."
+    if session.scalar(select(Acceptance.id).filter_by(repository_id=run.repository_id, sha=run.sha)):
+        return "This commit is accepted already."
+    head = heads.find(session, run.repository, run.ref)
+    if head and head.run and head.run.state == SUCCESS:
+        return "The branch passes by now, so it has a newer baseline."
+    return None
+
+
+def _accept(session: Session, run: Run, by: str, reason: str) -> Acceptance:
+    if not by.strip() or not reason.strip():
+        raise CouldNotRun("say who accepts the commit, and why: neither may be empty")
+    key = {"repository_id": run.repository_id, "sha": run.sha}
+    if not insert_new(session, Acceptance, accepted_by=by.strip(), reason=reason.strip(), **key):
+        raise CouldNotRun(f"commit {run.sha[:10]} is accepted already")
+    # Its verdict sets off the branch's newer commits, and the tip's verdict the pull requests.
+    heads.check_again(session, run, "accept")
+    for head in session.scalars(select(Head).filter_by(repository_id=run.repository_id, open=True)).all():
+        if head.ref == run.ref or head.run.state == FAILURE:
+            heads.check_again(session, head.run, "accept")
+    return session.scalars(select(Acceptance).filter_by(**key)).one()
 
 
 def _find_repository(session: Session, text: str) -> Repository:

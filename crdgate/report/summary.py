@@ -1,6 +1,8 @@
 """The verdict in one line, and the phrases that every format shares."""
 
-from crdgate.findings import Finding, Occurrence, Result
+from collections.abc import Mapping, Sequence
+
+from crdgate.findings import Finding, Occurrence, Result, Skip
 from crdgate.report.terminal import inert
 
 HEADLINE_LENGTH = 140  # GitHub refuses a longer status description
@@ -62,16 +64,21 @@ def account(finding: Finding) -> str:
 
 def verdict(result: Result) -> str:
     """Passed or failed, with every count that qualifies it."""
-    summary = result.summary
+    return verdict_of(result.summary, result.skipped)
+
+
+def verdict_of(summary: Mapping[str, int], skipped: Sequence[Skip]) -> str:
+    """For who has the counts, and not the findings."""
+    checked, failed = summary["checked"], summary["new_errors"]
     inherited = summary["errors"] - summary["new_errors"]
     counts = ((summary["new_errors"], "error"), (inherited, "inherited error"), (summary["warnings"], "warning"))
     parts = [plural(count, noun) for count, noun in counts if count]
-    if result.checked:
-        parts.append(f"{plural(result.checked, 'object')} checked")
-    elif not result.passed:
+    if checked:
+        parts.append(f"{plural(checked, 'object')} checked")
+    elif failed:
         parts.append("no object checked")
-    parts += _left_out(result)
-    word = "Failed" if not result.passed else "Passed" if result.checked else "Nothing was checked"
+    parts += _left_out(summary["skipped"], skipped)
+    word = "Failed" if failed else "Passed" if checked else "Nothing was checked"
     return f"{word}: {', '.join(parts)}" if parts else word
 
 
@@ -89,9 +96,8 @@ def headline(result: Result) -> str:
     return keep_start(where + inert(first.message), HEADLINE_LENGTH - len(more)) + more
 
 
-def _left_out(result: Result) -> list[str]:
-    counted = result.summary["skipped"]
-    uncounted = sum(not skip.count for skip in result.skipped)
+def _left_out(counted: int, skipped: Sequence[Skip]) -> list[str]:
+    uncounted = sum(not skip.count for skip in skipped)
     parts = [f"{plural(counted, 'object')} not checked"] if counted else []
     return [*parts, f"{plural(uncounted, 'input')} left out"] if uncounted else parts
 

@@ -7,6 +7,7 @@ from crdgate.admission.cluster import Answer
 from crdgate.config import Exemption
 from crdgate.findings import Finding, Result, SchemaUse, Skip
 from crdgate.objects import Manifest
+from crdgate.upgrade.replay import SureMove
 from crdgate.verdict.exemptions import spares
 from crdgate.verdict.repeats import merge_repeats
 
@@ -17,6 +18,8 @@ class Tally:
     def __init__(self) -> None:
         self.findings: list[Finding] = []
         self.notes: set[str] = set()
+        self.moves: list[SureMove] = []
+        self.typos: list[SureMove] = []
         self.exemptions: Sequence[Exemption] = ()
         self._checked: Counter[_Row] = Counter()
         self._skipped: Counter[_Row] = Counter()

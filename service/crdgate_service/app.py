@@ -8,7 +8,7 @@ from sqlalchemy.exc import TimeoutError as PoolTimeout
 from werkzeug.exceptions import HTTPException, ServiceUnavailable
 
 from crdgate.backend.context import Backend
-from crdgate_service import addresses, api, gate, health, identity, login, pages, webhooks, wording
+from crdgate_service import addresses, api, gate, health, identity, login, webhooks, wording
 from crdgate_service.dashboard import SECTIONS
 
 HEADERS = {
@@ -28,7 +28,7 @@ def create_app(backend: Backend) -> Flask:
     app.extensions["crdgate"] = backend
     _set_up_templates(app)
     identity.set_up(app, backend)
-    for routes in (api.routes, gate.routes, health.routes, login.routes, pages.routes, webhooks.routes, *SECTIONS):
+    for routes in (api.routes, gate.routes, health.routes, login.routes, webhooks.routes, *SECTIONS):
         app.register_blueprint(routes)
     app.after_request(_add_headers)
     app.register_error_handler(HTTPException, _refuse)

@@ -1,4 +1,3 @@
-import jsonschema
 import pytest
 
 from crdgate.backend import runs, tokens
@@ -6,6 +5,7 @@ from crdgate.backend.outcome import Outcome
 from crdgate.backend.store.models import Token
 from crdgate.findings import Finding, Frame, Result, Skip
 from crdgate_service.app import create_app
+from tests.dashboard.client import hold_to
 from tests.service.helpers import SHA, queue_run, rows
 from tests.support import run_crdgate
 
@@ -63,8 +63,9 @@ def test_a_link_opens_its_own_page_and_nothing_else(web):
     mine, other = queue_run(web.backend), queue_run(web.backend, "b" * 40)
     query = web.backend.links.url(mine).partition("?")[2]
     assert web.get(f"/runs/{mine.id}?{query}").status_code == 200
-    for path in (f"/runs/{other.id}?{query}", f"/runs/{mine.id}", f"/runs/{mine.id}?sig=é", f"/runs/{10**30}?{query}"):
+    for path in (f"/runs/{other.id}?{query}", f"/runs/{mine.id}?sig=é", f"/runs/{10**30}?{query}"):
         assert web.get(path, headers={"Accept": "text/html"}).status_code == 404
+    assert web.get(f"/runs/{mine.id}").status_code == 401
     assert web.get(f"/api/v1/runs/{mine.id}?{query}").status_code == 401
 
 
@@ -84,9 +85,7 @@ def test_a_token_counts_only_within_its_grant_and_answers_match_the_openapi_docu
     answer = web.get(f"/api/v1/runs/{run.id}", headers=bearer(web.backend, pattern, **options))
     assert answer.status_code == code
     document = web.get("/api/v1/openapi.json").json
-    response = document["paths"]["/api/v1/runs/{run_id}"]["get"]["responses"][str(code)]
-    name = response["content"]["application/json"]["schema"]["$ref"].rpartition("/")[2]
-    jsonschema.validate(answer.json, document["components"]["schemas"][name] | {"additionalProperties": False})
+    hold_to(document, "get", answer.request.path, code, answer.json)
 
 
 def test_the_openapi_document_has_every_route(web):

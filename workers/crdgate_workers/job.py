@@ -23,7 +23,9 @@ from crdgate.findings import CouldNotRun
 from crdgate.inputs import from_paths
 from crdgate.members import Members
 from crdgate.report.summary import headline
+from crdgate.stopwatch import Stopwatch
 from crdgate_workers.facts import gather
+from crdgate_workers.fix import Fix, work_out
 from crdgate_workers.members import MirroredMember, Read, public_address
 
 log = logging.getLogger(__name__)
@@ -72,6 +74,7 @@ class Plan:
 def judge(job: Job) -> Outcome:
     mirror, asker = job.mirror(job.remote), job.mirror(job.remote)
     read: Read = {}
+    watch = Stopwatch()
     tips: dict[str, str | None] = {}
     try:
         with ThreadPoolExecutor(1) as pool:  # both wait for the forge, so they wait together
@@ -80,7 +83,7 @@ def judge(job: Job) -> Outcome:
                 head = mirror.fetch_commit(job.sha, job.ref)
             finally:
                 tips = asked.result()  # they count even when the commit is gone
-        outcome = _check(job, mirror, _plan(job, mirror, head, tips), read)
+        outcome = _check(job, mirror, _plan(job, mirror, head, tips), read, watch)
     except MirrorError as error:
         outcome = Outcome.error(str(error), retry=not error.permanent, outage=error.is_outage)
     except CouldNotRun as error:
@@ -126,7 +129,7 @@ def _as_merged(job: Job, mirror: Mirror, head: str, tip: str, destination: str) 
     return Plan(head, Basis(tip, stored), trust_base=True, notes=(note,))
 
 
-def _check(job: Job, mirror: Mirror, plan: Plan, read: Read) -> Outcome:
+def _check(job: Job, mirror: Mirror, plan: Plan, read: Read, watch: Stopwatch) -> Outcome:
     basis = plan.basis
     downloads = Downloads(fetch=True, allowed_hosts=job.fetch.allowed_hosts, mirrors=job.fetch.mirrors)
     with ExitStack() as stack:
@@ -147,9 +150,22 @@ def _check(job: Job, mirror: Mirror, plan: Plan, read: Read) -> Outcome:
             rules=job.rules,
             members=members,
         )
-        examination = examine(request)
+        watch.lap("fetch")
+        examination = examine(dataclasses.replace(request, lap=watch.lap))
         facts = gather(examination) if job.destination is None else {}
-    basis = dataclasses.replace(basis, crds=members.digest if members else None)
+        basis = dataclasses.replace(basis, crds=members.digest if members else None)
+        if fix := work_out(request, examination, job.limits.run_seconds - watch.elapsed()):
+            watch.lap("fix")
+    patch, unfixed = fix or Fix()
     result = dataclasses.replace(examination.result, notes=(*plan.notes, *examination.result.notes))
     state: Final = "success" if result.passed else "failure"
-    return Outcome(state, headline(result), result.to_json(), basis=basis, facts=facts)
+    return Outcome(
+        state,
+        headline(result),
+        result.to_json(),
+        basis=basis,
+        facts=facts,
+        timings=watch.seconds,
+        patch=patch,
+        unfixed=unfixed,
+    )

@@ -145,6 +145,12 @@ class Forge(ABC):
         """The forge's page for a line of a file, if it has such pages."""
         return None
 
+    def commit_url(self, repository: str, sha: str) -> str | None:
+        return None
+
+    def pull_url(self, repository: str, number: int) -> str | None:
+        return None
+
     def put_comment(self, repository: str, number: int, text: str | None) -> None:
         """Keeps crdgate's one comment on a pull request, found by marker and author. None removes it."""
         marker = HTML_MARKER if self.renders_html else PLAIN_MARKER

@@ -128,6 +128,12 @@ class Bitbucket(Forge):
             return "an access token"
         raise ForgeError(f"GET {self._api.base_url}/user answered 403: is this address allowed to call it?", code=403)
 
+    def commit_url(self, repository: str, sha: str) -> str:
+        return self._url(f"{repository}/commits/{sha}")
+
+    def pull_url(self, repository: str, number: int) -> str:
+        return self._url(f"{repository}/pull-requests/{number}")
+
     def file_url(self, repository: str, sha: str, file: str, line: int | None = None) -> str:
         url = self._url(f"{repository}/src/{sha}/{file}")
         return f"{url}#lines-{line}" if line else url

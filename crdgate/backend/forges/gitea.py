@@ -106,6 +106,12 @@ class Gitea(Forge):
     def whoami(self) -> str:
         return self._user().text("login")
 
+    def commit_url(self, repository: str, sha: str) -> str:
+        return self._url(f"{repository}/commit/{sha}")
+
+    def pull_url(self, repository: str, number: int) -> str:
+        return self._url(f"{repository}/pulls/{number}")
+
     def file_url(self, repository: str, sha: str, file: str, line: int | None = None) -> str:
         url = self._url(f"{repository}/src/commit/{sha}/{file}")
         return f"{url}#L{line}" if line else url

@@ -8,6 +8,7 @@ from crdgate_service.dashboard import (
     exemptions,
     fleet,
     gate_run,
+    plans,
     policies,
     repository,
     run,
@@ -25,6 +26,7 @@ SECTIONS: tuple[Section, ...] = (
     crds.section,
     tokens.section,
     audit.section,
+    plans.section,
     policies.section,
     exemptions.section,
 )

@@ -132,6 +132,12 @@ class GitHub(Forge):
     def whoami(self) -> str:
         return self._login(self._describe_account())
 
+    def commit_url(self, repository: str, sha: str) -> str:
+        return self._url(f"{repository}/commit/{sha}")
+
+    def pull_url(self, repository: str, number: int) -> str:
+        return self._url(f"{repository}/pull/{number}")
+
     def file_url(self, repository: str, sha: str, file: str, line: int | None = None) -> str:
         url = self._url(f"{repository}/blob/{sha}/{file}")
         return f"{url}#L{line}" if line else url

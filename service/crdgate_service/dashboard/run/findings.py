@@ -1,0 +1,91 @@
+"""A page of a run's findings."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pydantic import Field
+from sqlalchemy import ColumnElement, func, or_, select
+from sqlalchemy.orm import Session
+
+from crdgate.backend import reports
+from crdgate.backend.store.findings import StoredFinding
+from crdgate.backend.store.models import Run
+from crdgate.findings import Finding
+from crdgate_service.shapes import Paging, Searched
+from crdgate_service.state import backend
+
+FINDINGS_A_PAGE = 100
+
+
+class FindingFilter(Searched):
+    severity: Literal["error", "warning"] | None = None
+    new: bool | None = None
+    """False for the findings that the baseline had too."""
+    rule: str = Field("", max_length=500)
+    target: str = Field("", max_length=500)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunFinding(Finding):
+    """A finding as in the JSON report. `url` is its line on the forge."""
+
+    url: str | None
+
+
+@dataclass(frozen=True)
+class RunFindings:
+    """`new` and `inherited` count what the filters let through; `rules` and `targets` count in the whole run."""
+
+    findings: list[RunFinding]
+    paging: Paging
+    new: int
+    inherited: int
+    rules: dict[str, int]
+    targets: dict[str, int]
+
+
+def page_of(session: Session, run: Run, wanted: FindingFilter) -> RunFindings:
+    conditions, its_own = _conditions(wanted), StoredFinding.run_id == run.id
+    counted = select(StoredFinding.new, func.count()).where(its_own, *conditions).group_by(StoredFinding.new)
+    counts = Counter({row[0]: row[1] for row in session.execute(counted)})
+    paging = Paging.of(counts.total(), wanted.page, FINDINGS_A_PAGE)
+    found = reports.most_urgent(session, run.id, *conditions, limit=paging.size, offset=paging.offset)
+
+    rules: Counter[str] = Counter()
+    targets: Counter[str] = Counter()
+    groups = StoredFinding.rule, StoredFinding.targets
+    for rule, names, count in session.execute(select(*groups, func.count()).where(its_own).group_by(*groups)):
+        rules[rule] += count
+        targets.update(dict.fromkeys(filter(None, names.split("\n")), count))
+    linked = [RunFinding.from_json({**each, "url": _url(run, each)}) for each in found]
+    return RunFindings(
+        linked, paging, counts[True], counts[False], *(dict(sorted(c.items())) for c in (rules, targets))
+    )
+
+
+def _conditions(wanted: FindingFilter) -> list[ColumnElement[bool]]:
+    equal = {"severity": wanted.severity, "new": wanted.new, "rule": wanted.rule or None}
+    conditions = [getattr(StoredFinding, name) == value for name, value in equal.items() if value is not None]
+    if wanted.target:  # SQLite's LIKE would ignore the case
+        conditions.append(
+            func.replace(StoredFinding.targets, _storable(f"\n{wanted.target}\n"), "") != StoredFinding.targets
+        )
+    if wanted.q:
+        columns = (getattr(StoredFinding, name) for name in reports.SEARCHED)
+        conditions.append(or_(*(column.icontains(_storable(wanted.q), autoescape=True) for column in columns)))
+    return conditions
+
+
+def _storable(text: str) -> str:
+    return text.replace("\0", "\ufffd")
+
+
+def _url(run: Run, finding: dict[str, Any]) -> str | None:
+    forge_name, _, name = (finding.get("repository") or "").rpartition(":")
+    forge = backend().forges.get(forge_name or run.repository.forge)
+    if forge is None or not finding["file"]:
+        return None
+    return forge.file_url(
+        name or run.repository.name, finding.get("commit") or run.sha, finding["file"], finding["line"]
+    )

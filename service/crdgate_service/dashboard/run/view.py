@@ -1,0 +1,179 @@
+"""A run as both the page and the API show it."""
+
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Literal, cast
+
+from pydantic import Field, TypeAdapter
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from crdgate.backend import acceptance, reports
+from crdgate.backend.principals import Principal
+from crdgate.backend.store import models
+from crdgate.backend.store.gate import GATE
+from crdgate.backend.store.models import Acceptance, Message, Report
+from crdgate.backend.tokens import WRITE_RUNS
+from crdgate.findings import Skip
+from crdgate.report.summary import verdict_of
+from crdgate_service.dashboard.run.access import LINK_HOLDER
+from crdgate_service.shapes import Time
+from crdgate_service.state import backend
+
+DIFF_LINES, DIFF_BYTES = 400, 64 * 1024
+_STEPS = ("waiting", "fetch", "settings", "baseline", "read", "members", "judging", "fix", "other")
+_CAUSES = "push, or why it was checked again: destination, baseline, accept, daily, snapshot, cluster, rerun, return."
+
+
+@dataclass(frozen=True)
+class RunAcceptance:
+    by: str
+    reason: str
+    at: Time
+
+
+@dataclass(frozen=True)
+class RunBaseline:
+    """What the run was judged against."""
+
+    findings: Annotated[str, Field(description="The commit whose findings are inherited.")]
+    stored: Annotated[str, Field(description="The commit whose objects the cluster is taken to hold.")]
+    accepted: Annotated[RunAcceptance | None, Field(description="Set if that commit was accepted.")]
+
+
+@dataclass(frozen=True)
+class RunFix:
+    diff: Annotated[str | None, Field(description="The patch, or its start; null if nothing could be fixed.")]
+    cut: Annotated[bool, Field(description="The patch is longer than `diff`.")]
+    unfixed: Annotated[list[str], Field(description="What the patch leaves out, and why.")]
+
+
+@dataclass(frozen=True)
+class RunStep:
+    step: Annotated[str, Field(description=f"One of: {', '.join(_STEPS)}.")]
+    seconds: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    """One commit on one ref, judged against one baseline."""
+
+    id: int
+    forge: str
+    repository: str
+    repository_id: int
+    ref: str
+    sha: str
+    commit_url: str | None
+    kind: Literal["default", "pull", "branch", "gate"]
+    pull_request: int | None
+    pull_request_url: str | None
+    destination: Annotated[str | None, Field(description="The ref that the commit would be merged into.")]
+    cause: Annotated[str, Field(description=_CAUSES)]
+    mode: Annotated[
+        Literal["enforce", "report"] | None, Field(description="With report, a failure is posted as a pass.")
+    ]
+    merged: Annotated[bool, Field(description="The files judged were those of the merge into the destination.")]
+    baseline: RunBaseline | None
+    accepted: Annotated[RunAcceptance | None, Field(description="Set if the run's own commit was accepted.")]
+    newer_run: Annotated[int | None, Field(description="The newest later run of this commit on this ref.")]
+    state: Annotated[
+        Literal["queued", "running", "success", "failure", "error"],
+        Field(description="failure: the commit is wrong. error: crdgate could not tell."),
+    ]
+    description: str
+    verdict: Annotated[str | None, Field(description="Passed or failed, with every count that qualifies it.")]
+    attempts: int
+    created_at: Time
+    started_at: Time | None
+    finished_at: Time | None
+    timings: list[RunStep]
+    fix: RunFix | None
+    actions: Annotated[list[Literal["rerun", "accept"]], Field(description="What the caller may do with it now.")]
+    status_error: Annotated[str | None, Field(description="Why the forge has not taken the run's newest status.")]
+    url: Annotated[str, Field(description="The signed link to the run's page.")]
+    result: Annotated[dict[str, Any] | None, Field(description="What `crdgate check --format json` prints.")]
+
+
+_ADAPTER = TypeAdapter(Run)
+
+
+def describe(session: Session, who: Principal, run: models.Run) -> Run:
+    """Its `result` lacks the findings."""
+    report = session.get(Report, run.id) if run.finished_at else None
+    forge, name = backend().forges.get(run.repository.forge), run.repository.name
+    newest_error = select(Message.last_error).filter_by(run_id=run.id).order_by(Message.id.desc()).limit(1)
+    again = select(models.Run.id).filter_by(repository_id=run.repository_id, ref=run.ref, sha=run.sha)
+    accepted = _acceptances(session, run)
+    stored = run.stored_sha or run.base_sha or ""
+    return Run(
+        id=run.id,
+        forge=run.repository.forge,
+        repository=name,
+        repository_id=run.repository_id,
+        ref=run.ref,
+        sha=run.sha,
+        commit_url=forge.commit_url(name, run.sha) if forge else None,
+        kind=cast(Any, run.kind),
+        pull_request=run.number,
+        pull_request_url=forge.pull_url(name, run.number) if forge and run.number else None,
+        destination=run.destination,
+        cause=run.cause,
+        mode=cast(Any, run.mode),
+        merged=run.merged,
+        baseline=RunBaseline(run.base_sha, stored, accepted.get(stored)) if run.base_sha else None,
+        accepted=accepted.get(run.sha),
+        newer_run=session.scalar(again.where(models.Run.id > run.id).order_by(models.Run.id.desc()).limit(1)),
+        state=cast(Any, run.state),
+        description=run.description,
+        verdict=verdict_of(report.body["summary"], [Skip(**each) for each in report.body["skipped"]])
+        if report
+        else None,
+        attempts=run.attempts,
+        created_at=run.created_at,
+        started_at=run.started_at,
+        finished_at=run.finished_at,
+        timings=_timings(run, report.timings or {} if report else {}),
+        fix=_fix(report) if report else None,
+        actions=_actions(session, who, run),
+        status_error=session.scalar(newest_error),
+        url=backend().links.url(run),
+        result=report.body if report else None,
+    )
+
+
+def whole(who: Principal, run: models.Run) -> Run:
+    with backend().store.read() as session:
+        view = describe(session, who, run)
+        return replace(view, result=reports.load(session, run.id)) if view.result else view
+
+
+def as_json(run: models.Run) -> Any:
+    """For a caller that has checked a key of its own."""
+    return _ADAPTER.dump_python(whole(LINK_HOLDER, run))
+
+
+def _acceptances(session: Session, run: models.Run) -> dict[str, RunAcceptance]:
+    its_own = select(Acceptance).filter_by(repository_id=run.repository_id)
+    found = session.scalars(its_own.where(Acceptance.sha.in_([run.sha, run.stored_sha or run.sha])))
+    return {each.sha: RunAcceptance(each.accepted_by, each.reason, each.created_at) for each in found}
+
+
+def _actions(session: Session, who: Principal, run: models.Run) -> list[Literal["rerun", "accept"]]:
+    if not run.finished_at or run.kind == GATE or not who.may(WRITE_RUNS, run.repository):
+        return []
+    return ["rerun"] if acceptance.obstacle(session, run) else ["rerun", "accept"]
+
+
+def _timings(run: models.Run, measured: dict[str, float]) -> list[RunStep]:
+    if not (run.started_at and run.finished_at):
+        return []
+    seconds = {**measured, "waiting": (run.started_at - run.created_at).total_seconds()}
+    seconds["other"] = (run.finished_at - run.started_at).total_seconds() - sum(measured.values())
+    return [RunStep(step, round(max(seconds[step], 0), 3)) for step in _STEPS if step in seconds]
+
+
+def _fix(report: Report) -> RunFix | None:
+    if not report.patch:
+        return RunFix(None, False, report.unfixed) if report.unfixed else None
+    start = b"\n".join(report.patch[:DIFF_BYTES].split(b"\n")[:DIFF_LINES])
+    return RunFix(start.decode(errors="replace"), start != report.patch, report.unfixed or [])
