@@ -15,7 +15,7 @@ from crdgate_service.routing import Section
 from crdgate_service.shapes import Paging, Searched
 from crdgate_service.state import backend
 
-TARGETS_SHOWN = 4
+REPOSITORIES_A_PAGE, TARGETS_SHOWN = 25, 4
 section = Section("fleet")
 
 
@@ -73,7 +73,7 @@ def fleet(who: Principal, arguments: FleetFilters) -> Fleet:
         totals = Counter(deciding(each).state for each in found)
         found = [each for each in found if arguments.state in (None, deciding(each).state)]
         found.sort(key=lambda each: (rank(deciding(each)), each.repository.name.lower(), each.repository.id))
-        paging = Paging.of(len(found), arguments.page)
+        paging = Paging.of(len(found), arguments.page, REPOSITORIES_A_PAGE)
         shown = standings.with_trends(found[paging.offset : paging.offset + paging.size])
         if not arguments.target:
             shown = [_shortened(each, arguments.q) for each in standings.with_targets(shown)]

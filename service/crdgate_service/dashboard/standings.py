@@ -17,6 +17,7 @@ from crdgate_service.shapes import RepositoryName, Time
 from crdgate_service.state import backend
 
 WORST_FIRST: tuple[State, ...] = get_args(State)
+_NEWEST, _EARLIER = aliased(Run), aliased(Run)  # slow to make, so made once
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,7 @@ def _state(run_state: str | None, counts: Counts | None) -> State:
 
 
 def _read(session: Session, which: ColumnElement[bool]) -> Sequence[Row[Any]]:
-    newest, earlier = aliased(Run), aliased(Run)
+    newest, earlier = _NEWEST, _EARLIER
     # An old commit that was checked again says nothing about the present.
     was_tip = (earlier.cause == PUSHED) | (earlier.sha == Head.sha) | (earlier.id == Standing.run_id)
     last = select(earlier.id).where(earlier.repository_id == Repository.id, earlier.kind == DEFAULT)
@@ -156,7 +157,7 @@ def _target(row: Row[Any], is_unlisted: bool) -> TargetCondition:
 
 def _trends(session: Session, ids: list[int]) -> dict[int, list[State]]:
     """Finds where each trend starts first, so that no repository's whole history is read."""
-    older = aliased(Run)
+    older = _EARLIER
     first = select(older.id).where(older.repository_id == Repository.id, older.kind == DEFAULT)
     first = first.where(older.finished_at.is_not(None)).order_by(older.id.desc()).offset(TREND_LENGTH - 1).limit(1)
     starts = select(Repository.id, func.coalesce(first.scalar_subquery(), 0).label("run_id"))
