@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from crdgate.admission.cluster import Answer, Cluster
 from crdgate.check import Request, governing
 from crdgate.config import CrdSource, parse_source
-from crdgate.findings import CouldNotRun, Result
+from crdgate.findings import CouldNotRun, Finding, Result
 from crdgate.inputs import from_paths
 from crdgate.objects import Manifest
 from crdgate.rulebook import TargetRules
 from crdgate.schemas.catalog import Definition, GroupKind
 from crdgate.schemas.release import Release
-from crdgate.survey import Means, Target, take_survey
+from crdgate.survey import Means, Survey, Target, take_survey
 from crdgate.survey.targets import load_named
 from crdgate.upgrade.changes import Changes
 from crdgate.upgrade.replay import Replay, SureMove
@@ -25,15 +25,36 @@ from crdgate.weigh import weigh
 
 
 @dataclass(frozen=True)
+class Replayed:
+    """One object's answer, before exemptions and severities have had their say."""
+
+    target: str | None
+    manifest: Manifest
+    answer: Answer
+    replay: Replay
+
+
+@dataclass(frozen=True)
 class WhatIf:
     result: Result
     moves: list[SureMove]
+    objects: list[Replayed]
+    survey: Survey
+    compared: set[GroupKind]  # the new kinds that some target has a CRD for
+    refusals: list[Finding]  # updates of a CRD that the API server would not take
 
 
 def run_upgrade(request: Request, from_sources: Sequence[str], to_sources: Sequence[str]) -> WhatIf:
     """Without `from_sources`, each target starts from its current CRDs."""
+    means = request.means()
+    whatif = replay_upgrade(request, _load(from_sources, request, means), _load(to_sources, request, means))
+    if not whatif.compared:
+        raise CouldNotRun("no CRD of --to has an earlier version to compare with. Name the current CRDs with --from.")
+    return whatif
+
+
+def replay_upgrade(request: Request, before: Sequence[Definition], after: Sequence[Definition]) -> WhatIf:
     means, revision, tally = request.means(), request.revision(), Tally()
-    before, after = _load(from_sources, request, means), _load(to_sources, request, means)
     rules = governing(request, tally)
     settings, rulebook = rules.settings, rules.rulebook
     tally.exemptions = settings.exemptions
@@ -44,6 +65,7 @@ def run_upgrade(request: Request, from_sources: Sequence[str], to_sources: Seque
     removed = {(each.group, each.kind) for each in before if each.group in groups} - coming
 
     moves: list[SureMove] = []
+    objects: list[Replayed] = []
     compared: set[GroupKind] = set()
     changes, replays = Changes(), {}
     for target in survey.targets.values():
@@ -56,18 +78,19 @@ def run_upgrade(request: Request, from_sources: Sequence[str], to_sources: Seque
                 answer = _answer(manifest, target, replay)
                 changes.note(manifest, answer.problems)
                 tally.add(target.name, manifest, answer)
+                objects.append(Replayed(target.name, manifest, answer, replay))
                 moves += replay.sure_moves(manifest, answer.problems)
         compared |= {kind for kind in coming if _is_known(old, kind)}
-    tally.findings += [each for name, replay in replays.items() for each in changes.findings(replay, name)]
-    if not compared:
-        raise CouldNotRun("no CRD of --to has an earlier version to compare with. Name the current CRDs with --from.")
+    unmet = [each for name, replay in replays.items() for each in changes.findings(replay, name)]
+    tally.findings += unmet
     for definition in after:
         if (definition.group, definition.kind) in compared:
             tally.add(None, definition.manifest, _compared(definition))
     # Exemptions from other rules find nothing to match here, and that is no news.
     weighed = weigh(tally.findings, rules, revision.inputs[0])
     tally.findings = [each for each in weighed if each.rule != "settings.exemption-unused"]
-    return WhatIf(tally.result(survey.files, survey.skips), moves)
+    refusals = [each for each in unmet if each.rule == "crd.invalid"]
+    return WhatIf(tally.result(survey.files, survey.skips), moves, objects, survey, compared, refusals)
 
 
 def _load(texts: Sequence[str], request: Request, means: Means) -> list[Definition]:

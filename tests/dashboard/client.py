@@ -27,7 +27,7 @@ class Visitor:
     def get(self, path, expect=200):
         return self._checked("get", path, expect)
 
-    def post(self, path, expect=200, **body):
+    def post(self, path, /, expect=200, **body):
         return self._checked("post", path, expect, json=body)
 
     def queries(self, path):

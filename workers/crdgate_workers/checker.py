@@ -17,6 +17,7 @@ from crdgate.backend.logs import start_logging
 from crdgate.backend.outcome import Outcome
 from crdgate_workers.gate_job import GateJob, judge_gate
 from crdgate_workers.job import Job, judge
+from crdgate_workers.plan_job import PlanJob, judge_plan
 
 WATCH_SECONDS = 0.25
 
@@ -45,7 +46,7 @@ class Checker:
             self._child = process, ours
         return self._child
 
-    def run(self, job: Job | GateJob, abandon: Callable[[], bool]) -> Outcome | None:
+    def run(self, job: Job | GateJob | PlanJob, abandon: Callable[[], bool]) -> Outcome | None:
         """Gives None if `abandon` came true first."""
         process, pipe = self.start()
         deadline = time.monotonic() + job.limits.run_seconds
@@ -103,7 +104,10 @@ def _serve(pipe: Connection) -> None:
     with contextlib.suppress(EOFError, OSError):
         while True:
             job = pipe.recv()
-            pipe.send(judge_gate(job) if isinstance(job, GateJob) else judge(job))
+            if isinstance(job, PlanJob):
+                pipe.send(judge_plan(job))
+            else:
+                pipe.send(judge_gate(job) if isinstance(job, GateJob) else judge(job))
 
 
 if __name__ == "__main__":

@@ -4,21 +4,25 @@ import logging
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 from sqlalchemy.exc import SQLAlchemyError
 
-from crdgate.backend import baselines, clusters, gate, outbox, polling, remotes, runs, snapshots
+from crdgate.backend import baselines, clusters, gate, outbox, plans, polling, remotes, runs, snapshots
 from crdgate.backend.context import Backend
+from crdgate.backend.forges import Remote
 from crdgate.backend.leases import renewing
 from crdgate.backend.outcome import Outcome
 from crdgate.backend.store.gate import GATE
-from crdgate.backend.store.models import BRANCH, Run
+from crdgate.backend.store.models import BRANCH, Repository, Run
+from crdgate.backend.store.plans import PlanTask, UpgradePlan
 from crdgate.backend.sweeper import sweep
 from crdgate.findings import CouldNotRun
 from crdgate.gate.question import Question
 from crdgate_workers.checker import Checker
 from crdgate_workers.gate_job import GateJob
 from crdgate_workers.job import Job
+from crdgate_workers.plan_job import PlanJob
 
 TICK_SECONDS = 1
 LAST_SEND_SECONDS = 3
@@ -59,15 +63,18 @@ class Worker:
         for courier in self._couriers:
             courier.join(max(deadline - time.monotonic(), 0))
 
-    def claim(self) -> Run | None:
+    def claim(self) -> Run | PlanTask | None:
         try:
-            return None if self._told_to_stop() else runs.claim_next(self.backend)
+            return None if self._told_to_stop() else runs.claim_next(self.backend) or plans.claim_next(self.backend)
         except SQLAlchemyError as error:
             _pause_after("claiming a run", error)
             return None
 
-    def execute(self, run: Run) -> None:
+    def execute(self, run: Run | PlanTask) -> None:
         """If this fails, the lease runs out and a sweeper queues the run again."""
+        if isinstance(run, PlanTask):
+            self._execute_task(run)
+            return
         mail = self._mail.get(run.repository.forge, self._mail[None])
         mail.set()
         checker = self._idle.pop()
@@ -83,6 +90,24 @@ class Worker:
         finally:
             self._idle.append(checker)
             mail.set()
+
+    def _execute_task(self, task: PlanTask) -> None:
+        checker = self._idle.pop()
+        try:
+            with renewing(lambda: plans.renew(self.backend, task), self.backend.settings.lease_seconds) as lost:
+                try:
+                    job = plan_job_for(self.backend, task)
+                    outcome = checker.run(job, lambda: lost.is_set() or self._told_to_stop())
+                except CouldNotRun as error:
+                    outcome = Outcome.error(str(error), retry=True)
+                if outcome is None:
+                    plans.give_back(self.backend, task)
+                else:
+                    plans.settle(self.backend, task, outcome)
+        except Exception as error:
+            _pause_after(f"plan {task.plan_id}", error)
+        finally:
+            self._idle.append(checker)
 
     def _judge(self, checker: Checker, run: Run, abandon: Callable[[], bool]) -> Outcome | None:
         try:
@@ -157,6 +182,26 @@ def gate_job_for(backend: Backend, run: Run) -> GateJob:
     sources = {url: backend.forges[forge].remote(name) for url, (forge, name) in asked.repositories.items()}
     default_ref = run.repository.default_ref or "refs/heads/main"
     return GateJob(job_for(backend, run), Question.from_json(asked.body), sources, default_ref)
+
+
+def plan_job_for(backend: Backend, task: PlanTask) -> PlanJob:
+    settings = backend.settings
+    with backend.store.read() as session:
+        plan = session.get_one(UpgradePlan, task.plan_id)
+        crds, read = plan.crds, task.repository_id or plan.source_repository_id
+        repository = session.get_one(Repository, read) if read else None
+    usual = Job(settings.data_dir / "mirrors", Remote(""), "", "", settings.limits, fetch=settings.fetch)
+    usual = replace(usual, snapshots=snapshots.on_disk(backend), policies=settings.policies, rules=settings.rules)
+    if repository:
+        if repository.forge not in backend.forges:
+            raise CouldNotRun(f"the worker's settings have no forge named {repository.forge}")
+        usual = replace(
+            usual,
+            remote=backend.forges[repository.forge].remote(repository.name),
+            ref=plan.wanted.get("ref") or repository.default_ref or "",
+            membership=clusters.membership(backend, repository.forge, repository.name),
+        )
+    return PlanJob(usual, crds, plan.wanted.get("source"), plan.wanted.get("path", ""))
 
 
 def _pause_after(doing: str, error: Exception) -> None:

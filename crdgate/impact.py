@@ -1,0 +1,168 @@
+"""What new CRDs would do to one repository: what breaks, at which step of the rollout to mend it, and the patch."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from crdgate.check import Request
+from crdgate.findings import CouldNotRun, Finding, Problem, Result
+from crdgate.fixing import plan_moves
+from crdgate.schemas.catalog import Definition
+from crdgate.upgrade.fix import Plan, unified_diff
+from crdgate.upgrade.fix.notes import refusal_notes
+from crdgate.upgrade.losses import PAUSE, declares
+from crdgate.whatif import Replayed, WhatIf, replay_upgrade
+
+BREAKS, UNKNOWN, SAFE, UNAFFECTED = VERDICTS = ("breaks", "unknown", "safe", "unaffected")
+BEFORE, DURING, AFTER = STEPS = ("before", "during", "after")  # the operator's upgrade
+_NEVER_APPLIED = re.compile("settings of a tool|ignored by its Flux source|for Argo CD to skip|that nothing uses")
+_MOST_REASONS = 3
+_MOST_NOTES = 50
+
+
+@dataclass(frozen=True)
+class Effect:
+    finding: Finding
+    subject: int  # the same for all effects on one object
+    step: str | None  # None for what breaks nothing
+    fixed: bool = False
+
+    @property
+    def change(self) -> dict[str, str | None]:
+        """What it has in common with other objects' effects."""
+        found = self.finding
+        return {
+            "rule": found.rule,
+            "kind": found.kind or "",
+            "field": _any_item(found.field or ""),
+            "moved_to": found.moved_to and _any_item(found.moved_to),
+            "consequence": found.consequence,
+            "step": self.step,
+        }
+
+
+@dataclass
+class TargetImpact:
+    objects: int = 0
+    steps: dict[str, set[int]] = field(default_factory=lambda: {step: set() for step in STEPS})
+    unknown: bool = False
+
+
+@dataclass(frozen=True)
+class Impact:
+    objects: int
+    broken: int
+    mended: int
+    effects: list[Effect]
+    targets: dict[str | None, TargetImpact]
+    reason: str  # why this may not be all
+    patch: bytes
+    patched_files: int
+    notes: list[str]
+
+    @property
+    def verdict(self) -> str:
+        if any(each.step for each in self.effects):
+            return BREAKS
+        return UNKNOWN if self.reason else SAFE if self.objects else UNAFFECTED
+
+
+def assess(request: Request, new: Sequence[Definition]) -> Impact:
+    """An exemption or a lowered severity changes nothing here: the cluster loses the field all the same."""
+    whatif = replay_upgrade(request, (), new)
+    plan, patch, after, notes = _mend(request, new, whatif)
+    left = {_identity(each, problem) for each in after.objects for problem in each.answer.problems}
+    targets: dict[str | None, TargetImpact] = defaultdict(TargetImpact)
+    effects, doubts = [], list(_unread(whatif))
+    for number, each in enumerate(whatif.objects):
+        manifest = each.manifest
+        targets[each.target].objects += 1
+        if not each.answer.source:
+            doubts.append((each.target, f"No current CRD of {manifest.kind} is known, so there is nothing to compare."))
+        for problem in each.answer.problems:
+            if problem.rule == "coverage.unresolved":
+                doubts.append((each.target, problem.message))
+            elif problem.rule.startswith("upgrade.") or problem.new:
+                finding = replace(manifest.finding(problem, each.target), frame=None)
+                effects.append(Effect(finding, number, _step(each, problem), _identity(each, problem) not in left))
+    broken = {each.subject for each in effects if each.step}
+    mended = broken - {each.subject for each in effects if each.step and not each.fixed}
+    for number, refusal in enumerate(whatif.refusals, len(whatif.objects)):
+        effects.append(Effect(replace(refusal, file=None, line=None), number, BEFORE))
+    for effect in effects:
+        if effect.step:
+            targets[effect.finding.target].steps[effect.step].add(effect.subject)
+    doubted = {name for name, _ in doubts}
+    for name, target in targets.items():
+        target.unknown = name in doubted or None in doubted
+    notes = [*_left_out(whatif, new), *notes][:_MOST_NOTES]
+    reason = _summed_up(list(dict.fromkeys(text for _, text in doubts)))
+    counts = len(whatif.objects), len(broken), len(mended)
+    return Impact(*counts, effects, dict(targets), reason, patch, len(plan.changes), notes)
+
+
+def _mend(request: Request, new: Sequence[Definition], whatif: WhatIf) -> tuple[Plan, bytes, WhatIf, list[str]]:
+    tried = [whatif]
+
+    def run(edited: Request) -> Result:
+        tried.append(replay_upgrade(edited, (), new))
+        return tried[-1].result
+
+    try:
+        plan, _ = plan_moves(request, whatif.moves, whatif.result, run)
+        return plan, unified_diff(plan), tried[-1] if plan.changes else whatif, refusal_notes(plan)
+    except CouldNotRun as error:
+        return Plan(), b"", whatif, [f"There is no patch: {error}"]
+
+
+def _identity(each: Replayed, problem: Problem) -> tuple[object, ...]:
+    manifest = each.manifest
+    return each.target, manifest.place, manifest.kind, manifest.namespace, manifest.name, problem.rule, problem.path
+
+
+def _step(each: Replayed, problem: Problem) -> str | None:
+    """An edit can go first only if the current CRD keeps what it writes."""
+    is_upgrade = problem.rule.startswith("upgrade.") and problem.rule != "upgrade.default-changed"
+    if not is_upgrade and problem.severity != "error":
+        return None
+    old, new = each.replay.change(each.manifest.group, each.manifest.kind) or (None, None)
+    if old is None or new is None or each.manifest.version not in old.versions:
+        return BEFORE
+    if problem.rule == "upgrade.version-unserved":
+        return BEFORE if set(old.served) & set(new.served) else AFTER
+    schema = old.versions[each.manifest.version].schema
+    if problem.rule == "upgrade.field-pruned":
+        has_no_place_yet = problem.moved_to and not declares(schema, problem.moved_to)
+        return DURING if has_no_place_yet or PAUSE in problem.help else BEFORE
+    return BEFORE if declares(schema, problem.field or problem.path) else AFTER
+
+
+def _unread(whatif: WhatIf) -> Iterator[tuple[str | None, str]]:
+    """What could not be read or rendered may hold objects of any kind."""
+    for finding in whatif.survey.findings:
+        if finding.rule.startswith(("yaml.", "render.", "coverage.")) and finding.rule != "yaml.duplicate-key":
+            yield finding.target, f"{finding.file}: {finding.message}" if finding.file else finding.message
+    for skip in whatif.survey.skips:
+        if skip.file and not _NEVER_APPLIED.search(skip.reason):
+            yield skip.target, f"Not read: {skip.file} ({skip.reason})."
+
+
+def _left_out(whatif: WhatIf, new: Sequence[Definition]) -> Iterator[str]:
+    coming, groups = {(each.group, each.kind) for each in new}, {each.group for each in new}
+    used = {(each.group, each.kind) for target in whatif.survey.targets.values() for each in target.manifests}
+    for group, kind in sorted(used - coming):
+        if group in groups:
+            yield f"The new CRDs lack {kind}.{group}, which this repository uses. It is taken to stay as it is."
+    yield from (f"Not read: {skip.reason}." for skip in whatif.survey.skips if not skip.file and not skip.count)
+
+
+def _summed_up(reasons: list[str]) -> str:
+    more = len(reasons) - _MOST_REASONS
+    return " ".join(reasons[:_MOST_REASONS]) + (f" And {more:,} more." if more > 0 else "")
+
+
+def _any_item(path: str) -> str:
+    return re.sub(r"\[\d+\]", "[*]", path)

@@ -1,0 +1,143 @@
+"""A plan's page: the changes that reach objects, the steps of the rollout, and each repository's verdict."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import Field
+from sqlalchemy import ColumnElement, case, func, select
+from sqlalchemy.orm import Session
+
+from crdgate.backend.principals import Principal
+from crdgate.backend.store.models import QUEUED, RUNNING, Repository
+from crdgate.backend.store.plans import PlanChange, PlanFinding, PlanTarget, PlanTask
+from crdgate.backend.tokens import READ_RUNS
+from crdgate.impact import STEPS, VERDICTS
+from crdgate_service.dashboard.plans.common import PlanObject, PlanRepository, PlanSummary, objects, open_plan, section
+from crdgate_service.shapes import Paged, Paging, RepositoryName
+from crdgate_service.state import backend
+
+CHANGES_A_PAGE = 10
+EXAMPLES = 5
+Step = Literal["now", "before", "during", "after", "unknown"]
+_IN_STEP: dict[str, ColumnElement[bool]] = {
+    "now": (PlanTarget.before + PlanTarget.during + PlanTarget.after == 0) & ~PlanTarget.unknown,
+    **{step: getattr(PlanTarget, step) > 0 for step in STEPS},
+    "unknown": PlanTarget.unknown.is_(True),
+}
+
+
+class PlanQuery(Paged):
+    """`page` is of the changes."""
+
+    state: Literal["breaks", "unknown", "safe", "unaffected"] | None = None
+    """Only the repositories with this verdict."""
+    repositories_page: int = Field(1, ge=1, le=1_000_000)
+
+
+class RolloutQuery(Paged):
+    step: Step | None = None
+
+
+@dataclass(frozen=True)
+class PlannedChange:
+    id: str
+    rule: str
+    kind: str
+    field: str
+    moved_to: str | None
+    consequence: str | None
+    step: str | None
+    objects: int
+    repositories: int
+    examples: list[PlanObject]
+
+
+@dataclass(frozen=True)
+class PlanOverview:
+    plan: PlanSummary
+    changes: list[PlannedChange]
+    paging: Paging
+    targets_by_step: dict[str, int]
+    repositories: list[PlanRepository]
+    repositories_paging: Paging
+
+
+@dataclass(frozen=True)
+class RolloutTarget:
+    repository: RepositoryName
+    target: str | None
+    objects: int
+    before: int
+    during: int
+    after: int
+    unknown: bool
+
+
+@dataclass(frozen=True)
+class PlanRollout:
+    plan: PlanSummary
+    targets_by_step: dict[str, int]
+    targets: list[RolloutTarget]
+    paging: Paging
+
+
+@section.shows("/plans/<int:plan_id>", READ_RUNS, "plans/plan.html")
+def plan(who: Principal, arguments: PlanQuery, plan_id: int) -> PlanOverview:
+    """What an upgrade would break in your repositories: lost protections first, then what reaches most objects."""
+    with backend().store.read() as session:
+        summary, mine = open_plan(session, who, plan_id)
+        counted = select(func.count(PlanChange.change.distinct())).join(PlanTask).where(mine)
+        paging = Paging.of(session.scalars(counted).one(), arguments.page, CHANGES_A_PAGE)
+        total = getattr(summary.totals, arguments.state or "repositories")
+        pages = Paging.of(total, arguments.repositories_page, 25)
+        order = {state: rank for rank, state in enumerate((*VERDICTS[:2], RUNNING, QUEUED, *VERDICTS[2:]))}
+        listed = select(PlanTask, Repository).join(Repository).where(mine)
+        listed = listed.where(PlanTask.state == arguments.state) if arguments.state else listed
+        listed = listed.order_by(case(order, value=PlanTask.state), PlanTask.broken.desc(), PlanTask.id)
+        repositories = [
+            PlanRepository.of(*row) for row in session.execute(listed.offset(pages.offset).limit(pages.size))
+        ]
+        return PlanOverview(summary, changes(session, mine, paging), paging, _steps(session, mine), repositories, pages)
+
+
+@section.shows("/plans/<int:plan_id>/rollout", READ_RUNS, "plans/rollout.html")
+def plan_rollout(who: Principal, arguments: RolloutQuery, plan_id: int) -> PlanRollout:
+    """Each target that uses the plan's kinds, and how many objects to change before, with and after the operator."""
+    with backend().store.read() as session:
+        summary, mine = open_plan(session, who, plan_id)
+        chosen = mine & _IN_STEP[arguments.step] if arguments.step else mine
+        total = session.scalars(select(func.count(PlanTarget.id)).join(PlanTask).where(chosen)).one()
+        paging = Paging.of(total, arguments.page)
+        listed = select(PlanTarget, Repository).select_from(PlanTarget).join(PlanTask).join(Repository).where(chosen)
+        rows = session.execute(listed.order_by(PlanTask.id, PlanTarget.id).offset(paging.offset).limit(paging.size))
+        targets = [
+            RolloutTarget(RepositoryName.of(of), t.name, t.objects, t.before, t.during, t.after, t.unknown)
+            for t, of in rows
+        ]
+        return PlanRollout(summary, _steps(session, mine), targets, paging)
+
+
+def changes(
+    session: Session, chosen: ColumnElement[bool], paging: Paging, *more: ColumnElement[bool]
+) -> list[PlannedChange]:
+    told = (PlanChange.rule, PlanChange.kind, PlanChange.field, PlanChange.moved_to, PlanChange.consequence)
+    key, reached = (PlanChange.change, *told, PlanChange.step), func.sum(PlanChange.objects)
+    grouped = select(*key, reached, func.count()).join(PlanTask).where(chosen, *more).group_by(*key)
+    is_loss = PlanChange.rule == "upgrade.field-pruned"
+    grouped = grouped.order_by(PlanChange.consequence.is_(None), PlanChange.step.is_(None), ~is_loss, reached.desc())
+    rows = session.execute(grouped.order_by(PlanChange.change).offset(paging.offset).limit(paging.size)).all()
+    tasks = select(PlanTask.id).where(chosen)
+    rank = func.row_number().over(partition_by=PlanFinding.change, order_by=(PlanFinding.task_id, PlanFinding.id))
+    shown = PlanFinding.change.in_([row.change for row in rows])
+    ranked = select(PlanFinding.id, rank.label("rank")).where(shown, PlanFinding.task_id.in_(tasks)).subquery()
+    examples = defaultdict(list)
+    for row in session.execute(objects(PlanFinding.id.in_(select(ranked.c.id).where(ranked.c.rank <= EXAMPLES)))):
+        examples[row[0].change].append(PlanObject.of(row))
+    return [PlannedChange(*row, examples=examples[row.change]) for row in rows]  # type: ignore[misc]
+
+
+def _steps(session: Session, mine: ColumnElement[bool]) -> dict[str, int]:
+    counts = [func.count(case((condition, 1))) for condition in _IN_STEP.values()]
+    row = session.execute(select(*counts).select_from(PlanTarget).join(PlanTask).where(mine)).one()
+    return dict(zip(_IN_STEP, row, strict=True))

@@ -1,0 +1,111 @@
+"""Starts a plan from CRDs that are uploaded or chosen."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from flask import abort, request
+from pydantic import Field, StringConstraints
+from sqlalchemy import func, select
+
+from crdgate.backend import plan_crds, plans
+from crdgate.backend.forges.events import BRANCHES, is_ref
+from crdgate.backend.principals import Principal
+from crdgate.backend.store.models import Repository, StoredSnapshot
+from crdgate.backend.store.plans import UpgradePlan
+from crdgate.backend.tokens import READ_RUNS, READ_SNAPSHOTS, WRITE_PLANS
+from crdgate.config import parse_source
+from crdgate.config.source import inside_path
+from crdgate.findings import CouldNotRun
+from crdgate.report.summary import plural
+from crdgate_service import identity
+from crdgate_service.addresses import root
+from crdgate_service.dashboard.plans.common import section
+from crdgate_service.routing import Done
+from crdgate_service.shapes import Arguments
+from crdgate_service.state import backend
+
+Verbatim = Annotated[str, StringConstraints(strip_whitespace=False)]  # or lines would be miscounted
+
+
+class NewPlan(Arguments):
+    title: str = Field("", max_length=120)
+    text: Verbatim = ""
+    """The CRDs as YAML or JSON. Other objects are thrown away."""
+    files: list[Verbatim] = Field([], max_length=500)
+    """More such texts."""
+    source: str = Field("", max_length=2000)
+    """As `crdgate upgrade --to` takes it, but no path; or a known operator's release, such as `cert-manager@1.19.1`."""
+    repository: str = Field("", max_length=300)
+    """`NAME` or `FORGE:NAME` of a repository that holds the CRDs."""
+    branch: str = Field("", max_length=300)
+    """Of `repository`; its default branch if empty."""
+    path: str = Field("", max_length=1000)
+    """In `repository`; all of it if empty."""
+
+
+@dataclass(frozen=True)
+class StartedPlan:
+    id: int
+    repositories: int
+
+
+@section.url_value_preprocessor
+def _bound_the_form(*_: Any) -> None:
+    """This comes before anything reads the form. CRDs are often larger than a form's usual limit."""
+    request.max_content_length = request.max_form_memory_size = backend().settings.limits.snapshot_bytes
+
+
+@section.does("/plans", WRITE_PLANS, "plan.create")
+def create_plan(who: Principal, arguments: NewPlan) -> Done[StartedPlan]:
+    """Replay new CRDs over the default branch of every repository in which you have this scope."""
+    is_upload = bool(arguments.text.strip() or arguments.files)
+    if [is_upload, bool(arguments.source), bool(arguments.repository)].count(True) != 1:
+        raise CouldNotRun("Give the new CRDs in one way: as files or text, as a source, or as a repository.")
+    if is_upload:
+        plan = _uploaded(arguments)
+    else:
+        plan = _from_source(who, arguments.source) if arguments.source else _from_repository(who, arguments)
+    plan.title, plan.created_by = arguments.title, who.name
+    count = plans.create(backend(), who, plan)
+    return Done(StartedPlan(plan.id, count), f"plan {plan.id}", arguments.title, then=f"{root()}plans/{plan.id}")
+
+
+def _uploaded(arguments: NewPlan) -> UpgradePlan:
+    names = [file.filename for file in request.files.getlist("files") if file.filename]
+    if len(names) != len(arguments.files):
+        names = [f"file {number}" for number in range(1, len(arguments.files) + 1)]
+    texts = list(zip(names, arguments.files, strict=True))
+    texts += [("The text", arguments.text)] if arguments.text.strip() else []
+    crds = plan_crds.from_texts(texts, backend().settings.limits.for_engine())
+    return UpgradePlan(
+        source=f"an upload of {plural(len(crds.kinds), 'CRD')}", wanted={}, crds=crds.data, kinds=crds.kinds
+    )
+
+
+def _from_source(who: Principal, text: str) -> UpgradePlan:
+    text = plan_crds.remote_source(text)
+    source = parse_source(text)
+    if source.snapshot:
+        identity.require(who, READ_SNAPSHOTS)
+        with backend().store.read() as session:
+            if session.get(StoredSnapshot, source.snapshot) is None:
+                raise CouldNotRun(f"There is no snapshot {source.snapshot}.")
+    return UpgradePlan(source=source.label, wanted={"source": text}, kinds=[])
+
+
+def _from_repository(who: Principal, arguments: NewPlan) -> UpgradePlan:
+    forge, _, name = arguments.repository.rpartition(":")
+    with backend().store.read() as session:
+        named = session.scalars(select(Repository).where(func.lower(Repository.name) == name.lower()))
+        found = [each for each in named if forge in ("", each.forge) and who.may(READ_RUNS, each)]
+    found = [each for each in found if each.name == name] or found
+    if not found:
+        abort(404, f"There is no repository {arguments.repository}.")
+    if len(found) > 1:
+        raise CouldNotRun(f"Several forges have {name}. Write {found[0].forge}:{name}, for example.")
+    branch, path = arguments.branch or found[0].default_branch, inside_path(arguments.path or ".")
+    if branch and not is_ref(BRANCHES + branch):
+        raise CouldNotRun(f"{branch} is not the name of a branch.")
+    label = found[0].name + (f"@{branch}" if branch else "") + (f"#{path}" if path else "")
+    wanted = {"ref": branch and BRANCHES + branch, "path": path}
+    return UpgradePlan(source=label, source_repository_id=found[0].id, wanted=wanted, kinds=[])
