@@ -162,6 +162,21 @@ def test_exemptions_are_listed_by_expiry_and_the_endless_settings_apart(team):
     assert team.get("/exemptions?q=%25")["counts"]["all"] == 0
 
 
+def test_hits_and_exemptions_link_to_their_line_on_the_forge(story, team, monkeypatch):
+    monkeypatch.setattr(story.backend.forges["main"], "file_url", lambda *place: "/".join(map(str, place)))
+    view, sha = team.get("/policies/admission.unknown-field"), story.repo.git("rev-parse", "HEAD")
+    assert view["hits"][0]["url"] == f"app/{sha}/typo.yaml/6"
+    assert view["exemptions"][0]["url"] == f"app/{sha}/.crdgate.yaml/8"
+
+
+def test_an_inherited_hit_would_fail_but_is_not_new(tmp_path):
+    story = Story(tmp_path)
+    story.push(GOOD | {"east.yaml": AUDITED})
+    story.push({"mail.yaml": QUEUE.replace("orders", "mail")})
+    (failing,) = Visitor(story.backend).get("/policies/policy.cluster.east")["failing"]
+    assert (failing["findings"], failing["new"]) == (2, 1)
+
+
 def test_days_are_counted_from_today_not_from_the_run(team, monkeypatch):
     monkeypatch.setattr(exemptions, "now", lambda: now() + timedelta(days=1))
     view = team.get("/exemptions")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import date, timedelta
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from pydantic import Field
 from sqlalchemy import ColumnElement, and_, func, or_, select, true
@@ -17,6 +17,7 @@ from crdgate_service.shapes import Paging, RepositoryName, Searched
 from crdgate_service.state import backend
 
 section = Section("exemptions")
+How = Literal["lowered", "off", "ignored", "report"]
 SOON = timedelta(days=30)
 _COVERS = ("kind", "namespace", "name", "target", "field")
 
@@ -46,7 +47,7 @@ class Waiver:
     """An exemption without an end, in all but name."""
 
     repository: RepositoryName
-    how: Literal["lowered", "off", "ignored", "report"]
+    how: How
     subject: str
     findings: int | None  # ignored files are not read
     url: str | None
@@ -135,7 +136,7 @@ def _waivers(session: Session, wanted: ColumnElement[bool], page: int) -> tuple[
     for each, repository, sha in rows:
         name = RepositoryName.of(repository)
         url = None if each.how == "report" else file_url(name, sha, SETTINGS_FILE)
-        waivers.append(Waiver(name, each.how, each.subject, each.findings, url))
+        waivers.append(Waiver(name, cast(How, each.how), each.subject, each.findings, url))
     return waivers, paging
 
 

@@ -1,8 +1,8 @@
 """Every rule in force, those with hits first."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import func, select
 
@@ -127,7 +127,7 @@ def _rows(who: Principal) -> list[_Row]:
     ).group_by(RuleCount.rule, RuleCount.variant)
     with backend().store.read() as session:
         reach = who.reaches(session, "runs:read", RuleCount.repository_id)
-        found = session.connection().execute(counts.where(reach)).all()
+        found: Sequence[Any] = session.connection().execute(counts.where(reach)).all()
     for each in found:
         rule, variant, *told = each[:5]
         if not variant and (known := rows.get((rule, ""))):

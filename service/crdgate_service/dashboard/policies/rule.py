@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from flask import abort
 from pydantic import Field
-from sqlalchemy import Row, and_, func, select
+from sqlalchemy import ColumnElement, Row, and_, func, select
 from sqlalchemy.orm import Session
 
 from crdgate.backend.principals import Principal
@@ -22,7 +22,7 @@ from crdgate_service.shapes import Paged, Paging, RepositoryName
 from crdgate_service.state import backend
 
 _SHORT_LIST = 20
-_Counts = Sequence[Row[Any]]
+_Counts = Row[*tuple[Any, ...]]  # a `RuleCount`, with its repository and check
 
 
 class RuleArguments(Paged):
@@ -142,7 +142,7 @@ def show_rule(who: Principal, arguments: RuleArguments, rule: str) -> RuleView:
         )
 
 
-def _by_variant(session: Session, wanted: Any) -> dict[str, list[Row[Any]]]:
+def _by_variant(session: Session, wanted: ColumnElement[bool]) -> dict[str, list[_Counts]]:
     rows = session.execute(
         select(*RuleCount.__table__.columns, Repository.forge, Repository.name, PolicyCheck.run_id, PolicyCheck.sha)
         .join(Repository, Repository.id == RuleCount.repository_id)
@@ -150,17 +150,17 @@ def _by_variant(session: Session, wanted: Any) -> dict[str, list[Row[Any]]]:
         .where(wanted)
         .order_by(RuleCount.errors.desc(), RuleCount.would_fail.desc(), Repository.name, Repository.id)
     )
-    variants: dict[str, list[Row[Any]]] = {}
+    variants: dict[str, list[_Counts]] = {}
     for row in rows:
         variants.setdefault(row.variant, []).append(row)
     return variants
 
 
-def _name(row: Row[Any]) -> RepositoryName:
+def _name(row: _Counts) -> RepositoryName:
     return RepositoryName(row.repository_id, row.forge, row.name)
 
 
-def _hits(session: Session, rule: str, rows: _Counts, paging: Paging) -> list[RuleHit]:
+def _hits(session: Session, rule: str, rows: Sequence[_Counts], paging: Paging) -> list[RuleHit]:
     """Loads only the repositories that the page reaches."""
     parts, start = [], paging.offset
     for row in rows:
