@@ -26,8 +26,8 @@ def accept(backend: Backend, forge: ForgeSettings, delivery: Delivery, from_forg
     events = sorted((event for event in delivery.events if forge.lists(event.repository)), key=_is_side_branch)
     ignored = None if any(map(_needs_run, events)) else _why_ignored(forge, delivery)
     key = {"forge": forge.name, "external_id": delivery.id}
-    names = {event.repository for event in delivery.events} or {delivery.repository}
-    name = names.pop() if len(names) == 1 else None
+    names = {event.repository for event in delivery.events}
+    name = None if len(names) > 1 else min(names, default=delivery.repository)
     runs = []
     with backend.store.write() as session:
         known = repositories.find_id(session, forge, name) if name else None

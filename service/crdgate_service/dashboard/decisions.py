@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, Self
 
-from sqlalchemy import ColumnElement, Text, cast, func, or_, select, true
+from sqlalchemy import ColumnElement, Text, cast, func, select, true
 from sqlalchemy.orm import InstrumentedAttribute, Session
 
 from crdgate.backend import gate_decisions
@@ -11,6 +11,7 @@ from crdgate.backend.gate_decisions import ALLOW, BLOCK, UNKNOWN
 from crdgate.backend.principals import Principal
 from crdgate.backend.store.gate import GateDecision, GateOverride, GateQuestion
 from crdgate.backend.store.models import Repository
+from crdgate.backend.store.text_search import has_text
 from crdgate.backend.tokens import READ_RUNS
 from crdgate_service.routing import Section
 from crdgate_service.shapes import Paging, RepositoryName, Searched, Time
@@ -83,7 +84,10 @@ def list_decisions(who: Principal, arguments: DecisionSearch) -> DecisionList:
     """
     row = GateDecision
     with backend().store.read() as session:
-        wanted = [_readable(session, who, row.span), _matches(row, arguments.q, row.token)]
+        wanted = [
+            _readable(session, who, row.span, scan=bool(arguments.q)),
+            _matches(session, row, arguments.q, row.token),
+        ]
         counted = select(*(func.count().filter(row.decision == each) for each in (ALLOW, BLOCK, UNKNOWN)))
         counts = dict(zip((ALLOW, BLOCK, UNKNOWN), session.execute(counted.where(*wanted)).one(), strict=True))
         overrides = session.scalars(
@@ -92,7 +96,8 @@ def list_decisions(who: Principal, arguments: DecisionSearch) -> DecisionList:
         paging = Paging.of(counts[arguments.decision] if arguments.decision else sum(counts.values()), arguments.page)
         if arguments.decision:
             wanted.append(row.decision == arguments.decision)
-        ids = select(row.id).where(*wanted).order_by(row.id.desc()).offset(paging.offset).limit(paging.size)
+        left = min(paging.size, paging.total - paging.offset)  # so the search ends at the last match
+        ids = select(row.id).where(*wanted).order_by(row.id.desc()).offset(paging.offset).limit(left)
         listed = select(row, Repository, GateOverride).select_from(row).where(row.id.in_(ids)).order_by(row.id.desc())
         listed = listed.outerjoin(Repository, Repository.id == row.repository_id)
         listed = listed.outerjoin(GateOverride, GateOverride.id == row.override_id)
@@ -118,22 +123,25 @@ def list_overrides(who: Principal, arguments: Searched) -> OverrideList:
 
 def _overrides(session: Session, who: Principal, arguments: Searched) -> list[ColumnElement[bool]]:
     words = (GateOverride.overridden_by, GateOverride.reason)
-    return [_readable(session, who, GateOverride.span), _matches(GateOverride, arguments.q, *words)]
+    return [_readable(session, who, GateOverride.span), _matches(session, GateOverride, arguments.q, *words)]
 
 
-def _readable(session: Session, who: Principal, span: InstrumentedAttribute[str | None]) -> ColumnElement[bool]:
+def _readable(
+    session: Session, who: Principal, span: InstrumentedAttribute[str | None], scan: bool = False
+) -> ColumnElement[bool]:
     if who.may_everywhere(READ_RUNS):
         return true()
     spans = session.scalars(select(span).distinct())
-    return span.in_([each for each in spans if each and gate_decisions.may(who, READ_RUNS, each)])
+    # A search reads every row anyway, and does so far sooner in order than through the index.
+    return (span.concat("") if scan else span).in_(
+        [each for each in spans if each and gate_decisions.may(who, READ_RUNS, each)]
+    )
 
 
 def _matches(
-    row: type[GateDecision | GateOverride], text: str, *more: InstrumentedAttribute[str]
+    session: Session, row: type[GateDecision | GateOverride], text: str, *more: InstrumentedAttribute[str]
 ) -> ColumnElement[bool]:
-    # One text takes one change of case, which is most of the cost.
-    whole = row.application + "\n" + cast(row.revisions, Text) + "\n" + func.coalesce(row.span, "")
-    return or_(*(each.icontains(text, autoescape=True) for each in (whole, *more))) if text else true()
+    return has_text(session, text, row.application, cast(row.revisions, Text), row.span, *more) if text else true()
 
 
 def _name(repository: Repository | None) -> RepositoryName | None:

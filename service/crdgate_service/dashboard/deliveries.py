@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from typing import Literal
 
 from flask import abort
-from sqlalchemy import func, or_, select
+from sqlalchemy import func, select
 from sqlalchemy.orm import Session, lazyload
 
 from crdgate.backend import outbox
 from crdgate.backend.principals import Principal
 from crdgate.backend.store.models import FAILED, WAITING, Message, ReceivedDelivery, Repository, Run
 from crdgate.backend.store.refusals import RefusalCount
+from crdgate.backend.store.text_search import has_text
 from crdgate.backend.tokens import READ_RUNS, WRITE_RUNS
 from crdgate_service.addresses import root
 from crdgate_service.routing import Done, Section
@@ -121,13 +122,21 @@ def list_webhooks(who: Principal, arguments: WebhookSearch) -> WebhookList:
         wanted = [reached, row.forge == arguments.forge] if arguments.forge else [reached]
         if arguments.q:
             texts = (row.repository_name, row.event, row.ignored)
-            wanted.append(or_(*(each.icontains(arguments.q, autoescape=True) for each in texts)))
-        total, ignored = session.execute(select(func.count(), func.count(row.ignored)).where(*wanted)).one()
+            wanted.append(has_text(session, arguments.q, *texts))
+        counted = select(func.count(), func.count(row.ignored), func.max(row.id))
+        total, ignored, last = session.execute(counted.where(*wanted)).one()
+        wanted.append(row.id <= (last or 0))  # spares a second search of the rows after it
         if arguments.outcome:
             wanted.append(is_ignored if arguments.outcome == "ignored" else ~is_ignored)
         counts = {None: total, "ignored": ignored, "accepted": total - ignored}
         paging = Paging.of(counts[arguments.outcome], arguments.page)
-        newest = select(row).where(*wanted).order_by(row.id.desc()).offset(paging.offset).limit(paging.size)
+        newest = (
+            select(row)
+            .where(*wanted)
+            .order_by(row.id.desc())
+            .offset(paging.offset)
+            .limit(min(paging.size, paging.total - paging.offset))
+        )
         deliveries = _with_runs(session, list(session.scalars(newest)))
         if who.may_everywhere(READ_RUNS):
             forges, refused = list(backend().forges), _refused(session)
@@ -153,7 +162,7 @@ def list_outbox(who: Principal, arguments: OutboxSearch) -> OutboxList:
         if arguments.q:
             named = select(Repository.id).where(Repository.name.icontains(arguments.q, autoescape=True))
             wanted.append(Message.repository_id.in_(named) | Message.subject.icontains(arguments.q, autoescape=True))
-        counted = select(func.count(), *(func.count().filter(states[each]) for each in ("retrying", "failed")))
+        counted = select(func.count(), func.count().filter(states["retrying"]), func.count().filter(states["failed"]))
         total, retrying, given_up = session.execute(counted.select_from(Message).where(*wanted)).one()
         counts = {None: total, "retrying": retrying, "failed": given_up, "replaced": total - retrying - given_up}
         paging = Paging.of(counts[arguments.state], arguments.page)
@@ -186,10 +195,10 @@ def retry_message(who: Principal, message_id: int) -> Done[RetriedMessage]:
 def _with_runs(session: Session, rows: list[ReceivedDelivery]) -> list[WebhookDelivery]:
     started = defaultdict(list)
     theirs = Run.delivery_id.in_([row.id for row in rows])
-    for delivery_id, *run in session.execute(
+    for delivery_id, run_id, ref, sha, state in session.execute(
         select(Run.delivery_id, Run.id, Run.ref, Run.sha, Run.state).where(theirs).order_by(Run.id)
     ):
-        started[delivery_id].append(StartedRun(*run))
+        started[delivery_id].append(StartedRun(run_id, ref, sha, state))
     return [
         WebhookDelivery(
             id=row.id,
