@@ -70,7 +70,11 @@ class Filler:
             documents = content if isinstance(content, list) else [content]
             (folder / name).write_text("\n---\n".join(f"# {name}\n{json.dumps(each, indent=1)}" for each in documents))
         git = ["git", "-C", str(folder), "-c", "user.name=benchmark", "-c", "user.email=benchmark@example.com"]
-        for command in ("init -q -b main", "add .", "commit -q --allow-empty --no-gpg-sign -m change"):
+        for command in (
+            "-c init.defaultBranch=main init -q",
+            "add .",
+            "commit -q --allow-empty --no-gpg-sign -m change",
+        ):
             subprocess.run([*git, *command.split()], check=True)
         return subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
 
