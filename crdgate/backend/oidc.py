@@ -119,7 +119,7 @@ class Provider:
             raise LoginFailed("the provider sent no ID token")
         client_id, keys = self._login.client_id, self.keys()
         wanted = {"iss": self.metadata["issuer"], "aud": client_id}
-        options = {name: {"essential": True, "values": [value]} for name, value in wanted.items()}
+        options: Any = {name: {"essential": True, "values": [value]} for name, value in wanted.items()}
         given = {"nonce": attempt.nonce, "client_id": client_id, "access_token": granted.get("access_token")}
         try:
             token = jwt.decode(granted["id_token"], keys, ALGORITHMS)

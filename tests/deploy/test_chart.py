@@ -100,6 +100,15 @@ def test_the_settings_load_with_their_secrets_and_policy(tmp_path, mode, role):
     assert [pack.name for pack in packs] == ["shop"]
 
 
+def test_a_login_loads_with_its_secret(tmp_path):
+    roles = {"all": {"role": "viewer", "groups": ["staff"], "repositories": ["*"]}}
+    login = {"issuer": "https://id.example.com", "client_id": "crdgate", "roles": roles}
+    secrets = {"login": {"client_secret": {"name": "mine", "key": "token"}}}
+    _, variables = stage(render({"settings": {"login": login}, "secrets": secrets}), "web", tmp_path, SECRETS)
+    loaded = load_settings(tmp_path / variables["CRDGATE_CONFIG"], variables).login
+    assert (loaded.client_secret, loaded.roles["all"].groups) == ("a-token", ("staff",))
+
+
 def test_the_migration_job_makes_the_tables_with_nothing_but_its_secret(tmp_path, postgres_url):
     job = find(render(MODES["scaled out"]), "Job", "crdgate-migrate")
     words, variables = stage([job], "migrate", tmp_path, {"database": postgres_url})
