@@ -1,24 +1,29 @@
 import io
+import json
 import re
 from dataclasses import replace
 from datetime import timedelta
 
 import pytest
+import yaml
 from sqlalchemy import update
 
-from crdgate.backend import plan_crds, plans, retention, runs
+from crdgate.backend import plan_crds, plans, retention, runs, snapshots
 from crdgate.backend.forges import Push
 from crdgate.backend.outcome import Outcome
-from crdgate.backend.settings import ClusterSettings
+from crdgate.backend.settings import ClusterSettings, FetchSettings
 from crdgate.backend.store.models import Message, Run, now
 from crdgate.backend.store.plans import PlanFinding, PlanTask, UpgradePlan
 from crdgate.backend.sweeper import sweep
+from crdgate.sources.snapshot.file import pack
 from crdgate_workers.plan_job import judge_plan
 from crdgate_workers.worker import Worker, plan_job_for
 from tests.dashboard.client import Visitor
 from tests.service.helpers import CRD, QUEUE, rows
 from tests.service.story import Story
+from tests.support import ROOT
 from tests.support.git import WorkRepo, bare_repo
+from tests.support.servers import FileServer
 
 REGION = "region: {type: string}"
 TLS = "tls: {type: object, properties: {secretName: {type: string}, enabled: {type: boolean}}}"
@@ -28,7 +33,7 @@ BOTH = CRD.replace(REGION, f"{REGION}, {TLS}, {NESTED}")
 NEW = CRD.replace(REGION, f"region: {{type: string, enum: [west]}}, {NESTED}")
 SECURE = QUEUE + "  tls:\n    enabled: true\n    secretName: cert\n"
 PAINTED = QUEUE.replace("west", "north") + "  colour: red\n"
-SECRET = "---\napiVersion: v1\nkind: Secret\nmetadata: {name: key}\nstringData: {password: hunter2}\n"
+SECRET = "---\nstringData: {password: hunter2}\napiVersion: v1\nkind: Secret\nmetadata: {name: key}\n"
 CONFIG = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: plain}\n"
 FLEET = {
     "shop": {"crd.yaml": OLD, "orders.yaml": SECURE + SECRET}
@@ -49,7 +54,6 @@ def fill(folder, fleet, database_url=""):
         sha = repo.commit(files)
         repo.push(f"{sha}:refs/heads/main")
         story.deliver(Push(name, "refs/heads/main", sha, "main"))
-    story.work()
     return story
 
 
@@ -70,7 +74,9 @@ def by_name(view):
 
 @pytest.fixture(scope="module")
 def story(tmp_path_factory):
-    return fill(tmp_path_factory.mktemp("plans"), FLEET)
+    story = fill(tmp_path_factory.mktemp("plans"), FLEET)
+    story.work()
+    return story
 
 
 @pytest.fixture(scope="module")
@@ -202,6 +208,18 @@ def test_a_source_that_may_not_be_fetched_leaves_every_repository_unknown(story,
         assert view["plan"]["totals"]["unknown"] == len(FLEET)
         assert "sesame" not in str(view) + str([each.wanted for each in rows(story.backend, UpgradePlan)])
     Visitor(story.backend, scopes=["plans:write"]).post("/plans", 403, source="snapshot:production")
+
+
+def test_crds_come_from_an_allowed_host_or_a_snapshot(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    backend = fill(tmp_path, {"early": FLEET["early"]}).backend
+    content = json.loads((ROOT / "tests/snapshot/format-1.json").read_bytes())
+    snapshots.put(backend, "staging", pack(content | {"definitions": [yaml.safe_load(NEW)]}))
+    admin = Visitor(backend)
+    with FileServer() as server:
+        backend.settings = replace(backend.settings, fetch=FetchSettings((server.host,)))
+        for source in (server.add("crds.yaml", NEW), "snapshot:staging"):
+            assert admin.get(planned(admin, source=source))["plan"]["totals"]["broken_objects"] == 1
 
 
 def test_a_member_starts_from_the_crds_that_its_cluster_shares(tmp_path):

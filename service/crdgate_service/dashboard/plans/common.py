@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 from flask import abort
 from sqlalchemy import ColumnElement, Row, Select, func, select
@@ -63,7 +63,7 @@ class PlanObject:
     fixed_by_patch: bool
 
     @classmethod
-    def of(cls, row: Row[Any]) -> Self:
+    def of(cls, row: Row[PlanFinding, str | None, Repository]) -> Self:
         found, sha, repository = row
         forge = backend().forges.get(repository.forge)
         url = forge.file_url(repository.name, sha, found.file, found.line) if forge and found.file else None
@@ -105,7 +105,7 @@ def open_plan(session: Session, who: Principal, plan_id: int) -> tuple[PlanSumma
 def summaries(
     session: Session, who: Principal, plans: Sequence[UpgradePlan], mine: ColumnElement[bool]
 ) -> list[PlanSummary]:
-    sums = map(func.sum, (PlanTask.objects, PlanTask.broken, PlanTask.mended))
+    sums = func.sum(PlanTask.objects), func.sum(PlanTask.broken), func.sum(PlanTask.mended)
     counted = select(PlanTask.plan_id, PlanTask.state, func.count(), *sums)
     counted = counted.where(mine, PlanTask.plan_id.in_([each.id for each in plans]))
     counts: dict[int, Counter[str]] = defaultdict(Counter)
@@ -118,7 +118,7 @@ def summaries(
     return [_summary(each, counts[each.id], each.source_repository_id in hidden) for each in plans if each.id in counts]
 
 
-def objects(*conditions: ColumnElement[bool]) -> Select[Any]:
+def objects(*conditions: ColumnElement[bool]) -> Select[PlanFinding, str | None, Repository]:
     """Rows for `PlanObject.of`."""
     joined = select(PlanFinding, PlanTask.sha, Repository).join(PlanTask, PlanTask.id == PlanFinding.task_id)
     return joined.join(Repository).where(*conditions).order_by(PlanFinding.task_id, PlanFinding.id)

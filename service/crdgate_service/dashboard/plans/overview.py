@@ -134,7 +134,7 @@ def changes(
     examples = defaultdict(list)
     for row in session.execute(objects(PlanFinding.id.in_(select(ranked.c.id).where(ranked.c.rank <= EXAMPLES)))):
         examples[row[0].change].append(PlanObject.of(row))
-    return [PlannedChange(*row, examples=examples[row.change]) for row in rows]  # type: ignore[misc]
+    return [PlannedChange(*row, examples=examples[row.change]) for row in rows]
 
 
 def _steps(session: Session, mine: ColumnElement[bool]) -> dict[str, int]:
