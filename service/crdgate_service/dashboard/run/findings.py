@@ -46,11 +46,13 @@ class RunFindings:
 
 
 def page_of(session: Session, run: Run, wanted: FindingFilter) -> RunFindings:
-    conditions, its_own = _conditions(wanted), StoredFinding.run_id == run.id
-    counted = select(StoredFinding.new, func.count()).where(its_own, *conditions).group_by(StoredFinding.new)
-    counts = Counter({row[0]: row[1] for row in session.execute(counted)})
-    paging = Paging.of(counts.total(), wanted.page, FINDINGS_A_PAGE)
-    found = reports.most_urgent(session, run.id, *conditions, limit=paging.size, offset=paging.offset)
+    its_own = StoredFinding.run_id == run.id
+    # One pass both counts and finds the page, since a search has to read every row.
+    chosen = select(StoredFinding.rank, StoredFinding.new).where(its_own, *_conditions(wanted))
+    matches = session.connection().execute(chosen.order_by(StoredFinding.rank)).all()
+    counts, paging = Counter(row[1] for row in matches), Paging.of(len(matches), wanted.page, FINDINGS_A_PAGE)
+    ranks = [row[0] for row in matches[paging.offset : paging.offset + paging.size]]
+    found = reports.most_urgent(session, run.id, StoredFinding.rank.in_(ranks), limit=paging.size)
 
     rules: Counter[str] = Counter()
     targets: Counter[str] = Counter()
