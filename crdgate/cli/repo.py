@@ -66,6 +66,6 @@ def add(repository: str, accept: bool | None, no_webhook: bool, timeout: int, co
         return 1
     reason = "the first check, when the repository was added"
     acceptance.accept(backend, subject, push.sha, who.name, reason)
-    audit.record(backend.store, who, "baseline.accept", push.sha[:10], reason, run.repository_id)
+    audit.record(backend.store, who, "run.accept", push.sha[:10], reason, run.repository_id)
     click.echo("Accepted. Its findings stay visible, and fail nothing.")
     return 0

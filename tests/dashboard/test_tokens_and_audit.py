@@ -95,7 +95,7 @@ def test_an_admin_reads_the_entries_of_their_repositories_and_their_own(tmp_path
     shop, everywhere, someone = Visitor(backend, "shop/*"), Visitor(backend), Principal("ops", "command")
     signed_in_by_link(backend)
     audit.record(backend.store, someone, "run.rerun", "100%", repository_id=1)
-    audit.record(backend.store, someone, "baseline.accept", "1000", repository_id=2)
+    audit.record(backend.store, someone, "run.accept", "1000", repository_id=2)
     shop.post("/tokens", 403, name="wide", scopes=READ, repositories=["*"])
 
     def actions(visitor, query=""):
@@ -103,7 +103,7 @@ def test_an_admin_reads_the_entries_of_their_repositories_and_their_own(tmp_path
 
     assert actions(shop) == shop.get("/audit")["actions"][::-1] == ["token.create", "run.rerun"]
     assert actions(shop, "q=bank") == []
-    assert actions(everywhere, "q=BANK") == actions(everywhere, "action=baseline.accept") == ["baseline.accept"]
+    assert actions(everywhere, "q=BANK") == actions(everywhere, "action=run.accept") == ["run.accept"]
     assert (actions(everywhere, "q=0%25"), actions(everywhere, "outcome=refused")) == (["run.rerun"], ["token.create"])
     assert actions(everywhere, "q=%00&action=%00") == []
     Visitor(backend, scopes=READ).get("/audit", 403)
@@ -114,7 +114,7 @@ def test_an_admin_reads_the_entries_of_their_repositories_and_their_own(tmp_path
     with backend.store.write() as session:
         session.execute(update(AuditEntry).filter_by(action="run.rerun").values(at=now() - timedelta(days=11)))
     audit.remove_older(backend.store, 10)
-    assert actions(everywhere) == ["token.create", "baseline.accept", "session.start"]
+    assert actions(everywhere) == ["token.create", "run.accept", "session.start"]
     backend.store.disconnect()
 
 
@@ -130,5 +130,5 @@ def test_what_is_done_at_the_terminal_is_audited(tmp_path):
     ]:
         assert runner.invoke(command.command, words, catch_exceptions=False).exit_code == 0
     entries = [(each.action, each.via, each.repository_id) for each in rows(story.backend, AuditEntry)]
-    wanted = [("token.create", None), ("token.revoke", None), ("link.create", None), ("baseline.accept", 1)]
+    wanted = [("token.create", None), ("token.revoke", None), ("link.create", None), ("run.accept", 1)]
     assert entries == [(action, "command", repository) for action, repository in wanted]
