@@ -66,7 +66,7 @@ class PlanObject:
     def of(cls, row: Row[PlanFinding, str | None, Repository]) -> Self:
         found, sha, repository = row
         forge = backend().forges.get(repository.forge)
-        url = forge.file_url(repository.name, sha, found.file, found.line) if forge and found.file else None
+        url = forge.file_url(repository.name, sha, found.file, found.line) if forge and sha and found.file else None
         subject = found.target, found.kind, found.namespace, found.name, found.field
         told = found.message, found.help, found.fixed
         return cls(RepositoryName.of(repository), *subject, found.file, found.line, url, *told)
