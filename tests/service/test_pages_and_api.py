@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from crdgate.backend import runs, tokens
@@ -90,7 +92,7 @@ def test_a_token_counts_only_within_its_grant_and_answers_match_the_openapi_docu
 
 def test_the_openapi_document_has_every_route(web):
     routes = [rule for rule in web.application.url_map.iter_rules() if rule.rule.startswith("/api/")]
-    paths = {rule.rule.partition("<")[0] + "".join(f"{{{name}}}" for name in rule.arguments) for rule in routes}
+    paths = {re.sub(r"<(?:[^>]*:)?(\w+)>", r"{\1}", rule.rule) for rule in routes}
     assert paths == set(web.get("/api/v1/openapi.json").json["paths"])
 
 
