@@ -7,6 +7,7 @@ import yaml
 
 from crdgate.backend import runs, snapshots, tokens
 from crdgate.backend.outcome import Outcome
+from crdgate.backend.store.access import AuditEntry
 from crdgate.backend.store.models import Run
 from crdgate.sources.snapshot.file import pack
 from crdgate_service.app import create_app
@@ -48,6 +49,13 @@ def test_only_a_sound_snapshot_within_the_grant_is_stored(web, scope, name, data
     answer = web.put(f"/api/v1/snapshots/{name}", data=data, headers=headers)
     assert (answer.status_code, len(snapshots.list_all(web.backend))) == (code, code == 200)
     check_answer(web, "/api/v1/snapshots/{name}", "put", answer)
+
+
+def test_a_change_and_a_refusal_are_audited_and_a_repeat_is_not(web):
+    headers = bearer(web.backend, "snapshots:write:prod")
+    for name in ("prod", "prod", "test"):
+        web.put(f"/api/v1/snapshots/{name}", data=FIRST, headers=headers)
+    assert [(each.subject, each.refused) for each in rows(web.backend, AuditEntry)] == [("prod", False), ("test", True)]
 
 
 def test_only_a_change_checks_default_branches_again_and_a_burst_costs_one_run(backend):
