@@ -1,9 +1,9 @@
 """Makes a commit the baseline although it did not pass."""
 
-from sqlalchemy import func, select
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from crdgate.backend import heads
+from crdgate.backend import heads, repositories
 from crdgate.backend.context import Backend
 from crdgate.backend.store import insert_new
 from crdgate.backend.store.models import DEFAULT, FAILURE, SUCCESS, Acceptance, Head, Repository, Run
@@ -57,16 +57,9 @@ def _accept(session: Session, run: Run, by: str, reason: str) -> Acceptance:
 
 
 def _find_repository(session: Session, text: str) -> Repository:
-    forge, _, name = text.rpartition(":")
-    named = session.scalars(select(Repository).where(func.lower(Repository.name) == name.lower()))
-    found = [repository for repository in named if forge in ("", repository.forge)]
-    if len({each.forge for each in found}) == 1:  # on a plain git remote, names may differ in case alone
-        found = [each for each in found if each.name == name] or found
-    if not found:
+    if (found := repositories.find_written(session, text)) is None:
         raise CouldNotRun(f"the service has had no delivery from a repository named {text}")
-    if len(found) > 1:
-        raise CouldNotRun(f"say which: {' or '.join(f'{each.forge}:{each.name}' for each in found)}")
-    return found[0]
+    return found
 
 
 def _find_run(session: Session, repository: Repository, commit: str | None) -> Run:

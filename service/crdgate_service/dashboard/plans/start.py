@@ -1,16 +1,16 @@
 """Starts a plan from CRDs that are uploaded or chosen."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any
 
 from flask import abort, request
 from pydantic import Field, StringConstraints
-from sqlalchemy import func, select
 
-from crdgate.backend import plan_crds, plans
+from crdgate.backend import plan_crds, plans, repositories
 from crdgate.backend.forges.events import BRANCHES, is_ref
 from crdgate.backend.principals import Principal
-from crdgate.backend.store.models import Repository, StoredSnapshot
+from crdgate.backend.store.models import StoredSnapshot
 from crdgate.backend.store.plans import UpgradePlan
 from crdgate.backend.tokens import READ_RUNS, READ_SNAPSHOTS, WRITE_PLANS
 from crdgate.config import parse_source
@@ -94,18 +94,13 @@ def _from_source(who: Principal, text: str) -> UpgradePlan:
 
 
 def _from_repository(who: Principal, arguments: NewPlan) -> UpgradePlan:
-    forge, _, name = arguments.repository.rpartition(":")
     with backend().store.read() as session:
-        named = session.scalars(select(Repository).where(func.lower(Repository.name) == name.lower()))
-        found = [each for each in named if forge in ("", each.forge) and who.may(READ_RUNS, each)]
-    found = [each for each in found if each.name == name] or found
-    if not found:
+        found = repositories.find_written(session, arguments.repository, partial(who.may, READ_RUNS))
+    if found is None:
         abort(404, f"There is no repository {arguments.repository}.")
-    if len(found) > 1:
-        raise CouldNotRun(f"Several forges have {name}. Write {found[0].forge}:{name}, for example.")
-    branch, path = arguments.branch or found[0].default_branch, inside_path(arguments.path or ".")
+    branch, path = arguments.branch or found.default_branch, inside_path(arguments.path or ".")
     if branch and not is_ref(BRANCHES + branch):
         raise CouldNotRun(f"{branch} is not the name of a branch.")
-    label = found[0].name + (f"@{branch}" if branch else "") + (f"#{path}" if path else "")
+    label = found.name + (f"@{branch}" if branch else "") + (f"#{path}" if path else "")
     wanted = {"ref": branch and BRANCHES + branch, "path": path}
-    return UpgradePlan(source=label, source_repository_id=found[0].id, wanted=wanted, kinds=[])
+    return UpgradePlan(source=label, source_repository_id=found.id, wanted=wanted, kinds=[])
