@@ -4,12 +4,14 @@ from dataclasses import dataclass
 from typing import Literal
 
 from pydantic import Field
-from sqlalchemy import ColumnElement, func, or_, select
+from sqlalchemy import ColumnElement, func, select
+from sqlalchemy.orm import Session
 
 from crdgate.backend import tokens
 from crdgate.backend.principals import Principal
 from crdgate.backend.store.access import AuditEntry
 from crdgate.backend.store.models import Repository
+from crdgate.backend.store.text_search import has_text
 from crdgate_service.routing import Section
 from crdgate_service.shapes import Paging, RepositoryName, Searched, Time
 from crdgate_service.state import backend
@@ -51,7 +53,7 @@ def audit_log(who: Principal, arguments: AuditFilter) -> AuditLog:
     """
     with backend().store.read() as session:
         visible = who.reaches(session, tokens.READ_AUDIT, AuditEntry.repository_id) | (AuditEntry.actor_id == who.id)
-        wanted = [visible, *_conditions(arguments)]
+        wanted = [visible, *_conditions(session, arguments)]
         total = session.scalars(select(func.count()).select_from(AuditEntry).where(*wanted)).one()
         paging = Paging.of(total, arguments.page)
         rows = select(AuditEntry, Repository).outerjoin(Repository).where(*wanted).order_by(AuditEntry.id.desc())
@@ -60,13 +62,12 @@ def audit_log(who: Principal, arguments: AuditFilter) -> AuditLog:
     return AuditLog(entries, paging, actions, who.may_everywhere(tokens.READ_AUDIT))
 
 
-def _conditions(arguments: AuditFilter) -> list[ColumnElement[bool]]:
+def _conditions(session: Session, arguments: AuditFilter) -> list[ColumnElement[bool]]:
     found = []
     if text := arguments.q:
-        named = select(Repository.id).where(Repository.name.icontains(text, autoescape=True)).correlate(None)
+        named = select(Repository.id).where(has_text(session, text, Repository.name)).correlate(None)
         columns = (AuditEntry.actor, AuditEntry.action, AuditEntry.subject, AuditEntry.detail)
-        matches = (column.icontains(text, autoescape=True) for column in columns)
-        found.append(or_(AuditEntry.repository_id.in_(named), *matches))
+        found.append(AuditEntry.repository_id.in_(named) | has_text(session, text, *columns))
     if arguments.action:
         found.append(AuditEntry.action == arguments.action)
     if arguments.outcome:

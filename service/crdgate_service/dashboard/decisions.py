@@ -141,7 +141,7 @@ def _readable(
 def _matches(
     session: Session, row: type[GateDecision | GateOverride], text: str, *more: InstrumentedAttribute[str]
 ) -> ColumnElement[bool]:
-    return has_text(session, text, row.application, cast(row.revisions, Text), row.span, *more) if text else true()
+    return has_text(session, text, row.application, cast(row.revisions, Text), row.span, *more)
 
 
 def _name(repository: Repository | None) -> RepositoryName | None:

@@ -160,8 +160,8 @@ def list_outbox(who: Principal, arguments: OutboxSearch) -> OutboxList:
         if arguments.kind:
             wanted.append(Message.kind == arguments.kind)
         if arguments.q:
-            named = select(Repository.id).where(Repository.name.icontains(arguments.q, autoescape=True))
-            wanted.append(Message.repository_id.in_(named) | Message.subject.icontains(arguments.q, autoescape=True))
+            named = select(Repository.id).where(has_text(session, arguments.q, Repository.name))
+            wanted.append(Message.repository_id.in_(named) | has_text(session, arguments.q, Message.subject))
         counted = select(func.count(), func.count().filter(states["retrying"]), func.count().filter(states["failed"]))
         total, retrying, given_up = session.execute(counted.select_from(Message).where(*wanted)).one()
         counts = {None: total, "retrying": retrying, "failed": given_up, "replaced": total - retrying - given_up}

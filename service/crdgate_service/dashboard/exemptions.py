@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import date, timedelta
-from typing import Any, Literal, cast
+from typing import Literal, cast
 
 from pydantic import Field
 from sqlalchemy import ColumnElement, and_, func, or_, select, true
@@ -11,6 +11,7 @@ from sqlalchemy.orm import Session
 from crdgate.backend.principals import Principal
 from crdgate.backend.store.models import Repository, now
 from crdgate.backend.store.policies import PolicyCheck, StoredExemption, StoredWaiver
+from crdgate.backend.store.text_search import has_text
 from crdgate.config import SETTINGS_FILE
 from crdgate_service.routing import Section
 from crdgate_service.shapes import Paging, RepositoryName, Searched
@@ -77,12 +78,13 @@ def list_exemptions(who: Principal, arguments: ExemptionQuery) -> ExemptionList:
     with backend().store.read() as session:
         reach = who.reaches(session, "runs:read", Repository.id)
         texts = (getattr(StoredExemption, name) for name in ("rule", "reason", *_COVERS))
-        wanted = and_(reach, _mentions(arguments.q, *texts))
+        wanted = and_(reach, has_text(session, arguments.q, Repository.name, *texts))
         counting = select(*(func.count().filter(each) for each in groups.values())).select_from(StoredExemption)
         counts = dict(zip(groups, session.execute(counting.join(Repository).where(wanted)).one(), strict=True))
         paging = Paging.of(counts[arguments.show or "all"], arguments.page)
         entries = exemptions_where(session, and_(wanted, groups[arguments.show or "all"]), paging)
-        waivers = _waivers(session, and_(reach, _mentions(arguments.q, StoredWaiver.subject)), arguments.waivers_page)
+        mentioned = has_text(session, arguments.q, Repository.name, StoredWaiver.subject)
+        waivers = _waivers(session, and_(reach, mentioned), arguments.waivers_page)
     return ExemptionList(counts, entries, paging, *waivers)
 
 
@@ -138,7 +140,3 @@ def _waivers(session: Session, wanted: ColumnElement[bool], page: int) -> tuple[
         url = None if each.how == "report" else file_url(name, sha, SETTINGS_FILE)
         waivers.append(Waiver(name, cast(How, each.how), each.subject, each.findings, url))
     return waivers, paging
-
-
-def _mentions(text: str, *columns: Any) -> ColumnElement[bool]:
-    return or_(*(each.icontains(text, autoescape=True) for each in (Repository.name, *columns))) if text else true()

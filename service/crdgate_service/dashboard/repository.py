@@ -14,6 +14,7 @@ from crdgate.backend.principals import Principal
 from crdgate.backend.standing.fleet import Counts
 from crdgate.backend.store.gate import GateQuestion
 from crdgate.backend.store.models import DEFAULT, FAILURE, PULL, SUCCESS, Acceptance, Head, Repository, Run
+from crdgate.backend.store.text_search import has_text
 from crdgate.backend.tokens import READ_RUNS
 from crdgate_service.dashboard.standings import RepositoryCondition, Standings, counts_of
 from crdgate_service.routing import Section
@@ -132,9 +133,9 @@ def _runs(
     wanted = [Run.repository_id == repository_id, _may_read(session, who, repository_id)]
     wanted += [column == value for column, value in ((Run.state, filters.state), (Run.kind, filters.kind)) if value]
     if text := filters.q:
-        within = (column.icontains(text, autoescape=True) for column in (Run.ref, Run.description))
+        within = has_text(session, text, Run.ref, Run.description)
         is_number = cast(Run.number, Run.ref.type) == text.removeprefix("#")
-        wanted.append(or_(*within, Run.sha.startswith(text.lower(), autoescape=True), is_number))
+        wanted.append(or_(within, Run.sha.startswith(text.lower(), autoescape=True), is_number))
     paging = Paging.of(session.scalars(select(func.count(Run.id)).where(*wanted)).one(), filters.page, RUNS_A_PAGE)
     runs = select(Run).where(*wanted).order_by(Run.id.desc()).offset(paging.offset).limit(paging.size)
     return [_listed(run) for run in session.scalars(runs)], paging

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 from flask import abort
 from pydantic import Field
-from sqlalchemy import func, or_, select
+from sqlalchemy import func, select
 
 from crdgate.backend.principals import Principal
 from crdgate.backend.store.inventory import KNOWN, CrdTarget, TargetCrd
 from crdgate.backend.store.models import Repository
+from crdgate.backend.store.text_search import has_text
 from crdgate_service.dashboard.crds.shared import SCOPE, VERSION, CrdVersionRun, version_of
 from crdgate_service.shapes import Paging, RepositoryName, Searched
 from crdgate_service.state import backend
@@ -66,7 +67,7 @@ def crd_kind(who: Principal, arguments: CrdKindQuery, name: str) -> CrdKind:
             query = query.where(TargetCrd.digest == arguments.digest)
         if arguments.q:
             texts = (Repository.name, CrdTarget.name, TargetCrd.release)
-            query = query.where(or_(*(each.icontains(arguments.q, autoescape=True) for each in texts)))
+            query = query.where(has_text(session, arguments.q, *texts))
         paging = Paging.of(session.scalar(query.with_only_columns(func.count())) or 0, arguments.page)
         query = query.order_by(TargetCrd.outdated.desc(), Repository.name, CrdTarget.name, TargetCrd.id)
         targets = [

@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import func, or_, select
+from sqlalchemy import func, select
 
 from crdgate.backend.principals import Principal
 from crdgate.backend.store.inventory import CrdTarget, OutdatedUse
 from crdgate.backend.store.models import Repository
+from crdgate.backend.store.text_search import has_text
 from crdgate_service.dashboard.crds.shared import SCOPE
 from crdgate_service.shapes import Paging, RepositoryName, Searched
 from crdgate_service.state import backend
@@ -47,7 +48,7 @@ def deprecated_uses(who: Principal, arguments: Searched) -> DeprecatedUses:
         query = query.where(who.reaches(session, SCOPE, CrdTarget.repository_id))
         if arguments.q:
             texts = (Repository.name, CrdTarget.name, OutdatedUse.kind + "." + OutdatedUse.api_version)
-            query = query.where(or_(*(each.icontains(arguments.q, autoescape=True) for each in texts)))
+            query = query.where(has_text(session, arguments.q, *texts))
         paging = Paging.of(session.scalar(query.with_only_columns(func.count())) or 0, arguments.page)
         query = query.order_by(OutdatedUse.served, Repository.name, CrdTarget.name, OutdatedUse.id)
         rows = session.execute(query.offset(paging.offset).limit(paging.size))

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from pydantic import Field
-from sqlalchemy import ColumnElement, func, or_, select
+from sqlalchemy import ColumnElement, func, literal, select
 from sqlalchemy.orm import Session
 
 from crdgate.backend import reports
 from crdgate.backend.store.findings import StoredFinding
-from crdgate.backend.store.models import Run
+from crdgate.backend.store.models import AnyText, Run
+from crdgate.backend.store.text_search import has_text
 from crdgate.findings import Finding
 from crdgate_service.shapes import Paging, Searched
 from crdgate_service.state import backend
@@ -48,7 +49,7 @@ class RunFindings:
 def page_of(session: Session, run: Run, wanted: FindingFilter) -> RunFindings:
     its_own = StoredFinding.run_id == run.id
     # One pass both counts and finds the page, since a search has to read every row.
-    chosen = select(StoredFinding.rank, StoredFinding.new).where(its_own, *_conditions(wanted))
+    chosen = select(StoredFinding.rank, StoredFinding.new).where(its_own, *_conditions(session, wanted))
     matches = session.connection().execute(chosen.order_by(StoredFinding.rank)).all()
     counts, paging = Counter(row[1] for row in matches), Paging.of(len(matches), wanted.page, FINDINGS_A_PAGE)
     ranks = [row[0] for row in matches[paging.offset : paging.offset + paging.size]]
@@ -66,21 +67,17 @@ def page_of(session: Session, run: Run, wanted: FindingFilter) -> RunFindings:
     )
 
 
-def _conditions(wanted: FindingFilter) -> list[ColumnElement[bool]]:
+def _conditions(session: Session, wanted: FindingFilter) -> list[ColumnElement[bool]]:
     equal = {"severity": wanted.severity, "new": wanted.new, "rule": wanted.rule or None}
     conditions = [getattr(StoredFinding, name) == value for name, value in equal.items() if value is not None]
     if wanted.target:  # SQLite's LIKE would ignore the case
         conditions.append(
-            func.replace(StoredFinding.targets, _storable(f"\n{wanted.target}\n"), "") != StoredFinding.targets
+            func.replace(StoredFinding.targets, literal(f"\n{wanted.target}\n", AnyText), "") != StoredFinding.targets
         )
     if wanted.q:
         columns = (getattr(StoredFinding, name) for name in reports.SEARCHED)
-        conditions.append(or_(*(column.icontains(_storable(wanted.q), autoescape=True) for column in columns)))
+        conditions.append(has_text(session, wanted.q, *columns))
     return conditions
-
-
-def _storable(text: str) -> str:
-    return text.replace("\0", "\ufffd")
 
 
 def _url(run: Run, finding: dict[str, Any]) -> str | None:
