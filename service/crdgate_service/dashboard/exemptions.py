@@ -13,6 +13,7 @@ from crdgate.backend.store.models import Repository, now
 from crdgate.backend.store.policies import PolicyCheck, StoredExemption, StoredWaiver
 from crdgate.backend.store.text_search import has_text
 from crdgate.config import SETTINGS_FILE
+from crdgate_service.forge_links import file_url
 from crdgate_service.routing import Section
 from crdgate_service.shapes import Paging, RepositoryName, Searched
 from crdgate_service.state import backend
@@ -99,11 +100,6 @@ def exemptions_where(session: Session, wanted: ColumnElement[bool], paging: Pagi
         .limit(paging.size)
     )
     return [_entry(each, RepositoryName.of(repository), sha) for each, repository, sha in rows]
-
-
-def file_url(repository: RepositoryName, sha: str, file: str | None, line: int | None = None) -> str | None:
-    forge = backend().forges.get(repository.forge)
-    return forge.file_url(repository.name, sha, file, line) if forge and file else None
 
 
 def _entry(row: StoredExemption, repository: RepositoryName, sha: str) -> ExemptionEntry:

@@ -10,13 +10,14 @@ from crdgate.backend import gate, gate_decisions, reports
 from crdgate.backend.gate_decisions import BLOCK, OVERRIDE_ACTION, UNKNOWN, may
 from crdgate.backend.principals import Principal
 from crdgate.backend.store.gate import GateQuestion
-from crdgate.backend.store.models import Report, Run
+from crdgate.backend.store.models import Report
 from crdgate.backend.tokens import OVERRIDE_GATE, READ_RUNS
 from crdgate.findings import Finding, Skip
 from crdgate.gate.question import Question
 from crdgate_service import identity
 from crdgate_service.addresses import root
 from crdgate_service.dashboard.decisions import OverrideNote
+from crdgate_service.forge_links import finding_url
 from crdgate_service.routing import Done, Section
 from crdgate_service.shapes import Arguments, RepositoryName, Time
 from crdgate_service.state import backend
@@ -133,17 +134,12 @@ def _describe(asked: GateQuestion, who: Principal | None) -> GateRun:
         finished_at=run.finished_at,
         summary=run.summary,
         notes=body.get("notes", []),
-        findings=[GateFinding(each, _url(run, each)) for each in findings],
+        findings=[
+            GateFinding(each, finding_url(run, each) if each.line or each.repository else None) for each in findings
+        ],
         skipped=[Skip(**each) for each in skipped[:MOST_SKIPS]],
         more_skipped=len(skipped[MOST_SKIPS:]),
         override=OverrideNote.of(override) if override else None,
         may_override=who is not None and decision in (BLOCK, UNKNOWN) and may(who, OVERRIDE_GATE, asked.span),
         answers=[GivenAnswer(each.decision, bool(each.override_id), each.token, each.created_at) for each in given],
     )
-
-
-def _url(run: Run, finding: Finding) -> str | None:
-    forge_name, _, name = (finding.repository or run.repository.name).rpartition(":")
-    forge = backend().forges.get(forge_name or run.repository.forge)
-    commit = finding.commit if finding.repository else finding.line and run.sha
-    return forge.file_url(name, commit, finding.file, finding.line) if forge and commit and finding.file else None

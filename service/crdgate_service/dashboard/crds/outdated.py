@@ -10,6 +10,7 @@ from crdgate.backend.store.inventory import CrdTarget, OutdatedUse
 from crdgate.backend.store.models import Repository
 from crdgate.backend.store.text_search import has_text
 from crdgate_service.dashboard.crds.shared import SCOPE
+from crdgate_service.forge_links import file_url
 from crdgate_service.shapes import Paging, RepositoryName, Searched
 from crdgate_service.state import backend
 
@@ -56,11 +57,9 @@ def deprecated_uses(who: Principal, arguments: Searched) -> DeprecatedUses:
 
 
 def _use(use: OutdatedUse, target: CrdTarget, repository: Repository) -> DeprecatedUse:
-    forge = backend().forges.get(repository.forge)
-
     def example(each: dict[str, Any]) -> DeprecatedObject:
         file, line = each["file"], each["line"]
-        url = forge.file_url(repository.name, target.sha, file, line) if forge and not each["fetched"] else None
+        url = None if each["fetched"] else file_url(repository, target.sha, file, line)
         return DeprecatedObject(each["name"], file, line, url)
 
     return DeprecatedUse(

@@ -14,9 +14,9 @@ from crdgate.backend.store.models import QUEUED, RUNNING, Repository
 from crdgate.backend.store.plans import PlanFinding, PlanTask, UpgradePlan
 from crdgate.backend.tokens import READ_RUNS
 from crdgate.impact import BREAKS, SAFE, UNAFFECTED, UNKNOWN
+from crdgate_service.forge_links import file_url
 from crdgate_service.routing import Section
 from crdgate_service.shapes import RepositoryName, Time
-from crdgate_service.state import backend
 
 section = Section("plans")
 NO_SUCH_PLAN = "There is no such upgrade plan."
@@ -65,8 +65,7 @@ class PlanObject:
     @classmethod
     def of(cls, row: Row[PlanFinding, str | None, Repository]) -> Self:
         found, sha, repository = row
-        forge = backend().forges.get(repository.forge)
-        url = forge.file_url(repository.name, sha, found.file, found.line) if forge and sha and found.file else None
+        url = file_url(repository, sha, found.file, found.line)
         subject = found.target, found.kind, found.namespace, found.name, found.field
         told = found.message, found.help, found.fixed
         return cls(RepositoryName.of(repository), *subject, found.file, found.line, url, *told)

@@ -14,9 +14,10 @@ from crdgate.backend.store.models import Repository
 from crdgate.backend.store.policies import PolicyCheck, RuleCount, RuleDetail, StoredExemption
 from crdgate.rules import Rule
 from crdgate.verdict.severities import deciding_pattern
-from crdgate_service.dashboard.exemptions import ExemptionEntry, exemptions_where, file_url
+from crdgate_service.dashboard.exemptions import ExemptionEntry, exemptions_where
 from crdgate_service.dashboard.policies.listing import COUNTED, HitCounts
 from crdgate_service.dashboard.policies.shared_rules import Origin, severity_of, shared_rules, stand_in
+from crdgate_service.forge_links import file_url
 from crdgate_service.routing import LARGEST_ID
 from crdgate_service.shapes import Paged, Paging, RepositoryName
 from crdgate_service.state import backend

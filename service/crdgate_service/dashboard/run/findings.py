@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import Field
 from sqlalchemy import ColumnElement, func, literal, select
@@ -13,8 +13,8 @@ from crdgate.backend.store.findings import StoredFinding
 from crdgate.backend.store.models import AnyText, Run
 from crdgate.backend.store.text_search import has_text
 from crdgate.findings import Finding
+from crdgate_service.forge_links import finding_url
 from crdgate_service.shapes import Paging, Searched
-from crdgate_service.state import backend
 
 FINDINGS_A_PAGE = 100
 
@@ -61,7 +61,7 @@ def page_of(session: Session, run: Run, wanted: FindingFilter) -> RunFindings:
     for rule, names, count in session.execute(select(*groups, func.count()).where(its_own).group_by(*groups)):
         rules[rule] += count
         targets.update(dict.fromkeys(filter(None, names.split("\n")), count))
-    linked = [RunFinding.from_json({**each, "url": _url(run, each)}) for each in found]
+    linked = [RunFinding.from_json({**each, "url": finding_url(run, Finding.from_json(each))}) for each in found]
     return RunFindings(
         linked, paging, counts[True], counts[False], *(dict(sorted(c.items())) for c in (rules, targets))
     )
@@ -78,13 +78,3 @@ def _conditions(session: Session, wanted: FindingFilter) -> list[ColumnElement[b
         columns = (getattr(StoredFinding, name) for name in reports.SEARCHED)
         conditions.append(has_text(session, wanted.q, *columns))
     return conditions
-
-
-def _url(run: Run, finding: dict[str, Any]) -> str | None:
-    forge_name, _, name = (finding.get("repository") or "").rpartition(":")
-    forge = backend().forges.get(forge_name or run.repository.forge)
-    if forge is None or not finding["file"]:
-        return None
-    return forge.file_url(
-        name or run.repository.name, finding.get("commit") or run.sha, finding["file"], finding["line"]
-    )
