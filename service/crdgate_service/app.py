@@ -2,7 +2,7 @@
 
 import logging
 
-from flask import Flask, Response, jsonify, make_response, render_template, request
+from flask import Flask, Response, jsonify, make_response, render_template
 from sqlalchemy.exc import OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 from werkzeug.exceptions import HTTPException, ServiceUnavailable
@@ -10,6 +10,7 @@ from werkzeug.exceptions import HTTPException, ServiceUnavailable
 from crdgate.backend.context import Backend
 from crdgate_service import addresses, api, gate, health, identity, login, webhooks, wording
 from crdgate_service.dashboard import SECTIONS
+from crdgate_service.routing import wants_page
 
 HEADERS = {
     "Content-Security-Policy": (
@@ -52,7 +53,7 @@ def _add_headers(response: Response) -> Response:
 
 
 def _refuse(error: HTTPException) -> Response:
-    is_browser = "text/html" in request.accept_mimetypes.values() and not request.path.startswith("/api/")
+    is_browser = wants_page()
     if is_browser and isinstance(error, identity.NotSignedIn) and not identity.has_bearer():
         return login.lead_to_sign_in()
     response = (

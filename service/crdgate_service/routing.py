@@ -11,7 +11,7 @@ from typing import Any, Generic, Literal, TypeVar, get_type_hints
 from flask import Blueprint, abort, current_app, flash, redirect, render_template, request
 from flask.typing import ResponseReturnValue
 from pydantic import TypeAdapter, ValidationError
-from werkzeug.exceptions import Forbidden, NotFound
+from werkzeug.exceptions import BadRequest, Forbidden, NotFound
 
 from crdgate.backend import audit
 from crdgate.backend.principals import Principal
@@ -108,8 +108,10 @@ class Section(Blueprint):
 
         return register
 
-    def does(self, path: str, scope: str, action: str) -> Callable[[Function], Function]:
-        """A form's POST, and the API's. `action` names it in the audit log."""
+    def does(
+        self, path: str, scope: str, action: str, again: Callable[[Principal, str], str] | None = None
+    ) -> Callable[[Function], Function]:
+        """A form's POST, and the API's. `action` names it in the audit log. `again` draws a form that was rejected."""
 
         def register(function: Function) -> Function:
             operation = Operation("post", path, scope, function)
@@ -118,8 +120,11 @@ class Section(Blueprint):
                 who, store = identity.signed_in(), backend().store
                 try:
                     done = operation.call(who, read_json_object if _is_api() else lambda: _fields(operation), variables)
-                except (Forbidden, NotFound) as error:
-                    audit.record(store, who, action, request.path, str(error.description), refused=True)
+                except (BadRequest, Forbidden, NotFound) as error:
+                    if not isinstance(error, BadRequest):
+                        audit.record(store, who, action, request.path, str(error.description), refused=True)
+                    if again and wants_page() and not isinstance(error, Forbidden):
+                        return again(who, str(error.description)), error.code or 400
                     raise
                 audit.record(store, who, action, done.subject, done.detail, done.repository_id)
                 if _is_api():
@@ -145,6 +150,10 @@ class Section(Blueprint):
 def _bounded(path: str) -> str:
     """A larger id would be an error in PostgreSQL, not a miss."""
     return path.replace("<int:", f"<int(max={LARGEST_ID}):")
+
+
+def wants_page() -> bool:
+    return "text/html" in request.accept_mimetypes.values() and not _is_api()
 
 
 def _is_api() -> bool:

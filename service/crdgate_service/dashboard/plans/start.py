@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any
 
-from flask import abort, request
+from flask import abort, render_template, request
 from pydantic import Field, StringConstraints
 
 from crdgate.backend import plan_crds, plans, repositories
@@ -20,8 +20,9 @@ from crdgate.report.summary import plural
 from crdgate_service import identity
 from crdgate_service.addresses import root
 from crdgate_service.dashboard.plans.common import section
+from crdgate_service.dashboard.plans.listing import plan_list
 from crdgate_service.routing import Done
-from crdgate_service.shapes import Arguments
+from crdgate_service.shapes import Arguments, Paged
 from crdgate_service.state import backend
 
 Verbatim = Annotated[str, StringConstraints(strip_whitespace=False)]  # or lines would be miscounted
@@ -55,7 +56,11 @@ def _bound_the_form(*_: Any) -> None:
     request.max_content_length = request.max_form_memory_size = backend().settings.limits.snapshot_bytes
 
 
-@section.does("/plans", WRITE_PLANS, "plan.create")
+def _form_again(who: Principal, fault: str) -> str:
+    return render_template("plans/list.html", view=plan_list(who, Paged()), fault=fault)
+
+
+@section.does("/plans", WRITE_PLANS, "plan.create", _form_again)
 def create_plan(who: Principal, arguments: NewPlan) -> Done[StartedPlan]:
     """Replay new CRDs over the default branch of every repository in which you have this scope."""
     is_upload = bool(arguments.text.strip() or arguments.files)
