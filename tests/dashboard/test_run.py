@@ -11,7 +11,7 @@ from crdgate.findings import Finding, Occurrence, Result, SchemaUse, Skip
 from crdgate_workers import fix
 from tests.dashboard.client import Visitor
 from tests.service.helpers import CRD, GOOD, MISSPELT, QUEUE, queue_run
-from tests.service.story import EAST, WEST, Story
+from tests.service.story import EAST, TYPO, WEST, Story
 
 MOVED = {
     "crd.yaml": CRD.replace("region: {type: string}", "place: {type: object, properties: {region: {type: string}}}")
@@ -155,3 +155,11 @@ def test_findings_are_filtered_and_paged_in_as_many_queries_however_many(tmp_pat
     assert [each in page for each in ("skip 0.", "skip 59.", "schema 0.", "schema 59.")] == [False, True, True, False]
     assert visitor.queries(small) == visitor.queries(large)
     story.backend.store.disconnect()
+
+
+def test_a_rule_links_to_its_explanation_but_not_for_who_has_only_the_link(story):
+    sha = story.push(WEST | TYPO)
+    viewer = Visitor(story.backend, "app", scopes=["runs:read"])
+    [address] = re.findall(r'href="\.\.(/policies/[^"]+\?repository=1)"', viewer.page(path_of(story, sha)))
+    assert viewer.get(address)["counts"]["errors"] == 1
+    assert "policies/" not in story.page(sha).text
