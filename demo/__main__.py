@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 
 from demo import ROOT, DemoFailed, story
-from demo.fleet import NEXT_RELEASE, fill
+from demo.fleet import fill, plan_upgrade
 from demo.service import Service, serving
 from demo.teams import HISTORIES
 
@@ -21,7 +21,8 @@ def main() -> None:
         failed = story.tell(service)
         print(f"\nPushing the history of {len(HISTORIES)} more repositories: {', '.join(HISTORIES)}", flush=True)
         fill(service)
-        print(f"To plan an upgrade of them, use the CRDs in {NEXT_RELEASE.relative_to(ROOT)}.\n")
+        plan_upgrade(service)
+        print(f"\nSign in to the dashboard: {service.sign_in_link()}")
         print(f"The failed run's page: {failed.page}")
         if sys.stdin.isatty() and sys.stdout.isatty():
             keep_serving(service)

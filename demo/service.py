@@ -17,7 +17,7 @@ import httpx
 import yaml
 from sqlalchemy import select
 
-from crdgate.backend import tokens
+from crdgate.backend import sessions, tokens
 from crdgate.backend.context import open_store
 from crdgate.backend.settings_reader import load_settings
 from crdgate.backend.store import Store
@@ -52,6 +52,9 @@ class Service:
     def token(self, name: str, *scopes: str) -> str:
         """A new API token that counts in every repository."""
         return tokens.create(self.store, name, scopes, ["*"], days=90)
+
+    def sign_in_link(self) -> str:
+        return sessions.make_link(load_settings(self.settings, environ={}), self.store)
 
     def wait_for_runs(self) -> None:
         def all_ended() -> bool:
