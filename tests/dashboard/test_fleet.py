@@ -97,6 +97,8 @@ def test_what_was_not_checked_never_passes_and_a_verdict_stays_while_the_next_is
     entry = first(admin)
     assert (entry["condition"]["state"], entry["condition"]["counts"], entry["targets"]) == ("unknown", None, [])
     assert "no disk" in admin.page("/")
+    assert admin.get("/fleet?target=production")["totals"]["unknown"] == 1
+    assert "no disk" in admin.page("/?target=production") and "no disk" in admin.page("/?q=production")
 
 
 def test_findings_count_for_each_target_they_apply_to_and_the_others_get_a_row(story):

@@ -69,16 +69,22 @@ class Standings:
         names = defaultdict(set)
         named = select(TargetStanding.name, Repository.id).join(Repository).where(self._which)
         for name, repository_id in self._session.execute(named):
-            if name and repository_id in self._recorded:
+            if name:
                 names[name].add(repository_id)
         return names
 
     def with_targets(self, shown: Sequence[RepositoryCondition], only: str = "") -> list[RepositoryCondition]:
-        ids = [each.repository.id for each in shown if each.repository.id in self._recorded]
+        """Asked for by name, a target stays in sight when the newest check says nothing about it."""
+        ids = [each.repository.id for each in shown if only or each.repository.id in self._recorded]
         wanted = select(*TargetStanding.__table__.columns).where(TargetStanding.repository_id.in_(ids))
         found = defaultdict(list)
         for row in self._session.execute(wanted.where(TargetStanding.name == only) if only else wanted):
-            found[row.repository_id].append(_target(row, self.all[row.repository_id].condition.state == "unlisted"))
+            whole = self.all[row.repository_id].condition
+            if row.repository_id in self._recorded:
+                found[row.repository_id].append(_target(row, whole.state == "unlisted"))
+            else:
+                state: State = "unlisted" if whole.state == "unlisted" else "unknown"
+                found[row.repository_id].append(TargetCondition(row.name, Condition(state, whole.reason, None)))
         for targets in found.values():
             targets.sort(key=lambda each: (rank(each.condition), each.name is None, each.name))
         return [replace(each, targets=tuple(found.get(each.repository.id, ()))) for each in shown]
