@@ -13,6 +13,7 @@ from crdgate.backend.store.models import Repository, now
 from crdgate.backend.store.policies import PolicyCheck, StoredExemption, StoredWaiver
 from crdgate.backend.store.text_search import has_text
 from crdgate.config import SETTINGS_FILE
+from crdgate_service.dashboard.freshness import count_stale
 from crdgate_service.forge_links import file_url
 from crdgate_service.routing import Section
 from crdgate_service.shapes import Paging, RepositoryName, Searched
@@ -62,6 +63,7 @@ class ExemptionList:
     paging: Paging
     waivers: list[Waiver]
     waivers_paging: Paging
+    stale_repositories: int  # whose part in this is missing, or from an earlier check
 
 
 @section.shows("/exemptions", "runs:read", "exemptions.html")
@@ -86,7 +88,7 @@ def list_exemptions(who: Principal, arguments: ExemptionQuery) -> ExemptionList:
         entries = exemptions_where(session, and_(wanted, groups[arguments.show or "all"]), paging)
         mentioned = has_text(session, arguments.q, Repository.name, StoredWaiver.subject)
         waivers = _waivers(session, and_(reach, mentioned), arguments.waivers_page)
-    return ExemptionList(counts, entries, paging, *waivers)
+        return ExemptionList(counts, entries, paging, *waivers, count_stale(session, who))
 
 
 def exemptions_where(session: Session, wanted: ColumnElement[bool], paging: Paging) -> list[ExemptionEntry]:

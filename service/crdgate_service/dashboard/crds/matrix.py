@@ -12,6 +12,7 @@ from crdgate.backend.principals import Principal
 from crdgate.backend.store.inventory import KNOWN, UNKNOWN, OutdatedUse, TargetCrd
 from crdgate_service.dashboard.crds.columns import InventoryColumn, columns_of
 from crdgate_service.dashboard.crds.shared import VERSION, CrdVersionRun, readable, version_of
+from crdgate_service.dashboard.freshness import count_stale
 from crdgate_service.shapes import Paging, Searched
 from crdgate_service.state import backend
 
@@ -69,6 +70,7 @@ class CrdInventory:
     columns: list[InventoryColumn]
     column_paging: Paging
     all_columns: list[InventoryColumn]
+    stale_repositories: int  # whose part in this is missing, or from an earlier check
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,7 @@ def crd_inventory(who: Principal, arguments: InventoryQuery) -> CrdInventory:
         columns = columns_of(session, who, backend().settings)
         groups = _groups(session, {target for each in columns.values() for target in each})
         uses = select(func.count()).select_from(OutdatedUse).where(readable(session, who, OutdatedUse.target_id))
-        use_count = session.scalar(uses) or 0
+        use_count, stale = session.scalar(uses) or 0, count_stale(session, who)
     schemas = {name: _schemas(found) for name, found in groups.items()}
     drifting = {name for name, digests in schemas.items() if len(digests) > 1}
     deprecated = {name for name, found in groups.items() if any(each.outdated for each in found)}
@@ -107,7 +109,7 @@ def crd_inventory(who: Principal, arguments: InventoryQuery) -> CrdInventory:
         cells = [_cell(groups[name], columns[each], schemas[name]) for each in shown]
         kinds.append(InventoryKind(name, kind, group, len(schemas[name]), name in deprecated, name in unknown, cells))
     totals = InventoryTotals(len(groups), len(drifting), len(deprecated), len(unknown), use_count)
-    return CrdInventory(totals, kinds, paging, shown, across, list(columns))
+    return CrdInventory(totals, kinds, paging, shown, across, list(columns), stale)
 
 
 def _groups(session: Session, visible: set[int]) -> dict[str, list[_Group]]:

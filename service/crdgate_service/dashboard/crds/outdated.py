@@ -10,6 +10,7 @@ from crdgate.backend.store.inventory import CrdTarget, OutdatedUse
 from crdgate.backend.store.models import Repository
 from crdgate.backend.store.text_search import has_text
 from crdgate_service.dashboard.crds.shared import SCOPE
+from crdgate_service.dashboard.freshness import count_stale
 from crdgate_service.forge_links import file_url
 from crdgate_service.shapes import Paging, RepositoryName, Searched
 from crdgate_service.state import backend
@@ -40,6 +41,7 @@ class DeprecatedUse:
 class DeprecatedUses:
     uses: list[DeprecatedUse]
     paging: Paging
+    stale_repositories: int  # whose part in this is missing, or from an earlier check
 
 
 def deprecated_uses(who: Principal, arguments: Searched) -> DeprecatedUses:
@@ -53,7 +55,7 @@ def deprecated_uses(who: Principal, arguments: Searched) -> DeprecatedUses:
         paging = Paging.of(session.scalar(query.with_only_columns(func.count())) or 0, arguments.page)
         query = query.order_by(OutdatedUse.served, Repository.name, CrdTarget.name, OutdatedUse.id)
         rows = session.execute(query.offset(paging.offset).limit(paging.size))
-        return DeprecatedUses([_use(*row) for row in rows], paging)
+        return DeprecatedUses([_use(*row) for row in rows], paging, count_stale(session, who))
 
 
 def _use(use: OutdatedUse, target: CrdTarget, repository: Repository) -> DeprecatedUse:

@@ -9,6 +9,7 @@ from sqlalchemy import func, select
 from crdgate.backend.principals import Principal
 from crdgate.backend.store.models import Repository
 from crdgate.backend.store.policies import RuleCount
+from crdgate_service.dashboard.freshness import count_stale
 from crdgate_service.dashboard.policies.shared_rules import Origin, severity_of, shared_rules, stand_in
 from crdgate_service.shapes import Paging, RepositoryName, Searched
 from crdgate_service.state import backend
@@ -56,6 +57,7 @@ class RuleList:
     counts: dict[str, int]  # of rules
     rules: list[RuleInForce]
     paging: Paging
+    stale_repositories: int  # whose part in this is missing, or from an earlier check
 
 
 class _Row(NamedTuple):
@@ -99,6 +101,7 @@ def list_rules(who: Principal, arguments: RuleQuery) -> RuleList:
     with backend().store.read() as session:
         owners = select(Repository).where(Repository.id.in_({row.first for row in chosen}))
         names = {each.id: RepositoryName.of(each) for each in session.scalars(owners)}
+        stale = count_stale(session, who)
     rules = [
         RuleInForce(
             defined_in=names[row.first] if row.variant else None,
@@ -106,7 +109,7 @@ def list_rules(who: Principal, arguments: RuleQuery) -> RuleList:
         )
         for row in chosen
     ]
-    return RuleList({name: len(group) for name, group in groups.items()}, rules, paging)
+    return RuleList({name: len(group) for name, group in groups.items()}, rules, paging, stale)
 
 
 def _rows(who: Principal) -> list[_Row]:

@@ -1,0 +1,27 @@
+"""The inventory, the policies and the exemptions come from each repository's last verdict, which may be old."""
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from crdgate.backend.forges.events import BRANCHES
+from crdgate.backend.principals import Principal
+from crdgate.backend.store.fleet import Standing
+from crdgate.backend.store.models import ERROR, Head, Repository, Run
+from crdgate.backend.tokens import READ_RUNS
+from crdgate_service.state import backend
+
+
+def count_stale(session: Session, who: Principal) -> int:
+    """The repositories with no verdict yet, none for their newest check, or no place in the settings any more."""
+    forges = backend().settings.forges
+    rows = session.connection().execute(
+        select(Repository.forge, Repository.name, Standing.ref, Run.state)
+        .outerjoin(Standing, Standing.repository_id == Repository.id)
+        .outerjoin(Head, (Head.repository_id == Repository.id) & (Head.ref == BRANCHES + Repository.default_branch))
+        .outerjoin(Run, Run.id == Head.run_id)
+        .where(who.reaches(session, READ_RUNS, Repository.id))
+    )
+    return sum(
+        not (recorded and state != ERROR and forge in forges and forges[forge].lists(name))
+        for forge, name, recorded, state in rows
+    )
