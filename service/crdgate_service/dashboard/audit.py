@@ -63,7 +63,7 @@ def audit_log(who: Principal, arguments: AuditFilter) -> AuditLog:
 
 
 def _conditions(session: Session, arguments: AuditFilter) -> list[ColumnElement[bool]]:
-    found = []
+    found: list[ColumnElement[bool]] = []
     if text := arguments.q:
         named = select(Repository.id).where(has_text(session, text, Repository.name)).correlate(None)
         columns = (AuditEntry.actor, AuditEntry.action, AuditEntry.subject, AuditEntry.detail)

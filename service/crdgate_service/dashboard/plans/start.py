@@ -57,7 +57,7 @@ def _bound_the_form(*_: Any) -> None:
 
 
 def _form_again(who: Principal, fault: str) -> str:
-    return render_template("plans/list.html", view=plan_list(who, Paged()), fault=fault)
+    return render_template("plans/list.html", view=plan_list(who, Paged(page=1)), fault=fault)
 
 
 @section.does("/plans", WRITE_PLANS, "plan.create", _form_again)
