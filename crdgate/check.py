@@ -9,14 +9,15 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime
+from typing import TYPE_CHECKING
 
 from crdgate.config import Settings
 from crdgate.downloads import Downloads, Unavailable
 from crdgate.findings import CouldNotRun, Finding, Result
 from crdgate.inputs import Input, Reader
 from crdgate.judge import Judge
+from crdgate.judging import Hearing, judge_targets
 from crdgate.limits import DEFAULT_LIMITS, Limits
-from crdgate.members import Members, replay_over_members
 from crdgate.objects import Manifest
 from crdgate.policy.files import PolicyFiles, read_policies
 from crdgate.rulebook import Rulebook, repository_policies
@@ -24,12 +25,15 @@ from crdgate.schemas.release import Release
 from crdgate.survey import Means, Revision, Survey, Target, settings_of, take_survey
 from crdgate.trees import Tree
 from crdgate.upgrade.changes import Changes
-from crdgate.upgrade.replay import SureMove
-from crdgate.verdict.baseline import inherit_findings, inherit_problems
-from crdgate.verdict.pairing import Pairing, likeliest_origin
+from crdgate.upgrade.sure_move import SureMove
+from crdgate.verdict.baseline import inherit_findings
+from crdgate.verdict.pairing import likeliest_origin
 from crdgate.verdict.tally import Tally
 from crdgate.verdict.trust import NOT_YET, excuses_differ, trusted_settings
 from crdgate.weigh import Governing, weigh
+
+if TYPE_CHECKING:
+    from crdgate.members import Members
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +55,7 @@ class Request:
     remotes: tuple[str, ...] = ()  # the URLs by which the repository is known
     snapshots: Callable[[str], bytes | None] | None = None
     members: Members | None = None  # the other repositories that deploy to its clusters
+    processes: int = 1  # more are forked, which only a program with one thread can do
     progress: Callable[[str], None] = lambda _: None
     lap: Callable[[str], None] = lambda _: None  # told of each step as it ends, for whoever times them
 
@@ -61,7 +66,9 @@ class Request:
 
     def means(self) -> Means:
         return Means(
-            reader=Reader(self.limits, remember=self.base is not None or self.stored is not None),
+            reader=Reader(
+                self.limits, remember=self.base is not None or self.stored is not None, processes=self.processes
+            ),
             downloads=self.downloads,
             release=self.release,
             catalog=self.catalog,
@@ -149,8 +156,10 @@ def _judge_commit(
     tally.findings += inherit_findings(head.findings, base.survey.findings if base else ())
     request.lap("read")
 
-    judges, changes = [], Changes()
+    hearings, changes = [], Changes()
     if request.members and ignoring:
+        from crdgate.members import replay_over_members
+
         surveys = (head, base.survey if base else None, stored.survey if stored else None)
         tally.findings += replay_over_members(request.members, *surveys, rulebook, means, changes)
         request.lap("members")
@@ -161,10 +170,8 @@ def _judge_commit(
             base_judge = Judge(
                 base_target, replace(rulebook, repository=base.policies), None if same else stored_target
             )
-        judges.append((Judge(target, rulebook, stored_target, live), base_judge))
-    for step in (_judge_objects, _judge_the_rest):
-        for judge, base_judge in judges:
-            step(judge, base_judge, changes, tally)
+        hearings.append(Hearing(Judge(target, rulebook, stored_target, live), base_judge))
+    judge_targets(hearings, changes, tally, request.processes)
     request.lap("judging")
     return head, base
 
@@ -200,31 +207,6 @@ def _counterpart(target: Target, head: Survey, earlier: _Earlier | None) -> Targ
         stayed = {each.place for each in successor.manifests} if successor else set()
         left[name] = [each for each in old.manifests if each.place not in stayed]
     return next((earlier.survey.targets[name] for name in likeliest_origin(target.manifests, left)), same)
-
-
-def _judge_objects(judge: Judge, base: Judge | None, changes: Changes, tally: Tally) -> None:
-    target = judge.target
-    earlier = base and Pairing(target.manifests, base.target.manifests, target.cluster.is_namespaced)
-    for manifest in target.manifests:
-        answer = judge.answer(manifest)
-        changes.note(manifest, answer.problems)
-        # The baseline is judged only where it can excuse something.
-        if base and earlier and (answer.problems or answer.skipped):
-            olds = earlier.candidates(manifest) or (earlier.regrouped(manifest) if answer.skipped else [])
-            if len(olds) == 1:
-                answer.problems = inherit_problems(manifest, answer, olds[0], base.answer(olds[0]))
-        tally.add(target.name, manifest, answer)
-        if answer.problems:
-            new = [each for each in answer.problems if each.new]
-            tally.moves += judge.sure_moves(manifest, new)
-            tally.typos += [SureMove(manifest, each.path, (*each.path[:-1], each.meant)) for each in new if each.meant]
-
-
-def _judge_the_rest(judge: Judge, base: Judge | None, changes: Changes, tally: Tally) -> None:
-    if findings := judge.other_findings(changes):
-        named = {(each.file, each.line) for each in tally.findings if each.rule == "crd.invalid"}
-        findings = [each for each in findings if each.rule != "crd.invalid" or (each.file, each.line) not in named]
-        tally.findings += inherit_findings(findings, base.other_findings(Changes()) if base else ())
 
 
 def _live_objects(sources: Sequence[Input], reader: Reader, tally: Tally) -> list[Manifest]:

@@ -11,7 +11,7 @@ from crdgate.inputs import Input
 from crdgate.objects import Manifest
 from crdgate.survey import settings_of, take_survey
 from crdgate.upgrade.fix import Files, Plan, Rerun, checked_plan
-from crdgate.upgrade.replay import SureMove
+from crdgate.upgrade.sure_move import SureMove
 
 
 def plan_moves(

@@ -6,15 +6,22 @@ import hashlib
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import cast
 
 from crdgate.findings import CouldNotRun, Finding
+from crdgate.forks import spread
 from crdgate.limits import Limits
 from crdgate.manifests import is_manifest_name, read_manifests
+from crdgate.manifests.document import Document, Packed, pack, unpack
+from crdgate.manifests.kept import Kept
 from crdgate.objects import Manifest
 from crdgate.trees import FolderTree, MemoryTree, TooLarge, Tree, TreeError, find_root
 
 STANDARD_INPUT = "<stdin>"
+_CRD = ("apiextensions.k8s.io", "CustomResourceDefinition")
+_WORTH_KEEPING_BYTES = 4096
 
 Contents = tuple[list[Manifest], list[Finding]]
 
@@ -52,8 +59,8 @@ class Input:
 class Reader:
     """Reads the manifests in files. If it is to `remember`, a file that two revisions share is read once."""
 
-    def __init__(self, limits: Limits, remember: bool = False) -> None:
-        self.limits = limits
+    def __init__(self, limits: Limits, remember: bool = False, processes: int = 1) -> None:
+        self.limits, self._processes = limits, processes
         self._known: dict[tuple[str, str], Contents] | None = {} if remember else None
 
     def read_all(self, sources: Iterable[Input]) -> tuple[list[Manifest], list[Finding], int]:
@@ -68,6 +75,11 @@ class Reader:
                 findings += faults
                 files += bool(objects or faults)
         return manifests, findings, files
+
+    def read_each(self, source: Input, paths: list[str]) -> list[Contents]:
+        """What another process reads is not remembered, so a reader that is to remember works alone."""
+        processes = self._processes if self._known is None and isinstance(source.tree, FolderTree) else 1
+        return spread(partial(self.read, source), paths, processes, _packed, _unpacked)
 
     def read(self, source: Input, path: str) -> Contents:
         shown = source.shown(path)
@@ -90,8 +102,24 @@ class Reader:
             return [], [Finding(rule="yaml.unreadable", file=shown, message=f"{error}.", help=advice)]
 
     def _parse(self, shown: str, data: bytes) -> Contents:
+        """A sound file of nothing but CRDs is parsed once, and from then on comes from the disk cache."""
+        may_be_crds = len(data) >= _WORTH_KEEPING_BYTES and b"CustomResourceDefinition" in data
+        kept = Kept(shown, data, self.limits) if may_be_crds else None
+        if kept and (documents := kept.documents()):
+            return [Manifest(document.value, document) for document in documents], []
         file = read_manifests(shown, data, self.limits)
-        return [Manifest(document.value, document) for document in file.objects], file.findings
+        manifests = [Manifest(document.value, document) for document in file.objects]
+        if kept and not file.findings and all((each.group, each.kind) == _CRD for each in manifests):
+            kept.keep(file.objects)
+        return manifests, file.findings
+
+
+def _packed(contents: Contents) -> tuple[Packed, list[Finding]]:
+    return pack([cast(Document, manifest.origin) for manifest in contents[0]]), contents[1]
+
+
+def _unpacked(packed: tuple[Packed, list[Finding]]) -> Contents:
+    return [Manifest(document.value, document) for document in unpack(packed[0])], packed[1]
 
 
 def from_bytes(name: str, data: bytes) -> Input:

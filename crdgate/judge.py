@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from crdgate.admission.cluster import Answer
 from crdgate.admission.ratchet import same_json
@@ -14,9 +14,12 @@ from crdgate.rulebook import Rulebook, TargetRules
 from crdgate.schemas.catalog import GroupKind
 from crdgate.survey import Target
 from crdgate.upgrade.changes import Changes
-from crdgate.upgrade.replay import Replay, SureMove
+from crdgate.upgrade.sure_move import SureMove
 from crdgate.verdict.doubt import allow_for_doubt
 from crdgate.verdict.pairing import LivePairing, Pairing
+
+if TYPE_CHECKING:
+    from crdgate.upgrade import replay
 
 _MAYBE_NEVER_STORED = "The server would refuse the earlier manifest, so it may never have been stored."
 
@@ -29,10 +32,12 @@ class Judge:
         self.target, self._stored = target, stored
         self._rules = TargetRules(rulebook, target)
         self._pairing: Pairing | None = None
-        self._replay: Replay | None = None
+        self._replay: replay.Replay | None = None
         if live is not None:
             self._pairing = LivePairing(target.manifests, live, target.cluster.is_namespaced)
         elif stored is not None:
+            from crdgate.upgrade.replay import Replay
+
             self._pairing = Pairing(target.manifests, stored.manifests, target.cluster.is_namespaced)
             self._replay = Replay(stored.cluster, target.cluster, self._is_removed, self._rules)
 

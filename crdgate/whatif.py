@@ -17,7 +17,8 @@ from crdgate.schemas.release import Release
 from crdgate.survey import Means, Survey, Target, take_survey
 from crdgate.survey.targets import load_named
 from crdgate.upgrade.changes import Changes
-from crdgate.upgrade.replay import Replay, SureMove
+from crdgate.upgrade.replay import Replay
+from crdgate.upgrade.sure_move import SureMove
 from crdgate.verdict.baseline import inherit_problems
 from crdgate.verdict.doubt import allow_for_doubt
 from crdgate.verdict.tally import Tally

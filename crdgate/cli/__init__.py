@@ -1,5 +1,7 @@
 """The `crdgate` command. Each subcommand is the `command` of the module with its name, imported on use."""
 
+import atexit
+import gc
 import importlib
 import os
 import sys
@@ -48,6 +50,7 @@ def cli() -> None:
 
 def main() -> None:
     """Exits with 0 when passed, 1 on new errors, and 2 when it could not tell."""
+    atexit.register(gc.freeze)  # or the interpreter searches the whole heap for garbage, only to end
     try:
         sys.exit(cli(standalone_mode=False))
     except click.ClickException as error:

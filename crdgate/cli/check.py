@@ -6,7 +6,7 @@ from typing import Unpack
 
 import click
 
-from crdgate.cli.options import SourceOptions, make_request, source_options
+from crdgate.cli.options import SourceOptions, collect_rarely, make_request, source_options
 from crdgate.cli.output import format_option, print_report
 
 
@@ -31,6 +31,7 @@ def command(
 
     PATH is a file, a folder, or - for standard input; the default is the working directory.
     """
+    collect_rarely()
     from crdgate.check import run_check
     from crdgate.cli.paths import open_inputs
     from crdgate.history import revision_at

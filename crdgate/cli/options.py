@@ -26,6 +26,7 @@ class SourceOptions(TypedDict):
     offline: bool
     catalog: str | None
     snapshot: tuple[str, ...]
+    jobs: int | None
 
 
 def source_options(command: Command) -> Command:
@@ -37,20 +38,27 @@ def source_options(command: Command) -> Command:
         click.option(
             "--snapshot", multiple=True, metavar="NAME=FILE", help="The file for a snapshot in .crdgate.yaml."
         ),
+        click.option("--jobs", type=click.IntRange(1), metavar="N", help="Processes to use.  [default: every core]"),
     ]
     for option in reversed(options):
         command = option(command)
     return command
 
 
+def collect_rarely() -> None:
+    """Modules and manifests are many small objects, and hardly any of them become garbage."""
+    gc.set_threshold(1_000_000)
+
+
 def make_request(paths: Sequence[str], crds: Sequence[str], options: SourceOptions, stack: ExitStack) -> Request:
+    collect_rarely()
     from crdgate.check import Request
     from crdgate.cli.paths import open_inputs
     from crdgate.downloads import Downloads
+    from crdgate.forks import usable_cores
     from crdgate.history import remotes_of
     from crdgate.schemas.release import Release
 
-    gc.set_threshold(1_000_000)  # manifests are many small objects without cycles
     version, catalog = options["kubernetes_version"], options["catalog"]
     release = Release.parse(version) if version is not None else None
     inputs = open_inputs(paths or (".",))
@@ -62,6 +70,7 @@ def make_request(paths: Sequence[str], crds: Sequence[str], options: SourceOptio
         catalog=catalog,
         remotes=remotes_of(inputs[0]),
         snapshots=dict(map(_snapshot_file, options["snapshot"])).get,
+        processes=options["jobs"] or usable_cores(),
         progress=_progress(stack),
     )
 

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-import logging
 import threading
 import time
-import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -17,6 +15,8 @@ from crdgate.downloads.model import DownloadLimits, NotFound, Unavailable
 from crdgate.syntax.credentials import without_credentials
 
 if TYPE_CHECKING:
+    import logging
+
     import httpx
 
 MOST_REDIRECTS = 10
@@ -122,6 +122,8 @@ class Web:
             raise Unavailable(f"cannot fetch {url}: it took over {self.limits.seconds:g} seconds")
 
     def _started(self) -> httpx.Client:
+        import logging
+
         import httpx
 
         with self._starting:
@@ -177,6 +179,7 @@ def verify(what: str, data: bytes, digest: str) -> None:
 def gunzip(what: str, data: bytes, max_bytes: int) -> bytes:
     import gzip
     import io
+    import zlib
 
     try:
         with gzip.GzipFile(fileobj=io.BytesIO(data)) as file:

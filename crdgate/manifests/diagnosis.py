@@ -11,7 +11,7 @@ from crdgate.manifests.faults import Fault, refused, too_deep
 _CONFLICT = re.compile(r"^(?:<{7}|>{7})(?: |$)|^={7}$", re.MULTILINE)
 _FENCE = re.compile(r"^```", re.MULTILINE)
 _TEMPLATE = re.compile(r"""^(?:[^#"'\n]*?[\s\[,:])??(\{\{|\{%|<%)""", re.MULTILINE)
-_CONTROL = re.compile("[^\t\n\x20-\x7e\x85\xa0-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]")
 _TAB_INDENT = re.compile(r"[ -]*\t")
 _ODD_INDENT = re.compile("[ -]*[\xa0\u2000-\u200b\u202f\u3000]")
 _ODD_AFTER_KEY = re.compile("^[ -]*+[\\w./-]+:[\xa0\u2000-\u200b\u202f\u3000]", re.MULTILINE)

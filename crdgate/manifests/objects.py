@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from difflib import get_close_matches
 from typing import Any
 
 from crdgate.findings import FieldPath, Finding, format_path
@@ -115,6 +114,8 @@ def _spelling(value: dict[str, Any], field: str) -> str | None:
     """The key that was meant to be `field`."""
     if field in value:
         return field
+    from difflib import get_close_matches
+
     keys = {key.lower(): key for key in value if abs(len(key) - len(field)) <= 3}
     near = get_close_matches(field.lower(), keys, 1, 0.75 if field == "kind" else 0.85)
     return keys[near[0]] if near else None

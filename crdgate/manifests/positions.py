@@ -6,12 +6,8 @@ import json
 import re
 from collections.abc import Iterator
 
-import yaml
-
 from crdgate.findings import FieldPath
-from crdgate.manifests.events import event_reader
 from crdgate.manifests.scalars import as_key, resolve
-from crdgate.manifests.yaml_values import is_merge_key
 
 _JSON_TOKEN = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"|[{}\[\]]|[^\s,:{}\[\]"]+')
 
@@ -79,6 +75,11 @@ class Node:
 
 
 def yaml_tree(text: str, offset: int) -> Node:
+    import yaml
+
+    from crdgate.manifests.events import event_reader
+    from crdgate.manifests.yaml_values import is_merge_key
+
     next_event = event_reader(text, offset)
     stack = [Node(offset, offset)]
     anchors: dict[str, Node] = {}

@@ -5,12 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from yaml import YAMLError
-
 from crdgate.findings import Finding, Location, Severity, format_path
 from crdgate.limits import DEFAULT_LIMITS, Limits
-from crdgate.manifests import json_values, simple_yaml, yaml_values
-from crdgate.manifests.diagnosis import diagnose
+from crdgate.manifests import json_values, simple_yaml
 from crdgate.manifests.document import Document, identity
 from crdgate.manifests.encoding import decode
 from crdgate.manifests.faults import Fault, refused
@@ -85,6 +82,8 @@ class _Reader:
             except Fault as fault:
                 return self._unread(fault, start + done, end)
             except ValueError as error:
+                from crdgate.manifests.diagnosis import diagnose
+
                 json_error = diagnose(error, text, start, self.limits)
                 break
             self._add(value, (start + done, start + stop, "json"), repeats)
@@ -98,9 +97,15 @@ class _Reader:
         end = start + len(text)
         if simple := simple_yaml.build(text, self.limits):
             return self._add(simple, (start, end, "yaml"), False)
+        from yaml import YAMLError  # slow to import, and many runs meet only simple YAML
+
+        from crdgate.manifests import yaml_values
+
         try:
             value, repeats, dots = yaml_values.build(text, start, self.limits)
         except (Fault, YAMLError, UnicodeDecodeError) as error:
+            from crdgate.manifests.diagnosis import diagnose
+
             is_json = json_error and isinstance(error, YAMLError)
             return self._unread(
                 json_error if json_error and is_json else diagnose(error, text, start, self.limits), start, end

@@ -13,6 +13,7 @@ from crdgate.config.validation import read_documents, refusal, validated
 from crdgate.findings import CouldNotRun
 from crdgate.limits import DEFAULT_LIMITS, Limits
 from crdgate.manifests import Document
+from crdgate.manifests.kept import Kept
 
 if TYPE_CHECKING:
     from crdgate.policy.model import Pack
@@ -78,7 +79,8 @@ def builtin_packs(groups: Collection[str] | None = None) -> list[Pack]:
     groups = [group for group in groups if "." in group]
     families = {"*" + group[at:] for group in groups for at, char in enumerate(group) if char == "."}
     words = [word.encode(errors="replace") for word in (*groups, *families)]
-    likely = [_builtin(name) for name in builtin_names() if any(word in _without_examples(name) for word in words)]
+    named = [name for name in builtin_names() if any(word in _bytes(name) for word in words)]
+    likely = [_builtin(name) for name in named if any(word in _without_examples(name) for word in words)]
     return [pack for pack in likely if any(match.takes("group", group) for match in pack.matches() for group in groups)]
 
 
@@ -100,9 +102,14 @@ def _whole(name: str) -> Document:
     return _document(name, _bytes(name))
 
 
+@cache
 def _bytes(name: str) -> bytes:
     return (BUILTIN_FOLDER / f"{name}.yaml").read_bytes().replace(b"\r\n", b"\n")
 
 
 def _document(name: str, data: bytes) -> Document:
-    return read_documents(f"crdgate/policy/packs/{name}.yaml", data, DEFAULT_LIMITS)[0]
+    file = f"crdgate/policy/packs/{name}.yaml"
+    kept = Kept(file, data, DEFAULT_LIMITS)
+    if not (documents := kept.documents()):
+        kept.keep(documents := read_documents(file, data, DEFAULT_LIMITS))
+    return documents[0]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from functools import cached_property
 from typing import Any
+from weakref import WeakValueDictionary
 
 from crdgate.objects import Manifest, value_at
 from crdgate.schemas.crd import CRD_GROUP, CRD_KIND, Crd, UnusableCrd, load_crd
@@ -21,6 +22,8 @@ _SHARED_GROUPS = (
     "tekton.dev",
     "kubeflow.org",
 )
+# By the identity of its value, which a Crd keeps alive. Each target that has a CRD, and the review of it, share one.
+_LOADED: WeakValueDictionary[int, Crd] = WeakValueDictionary()
 
 
 def is_crd(manifest: Manifest) -> bool:
@@ -39,8 +42,9 @@ class Definition:
 
     @cached_property
     def loaded(self) -> Crd | UnusableCrd:
+        value = self.manifest.value
         try:
-            return load_crd(self.manifest.value)
+            return _LOADED.get(id(value)) or _LOADED.setdefault(id(value), load_crd(value))
         except UnusableCrd as error:
             return error
 

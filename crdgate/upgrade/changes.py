@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from crdgate.findings import FieldPath, Finding, Problem, format_path
 from crdgate.objects import Manifest
 from crdgate.schemas.catalog import GroupKind
 from crdgate.schemas.crd import Crd
 from crdgate.schemas.model import Schema
-from crdgate.upgrade.diff import ANY, Change, breaking_changes
-from crdgate.upgrade.losses import declares
-from crdgate.upgrade.moves import find_move
-from crdgate.upgrade.replay import Replay
+
+if TYPE_CHECKING:  # every check makes a Changes, but few have a CRD change to explain
+    from crdgate.upgrade.diff import Change
+    from crdgate.upgrade.replay import Replay
 
 
 class Changes:
@@ -22,7 +23,7 @@ class Changes:
     def __init__(self) -> None:
         self._met: dict[GroupKind, set[tuple[str, str, FieldPath]]] = {}
 
-    def note(self, manifest: Manifest, problems: list[Problem]) -> None:
+    def note(self, manifest: Manifest, problems: Iterable[Problem]) -> None:
         """An object's finding says more than the change that causes it."""
         for problem in problems:
             if problem.rule.startswith("upgrade."):
@@ -31,6 +32,8 @@ class Changes:
 
     def findings(self, replay: Replay, target: str | None) -> Iterator[Finding]:
         """Call it once every object has been noted."""
+        from crdgate.upgrade.diff import breaking_changes
+
         catalog = replay.new.catalog
         for group, kind in catalog.kinds():
             old, new = replay.change(group, kind) or (None, None)
@@ -48,6 +51,8 @@ class Changes:
 
 
 def _schema_changed(change: Change, old: Crd, new: Crd) -> Problem:
+    from crdgate.upgrade.diff import ANY
+
     problem = Problem("upgrade.schema-changed", change.at, change.message, change.help, "warning")
     versions = [change.version] if change.version else [name for name in new.served if name in old.served]
     schemas = [(old.versions[name].schema, new.versions[name].schema) for name in versions] if change.field else []
@@ -60,6 +65,10 @@ def _schema_changed(change: Change, old: Crd, new: Crd) -> Problem:
 
 
 def _new_place(field: tuple[str, ...], old: Schema, new: Schema) -> FieldPath | None:
+    from crdgate.upgrade.diff import ANY
+    from crdgate.upgrade.losses import declares
+    from crdgate.upgrade.moves import find_move
+
     path: FieldPath = ()
     schema: Schema | None = old
     for step in field:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from crdgate.admission.cluster import Cluster
@@ -24,13 +23,7 @@ from crdgate.schemas.model import Schema
 from crdgate.upgrade.defaults import changed_defaults
 from crdgate.upgrade.losses import Losses, Stated, declares
 from crdgate.upgrade.storage import as_stored, needs_webhook, read_back
-
-
-@dataclass(frozen=True)
-class SureMove:
-    manifest: Manifest
-    source: FieldPath
-    destination: FieldPath
+from crdgate.upgrade.sure_move import SureMove
 
 
 class Replay:

@@ -2,16 +2,39 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import NamedTuple
 
 from crdgate.admission.cluster import Answer
 from crdgate.config import Exemption
-from crdgate.findings import Finding, Result, SchemaUse, Skip
+from crdgate.findings import Finding, Problem, Result, SchemaUse, Skip
 from crdgate.objects import Manifest
-from crdgate.upgrade.replay import SureMove
+from crdgate.upgrade.sure_move import SureMove
 from crdgate.verdict.exemptions import spares
 from crdgate.verdict.repeats import merge_repeats
 
 _Row = tuple[str, str, str, str]  # target, apiVersion, kind, and the schema's source or the reason for a skip
+
+
+class Judged(NamedTuple):
+    """What a result keeps of one object's answer."""
+
+    source: str
+    skipped: str
+    note: str
+    problems: Sequence[Problem] = ()
+    findings: Sequence[Finding | None] = ()  # one for each problem, but none yet for one that is told only once
+
+    @staticmethod
+    def of(target: str | None, manifest: Manifest, answer: Answer) -> "Judged":
+        if not answer.problems:
+            return _faultless(answer.source, answer.skipped, answer.note)
+        schema = answer.source or None
+        findings = [None if each.once else manifest.finding(each, target, schema) for each in answer.problems]
+        return Judged(answer.source, answer.skipped, answer.note, answer.problems, findings)
+
+
+_faultless = lru_cache(maxsize=1024)(Judged)  # most objects share a few, which then cost no memory or pickling
 
 
 class Tally:
@@ -26,14 +49,17 @@ class Tally:
         self._told: set[tuple[str, bool, tuple[bool, ...]]] = set()
 
     def add(self, target: str | None, manifest: Manifest, answer: Answer) -> None:
-        for problem in answer.problems:
+        self.add_judged(target, manifest, Judged.of(target, manifest, answer))
+
+    def add_judged(self, target: str | None, manifest: Manifest, answer: Judged) -> None:
+        for problem, finding in zip(answer.problems, answer.findings, strict=True) if answer.problems else ():
             if problem.once:
                 # An exempted object does not speak for the others.
                 spared = tuple(spares(each, problem.rule, target, manifest) for each in self.exemptions)
                 if (problem.message, problem.new, spared) in self._told:
                     continue
                 self._told.add((problem.message, problem.new, spared))
-            self.findings.append(manifest.finding(problem, target, answer.source or None))
+            self.findings.append(finding or manifest.finding(problem, target, answer.source or None))
         row = (target or "", manifest.api_version, manifest.kind, answer.source or answer.skipped)
         (self._checked if answer.source else self._skipped)[row] += 1
         if answer.note:

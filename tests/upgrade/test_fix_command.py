@@ -10,7 +10,7 @@ from crdgate.check import Request
 from crdgate.inputs import Reader, from_paths
 from crdgate.limits import DEFAULT_LIMITS
 from crdgate.upgrade.fix import Files, Rerun, checked_plan
-from crdgate.upgrade.replay import SureMove
+from crdgate.upgrade.sure_move import SureMove
 from crdgate.whatif import run_upgrade
 
 needs_kustomize = pytest.mark.skipif(not shutil.which("kustomize"), reason="kustomize is not installed")

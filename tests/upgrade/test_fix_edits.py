@@ -12,7 +12,7 @@ from crdgate.manifests import read_manifests
 from crdgate.objects import Manifest
 from crdgate.trees import MemoryTree
 from crdgate.upgrade.fix import Files, plan_fix
-from crdgate.upgrade.replay import SureMove
+from crdgate.upgrade.sure_move import SureMove
 
 HEAD = "apiVersion: a.example.com/v1\nkind: Cache\n"
 TLS = "spec.tls>spec.net.tls"

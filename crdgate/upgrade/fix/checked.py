@@ -17,7 +17,7 @@ from crdgate.upgrade.fix.sites import Gone, dropped
 from crdgate.upgrade.fix.values import CannotFix, moved
 
 if TYPE_CHECKING:
-    from crdgate.upgrade.replay import SureMove
+    from crdgate.upgrade.sure_move import SureMove
 
 _HOLD_PATCHES = ("kustomize.toolkit.fluxcd.io", "argoproj.io")
 _LOST = ("upgrade.field-pruned", "admission.unknown-field")

@@ -18,7 +18,7 @@ from crdgate.upgrade.fix.sites import Gone, Piece, Read, Site, Sites
 from crdgate.upgrade.fix.values import CannotFix, moved, with_field
 
 if TYPE_CHECKING:
-    from crdgate.upgrade.replay import SureMove
+    from crdgate.upgrade.sure_move import SureMove
 
 _SHARED = "{} is shared with an object that needs another edit, or none"
 

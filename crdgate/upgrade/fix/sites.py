@@ -17,7 +17,7 @@ from crdgate.upgrade.fix.edit import Edit, read_values
 from crdgate.upgrade.fix.values import CannotFix, holds, shared_steps, value_at
 
 if TYPE_CHECKING:
-    from crdgate.upgrade.replay import SureMove
+    from crdgate.upgrade.sure_move import SureMove
 
 # Takes a file's name in a finding. Gives its real name and its bytes, or None if it may not be edited.
 Read = Callable[[str], tuple[str, bytes] | None]
