@@ -9,6 +9,7 @@ from crdgate.manifests.positions import Node
 from crdgate.manifests.source import Part, Source
 
 _ABSENT = object()
+Packed = tuple[str, str, list[Part], list[tuple[Any, Part, FieldPath]]] | None
 
 
 class Document:
@@ -79,6 +80,23 @@ class Document:
             else:
                 return _ABSENT
         return value
+
+
+def pack(documents: list[Document]) -> Packed:
+    """The documents of one file as plain data."""
+    if not documents:
+        return None
+    source = documents[0]._source
+    return source.file, source.text, source.parts, [(each.value, each._part, each._prefix) for each in documents]
+
+
+def unpack(packed: Packed) -> list[Document]:
+    if packed is None:
+        return []
+    file, text, parts, documents = packed
+    source = Source(file, text)
+    source.parts = parts
+    return [Document(value, source, part, prefix) for value, part, prefix in documents]
 
 
 def identity(value: Any) -> dict[str, Any]:

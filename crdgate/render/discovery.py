@@ -42,7 +42,9 @@ class _Discovery:
 
     def run(self) -> Discovered:
         layout = self.layout
-        loose = {path for path in layout.loose if any(self._read(path))}
+        read = self.context.reader.read_each(self.context.repository, layout.loose)
+        self._contents.update(zip(layout.loose, read, strict=True))
+        loose = {path for path, contents in self._contents.items() if any(contents)}
         by_folder: dict[str, list[str]] = {}
         for path in sorted(loose, key=_shallowest_first):
             by_folder.setdefault(posixpath.dirname(path), []).append(path)

@@ -13,6 +13,8 @@ from crdgate.trees.git_command import GIT, decode_path, git_environment
 
 ROOT_MARKERS = (".git", ".crdgate.yaml")
 ENVIRONMENT_MARKERS = frozenset({"pyvenv.cfg", "conda-meta"})
+_SMALL_BYTES = 32 * 1024
+_READ_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 
 
 def find_root(path: str | os.PathLike[str]) -> Path | None:
@@ -31,6 +33,10 @@ class FolderTree(Tree):
         super().__init__()
         self.root = Path(os.path.realpath(root))
         self._prefix = os.path.join(self.root, "")
+        self._walked: set[str] = set()  # regular files by their real paths, which spares asking the system again
+
+    def resolve(self, path: str) -> str:
+        return path if path in self._walked else super().resolve(path)
 
     def submodules(self) -> list[str]:
         """Those that are not checked out. The others are read like any folder."""
@@ -91,8 +97,10 @@ class FolderTree(Tree):
                     continue
                 if entry.is_dir(follow_symlinks=False):
                     ahead.append(path)
-                else:
-                    yield path
+                    continue
+                if entry.is_file(follow_symlinks=False) and "/.git" not in f"/{path.lower()}":
+                    self._walked.add(path)
+                yield path
 
     def _is_ignored(self, folder: str) -> bool:
         path = self.root / folder
@@ -120,6 +128,8 @@ class FolderTree(Tree):
 
     def _read(self, path: str, max_bytes: int) -> bytes:
         try:
+            if path in self._walked and (small := self._read_small(path, max_bytes)) is not None:
+                return small
             details = os.stat(self._prefix + path)
             if not stat.S_ISREG(details.st_mode):  # opening a named pipe would wait for a writer
                 raise Unreadable(f"cannot read {path}: it is a pipe, socket or device, not a regular file")
@@ -134,6 +144,15 @@ class FolderTree(Tree):
         if len(content) > max_bytes:
             raise TooLarge(path, len(content), max_bytes)
         return content
+
+    def _read_small(self, path: str, max_bytes: int) -> bytes | None:
+        """Most manifests are tiny, and cost less to read than to ask about."""
+        descriptor = os.open(self._prefix + path, _READ_FLAGS)
+        try:
+            content = os.read(descriptor, min(max_bytes, _SMALL_BYTES))
+            return None if os.read(descriptor, 1) else content
+        finally:
+            os.close(descriptor)
 
 
 def _unreadable(path: str, error: OSError) -> Unreadable:

@@ -31,7 +31,7 @@ class GitTree(ListedTree):
         self._blobs: dict[str, tuple[str, int | None]] = {}
         self._submodules: list[str] = []
         self._reader: subprocess.Popen[bytes] | None = None
-        self._reading = threading.RLock()
+        self._reading, self._process = threading.RLock(), os.getpid()
         super().__init__(self._entries())
 
     def content_id(self, path: str) -> str | None:
@@ -95,6 +95,8 @@ class GitTree(ListedTree):
 
     def _blob(self, object_id: str, size: int) -> bytes | None:
         with self._reading:
+            if self._process != os.getpid():  # forked, and the pipes are still the parent's
+                self._process, self._reader = os.getpid(), None
             self._reader = self._reader or self._start("cat-file", "--batch", errors=subprocess.DEVNULL)
             requests, answers = cast(IO[bytes], self._reader.stdin), cast(IO[bytes], self._reader.stdout)
             with contextlib.suppress(BrokenPipeError):
