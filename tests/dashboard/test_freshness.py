@@ -1,7 +1,7 @@
 from tests.dashboard.client import Visitor
 from tests.service.story import WEST, Story
 
-PAGES = ("/crds", "/crds/deprecated", "/policies", "/exemptions")
+PAGES = ("/crds", "/crds/deprecated", "/policies", "/policies/admission.unknown-field", "/exemptions")
 
 
 def test_pages_that_draw_on_the_last_verdict_say_when_it_is_missing_or_old(tmp_path):

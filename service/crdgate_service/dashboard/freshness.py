@@ -1,6 +1,6 @@
 """The inventory, the policies and the exemptions come from each repository's last verdict, which may be old."""
 
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session
 
 from crdgate.backend.forges.events import BRANCHES
@@ -11,7 +11,7 @@ from crdgate.backend.tokens import READ_RUNS
 from crdgate_service.state import backend
 
 
-def count_stale(session: Session, who: Principal) -> int:
+def count_stale(session: Session, who: Principal, *conditions: ColumnElement[bool]) -> int:
     """The repositories with no verdict yet, none for their newest check, or no place in the settings any more."""
     forges = backend().settings.forges
     rows = session.connection().execute(
@@ -19,7 +19,7 @@ def count_stale(session: Session, who: Principal) -> int:
         .outerjoin(Standing, Standing.repository_id == Repository.id)
         .outerjoin(Head, (Head.repository_id == Repository.id) & (Head.ref == BRANCHES + Repository.default_branch))
         .outerjoin(Run, Run.id == Head.run_id)
-        .where(who.reaches(session, READ_RUNS, Repository.id))
+        .where(who.reaches(session, READ_RUNS, Repository.id), *conditions)
     )
     return sum(
         not (recorded and state != ERROR and forge in forges and forges[forge].lists(name))

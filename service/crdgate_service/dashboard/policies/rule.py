@@ -15,6 +15,7 @@ from crdgate.backend.store.policies import PolicyCheck, RuleCount, RuleDetail, S
 from crdgate.rules import Rule
 from crdgate.verdict.severities import deciding_pattern
 from crdgate_service.dashboard.exemptions import ExemptionEntry, exemptions_where
+from crdgate_service.dashboard.freshness import count_stale
 from crdgate_service.dashboard.policies.listing import COUNTED, HitCounts
 from crdgate_service.dashboard.policies.shared_rules import Origin, severity_of, shared_rules, stand_in
 from crdgate_service.forge_links import file_url
@@ -88,6 +89,7 @@ class RuleView:
     paging: Paging
     exemptions: list[ExemptionEntry]
     exemptions_paging: Paging
+    stale_repositories: int
 
 
 def show_rule(who: Principal, arguments: RuleArguments, rule: str) -> RuleView:
@@ -140,6 +142,7 @@ def show_rule(who: Principal, arguments: RuleArguments, rule: str) -> RuleView:
             paging=paging,
             exemptions=exemptions_where(session, exempting, exemptions_paging),
             exemptions_paging=exemptions_paging,
+            stale_repositories=count_stale(session, who, wanted),
         )
 
 
