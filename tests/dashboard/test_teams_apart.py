@@ -8,7 +8,7 @@ from tests.dashboard.test_plans import NEW, OLD, PAINTED, SECRET, SECURE, fill, 
 
 SETTINGS = """
 targets: {hidden-target: {paths: ["."]}}
-exemptions: [{rule: schema.unknown-field, name: hidden-old, reason: hidden reason}]
+exemptions: [{rule: admission.unknown-field, name: hidden-old, reason: hidden reason}]
 """
 THEIRS = {
     ".crdgate.yaml": SETTINGS,
@@ -23,7 +23,7 @@ def addresses(method):
     """With the ids of both repositories, and of their runs."""
     for operation in (each for section in SECTIONS for each in section.operations if each.method == method):
         path = operation.path.replace("<int:plan_id>", "1").replace("<name>", "Queue.shop.example.com")
-        path = path.replace("<path:rule>", "schema.unknown-field")
+        path = path.replace("<path:rule>", "admission.unknown-field")
         yield from {re.sub(r"<.*?>", id, path) for id in "12"}
 
 
@@ -41,6 +41,7 @@ def test_a_viewer_reads_nothing_of_another_team_and_does_nothing_and_nobody_read
 
     whole, own = read(admin), read(viewer)
     assert {"/fleet", "/crds", "/exemptions", "/plans/1", "/deliveries", "/runs/1/report"} <= telling(whole, "hidden")
+    assert "/policies/admission.unknown-field" in telling(whole, "hidden")
     assert {"/fleet", "/plans/1", "/crds/Queue.shop.example.com"} <= telling(own, "shop")
     assert telling(own, "hidden") == telling(whole, "hunter2") == set()
     for path in addresses("post"):
