@@ -6,14 +6,12 @@ import os
 import platform
 import shutil
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
-from dataclasses import dataclass, field
 from pathlib import Path
 
-from workload import generate, write_json_schemas
+from contender import Contender
+from workload import generate, manifest_files, multiply, sample, write_json_schemas
 
 BASELINE = "PyYAML CSafeLoader, reading only"
 READ_ONLY = """
@@ -24,91 +22,92 @@ for folder in sys.argv[1:]:
         if file.suffix in (".yaml", ".yml", ".json"):
             list(yaml.load_all(file.read_bytes(), yaml.CSafeLoader))
 """
+SAMPLE = 50  # files for kubectl-validate, which would take minutes over them all
+SINGLES = 3  # files that are each checked alone, since kinds differ in cost
+SCALE = 10
 
 
-@dataclass
-class Contender:
-    name: str
-    command: list[str]
-    one_core: bool
-    exit_codes: tuple[int, ...] = (0, 1)  # 1 means that it found errors, which is still a complete run
-    seconds: list[float] = field(default_factory=list)
-    peak_bytes: int = 0
-
-    @property
-    def label(self) -> str:
-        return f"{self.name}, {'one core' if self.one_core else 'all cores'}"
-
-    def run(self, workload: Path) -> str:
-        """Runs once with an empty cache, notes the time and memory, and returns the output."""
-        with tempfile.TemporaryDirectory() as cache, tempfile.TemporaryFile() as output:
-            started = time.perf_counter()
-            process = subprocess.Popen(
-                self.command,
-                cwd=workload,
-                env=os.environ | {"XDG_CACHE_HOME": cache},
-                stdout=output,
-                preexec_fn=pin_to_one_core if self.one_core else None,
-            )
-            _, status, usage = os.wait4(process.pid, 0)
-            self.seconds.append(time.perf_counter() - started)
-            process.returncode = os.waitstatus_to_exitcode(status)
-            if process.returncode not in self.exit_codes:
-                sys.exit(f"{self.name} exited with {process.returncode}, so there is nothing to time")
-            self.peak_bytes = max(self.peak_bytes, usage.ru_maxrss * 1024)
-            output.seek(0)
-            return output.read().decode()
+def crdgate(name: str, workload: Path, scratch: Path, path: str = "manifests", **how: bool) -> Contender:
+    """It is run once, which fills the caches and shows how much work it really does."""
+    command = [sys.executable, "-m", "crdgate", "check", path, "--crds", "crds", "--format", "json"]
+    entrant = Contender(name, command, workload, Path(tempfile.mkdtemp(dir=scratch)), **how)
+    summary = json.loads(entrant.run())["summary"]
+    entrant.manifests = summary["checked"]
+    if not entrant.manifests:
+        sys.exit(f"crdgate checked no object in {path}, so there is nothing to time")
+    print(f"{entrant.label}:", ", ".join(f"{count} {what}" for what, count in summary.items()))
+    return entrant
 
 
-def pin_to_one_core() -> None:
-    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-
-
-def contenders(workload: Path, scratch: Path) -> list[Contender]:
-    check = [sys.executable, "-m", "crdgate", "check", "manifests", "--crds", "crds", "--format", "json"]
-    found = [
-        Contender("crdgate check", check, one_core=True),
-        Contender("crdgate check", check, one_core=False),
-        Contender(BASELINE, [sys.executable, "-c", READ_ONLY, "crds", "manifests"], one_core=True, exit_codes=(0,)),
-    ]
+def peers(workload: Path, scratch: Path, manifests: int) -> list[Contender]:
+    reading = [sys.executable, "-c", READ_ONLY, "crds", "manifests"]
+    found = [Contender(BASELINE, reading, workload, scratch, one_core=True, exit_codes=(0,), manifests=manifests)]
     if kubeconform := shutil.which("kubeconform"):
         write_json_schemas(workload / "crds", scratch)
         # Naming a location replaces kubeconform's default one, so it downloads nothing.
         location = f"{scratch}/{{{{.Group}}}}_{{{{.ResourceKind}}}}_{{{{.ResourceAPIVersion}}}}.json"
-        command = [kubeconform, "-schema-location", location, "-summary", "manifests"]
-        found += [Contender("kubeconform", command, one_core) for one_core in (True, False)]
+        for one_core in (True, False):
+            # Never under its default of 4, which lets it read one file while it checks another.
+            workers = str(max(4, 1 if one_core else len(os.sched_getaffinity(0))))
+            command = [kubeconform, "-schema-location", location, "-strict", "-n", workers, "-summary", "manifests"]
+            found.append(Contender("kubeconform", command, workload, scratch, one_core, manifests=manifests))
+        print("kubeconform:", found[-1].run().splitlines()[-1])
+    if validate := shutil.which("kubectl-validate"):
+        files = sample(workload, SAMPLE)
+        command = [validate, "--local-crds", "crds", *files]
+        found.append(Contender(f"kubectl-validate, {len(files)} files", command, workload, scratch))
+        found[-1].manifests = len(files)
+        print(f"kubectl-validate: {found[-1].run().count('OK')} of {len(files)} files are OK")
     return found
 
 
-def measure(workload: Path, scratch: Path, rounds: int) -> None:
-    entrants = contenders(workload, scratch)
-    # An untimed round fills the page cache, and shows how much work each program really did.
-    outputs = {entrant.name: entrant.run(workload) for entrant in entrants}
-    summary = json.loads(outputs["crdgate check"])["summary"]
-    if not summary["checked"]:
-        sys.exit("crdgate checked no object, so there is nothing to time")
+def compare(workload: Path, scratch: Path, rounds: int) -> None:
+    entrants = [
+        crdgate("crdgate check", workload, scratch),
+        crdgate("crdgate check", workload, scratch, one_core=True),
+        crdgate("crdgate check", workload, scratch, warm=False),
+    ]
+    entrants += peers(workload, scratch, entrants[0].manifests)
+    singles = [crdgate(f"crdgate check {file}", workload, scratch, file) for file in sample(workload, SINGLES)]
+    race(entrants + singles, rounds)
+    slowest = max(singles, key=lambda each: each.median)
+    slowest.name = f"crdgate check, one file (the slowest of {len(singles)})"
+    print_table([*entrants, slowest], rounds)
+
+
+def scale(workload: Path, scratch: Path, rounds: int) -> None:
+    folders = workload, multiply(workload, scratch / "large", SCALE)
+    small, large = (crdgate(f"crdgate check, {len(manifest_files(each)):,} files", each, scratch) for each in folders)
+    race([small, large], rounds)
+    print_table([small, large], rounds)
+    time, memory = large.median / small.median, large.peak_bytes / max(1, small.peak_bytes)
+    print(f"\n{SCALE} times the manifests take {time:.1f} times the time and {memory:.1f} times the memory.")
+
+
+def race(entrants: list[Contender], rounds: int) -> None:
     for entrant in entrants:
+        entrant.run(timed=False)
         entrant.seconds.clear()
+        entrant.cpu_seconds.clear()
     for _ in range(rounds):  # taking turns spreads a busy moment over all of them
         for entrant in entrants:
-            entrant.run(workload)
-
-    print(f"Python {platform.python_version()}, {platform.machine()}, {len(os.sched_getaffinity(0))} cores")
-    print("crdgate:", ", ".join(f"{count} {name}" for name, count in summary.items()))
-    if "kubeconform" in outputs:
-        print("kubeconform:", outputs["kubeconform"].splitlines()[-1])
-    print_table(entrants, summary["checked"], rounds)
+            entrant.run()
 
 
-def print_table(entrants: list[Contender], manifests: int, rounds: int) -> None:
-    reference = statistics.median(entrants[0].seconds)
-    print(f"\n| Program | Seconds: median of {rounds} (range) | Manifests a second | Time ÷ first row | Peak MiB |")
-    print("| --- | ---: | ---: | ---: | ---: |")
+def print_table(entrants: list[Contender], rounds: int) -> None:
+    headings = f"Seconds: median of {rounds} (range) | CPU seconds | Manifests a second | Time ÷ first row | Peak MiB"
+    print(f"\n| Program | {headings} |")
+    print("| --- | ---: | ---: | ---: | ---: | ---: |")
     for entrant in entrants:
-        median = statistics.median(entrant.seconds)
-        seconds = f"{median:.2f} ({min(entrant.seconds):.2f} to {max(entrant.seconds):.2f})"
-        figures = f"{manifests / median:,.0f} | {median / reference:.2f} | {entrant.peak_bytes / 2**20:.0f}"
-        print(f"| {entrant.label} | {seconds} | {figures} |")
+        cells = (
+            entrant.label,
+            f"{entrant.median:.2f} ({min(entrant.seconds):.2f} to {max(entrant.seconds):.2f})",
+            f"{statistics.median(entrant.cpu_seconds):.2f}",
+            f"{entrant.manifests / entrant.median:,.0f}",
+            f"{entrant.median / entrants[0].median:.2f}",
+            f"{entrant.peak_bytes / 2**20:.0f}",
+        )
+        print(f"| {' | '.join(cells)} |")
 
 
 def main() -> None:
@@ -116,6 +115,7 @@ def main() -> None:
     parser.add_argument("folder", nargs="?", type=Path, help="default: one generated from examples/")
     parser.add_argument("--count", type=int, default=10_000, help="manifests to generate (default: %(default)s)")
     parser.add_argument("--rounds", type=int, default=5, help="timed runs of each program (default: %(default)s)")
+    parser.add_argument("--scale", action="store_true", help=f"compare with {SCALE} times as many, not with peers")
     options = parser.parse_args()
     if not hasattr(os, "sched_setaffinity"):
         parser.error("pinning a program to one core needs Linux")
@@ -123,9 +123,10 @@ def main() -> None:
         parser.error("--rounds must be at least 1")
     if options.folder and not all((options.folder / name).is_dir() for name in ("crds", "manifests")):
         parser.error(f"{options.folder} must hold the folders crds/ and manifests/")
+    print(f"Python {platform.python_version()}, {platform.machine()}, {len(os.sched_getaffinity(0))} cores")
     with tempfile.TemporaryDirectory() as scratch:
         workload = options.folder or generate(Path(scratch, "workload"), options.count)
-        measure(workload, Path(scratch), options.rounds)
+        (scale if options.scale else compare)(workload, Path(scratch), options.rounds)
 
 
 if __name__ == "__main__":
