@@ -34,7 +34,7 @@ def command(
     if os.path.lexists(file) and not (force or print_only):
         raise CouldNotRun(f"{file} exists. Pass --print to see what would be written, or --force to replace it.")
     options = SourceOptions(
-        kubernetes_version=kubernetes_version, fetch=fetch, offline=not fetch, catalog=catalog, snapshot=()
+        kubernetes_version=kubernetes_version, fetch=fetch, offline=not fetch, catalog=catalog, snapshot=(), jobs=None
     )
     if catalog and catalog.startswith(("http://", "https://")) and not fetch:
         raise click.UsageError("init uses the network only with --fetch. Add it, or give --catalog a folder.")

@@ -5,7 +5,7 @@ unusual, and every error, is left to libyaml; a property test holds the two to t
 """
 
 import re
-from functools import lru_cache
+import sys
 from typing import Any
 
 from crdgate.limits import Limits
@@ -25,79 +25,103 @@ _LINE = re.compile(
     """,
     re.VERBOSE | re.ASCII,
 )
-_LONGEST_LINE = 200
-_NO_DASH, _BLANK, _UNUSUAL = -1, -2, -3
-_NOTHING, _EMPTY_MAP, _EMPTY_LIST = object(), object(), object()
-_MARKERS = type(_NOTHING)
+_LONGEST_LINE, _MOST_REMEMBERED = 200, 16384
+# What a line is. The forms of a list's item follow those of a mapping's key, and come in the same order.
+_PAIR, _OPEN, _EMPTY, _ITEM_PAIR, _ITEM_OPEN, _ITEM_EMPTY, _BLANK, _UNUSUAL = range(8)
 
-# The column of its dash, the column of its content, its key and its value.
-Line = tuple[int, int, str | None, Any]
+# Its form, the column where it starts, its key, its value (or the type of an empty one), and the column after its dash.
+Line = tuple[int, int, str | None, Any, int]
 
 
 def build(text: str, limits: Limits) -> dict[str, Any] | None:
     """The document's value, or None if it is not for this short cut."""
     lines = text.split("\n")
-    if 4 * len(lines) > limits.nodes or max(map(len, lines)) > _LONGEST_LINE:
+    column, deepest = 0, limits.nesting - 3
+    if 4 * len(lines) > limits.nodes or deepest < 1:
         return None
     root: dict[str, Any] = {}
     current: Any = root
-    column, deepest = 0, limits.nesting - 3
     stack: list[tuple[int, Any]] = []
     open_key = None  # a key whose value, if it has one, starts on a later line
-    for dash, indent, key, value in map(_read_line, lines):
-        if dash < _NO_DASH:
-            if dash == _BLANK:
-                continue
-            return None
-        is_item = dash != _NO_DASH
-        start = dash if is_item else indent
-        if open_key is not None:
-            if start > column or (start == column and is_item):
-                if len(stack) > deepest - 1:
+    for form, start, key, value, inner in map(_known_line, lines):
+        if form < _ITEM_PAIR:
+            if start > column:
+                if open_key is None or len(stack) >= deepest:
                     return None
                 stack.append((column, current))
-                current[open_key] = current = [] if is_item else {}
+                current[open_key] = current = {key: value}
                 column = start
-            open_key = None
-        while stack and (start < column or (start == column and not is_item and type(current) is list)):
-            column, current = stack.pop()
-        if start != column or is_item != (type(current) is list):
-            return None
-        if type(value) is _MARKERS:
-            open_key = key if value is _NOTHING else None
-            value = None if value is _NOTHING else {} if value is _EMPTY_MAP else []
-        if not is_item:
-            if key in current:
-                return None
-            current[key] = value
-        elif key is None:
-            current.append(value)
-        else:
-            current.append({key: value})
+            else:
+                while start < column or type(current) is list:
+                    column, current = stack.pop()
+                if start != column or key in current:
+                    return None
+                current[key] = value
+            if form == _PAIR:
+                open_key = None
+                continue
+        elif form < _BLANK:
+            if open_key is not None and start >= column:
+                if len(stack) >= deepest:
+                    return None
+                stack.append((column, current))
+                current[open_key] = current = []
+                column = start
+            else:
+                while start < column:
+                    column, current = stack.pop()
+                if start != column or type(current) is not list:
+                    return None
+            if key is None:
+                current.append(value() if form == _ITEM_EMPTY else value)
+                open_key = None
+                continue
             stack.append((column, current))
-            column, current = indent, current[-1]
-    return root if root and deepest > 0 else None
+            current.append(current := {key: value})
+            column, form = inner, form - _ITEM_PAIR
+        elif form == _BLANK:
+            continue
+        else:
+            return None
+        open_key = key if form == _OPEN else None
+        if form == _EMPTY:
+            current[key] = value()
+    return root or None
 
 
-@lru_cache(maxsize=16384)
+class _Lines(dict[str, Line]):
+    def __missing__(self, line: str) -> Line:
+        if len(line) > _LONGEST_LINE:
+            return _UNUSUAL, 0, None, None, 0
+        if len(self) >= _MOST_REMEMBERED:
+            self.clear()
+        read = self[line] = _read_line(line)
+        return read
+
+
+_known_line = _Lines().__getitem__
+
+
 def _read_line(line: str) -> Line:
     match = _LINE.fullmatch(line)
     if match is None:
-        return _UNUSUAL, 0, None, None
+        return _UNUSUAL, 0, None, None, 0
     indent, dash, key, plain, double, single, empty = match.groups()
+    value: Any = None
     try:
-        value: Any = _NOTHING
         if plain is not None:
-            value = as_value(resolve(plain, True, None))
+            form, value = _PAIR, as_value(resolve(plain, True, None))
         elif double is not None or single is not None:
-            value = double or single or ""
+            form, value = _PAIR, double or single or ""
         elif empty:
-            value = _EMPTY_MAP if empty == "{}" else _EMPTY_LIST
-        key = key and as_key(resolve(key, True, None))
+            form, value = _EMPTY, dict if empty == "{}" else list
+        else:
+            form = _OPEN
+        key = key and sys.intern(as_key(resolve(key, True, None)))
     except BadScalar:
-        return _UNUSUAL, 0, None, None
-    if key is None and bool(dash) == (value is _NOTHING):  # a bare dash, or a bare scalar
-        return _UNUSUAL, 0, None, None
+        return _UNUSUAL, 0, None, None, 0
+    if key is None and bool(dash) == (form == _OPEN):  # a bare dash, or a bare scalar
+        return _UNUSUAL, 0, None, None, 0
     if key is None and not dash:
-        return _BLANK, 0, None, None
-    return len(indent) if dash else _NO_DASH, len(indent) + len(dash or ""), key, value
+        return _BLANK, 0, None, None, 0
+    return (form + _ITEM_PAIR if dash else form), len(indent), key, value, len(indent) + len(dash or "")
