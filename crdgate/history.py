@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import subprocess
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -68,6 +67,8 @@ def _work_tree(source: Input) -> str:
 
 def _git(folder: Path, *arguments: str) -> str:
     """Its output, which is empty if it failed."""
+    import subprocess
+
     try:
         done = subprocess.run([*GIT, *arguments], cwd=folder, env=git_environment(), capture_output=True, check=False)
     except OSError as error:

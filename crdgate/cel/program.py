@@ -1,16 +1,18 @@
 """An expression, ready to run."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from crdgate.cel.cost import CALL_LIMIT, Budget, Meter
 from crdgate.cel.errors import CelError, CelPanic, CostExceeded, TooMuchWork
-from crdgate.cel.generator import Generated, generate
 from crdgate.cel.nodes import Frame, Node
-from crdgate.cel.parser import parse
-from crdgate.cel.resolver import Resolver
 from crdgate.cel.values import Unreadable
+
+if TYPE_CHECKING:
+    from crdgate.cel.generator import Generated
 
 _RUNS_BEFORE_GENERATING = 16  # generating costs about as much as interpreting this often
 
@@ -28,8 +30,11 @@ class Program:
         budget = budget or Budget()
         if self._generated is None:
             self._runs += 1
-            if self._runs == _RUNS_BEFORE_GENERATING and (generated := generate(self.root)):
-                self._generated, self._rough_cost = generated
+            if self._runs == _RUNS_BEFORE_GENERATING:
+                from crdgate.cel.generator import generate
+
+                if generated := generate(self.root):
+                    self._generated, self._rough_cost = generated
         else:
             meter = budget.allowance
             meter.left -= self._rough_cost
@@ -71,6 +76,9 @@ def compile_expression(source: str, variables: Iterable[str], minor: int | None 
 
 @lru_cache(maxsize=4096)
 def _compile(source: str, variables: frozenset[str], minor: int | None, typed: bool) -> Program:
+    from crdgate.cel.parser import parse
+    from crdgate.cel.resolver import Resolver
+
     resolver = Resolver(variables, minor)
     root = resolver.resolve(parse(source))
     return Program(source, root, frozenset(resolver.used), typed)

@@ -1,6 +1,7 @@
 """What a download gives, how it fails, and its bounds."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from crdgate.findings import CouldNotRun
 from crdgate.syntax.credentials import without_credentials
@@ -26,15 +27,13 @@ class NotFound(Unavailable):
     """The server answered that there is no such thing."""
 
 
-@dataclass(frozen=True)
-class Checkout:
+class Checkout(NamedTuple):
     tree: Tree
     commit: str
     pinned: bool  # by a tag or a commit, not a branch
 
 
-@dataclass(frozen=True)
-class Chart:
+class Chart(NamedTuple):
     tree: Tree  # Chart.yaml is at its root
     version: str
     pinned: bool  # by an exact version or a digest, not a range

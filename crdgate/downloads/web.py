@@ -6,8 +6,7 @@ import hashlib
 import threading
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from crdgate import __version__
 from crdgate.downloads.access import Access, web_address
@@ -25,8 +24,7 @@ _REDIRECTS = (301, 302, 303, 307, 308)
 _PASSING = (408, 429, 500, 502, 503, 504)
 
 
-@dataclass(frozen=True)
-class Answer:
+class Answer(NamedTuple):
     url: str
     status: int
     headers: Mapping[str, str]

@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from crdgate.findings import FieldPath, Finding, format_path
 from crdgate.limits import DEFAULT_LIMITS, Limits
@@ -17,8 +16,7 @@ _FLOW_START = re.compile(r"^(?:--- +)?\s{0,80}\{(?![{%])", re.MULTILINE)
 _TELLING_KEYS = r"""["']?(apiVersion|kind|metadata)["']?[ \t]*:"""
 
 
-@dataclass(frozen=True, slots=True)
-class ManifestFile:
+class ManifestFile(NamedTuple):
     objects: list[Document]
     findings: list[Finding]
 

@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from crdgate.findings import Finding, Location, Severity, format_path
 from crdgate.limits import DEFAULT_LIMITS, Limits
@@ -22,8 +21,7 @@ _NAME = re.compile(r"""^metadata:(?: *\n +| +\{ *)name: +["']?([a-z0-9.-]+)["']?
 _HEAD_BYTES = 64 * 1024
 
 
-@dataclass(frozen=True, slots=True)
-class ParsedFile:
+class ParsedFile(NamedTuple):
     documents: list[Document]
     findings: list[Finding]
     text: str  # with `\n` line ends; only the start of a file that is too large

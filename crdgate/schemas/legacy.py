@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from crdgate.findings import FieldPath
@@ -29,8 +28,7 @@ _KEYWORDS_SINCE = {
 _ALL_KNOWN_SINCE = max(_KEYWORDS_SINCE.values())
 
 
-@dataclass(frozen=True, slots=True)
-class Ignored:
+class Ignored(NamedTuple):
     path: FieldPath  # in the CRD's manifest
     value: Any
     since: int  # the first minor release that honours it

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import stat
-import subprocess
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -114,6 +113,11 @@ class FolderTree(Tree):
 
     def _git(self, folder: str, *arguments: str) -> list[str] | None:
         """The records that git prints; None if it says no, or if there is no git or no work tree."""
+        start = Path(os.path.realpath(self.root / folder))
+        if not any(os.path.lexists(each / ".git") for each in (start, *start.parents)):
+            return None
+        import subprocess
+
         try:
             done = subprocess.run(
                 [*GIT, *arguments],

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import os
-import subprocess
 import threading
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, TYPE_CHECKING, cast
 
 from crdgate.trees.base import Entry, TooLarge, TreeError, Unreadable
 from crdgate.trees.git_command import GIT, decode_path, git_environment
 from crdgate.trees.listed import ListedTree
 
 # A few nested trees that repeat each other can list billions of files.
+if TYPE_CHECKING:
+    from subprocess import Popen
+
 MAX_LISTING_BYTES = 128 * 2**20
 MAX_LINK_BYTES = 4096
 ENTRIES: dict[str, Entry] = {"120000": "link", "160000": "folder"}
@@ -30,7 +32,7 @@ class GitTree(ListedTree):
         self.commit = commit
         self._blobs: dict[str, tuple[str, int | None]] = {}
         self._submodules: list[str] = []
-        self._reader: subprocess.Popen[bytes] | None = None
+        self._reader: Popen[bytes] | None = None
         self._reading, self._process = threading.RLock(), os.getpid()
         super().__init__(self._entries())
 
@@ -48,10 +50,12 @@ class GitTree(ListedTree):
                     self._reader = None
                     reader.kill()
 
-    def _start(self, *arguments: str, errors: int) -> subprocess.Popen[bytes]:
+    def _start(self, *arguments: str, with_errors: bool) -> Popen[bytes]:
+        import subprocess
+
         command = [*GIT, f"--git-dir={self.git_dir}", *arguments]
         try:
-            pipe = subprocess.PIPE
+            pipe, errors = subprocess.PIPE, subprocess.STDOUT if with_errors else subprocess.DEVNULL
             return subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=errors, env=git_environment())
         except OSError as error:
             raise TreeError(f"git is needed to read a commit, but cannot be started: {error.strerror}") from error
@@ -59,7 +63,7 @@ class GitTree(ListedTree):
     def _listing(self) -> bytes:
         arguments = ("ls-tree", "-r", "-l", "-z", "--full-tree", "--end-of-options", self.commit)
         # One pipe for both streams, so that neither can fill up while the other is read.
-        with self._start(*arguments, errors=subprocess.STDOUT) as git:
+        with self._start(*arguments, with_errors=True) as git:
             output = cast(IO[bytes], git.stdout).read(MAX_LISTING_BYTES + 1)
             if len(output) > MAX_LISTING_BYTES:
                 git.kill()
@@ -97,7 +101,7 @@ class GitTree(ListedTree):
         with self._reading:
             if self._process != os.getpid():  # forked, and the pipes are still the parent's
                 self._process, self._reader = os.getpid(), None
-            self._reader = self._reader or self._start("cat-file", "--batch", errors=subprocess.DEVNULL)
+            self._reader = self._reader or self._start("cat-file", "--batch", with_errors=False)
             requests, answers = cast(IO[bytes], self._reader.stdin), cast(IO[bytes], self._reader.stdout)
             with contextlib.suppress(BrokenPipeError):
                 requests.write(f"{object_id}\n".encode())
