@@ -16,6 +16,7 @@ Done = TypeVar("Done")
 
 ITEMS_A_PROCESS = 400  # fewer do not repay a fork, and compiling the schemas again
 _ITEMS_A_BATCH = 64
+_ITEMS_A_ROUND = 12_800  # a child copies each page that it touches, so it must not live to touch them all
 _MOST_PROCESSES = 16
 _PIPE_BYTES = 2**20
 _LENGTH_BYTES = 8
@@ -41,6 +42,9 @@ def spread(
 
     Each process keeps to one stretch of the items for as long as it can, so put alike ones together.
     """
+    if len(items) > _ITEMS_A_ROUND and processes > 1:
+        rounds = (items[start : start + _ITEMS_A_ROUND] for start in range(0, len(items), _ITEMS_A_ROUND))
+        return [done for some in rounds for done in spread(work, some, processes, pack, unpack)]
     processes = min(processes, len(items) // ITEMS_A_PROCESS)
     if processes < 2 or not _may_fork():
         return list(map(work, items))

@@ -68,6 +68,10 @@ except ZeroDivisionError:
     assert python(script) == ["raised"]
 
 
+def test_many_items_take_several_rounds_and_keep_their_order():
+    assert python("print(spread(str, range(30_000), 2) == list(map(str, range(30_000))))") == ["True"]
+
+
 def test_a_program_with_threads_is_never_forked():
     script = """
 threading.Thread(target=time.sleep, args=(60,), daemon=True).start()
