@@ -7,7 +7,7 @@ from crdgate.check import Request, run_check
 from crdgate.downloads import Downloads
 from crdgate.findings import CouldNotRun, Finding, Result
 from crdgate.inputs import from_paths
-from crdgate.limits import DEFAULT_LIMITS
+from crdgate.limits import limits_from_environment
 from crdgate.schemas.release import Release
 
 __all__ = ["CouldNotRun", "Finding", "Result", "check"]
@@ -17,11 +17,13 @@ PathLike = str | os.PathLike[str]
 
 def check(*paths: PathLike, crds: Iterable[PathLike] = (), kubernetes_version: str | None = None) -> Result:
     """Checks files and folders as `crdgate check` does. Raises CouldNotRun where the command exits with 2."""
+    limits = limits_from_environment()
     with Downloads() as downloads:
         request = Request(
-            inputs=from_paths(paths or (".",), DEFAULT_LIMITS),
-            crds=from_paths([crds] if isinstance(crds, str | os.PathLike) else crds, DEFAULT_LIMITS),
+            inputs=from_paths(paths or (".",), limits),
+            crds=from_paths([crds] if isinstance(crds, str | os.PathLike) else crds, limits),
             release=Release.parse(kubernetes_version) if kubernetes_version else None,
+            limits=limits,
             downloads=downloads,
         )
         return run_check(request)

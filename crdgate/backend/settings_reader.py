@@ -27,6 +27,7 @@ from crdgate.backend.settings import (
     Settings,
 )
 from crdgate.findings import CouldNotRun
+from crdgate.limits import MOST_NESTING
 
 PREFIX = "CRDGATE_"
 SECRETS = {"database_url", "broker_url", "signing_key", "token", "webhook_secret", "private_key", "client_secret"}
@@ -131,6 +132,8 @@ class _Reader:
             raise self.refuse(*fault)
         if settings.port > 65535:
             raise self.refuse(("port",), "must be at most 65535")
+        if settings.limits.nesting > MOST_NESTING:
+            raise self.refuse(("limits", "nesting"), f"must be at most {MOST_NESTING}")
         if not settings.host:
             raise self.refuse(("host",), "must not be empty")
         if 0 < len(settings.signing_key) < MIN_KEY_LENGTH:

@@ -40,14 +40,14 @@ def command(rule: str | None, markdown: bool) -> None:
 def _known_rules() -> list[Rule]:
     from crdgate.cli.paths import open_inputs
     from crdgate.config import load_settings
-    from crdgate.limits import DEFAULT_LIMITS
+    from crdgate.limits import limits_from_environment
     from crdgate.policy import builtin_packs
     from crdgate.policy.explanations import explanations
     from crdgate.rulebook import repository_policies
     from crdgate.rules import all_rules
 
     (here,) = open_inputs(["."])
-    own = repository_policies(here, load_settings(here.tree), DEFAULT_LIMITS).packs
+    own = repository_policies(here, load_settings(here.tree), limits_from_environment()).packs
     return all_rules() + explanations(builtin_packs() + own)
 
 

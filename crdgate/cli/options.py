@@ -57,6 +57,7 @@ def make_request(paths: Sequence[str], crds: Sequence[str], options: SourceOptio
     from crdgate.downloads import Downloads
     from crdgate.forks import usable_cores
     from crdgate.history import remotes_of
+    from crdgate.limits import limits_from_environment
     from crdgate.schemas.release import Release
 
     version, catalog = options["kubernetes_version"], options["catalog"]
@@ -66,6 +67,7 @@ def make_request(paths: Sequence[str], crds: Sequence[str], options: SourceOptio
         inputs=inputs,
         crds=open_inputs(crds),
         release=release,
+        limits=limits_from_environment(),
         downloads=stack.enter_context(Downloads(fetch=options["fetch"], offline=options["offline"])),
         catalog=catalog,
         remotes=remotes_of(inputs[0]),

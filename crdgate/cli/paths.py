@@ -4,11 +4,12 @@ import sys
 from collections.abc import Sequence
 
 from crdgate.inputs import STANDARD_INPUT, Input, from_bytes, from_paths
-from crdgate.limits import DEFAULT_LIMITS
+from crdgate.limits import limits_from_environment
 
 
 def open_inputs(paths: Sequence[str]) -> list[Input]:
-    inputs = from_paths([path for path in paths if path != "-"], DEFAULT_LIMITS)
+    limits = limits_from_environment()
+    inputs = from_paths([path for path in paths if path != "-"], limits)
     if "-" in paths:
-        inputs.append(from_bytes(STANDARD_INPUT, sys.stdin.buffer.read(DEFAULT_LIMITS.file_bytes + 1)))
+        inputs.append(from_bytes(STANDARD_INPUT, sys.stdin.buffer.read(limits.file_bytes + 1)))
     return inputs

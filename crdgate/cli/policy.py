@@ -94,10 +94,10 @@ def _repository_packs() -> Input:
 def _catalog(paths: tuple[str, ...]) -> Catalog:
     from crdgate.cli.paths import open_inputs
     from crdgate.inputs import Reader
-    from crdgate.limits import DEFAULT_LIMITS
+    from crdgate.limits import limits_from_environment
     from crdgate.schemas.catalog import Catalog, Definition, is_crd
 
-    manifests, findings, _ = Reader(DEFAULT_LIMITS).read_all(open_inputs(paths))
+    manifests, findings, _ = Reader(limits_from_environment()).read_all(open_inputs(paths))
     for finding in findings:
         if finding.severity == "error":
             raise CouldNotRun(f"{finding.file}:{finding.line or 1}: {finding.message}")
