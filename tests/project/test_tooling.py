@@ -91,7 +91,14 @@ def test_every_dependency_is_pinned_and_no_index_is_named():
 
 
 def test_the_benchmark_runs_and_says_how_much_was_checked():
-    done = call(sys.executable, "benchmarks/check_speed.py", "--count", "6", "--rounds", "1", cwd=ROOT)
+    done = call(sys.executable, "benchmarks/check_speed.py", "--count", "2", "--rounds", "1", cwd=ROOT)
     assert done.returncode == 0, done.stdout
-    assert "6 checked" in done.stdout
+    assert "2 checked" in done.stdout
     assert "| crdgate check, one core |" in done.stdout
+    assert "| crdgate check, one file" in done.stdout
+
+
+def test_the_benchmark_scales_a_workload_tenfold():
+    done = call(sys.executable, "benchmarks/check_speed.py", "--count", "2", "--rounds", "1", "--scale", cwd=ROOT)
+    assert done.returncode == 0, done.stdout
+    assert "20 checked, 0 skipped, 0 errors" in done.stdout
