@@ -5,7 +5,7 @@ from datetime import timedelta
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from crdgate.backend import comments, statuses
+from crdgate.backend import comments, statuses, superseding
 from crdgate.backend.forges.events import BRANCHES, QUEUE_BRANCH
 from crdgate.backend.settings import Settings
 from crdgate.backend.store.gate import GATE
@@ -51,6 +51,8 @@ def move(
     if head and head.open and (head.sha, head.run.destination) == (sha, destination):
         return head
     run = newest_run(session, repository, ref, sha, destination=destination)
+    if run and run.superseded:
+        run = None
     if run is None or not (confirmed or run.state == QUEUED):
         run = _queue(session, repository, ref, sha, destination, number, PUSHED if run is None or number else "return")
     left = head.sha if head else sha
@@ -58,6 +60,8 @@ def move(
     head.sha, head.run, head.open, head.moved_at = sha, run, True, now()
     head.due_at = now() + A_DAY if run.kind == DEFAULT else None
     session.add(head)
+    if left != sha:
+        superseding.set_aside(session, head)
     for commit in {left, sha}:
         statuses.publish(session, repository.id, commit)
     comments.publish(session, head)
@@ -79,7 +83,10 @@ def revive(session: Session, run: Run) -> None:
 
 def check_again(session: Session, run: Run, cause: str) -> None:
     """Give it the newest run of its kind. One that has not started will do, since it has chosen no baseline yet."""
+    if run.outdated and cause != "rerun":  # only a person cares for a commit that has been replaced
+        return
     if run.state == QUEUED:
+        run.outdated = False
         return
     again = _queue(session, run.repository, run.ref, run.sha, run.destination, run.number, cause)
     head = find(session, run.repository, run.ref)
@@ -100,11 +107,14 @@ def correct(session: Session, run: Run, tips: dict[str, str | None]) -> None:
     """Deliveries get lost and overtake each other. What the forge told the run is right, unless newer news came."""
     repository = run.repository
     head = find(session, repository, run.ref)
-    if head and head.open and head.run_id == run.id and run.ref in tips:
+    was_newest = head is not None and head.run_id == run.id
+    if head and was_newest and head.open and run.ref in tips:
         if tip := tips[run.ref]:
             move(session, repository, run.ref, tip, run.destination, number=run.number, confirmed=True)
         elif run.ref.startswith(BRANCHES):
             close(session, head)
+    if head and was_newest:
+        superseding.resolve(session, head, tips)
     if head and head.run.id == run.id:
         comments.publish(session, head)
     if run.destination and run.started_at and (tip := tips.get(run.destination)):

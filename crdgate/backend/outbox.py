@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from sqlalchemy import ColumnElement, exists, select, update
-from sqlalchemy.orm import aliased
+from sqlalchemy.orm import Session, aliased
 
 from crdgate.backend import comments, heads, reports
 from crdgate.backend.context import Backend
@@ -106,8 +106,18 @@ def _mark_sent(backend: Backend, message: Message) -> None:
     held = update(Message).filter_by(id=message.id, attempts=message.attempts)
     failed = update(Message).filter_by(repository_id=message.repository_id, subject=message.subject, state=FAILED)
     with backend.store.write() as session:
-        changed(session, held.values(state=SENT, last_error=None))
-        changed(session, failed.where(Message.id < message.id).values(replaced=True))
+        if changed(session, held.values(state=SENT, last_error=None)):
+            changed(session, failed.where(Message.id < message.id).values(replaced=True))
+        else:
+            _repeat_newest(session, message)
+
+
+def _repeat_newest(session: Session, late: Message) -> None:
+    """Another sender took over meanwhile, so this one may have covered a newer status, or made a second comment."""
+    heads.lock(session, late.repository_id)
+    about = {"repository_id": late.repository_id, "kind": late.kind, "subject": late.subject}
+    if newest := session.scalar(select(Message).filter_by(**about).order_by(Message.id.desc()).limit(1)):
+        session.add(Message(run_id=newest.run_id, body=newest.body, **about))
 
 
 def _send(backend: Backend, message: Message) -> None:
@@ -118,7 +128,7 @@ def _send(backend: Backend, message: Message) -> None:
     link = backend.links.url(run)
     if message.kind != comments.COMMENT:
         report = None if body["state"] == "pending" else _report(backend, message)
-        status = Status(body["state"], body["description"], link, run.ref, run.number, report)
+        status = Status(body["state"], body["description"], link, run.ref, run.number, report, "superseded" in body)
         forge.post_status(name, message.subject, status)
     elif run.number and not _is_overtaken(backend, message):
         limit = forge.comment_bytes - MARKER_BYTES

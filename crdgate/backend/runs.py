@@ -4,47 +4,58 @@ import logging
 import secrets
 from datetime import timedelta
 
-from sqlalchemy import ColumnElement, Update, exists, func, select, update
-from sqlalchemy.orm import Session, aliased
+from sqlalchemy import Update, update
+from sqlalchemy.orm import Session
 
-from crdgate.backend import baselines, heads, reports, standing, statuses
+from crdgate.backend import baselines, heads, reports, standing, statuses, turns
 from crdgate.backend.context import Backend
 from crdgate.backend.outcome import Outcome
 from crdgate.backend.settings import ENFORCE
 from crdgate.backend.store import changed
 from crdgate.backend.store.gate import GATE
-from crdgate.backend.store.models import DEFAULT, PUSHED, QUEUED, RUNNING, Run, now
+from crdgate.backend.store.models import QUEUED, RUNNING, Repository, Run, now
 
 RETRY_SECONDS = 1
 LONGEST_OUTAGE_PAUSE = 30
+MOST_WAKES = 100
 log = logging.getLogger(__name__)
 
 
-def count_due(backend: Backend, *conditions: ColumnElement[bool]) -> int:
+def count_due(backend: Backend, most: int = MOST_WAKES, repository_id: int | None = None) -> int:
+    """How many workers are worth waking."""
     with backend.store.read() as session:
-        return session.scalars(select(func.count(Run.id)).where(*_due(), *conditions)).one()
+        return min(sum(turn.queued for turn in turns.next_up(session, repository_id, most)), most)
 
 
 def claim_next(backend: Backend) -> Run | None:
-    """This is the one place that decides which run goes first. A sync is waiting for a gate run."""
-    can_wait = (Run.cause != PUSHED) & (Run.kind != DEFAULT)
+    """Workers that ask at once get the same offers. Each passes over the repositories that another has locked."""
     while True:
         with backend.store.read() as session:
-            first = select(Run.id, Run.repository_id).where(*_due())
-            found = session.execute(first.order_by(Run.kind != GATE, can_wait, Run.id).limit(1)).first()
-        if found is None:
+            offers = turns.next_up(session)
+        if not offers:
             return None
-        with backend.store.write() as session:
-            forge = backend.settings.forges.get(heads.lock(session, found.repository_id).forge)
-            claim = (
-                update(Run)
-                .where(Run.id == found.id, *_due())
-                .values(state=RUNNING, description=statuses.RUNNING_TEXT, attempts=Run.attempts + 1, started_at=now())
-                .values(lease=secrets.token_hex(16), due_at=now() + timedelta(seconds=backend.settings.lease_seconds))
-                .values(mode=forge.mode if forge else ENFORCE)
-            )
-            if changed(session, claim):
-                return session.get_one(Run, found.id)
+        for turn in offers:
+            if run := _claim(backend, turn, wait=turn.is_gate or turn is offers[-1]):
+                return run
+
+
+def _claim(backend: Backend, turn: turns.Turn, *, wait: bool) -> Run | None:
+    with backend.store.write() as session:
+        lock = {"key_share": True, "skip_locked": not wait}
+        if (repository := session.get(Repository, turn.repository_id, with_for_update=lock)) is None:
+            return None
+        forge = backend.settings.forges.get(repository.forge)
+        claim = (
+            update(Run)
+            .where(Run.id == turn.run_id, Run.state == QUEUED, Run.due_at <= now(), ~Run.outdated)
+            .values(state=RUNNING, description=statuses.RUNNING_TEXT, attempts=Run.attempts + 1, started_at=now())
+            .values(lease=secrets.token_hex(16), due_at=now() + timedelta(seconds=backend.settings.lease_seconds))
+            .values(mode=forge.mode if forge else ENFORCE)
+        )
+        if not changed(session, claim):
+            return None
+        repository.served_at = now()
+        return session.get_one(Run, turn.run_id)
 
 
 def renew(backend: Backend, run: Run) -> bool:
@@ -52,10 +63,10 @@ def renew(backend: Backend, run: Run) -> bool:
         return changed(session, _held(run).values(due_at=now() + timedelta(seconds=backend.settings.lease_seconds)))
 
 
-def give_back(backend: Backend, run: Run) -> None:
-    """For a worker that is told to stop. That is not the commit's fault, so the attempt does not count."""
+def give_back(backend: Backend, run: Run, delay: float = 0) -> None:
+    """For a run that is stopped half way. That is not the commit's fault, so the attempt does not count."""
     with backend.store.write() as session:
-        changed(session, _requeue(_held(run), 0).values(attempts=Run.attempts - 1))
+        changed(session, _requeue(_held(run), delay).values(attempts=Run.attempts - 1))
 
 
 def settle(backend: Backend, run: Run, outcome: Outcome, *, only_if_expired: bool = False) -> bool:
@@ -65,8 +76,9 @@ def settle(backend: Backend, run: Run, outcome: Outcome, *, only_if_expired: boo
     if outcome.outage:
         since = run.outage_since or now()
         if (waited := (now() - since).total_seconds()) < limits.outage_seconds:
+            waiting = f"Waiting for {outcome.missing}"
             again = _requeue(held, min(max(waited / 2, RETRY_SECONDS), LONGEST_OUTAGE_PAUSE))
-            again = again.values(attempts=Run.attempts - 1, outage_since=since, description="Waiting for the forge")
+            again = again.values(attempts=Run.attempts - 1, outage_since=since, description=waiting)
     elif outcome.retry and run.attempts < limits.run_attempts:
         again = _requeue(held, 0 if only_if_expired else RETRY_SECONDS * run.attempts)
     with backend.store.write() as session:
@@ -78,22 +90,8 @@ def settle(backend: Backend, run: Run, outcome: Outcome, *, only_if_expired: boo
         )
         log.info("run %d, %r: %s: %r", run.id, place, state, outcome.description)
         if backend.settings.broker_url:  # for the runs that waited for this one, or that it set off
-            backend.queue.wake(
-                min(count_due(backend, Run.repository_id == run.repository_id), backend.settings.concurrency)
-            )
+            backend.queue.wake(count_due(backend, backend.settings.concurrency, run.repository_id))
     return stored
-
-
-def _due() -> tuple[ColumnElement[bool], ...]:
-    """A verdict on the default branch decides the baseline of the runs after it, so all but the gate's wait."""
-    earlier = aliased(Run)
-    held_up = exists().where(
-        earlier.repository_id == Run.repository_id,
-        earlier.state.in_((QUEUED, RUNNING)),
-        earlier.kind == DEFAULT,
-        earlier.id < Run.id,
-    )
-    return Run.state == QUEUED, Run.due_at <= now(), (Run.kind == GATE) | ~held_up
 
 
 def _finish(session: Session, held: Update, run: Run, outcome: Outcome) -> bool:
@@ -102,7 +100,7 @@ def _finish(session: Session, held: Update, run: Run, outcome: Outcome) -> bool:
     summary = outcome.report["summary"] if outcome.report else None
     final = held.values(state=outcome.state, description=outcome.description, summary=summary)
     final = final.values(base_sha=basis.base, stored_sha=basis.stored, merged=basis.merged, landed=basis.landed)
-    if not changed(session, final.values(lease=None, finished_at=now())):
+    if not changed(session, final.values(lease=None, outdated=False, finished_at=now())):
         return False
     if outcome.report:
         reports.save(session, run.id, outcome)

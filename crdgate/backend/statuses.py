@@ -24,10 +24,12 @@ def publish(session: Session, repository_id: int, sha: str) -> None:
     heads = session.scalars(select(Head).filter_by(repository_id=repository_id, sha=sha, open=True)).all()
     # A commit that nothing points at any more keeps its status, but a pending one must still end.
     run = _deciding(runs, heads) or _speaking_for(last.run if last else runs[0], runs)
+    if run.superseded:  # which is all there is to say only if no other run has more
+        run = _speaking_for(next((other for other in runs if not other.superseded), run), runs)
     state, description = shown(run)
-    if not SHA.fullmatch(sha) and state != "error":
+    if not SHA.fullmatch(sha) and (state != "error" or run.superseded):
         return  # a short id may fit several commits. Its run learns the full one, whose own run gives the verdict
-    body = {"state": state, "description": description}
+    body = {"state": state, "description": description} | ({"superseded": True} if run.superseded else {})
     if last is None or last.body != body or (last.run_id != run.id and state != PENDING):
         session.add(Message(run_id=run.id, body=body, **key))
 
@@ -59,4 +61,5 @@ def _saw_it_removed(run: Run, on_default: Run) -> bool:
 def _speaking_for(run: Run, runs: Sequence[Run]) -> Run:
     """While a commit is checked again, its last verdict stands."""
     alike = [other for other in runs if (other.ref, other.destination) == (run.ref, run.destination)]
+    alike = [other for other in alike if not other.superseded] or alike
     return next((other for other in alike if other.finished_at or not other.is_recheck), alike[0])

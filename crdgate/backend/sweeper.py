@@ -8,7 +8,6 @@ from crdgate.backend.outcome import Outcome
 from crdgate.backend.standing import healing
 from crdgate.backend.store.models import RUNNING, Head, Run, now
 
-MOST_WAKES = 100
 MOST_DAILY = 10
 
 
@@ -25,7 +24,7 @@ def sweep(backend: Backend, *, idle: bool) -> None:
     retention.tidy_if_due(backend)
     # A run that waits while a worker is idle has lost its message. Busy workers stay quiet, or a backlog would swell.
     if idle:
-        backend.queue.wake(min(runs.count_due(backend), MOST_WAKES))
+        backend.queue.wake(runs.count_due(backend))
 
 
 def _queue_daily_checks(backend: Backend) -> None:

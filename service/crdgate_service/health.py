@@ -7,7 +7,7 @@ from flask import Blueprint, Response, jsonify
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
-from sqlalchemy import func, select
+from sqlalchemy import case, func, select
 from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.orm import Session
 
@@ -18,6 +18,7 @@ from crdgate.backend.store.models import (
     QUEUED,
     RUN_STATES,
     SUCCESS,
+    SUPERSEDED,
     WAITING,
     Message,
     Run,
@@ -27,6 +28,7 @@ from crdgate_service.state import backend
 
 routes = Blueprint("health", __name__)
 _MOST_RECENT = 5000
+_RUN_STATE = case((Run.superseded, SUPERSEDED), else_=Run.state).label("shown")
 
 
 @routes.get("/healthz")
@@ -58,12 +60,13 @@ class _FromTheDatabase(Collector):
     """So every web process gives the same figures, and workers need no port."""
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        tables = (("runs", Run, RUN_STATES, QUEUED), ("outbox_messages", Message, MESSAGE_STATES, WAITING))
+        tables = (
+            ("runs", Run, _RUN_STATE, (*RUN_STATES, SUPERSEDED), QUEUED),
+            ("outbox_messages", Message, Message.state.label("shown"), MESSAGE_STATES, WAITING),
+        )
         with backend().store.read() as session:
-            for name, table, states, first in tables:
-                counts = {
-                    row[0]: row[1] for row in session.execute(select(table.state, func.count()).group_by("state"))
-                }
+            for name, table, column, states, first in tables:
+                counts = {row[0]: row[1] for row in session.execute(select(column, func.count()).group_by("shown"))}
                 family = GaugeMetricFamily(f"crdgate_{name}", "How many are stored, by state", labels=["state"])
                 for state in states:
                     family.add_metric([state], counts.get(state, 0))
@@ -76,6 +79,7 @@ class _FromTheDatabase(Collector):
 
 def _recent_runs(session: Session) -> Iterator[GaugeMetricFamily]:
     newest = select(Run.state, Run.created_at, Run.started_at, Run.finished_at).order_by(Run.id.desc())
+    newest = newest.where(~Run.outdated)
     since = now() - timedelta(hours=1)
     runs = [
         (state, (started - created).total_seconds(), (finished - started).total_seconds())

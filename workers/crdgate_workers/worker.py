@@ -21,8 +21,10 @@ from crdgate.findings import CouldNotRun
 from crdgate.gate.question import Question
 from crdgate_workers.checker import Checker
 from crdgate_workers.gate_job import GateJob
+from crdgate_workers.interruption import Interruption
 from crdgate_workers.job import Job
 from crdgate_workers.plan_job import PlanJob
+from crdgate_workers.suspects import apart
 
 TICK_SECONDS = 1
 LAST_SEND_SECONDS = 3
@@ -79,10 +81,13 @@ class Worker:
         mail.set()
         checker = self._idle.pop()
         try:
-            with renewing(lambda: runs.renew(self.backend, run), self.backend.settings.lease_seconds) as lost:
-                outcome = self._judge(checker, run, lambda: lost.is_set() or self._told_to_stop())
+            with (
+                renewing(lambda: runs.renew(self.backend, run), self.backend.settings.lease_seconds) as lost,
+                apart(run, self.backend.settings.data_dir) as may_start,
+            ):
+                outcome = self._judge(checker, run, self._abandon(run, lost)) if may_start else None
                 if outcome is None:
-                    runs.give_back(self.backend, run)
+                    runs.give_back(self.backend, run, 0 if may_start else TICK_SECONDS)
                 else:
                     runs.settle(self.backend, run, outcome)
         except Exception as error:
@@ -97,7 +102,7 @@ class Worker:
             with renewing(lambda: plans.renew(self.backend, task), self.backend.settings.lease_seconds) as lost:
                 try:
                     job = plan_job_for(self.backend, task)
-                    outcome = checker.run(job, lambda: lost.is_set() or self._told_to_stop())
+                    outcome = checker.run(job, self._abandon(task, lost))
                 except CouldNotRun as error:
                     outcome = Outcome.error(str(error), retry=True)
                 if outcome is None:
@@ -108,6 +113,10 @@ class Worker:
             _pause_after(f"plan {task.plan_id}", error)
         finally:
             self._idle.append(checker)
+
+    def _abandon(self, work: Run | PlanTask, lost: threading.Event) -> Callable[[], bool]:
+        interruption = Interruption(self.backend, work)
+        return lambda: lost.is_set() or self._told_to_stop() or interruption.is_due()
 
     def _judge(self, checker: Checker, run: Run, abandon: Callable[[], bool]) -> Outcome | None:
         try:

@@ -78,7 +78,8 @@ class Bitbucket(Forge):
         if len(description) > MAX_DESCRIPTION:
             description = description[: MAX_DESCRIPTION - 1] + "…"
         # With no refname, it shows wherever the commit does.
-        body = {"key": STATUS_NAME, "name": STATUS_NAME, "state": STATES[status.state], "url": status.url}
+        body = {"key": STATUS_NAME, "name": STATUS_NAME, "url": status.url}
+        body["state"] = "STOPPED" if status.superseded else STATES[status.state]
         body["description"] = description
         if status.number and (fork := self._fork(repository, status.number)):
             path = f"repositories/{fork}/commit/{sha}/statuses/build"

@@ -157,7 +157,7 @@ class GitLab(Forge):
         description = " ".join(status.description.split()).encode(errors="replace").decode()
         body = {
             "name": STATUS_NAME,
-            "state": STATES[status.state],
+            "state": "canceled" if status.superseded else STATES[status.state],
             "description": description if len(description) <= MAX_FIELD else description[: MAX_FIELD - 1] + "…",
             "target_url": status.url if len(status.url) <= MAX_FIELD else None,
             "ref": place.ref,

@@ -4,9 +4,11 @@ from datetime import UTC, datetime
 from typing import Any, ClassVar
 
 from sqlalchemy import JSON, Dialect, ForeignKey, Index, MetaData, Text, TypeDecorator, UniqueConstraint, false
+from sqlalchemy.ext.hybrid import hybrid_property
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
 QUEUED, RUNNING, SUCCESS, FAILURE, ERROR = RUN_STATES = ("queued", "running", "success", "failure", "error")
+SUPERSEDED = "superseded"  # stored as an error, but counted and listed apart
 WAITING, SENT, FAILED = MESSAGE_STATES = ("waiting", "sent", "failed")
 DEFAULT, PULL, BRANCH = "default", "pull", "branch"
 PUSHED = "push"  # every other cause of a run checks a commit again
@@ -47,6 +49,7 @@ class Repository(Base):
     forge: Mapped[str]
     name: Mapped[str]
     default_branch: Mapped[str | None]
+    served_at: Mapped[datetime | None]  # when a run of it last started
 
     @property
     def default_ref(self) -> str | None:
@@ -98,6 +101,7 @@ class Run(Base):
     state: Mapped[str] = mapped_column(default=QUEUED)
     description: Mapped[str]
     summary: Mapped[dict[str, Any] | None]  # the report's counts, so that lists never load a report
+    outdated: Mapped[bool] = mapped_column(server_default=false(), default=False)  # a newer push has set it aside
     attempts: Mapped[int] = mapped_column(default=0)
     outage_since: Mapped[datetime | None]
     lease: Mapped[str | None]
@@ -111,6 +115,11 @@ class Run(Base):
     @property
     def is_recheck(self) -> bool:
         return self.cause != PUSHED
+
+    @hybrid_property
+    def superseded(self) -> bool:
+        """It ended without a verdict, since a newer push replaced its commit."""
+        return self.outdated & (self.state == ERROR)
 
 
 class Head(Base):

@@ -13,7 +13,7 @@ from crdgate.backend.forges.events import BRANCHES
 from crdgate.backend.principals import Principal
 from crdgate.backend.standing.fleet import Counts
 from crdgate.backend.store.gate import GateQuestion
-from crdgate.backend.store.models import DEFAULT, FAILURE, PULL, SUCCESS, Acceptance, Head, Repository, Run
+from crdgate.backend.store.models import DEFAULT, FAILURE, PULL, SUCCESS, SUPERSEDED, Acceptance, Head, Repository, Run
 from crdgate.backend.store.text_search import has_text
 from crdgate.backend.tokens import READ_RUNS
 from crdgate_service.dashboard.standings import RepositoryCondition, Standings, counts_of
@@ -26,7 +26,7 @@ section = Section("repository")
 
 
 class RepositoryFilters(Searched):
-    state: Literal["queued", "running", "success", "failure", "error"] | None = None
+    state: Literal["queued", "running", "success", "failure", "error", "superseded"] | None = None
     kind: Literal["default", "pull", "branch", "gate"] | None = None
     heads_page: int = Field(1, ge=1, le=1_000_000)
     acceptances_page: int = Field(1, ge=1, le=1_000_000)
@@ -43,6 +43,7 @@ class RepositoryRun:
     description: str
     counts: Counts | None
     created_at: Time
+    superseded: bool
 
 
 @dataclass(frozen=True)
@@ -131,7 +132,8 @@ def _runs(
     session: Session, who: Principal, repository_id: int, filters: RepositoryFilters
 ) -> tuple[list[RepositoryRun], Paging]:
     wanted = [Run.repository_id == repository_id, _may_read(session, who, repository_id)]
-    wanted += [column == value for column, value in ((Run.state, filters.state), (Run.kind, filters.kind)) if value]
+    state = case((Run.superseded, SUPERSEDED), else_=Run.state)
+    wanted += [column == value for column, value in ((state, filters.state), (Run.kind, filters.kind)) if value]
     if text := filters.q:
         within = has_text(session, text, Run.ref, Run.description)
         is_number = cast(Run.number, Run.ref.type) == text.removeprefix("#")
@@ -158,4 +160,6 @@ def _may_read(session: Session, who: Principal, repository_id: int) -> ColumnEle
 def _listed(run: Run) -> RepositoryRun:
     name = f"#{run.number}" if run.number else run.ref.removeprefix("gate/").removeprefix(BRANCHES)
     counts = counts_of(run.summary)
-    return RepositoryRun(run.id, run.kind, name, run.sha, run.cause, run.state, run.description, counts, run.created_at)
+    return RepositoryRun(
+        run.id, run.kind, name, run.sha, run.cause, run.state, run.description, counts, run.created_at, run.superseded
+    )

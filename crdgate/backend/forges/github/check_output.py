@@ -28,7 +28,7 @@ def annotations(result: Result, files: Container[str], blocking: bool) -> list[A
 def summary(status: Status, result: Result | None, unmarked: int) -> str:
     if result is None:
         text = prose(keep_start(status.description, MESSAGE_LENGTH))
-        return f"{NO_VERDICT}\n\n{text}" if status.state == "error" else text or status.state
+        return f"{NO_VERDICT}\n\n{text}" if status.state == "error" and not status.superseded else text or status.state
     footer = f"\n**Not marked on their lines, for lack of room:** {plural(unmarked, 'finding')}.\n" if unmarked else ""
     return markdown.render(result, limit=SUMMARY_BYTES - len(footer)) + footer
 

@@ -43,7 +43,8 @@ def post(client: Client, app_id: int, repository: str, sha: str, status: Status)
     for batch in batches:
         body = {"external_id": digest, "details_url": status.url, "output": {**output, "annotations": batch}}
         if batch is batches[-1] and status.state in CONCLUSIONS:
-            body |= {"status": "completed", "conclusion": CONCLUSIONS[status.state]}
+            conclusion = "cancelled" if status.superseded else CONCLUSIONS[status.state]
+            body |= {"status": "completed", "conclusion": conclusion}
         else:
             body |= {"status": "in_progress"}
         if identity is None:

@@ -80,6 +80,7 @@ class Run:
         Literal["queued", "running", "success", "failure", "error"],
         Field(description="failure: the commit is wrong. error: crdgate could not tell."),
     ]
+    superseded: Annotated[bool, Field(description="Its state is error only because a newer push replaced it.")]
     description: str
     verdict: Annotated[str | None, Field(description="Passed or failed, with every count that qualifies it.")]
     attempts: int
@@ -124,6 +125,7 @@ def describe(session: Session, who: Principal, run: models.Run) -> Run:
         accepted=accepted.get(run.sha),
         newer_run=session.scalar(again.where(models.Run.id > run.id).order_by(models.Run.id.desc()).limit(1)),
         state=cast(Any, run.state),
+        superseded=run.superseded,
         description=run.description,
         verdict=verdict_of(report.body["summary"], [Skip(**each) for each in report.body["skipped"]])
         if report

@@ -1,0 +1,39 @@
+"""Tells when running work should be stopped for a newer push, or for someone who needs its slot."""
+
+import logging
+import time
+
+from sqlalchemy.exc import SQLAlchemyError
+
+from crdgate.backend import turns
+from crdgate.backend.context import Backend
+from crdgate.backend.store.models import Run
+from crdgate.backend.store.plans import PlanTask
+
+ASK_SECONDS = 1.0
+GRACE_SECONDS = 2.0
+log = logging.getLogger(__name__)
+
+
+class Interruption:
+    """Stopping costs the checker its warm caches, so a reason must last a while: quick work ends by itself."""
+
+    def __init__(self, backend: Backend, work: Run | PlanTask) -> None:
+        self._backend, self._work = backend, work
+        self._asked_at = time.monotonic()
+        self._wanted_since: float | None = None
+
+    def is_due(self) -> bool:
+        if time.monotonic() - self._asked_at < ASK_SECONDS:
+            return False
+        self._asked_at = time.monotonic()
+        try:
+            is_wanted = turns.should_stop(self._backend, self._work)
+        except SQLAlchemyError:  # renewing the lease logs that
+            return False
+        self._wanted_since = (self._wanted_since or self._asked_at) if is_wanted else None
+        if self._wanted_since is None or self._asked_at - self._wanted_since < GRACE_SECONDS:
+            return False
+        name = "run" if isinstance(self._work, Run) else "plan task"
+        log.info("%s %d is stopped, to make way for another", name, self._work.id)
+        return True
