@@ -9,7 +9,7 @@ from tests.forges.contract import Pull
 from tests.forges.fake_bitbucket import TOKEN, FakeBitbucket, Refused, change, delivery, push_payload, request_payload
 
 SECRET = "a webhook secret"
-STATES = {"INPROGRESS": "pending", "SUCCESSFUL": "success", "FAILED": "failure"}
+STATES = {"INPROGRESS": "pending", "SUCCESSFUL": "success", "FAILED": "failure", "STOPPED": "stopped"}
 
 
 @contextmanager
