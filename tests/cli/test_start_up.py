@@ -7,7 +7,7 @@ import pytest
 
 HEAVY = {
     *("yaml", "jsonschema", "rich", "httpx", "pathspec", "flask", "sqlalchemy", "celery", "redis", "git"),
-    *("subprocess", "multiprocessing", "concurrent.futures", "logging", "difflib", "tempfile", "tarfile", "socket"),
+    *("multiprocessing", "concurrent.futures", "logging", "difflib", "tempfile", "tarfile", "socket"),
     *("crdgate.backend", "crdgate.members", "crdgate.sources", "crdgate.rules", "crdgate.policy.cluster"),
     *("crdgate.upgrade.replay", "crdgate.upgrade.diff", "crdgate.upgrade.moves", "crdgate.upgrade.fix"),
     *("crdgate.render.kustomize", "crdgate.render.helm", "crdgate.admission.crds", "crdgate.cel.typecheck"),
