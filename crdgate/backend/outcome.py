@@ -23,7 +23,8 @@ class Outcome:
     description: str
     report: dict[str, Any] | None = None
     retry: bool = False  # another attempt may do better
-    outage: bool = False  # the forge did not answer, which says nothing about the commit
+    outage: bool = False  # something is missing for now, which says nothing about the commit
+    missing: str = "the forge"  # in an outage
     basis: Basis = Basis()
     tips: dict[str, str | None] = field(default_factory=dict)  # where the forge said that refs were; None if gone
     facts: dict[str, Any] = field(default_factory=dict)  # by topic, what the dashboard keeps of a default branch

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import functools
 import os
 import selectors
@@ -63,6 +64,8 @@ def stage(files: Mapping[str, bytes]) -> Iterator[Path]:
                 (root / name).parent.mkdir(parents=True, exist_ok=True)
                 (root / name).write_bytes(content)
             except (OSError, ValueError) as error:
+                if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):  # no fault of the files
+                    raise
                 reason = error.strerror if isinstance(error, OSError) else error
                 raise RenderFailed(f"cannot copy {name} to a scratch folder: {reason}") from error
         yield root

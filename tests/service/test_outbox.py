@@ -91,6 +91,18 @@ def test_no_second_sender_overtakes_one_that_is_slower_than_the_lease(backend, f
     assert overtaken == [False]
 
 
+def test_a_sender_that_was_overtaken_does_not_have_the_last_word(backend, forge):
+    def stalled(*arguments):
+        del forge.post_status
+        make_due(backend, Message)  # it could not renew its lease
+        send_all(backend)
+        forge.post_status(*arguments)
+
+    forge.post_status = stalled
+    send_all(backend)
+    assert [state for _, state in forge.taken] == ["pending", "failure", "pending", "failure"]
+
+
 def test_a_forge_that_is_out_is_left_alone_for_a_while(backend, forge):
     queue_run(backend, "b" * 40)
     forge.faults, courier = [ForgeError("429", retry_after=600, outage=True)], outbox.Courier(backend, "main")
