@@ -4,7 +4,7 @@ BIN := .venv/bin
 PINNED := --quiet --disable-pip-version-check --constraint constraints.txt
 WITH_TOOLS := PATH="$(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$$PATH"
 
-.PHONY: help demo test lint format bench setup tools chromium axe wheels clean
+.PHONY: help demo test lint format bench load setup tools chromium axe wheels clean
 
 help: ## List these targets
 	@sed -n 's/^\([a-z]*\):.*## \(.*\)/make \1: \2/p' Makefile
@@ -28,6 +28,9 @@ format: .venv/installed-dev ## Fix what can be fixed of the style
 
 bench: .venv/installed ## Time `crdgate check`, on WORKLOAD=folder or a generated one
 	@$(BIN)/python benchmarks/check_speed.py $(if $(WORKLOAD),"$(WORKLOAD)")
+
+load: .venv/installed-dev tools ## Send the service 2,000 pushes, with and without faults; LOAD_ARGS=--help
+	@$(WITH_TOOLS) $(BIN)/python -m benchmarks.load $(LOAD_ARGS)
 
 setup: ## Install all that the tests need, side by side
 	@$(MAKE) --no-print-directory --silent --jobs=5 .venv/installed-dev tools chromium axe wheels

@@ -8,7 +8,9 @@ import stat
 import subprocess
 import tempfile
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import psycopg
 import pytest
@@ -16,22 +18,34 @@ import pytest
 from tests.support.programs import free_port, require, run, running
 
 
-class Postgres:
-    def __init__(self, port):
+class Postgres(contextlib.ExitStack):
+    def __init__(self, port: int, command: list[object], options: dict[str, Any]) -> None:
+        super().__init__()
         self.url = f"postgresql://crdgate@127.0.0.1:{port}"
+        self._command, self._options = command, options
 
-    def execute(self, statement):
+    def start(self) -> None:
+        self.process = self.enter_context(running(self._command, stop=signal.SIGINT, **self._options))
+        self.process.wait_until("PostgreSQL", self.answers)
+
+    def crash(self) -> None:
+        """Ends it without a checkpoint, so that the next start has to recover."""
+        self.process.send_signal(signal.SIGQUIT)
+        self.process.wait(30)
+        self.close()
+
+    def execute(self, statement: str) -> None:
         with psycopg.connect(f"{self.url}/postgres", autocommit=True) as connection:
             connection.execute(statement)
 
-    def answers(self):
+    def answers(self) -> bool:
         with contextlib.suppress(psycopg.OperationalError):
             self.execute("SELECT 1")
             return True
         return False
 
     @contextlib.contextmanager
-    def database(self):
+    def database(self) -> Iterator[str]:
         """Yields the URL of a new, empty database."""
         name = f"test_{uuid.uuid4().hex}"
         self.execute(f"CREATE DATABASE {name}")
@@ -40,7 +54,7 @@ class Postgres:
 
 
 @contextlib.contextmanager
-def start_postgres():
+def start_postgres(fsync: bool = False) -> Iterator[Postgres]:
     programs, port = Path(require("postgres")).resolve().parent, free_port()
     # Not under pytest's own temporary folder, which only its owner may enter.
     with tempfile.TemporaryDirectory(prefix="crdgate-postgres-") as name:
@@ -49,14 +63,14 @@ def start_postgres():
         options = {"cwd": home, "env": {"PATH": os.defpath, "LC_ALL": "C"}, **account}
         data = ["-D", home / "data"]
         run(*wrapper, programs / "initdb", *data, "-U", "crdgate", "-A", "trust", "-E", "UTF8", "--no-sync", **options)
-        command = [*wrapper, programs / "postgres", *data, "-h", "127.0.0.1", "-p", port, "-k", "", "-F"]
-        with running(command, log=home / "postgres.log", stop=signal.SIGINT, **options) as process:
-            server = Postgres(port)
-            process.wait_until("PostgreSQL", server.answers)
+        listening = ["-h", "127.0.0.1", "-p", port, "-k", ""]
+        command = [*wrapper, programs / "postgres", *data, *listening, "-c", f"fsync={fsync}"]
+        with Postgres(port, command, options | {"log": home / "postgres.log"}) as server:
+            server.start()
             yield server
 
 
-def _unprivileged(programs, home):
+def _unprivileged(programs: Path, home: Path) -> tuple[list[str], dict[str, Any]]:
     """PostgreSQL refuses to run as root. Returns the command prefix and Popen options that run it as nobody."""
     nobody = pwd.getpwnam("nobody")
     if all(folder.stat().st_mode & stat.S_IXOTH for folder in (programs, *programs.parents)):

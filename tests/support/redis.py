@@ -1,6 +1,8 @@
 """A real Redis on loopback."""
 
 import contextlib
+from collections.abc import Iterator
+from pathlib import Path
 
 import redis
 
@@ -8,7 +10,7 @@ from tests.support.programs import free_port, require, running
 
 
 @contextlib.contextmanager
-def start_redis(folder, port=None):
+def start_redis(folder: Path, port: int | None = None) -> Iterator[str]:
     """Yields the server's URL. It keeps nothing on disk, so starting it again on one `port` loses every message."""
     port = port or free_port()
     url = f"redis://127.0.0.1:{port}/0"
@@ -18,7 +20,7 @@ def start_redis(folder, port=None):
         yield url
 
 
-def _answers(url):
+def _answers(url: str) -> bool:
     with contextlib.suppress(redis.ConnectionError), redis.Redis.from_url(url) as client:
-        return client.ping()
+        return bool(client.ping())
     return False

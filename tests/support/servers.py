@@ -6,8 +6,6 @@ Git is the real `git http-backend`. The chart repository and the registry are st
 import hashlib
 import io
 import json
-import os
-import subprocess
 import tarfile
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -16,7 +14,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 import yaml
 
-from tests.support.git import ISOLATED, WorkRepo
+from tests.support.git import WorkRepo, http_backend
 
 
 def as_bytes(content):
@@ -124,22 +122,7 @@ class GitServer(FileServer):
     def answer(self, path, request):
         if self.authorization and request.headers["Authorization"] != self.authorization:
             return 401, {"WWW-Authenticate": 'Basic realm="git"'}, b""
-        variables = {
-            "PATH": os.environ["PATH"],
-            "GIT_PROJECT_ROOT": str(self.folder),
-            "GIT_HTTP_EXPORT_ALL": "1",
-            "GIT_PROTOCOL": request.headers.get("Git-Protocol", ""),
-            "PATH_INFO": f"/{path}",
-            "QUERY_STRING": urlsplit(request.path).query,
-            "REQUEST_METHOD": request.command,
-            "CONTENT_TYPE": request.headers.get("Content-Type", ""),
-            "HTTP_CONTENT_ENCODING": request.headers.get("Content-Encoding", ""),
-        }
-        sent = request.rfile.read(int(request.headers.get("Content-Length", 0)))
-        done = subprocess.run(["git", "http-backend"], input=sent, env=ISOLATED | variables, capture_output=True)
-        head, _, body = done.stdout.partition(b"\r\n\r\n")
-        headers = dict(line.split(": ", 1) for line in head.decode().splitlines())
-        return int(headers.pop("Status", "200")[:3]), headers, body
+        return http_backend(self.folder, request, request.rfile.read(int(request.headers.get("Content-Length", 0))))
 
 
 class ChartServer(FileServer):

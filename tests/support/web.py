@@ -3,7 +3,7 @@
 import httpx
 
 
-def answers(url, client=None):
+def answers(url: str, client: httpx.Client | None = None) -> bool:
     """Whether `url` answers 200."""
     try:
         return (client.get(url) if client else httpx.get(url, trust_env=False, verify=False)).status_code == 200

@@ -1,0 +1,103 @@
+"""The trials. Each ends with the same audit."""
+
+import math
+import os
+import time
+from dataclasses import dataclass, field
+from functools import partial
+
+from . import faults
+from .audit import audit
+from .cpu import cpu_seconds
+from .deployment import CONCURRENCY
+from .poison import poison
+from .scene import Scene, Size, staged
+
+MOST_SECONDS, MOST_P99_SECONDS = 5, 0.2
+VERDICTS = "runs WHERE state IN ('success', 'failure')"
+
+
+@dataclass
+class Report:
+    title: str
+    rows: dict[str, str] = field(default_factory=dict)
+    problems: list[str] = field(default_factory=list)
+    misses: list[str] = field(default_factory=list)  # of speed, which depends on the machine
+
+    def __str__(self) -> str:
+        table = [f"| {self.title} | |", "| --- | --- |", *(f"| {name} | {text} |" for name, text in self.rows.items())]
+        return "\n".join([*table, *(f"FAILED: {each}" for each in (*self.problems[:20], *self.misses)), ""])
+
+
+def load(size: Size, workers: int) -> Report:
+    report = Report(f"Load: {workers} worker(s), each {CONCURRENCY} runs at a time, {os.cpu_count()} cores")
+    with staged(size, workers) as scene:
+        before, started = cpu_seconds(scene.service), time.monotonic()
+        scene.burst.release(size.pushes)
+        scene.wait_for_answers()
+        answered = time.monotonic() - started
+        scene.wait_until_quiet()
+        elapsed, after = time.monotonic() - started, cpu_seconds(scene.service)
+        seconds, runs = sorted(scene.burst.seconds), scene.service.count(VERDICTS)
+        median, p99, most = (seconds[math.ceil(len(seconds) * share) - 1] for share in (0.5, 0.99, 1))
+        report.rows = {
+            "Webhooks": f"{size.pushes} in {answered:.1f} s, from {size.senders} senders at once",
+            "Answered in": f"{median * 1000:.0f} ms (median), {p99 * 1000:.0f} ms (p99), {most * 1000:.0f} ms (most)",
+            "Runs to a verdict": f"{runs} in {elapsed:.1f} s, statuses included: {runs / elapsed:.1f} a second",
+            **{f"CPU a run: {kind}": f"{(after[kind] - before[kind]) / runs:.4f} s" for kind in after},
+        }
+        if refused := len(seconds) - scene.burst.answers[202]:
+            report.problems.append(f"{refused} webhooks were not accepted")
+        if most > MOST_SECONDS or p99 > MOST_P99_SECONDS:
+            report.misses.append(f"webhooks must take under {MOST_SECONDS} s, and 99% under {MOST_P99_SECONDS} s")
+        _close(scene, report)
+    return report
+
+
+def faults_with_a_broker(size: Size) -> Report:
+    # Redis comes last, since starting a worker anew would hide one that had not found its way back to the broker.
+    chosen: dict[str, faults.Fault] = {
+        **faults.WITH_A_BROKER,
+        "A commit kills its checker": partial(poison, "checker"),
+        "A commit kills its whole worker": partial(poison, "worker"),
+        "Redis is restarted": faults.restart_redis,
+    }
+    return _suffer(Report("Faults: PostgreSQL, Redis and 2 workers"), size, 2, chosen)
+
+
+def faults_embedded(size: Size) -> Report:
+    return _suffer(Report("Faults: `crdgate serve` alone, on SQLite"), size, 0, faults.EMBEDDED)
+
+
+def _suffer(report: Report, size: Size, workers: int, chosen: dict[str, faults.Fault]) -> Report:
+    with staged(size, workers, small_disk=True) as scene:
+        scene.burst.release(size.repositories * 2)  # each gets a baseline, and a pull request that fails
+        share = (size.pushes - scene.burst.released) // len(chosen)
+        proofs = {}
+        for name, fault in chosen.items():
+            proofs[name] = fault(scene, share)
+            scene.wait_for_answers()
+        scene.burst.release(size.pushes)
+        scene.wait_for_answers()
+        scene.wait_until_quiet()
+        for name, proof in proofs.items():
+            counts = proof()
+            report.rows[name] = ", ".join(f"{what}: {count}" for what, count in counts.items())
+            if not all(counts.values()):
+                report.problems.append(f"this fault did not bite: {name}")
+        _close(scene, report)
+    return report
+
+
+def _close(scene: Scene, report: Report) -> None:
+    found, service = audit(scene.burst.accepted, scene.forge.record), scene.service
+    report.rows["Audit"] = (
+        f"{len(scene.burst.accepted)} accepted: {found.right} with the right verdict, {found.superseded} superseded; "
+        f"{found.comments} comments; {len(found.problems)} problems"
+    )
+    report.problems += found.problems
+    if given_up := service.count("outbox WHERE state = 'failed'"):
+        report.problems.append(f"{given_up} messages were given up")
+    for process in service.hosts.values():
+        process.terminate()
+    scene.wait("every process to end after SIGTERM", lambda: not service.processes())
