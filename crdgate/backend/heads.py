@@ -55,7 +55,7 @@ def move(
         run = None
     if run is None or not (confirmed or run.state == QUEUED):
         run = _queue(session, repository, ref, sha, destination, number, PUSHED if run is None or number else "return")
-    left = head.sha if head else sha
+    left = head.sha if head and head.sha else sha  # a pull request that was only ever seen closed has none
     head = head or Head(repository_id=repository.id, ref=ref)
     head.sha, head.run, head.open, head.moved_at = sha, run, True, now()
     head.due_at = now() + A_DAY if run.kind == DEFAULT else None

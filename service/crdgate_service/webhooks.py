@@ -11,6 +11,7 @@ from crdgate_service.routing import LARGEST_ID
 from crdgate_service.state import backend
 
 routes = Blueprint("webhooks", __name__)
+MOST_BRANCHES = 1000  # in one delivery, which is stored in one transaction while other writers wait
 _TALLY = "crdgate.refusals"
 routes.record_once(
     lambda state: state.app.extensions.update({_TALLY: refusals.Tally(state.app.extensions["crdgate"].store)})
@@ -37,6 +38,9 @@ def receive(name: str) -> tuple[Response, int]:
     except BadDelivery as error:
         tally.add(name, "unreadable")
         abort(400, f"This is not a {forge.settings.type} webhook: {error}.")
+    if len(delivery.events) > MOST_BRANCHES:
+        tally.add(name, "too-large")
+        abort(413, f"This push changes more than {MOST_BRANCHES:,} branches. Push fewer at a time.")
     receipt = deliveries.accept(backend(), forge.settings, delivery)
     runs = [{"id": run.id, "ref": run.ref, "sha": run.sha, "url": backend().links.url(run)} for run in receipt.runs]
     if not backend().links.are_signed and not forge.posts_statuses:

@@ -6,6 +6,7 @@ from sqlalchemy import text
 
 from crdgate.backend.context import Backend
 from crdgate.backend.forges.base import sign
+from crdgate.backend.forges.git import RefUpdate, write_delivery
 from crdgate.backend.store.models import Message, ReceivedDelivery, Run
 from crdgate_service.app import create_app
 from tests.service.helpers import SECRET, SHA, rows, webhook
@@ -53,6 +54,24 @@ def test_the_size_limit_is_exact_even_when_no_length_is_stated(web, size, code):
     chunked = {"wsgi.input_terminated": True, "wsgi.input": io.BytesIO(body)}
     headers |= {"Transfer-Encoding": "chunked"}
     assert web.post("/webhooks/main", headers=headers, environ_overrides=chunked).status_code == code
+
+
+def test_a_pull_request_first_seen_closed_can_be_reopened(web):
+    for day, state in ((1, "closed"), (2, "open")):
+        pull = {"number": 7, "state": state, "head": {"sha": SHA}, "base": {"ref": "main"}}
+        pull["updated_at"] = f"2026-01-0{day}T00:00:00Z"
+        assert deliver(web, webhook(event="pull_request", pull_request=pull)).status_code == 202
+    assert [(run.number, run.sha) for run in rows(web.backend, Run)] == [(7, SHA)]
+
+
+def test_a_push_of_too_many_branches_is_refused_whole(settings, monkeypatch):
+    monkeypatch.setattr("crdgate_service.webhooks.MOST_BRANCHES", 2)
+    forge = dataclasses.replace(settings.forges["main"], type="git")
+    backend = Backend(dataclasses.replace(settings, forges={"main": forge}))
+    web, updates = create_app(backend).test_client(), [RefUpdate(SHA, SHA, f"refs/heads/{name}") for name in "abc"]
+    answer = deliver(web, write_delivery(SECRET, "ci/app", updates))
+    assert (answer.status_code, rows(backend, Run)) == (413, []) and "more than 2 branches" in answer.json["error"]
+    assert len(deliver(web, write_delivery(SECRET, "ci/app", updates[:2])).json["runs"]) == 2
 
 
 def test_an_unknown_forge_is_not_found(web):

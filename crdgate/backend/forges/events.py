@@ -8,10 +8,13 @@ import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
+from urllib.parse import unquote_to_bytes
 
 BRANCHES = "refs/heads/"
 TAGS_IGNORED = "tags are not checked"
 MAX_NAME = 255
+FORM_FIELD = b"payload="
+DECODE_BYTES = 2**16
 
 SHA = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 SHORT_SHA = re.compile(r"[0-9a-f]{12,64}")
@@ -114,6 +117,21 @@ def why_ignored(ref: str) -> str | None:
 
 def branch_event(repository: str, ref: str, sha: str, default_branch: str | None) -> Event:
     return Push(repository, ref, sha, default_branch) if sha.strip("0") else Deletion(repository, ref)
+
+
+def json_of(body: bytes) -> bytes:
+    """A form-encoded hook holds the JSON in its only field."""
+    if not body.startswith(FORM_FIELD):
+        return body
+    # In pieces, since this may run before the signature is checked, and decoding takes many times its input in memory.
+    pieces, start = [], len(FORM_FIELD)
+    while start < len(body):
+        end = start + DECODE_BYTES
+        if (escape := body.find(b"%", end - 2, end)) != -1:
+            end = escape
+        pieces.append(unquote_to_bytes(body[start:end].replace(b"+", b" ")))
+        start = end
+    return b"".join(pieces)
 
 
 class Payload:

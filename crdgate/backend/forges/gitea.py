@@ -1,7 +1,7 @@
 """Gitea, and Forgejo, which keeps its API and its webhook headers."""
 
 from functools import cached_property
-from urllib.parse import quote, unquote_to_bytes
+from urllib.parse import quote
 
 import httpx
 
@@ -27,13 +27,12 @@ from crdgate.backend.forges.events import (
     PullRequest,
     branch_event,
     delivery_id,
+    json_of,
     label_or,
     why_ignored,
 )
 
 MAX_DESCRIPTION = 255
-FORM_FIELD = b"payload="
-DECODE_BYTES = 2**16
 SCOPES = "write:repository, write:issue and read:user"
 PAGE = {"limit": 50}
 HOOK_EVENTS = ["push", "delete", "pull_request_only", "pull_request_sync"]
@@ -41,14 +40,15 @@ HOOK_EVENTS = ["push", "delete", "pull_request_only", "pull_request_sync"]
 
 class Gitea(Forge):
     def verify(self, headers: Headers, body: bytes) -> bool:
-        return is_signed(self.settings.webhook_secret, _json_of(body), header(headers, "X-Gitea-Signature"))
+        # Gitea signs the JSON, not the form around it.
+        return is_signed(self.settings.webhook_secret, json_of(body), header(headers, "X-Gitea-Signature"))
 
     def read_delivery(self, headers: Headers, body: bytes) -> Delivery:
         identity = delivery_id(header(headers, "X-Gitea-Delivery"), body)
         name = label_or(header(headers, "X-Gitea-Event"), "unnamed")
         if name not in READERS:
             return Delivery(identity, name, ignored=f"{name} events are not checked")
-        payload = Payload.parse(_json_of(body))
+        payload = Payload.parse(json_of(body))
         repository = payload.repository("repository.full_name")
         event = READERS[name](repository, payload)
         if isinstance(event, str):
@@ -138,21 +138,6 @@ def _name_the_scope(response: httpx.Response, error: ForgeError) -> ForgeError:
         call = error.message.partition(" answered ")[0]
         return ForgeError(f"{call} answered 403: the token needs the scopes {SCOPES}", code=403)
     return error
-
-
-def _json_of(body: bytes) -> bytes:
-    """A form-encoded hook holds the JSON in its only field, and Gitea signs that JSON, not the body."""
-    if not body.startswith(FORM_FIELD):
-        return body
-    # In pieces, since this runs before the signature is checked, and decoding takes many times its input in memory.
-    pieces, start = [], len(FORM_FIELD)
-    while start < len(body):
-        end = start + DECODE_BYTES
-        if (escape := body.find(b"%", end - 2, end)) != -1:
-            end = escape
-        pieces.append(unquote_to_bytes(body[start:end].replace(b"+", b" ")))
-        start = end
-    return b"".join(pieces)
 
 
 def _read_push(repository: str, payload: Payload) -> Event | str:

@@ -23,7 +23,7 @@ section = Section("deliveries")
 MOST_RUNS = 5
 ADVICE = {
     "unknown-forge": "The address must end in `/webhooks/NAME`, with a name from `forges` in the settings.",
-    "too-large": "The body was larger than `limits.webhook_bytes`.",
+    "too-large": "The body was larger than `limits.webhook_bytes`, or named more than 1,000 branches.",
     "bad-signature": "The webhook's secret must be this forge's `webhook_secret`.",
     "unreadable": "The signature was right, but not the body. Check the forge's `type`, and that it sends JSON.",
 }

@@ -1,7 +1,5 @@
 """GitHub's webhooks, read into events."""
 
-from urllib.parse import unquote_to_bytes
-
 from crdgate.backend.forges.base import STATUS_NAME, Headers, header
 from crdgate.backend.forges.events import (
     BRANCHES,
@@ -16,11 +14,11 @@ from crdgate.backend.forges.events import (
     Rerun,
     branch_event,
     delivery_id,
+    json_of,
     label_or,
     why_ignored,
 )
 
-FORM_FIELD = b"payload="
 PULL_REQUEST_ACTIONS = frozenset({"opened", "reopened", "synchronize", "closed"})
 
 
@@ -31,9 +29,7 @@ def read_delivery(headers: Headers, body: bytes) -> Delivery:
         return Delivery(identity, name, ignored="the webhook works")
     if name not in READERS:
         return Delivery(identity, name, ignored=f"{name} events are not checked")
-    if body.startswith(FORM_FIELD):
-        body = unquote_to_bytes(body.removeprefix(FORM_FIELD).replace(b"+", b" "))
-    payload = Payload.parse(body)
+    payload = Payload.parse(json_of(body))
     repository = payload.repository("repository.full_name")
     event = READERS[name](repository, payload)
     if isinstance(event, str):
