@@ -12,7 +12,7 @@ from crdgate.manifests.faults import refused
 # To kubectl `[a:]` holds the text `a:`. libyaml refuses it, so it is shown another character there.
 _LAST_COLON = re.compile(r":(?=[,\]}])(?<=[\w:/=.-]:)")
 _STAND_IN = "\U0010fffd"
-_ESCAPED_SLASH = re.compile(r"(?<!\\)(?:\\\\)*\\/")
+_ESCAPED_SLASH = re.compile(r"(?<!\\)(?:\\\\)*+\\/")
 
 
 def event_reader(text: str, offset: int) -> Callable[[], Any]:

@@ -10,6 +10,26 @@ from crdgate.manifests.scalars import BadScalar, as_number, as_value
 
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_PUNCTUATION = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?|([\[{])|([\]}])|(,)')
+
+
+def may_be_crowded(text: str, limits: Limits) -> bool:
+    return len(text) > limits.nodes and sum(map(text.count, ",[{")) > limits.nodes
+
+
+def refuse_crowded(text: str, start: int, offset: int, limits: Limits) -> None:
+    """Counts before anything is built, since values take thirty times the memory of their text."""
+    opened = closed = commas = 0
+    for match in _PUNCTUATION.finditer(text, start):
+        opened += match.lastindex == 1
+        closed += match.lastindex == 2
+        commas += match.lastindex == 3
+        if opened - closed > limits.nesting:
+            raise too_deep(offset + start, limits)
+        if opened > limits.nodes or commas > limits.nodes:
+            raise too_many_nodes(offset + start, limits)
+        if opened == closed:
+            return
 
 
 def build(text: str, start: int, offset: int, limits: Limits) -> tuple[Any, bool, int]:

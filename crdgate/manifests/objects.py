@@ -11,8 +11,8 @@ from crdgate.manifests.reader import parse
 
 _TYPE_FIELDS = {"apiVersion": "the API group and version, such as `apps/v1`", "kind": "a kind, such as `Deployment`"}
 _API_VERSION = re.compile(r"(?:[a-z0-9.-]+/)?v\d+(?:(?:alpha|beta)\d+)?")
-_FIRST_KEY = re.compile(r"""^([ \t]*)["']?\w+["']? *:""", re.MULTILINE)
-_FLOW_START = re.compile(r"^(?:--- +)?\s{0,80}\{(?![{%])", re.MULTILINE)
+_FIRST_KEY = re.compile(r"""^([ \t]{0,200}+)["']?\w++["']? *:""", re.MULTILINE)
+_FLOW_START = re.compile(r"^(?:--- +)?[^\S\n]{0,80}+\{(?![{%])", re.MULTILINE)
 _TELLING_KEYS = r"""["']?(apiVersion|kind|metadata)["']?[ \t]*:"""
 
 

@@ -60,18 +60,23 @@ class Node:
     def walk(self) -> Iterator[tuple[FieldPath, Node]]:
         """Every value from here down, once each, however many aliases it has."""
         seen: set[Node] = set()
-        pending: list[tuple[FieldPath, Node]] = [((), self)]
+        pending: list[Iterator[tuple[FieldPath, Node]]] = [iter([((), self)])]
         while pending:
-            path, node = pending.pop()
-            if node in seen:
-                continue
-            seen.add(node)
-            yield path, node
-            if node.fields is not None:
-                below = [(path if key.merges else (*path, key.key), value) for key, value in node.pairs()]
-                pending += reversed(below)
+            for path, node in pending[-1]:
+                if node not in seen:
+                    seen.add(node)
+                    yield path, node
+                    if node.children:
+                        pending.append(node._below(path))
+                        break
             else:
-                pending += reversed([((*path, index), item) for index, item in enumerate(node.children)])
+                pending.pop()
+
+    def _below(self, path: FieldPath) -> Iterator[tuple[FieldPath, Node]]:
+        """One at a time: a million long paths would fill gigabytes."""
+        if self.fields is None:
+            return (((*path, index), item) for index, item in enumerate(self.children))
+        return ((path if key.merges else (*path, key.key), value) for key, value in self.pairs())
 
 
 def yaml_tree(text: str, offset: int) -> Node:

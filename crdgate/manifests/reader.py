@@ -31,15 +31,27 @@ def parse(file: str, data: bytes, limits: Limits = DEFAULT_LIMITS) -> ParsedFile
     """Reads any YAML or JSON. Bad input gives findings, never an exception."""
     if len(data) > limits.file_bytes:
         message = f"this file is larger than the limit of {limits.file_bytes:,} bytes, so it was not checked"
-        finding = Finding(rule="yaml.limit", message=message, help="split it into smaller files")
-        return ParsedFile([], [finding.at(Location(file, 1, 1))], decode(data[:_HEAD_BYTES])[0])
+        return _unchecked(file, message, decode(data[:_HEAD_BYTES])[0])
     text, undecodable = decode(data)
     reader = _Reader(Source(file, text), limits)
-    for start, end in reader.split():
-        reader.read(start, end)
+    try:
+        for start, end in reader.split():
+            reader.read(start, end)
+    except _TooManyDocuments:
+        message = f"this file has more than {limits.documents:,} documents, so it was not checked"
+        return _unchecked(file, message, text)
     if undecodable is not None:
         reader.report_undecodable(undecodable)
     return ParsedFile(reader.documents, reader.findings(), text)
+
+
+def _unchecked(file: str, message: str, text: str) -> ParsedFile:
+    finding = Finding(rule="yaml.limit", message=message, help="split it into smaller files")
+    return ParsedFile([], [finding.at(Location(file, 1, 1))], text)
+
+
+class _TooManyDocuments(Exception):
+    pass
 
 
 class _Reader:
@@ -57,6 +69,8 @@ class _Reader:
 
     def split(self) -> Iterator[tuple[int, int]]:
         text, start = self.source.text, 0
+        if text.count("\n---") > self.limits.documents:
+            raise _TooManyDocuments
         for dashes in _DASHES.finditer("\n" + text) if "---" in text else ():
             at, rest = dashes.start(), dashes[1]
             crowded = rest.strip()[:1] not in ("", "#")
@@ -75,7 +89,13 @@ class _Reader:
         text, done = self.source.text[start:end], 0
         json_error = None
         while opening := _JSON_START.match(text, done):
+            if len(self.source.parts) >= self.limits.documents:
+                raise _TooManyDocuments
+            if not done:
+                crowded = json_values.may_be_crowded(text, self.limits)
             try:
+                if crowded:
+                    json_values.refuse_crowded(text, opening.end(), start, self.limits)
                 value, repeats, stop = json_values.build(text, opening.end(), start, self.limits)
             except Fault as fault:
                 return self._unread(fault, start + done, end)

@@ -24,7 +24,7 @@ NUMBER_STARTS = frozenset("+-.0123456789")
 _INT64 = range(-(2**63), 2**63)
 _INTEGER = re.compile(r"([-+]?)(?:0[xX]([0-9a-fA-F]+)|0[bB]([01]+)|0[oO]?([0-7]+)|(0|[1-9][0-9]{0,19}))|0b([-+][01]+)")
 _FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
-_FRACTION = re.compile(r"\.[0-9]+(?:_[0-9]+)*(?:[eE][-+]?[0-9]+(?:_[0-9]+)*)?")
+_FRACTION = re.compile(r"\.[0-9]+(?:_[0-9]++)*+(?:[eE][-+]?[0-9]+(?:_[0-9]++)*+)?")
 _TIMESTAMP = re.compile(r"\d{4}-\d\d?-\d\d?(?:[Tt]\d\d?:\d\d?:\d\d?(?:\.\d+)?(?:Z|[-+]\d\d:\d\d)| [\d:.]+)?")
 _TAG_TYPES = {"null": type(None), "bool": bool, "int": int, "float": float}
 

@@ -35,7 +35,7 @@ Line = tuple[int, int, str | None, Any, int]
 
 def build(text: str, limits: Limits) -> dict[str, Any] | None:
     """The document's value, or None if it is not for this short cut."""
-    lines = text.split("\n")
+    lines = text.split("\n", limits.nodes // 4)
     column, deepest = 0, limits.nesting - 3
     if 4 * len(lines) > limits.nodes or deepest < 1:
         return None
