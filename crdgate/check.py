@@ -18,6 +18,7 @@ from crdgate.inputs import Input, Reader
 from crdgate.judge import Judge
 from crdgate.judging import Hearing, judge_targets
 from crdgate.limits import DEFAULT_LIMITS, Limits
+from crdgate.memory import Memory
 from crdgate.objects import Manifest
 from crdgate.policy.files import PolicyFiles, read_policies
 from crdgate.rulebook import Rulebook, repository_policies
@@ -55,6 +56,7 @@ class Request:
     remotes: tuple[str, ...] = ()  # the URLs by which the repository is known
     snapshots: Callable[[str], bytes | None] | None = None
     members: Members | None = None  # the other repositories that deploy to its clusters
+    memory: Memory | None = None  # of earlier runs of this repository, under these limits
     processes: int = 1  # more are forked, which only a program with one thread can do
     progress: Callable[[str], None] = lambda _: None
     lap: Callable[[str], None] = lambda _: None  # told of each step as it ends, for whoever times them
@@ -65,10 +67,9 @@ class Request:
         return source if isinstance(source, Revision) else Revision([Input(source)], self.crds)
 
     def means(self) -> Means:
+        compares = self.base is not None or self.stored is not None
         return Means(
-            reader=Reader(
-                self.limits, remember=self.base is not None or self.stored is not None, processes=self.processes
-            ),
+            reader=Reader(self.limits, self.memory or (Memory() if compares else None), self.processes),
             downloads=self.downloads,
             release=self.release,
             catalog=self.catalog,
@@ -167,13 +168,22 @@ def _judge_commit(
         stored_target, base_target = _counterpart(target, head, stored), _counterpart(target, head, base)
         base_judge = None
         if base and base_target:
-            base_judge = Judge(
-                base_target, replace(rulebook, repository=base.policies), None if same else stored_target
-            )
-        hearings.append(Hearing(Judge(target, rulebook, stored_target, live), base_judge))
+            rules = replace(rulebook, repository=base.policies)
+            base_judge = _judge(base_target, rules, None if same else stored_target, None, request.memory)
+        hearings.append(Hearing(_judge(target, rulebook, stored_target, live, request.memory), base_judge))
     judge_targets(hearings, changes, tally, request.processes)
     request.lap("judging")
     return head, base
+
+
+def _judge(
+    target: Target, rulebook: Rulebook, stored: Target | None, live: list[Manifest] | None, memory: Memory | None
+) -> Judge:
+    if memory is None or live is not None:
+        return Judge(target, rulebook, stored, live)
+    from crdgate.recalling import RecallingJudge
+
+    return RecallingJudge(target, rulebook, stored, memory)
 
 
 def _earlier(

@@ -21,6 +21,10 @@ def format_path(path: FieldPath) -> str:
     return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).removeprefix(".")
 
 
+def _fields(record: Any) -> dict[str, Any]:
+    return {name: getattr(record, name) for name in record.__slots__}
+
+
 @dataclass(frozen=True, slots=True)
 class Problem:
     """A fault in one object, before it is traced to a file."""
@@ -109,7 +113,9 @@ class Finding:
         return (*place, self.rule, *subject, self.field or "", self.message, self.severity, self.new)
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        """As `asdict` would, which is twenty times slower."""
+        frame = self.frame and _fields(self.frame)
+        return _fields(self) | {"frame": frame, "applies_to": tuple(map(_fields, self.applies_to))}
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:

@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
+from itertools import repeat
 from pathlib import Path
 from typing import cast
 
@@ -16,6 +17,7 @@ from crdgate.limits import Limits
 from crdgate.manifests import is_manifest_name, read_manifests
 from crdgate.manifests.document import Document, Packed, pack, unpack
 from crdgate.manifests.kept import Kept
+from crdgate.memory import PARSED, Memory
 from crdgate.objects import Manifest
 from crdgate.trees import FolderTree, MemoryTree, TooLarge, Tree, TreeError, find_root
 
@@ -57,11 +59,11 @@ class Input:
 
 
 class Reader:
-    """Reads the manifests in files. If it is to `remember`, a file that two revisions share is read once."""
+    """Reads the manifests in files. With a `memory`, a file that two revisions share is read once."""
 
-    def __init__(self, limits: Limits, remember: bool = False, processes: int = 1) -> None:
-        self.limits, self._processes = limits, processes
-        self._known: dict[tuple[str, str], Contents] | None = {} if remember else None
+    def __init__(self, limits: Limits, memory: Memory | None = None, processes: int = 1) -> None:
+        self.limits, self.memory, self._processes = limits, memory, processes
+        limits.deepen_stack()
 
     def read_all(self, sources: Iterable[Input]) -> tuple[list[Manifest], list[Finding], int]:
         """The objects, the findings, and the number of files that had either."""
@@ -69,8 +71,7 @@ class Reader:
         findings: list[Finding] = []
         files = 0
         for source in sources:
-            for path in source.files():
-                objects, faults = self.read(source, path)
+            for objects, faults in self._read_here(source, source.files()):
                 manifests += objects
                 findings += faults
                 files += bool(objects or faults)
@@ -78,22 +79,34 @@ class Reader:
 
     def read_each(self, source: Input, paths: list[str]) -> list[Contents]:
         """What another process reads is not remembered, so a reader that is to remember works alone."""
-        processes = self._processes if self._known is None and isinstance(source.tree, FolderTree) else 1
-        return spread(partial(self.read, source), paths, processes, _packed, _unpacked)
+        if self.memory is None and isinstance(source.tree, FolderTree):
+            return spread(partial(self.read, source), paths, self._processes, _packed, _unpacked)
+        return self._read_here(source, paths)
+
+    def _read_here(self, source: Input, paths: list[str]) -> list[Contents]:
+        if self.memory is None:
+            return [self.read(source, path) for path in source.tree.read_ahead(paths)]
+        names = map(source.shown, paths) if source.label or source.root else paths
+        known = self.memory.get_each(zip(repeat("manifests"), names, source.tree.content_ids(paths)))
+        missing = [path for path, contents in zip(paths, known, strict=True) if contents is None]
+        read = {path: self.read(source, path) for path in source.tree.read_ahead(missing)}
+        return [contents or read[path] for path, contents in zip(paths, known, strict=True)]
 
     def read(self, source: Input, path: str) -> Contents:
         shown = source.shown(path)
         try:
-            if self._known is None:
+            if self.memory is None:
                 return self._parse(shown, source.tree.read(path, self.limits.file_bytes))
             data, content_id = None, source.tree.content_id(path)
             if content_id is None:
                 data = source.tree.read(path, self.limits.file_bytes)
                 content_id = hashlib.sha1(b"blob %d\0%b" % (len(data), data), usedforsecurity=False).hexdigest()
-            if (shown, content_id) not in self._known:
+            contents: Contents | None = self.memory.get(key := ("manifests", shown, content_id))
+            if contents is None:
                 data = source.tree.read(path, self.limits.file_bytes) if data is None else data
-                self._known[shown, content_id] = self._parse(shown, data)
-            return self._known[shown, content_id]
+                contents = self._parse(shown, data)
+                self.memory.keep(key, contents, len(data) * PARSED if any(contents) else 0)
+            return contents
         except TooLarge as error:
             advice = "Split the file, or leave it out of the check."
             return [], [Finding(rule="yaml.limit", file=shown, message=f"{error}.", help=advice)]

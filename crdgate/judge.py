@@ -17,6 +17,7 @@ from crdgate.upgrade.changes import Changes
 from crdgate.upgrade.sure_move import SureMove
 from crdgate.verdict.doubt import allow_for_doubt
 from crdgate.verdict.pairing import LivePairing, Pairing
+from crdgate.verdict.tally import Tally
 
 if TYPE_CHECKING:
     from crdgate.upgrade import replay
@@ -41,9 +42,16 @@ class Judge:
             self._pairing = Pairing(target.manifests, stored.manifests, target.cluster.is_namespaced)
             self._replay = Replay(stored.cluster, target.cluster, self._is_removed, self._rules)
 
+    def unsettled(self, tally: Tally) -> list[Manifest]:
+        """The objects that need an answer. Any others have been added to the tally."""
+        return self.target.manifests
+
     def answer(self, manifest: Manifest) -> Answer:
-        part = self.target.entries.get(manifest.entry)
         olds = self._pairing.candidates(manifest) if self._pairing and not manifest.generated else []
+        return self._answer(manifest, olds)
+
+    def _answer(self, manifest: Manifest, olds: list[Manifest]) -> Answer:
+        part = self.target.entries.get(manifest.entry)
         old = olds[0] if len(olds) == 1 else None
         replaced = None if old is None or (part and part.recreates) else self._replaced(manifest, old)
         answer = self.target.cluster.admit(manifest, replaced)

@@ -8,7 +8,7 @@ from crdgate.forks import spread
 from crdgate.judge import Judge
 from crdgate.objects import Manifest
 from crdgate.upgrade.changes import Changes
-from crdgate.upgrade.replay import SureMove
+from crdgate.upgrade.sure_move import SureMove
 from crdgate.verdict.baseline import inherit_findings, inherit_problems
 from crdgate.verdict.pairing import Pairing
 from crdgate.verdict.tally import Judged, Tally
@@ -33,7 +33,7 @@ class Hearing:
 
 
 def judge_targets(hearings: Sequence[Hearing], changes: Changes, tally: Tally, processes: int) -> None:
-    cases = [(hearing, manifest) for hearing in hearings for manifest in hearing.judge.target.manifests]
+    cases = [(hearing, manifest) for hearing in hearings for manifest in hearing.judge.unsettled(tally)]
     for (hearing, manifest), judged in zip(cases, _hear_all(cases, processes), strict=True):
         tally.add_judged(hearing.judge.target.name, manifest, judged)
         if judged.problems:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import dataclasses
+import hashlib
+import marshal
 from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any, Protocol
@@ -29,7 +30,19 @@ class Origin(Protocol):
 
 
 class Manifest:
-    __slots__ = ("api_version", "entry", "group", "kind", "name", "namespace", "origin", "unknown", "value", "version")
+    __slots__ = (
+        "_fingerprint",
+        "api_version",
+        "entry",
+        "group",
+        "kind",
+        "name",
+        "namespace",
+        "origin",
+        "unknown",
+        "value",
+        "version",
+    )
 
     def __init__(
         self, value: dict[str, Any], origin: Origin, entry: str | None = None, unknown: Unknown = _ALL_KNOWN
@@ -44,6 +57,23 @@ class Manifest:
             metadata = {}
         self.name = _text(metadata.get("name")) or _text(metadata.get("generateName"))
         self.namespace = _text(metadata.get("namespace"))
+        self._fingerprint = b""
+
+    @property
+    def fingerprint(self) -> bytes:
+        """The same for the same content in the same place, on whichever line."""
+        if not self._fingerprint:
+            # Format 2 writes equal values alike, whichever parts they share.
+            content = marshal.dumps((self.value, dict(self.unknown), self.place, self.entry), 2)
+            self._fingerprint = hashlib.sha256(content).digest()
+        return self._fingerprint
+
+    def traced_to(self, origin: Origin) -> Manifest:
+        """The same rendered object, whose fields may have moved to other lines."""
+        assert self.entry is not None
+        copy = Manifest(self.value, origin, self.entry, self.unknown)
+        copy._fingerprint = self.fingerprint if self.entry else b""
+        return copy
 
     @property
     def place(self) -> str:
@@ -73,7 +103,11 @@ class Manifest:
             field=format_path(problem.field or problem.path) or None,
             message=problem.message,
             help=problem.help,
-        ).at(dataclasses.replace(location, frame=None) if problem.secret else location)
+            file=location.file,
+            line=location.line,
+            column=location.column,
+            frame=None if problem.secret else location.frame,
+        )
 
 
 def value_at(value: Any, path: FieldPath) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from typing import TYPE_CHECKING, Any
@@ -65,13 +65,31 @@ class TargetRules:
 
     def __init__(self, rulebook: Rulebook, target: Target) -> None:
         self._world = world = World(target.name, target.cluster, target.manifests, target.snapshot is not None)
+        world.by_kind = target.by_kind
         self._packs = rulebook.packs + builtin_packs({group for group, _ in world.by_kind})
         self._policies = Policies(self._packs, world, rulebook.today)
         own = [each for (group, _), found in world.by_kind.items() if group == _BINDING[0] for each in found]
         in_cluster = target.snapshot.policies if target.snapshot else []
+        self._rulebook, self._own = rulebook, own
         self._cluster = _admission_policies(
             [*rulebook.organisation.objects, *own, *rulebook.repository.objects, *in_cluster], world
         )
+
+    @property
+    def pack_names(self) -> list[str]:
+        return [pack.name for pack in self._packs]
+
+    def sources(self) -> Iterator[str | bytes]:
+        """What the rules were read from, but for the built-in packs and the snapshot."""
+        for files in (self._rulebook.organisation, self._rulebook.repository):
+            yield repr(files.names)
+            yield from files.contents
+        for each in self._own if self._cluster else ():
+            yield from (each.fingerprint, each.origin.file)
+
+    def bearing_on(self, group: str, kind: str) -> tuple[list[tuple[str, bool]], set[tuple[str, str]]]:
+        rules, neighbours = self._policies.bearing_on(group, kind)
+        return rules, neighbours | self._cluster.neighbours() if self._cluster else neighbours
 
     def check(self, manifest: Manifest, admitted: dict[str, Any] | None, old: dict[str, Any] | None) -> list[Problem]:
         applies = self._policies.applies_to(manifest.group, manifest.kind)

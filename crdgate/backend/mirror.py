@@ -15,19 +15,22 @@ from pathlib import Path
 from crdgate.backend.forges import Remote
 from crdgate.backend.forges.events import BRANCHES, SHA, is_ref
 from crdgate.backend.git_process import Outcome, run_git
+from crdgate.memory import Memory
 from crdgate.trees import GitTree, Unreadable
 
 COMMIT = re.compile(r"[0-9a-f]{12,64}")  # some forges shorten the ids in their webhooks
 NOT_ON_THE_REMOTE = re.compile(r"not our ref|unadvertised object|couldn't find remote ref|no such remote ref")
 NO_ANSWER = re.compile(
     r"(failed to|couldn't|could not|unable to) (connect|resolve|look up)|connection (refused|reset|closed|timed out)"
-    r"|empty reply from server|no route to host|network is unreachable|(returned error:|HTTP) (429|50[234])",
+    r"|empty reply from server|no route to host|network is unreachable|(returned error:|HTTP) (429|5\d\d)"
+    r"|operation too slow|RPC failed; curl (18|28|52|55|56|92)",  # silent, or cut off half way
     re.IGNORECASE,
 )
+SILENT_SECONDS = 60  # a server that is still counting objects says so every few seconds
 CONFIG = {
     "gc.autoDetach": "false",
     "http.followRedirects": "false",  # the token goes only where the settings say
-    "http.lowSpeedLimit": "1",  # with lowSpeedTime, ends a git that has outlived a killed worker
+    "http.lowSpeedLimit": "1",  # with lowSpeedTime, gives up on a server that has fallen silent
 }
 # The settings name the folder, so it is trusted although the account that takes pushes owns it.
 LOCAL_UPLOAD_PACK = "--upload-pack=git -c 'safe.directory=*' upload-pack"
@@ -74,9 +77,9 @@ class Mirror:
         self._refs[commit] = ref
         return commit
 
-    def tree(self, sha: str) -> GitTree:
+    def tree(self, sha: str, memory: Memory | None = None) -> GitTree:
         """The files of a commit that `fetch_commit` returned, of an ancestor, or of a merge. Close it after use."""
-        return _MendingTree(self.folder, sha, self._remedies())
+        return _MendingTree(self.folder, sha, self._remedies(), memory)
 
     def ask(self, *arguments: str, also: Sequence[int] = ()) -> Outcome:
         """Runs git on what was fetched. It must exit with 0 or one of `also`, or the mirror is mended."""
@@ -122,9 +125,10 @@ class Mirror:
         if self.folder.exists():
             try:
                 return self._fetch(sha, ref)
-            except _MaybeTheMirror:
-                # Raises if the remote is at fault: an outage must not cost the mirror.
-                self._remote_head(self._source(ref)[0])
+            except _MaybeTheMirror as error:
+                if error.is_outage:  # which must not cost the mirror
+                    raise
+                self._remote_head(self._source(ref)[0])  # raises if the remote is at fault in another way
                 self._discard()
         return self._fetch(sha, ref)
 
@@ -187,7 +191,8 @@ class Mirror:
         return listed.output
 
     def _git(self, *arguments: str, git_dir: Path | None = None, watch: Callable[[], None] | None = None) -> Outcome:
-        config = CONFIG | {"http.lowSpeedTime": str(int(self.timeout) + 1)} | self.remote.git_config()
+        patience = min(int(self.timeout) + 1, SILENT_SECONDS)
+        config = CONFIG | {"http.lowSpeedTime": str(patience)} | self.remote.git_config()
         for _, other, _ in self.remote.elsewhere:
             config |= other.git_config()
         folder, variables = git_dir or self.folder, self.remote.git_environment()
@@ -262,12 +267,14 @@ def _default_in(listed: str) -> str | None:
 class _MendingTree(GitTree):
     """Damage to an object shows only when it is read. It is the mirror's fault, and must not fail the commit."""
 
-    def __init__(self, git_dir: Path, commit: str, remedies: Sequence[Callable[[], None]]) -> None:
+    def __init__(
+        self, git_dir: Path, commit: str, remedies: Sequence[Callable[[], None]], memory: Memory | None
+    ) -> None:
         self._remedies = remedies
         for _ in self._attempts():
             with contextlib.suppress(Unreadable):
-                super().__init__(git_dir, commit)
-                if all(size is not None for _, size in self._blobs.values()):
+                super().__init__(git_dir, commit, memory)
+                if self._listing.is_whole:
                     return
         raise MirrorError(f"cannot list commit {commit[:12]}, even from a new mirror")
 

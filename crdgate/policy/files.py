@@ -17,6 +17,7 @@ class PolicyFiles:
     packs: list[Pack] = field(default_factory=list)
     objects: list[Manifest] = field(default_factory=list)  # ValidatingAdmissionPolicies, their bindings and params
     contents: list[bytes] = field(default_factory=list)
+    names: list[str] = field(default_factory=list)  # of the files with those contents
 
     @property
     def name_targets(self) -> bool:
@@ -31,6 +32,7 @@ def read_policies(sources: Iterable[Input], limits: Limits) -> PolicyFiles:
         for path in sorted(set(map(source.tree.resolve, source.files()))):
             shown, data = source.shown(path), source.tree.read(path, limits.file_bytes)
             files.contents.append(data)
+            files.names.append(shown)
             manifests = read_manifests(shown, data, limits)
             if not manifests.objects:
                 files.packs += load_pack(shown, data, limits)

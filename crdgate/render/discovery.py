@@ -5,15 +5,16 @@ Entry points come first, since the kustomizations, charts and files that they de
 
 from __future__ import annotations
 
-import posixpath
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import itemgetter
 
 from crdgate.findings import Skip
 from crdgate.inputs import Contents
 from crdgate.objects import Manifest
-from crdgate.render.follow import FOLLOWERS, HELM_RELEASE, LOCAL_CLUSTER, Root, follow_all
+from crdgate.render.follow import HELM_RELEASE, LOCAL_CLUSTER, Root, follow_all, leaders
 from crdgate.render.layout import Layout
 from crdgate.render.lookup import ByKind, by_kind
 from crdgate.render.model import Context, Rendered
@@ -44,18 +45,20 @@ class _Discovery:
         layout = self.layout
         read = self.context.reader.read_each(self.context.repository, layout.loose)
         self._contents.update(zip(layout.loose, read, strict=True))
-        loose = {path for path, contents in self._contents.items() if any(contents)}
-        by_folder: dict[str, list[str]] = {}
-        for path in sorted(loose, key=_shallowest_first):
-            by_folder.setdefault(posixpath.dirname(path), []).append(path)
+        loose = sorted(path for path, (manifests, findings) in self._contents.items() if manifests or findings)
+        grouped = defaultdict(list)
+        for path in loose:
+            grouped[path.rpartition("/")[0]].append(path)
+        by_folder = dict(sorted(grouped.items(), key=lambda item: _shallowest_first(item[1][0])))
 
+        files_roots = {}
         # One at a time, since each may deploy those after it.
         for folder, paths in by_folder.items():
-            paths = [path for path in paths if path not in self.claimed]
-            if any(map(self._deploys_folders, paths)):
-                self._add([self._files_root(folder, paths)])
+            root = files_roots[folder] = self._files_root(folder, paths)
+            if _deploy_folders(root.own.manifests):
+                self._add([root])
         for folder in sorted(layout.kustomizations, key=_shallowest_first):
-            if any(map(self._deploys_folders, layout.files_of(folder))):
+            if _deploy_folders(each for path in layout.files_of(folder) for each in self._read(path)[0]):
                 self._add_rendered(self._kustomization_root, {folder: layout.kustomizations[folder]})
         for folder in sorted(layout.charts, key=_shallowest_first):
             if layout.chart_mentions(folder, (b"argoproj.io/", b"kustomize.toolkit.fluxcd.io/")):
@@ -63,8 +66,10 @@ class _Discovery:
         self._add_rendered(self._kustomization_root, layout.kustomizations)
         self._add(
             [
-                self._files_root(folder, [p for p in paths if p not in self.claimed])
-                for folder, paths in by_folder.items()
+                root
+                if self.claimed.isdisjoint(by_folder[folder]) and root.files
+                else self._files_root(folder, by_folder[folder])
+                for folder, root in files_roots.items()
             ]
         )
         self._add_rendered(self._chart_root, layout.charts)
@@ -78,10 +83,6 @@ class _Discovery:
     @cached_property
     def _written(self) -> ByKind:
         return by_kind(manifest for path in self.layout.outside_charts for manifest in self._read(path)[0])
-
-    def _deploys_folders(self, path: str) -> bool:
-        kinds = ((manifest.group, manifest.kind) for manifest in self._read(path)[0])
-        return any(kind in FOLLOWERS and kind != HELM_RELEASE for kind in kinds)
 
     def _add(self, roots: list[Root]) -> None:
         follow_all(roots, self.context, lambda: self._written)
@@ -108,13 +109,14 @@ class _Discovery:
         )
 
     def _files_root(self, folder: str, paths: list[str]) -> Root:
-        manifests = [manifest for path in paths for manifest in self._read(path)[0]]
+        paths = [path for path in paths if path not in self.claimed]
+        manifests = [manifest for path in paths for manifest in self._contents[path][0]]
         return Root(folder, set(paths), Rendered("", manifests))
 
     def _shown(self, path: str) -> str:
         return self.context.repository.shown(path) or "."
 
-    def _settle(self, loose: set[str]) -> Discovered:
+    def _settle(self, loose: list[str]) -> Discovered:
         """Drops each root that turned out to be deployed by another, or by its own entry points."""
         found = Discovered(files=set(loose))
         claims = {id(root): root.claims for root in self.roots if root.followed}
@@ -136,7 +138,7 @@ class _Discovery:
             for part in (*own, *root.followed):
                 if part.destination is None or (cluster and part.destination == LOCAL_CLUSTER):
                     part.destination = cluster
-                part.manifests = [set_aside(manifest) for manifest in part.manifests]
+                part.manifests = [set_aside(each) if "sops" in each.value else each for each in part.manifests]
                 found.parts.append(part)
                 found.files |= part.inputs
             # A Flux Kustomization that is commented out lacks the variables that its parent would patch in.
@@ -150,7 +152,14 @@ class _Discovery:
         found.parts.append(Rendered("", skips=unused))
         return found
 
-    def _loose_parts(self, paths: Iterable[str]) -> Iterator[Rendered]:
+    def _loose_parts(self, paths: list[str]) -> Iterator[Rendered]:
+        """Of files in one folder."""
+        may_be_patches = bool(paths) and self.layout.lies_in_a_kustomization(paths[0])
+        read = [self._contents[path] for path in paths]
+        whole = Rendered("", [manifest for manifests, findings in read for manifest in manifests])
+        if not (may_be_patches or any(map(itemgetter(1), read)) or any(map(is_tool_settings, whole.manifests))):
+            yield whole
+            return
         whole = Rendered("")
         for path in paths:
             manifests, findings = self._read(path)
@@ -162,12 +171,16 @@ class _Discovery:
                 whole.skips.append(Skip(reason="a template of another tool", count=0, file=self._shown(path)))
                 findings = [as_unrendered(each) for each in findings]
             whole.findings += findings
-            if self.layout.lies_in_a_kustomization(path):
+            if may_be_patches:
                 entry = self._shown(path)
                 yield Rendered(entry, [Manifest(each.value, each.origin, entry) for each in objects], partial=True)
             else:
                 whole.manifests += objects
         yield whole
+
+
+def _deploy_folders(manifests: Iterable[Manifest]) -> bool:
+    return any((each.group, each.kind) != HELM_RELEASE for each in leaders(manifests))
 
 
 def _shallowest_first(path: str) -> tuple[int, str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from crdgate.findings import Problem
@@ -20,6 +20,7 @@ FOLLOWERS = {
     ("argoproj.io", "Application"): "argo",
     ("argoproj.io", "ApplicationSet"): "argo",
 }
+_GROUPS = frozenset(group for group, _ in FOLLOWERS)
 LOCAL_CLUSTER = "in-cluster"
 _DEEPEST = 12
 
@@ -39,8 +40,14 @@ class Root:
         return set().union(*(rendered.inputs for rendered in self.followed))
 
 
+def leaders(manifests: Iterable[Manifest]) -> list[Manifest]:
+    """Those that lead to other objects."""
+    return [each for each in manifests if each.group in _GROUPS and (each.group, each.kind) in FOLLOWERS]
+
+
 def follow_all(roots: Sequence[Root], context: Context, written: Callable[[], ByKind]) -> None:
     """Fills in `followed`. An object may need one that is rendered later, so a root may take a second pass."""
+    roots = [root for root in roots if leaders(root.own.manifests)]
     indexes = [Index(written) for _ in roots]
     _follow_in_waves(list(zip(roots, indexes, strict=True)), context)
     again = [
@@ -58,9 +65,7 @@ def _follow_in_waves(roots: list[tuple[Root, Index]], context: Context) -> None:
         steps = []
         for root, index, parent in wave:
             index.add(parent.manifests)
-            for manifest in parent.manifests:
-                if (manifest.group, manifest.kind) not in FOLLOWERS:
-                    continue
+            for manifest in leaders(parent.manifests):
                 # Flux's first Kustomization deploys itself, and so may an app of apps.
                 identity = (
                     id(root),

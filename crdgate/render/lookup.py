@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 from crdgate.objects import Manifest
@@ -11,10 +12,10 @@ _Query = tuple[str, str, str | None, str | None]
 
 
 def by_kind(manifests: Iterable[Manifest]) -> ByKind:
-    index: ByKind = {}
+    index: ByKind = defaultdict(list)
     for manifest in manifests:
-        index.setdefault((manifest.group, manifest.kind), []).append(manifest)
-    return index
+        index[manifest.group, manifest.kind].append(manifest)
+    return dict(index)
 
 
 class Index:

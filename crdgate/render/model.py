@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Protocol
 
 from crdgate.findings import Finding, Skip
@@ -45,6 +45,10 @@ class Rendered:
     recreates: bool = False  # a change to an immutable field makes the tool recreate the object
     is_root: bool = False  # nothing in the repository deploys it, so some other tool may still fill in its variables
     partial: bool = False  # it may be a patch, so what it lacks is no fault
+
+    def copy(self) -> Rendered:
+        manifests, findings, skips = list(self.manifests), list(self.findings), list(self.skips)
+        return replace(self, manifests=manifests, findings=findings, skips=skips, inputs=set(self.inputs))
 
 
 class Lookup(Protocol):

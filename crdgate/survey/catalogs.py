@@ -11,7 +11,7 @@ from crdgate.findings import Finding
 from crdgate.inputs import Input, Reader
 from crdgate.objects import Manifest
 from crdgate.schemas.catalog import Catalog, Definition, is_crd
-from crdgate.schemas.crd import CRD_KIND, UnusableCrd
+from crdgate.schemas.crd import CRD_GROUP, CRD_KIND, UnusableCrd
 from crdgate.schemas.model import Schema
 from crdgate.survey.model import Draft, Elsewhere, Means, Target
 
@@ -72,7 +72,7 @@ def _deployed(draft: Draft) -> Iterable[Definition]:
     """Files that the target names as a source of CRDs are only that, though they lie under its paths."""
     named_files = {definition.manifest.origin.file for definition in draft.named}
     for part in draft.parts:
-        for manifest in filter(is_crd, part.manifests):
+        for manifest in [each for each in part.manifests if each.kind == CRD_KIND and is_crd(each)]:
             definition = Definition(manifest, part.entry if part.foreign else "", part.pinned)
             is_copy = manifest.entry is None and manifest.origin.file in named_files
             if not is_copy and not (part.partial and definition.crd is None):
@@ -98,8 +98,8 @@ def _fallbacks(cluster: Cluster, manifests: list[Manifest], draft: Draft, means:
 
 def unusable_crds(target: Target) -> Iterable[Finding]:
     """A CRD from a source is not among the objects to check, so its faults matter only when an object needs it."""
-    checked_anyway = {manifest.origin.file for manifest in target.manifests if is_crd(manifest)}
-    for group, kind in sorted({(manifest.group, manifest.kind) for manifest in target.manifests}):
+    checked_anyway = {manifest.origin.file for manifest in target.by_kind.get((CRD_GROUP, CRD_KIND), ())}
+    for group, kind in sorted(target.by_kind):
         for each in target.cluster.catalog.definitions(group, kind):
             if isinstance(each.manifest.origin, Elsewhere):
                 continue

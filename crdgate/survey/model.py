@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from crdgate.admission.cluster import Cluster
@@ -13,6 +14,7 @@ from crdgate.findings import FieldPath, Finding, Location, Skip
 from crdgate.inputs import Input, Reader
 from crdgate.manifests import Document
 from crdgate.objects import Manifest
+from crdgate.render.lookup import ByKind, by_kind
 from crdgate.render.model import Context, Rendered
 from crdgate.schemas.catalog import Definition, GroupKind
 from crdgate.schemas.release import Release
@@ -85,6 +87,10 @@ class Target:
     unreached: frozenset[str] = frozenset()  # the repository's entry points that could not be rendered whole
     snapshot: Snapshot | None = None
     pinned: list[Definition] = field(default_factory=list)  # from its `crds`, but for snapshots
+
+    @cached_property
+    def by_kind(self) -> ByKind:
+        return by_kind(self.manifests)
 
 
 @dataclass

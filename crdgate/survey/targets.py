@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 from typing import TYPE_CHECKING
 
+from crdgate.cache import cache_key
 from crdgate.config import SETTINGS_FILE, CrdSource, Settings, TargetSettings
 from crdgate.findings import CouldNotRun, Finding, Skip
 from crdgate.inputs import Input
@@ -99,7 +100,14 @@ def _snapshot(named: CrdSource, source: Input, means: Means) -> Snapshot | None:
             f"there is no snapshot {named.snapshot}. Send one to the service with "
             f"`crdgate snapshot`, keep it in the repository, or give `--snapshot {named.snapshot}=FILE`."
         )
-    return read_snapshot(data, f"snapshot {named.snapshot}")
+    label, memory = f"snapshot {named.snapshot}", means.reader.memory
+    if memory is None:
+        return read_snapshot(data, label)
+    snapshot: Snapshot | None = memory.get(key := (label, cache_key(data)))
+    if snapshot is None:
+        snapshot = read_snapshot(data, label)
+        memory.keep(key, snapshot, snapshot.weight)
+    return snapshot
 
 
 def _missing_paths(name: str, target: TargetSettings, source: Input) -> list[Finding]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, Self
 
 from crdgate.findings import CouldNotRun
@@ -93,6 +93,14 @@ class Tree(ABC):
     def content_id(self, path: str) -> str | None:
         """A name for the file's bytes that costs no read (git's blob id), where the tree has one."""
         return None
+
+    def content_ids(self, paths: Sequence[str]) -> list[str | None]:
+        """Those that are at hand. `content_id` may know more."""
+        return [None] * len(paths)
+
+    def read_ahead(self, paths: Sequence[str]) -> Iterator[str]:
+        """Gives the paths back, each when it is quickest to read."""
+        return iter(paths)
 
     def submodules(self) -> list[str]:
         """The submodules whose files are not in this tree, and so cannot be checked."""

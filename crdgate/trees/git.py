@@ -4,44 +4,80 @@ from __future__ import annotations
 
 import contextlib
 import os
+import subprocess
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, cast
+from typing import IO, cast
 
-from crdgate.trees.base import Entry, TooLarge, TreeError, Unreadable
-from crdgate.trees.git_command import GIT, decode_path, git_environment
+from crdgate.memory import Memory
+from crdgate.trees.base import TooLarge, TreeError, Unreadable
+from crdgate.trees.git_command import decode_path, start_git
+from crdgate.trees.git_listing import list_commit
 from crdgate.trees.listed import ListedTree
 
-# A few nested trees that repeat each other can list billions of files.
-if TYPE_CHECKING:
-    from subprocess import Popen
-
-MAX_LISTING_BYTES = 128 * 2**20
 MAX_LINK_BYTES = 4096
-ENTRIES: dict[str, Entry] = {"120000": "link", "160000": "folder"}
+_ASKED_AT_ONCE = 60  # their ids fit the smallest pipe, so asking never waits for git, which may wait for us
+_SMALL_BYTES = 256 * 1024
 
 
 class GitTree(ListedTree):
     """`git_dir` is a bare repository, a `.git`, or the top of a work tree. `commit` may also be a tree's id."""
 
-    def __init__(self, git_dir: str | os.PathLike[str], commit: str) -> None:
+    def __init__(self, git_dir: str | os.PathLike[str], commit: str, memory: Memory | None = None) -> None:
         self.git_dir = Path(git_dir).absolute()
         if (self.git_dir / ".git").exists():
             self.git_dir /= ".git"
-        self.commit = commit
-        self._blobs: dict[str, tuple[str, int | None]] = {}
-        self._submodules: list[str] = []
-        self._reader: Popen[bytes] | None = None
+        self.commit, self._memory = commit, memory
+        self._reader: subprocess.Popen[bytes] | None = None
         self._reading, self._process = threading.RLock(), os.getpid()
-        super().__init__(self._entries())
+        self._watch = threading.local()
+        self._ahead: dict[str, bytes] = {}
+        self._listing = list_commit(self.git_dir, commit, memory)
+        super().__init__()
+        self._folders, self._blobs = self._listing.folders, self._listing.blobs
+
+    @contextlib.contextmanager
+    def watched(self) -> Iterator[set[str]]:
+        """Gathers the paths that this thread resolves, reads or asks the kind of. It does not see folders listed."""
+        self._watch.paths = paths = set[str]()
+        try:
+            yield paths
+        finally:
+            del self._watch.paths
+
+    def state_of(self, path: str) -> tuple[str, ...]:
+        """Equal in two commits if the path leads to the same folder or the same bytes, or fails alike."""
+        try:
+            real = self.resolve(path)
+        except TreeError as error:
+            return (str(error),)
+        return real, self._blobs[real][0] if real in self._blobs else ""
+
+    def resolve(self, path: str) -> str:
+        if (watched := self._watch.__dict__.get("paths")) is not None:
+            watched.add(path)
+        blob = self._blobs.get(path)
+        return path if blob and blob[2] == "file" and self._listing.is_regular else super().resolve(path)
 
     def content_id(self, path: str) -> str | None:
         blob = self._blobs.get(self.resolve(path))
         return blob[0] if blob else None
 
+    def content_ids(self, paths: Sequence[str]) -> list[str | None]:
+        blobs = map(self._blobs.get if self._listing.is_regular else {}.get, paths)
+        return [blob[0] if blob and blob[2] == "file" else None for blob in blobs]
+
+    def read_ahead(self, paths: Sequence[str]) -> Iterator[str]:
+        for start in range(0, len(paths), _ASKED_AT_ONCE):
+            batch = paths[start : start + _ASKED_AT_ONCE]
+            blobs = filter(None, map(self._blobs.get, batch))
+            self._ahead = self._ask({each: size for each, size, _ in blobs if size and size <= _SMALL_BYTES})
+            yield from batch
+        self._ahead = {}
+
     def submodules(self) -> list[str]:
-        return sorted(self._submodules)
+        return sorted(self._listing.submodules)
 
     def close(self) -> None:
         with self._reading:
@@ -50,65 +86,46 @@ class GitTree(ListedTree):
                     self._reader = None
                     reader.kill()
 
-    def _start(self, *arguments: str, with_errors: bool) -> Popen[bytes]:
-        import subprocess
-
-        command = [*GIT, f"--git-dir={self.git_dir}", *arguments]
-        try:
-            pipe, errors = subprocess.PIPE, subprocess.STDOUT if with_errors else subprocess.DEVNULL
-            return subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=errors, env=git_environment())
-        except OSError as error:
-            raise TreeError(f"git is needed to read a commit, but cannot be started: {error.strerror}") from error
-
-    def _listing(self) -> bytes:
-        arguments = ("ls-tree", "-r", "-l", "-z", "--full-tree", "--end-of-options", self.commit)
-        # One pipe for both streams, so that neither can fill up while the other is read.
-        with self._start(*arguments, with_errors=True) as git:
-            output = cast(IO[bytes], git.stdout).read(MAX_LISTING_BYTES + 1)
-            if len(output) > MAX_LISTING_BYTES:
-                git.kill()
-                raise TreeError(f"commit {self.commit} holds too many files to list")
-        if git.returncode:
-            reason = output.decode(errors="replace").strip("\0\n").rpartition("\n")[2].rpartition("\0")[2]
-            raise Unreadable(f"cannot read commit {self.commit}: {reason.removeprefix('fatal: ')}")
-        return output
-
-    def _entries(self) -> Iterator[tuple[str, Entry]]:
-        for record in decode_path(self._listing()).split("\0")[:-1]:
-            details, _, path = record.partition("\t")
-            mode, kind, object_id, size = details.rpartition("\n")[2].split()  # a warning may come first
-            if not {"", ".", ".."}.isdisjoint(path.split("/")):
-                raise TreeError(f"commit {self.commit} holds a path that git would not check out: {path}")
-            if kind == "commit":
-                self._submodules.append(path)
-            else:
-                self._blobs[path] = (object_id, int(size) if size.isdigit() else None)
-            yield path, ENTRIES.get(mode, "file")
+    def _files_below(self, folder: str) -> Iterable[str]:
+        return self._blobs if not folder and self._listing.is_regular else super()._files_below(folder)
 
     def _link_target(self, path: str) -> str:
         return decode_path(self._read(path, MAX_LINK_BYTES))
 
     def _read(self, path: str, max_bytes: int) -> bytes:
-        object_id, size = self._blobs[path]
+        object_id, size, _ = self._blobs[path]
         if size is not None and size > max_bytes:
             raise TooLarge(path, size, max_bytes)
-        content = None if size is None else self._blob(object_id, size)
+        content = self._ahead.get(object_id) or (self._memory.get(("blob", object_id)) if self._memory else None)
         if content is None:
-            raise Unreadable(f"cannot read {path}: git's object {object_id} is missing or damaged")
+            content = None if size is None else self._blob(object_id, size)
+            if content is None:
+                raise Unreadable(f"cannot read {path}: git's object {object_id} is missing or damaged")
+            if self._memory:  # settings, policies and what renderers use are read on every run
+                self._memory.keep(("blob", object_id), content, len(content))
         return content
 
     def _blob(self, object_id: str, size: int) -> bytes | None:
+        return self._ask({object_id: size}).get(object_id)
+
+    def _ask(self, sizes: dict[str, int]) -> dict[str, bytes]:
+        """The blobs, up to the first that is missing or damaged."""
+        found: dict[str, bytes] = {}
         with self._reading:
             if self._process != os.getpid():  # forked, and the pipes are still the parent's
                 self._process, self._reader = os.getpid(), None
-            self._reader = self._reader or self._start("cat-file", "--batch", with_errors=False)
+            self._reader = self._reader or start_git(self.git_dir, "cat-file", "--batch", errors=subprocess.DEVNULL)
             requests, answers = cast(IO[bytes], self._reader.stdin), cast(IO[bytes], self._reader.stdout)
             with contextlib.suppress(BrokenPipeError):
-                requests.write(f"{object_id}\n".encode())
+                requests.write("".join(f"{each}\n" for each in sizes).encode())
                 requests.flush()
-                if answers.readline() == f"{object_id} blob {size}\n".encode():
+                for object_id, size in sizes.items():
+                    if answers.readline() != f"{object_id} blob {size}\n".encode():
+                        break
                     content = answers.read(size)
-                    if answers.read(1) == b"\n":
-                        return content
-            self.close()  # it is out of step now; the next read starts another
-            return None
+                    if answers.read(1) != b"\n":
+                        break
+                    found[object_id] = content
+            if len(found) < len(sizes):
+                self.close()  # it is out of step now; the next read starts another
+            return found

@@ -1,28 +1,45 @@
 """Trees whose every path is known from the start."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from crdgate.trees.base import Entry, Tree, join
 
+Folders = dict[str, dict[str, Entry]]  # each with the names in it
+
+
+def add_path(folders: Folders, path: str, entry: Entry) -> bool:
+    """False if something else stood there."""
+    was_free = True
+    if entry == "folder":
+        folders.setdefault(path, {})
+    while True:
+        folder, _, name = path.rpartition("/")
+        known = folder in folders
+        names = folders.setdefault(folder, {})
+        was_free &= name not in names
+        names[name] = entry
+        if known:
+            return was_free
+        path, entry = folder, "folder"
+
+
+def remove_path(folders: Folders, path: str) -> None:
+    """With the folders that this leaves empty."""
+    folder, _, name = path.rpartition("/")
+    del folders[folder][name]
+    while folder and not folders[folder]:
+        del folders[folder]
+        folder, _, name = folder.rpartition("/")
+        del folders[folder][name]
+
 
 class ListedTree(Tree):
-    def __init__(self, entries: Iterable[tuple[str, Entry]]) -> None:
+    def __init__(self, entries: Iterable[tuple[str, Entry]] = ()) -> None:
         super().__init__()
-        self._folders: dict[str, dict[str, Entry]] = {"": {}}
+        self._folders: Folders = {"": {}}
         for path, entry in entries:
             if ".git" not in path.lower().split("/"):
-                self._add(path, entry)
-
-    def _add(self, path: str, entry: Entry) -> None:
-        if entry == "folder":
-            self._folders.setdefault(path, {})
-        while True:
-            folder, _, name = path.rpartition("/")
-            known = folder in self._folders
-            self._folders.setdefault(folder, {})[name] = entry
-            if known:
-                return
-            path, entry = folder, "folder"
+                add_path(self._folders, path, entry)
 
     def _entry(self, path: str) -> Entry | None:
         folder, _, name = path.rpartition("/")
@@ -31,7 +48,7 @@ class ListedTree(Tree):
     def _names(self, folder: str) -> Iterable[str]:
         return self._folders[folder]
 
-    def _files_below(self, folder: str) -> Iterator[str]:
+    def _files_below(self, folder: str) -> Iterable[str]:
         ahead = [folder]
         while ahead:
             folder = ahead.pop()

@@ -19,6 +19,8 @@ def inherit_problems(manifest: Manifest, answer: Answer, earlier: Manifest, earl
     """It is the same problem if rule, field (list items by key) and offending value are, wherever the line moved."""
     if earlier_answer.source and answer.skipped and not earlier_answer.stale and earlier_answer.schema:
         return [_lost(answer, earlier_answer), *(each for each in answer.problems if each.rule != "coverage.no-schema")]
+    if manifest is earlier and answer.schema is earlier_answer.schema and answer.problems == earlier_answer.problems:
+        return [dataclasses.replace(each, new=False) for each in answer.problems]
     had = Counter(_problem_key(each, earlier, earlier_answer.schema) for each in earlier_answer.problems)
     return [
         dataclasses.replace(each, new=False) if _take(had, _problem_key(each, manifest, answer.schema)) else each

@@ -2,29 +2,47 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Mapping
 from functools import cached_property
 
+from crdgate.admission.ratchet import same_json
 from crdgate.objects import Manifest
 
 Key = tuple[str, str, str | None]
 
 
-def _by_name(manifests: Iterable[Manifest]) -> dict[Key, list[Manifest]]:
-    grouped: dict[Key, list[Manifest]] = {}
-    for manifest in manifests:
-        grouped.setdefault((manifest.group, manifest.kind, manifest.name), []).append(manifest)
-    return grouped
+class _ByName:
+    """Indexes a kind when it is first asked for, since most commits change few kinds."""
+
+    def __init__(self, manifests: list[Manifest]) -> None:
+        self.manifests = manifests
+        self._named: dict[Key, list[Manifest]] = {}
+
+    def like(self, manifest: Manifest) -> list[Manifest]:
+        for each in self._unindexed.pop(manifest.kind, ()):
+            self._named.setdefault((each.group, each.kind, each.name), []).append(each)
+        return self._named.get((manifest.group, manifest.kind, manifest.name), [])
+
+    @cached_property
+    def _unindexed(self) -> dict[str, list[Manifest]]:
+        by_kind = defaultdict(list)
+        for each in self.manifests:
+            by_kind[each.kind].append(each)
+        return by_kind
 
 
 class Pairing:
     """Pairs the objects of one target with those of an earlier commit."""
 
     def __init__(self, new: list[Manifest], old: list[Manifest], is_namespaced: Callable[[Manifest], bool]) -> None:
-        self._new, self._old, self._is_namespaced = _by_name(new), _by_name(old), is_namespaced
+        self._new, self._old, self._is_namespaced = _ByName(new), _ByName(old), is_namespaced
+        self._untouched = set(old)  # a file that two commits share is read once
 
     def candidates(self, manifest: Manifest) -> list[Manifest]:
         """None for a new object, one for a paired object, and several where it cannot be told which."""
+        if manifest in self._untouched:
+            return [manifest]
         olds = self._namesakes(manifest, self._old)
         if not olds:
             return []
@@ -42,13 +60,12 @@ class Pairing:
     @cached_property
     def _old_by_place(self) -> dict[Key, list[Manifest]]:
         index: dict[Key, list[Manifest]] = {}
-        for olds in self._old.values():
-            for old in olds:
-                index.setdefault((old.place, old.kind, old.name), []).append(old)
+        for old in self._old.manifests:
+            index.setdefault((old.place, old.kind, old.name), []).append(old)
         return index
 
-    def _namesakes(self, manifest: Manifest, index: dict[Key, list[Manifest]]) -> list[Manifest]:
-        named = index.get((manifest.group, manifest.kind, manifest.name), [])
+    def _namesakes(self, manifest: Manifest, index: _ByName) -> list[Manifest]:
+        named = index.like(manifest)
         same = [each for each in named if (each.namespace or "default") == (manifest.namespace or "default")]
         return same if len(same) == len(named) or self._is_namespaced(manifest) else named
 
@@ -59,14 +76,14 @@ class LivePairing(Pairing):
     def candidates(self, manifest: Manifest) -> list[Manifest]:
         olds = self._namesakes(manifest, self._old)
         if not olds and manifest.namespace is None:
-            olds = self._old.get((manifest.group, manifest.kind, manifest.name), [])
+            olds = self._old.like(manifest)
         return olds[:1] if all(old.value == olds[0].value for old in olds) else olds
 
 
 def _narrowed(olds: list[Manifest], manifest: Manifest) -> list[Manifest]:
     if len(olds) < 2:
         return olds
-    unchanged = [old for old in olds if old.value == manifest.value]
+    unchanged = [old for old in olds if same_json(old.value, manifest.value)]
     return unchanged[:1] or (olds[:1] if all(old.value == olds[0].value for old in olds) else olds)
 
 

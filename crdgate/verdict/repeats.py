@@ -2,8 +2,12 @@
 
 import dataclasses
 from collections.abc import Hashable, Iterable
+from operator import attrgetter
 
 from crdgate.findings import Finding, Occurrence
+
+_WHERE_IT_APPLIES = ("target", "entry", "namespace", "name", "schema")
+_the_rest = attrgetter(*(each.name for each in dataclasses.fields(Finding) if each.name not in _WHERE_IT_APPLIES))
 
 
 def merge_repeats(findings: Iterable[Finding]) -> list[Finding]:
@@ -11,8 +15,7 @@ def merge_repeats(findings: Iterable[Finding]) -> list[Finding]:
     for finding in sorted(set(findings), key=Finding.sort_key):
         # Objects that stand in a file as they are can share a line, and are still different objects.
         identity = None if finding.entry else (finding.namespace, finding.name)
-        same = dataclasses.replace(finding, target=None, entry=None, namespace=None, name=None, schema=None)
-        groups.setdefault((same, identity), []).append(finding)
+        groups.setdefault((_the_rest(finding), identity), []).append(finding)
     return [_merged(group) for group in groups.values()]
 
 

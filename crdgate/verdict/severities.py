@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
 
 from crdgate.findings import Finding
 
@@ -17,9 +18,10 @@ def deciding_pattern(rules: Mapping[str, str], rule: str) -> str:
 
 
 def with_severities(findings: Iterable[Finding], rules: Mapping[str, str]) -> Iterator[Finding]:
+    level_of = cache(lambda rule: rules.get(deciding_pattern(rules, rule)))
     for finding in findings:
-        level = rules.get(deciding_pattern(rules, finding.rule), finding.severity) if rules else finding.severity
-        if level == "error" and finding.severity != "error" and _warns_out_of_doubt(finding):
+        level = level_of(finding.rule) or finding.severity
+        if level == finding.severity or (level == "error" and _warns_out_of_doubt(finding)):
             yield finding
         elif level != "off":
             yield dataclasses.replace(finding, severity="error" if level == "error" else "warning")

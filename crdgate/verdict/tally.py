@@ -65,6 +65,11 @@ class Tally:
         if answer.note:
             self.notes.add(answer.note)
 
+    def add_faultless(self, target: str | None, version: str, kind: str, source: str, note: str, count: int) -> None:
+        self._checked[target or "", version, kind, source] += count
+        if note:
+            self.notes.add(note)
+
     def result(self, files: int, skips: Iterable[Skip]) -> Result:
         findings = merge_repeats(self.findings)
         if not self._checked and not any(finding.fails for finding in findings):

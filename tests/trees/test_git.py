@@ -55,7 +55,7 @@ def test_a_lost_object_does_not_stop_the_other_files(repo, when):
 
 
 def test_a_listing_past_the_limit_is_refused(repo, monkeypatch):
-    monkeypatch.setattr("crdgate.trees.git.MAX_LISTING_BYTES", 100)
+    monkeypatch.setattr("crdgate.trees.git_listing.MAX_LISTING_BYTES", 100)
     with pytest.raises(TreeError, match="too many files"):
         GitTree(repo.path, "HEAD")
 

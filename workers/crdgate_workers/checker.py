@@ -1,6 +1,7 @@
 """Jobs run in a long-lived child process: it keeps its caches, yet can be ended at any point, with all it started."""
 
 import contextlib
+import gc
 import os
 import signal
 import subprocess
@@ -17,9 +18,11 @@ from crdgate.backend.logs import start_logging
 from crdgate.backend.outcome import Outcome
 from crdgate_workers.gate_job import GateJob, judge_gate
 from crdgate_workers.job import Job, judge
+from crdgate_workers.memories import Memories
 from crdgate_workers.plan_job import PlanJob, judge_plan
 
 WATCH_SECONDS = 0.25
+COLLECTED_AFTER = 100_000  # new objects; nearly all that a check makes lives until it ends
 
 
 class Checker:
@@ -101,13 +104,16 @@ def _end_with_the_worker() -> None:
 def _serve(pipe: Connection) -> None:
     start_logging()
     threading.Thread(target=_end_with_the_worker, daemon=True).start()
+    gc.set_threshold(COLLECTED_AFTER)
+    memories = Memories()
     with contextlib.suppress(EOFError, OSError):
         while True:
+            memories.tidy()
             job = pipe.recv()
             if isinstance(job, PlanJob):
                 pipe.send(judge_plan(job))
             else:
-                pipe.send(judge_gate(job) if isinstance(job, GateJob) else judge(job))
+                pipe.send(judge_gate(job) if isinstance(job, GateJob) else judge(job, memories))
 
 
 if __name__ == "__main__":

@@ -39,6 +39,8 @@ def work_out(request: Request, examination: Examination, seconds_left: float) ->
         with _at_most(min(LONGEST_SECONDS, seconds_left / 2)):
             return _as_patch(plan_moves(request, moves, result, run_check)[0])
     except _OutOfTime:
+        if request.memory:
+            request.memory.clear()  # it may have been stopped halfway through compiling a schema
         return Fix(unfixed=("There is no patch: working it out took too long.",))
     except Exception as error:
         log.error("working out a patch failed with %s", type(error).__name__)  # its text may quote a Secret

@@ -22,11 +22,14 @@ from crdgate.downloads import Downloads
 from crdgate.findings import CouldNotRun
 from crdgate.inputs import from_paths
 from crdgate.members import Members
+from crdgate.memory import Memory
 from crdgate.report.summary import headline
 from crdgate.stopwatch import Stopwatch
+from crdgate_workers.disk import full_disk
 from crdgate_workers.facts import gather
 from crdgate_workers.fix import Fix, work_out
 from crdgate_workers.members import MirroredMember, Read, public_address
+from crdgate_workers.memories import Memories
 
 log = logging.getLogger(__name__)
 
@@ -71,7 +74,8 @@ class Plan:
     notes: tuple[str, ...] = ()
 
 
-def judge(job: Job) -> Outcome:
+def judge(job: Job, memories: Memories | None = None) -> Outcome:
+    memory = memories.of((job.remote.url, job.limits.for_engine())) if memories else None
     mirror, asker = job.mirror(job.remote), job.mirror(job.remote)
     read: Read = {}
     watch = Stopwatch()
@@ -83,9 +87,10 @@ def judge(job: Job) -> Outcome:
                 head = mirror.fetch_commit(job.sha, job.ref)
             finally:
                 tips = asked.result()  # they count even when the commit is gone
-        outcome = _check(job, mirror, _plan(job, mirror, head, tips), read, watch)
+        outcome = _check(job, mirror, _plan(job, mirror, head, tips), read, watch, memory)
     except MirrorError as error:
         outcome = Outcome.error(str(error), retry=not error.permanent, outage=error.is_outage)
+        outcome = full_disk(error, job.mirrors) or outcome
     except CouldNotRun as error:
         outcome = Outcome.error(str(error))
     except Exception as error:
@@ -93,6 +98,7 @@ def judge(job: Job) -> Outcome:
         stack = "".join(traceback.format_tb(error.__traceback__)).rstrip()
         log.error("checking %s failed with %s:\n%s", job.sha, type(error).__name__, stack)
         outcome = Outcome.error(f"internal error ({type(error).__name__}); see the worker's log", retry=True)
+        outcome = full_disk(error, job.mirrors) or outcome
     return dataclasses.replace(outcome, tips=tips, basis=dataclasses.replace(outcome.basis, read=read))
 
 
@@ -129,11 +135,12 @@ def _as_merged(job: Job, mirror: Mirror, head: str, tip: str, destination: str) 
     return Plan(head, Basis(tip, stored), trust_base=True, notes=(note,))
 
 
-def _check(job: Job, mirror: Mirror, plan: Plan, read: Read, watch: Stopwatch) -> Outcome:
+def _check(job: Job, mirror: Mirror, plan: Plan, read: Read, watch: Stopwatch, memory: Memory | None) -> Outcome:
     basis = plan.basis
     downloads = Downloads(fetch=True, allowed_hosts=job.fetch.allowed_hosts, mirrors=job.fetch.mirrors)
     with ExitStack() as stack:
-        trees = {sha: stack.enter_context(mirror.tree(sha)) for sha in {plan.files, basis.base, basis.stored} if sha}
+        commits = dict.fromkeys(filter(None, (basis.stored, basis.base, plan.files)))
+        trees = {sha: stack.enter_context(mirror.tree(sha, memory)) for sha in commits}
         # The cluster has an upgrade that passed on the default branch. What breaks later is not that commit's doing.
         members = job.members(stack, read, replays=not (job.destination is None and plan.files in job.passed))
         request = Request(
@@ -149,6 +156,7 @@ def _check(job: Job, mirror: Mirror, plan: Plan, read: Read, watch: Stopwatch) -
             policies=from_paths(job.policies, job.limits.for_engine()),
             rules=job.rules,
             members=members,
+            memory=memory,
         )
         watch.lap("fetch")
         examination = examine(dataclasses.replace(request, lap=watch.lap))

@@ -21,6 +21,7 @@ from crdgate.findings import CouldNotRun
 from crdgate.gate.question import Question
 from crdgate_workers.checker import Checker
 from crdgate_workers.gate_job import GateJob
+from crdgate_workers.idle import IdleCheckers
 from crdgate_workers.interruption import Interruption
 from crdgate_workers.job import Job
 from crdgate_workers.plan_job import PlanJob
@@ -38,7 +39,7 @@ class Worker:
         self.backend = backend
         self._told_to_stop = told_to_stop
         self._checkers = [Checker(backend.settings.data_dir / "cache") for _ in range(backend.settings.concurrency)]
-        self._idle = list(self._checkers)  # a stack, so that the one with the warmest caches is used first
+        self._idle = IdleCheckers(self._checkers)
         self._mail = {forge: threading.Event() for forge in (*backend.forges, None)}
         self._stopped = False
         self._couriers = [
@@ -47,7 +48,7 @@ class Worker:
         ]
 
     def start(self) -> None:
-        self._idle[-1].start()
+        self._checkers[-1].start()
         for courier in self._couriers:
             courier.start()
         threading.Thread(target=self._sweep, name="sweeper", daemon=True).start()
@@ -79,7 +80,7 @@ class Worker:
             return
         mail = self._mail.get(run.repository.forge, self._mail[None])
         mail.set()
-        checker = self._idle.pop()
+        checker = self._idle.take(run.repository_id)
         try:
             with (
                 renewing(lambda: runs.renew(self.backend, run), self.backend.settings.lease_seconds) as lost,
@@ -93,11 +94,11 @@ class Worker:
         except Exception as error:
             _pause_after(f"run {run.id}", error)
         finally:
-            self._idle.append(checker)
+            self._idle.give_back(checker)
             mail.set()
 
     def _execute_task(self, task: PlanTask) -> None:
-        checker = self._idle.pop()
+        checker = self._idle.take()
         try:
             with renewing(lambda: plans.renew(self.backend, task), self.backend.settings.lease_seconds) as lost:
                 try:
@@ -112,7 +113,7 @@ class Worker:
         except Exception as error:
             _pause_after(f"plan {task.plan_id}", error)
         finally:
-            self._idle.append(checker)
+            self._idle.give_back(checker)
 
     def _abandon(self, work: Run | PlanTask, lost: threading.Event) -> Callable[[], bool]:
         interruption = Interruption(self.backend, work)

@@ -51,6 +51,11 @@ class AdmissionPolicies:
         ]
         return list(dict.fromkeys(problems))
 
+    def neighbours(self) -> set[tuple[str, str]]:
+        """The groups and kinds of the other objects that a policy may read."""
+        params = {(policy.param_version.rpartition("/")[0], policy.param_kind) for policy, _ in self._bound}
+        return {("", "Namespace"), *params}
+
     def findings(self) -> list[Finding]:
         """What is wrong with the policies and bindings themselves."""
         found = [(policy.manifest, problem) for policy in self._policies.values() for problem in policy.problems]

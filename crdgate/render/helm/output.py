@@ -5,11 +5,15 @@ from __future__ import annotations
 import dataclasses
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
+from crdgate.cache import cache_key
 from crdgate.findings import FieldPath, Finding, Location
+from crdgate.inputs import Reader
 from crdgate.limits import Limits
 from crdgate.manifests import Document, read_manifests
+from crdgate.memory import PARSED, recalled
 from crdgate.objects import Manifest, Origin
 from crdgate.render.helm.chart import Chart
 from crdgate.render.model import Rendered
@@ -46,7 +50,16 @@ class TemplateOrigin:
         return []
 
 
-def read_output(output: bytes, chart: Chart, namespace: str | None, limits: Limits, into: Rendered) -> None:
+def read_output(output: bytes, chart: Chart, namespace: str | None, reader: Reader, into: Rendered) -> None:
+    files = (part for path, data in chart.files.items() for part in (path, data))
+    key = "templated", cache_key(output, repr(chart.places), *files), namespace, into.entry
+    work = partial(_read, output, chart, namespace, reader.limits, Rendered(into.entry))
+    read = recalled(reader.memory, key, work, (PARSED + 1) * len(output))
+    into.manifests += read.manifests
+    into.findings += read.findings
+
+
+def _read(output: bytes, chart: Chart, namespace: str | None, limits: Limits, into: Rendered) -> Rendered:
     _, *parts = _SOURCE.split(output)
     siblings: dict[str, list[Any]] = {}
     for name, text in zip(parts[::2], parts[1::2], strict=True):
@@ -64,6 +77,7 @@ def read_output(output: bytes, chart: Chart, namespace: str | None, limits: Limi
             rendered.append(document.value)
             origin: Origin = document if verbatim else TemplateOrigin(place.location, source, document.value, rendered)
             into.manifests.append(Manifest(with_namespace(document.value, namespace), origin, into.entry))
+    return into
 
 
 def with_namespace(value: dict[str, Any], namespace: str | None) -> dict[str, Any]:

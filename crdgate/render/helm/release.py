@@ -109,7 +109,7 @@ def _render(
             help="Refer to it from an Application or a HelmRelease, or pipe `helm template` into `crdgate check -`.",
         )
         return _left_out(rendered, finding.at(place), "a chart whose values are unknown")
-    read_output(output, chart, request.namespace, context.reader.limits, rendered)
+    read_output(output, chart, request.namespace, context.reader, rendered)
     return rendered
 
 
@@ -122,7 +122,7 @@ def _without_dependencies(chart: Chart, request: Request, context: Context, rend
     except (RendererMissing, RenderFailed):
         return _out_of_reach(rendered, chart.missing)
     rendered.pinned &= chart.pinned and not chart.may_read_missing_values()
-    read_output(output, chart, request.namespace, context.reader.limits, rendered)
+    read_output(output, chart, request.namespace, context.reader, rendered)
     return _out_of_reach(rendered, chart.missing, "only the rest of it was checked")
 
 

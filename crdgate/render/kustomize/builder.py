@@ -5,14 +5,16 @@ from __future__ import annotations
 import dataclasses
 import posixpath
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from crdgate.cache import cache_key, recall, remember
 from crdgate.findings import FieldPath, Finding, Location, Skip
-from crdgate.inputs import Input
+from crdgate.inputs import Input, Reader
 from crdgate.limits import Limits
 from crdgate.manifests import parse
+from crdgate.memory import PARSED, recalled
 from crdgate.objects import Manifest
 from crdgate.render.kustomize.failure import explain
 from crdgate.render.kustomize.files import Spot, dig
@@ -24,9 +26,11 @@ from crdgate.render.kustomize.planner import Planner
 from crdgate.render.kustomize.stand_ins import STAND_IN, add_stand_in, is_component
 from crdgate.render.model import Context, Rendered
 from crdgate.render.process import RendererMissing, RenderFailed, renderer_identity, run_renderer, stage
+from crdgate.render.unchanged import while_unchanged
 from crdgate.trees import TreeError
 
 _MOST_STAND_INS = 30
+_BYTES_AN_OBJECT = 4000  # with its way back to the source
 _ORIGIN = "config.kubernetes.io/origin"
 _ORIGIN_PATH = re.compile(r"^path: (.*)$", re.MULTILINE)
 _ABOUT_YAML = re.compile(r"yaml: |MalformedYAML|already defined|already set|invalid document separator")
@@ -51,6 +55,31 @@ def build(
     added = None
     if overlay or overlay_origin:
         added = Spot(overlay or {}, overlay_origin or nowhere_in(source.shown(folder) or "."))
+    work = partial(_build, source, folder, context, entry, added, resources, load_restrictions)
+    if context.reader.memory is None:
+        return work()[0]
+    places = tuple(_places(added)) if added else ()
+    key = "build", folder, entry, repr((overlay, resources)), places, load_restrictions, _identity_if_any()
+    return while_unchanged(source, context, key, work).copy()
+
+
+def _places(spot: Spot) -> Iterator[Location]:
+    """Where a value was written, and each part of it."""
+    yield spot.locate()
+    for part in map(spot.at, spot.value) if isinstance(spot.value, dict) else spot.items():
+        yield from _places(part)
+
+
+def _build(
+    source: Input,
+    folder: str,
+    context: Context,
+    entry: str,
+    added: Spot | None,
+    resources: list[str] | None,
+    load_restrictions: bool,
+) -> tuple[Rendered, int | None]:
+    """With its weight, if it may be remembered."""
     plan = Planner(source, context, download=True).start(folder, added, resources)
     rendered = Rendered(entry, findings=plan.faults + plan.gaps, skips=plan.skips, inputs=plan.inputs)
     rendered.foreign, rendered.pinned = source.tree is not context.repository.tree, plan.pinned
@@ -58,17 +87,19 @@ def build(
         cause = "cannot be built" if plan.faults else "lacks an input that may change any of its objects"
         rendered.skips.append(Skip(reason=f"{entry} {cause}", count=0, file=source.shown(folder) or "."))
     else:
-        _render(plan, plan.root, rendered, context.reader.limits, load_restrictions and not plan.reaches_out)
+        _render(plan, plan.root, rendered, context.reader, load_restrictions and not plan.reaches_out)
     rendered.findings = list(dict.fromkeys(rendered.findings))
-    return rendered
+    if plan.downloads or not rendered.manifests:  # a failure may be the machine's, and pass
+        return rendered, None
+    return rendered, _BYTES_AN_OBJECT * len(rendered.manifests)
 
 
-def _render(plan: Plan, root: Layer, rendered: Rendered, limits: Limits, restricted: bool) -> None:
+def _render(plan: Plan, root: Layer, rendered: Rendered, reader: Reader, restricted: bool) -> None:
     entry, cause = rendered.entry, "cannot be built"
     try:
-        output = _run(plan, limits, restricted)
+        output = _run(plan, reader.limits, restricted)
         rendered.findings += [each for each in _yaml_findings(plan) if each.rule == "yaml.duplicate-key"]
-        return _read_output(output, plan, root, rendered, limits)
+        return _read_output(output, plan, root, rendered, reader)
     except TreeError as error:
         message = f"kustomize cannot build {entry}: {error}"
         finding = Finding(rule="render.failed", message=message, help="Mend or remove that file.")
@@ -105,6 +136,13 @@ def _program() -> tuple[str, str, str]:
             raise missing from None
 
 
+def _identity_if_any() -> str:
+    try:
+        return _program()[2]
+    except RendererMissing:
+        return ""
+
+
 def _run(plan: Plan, limits: Limits, restricted: bool) -> bytes:
     files = {path: file.data for path, file in plan.staged.items()} | plan.rewritten
     contents = (part for item in sorted(files.items()) for part in item)
@@ -139,30 +177,46 @@ def _kustomize(files: dict[str, bytes], folder: str, limits: Limits, restricted:
             raise RenderFailed(error.words.replace(f"{scratch}/", "").replace(str(scratch), ".")) from None
 
 
-def _read_output(output: bytes, plan: Plan, root: Layer, rendered: Rendered, limits: Limits) -> None:
-    parsed = parse(rendered.entry, output, dataclasses.replace(limits, file_bytes=len(output)))
+def _read_output(output: bytes, plan: Plan, root: Layer, rendered: Rendered, reader: Reader) -> None:
+    keep_origin = "originAnnotations" in (dig(root.spot.value, "buildMetadata") or ())
+    read = partial(_built_objects, output, rendered.entry, keep_origin, reader.limits)
+    key = "built", cache_key(output), rendered.entry, keep_origin
+    lineage = Lineage(root, reader.limits)
+    for value, path, manifest in recalled(reader.memory, key, read, PARSED * len(output)):
+        if INCOMPLETE in (dig(value, "metadata", "annotations") or {}):
+            reason = "an input of its generator was left out"
+            rendered.skips.append(Skip(reason=reason, api_version="v1", kind=value["kind"]))
+            continue
+        base = plan.staged.get(posixpath.normpath(f"{plan.folder}/{path}")) if path is not None else None
+        origin = BuiltOrigin(value, lineage, base.shown if base else None)
+        if manifest:
+            rendered.manifests.append(manifest.traced_to(origin))
+            continue
+        message = f"kubectl will refuse this document: it has no `{_lacking(value)}`"
+        finding = Finding(rule="admission.metadata", message=message, help=f"add `{_lacking(value)}`")
+        rendered.findings.append(finding.at(origin.locate(())))
+
+
+def _built_objects(
+    output: bytes, entry: str, keep_origin: bool, limits: Limits
+) -> list[tuple[Any, str | None, Manifest | None]]:
+    """Each document's value, the file that kustomize says it came from, and its object if it is one."""
+    parsed = parse(entry, output, dataclasses.replace(limits, file_bytes=len(output)))
     if parsed.findings:
         raise RenderFailed(f"its output cannot be read: {parsed.findings[0].message}")
-    lineage = Lineage(root, limits)
-    keep_origin = "originAnnotations" in (dig(root.spot.value, "buildMetadata") or ())
+    built = []
     for document in parsed.documents:
         value, annotations = document.value, dig(document.value, "metadata", "annotations") or {}
         if annotations.get(INCOMPLETE) == STAND_IN:
             continue
-        if INCOMPLETE in annotations:
-            reason = "an input of its generator was left out"
-            rendered.skips.append(Skip(reason=reason, api_version="v1", kind=value["kind"]))
-            continue
         path = _ORIGIN_PATH.search(str(annotations.get(_ORIGIN)))
-        base = plan.staged.get(posixpath.normpath(f"{plan.folder}/{path[1]}")) if path else None
         if _ORIGIN in annotations and not keep_origin:
             del annotations[_ORIGIN]
             if not annotations:
                 del value["metadata"]["annotations"]
-        origin = BuiltOrigin(value, lineage, base.shown if base else None)
-        if lacking := [name for name in ("apiVersion", "kind") if not isinstance(dig(value, name), str)]:
-            message = f"kubectl will refuse this document: it has no `{lacking[0]}`"
-            finding = Finding(rule="admission.metadata", message=message, help=f"add `{lacking[0]}`")
-            rendered.findings.append(finding.at(origin.locate(())))
-        else:
-            rendered.manifests.append(Manifest(value, origin, rendered.entry))
+        built.append((value, path[1] if path else None, None if _lacking(value) else Manifest(value, document, entry)))
+    return built
+
+
+def _lacking(value: Any) -> str | None:
+    return next((name for name in ("apiVersion", "kind") if not isinstance(dig(value, name), str)), None)

@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from crdgate.findings import FieldPath, Location
 from crdgate.limits import Limits
 from crdgate.manifests import Document, ParsedFile, parse
+from crdgate.memory import PARSED, Memory, recalled
 from crdgate.render.model import KUSTOMIZATION_NAMES
 from crdgate.trees import Tree
 from crdgate.trees.base import join
@@ -94,16 +95,19 @@ class Spot:
 class File:
     """Read and parsed when first asked for. `data` may raise `TreeError`."""
 
-    def __init__(self, shown: str, read: Callable[[], bytes], limits: Limits) -> None:
-        self.shown, self._read, self._limits = shown, read, limits
+    def __init__(self, shown: str, read: Callable[[], bytes], limits: Limits, memory: Memory | None = None) -> None:
+        self.shown, self._read, self._limits, self._memory = shown, read, limits, memory
 
     @cached_property
     def data(self) -> bytes:
-        return self._read()
+        data = self._read()
+        self._read = lambda: data  # a file that is remembered must not keep its tree alive
+        return data
 
     @cached_property
     def parsed(self) -> ParsedFile:
-        return parse(self.shown, self.data, self._limits)
+        read = partial(parse, self.shown, self.data, self._limits)
+        return recalled(self._memory, ("parsed", self.shown, self.data), read, PARSED * len(self.data))
 
     def spots(self) -> list[Spot]:
         return [Spot.of(document) for document in self.parsed.documents]

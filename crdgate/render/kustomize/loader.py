@@ -97,7 +97,9 @@ class Loader:
 
     def file(self, source: Input, real: str) -> File:
         limits = self.limits
-        file = File(source.shown(real), lambda: source.tree.read(real, limits.file_bytes), limits)
+        file = File(
+            source.shown(real), lambda: source.tree.read(real, limits.file_bytes), limits, self.context.reader.memory
+        )
         return self._files.setdefault((source, real), file)
 
     def use(self, source: Input, path: str) -> None:
@@ -130,6 +132,7 @@ class Loader:
     def _remote(self, folder: Folder, url: str, git: GitReference | None, spot: Spot) -> Folder | Staged | None:
         if not self.download:
             return None
+        self.plan.downloads = True
         from crdgate.downloads import DownloadError, NotFetched
 
         shown = without_credentials(url)

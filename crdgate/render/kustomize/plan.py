@@ -42,4 +42,5 @@ class Plan:
     skips: list[Skip] = field(default_factory=list)
     trustworthy: bool = True  # False when something that changes other objects is left out
     reaches_out: bool = False  # a file lies outside the folder of the kustomization that loads it
+    downloads: bool = False  # it depends on more than the tree
     pinned: bool = True

@@ -10,6 +10,7 @@ import json
 import posixpath
 import re
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -20,6 +21,7 @@ from crdgate.render.kustomize.loader import TREE, Folder, Loader, Staged
 from crdgate.render.kustomize.overlay import nowhere_in, with_overlay
 from crdgate.render.kustomize.plan import INCOMPLETE, Layer, Plan, Role
 from crdgate.render.model import KUSTOMIZATION_NAMES, Context
+from crdgate.render.unchanged import while_unchanged
 from crdgate.trees import TreeError
 from crdgate.trees.base import join
 
@@ -70,10 +72,16 @@ def scan(source: Input, folder: str, context: Context) -> Scan:
     """Starts no program and downloads nothing. What is broken is passed over: `build` reports it."""
     known = _scans.setdefault(context.reader, {})
     if (source, folder) not in known:
-        plan = Planner(source, context, download=False).start(folder)
-        is_component = plan.root is not None and dig(plan.root.spot.value, "kind") == "Component"
-        known[source, folder] = Scan(frozenset(plan.files), frozenset(plan.folders), is_component)
+        known[source, folder] = while_unchanged(
+            source, context, ("scan", folder), partial(_scan, source, folder, context)
+        )
     return known[source, folder]
+
+
+def _scan(source: Input, folder: str, context: Context) -> tuple[Scan, int]:
+    plan = Planner(source, context, download=False).start(folder)
+    is_component = plan.root is not None and dig(plan.root.spot.value, "kind") == "Component"
+    return Scan(frozenset(plan.files), frozenset(plan.folders), is_component), 0
 
 
 class Planner:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import hashlib
 import json
+import marshal
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from crdgate.findings import CouldNotRun, FieldPath, Location
+from crdgate.memory import PARSED
 from crdgate.objects import Manifest
 from crdgate.schemas.catalog import Definition
 from crdgate.schemas.release import Release
@@ -49,6 +51,10 @@ class Snapshot:
         from crdgate.schemas.builtin.live import LiveBuiltins
 
         return LiveBuiltins(self.release, self._content["schemas"], self.label)
+
+    @property
+    def weight(self) -> int:
+        return PARSED * len(marshal.dumps(self._content))
 
     @cached_property
     def digest(self) -> str:

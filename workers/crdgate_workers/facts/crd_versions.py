@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import marshal
 import re
 from dataclasses import dataclass
 
@@ -39,10 +38,8 @@ _outlines: dict[bytes, Outline | None] = {}
 
 
 def outline_of(definition: Definition) -> Outline | None:
-    """None for a CRD that is too broken to use. Each run parses anew, so the memo goes by content."""
-    manifest = definition.manifest
-    # Format 2 writes equal values alike, whichever parts they share.
-    key = hashlib.sha256(marshal.dumps((manifest.version, manifest.value.get("spec")), 2)).digest()
+    """None for a CRD that is too broken to use."""
+    key = definition.manifest.fingerprint
     if key not in _outlines:
         if len(_outlines) >= MOST_REMEMBERED:
             _outlines.clear()

@@ -36,8 +36,10 @@ def gather_inventory(examination: Examination) -> list[Row]:
 
 def _inventory(target: Target, describe: Callable[[Definition], Described], is_remainder: bool) -> Row:
     used: defaultdict[GroupKind, defaultdict[str, list[Manifest]]] = defaultdict(lambda: defaultdict(list))
-    for manifest in target.manifests:
-        used[manifest.group, manifest.kind][manifest.version].append(manifest)
+    for of_a_kind, manifests in target.by_kind.items():
+        versions = used[of_a_kind]
+        for manifest in manifests:
+            versions[manifest.version].append(manifest)
     crds: list[Row] = []
     outdated: list[Row] = []
     catalog, deployed = target.cluster.catalog, set(target.deployed)

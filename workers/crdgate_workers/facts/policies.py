@@ -11,7 +11,6 @@ from crdgate import policy
 from crdgate.cache import cache_key
 from crdgate.check import Examination
 from crdgate.findings import Finding
-from crdgate.objects import Manifest
 from crdgate.policy.descriptions import ADMISSION_GROUP, bound_policies, describe_packs
 from crdgate.rules import Rule, find_rule
 from crdgate.verdict.exemptions import covers
@@ -28,7 +27,7 @@ def gather_policies(examination: Examination) -> dict[str, Any]:
     rules = dict(_users_rules(examination))
     packs = rulebook.packs
     if any(rule.startswith("policy.") and rule not in rules for rule in found):
-        packs = packs + policy.builtin_packs({each.group for each in _manifests(examination)})
+        packs = packs + policy.builtin_packs(_groups(examination))
     in_packs = {rule.full_id: rule for pack in packs for rule in pack.rules}
     excusable: dict[str, list[Finding]] = {}
     softened: Counter[str] = Counter()
@@ -65,8 +64,8 @@ def _by_rule(findings: Iterable[Finding]) -> defaultdict[str, list[Finding]]:
     return groups
 
 
-def _manifests(examination: Examination) -> Iterator[Manifest]:
-    return chain.from_iterable(target.manifests for target in examination.survey.targets.values())
+def _groups(examination: Examination) -> set[str]:
+    return {group for target in examination.survey.targets.values() for group, _ in target.by_kind}
 
 
 def _identity(finding: Finding) -> Hashable:

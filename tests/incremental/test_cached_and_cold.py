@@ -1,0 +1,93 @@
+"""A run with a memory of earlier runs gives the report of a run with none."""
+
+import os
+import random
+from contextlib import ExitStack
+from dataclasses import replace
+from itertools import zip_longest
+
+import pytest
+
+from crdgate.check import Request, examine
+from crdgate.findings import CouldNotRun
+from crdgate.inputs import Reader
+from crdgate.trees import GitTree
+from crdgate_workers.facts import gather
+from crdgate_workers.memories import Memories
+from tests.incremental.histories import commit_all, random_history
+from tests.support.programs import require
+
+SEEDS = range(40 if os.environ.get("HYPOTHESIS_PROFILE") == "thorough" else 1)
+
+
+class ColdRequest(Request):
+    """It does not even share files between a commit and its baseline."""
+
+    def means(self):
+        return replace(super().means(), reader=Reader(self.limits))
+
+
+def report(folder, commits, memory, **options):
+    with ExitStack() as stack:
+        trees = {
+            sha: stack.enter_context(GitTree(folder, sha, memory)) for sha in dict.fromkeys(commits.values()) if sha
+        }
+        request = (Request if memory else ColdRequest)(
+            **{role: trees.get(sha) for role, sha in commits.items()}, memory=memory, **options
+        )
+        try:
+            examination = examine(request)
+        except CouldNotRun as error:
+            return {"findings": [], "error": str(error)}
+        moves = [
+            (each.manifest.place, each.source, each.destination) for each in (*examination.moves, *examination.typos)
+        ]
+        return examination.result.to_json() | {"facts": gather(examination), "moves": moves}
+
+
+def runs_of(folder, chance, most):
+    steps = random_history(chance, rounds=1)[:most]
+    shas = commit_all(folder, [files for _, files, _ in steps])
+    for number, (name, _, today) in enumerate(steps):
+        earlier = [*shas[max(0, number - 3) : number], *shas[:1]]
+        base = chance.choice(earlier) if number and chance.random() < 0.9 else None
+        is_proposed = base is not None and chance.random() < 0.25
+        commits = {"tree": shas[number], "base": base, "stored": chance.choice(earlier) if is_proposed else base}
+        yield name, folder, commits, {"today": today, "trust_base": is_proposed}
+
+
+def compare(tmp_path, seed):
+    """Two repositories take turns. Gives the rules that were seen."""
+    chance, memories, rules = random.Random(seed), Memories(), set()
+    turns = zip_longest(runs_of(tmp_path / "one", chance, None), runs_of(tmp_path / "two", chance, 12))
+    for number, (name, folder, commits, options) in enumerate(run for turn in turns for run in turn if run):
+        cached = report(folder, commits, memories.of(folder), **options)
+        assert cached == report(folder, commits, None, **options), f"after {name}"
+        rules |= {(each["rule"], each["new"]) for each in cached["findings"]}
+        if number == 15:  # there is room for one of the two
+            memories._most_bytes = memories.weight - 1
+        memories.trim()
+        memories._most_bytes = 2**30
+    return rules
+
+
+@pytest.fixture(autouse=True)
+def _as_if_large(monkeypatch):
+    require("kustomize")
+    require("helm")
+    monkeypatch.setattr("crdgate.trees.git_listing.MANY_FILES", 0)
+    monkeypatch.setattr("crdgate.memory._LEAST_GROWTH", 0)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_cached_and_cold_runs_agree_over_a_random_history(tmp_path, seed):
+    rules = compare(tmp_path, seed)
+    families = {rule.partition(".")[0] for rule, _ in rules}
+    assert families >= {"admission", "policy", "coverage"}
+    assert {("policy.shop.quota", True), ("policy.cluster.doors", True), ("admission.unknown-field", False)} <= rules
+
+
+def test_the_comparison_fails_when_a_key_leaves_the_neighbours_out(tmp_path, monkeypatch):
+    monkeypatch.setattr("crdgate.recalling.RecallingJudge._neighbours_of", lambda *_: "")
+    with pytest.raises(AssertionError, match="after change_"):
+        compare(tmp_path, 0)

@@ -1,0 +1,50 @@
+"""A checking process's memory of each repository, within one bound for them all."""
+
+import gc
+from collections.abc import Hashable
+
+from crdgate.memory import Memory
+
+MOST_BYTES = 384 * 2**20
+
+
+class Memories:
+    """Repositories share nothing, so neither a report nor its speed tells of another's files."""
+
+    def __init__(self, most_bytes: int = MOST_BYTES) -> None:
+        self._most_bytes = most_bytes
+        self._by_repository: dict[Hashable, Memory] = {}  # the least recently used first
+        self._tidied_weight = 0
+        self._dropped = 0  # since all garbage was last collected
+
+    @property
+    def weight(self) -> int:
+        return sum(memory.weight for memory in self._by_repository.values())
+
+    def of(self, repository: Hashable) -> Memory:
+        memory = self._by_repository[repository] = self._by_repository.pop(repository, None) or Memory()
+        return memory
+
+    def trim(self) -> None:
+        """Call it after each job. A repository too large to keep pushes no other out."""
+        if not self._by_repository:
+            return
+        before = max(self.weight, self._tidied_weight)
+        latest = next(reversed(self._by_repository))
+        self._by_repository[latest].age()
+        if self._by_repository[latest].weight > self._most_bytes:
+            del self._by_repository[latest]
+        weight = self.weight
+        while weight > self._most_bytes:
+            weight -= self._by_repository.pop(next(iter(self._by_repository))).weight
+        self._dropped += before - weight
+        self._tidied_weight = weight
+
+    def tidy(self) -> None:
+        """Trims, and hides what stays from the garbage collector, which would walk all of it in the middle of a run."""
+        self.trim()
+        if self._dropped > self._most_bytes // 8:
+            self._dropped = 0
+            gc.unfreeze()
+        gc.collect()
+        gc.freeze()
