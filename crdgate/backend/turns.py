@@ -2,9 +2,9 @@
 
 from collections import Counter
 from datetime import timedelta
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Select, bindparam, case, func, literal_column, select
+from sqlalchemy import ColumnElement, Executable, bindparam, case, func, literal_column, select
 from sqlalchemy.orm import Session
 
 from crdgate.backend.context import Backend
@@ -29,7 +29,7 @@ def next_up(session: Session, repository_id: int | None = None, most: int = MOST
     """Each repository's next run, the most deserving first."""
     query, time = _NEXT_UP if repository_id is None else _NEXT_OF_ONE, now()
     values = {"now": time, "long_ago": time - GIVES_WAY_FOR, "most": most, "repository": repository_id}
-    return [Turn(*row) for row in session.connection().execute(query, values)]
+    return [Turn._make(row) for row in session.connection().execute(query, values)]
 
 
 def should_stop(backend: Backend, work: Run | PlanTask) -> bool:
@@ -59,7 +59,7 @@ def _in_the_way(session: Session) -> tuple[type[Run | PlanTask], int] | None:
     return next(((Run, run.id) for run in runs if slots[run.repository_id] > 1), None)
 
 
-def _query(*conditions: ColumnElement[bool]) -> Select[Any]:
+def _query(*conditions: ColumnElement[bool]) -> Executable:
     """One pass over the unfinished runs. No run is compared with another, so the cost stays linear."""
     is_due = (Run.state == QUEUED) & (Run.due_at <= bindparam("now")) & ~Run.outdated
     first, is_pushed = func.min(Run.id), Run.cause == PUSHED

@@ -196,10 +196,10 @@ def retry_message(who: Principal, message_id: int) -> Done[RetriedMessage]:
 def _with_runs(session: Session, rows: list[ReceivedDelivery]) -> list[WebhookDelivery]:
     started = defaultdict(list)
     theirs = Run.delivery_id.in_([row.id for row in rows])
-    for delivery_id, *run in session.execute(
+    for delivery_id, run_id, ref, sha, state, superseded in session.execute(
         select(Run.delivery_id, Run.id, Run.ref, Run.sha, Run.state, Run.superseded).where(theirs).order_by(Run.id)
     ):
-        started[delivery_id].append(StartedRun(*run))
+        started[delivery_id].append(StartedRun(run_id, ref, sha, state, superseded))
     return [
         WebhookDelivery(
             id=row.id,
