@@ -9,6 +9,7 @@ from crdgate.admission.list_types import breaks_list_types, check_list_types
 from crdgate.admission.metadata import RULE, check_embedded, check_identity, check_metadata, decode_metadata
 from crdgate.admission.outcome import Outcome, Refusal
 from crdgate.admission.prune import copy_json, prune
+from crdgate.admission.quick import stored_if_valid
 from crdgate.admission.ratchet import Pair
 from crdgate.admission.scale import check_scale
 from crdgate.admission.validate import Validation
@@ -22,6 +23,14 @@ def admit_custom(
     manifest: dict[str, Any], crd: Crd, version: CrdVersion, release: Release, old: dict[str, Any] | None = None
 ) -> Outcome:
     """Judges a creation, or an update of the stored object `old`."""
+    if old is None and (stored := stored_if_valid(manifest, crd, version, release)) is not None:
+        return Outcome(stored, [], [])
+    return admit_in_steps(manifest, crd, version, release, old)
+
+
+def admit_in_steps(
+    manifest: dict[str, Any], crd: Crd, version: CrdVersion, release: Release, old: dict[str, Any] | None = None
+) -> Outcome:
     schema = version.schema
     outcome = read_custom(manifest, crd, version)
     resource, refusals = outcome.stored, outcome.refusals

@@ -48,14 +48,22 @@ class Decoder:
 
     def _decode_object(self, value: dict[str, Any], schema: Schema, path: FieldPath) -> Any:
         if schema.additional is not None:
-            return {name: self._decode_item(item, schema.additional, (*path, name)) for name, item in value.items()}
+            each = schema.additional
+            return {
+                name: item if type(item) is each.plain_type else self._decode_item(item, each, (*path, name))
+                for name, item in value.items()
+            }
         if schema.preserves_unknown:
             return copy_json(value)
-        decoded = {}
+        decoded, properties = {}, schema.properties
         for name, item in value.items():
-            child = schema.properties[name]
+            child = properties[name]
             if child is None:
                 self.dropped.append(Dropped((*path, name), item, schema))
+            elif type(item) is child.plain_type:
+                decoded[name] = item
+            elif type(item) is dict and child.type == "object":
+                decoded[name] = self._decode_object(item, child, (*path, name))
             elif (item := self.decode(item, child, (*path, name))) is not None:
                 decoded[name] = item
         return decoded

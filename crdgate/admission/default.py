@@ -17,20 +17,20 @@ def apply_defaults(value: Any, schema: Schema) -> None:
         properties = schema.properties
         for name in schema.defaulted:
             if name not in value:
-                value[name] = _default_of(properties[name])
+                value[name] = default_of(properties[name])
         for name, item in value.items():
             if type(item) not in _SCALARS and (child := properties[name] or schema.additional):
                 if item is None and not child.nullable:
-                    item = value[name] = _default_of(child)
+                    item = value[name] = default_of(child)
                 apply_defaults(item, child)
     elif type(value) is list and (child := schema.items):
         for index, item in enumerate(value):
             if item is None and not child.nullable:
-                item = value[index] = _default_of(child)
+                item = value[index] = default_of(child)
             apply_defaults(item, child)
 
 
-def _default_of(schema: Schema | None) -> Any:
+def default_of(schema: Schema | None) -> Any:
     """The server tidies the metadata of resources embedded in a default, as it does in an object."""
     assert schema is not None
     if type(schema.default) in _SCALARS:

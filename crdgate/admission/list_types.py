@@ -7,6 +7,7 @@ from typing import Any
 from crdgate.admission.outcome import Refusal
 from crdgate.admission.walk import Part
 from crdgate.admission.words import listing, show
+from crdgate.schemas.model import Schema
 
 
 def check_list_types(parts: Iterable[Part]) -> Iterator[Refusal]:
@@ -30,6 +31,14 @@ def check_list_types(parts: Iterable[Part]) -> Iterator[Refusal]:
                 yield Refusal((*path, index), f"has the same {names} as item {first}: {show(item)}", _keyed_help(names))
             else:
                 yield Refusal((*path, index), f"repeats item {first}: {show(item)}", "Remove the repeat.")
+
+
+def surely_unique(items: list[Any], schema: Schema) -> bool:
+    try:  # Python takes 1 for true, so it may see a repeat where the server sees none, but never the reverse
+        found = set([tuple(map(item.get, schema.list_keys)) for item in items] if schema.list_type == "map" else items)
+    except (TypeError, AttributeError):
+        return not any(check_list_types([((), items, schema)]))
+    return len(found) == len(items)
 
 
 def breaks_list_types(parts: Iterable[Part]) -> bool:

@@ -14,6 +14,7 @@ RULE = "admission.metadata"
 MAX_ANNOTATION_BYTES = 256 * 1024
 _GENERATED_SUFFIX = "x7k2p"  # stands for the five random characters after a generateName
 
+_TEXTS = frozenset((str,))
 _TEXT, _FLAG = {"type": "string"}, {"type": "boolean"}
 _TIME, _COUNT = {"type": "string", "format": "date-time"}, {"type": "integer", "format": "int64"}
 
@@ -48,10 +49,28 @@ OBJECT_META = Schema(
 
 def decode_metadata(resource: dict[str, Any], path: FieldPath, outcome: Outcome) -> None:
     """Replaces a resource's metadata with what the server would keep of it."""
-    if "metadata" in resource:
+    if (plain := plain_metadata(resource.get("metadata"))) is not None:
+        resource["metadata"] = plain
+    elif "metadata" in resource:
         decoder = Decoder(RULE, outcome.dropped, outcome.refusals)
         decoded = decoder.decode(resource["metadata"], OBJECT_META, (*path, "metadata")) or {}
         resource["metadata"] = {name: value for name, value in decoded.items() if value}
+
+
+def plain_metadata(metadata: Any) -> dict[str, Any] | None:
+    """A copy, if it holds only a name, a namespace, labels and annotations, which decoding would leave as they are."""
+    if type(metadata) is not dict:
+        return None
+    copy = metadata.copy()
+    for name, value in metadata.items():
+        if type(value) is str:
+            if not value or name not in ("name", "namespace"):
+                return None
+        elif type(value) is dict and name in ("labels", "annotations") and set(map(type, value.values())) == _TEXTS:
+            copy[name] = value.copy()
+        else:
+            return None
+    return copy
 
 
 def check_identity(metadata: dict[str, Any], name_rule: names.NameRule, namespaced: bool) -> Iterator[Refusal]:
@@ -128,7 +147,7 @@ def _check_annotations(annotations: dict[str, str], path: FieldPath) -> Iterator
     for key in annotations:
         if fault := names.qualified_name(key.lower()):
             yield Refusal((*path, key), f"has a key that {fault}", "Rename the annotation.", RULE)
-    size = sum(len((key + value).encode(errors="replace")) for key, value in annotations.items())
+    size = len("".join((*annotations, *annotations.values())).encode(errors="replace"))
     if size > MAX_ANNOTATION_BYTES:
         complaint = f"may hold at most {MAX_ANNOTATION_BYTES} bytes in all, not {size}"
         yield Refusal(path, complaint, "Move large data into a ConfigMap.", RULE, blocks_rules=True)

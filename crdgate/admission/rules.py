@@ -20,6 +20,7 @@ from crdgate.syntax.matching import compiled
 _VARIABLES = frozenset(("self", "oldSelf"))
 _LONGEST_MESSAGE = 5 * 1024
 _MOST_REMEMBERED, _LARGEST_REMEMBERED = 8192, 2048
+_SMALL_BUDGET = 100_000
 _VERBS = {
     "FieldValueRequired": "is required by",
     "FieldValueForbidden": "is forbidden by",
@@ -47,7 +48,7 @@ class _Rule:
         return Refusal(path, complaint, f"The rule is: {' '.join(self.source.split())}", rule=rule)
 
 
-class _RuleSet:
+class RuleSet:
     """Those rules of one schema node that can run."""
 
     __slots__ = ("convert", "needs_old", "rules")
@@ -59,9 +60,9 @@ class _RuleSet:
         self.convert = converter(schema, is_root, is_update) if self.rules else None
 
 
-_rule_set = lru_cache(maxsize=8192)(_RuleSet)
+rule_set = lru_cache(maxsize=8192)(RuleSet)
 # Values that passed, with the rough cost of that. Parts of objects recur through a repository.
-_passed: dict[tuple[_RuleSet, bytes], int] = {}
+_passed: dict[tuple[RuleSet, bytes], int] = {}
 
 
 def check_rules(
@@ -85,6 +86,35 @@ def check_rules(
     return run.refusals
 
 
+def surely_hold(due: list[tuple[RuleSet, Any]]) -> bool:
+    """Whether a new object's values pass their rules, at a cost so low that the order cannot matter."""
+    budget = Budget()
+    budget.left = _SMALL_BUDGET
+    allowance = budget.allowance
+    try:
+        for rules, value in due:
+            key = rules, marshal.dumps((value, None), 2)
+            if (cost := _passed.get(key)) is not None:
+                allowance.left -= cost
+                continue
+            before = allowance.left + budget.left
+            bindings = {"self": value if rules.convert is None else rules.convert(value), "oldSelf": NONE}
+            for rule in rules.rules:
+                if rule.program is None or rule.program.evaluate(bindings, budget) is not True:
+                    return False
+            _remember(key, before - allowance.left - budget.left)
+    except (CelError, TooMuchWork, CostExceeded):
+        return False
+    return allowance.left > 0
+
+
+def _remember(key: tuple[RuleSet, bytes], cost: int) -> None:
+    if len(key[1]) <= _LARGEST_REMEMBERED:
+        if len(_passed) >= _MOST_REMEMBERED:
+            _passed.clear()
+        _passed[key] = cost
+
+
 class _Run:
     def __init__(self, resource: Any, schema: Schema, old: Any, pair: Pair | None, minor: int) -> None:
         self.resource, self.schema, self.old, self.pair, self.minor = resource, schema, old, pair, minor
@@ -94,7 +124,7 @@ class _Run:
         self._old_items: dict[FieldPath, dict[Any, Any]] = {}
 
     def check(self, path: FieldPath, value: Any, schema: Schema) -> None:
-        rules = _rule_set(schema, self.minor, not path, self.old is not None)
+        rules = rule_set(schema, self.minor, not path, self.old is not None)
         if not rules.rules:
             return
         old = self._old_value(path) if rules.needs_old else None
@@ -105,12 +135,10 @@ class _Run:
             return
         before, count = allowance.left + budget.left, len(self.refusals)
         self._evaluate(rules, path, value, old)
-        if len(self.refusals) == count and not self._unresolved and len(key[1]) <= _LARGEST_REMEMBERED:
-            if len(_passed) >= _MOST_REMEMBERED:
-                _passed.clear()
-            _passed[key] = before - allowance.left - budget.left
+        if len(self.refusals) == count and not self._unresolved:
+            _remember(key, before - allowance.left - budget.left)
 
-    def _evaluate(self, rules: _RuleSet, path: FieldPath, value: Any, old: Any) -> None:
+    def _evaluate(self, rules: RuleSet, path: FieldPath, value: Any, old: Any) -> None:
         convert = rules.convert
         bindings = {"self": value if convert is None else convert(value)}
         if old is not None:

@@ -37,6 +37,10 @@ class Validation:
             for refusal in self.refusals[before:]:
                 refusal.ratcheted = True
 
+    def fits_branches(self, value: Any, schema: Schema) -> bool:
+        self._check_branches(value, schema, ())
+        return not self.refusals
+
     def _check(self, value: Any, schema: Schema, path: FieldPath, pair: Pair | None) -> None:
         kind, refusals = type(value), self.refusals
         before = len(refusals)

@@ -15,7 +15,7 @@ from crdgate.cel.cost import Meter
 from crdgate.cel.errors import CostExceeded
 from crdgate.cel.macros import Macro
 from crdgate.cel.nodes import Apply, Choice, Constant, Fallback, Has, Index, Local, Logic, Node, Variable
-from crdgate.cel.values import Optional, Unreadable
+from crdgate.cel.values import Optional, Unreadable, checked_int
 
 Generated = Callable[[Meter, Mapping[str, Any]], Any]
 Code = tuple[str, type | None]  # Python source, and its value's type where that is certain
@@ -82,10 +82,20 @@ def _has(container: Mapping[str, Any], field: str) -> bool:
     return True
 
 
+def _field_or(container: Any, field: str, default: Any) -> Any:
+    """`a.?b.orValue(c)`, without making the optional."""
+    if type(container) is dict and type(value := container.get(field, default)) is not Unreadable:
+        return value
+    found = operators.optional_index(container, field)
+    return found.value if found.present else default
+
+
 RUNTIME: dict[str, Any] = {
     "__builtins__": {"all": all, "any": any, "len": len, "sum": sum},
     "as_optional": operators.as_optional,
+    "checked_int": checked_int,
     "equals": _equals,
+    "field_or": _field_or,
     "has": _has,
     "index": operators.index,
     "items": _items,
@@ -146,6 +156,12 @@ class Writer:
                     f"({chosen} if {self.condition(node.condition)} else {other})",
                     kind if kind is other_kind else None,
                 )
+            case Fallback(
+                first=Index(optional=True, key=Constant(value=str())) as field, second=Constant(), unwraps=True
+            ):
+                operand, name = self.write(field.operand)[0], self.write(field.key)[0]
+                self.count += 1
+                return f"field_or({operand}, {name}, {self.write(node.second)[0]})", None
             case Fallback():
                 first, second = self.write(node.first)[0], self.write(node.second)[0]
                 taken = "o.value" if node.unwraps else "o"
@@ -186,6 +202,8 @@ class Writer:
                 return f"({args[0]} {_COMPARISONS[name]} {args[1]})", bool
             if is_equality:
                 return f"({'not ' * (name == '_!=_')}equals(m, {args[0]}, {args[1]}))", bool
+        if name in ("_+_", "_-_") and kinds == [int, int]:
+            return f"checked_int({args[0]} {name[1]} {args[1]})", int
         # In a loop, reading a long string has to be paid for.
         if name in _STRING_TESTS and kinds[1] is str and not self.loops:
             return _STRING_TESTS[name].format(*args), bool

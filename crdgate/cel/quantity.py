@@ -2,6 +2,7 @@
 
 import re
 from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, ROUND_UP, Context, Decimal
+from functools import lru_cache
 from typing import NamedTuple
 
 EXACT = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN)
@@ -29,7 +30,7 @@ class Amount(NamedTuple):
 
 def parse_quantity(text: str) -> Decimal:
     """The exact value, for comparing. Raises ValueError with the server's reason."""
-    return parse_amount(text).value
+    return _remembered(text).value if len(text) < 32 else parse_amount(text).value
 
 
 def parse_amount(text: str) -> Amount:
@@ -55,6 +56,9 @@ def parse_amount(text: str) -> Amount:
     if bits and value.copy_abs() > _LARGEST_BINARY:
         return Amount(_LARGEST_BINARY.copy_sign(value), False)
     return Amount(_in_billionths(value), False)
+
+
+_remembered = lru_cache(maxsize=512)(parse_amount)  # decoding reads each one, and then several rules do
 
 
 def _power_of_ten(suffix: str) -> int:

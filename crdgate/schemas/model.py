@@ -11,6 +11,7 @@ _VALUE_KEYWORDS = frozenset(
     "enum format pattern minLength maxLength minimum maximum multipleOf "
     "minItems maxItems minProperties maxProperties".split()
 )
+_PLAIN_TYPES: dict[str, type] = {"string": str, "integer": int, "boolean": bool}
 _MOST_REMEMBERED = 256
 _COMBINATORS = ("allOf", "anyOf", "oneOf", "not")
 
@@ -51,6 +52,7 @@ class Schema:
         "list_keys",
         "list_type",
         "nullable",
+        "plain_type",
         "preserves_unknown",
         "properties",
         "raw",
@@ -73,6 +75,8 @@ class Schema:
         self.list_keys: list[str] = get("x-kubernetes-list-map-keys") or []
         self.rules: list[dict[str, Any]] = get("x-kubernetes-validations") or []
         self.constrained = not _VALUE_KEYWORDS.isdisjoint(raw)
+        # The Python type of a scalar that needs no decoding.
+        self.plain_type = None if "format" in raw else _PLAIN_TYPES.get(self.type)
 
         # Steps after validation look only at these nodes.
         self.is_special = self.embedded or self.list_type != "atomic" or bool(self.rules)

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 
 NameRule = Callable[[str], str | None]
 
-_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
+_LABEL = r"[a-z0-9][-a-z0-9]*+(?<!-)"
 is_label = re.compile(_LABEL).fullmatch
 is_subdomain = re.compile(rf"{_LABEL}(?:\.{_LABEL})*").fullmatch
-is_token = re.compile(r"[A-Za-z0-9](?:[-A-Za-z0-9_.]*[A-Za-z0-9])?").fullmatch
+is_token = re.compile(r"[A-Za-z0-9][-A-Za-z0-9_.]*+(?<![-_.])").fullmatch
 _ENDS = "and start and end with a letter or digit"
 
 
@@ -40,6 +41,7 @@ def label_value(value: str) -> str | None:
     return None if not value or is_token(value) else f"must hold only letters, digits, '-', '_' and '.', {_ENDS}"
 
 
+@lru_cache(maxsize=1024)  # a repository uses few keys
 def qualified_name(name: str) -> str | None:
     """The key of a label or an annotation: a name, with an optional domain and '/' before it."""
     prefix, slash, rest = name.rpartition("/")

@@ -81,6 +81,8 @@ def _stored(old: dict[str, Any] | None, manifest: Manifest, kind: BuiltinKind) -
 
 def _add(outcome: Outcome, refusals: list[Refusal]) -> None:
     """One cause gives one refusal: a field that an earlier step refused is not named again."""
+    if not refusals:
+        return
     named = {refusal.path for refusal in outcome.refusals if not refusal.ratcheted}
     if ("metadata",) in named:
         refusals = [refusal for refusal in refusals if refusal.path[:1] != ("metadata",)]

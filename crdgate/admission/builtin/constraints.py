@@ -22,11 +22,12 @@ def _check_struct(struct: dict[str, Any], schema: Schema, path: FieldPath, refus
         elif struct[name] in ([], ""):
             refusals.append(Refusal((*path, name), "may not be empty", "Give it a value."))
     # Go holds some structs by value, so that an absent one is an empty one.
-    declared = schema.properties.declared
-    implied: dict[str, Any] = {name: {} for name in schema.defaulted if declared[name]["default"] == {}}
-    for name, value in (implied | struct).items():
-        child = schema.properties[name]
-        if child is None or name in ("metadata", "status"):
+    properties = schema.properties
+    if schema.defaulted:
+        struct = {name: {} for name in schema.defaulted if properties.declared[name]["default"] == {}} | struct
+    for name, value in struct.items():
+        child = properties[name]
+        if child is None or (type(value) is str and not child.constrained) or name in ("metadata", "status"):
             continue
         if type(value) is dict and child.properties.declared:
             _check_struct(value, child, (*path, name), refusals)

@@ -11,6 +11,7 @@ from crdgate.admission.words import listing, show
 from crdgate.findings import FieldPath
 
 RULE = "admission.builtin"
+_new = object.__new__
 
 
 class Run:
@@ -28,13 +29,25 @@ class Field:
     `named` is always the path under which the server reports a refusal, where that is not the field's own.
     """
 
-    __slots__ = ("path", "run", "value")
+    __slots__ = ("_parent", "_step", "run", "value")
 
     def __init__(self, value: Any, path: FieldPath, run: Run) -> None:
-        self.value, self.path, self.run = value, path, run
+        self.value, self.run = value, run
+        self._parent: Field | None = None
+        self._step: Any = path
 
     def __getitem__(self, name: str) -> Field:
-        return Field(self.value.get(name) if self.value else None, (*self.path, name), self.run)
+        # Rules ask for dozens of fields an object and refuse hardly any, so this spares a call and the path.
+        child, value = _new(Field), self.value
+        child.value = value.get(name) if value else None
+        child.run = self.run
+        child._parent = self
+        child._step = name
+        return child
+
+    @property
+    def path(self) -> FieldPath:
+        return self._step if self._parent is None else (*self._parent.path, self._step)
 
     def __bool__(self) -> bool:
         return bool(self.value)
@@ -44,7 +57,7 @@ class Field:
 
     def __iter__(self) -> Iterator[Field]:
         for index, item in enumerate(self.value or ()):
-            yield Field(item, (*self.path, index), self.run)
+            yield self._child(index, item)
 
     @property
     def given(self) -> bool:
@@ -52,7 +65,12 @@ class Field:
 
     def entries(self) -> Iterator[tuple[str, Field]]:
         for name, item in (self.value or {}).items():
-            yield name, Field(item, (*self.path, name), self.run)
+            yield name, self._child(name, item)
+
+    def _child(self, step: str | int, value: Any) -> Field:
+        child = _new(Field)
+        child.value, child.run, child._parent, child._step = value, self.run, self, step
+        return child
 
     def present(self, *names: str) -> list[Field]:
         return [self[name] for name in names if name in self.value] if self.value else []
