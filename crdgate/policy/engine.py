@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from crdgate.findings import Finding, Problem
 from crdgate.policy.neighbours import Neighbours
+from crdgate.policy.triggers import Triggers
 
 if TYPE_CHECKING:
     from crdgate.policy.model import Case, Pack, Rule
@@ -20,17 +21,32 @@ class Policies:
         self._packs, self._world, self._today = list(packs), world, today
         self._neighbours = Neighbours(world)
         self._by_kind: dict[tuple[str, str], list[tuple[Rule, Case]]] = {}
+        self._triggers: dict[tuple[str, str], Triggers] = {}
 
     def applies_to(self, group: str, kind: str) -> bool:
         return bool(self._cases_for(group, kind))
 
     def check(self, subject: Subject) -> list[Problem]:
+        group, kind = subject.manifest.group, subject.manifest.kind
+        cases = self._cases_for(group, kind)
+        subject = self._comparable(subject)
+        if subject.old is None:
+            numbers: list[int] = []
+            self._triggers_for(group, kind).gather(subject.object, numbers)
+            if not numbers:
+                return []
+            cases = [cases[number] for number in sorted(set(numbers))]
+
         from crdgate.policy.verdicts import judge
 
-        cases = self._cases_for(subject.manifest.group, subject.manifest.kind)
-        subject = self._comparable(subject)
         matching = [(rule, case) for rule, case in cases if case.match.takes_object(subject)]
         return judge(subject, matching, self._neighbours, self._today)
+
+    def bearing_on(self, group: str, kind: str) -> tuple[list[tuple[str, bool]], set[tuple[str, str]]]:
+        """The rules for a kind, each with whether its date has come, and the kinds that they read besides."""
+        cases = self._cases_for(group, kind)
+        rules = [(rule.full_id, (rule.enforce_from or self._today) <= self._today) for rule, _ in cases]
+        return rules, {each for _, case in cases for each in case.form.neighbours()}
 
     def dead_rules(self) -> list[Finding]:
         """Built-in packs span many releases of an operator, so they are never reported."""
@@ -46,6 +62,15 @@ class Policies:
             cases = self._cases(self._packs)
             self._by_kind[group, kind] = [(rule, case) for rule, case in cases if case.match.takes_kind(group, kind)]
         return self._by_kind[group, kind]
+
+    def _triggers_for(self, group: str, kind: str) -> Triggers:
+        if (triggers := self._triggers.get((group, kind))) is None:
+            triggers = Triggers()
+            for number, (_, case) in enumerate(self._cases_for(group, kind)):
+                for pattern in case.form.triggers():
+                    triggers.add(pattern, number)
+            self._triggers[group, kind] = triggers
+        return triggers
 
     def _cases(self, packs: Iterable[Pack]) -> list[tuple[Rule, Case]]:
         cases = ((rule, case) for pack in packs for rule in pack.rules for case in rule.cases)

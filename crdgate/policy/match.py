@@ -13,6 +13,7 @@ from crdgate.policy.subject import Subject
 class Match:
     def __init__(self, written: dict[str, Any]) -> None:
         self._written = written
+        self._takes_all_of_a_kind = written.keys() <= {"group", "kind", "target"}
 
     def wanted(self, key: str) -> list[str]:
         """Empty where anything matches."""
@@ -26,6 +27,8 @@ class Match:
 
     def takes_object(self, subject: Subject) -> bool:
         """A namespace that is only set at apply time may be any."""
+        if self._takes_all_of_a_kind:
+            return True
         if not self.takes("version", subject.manifest.version):
             return False
         if not self.takes("operation", "create" if subject.old is None else "update"):

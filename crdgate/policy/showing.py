@@ -19,8 +19,12 @@ def holds_secret(value: Any) -> bool:
     """It is a Secret's manifest, or embeds one."""
     if type(value) is not dict:
         return type(value) is list and any(map(holds_secret, value))
-    has_data = value.get("kind") == "Secret" and any(name in value for name in _SECRET_FIELDS)
-    return has_data or any(map(holds_secret, value.values()))
+    if value.get("kind") == "Secret" and any(name in value for name in _SECRET_FIELDS):
+        return True
+    for item in value.values():  # noqa: SIM110  twice as quick
+        if type(item) is not str and holds_secret(item):
+            return True
+    return False
 
 
 def is_hidden(subject: Subject, path: FieldPath) -> bool:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import repeat
 from typing import Any, NamedTuple
 
 from crdgate.admission.words import JSON_TYPES
@@ -22,25 +23,24 @@ class Spot(NamedTuple):
     missing: bool = False  # it or a parent is absent though the schema requires it
 
     def child(self, step: str | int) -> Spot:
-        value, old, schema = value_at(self.value, (step,)), value_at(self.old, (step,)), self.schema
-        is_required = schema is not None and self.value is not None and step in schema.required
-        return Spot(
-            (*self.path, step),
-            None if value is ABSENT else value,
-            None if old is ABSENT and self.old is not ABSENT else old,
-            schema.child(step) if schema else None,
-            self.missing or (is_required and value is ABSENT),
-        )
+        path, parent, old, schema, missing = self
+        value = parent.get(step, ABSENT) if type(parent) is dict else value_at(parent, (step,))
+        if value is ABSENT:
+            value, missing = None, missing or (schema is not None and parent is not None and step in schema.required)
+        if old is not ABSENT and (old := value_at(old, (step,))) is ABSENT:
+            old = None
+        return Spot((*path, step), value, old, schema.child(step) if schema else None, missing)
 
     @property
     def malformed(self) -> bool:
         """Admission refuses this value, so a rule need not."""
-        if self.missing or self.value is None or self.schema is None:
-            return self.missing
-        found, choices = JSON_TYPES.get(type(self.value)), self.schema.raw.get("enum")
-        if self.schema.type not in ("", found) and (self.schema.type, found) != ("number", "integer"):
+        _, value, _, schema, missing = self
+        if missing or value is None or schema is None:
+            return missing
+        found = JSON_TYPES.get(type(value))
+        if schema.type != found and schema.type and (schema.type, found) != ("number", "integer"):
             return True
-        return bool(choices and self.value not in choices)
+        return schema.constrained and bool((choices := schema.raw.get("enum")) and value not in choices)
 
 
 def root_of(subject: Subject) -> Spot:
@@ -51,17 +51,20 @@ def spots(start: Spot, pattern: Pattern, keys: tuple[str, ...] = ()) -> list[Spo
     """Absent fields are among them. What is malformed, or lies inside something that is, is not."""
     found = [start]
     for depth, step in enumerate(pattern, 1):
-        children = (child for spot in found for child in _step(spot, step, keys, depth == len(pattern)))
-        found = [child for child in children if not child.malformed]
+        parents, found = found, []
+        for spot in parents:
+            for child in _step(spot, step, keys, depth == len(pattern)):
+                if not child.malformed:
+                    found.append(child)
     return found
 
 
 def reaches(value: Any, pattern: Pattern) -> bool:
     """Whether any value lies there. It is far cheaper than `spots`, and most objects lack most fields."""
     for depth, step in enumerate(pattern, 1):
-        if isinstance(step, Wildcard):
+        if type(step) is Wildcard:
             inner = value.values() if type(value) is dict else value if type(value) is list else ()
-            return any(reaches(each, pattern[depth:]) for each in inner)
+            return any(map(reaches, inner, repeat(pattern[depth:])))
         value = value.get(step) if type(value) is dict else value_at(value, (step,))
         if value is None or value is ABSENT:
             return False
@@ -84,35 +87,38 @@ def is_set(value: Any) -> bool:
     return any(map(is_set, value.values())) if type(value) is dict else value is not ABSENT and bool(value)
 
 
-def _step(spot: Spot, step: str | int | Wildcard, keys: tuple[str, ...], is_last: bool) -> Iterator[Spot]:
+def _step(spot: Spot, step: str | int | Wildcard, keys: tuple[str, ...], is_last: bool) -> Iterable[Spot]:
+    if type(step) is str:
+        return (spot.child(step),) if type(spot.value) is dict or spot.value is None else ()
     holder = list if step is Wildcard.ITEM or isinstance(step, int) else dict
     if spot.value is not None and type(spot.value) is not holder:
-        return
+        return ()
     if step is Wildcard.ITEM:
-        yield from _items(spot, keys)
-    elif step is Wildcard.VALUE:
+        return _items(spot, keys)
+    if step is Wildcard.VALUE:
         new, old = (each if type(each) is dict else {} for each in (spot.value, spot.old))
         if is_last:  # the entries are themselves the fields, so one that went has been cleared
-            yield from map(spot.child, new | old)
-        else:
-            yield from (spot.child(name) if name in old else spot.child(name)._replace(old=ABSENT) for name in new)
-    else:
-        yield spot.child(step)
+            return map(spot.child, new | old)
+        return (spot.child(name) if name in old else spot.child(name)._replace(old=ABSENT) for name in new)
+    return (spot.child(step),)
 
 
 def _items(spot: Spot, keys: tuple[str, ...]) -> Iterator[Spot]:
     items, olds = spot.value or [], spot.old if type(spot.old) is list else []
-    both = [*items, *olds] if olds else []
+    schema = spot.schema.items if spot.schema else None
+    if not olds:
+        for index, item in enumerate(items):
+            yield Spot((*spot.path, index), item, ABSENT, schema)
+        return
+    both = [*items, *olds]
     choices = (keys, tuple(spot.schema.list_keys) if spot.schema else (), ("name",))
-    keys = next((each for each in choices if both and all(any(_key(item, each)) for item in both)), ())
+    keys = next((each for each in choices if all(any(_key(item, each)) for item in both)), ())
     stored: dict[tuple[str, ...], list[Any]] = {}
     for old in reversed(olds):  # items that share a key, as all do without keys, are paired in order
         stored.setdefault(_key(old, keys), []).append(old)
     for index, item in enumerate(items):
         same = stored.get(_key(item, keys))
-        yield Spot(
-            (*spot.path, index), item, same.pop() if same else ABSENT, spot.schema.items if spot.schema else None
-        )
+        yield Spot((*spot.path, index), item, same.pop() if same else ABSENT, schema)
 
 
 def _key(item: Any, keys: tuple[str, ...]) -> tuple[str, ...]:

@@ -24,6 +24,8 @@ def judge(subject: Subject, cases: list[tuple[Rule, Case]], neighbours: Neighbou
         if subject.old is not None or not isinstance(case.form, Immutable)
         for breach in case.form.check(Trial(subject, neighbours, case.conditions))
     ]
+    if not found:
+        return []
     # One cause, one finding: a refused change says more than that the controller owns the field.
     changed = [breach.path for _, case, breach in found if isinstance(case.form, Immutable)]
     problems = [

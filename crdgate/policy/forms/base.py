@@ -38,9 +38,12 @@ class Trial(NamedTuple):
     def spots(self, pattern: Pattern, keys: tuple[str, ...] = ()) -> Iterator[tuple[Spot, str]]:
         """The places where the conditions hold, each with a clause that says how: ` when spec.mode is "fast"`."""
         for spot in spots(root_of(self.subject), pattern, keys):
+            if not self.conditions:
+                yield spot, ""
+                continue
             met = [each.met(self.subject, bound(each.pattern, pattern, spot.path)) for each in self.conditions]
             if all(met):
-                yield spot, f" when {listing(filter(None, met), 'and')}" if met else ""
+                yield spot, f" when {listing(filter(None, met), 'and')}"
 
 
 class Form(ABC):
@@ -54,8 +57,16 @@ class Form(ABC):
     def fields(self) -> list[Named]:
         """The fields that it reads. Raises CouldNotRun for whatever `__init__` left unread and is wrong."""
 
+    def triggers(self) -> list[Pattern]:
+        """A new object that has none of these fields cannot break the rule."""
+        return [()]
+
     @abstractmethod
     def check(self, trial: Trial) -> Iterator[Breach]: ...
+
+    def neighbours(self) -> list[tuple[str, str]]:
+        """The groups and kinds of the other objects that it may read. An answer is kept until one of those changes."""
+        return []
 
 
 class PathsForm(Form):
@@ -68,6 +79,9 @@ class PathsForm(Form):
 
     def fields(self) -> list[Named]:
         return self._fields
+
+    def triggers(self) -> list[Pattern]:
+        return [field.patterns[0] for field in self._fields]
 
     def check(self, trial: Trial) -> Iterator[Breach]:
         for field in self._fields:

@@ -86,8 +86,14 @@ class Cel(Form):
                     fields.append(Named(tuple((*start, *steps) for start in self._starts), self._sources[name]))
         return fields
 
+    def neighbours(self) -> list[tuple[str, str]]:
+        return [(each.group, each.kind) for each in self._others.values()]
+
     def fields(self) -> list[Named]:
         return self._fields
+
+    def triggers(self) -> list[Pattern]:
+        return [(*start, *self._having) for start in self._starts]
 
     def check(self, trial: Trial) -> Iterator[Breach]:
         subject = trial.subject

@@ -7,6 +7,7 @@ from crdgate.manifests import Document
 from crdgate.objects import ABSENT
 from crdgate.policy.forms.base import Breach, PathsForm
 from crdgate.policy.live import as_applied, is_live, knows_what_was_applied
+from crdgate.policy.paths import Pattern
 from crdgate.policy.reading import several
 from crdgate.policy.showing import is_hidden, shown
 from crdgate.policy.spots import Spot, is_malformed, is_set
@@ -23,6 +24,9 @@ class Immutable(PathsForm):
         self.keys = tuple(several(options.get("keys")))
         self._once_set, self._allows_clearing = options.get("onceSet"), options.get("allowClearing")
         self._default = options.get("default")
+
+    def triggers(self) -> list[Pattern]:
+        return []
 
     def judge(self, subject: Subject, spot: Spot, when: str) -> Breach | None:
         if spot.old is ABSENT or (self._allows_clearing and not is_set(spot.value)):

@@ -4,11 +4,15 @@ from crdgate.findings import format_path
 from crdgate.objects import value_at
 from crdgate.policy.forms.base import Breach, PathsForm
 from crdgate.policy.forms.immutable import differ
+from crdgate.policy.paths import Pattern
 from crdgate.policy.spots import Spot, is_set
 from crdgate.policy.subject import Subject
 
 
 class Requires(PathsForm):
+    def triggers(self) -> list[Pattern]:
+        return [()]
+
     def judge(self, subject: Subject, spot: Spot, when: str) -> Breach | None:
         return None if is_set(spot.value) else Breach(spot.path, f"{format_path(spot.path)} must be set{when}.")
 

@@ -6,7 +6,7 @@ from crdgate.admission.words import show
 from crdgate.findings import format_path
 from crdgate.manifests import Document
 from crdgate.policy.forms.base import UNPLACED, Breach, Form, PathsForm, Trial
-from crdgate.policy.paths import bound
+from crdgate.policy.paths import Pattern, bound
 from crdgate.policy.reading import Named, items, named_at
 from crdgate.policy.showing import shown
 from crdgate.policy.spots import Spot, root_of, spots
@@ -34,6 +34,12 @@ class References(Form):
 
     def fields(self) -> list[Named]:
         return [self._name, *self._namespaces]
+
+    def neighbours(self) -> list[tuple[str, str]]:
+        return [(self._group, self._kind)]
+
+    def triggers(self) -> list[Pattern]:
+        return [self._name.patterns[0]]
 
     def check(self, trial: Trial) -> Iterator[Breach]:
         for spot, _ in trial.spots(self._name.patterns[0]):
