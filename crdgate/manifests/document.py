@@ -49,6 +49,8 @@ class Document:
 
     def locate(self, path: FieldPath = ()) -> Location:
         """The field's key or the list item's start; failing that, the nearest parent's."""
+        if span := self._source.key_span(self._part, (*self._prefix, *path)):
+            return self._source.locate(*span)
         node, _ = self._find(path)
         if node.text is not None:
             return self._source.locate(node.start, node.end)

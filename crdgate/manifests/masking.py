@@ -22,6 +22,7 @@ _HARMLESS_START = re.compile(
 )
 _HARMLESS_FIELDS = ("apiversion", "kind", "type", "immutable")
 _HARMLESS_METADATA = ("name", "namespace", "generateName")
+_TELLTALES = ("secret", "data", "opaque", "\\", "!")
 _KEY_NAME = re.compile(r"[\w./<-]*")
 _COMMENT = re.compile(r"#.*")
 _LINE_CONTENT = re.compile(r"\S.*")
@@ -30,7 +31,16 @@ Span = tuple[int, int]
 
 
 def mentions_secret(text: str) -> bool:
-    return bool(_MENTION.search(text))
+    lower = text.lower()  # looking for a word is many times quicker than the pattern
+    return any(word in lower for word in ("ecret", "data", "opaque", "ubernete")) and bool(_MENTION.search(text))
+
+
+def has_nothing_to_hide(text: str) -> bool:
+    """`mask` acts only on a few words, and no escape or tag in this text could spell them."""
+    words = text.lower().replace("metadata", " ")
+    if not text.isascii() or any(each in words for each in _TELLTALES):
+        return False
+    return "kubernetes.io/" not in words or not mentions_secret(text)
 
 
 def mask_unread(text: str, file_mentions_secret: bool) -> str:
@@ -145,7 +155,7 @@ def _unless_harmless(secret: Node) -> Iterator[Node]:
 
 def _embeds_secret(text: str) -> bool:
     """Whether a string holds a Secret's manifest, as an inline patch does."""
-    return bool(_DATA_KEY.search(text) and _MENTION.search(text))
+    return bool("data" in text.lower() and _DATA_KEY.search(text) and _MENTION.search(text))
 
 
 def _comments(text: str, offset: int, nodes: list[Node], everywhere: bool) -> Iterator[Span]:

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import re
+from array import array
 from bisect import bisect_right
 from functools import cached_property
+from itertools import chain
 from typing import Any, Literal
 
-from crdgate.findings import Frame, Location
+from crdgate.findings import FieldPath, Frame, Location
 from crdgate.manifests import masking
 from crdgate.manifests.positions import Node, json_tree, yaml_tree
+from crdgate.manifests.simple_positions import key_span
 
 # A stretch of the text that holds one document: its start, its end, and how it was read.
 Part = tuple[int, int, Literal["yaml", "json", "unread"]]
@@ -34,10 +37,24 @@ class Source:
             self._trees[part] = (json_tree if syntax == "json" else yaml_tree)(self.text[start:end], start)
         return self._trees[part]
 
+    def key_span(self, part: Part, path: FieldPath) -> tuple[int, int] | None:
+        """What to point at for a field, if that can be told without a tree. A second look builds one."""
+        start, end, syntax = part
+        if syntax != "yaml" or part in self._trees or part in self._looked_into:
+            return None
+        self._looked_into.add(part)
+        span = key_span(self.text[start:end], path)
+        return span and (start + span[0], start + span[1])
+
     def line_of(self, offset: int) -> int:
         return bisect_right(self._line_starts, offset)
 
     def locate(self, start: int, end: int) -> Location:
+        if (start, end) not in self._locations:
+            self._locations[start, end] = self._locate(start, end)
+        return self._locations[start, end]
+
+    def _locate(self, start: int, end: int) -> Location:
         line = self.line_of(start)
         column = start - self._line_starts[line - 1] + 1
         if column > _LONGEST_LINE:
@@ -78,7 +95,8 @@ class Source:
                 self._masks[part] = masking.mask_unread(text, self._mentions_secret)
             else:
                 near_a_secret = len(self.parts) > 1 and self._mentions_secret
-                self._masks[part] = masking.mask(text, part[0], self.tree(part), near_a_secret)
+                is_harmless = not near_a_secret and masking.has_nothing_to_hide(text)
+                self._masks[part] = text if is_harmless else masking.mask(text, part[0], self.tree(part), near_a_secret)
         return self._masks[part]
 
     @cached_property
@@ -86,8 +104,16 @@ class Source:
         return masking.mentions_secret(self.text)
 
     @cached_property
-    def _line_starts(self) -> list[int]:
-        return [0, *(match.end() for match in re.finditer("\n", self.text))]
+    def _line_starts(self) -> array[int]:
+        return array("q", chain([0], map(re.Match.end, re.finditer("\n", self.text))))
+
+    @cached_property
+    def _locations(self) -> dict[tuple[int, int], Location]:
+        return {}
+
+    @cached_property
+    def _looked_into(self) -> set[Part]:
+        return set()
 
     @cached_property
     def _trees(self) -> dict[Part, Node]:

@@ -1,7 +1,8 @@
 import random
 
 from crdgate.limits import DEFAULT_LIMITS, Limits
-from crdgate.manifests import simple_yaml, yaml_values
+from crdgate.manifests import simple_positions, simple_yaml, yaml_values
+from crdgate.manifests.positions import yaml_tree
 
 KEYS = ["a", "b", "c", "d", "e/f.g", "on", "1", "1.0", "null", "0x1"]
 VALUES = [
@@ -36,3 +37,20 @@ def test_whatever_the_short_cut_reads_libyaml_reads_alike():
             taken += 1
             assert repr(yaml_values.build(text, 0, limits)) == repr((value, False, None)), text
     assert taken > 3000
+
+
+def test_a_key_found_by_indentation_is_the_one_that_the_tree_points_at():
+    rng, found = random.Random(2), 0
+    for _ in range(1500):
+        text = "".join(line + rng.choice(["\n"] * 6 + ["\n\n", "\n  # a: b\n", "\n  \n"]) for line in block(rng, 0, 0))
+        if simple_yaml.build(text, DEFAULT_LIMITS) is None:
+            continue
+        tree = yaml_tree(text, 0)
+        for parent, _ in tree.walk():
+            path = (*parent, *rng.choice([(), (), ("on",), ("a", "b"), (1,)]))
+            if span := simple_positions.key_span(text, path):
+                found += 1
+                node, _ = tree.find(path)
+                key = node.children[0] if node.fields else node
+                assert span == (node.start, key.end), (text, path)
+    assert found > 2000
