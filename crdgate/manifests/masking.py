@@ -14,6 +14,7 @@ _MENTION = re.compile(
     r"""|type[\s\\"':]*(?:opaque|kubernetes\.io/)|&\S{1,80}\s+["']?secret\b""",
     re.IGNORECASE,
 )
+_MENTION_WORDS = ("ecret", "gdata", "g_data", "opaque", "ubernete")  # every mention has one
 _DATA_KEY = re.compile(r"""(?<![a-z])(?:string_?)?data\\?["']?\s*:""", re.IGNORECASE)
 _CONFIG_MAP = re.compile(r"^kind: *ConfigMap *$", re.MULTILINE)
 _HARMLESS_START = re.compile(
@@ -22,7 +23,7 @@ _HARMLESS_START = re.compile(
 )
 _HARMLESS_FIELDS = ("apiversion", "kind", "type", "immutable")
 _HARMLESS_METADATA = ("name", "namespace", "generateName")
-_TELLTALES = ("secret", "data", "opaque", "\\", "!")
+_OWN_KIND_SECRET = re.compile(r"\nkind:.*secret")
 _KEY_NAME = re.compile(r"[\w./<-]*")
 _COMMENT = re.compile(r"#.*")
 _LINE_CONTENT = re.compile(r"\S.*")
@@ -32,15 +33,17 @@ Span = tuple[int, int]
 
 def mentions_secret(text: str) -> bool:
     lower = text.lower()  # looking for a word is many times quicker than the pattern
-    return any(word in lower for word in ("ecret", "data", "opaque", "ubernete")) and bool(_MENTION.search(text))
+    return any(word in lower for word in _MENTION_WORDS) and bool(_MENTION.search(text))
 
 
 def has_nothing_to_hide(text: str) -> bool:
-    """`mask` acts only on a few words, and no escape or tag in this text could spell them."""
-    words = text.lower().replace("metadata", " ")
-    if not text.isascii() or any(each in words for each in _TELLTALES):
+    """For plain block style, where no escape, tag or alias can spell a word. A reference to a Secret is harmless."""
+    words = f"\n{text.lower()}"
+    if "secret" not in words:
+        words = words.replace("metadata", " ")
+    elif _OWN_KIND_SECRET.search(words) or "secretlist" in words or "secretgenerator" in words:
         return False
-    return "kubernetes.io/" not in words or not mentions_secret(text)
+    return "data" not in words.replace("\nmetadata:", "\n") and not ("#" in text and mentions_secret(text))
 
 
 def mask_unread(text: str, file_mentions_secret: bool) -> str:

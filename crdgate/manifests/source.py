@@ -12,7 +12,7 @@ from typing import Any, Literal
 from crdgate.findings import FieldPath, Frame, Location
 from crdgate.manifests import masking
 from crdgate.manifests.positions import Node, json_tree, yaml_tree
-from crdgate.manifests.simple_positions import key_span
+from crdgate.manifests.simple_positions import Outline, outline_of
 
 # A stretch of the text that holds one document: its start, its end, and how it was read.
 Part = tuple[int, int, Literal["yaml", "json", "unread"]]
@@ -38,13 +38,15 @@ class Source:
         return self._trees[part]
 
     def key_span(self, part: Part, path: FieldPath) -> tuple[int, int] | None:
-        """What to point at for a field, if that can be told without a tree. A second look builds one."""
-        start, end, syntax = part
-        if syntax != "yaml" or part in self._trees or part in self._looked_into:
-            return None
-        self._looked_into.add(part)
-        span = key_span(self.text[start:end], path)
-        return span and (start + span[0], start + span[1])
+        """What to point at for a field, if that can be told without a tree."""
+        span = (outline := self._outline(part)) and outline.key_span(path)
+        return (part[0] + span[0], part[0] + span[1]) if span else None
+
+    def _outline(self, part: Part) -> Outline | None:
+        if part not in self._outlines:
+            start, end, syntax = part
+            self._outlines[part] = outline_of(self.text[start:end]) if syntax == "yaml" else None
+        return self._outlines[part]
 
     def line_of(self, offset: int) -> int:
         return bisect_right(self._line_starts, offset)
@@ -95,7 +97,7 @@ class Source:
                 self._masks[part] = masking.mask_unread(text, self._mentions_secret)
             else:
                 near_a_secret = len(self.parts) > 1 and self._mentions_secret
-                is_harmless = not near_a_secret and masking.has_nothing_to_hide(text)
+                is_harmless = not near_a_secret and self._outline(part) and masking.has_nothing_to_hide(text)
                 self._masks[part] = text if is_harmless else masking.mask(text, part[0], self.tree(part), near_a_secret)
         return self._masks[part]
 
@@ -112,8 +114,8 @@ class Source:
         return {}
 
     @cached_property
-    def _looked_into(self) -> set[Part]:
-        return set()
+    def _outlines(self) -> dict[Part, Outline | None]:
+        return {}
 
     @cached_property
     def _trees(self) -> dict[Part, Node]:

@@ -63,7 +63,7 @@ def test_long_lines_are_cut_and_a_place_past_the_cut_has_no_frame():
 def test_positions_are_built_only_on_demand_and_once(monkeypatch):
     built, build = [], source.yaml_tree
     monkeypatch.setattr(source, "yaml_tree", lambda *arguments: built.append(1) or build(*arguments))
-    document = parse("a", "".join(f"k{n}: v\n" for n in range(100)).encode()).documents[0]
+    document = parse("a", "".join(f"k{n}: [v]\n" for n in range(100)).encode()).documents[0]
     assert built == []
     assert [place(document, f"k{n}")[0] for n in range(100)] == list(range(1, 101))
     assert built == [1]
