@@ -1,16 +1,17 @@
 """Turns a verified webhook into runs: store, commit, and only then wake the workers."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
-from crdgate.backend import heads, repositories
+from crdgate.backend import heads, repositories, statuses
 from crdgate.backend.context import Backend
 from crdgate.backend.forges import Deletion, Delivery, Event, MergeGroup, PullRequest, Push, Rerun
 from crdgate.backend.forges.events import BRANCHES
 from crdgate.backend.settings import ForgeSettings
-from crdgate.backend.store import insert_new
+from crdgate.backend.store import key_if_new
 from crdgate.backend.store.forges import pull_of
 from crdgate.backend.store.models import QUEUED, Head, ReceivedDelivery, Repository, Run
 
@@ -29,22 +30,24 @@ def accept(backend: Backend, forge: ForgeSettings, delivery: Delivery, from_forg
     names = {event.repository for event in delivery.events}
     name = None if len(names) > 1 else min(names, default=delivery.repository)
     runs = []
-    with backend.store.write() as session:
+    with backend.store.write() as session, statuses.published_once(session) if len(events) > 1 else nullcontext():
         known = repositories.find_id(session, forge, name) if name else None
         about = {"event": delivery.event, "ignored": ignored, "repository_name": name, "repository_id": known}
-        is_new = insert_new(session, ReceivedDelivery, **about, **key)
-        row_id = session.scalar(select(ReceivedDelivery.id).filter_by(**key))
+        row_id = key_if_new(session, ReceivedDelivery, **about, **key)
+        is_new = row_id is not None
         for event in events:
-            repository = repositories.lock_named(session, forge, event.repository)
+            repository = (
+                heads.lock(session, known) if known else repositories.lock_named(session, forge, event.repository)
+            )
             if is_new and name and not known:
                 known = repository.id
                 session.execute(update(ReceivedDelivery).filter_by(id=row_id).values(repository_id=known))
             if from_forge and is_new:
                 repository.name = event.repository  # the forge's spelling replaces one that a person typed
-            if is_new and (run := apply(session, repository, event)):
+            if run := apply(session, repository, event) if is_new else None:
                 heads.revive(session, run)
                 run.delivery_id = run.delivery_id or row_id
-            found = _runs_of(session, repository, event)
+            found = _runs_of(session, repository, event, run)
             if is_new and isinstance(event, Rerun):
                 for again in filter(None, found):
                     again.delivery_id = again.delivery_id or row_id
@@ -53,11 +56,13 @@ def accept(backend: Backend, forge: ForgeSettings, delivery: Delivery, from_forg
     return Receipt([run for run in runs if run], ignored)
 
 
-def _runs_of(session: Session, repository: Repository, event: Event) -> list[Run | None]:
+def _runs_of(session: Session, repository: Repository, event: Event, queued: Run | None) -> list[Run | None]:
     if isinstance(event, Deletion) or not event.sha:
         return []
     if isinstance(event, Rerun):
         return list(session.scalars(select(Run).filter_by(repository_id=repository.id, sha=event.sha, state=QUEUED)))
+    if queued and queued.sha == event.sha:
+        return [queued]
     return [heads.newest_run(session, repository, event.ref, event.sha)]
 
 

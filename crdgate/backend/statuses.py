@@ -1,9 +1,10 @@
 """A forge keeps one status for a commit, and a commit may have many runs. This derives the one from the many."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
-from sqlalchemy import select
-from sqlalchemy.orm import Session
+from sqlalchemy import bindparam, select
+from sqlalchemy.orm import Session, lazyload
 
 from crdgate.backend.forges.events import SHA
 from crdgate.backend.settings import REPORT
@@ -13,15 +14,35 @@ from crdgate.backend.store.models import BRANCH, DEFAULT, FAILURE, PULL, SUCCESS
 PENDING = "pending"
 RUNNING_TEXT = "Checking the manifests"
 BEST_FIRST = (SUCCESS, PENDING, "error", FAILURE)
+_PUT_OFF = "statuses put off"
+_ID, _SHA = bindparam("id", type_=Run.repository_id.type), bindparam("sha", type_=Run.sha.type)
+_LAST = select(Message).filter_by(repository_id=_ID, kind="status", subject=_SHA).order_by(Message.id.desc()).limit(1)
+_LAST = _LAST.options(lazyload("*"))
+_RUNS = select(Run).filter_by(repository_id=_ID, sha=_SHA).where(Run.kind != GATE).order_by(Run.id.desc())
+_HEADS = select(Head).filter_by(repository_id=_ID, sha=_SHA, open=True)
+
+
+@contextmanager
+def published_once(session: Session) -> Iterator[None]:
+    """Each status is derived from all the runs of its commit, so for many changes that is done once, at the end."""
+    commits: dict[tuple[int, str], None] = session.info.setdefault(_PUT_OFF, {})
+    try:
+        yield
+    finally:
+        del session.info[_PUT_OFF]
+    for repository_id, sha in commits:
+        publish(session, repository_id, sha)
 
 
 def publish(session: Session, repository_id: int, sha: str) -> None:
     """Puts the commit's status in the outbox, if it has changed. Call this under the repository's lock."""
+    if _PUT_OFF in session.info:
+        session.info[_PUT_OFF][repository_id, sha] = None
+        return
     key = {"repository_id": repository_id, "kind": "status", "subject": sha}
-    last = session.scalar(select(Message).filter_by(**key).order_by(Message.id.desc()).limit(1))
-    of_commit = select(Run).filter_by(repository_id=repository_id, sha=sha).where(Run.kind != GATE)
-    runs = session.scalars(of_commit.order_by(Run.id.desc())).all()
-    heads = session.scalars(select(Head).filter_by(repository_id=repository_id, sha=sha, open=True)).all()
+    commit = {"id": repository_id, "sha": sha}
+    last, runs = session.scalar(_LAST, commit), session.scalars(_RUNS, commit).all()
+    heads = session.scalars(_HEADS, commit).all()
     # A commit that nothing points at any more keeps its status, but a pending one must still end.
     run = _deciding(runs, heads) or _speaking_for(last.run if last else runs[0], runs)
     if run.superseded:  # which is all there is to say only if no other run has more

@@ -1,10 +1,13 @@
 import dataclasses
 import io
+from unittest import mock
 
 import pytest
 from sqlalchemy import text
 
+from crdgate.backend import deliveries, statuses
 from crdgate.backend.context import Backend
+from crdgate.backend.forges import Delivery, Push
 from crdgate.backend.forges.base import sign
 from crdgate.backend.forges.git import RefUpdate, write_delivery
 from crdgate.backend.store.models import Message, ReceivedDelivery, Run
@@ -72,6 +75,14 @@ def test_a_push_of_too_many_branches_is_refused_whole(settings, monkeypatch):
     answer = deliver(web, write_delivery(SECRET, "ci/app", updates))
     assert (answer.status_code, rows(backend, Run)) == (413, []) and "more than 2 branches" in answer.json["error"]
     assert len(deliver(web, write_delivery(SECRET, "ci/app", updates[:2])).json["runs"]) == 2
+
+
+def test_many_branches_at_one_commit_derive_its_status_once(web):
+    pushes = tuple(Push("ci/app", f"refs/heads/b{number}", SHA, "main") for number in range(5))
+    with mock.patch.object(statuses, "shown", wraps=statuses.shown) as shown:
+        deliveries.accept(web.backend, web.backend.settings.forges["main"], Delivery("1", "push", pushes))
+    assert shown.call_count <= len(pushes) + 1
+    assert [each.body["state"] for each in rows(web.backend, Message)] == ["pending"]
 
 
 def test_an_unknown_forge_is_not_found(web):
