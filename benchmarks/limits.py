@@ -2,6 +2,7 @@
 
 import argparse
 import itertools
+import signal
 import sys
 import tempfile
 from pathlib import Path
@@ -20,6 +21,7 @@ def main() -> int:
     ]
     if not trials:
         parser.error("no trial has such a name")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that what a trial started is ended too
     wrong = 0
     print(f"{'limit and shape':56} {'side':5} {'':5} {'s':>6} {'CPU s':>6} {'MB':>5}  outcome")
     for name, trial in trials:

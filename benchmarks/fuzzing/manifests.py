@@ -9,7 +9,7 @@ from typing import Any
 
 from crdgate.findings import FieldPath
 from crdgate.limits import Limits
-from crdgate.manifests import diagnosis, parse, read_manifests, simple_yaml, yaml_values  # noqa: F401 (for coverage)
+from crdgate.manifests import masking, parse, read_manifests, simple_yaml, yaml_values
 
 LIMITS = Limits(file_bytes=20_000, nesting=12, nodes=400)
 _SLOT = b"$$"  # becomes a word of its own each time, so a word that is shown can be traced to its place
@@ -38,6 +38,7 @@ WORDS = [
 
 
 def prepare(folder: Path) -> Callable[[bytes], None]:
+    attempt(b"[")  # what is imported on use must be imported now, to count for coverage
     return attempt
 
 
@@ -53,6 +54,8 @@ def attempt(data: bytes) -> None:
     for document in parsed.documents:
         json.dumps(document.value, allow_nan=False, ensure_ascii=False).encode()
         source, part, _ = document.written
+        if masking.has_nothing_to_hide(text := parsed.text[part[0] : part[1]]):
+            assert masking.mask(text, part[0], source.tree(part), False) == text, "masking's short cut differs"
         for path in _paths(document.value):
             assert source.tree(part).find(path)[1], "a field has no position"
             place = document.locate(path)
@@ -60,6 +63,9 @@ def attempt(data: bytes) -> None:
             shown += [place, document.plain_text(path)]
     if simple := simple_yaml.build(parsed.text, LIMITS):
         assert repr((simple, False, None)) == repr(yaml_values.build(parsed.text, 0, LIMITS)), "the short cut differs"
+        for document, path in itertools.product(parsed.documents[:1], (*_paths(simple), ("absent",))):
+            first_look = parse("a.yaml", data, LIMITS).documents[0]  # it is located without a tree
+            assert first_look.locate(path) == document.locate(path), "the short cut's position differs"
 
     secrets: set[str] = set()
     for value in (each.value for each in file.objects if each.value["kind"] == "Secret"):

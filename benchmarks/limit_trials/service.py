@@ -77,7 +77,7 @@ def webhook(filler: bytes, chunked: bool, folder: Path) -> Iterator[Outcome]:
 def branches(folder: Path) -> Iterator[Outcome]:
     with capped_service(folder) as service:
         for count, words in ((MOST_BRANCHES, ["202"]), (MOST_BRANCHES + 1, ["413", f"{MOST_BRANCHES:,} branches"])):
-            updates = [RefUpdate("0" * 40, f"{number + 1:040x}", f"refs/heads/b{number}") for number in range(count)]
+            updates = [RefUpdate("0" * 40, "a" * 40, f"refs/heads/b{number}") for number in range(count)]
             yield measured(service, partial(post, service, write_delivery("", "a", updates, "main")[1]), *words)
 
 
@@ -149,7 +149,7 @@ def trials() -> Iterator[tuple[str, Trial]]:
     commit = b'{"id": "%b", "message": "Add a file", "added": ["a.yaml"]},' % (b"a" * 40)
     yield "webhook 25 MiB: commits", partial(webhook, commit, False)
     yield "webhook 25 MiB: empty lists, chunked", partial(webhook, b"[],", True)
-    yield "webhook of 1,000 branches", branches
+    yield "webhook of 1,000 branches at one commit", branches
     yield "repository 2 GiB, lowered to 8 MiB", repository
     yield f"render 120 s, lowered to {RENDER_SECONDS}: a delayed kustomize", render
     yield f"run 600 s, lowered to {RUN_SECONDS}: a delayed kustomize", run

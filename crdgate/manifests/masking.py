@@ -15,7 +15,8 @@ _MENTION = re.compile(
     re.IGNORECASE,
 )
 _MENTION_WORDS = ("ecret", "gdata", "g_data", "opaque", "ubernete")  # every mention has one
-_DATA_KEY = re.compile(r"""(?<![a-z])(?:string_?)?data\\?["']?\s*:""", re.IGNORECASE)
+# For text in lower case. A pattern that starts with a word is sought many times quicker.
+_DATA_KEY = re.compile(r"""data(?:(?<![a-z]data)|(?<=stringdata)(?<![a-z]stringdata))\\?["']?\s*:""")
 _CONFIG_MAP = re.compile(r"^kind: *ConfigMap *$", re.MULTILINE)
 _HARMLESS_START = re.compile(
     r"""(?:apiVersion|kind): *[\w./]+ *$|(?:<{7}|={7}|>{7}|-{3})(?= |$)|[ \t{}\[\],]*$"""
@@ -48,7 +49,7 @@ def has_nothing_to_hide(text: str) -> bool:
 
 def mask_unread(text: str, file_mentions_secret: bool) -> str:
     """Masks a document that could not be parsed, where a key cannot be told from a line of a value."""
-    if not file_mentions_secret and (not _DATA_KEY.search(text) or _CONFIG_MAP.search(text)):
+    if not file_mentions_secret and (not _DATA_KEY.search(text.lower()) or _CONFIG_MAP.search(text)):
         return text
     lines = []
     for line in text.split("\n"):
@@ -158,7 +159,7 @@ def _unless_harmless(secret: Node) -> Iterator[Node]:
 
 def _embeds_secret(text: str) -> bool:
     """Whether a string holds a Secret's manifest, as an inline patch does."""
-    return bool("data" in text.lower() and _DATA_KEY.search(text) and _MENTION.search(text))
+    return bool(_DATA_KEY.search(text.lower()) and _MENTION.search(text))
 
 
 def _comments(text: str, offset: int, nodes: list[Node], everywhere: bool) -> Iterator[Span]:

@@ -157,10 +157,20 @@ def _finding(document: Document, path: FieldPath, cause: str, help: str) -> Find
 
 def _looks_like_manifest(text: str) -> bool:
     """Whether text that cannot be parsed has two of `apiVersion`, `kind` and `metadata` at its top level."""
-    if _FLOW_START.search(text):
-        keys = set(re.findall(r"[{,\n][ \t]*" + _TELLING_KEYS, text))
+    if "{" in text and _FLOW_START.search(text):
+        keys = _telling_keys(r"[{,\n][ \t]*", text)
         if "apiVersion" in keys and len(keys) > 1:
             return True
     first = _FIRST_KEY.search(text)
     indent = first[1] if first and not re.search(r"^- ", text[: first.start()], re.MULTILINE) else ""
-    return len(set(re.findall(f"^(?:{indent})?{_TELLING_KEYS}", text, re.MULTILINE))) > 1
+    return len(_telling_keys(f"^(?:{indent})?", text)) > 1
+
+
+def _telling_keys(before: str, text: str) -> set[str]:
+    """Stops when it has enough, since the text may be huge."""
+    keys = set()
+    for match in re.finditer(before + _TELLING_KEYS, text, re.MULTILINE):
+        keys.add(match[1])
+        if "apiVersion" in keys and len(keys) > 1:
+            break
+    return keys
