@@ -86,7 +86,10 @@ def read_custom(manifest: dict[str, Any], crd: Crd, version: CrdVersion) -> Outc
                 for field in ("apiVersion", "kind")
                 if type(inner.get(field, "")) is not str
             ]
+    metadata = copy_json(resource.get("metadata"))
     apply_defaults(resource, schema)
+    if "metadata" in resource:  # no server takes a CRD with defaults in there, and they may be of any type
+        resource["metadata"] = metadata or {}
     return outcome
 
 

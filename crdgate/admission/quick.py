@@ -30,8 +30,8 @@ if TYPE_CHECKING:
 
 Due = list[tuple["RuleSet", Any]]  # the rules that are yet to run, each with its value
 Step = Callable[[Any, Due], Any]  # gives what the server stores for a value, or raises _Doubt
+Field = tuple[type | None, Step]  # the type of which it takes any value, if there is one, and the step for the rest
 
-_SCALARS: dict[str, type] = {"string": str, "integer": int, "boolean": bool}
 _RARE_KEYWORDS = frozenset(("exclusiveMinimum", "exclusiveMaximum", "multipleOf", "enum"))
 
 
@@ -65,7 +65,7 @@ def _resource_step(version: CrdVersion, namespaced: bool, minor: int) -> Step:
     schema = version.schema
     if schema.type != "object" or schema.is_map:
         return _doubt
-    preset = {name: _as_it_is for name in ("apiVersion", "kind") if schema.child(name) is None}
+    preset: dict[str, Step] = {name: _as_it_is for name in ("apiVersion", "kind") if schema.child(name) is None}
     preset["metadata"] = _metadata_step(schema.child("metadata"), namespaced, minor)
     step = _object_step(schema, minor, preset, "status" if version.has_status else None)
     return _with_last_checks(step, schema, minor, is_root=True)
@@ -112,41 +112,46 @@ def _creation_rules(schema: Schema, minor: int, is_root: bool) -> RuleSet | None
     return found if found.rules else None
 
 
-def _object_step(schema: Schema, minor: int, steps: dict[str, Step], unwritten: str | None) -> Step:
-    """`steps` grows as fields are met, since an object sets few of those that its schema declares."""
-    free: dict[str, type] = {}  # the fields that take any value of one type
+def _object_step(schema: Schema, minor: int, preset: dict[str, Step], unwritten: str | None) -> Step:
+    # It grows as fields are met, since an object sets few of those that its schema declares.
+    fields: dict[str | None, Field] = {name: (None, step) for name, step in preset.items()}
     defaults = [(name, _Default(schema.properties[name], minor)) for name in schema.defaulted if name != unwritten]
-    required, constrained, declared = frozenset(schema.required), schema.constrained, schema.properties.declared
-    others: list[Step] = []
+    required, constrained, declared = schema.required, schema.constrained, schema.properties.declared
 
-    def step_for(name: str) -> Step:
-        if name not in declared:
-            if not others:
-                others.append(_step(schema.additional, minor) if schema.additional else _doubt)
-            return others[0]
-        child = schema.properties[name]
-        assert child is not None
-        if child.type in _SCALARS and not (child.constrained or child.branches or child.is_special):
-            free[name] = _SCALARS[child.type]
-        return steps.setdefault(name, _step(child, minor))
+    def field(name: str) -> Field:
+        key = name if name in declared else None  # the values of a map share one
+        if key not in fields:
+            fields[key] = _field(schema.child(name), minor)
+        return fields[key]
 
     def step(value: Any, due: Due) -> Any:
         if type(value) is not dict:
             raise _Doubt
         stored = value.copy()
         for name, item in value.items():
-            if free.get(name) is not type(item):
-                stored[name] = (steps.get(name) or step_for(name))(item, due)
+            free, field_step = fields.get(name) or field(name)
+            if type(item) is not free:
+                stored[name] = field_step(item, due)
         for name, default in defaults:
             if name not in stored:
                 stored[name] = default.take(due)
         if unwritten:
             stored.pop(unwritten, None)
-        if not stored.keys() >= required or (constrained and any(check_keywords(stored, schema.raw, (), minor))):
+        for name in required:
+            if name not in stored:
+                raise _Doubt
+        if constrained and any(check_keywords(stored, schema.raw, (), minor)):
             raise _Doubt
         return stored
 
     return step
+
+
+def _field(schema: Schema | None, minor: int) -> Field:
+    if schema is None:
+        return None, _doubt
+    is_free = not (schema.constrained or schema.branches or schema.is_special)
+    return schema.plain_type if is_free else None, _step(schema, minor)
 
 
 def _list_step(schema: Schema, items: Schema, minor: int) -> Step:
@@ -210,8 +215,6 @@ def _metadata_step(schema: Schema | None, namespaced: bool, minor: int) -> Step:
             if outcome.refusals or outcome.dropped or value is None:
                 raise _Doubt
             metadata = outcome.stored["metadata"]
-        if schema:
-            apply_defaults(metadata, schema)
         for _ in check_identity(metadata, names.dns_subdomain, namespaced):
             raise _Doubt
         for _ in check_metadata(metadata):

@@ -62,7 +62,7 @@ def spots(start: Spot, pattern: Pattern, keys: tuple[str, ...] = ()) -> list[Spo
 def reaches(value: Any, pattern: Pattern) -> bool:
     """Whether any value lies there. It is far cheaper than `spots`, and most objects lack most fields."""
     for depth, step in enumerate(pattern, 1):
-        if type(step) is Wildcard:
+        if isinstance(step, Wildcard):
             inner = value.values() if type(value) is dict else value if type(value) is list else ()
             return any(map(reaches, inner, repeat(pattern[depth:])))
         value = value.get(step) if type(value) is dict else value_at(value, (step,))

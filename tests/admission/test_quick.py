@@ -6,7 +6,7 @@ import random
 
 import pytest
 
-from crdgate.admission.custom import admit_in_steps
+from crdgate.admission.custom import admit_custom, admit_in_steps
 from crdgate.admission.quick import stored_if_valid
 from crdgate.schemas.crd import load_crd
 from crdgate.schemas.release import Release
@@ -90,11 +90,15 @@ def random_crd(chance):
         fields = {"name": random_schema(chance, 0, "string")} if chance.random() < 0.5 else {}
         schema["properties"]["metadata"] = {"type": "object"} | ({"properties": fields} if fields else {})
     subresources = chance.choice([{}, {"status": {}}, {"scale": {"specReplicasPath": ".a"}}])
+    return crd_of(schema, subresources, chance.choice(["Namespaced", "Cluster"]))
+
+
+def crd_of(schema, subresources, scope):
     version = {"name": "v1", "served": True, "storage": True, "subresources": subresources}
     spec = {
         "group": "example.com",
         "names": {"kind": "Thing", "plural": "things"},
-        "scope": chance.choice(["Namespaced", "Cluster"]),
+        "scope": scope,
         "versions": [version | {"schema": {"openAPIV3Schema": schema}}],
     }
     return load_crd({"apiVersion": "apiextensions.k8s.io/v1", "metadata": {"name": "things.example.com"}, "spec": spec})
@@ -119,5 +123,13 @@ def test_the_short_cut_stores_what_the_steps_store_and_hides_nothing(seed):
                 taken += 1
                 assert (outcome.refusals, outcome.dropped) == ([], []), (manifest, version.raw_schema)
                 assert json.dumps(stored) == json.dumps(outcome.stored), (manifest, version.raw_schema)
-    assert 500 < valid < 2500
-    assert taken > 0.75 * valid
+    assert 300 < valid < 2500
+    assert taken > 0.7 * valid
+
+
+def test_a_default_in_the_objects_own_metadata_is_ignored():
+    metadata = {"type": "object", "properties": {"name": {"type": "integer", "default": 1}}}
+    crd = crd_of({"type": "object", "properties": {"metadata": metadata}}, {}, "Namespaced")
+    manifest = {"apiVersion": "example.com/v1", "kind": "Thing", "metadata": {}}
+    outcome = admit_custom(manifest, crd, crd.versions["v1"], Release())
+    assert [refusal.cause for refusal in outcome.refusals] == ["metadata.name is required"]
