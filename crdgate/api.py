@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from crdgate.check import Request, run_check
 from crdgate.downloads import Downloads
 from crdgate.findings import CouldNotRun, Finding, Result
+from crdgate.history import remotes_of
 from crdgate.inputs import from_paths
 from crdgate.limits import limits_from_environment
 from crdgate.schemas.release import Release
@@ -18,12 +19,14 @@ PathLike = str | os.PathLike[str]
 def check(*paths: PathLike, crds: Iterable[PathLike] = (), kubernetes_version: str | None = None) -> Result:
     """Checks files and folders as `crdgate check` does. Raises CouldNotRun where the command exits with 2."""
     limits = limits_from_environment()
+    inputs = from_paths(paths or (".",), limits)
     with Downloads() as downloads:
         request = Request(
-            inputs=from_paths(paths or (".",), limits),
+            inputs=inputs,
             crds=from_paths([crds] if isinstance(crds, str | os.PathLike) else crds, limits),
             release=Release.parse(kubernetes_version) if kubernetes_version else None,
             limits=limits,
             downloads=downloads,
+            remotes=remotes_of(inputs[0]),
         )
         return run_check(request)

@@ -1,4 +1,5 @@
 import json
+import subprocess
 
 import pytest
 
@@ -38,6 +39,19 @@ def test_a_dangling_symlink_is_a_finding_and_the_rest_is_checked(repo):
     (repo / "gone.yaml").symlink_to("nowhere.yaml")
     result = api.check(repo, crds=[repo.parent / "crd.json"])
     assert sorted(finding.rule for finding in result.findings) == ["admission.unknown-field", "yaml.unreadable"]
+
+
+def test_the_api_knows_the_repository_by_its_remotes_as_the_command_does(repo):
+    url = "https://git.invalid/team/fleet.git"
+    for words in (["init", "-q"], ["remote", "add", "origin", url]):
+        subprocess.run(["git", *words], cwd=repo, check=True)
+    spec = {"source": {"repoURL": url, "path": "gone"}, "destination": {"name": "in-cluster"}}
+    application = resource(spec, kind="Application", apiVersion="argoproj.io/v1alpha1")
+    (repo / "application.json").write_text(json.dumps(application))
+    printed = json.loads(run_crdgate("check", "--format", "json", cwd=repo).stdout)
+    rules = sorted(finding.rule for finding in api.check(repo).findings)
+    assert rules == sorted(finding["rule"] for finding in printed["findings"])
+    assert "render.failed" in rules
 
 
 def test_a_symlinked_folder_is_followed(repo):
