@@ -24,7 +24,7 @@ def revision_at(ref: str, head: Revision, stack: ExitStack) -> Revision:
         untracked = source.paths
         if _work_tree(source) in tops:
             untracked = tuple(path for path in source.paths if not _git(_root(source), "ls-files", "--", path or "."))
-            tracked = dataclasses.replace(source, paths=tuple(set(source.paths) - set(untracked)))
+            tracked = dataclasses.replace(source, paths=tuple(path for path in source.paths if path not in untracked))
             crds += [_as_it_was(tracked, ref, stack)] if tracked.paths else []
         crds += [dataclasses.replace(source, paths=untracked)] if untracked else []
     return Revision([_as_it_was(source, ref, stack) for source in head.inputs], crds)

@@ -76,6 +76,11 @@ class Manifest:
         return copy
 
     @property
+    def identity(self) -> tuple[str, str, str | None, str | None]:
+        """What a cluster knows it by."""
+        return self.group, self.kind, self.namespace, self.name
+
+    @property
     def place(self) -> str:
         """Tells apart two objects of one name."""
         return self.entry or self.origin.file

@@ -98,15 +98,16 @@ def _load(texts: Sequence[str], request: Request, means: Means) -> list[Definiti
     definitions = []
     for text in texts:
         source, repository = parse_source(text), request.revision().inputs[0]
+        label = source.label
         if source.path is not None and not source.git:  # from the working directory, and anywhere on disk
             (repository,) = from_paths([source.path], request.limits)
             source = CrdSource(path=repository.paths[0])
         try:
             loaded = load_named(source, means.context(repository, request.release or Release()), means)
         except CouldNotRun as error:
-            raise CouldNotRun(f"{parse_source(text).label}: {error.__cause__ or error}") from error
+            raise CouldNotRun(f"{label}: {error.__cause__ or error}") from error
         # The user asks about these very CRDs, pinned or not.
-        definitions += [Definition(each.manifest, parse_source(text).label) for each in loaded]
+        definitions += [Definition(each.manifest, label) for each in loaded]
     return definitions
 
 

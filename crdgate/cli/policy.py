@@ -38,6 +38,7 @@ def test(paths: tuple[str, ...], builtin: bool, crds: tuple[str, ...]) -> int:
     from crdgate.policy import builtin_packs
     from crdgate.policy.examples import run_examples
     from crdgate.policy.files import load_packs
+    from crdgate.report.summary import plural
     from crdgate.report.terminal import inert
 
     packs = builtin_packs() if builtin else []
@@ -47,8 +48,8 @@ def test(paths: tuple[str, ...], builtin: bool, crds: tuple[str, ...]) -> int:
     for failure in failures:
         click.echo(inert(str(failure)))
     rules = [rule for pack in packs for rule in pack.rules]
-    counts = f"{_count(len(rules), 'rule')}, {_count(sum(len(rule.examples) for rule in rules), 'example')}"
-    click.echo(f"Failed: {counts}, {_count(len(failures), 'fault')}." if failures else f"Passed: {counts}.")
+    counts = f"{plural(len(rules), 'rule')}, {plural(sum(len(rule.examples) for rule in rules), 'example')}"
+    click.echo(f"Failed: {counts}, {plural(len(failures), 'fault')}." if failures else f"Passed: {counts}.")
     return 1 if failures else 0
 
 
@@ -109,7 +110,3 @@ def _catalog(paths: tuple[str, ...]) -> Catalog:
         if catalog.crd(each.group, each.kind) is None:
             raise CouldNotRun(f"{each.source}: the CRD of {each.kind or 'a kind'} is invalid, or another one differs.")
     return catalog
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"

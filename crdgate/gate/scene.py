@@ -15,6 +15,7 @@ from crdgate.gate.question import Question, Source, address, main_source
 from crdgate.inputs import Input
 from crdgate.objects import Manifest
 from crdgate.render.argo import follow
+from crdgate.render.argo.application import cluster_name
 from crdgate.render.lookup import Index, by_kind
 from crdgate.render.model import Context, Rendered
 from crdgate.render.sops import set_aside
@@ -39,9 +40,7 @@ def entry_of(question: Question) -> str:
 
 
 def cluster_of(question: Question) -> str:
-    """The name that discovery gives its destination."""
-    cluster = question.destination.get("name") or question.destination.get("server", "").rstrip("/")
-    return "in-cluster" if cluster.startswith("https://kubernetes.default.svc") else cluster
+    return cluster_name(question.destination.get("name", ""), question.destination.get("server", ""))
 
 
 def repository_of(sources: tuple[Source, ...], trees: Trees) -> Input:
@@ -103,11 +102,11 @@ def _is_defined_by(part: Rendered, question: Question) -> bool:
 def _without_copies(parts: list[Rendered], question: Question, own: list[Rendered], is_home: bool) -> list[Rendered]:
     """Discovery has found the Application's files too: through its definition in git, or lying loose."""
     files = set().union(*(part.inputs for part in own))
-    objects = {(each.group, each.kind, each.namespace, each.name) for part in own for each in part.manifests}
+    objects = {each.identity for part in own for each in part.manifests}
 
     def is_copy(each: Manifest) -> bool:
         is_loose = each.entry is None and each.origin.file in files
-        return is_loose or (is_home and (each.group, each.kind, each.namespace, each.name) in objects)
+        return is_loose or (is_home and each.identity in objects)
 
     return [
         dataclasses.replace(part, manifests=[each for each in part.manifests if not is_copy(each)])

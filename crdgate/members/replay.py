@@ -108,9 +108,9 @@ class _Upgrade:
             yield from self._replay(member, tip, target, _of_kinds(target, kinds), same.manifests if same else olds)
         is_broken = any(finding.fails for finding in now.findings)
         if is_broken and deployed != tip:  # an object that can no longer be read has not left the cluster
-            seen = {_identity(each) for target in targets for each in target.manifests}
+            seen = {each.identity for target in targets for each in target.manifests}
             for target in earlier:
-                unseen = [each for each in _of_kinds(target, kinds) if _identity(each) not in seen]
+                unseen = [each for each in _of_kinds(target, kinds) if each.identity not in seen]
                 yield from self._replay(member, deployed, target, unseen, [])
         if is_broken or _unreached(now):
             message = f"Parts of {member.name} cannot be read or rendered, so the CRD change was not replayed on them."
@@ -155,10 +155,6 @@ def _missing_targets(seat: Seat, survey: Survey, repository: str) -> Iterator[Fi
 
 def _of_kinds(target: Target, kinds: set[GroupKind]) -> list[Manifest]:
     return [each for each in target.manifests if (each.group, each.kind) in kinds]
-
-
-def _identity(manifest: Manifest) -> tuple[str | None, ...]:
-    return manifest.group, manifest.kind, manifest.namespace, manifest.name
 
 
 def _unreached(survey: Survey) -> set[str]:

@@ -5,19 +5,18 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from crdgate.downloads import NotFetched, NotFound, Unavailable
-from crdgate.findings import CouldNotRun, FieldPath, Location
-from crdgate.manifests import Document
+from crdgate.findings import CouldNotRun
 from crdgate.objects import Manifest
 from crdgate.render.model import Context
 from crdgate.schemas.catalog import Definition
 from crdgate.schemas.model import RawSchema
 from crdgate.sources.json_schema import synthetic_crd, to_crd_schema
 from crdgate.sources.kinds import ApiKind, is_well_formed
+from crdgate.sources.origin import Unwritten
 from crdgate.trees import FolderTree, TreeError
 
 PUBLIC_CATALOG = "https://raw.githubusercontent.com/datreeio/CRDs-catalog/main"
@@ -44,7 +43,7 @@ class SchemaCatalog:
             if (schema := self._schema(group, version, kind)) is not None:
                 found.setdefault((group, kind), {})[version] = to_crd_schema(schema)
         return [
-            Definition(Manifest(synthetic_crd(group, kind, schemas), _Nowhere(SOURCE)), SOURCE, exact=False)
+            Definition(Manifest(synthetic_crd(group, kind, schemas), Unwritten(SOURCE)), SOURCE, exact=False)
             for (group, kind), schemas in found.items()
         ]
 
@@ -75,16 +74,3 @@ def _paths(group: str, version: str, kind: str) -> Iterator[str]:
     yield f"{group}/{kind.lower()}_{version}.json"
     if group.endswith(".openshift.io"):
         yield f"{_OPENSHIFT_FOLDER}/{kind.lower()}_{group}_{version}.json"
-
-
-@dataclass(frozen=True)
-class _Nowhere:
-    """The origin of a CRD that nobody wrote."""
-
-    file: str
-
-    def locate(self, path: FieldPath) -> Location:
-        return Location(self.file)
-
-    def trace(self, path: FieldPath) -> list[tuple[Document, FieldPath]]:
-        return []

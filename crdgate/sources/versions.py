@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from crdgate.fields import dig, items
 from crdgate.objects import Manifest
 from crdgate.sources.operators import Operator
 
@@ -21,7 +22,7 @@ def version_in_use(operator: Operator, manifests: list[Manifest]) -> str | None:
     """The version, without a `v`. None when nothing tells it, or the most direct evidence is a range or disagrees."""
     for evidence in (
         _named(operator.images, (image for each in manifests for image in _images(each))),
-        [_at(each.value, *operator.fields[each.kind].split(".")) for each in manifests if each.kind in operator.fields],
+        [dig(each.value, *operator.fields[each.kind].split(".")) for each in manifests if each.kind in operator.fields],
         _named(operator.charts, (chart for each in manifests for chart in _charts(each) if _is_own(chart))),
         [version for each in manifests if (version := _labelled(operator, each))],
     ):
@@ -44,8 +45,8 @@ def _named(names: list[str], sightings: Iterable[Sighting]) -> list[Any]:
 
 def _images(manifest: Manifest) -> Iterator[Sighting]:
     if manifest.group == "apps" and manifest.kind in _WORKLOADS:
-        for container in _items(_at(manifest.value, "spec", "template", "spec", "containers")):
-            name, colon, tag = str(_at(container, "image")).partition("@")[0].rpartition(":")
+        for container in items(manifest.value, "spec", "template", "spec", "containers"):
+            name, colon, tag = str(dig(container, "image")).partition("@")[0].rpartition(":")
             if colon and "/" not in tag:
                 yield name, tag
 
@@ -54,19 +55,19 @@ def _charts(manifest: Manifest) -> Iterator[Sighting]:
     spec = manifest.value.get("spec")
     match manifest.group, manifest.kind:
         case "helm.toolkit.fluxcd.io", "HelmRelease":
-            chart = _at(spec, "chart", "spec")
-            yield f"{_at(chart, 'sourceRef', 'name')}/{_at(chart, 'chart')}", _at(chart, "version")
+            chart = dig(spec, "chart", "spec")
+            yield f"{dig(chart, 'sourceRef', 'name')}/{dig(chart, 'chart')}", dig(chart, "version")
         case "source.toolkit.fluxcd.io" | "helm.cattle.io", "HelmChart":
-            yield f"{_at(spec, 'repo') or _at(spec, 'sourceRef', 'name')}/{_at(spec, 'chart')}", _at(spec, "version")
+            yield f"{dig(spec, 'repo') or dig(spec, 'sourceRef', 'name')}/{dig(spec, 'chart')}", dig(spec, "version")
         case "source.toolkit.fluxcd.io", "OCIRepository":  # Flux prefers a range to a tag
-            yield str(_at(spec, "url")).rstrip("/"), _at(spec, "ref", "semver") or _at(spec, "ref", "tag")
+            yield str(dig(spec, "url")).rstrip("/"), dig(spec, "ref", "semver") or dig(spec, "ref", "tag")
         case "argoproj.io", "Application":
-            for source in _items(_at(spec, "sources")) or [_at(spec, "source")]:
-                url = str(_at(source, "repoURL")).rstrip("/")
-                if chart := _at(source, "chart"):
-                    yield f"{url}/{chart}", _at(source, "targetRevision")
+            for source in items(spec, "sources") or [dig(spec, "source")]:
+                url = str(dig(source, "repoURL")).rstrip("/")
+                if chart := dig(source, "chart"):
+                    yield f"{url}/{chart}", dig(source, "targetRevision")
                 elif url.startswith("oci://"):
-                    yield url, _at(source, "targetRevision")
+                    yield url, dig(source, "targetRevision")
 
 
 def _is_own(chart: Sighting) -> bool:
@@ -75,17 +76,7 @@ def _is_own(chart: Sighting) -> bool:
 
 
 def _labelled(operator: Operator, manifest: Manifest) -> Any:
-    labels = _at(manifest.value, "metadata", "labels")
-    if operator.labels and all(_at(labels, key) == value for key, value in operator.labels.items()):
-        return _at(labels, "app.kubernetes.io/version")
+    labels = dig(manifest.value, "metadata", "labels")
+    if operator.labels and all(dig(labels, key) == value for key, value in operator.labels.items()):
+        return dig(labels, "app.kubernetes.io/version")
     return None
-
-
-def _at(value: Any, *path: str) -> Any:
-    for step in path:
-        value = value.get(step) if type(value) is dict else None
-    return value
-
-
-def _items(value: Any) -> list[Any]:
-    return value if type(value) is list else []

@@ -38,23 +38,21 @@ class Losses:
         """A field that the manifest sets, the old CRD keeps and the new one drops."""
         value, name = value_at(self.manifest.value, path), format_path(path)
         move = self._move(path, value)
+        cause = f"the new CRD has no {name}"
         if move.to:
             cause = f"the new CRD moves {name} to {format_path(move.to)}"
             advice = f"Move it to {format_path(move.to)}; `crdgate upgrade --fix` does that. {self._order(move.to)}"
         elif parts := self.moves_of(path):
             places = listing((f"{format_path(part)} to {format_path(to)}" for part, to in parts), "and")
-            cause = f"the new CRD has no {name}"
             unknown = next((to for _, to in parts if not declares(self.old, to)), parts[0][1])
             advice = f"Move {places}; `crdgate upgrade --fix` does that. {self._order(unknown)}"
         elif move.candidates:
-            cause = f"the new CRD has no {name}"
             places = listing(map(format_path, move.candidates))
             advice = f"It may have moved to {places}: see the release notes. {self._order(move.candidates[0])}"
         else:
-            cause = f"the new CRD has no {name}"
             advice = "See the operator's release notes for what replaces it, and remove it before the upgrade."
         story = f"{cause}, and the API server will silently drop it from the stored object"
-        return self._told("upgrade.field-pruned", path, value, story, advice, "error", move.to)
+        return self._pruned(path, value, story, advice, "error", move.to)
 
     def moves_of(self, path: FieldPath) -> list[tuple[FieldPath, FieldPath]]:
         """The sure moves that save all of a dropped field: its own, or one for each of its children."""
@@ -87,7 +85,7 @@ class Losses:
         )
         if move.to:
             advice = f"No manifest sets it. To keep that value, set {format_path(move.to)}."
-        return self._told("upgrade.field-pruned", field.path, field.value, story, advice, severity, move.to)
+        return self._pruned(field.path, field.value, story, advice, severity, move.to)
 
     def _migrated(self, path: FieldPath) -> Problem | None:
         """The commit is right, but the cluster takes the CRD and the manifest one after the other."""
@@ -125,12 +123,13 @@ class Losses:
             return "The current CRD knows both fields, so roll out the manifest first, and upgrade afterwards."
         return f"The current CRD would drop the new field, so no order is safe while the operator runs: {PAUSE}."
 
-    def _told(
-        self, rule: str, path: FieldPath, value: Any, story: str, advice: str, severity: Severity, to: FieldPath | None
+    def _pruned(
+        self, path: FieldPath, value: Any, story: str, advice: str, severity: Severity, to: FieldPath | None
     ) -> Problem:
         lost = self._consequence(path, value, self.kept)
         message = f"This {self.manifest.kind} {lost.effect}: {story}." if lost else _sentence(story)
-        return Problem(rule, path, message, advice, severity, moved_to=to, consequence=lost.topic if lost else None)
+        topic = lost.topic if lost else None
+        return Problem("upgrade.field-pruned", path, message, advice, severity, moved_to=to, consequence=topic)
 
 
 def _sentence(story: str) -> str:

@@ -5,12 +5,13 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
+from crdgate.fields import merged
 from crdgate.findings import Skip
 from crdgate.inputs import Input
 from crdgate.manifests import parse
 from crdgate.objects import Manifest
 from crdgate.render.argo.directory import render_directory
-from crdgate.render.argo.fields import Fields, merged
+from crdgate.render.argo.fields import Fields
 from crdgate.render.argo.helm_source import render_chart, render_remote_chart
 from crdgate.render.argo.kustomize_source import render_kustomization
 from crdgate.render.argo.source import LeftOut, Source
@@ -28,6 +29,12 @@ def entry_of(manifest: Manifest) -> str:
     return f"{manifest.kind} {join(manifest.namespace or '', manifest.name or '')}"
 
 
+def cluster_name(name: str, server: str) -> str:
+    """What a destination's target is called."""
+    server = server.rstrip("/")
+    return name or (_LOCAL_CLUSTER if server.removesuffix(":443") in _LOCAL_SERVERS else server)
+
+
 def follow_application(
     manifest: Manifest, context: Context, lookup: Lookup, entry: str | None = None, incomplete: bool = False
 ) -> list[Rendered]:
@@ -35,7 +42,8 @@ def follow_application(
         return []
     entry = entry or entry_of(manifest)
     spec = Fields(manifest.value, manifest.origin).child("spec")
-    destination = _cluster(spec.child("destination"))
+    destination = spec.child("destination")
+    cluster = cluster_name(destination.text("name"), destination.text("server"))
     recreates = {"Force=true", "Replace=true"} <= set(spec.child("syncPolicy").texts("syncOptions"))
     results = []
     for fields in spec.children("sources") or [spec.child("source") or _dry_source(spec)]:
@@ -59,7 +67,7 @@ def follow_application(
                     for each in rendered.manifests
                 ],
                 inputs=rendered.inputs | source.inputs,
-                destination=destination,
+                destination=cluster or None,
                 recreates=recreates,
             )
         )
@@ -69,12 +77,6 @@ def follow_application(
 
 def _dry_source(spec: Fields) -> Fields:
     return spec.child("sourceHydrator").child("drySource")
-
-
-def _cluster(destination: Fields) -> str | None:
-    server = destination.text("server").rstrip("/")
-    local = server.removesuffix(":443") in _LOCAL_SERVERS
-    return destination.text("name") or (_LOCAL_CLUSTER if local else server) or None
 
 
 def _render(source: Source) -> Rendered:
@@ -143,9 +145,5 @@ def _drop_overridden(results: list[Rendered]) -> None:
     """Where two sources give the same object, the later wins."""
     later: set[tuple[str | None, ...]] = set()
     for rendered in reversed(results):
-        rendered.manifests = [each for each in rendered.manifests if each.generated or _identity(each) not in later]
-        later.update(map(_identity, rendered.manifests))
-
-
-def _identity(manifest: Manifest) -> tuple[str | None, ...]:
-    return manifest.group, manifest.kind, manifest.namespace, manifest.name
+        rendered.manifests = [each for each in rendered.manifests if each.generated or each.identity not in later]
+        later.update(each.identity for each in rendered.manifests)

@@ -6,11 +6,12 @@ import posixpath
 from dataclasses import dataclass, field
 from typing import Any
 
+from crdgate.fields import merged
 from crdgate.findings import FieldPath, Problem, Skip
 from crdgate.manifests import parse
 from crdgate.objects import Manifest
 from crdgate.render.argo.application import entry_of, follow_application
-from crdgate.render.argo.fields import Fields, Within, merged
+from crdgate.render.argo.fields import Fields, Within
 from crdgate.render.argo.generators import MOST_APPLICATIONS, Generators
 from crdgate.render.argo.templates import MissingKey, Parameters, Unknown, normalized
 from crdgate.render.helm.output import with_namespace

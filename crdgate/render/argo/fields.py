@@ -70,13 +70,6 @@ class Within:
         return self.origin.trace((*self.prefix, *path))
 
 
-def merged(base: Any, patch: Any) -> Any:
-    """Mappings are joined; anything else in `patch` replaces what `base` has."""
-    if type(patch) is not dict or type(base) is not dict:
-        return patch
-    return base | {key: merged(base.get(key), value) for key, value in patch.items()}
-
-
 def _typed(value: Any, empty: _T) -> _T:
     if value is None:
         return empty

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
+from crdgate.fields import merged
 from crdgate.findings import Finding
 from crdgate.manifests import parse
-from crdgate.render.argo.fields import Fields, merged
+from crdgate.render.argo.fields import Fields
 from crdgate.render.argo.globs import matches
 from crdgate.render.argo.templates import Parameters, Unknown, normalized
 from crdgate.render.model import Context, Rendered

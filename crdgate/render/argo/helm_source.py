@@ -7,10 +7,11 @@ import posixpath
 from collections.abc import Iterator
 from typing import Any
 
+from crdgate.fields import merged
 from crdgate.findings import CouldNotRun, Location
 from crdgate.inputs import Input
 from crdgate.manifests import parse
-from crdgate.render.argo.fields import Fields, merged
+from crdgate.render.argo.fields import Fields
 from crdgate.render.argo.globs import matches
 from crdgate.render.argo.source import LeftOut, Source
 from crdgate.render.helm import template, template_remote

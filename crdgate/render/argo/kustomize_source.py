@@ -31,7 +31,7 @@ def _overlay(source: Source, files: Input, folder: str) -> dict[str, Any]:
     overlay: dict[str, Any] = {key: options.text(key) for key in ("namePrefix", "nameSuffix", "namespace")}
     overlay["images"] = [_image(source.expand(each)) for each in options.texts("images")]
     overlay["replicas"] = [
-        {"name": each.text("name"), "count": _count(each.value.get("count"))} for each in options.children("replicas")
+        {"name": each.text("name"), "count": _number(each.value.get("count"))} for each in options.children("replicas")
     ]
     if labels := {key: source.expand(value) for key, value in options.labels("commonLabels").items()}:
         reach = {
@@ -59,7 +59,7 @@ def _image(text: str) -> dict[str, str]:
     return {key: value for key, value in parts.items() if value and value != "*"}
 
 
-def _count(value: Any) -> Any:
+def _number(value: Any) -> Any:
     return int(value) if type(value) is str and re.fullmatch("[0-9]{1,9}", value) else value
 
 

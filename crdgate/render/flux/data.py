@@ -8,9 +8,10 @@ import re
 from collections.abc import Collection
 from typing import Any
 
+from crdgate.fields import mapping, text
 from crdgate.findings import Finding, Problem
 from crdgate.objects import Manifest
-from crdgate.render.flux.fields import is_unknown, mapping, text
+from crdgate.render.flux.stops import is_unknown
 from crdgate.render.model import Lookup, Rendered
 from crdgate.render.sops import set_aside
 

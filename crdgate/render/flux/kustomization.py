@@ -5,14 +5,15 @@ from __future__ import annotations
 import posixpath
 from typing import Any
 
+from crdgate.fields import items, mapping, text
 from crdgate.findings import FieldPath, Location
 from crdgate.objects import Manifest
 from crdgate.render import kustomize
 from crdgate.render.flux.data import conceal
-from crdgate.render.flux.fields import entry_of, failure, items, mapping, require_known, text, warning
 from crdgate.render.flux.metadata import with_common_metadata
 from crdgate.render.flux.scan import scan
 from crdgate.render.flux.sources import Opener, Source
+from crdgate.render.flux.stops import entry_of, failure, require_known, warning
 from crdgate.render.flux.substitution import mark_placeholders, substitute
 from crdgate.render.flux.variables import Variables, inherited_placeholders, read_variables
 from crdgate.render.model import Context, Lookup, Rendered

@@ -5,13 +5,14 @@ from __future__ import annotations
 import json
 from dataclasses import dataclass
 
+from crdgate.fields import dig, mapping
 from crdgate.findings import FieldPath, Location
 from crdgate.inputs import Input
 from crdgate.manifests import Document
 from crdgate.objects import Manifest, Origin
 from crdgate.render import kustomize
-from crdgate.render.flux.fields import entry_of, get, is_unknown, mapping
 from crdgate.render.flux.kustomization import patches_and_images
+from crdgate.render.flux.stops import entry_of, is_unknown
 from crdgate.render.model import Context
 from crdgate.trees import MemoryTree
 
@@ -23,7 +24,7 @@ def post_render(manifests: list[Manifest], release: Manifest, index: int, contex
     if is_unknown(release, at) or any(value and key not in ("patches", "images") for key, value in settings.items()):
         return None
     # Helm keeps hooks from post-renderers.
-    hooks = [each for each in manifests if get(each.value, "metadata", "annotations", "helm.sh/hook")]
+    hooks = [each for each in manifests if dig(each.value, "metadata", "annotations", "helm.sh/hook")]
     inputs = {f"rendered-{number}.yaml": each for number, each in enumerate(manifests) if each not in hooks}
     overlay = patches_and_images(settings)
     if not overlay or not inputs:

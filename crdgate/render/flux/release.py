@@ -6,27 +6,17 @@ import dataclasses
 import hashlib
 from typing import Any
 
+from crdgate.fields import dig, items, mapping, merged, text
 from crdgate.findings import FieldPath, Finding
 from crdgate.objects import Manifest
 from crdgate.render import helm
 from crdgate.render.flux.artifacts import clean
 from crdgate.render.flux.data import conceal
-from crdgate.render.flux.fields import (
-    entry_of,
-    failed,
-    get,
-    is_unknown,
-    items,
-    mapping,
-    require_known,
-    text,
-    unresolved,
-    warning,
-)
 from crdgate.render.flux.metadata import with_common_metadata
 from crdgate.render.flux.post_render import post_render
 from crdgate.render.flux.sources import SOURCES, Opener
-from crdgate.render.flux.values import merge, parse_values, read_values
+from crdgate.render.flux.stops import entry_of, failed, is_unknown, require_known, unresolved, warning
+from crdgate.render.flux.values import parse_values, read_values
 from crdgate.render.model import Context, Lookup, Rendered
 from crdgate.trees import TreeError
 
@@ -50,7 +40,7 @@ def render_release(owner: Manifest, context: Context, lookup: Lookup) -> Rendere
     if doubts:
         _soften(rendered, owner, *doubts[0])
     rendered.manifests = [with_common_metadata(each, owner) for each in rendered.manifests]
-    rendered.recreates = get(owner.value, "spec", "upgrade", "force") is True
+    rendered.recreates = dig(owner.value, "spec", "upgrade", "force") is True
     conceal(rendered, release.values.secrets)
     return rendered
 
@@ -124,7 +114,7 @@ class _Release:
                 raise stop(self.owner, self.at, str(error), advice) from None
             if values is None:
                 raise failed(self.owner, self.at, f"{path} is not a YAML mapping", "Correct the values.")
-            defaults = merge(defaults, values)
+            defaults = merged(defaults, values)
             used.add(path)
         rendered = helm.template(source.input, folder, source.context(self.context), **self._keywords(defaults))
         rendered.inputs |= used
@@ -145,7 +135,7 @@ class _Release:
 
     def _keywords(self, defaults: dict[str, Any]) -> dict[str, Any]:
         spec = self.spec
-        skipped = text(spec, "install", "crds") == "Skip" or get(spec, "install", "skipCRDs") is True
+        skipped = text(spec, "install", "crds") == "Skip" or dig(spec, "install", "skipCRDs") is True
         return {
             "entry": entry_of(self.owner),
             "at": self.owner.origin.locate(self.at),

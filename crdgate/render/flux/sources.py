@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from crdgate.fields import items, text
 from crdgate.findings import FieldPath
 from crdgate.inputs import Input
 from crdgate.objects import Manifest
 from crdgate.render.flux.artifacts import Artifact, Copies, clean, copy, copy_contents, own_file
-from crdgate.render.flux.fields import Stop, entry_of, failed, is_unknown, items, text, unresolved
+from crdgate.render.flux.stops import Stop, entry_of, failed, is_unknown, unresolved
 from crdgate.render.model import Context, Lookup, Rendered
 from crdgate.render.repositories import open_repository
 from crdgate.trees import TreeError

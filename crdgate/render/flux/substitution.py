@@ -13,12 +13,13 @@ from typing import Any
 
 import yaml
 
+from crdgate.fields import dig, text
 from crdgate.findings import FieldPath, Finding
 from crdgate.limits import Limits
 from crdgate.manifests import parse
 from crdgate.objects import Manifest
 from crdgate.render.flux.envsubst import BadSubstitution, Opaque, expand
-from crdgate.render.flux.fields import failure, get, text, warning
+from crdgate.render.flux.stops import failure, warning
 from crdgate.render.flux.variables import PLACEHOLDER, Variables
 
 _OPT_OUT = "kustomize.toolkit.fluxcd.io/substitute"
@@ -32,7 +33,7 @@ _NAMES_SHOWN = 5
 
 def substitute(manifest: Manifest, variables: Variables, limits: Limits) -> tuple[Manifest | None, list[Finding]]:
     """The object after substitution, or None if Flux fails on it."""
-    if any(get(manifest.value, "metadata", section, _OPT_OUT) == "disabled" for section in ("labels", "annotations")):
+    if any(dig(manifest.value, "metadata", section, _OPT_OUT) == "disabled" for section in ("labels", "annotations")):
         return manifest, []
     expander = _Expander(variables, limits)
     try:

@@ -6,12 +6,13 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
+from crdgate.fields import dig, items, mapping, merged, text
 from crdgate.findings import FieldPath
 from crdgate.limits import Limits
 from crdgate.manifests import parse
 from crdgate.objects import Manifest
 from crdgate.render.flux.data import read_data
-from crdgate.render.flux.fields import failed, get, is_unknown, items, mapping, text
+from crdgate.render.flux.stops import failed, is_unknown
 from crdgate.render.flux.substitution import strings
 from crdgate.render.model import Lookup
 
@@ -35,7 +36,7 @@ def read_values(release: Manifest, lookup: Lookup, limits: Limits) -> Values:
         holder = f"{text(reference, 'kind')} {text(reference, 'name')}"
         key = text(reference, "valuesKey") or "values.yaml"
         data = read_data(reference, release.namespace, lookup)
-        if data is not None and key not in data and get(reference, "optional") is True:
+        if data is not None and key not in data and dig(reference, "optional") is True:
             continue
         content = None if data is None or is_unknown(release, at) else data.get(key)
         if content is None:
@@ -46,12 +47,12 @@ def read_values(release: Manifest, lookup: Lookup, limits: Limits) -> Values:
             part = _typed(content)
             targeted.append((target, part))
         elif (part := parse_values(content.encode(errors="replace"), limits)) is not None:
-            values.merged = merge(values.merged, part)
+            values.merged = merged(values.merged, part)
         else:
             raise failed(release, at, f"`{key}` of {holder} is not a YAML mapping", "Correct the values.")
         if text(reference, "kind") == "Secret":
             values.secrets.update(each for _, each in strings(part))
-    values.merged = merge(values.merged, mapping(release.value, "spec", "values"))
+    values.merged = merged(values.merged, mapping(release.value, "spec", "values"))
     for target, value in targeted:  # these beat even the inline values
         steps = [re.sub(r"\\(.)", r"\1", name) if name else int(index) for name, index in _STEP.findall(target)]
         if steps and isinstance(steps[0], str) and len(steps) < limits.nesting:
@@ -67,14 +68,6 @@ def parse_values(data: bytes, limits: Limits) -> dict[str, Any] | None:
         return None
     value = parsed.documents[0].value if parsed.documents else {}
     return value if isinstance(value, dict) else None
-
-
-def merge(lower: dict[str, Any], upper: dict[str, Any]) -> dict[str, Any]:
-    merged = dict(lower)
-    for key, value in upper.items():
-        both = isinstance(value, dict) and isinstance(lower.get(key), dict)
-        merged[key] = merge(lower[key], value) if both else value
-    return merged
 
 
 def _typed(content: str) -> Any:
@@ -93,7 +86,7 @@ def _scalar(content: str) -> Any:
 def _put(holder: Any, steps: list[str | int], value: Any) -> Any:
     if not steps:
         return value
-    step, inner = steps[0], _put(get(holder, steps[0]), steps[1:], value)
+    step, inner = steps[0], _put(dig(holder, steps[0]), steps[1:], value)
     if isinstance(step, str):
         return {**mapping(holder), step: inner}
     listed = items(holder)

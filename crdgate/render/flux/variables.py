@@ -6,9 +6,10 @@ import json
 import re
 from dataclasses import dataclass, field
 
+from crdgate.fields import dig, items, mapping, text
 from crdgate.objects import Manifest
 from crdgate.render.flux.data import read_data
-from crdgate.render.flux.fields import get, is_unknown, items, mapping, text
+from crdgate.render.flux.stops import is_unknown
 from crdgate.render.model import Lookup
 
 PLACEHOLDER = re.compile(r"\$\{(\w+)\}")
@@ -50,7 +51,7 @@ def read_variables(kustomization: Manifest, lookup: Lookup) -> Variables:
             continue
         for name, value in data.items():
             variables.set(name, value)
-            if value and get(reference, "kind") == "Secret":
+            if value and dig(reference, "kind") == "Secret":
                 variables.secrets.add(value.replace("\n", ""))
     for name, value in mapping(post_build, "substitute").items():
         if is_unknown(kustomization, ("spec", "postBuild", "substitute", name)):

@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from crdgate.cache import cache_key, recall, remember
+from crdgate.fields import dig
 from crdgate.findings import FieldPath, Finding, Location, Skip
 from crdgate.inputs import Input, Reader
 from crdgate.limits import Limits
@@ -17,7 +18,7 @@ from crdgate.manifests import parse
 from crdgate.memory import PARSED, recalled
 from crdgate.objects import Manifest
 from crdgate.render.kustomize.failure import explain
-from crdgate.render.kustomize.files import Spot, dig
+from crdgate.render.kustomize.files import Spot
 from crdgate.render.kustomize.lineage import Lineage
 from crdgate.render.kustomize.origin import BuiltOrigin
 from crdgate.render.kustomize.overlay import nowhere_in

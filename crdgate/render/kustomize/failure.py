@@ -8,8 +8,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from crdgate.fields import dig
 from crdgate.findings import Finding, Location
-from crdgate.render.kustomize.files import File, Spot, dig, without_lists
+from crdgate.render.kustomize.files import File, Spot, without_lists
 from crdgate.render.kustomize.plan import Plan
 
 _MAX_WORDS = 1200

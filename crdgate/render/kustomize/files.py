@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
+from crdgate.fields import dig
 from crdgate.findings import FieldPath, Location
 from crdgate.limits import Limits
 from crdgate.manifests import Document, ParsedFile, parse
@@ -29,18 +30,6 @@ def kustomization_file(tree: Tree, folder: str) -> str | None:
 
 def kustomization_files(tree: Tree, folder: str) -> list[str]:
     return [path for name in KUSTOMIZATION_NAMES if tree.kind(path := join(folder, name)) == "file"]
-
-
-def dig(value: Any, *path: str | int) -> Any:
-    """None where there is no such field."""
-    for step in path:
-        if isinstance(value, dict):
-            value = value.get(step)
-        elif isinstance(value, list) and isinstance(step, int) and 0 <= step < len(value):
-            value = value[step]
-        else:
-            return None
-    return value
 
 
 @dataclass(frozen=True)

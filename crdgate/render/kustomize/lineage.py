@@ -13,9 +13,10 @@ from typing import Any
 
 import re2
 
+from crdgate.fields import dig
 from crdgate.limits import Limits
 from crdgate.render.kustomize import setters
-from crdgate.render.kustomize.files import File, Spot, dig, without_lists
+from crdgate.render.kustomize.files import File, Spot, without_lists
 from crdgate.render.kustomize.plan import Layer
 
 _NEVER_RENAMED = ("CustomResourceDefinition", "APIService", "Namespace")

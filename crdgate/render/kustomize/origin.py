@@ -6,9 +6,10 @@ import dataclasses
 from functools import cached_property
 from typing import Any
 
+from crdgate.fields import dig
 from crdgate.findings import FieldPath, Location
 from crdgate.manifests import Document
-from crdgate.render.kustomize.files import Spot, dig
+from crdgate.render.kustomize.files import Spot
 from crdgate.render.kustomize.lineage import Line, Lineage
 from crdgate.render.kustomize.setters import Hit, pointer
 

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
+from crdgate.fields import dig
 from crdgate.findings import FieldPath, Location
-from crdgate.render.kustomize.files import Spot, dig
+from crdgate.render.kustomize.files import Spot
 
 _REPLACED_BY_NAME = ("images", "replicas")
 

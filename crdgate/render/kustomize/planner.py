@@ -14,9 +14,10 @@ from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from crdgate.fields import dig
 from crdgate.findings import FieldPath
 from crdgate.inputs import Input, Reader
-from crdgate.render.kustomize.files import File, Spot, dig, kustomization_files, without_lists
+from crdgate.render.kustomize.files import File, Spot, kustomization_files, without_lists
 from crdgate.render.kustomize.loader import TREE, Folder, Loader, Staged
 from crdgate.render.kustomize.overlay import nowhere_in, with_overlay
 from crdgate.render.kustomize.plan import INCOMPLETE, Layer, Plan, Role

@@ -5,35 +5,21 @@ from __future__ import annotations
 import hashlib
 import json
 import marshal
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from crdgate.findings import CouldNotRun, FieldPath, Location
+from crdgate.findings import CouldNotRun
 from crdgate.memory import PARSED
 from crdgate.objects import Manifest
 from crdgate.schemas.catalog import Definition
 from crdgate.schemas.release import Release
+from crdgate.sources.origin import Unwritten
 from crdgate.sources.snapshot.file import damaged, unpack
 from crdgate.sources.snapshot.shape import check_shape
 
 if TYPE_CHECKING:
-    from crdgate.manifests import Document
     from crdgate.schemas.builtin import Builtins
-
-
-@dataclass(frozen=True, slots=True)
-class _InSnapshot:
-    """The origin of an object that has no line to point at or to edit."""
-
-    file: str
-
-    def locate(self, path: FieldPath) -> Location:
-        return Location(self.file)
-
-    def trace(self, path: FieldPath) -> list[tuple[Document, FieldPath]]:
-        return []
 
 
 class Snapshot:
@@ -41,7 +27,7 @@ class Snapshot:
         self._content, self.label = content, label
         self.release = Release.parse(content["kubernetes"])
         self.taken_at = datetime.fromisoformat(content["taken_at"]).astimezone(UTC)
-        origin = _InSnapshot(label)
+        origin = Unwritten(label)
         self.definitions = [Definition(Manifest(crd, origin), label) for crd in content["definitions"]]
         # ValidatingAdmissionPolicies, their bindings and params, and every Namespace
         self.policies = [Manifest(each, origin) for each in content["policies"]]

@@ -10,9 +10,10 @@ from yaml import YAMLError
 from crdgate.findings import FieldPath
 from crdgate.manifests import parse
 from crdgate.manifests.faults import Fault
+from crdgate.objects import value_at
 from crdgate.upgrade.fix import splice
 from crdgate.upgrade.fix.layout import ANCHORS, Entry, Layout
-from crdgate.upgrade.fix.values import CannotFix, moved, shared_steps, value_at, with_field
+from crdgate.upgrade.fix.values import CannotFix, moved, shared_steps, with_field
 
 UNSURE = "the edited text would not read as intended"
 _STAND_IN = "crdgate-moving-field"

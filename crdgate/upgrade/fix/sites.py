@@ -12,9 +12,9 @@ from crdgate.manifests import Document
 from crdgate.manifests.encoding import decode
 from crdgate.manifests.positions import Node
 from crdgate.manifests.source import Part, Source
-from crdgate.objects import Manifest
+from crdgate.objects import value_at
 from crdgate.upgrade.fix.edit import Edit, read_values
-from crdgate.upgrade.fix.values import CannotFix, holds, shared_steps, value_at
+from crdgate.upgrade.fix.values import CannotFix, shared_steps
 
 if TYPE_CHECKING:
     from crdgate.upgrade.sure_move import SureMove
@@ -143,16 +143,12 @@ def _repointed(move: SureMove, siblings: Sequence[SureMove], patch: Document, pa
     if not below and patch.value[path[0]].get("op") == "add":
         # `add` makes no parents, so it must add the first one that is missing.
         made = [each.destination for each in siblings if _is_set_before(each, move, patch, path)]
-        present = [length for length in range(depth) if _is_mapping(move.manifest, destination[:length])]
+        present = [at for at in range(depth) if type(value_at(move.manifest.value, destination[:at])) is dict]
         depth = min(depth, 1 + max(present + [shared_steps(each, destination) for each in made]))
     steps = [str(step).replace("~", "~0").replace("/", "~1") for step in destination[:depth]]
     value = (path[0], "value")
     wrap = (value, (*value, *destination[depth:])) if destination[depth:] else None
     return Edit(path, "/".join(["", *steps, *below]), wrap)
-
-
-def _is_mapping(manifest: Manifest, path: FieldPath) -> bool:
-    return holds(manifest.value, path) and type(value_at(manifest.value, path)) is dict
 
 
 def _is_set_before(other: SureMove, move: SureMove, patch: Document, path: FieldPath) -> bool:

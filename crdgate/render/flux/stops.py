@@ -1,38 +1,10 @@
-"""Reading Flux objects that nothing has validated yet, and saying why one cannot be followed."""
+"""Why a Flux object cannot be followed: it is wrong, or only the cluster knows a part of it."""
 
 from __future__ import annotations
-
-from typing import Any
 
 from crdgate.findings import FieldPath, Finding, Problem, Skip
 from crdgate.objects import Manifest
 from crdgate.render.model import Rendered
-
-
-def get(value: Any, *path: str | int) -> Any:
-    for step in path:
-        if isinstance(value, dict):
-            value = value.get(step)
-        elif isinstance(value, list) and isinstance(step, int) and step < len(value):
-            value = value[step]
-        else:
-            return None
-    return value
-
-
-def text(value: Any, *path: str | int) -> str:
-    found = get(value, *path)
-    return found if isinstance(found, str) else ""
-
-
-def mapping(value: Any, *path: str | int) -> dict[str, Any]:
-    found = get(value, *path)
-    return found if isinstance(found, dict) else {}
-
-
-def items(value: Any, *path: str | int) -> list[Any]:
-    found = get(value, *path)
-    return found if isinstance(found, list) else []
 
 
 def entry_of(manifest: Manifest) -> str:
