@@ -68,6 +68,11 @@ def aliases(nodes: int) -> str:
     return box(f"[&a [{'1, ' * 999}], {'*a, ' * (times - 1)}{'1, ' * rest}]")
 
 
+def expanding(count: int) -> str:
+    """The aliases of each document stand for three million characters."""
+    return "---\n".join(aliases(NODES).replace("name: a", f"name: a{number}") for number in range(count))
+
+
 def nested(depth: int, opening: str = "[", closing: str = "]") -> str:
     return opening * (depth - 2) + "1" + closing * (depth - 2)
 
@@ -162,6 +167,7 @@ def trials() -> Iterator[tuple[str, Trial]]:
         yield f"file 64 MiB: {name}", partial(edge, shape, BYTES, too_large)
     for name, shape in CROWDED.items():
         yield f"file 64 MiB: too many nodes, {name}", partial(edge, shape, BYTES, too_large, found=too_many)
+    yield "file 64 MiB: aliases in many documents", partial(edge, expanding, 22, f"more than {BYTES:,} characters")
     most = DEFAULT_LIMITS.documents
     yield (
         "documents 1,048,576: empty",

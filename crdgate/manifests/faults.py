@@ -14,6 +14,12 @@ class Fault(Exception):
         self.rule = rule
 
 
+class Expansion:
+    """The text that aliases stand for in a file's documents so far. Many small ones could each be at the limit."""
+
+    characters = 0
+
+
 def refused(offset: int, cause: str, help: str) -> Fault:
     return Fault(offset, f"kubectl will refuse this document: {cause}", help)
 
@@ -29,5 +35,7 @@ def too_many_nodes(offset: int, limits: Limits) -> Fault:
 
 
 def too_much_text(offset: int, limits: Limits) -> Fault:
-    message = f"this document's aliases expand to more than {limits.file_bytes:,} characters, so it was not checked"
+    message = (
+        f"this file's aliases expand to more than {limits.file_bytes:,} characters, so this document was not checked"
+    )
     return Fault(offset, message, "use fewer aliases of large values", "yaml.limit")

@@ -9,7 +9,7 @@ from crdgate.limits import DEFAULT_LIMITS, Limits
 from crdgate.manifests import json_values, simple_yaml
 from crdgate.manifests.document import Document, identity
 from crdgate.manifests.encoding import decode
-from crdgate.manifests.faults import Fault, refused
+from crdgate.manifests.faults import Expansion, Fault, refused
 from crdgate.manifests.positions import Node
 from crdgate.manifests.source import Part, Source
 
@@ -59,6 +59,7 @@ class _Reader:
         self.source = source
         self.limits = limits
         self.documents: list[Document] = []
+        self._expansion = Expansion()
         # One finding a place. They are located last, since a frame may reach into documents not yet read.
         self._pending: dict[int, tuple[Finding, int]] = {}
 
@@ -120,7 +121,7 @@ class _Reader:
         from crdgate.manifests import yaml_values
 
         try:
-            value, repeats, dots = yaml_values.build(text, start, self.limits)
+            value, repeats, dots = yaml_values.build(text, start, self.limits, self._expansion)
         except (Fault, YAMLError, UnicodeDecodeError) as error:
             from crdgate.manifests.diagnosis import diagnose
 

@@ -15,7 +15,7 @@ from yaml import (
 
 from crdgate.limits import Limits
 from crdgate.manifests.events import event_reader
-from crdgate.manifests.faults import Fault, refused, too_deep, too_many_nodes, too_much_text
+from crdgate.manifests.faults import Expansion, Fault, refused, too_deep, too_many_nodes, too_much_text
 from crdgate.manifests.scalars import NUMBER_STARTS, TAG, WORDS, BadScalar, as_key, as_value, resolve
 
 # What the open collection awaits, when that is not the value of a string key.
@@ -40,7 +40,7 @@ def is_merge_key(event: Any) -> bool:
     return bool(event.value == "<<" and (event.implicit[0] or event.tag == TAG + "merge"))
 
 
-def build(text: str, offset: int, limits: Limits) -> tuple[Any, bool, int | None]:
+def build(text: str, offset: int, limits: Limits, earlier: Expansion | None = None) -> tuple[Any, bool, int | None]:
     """Reads the first document of `text`, which starts at `offset` in its file.
 
     Gives its value, whether a key may be repeated, and the offset of the `...` that ends it, if one does.
@@ -51,6 +51,7 @@ def build(text: str, offset: int, limits: Limits) -> tuple[Any, bool, int | None
     if type(next_event()) is StreamEndEvent:
         return None, False, None
 
+    earlier = earlier or Expansion()
     current: Any = []
     slot: Any = _ITEM
     stack: list[tuple[Any, Any, _Anchor | None]] = []
@@ -114,7 +115,7 @@ def build(text: str, offset: int, limits: Limits) -> tuple[Any, bool, int | None
                 nodes += anchor.nodes
                 aliased_characters += anchor.characters
                 deepest = max(deepest, len(stack) + anchor.depth)
-                _check_expansion(nodes, deepest, aliased_characters, at, limits)
+                _check_expansion(nodes, deepest, earlier.characters + aliased_characters, at, limits)
                 if slot is _KEY:
                     if anchor.depth:
                         raise _collection_as_key(at)
@@ -126,6 +127,7 @@ def build(text: str, offset: int, limits: Limits) -> tuple[Any, bool, int | None
                 value = as_value(anchor.value)
             else:
                 assert kind is DocumentEndEvent
+                earlier.characters += aliased_characters
                 if event.explicit:
                     return current[0], repeats, offset + event.start_mark.index
                 next_event()  # raises if something stands after the document's root

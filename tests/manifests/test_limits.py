@@ -39,6 +39,13 @@ def test_each_value_of_a_json_stream_has_the_limit_to_itself():
     assert messages('{"a": [1, 2, 3]}' * 10, nodes=6) == []
 
 
+def test_the_aliases_of_all_documents_in_a_file_count_together():
+    document = f"a: &a {'x' * 100}\nb: [*a, *a, *a, *a, *a]\n---\n"
+    assert messages(document * 2, file_bytes=1000) == []
+    (message,) = messages(document * 3, file_bytes=1000)
+    assert "aliases expand to more than 1,000 characters" in message
+
+
 @pytest.mark.parametrize("document", ["\n---", "{}"])
 def test_a_file_of_countless_tiny_documents_is_refused(document):
     assert messages(document * 1000, file_bytes=10_000) == []

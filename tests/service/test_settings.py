@@ -79,6 +79,7 @@ def test_variables_of_the_command_line_and_of_kubernetes_services_are_left_alone
         ({}, {"CRDGATE_PORT__X": "1"}, "CRDGATE_PORT__X.* whole number"),
         ({"port": 70000}, {}, "port .* at most"),
         ({"concurrency": True}, {}, "concurrency .* whole number"),
+        ({"limits": {"nesting": 501}}, {}, "limits.nesting"),
         ({"limits": {"run_seconds": 0}}, {}, "limits.run_seconds"),
         ({"limits": 5}, {}, "limits .* mapping"),
         ({"public_url": "example"}, {}, "public_url .* http://"),
