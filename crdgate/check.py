@@ -24,6 +24,7 @@ from crdgate.policy.files import PolicyFiles, read_policies
 from crdgate.rulebook import Rulebook, repository_policies
 from crdgate.schemas.release import Release
 from crdgate.survey import Means, Revision, Survey, Target, settings_of, take_survey
+from crdgate.survey.remembered import recall_survey
 from crdgate.trees import Tree
 from crdgate.upgrade.changes import Changes
 from crdgate.upgrade.sure_move import SureMove
@@ -153,7 +154,7 @@ def _judge_commit(
     live = _live_objects(request.live, means.reader, tally) if request.live else None
     if base or stored or live:
         request.lap("baseline")
-    head = take_survey(request.revision(), settings if ignoring else replace(settings, ignore=()), means)
+    head = _survey(request, request.revision(), settings, means, ignoring)
     tally.findings += inherit_findings(head.findings, base.survey.findings if base else ())
     request.lap("read")
 
@@ -176,6 +177,13 @@ def _judge_commit(
     return head, base
 
 
+def _survey(request: Request, revision: Revision, settings: Settings, means: Means, ignoring: bool) -> Survey:
+    settings = settings if ignoring else replace(settings, ignore=())
+    if request.memory is None:
+        return take_survey(revision, settings, means)
+    return recall_survey(revision, settings, means, request.memory)
+
+
 def _judge(
     target: Target, rulebook: Rulebook, stored: Target | None, live: list[Manifest] | None, memory: Memory | None
 ) -> Judge:
@@ -196,7 +204,7 @@ def _earlier(
         settings, policies = settings_of(revision, request.limits), PolicyFiles()
         with suppress(CouldNotRun):  # a broken pack takes nothing from what the baseline's cluster stores
             policies = repository_policies(revision.inputs[0], settings, request.limits)
-        return _Earlier(take_survey(revision, settings if ignoring else replace(settings, ignore=()), means), policies)
+        return _Earlier(_survey(request, revision, settings, means, ignoring), policies)
     except CouldNotRun as error:
         # The commit that mends broken settings must be able to pass. An outage, though, may hide an upgrade.
         if isinstance(error, Unavailable) or isinstance(error.__context__, Unavailable):

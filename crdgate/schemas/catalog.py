@@ -46,7 +46,7 @@ class Definition:
         try:
             return _LOADED.get(id(value)) or _LOADED.setdefault(id(value), load_crd(value))
         except UnusableCrd as error:
-            return error
+            return error.with_traceback(None)  # which would keep a whole run alive
 
     @property
     def crd(self) -> Crd | None:

@@ -10,6 +10,7 @@ from crdgate.admission.problems import describe
 from crdgate.findings import Finding
 from crdgate.inputs import Input, Reader
 from crdgate.objects import Manifest
+from crdgate.render.lookup import ByKind, by_kind
 from crdgate.schemas.catalog import Catalog, Definition, is_crd
 from crdgate.schemas.crd import CRD_GROUP, CRD_KIND, UnusableCrd
 from crdgate.schemas.model import Schema
@@ -45,26 +46,28 @@ def settle_targets(drafts: list[Draft], given: list[Definition], means: Means, f
             in_repository,
         ]
         manifests = [manifest for part in draft.parts for manifest in part.manifests]
+        kinds = by_kind(manifests)
         cluster = Cluster(Catalog(ranks), draft.context.release, draft.snapshot)
-        if means.shared and _lacks_a_crd(cluster, Catalog(ranks[:_OWN_RANKS]), manifests):
+        if means.shared and _lacks_a_crd(cluster, Catalog(ranks[:_OWN_RANKS]), kinds):
             shared = means.shared(draft.name, deployed.keys(), means)
             exact = [[definition for definition in rank if definition.exact] for rank in shared]
             ranks = [*ranks[:_OWN_RANKS], *exact, *ranks[_OWN_RANKS:], *shared]
             cluster.catalog = Catalog(ranks)
-        if fall_back and (fallbacks := _fallbacks(cluster, manifests, draft, means)):
+        if fall_back and (fallbacks := _fallbacks(cluster, manifests, kinds, draft, means)):
             cluster.catalog = Catalog([*ranks, fallbacks])
         entries = {manifest.entry: part for part in draft.parts for manifest in part.manifests}
-        kinds = frozenset((each.group, each.kind) for each in (own if draft.named else in_repository))
+        brought = frozenset((each.group, each.kind) for each in (own if draft.named else in_repository))
         recorded = set(draft.snapshot.definitions if draft.snapshot else ())
         pinned = [definition for definition in draft.named if definition not in recorded]
-        targets.append(
-            Target(draft.name, cluster, manifests, draft.paths, entries, own, kinds, unreached, draft.snapshot, pinned)
+        target = Target(
+            draft.name, cluster, manifests, draft.paths, entries, own, brought, unreached, draft.snapshot, pinned
         )
+        vars(target)["by_kind"] = kinds  # it would only work that out again
+        targets.append(target)
     return targets
 
 
-def _lacks_a_crd(cluster: Cluster, own: Catalog, manifests: list[Manifest]) -> bool:
-    kinds = {(manifest.group, manifest.kind) for manifest in manifests}
+def _lacks_a_crd(cluster: Cluster, own: Catalog, kinds: ByKind) -> bool:
     return any(not own.definitions(group, kind) and not cluster.builtins.has_group(group) for group, kind in kinds)
 
 
@@ -79,14 +82,16 @@ def _deployed(draft: Draft) -> Iterable[Definition]:
                 yield definition
 
 
-def _fallbacks(cluster: Cluster, manifests: list[Manifest], draft: Draft, means: Means) -> list[Definition]:
+def _fallbacks(
+    cluster: Cluster, manifests: list[Manifest], kinds: ByKind, draft: Draft, means: Means
+) -> list[Definition]:
     if not (means.catalog or means.downloads.fetch):
         return []
-    kinds = {(manifest.group, manifest.version, manifest.kind) for manifest in manifests}
     wanted = {
-        (group, version, kind)
-        for group, version, kind in kinds
+        (group, manifest.version, kind)
+        for (group, kind), found in kinds.items()
         if not cluster.catalog.definitions(group, kind) and not cluster.builtins.has_group(group)
+        for manifest in found
     }
     if not wanted:
         return []

@@ -65,8 +65,9 @@ class GitTree(ListedTree):
         return blob[0] if blob else None
 
     def content_ids(self, paths: Sequence[str]) -> list[str | None]:
-        blobs = map(self._blobs.get if self._listing.is_regular else {}.get, paths)
-        return [blob[0] if blob and blob[2] == "file" else None for blob in blobs]
+        if not self._listing.is_regular:
+            return super().content_ids(paths)
+        return [blob[0] if blob and blob[2] == "file" else None for blob in map(self._blobs.get, paths)]
 
     def read_ahead(self, paths: Sequence[str]) -> Iterator[str]:
         for start in range(0, len(paths), _ASKED_AT_ONCE):

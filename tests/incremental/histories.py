@@ -4,6 +4,7 @@ import copy
 import json
 import os
 import subprocess
+from collections import Counter
 from datetime import date, timedelta
 
 import yaml
@@ -122,7 +123,7 @@ class History:
     """Each `change_` method changes one thing, and changes it back when it is called again."""
 
     def __init__(self, chance):
-        self.chance, self.files, self.padding = chance, first_files(), {}
+        self.chance, self.files, self.padding = chance, first_files(), Counter()
         self.today = ENFORCED_FROM - timedelta(1)
         self.steps = []  # each with its name, its files, and the date
 
@@ -137,7 +138,7 @@ class History:
         content = self.files[path]
         if not isinstance(content, str):
             content = yaml.dump_all(content if isinstance(content, list) else [content], Dumper=yaml.CSafeDumper)
-        return content if isinstance(content, Link) else "# moved down\n" * self.padding.get(path, 0) + content
+        return content if isinstance(content, Link) else "# moved down\n" * self.padding[path] + content
 
     def _swap(self, path, *others):
         """Between its first content and one of the others. None deletes the file."""
@@ -166,8 +167,10 @@ class History:
         spec["region"] = "east" if spec["region"] == "west" else "west"
 
     def change_the_lines(self):
-        for path in ("apps/small.yaml", "base/queue.yaml", "cluster/apps.yaml", "chart/templates/queue.yaml"):
-            self.padding[path] = self.padding.get(path, 0) + (self.chance.random() < 0.6)
+        self.padding.update(["apps/small.yaml", "base/queue.yaml", "chart/templates/queue.yaml"])
+
+    def change_the_lines_of_flux(self):
+        self.padding.update(["cluster/apps.yaml"])
 
     def change_a_place(self):
         path, folder = self._a_queue(), self.chance.choice(["apps", "apps/deep/er", "elsewhere", "overlays/one"])
@@ -182,8 +185,14 @@ class History:
     def change_a_symlink(self):
         self._swap("base/queue.yaml", Link("../apps/small.yaml"), Link("nowhere"), None)
 
-    def change_the_crd(self):
-        self._swap("apps/crds/queue.yaml", queue_crd(most=1), queue_crd(tls="security"), queue_crd(default=2))
+    def change_a_limit_of_the_crd(self):
+        self._swap("apps/crds/queue.yaml", queue_crd(most=1), queue_crd(most=20))
+
+    def change_a_field_of_the_crd(self):
+        self._swap("apps/crds/queue.yaml", queue_crd(tls="security"))
+
+    def change_a_default_of_the_crd(self):
+        self._swap("apps/crds/queue.yaml", queue_crd(default=2))
 
     def change_which_kinds_are_known(self):
         self._swap("apps/crds/topic.yaml", crd(kind="Topics"), crd(kind="Topik"))

@@ -4,17 +4,20 @@ import os
 import random
 from contextlib import ExitStack
 from dataclasses import replace
-from itertools import zip_longest
+from itertools import product, zip_longest
 
 import pytest
+import yaml
 
 from crdgate.check import Request, examine
 from crdgate.findings import CouldNotRun
 from crdgate.inputs import Reader
+from crdgate.memory import Memory
 from crdgate.trees import GitTree
 from crdgate_workers.facts import gather
 from crdgate_workers.memories import Memories
-from tests.incremental.histories import commit_all, random_history
+from tests.incremental.histories import commit_all, queue, queue_crd, random_history
+from tests.snapshot.test_file import changed
 from tests.support.programs import require
 
 SEEDS = range(40 if os.environ.get("HYPOTHESIS_PROFILE") == "thorough" else 1)
@@ -50,7 +53,7 @@ def runs_of(folder, chance, most):
     shas = commit_all(folder, [files for _, files, _ in steps])
     for number, (name, _, today) in enumerate(steps):
         earlier = [*shas[max(0, number - 3) : number], *shas[:1]]
-        base = chance.choice(earlier) if number and chance.random() < 0.9 else None
+        (base,) = chance.choices([shas[number - 1], chance.choice(earlier), None], [7, 2, 1]) if number else [None]
         is_proposed = base is not None and chance.random() < 0.25
         commits = {"tree": shas[number], "base": base, "stored": chance.choice(earlier) if is_proposed else base}
         yield name, folder, commits, {"today": today, "trust_base": is_proposed}
@@ -83,7 +86,7 @@ def _as_if_large(monkeypatch):
 def test_cached_and_cold_runs_agree_over_a_random_history(tmp_path, seed):
     rules = compare(tmp_path, seed)
     families = {rule.partition(".")[0] for rule, _ in rules}
-    assert families >= {"admission", "policy", "coverage"}
+    assert families >= {"admission", "policy", "coverage", "upgrade"}
     assert {("policy.shop.quota", True), ("policy.cluster.doors", True), ("admission.unknown-field", False)} <= rules
 
 
@@ -91,3 +94,32 @@ def test_the_comparison_fails_when_a_key_leaves_the_neighbours_out(tmp_path, mon
     monkeypatch.setattr("crdgate.recalling.RecallingJudge._neighbours_of", lambda *_: "")
     with pytest.raises(AssertionError, match="after change_"):
         compare(tmp_path, 0)
+
+
+def test_they_agree_on_every_upgrade_and_downgrade_among_some_crds(tmp_path):
+    """One commit against several baselines, which a history seldom gives."""
+    crds = [queue_crd(), queue_crd(most=1), queue_crd(tls="security"), queue_crd(default=2), None]
+    objects = [queue("same", tls="on"), queue("edited", weight=1), queue("edited", replicas=1)]
+    commits = [
+        {"crd.yaml": yaml.dump(each), "queues.yaml": yaml.dump_all([objects[0], objects[1 + number % 2]])}
+        for number, each in enumerate(crds)
+    ]
+    shas, memory, rules = commit_all(tmp_path, commits), Memory(), set()
+    for head, base in product(shas, repeat=2):
+        roles = {"tree": head, "base": base}
+        cached = report(tmp_path, roles, memory)
+        assert cached == report(tmp_path, roles, None)
+        rules |= {each["rule"] for each in cached["findings"]}
+    assert rules >= {f"upgrade.{each}" for each in ("now-invalid", "field-pruned", "default-changed", "kind-removed")}
+
+
+def test_they_agree_on_one_commit_while_its_clusters_snapshot_changes(tmp_path):
+    settings = {"targets": {"prod": {"paths": ["apps"], "crds": [{"snapshot": "prod"}]}}}
+    files = {".crdgate.yaml": yaml.dump(settings), "apps/queue.yaml": yaml.dump(queue("orders"))}
+    roles, memory, passed = {"tree": commit_all(tmp_path, [files])[0]}, Memory(), []
+    for most in (5, 1, 5):
+        options = {"snapshots": {"prod": changed(definitions=[queue_crd(most)])}.get}
+        cached = report(tmp_path, roles, memory, **options)
+        assert cached == report(tmp_path, roles, None, **options)
+        passed.append(cached["passed"])
+    assert passed == [True, False, True]

@@ -1,11 +1,13 @@
 """A checking process's memory of each repository, within one bound for them all."""
 
 import gc
+import time
 from collections.abc import Hashable
 
 from crdgate.memory import Memory
 
 MOST_BYTES = 384 * 2**20
+_WORK_A_COLLECTION = 200  # times as long as collecting all garbage takes, since cycles are never weighed
 
 
 class Memories:
@@ -16,13 +18,15 @@ class Memories:
         self._by_repository: dict[Hashable, Memory] = {}  # the least recently used first
         self._tidied_weight = 0
         self._dropped = 0  # since all garbage was last collected
+        self._collect_all_at = 0.0
 
     @property
     def weight(self) -> int:
         return sum(memory.weight for memory in self._by_repository.values())
 
     def of(self, repository: Hashable) -> Memory:
-        memory = self._by_repository[repository] = self._by_repository.pop(repository, None) or Memory()
+        memory = self._by_repository.pop(repository, Memory())
+        self._by_repository[repository] = memory
         return memory
 
     def trim(self) -> None:
@@ -43,8 +47,11 @@ class Memories:
     def tidy(self) -> None:
         """Trims, and hides what stays from the garbage collector, which would walk all of it in the middle of a run."""
         self.trim()
-        if self._dropped > self._most_bytes // 8:
-            self._dropped = 0
+        started = time.process_time()
+        if self._dropped > self._most_bytes // 8 or started > self._collect_all_at:
             gc.unfreeze()
-        gc.collect()
+            gc.collect()
+            self._dropped, self._collect_all_at = 0, started + _WORK_A_COLLECTION * (time.process_time() - started)
+        else:
+            gc.collect()
         gc.freeze()

@@ -54,6 +54,13 @@ class _Overlay(Tree):
         super().__init__()
         self._below, self._changes = below, changes
 
+    def content_id(self, path: str) -> str | None:
+        return None if self.resolve(path) in self._changes else self._below.content_id(path)
+
+    def content_ids(self, paths: Sequence[str]) -> list[str | None]:
+        ids = zip(paths, self._below.content_ids(paths), strict=True)
+        return [None if path in self._changes else each for path, each in ids]
+
     def submodules(self) -> list[str]:
         return self._below.submodules()
 
