@@ -1,15 +1,19 @@
 """/api/v1, behind scoped tokens. openapi.json describes it."""
 
+from functools import cache
+from typing import Any
+
 from flask import Blueprint, Response, abort, jsonify
 from werkzeug.exceptions import Forbidden
 
 from crdgate.backend import audit, snapshots, tokens
-from crdgate.backend.store.models import StoredSnapshot, Token
+from crdgate.backend.store.models import StoredSnapshot
 from crdgate.findings import CouldNotRun
 from crdgate.sources.snapshot.file import NAME, NAME_RULE
-from crdgate_service import identity, openapi
+from crdgate_service import openapi
 from crdgate_service.bodies import read_body
 from crdgate_service.dashboard import SECTIONS
+from crdgate_service.sign_in import identity
 from crdgate_service.state import backend
 
 routes = Blueprint("api", __name__, url_prefix="/api/v1")
@@ -17,19 +21,25 @@ routes = Blueprint("api", __name__, url_prefix="/api/v1")
 
 @routes.get("/openapi.json")
 def openapi_document() -> Response:
-    return jsonify(openapi.document(operation for section in SECTIONS for operation in section.operations))
+    return jsonify(_document())
+
+
+@cache
+def _document() -> dict[str, Any]:
+    """Slow to make, and anybody may ask for it."""
+    return openapi.document(operation for section in SECTIONS for operation in section.operations)
 
 
 @routes.get("/snapshots")
 def list_snapshots() -> Response:
-    require_scope(tokens.READ_SNAPSHOTS)
+    identity.token_holder(tokens.READ_SNAPSHOTS)
     return jsonify(snapshots=[_describe_snapshot(each) for each in snapshots.list_all(backend())])
 
 
 @routes.put("/snapshots/<name>")
 def put_snapshot(name: str) -> Response:
     try:
-        require_scope(tokens.WRITE_SNAPSHOTS, f"{tokens.WRITE_SNAPSHOTS}:{name}")
+        identity.token_holder(tokens.WRITE_SNAPSHOTS, f"{tokens.WRITE_SNAPSHOTS}:{name}")
     except Forbidden as error:
         audit.record(backend().store, identity.signed_in(), "snapshot.put", name, str(error.description), refused=True)
         raise
@@ -49,10 +59,3 @@ def put_snapshot(name: str) -> Response:
 def _describe_snapshot(stored: StoredSnapshot) -> dict[str, str | int]:
     times = {name: f"{getattr(stored, name):%Y-%m-%dT%H:%M:%SZ}" for name in ("taken_at", "received_at", "changed_at")}
     return {"name": stored.name, "kubernetes": stored.kubernetes, "crds": stored.crds, **times}
-
-
-def require_scope(*any_of: str) -> Token:
-    token = identity.token()
-    if not any(map(identity.signed_in().has, any_of)):
-        abort(403, f"This token lacks the scope {' or '.join(any_of)}.")
-    return token

@@ -8,9 +8,10 @@ from sqlalchemy.exc import TimeoutError as PoolTimeout
 from werkzeug.exceptions import HTTPException, ServiceUnavailable
 
 from crdgate.backend.context import Backend
-from crdgate_service import addresses, api, gate, health, identity, login, webhooks, wording
+from crdgate_service import addresses, api, gate, health, webhooks, wording
 from crdgate_service.dashboard import SECTIONS
 from crdgate_service.routing import wants_page
+from crdgate_service.sign_in import identity, login
 
 HEADERS = {
     "Content-Security-Policy": (

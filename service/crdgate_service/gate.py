@@ -9,9 +9,9 @@ from crdgate.backend.principals import Principal
 from crdgate.backend.store.gate import GateOverride, GateQuestion
 from crdgate.findings import CouldNotRun
 from crdgate.gate.question import Question
-from crdgate_service import identity
 from crdgate_service.bodies import read_json_object
 from crdgate_service.routing import LARGEST_ID
+from crdgate_service.sign_in import identity
 from crdgate_service.state import backend
 
 BODY_BYTES = 4 * 1024**2  # twice what the cluster lets an Application be, for the deployed sources
@@ -20,7 +20,7 @@ routes = Blueprint("gate", __name__)
 
 @routes.post("/api/v1/gate")
 def ask() -> tuple[Response, int]:
-    who = _holder(tokens.GATE)
+    who = identity.token_holder(tokens.GATE)
     try:
         asked = gate.ask(backend(), Question.from_json(_body()), who)
     except CouldNotRun as error:
@@ -32,7 +32,7 @@ def ask() -> tuple[Response, int]:
 
 @routes.get(f"/api/v1/gate/<int(max={LARGEST_ID}):run_id>")
 def poll(run_id: int) -> tuple[Response, int]:
-    who, asked = _holder(tokens.GATE), gate.find(backend(), run_id)
+    who, asked = identity.token_holder(tokens.GATE), gate.find(backend(), run_id)
     if asked is None or not gate_decisions.may(who, tokens.GATE, asked.span):
         abort(404, "There is no such gate run in this token's repositories.")
     return _answer(asked, who)
@@ -40,7 +40,7 @@ def poll(run_id: int) -> tuple[Response, int]:
 
 @routes.post("/api/v1/gate/overrides")
 def override() -> tuple[Response, int]:
-    who = Principal.of_token(identity.token())
+    who = identity.token_holder()
     if not who.has(tokens.OVERRIDE_GATE):
         why = f"This token lacks the scope {tokens.OVERRIDE_GATE}."
         audit.record(backend().store, who, gate_decisions.OVERRIDE_ACTION, request.path, why, refused=True)
@@ -55,12 +55,6 @@ def override() -> tuple[Response, int]:
     except CouldNotRun as error:
         abort(400, str(error))
     return jsonify(_describe_override(made)), 201
-
-
-def _holder(scope: str) -> Principal:
-    who = Principal.of_token(identity.token())
-    identity.require(who, scope)
-    return who
 
 
 def _body() -> dict[str, Any]:

@@ -16,9 +16,9 @@ from werkzeug.exceptions import BadRequest, Forbidden, NotFound
 from crdgate.backend import audit
 from crdgate.backend.principals import Principal
 from crdgate.findings import CouldNotRun
-from crdgate_service import identity
 from crdgate_service.bodies import read_json_object
 from crdgate_service.shapes import Arguments
+from crdgate_service.sign_in import identity
 from crdgate_service.state import backend
 
 API = "/api/v1"
@@ -98,7 +98,7 @@ class Section(Blueprint):
             operation = Operation("get", path, scope, function)
 
             def serve(**variables: Any) -> ResponseReturnValue:
-                answer = operation.call(identity.signed_in(), lambda: _fields(operation), variables)
+                answer = operation.call(identity.signed_in(), lambda: fields_given(operation), variables)
                 return (
                     render_template(template, view=answer) if template and not _is_api() else operation.respond(answer)
                 )
@@ -119,7 +119,9 @@ class Section(Blueprint):
             def serve(**variables: Any) -> ResponseReturnValue:
                 who, store = identity.signed_in(), backend().store
                 try:
-                    done = operation.call(who, read_json_object if _is_api() else lambda: _fields(operation), variables)
+                    done = operation.call(
+                        who, read_json_object if _is_api() else lambda: fields_given(operation), variables
+                    )
                 except (BadRequest, Forbidden, NotFound) as error:
                     if not isinstance(error, BadRequest):
                         audit.record(store, who, action, request.path, str(error.description), refused=True)
@@ -143,11 +145,11 @@ class Section(Blueprint):
     def _add(self, operation: Operation, serve: Callable[..., ResponseReturnValue], page: str) -> None:
         name, methods = operation.function.__name__, [operation.method]
         self.operations.append(operation)
-        self.add_url_rule(_bounded(page), name, serve, methods=methods)
-        self.add_url_rule(API + _bounded(operation.path), f"{name}_api", serve, methods=methods)
+        self.add_url_rule(bounded(page), name, serve, methods=methods)
+        self.add_url_rule(API + bounded(operation.path), f"{name}_api", serve, methods=methods)
 
 
-def _bounded(path: str) -> str:
+def bounded(path: str) -> str:
     """A larger id would be an error in PostgreSQL, not a miss."""
     return path.replace("<int:", f"<int(max={LARGEST_ID}):")
 
@@ -160,7 +162,7 @@ def _is_api() -> bool:
     return request.path.startswith(API + "/")
 
 
-def _fields(operation: Operation) -> dict[str, Any]:
+def fields_given(operation: Operation) -> dict[str, Any]:
     """A query or a form. A field left empty is one not given, and a file's text stands for the file."""
     assert operation.arguments
     given, fields = request.args if operation.method == "get" else request.form, {}

@@ -17,6 +17,7 @@ def timestamp(time: datetime) -> str:
 
 
 Time = Annotated[datetime, PlainSerializer(timestamp), WithJsonSchema({"type": "string", "format": "date-time"})]
+PageNumber = Annotated[int, Field(ge=1, le=1_000_000)]
 
 
 class Arguments(BaseModel):
@@ -26,7 +27,7 @@ class Arguments(BaseModel):
 
 
 class Paged(Arguments):
-    page: int = Field(1, ge=1, le=1_000_000)
+    page: PageNumber = 1
 
 
 class Searched(Paged):

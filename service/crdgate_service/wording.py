@@ -30,6 +30,10 @@ def number(value: int) -> str:
     return f"{value:,}"
 
 
+def repositories(count: int) -> str:
+    return "1 repository" if count == 1 else f"{count:,} repositories"
+
+
 def share(part: int, whole: int) -> int:
     """In percent, rounded down: 100 means all."""
     return 100 * part // whole if whole else 0
@@ -40,4 +44,4 @@ def shown(value: object) -> object:
     return inert(value) if type(value) is str else "" if value is None else value
 
 
-FILTERS = (prose, ago, number, share, plural)
+FILTERS = (prose, ago, number, repositories, share, plural)

@@ -1,32 +1,16 @@
-"""The dashboard: one module a page."""
+"""The dashboard, by section. A package lists its routes in its `__init__`, and has a template folder of its name."""
 
-from crdgate_service.dashboard import (
-    audit,
-    crds,
-    decisions,
-    deliveries,
-    exemptions,
-    fleet,
-    gate_run,
-    plans,
-    policies,
-    repository,
-    run,
-    tokens,
-)
+from crdgate_service.dashboard import audit, crds, deliveries, fleet, gate, plans, policies, run, tokens
 from crdgate_service.routing import Section
 
 SECTIONS: tuple[Section, ...] = (
-    run.section,
-    decisions.section,
-    deliveries.section,
-    gate_run.section,
     fleet.section,
-    repository.section,
+    run.section,
     crds.section,
-    tokens.section,
-    audit.section,
     plans.section,
     policies.section,
-    exemptions.section,
+    gate.section,
+    deliveries.section,
+    tokens.section,
+    audit.section,
 )

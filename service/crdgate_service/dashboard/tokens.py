@@ -86,14 +86,14 @@ class TokenRequest(Arguments):
         return given
 
 
-@section.shows("/me", "", "me.html")
+@section.shows("/me", "", "tokens/me.html")
 def me(who: Principal) -> Account:
     """Who you are, and what you may do in which repositories."""
     permissions = [Permission(sorted(grant.scopes), list(grant.repositories)) for grant in who.grants]
     return Account(who.name, who.via, list(who.groups), permissions, who.expires_at)
 
 
-@section.shows("/tokens", tokens.WRITE_TOKENS, "tokens.html")
+@section.shows("/tokens", tokens.WRITE_TOKENS, "tokens/listing.html")
 def list_tokens(who: Principal, arguments: Searched) -> TokenList:
     """The tokens that reach no further than you do."""
     text = arguments.q.lower()
@@ -126,7 +126,7 @@ def create_token(who: Principal, arguments: TokenRequest) -> Done[CreatedToken]:
     secret = tokens.create(backend().store, arguments.name, scopes, repositories, days)
     made = tokens.authenticate(backend().store, secret) or abort(400, "The token was revoked at once.")
     detail = tokens.describe(scopes, repositories, days)
-    return Done(CreatedToken(TokenSummary.of(made), secret), made.name, detail, template="token_created.html")
+    return Done(CreatedToken(TokenSummary.of(made), secret), made.name, detail, template="tokens/created.html")
 
 
 class Revocation(Arguments):

@@ -1,11 +1,10 @@
 """The CRD inventory: what runs which version of a CRD, and who still uses an outdated one."""
 
-from crdgate_service.dashboard.crds.kind import crd_kind
-from crdgate_service.dashboard.crds.matrix import crd_inventory
-from crdgate_service.dashboard.crds.outdated import deprecated_uses
+from crdgate.backend.tokens import READ_RUNS
+from crdgate_service.dashboard.crds import kind, matrix, outdated
 from crdgate_service.routing import Section
 
 section = Section("crds")
-section.shows("/crds", "runs:read", "crds/matrix.html")(crd_inventory)
-section.shows("/crds/deprecated", "runs:read", "crds/outdated.html")(deprecated_uses)
-section.shows("/crds/<name>", "runs:read", "crds/kind.html")(crd_kind)
+section.shows("/crds", READ_RUNS, "crds/matrix.html")(matrix.crd_inventory)
+section.shows("/crds/deprecated", READ_RUNS, "crds/outdated.html")(outdated.deprecated_uses)
+section.shows("/crds/<name>", READ_RUNS, "crds/kind.html")(kind.crd_kind)

@@ -11,7 +11,7 @@ from crdgate.backend.principals import Principal
 from crdgate.backend.settings import Settings
 from crdgate.backend.store.inventory import CrdTarget
 from crdgate.backend.store.models import Repository
-from crdgate_service.dashboard.crds.shared import SCOPE
+from crdgate.backend.tokens import READ_RUNS
 
 NO_TARGET = "(no target)"
 
@@ -29,7 +29,7 @@ def columns_of(session: Session, who: Principal, settings: Settings) -> dict[Inv
     query = select(Repository.forge, Repository.name, CrdTarget.name, CrdTarget.id).join_from(CrdTarget, Repository)
     repositories: defaultdict[str, dict[str | None, int]] = defaultdict(dict)
     for forge, repository, target, number in session.execute(
-        query.where(who.reaches(session, SCOPE, CrdTarget.repository_id))
+        query.where(who.reaches(session, READ_RUNS, CrdTarget.repository_id))
     ):
         repositories[key_of(forge, repository)][target or None] = number
     listings: defaultdict[str, dict[str, list[Listed]]] = defaultdict(lambda: {name: [] for name in settings.clusters})

@@ -10,7 +10,8 @@ from crdgate.backend.principals import Principal
 from crdgate.backend.store.inventory import KNOWN, CrdTarget, TargetCrd
 from crdgate.backend.store.models import Repository
 from crdgate.backend.store.text_search import has_text
-from crdgate_service.dashboard.crds.shared import SCOPE, VERSION, CrdVersionRun, version_of
+from crdgate.backend.tokens import READ_RUNS
+from crdgate_service.dashboard.crds.common import VERSION, CrdVersionRun, version_of
 from crdgate_service.shapes import Paging, RepositoryName, Searched
 from crdgate_service.state import backend
 
@@ -55,7 +56,7 @@ class CrdKind:
 def crd_kind(who: Principal, arguments: CrdKindQuery, name: str) -> CrdKind:
     """The definitions of one kind, written `Kind.group`, and the targets that run each."""
     with backend().store.read() as session:
-        mine = (TargetCrd.name == name, who.reaches(session, SCOPE, CrdTarget.repository_id))
+        mine = (TargetCrd.name == name, who.reaches(session, READ_RUNS, CrdTarget.repository_id))
         counts = func.count(CrdTarget.repository_id.distinct()).label("repositories"), func.count().label("targets")
         grouped = select(*VERSION, *counts).join_from(TargetCrd, CrdTarget).where(*mine).group_by(*VERSION)
         found = session.execute(grouped.order_by(TargetCrd.certainty != KNOWN, counts[1].desc(), *VERSION)).all()

@@ -11,9 +11,9 @@ from sqlalchemy.orm import Session
 from crdgate.backend.principals import Principal
 from crdgate.backend.store.inventory import KNOWN, UNKNOWN, OutdatedUse, TargetCrd
 from crdgate_service.dashboard.crds.columns import InventoryColumn, columns_of
-from crdgate_service.dashboard.crds.shared import VERSION, CrdVersionRun, readable, version_of
+from crdgate_service.dashboard.crds.common import VERSION, CrdVersionRun, readable, version_of
 from crdgate_service.dashboard.freshness import count_stale
-from crdgate_service.shapes import Paging, Searched
+from crdgate_service.shapes import PageNumber, Paging, Searched
 from crdgate_service.state import backend
 
 MOST_COLUMNS = 4
@@ -26,7 +26,7 @@ class InventoryQuery(Searched):
     """Only the kinds that drift, have objects on an outdated version, or lack a schema somewhere."""
     column: str = Field("", max_length=500)
     """A column's key: only that column, and the kinds that it has."""
-    column_page: int = Field(1, ge=1, le=1_000_000)
+    column_page: PageNumber = 1
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from crdgate.backend.principals import Principal
 from crdgate.backend.store.inventory import CrdTarget, OutdatedUse
 from crdgate.backend.store.models import Repository
 from crdgate.backend.store.text_search import has_text
-from crdgate_service.dashboard.crds.shared import SCOPE
+from crdgate.backend.tokens import READ_RUNS
 from crdgate_service.dashboard.freshness import count_stale
 from crdgate_service.forge_links import file_url
 from crdgate_service.shapes import Paging, RepositoryName, Searched
@@ -48,7 +48,7 @@ def deprecated_uses(who: Principal, arguments: Searched) -> DeprecatedUses:
     """The objects on versions that are not served, and then those on deprecated ones, by target and kind."""
     with backend().store.read() as session:
         query = select(OutdatedUse, CrdTarget, Repository).select_from(OutdatedUse).join(CrdTarget).join(Repository)
-        query = query.where(who.reaches(session, SCOPE, CrdTarget.repository_id))
+        query = query.where(who.reaches(session, READ_RUNS, CrdTarget.repository_id))
         if arguments.q:
             texts = (Repository.name, CrdTarget.name, OutdatedUse.kind + "." + OutdatedUse.api_version)
             query = query.where(has_text(session, arguments.q, *texts))

@@ -15,10 +15,8 @@ from crdgate.backend.store.plans import PlanFinding, PlanTask, UpgradePlan
 from crdgate.backend.tokens import READ_RUNS
 from crdgate.impact import BREAKS, SAFE, UNAFFECTED, UNKNOWN
 from crdgate_service.forge_links import file_url
-from crdgate_service.routing import Section
 from crdgate_service.shapes import RepositoryName, Time
 
-section = Section("plans")
 NO_SUCH_PLAN = "There is no such upgrade plan."
 
 

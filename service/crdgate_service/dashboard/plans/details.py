@@ -10,8 +10,7 @@ from sqlalchemy.orm import Session
 from crdgate.backend.principals import Principal
 from crdgate.backend.store.models import Repository
 from crdgate.backend.store.plans import PlanChange, PlanFinding, PlanTask
-from crdgate.backend.tokens import READ_RUNS
-from crdgate_service.dashboard.plans.common import PlanObject, PlanRepository, PlanSummary, objects, open_plan, section
+from crdgate_service.dashboard.plans.common import PlanObject, PlanRepository, PlanSummary, objects, open_plan
 from crdgate_service.dashboard.plans.overview import PlannedChange, changes
 from crdgate_service.routing import Download
 from crdgate_service.shapes import Paged, Paging
@@ -40,7 +39,6 @@ class PlanRepositoryDetail:
     paging: Paging
 
 
-@section.shows("/plans/<int:plan_id>/changes/<change_id>", READ_RUNS, "plans/change.html")
 def plan_change(who: Principal, arguments: Paged, plan_id: int, change_id: str) -> PlanChangeObjects:
     """Every object of yours that one change reaches."""
     with backend().store.read() as session:
@@ -53,7 +51,6 @@ def plan_change(who: Principal, arguments: Paged, plan_id: int, change_id: str) 
         )
 
 
-@section.shows("/plans/<int:plan_id>/repositories/<int:repository_id>", READ_RUNS, "plans/repository.html")
 def plan_repository(who: Principal, arguments: Paged, plan_id: int, repository_id: int) -> PlanRepositoryDetail:
     """One repository's verdict, the start of its patch, and what the patch leaves unfixed."""
     with backend().store.read() as session:
@@ -68,7 +65,6 @@ def plan_repository(who: Principal, arguments: Paged, plan_id: int, repository_i
         return PlanRepositoryDetail(summary, PlanRepository.of(task, repository), *about, *unfixed)
 
 
-@section.shows("/plans/<int:plan_id>/repositories/<int:repository_id>/patch", READ_RUNS)
 def plan_patch(who: Principal, plan_id: int, repository_id: int) -> Download:
     """The patch for `git apply`, against the commit that was replayed."""
     with backend().store.read() as session:

@@ -7,8 +7,8 @@ from sqlalchemy import exists, func, select
 from crdgate.backend.principals import Principal
 from crdgate.backend.store.models import StoredSnapshot
 from crdgate.backend.store.plans import PlanTask, UpgradePlan
-from crdgate.backend.tokens import READ_RUNS, READ_SNAPSHOTS, WRITE_PLANS
-from crdgate_service.dashboard.plans.common import PlanSummary, readable, section, summaries
+from crdgate.backend.tokens import READ_SNAPSHOTS, WRITE_PLANS
+from crdgate_service.dashboard.plans.common import PlanSummary, readable, summaries
 from crdgate_service.shapes import Paged, Paging
 from crdgate_service.state import backend
 
@@ -23,7 +23,6 @@ class PlanList:
     snapshots: list[str]
 
 
-@section.shows("/plans", READ_RUNS, "plans/list.html")
 def plan_list(who: Principal, arguments: Paged) -> PlanList:
     """The upgrade plans that touch a repository of yours, newest first."""
     with backend().store.read() as session:

@@ -4,17 +4,15 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Literal
 
-from pydantic import Field
 from sqlalchemy import ColumnElement, case, func, select
 from sqlalchemy.orm import Session
 
 from crdgate.backend.principals import Principal
 from crdgate.backend.store.models import QUEUED, RUNNING, Repository
 from crdgate.backend.store.plans import PlanChange, PlanFinding, PlanTarget, PlanTask
-from crdgate.backend.tokens import READ_RUNS
 from crdgate.impact import STEPS, VERDICTS
-from crdgate_service.dashboard.plans.common import PlanObject, PlanRepository, PlanSummary, objects, open_plan, section
-from crdgate_service.shapes import Paged, Paging, RepositoryName
+from crdgate_service.dashboard.plans.common import PlanObject, PlanRepository, PlanSummary, objects, open_plan
+from crdgate_service.shapes import Paged, PageNumber, Paging, RepositoryName
 from crdgate_service.state import backend
 
 CHANGES_A_PAGE = 10
@@ -32,7 +30,7 @@ class PlanQuery(Paged):
 
     state: Literal["breaks", "unknown", "safe", "unaffected"] | None = None
     """Only the repositories with this verdict."""
-    repositories_page: int = Field(1, ge=1, le=1_000_000)
+    repositories_page: PageNumber = 1
 
 
 class RolloutQuery(Paged):
@@ -82,7 +80,6 @@ class PlanRollout:
     paging: Paging
 
 
-@section.shows("/plans/<int:plan_id>", READ_RUNS, "plans/plan.html")
 def plan(who: Principal, arguments: PlanQuery, plan_id: int) -> PlanOverview:
     """What an upgrade would break in your repositories: lost protections first, then what reaches most objects."""
     with backend().store.read() as session:
@@ -101,7 +98,6 @@ def plan(who: Principal, arguments: PlanQuery, plan_id: int) -> PlanOverview:
         return PlanOverview(summary, changes(session, mine, paging), paging, _steps(session, mine), repositories, pages)
 
 
-@section.shows("/plans/<int:plan_id>/rollout", READ_RUNS, "plans/rollout.html")
 def plan_rollout(who: Principal, arguments: RolloutQuery, plan_id: int) -> PlanRollout:
     """Each target that uses the plan's kinds, and how many objects to change before, with and after the operator."""
     with backend().store.read() as session:

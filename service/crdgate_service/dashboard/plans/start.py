@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated
 
 from flask import abort, render_template, request
 from pydantic import Field, StringConstraints
@@ -12,17 +12,16 @@ from crdgate.backend.forges.events import BRANCHES, is_ref
 from crdgate.backend.principals import Principal
 from crdgate.backend.store.models import StoredSnapshot
 from crdgate.backend.store.plans import UpgradePlan
-from crdgate.backend.tokens import READ_RUNS, READ_SNAPSHOTS, WRITE_PLANS
+from crdgate.backend.tokens import READ_RUNS, READ_SNAPSHOTS
 from crdgate.config import parse_source
 from crdgate.config.source import inside_path
 from crdgate.findings import CouldNotRun
 from crdgate.report.summary import plural
-from crdgate_service import identity
 from crdgate_service.addresses import root
-from crdgate_service.dashboard.plans.common import section
 from crdgate_service.dashboard.plans.listing import plan_list
 from crdgate_service.routing import Done
 from crdgate_service.shapes import Arguments, Paged
+from crdgate_service.sign_in import identity
 from crdgate_service.state import backend
 
 Verbatim = Annotated[str, StringConstraints(strip_whitespace=False)]  # or lines would be miscounted
@@ -50,17 +49,10 @@ class StartedPlan:
     repositories: int
 
 
-@section.url_value_preprocessor
-def _bound_the_form(*_: Any) -> None:
-    """This comes before anything reads the form. CRDs are often larger than a form's usual limit."""
-    request.max_content_length = request.max_form_memory_size = backend().settings.limits.snapshot_bytes
+def form_again(who: Principal, fault: str) -> str:
+    return render_template("plans/listing.html", view=plan_list(who, Paged()), fault=fault)
 
 
-def _form_again(who: Principal, fault: str) -> str:
-    return render_template("plans/list.html", view=plan_list(who, Paged(page=1)), fault=fault)
-
-
-@section.does("/plans", WRITE_PLANS, "plan.create", _form_again)
 def create_plan(who: Principal, arguments: NewPlan) -> Done[StartedPlan]:
     """Replay new CRDs over the default branch of every repository in which you have this scope."""
     is_upload = bool(arguments.text.strip() or arguments.files)

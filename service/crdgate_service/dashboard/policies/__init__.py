@@ -1,9 +1,10 @@
-"""The rules in force, and what each finds on default branches."""
+"""The rules in force, what each finds on default branches, and who is exempt."""
 
-from crdgate_service.dashboard.policies.listing import list_rules
-from crdgate_service.dashboard.policies.rule import show_rule
+from crdgate.backend.tokens import READ_RUNS
+from crdgate_service.dashboard.policies import exemptions, listing, rule
 from crdgate_service.routing import Section
 
 section = Section("policies")
-section.shows("/policies", "runs:read", "policies.html")(list_rules)
-section.shows("/policies/<path:rule>", "runs:read", "policy.html")(show_rule)
+section.shows("/policies", READ_RUNS, "policies/listing.html")(listing.list_rules)
+section.shows("/policies/<path:rule>", READ_RUNS, "policies/rule.html")(rule.show_rule)
+section.shows("/exemptions", READ_RUNS, "policies/exemptions.html")(exemptions.list_exemptions)

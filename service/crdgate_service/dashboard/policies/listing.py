@@ -9,6 +9,7 @@ from sqlalchemy import func, select
 from crdgate.backend.principals import Principal
 from crdgate.backend.store.models import Repository
 from crdgate.backend.store.policies import RuleCount
+from crdgate.backend.tokens import READ_RUNS
 from crdgate_service.dashboard.freshness import count_stale
 from crdgate_service.dashboard.policies.shared_rules import Origin, severity_of, shared_rules, stand_in
 from crdgate_service.shapes import Paging, RepositoryName, Searched
@@ -129,7 +130,7 @@ def _rows(who: Principal) -> list[_Row]:
         *(func.sum(getattr(RuleCount, name)) for name in COUNTED),
     ).group_by(RuleCount.rule, RuleCount.variant)
     with backend().store.read() as session:
-        reach = who.reaches(session, "runs:read", RuleCount.repository_id)
+        reach = who.reaches(session, READ_RUNS, RuleCount.repository_id)
         found: Sequence[Any] = session.connection().execute(counts.where(reach)).all()
     for each in found:
         rule, variant, *told = each[:5]

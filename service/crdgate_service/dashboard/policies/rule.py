@@ -12,15 +12,16 @@ from sqlalchemy.orm import Session
 from crdgate.backend.principals import Principal
 from crdgate.backend.store.models import Repository
 from crdgate.backend.store.policies import PolicyCheck, RuleCount, RuleDetail, StoredExemption
+from crdgate.backend.tokens import READ_RUNS
 from crdgate.rules import Rule
 from crdgate.verdict.severities import deciding_pattern
-from crdgate_service.dashboard.exemptions import ExemptionEntry, exemptions_where
 from crdgate_service.dashboard.freshness import count_stale
+from crdgate_service.dashboard.policies.exemptions import ExemptionEntry, exemptions_where
 from crdgate_service.dashboard.policies.listing import COUNTED, HitCounts
 from crdgate_service.dashboard.policies.shared_rules import Origin, severity_of, shared_rules, stand_in
 from crdgate_service.forge_links import file_url
 from crdgate_service.routing import LARGEST_ID
-from crdgate_service.shapes import Paged, Paging, RepositoryName
+from crdgate_service.shapes import Paged, PageNumber, Paging, RepositoryName
 from crdgate_service.state import backend
 
 _SHORT_LIST = 20
@@ -32,8 +33,8 @@ class RuleArguments(Paged):
     """Which rule of this id, where repositories have different ones."""
     repository: int | None = Field(None, ge=1, le=LARGEST_ID)
     """Show the rule as this repository has it, and only its hits and exemptions."""
-    failing_page: int = Field(1, ge=1, le=1_000_000)
-    exemptions_page: int = Field(1, ge=1, le=1_000_000)
+    failing_page: PageNumber = 1
+    exemptions_page: PageNumber = 1
 
 
 @dataclass(frozen=True)
@@ -99,10 +100,10 @@ def show_rule(who: Principal, arguments: RuleArguments, rule: str) -> RuleView:
     if len(rule) > 500 or not (known or rule.startswith("policy.")):
         abort(404, "There is no such rule.")
     with backend().store.read() as session:
-        wanted, only = who.reaches(session, "runs:read", Repository.id), None
+        wanted, only = who.reaches(session, READ_RUNS, Repository.id), None
         if arguments.repository:
             only = session.get(Repository, arguments.repository)
-            if only is None or not who.may("runs:read", only):
+            if only is None or not who.may(READ_RUNS, only):
                 abort(404, "There is no such repository.")
             wanted = Repository.id == only.id
         variants = _by_variant(session, and_(wanted, RuleCount.rule == rule))

@@ -2,12 +2,12 @@
 
 from flask import abort, request
 
-from crdgate.backend import gate
+from crdgate.backend import gate, gate_decisions
 from crdgate.backend.principals import Grant, Principal
 from crdgate.backend.store.gate import GATE
-from crdgate.backend.store.models import Repository, Run
+from crdgate.backend.store.models import Run
 from crdgate.backend.tokens import READ_RUNS, WRITE_RUNS
-from crdgate_service import identity
+from crdgate_service.sign_in import identity
 from crdgate_service.state import backend
 
 # Given out for one request, and only once the signature has opened the very run that the request names.
@@ -48,5 +48,4 @@ def find(run_id: int) -> Run | None:
 def _may_read(who: Principal, run: Run) -> bool:
     """A gate run shows files of all its Application's sources."""
     asked = gate.find(backend(), run.id) if run.kind == GATE else None
-    sources = [Repository(forge=forge, name=name) for forge, name in asked.repositories.values()] if asked else []
-    return all(who.may(READ_RUNS, each) for each in (run.repository, *sources))
+    return who.may(READ_RUNS, run.repository) and (asked is None or gate_decisions.may(who, READ_RUNS, asked.span))

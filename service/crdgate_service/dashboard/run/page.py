@@ -3,16 +3,20 @@
 from dataclasses import dataclass
 from typing import Any
 
-from flask import request
+from flask import redirect, render_template, request
+from flask.typing import ResponseReturnValue
 from pydantic import ValidationError
 
 from crdgate.backend.principals import Principal
-from crdgate.backend.store import models
+from crdgate.backend.store.gate import GATE
+from crdgate.backend.tokens import READ_RUNS
 from crdgate.report import FORMATS
-from crdgate_service.dashboard.run.access import LINK_HOLDER
+from crdgate_service.addresses import root
+from crdgate_service.dashboard.run.access import LINK_HOLDER, readable
 from crdgate_service.dashboard.run.findings import FindingFilter, RunFindings, page_of
 from crdgate_service.dashboard.run.view import Run, describe
 from crdgate_service.shapes import Paging
+from crdgate_service.sign_in import identity
 from crdgate_service.state import backend
 
 
@@ -32,11 +36,15 @@ class RunPage:
     formats: tuple[str, ...] = FORMATS
 
 
-def compose(who: Principal, run: models.Run) -> RunPage:
+def show(who: Principal, run_id: int) -> ResponseReturnValue:
+    identity.require(who, READ_RUNS)
+    run, signature = readable(who, run_id), request.args["sig"] if who is LINK_HOLDER else None
+    if run.kind == GATE:
+        return redirect(f"{root()}gate/{run.id}" + (f"?sig={signature}" if signature else ""))
     with backend().store.read() as session:
         view, found = describe(session, who, run), page_of(session, run, _filter())
-    signature = request.args["sig"] if who is LINK_HOLDER else None
-    return RunPage(view, found, _rows(view, "skipped"), _rows(view, "schemas"), signature)
+    page = RunPage(view, found, _rows(view, "skipped"), _rows(view, "schemas"), signature)
+    return render_template("run/page.html", view=page)
 
 
 def _filter() -> FindingFilter:

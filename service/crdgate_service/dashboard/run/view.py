@@ -7,7 +7,7 @@ from pydantic import Field, TypeAdapter
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from crdgate.backend import acceptance, reports
+from crdgate.backend import acceptance, outbox, reports
 from crdgate.backend.principals import Principal
 from crdgate.backend.store import models
 from crdgate.backend.store.gate import GATE
@@ -104,7 +104,7 @@ def describe(session: Session, who: Principal, run: models.Run) -> Run:
     forge, name = backend().forges.get(run.repository.forge), run.repository.name
     newest_error = select(Message.last_error).filter_by(run_id=run.id).order_by(Message.id.desc()).limit(1)
     again = select(models.Run.id).filter_by(repository_id=run.repository_id, ref=run.ref, sha=run.sha)
-    accepted = _acceptances(session, run)
+    accepted, status_error = _acceptances(session, run), session.scalar(newest_error)
     stored = run.stored_sha or run.base_sha or ""
     return Run(
         id=run.id,
@@ -137,7 +137,7 @@ def describe(session: Session, who: Principal, run: models.Run) -> Run:
         timings=_timings(run, report.timings or {} if report else {}),
         fix=_fix(report) if report else None,
         actions=_actions(session, who, run),
-        status_error=session.scalar(newest_error),
+        status_error=status_error and outbox.redact(backend().settings, status_error),
         url=backend().links.url(run),
         result=report.body if report else None,
     )

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Literal, cast
 
-from pydantic import Field
 from sqlalchemy import ColumnElement, and_, func, or_, select, true
 from sqlalchemy.orm import Session
 
@@ -12,14 +11,13 @@ from crdgate.backend.principals import Principal
 from crdgate.backend.store.models import Repository, now
 from crdgate.backend.store.policies import PolicyCheck, StoredExemption, StoredWaiver
 from crdgate.backend.store.text_search import has_text
+from crdgate.backend.tokens import READ_RUNS
 from crdgate.config import SETTINGS_FILE
 from crdgate_service.dashboard.freshness import count_stale
 from crdgate_service.forge_links import file_url
-from crdgate_service.routing import Section
-from crdgate_service.shapes import Paging, RepositoryName, Searched
+from crdgate_service.shapes import PageNumber, Paging, RepositoryName, Searched
 from crdgate_service.state import backend
 
-section = Section("exemptions")
 How = Literal["lowered", "off", "ignored", "report"]
 SOON = timedelta(days=30)
 _COVERS = ("kind", "namespace", "name", "target", "field")
@@ -28,7 +26,7 @@ _COVERS = ("kind", "namespace", "name", "target", "field")
 class ExemptionQuery(Searched):
     show: Literal["", "expired", "soon", "later", "endless", "unused"] = ""
     """`soon` is within 30 days; `endless` has no date."""
-    waivers_page: int = Field(1, ge=1, le=1_000_000)
+    waivers_page: PageNumber = 1
 
 
 @dataclass(frozen=True)
@@ -66,7 +64,6 @@ class ExemptionList:
     stale_repositories: int  # whose part in this is missing, or from an earlier check
 
 
-@section.shows("/exemptions", "runs:read", "exemptions.html")
 def list_exemptions(who: Principal, arguments: ExemptionQuery) -> ExemptionList:
     """List the exemptions on default branches by expiry, and the settings that excuse without an end."""
     today, expires = now().date(), StoredExemption.expires
@@ -79,7 +76,7 @@ def list_exemptions(who: Principal, arguments: ExemptionQuery) -> ExemptionList:
         "unused": and_(StoredExemption.matches == 0, or_(expires.is_(None), expires >= today)),
     }
     with backend().store.read() as session:
-        reach = who.reaches(session, "runs:read", Repository.id)
+        reach = who.reaches(session, READ_RUNS, Repository.id)
         texts = (getattr(StoredExemption, name) for name in ("rule", "reason", *_COVERS))
         wanted = and_(reach, has_text(session, arguments.q, Repository.name, *texts))
         counting = select(*(func.count().filter(each) for each in groups.values())).select_from(StoredExemption)

@@ -13,11 +13,8 @@ from crdgate.backend.store.gate import GateDecision, GateOverride, GateQuestion
 from crdgate.backend.store.models import Repository
 from crdgate.backend.store.text_search import has_text
 from crdgate.backend.tokens import READ_RUNS
-from crdgate_service.routing import Section
 from crdgate_service.shapes import Paging, RepositoryName, Searched, Time
 from crdgate_service.state import backend
-
-section = Section("decisions")
 
 
 class DecisionSearch(Searched):
@@ -76,7 +73,6 @@ class OverrideList:
     paging: Paging
 
 
-@section.shows("/decisions", READ_RUNS, "decisions.html")
 def list_decisions(who: Principal, arguments: DecisionSearch) -> DecisionList:
     """The answers that the gate gave, newest first.
 
@@ -105,7 +101,6 @@ def list_decisions(who: Principal, arguments: DecisionSearch) -> DecisionList:
     return DecisionList(counts[ALLOW], counts[BLOCK], counts[UNKNOWN], overrides, decisions, paging)
 
 
-@section.shows("/decisions/overrides", READ_RUNS, "overrides.html")
 def list_overrides(who: Principal, arguments: Searched) -> OverrideList:
     """Who let which sync through the gate, and why, newest first."""
     run_id = select(func.max(GateQuestion.run_id)).where(GateQuestion.digest == GateOverride.digest).scalar_subquery()

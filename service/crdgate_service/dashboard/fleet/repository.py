@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Literal
 
 from flask import abort
-from pydantic import Field
 from sqlalchemy import ColumnElement, Text, case, cast, func, or_, select, true
 from sqlalchemy.orm import Session
 
@@ -16,20 +15,18 @@ from crdgate.backend.store.gate import GateQuestion
 from crdgate.backend.store.models import DEFAULT, FAILURE, PULL, SUCCESS, SUPERSEDED, Acceptance, Head, Repository, Run
 from crdgate.backend.store.text_search import has_text
 from crdgate.backend.tokens import READ_RUNS
-from crdgate_service.dashboard.standings import RepositoryCondition, Standings, counts_of
-from crdgate_service.routing import Section
-from crdgate_service.shapes import Paging, Searched, Time
+from crdgate_service.dashboard.fleet.standings import RepositoryCondition, Standings, counts_of
+from crdgate_service.shapes import PageNumber, Paging, Searched, Time
 from crdgate_service.state import backend
 
 FEW, RUNS_A_PAGE = 10, 25
-section = Section("repository")
 
 
 class RepositoryFilters(Searched):
     state: Literal["queued", "running", "success", "failure", "error", "superseded"] | None = None
     kind: Literal["default", "pull", "branch", "gate"] | None = None
-    heads_page: int = Field(1, ge=1, le=1_000_000)
-    acceptances_page: int = Field(1, ge=1, le=1_000_000)
+    heads_page: PageNumber = 1
+    acceptances_page: PageNumber = 1
 
 
 @dataclass(frozen=True)
@@ -73,7 +70,6 @@ class RepositoryOverview:
     paging: Paging
 
 
-@section.shows("/repositories/<int:repository_id>", READ_RUNS, "repository.html")
 def repository(who: Principal, arguments: RepositoryFilters, repository_id: int) -> RepositoryOverview:
     """A repository's targets, open pull requests and branches, baseline, and runs.
 

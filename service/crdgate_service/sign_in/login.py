@@ -13,8 +13,8 @@ from flask import Blueprint, Response, abort, make_response, redirect, render_te
 
 from crdgate.backend import audit, oidc, sessions
 from crdgate.backend.principals import Principal
-from crdgate_service import identity
 from crdgate_service.addresses import root
+from crdgate_service.sign_in import identity
 from crdgate_service.state import backend
 
 SIGN_IN = "session.start"
@@ -42,7 +42,9 @@ def sign_in() -> Response | str:
         return _go(page)
     if not issuer:
         session["next"] = page
-    return render_template("login.html", provider=urlsplit(issuer).netloc, next=page, left="left" in request.args)
+    return render_template(
+        "sign_in/login.html", provider=urlsplit(issuer).netloc, next=page, left="left" in request.args
+    )
 
 
 @routes.get("/login/link")
@@ -51,7 +53,7 @@ def offer_link() -> str:
     key = request.args.get("key", "")
     if backend().settings.login.issuer or not sessions.is_link(backend().store, key):
         _refuse_link()
-    return render_template("login.html", key=key)
+    return render_template("sign_in/login.html", key=key)
 
 
 @routes.post("/login/link")

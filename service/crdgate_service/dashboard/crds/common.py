@@ -8,8 +8,8 @@ from sqlalchemy.orm import InstrumentedAttribute, Session
 
 from crdgate.backend.principals import Principal
 from crdgate.backend.store.inventory import CrdTarget, TargetCrd
+from crdgate.backend.tokens import READ_RUNS
 
-SCOPE = "runs:read"
 VERSION = (TargetCrd.certainty, TargetCrd.digest, TargetCrd.release, TargetCrd.served, TargetCrd.storage)
 
 
@@ -31,6 +31,6 @@ def version_of(row: Any) -> CrdVersionRun:
 
 
 def readable(session: Session, who: Principal, target_id: InstrumentedAttribute[int]) -> ColumnElement[bool]:
-    if who.may_everywhere(SCOPE):
+    if who.may_everywhere(READ_RUNS):
         return true()
-    return target_id.in_(select(CrdTarget.id).where(who.reaches(session, SCOPE, CrdTarget.repository_id)))
+    return target_id.in_(select(CrdTarget.id).where(who.reaches(session, READ_RUNS, CrdTarget.repository_id)))

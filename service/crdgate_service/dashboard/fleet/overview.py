@@ -10,13 +10,11 @@ from crdgate.backend.principals import Principal
 from crdgate.backend.standing.fleet import State
 from crdgate.backend.store.models import Repository
 from crdgate.backend.tokens import READ_RUNS
-from crdgate_service.dashboard.standings import WORST_FIRST, Condition, RepositoryCondition, Standings, rank
-from crdgate_service.routing import Section
+from crdgate_service.dashboard.fleet.standings import WORST_FIRST, Condition, RepositoryCondition, Standings, rank
 from crdgate_service.shapes import Paging, Searched
 from crdgate_service.state import backend
 
 REPOSITORIES_A_PAGE, TARGETS_SHOWN = 25, 4
-section = Section("fleet")
 
 
 class FleetFilters(Searched):
@@ -52,7 +50,6 @@ class Fleet:
     clusters: list[str]
 
 
-@section.shows("/fleet", READ_RUNS, "fleet.html", page="/")
 def fleet(who: Principal, arguments: FleetFilters) -> Fleet:
     """Where each repository's default branch and its targets stand, worst first.
 

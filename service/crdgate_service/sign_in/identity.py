@@ -10,13 +10,12 @@ from werkzeug.exceptions import Forbidden, Unauthorized
 from crdgate.backend import audit, sessions, tokens
 from crdgate.backend.context import Backend
 from crdgate.backend.principals import Principal
-from crdgate.backend.store.models import Token
 from crdgate_service.state import backend
 
 COOKIE = "crdgate_session"
 CSRF_FIELD, CSRF_HEADER = "csrf_token", "X-CSRF-Token"
 ANONYMOUS_FORM_BYTES = 16 * 1024
-_PRINCIPAL, _TOKEN = "crdgate.principal", "crdgate.token"
+_PRINCIPAL = "crdgate.principal"
 
 
 class NotSignedIn(Unauthorized):
@@ -67,13 +66,13 @@ def signed_in() -> Principal:
     return who
 
 
-def token() -> Token:
-    """For the routes that only programs use."""
-    current()
-    found: Token | None = request.environ.get(_TOKEN)
-    if found is None:
+def token_holder(*any_of: str) -> Principal:
+    """For the routes that only programs use. The token needs one of the scopes, if any are named."""
+    if (who := current()) is None or who.via != "token":
         raise NotSignedIn
-    return found
+    if any_of and not any(map(who.has, any_of)):
+        abort(403, f"This token lacks the scope {' or '.join(any_of)}.")
+    return who
 
 
 def require(who: Principal, scope: str) -> None:
@@ -114,7 +113,7 @@ def _identify() -> Principal | None:
     if secret := _session_secret():
         return sessions.find(backend().settings, backend().store, secret)
     given = request.authorization.token if request.authorization and has_bearer() else None
-    found = request.environ[_TOKEN] = tokens.authenticate(backend().store, given) if given else None
+    found = tokens.authenticate(backend().store, given) if given else None
     return Principal.of_token(found) if found else None
 
 

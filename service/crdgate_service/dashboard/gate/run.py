@@ -7,22 +7,21 @@ from pydantic import Field
 from sqlalchemy import select
 
 from crdgate.backend import gate, gate_decisions, reports
-from crdgate.backend.gate_decisions import BLOCK, OVERRIDE_ACTION, UNKNOWN, may
+from crdgate.backend.gate_decisions import BLOCK, UNKNOWN, may
 from crdgate.backend.principals import Principal
 from crdgate.backend.store.gate import GateQuestion
 from crdgate.backend.store.models import Report
 from crdgate.backend.tokens import OVERRIDE_GATE, READ_RUNS
 from crdgate.findings import Finding, Skip
 from crdgate.gate.question import Question
-from crdgate_service import identity
 from crdgate_service.addresses import root
-from crdgate_service.dashboard.decisions import OverrideNote
+from crdgate_service.dashboard.gate.decisions import OverrideNote
 from crdgate_service.forge_links import finding_url
-from crdgate_service.routing import Done, Section
+from crdgate_service.routing import Done
 from crdgate_service.shapes import Arguments, RepositoryName, Time
+from crdgate_service.sign_in import identity
 from crdgate_service.state import backend
 
-section = Section("gate_run")
 MOST_FINDINGS = MOST_SKIPS = 100
 _MISSING = "There is no such gate run in your repositories."
 
@@ -68,20 +67,18 @@ class GateRun:
     answers: list[GivenAnswer]
 
 
-@section.before_request
-def _open_by_link() -> str | None:
+def open_by_link() -> str | None:
     """The link in the Job's log needs no sign-in."""
-    if request.endpoint != "gate_run.show_gate_run" or "sig" not in request.args:
+    if request.endpoint != "gate_pages.show_gate_run" or "sig" not in request.args:
         return None
     asked = gate.find(backend(), (request.view_args or {})["run_id"])
     if asked and backend().links.opens(asked.run, request.args["sig"]):
-        return render_template("gate.html", view=_describe(asked, identity.current()))
+        return render_template("gate/run.html", view=_describe(asked, identity.current()))
     if identity.current() is None:
         abort(404, "This link opens no run. Follow the one in the Job's log.")
     return None
 
 
-@section.shows("/gate/<int:run_id>/summary", READ_RUNS, "gate.html", page="/gate/<int:run_id>")
 def show_gate_run(who: Principal, run_id: int) -> GateRun:
     """A gate run, with its most urgent findings and the newest answers that were given.
 
@@ -93,7 +90,6 @@ def show_gate_run(who: Principal, run_id: int) -> GateRun:
     return _describe(asked, who)
 
 
-@section.does("/gate/<int:run_id>/override", OVERRIDE_GATE, OVERRIDE_ACTION)
 def override_gate_run(who: Principal, arguments: OverrideReason, run_id: int) -> Done[OverrideNote]:
     """Lets the sync of this gate run go ahead, in the name of who asks."""
     asked = gate.find(backend(), run_id)

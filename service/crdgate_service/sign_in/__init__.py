@@ -1,0 +1,1 @@
+"""Who sent a request, and how people sign in and out."""
