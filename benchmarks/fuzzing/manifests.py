@@ -54,18 +54,18 @@ def attempt(data: bytes) -> None:
     for document in parsed.documents:
         json.dumps(document.value, allow_nan=False, ensure_ascii=False).encode()
         source, part, _ = document.written
-        if masking.has_nothing_to_hide(text := parsed.text[part[0] : part[1]]):
+        places = [(path, document.locate(path)) for path in _paths(document.value)]  # before there is a tree
+        text = parsed.text[part[0] : part[1]]
+        if simple_yaml.build(text, LIMITS) and masking.has_nothing_to_hide(text):
             assert masking.mask(text, part[0], source.tree(part), False) == text, "masking's short cut differs"
-        for path in _paths(document.value):
-            assert source.tree(part).find(path)[1], "a field has no position"
-            place = document.locate(path)
+        for path, place in places:
+            key, value = source.tree(part).find(path)
+            assert value, "a field has no position"
+            assert place == source.locate(key.start, key.end) or key.text is None, "the short cut's position differs"
             assert place.line and place.column and place.column <= len(lines[place.line - 1]) + 1, "no such place"
             shown += [place, document.plain_text(path)]
     if simple := simple_yaml.build(parsed.text, LIMITS):
         assert repr((simple, False, None)) == repr(yaml_values.build(parsed.text, 0, LIMITS)), "the short cut differs"
-        for document, path in itertools.product(parsed.documents[:1], (*_paths(simple), ("absent",))):
-            first_look = parse("a.yaml", data, LIMITS).documents[0]  # it is located without a tree
-            assert first_look.locate(path) == document.locate(path), "the short cut's position differs"
 
     secrets: set[str] = set()
     for value in (each.value for each in file.objects if each.value["kind"] == "Secret"):
