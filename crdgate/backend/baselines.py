@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import or_, select
+from sqlalchemy import bindparam, or_, select
 from sqlalchemy.orm import Session
 
 from crdgate.backend import heads
@@ -11,6 +11,10 @@ from crdgate.backend.store.clusters import MemberRun
 from crdgate.backend.store.models import DEFAULT, FAILURE, PULL, SUCCESS, Acceptance, Head, Run
 
 MOST_PASSED = 1000
+_VERDICTS = select(Run.sha, Run.state).filter_by(repository_id=bindparam("id")).order_by(Run.id.desc())
+_VERDICTS = _VERDICTS.where(or_(Run.kind == DEFAULT, Run.ref == bindparam("branch")), Run.state.in_((SUCCESS, FAILURE)))
+_OF_ANY, _OF_ONE = _VERDICTS.execution_options(yield_per=500), _VERDICTS.where(Run.sha == bindparam("only"))
+_ACCEPTED = select(Acceptance.sha).filter_by(repository_id=bindparam("id"))
 
 
 @dataclass(frozen=True)
@@ -24,19 +28,15 @@ class Candidates:
 
 def candidates(session: Session, repository_id: int, branch: str, only: str | None = None) -> Candidates:
     """The commits whose newest verdict on this branch or the default one was a pass, and the accepted ones."""
-    verdicts = select(Run.sha, Run.state).filter_by(repository_id=repository_id).order_by(Run.id.desc())
-    verdicts = verdicts.where(or_(Run.kind == DEFAULT, Run.ref == branch), Run.state.in_((SUCCESS, FAILURE)))
     seen, passed = set(), set()
-    with session.execute(
-        (verdicts.where(Run.sha == only) if only else verdicts).execution_options(yield_per=500)
-    ) as rows:
+    with session.execute(_OF_ONE if only else _OF_ANY, {"id": repository_id, "branch": branch, "only": only}) as rows:
         for sha, state in rows:
             if sha not in seen and state == SUCCESS:
                 passed.add(sha)
             seen.add(sha)
             if len(passed) == MOST_PASSED:
                 break
-    accepted = session.scalars(select(Acceptance.sha).filter_by(repository_id=repository_id))
+    accepted = session.scalars(_ACCEPTED, {"id": repository_id})
     return Candidates(frozenset(passed), frozenset(accepted))
 
 

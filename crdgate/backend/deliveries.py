@@ -36,9 +36,7 @@ def accept(backend: Backend, forge: ForgeSettings, delivery: Delivery, from_forg
         row_id = key_if_new(session, ReceivedDelivery, **about, **key)
         is_new = row_id is not None
         for event in events:
-            repository = (
-                heads.lock(session, known) if known else repositories.lock_named(session, forge, event.repository)
-            )
+            repository = repositories.lock_named(session, forge, event.repository, known)
             if is_new and name and not known:
                 known = repository.id
                 session.execute(update(ReceivedDelivery).filter_by(id=row_id).values(repository_id=known))

@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 from sqlalchemy.orm import Session
 
 from crdgate.backend import comments, statuses, superseding
@@ -13,20 +13,26 @@ from crdgate.backend.store.models import BRANCH, DEFAULT, ERROR, PULL, PUSHED, Q
 
 WAITING_TEXT = "Waiting for a worker"
 A_DAY = timedelta(days=1)
+# What every webhook and run asks is built once: building a statement takes longer than running it.
+_LOCK = select(Repository).filter_by(id=bindparam("id")).with_for_update(key_share=True)
+_LOCK = _LOCK.execution_options(populate_existing=True)
+_HEAD = select(Head).filter_by(repository_id=bindparam("id"), ref=bindparam("ref"))
+_RUNS = select(Run).filter_by(repository_id=bindparam("id"), ref=bindparam("ref"), sha=bindparam("sha"))
+_RUNS = _RUNS.order_by(Run.id.desc())
 
 
 def lock(session: Session, repository_id: int) -> Repository:
     """Until the transaction ends, nobody else changes this repository's heads, verdicts or statuses."""
-    return session.get_one(Repository, repository_id, with_for_update={"key_share": True}, populate_existing=True)
+    return session.scalars(_LOCK, {"id": repository_id}).one()
 
 
 def find(session: Session, repository: Repository, ref: str | None) -> Head | None:
-    return session.scalar(select(Head).filter_by(repository_id=repository.id, ref=ref))
+    return session.scalar(_HEAD, {"id": repository.id, "ref": ref})
 
 
 def newest_run(session: Session, repository: Repository, ref: str, sha: str, **more: object) -> Run | None:
-    runs = select(Run).filter_by(repository_id=repository.id, ref=ref, sha=sha, **more)
-    return session.scalar(runs.order_by(Run.id.desc()).limit(1))
+    runs = session.scalars(_RUNS, {"id": repository.id, "ref": ref, "sha": sha}).all()
+    return next((run for run in runs if all(getattr(run, name) == value for name, value in more.items())), None)
 
 
 def destination_of(repository: Repository, branch: str) -> str | None:
@@ -56,6 +62,8 @@ def move(
     if run is None or not (confirmed or run.state == QUEUED):
         run = _queue(session, repository, ref, sha, destination, number, PUSHED if run is None or number else "return")
     left = head.sha if head and head.sha else sha  # a pull request that was only ever seen closed has none
+    if head and head.run_id and head.run.kind == run.kind == DEFAULT:
+        left = sha  # a commit keeps the default branch's verdict, and nothing there is replaced
     head = head or Head(repository_id=repository.id, ref=ref)
     head.sha, head.run, head.open, head.moved_at = sha, run, True, now()
     head.due_at = now() + A_DAY if run.kind == DEFAULT else None

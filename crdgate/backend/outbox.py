@@ -6,7 +6,7 @@ import time
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, exists, select, update
+from sqlalchemy import ColumnElement, Select, bindparam, exists, select, update
 from sqlalchemy.orm import Session, aliased
 
 from crdgate.backend import comments, heads, reports
@@ -24,6 +24,9 @@ LONGEST_PAUSE = 300
 LONGEST_FORGE_PAUSE = 60
 GIVE_UP_AFTER = timedelta(days=3)
 SHORTEST_SECRET = 8  # hiding a shorter one would garble ordinary words, and so give it away
+_IS_DUE = (Message.state == WAITING, Message.due_at <= bindparam("now"))
+_CLAIM = update(Message).where(Message.id == bindparam("message"), *_IS_DUE)
+_CLAIM = _CLAIM.values(attempts=Message.attempts + 1, due_at=bindparam("until"))
 log = logging.getLogger(__name__)
 
 
@@ -32,14 +35,14 @@ class Courier:
 
     def __init__(self, backend: Backend, forge: str | None) -> None:
         self._backend = backend
-        self._mine = Repository.forge == forge if forge else Repository.forge.not_in(backend.forges)
+        self._first_due = _first_due(Repository.forge == forge if forge else Repository.forge.not_in(backend.forges))
         self._failures = 0
         self._resume_at = 0.0
 
     def send_next(self) -> bool:
         """Tries one message, and tells whether any was due."""
         backend, lease = self._backend, self._backend.settings.lease_seconds
-        if time.monotonic() < self._resume_at or (message := _claim_next(backend, self._mine)) is None:
+        if time.monotonic() < self._resume_at or (message := _claim_next(backend, self._first_due)) is None:
             return False
         try:
             with renewing(lambda: _change(backend, message, due_at=_after(lease)), lease):
@@ -148,7 +151,7 @@ def _is_overtaken(backend: Backend, message: Message) -> bool:
         return session.scalar(later.where(Message.id > message.id).limit(1)) is not None
 
 
-def _claim_next(backend: Backend, mine: ColumnElement[bool]) -> Message | None:
+def _first_due(mine: ColumnElement[bool]) -> Select[Any]:
     earlier = aliased(Message)
     held_up = exists().where(
         earlier.repository_id == Message.repository_id,
@@ -156,17 +159,18 @@ def _claim_next(backend: Backend, mine: ColumnElement[bool]) -> Message | None:
         earlier.state == WAITING,
         earlier.id < Message.id,
     )
+    waiting = select(Message.id).join(Message.repository).where(mine, *_IS_DUE, ~held_up)
+    return waiting.order_by(Message.due_at, Message.id).limit(1)
+
+
+def _claim_next(backend: Backend, first_due: Select[Any]) -> Message | None:
     while True:
-        due = (Message.state == WAITING, Message.due_at <= now())
         with backend.store.read() as session:
-            waiting = select(Message.id).join(Message.repository).where(mine, *due, ~held_up)
-            message_id = session.scalar(waiting.order_by(Message.due_at, Message.id).limit(1))
+            message_id = session.scalar(first_due, {"now": now()})
         if message_id is None:
             return None
-        claim = update(Message).where(Message.id == message_id, *due)
-        claim = claim.values(attempts=Message.attempts + 1, due_at=_after(backend.settings.lease_seconds))
         with backend.store.write() as session:
-            if changed(session, claim):
+            if changed(session, _CLAIM, message=message_id, now=now(), until=_after(backend.settings.lease_seconds)):
                 return session.get_one(Message, message_id)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import ColumnElement, bindparam, func, select
 from sqlalchemy.orm import Session
 
 from crdgate.backend import heads
@@ -11,12 +11,14 @@ from crdgate.backend.store import insert_new
 from crdgate.backend.store.models import AnyText, Repository
 from crdgate.findings import CouldNotRun
 
+_EXACT = select(Repository.id).filter_by(forge=bindparam("forge"), name=bindparam("name"))
+
 
 def find_id(session: Session, forge: ForgeSettings, name: str) -> int | None:
-    is_exact = Repository.name == name
-    is_same = _in_any_case(name) if forge.ignores_case else is_exact
-    known = select(Repository.id).where(Repository.forge == forge.name, is_same)
-    return session.scalar(known.order_by(is_exact.desc(), Repository.id).limit(1))
+    exact = session.scalar(_EXACT, {"forge": forge.name, "name": name})
+    if exact is not None or not forge.ignores_case:
+        return exact
+    return session.scalar(select(func.min(Repository.id)).where(Repository.forge == forge.name, _in_any_case(name)))
 
 
 def find_written(session: Session, text: str, counts: Callable[[Repository], bool] = bool) -> Repository | None:
@@ -31,9 +33,9 @@ def find_written(session: Session, text: str, counts: Callable[[Repository], boo
     return found[0] if found else None
 
 
-def lock_named(session: Session, forge: ForgeSettings, name: str) -> Repository:
-    """Adds the repository if it is new."""
-    if (known := find_id(session, forge, name)) is None:
+def lock_named(session: Session, forge: ForgeSettings, name: str, known: int | None = None) -> Repository:
+    """Adds the repository if it is new. `known` is its id, if that was just looked up."""
+    if (known := known or find_id(session, forge, name)) is None:
         insert_new(session, Repository, forge=forge.name, name=name)
         known = find_id(session, forge, name)
     assert known is not None

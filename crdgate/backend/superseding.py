@@ -6,12 +6,15 @@ that way the real head never reads as replaced.
 
 from collections.abc import Sequence
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 from sqlalchemy.orm import Session
 
 from crdgate.backend import statuses
 from crdgate.backend.forges.events import BRANCHES, QUEUE_BRANCH
 from crdgate.backend.store.models import BRANCH, ERROR, PULL, QUEUED, RUNNING, Head, Run, now
+
+_UNFINISHED = select(Run).filter_by(repository_id=bindparam("id"), ref=bindparam("ref"))
+_UNFINISHED = _UNFINISHED.where(Run.state.in_((QUEUED, RUNNING)), Run.kind.in_((PULL, BRANCH)))
 
 
 def set_aside(session: Session, head: Head) -> None:
@@ -40,8 +43,7 @@ def resolve(session: Session, head: Head, tips: dict[str, str | None]) -> None:
 
 
 def _unfinished(session: Session, head: Head) -> Sequence[Run]:
-    of_ref = select(Run).filter_by(repository_id=head.repository_id, ref=head.ref)
-    return session.scalars(of_ref.where(Run.state.in_((QUEUED, RUNNING)), Run.kind.in_((PULL, BRANCH)))).all()
+    return session.scalars(_UNFINISHED, {"id": head.repository_id, "ref": head.ref}).all()
 
 
 def _only_the_tip_counts(session: Session, head: Head) -> bool:

@@ -1,11 +1,12 @@
 """The database: SQLite or PostgreSQL, behind two kinds of transaction."""
 
+import functools
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, Update, create_engine, event, make_url
+from sqlalchemy import URL, Connection, Engine, Insert, Update, create_engine, event, make_url
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.orm import Session
 
@@ -38,21 +39,31 @@ class Store:
 
 def insert_new(session: Session, model: type[Base], **values: Any) -> bool:
     """Adds a row unless a unique column says that it is there, and tells whether it did."""
+    return key_if_new(session, model, **values) is not None
+
+
+def key_if_new(session: Session, model: type[Base], **values: Any) -> Any:
+    """As `insert_new`, but gives the new row's key, or None."""
     connection = session.connection()
-    insert = sqlite.insert(model) if connection.dialect.name == "sqlite" else postgresql.insert(model)
-    statement = insert.values(values).on_conflict_do_nothing().returning(*model.__table__.primary_key)
-    return connection.execute(statement).first() is not None
+    return connection.scalar(_insert(model, connection.dialect.name), values)
 
 
-def changed(session: Session, statement: Update) -> bool:
+@functools.cache
+def _insert(model: type[Base], dialect: str) -> Insert:
+    insert = sqlite.insert(model) if dialect == "sqlite" else postgresql.insert(model)
+    return insert.on_conflict_do_nothing().returning(*model.__table__.primary_key)
+
+
+def changed(session: Session, statement: Update, **values: object) -> bool:
     """Runs a conditional update, and tells whether its condition held."""
-    return session.connection().execute(statement).rowcount == 1
+    return session.connection().execute(statement, values).rowcount == 1
 
 
 def _postgresql(url: URL) -> Engine:
     options = {"connect_timeout": "5", **url.query}
     url = url.set(drivername="postgresql+psycopg", query=options)
-    return create_engine(url, pool_pre_ping=True, hide_parameters=True)
+    # As many are kept as a web process has threads, or a burst would open one for each request. The warmest is reused.
+    return create_engine(url, pool_size=8, max_overflow=7, pool_use_lifo=True, pool_pre_ping=True, hide_parameters=True)
 
 
 def _sqlite(url: URL) -> Engine:

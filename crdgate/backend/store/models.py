@@ -110,7 +110,8 @@ class Run(Base):
     started_at: Mapped[datetime | None]
     finished_at: Mapped[datetime | None]
 
-    repository: Mapped[Repository] = relationship(lazy="joined", innerjoin=True)
+    # Nested in a head's outer join, it would make SQLite read every run.
+    repository: Mapped[Repository] = relationship(lazy="joined", innerjoin="unnested")  # type: ignore[arg-type]
 
     @property
     def is_recheck(self) -> bool:
@@ -138,7 +139,7 @@ class Head(Base):
     event_at: Mapped[datetime | None]  # of a pull request's newest news, by the forge's clock
     due_at: Mapped[datetime | None] = mapped_column(index=True)  # a default branch's daily check
 
-    run: Mapped[Run] = relationship(lazy="selectin")
+    run: Mapped[Run] = relationship(lazy="joined")
 
 
 class Acceptance(Base):
