@@ -1,4 +1,4 @@
-"""The service as real processes, reaching a real Gitea through a relay that can stall or fail."""
+"""The service as real processes, reaching a real Gitea through a relay that can stall."""
 
 import contextlib
 import json
@@ -17,7 +17,7 @@ class Relay(ThreadingHTTPServer):
     def __init__(self, target):
         super().__init__(("127.0.0.1", 0), _PassOn)
         self.client = httpx.Client(base_url=target, trust_env=False, timeout=30)
-        self.open, self.stalled_fetches, self.failing_statuses = threading.Event(), 0, 0
+        self.open, self.stalled_fetches = threading.Event(), 0
         self.open.set()
 
     def handle_error(self, *_):
@@ -30,10 +30,6 @@ class _PassOn(BaseHTTPRequestHandler):
         if "/info/refs" in self.path and not relay.open.is_set():
             relay.stalled_fetches += 1
             relay.open.wait()
-        if "/statuses/" in self.path and relay.failing_statuses:
-            relay.failing_statuses -= 1
-            self.send_error(500)
-            return
         reply = relay.client.request(self.command, self.path, headers=dict(self.headers), content=body)
         self.send_response(reply.status_code)
         self.send_header("Content-Type", reply.headers.get("Content-Type", "text/plain"))

@@ -1,11 +1,10 @@
-"""Real Gitea, Redis, PostgreSQL, git and crdgate processes."""
+"""Real Gitea, Redis, PostgreSQL, git and crdgate processes. Kills and outages are in tests/load."""
 
 import pytest
 
 from tests.service.deployment import Deployment, checker_of, family, wait_until_gone
 from tests.service.helpers import GOOD, MISSPELT, SECRET
-from tests.support import WorkRepo, free_port, wait_for
-from tests.support.redis import start_redis
+from tests.support import WorkRepo, wait_for
 
 
 @pytest.fixture(params=["embedded", "celery"])
@@ -34,32 +33,6 @@ def history(gitea, repo, sha):
     return [status["status"] for status in gitea.statuses(repo.name, sha)]
 
 
-def test_the_status_arrives_although_the_worker_is_killed_in_mid_run(gitea, repo, mode, tmp_path):
-    with Deployment(tmp_path, gitea, **mode) as service:
-        gitea.add_webhook(repo.name, f"{service.url}/webhooks/main", SECRET)
-        service.relay.open.clear()
-        process = service.start_all()
-        sha = push(repo, MISSPELT)
-        service.wait_for_fetch(1)
-        gitea.wait_for_status(repo.name, sha, "pending")
-        checker = checker_of(process)
-        at_work = [checker, *checker.children(recursive=True)]
-        if mode:
-            process.kill_group()
-            service.start("worker")
-        else:
-            checker.parent().kill()  # `serve` must start another
-        wait_until_gone(at_work)
-        service.relay.open.set()
-
-        status = gitea.wait_for_status(repo.name, sha)
-        assert (status["status"], status["description"][:14]) == ("failure", "orders.yaml:5:")
-        assert service.run(status["target_url"])["attempts"] == 2
-        page = service.client.get(status["target_url"]).text
-        assert "<mark>regoin</mark>" in page
-        assert f"{repo.name}/src/commit/{sha}/orders.yaml#L5" in page
-
-
 def test_sigterm_in_mid_run_ends_everything_and_the_next_start_finishes_the_run(gitea, repo, mode, tmp_path):
     with Deployment(tmp_path, gitea, **mode, lease_seconds=600) as service:
         service.relay.open.clear()
@@ -78,10 +51,10 @@ def test_sigterm_in_mid_run_ends_everything_and_the_next_start_finishes_the_run(
         assert service.run(link)["attempts"] == 1
 
 
-def test_runs_that_overrun_or_crash_end_as_errors_and_leave_no_process(gitea, repo, mode, tmp_path):
-    with Deployment(tmp_path, gitea, **mode, limits={"run_seconds": 5, "run_attempts": 2}) as service:
+def test_a_run_that_overruns_ends_as_error_and_leaves_no_process(gitea, repo, tmp_path):
+    with Deployment(tmp_path, gitea, limits={"run_seconds": 5}) as service:
         service.relay.open.clear()
-        process, slow, fatal = service.start_all(), push(repo, GOOD), push(repo, {})
+        process, slow = service.start_all(), push(repo, GOOD)
         link = service.deliver(repo.name, slow)
         service.wait_for_fetch(1)
         at_work = checker_of(process).children(recursive=True)
@@ -89,30 +62,6 @@ def test_runs_that_overrun_or_crash_end_as_errors_and_leave_no_process(gitea, re
         assert service.run(link)["attempts"] == 1  # it outlasted two leases
         assert at_work
         wait_until_gone(at_work)
-
-        service.deliver(repo.name, fatal)
-        for fetch in (2, 3):
-            service.wait_for_fetch(fetch)
-            checker = checker_of(process)
-            at_work = checker.children(recursive=True)
-            checker.kill()
-            wait_until_gone(at_work)
-        assert "crashed" in gitea.wait_for_status(repo.name, fatal, "error")["description"]
-
-
-def test_a_push_that_came_while_redis_was_down_is_checked_without_the_web_process(gitea, repo, tmp_path):
-    port, before = free_port(), push(repo, GOOD)
-    with Deployment(tmp_path, gitea, broker_url=f"redis://127.0.0.1:{port}/0") as service:
-        with start_redis(tmp_path, port):
-            service.start_all()
-            service.deliver(repo.name, before)
-            assert history(gitea, repo, before) == ["pending", "success"]
-        service.deliver(repo.name, during := push(repo, MISSPELT))
-        children = family(service.serve)
-        service.serve.kill()
-        wait_until_gone(children)
-        with start_redis(tmp_path, port):
-            assert history(gitea, repo, during) == ["pending", "failure"]
 
 
 @pytest.fixture(scope="module")
@@ -122,11 +71,14 @@ def service(gitea, tmp_path_factory):
         yield service
 
 
-def test_statuses_arrive_in_order_after_the_forge_failed(service, gitea, repo):
-    sha, service.relay.failing_statuses = push(repo, GOOD), 1
-    service.deliver(repo.name, sha)
-    assert history(gitea, repo, sha) == ["pending", "success"]
-    assert service.relay.failing_statuses == 0
+def test_giteas_own_webhook_leads_to_a_status_that_links_to_the_line(service, gitea, repo):
+    gitea.add_webhook(repo.name, f"{service.url}/webhooks/main", SECRET)
+    sha = push(repo, MISSPELT)
+    status = gitea.wait_for_status(repo.name, sha)
+    assert (status["status"], status["description"][:14]) == ("failure", "orders.yaml:5:")
+    page = service.client.get(status["target_url"]).text
+    assert "<mark>regoin</mark>" in page
+    assert f"{repo.name}/src/commit/{sha}/orders.yaml#L5" in page
 
 
 def test_a_force_push_gets_its_own_verdict(service, gitea, repo):
