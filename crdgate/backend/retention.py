@@ -13,6 +13,7 @@ from sqlalchemy.orm import aliased
 
 from crdgate.backend import audit, gate, plans
 from crdgate.backend.context import Backend
+from crdgate.backend.store.gate import GateDecision, GateOverride
 from crdgate.backend.store.models import FAILURE, SUCCESS, WAITING, Head, Message, ReceivedDelivery, Run, now
 from crdgate.backend.store.refusals import RefusalCount
 
@@ -32,6 +33,7 @@ def tidy_if_due(backend: Backend) -> None:
         else:
             remove_unused_files(backend)
             audit.remove_older(backend.store, backend.settings.retention.audit_days)
+            remove_old_decisions(backend)
 
 
 def remove_old_runs(backend: Backend) -> int:
@@ -66,6 +68,21 @@ def remove_old_runs(backend: Backend) -> int:
     if runs:
         log.info("removed %d runs that finished before %s", len(runs), f"{cutoff:%Y-%m-%d}")
     return len(runs)
+
+
+def remove_old_decisions(backend: Backend) -> None:
+    """The gate's answers and overrides. What counts as deployed stays, and so does an override that an answer names."""
+    cutoff = now() - timedelta(days=backend.settings.retention.audit_days)
+    deployed = gate.runs_taken_as_deployed(backend)
+    with backend.store.read() as session:
+        old = session.execute(select(GateDecision.id, GateDecision.run_id).where(GateDecision.created_at < cutoff))
+        unneeded = [each for each, run_id in old if run_id not in deployed]
+    for start in range(0, len(unneeded), _BATCH):
+        with backend.store.write() as session:
+            session.execute(delete(GateDecision).where(GateDecision.id.in_(unneeded[start : start + _BATCH])))
+    named = select(GateDecision.override_id).where(GateDecision.override_id.is_not(None))
+    with backend.store.write() as session:
+        session.execute(delete(GateOverride).where(GateOverride.created_at < cutoff, GateOverride.id.not_in(named)))
 
 
 def remove_unused_files(backend: Backend) -> None:
