@@ -18,7 +18,7 @@ settings.register_profile(
 settings.register_profile("thorough", settings.get_profile("quick"), max_examples=5000, derandomize=False)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
-pytest_plugins = ["tests.support.browser", "tests.support.fleet"]
+pytest_plugins = ["tests.support.browser", "tests.support.fleet", "tests.support.shortcuts"]
 
 PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy")
 

@@ -7,17 +7,18 @@ import jsonschema
 from sqlalchemy import event
 
 from crdgate.backend import tokens
-from crdgate_service.app import create_app
+from tests.service.story import app_of
+
+_DOCUMENT = {}  # the same for every application
 
 
 class Visitor:
     """A token's holder. Without `scopes`, it has them all."""
 
     def __init__(self, backend, *repositories, scopes=tokens.SCOPES):
-        self.backend, self.web = backend, create_app(backend).test_client()
+        self.backend, self.web = backend, app_of(backend).test_client()
         secret = tokens.create(backend.store, f"test-{uuid.uuid4().hex[:8]}", scopes, repositories or ["*"], None)
         self.headers = {"Authorization": f"Bearer {secret}"}
-        self.document = self.web.get("/api/v1/openapi.json").json
 
     def page(self, path, expect=200):
         answer = self.web.get(path, headers=self.headers | {"Accept": "text/html"})
@@ -47,18 +48,19 @@ class Visitor:
     def _checked(self, method, path, expect, **more):
         answer = self.web.open(f"/api/v1{path}", method=method, headers=self.headers, **more)
         assert answer.status_code == expect, answer.text
-        hold_to(self.document, method, answer.request.path, answer.status_code, answer.get_json(silent=True))
+        hold_to(self.web, method, answer.request.path, answer.status_code, answer.get_json(silent=True))
         return answer.json if answer.is_json else answer.text
 
 
-def hold_to(document, method, path, status, body):
-    known = (each for each in document["paths"] if re.fullmatch(re.sub(r"\{\w+\}", "[^/]+", each), path))
-    described = document["paths"][min(known, key=lambda each: each.count("{"))][method]
+def hold_to(web, method, path, status, body):
+    if not _DOCUMENT:
+        _DOCUMENT.update(_closed(web.get("/api/v1/openapi.json").json))
+    known = (each for each in _DOCUMENT["paths"] if re.fullmatch(re.sub(r"\{\w+\}", "[^/]+", each), path))
+    described = _DOCUMENT["paths"][min(known, key=lambda each: each.count("{"))][method]
     content = described["responses"][str(status)]["content"]
     if "application/json" in content:
-        jsonschema.validate(
-            body, _closed(content["application/json"]["schema"] | {"components": document["components"]})
-        )
+        schema = content["application/json"]["schema"] | {"components": _DOCUMENT["components"]}
+        jsonschema.Draft202012Validator(schema).validate(body)
 
 
 def _closed(schema):

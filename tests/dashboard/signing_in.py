@@ -3,13 +3,13 @@
 import re
 
 from crdgate.backend import sessions
-from crdgate_service.app import create_app
+from tests.service.story import app_of
 
 HTML = {"Accept": "text/html"}
 
 
 def browser_for(backend):
-    web = create_app(backend).test_client()
+    web = app_of(backend).test_client()
     web.environ_base["HTTP_ACCEPT"] = HTML["Accept"]
     return web
 

@@ -9,7 +9,8 @@ from crdgate.survey.model import Elsewhere
 from crdgate_workers.facts import crd_versions, inventory
 from tests.dashboard.client import Visitor
 from tests.service.helpers import CRD, GOOD, QUEUE, rows
-from tests.service.story import Story
+from tests.service.test_clusters import Member
+from tests.support.shortcuts import on_both_databases
 
 NAME = "Queue.shop.example.com"
 SETTINGS = "targets: {production: {paths: [production]}, staging: {paths: [staging]}}\n"
@@ -31,14 +32,10 @@ def definition(source, exact=True, **metadata):
     return Definition(Manifest(value, Elsewhere("crd.yaml")), source, exact)
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
-def on_both(request, tmp_path):
-    return Story(tmp_path, database_url=request.getfixturevalue("postgres_url") if request.param != "sqlite" else "")
-
-
-def test_it_tells_what_runs_which_version_and_who_is_late(on_both):
-    on_both.push(FLEET)
-    visitor = Visitor(on_both.backend)
+@on_both_databases
+def test_it_tells_what_runs_which_version_and_who_is_late(story):
+    story.push(FLEET)
+    visitor = Visitor(story.backend)
     view = visitor.get("/crds")
     assert view["totals"] == {"kinds": 2, "drifting": 1, "deprecated": 1, "unknown": 1, "deprecated_uses": 2}
     assert [each["name"] for each in view["columns"]] == ["production", "staging"]
@@ -61,15 +58,14 @@ def test_it_tells_what_runs_which_version_and_who_is_late(on_both):
     assert "Drift: 2 schemas" in visitor.page("/crds")
     assert "2 different schemas" in visitor.page(f"/crds/{NAME}")
 
-    stranger = Visitor(on_both.backend, "other/*")
+    stranger = Visitor(story.backend, "other/*")
     view = stranger.get("/crds")
     assert (set(view["totals"].values()), view["all_columns"]) == ({0}, [])
     assert stranger.get("/crds/deprecated")["uses"] == []
     stranger.get(f"/crds/{NAME}", 404)
 
 
-def test_descriptions_are_no_drift_and_a_cluster_is_a_column(tmp_path):
-    story = Story(tmp_path)
+def test_descriptions_are_no_drift_and_a_cluster_is_a_column(story):
     story.backend.settings.clusters["eu"] = ClusterSettings(("app#staging",))
     story.push(FLEET | {"production/crd.yaml": CRD.replace("{type: string}", "{description: Where, type: string}")})
     view = Visitor(story.backend).get("/crds")
@@ -77,8 +73,7 @@ def test_descriptions_are_no_drift_and_a_cluster_is_a_column(tmp_path):
     assert [each["key"] for each in view["columns"]] == ["cluster:eu", "target:production"]
 
 
-def test_rows_are_written_only_when_they_changed_and_queries_do_not_grow(tmp_path, monkeypatch):
-    story = Story(tmp_path)
+def test_rows_are_written_only_when_they_changed_and_queries_do_not_grow(story, monkeypatch):
     story.push(GOOD)
     visitor, paths = Visitor(story.backend), ("/crds", f"/crds/{NAME}", "/crds/deprecated")
     visitor.page("/crds")
@@ -123,8 +118,7 @@ def test_an_unpinned_source_is_a_guess_and_loses_its_password():
     assert (row["certainty"], row["source"]) == ("guess", "https://example.com/latest/crds.yaml")
 
 
-def test_a_guess_is_no_drift(tmp_path):
-    story = Story(tmp_path)
+def test_a_guess_is_no_drift(story):
     story.push(
         FLEET
         | {
@@ -136,3 +130,15 @@ def test_a_guess_is_no_drift(tmp_path):
         assert session.query(TargetCrd).filter_by(certainty="guess").count() == 2  # the third may run either
         session.query(TargetCrd).filter_by(release="2.0.0").update({"certainty": "guess"})
     assert Visitor(story.backend).get("/crds")["totals"]["drifting"] == 0
+
+
+def test_a_team_is_not_told_where_its_cluster_has_a_crd_from(story, tmp_path):
+    story.backend.settings.clusters["live"] = ClusterSettings(("platform", "team"))
+    Member(story, tmp_path, "platform").push({"hidden/crd.yaml": NEW})
+    Member(story, tmp_path, "team").push({"orders.yaml": QUEUE})
+    team = Visitor(story.backend, "team")
+    [target] = team.get(f"/crds/{NAME}")["targets"]
+    assert (target["borrowed"], target["source"], target["version"]["certainty"]) == (True, None, "known")
+    page = team.page(f"/crds/{NAME}")
+    assert "Another repository of its cluster" in page
+    assert [each for each in ("platform", "hidden/", "2.0.0") if each in page] == []

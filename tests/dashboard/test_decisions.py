@@ -1,25 +1,28 @@
+from datetime import timedelta
+
 import pytest
 from sqlalchemy import delete, update
 
+from crdgate.backend import retention
 from crdgate.backend.store.access import AuditEntry
-from crdgate.backend.store.gate import GateDecision
-from crdgate.backend.store.models import Run
+from crdgate.backend.store.gate import GateDecision, GateOverride
+from crdgate.backend.store.models import Run, now
 from tests.dashboard.client import Visitor
 from tests.gate.world import START, TYPO, World, push, repository
 from tests.service.helpers import rows
+from tests.support.shortcuts import on_both_databases
 
 
-@pytest.fixture(params=["sqlite"])
-def world(request, tmp_path):
-    url = request.getfixturevalue("postgres_url") if request.param == "postgres" else ""
-    made = World(tmp_path, database_url=url)
+@pytest.fixture
+def world(tmp_path, database_url):
+    made = World(tmp_path, database_url=database_url)
     made.old, made.new = made.push(START), made.push({"orders/db.yaml": TYPO})
     made.blocked = made.sync("orders", made.new, made.old)
     yield made
     made.backend.store.disconnect()
 
 
-@pytest.mark.parametrize("world", ["sqlite", "postgres"], indirect=True)
+@on_both_databases
 def test_decisions_and_overrides_are_listed_searched_and_outlive_their_runs(world):
     admin, run = Visitor(world.backend, "platform"), world.blocked["id"]
     queries = admin.queries("/decisions")
@@ -93,3 +96,30 @@ def test_the_route_for_programs_is_audited(world):
     refused, made = rows(world.backend, AuditEntry)
     assert (refused.actor, refused.refused) == ("job", True)
     assert (made.actor, made.detail, made.refused) == ("sre", "on-call: paused", False)
+
+
+def test_a_gate_runs_address_among_the_runs_leads_to_its_own_page(world):
+    run, admin, signature = world.blocked["id"], Visitor(world.backend), world.blocked["url"].partition("?")[2]
+    assert admin.web.get(f"/runs/{run}", headers=admin.headers).location == f"../gate/{run}"
+    assert world.web.get(f"/runs/{run}?{signature}").location == f"../gate/{run}?{signature}"
+
+
+@on_both_databases
+def test_old_answers_and_overrides_go_but_what_counts_as_deployed_stays(world):
+    admin, deployed = Visitor(world.backend), world.blocked["id"]
+    unused = world.sync("orders", world.new)["id"]
+    for run, reason in ((deployed, "used"), (unused, "never used")):
+        admin.post(f"/gate/{run}/override", reason=reason)
+    assert world.sync("orders", world.new, world.old)["decision"] == "allow"
+    long_ago = now() - timedelta(days=world.backend.settings.retention.audit_days + 1)
+    with world.backend.store.write() as session:
+        for table in (GateDecision, GateOverride):
+            session.execute(update(table).values(created_at=long_ago))
+    recent = world.sync("orders", world.push({}), world.old)["id"]
+    admin.post(f"/gate/{recent}/override", reason="recent")
+
+    retention.tidy_if_due(world.backend)
+    assert {each.run_id for each in rows(world.backend, GateDecision)} == {deployed, recent}
+    assert {each.reason for each in rows(world.backend, GateOverride)} == {"used", "recent"}
+    asked = world.post(world.question("orders", world.old) | {"deployed": None})
+    assert asked.json["deployed_revisions"] == [world.new]

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 from alembic import command
 from alembic.config import Config
-from sqlalchemy import delete, text
+from sqlalchemy import delete, text, update
 
 from crdgate.backend import deliveries, outbox, refusals
 from crdgate.backend.context import Backend
@@ -16,21 +16,8 @@ from crdgate.backend.store import Store, migrate
 from crdgate.backend.store.models import SENT, Message
 from tests.dashboard.client import Visitor
 from tests.service.helpers import SECRET, rows
-from tests.service.story import WEST, Story
-
-DATABASES = pytest.mark.parametrize("database", ["sqlite", "postgres"], indirect=True)
-
-
-@pytest.fixture
-def database(request):
-    return request.getfixturevalue("postgres_url") if getattr(request, "param", "") == "postgres" else ""
-
-
-@pytest.fixture
-def story(tmp_path, database):
-    made = Story(tmp_path, database_url=database)
-    yield made
-    made.backend.store.disconnect()
+from tests.service.story import WEST
+from tests.support.shortcuts import on_both_databases
 
 
 def send(story, post):
@@ -48,7 +35,7 @@ def failing(permanent, text="answered 422"):
     return post
 
 
-@DATABASES
+@on_both_databases
 def test_a_webhook_shows_its_runs_or_why_it_has_none_to_who_reads_its_repository(story):
     admin, team, other = (Visitor(story.backend, each) for each in ("*", "app", "other"))
     sha = story.push(WEST)
@@ -84,7 +71,7 @@ def test_refusals_are_counted_in_a_few_rows_with_few_writes_and_none_of_their_te
     assert Visitor(story.backend, "app").get("/deliveries")["refused"] is None
 
 
-@DATABASES
+@on_both_databases
 def test_a_retry_never_puts_an_older_status_over_a_newer_one(story):
     admin, sent = Visitor(story.backend, "app"), []
     story.push(WEST)
@@ -127,8 +114,9 @@ def test_a_waiting_message_can_be_hurried_but_not_while_it_is_being_sent(story):
     assert [state for state, _ in sent] == ["pending", "success"] and "under way" in sent[0][1]
 
 
-@DATABASES
-def test_rows_from_before_these_pages_find_their_repositories(tmp_path, database):
+@pytest.mark.parametrize("engine", ["sqlite", "postgresql"])
+def test_rows_from_before_these_pages_find_their_repositories(tmp_path, request, engine):
+    database = request.getfixturevalue("postgres_url") if engine == "postgresql" else ""
     settings, config, at = Settings(data_dir=tmp_path, database_url=database), Config(), "'2026-01-01 00:00:00'"
     config.set_main_option("script_location", migrate.__file__.replace("migrate.py", "migrations"))
     store, decision = (
@@ -158,3 +146,10 @@ def test_rows_from_before_these_pages_find_their_repositories(tmp_path, database
     [delivery] = team.get("/deliveries")["deliveries"]
     assert (delivery["repository_name"], len(delivery["runs"])) == ("app", 1)
     team.backend.store.disconnect()
+
+
+def test_a_password_in_an_error_that_was_stored_as_it_came_is_hidden_on_the_runs_page_too(story):
+    sha = story.push(WEST)
+    with story.backend.store.write() as session:
+        session.execute(update(Message).values(last_error="http://me:password@127.0.0.1/x answered 500"))
+    assert story.view(sha)["status_error"] == "http://***@127.0.0.1/x answered 500"

@@ -1,6 +1,5 @@
 import dataclasses
 
-import pytest
 from sqlalchemy import delete
 
 from crdgate.backend import acceptance, runs, standing
@@ -14,7 +13,8 @@ from crdgate.backend.sweeper import sweep
 from crdgate.findings import Finding, Occurrence, Result, SchemaUse
 from tests.dashboard.client import Visitor
 from tests.service.helpers import CRD, GOOD, QUEUE, queue_run, rows
-from tests.service.story import MAIL, TYPO, Story
+from tests.service.story import MAIL, TYPO
+from tests.support.shortcuts import on_both_databases
 
 TARGETS = {
     ".crdgate.yaml": "targets:\n  production: {paths: [production]}\n  staging: {paths: [staging]}\n",
@@ -23,17 +23,6 @@ TARGETS = {
     "staging/orders.yaml": QUEUE,
 }
 BROKEN = {"production/orders.yaml": QUEUE.replace("region", "regoin")}
-
-
-@pytest.fixture
-def story(tmp_path, request):
-    url = request.getfixturevalue("postgres_url") if getattr(request, "param", "") == "postgresql" else ""
-    story = Story(tmp_path, database_url=url)
-    yield story
-    story.backend.store.disconnect()
-
-
-on_both = pytest.mark.parametrize("story", ["sqlite", "postgresql"], indirect=True)
 
 
 def settle(story, name, *findings):
@@ -58,7 +47,7 @@ def forget_standings(story):
         session.execute(delete(TargetStanding))
 
 
-@on_both
+@on_both_databases
 def test_a_broken_target_is_red_with_its_error_since_the_push_that_broke_it(story):
     good, broke = story.push(TARGETS), story.push(BROKEN)
     story.push({"staging/mail.yaml": MAIL["mail.yaml"]})
@@ -138,7 +127,7 @@ def test_the_fleet_is_worst_first_filtered_and_kept_to_what_one_may_read(story):
     assert viewer.get("/repositories/1", 404) == viewer.get("/repositories/99", 404)
 
 
-@on_both
+@on_both_databases
 def test_a_repository_lists_its_heads_and_runs_but_no_gate_run_that_tells_of_another_team(story):
     story.push(GOOD)
     sha = story.push(TYPO, "<b>typo", "main")
@@ -164,7 +153,7 @@ def test_a_repository_lists_its_heads_and_runs_but_no_gate_run_that_tells_of_ano
     assert "<b>" not in page
 
 
-@on_both
+@on_both_databases
 def test_a_missing_standing_is_recorded_by_one_more_check(story):
     story.push(TARGETS | BROKEN)
     admin = Visitor(story.backend)

@@ -1,10 +1,9 @@
 """Whatever an argument holds, the answer is a page or a clear refusal."""
 
-import pytest
-
 from crdgate_service.dashboard import SECTIONS
 from tests.dashboard.client import Visitor
 from tests.dashboard.test_plans import FLEET, NEW, fill, planned
+from tests.support.shortcuts import on_both_databases
 
 TEXTS = ("\0", "a\0%_\\", "9" * 30, "²", "x" * 3000)
 VALUES = (*TEXTS, "\ud800", 10**30, None, [], ["\ud800"], {"a": 1})
@@ -16,9 +15,9 @@ def address(operation, text="x"):
     return "/".join("1" if each.startswith("<int") else text if each.startswith("<") else each for each in parts)
 
 
-@pytest.mark.parametrize("database", ["sqlite", "postgres_url"])
-def test_no_argument_of_any_operation_ends_in_a_server_error(tmp_path, request, database):
-    story = fill(tmp_path, {"shop": FLEET["shop"]}, "" if database == "sqlite" else request.getfixturevalue(database))
+@on_both_databases
+def test_no_argument_of_any_operation_ends_in_a_server_error(tmp_path, database_url):
+    story = fill(tmp_path, {"shop": FLEET["shop"]}, database_url)
     story.work()
     visitor = Visitor(story.backend)
     planned(visitor, text=NEW)

@@ -281,8 +281,8 @@ def test_a_dead_workers_task_is_tried_again_and_ends_as_unknown(tmp_path):
     assert (found["state"], found["reason"]) == ("unknown", "Could not check: the worker died during attempt 3")
 
 
-def test_every_page_works_on_postgresql(tmp_path, postgres_url):
-    admin = Visitor(fill(tmp_path, {"shop": FLEET["shop"]}, postgres_url).backend)
+def test_every_page_works_on_postgresql(tmp_path, migrated_postgres_url):
+    admin = Visitor(fill(tmp_path, {"shop": FLEET["shop"]}, migrated_postgres_url).backend)
     path = planned(admin, text=NEW)
     view = admin.get(path)
     assert view["plan"]["totals"]["broken_objects"] == 3

@@ -10,7 +10,7 @@ from crdgate.backend.forges import Push
 from crdgate.backend.store.models import Head, Run, now
 from crdgate.backend.store.policies import RuleCount
 from crdgate.rules import all_rules
-from crdgate_service.dashboard import exemptions
+from crdgate_service.dashboard.policies import exemptions
 from crdgate_workers.facts import policies
 from tests.dashboard.client import Visitor
 from tests.service.helpers import CRD, QUEUE
@@ -230,7 +230,7 @@ def test_the_organisations_rules_show_before_any_run_and_take_no_exemption(tmp_p
     assert [each["how"] for each in visitor.get("/exemptions")["waivers"]] == ["ignored"]
 
 
-def test_postgresql_gives_the_same_answers(admin, tmp_path, postgres_url):
-    visitor = Visitor(fill(tmp_path, postgres_url).backend)
+def test_postgresql_gives_the_same_answers(admin, tmp_path, migrated_postgres_url):
+    visitor = Visitor(fill(tmp_path, migrated_postgres_url).backend)
     for path in ("/policies?show=hits", "/policies/policy.shop.dated", "/exemptions?q=A"):
         assert visitor.get(path)["counts"] == admin.get(path)["counts"]

@@ -11,19 +11,13 @@ from crdgate.findings import Finding, Occurrence, Result, SchemaUse, Skip
 from crdgate_workers import fix
 from tests.dashboard.client import Visitor
 from tests.service.helpers import CRD, GOOD, MISSPELT, QUEUE, queue_run
-from tests.service.story import EAST, TYPO, WEST, Story
+from tests.service.story import EAST, MAIL, TYPO, WEST
+from tests.support.shortcuts import on_both_databases
 
 MOVED = {
     "crd.yaml": CRD.replace("region: {type: string}", "place: {type: object, properties: {region: {type: string}}}")
 }
 SECRET = "apiVersion: v1\nkind: Secret\nmetadata: {name: db}\nstringData:\n  password: hunter2\n"
-
-
-@pytest.fixture
-def story(tmp_path):
-    story = Story(tmp_path)
-    yield story
-    story.backend.store.disconnect()
 
 
 def path_of(story, sha):
@@ -52,6 +46,19 @@ def test_the_patch_for_a_moved_field_applies_and_shows_nothing_of_a_secret_in_it
     steps = [each["step"] for each in run["timings"]]
     assert steps == ["waiting", "fetch", "settings", "baseline", "read", "judging", "fix", "other"]
     assert "timings" not in run["result"]
+    apply(story, patch)
+    assert story.status(story.push()) == "success"
+
+
+def test_the_patch_of_a_run_that_was_judged_as_a_merge_fits_the_merge(story):
+    story.push(GOOD)
+    topic = story.commit(MOVED, "topic", "main")
+    story.push(MAIL, "main")
+    story.pull(topic)
+    path, visitor = path_of(story, topic), Visitor(story.backend)
+    patch = visitor.get(f"{path}/patch")
+    assert visitor.get(path)["merged"] and "--- a/mail.yaml" in patch
+    story.repo.git("merge", "-q", "--no-edit", "topic")
     apply(story, patch)
     assert story.status(story.push()) == "success"
 
@@ -128,9 +135,8 @@ def test_only_a_failure_of_the_default_branch_is_accepted_and_in_the_callers_nam
     assert run["accepted"]["by"].startswith("test-")
 
 
-@pytest.mark.parametrize("database", ["sqlite", "postgresql"])
-def test_findings_are_filtered_and_paged_in_as_many_queries_however_many(tmp_path, request, database):
-    story = Story(tmp_path, database_url=request.getfixturevalue("postgres_url") if database == "postgresql" else "")
+@on_both_databases
+def test_findings_are_filtered_and_paged_in_as_many_queries_however_many(story):
     both = (Occurrence(target="east"), Occurrence(target="West"))
     few = (
         Finding(rule="a", new=False, target="west", message="Old."),
@@ -154,7 +160,6 @@ def test_findings_are_filtered_and_paged_in_as_many_queries_however_many(tmp_pat
     page = visitor.page(f"{large}?skipped_page=2")
     assert [each in page for each in ("skip 0.", "skip 59.", "schema 0.", "schema 59.")] == [False, True, True, False]
     assert visitor.queries(small) == visitor.queries(large)
-    story.backend.store.disconnect()
 
 
 def test_a_rule_links_to_its_explanation_but_not_for_who_has_only_the_link(story):

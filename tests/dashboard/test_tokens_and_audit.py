@@ -19,13 +19,14 @@ from tests.dashboard.client import Visitor
 from tests.dashboard.signing_in import send, signed_in_by_link
 from tests.service.helpers import rows
 from tests.service.story import TYPO, WEST, Story
+from tests.support.shortcuts import on_both_databases
 
 READ = ["runs:read"]
 
 
 @pytest.fixture
-def backend(tmp_path):
-    return Backend(Settings(data_dir=tmp_path))
+def backend(tmp_path, database_url):
+    return Backend(Settings(data_dir=tmp_path, database_url=database_url))
 
 
 def test_a_token_is_shown_once_works_and_ends_when_revoked(backend):
@@ -86,10 +87,8 @@ def test_a_wrong_request_for_a_token_names_its_fault(backend):
         assert text in visitor.post("/tokens", 400, **good | wrong)["error"]
 
 
-@pytest.mark.parametrize("database", ["sqlite", "postgresql"])
-def test_an_admin_reads_the_entries_of_their_repositories_and_their_own(tmp_path, request, database):
-    url = request.getfixturevalue("postgres_url") if database == "postgresql" else ""
-    backend = Backend(Settings(data_dir=tmp_path, database_url=url))
+@on_both_databases
+def test_an_admin_reads_the_entries_of_their_repositories_and_their_own(backend):
     with backend.store.write() as session:
         session.add_all(Repository(id=n, forge="main", name=name) for n, name in ((1, "shop/web"), (2, "bank/web")))
     shop, everywhere, someone = Visitor(backend, "shop/*"), Visitor(backend), Principal("ops", "command")

@@ -17,7 +17,8 @@ def settings(tmp_path):
 
 @pytest.fixture(params=["sqlite", "postgresql"])
 def either_database(request, settings):
-    url = request.getfixturevalue("postgres_url") if request.param == "postgresql" else ""
+    postgres = "migrated_postgres_url" if "backend" in request.fixturenames else "postgres_url"
+    url = request.getfixturevalue(postgres) if request.param == "postgresql" else ""
     return dataclasses.replace(settings, database_url=url)
 
 

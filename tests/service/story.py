@@ -2,6 +2,7 @@
 
 import uuid
 from datetime import datetime, timedelta
+from functools import lru_cache
 
 from crdgate.backend import deliveries, runs
 from crdgate.backend.context import Backend
@@ -22,6 +23,8 @@ TYPO = {"typo.yaml": QUEUE.replace("orders", "typo").replace("region", "regoin")
 MAIL = {"mail.yaml": QUEUE.replace("orders", "mail")}
 RENAMED = {"crd.yaml": IMMUTABLE.replace("region: {", "zone: {"), "orders.yaml": None}
 RENAMED |= {"jobs.yaml": QUEUE.replace("orders", "jobs").replace("region", "zone")}
+
+app_of = lru_cache(maxsize=8)(create_app)  # a backend's visitors share one
 
 
 class Story:
@@ -91,7 +94,7 @@ class Story:
     def page(self, sha, accept="text/html"):
         """What the commit's status links to."""
         link = self.backend.links.url(self.posted(sha)[-1].run)
-        return create_app(self.backend).test_client().get(link, headers={"Accept": accept})
+        return app_of(self.backend).test_client().get(link, headers={"Accept": accept})
 
     def view(self, sha):
         return self.page(sha, "application/json").json

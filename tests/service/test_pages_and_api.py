@@ -86,8 +86,7 @@ def test_a_token_counts_only_within_its_grant_and_answers_match_the_openapi_docu
     run = finish(web.backend, Result(findings=(TYPO,)))
     answer = web.get(f"/api/v1/runs/{run.id}", headers=bearer(web.backend, pattern, **options))
     assert answer.status_code == code
-    document = web.get("/api/v1/openapi.json").json
-    hold_to(document, "get", answer.request.path, code, answer.json)
+    hold_to(web, "get", answer.request.path, code, answer.json)
 
 
 def test_the_openapi_document_has_every_route(web):

@@ -45,10 +45,10 @@ class Postgres(contextlib.ExitStack):
         return False
 
     @contextlib.contextmanager
-    def database(self) -> Iterator[str]:
-        """Yields the URL of a new, empty database."""
+    def database(self, template: str = "template1") -> Iterator[str]:
+        """Yields the URL of a new database: an empty one, or a copy of `template`."""
         name = f"test_{uuid.uuid4().hex}"
-        self.execute(f"CREATE DATABASE {name}")
+        self.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         yield f"{self.url}/{name}"
         self.execute(f"DROP DATABASE {name} WITH (FORCE)")
 
