@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 
 from crdgate.backend import deliveries, heads
 from crdgate.backend.context import Backend
-from crdgate.backend.forges import BadDelivery, Deletion, Event, ForgeError, PullRequest, Push
+from crdgate.backend.forges import Deletion, Event, ForgeError, PullRequest, Push
 from crdgate.backend.forges.events import BRANCHES, is_repository
 from crdgate.backend.leases import renewing
 from crdgate.backend.mirror import Mirror, MirrorError
@@ -53,7 +53,7 @@ class Poller:
             if self._settings.lists(name):
                 with renewing(lambda: self._put_off(poll, lease), lease):
                     self._poll(poll, name)
-        except (ForgeError, MirrorError, BadDelivery) as error:
+        except (ForgeError, MirrorError) as error:
             log.warning("could not poll %r on %s: %r", name, self._settings.name, str(error))
             if isinstance(error, ForgeError) and error.outage:
                 wait = max(error.retry_after or 0, self._settings.poll_seconds)

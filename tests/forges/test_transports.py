@@ -119,3 +119,13 @@ def test_endless_paging_is_an_error_and_not_a_short_list(listener, monkeypatch):
     listener.answer = lambda request: (200, {"Link": '<?page=2>; rel="next"'}, b"[]")
     with pytest.raises(ForgeError, match="more than 3 pages"):
         list(api.Client(listener.url, dict).pages("list"))
+
+
+@pytest.mark.parametrize("kind", ["bitbucket", "gitea", "github", "gitlab"])
+def test_json_from_something_that_is_no_forge_is_a_failed_call_that_points_at_the_url(listener, kind):
+    listener.answer = lambda request: (200, {}, b'{"values": [{}]}' if kind == "bitbucket" else b"[{}]")
+    forge = make_forge(ForgeSettings("main", kind, listener.url, token="token"))
+    calls = (forge.whoami, lambda: forge.put_comment("team/app", 1, "Hello"), lambda: forge.open_pull_requests("a/b"))
+    for call in calls:
+        with pytest.raises(ForgeError, match="check the forge's url"):
+            call()

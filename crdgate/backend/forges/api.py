@@ -39,6 +39,13 @@ class Answer:
     data: Any  # the JSON; None for an empty body
 
 
+class Reply(Payload):
+    """An answer is read as a webhook is, but a bad one is the forge's failure."""
+
+    def fault(self, text: str) -> Exception:
+        return ForgeError(f"the answer is not what this type of forge sends, so check the forge's url: {text}")
+
+
 def bearer(token: str) -> dict[str, str]:
     return {"Authorization": f"Bearer {token}"}
 
@@ -67,6 +74,9 @@ class Client:
 
     def call(self, method: str, path: str, json: object = None, *, params: Params | None = None) -> Any:
         return self.request(method, path, json, params=params).data
+
+    def get(self, path: str, params: Params | None = None) -> Reply:
+        return Reply(self.call("GET", path, params=params))
 
     def request(
         self, method: str, path: str, json: object = None, *, params: Params | None = None, allow: Collection[int] = ()
@@ -105,7 +115,7 @@ class Client:
         params: Params | None = None,
         items: str | None = None,
         next_page: Callable[[Answer], str | None] = next_link,
-    ) -> Iterator[Payload]:
+    ) -> Iterator[Reply]:
         """Every item of a list, which is the answer or its field `items`.
 
         `next_page` gives the next page's address, or just its `?query`. Only the query is used, so paging never
@@ -113,10 +123,10 @@ class Client:
         """
         answer = self.request("GET", path, params=params)
         for _ in range(MAX_PAGES):
-            found = Payload(answer.data).get(items) if items else answer.data
+            found = Reply(answer.data).get(items) if items else answer.data
             if not isinstance(found, list):
                 raise ForgeError(f"GET {self.base_url}/{path.lstrip('/')} did not answer with a list")
-            yield from map(Payload, found)
+            yield from map(Reply, found)
             if not (following := next_page(answer)):
                 return
             answer = self.request("GET", f"{path.partition('?')[0]}?{following.partition('?')[2]}")

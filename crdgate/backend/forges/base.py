@@ -11,6 +11,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
+from urllib.parse import quote
 
 from crdgate.backend.forges.events import Delivery, PullRequest
 
@@ -62,6 +63,11 @@ class Status:
     number: int | None = None  # that run's pull request
     report: dict[str, Any] | None = None  # its JSON report, for a forge that annotates lines
     superseded: bool = False  # an error that a forge shows as cancelled, if it can
+
+    def one_line(self, length: int) -> str:
+        """The description, as a forge can store it."""
+        text = " ".join(self.description.split()).encode(errors="replace").decode()
+        return text if len(text) <= length else text[: length - 1] + "…"
 
 
 @dataclass(frozen=True, slots=True)
@@ -198,6 +204,9 @@ class Forge(ABC):
     def whoami(self) -> str | None:
         """The account or App that the credentials belong to, as a test of them."""
         return None
+
+    def _url(self, path: str) -> str:
+        return f"{self.settings.url.rstrip('/')}/{quote(path, errors='surrogateescape')}"
 
 
 def below(base: str, path: str) -> str:

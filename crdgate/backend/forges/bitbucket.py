@@ -23,7 +23,6 @@ from crdgate.backend.forges.base import (
 from crdgate.backend.forges.events import (
     BRANCHES,
     TAGS_IGNORED,
-    BadDelivery,
     Deletion,
     Delivery,
     Event,
@@ -66,21 +65,16 @@ class Bitbucket(Forge):
             read = [_change(repository, each, default_branch) for each in payload.each("push.changes")]
         else:
             read = [_pull_request(repository, payload, "pullrequest.", default_branch)]
-        events = tuple(each for each in read if not isinstance(each, str))
-        reason = next((each for each in read if isinstance(each, str)), "no ref changed")
-        return Delivery(identity, name, events, None if events else reason, repository)
+        return Delivery.of(identity, name, repository, *read)
 
     def remote(self, repository: str) -> Remote:
         return self.make_remote(repository, self._url(f"{repository}.git"), "x-token-auth", self.settings.token)
 
     def post_status(self, repository: str, sha: str, status: Status) -> None:
-        description = " ".join(status.description.split()).encode(errors="replace").decode()
-        if len(description) > MAX_DESCRIPTION:
-            description = description[: MAX_DESCRIPTION - 1] + "…"
         # With no refname, it shows wherever the commit does.
         body = {"key": STATUS_NAME, "name": STATUS_NAME, "url": status.url}
         body["state"] = "STOPPED" if status.superseded else STATES[status.state]
-        body["description"] = description
+        body["description"] = status.one_line(MAX_DESCRIPTION)
         if status.number and (fork := self._fork(repository, status.number)):
             path = f"repositories/{fork}/commit/{sha}/statuses/build"
             if self._api.request("POST", path, body, allow=(403, 404)).response.is_success:
@@ -97,7 +91,7 @@ class Bitbucket(Forge):
 
     def create_comment(self, repository: str, number: int, text: str) -> None:
         made = self._api.call("POST", _comments(repository, number), {"content": {"raw": text}})
-        self._own_id = Payload(made).get("user.uuid")
+        self._own_id = api.Reply(made).get("user.uuid")
 
     def edit_comment(self, repository: str, number: int, comment: int, text: str) -> None:
         self._api.call("PUT", f"{_comments(repository, number)}/{comment}", {"content": {"raw": text}})
@@ -124,7 +118,7 @@ class Bitbucket(Forge):
         """A good access token is told that it is nobody's, with 403. A bad one gets 401."""
         answer = self._api.request("GET", "user", allow=(403,))
         if answer.response.is_success:
-            return Payload(answer.data).text("display_name")
+            return api.Reply(answer.data).text("display_name")
         if any(words in answer.response.text for words in ("authentication mechanism", "privilege scopes")):
             return "an access token"
         raise ForgeError(f"GET {self._api.base_url}/user answered 403: is this address allowed to call it?", code=403)
@@ -140,14 +134,14 @@ class Bitbucket(Forge):
         return f"{url}#lines-{line}" if line else url
 
     def _main_branch(self, repository: str) -> str | None:
-        return Payload(self._api.call("GET", f"repositories/{repository}")).optional_branch("mainbranch.name")
+        return self._api.get(f"repositories/{repository}").optional_branch("mainbranch.name")
 
     def _recent_main_branch(self, repository: str) -> str | None:
         """Webhooks do not name it, so ask now and then. None keeps what the service knows, and loses no delivery."""
         if not self.settings.lists(repository) or time.monotonic() < self._ask_again_at.get(repository, 0):
             return None
         self._ask_again_at[repository] = time.monotonic() + RATE_LIMIT_SECONDS
-        with suppress(ForgeError, BadDelivery):
+        with suppress(ForgeError):
             name = self._main_branch(repository)
             self._ask_again_at[repository] += MAIN_BRANCH_SECONDS
             return name
@@ -159,7 +153,7 @@ class Bitbucket(Forge):
 
     def _fork(self, repository: str, number: int) -> str | None:
         request = self._api.request("GET", f"repositories/{repository}/pullrequests/{number}", allow=(404,))
-        return _other_source(repository, Payload(request.data), "")
+        return _other_source(repository, api.Reply(request.data), "")
 
     def _is_mine(self, path: str, comment: Payload) -> bool:
         """An access token cannot ask who it is. Only its author may edit a comment, so try an edit that keeps it."""
@@ -180,16 +174,13 @@ class Bitbucket(Forge):
         base = settings.api_url or implied
         return api.Client(base, lambda: api.bearer(settings.token), ca_file=settings.ca_file, rules=_rules)
 
-    def _url(self, path: str) -> str:
-        return f"{self.settings.url.rstrip('/')}/{quote(path, errors='surrogateescape')}"
-
 
 def _comments(repository: str, number: int) -> str:
     return f"repositories/{repository}/pullrequests/{number}/comments"
 
 
 def _next_page(answer: api.Answer) -> str | None:
-    return Payload(answer.data).optional_text("next")
+    return api.Reply(answer.data).optional_text("next")
 
 
 def _rules(response: httpx.Response, error: ForgeError) -> ForgeError:

@@ -91,6 +91,13 @@ class Delivery:
     ignored: str | None = None
     repository: str | None = None
 
+    @classmethod
+    def of(cls, id: str, name: str, repository: str, *read: Event | str) -> Delivery:
+        """Each of `read` is an event, or the reason why a change gives none."""
+        events = tuple(each for each in read if not isinstance(each, str))
+        reason = next((each for each in read if isinstance(each, str)), "no ref changed")
+        return cls(id, name, events, None if events else reason, repository)
+
 
 def is_repository(name: str) -> bool:
     return len(name) <= MAX_NAME and all(REPOSITORY_PART.fullmatch(part) for part in name.split("/"))
@@ -135,7 +142,7 @@ def json_of(body: bytes) -> bytes:
 
 
 class Payload:
-    """JSON of unknown shape. Fields are named by dotted path, and each reader raises `BadDelivery`."""
+    """JSON of unknown shape. Fields are named by dotted path, and each reader raises its `fault`."""
 
     def __init__(self, data: Any) -> None:
         self._data = data
@@ -146,6 +153,9 @@ class Payload:
             return cls(json.loads(body))
         except (ValueError, RecursionError) as error:
             raise BadDelivery("the body is not JSON") from error
+
+    def fault(self, text: str) -> Exception:
+        return BadDelivery(text)
 
     def get(self, path: str) -> object:
         value = self._data
@@ -159,39 +169,39 @@ class Payload:
 
     def text(self, path: str) -> str:
         if (value := self.optional_text(path)) is None:
-            raise BadDelivery(f"{path} is missing, or is not text")
+            raise self.fault(f"{path} is missing, or is not text")
         return value
 
     def number(self, path: str) -> int:
         if type(value := self.get(path)) is not int or not 0 < value < 2**31:
-            raise BadDelivery(f"{path} is missing, or is not a whole number above 0")
+            raise self.fault(f"{path} is missing, or is not a whole number above 0")
         return value
 
     def id(self, path: str) -> int:
         """A forge's own id, which may be too large for a column."""
         if type(value := self.get(path)) is not int:
-            raise BadDelivery(f"{path} is missing, or is not a whole number")
+            raise self.fault(f"{path} is missing, or is not a whole number")
         return value
 
     def time(self, path: str) -> datetime:
         try:
             return datetime.fromisoformat(self.text(path)).astimezone(UTC).replace(tzinfo=None)
         except (ValueError, OverflowError):
-            raise BadDelivery(f"{path} is not a time") from None
+            raise self.fault(f"{path} is not a time") from None
 
     def each(self, path: str) -> list[Payload]:
         if not isinstance(items := self.get(path), list):
-            raise BadDelivery(f"{path} is missing, or is not a list")
-        return [Payload(item) for item in items]
+            raise self.fault(f"{path} is missing, or is not a list")
+        return [type(self)(item) for item in items]
 
     def repository(self, path: str) -> str:
         if not is_repository(name := self.text(path)):
-            raise BadDelivery(f"{path} is not a repository name: letters, digits and _.+- between slashes")
+            raise self.fault(f"{path} is not a repository name: letters, digits and _.+- between slashes")
         return name
 
     def ref(self, path: str, prefix: str = "") -> str:
         if not is_ref(ref := prefix + self.text(path)):
-            raise BadDelivery(f"{path} is not a git ref of at most {MAX_NAME} characters")
+            raise self.fault(f"{path} is not a git ref of at most {MAX_NAME} characters")
         return ref
 
     def optional_branch(self, path: str) -> str | None:
@@ -199,10 +209,10 @@ class Payload:
 
     def short_sha(self, path: str) -> str:
         if not SHORT_SHA.fullmatch(sha := self.text(path).lower()):
-            raise BadDelivery(f"{path} is not a commit id of at least 12 characters")
+            raise self.fault(f"{path} is not a commit id of at least 12 characters")
         return sha
 
     def sha(self, path: str) -> str:
         if not SHA.fullmatch(sha := self.text(path).lower()):
-            raise BadDelivery(f"{path} is not a full commit id")
+            raise self.fault(f"{path} is not a full commit id")
         return sha

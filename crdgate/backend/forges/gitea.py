@@ -1,7 +1,6 @@
 """Gitea, and Forgejo, which keeps its API and its webhook headers."""
 
 from functools import cached_property
-from urllib.parse import quote
 
 import httpx
 
@@ -50,18 +49,13 @@ class Gitea(Forge):
             return Delivery(identity, name, ignored=f"{name} events are not checked")
         payload = Payload.parse(json_of(body))
         repository = payload.repository("repository.full_name")
-        event = READERS[name](repository, payload)
-        if isinstance(event, str):
-            return Delivery(identity, name, ignored=event, repository=repository)
-        return Delivery(identity, name, (event,), repository=repository)
+        return Delivery.of(identity, name, repository, READERS[name](repository, payload))
 
     def remote(self, repository: str) -> Remote:
         return self.make_remote(repository, self._url(f"{repository}.git"), token=self.settings.token)
 
     def post_status(self, repository: str, sha: str, status: Status) -> None:
-        description = " ".join(status.description.split()).encode(errors="replace").decode()
-        if len(description) > MAX_DESCRIPTION:
-            description = description[: MAX_DESCRIPTION - 1] + "…"
+        description = status.one_line(MAX_DESCRIPTION)
         body = {"context": STATUS_NAME, "state": status.state, "description": description, "target_url": status.url}
         self._api.call("POST", f"repos/{repository}/statuses/{sha}", body)
 
@@ -81,11 +75,11 @@ class Gitea(Forge):
         self._api.call("DELETE", f"repos/{repository}/issues/comments/{comment}")
 
     def open_pull_requests(self, repository: str) -> list[PullRequest]:
-        answer = self._api.call("GET", f"repos/{repository}")
-        if answer["empty"] or not answer["has_pull_requests"]:  # the list would be a 404
+        about = self._api.get(f"repos/{repository}")
+        if about.get("empty") or about.get("has_pull_requests") is False:  # the list would be a 404
             return []
         listed = self._api.pages(f"repos/{repository}/pulls", params={"state": "open", "sort": "oldest", **PAGE})
-        read = (_pull_request(repository, each, "", answer["default_branch"] or None) for each in listed)
+        read = (_pull_request(repository, each, "", about.optional_branch("default_branch")) for each in listed)
         return [each for each in read if not isinstance(each, str)]
 
     def add_webhook(self, repository: str, url: str) -> bool:
@@ -104,7 +98,7 @@ class Gitea(Forge):
         return True
 
     def whoami(self) -> str:
-        return self._user().text("login")
+        return self._api.get("user").text("login")
 
     def commit_url(self, repository: str, sha: str) -> str:
         return self._url(f"{repository}/commit/{sha}")
@@ -124,13 +118,7 @@ class Gitea(Forge):
 
     @cached_property
     def _own_id(self) -> int:
-        return self._user().id("id")
-
-    def _user(self) -> Payload:
-        return Payload(self._api.call("GET", "user"))
-
-    def _url(self, path: str) -> str:
-        return f"{self.settings.url.rstrip('/')}/{quote(path, errors='surrogateescape')}"
+        return self._api.get("user").id("id")
 
 
 def _name_the_scope(response: httpx.Response, error: ForgeError) -> ForgeError:

@@ -58,9 +58,7 @@ class GitLab(Forge):
         payload = Payload.parse(body)
         repository = payload.repository("project.path_with_namespace")
         event = READERS[name](repository, payload, payload.optional_branch("project.default_branch"))
-        if isinstance(event, str):
-            return Delivery(identity, name, ignored=event, repository=repository)
-        return Delivery(identity, name, (event,), repository=repository)
+        return Delivery.of(identity, name, repository, event)
 
     def remote(self, repository: str) -> Remote:
         return self.make_remote(repository, self._url(f"{repository}.git"), "oauth2", self.settings.token)
@@ -100,7 +98,7 @@ class GitLab(Forge):
         self._api.call("DELETE", f"{_notes(repository, number)}/{comment}")
 
     def open_pull_requests(self, repository: str) -> list[PullRequest]:
-        project = self._get(_project(repository))
+        project = self._api.get(_project(repository))
         if project.get("merge_requests_access_level") == "disabled":  # the list would be a 403
             return []
         params: api.Params = {"state": "opened", "sort": "asc", **PAGE}
@@ -115,13 +113,13 @@ class GitLab(Forge):
         hook["signing_token" if signs else "token"] = secret
         known = next((each.id("id") for each in self._api.pages(path, params=PAGE) if each.get("url") == url), None)
         saved = self._api.call("PUT", f"{path}/{known}", hook) if known else self._api.call("POST", path, hook)
-        if signs and not Payload(saved).get("signing_token_present"):
+        if signs and not api.Reply(saved).get("signing_token_present"):
             advice = f"choose a webhook_secret that does not start with {SIGNING_PREFIX}, and add the webhook again"
             raise ForgeError(f"this GitLab does not sign webhooks: {advice}", permanent=True)
         return True
 
     def whoami(self) -> str:
-        return self._get("user").text("username")
+        return self._api.get("user").text("username")
 
     def commit_url(self, repository: str, sha: str) -> str:
         return self._url(f"{repository}/-/commit/{sha}")
@@ -135,9 +133,9 @@ class GitLab(Forge):
 
     def _place_of_request(self, project: str, number: int, sha: str) -> Place | None:
         """A merge request shows its head pipeline, which for a fork is most often in the fork."""
-        request = self._get(f"{project}/merge_requests/{number}")
+        request = self._api.get(f"{project}/merge_requests/{number}")
         if request.get("head_pipeline.sha") == sha and request.get("head_pipeline.project_id"):
-            pipeline = Payload(request.get("head_pipeline"))
+            pipeline = api.Reply(request.get("head_pipeline"))
             return Place(f"projects/{pipeline.id('project_id')}", pipeline.text("ref"), pipeline.id("id"))
         if request.get("source_project_id") is None:  # the fork is gone
             return None
@@ -154,11 +152,10 @@ class GitLab(Forge):
                 self._post_once(Place(place.project, each.text("ref"), each.get("pipeline_id")), sha, status)
 
     def _post_once(self, place: Place, sha: str, status: Status) -> None:
-        description = " ".join(status.description.split()).encode(errors="replace").decode()
         body = {
             "name": STATUS_NAME,
             "state": "canceled" if status.superseded else STATES[status.state],
-            "description": description if len(description) <= MAX_FIELD else description[: MAX_FIELD - 1] + "…",
+            "description": status.one_line(MAX_FIELD),
             "target_url": status.url if len(status.url) <= MAX_FIELD else None,
             "ref": place.ref,
             "pipeline_id": place.pipeline,
@@ -177,13 +174,7 @@ class GitLab(Forge):
 
     @cached_property
     def _own_id(self) -> int:
-        return self._get("user").id("id")
-
-    def _get(self, path: str) -> Payload:
-        return Payload(self._api.call("GET", path))
-
-    def _url(self, path: str) -> str:
-        return f"{self.settings.url.rstrip('/')}/{quote(path, errors='surrogateescape')}"
+        return self._api.get("user").id("id")
 
 
 def _project(repository: str) -> str:
@@ -257,7 +248,7 @@ def _time(payload: Payload, path: str) -> datetime:
     try:
         return Payload({"time": text}).time("time").replace(microsecond=0)
     except BadDelivery:
-        raise BadDelivery(f"{path} is not a time") from None
+        raise payload.fault(f"{path} is not a time") from None
 
 
 # Each gives an event, or the reason to ignore the delivery.

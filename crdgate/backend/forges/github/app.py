@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from datetime import UTC
 from typing import TYPE_CHECKING
 
+from crdgate.backend.forges.api import Reply
 from crdgate.backend.forges.base import ForgeError
-from crdgate.backend.forges.events import Payload
 from crdgate.backend.forges.github.rest import Client
 
 if TYPE_CHECKING:
@@ -52,8 +52,8 @@ class App:
                         raise
             return held.text
 
-    def describe(self) -> Payload:
-        return Payload(self._ask("GET", "app", missing="no App has this app_id"))
+    def describe(self) -> Reply:
+        return Reply(self._ask("GET", "app", missing="no App has this app_id"))
 
     def sends_webhooks(self, repository: str, url: str) -> bool:
         """An App has one webhook for all its repositories, which is its owner's to set."""
@@ -61,7 +61,7 @@ class App:
         events = self.describe().get("events")
         if lacking := [each for each in NEEDED_EVENTS if not isinstance(events, list) or each not in events]:
             raise ForgeError(f"subscribe the App to these events in its settings: {', '.join(lacking)}", True)
-        return Payload(self._api.request("GET", "app/hook/config", allow={404}).data).get("url") == url
+        return Reply(self._api.request("GET", "app/hook/config", allow={404}).data).get("url") == url
 
     def _discard(self, repository: str, token: str) -> None:
         with self._lock:
@@ -71,12 +71,12 @@ class App:
     def _new_token(self, repository: str) -> _Token:
         # Looked up each time, since installing the App anew changes the id.
         path = f"app/installations/{self._installation(repository)}/access_tokens"
-        answer = Payload(self._ask("POST", path, {"repositories": [repository.partition("/")[2]]}))
+        answer = Reply(self._ask("POST", path, {"repositories": [repository.partition("/")[2]]}))
         return _Token(answer.text("token"), answer.time("expires_at").replace(tzinfo=UTC).timestamp())
 
     def _installation(self, repository: str) -> int:
         missing = f"the App is not installed on {repository}, or app_id is wrong"
-        return Payload(self._ask("GET", f"repos/{repository}/installation", missing=missing)).id("id")
+        return Reply(self._ask("GET", f"repos/{repository}/installation", missing=missing)).id("id")
 
     def _ask(self, method: str, path: str, json: object = None, missing: str = "") -> object:
         try:

@@ -7,9 +7,8 @@ by which a retry finds it and goes on where the last try stopped, and another ve
 import hashlib
 import json
 
-from crdgate.backend.forges.api import Client
+from crdgate.backend.forges.api import Client, Reply
 from crdgate.backend.forges.base import STATUS_NAME, Status
-from crdgate.backend.forges.events import Payload
 from crdgate.backend.forges.github import check_output
 from crdgate.backend.forges.github.check_output import MAX_ANNOTATIONS, Annotation
 from crdgate.backend.forges.github.rest import PAGE
@@ -48,12 +47,12 @@ def post(client: Client, app_id: int, repository: str, sha: str, status: Status)
         else:
             body |= {"status": "in_progress"}
         if identity is None:
-            identity = Payload(client.call("POST", runs, {"name": STATUS_NAME, "head_sha": sha, **body})).id("id")
+            identity = Reply(client.call("POST", runs, {"name": STATUS_NAME, "head_sha": sha, **body})).id("id")
         else:
             client.call("PATCH", f"{runs}/{identity}", body)
 
 
-def _latest(client: Client, app_id: int, repository: str, sha: str) -> Payload | None:
+def _latest(client: Client, app_id: int, repository: str, sha: str) -> Reply | None:
     params: dict[str, str | int] = {"check_name": STATUS_NAME, "app_id": app_id, "filter": "all", **PAGE}
     runs = client.pages(f"repos/{repository}/commits/{sha}/check-runs", params=params, items="check_runs")
     return max(runs, key=lambda run: run.id("id"), default=None)
@@ -63,6 +62,6 @@ def _annotations(client: Client, repository: str, sha: str, result: Result, bloc
     """A finding's file may lie in a fetched chart or another repository, and its name alone does not tell."""
     if not any(finding.new and finding.file for finding in result.findings):
         return []
-    tree = Payload(client.call("GET", f"repos/{repository}/git/trees/{sha}", params={"recursive": 1}))
+    tree = client.get(f"repos/{repository}/git/trees/{sha}", {"recursive": 1})
     files = {entry.text("path") for entry in tree.each("tree") if entry.get("type") == "blob"}
     return check_output.annotations(result, files, blocking)

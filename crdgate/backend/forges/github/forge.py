@@ -5,9 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import re
-from collections.abc import Callable
-from typing import TYPE_CHECKING, ParamSpec, TypeVar
-from urllib.parse import quote
+from typing import TYPE_CHECKING
 
 from crdgate.backend.forges.base import (
     STATUS_NAME,
@@ -20,7 +18,7 @@ from crdgate.backend.forges.base import (
     header,
     is_signed,
 )
-from crdgate.backend.forges.events import BadDelivery, Delivery, Payload, PullRequest
+from crdgate.backend.forges.events import Delivery, Payload, PullRequest
 from crdgate.backend.forges.github import check_runs, payloads
 from crdgate.backend.forges.github.app import App
 from crdgate.backend.forges.github.rest import PAGE, Client
@@ -35,25 +33,9 @@ NOT_IN_A_DESCRIPTION = re.compile(r"[\ud800-\udfff\U00010000-\U0010ffff]")  # Gi
 HOOK_EVENTS = ["push", "pull_request", "merge_group"]
 GIT_USER = "x-access-token"
 
-P = ParamSpec("P")
-T = TypeVar("T")
-
 
 class NoToken(ForgeError, CouldNotRun):
     """Without an installation token nothing can be fetched, so whoever starts a run must end it with this cause."""
-
-
-def _reads_answers(method: Callable[P, T]) -> Callable[P, T]:
-    """The API's answers are read as webhooks are, but a bad one is the forge's failure."""
-
-    @functools.wraps(method)
-    def checked(*args: P.args, **kwargs: P.kwargs) -> T:
-        try:
-            return method(*args, **kwargs)
-        except BadDelivery as error:
-            raise ForgeError(f"the answer is not what GitHub sends, so check the forge's url: {error}") from None
-
-    return checked
 
 
 class GitHub(Forge):
@@ -71,12 +53,11 @@ class GitHub(Forge):
 
     def remote(self, repository: str) -> Remote:
         try:
-            token = "" if self.settings.ssh_url else self._git_token(repository)
+            token = self._app.token(repository) if self._app and not self.settings.ssh_url else self.settings.token
         except ForgeError as error:
             raise NoToken(error.message, error.permanent, error.retry_after, error.outage, error.code) from None
         return self.make_remote(repository, self._url(f"{repository}.git"), GIT_USER, token)
 
-    @_reads_answers
     def post_status(self, repository: str, sha: str, status: Status) -> None:
         text = keep_start(NOT_IN_A_DESCRIPTION.sub("?", " ".join(status.description.split())), MAX_DESCRIPTION)
         client = self._api(repository)
@@ -88,7 +69,6 @@ class GitHub(Forge):
             body = {"context": STATUS_NAME, "state": status.state, "description": text, "target_url": status.url}
             client.call("POST", f"repos/{repository}/statuses/{sha}", body)
 
-    @_reads_answers
     def list_comments(self, repository: str, number: int) -> list[Comment]:
         login = self._login(self._account)
         return [
@@ -96,26 +76,21 @@ class GitHub(Forge):
             for each in self._api(repository).pages(f"repos/{repository}/issues/{number}/comments", params=PAGE)
         ]
 
-    @_reads_answers
     def create_comment(self, repository: str, number: int, text: str) -> None:
         self._api(repository).call("POST", f"repos/{repository}/issues/{number}/comments", {"body": text})
 
-    @_reads_answers
     def edit_comment(self, repository: str, number: int, comment: int, text: str) -> None:
         self._api(repository).call("PATCH", f"repos/{repository}/issues/comments/{comment}", {"body": text})
 
-    @_reads_answers
     def delete_comment(self, repository: str, number: int, comment: int) -> None:
         self._api(repository).call("DELETE", f"repos/{repository}/issues/comments/{comment}")
 
-    @_reads_answers
     def open_pull_requests(self, repository: str) -> list[PullRequest]:
         # Oldest first, so that one opened meanwhile does not shift the pages.
         params: dict[str, str | int] = {"state": "open", "sort": "created", "direction": "asc", **PAGE}
         listed = self._api(repository).pages(f"repos/{repository}/pulls", params=params)
         return [payloads.pull_request(repository, each) for each in listed]
 
-    @_reads_answers
     def add_webhook(self, repository: str, url: str) -> bool:
         if self._app:
             return self._app.sends_webhooks(repository, url)
@@ -128,7 +103,6 @@ class GitHub(Forge):
             self._by_token.call("POST", path, {"name": "web", **hook})
         return True
 
-    @_reads_answers
     def whoami(self) -> str:
         return self._login(self._describe_account())
 
@@ -142,16 +116,12 @@ class GitHub(Forge):
         url = self._url(f"{repository}/blob/{sha}/{file}")
         return f"{url}#L{line}" if line else url
 
-    @_reads_answers
-    def _git_token(self, repository: str) -> str:
-        return self._app.token(repository) if self._app else self.settings.token
-
     @functools.cached_property
     def _account(self) -> Payload:
         return self._describe_account()
 
     def _describe_account(self) -> Payload:
-        account = self._app.describe() if self._app else Payload(self._by_token.call("GET", "user"))
+        account = self._app.describe() if self._app else self._by_token.get("user")
         account.id("id")  # so that a bad answer is not kept
         return account
 
@@ -160,6 +130,3 @@ class GitHub(Forge):
 
     def _api(self, repository: str) -> Client:
         return self._app.client(repository) if self._app else self._by_token
-
-    def _url(self, path: str) -> str:
-        return f"{self.settings.url.rstrip('/')}/{quote(path, errors='surrogateescape')}"

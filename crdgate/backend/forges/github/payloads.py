@@ -31,10 +31,7 @@ def read_delivery(headers: Headers, body: bytes) -> Delivery:
         return Delivery(identity, name, ignored=f"{name} events are not checked")
     payload = Payload.parse(json_of(body))
     repository = payload.repository("repository.full_name")
-    event = READERS[name](repository, payload)
-    if isinstance(event, str):
-        return Delivery(identity, name, ignored=event, repository=repository)
-    return Delivery(identity, name, (event,), repository=repository)
+    return Delivery.of(identity, name, repository, READERS[name](repository, payload))
 
 
 def pull_request(repository: str, payload: Payload, prefix: str = "") -> PullRequest:
