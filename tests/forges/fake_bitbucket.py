@@ -5,10 +5,10 @@ import hmac
 import itertools
 import json
 import re
-import threading
 import uuid
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
+
+from tests.forges.fake_api import FakeApi, Refusal
 
 TOKEN = "ATCTT-stand-in"
 BOT = {"type": "app_user", "uuid": "{bot}", "display_name": "crdgate"}
@@ -17,9 +17,9 @@ STRANGER = {"type": "user", "uuid": "{visitor}", "display_name": "crdgate"}
 STATES = {"INPROGRESS", "SUCCESSFUL", "FAILED", "STOPPED"}
 
 
-class Refused(Exception):
+class Refused(Refusal):
     def __init__(self, code, message, headers=None):
-        self.answer = code, headers or {}, {"type": "error", "error": {"message": message}}
+        super().__init__(code, headers, {"type": "error", "error": {"message": message}})
 
 
 class Repository:
@@ -32,22 +32,13 @@ class Repository:
         return {"type": "repository", "full_name": self.name, "uuid": f"{{{self.name}}}"}
 
 
-class FakeBitbucket:
+class FakeBitbucket(FakeApi):
     def __init__(self):
         self.repositories, self.calls, self.troubles = {}, [], []
         self.ids = itertools.count(100)
-        self.server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        self.server.fake = self
-        self.url = self.next_url = f"http://127.0.0.1:{self.server.server_port}"
+        super().__init__()
+        self.next_url = self.url
         self.api_url = f"{self.url}/2.0"
-
-    def __enter__(self):
-        threading.Thread(target=self.server.serve_forever, args=(0.01,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.server.shutdown()
-        self.server.server_close()
 
     def add_repository(self, name, visible=True):
         self.repositories[name] = Repository(name, visible)
@@ -179,25 +170,6 @@ def _text(given):
     if not (text := given.get("content", {}).get("raw")):
         raise Refused(400, "content: This field is required.")
     return text
-
-
-class Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
-        try:
-            code, headers, content = self.server.fake.answer(self.command, self.path, self.headers, body)
-        except Refused as refusal:
-            code, headers, content = refusal.answer
-        self.send_response(code)
-        for name, value in headers.items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(b"" if code == 204 else json.dumps(content).encode())
-
-    do_POST = do_PUT = do_DELETE = do_GET
-
-    def log_message(self, *_):
-        pass
 
 
 def delivery(event, payload, secret):

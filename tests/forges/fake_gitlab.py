@@ -6,11 +6,11 @@ import hmac
 import itertools
 import json
 import re
-import threading
 import time
 import uuid
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
+
+from tests.forges.fake_api import FakeApi, Refusal
 
 TOKEN = "glpat-stand-in"
 BOT = {"id": 7, "username": "project_1_bot"}
@@ -19,9 +19,9 @@ STATES = {"pending", "running", "success", "failed", "canceled", "skipped"}
 ZERO = "0" * 40
 
 
-class Refused(Exception):
+class Refused(Refusal):
     def __init__(self, code, message, headers=None):
-        self.answer = code, headers or {}, {"message": message}
+        super().__init__(code, headers, {"message": message})
 
 
 class Project:
@@ -38,22 +38,12 @@ class Project:
         return {"id": self.id, "path_with_namespace": self.path, "default_branch": "main"}
 
 
-class FakeGitLab:
+class FakeGitLab(FakeApi):
     def __init__(self, signs=True):
         self.signs = signs  # older versions ignore a signing token
         self.projects, self.notes, self.calls, self.troubles = [], {}, [], []
         self.ids = itertools.count(100)
-        self.server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        self.server.fake = self
-        self.url = f"http://127.0.0.1:{self.server.server_port}"
-
-    def __enter__(self):
-        threading.Thread(target=self.server.serve_forever, args=(0.01,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.server.shutdown()
-        self.server.server_close()
+        super().__init__()
 
     def add_project(self, path, role="maintainer"):
         self.projects.append(Project(next(self.ids), path, role))
@@ -221,25 +211,6 @@ def _note_text(given):
     if not 0 < len(given.get("body", "")) <= 1_000_000:
         raise Refused(400, {"note": ["is blank, or too long (maximum is 1000000 characters)"]})
     return given["body"].strip()
-
-
-class Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
-        try:
-            code, headers, content = self.server.fake.answer(self.command, self.path, self.headers, body)
-        except Refused as refusal:
-            code, headers, content = refusal.answer
-        self.send_response(code)
-        for name, value in headers.items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(b"" if code == 204 else json.dumps(content).encode())
-
-    do_POST = do_PUT = do_DELETE = do_GET
-
-    def log_message(self, *_):
-        pass
 
 
 def delivery(event, payload, secret, sent_at=None):

@@ -10,28 +10,12 @@ import httpx
 import pytest
 
 from tests.support import CRDGATE, WorkRepo, free_port, run_crdgate, running
+from tests.support.engine import TEXT, crd, struct
 from tests.support.git import bare_repo
 from tests.support.web import answers
 
-CRD = """\
-apiVersion: apiextensions.k8s.io/v1
-kind: CustomResourceDefinition
-metadata: {name: lamps.example.com}
-spec:
-  group: example.com
-  scope: Namespaced
-  names: {kind: Lamp, plural: lamps}
-  versions:
-    - name: v1
-      served: true
-      storage: true
-      schema:
-        openAPIV3Schema:
-          type: object
-          properties:
-            spec: {type: object, properties: {colour: {type: string}}}
-"""
-GOOD = "apiVersion: example.com/v1\nkind: Lamp\nmetadata: {name: desk}\nspec:\n  colour: red\n"
+CRD = json.dumps(crd(struct(colour=TEXT), kind="Lamp"))
+GOOD = "apiVersion: shop.example.com/v1\nkind: Lamp\nmetadata: {name: desk}\nspec:\n  colour: red\n"
 BAD = GOOD.replace("colour", "color")
 LINE = f"{'0' * 40} {'a' * 40} refs/heads/main\n"
 

@@ -12,6 +12,8 @@ from crdgate.limits import DEFAULT_LIMITS
 from crdgate.upgrade.fix import Files, Rerun, checked_plan
 from crdgate.upgrade.sure_move import SureMove
 from crdgate.whatif import run_upgrade
+from tests.support import engine
+from tests.support.engine import INTEGER, struct
 
 needs_kustomize = pytest.mark.skipif(not shutil.which("kustomize"), reason="kustomize is not installed")
 TLS = {
@@ -24,31 +26,14 @@ OLD = HEAD + "spec:\n  size: 1\n  tls:\n    secretName: a  # renewed\n"
 NEW = HEAD + "spec:\n  size: 1\n  networking:\n    tls:\n      secretName: a  # renewed\n"
 
 
-def mapping(**properties):
-    return {"type": "object", "properties": properties}
-
-
 def crd(**fields):
-    schema = mapping(spec=mapping(size={"type": "integer"}, **fields))
-    return json.dumps(
-        {
-            "apiVersion": "apiextensions.k8s.io/v1",
-            "kind": "CustomResourceDefinition",
-            "metadata": {"name": "caches.shop.example.com"},
-            "spec": {
-                "group": "shop.example.com",
-                "scope": "Namespaced",
-                "names": {"kind": "Cache", "plural": "caches"},
-                "versions": [{"name": "v1", "served": True, "storage": True, "schema": {"openAPIV3Schema": schema}}],
-            },
-        }
-    )
+    return json.dumps(engine.crd(struct(size=INTEGER, **fields), kind="Cache"))
 
 
 class Repository:
     def __init__(self, folder):
         self.root = folder / "repository"
-        self.write({"../old.json": crd(tls=TLS), "../new.json": crd(networking=mapping(tls=TLS))})
+        self.write({"../old.json": crd(tls=TLS), "../new.json": crd(networking=struct(tls=TLS))})
         subprocess.run(["git", "init", "-q"], cwd=self.root, check=True)
 
     def write(self, files):
@@ -115,10 +100,10 @@ def test_standard_input_is_not_fixed(repository):
 
 
 @pytest.mark.parametrize(
-    ("fields", "left"), [({}, ""), ({"networking": mapping(port={"type": "integer"})}, "  networking: {}\n")]
+    ("fields", "left"), [({}, ""), ({"networking": struct(port={"type": "integer"})}, "  networking: {}\n")]
 )
 def test_an_emptied_parent_stays_only_if_the_new_crd_has_it(repository, monkeypatch, fields, left):
-    old, new = crd(networking=mapping(tls=TLS)), crd(tls=TLS, **fields)
+    old, new = crd(networking=struct(tls=TLS)), crd(tls=TLS, **fields)
     repository.write({"../old.json": old, "../new.json": new, "c.yaml": NEW})
     monkeypatch.chdir(repository.root)
 
@@ -136,7 +121,7 @@ def test_an_emptied_parent_stays_only_if_the_new_crd_has_it(repository, monkeypa
 
 
 def test_edits_that_would_bring_an_error_are_not_written(repository):
-    demanding = mapping(tls=TLS, port={"type": "integer"}) | {"required": ["port"]}
+    demanding = struct(tls=TLS, port={"type": "integer"}) | {"required": ["port"]}
     repository.write({"../new.json": crd(networking=demanding), "cache.yaml": OLD})
     status, notes = repository.fix()
     assert (status, repository.read("cache.yaml")) == (1, OLD)
