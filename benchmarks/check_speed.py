@@ -9,6 +9,7 @@ import statistics
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from contender import Contender
 from workload import generate, manifest_files, multiply, sample, write_json_schemas
@@ -27,7 +28,7 @@ SINGLES = 3  # files that are each checked alone, since kinds differ in cost
 SCALE = 10
 
 
-def crdgate(name: str, workload: Path, scratch: Path, path: str = "manifests", **how: bool) -> Contender:
+def crdgate(name: str, workload: Path, scratch: Path, path: str = "manifests", **how: Any) -> Contender:
     """It is run once, which fills the caches and shows how much work it really does."""
     command = [sys.executable, "-m", "crdgate", "check", path, "--crds", "crds", "--format", "json"]
     entrant = Contender(name, command, workload, Path(tempfile.mkdtemp(dir=scratch)), **how)
