@@ -73,7 +73,7 @@ class Mirror:
         if not COMMIT.fullmatch(sha) or not is_ref(ref):
             raise MirrorError(f"{sha!r} on {ref!r} does not name a commit and a ref", permanent=True)
         with self._time_limit(), self._lock():
-            commit = self._complete_commit(sha) or self._fetch_or_start_afresh(sha, ref)
+            commit = self._kept(sha, ref) or self._complete_commit(sha) or self._fetch_or_start_afresh(sha, ref)
         self._refs[commit] = ref
         return commit
 
@@ -152,24 +152,29 @@ class Mirror:
             created = self._git("init", "--quiet", "--bare", "--template=", f"--object-format={object_format}")
             if created.code:
                 raise MirrorError(f"cannot create the mirror: {self._reason(created)}")
-        # Hashed, since a branch `a` may be deleted and `a/b` made, and git cannot keep both names.
-        keep_as = f"refs/crdgate/{hashlib.sha256(ref.encode()).hexdigest()}"
-        url, ref = self._source(ref)
+        url, name = self._source(ref)
         # By id first, which finds a commit that a force push left behind. Not every server allows that.
-        for source in (sha, ref) if SHA.fullmatch(sha) else (ref,):
+        for source in (sha, name) if SHA.fullmatch(sha) else (name,):
             options = ("--quiet", "--no-tags", "--no-auto-gc", "--no-recurse-submodules", "--no-write-fetch-head")
-            fetched = self._git("fetch", *options, *_address(url), f"+{source}:{keep_as}", watch=self._check_size)
+            fetched = self._git("fetch", *options, *_address(url), f"+{source}:{_local(ref)}", watch=self._check_size)
             self._check_size()
-            if commit := not fetched.code and self._complete_commit(sha):
+            if commit := not fetched.code and (self._kept(sha, ref) or self._complete_commit(sha)):
                 self._git("gc", "--auto", "--quiet")
                 return commit
-            if not (NOT_ON_THE_REMOTE.search(fetched.errors) if fetched.code else source == ref):
+            if not (NOT_ON_THE_REMOTE.search(fetched.errors) if fetched.code else source == name):
                 raise _MaybeTheMirror(f"cannot fetch commit {sha[:12]}: {self._reason(fetched)}")
         raise MirrorError(
             f"cannot fetch commit {sha[:12]}: the repository does not have it. "
-            f"A force push may have replaced it, or {ref} was deleted.",
+            f"A force push may have replaced it, or {name} was deleted.",
             permanent=True,
         )
+
+    def _kept(self, sha: str, ref: str) -> str | None:
+        """Git moves a ref only once it has all behind it, so this needs no git. A tag's id may not be a commit's."""
+        with contextlib.suppress(OSError):
+            if not ref.startswith("refs/tags/") and (self.folder / _local(ref)).read_bytes() == f"{sha}\n".encode():
+                return sha
+        return None
 
     def _complete_commit(self, sha: str) -> str | None:
         """A fetch that was killed can leave a commit without its files, so being there is not enough."""
@@ -248,6 +253,11 @@ class Mirror:
             except _TooBig:
                 self._discard()
                 raise
+
+
+def _local(ref: str) -> str:
+    """Hashed, since a branch `a` may be deleted and `a/b` made, and git cannot keep both names."""
+    return f"refs/crdgate/{hashlib.sha256(ref.encode()).hexdigest()}"
 
 
 def _address(url: str) -> tuple[str, ...]:
