@@ -109,13 +109,22 @@ def flush_redis(scene: Scene, share: int) -> Proof:
 def restart_redis(scene: Scene, share: int) -> Proof:
     """Nothing wakes a worker for these pushes, and none comes after them."""
     service = scene.service
+    service.wait_until_ready()
     before = service.logged("could not wake")
     service.redis.close()
     scene.burst.release(len(scene.burst.pushes))
     scene.wait_for_answers()
     time.sleep(scene.size.outage_seconds)
     service.start_redis()
-    return lambda: {"messages not sent": service.logged("could not wake") - before}
+
+    def proof() -> dict[str, int]:
+        with redis.Redis.from_url(service.redis_url) as client:
+            scene.wait(
+                "every worker to listen again", lambda: client.info()["blocked_clients"] >= len(service.checking)
+            )
+        return {"messages not sent": service.logged("could not wake") - before}
+
+    return proof
 
 
 def trouble_forge(trouble: Trouble, scene: Scene, share: int) -> Proof:

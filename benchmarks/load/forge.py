@@ -74,6 +74,9 @@ class Forge(ThreadingHTTPServer):
             del self._holds[f"/{repositories}"]
             released.set()
 
+    def is_holding(self, repositories: str) -> bool:
+        return f"/{repositories}" in self._holds
+
     def answer(self, request: BaseHTTPRequestHandler) -> Answer | None:
         sent = request.rfile.read(length := int(request.headers.get("Content-Length", 0)))
         if len(sent) < length:

@@ -1,47 +1,83 @@
 """A commit that kills whatever checks it. No such commit is known, so the harness strikes, as the kernel would."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import replace
 
 import psutil
 
-from .deployment import command_of
+from .deployment import CONCURRENCY, command_of
 from .faults import Proof
-from .pushes import write_history
+from .pushes import Push, write_history
 from .scene import Scene
 
+FATAL, BESIDE = "fatal/", "beside/"
 
-def poison(victim: str, scene: Scene, share: int) -> Proof:
-    """`victim` is "checker", or "worker" for all of a host's processes. Innocent runs go on beside it."""
-    service, name = scene.service, f"poison/{victim}"
-    (push,) = write_history(scene.forge.folder, name, 1)
-    ended = f"runs WHERE sha = '{push.sha}' AND finished_at IS NOT NULL"
-    kills = 0
 
-    def at_work() -> Iterator[tuple[str, psutil.Process, set[psutil.Process]]]:
-        for host in service.checking:
-            for checker in service.checkers(host):
-                with contextlib.suppress(psutil.NoSuchProcess):
-                    children = set(checker.children(recursive=True))
-                    if any(f"/{name}.git" in command_of(each) for each in children):
-                        yield host, checker, children
+def kill_checker(scene: Scene, share: int) -> Proof:
+    def strike(host: str, checker: psutil.Process) -> None:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            children = set(checker.children(recursive=True))
+            checker.kill()
+            scene.wait("its children to end", lambda: children.isdisjoint(scene.service.processes()))
 
-    def strike(host: str, checker: psutil.Process, children: set[psutil.Process]) -> None:
-        if victim == "checker":
-            with contextlib.suppress(psutil.NoSuchProcess):
-                checker.kill()
-            scene.wait("its children to end", lambda: children.isdisjoint(service.processes()))
-        else:
-            service.kill(host, whole=True)
-            service.start(host)
-
-    with scene.forge.holding(name):
-        scene.burst.deliver(replace(push, verdict="error"))
+    with scene.forge.holding(FATAL):
+        push = _push(scene, f"{FATAL}checker", "error")
         scene.burst.release(share)
-        while not service.count(ended):
-            scene.wait("a try at the fatal commit, or its end", lambda: service.count(ended) or any(at_work()), 0.2)
-            for found in list(at_work()):
-                strike(*found)
-                kills += 1
+        kills = _strike_until_ended(scene, push, strike)
     return lambda: {"kills": kills}
+
+
+def kill_whole_worker(scene: Scene, share: int) -> Proof:
+    """Innocent runs fill every other slot at first, so that one of them dies with it."""
+    service = scene.service
+
+    def strike(host: str, checker: psutil.Process) -> None:
+        if scene.forge.is_holding(BESIDE):
+            scene.wait("an innocent run beside it", lambda: _checking(scene, BESIDE, [host]))
+        service.kill(host, whole=True)
+        neighbours.close()
+        service.start(host)
+
+    with scene.forge.holding(FATAL), contextlib.ExitStack() as neighbours:
+        neighbours.enter_context(scene.forge.holding(BESIDE))
+        push = _push(scene, f"{FATAL}worker", "error")
+        others = range(len(service.checking) * CONCURRENCY - 1)
+        innocent = ", ".join(repr(_push(scene, f"{BESIDE}{number}", "success").sha) for number in others)
+        scene.burst.release(share)
+        kills = _strike_until_ended(scene, push, strike)
+    cut_off = f"runs WHERE sha IN ({innocent}) AND attempts > 1"
+    return lambda: {"kills": kills, "innocent runs known to be cut off": service.count(cut_off)}
+
+
+def _push(scene: Scene, repository: str, verdict: str) -> Push:
+    (push,) = write_history(scene.forge.folder, repository, 1)
+    scene.burst.deliver(replace(push, verdict=verdict))
+    return push
+
+
+def _strike_until_ended(scene: Scene, push: Push, strike: Callable[[str, psutil.Process], None]) -> int:
+    def has_ended() -> int:
+        return scene.service.count(f"runs WHERE sha = '{push.sha}' AND finished_at IS NOT NULL")
+
+    def victims() -> list[tuple[str, psutil.Process]]:
+        return _checking(scene, push.repository, scene.service.checking)
+
+    kills = 0
+    while not has_ended():
+        scene.wait("a try at the fatal commit, or its end", lambda: has_ended() or victims(), every=0.2)
+        for victim in victims():
+            strike(*victim)
+            kills += 1
+    return kills
+
+
+def _checking(scene: Scene, repository: str, hosts: list[str]) -> list[tuple[str, psutil.Process]]:
+    """The checkers whose git is fetching a repository whose name starts so."""
+    found = []
+    for host in hosts:
+        for checker in scene.service.checkers(host):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                if any(f"{scene.forge.url}/{repository}" in command_of(each) for each in checker.children()):
+                    found.append((host, checker))
+    return found

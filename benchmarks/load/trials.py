@@ -2,15 +2,14 @@
 
 import math
 import os
+import sys
 import time
 from dataclasses import dataclass, field
-from functools import partial
 
-from . import faults
+from . import faults, poison
 from .audit import audit
 from .cpu import cpu_seconds
 from .deployment import CONCURRENCY
-from .poison import poison
 from .scene import Scene, Size, staged
 
 MOST_SECONDS, MOST_P99_SECONDS = 5, 0.2
@@ -58,8 +57,8 @@ def faults_with_a_broker(size: Size) -> Report:
     # Redis comes last, since starting a worker anew would hide one that had not found its way back to the broker.
     chosen: dict[str, faults.Fault] = {
         **faults.WITH_A_BROKER,
-        "A commit kills its checker": partial(poison, "checker"),
-        "A commit kills its whole worker": partial(poison, "worker"),
+        "A commit kills its checker": poison.kill_checker,
+        "A commit kills its whole worker": poison.kill_whole_worker,
         "Redis is restarted": faults.restart_redis,
     }
     return _suffer(Report("Faults: PostgreSQL, Redis and 2 workers"), size, 2, chosen)
@@ -73,8 +72,9 @@ def _suffer(report: Report, size: Size, workers: int, chosen: dict[str, faults.F
     with staged(size, workers, small_disk=True) as scene:
         scene.burst.release(size.repositories * 2)  # each gets a baseline, and a pull request that fails
         share = (size.pushes - scene.burst.released) // len(chosen)
-        proofs = {}
+        proofs, started = {}, time.monotonic()
         for name, fault in chosen.items():
+            print(f"{time.monotonic() - started:4.0f} s  {name}", file=sys.stderr)
             proofs[name] = fault(scene, share)
             scene.wait_for_answers()
         scene.burst.release(size.pushes)
