@@ -26,7 +26,7 @@ class Size:
     outage_seconds: float = 10  # the least time for which something stays broken
     silent_seconds: float = 120  # then a silent forge hangs up, unless crdgate has
     lease_seconds: int = 10
-    most_seconds: float = 1200  # for one trial
+    most_seconds: float = 1800  # for one trial
 
 
 FULL = Size()

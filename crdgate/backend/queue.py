@@ -5,7 +5,8 @@ from typing import Any
 
 from crdgate.backend.settings import Settings
 
-RUN_NEXT = "crdgate.run_next"
+QUEUE, RUN_NEXT = "crdgate", "crdgate.run_next"
+ENOUGH_WAITING = 16  # then every worker is busy, and each asks the database for more when it is done
 log = logging.getLogger(__name__)
 
 
@@ -14,7 +15,7 @@ def celery_app(broker_url: str, **transport_options: object) -> Any:
 
     app = Celery("crdgate", broker=broker_url, set_as_current=False)
     app.conf.update(
-        task_default_queue="crdgate",
+        task_default_queue=QUEUE,
         task_ignore_result=True,
         task_publish_retry=False,
         broker_transport_options=transport_options,
@@ -32,9 +33,12 @@ class Queue:
 
     def wake(self, count: int) -> None:
         """Call this only after the commit. It never fails: the sweeper makes up for what is lost."""
-        if self._app is None:
+        if self._app is None or not count:
             return
         try:
+            with self._app.pool.acquire(block=True) as connection:
+                if connection.default_channel.client.llen(QUEUE) >= ENOUGH_WAITING:
+                    return
             for _ in range(count):
                 self._app.send_task(RUN_NEXT, ignore_result=True)
         except Exception as error:

@@ -7,8 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+import redis
 
-from crdgate.backend import mirror, runs
+from crdgate.backend import mirror, queue, runs
 from crdgate.backend.context import Backend
 from crdgate.backend.forges import Remote
 from crdgate.backend.mirror import Mirror, MirrorError
@@ -66,6 +67,14 @@ def test_a_run_waits_for_room_on_the_disk_without_using_up_its_attempts(tmp_path
     make_due(story.backend, Run)
     story.work()
     assert [run.state for run in rows(story.backend, Run)] == ["success"]
+
+
+def test_messages_do_not_pile_up_while_no_worker_takes_them(settings, redis_url):
+    waker = queue.Queue(replace(settings, broker_url=redis_url))
+    for _ in range(2 * queue.ENOUGH_WAITING):
+        waker.wake(1)
+    with redis.Redis.from_url(redis_url) as client:
+        assert client.llen(queue.QUEUE) == queue.ENOUGH_WAITING
 
 
 def test_runs_that_lost_their_worker_are_not_tried_side_by_side_again(settings, monkeypatch):
