@@ -1,4 +1,4 @@
-"""The rules that built-in kinds have beyond their schemas. docs/builtin-rules.md lists them.
+"""The rules that built-in kinds have beyond their schemas. docs/builtin-kinds.md lists them.
 
 Objects arrive decoded but not defaulted, so every rule allows for what the server would fill in.
 """

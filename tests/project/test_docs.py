@@ -1,0 +1,71 @@
+import dataclasses
+import re
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from markdown_it import MarkdownIt
+
+from crdgate.backend import settings
+from tests.support import ROOT
+
+MANUAL = sorted((ROOT / "docs").glob("*.md"))
+PAGES = [ROOT / "README.md", ROOT / "demo/README.md", ROOT / "examples/README.md", *MANUAL]
+SOURCES = ("crdgate", "service", "workers", "benchmarks", "charts", "compose", "demo", "scripts")
+
+
+def tokens(page):
+    return MarkdownIt().enable("table").parse(page.read_text("utf-8"))
+
+
+def links(page):
+    """The relative links and images, as (file, anchor)."""
+    for token in (child for block in tokens(page) for child in block.children or ()):
+        address = urlsplit(token.attrs.get("href") or token.attrs.get("src") or "")
+        if not address.scheme and (address.path or address.fragment):
+            yield (page.parent / unquote(address.path or page.name)).resolve(), address.fragment
+
+
+def anchors(page):
+    """As GitHub makes them from headings."""
+    blocks = tokens(page)
+    headings = (blocks[index + 1].content for index, block in enumerate(blocks) if block.type == "heading_open")
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_relative_link_and_anchor_resolves():
+    known = {page.resolve(): anchors(page) for page in PAGES}
+    broken = [
+        f"{page.name}: {file.name}#{anchor}"
+        for page in PAGES
+        for file, anchor in links(page)
+        if not file.exists() or (anchor and anchor not in known.get(file, ()))
+    ]
+    assert broken == []
+
+
+def test_the_readme_leads_to_every_page():
+    assert {page.resolve() for page in MANUAL} <= {file for file, _ in links(ROOT / "README.md")}
+
+
+def test_every_page_that_the_code_names_exists():
+    files = [file for folder in SOURCES for file in (ROOT / folder).rglob("*") if file.suffix in {".py", ".yaml"}]
+    texts = (file.read_text("utf-8") for file in [*files, ROOT / "docker-compose.yml"])
+    named = {Path(name).name for text in texts for name in re.findall(r"docs/[\w-]+\.md", text)}
+    assert named and named <= {page.name for page in MANUAL}
+
+
+def test_every_setting_of_the_service_is_in_a_table():
+    rows = re.findall(
+        r"(?m)^\| (`.*?) \|", "".join((ROOT / "docs" / name).read_text() for name in ("service.md", "access.md"))
+    )
+    groups = [value for name, value in vars(settings).items() if name.endswith("Settings")]
+    keys = {field.name for group in groups for field in dataclasses.fields(group)}
+    assert keys - set(re.findall(r"\w+", " ".join(rows))) == {"name"}  # a forge's name is its key
+
+
+def test_the_architecture_lists_every_module_in_the_order_of_the_import_layers():
+    contract = (ROOT / ".importlinter").read_text().split("[importlinter:contract:layers]")[1]
+    layers = contract.split("\nlayers =\n")[1].split("\n\n")[0].splitlines()
+    rows = re.findall(r"(?m)^\| (`.*?) \|", (ROOT / "docs/architecture.md").read_text())
+    listed = [set(re.findall(r"\w+", row)) for row in rows if "crdgate_service" not in row]
+    assert listed == [set(re.findall(r"\w+", layer)) for layer in layers]
