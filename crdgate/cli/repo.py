@@ -1,5 +1,6 @@
 """`crdgate repo`."""
 
+import shlex
 import sys
 from pathlib import Path
 
@@ -62,7 +63,9 @@ def add(repository: str, accept: bool | None, no_webhook: bool, timeout: int, co
         return 0
     question = "Accept this commit as the baseline, so that only new findings fail?"
     if not (click.confirm(question) if accept is None and sys.stdin.isatty() else accept):
-        click.echo(f"It stays red. To accept it later: crdgate accept {repository} --reason ...")
+        options = ["--config", str(config)] if config else []
+        command = shlex.join(["crdgate", "accept", repository, *options])
+        click.echo(f"It stays red. To accept it later: {command} --reason ...")
         return 1
     reason = "the first check, when the repository was added"
     acceptance.accept(backend, subject, push.sha, who.name, reason)

@@ -18,6 +18,7 @@ def test_an_old_repository_is_added_without_starting_red(tmp_path, gitea):
 
         declined = crdgate("repo", "add", name, "--no-accept")
         assert (declined.returncode, "regoin" in declined.stdout) == (1, True), declined.stderr
+        assert f"crdgate accept {name} --config " in declined.stdout
         assert crdgate("repo", "add", name, "--accept").returncode == 0
         assert len(gitea.api("GET", f"/repos/{name}/hooks")) == 1
         gitea.wait_for_status(name, old, "success")
