@@ -7,7 +7,7 @@ from typing import Any
 from crdgate.admission.outcome import Refusal
 from crdgate.admission.ratchet import same_json
 from crdgate.admission.suggest import nearest
-from crdgate.admission.words import listing, show
+from crdgate.admission.words import counted, listing, show
 from crdgate.findings import FieldPath
 from crdgate.schemas.formats import describe_format, format_checker
 from crdgate.schemas.model import RawSchema
@@ -56,15 +56,11 @@ def _check_string(value: str, raw: RawSchema, path: FieldPath, minor: int) -> It
 
 def _check_size(size: int, least: int | None, most: int | None, unit: str, path: FieldPath) -> Iterator[Refusal]:
     if most is not None and size > most:
-        complaint = f"may have at most {_count(most, unit)}, not {size}"
-        yield Refusal(path, complaint, f"Remove {_count(size - most, unit)}.", blocks_rules=True)
+        complaint = f"may have at most {counted(most, unit)}, not {size}"
+        yield Refusal(path, complaint, f"Remove {counted(size - most, unit)}.", blocks_rules=True)
     if least is not None and size < least:
-        complaint = f"must have at least {_count(least, unit)}, not {size}"
-        yield Refusal(path, complaint, f"Add {_count(least - size, unit)}.")
-
-
-def _count(number: int, unit: str) -> str:
-    return f"{number} {unit}{'' if number == 1 else 's'}"
+        complaint = f"must have at least {counted(least, unit)}, not {size}"
+        yield Refusal(path, complaint, f"Add {counted(least - size, unit)}.")
 
 
 def _check_number(value: float, raw: RawSchema, path: FieldPath) -> Iterator[Refusal]:

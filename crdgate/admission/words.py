@@ -29,6 +29,10 @@ def show(value: Any, longest: int = 80) -> str:
     return text if len(text) <= longest else text[: longest - 1] + "…"
 
 
+def counted(number: int, unit: str) -> str:
+    return f"{number} {unit}{'' if number == 1 else 's'}"
+
+
 def listing(words: Iterable[str], last: str = "or", most: int = 12) -> str:
     """`a, b or c`, cut short when there are many."""
     items = list(words)

@@ -8,6 +8,7 @@ from typing import Any
 
 from crdgate.admission.cluster import Cluster
 from crdgate.objects import Manifest
+from crdgate.render.lookup import ByKind, by_kind
 from crdgate.schemas.model import Schema
 
 
@@ -53,8 +54,5 @@ class World:
         return Subject(manifest, value, old)
 
     @cached_property
-    def by_kind(self) -> dict[tuple[str, str], list[Manifest]]:
-        index: dict[tuple[str, str], list[Manifest]] = {}
-        for manifest in self._manifests:
-            index.setdefault((manifest.group, manifest.kind), []).append(manifest)
-        return index
+    def by_kind(self) -> ByKind:
+        return by_kind(self._manifests)

@@ -21,7 +21,6 @@ def judge(subject: Subject, cases: list[tuple[Rule, Case]], neighbours: Neighbou
     found = [
         (rule, case, breach)
         for rule, case in cases
-        if subject.old is not None or not isinstance(case.form, Immutable)
         for breach in case.form.check(Trial(subject, neighbours, case.conditions))
     ]
     if not found:

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING
 from crdgate.admission.cluster import Cluster
 from crdgate.config import Settings
 from crdgate.downloads import Downloads
-from crdgate.findings import FieldPath, Finding, Location, Skip
+from crdgate.findings import Finding, Skip
 from crdgate.inputs import Input, Reader
-from crdgate.manifests import Document
 from crdgate.objects import Manifest
 from crdgate.render.lookup import ByKind, by_kind
 from crdgate.render.model import Context, Rendered
 from crdgate.schemas.catalog import Definition, GroupKind
 from crdgate.schemas.release import Release
+from crdgate.sources.origin import Unwritten
 
 if TYPE_CHECKING:
     from crdgate.sources.snapshot import Snapshot
@@ -50,17 +50,8 @@ class Means:
         return Context(source, self.reader, release, self.downloads, self.remotes, self.progress)
 
 
-@dataclass(frozen=True)
-class Elsewhere:
+class Elsewhere(Unwritten):
     """The origin of a CRD from another repository, whose text is not for this one's reports."""
-
-    file: str
-
-    def locate(self, path: FieldPath) -> Location:
-        return Location(self.file)
-
-    def trace(self, path: FieldPath) -> list[tuple[Document, FieldPath]]:
-        return []
 
 
 @dataclass

@@ -89,13 +89,9 @@ def _narrowed(olds: list[Manifest], manifest: Manifest) -> list[Manifest]:
 
 def likeliest_origin(manifests: list[Manifest], left: Mapping[str | None, list[Manifest]]) -> list[str | None]:
     """Of the earlier targets, each with the objects that `left` it, the one that these came from, if any."""
-    places, names = {each.place for each in manifests}, set(map(_identity, manifests))
+    places, names = {each.place for each in manifests}, {each.identity for each in manifests}
     shared = {
-        name: (len(places & {each.place for each in olds}), len(names & set(map(_identity, olds))))
+        name: (len(places & {each.place for each in olds}), len(names & {each.identity for each in olds}))
         for name, olds in left.items()
     }
     return sorted((name for name in shared if any(shared[name])), key=shared.__getitem__, reverse=True)[:1]
-
-
-def _identity(manifest: Manifest) -> tuple[str, str, str | None, str | None]:
-    return manifest.group, manifest.kind, manifest.namespace, manifest.name

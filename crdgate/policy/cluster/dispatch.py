@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from functools import partial
 
+from crdgate.fields import items
 from crdgate.findings import Finding, Problem, Severity, format_path
 from crdgate.objects import Manifest
 from crdgate.policy.cluster.doubt import Doubt, Doubts
 from crdgate.policy.cluster.lookup import Lookup
 from crdgate.policy.cluster.matching import match
-from crdgate.policy.cluster.model import BINDING, GROUP, POLICY, Binding, Policy, items, unknown_in_spec
+from crdgate.policy.cluster.model import BINDING, GROUP, POLICY, Binding, Policy, unknown_in_spec
 from crdgate.policy.cluster.request import Request
 from crdgate.policy.cluster.validator import Failure, Validator, Verdicts, in_doubt
 from crdgate.policy.subject import Subject, World

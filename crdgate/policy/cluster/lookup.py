@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from crdgate.fields import mapping, text
 from crdgate.objects import Manifest
 from crdgate.policy.cluster.defaults import NAME_LABEL
 from crdgate.policy.cluster.doubt import Doubt, Doubts, Partial
 from crdgate.policy.cluster.matching import selects
-from crdgate.policy.cluster.model import BINDING, Binding, Policy, mapping, text
+from crdgate.policy.cluster.model import BINDING, Binding, Policy
 from crdgate.policy.cluster.request import Request
 from crdgate.policy.cluster.view import view
 from crdgate.policy.subject import World

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
+from crdgate.fields import items, mapping, text
 from crdgate.policy.cluster.doubt import Doubt, peek
-from crdgate.policy.cluster.model import items, mapping, text
 from crdgate.policy.cluster.request import Request
 
 Maybe = bool | Doubt

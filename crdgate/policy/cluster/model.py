@@ -3,32 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 from crdgate.cel import CelCompileError, CelUnknownName
+from crdgate.fields import items, mapping, text
 from crdgate.findings import FieldPath, Problem, format_path
-from crdgate.objects import Manifest, value_at
+from crdgate.objects import Manifest
 from crdgate.policy.cluster.expressions import Expression, compile_policy_expression
 from crdgate.schemas.release import NEWEST_BUNDLED_MINOR, Release
 
 GROUP = "admissionregistration.k8s.io"
 POLICY, BINDING = "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"
 _INPUTS = ("object", "oldObject", "request", "namespaceObject", "authorizer")
-
-
-def text(value: Any, *path: str | int) -> str:
-    found = value_at(value, path)
-    return found if type(found) is str else ""
-
-
-def mapping(value: Any, *path: str | int) -> dict[str, Any]:
-    found = value_at(value, path)
-    return found if type(found) is dict else {}
-
-
-def items(value: Any, *path: str | int) -> list[Any]:
-    found = value_at(value, path)
-    return found if type(found) is list else []
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from crdgate.fields import items, mapping, text
 from crdgate.findings import FieldPath, format_path
 from crdgate.policy.cluster.defaults import DEFAULTS, SERVER_SET
 from crdgate.policy.cluster.doubt import Doubt, Doubts, Partial, peek, replaced
 from crdgate.policy.cluster.go_json import through_go
-from crdgate.policy.cluster.model import items, mapping, text
 from crdgate.policy.subject import Subject
 from crdgate.schemas.crd import Crd
 from crdgate.schemas.model import Schema

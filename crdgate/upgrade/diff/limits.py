@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from crdgate.admission.validate import Validation
-from crdgate.admission.words import listing, show
+from crdgate.admission.words import counted, listing, show
 from crdgate.findings import FieldPath
 from crdgate.schemas.formats import format_checker
 from crdgate.schemas.model import Schema
@@ -97,7 +97,7 @@ def _sizes(old: Schema, new: Schema) -> Iterator[tuple[str, str]]:
             before, after = old.raw.get(keyword + suffix), new.raw.get(keyword + suffix)
             if after is not None and sign * after > sign * (absent if before is None else before):
                 was = "" if before is None else f", instead of {before}"
-                yield keyword + suffix, f"must now have {words} {after} {unit}{'' if after == 1 else 's'}{was}"
+                yield keyword + suffix, f"must now have {words} {counted(after, unit)}{was}"
 
 
 def _forms(old: Schema, new: Schema) -> Iterator[tuple[str, str]]:
