@@ -10,15 +10,17 @@ import pytest
 import yaml
 
 from crdgate.check import Request, examine
+from crdgate.downloads import DownloadLimits, Downloads
 from crdgate.findings import CouldNotRun
-from crdgate.inputs import Reader
+from crdgate.inputs import Reader, from_bytes
 from crdgate.memory import Memory
 from crdgate.trees import GitTree
 from crdgate_workers.facts import gather
 from crdgate_workers.memories import Memories
-from tests.incremental.histories import commit_all, queue, queue_crd, random_history
+from tests.incremental.histories import ENFORCED_FROM, commit_all, pack, queue, queue_crd, random_history
 from tests.snapshot.test_file import changed
 from tests.support.programs import require
+from tests.support.servers import FileServer
 
 SEEDS = range(40 if os.environ.get("HYPOTHESIS_PROFILE") == "thorough" else 1)
 
@@ -123,3 +125,35 @@ def test_they_agree_on_one_commit_while_its_clusters_snapshot_changes(tmp_path):
         assert cached == report(tmp_path, roles, None, **options)
         passed.append(cached["passed"])
     assert passed == [True, False, True]
+
+
+@pytest.mark.parametrize("through", ["settings", "kustomize"])
+def test_they_agree_on_one_commit_while_what_it_downloads_changes(tmp_path, through):
+    with FileServer({}) as server:
+        url, files = f"{server.url}/crd.yaml", {"queue.yaml": yaml.dump(queue("orders"))}
+        if through == "settings":
+            files[".crdgate.yaml"] = yaml.dump({"targets": {"prod": {"crds": [{"url": url}]}}})
+        else:
+            files["kustomization.yaml"] = yaml.dump({"resources": [url, "queue.yaml"]})
+        roles, memory, faults = {"tree": commit_all(tmp_path, [files])[0]}, Memory(), []
+        for most in (5, 1, 5):
+            server.files["crd.yaml"] = yaml.dump(queue_crd(most))
+            with Downloads(fetch=True, limits=DownloadLimits(fresh_seconds=0)) as downloads:
+                cached = report(tmp_path, roles, memory, downloads=downloads)
+                assert cached == report(tmp_path, roles, None, downloads=downloads)
+            faults.append(sum(each["rule"] == "admission.schema" for each in cached["findings"]))
+    assert faults == [0, 1, 0]
+
+
+def test_they_agree_on_one_commit_while_the_organisations_policy_changes(tmp_path):
+    """The repository ignores the file at fault, which the organisation's rules still reach."""
+    files = {".crdgate.yaml": {"ignore": ["hidden/"]}, "crd.yaml": queue_crd(), "hidden/queue.yaml": queue("orders")}
+    (sha,) = commit_all(tmp_path, [{path: yaml.dump(value) for path, value in files.items()}])
+    memory, passed = Memory(), []
+    for least, rules in ((1, {}), (2, {}), (2, {"policy.shop.least": "warning"}), (1, {})):
+        policies = [from_bytes("shop.yaml", yaml.dump(pack(least)).encode())]
+        options = {"policies": policies, "rules": rules, "today": ENFORCED_FROM}
+        cached = report(tmp_path, {"tree": sha}, memory, **options)
+        assert cached == report(tmp_path, {"tree": sha}, None, **options)
+        passed.append(cached["passed"])
+    assert passed == [True, False, True, True]
