@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import marshal
 from collections.abc import Mapping
+from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any, Protocol
 
@@ -27,6 +28,19 @@ class Origin(Protocol):
     def trace(self, path: FieldPath) -> list[tuple[Document, FieldPath]]:
         """Each YAML document that sets this field, and its path there, the last word first. For editing them."""
         ...
+
+
+@dataclass(frozen=True, slots=True)
+class Unwritten:
+    """The origin of an object that has no line to point at or to edit."""
+
+    file: str
+
+    def locate(self, path: FieldPath) -> Location:
+        return Location(self.file)
+
+    def trace(self, path: FieldPath) -> list[tuple[Document, FieldPath]]:
+        return []
 
 
 class Manifest:

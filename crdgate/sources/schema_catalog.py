@@ -10,13 +10,12 @@ from typing import Any
 
 from crdgate.downloads import NotFetched, NotFound, Unavailable
 from crdgate.findings import CouldNotRun
-from crdgate.objects import Manifest
+from crdgate.objects import Manifest, Unwritten
 from crdgate.render.model import Context
 from crdgate.schemas.catalog import Definition
 from crdgate.schemas.model import RawSchema
 from crdgate.sources.json_schema import synthetic_crd, to_crd_schema
 from crdgate.sources.kinds import ApiKind, is_well_formed
-from crdgate.sources.origin import Unwritten
 from crdgate.trees import FolderTree, TreeError
 
 PUBLIC_CATALOG = "https://raw.githubusercontent.com/datreeio/CRDs-catalog/main"

@@ -12,12 +12,11 @@ from crdgate.config import Settings
 from crdgate.downloads import Downloads
 from crdgate.findings import Finding, Skip
 from crdgate.inputs import Input, Reader
-from crdgate.objects import Manifest
+from crdgate.objects import Manifest, Unwritten
 from crdgate.render.lookup import ByKind, by_kind
 from crdgate.render.model import Context, Rendered
 from crdgate.schemas.catalog import Definition, GroupKind
 from crdgate.schemas.release import Release
-from crdgate.sources.origin import Unwritten
 
 if TYPE_CHECKING:
     from crdgate.sources.snapshot import Snapshot

@@ -11,10 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 from crdgate.findings import CouldNotRun
 from crdgate.memory import PARSED
-from crdgate.objects import Manifest
+from crdgate.objects import Manifest, Unwritten
 from crdgate.schemas.catalog import Definition
 from crdgate.schemas.release import Release
-from crdgate.sources.origin import Unwritten
 from crdgate.sources.snapshot.file import damaged, unpack
 from crdgate.sources.snapshot.shape import check_shape
 
