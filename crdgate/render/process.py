@@ -99,6 +99,9 @@ def run_renderer(program: str, arguments: Sequence[str], cwd: str | os.PathLike[
     words = errors.decode(errors="replace").strip()
     if "goroutine " in words and ("out of memory" in words or "cannot allocate memory" in words):
         raise RenderFailed(f"{program} needed more than {MEMORY_BYTES // 2**20:,} MiB of memory")
+    panics = [line for line in words.splitlines() if line.startswith("panic: ")]
+    if panics and "\ngoroutine " in words:  # the stack holds addresses, which differ on each run
+        raise RenderFailed(f"{program} crashed: {panics[0].removeprefix('panic: ')}")
     raise RenderFailed(words or f"{program} ended with status {process.returncode}, and gave no reason")
 
 

@@ -22,6 +22,7 @@ def test_a_renderer_has_none_of_the_callers_secrets(monkeypatch):
     ("code", "limits", "says"),
     [
         ("import sys; sys.exit('no good')", {}, "no good"),
+        (r"exit('# old\npanic: nil map\n[pc=0x55c9]\n\ngoroutine 1 [running]:\nf(0xc0)')", {}, "crashed: nil map$"),
         ("import time; time.sleep(60)", {"render_seconds": 0.2}, "within 0.2 seconds"),
         ("while True: print('x' * 999)", {"file_bytes": 1000}, "more than 4,000 bytes"),
     ],
