@@ -1,6 +1,9 @@
 """Wakes workers. A message names no run: the database says what is next, so a lost or doubled one does no harm."""
 
+import contextlib
 import logging
+import os
+import select
 from typing import Any
 
 from crdgate.backend.settings import Settings
@@ -24,15 +27,30 @@ def celery_app(broker_url: str, **transport_options: object) -> Any:
 
 
 class Queue:
-    """Without a broker there is nothing to do: the embedded worker polls."""
+    """Without a broker, the embedded worker is woken through a pipe, and polls for what other processes queued."""
 
     def __init__(self, settings: Settings) -> None:
         # Forges wait five seconds for an answer, so a broker that is down must be given up on sooner.
         impatient = {"socket_timeout": 1, "socket_connect_timeout": 1, "max_retries": 0}
         self._app = celery_app(settings.broker_url, **impatient) if settings.broker_url else None
+        self._pipe: tuple[int, int] | None = None
+
+    def open_pipe(self) -> None:
+        """Call this before forking the web server and the embedded worker."""
+        if self._pipe is None:
+            self._pipe = os.pipe()
+            os.set_blocking(self._pipe[1], False)
+
+    def wait(self, seconds: float) -> None:
+        assert self._pipe
+        if select.select([self._pipe[0]], [], [], seconds)[0]:
+            os.read(self._pipe[0], 2**16)
 
     def wake(self, count: int) -> None:
         """Call this only after the commit. It never fails: the sweeper makes up for what is lost."""
+        if self._pipe and count:
+            with contextlib.suppress(BlockingIOError):  # it is full of wake-ups already
+                os.write(self._pipe[1], b".")
         if self._app is None or not count:
             return
         try:

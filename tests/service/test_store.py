@@ -144,3 +144,14 @@ def test_a_forge_that_refuses_connections_costs_no_attempt_until_the_outage_is_t
         session.execute(update(Run).values(outage_since=now() - timedelta(minutes=10)))
     runs.settle(backend, runs.claim_next(backend), refused)
     assert statuses(backend) == ["pending", "error"]
+
+
+def test_without_a_broker_a_push_wakes_the_waiting_worker_and_a_flood_blocks_nobody(backend):
+    backend.queue.open_pipe()
+    waiter = threading.Thread(target=backend.queue.wait, args=(3600,), daemon=True)
+    waiter.start()
+    queue_run(backend)
+    waiter.join(60)
+    assert not waiter.is_alive()
+    for _ in range(70_000):  # more than a pipe holds
+        backend.queue.wake(1)

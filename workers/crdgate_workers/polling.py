@@ -2,31 +2,42 @@
 
 import signal
 import threading
-import time
 
 from crdgate.backend.context import Backend
+from crdgate.backend.store.models import Run
+from crdgate.backend.store.plans import PlanTask
 from crdgate_workers.worker import Worker
 
-POLL_SECONDS = 0.05
+POLL_SECONDS = 0.5
 
 
 def poll(backend: Backend) -> None:
     """Works until SIGTERM or SIGINT, and then gives its runs back to the queue."""
     signals: list[int] = []
+    busy: set[threading.Thread] = set()
+    backend.queue.open_pipe()
+
+    def stop(number: int, _: object) -> None:
+        signals.append(number)
+        backend.queue.wake(1)
+
+    def execute(work: Run | PlanTask) -> None:
+        try:
+            worker.execute(work)
+        finally:
+            busy.remove(threading.current_thread())
+            backend.queue.wake(1)
+
     for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda number, _: signals.append(number))
+        signal.signal(number, stop)
     worker = Worker(backend, told_to_stop=lambda: bool(signals))
     worker.start()
-    busy: list[threading.Thread] = []
     while not signals:
-        busy = [thread for thread in busy if thread.is_alive()]
-        if len(busy) >= backend.settings.concurrency:
-            busy[0].join(POLL_SECONDS)
-        elif run := worker.claim():
-            busy.append(threading.Thread(target=worker.execute, args=(run,), daemon=True))
-            busy[-1].start()
+        if len(busy) < backend.settings.concurrency and (work := worker.claim()):
+            busy.add(thread := threading.Thread(target=execute, args=(work,), daemon=True))
+            thread.start()
         else:
-            time.sleep(POLL_SECONDS)
-    for thread in busy:
+            backend.queue.wait(POLL_SECONDS)
+    for thread in list(busy):
         thread.join()
     worker.stop()
