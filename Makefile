@@ -1,8 +1,11 @@
 PYTHON ?= python3
-PYTEST_ARGS ?= -n 2 --dist loadfile
+PYTEST_ARGS ?= -n 3 --dist loadfile --no-loadscope-reorder
 BIN := .venv/bin
 PINNED := --quiet --disable-pip-version-check --constraint constraints.txt
 WITH_TOOLS := PATH="$(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$$PATH"
+
+# The tests start crdgate hundreds of times, and without bytecode each start would compile it again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: help demo test lint format bench load setup tools chromium axe wheels clean
 

@@ -21,11 +21,17 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 pytest_plugins = ["tests.support.browser", "tests.support.fleet", "tests.support.shortcuts"]
 
 PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy")
+SLOW_FOLDERS = ("dashboard", "deploy", "forges", "gate", "load", "project", "service")
 
 
 def pytest_configure(config):
     if os.environ.get("CI") == "true":
         config.pluginmanager.register(SkipsFail())
+
+
+def pytest_collection_modifyitems(items):
+    """Slow files go first, so that the workers end together."""
+    items.sort(key=lambda item: item.path.parent.name not in SLOW_FOLDERS)
 
 
 @pytest.fixture(scope="session", autouse=True)
