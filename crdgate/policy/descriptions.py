@@ -40,9 +40,7 @@ def _explained(policy: Manifest, actions: set[str]) -> Rule:
     validations = [each for each in _listed(policy, "validations") if type(each) is dict]
     messages = [each["message"].strip() for each in validations if type(each.get("message")) is str]
     tests = [f"`{' '.join(str(each.get('expression')).split())}`" for each in validations]
-    why = (
-        f"This is a ValidatingAdmissionPolicy, bound with {' and '.join(sorted(actions)) or 'nothing'}."
-    )
+    why = f"This is a ValidatingAdmissionPolicy, bound with {' and '.join(sorted(actions)) or 'nothing'}."
     return Rule(
         id=f"policy.cluster.{policy.name}",
         severity="error" if "Deny" in actions else "warning",
