@@ -58,6 +58,7 @@ def test_installed_check_finds_a_misspelt_field_and_explain_knows_the_rule(crdga
     assert "What happens" in run(crdgate, "explain", finding["rule"], **options)
 
 
+@pytest.mark.slow
 def test_installed_serve_checks_a_push_and_shows_its_page(crdgate, broken_examples, offline_pip, tmp_path):
     remote, port, secret = bare_repo(tmp_path / "git/platform.git"), free_port(), "a-secret-for-this-test"
     url = f"http://127.0.0.1:{port}"

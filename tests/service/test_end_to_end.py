@@ -33,6 +33,7 @@ def history(gitea, repo, sha):
     return [status["status"] for status in gitea.statuses(repo.name, sha)]
 
 
+@pytest.mark.slow
 def test_sigterm_in_mid_run_ends_everything_and_the_next_start_finishes_the_run(gitea, repo, mode, tmp_path):
     with Deployment(tmp_path, gitea, **mode, lease_seconds=600) as service:
         service.relay.open.clear()

@@ -36,6 +36,7 @@ def wait_for_run(gitea, service, repo, sha, **wanted):
     return wait_for(f"a status from a run with {wanted}", linked)
 
 
+@pytest.mark.slow
 def test_a_branch_cut_from_a_red_main_does_not_turn_it_green_and_the_revert_passes(gitea, service, repo):
     red = repo.commit(EAST)
     repo.push("main", "main:topic")
