@@ -25,6 +25,7 @@ def demo_files(tmp_path):
     return tmp_path
 
 
+@pytest.mark.slow
 def test_make_demo_installs_shows_the_upgrade_story_and_leaves_no_process(checkout, offline_pip, tmp_path):
     with (checkout / "demo/teams.py").open("a") as teams:  # the browser's tests push the others
         teams.write("HISTORIES = {'payments/ledger': payments_ledger}\n")

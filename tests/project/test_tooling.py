@@ -21,6 +21,7 @@ def call(*command, cwd, **variables):
 
 
 @pytest.mark.parametrize(("ci", "status"), [("", 0), ("true", 1)])
+@pytest.mark.slow
 def test_a_missing_program_is_named_and_fails_the_run_only_in_ci(tmp_path, ci, status):
     (tmp_path / "test_it.py").write_text("from tests.support import require\ndef test_it(): require('absent-program')")
     options = ["-p", "tests.conftest", "-ra", "-n1", f"--basetemp={tmp_path / 'own'}"]

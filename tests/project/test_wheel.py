@@ -42,6 +42,7 @@ def broken_examples(tmp_path):
     return folder
 
 
+@pytest.mark.slow
 def test_the_wheel_holds_every_file_of_the_packages_and_nothing_else(wheel, checkout):
     folders = [checkout / package for package in PACKAGES]
     sources = {str(file.relative_to(each.parent)) for each in folders for file in each.rglob("*") if file.is_file()}
@@ -49,6 +50,7 @@ def test_the_wheel_holds_every_file_of_the_packages_and_nothing_else(wheel, chec
         assert {name for name in archive.namelist() if ".dist-info/" not in name} == sources
 
 
+@pytest.mark.slow
 def test_installed_check_finds_a_misspelt_field_and_explain_knows_the_rule(crdgate, broken_examples, offline_pip):
     options = {"cwd": broken_examples, "env": offline_pip}
     done = subprocess.run([crdgate, "check", "--format", "json"], capture_output=True, text=True, **options)
