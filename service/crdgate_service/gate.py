@@ -3,6 +3,7 @@
 from typing import Any
 
 from flask import Blueprint, Response, abort, jsonify, request
+from werkzeug.exceptions import Forbidden
 
 from crdgate.backend import audit, gate, gate_decisions, reports, tokens
 from crdgate.backend.principals import Principal
@@ -10,7 +11,7 @@ from crdgate.backend.store.gate import GateOverride, GateQuestion
 from crdgate.findings import CouldNotRun
 from crdgate.gate.question import Question
 from crdgate_service.bodies import read_json_object
-from crdgate_service.routing import LARGEST_ID
+from crdgate_service.routing import bounded
 from crdgate_service.sign_in import identity
 from crdgate_service.state import backend
 
@@ -30,7 +31,7 @@ def ask() -> tuple[Response, int]:
     return _answer(asked, who)
 
 
-@routes.get(f"/api/v1/gate/<int(max={LARGEST_ID}):run_id>")
+@routes.get(bounded("/api/v1/gate/<int:run_id>"))
 def poll(run_id: int) -> tuple[Response, int]:
     who, asked = identity.token_holder(tokens.GATE), gate.find(backend(), run_id)
     if asked is None or not gate_decisions.may(who, tokens.GATE, asked.span):
@@ -41,10 +42,12 @@ def poll(run_id: int) -> tuple[Response, int]:
 @routes.post("/api/v1/gate/overrides")
 def override() -> tuple[Response, int]:
     who = identity.token_holder()
-    if not who.has(tokens.OVERRIDE_GATE):
-        why = f"This token lacks the scope {tokens.OVERRIDE_GATE}."
+    try:
+        identity.require(who, tokens.OVERRIDE_GATE)
+    except Forbidden as error:
+        why = str(error.description)
         audit.record(backend().store, who, gate_decisions.OVERRIDE_ACTION, request.path, why, refused=True)
-        abort(403, why)
+        raise
     body = _body()
     application, revision, by, reason = words = [body.get(key) for key in ("application", "revision", "by", "reason")]
     run_id = body.get("run")
