@@ -5,7 +5,8 @@ from collections.abc import Iterable
 
 from crdgate.check import Request, run_check
 from crdgate.downloads import Downloads
-from crdgate.findings import CouldNotRun, Finding, Result
+from crdgate.errors import CouldNotRun
+from crdgate.findings import Finding, Result
 from crdgate.history import remotes_of
 from crdgate.inputs import from_paths
 from crdgate.limits import limits_from_environment

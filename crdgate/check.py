@@ -12,8 +12,9 @@ from datetime import UTC, date, datetime
 from typing import TYPE_CHECKING
 
 from crdgate.config import Settings
-from crdgate.downloads import Downloads, Unavailable
-from crdgate.findings import CouldNotRun, Finding, Result
+from crdgate.downloads import Downloads
+from crdgate.errors import CouldNotRun, Unavailable
+from crdgate.findings import Finding, Result
 from crdgate.inputs import Input, Reader
 from crdgate.judge import Judge
 from crdgate.judging import Hearing, judge_targets

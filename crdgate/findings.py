@@ -12,10 +12,6 @@ FieldPath = tuple[str | int, ...]
 REPORT_VERSION = 1
 
 
-class CouldNotRun(Exception):
-    """crdgate cannot tell whether the input is right. The text names the cause, for the user."""
-
-
 def format_path(path: FieldPath) -> str:
     """Writes a path as the API server does: `spec.rules[0].name`."""
     return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).removeprefix(".")

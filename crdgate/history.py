@@ -6,7 +6,7 @@ import dataclasses
 from contextlib import ExitStack
 from pathlib import Path
 
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 from crdgate.inputs import Input
 from crdgate.manifests import is_manifest_name
 from crdgate.survey import Revision

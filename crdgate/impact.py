@@ -8,7 +8,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from crdgate.check import Request
-from crdgate.findings import CouldNotRun, Finding, Problem, Result
+from crdgate.errors import CouldNotRun
+from crdgate.findings import Finding, Problem, Result
 from crdgate.fixing import plan_moves
 from crdgate.schemas.catalog import Definition
 from crdgate.upgrade.fix import Plan, unified_diff

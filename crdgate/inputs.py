@@ -11,7 +11,8 @@ from itertools import repeat
 from pathlib import Path
 from typing import cast
 
-from crdgate.findings import CouldNotRun, Finding
+from crdgate.errors import CouldNotRun, TooLarge, TreeError
+from crdgate.findings import Finding
 from crdgate.forks import spread
 from crdgate.limits import Limits
 from crdgate.manifests import is_manifest_name, read_manifests
@@ -19,7 +20,7 @@ from crdgate.manifests.document import Document, Packed, pack, unpack
 from crdgate.manifests.kept import Kept
 from crdgate.memory import PARSED, Memory
 from crdgate.objects import Manifest
-from crdgate.trees import FolderTree, MemoryTree, TooLarge, Tree, TreeError, find_root
+from crdgate.trees import FolderTree, MemoryTree, Tree, find_root
 
 STANDARD_INPUT = "<stdin>"
 _CRD = ("apiextensions.k8s.io", "CustomResourceDefinition")

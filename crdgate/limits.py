@@ -5,7 +5,7 @@ import re
 import sys
 from dataclasses import dataclass, fields
 
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 
 MOST_NESTING = 500  # what can be set: much deeper values would overflow the stack of Python's C code
 _FRAMES_A_LEVEL = 20

@@ -8,7 +8,8 @@ from datetime import date
 from typing import TYPE_CHECKING, Any
 
 from crdgate.config import SETTINGS_FILE, Settings
-from crdgate.findings import CouldNotRun, FieldPath, Finding, Problem
+from crdgate.errors import CouldNotRun
+from crdgate.findings import FieldPath, Finding, Problem
 from crdgate.inputs import Input
 from crdgate.limits import Limits
 from crdgate.objects import Manifest

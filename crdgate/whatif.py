@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from crdgate.admission.cluster import Answer, Cluster
 from crdgate.check import Request, governing
 from crdgate.config import CrdSource, parse_source
-from crdgate.findings import CouldNotRun, Finding, Result
+from crdgate.errors import CouldNotRun
+from crdgate.findings import Finding, Result
 from crdgate.inputs import from_paths
 from crdgate.objects import Manifest
 from crdgate.rulebook import TargetRules

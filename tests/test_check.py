@@ -1,6 +1,7 @@
 import pytest
 
-from crdgate.findings import CouldNotRun, Result
+from crdgate.errors import CouldNotRun
+from crdgate.findings import Result
 from crdgate.inputs import Input
 from crdgate.report import render
 from crdgate.schemas.release import Release

@@ -3,7 +3,7 @@ from dataclasses import dataclass, field
 import pytest
 
 from crdgate.check import Request, governing, run_check
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 from crdgate.members import Members, replay_over_members
 from crdgate.report import text
 from crdgate.seats import Seat

@@ -7,7 +7,7 @@ from crdgate.backend import heads, repositories
 from crdgate.backend.context import Backend
 from crdgate.backend.store import insert_new
 from crdgate.backend.store.models import DEFAULT, FAILURE, SUCCESS, Acceptance, Head, Repository, Run
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 
 SHORTEST_ID = 7
 

@@ -6,7 +6,7 @@ from crdgate.backend.queue import Queue
 from crdgate.backend.settings import Settings
 from crdgate.backend.store import Store
 from crdgate.backend.store.migrate import migrate
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 
 
 class Backend:

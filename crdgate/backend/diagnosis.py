@@ -13,13 +13,13 @@ from sqlalchemy import func, select
 
 from crdgate.backend import oidc, onboarding
 from crdgate.backend.context import Backend
-from crdgate.backend.forges import Forge, ForgeError
+from crdgate.backend.forges import Forge
 from crdgate.backend.organisation import read_policy
 from crdgate.backend.queue import Queue
 from crdgate.backend.settings import Settings
 from crdgate.backend.settings_reader import load_settings
 from crdgate.backend.store.models import QUEUED, WAITING, Message, Repository, Run, now
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 
 OLDEST_GIT = (2, 38)  # the first with `merge-tree --write-tree`
 _STALLED_SECONDS = 300
@@ -67,7 +67,7 @@ def diagnose(config: Path | None) -> Iterator[Diagnosis]:
 def _tried(subject: str, attempt: Callable[[], str], remedy: str) -> Diagnosis:
     try:
         return Diagnosis(subject, "ok", attempt())
-    except (CouldNotRun, ForgeError) as error:
+    except CouldNotRun as error:
         return Diagnosis(subject, "failed", str(error), remedy)
 
 

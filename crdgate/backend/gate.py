@@ -14,7 +14,7 @@ from crdgate.backend.principals import Principal
 from crdgate.backend.settings import Settings
 from crdgate.backend.store.gate import GATE, GateDecision, GateQuestion
 from crdgate.backend.store.models import ERROR, Repository, Run, now
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 from crdgate.gate.question import Question, Source, address, main_source
 
 SHARED_FOR = timedelta(minutes=10)  # covers Argo CD's retries; after that, snapshots and policies may have changed

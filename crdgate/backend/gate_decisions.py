@@ -11,7 +11,7 @@ from crdgate.backend.settings import REPORT
 from crdgate.backend.store import insert_new
 from crdgate.backend.store.gate import GateDecision, GateOverride, GateQuestion
 from crdgate.backend.store.models import FAILURE, SUCCESS, Repository, Run
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 from crdgate.gate.question import Question
 
 PENDING, ALLOW, BLOCK, UNKNOWN = "pending", "allow", "block", "unknown"

@@ -2,7 +2,8 @@
 
 from collections.abc import Collection
 
-from crdgate.backend.mirror import Mirror, MirrorError
+from crdgate.backend.mirror import Mirror
+from crdgate.errors import MirrorError
 
 NEARBY = 1000
 MOST_LATER = 100

@@ -13,7 +13,8 @@ import httpx
 
 from crdgate.backend.forges.events import BRANCHES
 from crdgate.backend.forges.git import RefUpdate, write_delivery
-from crdgate.findings import CouldNotRun, Result
+from crdgate.errors import CouldNotRun
+from crdgate.findings import Result
 
 PASSED, FAILED, UNKNOWN = 0, 1, 2
 VERDICTS = {"success": ("passed", PASSED), "failure": ("FAILED", FAILED), "error": ("could not check", UNKNOWN)}

@@ -15,8 +15,9 @@ from pathlib import Path
 from crdgate.backend.forges import Remote
 from crdgate.backend.forges.events import BRANCHES, SHA, is_ref
 from crdgate.backend.git_process import Outcome, run_git
+from crdgate.errors import MirrorError, Unreadable
 from crdgate.memory import Memory
-from crdgate.trees import GitTree, Unreadable
+from crdgate.trees import GitTree
 
 COMMIT = re.compile(r"[0-9a-f]{12,64}")  # some forges shorten the ids in their webhooks
 NOT_ON_THE_REMOTE = re.compile(r"not our ref|unadvertised object|couldn't find remote ref|no such remote ref")
@@ -34,18 +35,6 @@ CONFIG = {
 }
 # The settings name the folder, so it is trusted although the account that takes pushes owns it.
 LOCAL_UPLOAD_PACK = "--upload-pack=git -c 'safe.directory=*' upload-pack"
-
-
-class MirrorError(Exception):
-    """A commit cannot be had. The text is for users, and holds no token. If `permanent`, trying again cannot help."""
-
-    def __init__(self, message: str, permanent: bool = False) -> None:
-        super().__init__(message)
-        self.permanent = permanent
-
-    @property
-    def is_outage(self) -> bool:
-        return not self.permanent and bool(NO_ANSWER.search(str(self)))
 
 
 class _MaybeTheMirror(MirrorError):
@@ -126,7 +115,7 @@ class Mirror:
             try:
                 return self._fetch(sha, ref)
             except _MaybeTheMirror as error:
-                if error.is_outage:  # which must not cost the mirror
+                if error.outage:  # which must not cost the mirror
                     raise
                 self._remote_head(self._source(ref)[0])  # raises if the remote is at fault in another way
                 self._discard()
@@ -162,7 +151,10 @@ class Mirror:
                 self._git("gc", "--auto", "--quiet")
                 return commit
             if not (NOT_ON_THE_REMOTE.search(fetched.errors) if fetched.code else source == name):
-                raise _MaybeTheMirror(f"cannot fetch commit {sha[:12]}: {self._reason(fetched)}")
+                reason = self._reason(fetched)
+                raise _MaybeTheMirror(
+                    f"cannot fetch commit {sha[:12]}: {reason}", outage=bool(NO_ANSWER.search(reason))
+                )
         raise MirrorError(
             f"cannot fetch commit {sha[:12]}: the repository does not have it. "
             f"A force push may have replaced it, or {name} was deleted.",
@@ -192,7 +184,8 @@ class Mirror:
     def _list_remote(self, *arguments: str) -> str:
         listed = self._git("ls-remote", *arguments, git_dir=Path(os.devnull))
         if listed.code:
-            raise MirrorError(f"cannot fetch from the repository: {self._reason(listed)}")
+            reason = self._reason(listed)
+            raise MirrorError(f"cannot fetch from the repository: {reason}", outage=bool(NO_ANSWER.search(reason)))
         return listed.output
 
     def _git(self, *arguments: str, git_dir: Path | None = None, watch: Callable[[], None] | None = None) -> Outcome:

@@ -18,21 +18,13 @@ from joserfc.errors import JoseError
 from joserfc.jwk import KeySet
 
 from crdgate.backend.settings import Settings
-from crdgate.findings import CouldNotRun
+from crdgate.errors import LoginFailed, LoginRefused
 
 ALGORITHMS = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA", "Ed25519")
 _ENDPOINTS = ("authorization_endpoint", "token_endpoint", "jwks_uri")
 _NAMES = ("preferred_username", "email", "name")
 _REQUEST_SECONDS = 10
 _CLOCK_SKEW_SECONDS = 120
-
-
-class LoginFailed(CouldNotRun):
-    """The provider is down, or does not answer as it should."""
-
-
-class Refused(LoginFailed):
-    """The provider said no, or its word does not hold."""
 
 
 @dataclass(frozen=True)
@@ -94,7 +86,7 @@ class Provider:
     def finish(self, attempt: Attempt, answer: Mapping[str, str]) -> Person:
         """`answer` is the callback's query, whose state the caller has matched to the attempt."""
         if "error" in answer or not answer.get("code"):
-            raise Refused(f"the provider refused: {_reason(answer) or 'it sent no code'}")
+            raise LoginRefused(f"the provider refused: {_reason(answer) or 'it sent no code'}")
         granted = self._exchange(attempt, answer["code"])
         claims = self._verify(attempt, granted)
         if self._groups(claims) is None or not any(map(claims.get, _NAMES)):
@@ -125,7 +117,7 @@ class Provider:
             token = jwt.decode(granted["id_token"], keys, ALGORITHMS)
             CodeIDToken(token.claims, token.header, options, given).validate(leeway=_CLOCK_SKEW_SECONDS)
         except (JoseError, AuthlibBaseError, ValueError, TypeError) as error:
-            raise Refused(f"the provider's ID token is not valid ({error})") from None
+            raise LoginRefused(f"the provider's ID token is not valid ({error})") from None
         return token.claims
 
     def _userinfo(self, granted: dict[str, Any], subject: str) -> dict[str, Any]:
@@ -133,7 +125,7 @@ class Provider:
             return {}
         claims = self._ask("userinfo", url, headers={"Authorization": f"Bearer {granted.get('access_token')}"})
         if claims.get("sub") != subject:
-            raise Refused("the provider's userinfo is about someone else than its ID token")
+            raise LoginRefused("the provider's userinfo is about someone else than its ID token")
         return claims
 
     def _groups(self, claims: dict[str, Any]) -> tuple[str, ...] | None:
@@ -157,7 +149,7 @@ class Provider:
         except ValueError:
             body = None
         if isinstance(body, dict) and "error" in body and not response.is_server_error:
-            raise Refused(f"the provider refused the {what} request: {_reason(body)}")
+            raise LoginRefused(f"the provider refused the {what} request: {_reason(body)}")
         if not response.is_success or not isinstance(body, dict):
             status = "no JSON" if response.is_success else response.status_code
             raise LoginFailed(f"the provider answered the {what} request at {url} with {status}")

@@ -9,9 +9,10 @@ from crdgate.backend import deliveries, reports
 from crdgate.backend.context import Backend
 from crdgate.backend.forges import Delivery, Forge, Push
 from crdgate.backend.forges.events import BRANCHES, is_repository
-from crdgate.backend.mirror import Mirror, MirrorError
+from crdgate.backend.mirror import Mirror
 from crdgate.backend.store.models import Run
-from crdgate.findings import CouldNotRun, Result
+from crdgate.errors import CouldNotRun, MirrorError
+from crdgate.findings import Result
 
 _ASK_SECONDS = 60
 _POLL_SECONDS = 0.2

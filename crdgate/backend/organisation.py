@@ -12,7 +12,7 @@ from crdgate.backend.settings import Settings
 from crdgate.backend.store import changed, insert_new
 from crdgate.backend.store.models import Key
 from crdgate.cache import cache_key
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 
 if TYPE_CHECKING:
     from crdgate.policy.files import PolicyFiles

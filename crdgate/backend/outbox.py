@@ -11,14 +11,14 @@ from sqlalchemy.orm import Session, aliased
 
 from crdgate.backend import comments, heads, reports
 from crdgate.backend.context import Backend
-from crdgate.backend.forges import ForgeError, Status
+from crdgate.backend.forges import Status
 from crdgate.backend.forges.base import MARKER_BYTES
 from crdgate.backend.forges.events import SHA
 from crdgate.backend.leases import renewing
 from crdgate.backend.settings import Settings
 from crdgate.backend.store import changed
 from crdgate.backend.store.models import FAILED, SENT, WAITING, Message, Repository, now
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun, ForgeError
 
 LONGEST_PAUSE = 300
 LONGEST_FORGE_PAUSE = 60

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from crdgate.config import parse_source
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 from crdgate.limits import Limits
 from crdgate.manifests import parse, read_manifests
 from crdgate.objects import Manifest

@@ -19,7 +19,7 @@ from crdgate.backend.store import changed
 from crdgate.backend.store.models import QUEUED, RUNNING, Repository, now
 from crdgate.backend.store.plans import PlanChange, PlanFinding, PlanTarget, PlanTask, UpgradePlan
 from crdgate.backend.tokens import WRITE_PLANS
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 from crdgate.impact import UNKNOWN, Effect, Impact
 
 MOST_WAKES = 100

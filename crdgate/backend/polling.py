@@ -11,13 +11,14 @@ from sqlalchemy.orm import Session
 
 from crdgate.backend import deliveries, heads
 from crdgate.backend.context import Backend
-from crdgate.backend.forges import Deletion, Event, ForgeError, PullRequest, Push
+from crdgate.backend.forges import Deletion, Event, PullRequest, Push
 from crdgate.backend.forges.events import BRANCHES, is_repository
 from crdgate.backend.leases import renewing
-from crdgate.backend.mirror import Mirror, MirrorError
+from crdgate.backend.mirror import Mirror
 from crdgate.backend.store import changed, insert_new
 from crdgate.backend.store.forges import Poll
 from crdgate.backend.store.models import Head, Repository, Run, now
+from crdgate.errors import ForgeError, MirrorError
 
 ASK_SECONDS = 60
 WILDCARD = re.compile(r"[*?\[]")

@@ -9,7 +9,7 @@ from crdgate.backend import heads
 from crdgate.backend.settings import ForgeSettings
 from crdgate.backend.store import insert_new
 from crdgate.backend.store.models import AnyText, Repository
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 
 _EXACT = select(Repository.id).filter_by(forge=bindparam("forge"), name=bindparam("name"))
 

@@ -12,7 +12,7 @@ from crdgate.backend.settings import ADMIN, Settings
 from crdgate.backend.store import Store
 from crdgate.backend.store.access import BrowserSession, SignInLink
 from crdgate.backend.store.models import now
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 
 LINK_MINUTES = 60
 

@@ -26,7 +26,7 @@ from crdgate.backend.settings import (
     RoleSettings,
     Settings,
 )
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 from crdgate.limits import MOST_NESTING
 
 PREFIX = "CRDGATE_"

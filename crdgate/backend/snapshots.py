@@ -14,7 +14,7 @@ from crdgate.backend import heads
 from crdgate.backend.context import Backend
 from crdgate.backend.store import insert_new
 from crdgate.backend.store.models import StoredSnapshot, now
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 from crdgate.sources.snapshot import read_snapshot
 
 SPARE_SECONDS = 3600

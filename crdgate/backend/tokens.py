@@ -10,7 +10,7 @@ from sqlalchemy import select
 from crdgate.backend.principals import Principal
 from crdgate.backend.store import Store, insert_new
 from crdgate.backend.store.models import Token, now
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 from crdgate.sources.snapshot.file import NAME
 
 READ_RUNS = "runs:read"

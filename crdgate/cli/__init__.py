@@ -9,7 +9,7 @@ import sys
 import click
 
 from crdgate import __version__
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 
 COMMANDS = (
     "check",

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 
 if TYPE_CHECKING:
     from crdgate.rules import Rule

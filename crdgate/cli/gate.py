@@ -13,7 +13,8 @@ import click
 
 from crdgate.cli.serve import config_option
 from crdgate.cli.token_file import read_token
-from crdgate.findings import CouldNotRun, Result
+from crdgate.errors import CouldNotRun
+from crdgate.findings import Result
 
 if TYPE_CHECKING:
     from crdgate.gate.question import Question
@@ -58,7 +59,8 @@ def command(
     """
     if context.invoked_subcommand:
         return
-    from crdgate.gate.client import NoAnswer, ask_service
+    from crdgate.errors import NoAnswer
+    from crdgate.gate.client import ask_service
     from crdgate.report.terminal import inert
 
     if not (url and application):
@@ -126,7 +128,7 @@ def _from_cluster(name: str, namespace: str, kubeconfig: Path | None) -> Questio
 
 def _report(answer: dict[str, Any]) -> int:
     from crdgate.cli.output import print_report
-    from crdgate.gate.client import NoAnswer
+    from crdgate.errors import NoAnswer
     from crdgate.report.terminal import inert
 
     def say(text: str) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 
 SECRET_VARIABLE = "CRDGATE_HOOK_SECRET"
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from crdgate.cli.options import SourceOptions, make_request
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 
 
 @click.command("init")

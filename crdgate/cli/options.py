@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
 
 import click
 
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 
 if TYPE_CHECKING:
     from crdgate.check import Request

@@ -11,7 +11,7 @@ import click
 
 from crdgate.cli.options import SourceOptions, make_request, source_options
 from crdgate.cli.output import format_option, print_report
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 
 if TYPE_CHECKING:
     from crdgate.inputs import Input

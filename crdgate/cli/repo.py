@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from crdgate.cli.serve import config_option
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 
 
 @click.group("repo")
@@ -28,9 +28,9 @@ def add(repository: str, accept: bool | None, no_webhook: bool, timeout: int, co
     """
     from crdgate.backend import acceptance, audit, onboarding
     from crdgate.backend.context import Backend
-    from crdgate.backend.forges import ForgeError
     from crdgate.backend.settings_reader import load_settings
     from crdgate.cli.output import print_report
+    from crdgate.errors import ForgeError
 
     backend = Backend(load_settings(config))
     forge, name = onboarding.forge_for(backend, repository)

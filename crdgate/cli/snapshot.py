@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from crdgate.cli.token_file import read_token
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 

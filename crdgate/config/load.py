@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 from crdgate.config.model import Exemption, Settings, TargetSettings, compile_globs
 from crdgate.config.source import CrdSource, inside_path
 from crdgate.config.validation import read_documents, refusal, validated
-from crdgate.findings import CouldNotRun, FieldPath
+from crdgate.errors import CouldNotRun
+from crdgate.findings import FieldPath
 from crdgate.limits import DEFAULT_LIMITS, Limits
 from crdgate.manifests import Document
 

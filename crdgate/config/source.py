@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 from crdgate.syntax.credentials import without_credentials
 
 # Splits at the first @ after the host, so that a user may come before it and a ref may hold / and @.

@@ -6,7 +6,8 @@ import json
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from crdgate.findings import CouldNotRun, FieldPath, format_path
+from crdgate.errors import CouldNotRun
+from crdgate.findings import FieldPath, format_path
 from crdgate.limits import Limits
 from crdgate.manifests import Document, parse
 from crdgate.syntax.credentials import without_credentials

@@ -5,8 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 
-from crdgate.downloads.model import NotFetched, Unavailable
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun, NotFetched, Unavailable
 
 MIRRORS_VARIABLE = "CRDGATE_MIRRORS"
 
@@ -59,7 +58,7 @@ class Access:
 
     def check_up(self, address: str, url: str) -> None:
         if cause := self._down.get(address):
-            raise Unavailable(f"cannot fetch {url}: {cause}")
+            raise Unavailable(f"cannot fetch {url}: {cause}", permanent=False)
 
     def mark_down(self, address: str, cause: str) -> None:
         self._down[address] = cause

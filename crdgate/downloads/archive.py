@@ -4,8 +4,9 @@ import io
 import posixpath
 import tarfile
 
-from crdgate.downloads.model import DownloadLimits, Unavailable
+from crdgate.downloads.model import DownloadLimits
 from crdgate.downloads.web import gunzip
+from crdgate.errors import Unavailable
 from crdgate.trees import MemoryTree
 
 _LONGEST_PATH = 1024

@@ -4,11 +4,12 @@ from collections.abc import Callable, Collection
 
 from crdgate.downloads.archive import unpack_chart
 from crdgate.downloads.index import releases
-from crdgate.downloads.model import Chart, NotFound, Unavailable
+from crdgate.downloads.model import Chart
 from crdgate.downloads.registry import Registry, split_reference
 from crdgate.downloads.store import Store
 from crdgate.downloads.versions import is_exact, is_range, newest
 from crdgate.downloads.web import Web, join_url, verify
+from crdgate.errors import NotFound, Unavailable
 from crdgate.manifests import parse
 from crdgate.trees import Tree
 

@@ -8,9 +8,10 @@ from contextlib import ExitStack
 from typing import Any, Self, TypeVar
 
 from crdgate.downloads.access import Access
-from crdgate.downloads.model import Chart, Checkout, DownloadError, DownloadLimits, NotFetched
+from crdgate.downloads.model import Chart, Checkout, DownloadLimits
 from crdgate.downloads.store import Store
 from crdgate.downloads.web import Web, verify
+from crdgate.errors import DownloadError, NotFetched
 
 T = TypeVar("T")
 

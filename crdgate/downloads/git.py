@@ -13,10 +13,11 @@ from pathlib import Path
 from crdgate.cache import cache_folder
 from crdgate.downloads.access import web_address
 from crdgate.downloads.git_process import GitFailed, run_git
-from crdgate.downloads.model import Checkout, NotFound, Unavailable
+from crdgate.downloads.model import Checkout
 from crdgate.downloads.store import Store
 from crdgate.downloads.web import Web
-from crdgate.trees import GitTree, TreeError
+from crdgate.errors import NotFound, TreeError, Unavailable
+from crdgate.trees import GitTree
 
 _COMMIT = re.compile(r"[0-9a-fA-F]{7,40}")
 _BAD_REF = re.compile(r"^[-+/]|[\x00-\x20\x7f~^:?*\[\\\ud800-\udfff]|\.\.|@\{")
@@ -147,7 +148,9 @@ class Remote:
             if not pauses or not _PASSING.search(cause):
                 if _DOWN.search(cause):
                     self._access.mark_down(self._address, f"{self._address} could not be reached earlier in this run")
-                raise Unavailable(f"cannot fetch {self._name}: {cause}")
+                raise Unavailable(
+                    f"cannot fetch {self._name}: {cause}", not (_PASSING.search(cause) or _DOWN.search(cause))
+                )
             time.sleep(pauses.pop(0))
 
     def _git(self, folder: Path, *arguments: str) -> str:

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from crdgate.downloads.model import Unavailable
+from crdgate.errors import Unavailable
 from crdgate.limits import Limits
 from crdgate.manifests import Document, parse
 

@@ -1,30 +1,9 @@
-"""What a download gives, how it fails, and its bounds."""
+"""What a download gives, and its bounds."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from crdgate.findings import CouldNotRun
-from crdgate.syntax.credentials import without_credentials
 from crdgate.trees import Tree
-
-
-class DownloadError(CouldNotRun):
-    """The text names the cause, for the user. It has no final stop, and no credentials."""
-
-    def __init__(self, text: str) -> None:
-        super().__init__("".join(each if each.isprintable() else " " for each in without_credentials(text)))
-
-
-class NotFetched(DownloadError):
-    """It was not allowed. The text says how to allow it."""
-
-
-class Unavailable(DownloadError):
-    """It was tried and failed, or is not in the cache of an offline run."""
-
-
-class NotFound(Unavailable):
-    """The server answered that there is no such thing."""
 
 
 class Checkout(NamedTuple):

@@ -6,8 +6,8 @@ from typing import Any
 from urllib.parse import urlencode
 
 from crdgate.downloads.access import web_address
-from crdgate.downloads.model import Unavailable
-from crdgate.downloads.web import Answer, Unauthorized, Web, join_url, refuse_downgrade, verify
+from crdgate.downloads.web import Answer, Web, join_url, refuse_downgrade, verify
+from crdgate.errors import Unauthorized, Unavailable
 
 _MANIFEST_TYPES = "application/vnd.oci.image.manifest.v1+json, application/vnd.docker.distribution.manifest.v2+json"
 _CHART_LAYERS = ("application/vnd.cncf.helm.chart.content.v1.tar+gzip", "application/tar+gzip")

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 
 from crdgate.cache import cache_key, recall, remember
-from crdgate.downloads.model import NotFound, Unavailable
+from crdgate.errors import NotFound, Unavailable
 
 _SHELF = "downloads"
 
@@ -29,7 +29,7 @@ class Store:
                     raise NotFound(data.decode())
                 return data
         if self.offline:
-            raise Unavailable(f"{what} is not in the cache. Run once without --offline to fetch it")
+            raise Unavailable(f"{what} is not in the cache. Run once without --offline to fetch it", permanent=False)
         try:
             data, pinned = download()
         except NotFound as error:

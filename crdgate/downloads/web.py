@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from crdgate import __version__
 from crdgate.downloads.access import Access, web_address
-from crdgate.downloads.model import DownloadLimits, NotFound, Unavailable
+from crdgate.downloads.model import DownloadLimits
+from crdgate.errors import NotFound, Unauthorized, Unavailable
 from crdgate.syntax.credentials import without_credentials
 
 if TYPE_CHECKING:
@@ -29,10 +30,6 @@ class Answer(NamedTuple):
     status: int
     headers: Mapping[str, str]
     body: bytes = b""
-
-
-class Unauthorized(Unavailable):
-    challenge = ""
 
 
 class Web:
@@ -87,7 +84,7 @@ class Web:
                     cause = f"{address} did not answer in time" if silent else f"{address}: {error}"
                     if silent or isinstance(error, httpx.ConnectError):
                         self.access.mark_down(address, cause)
-                    raise Unavailable(f"cannot fetch {url}: {cause}") from None
+                    raise Unavailable(f"cannot fetch {url}: {cause}", permanent=False) from None
             else:
                 if answer.status not in _PASSING or not pauses:
                     return answer
@@ -117,7 +114,7 @@ class Web:
 
     def _check_time(self, url: str, deadline: float) -> None:
         if time.monotonic() > deadline:
-            raise Unavailable(f"cannot fetch {url}: it took over {self.limits.seconds:g} seconds")
+            raise Unavailable(f"cannot fetch {url}: it took over {self.limits.seconds:g} seconds", permanent=False)
 
     def _started(self) -> httpx.Client:
         import logging
@@ -148,7 +145,7 @@ def _successful(url: str, answer: Answer) -> Answer:
         error = Unauthorized(f"cannot fetch {url}: it needs a login (HTTP 401)")
         error.challenge = answer.headers.get("www-authenticate", "")
         raise error
-    raise Unavailable(f"cannot fetch {url}: the server answered HTTP {answer.status}")
+    raise Unavailable(f"cannot fetch {url}: the server answered HTTP {answer.status}", answer.status not in _PASSING)
 
 
 def join_url(base: str, link: str) -> str:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 from crdgate.gate.question import Question
 
 PATIENCE_SECONDS = 30

@@ -5,7 +5,7 @@ from typing import Any
 
 import httpx
 
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun, NoAnswer
 from crdgate.gate.question import Question
 from crdgate.sources.snapshot.credentials import bearer
 
@@ -13,10 +13,6 @@ POLL_SECONDS = 0.5
 PAUSES = (1, 2, 4)  # enough to outlast a restart of the service
 REQUEST_SECONDS = 30
 _DECISIONS = ("pending", "allow", "block", "unknown")
-
-
-class NoAnswer(CouldNotRun):
-    """The service is down, or slow. Unlike a refusal, this says nothing about how the Job is set up."""
 
 
 def ask_service(url: str, token: str, question: Question, seconds: float) -> dict[str, Any]:

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 
 from crdgate.check import Request, governing
 from crdgate.config import SETTINGS_FILE, Exemption, Settings
-from crdgate.downloads import Unavailable
-from crdgate.findings import CouldNotRun, Finding, Result
+from crdgate.errors import CouldNotRun, Unavailable
+from crdgate.findings import Finding, Result
 from crdgate.gate.question import Question
 from crdgate.gate.scene import Scene, Trees, cluster_of, entry_of, repository_of, set_scene
 from crdgate.inputs import Input

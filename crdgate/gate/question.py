@@ -8,7 +8,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 
 MOST_SOURCES = 50
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")

@@ -10,7 +10,7 @@ from typing import Any, cast
 
 from crdgate.config import Settings
 from crdgate.downloads import Downloads
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 from crdgate.gate.question import Question, Source, address, main_source
 from crdgate.inputs import Input
 from crdgate.objects import Manifest

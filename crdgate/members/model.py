@@ -7,8 +7,7 @@ from collections.abc import Collection, Sequence
 from typing import Protocol
 
 from crdgate.cache import cache_key
-from crdgate.downloads import Unavailable
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun, Unavailable
 from crdgate.inputs import Input, Reader
 from crdgate.members.offers import Offer, from_elsewhere, keep, kept, offer_of
 from crdgate.schemas.catalog import Definition

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 from crdgate.inputs import Input
 from crdgate.limits import DEFAULT_LIMITS, Limits
 from crdgate.manifests import read_manifests

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from crdgate.config.validation import read_documents, refusal, validated
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 from crdgate.limits import DEFAULT_LIMITS, Limits
 from crdgate.manifests import Document
 from crdgate.manifests.kept import Kept

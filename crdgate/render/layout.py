@@ -6,8 +6,8 @@ import contextlib
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from crdgate.errors import TreeError
 from crdgate.render.model import KUSTOMIZATION_NAMES, Context
-from crdgate.trees import TreeError
 from crdgate.trees.base import join
 
 if TYPE_CHECKING:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from crdgate.findings import CouldNotRun, Finding, Location, Skip
+from crdgate.errors import CouldNotRun
+from crdgate.findings import Finding, Location, Skip
 from crdgate.inputs import Input
 from crdgate.render.model import Context, Rendered
 
@@ -22,7 +23,7 @@ def open_repository(
     url: str, revision: str | None, path: str, context: Context, at: Location, entry: str
 ) -> Opened | Rendered:
     """This repository is always taken at the commit being checked. A Rendered says why another cannot be had."""
-    from crdgate.downloads import DownloadError, NotFetched
+    from crdgate.errors import DownloadError, NotFetched
 
     ours = {_address(remote) for remote in context.remotes}
     address = _address(url)

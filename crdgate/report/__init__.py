@@ -2,7 +2,8 @@
 
 import importlib
 
-from crdgate.findings import CouldNotRun, Result
+from crdgate.errors import CouldNotRun
+from crdgate.findings import Result
 
 FORMATS = ("text", "json", "markdown", "sarif", "junit", "gitlab", "github")
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 
 OLDEST_MINOR = 11
 NEWEST_BUNDLED_MINOR = 34

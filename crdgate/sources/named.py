@@ -8,7 +8,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from crdgate.config import SETTINGS_FILE, CrdSource
-from crdgate.findings import CouldNotRun, Finding, Location
+from crdgate.errors import CouldNotRun
+from crdgate.findings import Finding, Location
 from crdgate.inputs import Input
 from crdgate.objects import Manifest
 from crdgate.render import helm, kustomize
@@ -32,7 +33,7 @@ def load_source(source: CrdSource, context: Context) -> list[Definition]:
             raise CouldNotRun(f"it holds no CustomResourceDefinition.{hint}")
     except CouldNotRun as error:
         where = f"{SETTINGS_FILE}:{source.line}" if source.line else SETTINGS_FILE
-        raise CouldNotRun(f"{where}: the CRD source {source.label} cannot be used: {error}") from error
+        raise CouldNotRun(f"{where}: the CRD source {source.label} cannot be used: {error}", error.permanent) from error
     return definitions
 
 

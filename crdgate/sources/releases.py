@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from concurrent.futures import ThreadPoolExecutor
 
-from crdgate.downloads import NotFetched, NotFound, Unavailable
+from crdgate.errors import NotFetched, NotFound, Unavailable
 from crdgate.objects import Manifest
 from crdgate.render.model import Context
 from crdgate.schemas.catalog import Definition, GroupKind, is_crd

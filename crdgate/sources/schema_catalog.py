@@ -8,15 +8,14 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from crdgate.downloads import NotFetched, NotFound, Unavailable
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun, NotFetched, NotFound, TreeError, Unavailable
 from crdgate.objects import Manifest, Unwritten
 from crdgate.render.model import Context
 from crdgate.schemas.catalog import Definition
 from crdgate.schemas.model import RawSchema
 from crdgate.sources.json_schema import synthetic_crd, to_crd_schema
 from crdgate.sources.kinds import ApiKind, is_well_formed
-from crdgate.trees import FolderTree, TreeError
+from crdgate.trees import FolderTree
 
 PUBLIC_CATALOG = "https://raw.githubusercontent.com/datreeio/CRDs-catalog/main"
 SOURCE = "schema catalog"

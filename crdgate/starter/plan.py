@@ -7,7 +7,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from crdgate.config import CrdSource, Settings, TargetSettings
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 from crdgate.inputs import Input
 from crdgate.objects import Manifest
 from crdgate.sources.named import load_source

@@ -1,7 +1,7 @@
 """What one revision of a repository sends to each of its clusters, and the CRDs there."""
 
 from crdgate.config import Settings, load_settings
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 from crdgate.limits import Limits
 from crdgate.survey.catalogs import given_crds, settle_targets, unusable_crds
 from crdgate.survey.model import Means, Revision, Survey, Target

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 from crdgate.cache import cache_key
 from crdgate.config import SETTINGS_FILE, CrdSource, Settings, TargetSettings
-from crdgate.findings import CouldNotRun, Finding, Skip
+from crdgate.errors import CouldNotRun
+from crdgate.findings import Finding, Skip
 from crdgate.inputs import Input
 from crdgate.render.discovery import discover
 from crdgate.render.model import Context

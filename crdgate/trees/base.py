@@ -6,33 +6,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, Self
 
-from crdgate.findings import CouldNotRun
+from crdgate.errors import Dangling, LeavesTree, TreeError, Unreadable
 
 Entry = Literal["file", "folder", "link"]
 
 MAX_LINKS = 40  # as on Linux
-
-
-class TreeError(CouldNotRun):
-    """A path cannot be used. The text says why, for the user."""
-
-
-class LeavesTree(TreeError):
-    """The path, or a symlink in it, leads outside the root."""
-
-
-class Dangling(TreeError):
-    """Nothing is there: the path is missing, or a symlink in it leads nowhere or loops."""
-
-
-class Unreadable(TreeError):
-    """Something is there, but it cannot be read."""
-
-
-class TooLarge(TreeError):
-    def __init__(self, path: str, size: int, max_bytes: int) -> None:
-        super().__init__(f"{path} holds {size:,} bytes, over the limit of {max_bytes:,}")
-        self.size = size
 
 
 def join(folder: str, name: str) -> str:

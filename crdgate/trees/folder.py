@@ -7,7 +7,8 @@ import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from crdgate.trees.base import Entry, TooLarge, Tree, Unreadable, join
+from crdgate.errors import TooLarge, Unreadable
+from crdgate.trees.base import Entry, Tree, join
 from crdgate.trees.git_command import GIT, decode_path, git_environment
 
 ROOT_MARKERS = (".git", ".crdgate.yaml")

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, cast
 
+from crdgate.errors import TooLarge, TreeError, Unreadable
 from crdgate.memory import Memory
-from crdgate.trees.base import TooLarge, TreeError, Unreadable
 from crdgate.trees.git_command import decode_path, start_git
 from crdgate.trees.git_listing import list_commit
 from crdgate.trees.listed import ListedTree

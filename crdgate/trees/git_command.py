@@ -4,7 +4,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from crdgate.trees.base import TreeError
+from crdgate.errors import TreeError
 
 # core.fsmonitor would let a repository's own config name a program to run.
 GIT = ("git", "--no-replace-objects", "--no-optional-locks", "-c", "core.fsmonitor=false")

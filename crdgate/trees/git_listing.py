@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, cast
 
+from crdgate.errors import TreeError, Unreadable
 from crdgate.memory import Memory
-from crdgate.trees.base import Entry, TreeError, Unreadable
+from crdgate.trees.base import Entry
 from crdgate.trees.git_command import decode_path, start_git
 from crdgate.trees.listed import Folders, add_path, remove_path
 

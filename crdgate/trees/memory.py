@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from crdgate.trees.base import TooLarge
+from crdgate.errors import TooLarge
 from crdgate.trees.listed import ListedTree
 
 

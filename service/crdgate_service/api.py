@@ -8,7 +8,7 @@ from werkzeug.exceptions import Forbidden
 
 from crdgate.backend import audit, snapshots, tokens
 from crdgate.backend.store.models import StoredSnapshot
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 from crdgate.sources.snapshot.file import NAME, NAME_RULE
 from crdgate_service import openapi
 from crdgate_service.bodies import read_body

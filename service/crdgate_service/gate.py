@@ -8,7 +8,7 @@ from werkzeug.exceptions import Forbidden
 from crdgate.backend import audit, gate, gate_decisions, reports, tokens
 from crdgate.backend.principals import Principal
 from crdgate.backend.store.gate import GateOverride, GateQuestion
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 from crdgate.gate.question import Question
 from crdgate_service.bodies import read_json_object
 from crdgate_service.routing import bounded

@@ -15,7 +15,7 @@ from werkzeug.exceptions import BadRequest, Forbidden, NotFound
 
 from crdgate.backend import audit
 from crdgate.backend.principals import Principal
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 from crdgate_service.bodies import read_json_object
 from crdgate_service.shapes import Arguments
 from crdgate_service.sign_in import identity

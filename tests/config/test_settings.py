@@ -7,7 +7,7 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from crdgate.config import CrdSource, Exemption, Settings, TargetSettings, load_settings, parse_source, settings_schema
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 from crdgate.trees import FolderTree, MemoryTree
 
 DIGEST = "ab" * 32

@@ -7,9 +7,10 @@ import tarfile
 import pytest
 import yaml
 
-from crdgate.downloads import DownloadLimits, NotFetched, NotFound, Unavailable
+from crdgate.downloads import DownloadLimits
 from crdgate.downloads.archive import unpack_chart
 from crdgate.downloads.versions import newest, parse_version
+from crdgate.errors import NotFetched, NotFound, Unavailable
 from tests.support import programs
 from tests.support.servers import ChartServer, OciServer, archive
 

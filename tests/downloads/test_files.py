@@ -3,8 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from crdgate.downloads import NotFetched, NotFound, Unavailable
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun, NotFetched, NotFound, Unavailable
 from tests.support.servers import FileServer
 
 DIGEST = hashlib.sha256(b"content").hexdigest()

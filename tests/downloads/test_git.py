@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from crdgate.cache import cache_folder
-from crdgate.downloads import NotFetched, NotFound, Unavailable
+from crdgate.errors import NotFetched, NotFound, Unavailable
 from tests.support.servers import GitServer
 
 

@@ -6,9 +6,10 @@ import pytest
 
 from crdgate.backend import outbox, runs
 from crdgate.backend.context import Backend
-from crdgate.backend.forges import BadDelivery, Deletion, ForgeError, Push, Status, make_forge
+from crdgate.backend.forges import BadDelivery, Deletion, Push, Status, make_forge
 from crdgate.backend.forges.base import PLAIN_MARKER
 from crdgate.backend.settings import Settings
+from crdgate.errors import ForgeError
 from crdgate_service.app import create_app
 from crdgate_workers.job import judge
 from crdgate_workers.worker import job_for

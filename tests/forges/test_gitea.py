@@ -3,9 +3,10 @@
 import httpx
 import pytest
 
-from crdgate.backend.forges import Deletion, ForgeError, Push, Status, make_forge
-from crdgate.backend.mirror import Mirror, MirrorError
+from crdgate.backend.forges import Deletion, Push, Status, make_forge
+from crdgate.backend.mirror import Mirror
 from crdgate.backend.settings import ForgeSettings
+from crdgate.errors import ForgeError, MirrorError
 from tests.support import WorkRepo, free_port, wait_for
 
 RED = Status("failure", "1 error", "http://127.0.0.1/runs/1")

@@ -8,11 +8,12 @@ import pytest
 
 from crdgate.backend import runs
 from crdgate.backend.context import Backend
-from crdgate.backend.forges import BadDelivery, Deletion, ForgeError, MergeGroup, Push, Rerun, Status
+from crdgate.backend.forges import BadDelivery, Deletion, MergeGroup, Push, Rerun, Status
 from crdgate.backend.forges.github.rest import api_url
 from crdgate.backend.outbox import Courier
 from crdgate.backend.settings import Settings
-from crdgate.findings import CouldNotRun, Finding, Result
+from crdgate.errors import CouldNotRun, ForgeError
+from crdgate.findings import Finding, Result
 from crdgate_service.app import create_app
 from crdgate_workers.job import judge
 from crdgate_workers.worker import job_for
@@ -204,12 +205,12 @@ def test_a_rate_limit_holds_the_forge_back_as_long_as_it_asks(forge, fake, code,
 def test_another_refusal_names_its_cause_and_holds_nothing_back(forge, fake, message, headers, advice, permanent):
     fake.fail(403, message, {"X-RateLimit-Remaining": "4999", **headers})
     error = failure_of(forge.post_status, REPOSITORY, SHA, PASSED)
-    assert (advice in error.message, error.permanent, error.outage) == (True, permanent, False)
+    assert (advice in str(error), error.permanent, error.outage) == (True, permanent, False)
 
 
 def test_an_answer_from_something_else_is_the_forges_failure(app, fake):
     fake.fail(200, "Welcome")
-    assert "check the forge's url" in failure_of(app.remote, REPOSITORY).message
+    assert "check the forge's url" in str(failure_of(app.remote, REPOSITORY))
 
 
 def test_one_token_serves_git_and_the_api_and_opens_one_repository(app, fake):
@@ -251,14 +252,14 @@ def test_a_new_token_that_is_refused_too_ends_the_call(app, fake):
 
 def test_each_fault_in_an_apps_setup_is_named(app, fake):
     def fault(**changes):
-        return failure_of(forge_at(fake.url, app=True, **changes).whoami).message
+        return str(failure_of(forge_at(fake.url, app=True, **changes).whoami))
 
     assert "refused the App's signature" in fault(private_key=private_key("another"))
     assert "PEM" in fault(private_key="not a key")
     assert "PEM" in fault(private_key="")
     assert "app_id" in fault(app_id="1")
     fake.app_hook["events"] = ["push"]
-    assert "pull_request" in failure_of(app.add_webhook, REPOSITORY, HOOK).message
+    assert "pull_request" in str(failure_of(app.add_webhook, REPOSITORY, HOOK))
     fake.installed = False
     with pytest.raises(CouldNotRun, match=f"not installed on {REPOSITORY}"):
         app.remote(REPOSITORY)

@@ -8,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from crdgate.backend.forges import Remote
-from crdgate.backend.mirror import Mirror, MirrorError
+from crdgate.backend.mirror import Mirror
+from crdgate.errors import MirrorError
 from tests.support import WorkRepo
 
 MAIN = "refs/heads/main"

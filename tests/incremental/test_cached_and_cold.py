@@ -11,7 +11,7 @@ import yaml
 
 from crdgate.check import Request, examine
 from crdgate.downloads import DownloadLimits, Downloads
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 from crdgate.inputs import Reader, from_bytes
 from crdgate.memory import Memory
 from crdgate.trees import GitTree

@@ -3,7 +3,7 @@ from datetime import date
 
 import pytest
 
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 from crdgate.inputs import Input
 from crdgate.report import render
 from crdgate.trees import FolderTree

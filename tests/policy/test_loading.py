@@ -6,7 +6,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 from crdgate.policy import builtin_packs, load_pack, stated_consequence, stated_move
 from crdgate.policy.examples import run_examples
 from crdgate.policy.forms import FORMS

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 from crdgate.inputs import Input
 from tests.support import require
 from tests.support.engine import INTEGER, TEXT, check_files, crd, found, resource, struct, tree

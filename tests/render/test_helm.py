@@ -4,7 +4,8 @@ import json
 import pytest
 
 from crdgate.downloads import Downloads
-from crdgate.findings import CouldNotRun, Location
+from crdgate.errors import CouldNotRun
+from crdgate.findings import Location
 from crdgate.inputs import Input, Reader
 from crdgate.limits import Limits
 from crdgate.render.helm import template, template_remote

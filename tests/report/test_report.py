@@ -8,7 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crdgate.findings import CouldNotRun, Finding, Frame, Result, SchemaUse, Skip
+from crdgate.errors import CouldNotRun
+from crdgate.findings import Finding, Frame, Result, SchemaUse, Skip
 from crdgate.report import FORMATS, render
 from crdgate.report.summary import headline
 from tests.report.samples import EVERYTHING, HOSTILE, INHERITED, TYPO, WARNING

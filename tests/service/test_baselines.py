@@ -7,7 +7,7 @@ from crdgate.backend.acceptance import accept
 from crdgate.backend.forges import Push
 from crdgate.backend.store.models import Head
 from crdgate.backend.sweeper import sweep
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 from tests.service.helpers import QUEUE, make_due, rows
 from tests.service.story import EAST, MAIL, RENAMED, TYPO, WEST, Story
 from tests.support import run_crdgate

@@ -10,7 +10,7 @@ from crdgate.backend.context import Backend
 from crdgate.backend.settings import ClusterSettings, LimitSettings
 from crdgate.backend.settings_reader import load_settings
 from crdgate.backend.store.models import Run
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 from tests.service.deployment import Deployment
 from tests.service.helpers import QUEUE, SECRET, rows
 from tests.service.story import MAIL, Story

@@ -6,10 +6,11 @@ import re
 import pytest
 
 from crdgate.backend import outbox, runs
-from crdgate.backend.forges import Comment, Deletion, ForgeError, MergeGroup, Rerun
+from crdgate.backend.forges import Comment, Deletion, MergeGroup, Rerun
 from crdgate.backend.forges.git import PlainGit
 from crdgate.backend.outcome import Outcome
 from crdgate.backend.store.models import Message
+from crdgate.errors import ForgeError
 from crdgate.findings import Finding, Result
 from tests.service.deployment import Deployment
 from tests.service.helpers import make_due

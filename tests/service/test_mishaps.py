@@ -12,9 +12,10 @@ import redis
 from crdgate.backend import mirror, queue, runs
 from crdgate.backend.context import Backend
 from crdgate.backend.forges import Remote
-from crdgate.backend.mirror import Mirror, MirrorError
+from crdgate.backend.mirror import Mirror
 from crdgate.backend.outcome import Outcome
 from crdgate.backend.store.models import Run
+from crdgate.errors import MirrorError
 from crdgate_workers import disk
 from crdgate_workers.job import judge
 from crdgate_workers.worker import Worker, job_for
@@ -39,7 +40,7 @@ def test_a_forge_that_fails_half_way_through_a_fetch_is_out_and_does_not_cost_th
         server.add("app/git-upload-pack", lambda _: answer)
         with pytest.raises(MirrorError) as failure:
             copy.fetch_commit(origin.commit(), MAIN)
-        assert failure.value.is_outage
+        assert failure.value.outage
         assert copy.fetch_commit(first, MAIN) == first
 
 
@@ -47,7 +48,7 @@ def test_a_silent_forge_is_out_long_before_the_runs_time_is_up(tmp_path, monkeyp
     monkeypatch.setattr(mirror, "SILENT_SECONDS", 1)
     with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(MirrorError) as failure:
         Mirror(tmp_path, Remote(f"http://127.0.0.1:{silent.getsockname()[1]}/app"), 10**6, 30).tips([MAIN])
-    assert failure.value.is_outage
+    assert failure.value.outage
 
 
 @pytest.mark.parametrize("where", ["mirror", "mirror, and git does not say why", "scratch folder"])

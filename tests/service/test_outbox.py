@@ -6,9 +6,10 @@ import pytest
 
 from crdgate.backend import deliveries, outbox, runs
 from crdgate.backend.context import Backend
-from crdgate.backend.forges import Delivery, ForgeError, Push
+from crdgate.backend.forges import Delivery, Push
 from crdgate.backend.outcome import Outcome
 from crdgate.backend.store.models import Message, now
+from crdgate.errors import ForgeError
 from crdgate_workers.worker import Worker
 from tests.service.helpers import make_due, queue_run, rows
 from tests.support import wait_for

@@ -4,7 +4,7 @@ import socket
 import pytest
 
 from crdgate.backend.settings_reader import load_settings
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 from tests.support import free_port, run_crdgate
 
 FORGE = {"type": "gitea", "url": "http://127.0.0.1:1", "token": "t", "webhook_secret": "s", "repositories": ["a/*"]}

@@ -13,7 +13,8 @@ from crdgate.backend.context import Backend
 from crdgate.backend.outcome import Outcome
 from crdgate.backend.store.models import Base, Message, Run, now
 from crdgate.backend.sweeper import sweep
-from crdgate.findings import CouldNotRun, Result
+from crdgate.errors import CouldNotRun
+from crdgate.findings import Result
 from crdgate_workers.job import judge
 from crdgate_workers.worker import job_for
 from tests.service.helpers import make_due, queue_run, rows

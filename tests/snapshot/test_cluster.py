@@ -10,7 +10,7 @@ import sys
 import pytest
 import yaml
 
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 from crdgate.schemas.builtin import builtins_for, bundled
 from crdgate.schemas.release import NEWEST_BUNDLED_MINOR
 from crdgate.sources.snapshot import client, read_snapshot

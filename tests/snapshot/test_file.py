@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from crdgate.admission.builtin.versions import version_problems
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 from crdgate.objects import Manifest
 from crdgate.sources.snapshot import file, is_snapshot, read_snapshot
 

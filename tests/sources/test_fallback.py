@@ -3,7 +3,7 @@ import json
 import pytest
 
 from crdgate.downloads import DownloadLimits, Downloads
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 from crdgate.inputs import Input, Reader
 from crdgate.limits import DEFAULT_LIMITS
 from crdgate.objects import Manifest

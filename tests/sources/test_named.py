@@ -5,7 +5,7 @@ import pytest
 
 from crdgate.config import CrdSource
 from crdgate.downloads import Downloads
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 from crdgate.inputs import Input, Reader
 from crdgate.limits import DEFAULT_LIMITS
 from crdgate.render.model import Context

@@ -2,7 +2,8 @@ import os
 
 import pytest
 
-from crdgate.trees import FolderTree, TreeError, find_root
+from crdgate.errors import TreeError
+from crdgate.trees import FolderTree, find_root
 from tests.support import WorkRepo
 
 

@@ -2,7 +2,8 @@ import subprocess
 
 import pytest
 
-from crdgate.trees import FolderTree, GitTree, TreeError
+from crdgate.errors import TreeError
+from crdgate.trees import FolderTree, GitTree
 from tests.support import WorkRepo
 
 

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from crdgate.check import Request
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 from crdgate.whatif import run_upgrade
 from tests.support import run_crdgate
 from tests.support.engine import INTEGER, TEXT, check_files, crd, resource, struct, tree

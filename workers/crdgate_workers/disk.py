@@ -7,8 +7,8 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from crdgate.backend.mirror import MirrorError
 from crdgate.backend.outcome import Outcome
+from crdgate.errors import MirrorError
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 LEAST_FREE_BYTES = 2**20

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from crdgate.check import Examination, Request, run_check
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 from crdgate.fixing import plan_moves
 from crdgate.upgrade.fix import Plan, unified_diff
 from crdgate.upgrade.fix.notes import refusal_notes

@@ -7,12 +7,11 @@ from dataclasses import dataclass, replace
 
 from crdgate.backend.forges import Remote
 from crdgate.backend.forges.events import BRANCHES, is_ref
-from crdgate.backend.mirror import MirrorError
 from crdgate.backend.outcome import Basis, Outcome
 from crdgate.backend.settings import LimitSettings
 from crdgate.check import Request
 from crdgate.downloads import Downloads
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun, MirrorError
 from crdgate.gate.decide import judge_application
 from crdgate.gate.question import Question, Source, main_source
 from crdgate.inputs import from_paths

@@ -14,12 +14,12 @@ from crdgate.backend import history
 from crdgate.backend.forges import Remote
 from crdgate.backend.forges.events import BRANCHES
 from crdgate.backend.membership import Membership
-from crdgate.backend.mirror import Mirror, MirrorError
+from crdgate.backend.mirror import Mirror
 from crdgate.backend.outcome import Basis, Outcome
 from crdgate.backend.settings import FetchSettings, LimitSettings
 from crdgate.check import Request, examine
 from crdgate.downloads import Downloads
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun, MirrorError
 from crdgate.inputs import from_paths
 from crdgate.members import Members
 from crdgate.memory import Memory
@@ -89,7 +89,7 @@ def judge(job: Job, memories: Memories | None = None) -> Outcome:
                 tips = asked.result()  # they count even when the commit is gone
         outcome = _check(job, mirror, _plan(job, mirror, head, tips), read, watch, memory)
     except MirrorError as error:
-        outcome = Outcome.error(str(error), retry=not error.permanent, outage=error.is_outage)
+        outcome = Outcome.error(str(error), retry=not error.permanent, outage=error.outage)
         outcome = full_disk(error, job.mirrors) or outcome
     except CouldNotRun as error:
         outcome = Outcome.error(str(error))

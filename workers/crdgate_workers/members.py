@@ -9,7 +9,8 @@ from typing import Any
 from crdgate.backend.forges import Remote
 from crdgate.backend.forges.events import BRANCHES
 from crdgate.backend.membership import CRDS, OBJECTS, Other
-from crdgate.backend.mirror import Mirror, MirrorError
+from crdgate.backend.mirror import Mirror
+from crdgate.errors import MirrorError
 from crdgate.trees import Tree
 
 Read = dict[str, dict[str, Any]]
@@ -58,4 +59,6 @@ class MirroredMember:
         try:
             yield
         except MirrorError as error:
-            raise MirrorError(f"{self.name}, which shares a cluster: {error}", error.permanent) from error
+            raise MirrorError(
+                f"{self.name}, which shares a cluster: {error}", error.permanent, outage=error.outage
+            ) from error

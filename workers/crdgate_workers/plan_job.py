@@ -7,13 +7,12 @@ from dataclasses import dataclass
 
 from crdgate.backend import plan_crds
 from crdgate.backend.forges.events import BRANCHES
-from crdgate.backend.mirror import MirrorError
 from crdgate.backend.outcome import Basis, Outcome
 from crdgate.backend.settings import LimitSettings
 from crdgate.check import Request
 from crdgate.config import CrdSource, parse_source
-from crdgate.downloads import Downloads, Unavailable
-from crdgate.findings import CouldNotRun
+from crdgate.downloads import Downloads
+from crdgate.errors import CouldNotRun, MirrorError, Unavailable
 from crdgate.impact import assess
 from crdgate.inputs import Input, from_paths
 from crdgate.schemas.release import Release
@@ -42,7 +41,7 @@ def judge_plan(job: PlanJob) -> Outcome:
         with ExitStack() as stack:
             return _replay(job.usual, job.crds, stack) if job.crds else _fetch(job, stack)
     except MirrorError as error:
-        return Outcome.error(str(error), retry=not error.permanent, outage=error.is_outage)
+        return Outcome.error(str(error), retry=not error.permanent, outage=error.outage)
     except CouldNotRun as error:
         return Outcome.error(str(error), retry=isinstance(error, Unavailable))
     except Exception as error:

@@ -17,7 +17,7 @@ from crdgate.backend.store.gate import GATE
 from crdgate.backend.store.models import BRANCH, Repository, Run
 from crdgate.backend.store.plans import PlanTask, UpgradePlan
 from crdgate.backend.sweeper import sweep
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 from crdgate.gate.question import Question
 from crdgate_workers.checker import Checker
 from crdgate_workers.gate_job import GateJob

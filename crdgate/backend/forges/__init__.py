@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from crdgate.backend.forges.base import Comment, Forge, ForgeError, Remote, State, Status
+from crdgate.backend.forges.base import Comment, Forge, Remote, State, Status
 from crdgate.backend.forges.bitbucket import Bitbucket
 from crdgate.backend.forges.events import BadDelivery, Deletion, Delivery, Event, MergeGroup, PullRequest, Push, Rerun
 from crdgate.backend.forges.git import PlainGit
@@ -23,7 +23,6 @@ __all__ = [
     "Delivery",
     "Event",
     "Forge",
-    "ForgeError",
     "MergeGroup",
     "PullRequest",
     "Push",

@@ -12,8 +12,8 @@ from typing import Any
 import httpx
 
 from crdgate import __version__
-from crdgate.backend.forges.base import ForgeError
 from crdgate.backend.forges.events import Payload
+from crdgate.errors import ForgeError
 
 TIMEOUT_SECONDS = 10
 MAX_WAIT_SECONDS = 3600

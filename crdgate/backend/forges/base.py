@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
 from urllib.parse import quote
 
 from crdgate.backend.forges.events import Delivery, PullRequest
+from crdgate.errors import ForgeError
 
 if TYPE_CHECKING:
     from crdgate.backend.settings import ForgeSettings
@@ -30,28 +31,6 @@ class Headers(Protocol):
     """A dict, or a web framework's headers."""
 
     def items(self) -> Iterable[tuple[str, str]]: ...
-
-
-class ForgeError(Exception):
-    """A call to a forge failed. Trying again cannot help if `permanent`; else wait `retry_after` seconds, if given.
-
-    In an `outage` the forge takes no calls at all, so others should wait too.
-    """
-
-    def __init__(
-        self,
-        message: str,
-        permanent: bool = False,
-        retry_after: float | None = None,
-        outage: bool = False,
-        code: int | None = None,
-    ) -> None:
-        super().__init__(message)
-        self.message = message
-        self.permanent = permanent
-        self.retry_after = retry_after
-        self.outage = outage
-        self.code = code  # the HTTP status, if there was an answer
 
 
 @dataclass(frozen=True, slots=True)

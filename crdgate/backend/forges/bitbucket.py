@@ -13,7 +13,6 @@ from crdgate.backend.forges.base import (
     STATUS_NAME,
     Comment,
     Forge,
-    ForgeError,
     Headers,
     Remote,
     Status,
@@ -32,6 +31,7 @@ from crdgate.backend.forges.events import (
     delivery_id,
     label_or,
 )
+from crdgate.errors import ForgeError
 
 API_URL = "https://api.bitbucket.org/2.0"
 MAX_DESCRIPTION = 255
@@ -185,7 +185,7 @@ def _next_page(answer: api.Answer) -> str | None:
 
 def _rules(response: httpx.Response, error: ForgeError) -> ForgeError:
     if error.code == 403:
-        return ForgeError(f"{error.message.partition(' answered ')[0]} answered 403: {PERMISSIONS}", code=403)
+        return ForgeError(f"{str(error).partition(' answered ')[0]} answered 403: {PERMISSIONS}", code=403)
     if error.code == 429 and error.retry_after is None:
         error.retry_after = RATE_LIMIT_SECONDS
     return error

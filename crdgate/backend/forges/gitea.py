@@ -5,17 +5,7 @@ from functools import cached_property
 import httpx
 
 from crdgate.backend.forges import api
-from crdgate.backend.forges.base import (
-    STATUS_NAME,
-    Comment,
-    Forge,
-    ForgeError,
-    Headers,
-    Remote,
-    Status,
-    header,
-    is_signed,
-)
+from crdgate.backend.forges.base import STATUS_NAME, Comment, Forge, Headers, Remote, Status, header, is_signed
 from crdgate.backend.forges.events import (
     BRANCHES,
     TAGS_IGNORED,
@@ -30,6 +20,7 @@ from crdgate.backend.forges.events import (
     label_or,
     why_ignored,
 )
+from crdgate.errors import ForgeError
 
 MAX_DESCRIPTION = 255
 SCOPES = "write:repository, write:issue and read:user"
@@ -123,7 +114,7 @@ class Gitea(Forge):
 
 def _name_the_scope(response: httpx.Response, error: ForgeError) -> ForgeError:
     if error.code == 403 and "required scope" in response.text:
-        call = error.message.partition(" answered ")[0]
+        call = str(error).partition(" answered ")[0]
         return ForgeError(f"{call} answered 403: the token needs the scopes {SCOPES}", code=403)
     return error
 

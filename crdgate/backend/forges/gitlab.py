@@ -12,7 +12,7 @@ from urllib.parse import quote
 import httpx
 
 from crdgate.backend.forges import api
-from crdgate.backend.forges.base import STATUS_NAME, Comment, Forge, ForgeError, Headers, Remote, Status, header
+from crdgate.backend.forges.base import STATUS_NAME, Comment, Forge, Headers, Remote, Status, header
 from crdgate.backend.forges.events import (
     BRANCHES,
     BadDelivery,
@@ -25,6 +25,7 @@ from crdgate.backend.forges.events import (
     label_or,
     why_ignored,
 )
+from crdgate.errors import ForgeError
 
 MAX_FIELD = 255  # a status's description, and its link
 PAGE = {"per_page": 100}
@@ -163,7 +164,7 @@ class GitLab(Forge):
         try:
             self._api.call("POST", f"{place.project}/statuses/{sha}", {k: v for k, v in body.items() if v})
         except ForgeError as error:
-            if not (status.state == "pending" and error.code == 400 and "Cannot transition status" in error.message):
+            if not (status.state == "pending" and error.code == 400 and "Cannot transition status" in str(error)):
                 raise
 
     @cached_property
@@ -191,7 +192,7 @@ def _head_ref(number: int) -> str:
 
 def _rules(response: httpx.Response, error: ForgeError) -> ForgeError:
     if error.code == 403:
-        return ForgeError(f"{error.message.partition(' answered ')[0]} answered 403: {ROLES}", code=403)
+        return ForgeError(f"{str(error).partition(' answered ')[0]} answered 403: {ROLES}", code=403)
     if error.code == 429 and error.retry_after is None:  # limits on single endpoints may name no time
         error.retry_after = api.retry_after(response.headers.get("RateLimit-ResetTime")) or 60
     return error

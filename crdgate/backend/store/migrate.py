@@ -11,7 +11,7 @@ from sqlalchemy import func, select
 from sqlalchemy.exc import DBAPIError
 
 from crdgate.backend.store import Store
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 
 ADVISORY_LOCK = int.from_bytes(b"crdgate")
 

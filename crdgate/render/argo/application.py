@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
+from crdgate.errors import TreeError
 from crdgate.fields import merged
 from crdgate.findings import Skip
 from crdgate.inputs import Input
@@ -17,7 +18,6 @@ from crdgate.render.argo.kustomize_source import render_kustomization
 from crdgate.render.argo.source import LeftOut, Source
 from crdgate.render.helm.output import with_namespace
 from crdgate.render.model import KUSTOMIZATION_NAMES, Context, Lookup, Rendered
-from crdgate.trees import TreeError
 from crdgate.trees.base import join
 
 _LOCAL_CLUSTER = "in-cluster"

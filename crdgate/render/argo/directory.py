@@ -1,12 +1,12 @@
 """A source that is a folder of plain manifests."""
 
+from crdgate.errors import TreeError
 from crdgate.findings import Skip
 from crdgate.inputs import Input
 from crdgate.objects import Manifest
 from crdgate.render.argo.globs import matches
 from crdgate.render.argo.source import Source
 from crdgate.render.model import Rendered
-from crdgate.trees import TreeError
 
 _SUFFIXES = (".yaml", ".yml", ".json", ".jsonnet")
 OPTED_OUT = "marked for Argo CD to skip"

@@ -7,8 +7,9 @@ import posixpath
 from collections.abc import Iterator
 from typing import Any
 
+from crdgate.errors import CouldNotRun
 from crdgate.fields import merged
-from crdgate.findings import CouldNotRun, Location
+from crdgate.findings import Location
 from crdgate.inputs import Input
 from crdgate.manifests import parse
 from crdgate.render.argo.fields import Fields

@@ -6,6 +6,7 @@ import dataclasses
 import hashlib
 from typing import Any
 
+from crdgate.errors import TreeError
 from crdgate.fields import dig, items, mapping, merged, text
 from crdgate.findings import FieldPath, Finding
 from crdgate.objects import Manifest
@@ -18,7 +19,6 @@ from crdgate.render.flux.sources import SOURCES, Opener
 from crdgate.render.flux.stops import entry_of, failed, is_unknown, require_known, unresolved, warning
 from crdgate.render.flux.values import parse_values, read_values
 from crdgate.render.model import Context, Lookup, Rendered
-from crdgate.trees import TreeError
 
 _LONGEST_NAME = 53
 

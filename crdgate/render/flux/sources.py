@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from crdgate.errors import TreeError
 from crdgate.fields import items, text
 from crdgate.findings import FieldPath
 from crdgate.inputs import Input
@@ -15,7 +16,6 @@ from crdgate.render.flux.artifacts import Artifact, Copies, clean, copy, copy_co
 from crdgate.render.flux.stops import Stop, entry_of, failed, is_unknown, unresolved
 from crdgate.render.model import Context, Lookup, Rendered
 from crdgate.render.repositories import open_repository
-from crdgate.trees import TreeError
 from crdgate.trees.base import join
 
 SOURCES = "source.toolkit.fluxcd.io"

@@ -7,12 +7,12 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from crdgate.findings import CouldNotRun, Location
+from crdgate.errors import CouldNotRun, TreeError
+from crdgate.findings import Location
 from crdgate.inputs import Input
 from crdgate.manifests import Document, parse
 from crdgate.render.helm.archive import BadArchive, unpack
 from crdgate.render.model import Context
-from crdgate.trees import TreeError
 from crdgate.trees.base import join
 
 _MAX_DEPTH = 16
@@ -47,7 +47,7 @@ def fetch(
     repository: str, name: str, version: str | None, context: Context, at: Location, named: bool = False
 ) -> tuple[Input, bool] | OutOfReach:
     """The chart, and whether its version is pinned."""
-    from crdgate.downloads import NotFetched, Unavailable
+    from crdgate.errors import NotFetched, Unavailable
 
     address = re.sub(r"//[^/]*@", "//", repository)
     what = f"the chart {' '.join(filter(None, (name, version)))} from {address}"

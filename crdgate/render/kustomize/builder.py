@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from crdgate.cache import cache_key, recall, remember
+from crdgate.errors import TreeError
 from crdgate.fields import dig
 from crdgate.findings import FieldPath, Finding, Location, Skip
 from crdgate.inputs import Input, Reader
@@ -28,7 +29,6 @@ from crdgate.render.kustomize.stand_ins import STAND_IN, add_stand_in, is_compon
 from crdgate.render.model import Context, Rendered
 from crdgate.render.process import RendererMissing, RenderFailed, renderer_identity, run_renderer, stage
 from crdgate.render.unchanged import while_unchanged
-from crdgate.trees import TreeError
 
 _MOST_STAND_INS = 30
 _BYTES_AN_OBJECT = 4000  # with its way back to the source

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
 from crdgate.cache import cache_key
+from crdgate.errors import TreeError
 from crdgate.findings import Finding, Skip
 from crdgate.inputs import Input, Reader
 from crdgate.render.kustomize.files import File, Spot
 from crdgate.render.kustomize.plan import Plan
 from crdgate.render.kustomize.remote import GitReference, git_reference, is_web, without_credentials
 from crdgate.render.model import Context
-from crdgate.trees import TreeError
 from crdgate.trees.base import join
 
 TREE = "crdgate-tree"
@@ -133,7 +133,7 @@ class Loader:
         if not self.download:
             return None
         self.plan.downloads = True
-        from crdgate.downloads import DownloadError, NotFetched
+        from crdgate.errors import DownloadError, NotFetched
 
         shown = without_credentials(url)
         try:

@@ -14,6 +14,7 @@ from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from crdgate.errors import TreeError
 from crdgate.fields import dig
 from crdgate.findings import FieldPath
 from crdgate.inputs import Input, Reader
@@ -23,7 +24,6 @@ from crdgate.render.kustomize.overlay import nowhere_in, with_overlay
 from crdgate.render.kustomize.plan import INCOMPLETE, Layer, Plan, Role
 from crdgate.render.model import KUSTOMIZATION_NAMES, Context
 from crdgate.render.unchanged import while_unchanged
-from crdgate.trees import TreeError
 from crdgate.trees.base import join
 
 MAX_DEPTH = 60

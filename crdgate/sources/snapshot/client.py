@@ -8,7 +8,7 @@ from typing import Any
 import httpx
 
 from crdgate import __version__
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 from crdgate.sources.snapshot.credentials import credentials
 from crdgate.sources.snapshot.kubeconfig import Access
 

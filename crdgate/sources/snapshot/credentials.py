@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 from crdgate.sources.snapshot.kubeconfig import Access
 
 PLUGIN_SECONDS = 300  # a person may have to log in

@@ -5,7 +5,7 @@ import re
 import zlib
 from typing import Any
 
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 
 FORMAT_KEY = "crdgate_snapshot"
 FORMAT = 1

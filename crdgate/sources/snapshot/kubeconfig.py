@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _SECTIONS = ("cluster", "user", "context")

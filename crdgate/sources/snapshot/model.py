@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 from crdgate.memory import PARSED
 from crdgate.objects import Manifest, Unwritten
 from crdgate.schemas.catalog import Definition

@@ -2,7 +2,7 @@
 
 import httpx
 
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 from crdgate.sources.snapshot.credentials import bearer
 
 

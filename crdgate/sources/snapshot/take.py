@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import quote
 
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 from crdgate.schemas.builtin.lifecycle import GROUPS
 from crdgate.schemas.builtin.live import live_schemas
 from crdgate.schemas.release import Release

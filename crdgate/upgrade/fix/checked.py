@@ -8,7 +8,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from crdgate.findings import CouldNotRun, Finding, Result
+from crdgate.errors import CouldNotRun
+from crdgate.findings import Finding, Result
 from crdgate.inputs import Input
 from crdgate.objects import Manifest
 from crdgate.upgrade.fix.files import Files

@@ -4,7 +4,7 @@ import difflib
 import io
 import os
 
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 from crdgate.manifests import parse
 from crdgate.upgrade.fix.plan import Plan
 

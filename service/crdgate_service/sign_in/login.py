@@ -13,6 +13,7 @@ from flask import Blueprint, Response, abort, make_response, redirect, render_te
 
 from crdgate.backend import audit, oidc, sessions
 from crdgate.backend.principals import Principal
+from crdgate.errors import LoginFailed, LoginRefused
 from crdgate_service.addresses import root
 from crdgate_service.sign_in import identity
 from crdgate_service.state import backend
@@ -68,7 +69,7 @@ def go_to_provider() -> Response:
     attempt = oidc.Attempt.new()
     try:
         address = _provider().authorization_url(attempt)
-    except oidc.LoginFailed as error:
+    except LoginFailed as error:
         _fail(error)
     kept = {"attempt": asdict(attempt), "next": _own_page(request.args.get("next", "")), "at": time.time()}
     session["attempts"] = [*session.get("attempts", []), kept][-_MOST_ATTEMPTS:]
@@ -85,7 +86,7 @@ def return_from_provider() -> Response:
     session["attempts"] = [each for each in attempts if each is not kept]
     try:
         person = provider.finish(oidc.Attempt(**kept["attempt"]), request.args)
-    except oidc.LoginFailed as error:
+    except LoginFailed as error:
         _fail(error)
     return _start(person.subject, person.name, person.groups, kept["next"])
 
@@ -138,9 +139,9 @@ def _refuse_link() -> NoReturn:
     _refuse("link", 403, "This link has been used, or has expired. `crdgate token link` prints a new one.")
 
 
-def _fail(error: oidc.LoginFailed) -> NoReturn:
+def _fail(error: LoginFailed) -> NoReturn:
     log.warning("a sign-in failed: %s", error)
-    _refuse("login", 403 if isinstance(error, oidc.Refused) else 502, f"Signing in failed: {error}")
+    _refuse("login", 403 if isinstance(error, LoginRefused) else 502, f"Signing in failed: {error}")
 
 
 def _refuse(via: Literal["login", "link"], status: int, reason: str) -> NoReturn:

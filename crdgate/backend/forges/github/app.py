@@ -10,8 +10,8 @@ from datetime import UTC
 from typing import TYPE_CHECKING
 
 from crdgate.backend.forges.api import Reply
-from crdgate.backend.forges.base import ForgeError
 from crdgate.backend.forges.github.rest import Client
+from crdgate.errors import ForgeError
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey

@@ -7,22 +7,11 @@ import functools
 import re
 from typing import TYPE_CHECKING
 
-from crdgate.backend.forges.base import (
-    STATUS_NAME,
-    Comment,
-    Forge,
-    ForgeError,
-    Headers,
-    Remote,
-    Status,
-    header,
-    is_signed,
-)
+from crdgate.backend.forges.base import STATUS_NAME, Comment, Forge, Headers, Remote, Status, header, is_signed
 from crdgate.backend.forges.events import Delivery, Payload, PullRequest
 from crdgate.backend.forges.github import check_runs, payloads
 from crdgate.backend.forges.github.app import App
 from crdgate.backend.forges.github.rest import PAGE, Client
-from crdgate.findings import CouldNotRun
 from crdgate.report.summary import keep_start
 
 if TYPE_CHECKING:
@@ -32,10 +21,6 @@ MAX_DESCRIPTION = 140
 NOT_IN_A_DESCRIPTION = re.compile(r"[\ud800-\udfff\U00010000-\U0010ffff]")  # GitHub refuses 4-byte characters
 HOOK_EVENTS = ["push", "pull_request", "merge_group"]
 GIT_USER = "x-access-token"
-
-
-class NoToken(ForgeError, CouldNotRun):
-    """Without an installation token nothing can be fetched, so whoever starts a run must end it with this cause."""
 
 
 class GitHub(Forge):
@@ -52,10 +37,7 @@ class GitHub(Forge):
         return payloads.read_delivery(headers, body)
 
     def remote(self, repository: str) -> Remote:
-        try:
-            token = self._app.token(repository) if self._app and not self.settings.ssh_url else self.settings.token
-        except ForgeError as error:
-            raise NoToken(error.message, error.permanent, error.retry_after, error.outage, error.code) from None
+        token = self._app.token(repository) if self._app and not self.settings.ssh_url else self.settings.token
         return self.make_remote(repository, self._url(f"{repository}.git"), GIT_USER, token)
 
     def post_status(self, repository: str, sha: str, status: Status) -> None:

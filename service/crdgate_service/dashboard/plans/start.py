@@ -15,7 +15,7 @@ from crdgate.backend.store.plans import UpgradePlan
 from crdgate.backend.tokens import READ_RUNS, READ_SNAPSHOTS
 from crdgate.config import parse_source
 from crdgate.config.source import inside_path
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 from crdgate.report.summary import plural
 from crdgate_service.addresses import root
 from crdgate_service.dashboard.plans.listing import plan_list

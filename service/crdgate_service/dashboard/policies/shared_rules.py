@@ -6,7 +6,7 @@ from typing import Literal
 
 from crdgate.backend.organisation import read_policy
 from crdgate.backend.settings import Settings
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 from crdgate.inputs import from_paths
 from crdgate.policy import builtin_packs
 from crdgate.policy.descriptions import bound_policies, describe_packs

@@ -8,7 +8,7 @@ from crdgate.backend import acceptance, heads
 from crdgate.backend.principals import Principal
 from crdgate.backend.store import models
 from crdgate.backend.store.gate import GATE
-from crdgate.findings import CouldNotRun
+from crdgate.errors import CouldNotRun
 from crdgate_service.addresses import href
 from crdgate_service.dashboard.run import access
 from crdgate_service.routing import Done
