@@ -6,7 +6,7 @@ import re
 import yaml
 
 from crdgate.limits import Limits
-from crdgate.manifests.faults import Fault, refused, too_deep
+from crdgate.manifests.faults import Fault, Unrendered, refused, too_deep
 
 _CONFLICT = re.compile(r"^(?:<{7}|>{7})(?: |$)|^={7}$", re.MULTILINE)
 _FENCE = re.compile(r"^```", re.MULTILINE)
@@ -55,9 +55,8 @@ def diagnose(error: Exception, text: str, offset: int, limits: Limits) -> Fault:
     end = text.find("\n", at) % (len(text) + 1)
     if template := _TEMPLATE.search(text, start, min(end, start + 1000)):
         cause = "it is a template that has not been rendered"
-        return refused(
-            offset + template.start(1), cause, "check the rendered output, or quote the braces if they are text"
-        )
+        help = "check the rendered output, or quote the braces if they are text"
+        return refused(offset + template.start(1), cause, help, Unrendered)
     if isinstance(error, yaml.MarkedYAMLError):
         if text[at : at + 1] == "\t" or (_TAB_INDENT.match(text, start) and not text.lstrip().startswith("{")):
             cause = "this line is indented with a tab, which YAML forbids"

@@ -14,14 +14,18 @@ class Fault(Exception):
         self.rule = rule
 
 
+class Unrendered(Fault):
+    """The parser stopped on a line that holds the braces of a template."""
+
+
 class Expansion:
     """The text that aliases stand for in a file's documents so far. Many small ones could each be at the limit."""
 
     characters = 0
 
 
-def refused(offset: int, cause: str, help: str) -> Fault:
-    return Fault(offset, f"kubectl will refuse this document: {cause}", help)
+def refused(offset: int, cause: str, help: str, kind: type[Fault] = Fault) -> Fault:
+    return kind(offset, f"kubectl will refuse this document: {cause}", help)
 
 
 def too_deep(offset: int, limits: Limits) -> Fault:

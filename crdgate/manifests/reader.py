@@ -9,7 +9,7 @@ from crdgate.limits import DEFAULT_LIMITS, Limits
 from crdgate.manifests import json_values, simple_yaml
 from crdgate.manifests.document import Document, identity
 from crdgate.manifests.encoding import decode
-from crdgate.manifests.faults import Expansion, Fault, refused
+from crdgate.manifests.faults import Expansion, Fault, Unrendered, refused
 from crdgate.manifests.positions import Node
 from crdgate.manifests.source import Part, Source
 
@@ -25,6 +25,7 @@ class ParsedFile(NamedTuple):
     documents: list[Document]
     findings: list[Finding]
     text: str  # with `\n` line ends; only the start of a file that is too large
+    is_template: bool = False  # a document cannot be parsed because it was never rendered
 
 
 def parse(file: str, data: bytes, limits: Limits = DEFAULT_LIMITS) -> ParsedFile:
@@ -42,7 +43,7 @@ def parse(file: str, data: bytes, limits: Limits = DEFAULT_LIMITS) -> ParsedFile
         return _unchecked(file, message, text)
     if undecodable is not None:
         reader.report_undecodable(undecodable)
-    return ParsedFile(reader.documents, reader.findings(), text)
+    return ParsedFile(reader.documents, reader.findings(), text, reader.is_template)
 
 
 def _unchecked(file: str, message: str, text: str) -> ParsedFile:
@@ -59,6 +60,7 @@ class _Reader:
         self.source = source
         self.limits = limits
         self.documents: list[Document] = []
+        self.is_template = False
         self._expansion = Expansion()
         # One finding a place. They are located last, since a frame may reach into documents not yet read.
         self._pending: dict[int, tuple[Finding, int]] = {}
@@ -144,6 +146,7 @@ class _Reader:
 
     def _unread(self, fault: Fault, start: int, end: int) -> None:
         self.source.parts.append((start, end, "unread"))
+        self.is_template |= isinstance(fault, Unrendered)
         text = self.source.text[start:end]
         kind, name = _KIND.search(text), _NAME.search(text)
         self._report(fault, {"kind": kind and kind[1], "metadata": {"name": name and name[1]}})

@@ -167,7 +167,8 @@ class _Discovery:
             if len(objects) < len(manifests):
                 whole.skips.append(Skip(reason="the settings of a tool", count=0, file=self._shown(path)))
                 findings = findings if objects else []
-            if path not in self.context.repository.paths and is_template(path, findings):
+            repository, limits = self.context.repository, self.context.reader.limits
+            if path not in repository.paths and is_template(repository.tree, path, findings, limits):
                 whole.skips.append(Skip(reason="a template of another tool", count=0, file=self._shown(path)))
                 findings = [as_unrendered(each) for each in findings]
             whole.findings += findings

@@ -3,7 +3,10 @@
 import dataclasses
 
 from crdgate.findings import Finding
+from crdgate.limits import Limits
+from crdgate.manifests import parse
 from crdgate.objects import Manifest
+from crdgate.trees import Tree
 
 _GROUPS = frozenset(
     "audit.k8s.io backstage.io chainsaw.kyverno.io cli.kyverno.io eksctl.io k0sctl.k0sproject.io k3d.io kind.x-k8s.io "
@@ -11,12 +14,13 @@ _GROUPS = frozenset(
     "skaffold ctlptl.dev viaduct.ai apiserver.k8s.io clusterctl.cluster.x-k8s.io".split()
 )
 _GROUP_ENDS = (".config.k8s.io", ".plugin.fluxcd.io")
-_UNRENDERED = "a template that has not been rendered"
 
 
-def is_template(path: str, findings: list[Finding]) -> bool:
+def is_template(tree: Tree, path: str, findings: list[Finding], limits: Limits) -> bool:
     """Ansible, Terraform and others keep theirs in such a folder. Elsewhere, stray braces are more likely a mistake."""
-    return "templates" in path.split("/")[:-1] and any(_UNRENDERED in each.message for each in findings)
+    if "templates" not in path.split("/")[:-1] or all(finding.rule != "yaml.syntax" for finding in findings):
+        return False
+    return parse(path, tree.read(path, limits.file_bytes), limits).is_template
 
 
 def as_unrendered(finding: Finding) -> Finding:
