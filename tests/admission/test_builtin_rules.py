@@ -5,16 +5,15 @@ import os
 import random
 import re
 import uuid
-from pathlib import Path
 
 import pytest
 import yaml
 
 from crdgate.admission.builtin.rules import check_kind
 from crdgate.schemas.release import Release
+from tests.support import data_file
 
-HERE = Path(__file__).parent
-OBJECTS = yaml.safe_load((HERE / "test_builtin_rules_objects.yaml").read_text())
+OBJECTS = yaml.safe_load(data_file("test_builtin_rules_objects.yaml").read_text())
 MUTATIONS = int(os.environ.get("BUILTIN_RULES_MUTATIONS", "400"))
 
 
@@ -45,7 +44,7 @@ def put(obj, steps, value):
 
 
 def read_table():
-    for line in (HERE / "test_builtin_rules_table.txt").read_text().splitlines():
+    for line in data_file("test_builtin_rules_table.txt").read_text().splitlines():
         if line.startswith("["):
             kind, *pairs = line[1:-1].split()
             short = dict(pair.split("=") for pair in pairs)

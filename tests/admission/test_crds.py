@@ -1,7 +1,6 @@
 """CRDs themselves. The real API server gives every verdict in the table too."""
 
 import copy
-from pathlib import Path
 
 import pytest
 import yaml
@@ -9,9 +8,10 @@ import yaml
 from crdgate.admission.crds import check_crd
 from crdgate.schemas.crd import load_crd
 from crdgate.schemas.release import Release
+from tests.support import data_file
 from tests.support.apiserver import CRDS
 
-ROWS = yaml.safe_load(Path(__file__).with_name("test_crds_table.yaml").read_text())
+ROWS = yaml.safe_load(data_file("test_crds_table.yaml").read_text())
 TABLE = pytest.mark.parametrize(("change", "refused"), [pytest.param(*row[1:], id=row[0]) for row in ROWS])
 NUMBERS = {"type": "array", "maxItems": 3, "items": {"type": "integer"}}
 

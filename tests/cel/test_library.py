@@ -4,14 +4,14 @@ import re
 import subprocess
 import sys
 from importlib import import_module
-from pathlib import Path
 
 import pytest
 
 from crdgate.cel import Budget, CelError, CelUnknownName, CostExceeded, TooMuchWork, compile_expression, registry
 from crdgate.cel.library import MODULES
+from tests.support import data_file
 
-_LINES = (Path(__file__).parent / "library_answers.txt").read_text(encoding="utf-8").splitlines()
+_LINES = data_file("library_answers.txt").read_text(encoding="utf-8").splitlines()
 ANSWERS = dict(zip(_LINES[::2], (line.strip() for line in _LINES[1::2]), strict=True))
 
 

@@ -21,7 +21,7 @@ from crdgate_workers.worker import Worker, plan_job_for
 from tests.dashboard.client import Visitor
 from tests.service.helpers import CRD, QUEUE, rows
 from tests.service.story import Story
-from tests.support import ROOT
+from tests.support import data_file
 from tests.support.git import WorkRepo, bare_repo
 from tests.support.servers import FileServer
 
@@ -226,7 +226,7 @@ def test_a_source_that_may_not_be_fetched_leaves_every_repository_unknown(story,
 def test_crds_come_from_an_allowed_host_or_a_snapshot(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     backend = fill(tmp_path, {"early": FLEET["early"]}).backend
-    content = json.loads((ROOT / "tests/snapshot/format-1.json").read_bytes())
+    content = json.loads(data_file("format-1.json").read_bytes())
     snapshots.put(backend, "staging", pack(content | {"definitions": [yaml.safe_load(NEW)]}))
     admin = Visitor(backend)
     with FileServer() as server:

@@ -1,4 +1,4 @@
-"""What every forge must do. `test_contract.py` runs it over each `harness_*.py` in this folder.
+"""What every forge must do. `test_contract.py` runs it over each `harness_*.py` that it lists.
 
 Such a module offers `start(request)`: a context manager that yields a `Harness`. `request` is a class-scoped pytest
 request, for `getfixturevalue("tmp_path_factory")` and the like. One harness serves all the tests.

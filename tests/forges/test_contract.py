@@ -1,20 +1,23 @@
 """The contract, over every forge that has a harness. Choose one with `-k gitea`."""
 
-import importlib
-from pathlib import Path
-
 import pytest
 
 pytest.register_assert_rewrite("tests.forges.contract")
 
+from tests.forges import harness_bitbucket, harness_gitea, harness_github, harness_gitlab  # noqa: E402
 from tests.forges.contract import Contract  # noqa: E402
 
-NAMES = sorted(file.stem.removeprefix("harness_") for file in Path(__file__).parent.glob("harness_*.py"))
+HARNESSES = [
+    pytest.param(harness_bitbucket, id="bitbucket"),
+    pytest.param(harness_gitea, id="gitea"),
+    pytest.param(harness_github, id="github"),
+    pytest.param(harness_gitlab, id="gitlab"),
+]
 
 
-@pytest.fixture(scope="class", params=NAMES)
+@pytest.fixture(scope="class", params=HARNESSES)
 def harness(request):
-    with importlib.import_module(f"tests.forges.harness_{request.param}").start(request) as started:
+    with request.param.start(request) as started:
         yield started
 
 

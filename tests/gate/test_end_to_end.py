@@ -10,8 +10,8 @@ import subprocess
 import pytest
 import yaml
 
-from tests.gate.world import MOVED, NEW_CRD, ROOT, START, application, push, repository
-from tests.support import CRDGATE, free_port, running, wait_for
+from tests.gate.world import MOVED, NEW_CRD, START, application, push, repository
+from tests.support import CRDGATE, ROOT, free_port, running, wait_for
 from tests.support.programs import require, run
 from tests.support.web import answers
 

@@ -3,7 +3,8 @@ import json
 import pytest
 
 from crdgate.backend.settings import ClusterSettings
-from tests.gate.world import MOVED, NEW_CRD, ORDERS, REVIEWS, ROOT, START, TYPO, World, errors, push, repository
+from tests.gate.world import MOVED, NEW_CRD, ORDERS, REVIEWS, START, TYPO, World, errors, push, repository
+from tests.support import ROOT
 from tests.support.programs import require
 
 BUMP = {"operator/crd.yaml": NEW_CRD, "orders/db.yaml": MOVED}

@@ -1,7 +1,6 @@
 """A platform repository with the example operator, and a service in process whose worker the test plays."""
 
 import json
-from pathlib import Path
 
 from crdgate.backend import runs, tokens
 from crdgate.backend.context import Backend
@@ -9,9 +8,9 @@ from crdgate.backend.settings import ForgeSettings, Settings
 from crdgate_service.app import create_app
 from crdgate_workers.gate_job import judge_gate
 from crdgate_workers.worker import gate_job_for
+from tests.support import ROOT
 from tests.support.git import WorkRepo, bare_repo
 
-ROOT = Path(__file__).parents[2]
 OLD_CRD, NEW_CRD = ((ROOT / f"examples/crds/{each}/databases.yaml").read_text() for each in ("1.0", "2.0"))
 ORDERS, REVIEWS = ((ROOT / f"examples/manifests/{each}.yaml").read_text() for each in ("orders", "reviews"))
 TLS = "  tls:\n    secretName: orders-tls\n    minVersion: TLSv1.3\n"

@@ -1,7 +1,6 @@
 """Reading packs: a user's, the built-in ones, and what they state about upgrades."""
 
 import re
-from pathlib import Path
 
 import jsonschema
 import pytest
@@ -11,9 +10,10 @@ from crdgate.policy import builtin_packs, load_pack, stated_consequence, stated_
 from crdgate.policy.examples import run_examples
 from crdgate.policy.forms import FORMS
 from crdgate.policy.loading import BUILTIN_FOLDER, builtin_names, pack_schema, read_checked
+from tests.support import ROOT
 
 HEAD = "name: shop\nrules:\n  - id: a\n"
-DOCS = Path(__file__).parents[2] / "docs" / "policies.md"
+DOCS = ROOT / "docs" / "policies.md"
 
 
 @pytest.mark.parametrize(

@@ -5,15 +5,14 @@ import os
 import shlex
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import yaml
 
+from tests.support import ROOT
 from tests.support.engine import crd, resource
 from tests.support.git import ISOLATED, WorkRepo
 
-ROOT = Path(__file__).parents[2]
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
 STEP = ACTION["runs"]["steps"][-1]
 CRD, GOOD = json.dumps(crd()), json.dumps(resource({"replicas": 1}))

@@ -1,7 +1,6 @@
 import json
 import os
 from dataclasses import replace
-from pathlib import Path
 
 import click
 import pytest
@@ -13,6 +12,7 @@ from crdgate.findings import Finding, Frame, Result, SchemaUse, Skip
 from crdgate.report import FORMATS, render
 from crdgate.report.summary import headline
 from tests.report.samples import EVERYTHING, HOSTILE, INHERITED, TYPO, WARNING
+from tests.support import data_file
 
 
 def frame_of(line, column, width):
@@ -23,7 +23,7 @@ def frame_of(line, column, width):
 
 @pytest.mark.parametrize("format", [each for each in FORMATS if each != "sarif"])  # SARIF holds the rules' texts
 def test_the_report_matches_its_snapshot(format):
-    snapshot = Path(__file__).parent / "snapshots" / f"{format}.txt"
+    snapshot = data_file("snapshots/text.txt").with_stem(format)
     if os.environ.get("UPDATE_SNAPSHOTS"):
         snapshot.write_text(render(format, EVERYTHING), "utf-8")
     assert render(format, EVERYTHING) == snapshot.read_text("utf-8"), "UPDATE_SNAPSHOTS=1 accepts a change"

@@ -1,15 +1,13 @@
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from crdgate.policy import builtin_packs
 from crdgate.policy.explanations import explanations
 from crdgate.rules import all_rules, families, find_rule, rules_under
-
-ROOT = Path(__file__).parents[2]
+from tests.support import ROOT
 
 
 def explain(*arguments):

@@ -13,9 +13,9 @@ from crdgate.sources.snapshot.file import pack
 from crdgate_service.app import create_app
 from tests.service.deployment import Deployment
 from tests.service.helpers import CRD, QUEUE, queue_run, rows
-from tests.support import ROOT, WorkRepo, require, run_crdgate
+from tests.support import WorkRepo, data_file, require, run_crdgate
 
-CONTENT = json.loads((ROOT / "tests/snapshot/format-1.json").read_bytes())
+CONTENT = json.loads(data_file("format-1.json").read_bytes())
 FIRST, LATER, OTHER = (pack(CONTENT | each) for each in ({}, {"taken_at": "2027-01-01T00:00:00Z"}, {"policies": []}))
 
 

@@ -1,7 +1,6 @@
 """format-1.json stands for files that users keep: never change it."""
 
 import json
-from pathlib import Path
 
 import pytest
 
@@ -9,8 +8,9 @@ from crdgate.admission.builtin.versions import version_problems
 from crdgate.errors import CouldNotRun
 from crdgate.objects import Manifest
 from crdgate.sources.snapshot import file, is_snapshot, read_snapshot
+from tests.support import data_file
 
-PLAIN = Path(__file__).with_name("format-1.json").read_bytes()
+PLAIN = data_file("format-1.json").read_bytes()
 CONTENT = json.loads(PLAIN)
 SECRET = {"apiVersion": "v1", "kind": "Secret", "metadata": {}}
 

@@ -1,6 +1,7 @@
 """Helpers for tests that drive real programs. The fixtures built on them are in tests/conftest.py."""
 
 from tests.support.git import WorkRepo
-from tests.support.programs import CRDGATE, ROOT, free_port, require, run_crdgate, running, wait_for
+from tests.support.paths import ROOT, data_file
+from tests.support.programs import CRDGATE, free_port, require, run_crdgate, running, wait_for
 
-__all__ = ["CRDGATE", "ROOT", "WorkRepo", "free_port", "require", "run_crdgate", "running", "wait_for"]
+__all__ = ["CRDGATE", "ROOT", "WorkRepo", "data_file", "free_port", "require", "run_crdgate", "running", "wait_for"]

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from tests.support.programs import ROOT
+from tests.support.paths import ROOT
 
 AXE = ROOT / ".tools/axe/axe.min.js"
 FLAGS = [

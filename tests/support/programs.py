@@ -14,7 +14,6 @@ from typing import Any, TypeVar
 
 import pytest
 
-ROOT = Path(__file__).resolve().parents[2]
 CRDGATE = (sys.executable, "-m", "crdgate")
 T = TypeVar("T")
 _ports_given: set[int] = set()
