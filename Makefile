@@ -7,7 +7,7 @@ WITH_TOOLS := PATH="$(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$$PATH"
 # The tests start crdgate hundreds of times, and without bytecode each start would compile it again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test test-all lint format bench load setup tools chromium axe wheels clean
+.PHONY: help demo test lint format bench load setup tools chromium axe wheels clean
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1: \2/p' Makefile
@@ -15,10 +15,7 @@ help: ## List these targets
 demo: .venv/installed ## Start the service, push a CRD upgrade and its fix, fill the dashboard
 	@$(BIN)/python -m demo
 
-test: setup ## Run the tests, against real servers where they can be installed
-	$(WITH_TOOLS) $(BIN)/python -m pytest -m 'not slow' $(PYTEST_ARGS)
-
-test-all: setup ## Run the slow end-to-end tests too, which do not fit in CI's time
+test: setup ## Run all the tests, against real servers where they can be installed
 	$(WITH_TOOLS) $(BIN)/python -m pytest $(PYTEST_ARGS)
 
 lint: .venv/installed-dev ## Check style, types and import layers

@@ -199,7 +199,6 @@ def mutate(obj, rng):
 
 
 @pytest.mark.parametrize("updating", [False, True], ids=["created", "updated"])
-@pytest.mark.slow
 def test_no_mutation_that_the_server_takes_is_refused(apiserver, updating):
     rng = random.Random(1)
     originals = [build(kind, name=fresh_name()) for kind in OBJECTS]

@@ -173,9 +173,7 @@ def test_a_waiting_runs_page_turns_to_its_verdict_without_a_reload(fleet, sign_i
     assert page.evaluate("window.sameDocument")
 
 
-@pytest.mark.parametrize(
-    "options", [pytest.param({}, marks=pytest.mark.slow), PHONE_AT_NIGHT], ids=["laptop", "phone-at-night"]
-)
+@pytest.mark.parametrize("options", [{}, PHONE_AT_NIGHT], ids=["laptop", "phone-at-night"])
 def test_every_kind_of_page_is_accessible_and_fits_the_screen(sign_in, options):
     page, paths = sign_in(**options), []
     for path in walk(page, "/", skip=one_of_a_kind()):

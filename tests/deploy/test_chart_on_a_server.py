@@ -43,7 +43,6 @@ def test_the_same_pod_is_refused_without_its_security_context(server, role):
     assert "violates PodSecurity" in reply.text
 
 
-@pytest.mark.slow
 def test_the_cron_job_sends_a_snapshot_to_the_one_pod_with_only_its_own_role(server, tmp_path):
     port = free_port()
     url, objects = f"http://127.0.0.1:{port}", render({"snapshot": SNAPSHOT})

@@ -82,7 +82,6 @@ class LocalCompose(contextlib.ExitStack):
         return subprocess.run(command, capture_output=True, timeout=60, **self.options(name)).returncode == 0
 
 
-@pytest.mark.slow
 def test_its_own_commands_and_variables_get_a_push_judged(tmp_path, gitea, postgres_url):
     web, redis, database = free_port(), free_port(), urlsplit(postgres_url)
     places = {

@@ -33,7 +33,6 @@ def repo(gitea, tmp_path_factory):
     return repo
 
 
-@pytest.mark.slow
 def test_real_webhooks_of_both_content_types_verify_and_are_read(gitea, forge, listener, tmp_path):
     name = gitea.create_repo()
     for content_type in ("json", "form"):

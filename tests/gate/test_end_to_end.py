@@ -98,7 +98,6 @@ def start_sync(cluster, name, url, revision, deployed):
     wait_for("the Role", lambda: cluster.client.post(path, json=review).json()["status"]["allowed"])
 
 
-@pytest.mark.slow
 def test_the_tls_move_blocks_its_sync_another_goes_ahead_and_a_service_that_is_down_blocks(cluster, tmp_path):
     repo, port = repository(tmp_path), free_port()
     old, new = push(repo, START), push(repo, {"operator/crd.yaml": NEW_CRD, "orders/db.yaml": MOVED})

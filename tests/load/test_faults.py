@@ -7,9 +7,7 @@ from benchmarks.load.scene import SHORT
 from tests.support import require
 
 
-@pytest.mark.parametrize(
-    "trial", [trials.faults_with_a_broker, pytest.param(trials.faults_embedded, marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize("trial", [trials.faults_with_a_broker, trials.faults_embedded])
 def test_every_fault_bites_and_every_accepted_push_still_gets_its_right_status(trial):
     require("kustomize")
     report = trial(SHORT)

@@ -269,7 +269,6 @@ def without_cause(message):
     return re.sub(r"resulted in error: .*", "resulted in error", message)
 
 
-@pytest.mark.slow
 def test_generated_policies_deny_and_warn_as_on_the_server(apiserver, server):
     rng = random.Random(SEED)
     for each in SURROUNDINGS:

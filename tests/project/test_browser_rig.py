@@ -73,7 +73,6 @@ def test_another_origin_is_a_fault_until_it_is_allowed(page, guard, site):
 
 
 @pytest.mark.usefixtures("browser")
-@pytest.mark.slow
 def test_a_problem_fails_a_test_that_never_looks_for_it(tmp_path):
     (tmp_path / "test_it.py").write_text("def test_it(page): page.evaluate('console.error(`unnoticed`)')")
     command = [sys.executable, "-m", "pytest", "-p", "tests.support.browser"]

@@ -25,7 +25,6 @@ def demo_files(tmp_path):
     return tmp_path
 
 
-@pytest.mark.slow
 def test_make_demo_installs_shows_the_upgrade_story_and_leaves_no_process(checkout, offline_pip, tmp_path):
     with (checkout / "demo/teams.py").open("a") as teams:  # the browser's tests push the others
         teams.write("HISTORIES = {'payments/ledger': payments_ledger}\n")
@@ -40,7 +39,6 @@ def test_make_demo_installs_shows_the_upgrade_story_and_leaves_no_process(checko
     assert re.search(story, make.output(), re.DOTALL), make.output()
 
 
-@pytest.mark.slow
 def test_the_demo_fails_when_a_verdict_is_not_the_expected_one(demo_files):
     manifest = demo_files / "examples/manifests/reviews.yaml"
     manifest.write_text(manifest.read_text().replace("10Gi", "plenty"))
@@ -50,7 +48,6 @@ def test_the_demo_fails_when_a_verdict_is_not_the_expected_one(demo_files):
     assert "expected the verdict success, but got failure" in demo.output()
 
 
-@pytest.mark.slow
 def test_at_a_terminal_the_demo_serves_its_page_until_interrupted(demo_files):
     with (demo_files / "demo/teams.py").open("a") as teams:
         teams.write("HISTORIES.clear()\n")  # the other tests push them

@@ -21,7 +21,6 @@ def call(*command, cwd, **variables):
 
 
 @pytest.mark.parametrize(("ci", "status"), [("", 0), ("true", 1)])
-@pytest.mark.slow
 def test_a_missing_program_is_named_and_fails_the_run_only_in_ci(tmp_path, ci, status):
     (tmp_path / "test_it.py").write_text("from tests.support import require\ndef test_it(): require('absent-program')")
     options = ["-p", "tests.conftest", "-ra", "-n1", f"--basetemp={tmp_path / 'own'}"]
@@ -90,7 +89,6 @@ def test_every_dependency_is_pinned_and_no_index_is_named():
     assert {canonicalize_name(wanted.name) for wanted in direct} - pinned == set()
 
 
-@pytest.mark.slow
 def test_the_benchmark_runs_and_says_how_much_was_checked():
     done = call(sys.executable, "benchmarks/check_speed.py", "--count", "2", "--rounds", "1", cwd=ROOT)
     assert done.returncode == 0, done.stdout
@@ -99,7 +97,6 @@ def test_the_benchmark_runs_and_says_how_much_was_checked():
     assert "| crdgate check, one file" in done.stdout
 
 
-@pytest.mark.slow
 def test_the_benchmark_scales_a_workload_tenfold():
     done = call(sys.executable, "benchmarks/check_speed.py", "--count", "2", "--rounds", "1", "--scale", cwd=ROOT)
     assert done.returncode == 0, done.stdout

@@ -42,7 +42,6 @@ def broken_examples(tmp_path):
     return folder
 
 
-@pytest.mark.slow
 def test_the_wheel_holds_every_file_of_the_packages_and_nothing_else(wheel, checkout):
     folders = [checkout / package for package in PACKAGES]
     sources = {str(file.relative_to(each.parent)) for each in folders for file in each.rglob("*") if file.is_file()}
@@ -50,7 +49,6 @@ def test_the_wheel_holds_every_file_of_the_packages_and_nothing_else(wheel, chec
         assert {name for name in archive.namelist() if ".dist-info/" not in name} == sources
 
 
-@pytest.mark.slow
 def test_installed_check_finds_a_misspelt_field_and_explain_knows_the_rule(crdgate, broken_examples, offline_pip):
     options = {"cwd": broken_examples, "env": offline_pip}
     done = subprocess.run([crdgate, "check", "--format", "json"], capture_output=True, text=True, **options)
@@ -60,7 +58,6 @@ def test_installed_check_finds_a_misspelt_field_and_explain_knows_the_rule(crdga
     assert "What happens" in run(crdgate, "explain", finding["rule"], **options)
 
 
-@pytest.mark.slow
 def test_installed_serve_checks_a_push_and_shows_its_page(crdgate, broken_examples, offline_pip, tmp_path):
     remote, port, secret = bare_repo(tmp_path / "git/platform.git"), free_port(), "a-secret-for-this-test"
     url = f"http://127.0.0.1:{port}"

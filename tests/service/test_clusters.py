@@ -170,7 +170,6 @@ def test_a_wrong_cluster_is_refused_by_name(tmp_path, cluster, complaint):
         load_settings(file, {})
 
 
-@pytest.mark.slow
 def test_on_gitea_a_bump_turns_red_for_an_object_in_another_repository_and_green_once_it_is_gone(gitea, tmp_path):
     names = infra, apps = gitea.create_repo(), gitea.create_repo()
     platform, team = (WorkRepo(tmp_path / name, gitea.remote(name)) for name in names)

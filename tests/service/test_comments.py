@@ -167,7 +167,6 @@ def test_a_head_with_a_short_id_and_no_ref_is_fetched_from_its_source(story, tmp
     assert "typo.yaml" in send(story)
 
 
-@pytest.mark.slow
 def test_on_a_real_gitea_that_is_only_polled_the_comment_appears_is_updated_and_goes(gitea, tmp_path):
     name = gitea.create_repo()
     repo = WorkRepo(tmp_path / "work", gitea.remote(name))

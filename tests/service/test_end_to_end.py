@@ -33,7 +33,6 @@ def history(gitea, repo, sha):
     return [status["status"] for status in gitea.statuses(repo.name, sha)]
 
 
-@pytest.mark.slow
 def test_sigterm_in_mid_run_ends_everything_and_the_next_start_finishes_the_run(gitea, repo, mode, tmp_path):
     with Deployment(tmp_path, gitea, **mode, lease_seconds=600) as service:
         service.relay.open.clear()
@@ -52,7 +51,6 @@ def test_sigterm_in_mid_run_ends_everything_and_the_next_start_finishes_the_run(
         assert service.run(link)["attempts"] == 1
 
 
-@pytest.mark.slow
 def test_a_run_that_overruns_ends_as_error_and_leaves_no_process(gitea, repo, tmp_path):
     with Deployment(tmp_path, gitea, limits={"run_seconds": 5}) as service:
         service.relay.open.clear()

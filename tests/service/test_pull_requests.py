@@ -36,7 +36,6 @@ def wait_for_run(gitea, service, repo, sha, **wanted):
     return wait_for(f"a status from a run with {wanted}", linked)
 
 
-@pytest.mark.slow
 def test_a_branch_cut_from_a_red_main_does_not_turn_it_green_and_the_revert_passes(gitea, service, repo):
     red = repo.commit(EAST)
     repo.push("main", "main:topic")
@@ -51,7 +50,6 @@ def test_a_branch_cut_from_a_red_main_does_not_turn_it_green_and_the_revert_pass
     assert gitea.statuses(repo.name, red)[-1]["status"] == "failure"
 
 
-@pytest.mark.slow
 def test_a_stale_pull_request_from_a_fork_is_judged_as_it_would_merge_and_again_when_retargeted(gitea, service, repo):
     owner = f"fork-{repo.first[:8]}-{repo.name[-4:]}"
     gitea.api("POST", "/orgs", {"username": owner})

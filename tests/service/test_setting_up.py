@@ -1,13 +1,10 @@
 import json
 
-import pytest
-
 from tests.service.deployment import Deployment
 from tests.service.helpers import MISSPELT, SECRET
 from tests.support import WorkRepo, free_port, run_crdgate
 
 
-@pytest.mark.slow
 def test_an_old_repository_is_added_without_starting_red(tmp_path, gitea):
     name = gitea.create_repo()
     work = WorkRepo(tmp_path / "work", gitea.remote(name))

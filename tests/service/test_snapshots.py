@@ -91,7 +91,6 @@ def test_a_run_keeps_its_snapshot_when_another_arrives_and_unused_copies_go(web)
     assert (old.exists(), new.exists()) == (False, True)
 
 
-@pytest.mark.slow
 def test_a_real_clusters_snapshot_judges_a_pushed_overlay(gitea, apiserver, tmp_path):
     require("kustomize")
     apiserver.install_crd(yaml.safe_load(CRD))

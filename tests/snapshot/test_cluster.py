@@ -111,7 +111,6 @@ def snapshot(server):
     return take(server.kubeconfig)
 
 
-@pytest.mark.slow
 def test_the_documented_role_gives_the_whole_snapshot_and_no_secret(server, snapshot, tmp_path):
     user = {"client-certificate": "client.crt", "client-key": "client.key"}
     file, output = kubeconfig(server, server.folder / "reader", user), tmp_path / "cluster.json"
