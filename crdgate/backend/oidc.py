@@ -1,20 +1,18 @@
 """OpenID Connect's authorization code flow, with PKCE, state and nonce. Nothing is cached, so keys may rotate."""
 
+import hashlib
 import secrets
 import ssl
+from base64 import urlsafe_b64encode
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 import httpx
-from authlib.common.errors import AuthlibBaseError
-from authlib.oauth2.rfc6749.parameters import prepare_grant_uri
-from authlib.oauth2.rfc7636 import create_s256_code_challenge
-from authlib.oidc.core import CodeIDToken
 from joserfc import jwt
-from joserfc.errors import JoseError
+from joserfc.errors import InvalidClaimError, JoseError
 from joserfc.jwk import KeySet
 
 from crdgate.backend.settings import Settings
@@ -70,18 +68,18 @@ class Provider:
             raise LoginFailed("the provider publishes no signing keys that can be read") from None
 
     def authorization_url(self, attempt: Attempt) -> str:
-        url: str = prepare_grant_uri(
-            self.metadata["authorization_endpoint"],
-            self._login.client_id,
-            "code",
-            self.redirect_uri,
-            list(dict.fromkeys(("openid", *self._login.scopes))),
-            attempt.state,
-            nonce=attempt.nonce,
-            code_challenge=create_s256_code_challenge(attempt.verifier),
-            code_challenge_method="S256",
-        )
-        return url
+        query = {
+            "response_type": "code",
+            "client_id": self._login.client_id,
+            "redirect_uri": self.redirect_uri,
+            "scope": " ".join(dict.fromkeys(("openid", *self._login.scopes))),
+            "state": attempt.state,
+            "nonce": attempt.nonce,
+            "code_challenge": urlsafe_b64encode(hashlib.sha256(attempt.verifier.encode()).digest()).rstrip(b"="),
+            "code_challenge_method": "S256",
+        }
+        endpoint = self.metadata["authorization_endpoint"]
+        return f"{endpoint}{'&' if '?' in endpoint else '?'}{urlencode(query)}"
 
     def finish(self, attempt: Attempt, answer: Mapping[str, str]) -> Person:
         """`answer` is the callback's query, whose state the caller has matched to the attempt."""
@@ -110,15 +108,18 @@ class Provider:
         if not isinstance(granted.get("id_token"), str):
             raise LoginFailed("the provider sent no ID token")
         client_id, keys = self._login.client_id, self.keys()
-        wanted = {"iss": self.metadata["issuer"], "aud": client_id}
-        options: Any = {name: {"essential": True, "values": [value]} for name, value in wanted.items()}
-        given = {"nonce": attempt.nonce, "client_id": client_id, "access_token": granted.get("access_token")}
+        wanted = {"iss": self.metadata["issuer"], "aud": client_id, "nonce": attempt.nonce}
+        options: Any = {name: {"essential": True} for name in ("sub", "exp", "iat")}
+        options |= {name: {"essential": True, "value": value} for name, value in wanted.items()}
         try:
-            token = jwt.decode(granted["id_token"], keys, ALGORITHMS)
-            CodeIDToken(token.claims, token.header, options, given).validate(leeway=_CLOCK_SKEW_SECONDS)
-        except (JoseError, AuthlibBaseError, ValueError, TypeError) as error:
+            claims = jwt.decode(granted["id_token"], keys, ALGORITHMS).claims
+            jwt.JWTClaimsRegistry(leeway=_CLOCK_SKEW_SECONDS, **options).validate(claims)
+            # A token for several audiences must name us as the party that it was issued to.
+            if (claims.get("azp") or claims["aud"]) not in (client_id, [client_id]):
+                raise InvalidClaimError("azp")
+        except (JoseError, ValueError, TypeError) as error:
             raise LoginRefused(f"the provider's ID token is not valid ({error})") from None
-        return token.claims
+        return claims
 
     def _userinfo(self, granted: dict[str, Any], subject: str) -> dict[str, Any]:
         if not (url := self.metadata.get("userinfo_endpoint")):

@@ -76,12 +76,21 @@ def test_groups_are_found_where_providers_put_them(service, provider, claim, in_
 
 def test_a_token_that_does_not_hold_signs_nobody_in(service, provider):
     web = browser_for(service())
-    for wrong in ({"nonce": "x"}, {"nonce": None}, {"aud": "x"}, {"iss": "x"}, {"exp": 1}, {"exp": None}, {"sub": "8"}):
+    missing = [{name: None} for name in ("iss", "sub", "aud", "exp", "iat", "nonce")]
+    others = [{name: "x"} for name in ("iss", "sub", "aud", "azp", "nonce")]
+    shared = [{"aud": [CLIENT_ID, "x"]}, {"aud": [CLIENT_ID, "x"], "azp": "x"}, {"aud": "x", "azp": CLIENT_ID}]
+    for wrong in (*missing, *others, *shared, {"exp": 1}, {"nbf": 2**40}):
         provider.claims = wrong
         assert sign_in(web, provider).status_code == 403, wrong
     provider.claims, provider.key = {}, ECKey.generate_key()
     assert "ID token is not valid" in sign_in(web, provider).text
     assert web.get("/api/v1/me").status_code == 401
+
+
+@pytest.mark.parametrize("claims", [{"aud": [CLIENT_ID]}, {"aud": ["x", CLIENT_ID], "azp": CLIENT_ID}])
+def test_a_token_may_list_its_audiences(service, provider, claims):
+    provider.claims = claims
+    assert sign_in(browser_for(service()), provider).status_code == 303
 
 
 def test_a_callback_works_once_and_only_in_the_browser_that_started(service, provider):

@@ -11,10 +11,12 @@ import time
 from datetime import UTC, datetime
 from urllib.parse import urlencode
 
-import jwt
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 from flask import Flask, abort, g, jsonify, make_response, request
+from joserfc import jwt
+from joserfc.errors import JoseError
+from joserfc.jwk import RSAKey
 from werkzeug.serving import make_server
 
 TOKEN, LOGIN = "ghp_stand-in-token", "crdgate-ci"
@@ -34,7 +36,7 @@ def private_key(name="app"):
 
 @functools.cache
 def public_key():
-    return serialization.load_pem_private_key(private_key().encode(), None).public_key()
+    return RSAKey.import_key(RSAKey.import_key(private_key()).as_pem(private=False))
 
 
 def refuse(code, message, headers=None):
@@ -152,8 +154,9 @@ class FakeGitHub:
     def _authenticate(self, token):
         if request.endpoint in ("_app", "_app_hook_config", "_access_token", "_installation"):
             try:
-                claims = jwt.decode(token, public_key(), ["RS256"], options={"require": ["iss", "iat", "exp"]})
-            except jwt.InvalidTokenError:
+                claims = jwt.decode(token, public_key(), ["RS256"]).claims
+                jwt.JWTClaimsRegistry(**{name: {"essential": True} for name in ("iss", "iat", "exp")}).validate(claims)
+            except (JoseError, ValueError):
                 refuse(401, "A JSON web token could not be decoded")
             if claims["exp"] > time.time() + 600:
                 refuse(401, "'Expiration time' claim ('exp') is too far in the future")

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlencode
 
 import pytest
+from joserfc.jwk import ECKey, RSAKey
 
 from crdgate.backend import runs
 from crdgate.backend.context import Backend
@@ -18,7 +19,7 @@ from crdgate_service.app import create_app
 from crdgate_workers.job import judge
 from crdgate_workers.worker import job_for
 from tests.forges.contract import HOOK, LINK, Contract
-from tests.forges.fake_github import FakeGitHub, private_key
+from tests.forges.fake_github import FakeGitHub, private_key, public_key
 from tests.forges.harness_github import SECRET, GitHubHarness, delivery, forge_at, signed, start
 from tests.service.helpers import CRD, QUEUE
 from tests.support.git import WorkRepo, bare_repo
@@ -255,8 +256,9 @@ def test_each_fault_in_an_apps_setup_is_named(app, fake):
         return str(failure_of(forge_at(fake.url, app=True, **changes).whoami))
 
     assert "refused the App's signature" in fault(private_key=private_key("another"))
-    assert "PEM" in fault(private_key="not a key")
-    assert "PEM" in fault(private_key="")
+    locked = RSAKey.import_key(private_key()).as_pem(private=True, password="a-password")
+    for wrong in (b"not a key", b"", locked, public_key().as_pem(), ECKey.generate_key().as_pem(private=True)):
+        assert "PEM" in fault(private_key=wrong.decode())
     assert "app_id" in fault(app_id="1")
     fake.app_hook["events"] = ["push"]
     assert "pull_request" in str(failure_of(app.add_webhook, REPOSITORY, HOOK))

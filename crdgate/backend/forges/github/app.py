@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import threading
 import time
@@ -14,7 +15,7 @@ from crdgate.backend.forges.github.rest import Client
 from crdgate.errors import ForgeError
 
 if TYPE_CHECKING:
-    from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
+    from joserfc.jwk import RSAKey
 
     from crdgate.backend.settings import ForgeSettings
 
@@ -90,21 +91,18 @@ class App:
             raise
 
     def _jwt(self) -> str:
-        import jwt  # slow to load, and only an App needs it
+        from joserfc import jwt  # slow to load, and only an App needs it
 
         start = int(time.time()) - CLOCK_DRIFT_SECONDS
-        return jwt.encode({"iss": self._settings.app_id, "iat": start, "exp": start + JWT_SECONDS}, self._key, "RS256")
+        claims = {"iss": self._settings.app_id, "iat": start, "exp": start + JWT_SECONDS}
+        return jwt.encode({"alg": "RS256"}, claims, self._key)
 
     @functools.cached_property
-    def _key(self) -> RSAPrivateKey:
-        from cryptography.exceptions import UnsupportedAlgorithm
-        from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
-        from cryptography.hazmat.primitives.serialization import load_pem_private_key
+    def _key(self) -> RSAKey:
+        from joserfc.errors import JoseError
+        from joserfc.jwk import RSAKey
 
-        try:
-            key = load_pem_private_key(self._settings.private_key.encode(), password=None)
-        except (ValueError, TypeError, UnsupportedAlgorithm):
-            key = None
-        if not isinstance(key, RSAPrivateKey):
-            raise ForgeError("private_key must be the App's RSA key, in PEM form and without a password")
-        return key
+        with contextlib.suppress(JoseError, ValueError, TypeError):
+            if (key := RSAKey.import_key(self._settings.private_key)).is_private:
+                return key
+        raise ForgeError("private_key must be the App's RSA key, in PEM form and without a password")
