@@ -14,7 +14,7 @@ from typing import Any
 
 from sqlalchemy import func, insert, select, update
 
-from crdgate.backend import deliveries, gate, plan_crds, plans, repositories, runs
+from crdgate.backend import deliveries, gate, jobs, plan_crds, plans, repositories, runs
 from crdgate.backend.context import Backend
 from crdgate.backend.forges import Delivery, Push
 from crdgate.backend.outcome import Outcome
@@ -53,7 +53,7 @@ class Filler:
             self.outcomes = [self._check(_files(wrong))[1] for wrong in (3, 0, 0)]
         for number in range(self.size, size):
             outcome = dataclasses.replace(self.outcomes[number % len(self.outcomes)], tips={})
-            runs.settle(self.backend, self._push(name_of(number), _sha(number)), outcome)
+            jobs.settle(self.backend, self._push(name_of(number), _sha(number)), outcome)
         self.size = size
         self._add_plan()
         run, large = self._check(_files(findings))
@@ -83,7 +83,7 @@ class Filler:
         outcome = judge(job_for(self.backend, run))
         if not outcome.report:
             raise SystemExit(outcome.description)
-        runs.settle(self.backend, run, outcome)
+        jobs.settle(self.backend, run, outcome)
         return run, outcome
 
     def _push(self, name: str, sha: str) -> Run:
@@ -98,7 +98,7 @@ class Filler:
     def _gate(self, run: Run, outcome: Outcome) -> int:
         source = Source({"repoURL": f"{self.forge.url}/{name_of(0)}", "path": "production"}, run.sha)
         asked = gate.ask(self.backend, Question("app", "argocd", "default", {}, (), (source,), ()), ADMIN)
-        runs.settle(self.backend, self._claim(), outcome)
+        jobs.settle(self.backend, self._claim(), outcome)
         return asked.run_id
 
     def _add_plan(self) -> None:
@@ -111,7 +111,7 @@ class Filler:
             outcome = outcome or judge_plan(plan_job_for(self.backend, task))
             if "impact" not in outcome.facts:
                 raise SystemExit(outcome.description)
-            plans.settle(self.backend, task, outcome)
+            jobs.settle(self.backend, task, outcome)
         with self.backend.store.read() as session:
             self.variables |= {"plan_id": plan.id, "change_id": session.scalar(select(PlanChange.change).limit(1))}
 

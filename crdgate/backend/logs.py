@@ -1,4 +1,4 @@
-"""Logging, alike in every process of the service. A message about a run starts with "run %d"."""
+"""Logging, alike in every process of the service. A message about a run gives its id as `extra={"run": id}`."""
 
 import json
 import logging
@@ -17,8 +17,8 @@ class JsonLines(logging.Formatter):
             "logger": record.name,
             "message": record.getMessage(),
         }
-        if str(record.msg).startswith("run %d") and isinstance(record.args, tuple):
-            entry["run"] = record.args[0]
+        if run := getattr(record, "run", None):
+            entry["run"] = run
         if record.exc_info:
             entry["exception"] = self.formatException(record.exc_info)
         return json.dumps(entry)

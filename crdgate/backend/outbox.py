@@ -3,18 +3,17 @@
 import logging
 import re
 import time
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, bindparam, exists, select, update
+from sqlalchemy import ColumnElement, Select, exists, select, update
 from sqlalchemy.orm import Session, aliased
 
-from crdgate.backend import comments, heads, reports
+from crdgate.backend import comments, heads, leases, reports
 from crdgate.backend.context import Backend
 from crdgate.backend.forges import Status
 from crdgate.backend.forges.base import MARKER_BYTES
 from crdgate.backend.forges.events import SHA
-from crdgate.backend.leases import renewing
 from crdgate.backend.settings import Settings
 from crdgate.backend.store import changed
 from crdgate.backend.store.models import FAILED, SENT, WAITING, Message, Repository, now
@@ -24,9 +23,6 @@ LONGEST_PAUSE = 300
 LONGEST_FORGE_PAUSE = 60
 GIVE_UP_AFTER = timedelta(days=3)
 SHORTEST_SECRET = 8  # hiding a shorter one would garble ordinary words, and so give it away
-_IS_DUE = (Message.state == WAITING, Message.due_at <= bindparam("now"))
-_CLAIM = update(Message).where(Message.id == bindparam("message"), *_IS_DUE)
-_CLAIM = _CLAIM.values(attempts=Message.attempts + 1, due_at=bindparam("until"))
 log = logging.getLogger(__name__)
 
 
@@ -35,17 +31,17 @@ class Courier:
 
     def __init__(self, backend: Backend, forge: str | None) -> None:
         self._backend = backend
-        self._first_due = _first_due(Repository.forge == forge if forge else Repository.forge.not_in(backend.forges))
+        self._in_line = _in_line(Repository.forge == forge if forge else Repository.forge.not_in(backend.forges))
         self._failures = 0
         self._resume_at = 0.0
 
     def send_next(self) -> bool:
         """Tries one message, and tells whether any was due."""
-        backend, lease = self._backend, self._backend.settings.lease_seconds
-        if time.monotonic() < self._resume_at or (message := _claim_next(backend, self._first_due)) is None:
+        backend = self._backend
+        if time.monotonic() < self._resume_at or not (message := leases.claim_first(backend, Message, self._in_line)):
             return False
         try:
-            with renewing(lambda: _change(backend, message, due_at=_after(lease)), lease):
+            with leases.renewing(backend, message):
                 _send(backend, message)
         except ForgeError as error:
             if error.outage:
@@ -55,7 +51,7 @@ class Courier:
                 self._failures += 1
             _postpone(backend, message, str(error), error.permanent, error.retry_after)
         except Exception as error:
-            log.exception("run %d: sending its %s failed", message.run_id, message.kind)
+            log.exception("run %d: sending its %s failed", message.run_id, message.kind, extra={"run": message.run_id})
             _postpone(backend, message, f"internal error: {type(error).__name__}")
         else:
             self._failures = 0
@@ -106,10 +102,9 @@ def redact(settings: Settings, text: str) -> str:
 
 
 def _mark_sent(backend: Backend, message: Message) -> None:
-    held = update(Message).filter_by(id=message.id, attempts=message.attempts)
     failed = update(Message).filter_by(repository_id=message.repository_id, subject=message.subject, state=FAILED)
     with backend.store.write() as session:
-        if changed(session, held.values(state=SENT, last_error=None)):
+        if changed(session, leases.held(message).values(state=SENT, last_error=None)):
             changed(session, failed.where(Message.id < message.id).values(replaced=True))
         else:
             _repeat_newest(session, message)
@@ -151,7 +146,8 @@ def _is_overtaken(backend: Backend, message: Message) -> bool:
         return session.scalar(later.where(Message.id > message.id).limit(1)) is not None
 
 
-def _first_due(mine: ColumnElement[bool]) -> Select[Any]:
+def _in_line(mine: ColumnElement[bool]) -> Select[Any]:
+    """The messages that wait for no earlier one on their subject."""
     earlier = aliased(Message)
     held_up = exists().where(
         earlier.repository_id == Message.repository_id,
@@ -159,37 +155,15 @@ def _first_due(mine: ColumnElement[bool]) -> Select[Any]:
         earlier.state == WAITING,
         earlier.id < Message.id,
     )
-    waiting = select(Message.id).join(Message.repository).where(mine, *_IS_DUE, ~held_up)
-    return waiting.order_by(Message.due_at, Message.id).limit(1)
-
-
-def _claim_next(backend: Backend, first_due: Select[Any]) -> Message | None:
-    while True:
-        with backend.store.read() as session:
-            message_id = session.scalar(first_due, {"now": now()})
-        if message_id is None:
-            return None
-        with backend.store.write() as session:
-            if changed(session, _CLAIM, message=message_id, now=now(), until=_after(backend.settings.lease_seconds)):
-                return session.get_one(Message, message_id)
+    return select(Message.id).join(Message.repository).where(mine, ~held_up).order_by(Message.due_at, Message.id)
 
 
 def _postpone(backend: Backend, message: Message, why: str, permanent: bool = False, wait: float | None = None) -> None:
-    why = redact(backend.settings, why)
+    why, run = redact(backend.settings, why), message.run_id
     if permanent or now() - message.created_at > GIVE_UP_AFTER:
-        log.error("run %d: gave up sending its %s: %r", message.run_id, message.kind, why)
-        _change(backend, message, state=FAILED, last_error=why)
+        log.error("run %d: gave up sending its %s: %r", run, message.kind, why, extra={"run": run})
+        leases.change(backend, message, state=FAILED, last_error=why)
         return
     pause = max(min(wait or 0, GIVE_UP_AFTER.total_seconds()), min(2 ** (message.attempts - 1), LONGEST_PAUSE))
-    log.warning("run %d: will send its %s again in %d s: %r", message.run_id, message.kind, pause, why)
-    _change(backend, message, due_at=_after(pause), last_error=why, failed_attempt=message.attempts)
-
-
-def _change(backend: Backend, message: Message, **values: object) -> bool:
-    """The count of attempts is the lease: it moves on when another sender takes over."""
-    with backend.store.write() as session:
-        return changed(session, update(Message).filter_by(id=message.id, attempts=message.attempts).values(**values))
-
-
-def _after(seconds: float) -> datetime:
-    return now() + timedelta(seconds=seconds)
+    log.warning("run %d: will send its %s again in %d s: %r", run, message.kind, pause, why, extra={"run": run})
+    leases.change(backend, message, due_at=leases.after(pause), last_error=why, failed_attempt=message.attempts)

@@ -1,29 +1,25 @@
-"""An upgrade plan's life: one task a repository, each claimed under a lease as a run is."""
+"""Upgrade plans: one task a repository, and what each task leaves in the database."""
 
 import hashlib
-import logging
-import secrets
 from collections import defaultdict
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, Update, delete, func, insert, select, update
+from sqlalchemy import Update, delete, func, insert, select, update
 from sqlalchemy.orm import Session
 
+from crdgate.backend import leases
 from crdgate.backend.context import Backend
 from crdgate.backend.outcome import Outcome
 from crdgate.backend.plan_crds import PackedCrds
 from crdgate.backend.principals import Principal
-from crdgate.backend.runs import LONGEST_OUTAGE_PAUSE, RETRY_SECONDS
+from crdgate.backend.runs import MOST_WAKES
 from crdgate.backend.store import changed
-from crdgate.backend.store.models import QUEUED, RUNNING, Repository, now
+from crdgate.backend.store.models import QUEUED, Repository, now
 from crdgate.backend.store.plans import PlanChange, PlanFinding, PlanTarget, PlanTask, UpgradePlan
 from crdgate.backend.tokens import WRITE_PLANS
 from crdgate.errors import CouldNotRun
 from crdgate.impact import UNKNOWN, Effect, Impact
-
-MOST_WAKES = 100
-log = logging.getLogger(__name__)
 
 
 def create(backend: Backend, who: Principal, plan: UpgradePlan) -> int:
@@ -45,64 +41,16 @@ def create(backend: Backend, who: Principal, plan: UpgradePlan) -> int:
         session.execute(
             insert(PlanTask), [{"plan_id": plan.id, "repository_id": id, "due_at": due_at} for id in reached]
         )
-    _wake(backend)
+    wake(backend)
     return len(reached)
 
 
 def claim_next(backend: Backend) -> PlanTask | None:
-    """Workers ask only when no run is due."""
-    while True:
-        with backend.store.read() as session:
-            found = session.scalar(select(PlanTask.id).where(*_due()).order_by(PlanTask.id).limit(1))
-        if found is None:
-            return None
-        claim = update(PlanTask).where(PlanTask.id == found, *_due())
-        claim = claim.values(state=RUNNING, attempts=PlanTask.attempts + 1, lease=secrets.token_hex(16))
-        with backend.store.write() as session:
-            if changed(session, claim.values(due_at=now() + timedelta(seconds=backend.settings.lease_seconds))):
-                return session.get_one(PlanTask, found)
+    return leases.claim_first(backend, PlanTask, select(PlanTask.id).order_by(PlanTask.id))
 
 
-def renew(backend: Backend, task: PlanTask) -> bool:
-    with backend.store.write() as session:
-        return changed(session, _held(task).values(due_at=now() + timedelta(seconds=backend.settings.lease_seconds)))
-
-
-def give_back(backend: Backend, task: PlanTask) -> None:
-    with backend.store.write() as session:
-        changed(session, _requeue(_held(task), 0).values(attempts=PlanTask.attempts - 1))
-
-
-def settle(backend: Backend, task: PlanTask, outcome: Outcome, *, only_if_expired: bool = False) -> bool:
-    """Stores the outcome, or queues another attempt; but only under the lease."""
-    held = _held(task).where(PlanTask.due_at <= now()) if only_if_expired else _held(task)
-    limits, again = backend.settings.limits, None
-    if outcome.outage:
-        since = task.outage_since or now()
-        if (waited := (now() - since).total_seconds()) < limits.outage_seconds:
-            again = _requeue(held, min(max(waited / 2, RETRY_SECONDS), LONGEST_OUTAGE_PAUSE))
-            again = again.values(attempts=PlanTask.attempts - 1, outage_since=since)
-    elif outcome.retry and task.attempts < limits.run_attempts:
-        again = _requeue(held, 0 if only_if_expired else RETRY_SECONDS * task.attempts)
-    finish = _finish_replay if task.repository_id else _finish_fetch
-    with backend.store.write() as session:
-        stored = finish(session, held, task, outcome) if again is None else changed(session, again)
-    if stored:
-        state = outcome.state if again is None else "will retry"
-        log.info("plan %d, task %d: %s: %r", task.plan_id, task.id, state, outcome.description)
-        if task.repository_id is None:
-            _wake(backend)
-    return stored
-
-
-def sweep(backend: Backend, *, idle: bool) -> None:
-    with backend.store.read() as session:
-        abandoned = session.scalars(select(PlanTask).where(PlanTask.state == RUNNING, PlanTask.due_at <= now())).all()
-    for task in abandoned:
-        lost = Outcome.error(f"the worker died during attempt {task.attempts}", retry=True)
-        settle(backend, task, lost, only_if_expired=True)
-    if idle:
-        _wake(backend)
+def finish(session: Session, held: Update, task: PlanTask, outcome: Outcome) -> bool:
+    return (_finish_replay if task.repository_id else _finish_fetch)(session, held, task, outcome)
 
 
 def remove_old(backend: Backend) -> None:
@@ -114,10 +62,10 @@ def remove_old(backend: Backend) -> None:
             session.execute(delete(UpgradePlan).filter_by(id=plan_id))
 
 
-def _wake(backend: Backend) -> None:
+def wake(backend: Backend) -> None:
     if backend.settings.broker_url:
         with backend.store.read() as session:
-            due = session.scalars(select(func.count(PlanTask.id)).where(*_due())).one()
+            due = session.scalars(select(func.count(PlanTask.id)).where(leases.is_due(PlanTask))).one()
         backend.queue.wake(min(due, MOST_WAKES))
 
 
@@ -168,15 +116,3 @@ def _row(task_id: int, change: str, effect: Effect) -> dict[str, Any]:
     row = {name: getattr(found, name) for name in ("target", "namespace", "name", "file", "line", "message", "help")}
     own = {"task_id": task_id, "change": change, "fixed": effect.fixed}
     return row | own | {"kind": found.kind or "", "field": found.field or ""}
-
-
-def _due() -> tuple[ColumnElement[bool], ...]:
-    return PlanTask.state == QUEUED, PlanTask.due_at <= now()
-
-
-def _held(task: PlanTask) -> Update:
-    return update(PlanTask).filter_by(id=task.id, state=RUNNING, lease=task.lease)
-
-
-def _requeue(held: Update, delay: float) -> Update:
-    return held.values(state=QUEUED, lease=None, due_at=now() + timedelta(seconds=delay))

@@ -3,17 +3,16 @@
 import logging
 import re
 import time
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import NamedTuple
 
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
-from crdgate.backend import deliveries, heads
+from crdgate.backend import deliveries, heads, leases
 from crdgate.backend.context import Backend
 from crdgate.backend.forges import Deletion, Event, PullRequest, Push
 from crdgate.backend.forges.events import BRANCHES, is_repository
-from crdgate.backend.leases import renewing
 from crdgate.backend.mirror import Mirror
 from crdgate.backend.store import changed, insert_new
 from crdgate.backend.store.forges import Poll
@@ -46,22 +45,22 @@ class Poller:
         if time.monotonic() >= self._enrol_at:
             self._enrol()
             self._enrol_at = time.monotonic() + min(self._settings.poll_seconds, 60)
-        if (claimed := self._claim()) is None:
+        backend, pause = self._backend, float(self._settings.poll_seconds)
+        mine = select(Poll.repository_id).join(Repository).where(Repository.forge == self._settings.name)
+        if (poll := leases.claim_first(backend, Poll, mine.order_by(Poll.due_at))) is None:
             return False
-        poll, name = claimed
-        lease = self._backend.settings.lease_seconds
+        with backend.store.read() as session:
+            name = session.get_one(Repository, poll.repository_id).name
         try:
             if self._settings.lists(name):
-                with renewing(lambda: self._put_off(poll, lease), lease):
+                with leases.renewing(backend, poll):
                     self._poll(poll, name)
         except (ForgeError, MirrorError) as error:
             log.warning("could not poll %r on %s: %r", name, self._settings.name, str(error))
             if isinstance(error, ForgeError) and error.outage:
-                wait = max(error.retry_after or 0, self._settings.poll_seconds)
-                self._put_off_all(wait)
-                self._put_off(poll, wait)
-                return True
-        self._put_off(poll, self._settings.poll_seconds)
+                pause = max(error.retry_after or 0, pause)
+                self._put_off_all(leases.after(pause))
+        leases.change(backend, poll, due_at=leases.after(pause))
         return True
 
     def _poll(self, poll: Poll, name: str) -> None:
@@ -104,30 +103,11 @@ class Poller:
             for repository_id in session.scalars(new.order_by(Repository.id)).all():
                 insert_new(session, Poll, repository_id=repository_id, due_at=now(), turn=0)
 
-    def _claim(self) -> tuple[Poll, str] | None:
-        while True:
-            due = select(Poll.repository_id, Poll.turn, Repository.name).join(Repository)
-            due = due.where(Repository.forge == self._settings.name, Poll.due_at <= now())
-            with self._backend.store.read() as session:
-                found = session.execute(due.order_by(Poll.due_at).limit(1)).first()
-            if found is None:
-                return None
-            claim = update(Poll).filter_by(repository_id=found.repository_id, turn=found.turn)
-            claim = claim.values(turn=found.turn + 1, due_at=_after(self._backend.settings.lease_seconds))
-            with self._backend.store.write() as session:
-                if changed(session, claim.where(Poll.due_at <= now())):
-                    return session.get_one(Poll, found.repository_id), found.name
-
-    def _put_off(self, poll: Poll, seconds: float) -> bool:
-        held = update(Poll).filter_by(repository_id=poll.repository_id, turn=poll.turn)
-        with self._backend.store.write() as session:
-            return changed(session, held.values(due_at=_after(seconds)))
-
-    def _put_off_all(self, seconds: float) -> None:
+    def _put_off_all(self, until: datetime) -> None:
         """A rate limit holds for the token, whichever worker uses it."""
         mine = Poll.repository_id.in_(select(Repository.id).filter_by(forge=self._settings.name))
         with self._backend.store.write() as session:
-            changed(session, update(Poll).where(mine, Poll.due_at < _after(seconds)).values(due_at=_after(seconds)))
+            changed(session, update(Poll).where(mine, Poll.due_at < until).values(due_at=until))
 
 
 def _tracked(session: Session, repository_id: int) -> dict[str, Tracked]:
@@ -152,7 +132,3 @@ def _pull_events(name: str, listed: list[PullRequest], tracked: dict[str, Tracke
         if not (head and pull.sha and head.sha.startswith(pull.sha) and head.destination == pull.destination):
             events[pull.ref] = pull
     return events
-
-
-def _after(seconds: float) -> datetime:
-    return now() + timedelta(seconds=seconds)

@@ -2,28 +2,23 @@
 
 from sqlalchemy import select
 
-from crdgate.backend import clusters, heads, plans, retention, runs
+from crdgate.backend import clusters, heads, jobs, plans, retention, runs
 from crdgate.backend.context import Backend
-from crdgate.backend.outcome import Outcome
 from crdgate.backend.standing import healing
-from crdgate.backend.store.models import RUNNING, Head, Run, now
+from crdgate.backend.store.models import Head, now
 
 MOST_DAILY = 10
 
 
 def sweep(backend: Backend, *, idle: bool) -> None:
-    with backend.store.read() as session:
-        abandoned = session.scalars(select(Run).where(Run.state == RUNNING, Run.due_at <= now())).all()
-    for run in abandoned:
-        lost = Outcome.error(f"the worker died during attempt {run.attempts}", retry=True)
-        runs.settle(backend, run, lost, only_if_expired=True)
+    jobs.settle_abandoned(backend)
     _queue_daily_checks(backend)
     clusters.queue_outdated(backend)
     healing.queue_stale(backend)
-    plans.sweep(backend, idle=idle)
     retention.tidy_if_due(backend)
     # A run that waits while a worker is idle has lost its message. Busy workers stay quiet, or a backlog would swell.
     if idle:
+        plans.wake(backend)
         backend.queue.wake(runs.count_due(backend))
 
 

@@ -2,7 +2,7 @@ import dataclasses
 
 from sqlalchemy import delete
 
-from crdgate.backend import acceptance, runs, standing
+from crdgate.backend import acceptance, jobs, runs, standing
 from crdgate.backend.outcome import Outcome
 from crdgate.backend.settings import ClusterSettings
 from crdgate.backend.standing import healing
@@ -30,7 +30,7 @@ def settle(story, name, *findings):
     uses = tuple(SchemaUse(target=each, api_version="v1", kind="Pod", source="built in", count=1) for each in "ab")
     result = Result(findings=findings, checked=2, schemas=uses)
     outcome = Outcome("success" if result.passed else "failure", "said", result.to_json())
-    runs.settle(story.backend, runs.claim_next(story.backend), outcome)
+    jobs.settle(story.backend, runs.claim_next(story.backend), outcome)
 
 
 def first(visitor, query=""):
@@ -82,7 +82,7 @@ def test_what_was_not_checked_never_passes_and_a_verdict_stays_while_the_next_is
     story.announce(story.commit(MAIL))
     assert (first(admin)["run_id"], first(admin)["pending_run_id"]) == (1, 2)
     assert "data-live" in admin.page("/")
-    runs.settle(story.backend, runs.claim_next(story.backend), Outcome.error("no disk"))
+    jobs.settle(story.backend, runs.claim_next(story.backend), Outcome.error("no disk"))
     entry = first(admin)
     assert (entry["condition"]["state"], entry["condition"]["counts"], entry["targets"]) == ("unknown", None, [])
     assert "no disk" in admin.page("/")
@@ -191,5 +191,5 @@ def test_healing_takes_a_few_repositories_at_a_time_and_tries_each_once(story, m
         healing.queue_stale(story.backend)
         counts.append(runs.count_due(story.backend))
         while run := runs.claim_next(story.backend):
-            runs.settle(story.backend, run, Outcome("success", "", Result(checked=1).to_json()))
+            jobs.settle(story.backend, run, Outcome("success", "", Result(checked=1).to_json()))
     assert counts == [healing.MOST_AT_ONCE, 5 - healing.MOST_AT_ONCE, 0]

@@ -8,7 +8,7 @@ import pytest
 import yaml
 from sqlalchemy import update
 
-from crdgate.backend import plan_crds, plans, retention, runs, snapshots
+from crdgate.backend import jobs, plan_crds, plans, retention, snapshots
 from crdgate.backend.forges import Push
 from crdgate.backend.outcome import Outcome
 from crdgate.backend.settings import ClusterSettings, FetchSettings
@@ -59,7 +59,7 @@ def fill(folder, fleet, database_url=""):
 
 def replay(backend):
     while task := plans.claim_next(backend):
-        assert plans.settle(backend, task, judge_plan(plan_job_for(backend, task)))
+        assert jobs.settle(backend, task, judge_plan(plan_job_for(backend, task)))
 
 
 def planned(visitor, **body):
@@ -252,7 +252,7 @@ def test_a_worker_takes_pushes_first_and_a_plan_leaves_no_run_or_status(tmp_path
     worker = Worker(backend, lambda: False)
     run = worker.claim()
     assert isinstance(run, Run)
-    runs.give_back(backend, run)
+    jobs.give_back(backend, run)
     story.work()
     before = len(rows(backend, Run)), len(rows(backend, Message))
     try:
@@ -276,7 +276,7 @@ def test_a_dead_workers_task_is_tried_again_and_ends_as_unknown(tmp_path):
         with backend.store.write() as session:
             session.execute(update(PlanTask).values(due_at=now()))
         sweep(backend, idle=True)
-        assert not plans.settle(backend, task, Outcome.error("too late"))
+        assert not jobs.settle(backend, task, Outcome.error("too late"))
     (found,) = admin.get(path)["repositories"]
     assert (found["state"], found["reason"]) == ("unknown", "Could not check: the worker died during attempt 3")
 

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from crdgate import report
-from crdgate.backend import runs
+from crdgate.backend import jobs, runs
 from crdgate.backend.outcome import Outcome
 from crdgate.findings import Finding, Occurrence, Result, SchemaUse, Skip
 from crdgate_workers import fix
@@ -32,7 +32,7 @@ def apply(story, patch):
 def finish(story, result, sha):
     queue_run(story.backend, sha)
     run = runs.claim_next(story.backend)
-    runs.settle(story.backend, run, Outcome("failure", "Failed", result.to_json()))
+    jobs.settle(story.backend, run, Outcome("failure", "Failed", result.to_json()))
     return f"/runs/{run.id}"
 
 

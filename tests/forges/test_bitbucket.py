@@ -4,7 +4,7 @@ import dataclasses
 
 import pytest
 
-from crdgate.backend import outbox, runs
+from crdgate.backend import jobs, outbox, runs
 from crdgate.backend.context import Backend
 from crdgate.backend.forges import BadDelivery, Deletion, Push, Status, make_forge
 from crdgate.backend.forges.base import PLAIN_MARKER
@@ -166,7 +166,7 @@ def test_a_forks_pull_request_is_fetched_judged_and_answered_by_its_short_id(har
     def tell(request):
         assert client.post("/webhooks/main", headers=request[0], data=request[1]).status_code == 202
         while run := runs.claim_next(backend):
-            assert runs.settle(backend, run, judge(job_for(backend, run)))
+            assert jobs.settle(backend, run, judge(job_for(backend, run)))
         while outbox.Courier(backend, "main").send_next():
             pass
 

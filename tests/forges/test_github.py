@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 import pytest
 from joserfc.jwk import ECKey, RSAKey
 
-from crdgate.backend import runs
+from crdgate.backend import jobs, runs
 from crdgate.backend.context import Backend
 from crdgate.backend.forges import BadDelivery, Deletion, MergeGroup, Push, Rerun, Status
 from crdgate.backend.forges.github.rest import api_url
@@ -362,7 +362,7 @@ def test_the_service_fetches_marks_comments_reruns_and_checks_the_queue_as_an_ap
         assert web.post("/webhooks/main", headers=request[0], data=request[1]).status_code == 202
         while run := runs.claim_next(backend):
             send()
-            runs.settle(backend, run, judge(job_for(backend, run)))
+            jobs.settle(backend, run, judge(job_for(backend, run)))
         send()
         return [state for state, _, _ in harness.statuses(REPOSITORY, sha)]
 

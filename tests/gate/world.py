@@ -2,7 +2,7 @@
 
 import json
 
-from crdgate.backend import runs, tokens
+from crdgate.backend import jobs, runs, tokens
 from crdgate.backend.context import Backend
 from crdgate.backend.settings import ForgeSettings, Settings
 from crdgate_service.app import create_app
@@ -68,7 +68,7 @@ class World:
         asked = self.post(question)
         assert asked.status_code in (200, 202), asked.json
         while run := runs.claim_next(self.backend):
-            assert runs.settle(self.backend, run, judge_gate(gate_job_for(self.backend, run)))
+            assert jobs.settle(self.backend, run, judge_gate(gate_job_for(self.backend, run)))
         return self.web.get(f"/api/v1/gate/{asked.json['id']}", headers=self.headers).json
 
     def sync(self, *words, **source):

@@ -4,7 +4,7 @@ import uuid
 from datetime import datetime, timedelta
 from functools import lru_cache
 
-from crdgate.backend import deliveries, runs
+from crdgate.backend import deliveries, jobs, runs
 from crdgate.backend.context import Backend
 from crdgate.backend.forges import Deletion, Delivery, PullRequest, Push
 from crdgate.backend.settings import ForgeSettings, Settings
@@ -76,7 +76,7 @@ class Story:
         for _ in range(30):
             if (run := runs.claim_next(self.backend)) is None:
                 return
-            assert runs.settle(self.backend, run, judge(job_for(self.backend, run)))
+            assert jobs.settle(self.backend, run, judge(job_for(self.backend, run)))
         raise AssertionError("runs keep setting each other off")
 
     def posted(self, sha):

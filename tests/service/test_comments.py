@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from crdgate.backend import outbox, runs
+from crdgate.backend import jobs, outbox, runs
 from crdgate.backend.forges import Comment, Deletion, MergeGroup, Rerun
 from crdgate.backend.forges.git import PlainGit
 from crdgate.backend.outcome import Outcome
@@ -68,7 +68,7 @@ def settle(story, *findings, outcome=None):
     result = Result(findings=findings, checked=1)
     outcome = outcome or Outcome("success" if result.passed else "failure", "Judged", result.to_json())
     run = runs.claim_next(story.backend)
-    assert runs.settle(
+    assert jobs.settle(
         story.backend, run, dataclasses.replace(outcome, basis=dataclasses.replace(outcome.basis, base=story.first))
     )
     return send(story)

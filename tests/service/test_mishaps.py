@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import redis
 
-from crdgate.backend import mirror, queue, runs
+from crdgate.backend import jobs, mirror, queue, runs
 from crdgate.backend.context import Backend
 from crdgate.backend.forges import Remote
 from crdgate.backend.mirror import Mirror
@@ -63,7 +63,7 @@ def test_a_run_waits_for_room_on_the_disk_without_using_up_its_attempts(tmp_path
         patch.setattr(*((Path, "write_bytes") if where == "scratch folder" else (Mirror, "_fetch")), no_room)
         patch.setattr(disk, "LEAST_FREE_BYTES", 2**62 if "why" in where else 0)
         run = runs.claim_next(story.backend)
-        runs.settle(story.backend, run, judge(job_for(story.backend, run)))
+        jobs.settle(story.backend, run, judge(job_for(story.backend, run)))
     assert [(run.description, run.attempts) for run in rows(story.backend, Run)] == [("Waiting for disk space", 0)]
     make_due(story.backend, Run)
     story.work()
@@ -82,20 +82,20 @@ def test_runs_that_lost_their_worker_are_not_tried_side_by_side_again(settings, 
     backend = Backend(replace(settings, concurrency=3))
     for name in ("fatal", "innocent"):
         queue_run(backend, repository=f"ci/{name}")
-        runs.settle(backend, runs.claim_next(backend), Outcome.error("the worker died", retry=True))
+        jobs.settle(backend, runs.claim_next(backend), Outcome.error("the worker died", retry=True))
     make_due(backend, Run)
     queue_run(backend, repository="ci/new")
     worker, started = Worker(backend, told_to_stop=lambda: False), []
     claimed = {run.repository.name: run for run in iter(worker.claim, None)}
 
-    def check(checker, run, abandon):
+    def check(checker, run, lost):
         started.append(run.repository.name)
         if run is claimed["ci/fatal"]:
             worker.execute(claimed["ci/innocent"])
             worker.execute(claimed["ci/new"])
         return Outcome.error("done")
 
-    monkeypatch.setattr(worker, "_judge", check)
+    monkeypatch.setattr(worker, "_attempt", check)
     worker.execute(claimed["ci/fatal"])
     assert started == ["ci/fatal", "ci/new"]
     make_due(backend, Run)

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from crdgate.backend import deliveries, outbox, runs
+from crdgate.backend import deliveries, jobs, outbox, runs
 from crdgate.backend.context import Backend
 from crdgate.backend.forges import Delivery, Push
 from crdgate.backend.outcome import Outcome
@@ -31,7 +31,7 @@ class StandInForge:
 def forge(backend):
     """The outbox holds a pending and a final status for commit aaa."""
     queue_run(backend)
-    runs.settle(backend, runs.claim_next(backend), Outcome("failure", "Failed"))
+    jobs.settle(backend, runs.claim_next(backend), Outcome("failure", "Failed"))
     backend.forges["main"] = StandInForge()
     return backend.forges["main"]
 

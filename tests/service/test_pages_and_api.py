@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from crdgate.backend import runs, tokens
+from crdgate.backend import jobs, runs, tokens
 from crdgate.backend.outcome import Outcome
 from crdgate.backend.store.models import Token
 from crdgate.findings import Finding, Frame, Result, Skip
@@ -18,7 +18,7 @@ TYPO = Finding(rule="admission.unknown-field", file="a b.yaml", line=5, column=3
 def finish(backend, result, **push):
     queue_run(backend, **push)
     run = runs.claim_next(backend)
-    runs.settle(backend, run, Outcome("failure", "Failed", result.to_json()))
+    jobs.settle(backend, run, Outcome("failure", "Failed", result.to_json()))
     return run
 
 

@@ -5,7 +5,7 @@ import jsonschema
 import pytest
 import yaml
 
-from crdgate.backend import runs, snapshots, tokens
+from crdgate.backend import jobs, runs, snapshots, tokens
 from crdgate.backend.outcome import Outcome
 from crdgate.backend.store.access import AuditEntry
 from crdgate.backend.store.models import Run
@@ -68,7 +68,7 @@ def test_only_a_change_checks_default_branches_again_and_a_burst_costs_one_run(b
     queue_run(backend)
     queue_run(backend, "b" * 40, ref="refs/heads/topic")
     while run := runs.claim_next(backend):
-        runs.settle(backend, run, Outcome.error("no forge"))
+        jobs.settle(backend, run, Outcome.error("no forge"))
     assert (put(LATER), len(rows(backend, Run))) == (False, 2)
     assert put(OTHER) and put(FIRST)
     assert [(run.cause, run.ref) for run in rows(backend, Run)[2:]] == [("snapshot", "refs/heads/main")]

@@ -8,7 +8,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import text, update
 
-from crdgate.backend import runs
+from crdgate.backend import jobs, leases, runs
 from crdgate.backend.context import Backend
 from crdgate.backend.outcome import Outcome
 from crdgate.backend.store.models import Base, Message, Run, now
@@ -85,9 +85,9 @@ def test_a_worker_that_lost_its_lease_stores_nothing(backend):
     make_due(backend, Run)
     sweep(backend, idle=False)
     successor = runs.claim_next(backend)
-    assert not runs.renew(backend, slow)
-    assert not runs.settle(backend, slow, Outcome.error("late"))
-    assert runs.settle(backend, successor, PASSED)
+    assert not leases.renew(backend, slow)
+    assert not jobs.settle(backend, slow, Outcome.error("late"))
+    assert jobs.settle(backend, successor, PASSED)
     assert statuses(backend) == ["pending", "success"]
 
 
@@ -95,9 +95,9 @@ def test_a_renewed_lease_is_not_swept(backend):
     queue_run(backend)
     run = runs.claim_next(backend)
     make_due(backend, Run)
-    assert runs.renew(backend, run)
+    assert leases.renew(backend, run)
     sweep(backend, idle=False)
-    assert not runs.settle(backend, run, Outcome.error("from a sweeper that looked earlier"), only_if_expired=True)
+    assert not jobs.settle(backend, run, Outcome.error("from a sweeper that looked earlier"), only_if_expired=True)
     assert rows(backend, Run)[0].state == "running"
 
 
@@ -113,16 +113,16 @@ def test_a_commit_that_kills_every_worker_ends_as_error(backend):
 
 def test_a_run_that_is_given_back_loses_no_attempt(backend):
     queue_run(backend)
-    runs.give_back(backend, runs.claim_next(backend))
+    jobs.give_back(backend, runs.claim_next(backend))
     assert runs.claim_next(backend).attempts == 1
 
 
 def test_only_a_new_delivery_revives_a_run_and_only_from_error(backend):
     first = queue_run(backend, delivery_id="1")
-    runs.settle(backend, runs.claim_next(backend), Outcome.error("the forge refused the token"))
+    jobs.settle(backend, runs.claim_next(backend), Outcome.error("the forge refused the token"))
     assert queue_run(backend, delivery_id="1").state == "error"
     assert queue_run(backend, delivery_id="2").state == "queued"
-    runs.settle(backend, runs.claim_next(backend), PASSED)
+    jobs.settle(backend, runs.claim_next(backend), PASSED)
     last = queue_run(backend, delivery_id="3")
     assert (last.id, last.state) == (first.id, "success")
 
@@ -130,7 +130,7 @@ def test_only_a_new_delivery_revives_a_run_and_only_from_error(backend):
 def test_text_that_databases_refuse_does_not_lose_the_verdict(backend):
     queue_run(backend)
     report = Result(notes=("\0\udc80",)).to_json()
-    assert runs.settle(backend, runs.claim_next(backend), Outcome("failure", "a\0b\udc80", report))
+    assert jobs.settle(backend, runs.claim_next(backend), Outcome("failure", "a\0b\udc80", report))
     assert rows(backend, Run)[0].description == "a\ufffdb?"
 
 
@@ -138,12 +138,12 @@ def test_a_forge_that_refuses_connections_costs_no_attempt_until_the_outage_is_t
     queue_run(backend)
     for _ in range(4):
         run = runs.claim_next(backend)
-        runs.settle(backend, run, refused := judge(job_for(backend, run)))
+        jobs.settle(backend, run, refused := judge(job_for(backend, run)))
         make_due(backend, Run)
     assert [(run.state, run.attempts) for run in rows(backend, Run)] == [("queued", 0)]
     with backend.store.write() as session:
         session.execute(update(Run).values(outage_since=now() - timedelta(minutes=10)))
-    runs.settle(backend, runs.claim_next(backend), refused)
+    jobs.settle(backend, runs.claim_next(backend), refused)
     assert statuses(backend) == ["pending", "error"]
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from crdgate.backend import heads, hook, outbox, runs, turns
+from crdgate.backend import heads, hook, jobs, outbox, runs, turns
 from crdgate.backend.forges import MergeGroup, Rerun
 from crdgate.backend.outcome import Outcome
 from crdgate.backend.store.models import Message, Run
@@ -71,7 +71,7 @@ def test_the_real_tip_never_reads_as_replaced_whatever_the_order(story, order):
 def test_the_older_run_goes_ahead_if_the_forge_was_not_asked(story):
     story.announce(story.new, "topic")
     story.announce(story.old, "topic")
-    runs.settle(story.backend, runs.claim_next(story.backend), Outcome.error("not done in time"))
+    jobs.settle(story.backend, runs.claim_next(story.backend), Outcome.error("not done in time"))
     story.work()
     assert story.history(story.new) == ["pending", "failure"]
 
@@ -128,9 +128,9 @@ def test_a_running_run_is_told_to_stop_but_may_still_bring_its_verdict(story, en
     story.deliver(story.pull_event(story.new))
     assert turns.should_stop(story.backend, run)
     if ends_in_time:
-        runs.settle(story.backend, run, judge(job_for(story.backend, run)))
+        jobs.settle(story.backend, run, judge(job_for(story.backend, run)))
     else:
-        runs.give_back(story.backend, run)
+        jobs.give_back(story.backend, run)
     story.work()
     assert story.history(story.old) == ["pending", status]
     assert story.runs(story.old)[0].superseded != ends_in_time

@@ -4,12 +4,13 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import insert, update
 
-from crdgate.backend import heads, runs, turns
+from crdgate.backend import heads, jobs, runs, turns
 from crdgate.backend.context import Backend
 from crdgate.backend.outcome import Outcome
 from crdgate.backend.store.models import Repository, Run, now
 from crdgate.backend.store.plans import PlanTask, UpgradePlan
 from crdgate_workers import interruption
+from crdgate_workers.checker import Checker
 from crdgate_workers.worker import Worker
 from tests.service.helpers import queue_run, rows
 from tests.service.test_store import at_once
@@ -38,7 +39,7 @@ def one_by_one(backend, count):
     order = []
     for _ in range(count):
         order.append((run := runs.claim_next(backend)).repository_id)
-        runs.settle(backend, run, Outcome.error("over"))
+        jobs.settle(backend, run, Outcome.error("over"))
     return order
 
 
@@ -79,7 +80,7 @@ def test_the_newest_of_a_repositorys_slow_runs_gives_its_slot_to_another(fleet):
     queue(fleet, SMALL)
     assert stopped(fleet, running, slow=False) == [False] * 3
     assert stopped(fleet, running) == [False, False, True]
-    runs.give_back(fleet, running.pop())
+    jobs.give_back(fleet, running.pop())
     assert one_by_one(fleet, 1) == [SMALL]
     assert stopped(fleet, running) == [False] * 2
 
@@ -92,7 +93,7 @@ def test_only_the_gate_takes_a_repositorys_one_slot_and_never_the_last(fleet):
     assert stopped(fleet, running) == [False, False]
     queue(fleet, HUGE, 2, kind="gate", cause="gate")
     assert stopped(fleet, running) == [False, True]
-    runs.give_back(fleet, running.pop())
+    jobs.give_back(fleet, running.pop())
     assert stopped(fleet, running + claim(fleet, 1)) == [False, False]
 
 
@@ -132,10 +133,10 @@ def test_a_worker_stops_a_slow_run_that_a_newer_push_has_set_aside(settings, mon
     backend, answers = Backend(settings), []
     monkeypatch.setattr(interruption, "ASK_SECONDS", 0)
     queue_run(backend)
-    runs.settle(backend, runs.claim_next(backend), Outcome.error("over"))
+    jobs.settle(backend, runs.claim_next(backend), Outcome.error("over"))
     queue_run(backend, "b" * 40, ref="refs/heads/topic")
 
-    def slow_check(checker, run, abandon):
+    def slow_check(checker, job, abandon):
         answers.append(abandon())
         queue_run(backend, "c" * 40, ref="refs/heads/topic")
         answers.append(abandon())
@@ -143,7 +144,7 @@ def test_a_worker_stops_a_slow_run_that_a_newer_push_has_set_aside(settings, mon
         answers.append(abandon())
 
     worker = Worker(backend, told_to_stop=lambda: False)
-    monkeypatch.setattr(worker, "_judge", slow_check)
+    monkeypatch.setattr(Checker, "run", slow_check)
     worker.execute(worker.claim())
     assert answers == [False, False, True]
     assert (worker.claim().sha, worker.claim()) == ("c" * 40, None)

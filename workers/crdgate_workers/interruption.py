@@ -5,20 +5,17 @@ import time
 
 from sqlalchemy.exc import SQLAlchemyError
 
-from crdgate.backend import turns
+from crdgate.backend import jobs, turns
 from crdgate.backend.context import Backend
-from crdgate.backend.store.models import Run
-from crdgate.backend.store.plans import PlanTask
 
 ASK_SECONDS = 1.0
 GRACE_SECONDS = 2.0
-log = logging.getLogger(__name__)
 
 
 class Interruption:
     """Stopping costs the checker its warm caches, so a reason must last a while: quick work ends by itself."""
 
-    def __init__(self, backend: Backend, work: Run | PlanTask) -> None:
+    def __init__(self, backend: Backend, work: jobs.Work) -> None:
         self._backend, self._work = backend, work
         self._asked_at = time.monotonic()
         self._wanted_since: float | None = None
@@ -34,6 +31,5 @@ class Interruption:
         self._wanted_since = (self._wanted_since or self._asked_at) if is_wanted else None
         if self._wanted_since is None or self._asked_at - self._wanted_since < GRACE_SECONDS:
             return False
-        name = "run" if isinstance(self._work, Run) else "plan task"
-        log.info("%s %d is stopped, to make way for another", name, self._work.id)
+        jobs.log(self._work, logging.INFO, "stopped, to make way for another")
         return True

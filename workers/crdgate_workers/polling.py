@@ -4,8 +4,7 @@ import signal
 import threading
 
 from crdgate.backend.context import Backend
-from crdgate.backend.store.models import Run
-from crdgate.backend.store.plans import PlanTask
+from crdgate.backend.jobs import Work
 from crdgate_workers.worker import Worker
 
 POLL_SECONDS = 0.5
@@ -21,7 +20,7 @@ def poll(backend: Backend) -> None:
         signals.append(number)
         backend.queue.wake(1)
 
-    def execute(work: Run | PlanTask) -> None:
+    def execute(work: Work) -> None:
         try:
             worker.execute(work)
         finally:

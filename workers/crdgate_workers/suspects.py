@@ -1,4 +1,4 @@
-"""When a worker dies, each of its runs loses an attempt, and any may be the cause. They must not meet again."""
+"""When a worker dies, each of its runs and plan tasks loses an attempt. Any may be the cause: keep them apart."""
 
 import contextlib
 import fcntl
@@ -6,16 +6,16 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from crdgate.backend.store.models import Run
+from crdgate.backend.jobs import Work
 
 
 @contextlib.contextmanager
-def apart(run: Run, data_dir: Path) -> Iterator[bool]:
-    """Whether the run may start: a host takes one repeated attempt at a time. The kernel frees the lock at a death."""
+def apart(work: Work, data_dir: Path) -> Iterator[bool]:
+    """Whether it may start: a host takes one repeated attempt at a time. The kernel frees the lock at a death."""
     with contextlib.ExitStack() as stack:
         may_start = True
         try:
-            if run.attempts > 1:
+            if work.attempts > 1:
                 folder = os.open(data_dir, os.O_RDONLY)  # unlike a file, it needs no room on the disk
                 stack.callback(os.close, folder)
                 fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -8,10 +8,9 @@ from dataclasses import replace
 
 from sqlalchemy.exc import SQLAlchemyError
 
-from crdgate.backend import baselines, clusters, gate, outbox, plans, polling, remotes, runs, snapshots
+from crdgate.backend import baselines, clusters, gate, jobs, leases, outbox, polling, remotes, snapshots
 from crdgate.backend.context import Backend
-from crdgate.backend.forges import Remote
-from crdgate.backend.leases import renewing
+from crdgate.backend.forges import Forge, Remote
 from crdgate.backend.outcome import Outcome
 from crdgate.backend.store.gate import GATE
 from crdgate.backend.store.models import BRANCH, Repository, Run
@@ -66,65 +65,46 @@ class Worker:
         for courier in self._couriers:
             courier.join(max(deadline - time.monotonic(), 0))
 
-    def claim(self) -> Run | PlanTask | None:
+    def claim(self) -> jobs.Work | None:
         try:
-            return None if self._told_to_stop() else runs.claim_next(self.backend) or plans.claim_next(self.backend)
+            return None if self._told_to_stop() else jobs.claim_next(self.backend)
         except SQLAlchemyError as error:
             _pause_after("claiming a run", error)
             return None
 
-    def execute(self, run: Run | PlanTask) -> None:
-        """If this fails, the lease runs out and a sweeper queues the run again."""
-        if isinstance(run, PlanTask):
-            self._execute_task(run)
-            return
-        mail = self._mail.get(run.repository.forge, self._mail[None])
-        mail.set()
-        checker = self._idle.take(run.repository_id)
+    def execute(self, work: jobs.Work) -> None:
+        """If this fails, the lease runs out and a sweeper queues the work again."""
+        backend = self.backend
+        self._announce_mail(work)
+        checker = self._idle.take(work.repository_id if isinstance(work, Run) else None)
         try:
-            with (
-                renewing(lambda: runs.renew(self.backend, run), self.backend.settings.lease_seconds) as lost,
-                apart(run, self.backend.settings.data_dir) as may_start,
-            ):
-                outcome = self._judge(checker, run, self._abandon(run, lost)) if may_start else None
+            with leases.renewing(backend, work) as lost, apart(work, backend.settings.data_dir) as may_start:
+                outcome = self._attempt(checker, work, lost) if may_start else None
                 if outcome is None:
-                    runs.give_back(self.backend, run, 0 if may_start else TICK_SECONDS)
+                    jobs.give_back(backend, work, 0 if may_start else TICK_SECONDS)
                 else:
-                    runs.settle(self.backend, run, outcome)
+                    jobs.settle(backend, work, outcome)
         except Exception as error:
-            _pause_after(f"run {run.id}", error)
+            _pause_after(work, error)
         finally:
             self._idle.give_back(checker)
-            mail.set()
+            self._announce_mail(work)
 
-    def _execute_task(self, task: PlanTask) -> None:
-        checker = self._idle.take()
+    def _attempt(self, checker: Checker, work: jobs.Work, lost: threading.Event) -> Outcome | None:
+        job: Job | GateJob | PlanJob
         try:
-            with renewing(lambda: plans.renew(self.backend, task), self.backend.settings.lease_seconds) as lost:
-                try:
-                    job = plan_job_for(self.backend, task)
-                    outcome = checker.run(job, self._abandon(task, lost))
-                except CouldNotRun as error:
-                    outcome = Outcome.error(str(error), retry=True)
-                if outcome is None:
-                    plans.give_back(self.backend, task)
-                else:
-                    plans.settle(self.backend, task, outcome)
-        except Exception as error:
-            _pause_after(f"plan {task.plan_id}", error)
-        finally:
-            self._idle.give_back(checker)
-
-    def _abandon(self, work: Run | PlanTask, lost: threading.Event) -> Callable[[], bool]:
-        interruption = Interruption(self.backend, work)
-        return lambda: lost.is_set() or self._told_to_stop() or interruption.is_due()
-
-    def _judge(self, checker: Checker, run: Run, abandon: Callable[[], bool]) -> Outcome | None:
-        try:
-            job = (gate_job_for if run.kind == GATE else job_for)(self.backend, run)
+            if isinstance(work, PlanTask):
+                job = plan_job_for(self.backend, work)
+            else:
+                job = (gate_job_for if work.kind == GATE else job_for)(self.backend, work)
         except CouldNotRun as error:
             return Outcome.error(str(error), retry=True)
-        return checker.run(job, abandon)
+        interruption = Interruption(self.backend, work)
+        return checker.run(job, lambda: lost.is_set() or self._told_to_stop() or interruption.is_due())
+
+    def _announce_mail(self, work: jobs.Work) -> None:
+        if isinstance(work, Run):
+            self._mail.get(work.repository.forge, self._mail[None]).set()
 
     def _send_outbox(self, forge: str | None) -> None:
         courier, mail = outbox.Courier(self.backend, forge), self._mail[forge]
@@ -159,9 +139,7 @@ class Worker:
 
 
 def job_for(backend: Backend, run: Run) -> Job:
-    forge = backend.forges.get(run.repository.forge)
-    if forge is None:
-        raise CouldNotRun(f"the worker's settings have no forge named {run.repository.forge}")
+    forge = _forge(backend, run.repository.forge)
     with backend.store.read() as session:
         known = baselines.candidates(session, run.repository_id, run.destination or run.ref)
         own = baselines.candidates(session, run.repository_id, run.ref) if run.kind == BRANCH else known
@@ -187,9 +165,7 @@ def job_for(backend: Backend, run: Run) -> Job:
 def gate_job_for(backend: Backend, run: Run) -> GateJob:
     asked = gate.find(backend, run.id)
     assert asked
-    if unknown := {forge for forge, _ in asked.repositories.values()} - backend.forges.keys():
-        raise CouldNotRun(f"the worker's settings have no forge named {min(unknown)}")
-    sources = {url: backend.forges[forge].remote(name) for url, (forge, name) in asked.repositories.items()}
+    sources = {url: _forge(backend, forge).remote(name) for url, (forge, name) in asked.repositories.items()}
     default_ref = run.repository.default_ref or "refs/heads/main"
     return GateJob(job_for(backend, run), Question.from_json(asked.body), sources, default_ref)
 
@@ -203,18 +179,25 @@ def plan_job_for(backend: Backend, task: PlanTask) -> PlanJob:
     usual = Job(settings.data_dir / "mirrors", Remote(""), "", "", settings.limits, fetch=settings.fetch)
     usual = replace(usual, snapshots=snapshots.on_disk(backend), policies=settings.policies, rules=settings.rules)
     if repository:
-        if repository.forge not in backend.forges:
-            raise CouldNotRun(f"the worker's settings have no forge named {repository.forge}")
         usual = replace(
             usual,
-            remote=backend.forges[repository.forge].remote(repository.name),
+            remote=_forge(backend, repository.forge).remote(repository.name),
             ref=plan.wanted.get("ref") or repository.default_ref or "",
             membership=clusters.membership(backend, repository.forge, repository.name),
         )
     return PlanJob(usual, crds, plan.wanted.get("source"), plan.wanted.get("path", ""))
 
 
-def _pause_after(doing: str, error: Exception) -> None:
-    is_expected = isinstance(error, SQLAlchemyError)
-    log.error("%s failed: %s", doing, str(error).partition("\n")[0], exc_info=not is_expected)
+def _forge(backend: Backend, name: str) -> Forge:
+    if name not in backend.forges:
+        raise CouldNotRun(f"the worker's settings have no forge named {name}")
+    return backend.forges[name]
+
+
+def _pause_after(doing: str | jobs.Work, error: Exception) -> None:
+    cause, is_a_bug = str(error).partition("\n")[0], not isinstance(error, SQLAlchemyError)
+    if isinstance(doing, str):
+        log.error("%s failed: %s", doing, cause, exc_info=is_a_bug)
+    else:
+        jobs.log(doing, logging.ERROR, f"failed: {cause}", exc_info=is_a_bug)
     time.sleep(TICK_SECONDS)
