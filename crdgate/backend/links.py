@@ -3,6 +3,7 @@
 import hmac
 import secrets
 from datetime import timedelta
+from typing import Literal
 
 from crdgate.backend.settings import Settings
 from crdgate.backend.store import Store, insert_new
@@ -18,8 +19,8 @@ class Links:
         self.are_signed = not settings.login.issuer
         self._key = (settings.signing_key or _stored_key(store)).encode()
 
-    def url(self, run: Run) -> str:
-        return f"{self._base_url}/runs/{run.id}" + (f"?sig={self._signature(run)}" if self.are_signed else "")
+    def url(self, run: Run, page: Literal["runs", "gate"] = "runs") -> str:
+        return f"{self._base_url}/{page}/{run.id}" + (f"?sig={self._signature(run)}" if self.are_signed else "")
 
     def opens(self, run: Run, signature: str) -> bool:
         return self.are_signed and _is_same(self._signature(run), signature)

@@ -4,7 +4,6 @@ from functools import cache
 from typing import Any
 
 from flask import Blueprint, Response, abort, jsonify
-from werkzeug.exceptions import Forbidden
 
 from crdgate.backend import audit, snapshots, tokens
 from crdgate.backend.store.models import StoredSnapshot
@@ -38,11 +37,8 @@ def list_snapshots() -> Response:
 
 @routes.put("/snapshots/<name>")
 def put_snapshot(name: str) -> Response:
-    try:
-        identity.token_holder(tokens.WRITE_SNAPSHOTS, f"{tokens.WRITE_SNAPSHOTS}:{name}")
-    except Forbidden as error:
-        audit.record(backend().store, identity.signed_in(), "snapshot.put", name, str(error.description), refused=True)
-        raise
+    with identity.auditing_refusals("snapshot.put", name):
+        who = identity.token_holder(tokens.WRITE_SNAPSHOTS, f"{tokens.WRITE_SNAPSHOTS}:{name}")
     if not NAME.fullmatch(name):
         abort(400, NAME_RULE)
     data = read_body(backend().settings.limits.snapshot_bytes, "limits.snapshot_bytes")
@@ -52,7 +48,7 @@ def put_snapshot(name: str) -> Response:
         abort(400, str(error))
     if changed:
         detail = f"Kubernetes {stored.kubernetes}; CRDs: {stored.crds}"
-        audit.record(backend().store, identity.signed_in(), "snapshot.put", name, detail)
+        audit.record(backend().store, who, "snapshot.put", name, detail)
     return jsonify(snapshot=_describe_snapshot(stored), changed=changed)
 
 

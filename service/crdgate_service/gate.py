@@ -3,9 +3,8 @@
 from typing import Any
 
 from flask import Blueprint, Response, abort, jsonify, request
-from werkzeug.exceptions import Forbidden
 
-from crdgate.backend import audit, gate, gate_decisions, reports, tokens
+from crdgate.backend import gate, gate_decisions, reports, tokens
 from crdgate.backend.principals import Principal
 from crdgate.backend.store.gate import GateOverride, GateQuestion
 from crdgate.errors import CouldNotRun
@@ -42,12 +41,8 @@ def poll(run_id: int) -> tuple[Response, int]:
 @routes.post("/api/v1/gate/overrides")
 def override() -> tuple[Response, int]:
     who = identity.token_holder()
-    try:
+    with identity.auditing_refusals(gate_decisions.OVERRIDE_ACTION, request.path):
         identity.require(who, tokens.OVERRIDE_GATE)
-    except Forbidden as error:
-        why = str(error.description)
-        audit.record(backend().store, who, gate_decisions.OVERRIDE_ACTION, request.path, why, refused=True)
-        raise
     body = _body()
     application, revision, by, reason = words = [body.get(key) for key in ("application", "revision", "by", "reason")]
     run_id = body.get("run")
@@ -84,7 +79,7 @@ def _describe(asked: GateQuestion, decision: str, override: GateOverride | None)
         "mode": run.mode,
         "description": run.description,
         "override": _describe_override(override) if override else None,
-        "url": f"{backend().settings.base_url}/gate/{backend().links.url(run).rpartition('/')[2]}",
+        "url": backend().links.url(run, "gate"),
         "result": report,
     }
 

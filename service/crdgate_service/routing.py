@@ -11,7 +11,7 @@ from typing import Any, Generic, Literal, TypeVar, get_type_hints
 from flask import Blueprint, abort, current_app, flash, redirect, render_template, request
 from flask.typing import ResponseReturnValue
 from pydantic import TypeAdapter, ValidationError
-from werkzeug.exceptions import BadRequest, Forbidden, NotFound
+from werkzeug.exceptions import BadRequest, NotFound
 
 from crdgate.backend import audit
 from crdgate.backend.principals import Principal
@@ -117,18 +117,16 @@ class Section(Blueprint):
             operation = Operation("post", path, scope, function)
 
             def serve(**variables: Any) -> ResponseReturnValue:
-                who, store = identity.signed_in(), backend().store
+                who = identity.signed_in()
+                given = read_json_object if _is_api() else lambda: fields_given(operation)
                 try:
-                    done = operation.call(
-                        who, read_json_object if _is_api() else lambda: fields_given(operation), variables
-                    )
-                except (BadRequest, Forbidden, NotFound) as error:
-                    if not isinstance(error, BadRequest):
-                        audit.record(store, who, action, request.path, str(error.description), refused=True)
-                    if again and wants_page() and not isinstance(error, Forbidden):
+                    with identity.auditing_refusals(action, request.path):
+                        done = operation.call(who, given, variables)
+                except (BadRequest, NotFound) as error:
+                    if again and wants_page():
                         return again(who, str(error.description)), error.code or 400
                     raise
-                audit.record(store, who, action, done.subject, done.detail, done.repository_id)
+                audit.record(backend().store, who, action, done.subject, done.detail, done.repository_id)
                 if _is_api():
                     return operation.respond(done.answer)
                 if done.template:

@@ -26,6 +26,11 @@ def ago(time: datetime) -> str:
     return "just now"
 
 
+def is_ahead(time: datetime) -> bool:
+    """Far enough for `ago` to say how far."""
+    return (time - now()).total_seconds() >= _UNITS[-1][1]
+
+
 def number(value: int) -> str:
     return f"{value:,}"
 
@@ -44,4 +49,4 @@ def shown(value: object) -> object:
     return inert(value) if type(value) is str else "" if value is None else value
 
 
-FILTERS = (prose, ago, number, repositories, share, plural)
+FILTERS = (prose, ago, is_ahead, number, repositories, share, plural)

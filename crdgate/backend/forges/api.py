@@ -83,7 +83,6 @@ class Client:
     ) -> Answer:
         """A failure whose code is in `allow` is returned, with no data, and not raised."""
         url, credentials = f"{self.base_url}/{path.lstrip('/')}", self._auth()
-        call = f"{method} {url.partition('?')[0]}"
         headers, content = {**self._headers, **credentials}, None
         if json is not None:
             # All ASCII, since Gitea garbles a character whose bytes straddle two of its reads.
@@ -95,18 +94,18 @@ class Client:
             raise ForgeError("the forge's token is empty, or holds characters that a header cannot", True) from None
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             advice = "; name its authority in the forge's ca_file" if "CERTIFICATE_VERIFY" in str(error) else ""
+            call = f"{method} {url.partition('?')[0]}"
             raise ForgeError(f"{call} failed: {str(error) or type(error).__name__}{advice}", outage=True) from error
 
-        code = response.status_code
-        if code in allow or (response.is_success and not response.content):
+        if response.status_code in allow or (response.is_success and not response.content):
             return Answer(response, None)
         if not response.is_success:
-            failure = _failure(call, response, credentials)
+            failure = _failure(response, credentials)
             raise self._rules(response, failure) if self._rules else failure
         try:
             return Answer(response, response.json())
         except ValueError:
-            raise ForgeError(f"{call} answered {code}, but not with JSON: check the forge's url") from None
+            raise ForgeError(f"{answered(response)}, but not with JSON: check the forge's url") from None
 
     def pages(
         self,
@@ -133,7 +132,12 @@ class Client:
         raise ForgeError(f"GET {self.base_url}/{path.lstrip('/')} has more than {MAX_PAGES} pages", permanent=True)
 
 
-def _failure(call: str, response: httpx.Response, credentials: Mapping[str, str]) -> ForgeError:
+def answered(response: httpx.Response) -> str:
+    """How the text of an error for this response starts."""
+    return f"{response.request.method} {response.url.copy_with(query=None)} answered {response.status_code}"
+
+
+def _failure(response: httpx.Response, credentials: Mapping[str, str]) -> ForgeError:
     code, text = response.status_code, response.text
     for secret in (word for value in credentials.values() for word in value.split()[-1:]):
         text = text.replace(secret, "***")
@@ -142,7 +146,7 @@ def _failure(call: str, response: httpx.Response, credentials: Mapping[str, str]
         reason = "the repository has moved, or the forge's url is not its final address"
     permanent = code < 500 and code not in WORTH_RETRYING
     wait = retry_after(response.headers.get("Retry-After"))
-    return ForgeError(f"{call} answered {code}: {reason}", permanent, wait, outage=code in OUTAGES, code=code)
+    return ForgeError(f"{answered(response)}: {reason}", permanent, wait, outage=code in OUTAGES, code=code)
 
 
 @functools.cache

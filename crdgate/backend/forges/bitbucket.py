@@ -185,7 +185,7 @@ def _next_page(answer: api.Answer) -> str | None:
 
 def _rules(response: httpx.Response, error: ForgeError) -> ForgeError:
     if error.code == 403:
-        return ForgeError(f"{str(error).partition(' answered ')[0]} answered 403: {PERMISSIONS}", code=403)
+        return ForgeError(f"{api.answered(response)}: {PERMISSIONS}", code=403)
     if error.code == 429 and error.retry_after is None:
         error.retry_after = RATE_LIMIT_SECONDS
     return error

@@ -114,8 +114,7 @@ class Gitea(Forge):
 
 def _name_the_scope(response: httpx.Response, error: ForgeError) -> ForgeError:
     if error.code == 403 and "required scope" in response.text:
-        call = str(error).partition(" answered ")[0]
-        return ForgeError(f"{call} answered 403: the token needs the scopes {SCOPES}", code=403)
+        return ForgeError(f"{api.answered(response)}: the token needs the scopes {SCOPES}", code=403)
     return error
 
 

@@ -192,7 +192,7 @@ def _head_ref(number: int) -> str:
 
 def _rules(response: httpx.Response, error: ForgeError) -> ForgeError:
     if error.code == 403:
-        return ForgeError(f"{str(error).partition(' answered ')[0]} answered 403: {ROLES}", code=403)
+        return ForgeError(f"{api.answered(response)}: {ROLES}", code=403)
     if error.code == 429 and error.retry_after is None:  # limits on single endpoints may name no time
         error.retry_after = api.retry_after(response.headers.get("RateLimit-ResetTime")) or 60
     return error

@@ -1,11 +1,13 @@
 """Who sent the request: a token's holder, or a browser with a session."""
 
 import hmac
+from collections.abc import Iterator
+from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 from flask import Flask, Response, abort, current_app, request
 from werkzeug.datastructures import WWWAuthenticate
-from werkzeug.exceptions import Forbidden, Unauthorized
+from werkzeug.exceptions import Forbidden, NotFound, Unauthorized
 
 from crdgate.backend import audit, sessions, tokens
 from crdgate.backend.context import Backend
@@ -79,6 +81,16 @@ def require(who: Principal, scope: str) -> None:
     """Without a scope, anyone who is signed in."""
     if scope and not who.has(scope):
         abort(403, f"This token lacks the scope {scope}." if who.via == "token" else "Your role does not allow this.")
+
+
+@contextmanager
+def auditing_refusals(action: str, subject: str) -> Iterator[None]:
+    """A 404 counts, since it is also the answer for what is in another's repository."""
+    try:
+        yield
+    except (Forbidden, NotFound) as error:
+        audit.record(backend().store, signed_in(), action, subject, str(error.description), refused=True)
+        raise
 
 
 def csrf_token() -> str:

@@ -65,7 +65,7 @@ def _explain(response: httpx.Response, error: ForgeError) -> ForgeError:
     code, text = response.status_code, response.text.lower()
     if code not in (403, 429):
         return error
-    call = str(error).partition(": ")[0]
+    call = api.answered(response)
     is_used_up = response.headers.get("X-RateLimit-Remaining") == "0"
     if code == 429 or is_used_up or error.retry_after is not None or any(words in text for words in RATE_LIMITED):
         wait = error.retry_after or (is_used_up and _until_reset(response)) or UNNAMED_WAIT_SECONDS
