@@ -9,6 +9,26 @@ from typing import Any, Literal, Self
 Severity = Literal["error", "warning"]
 FieldPath = tuple[str | int, ...]
 
+# Why a finding is a warning, though its rule is an error.
+Downgrade = Literal[
+    "uncertain",  # it rests on something that crdgate cannot be sure of
+    "ratcheted",  # the API server lets it through while the value stays as it is stored
+    "not-yet-enforced",  # its rule's `enforceFrom` has not come
+    "lowered",  # by `rules`
+    "exempted",
+]
+# Why objects or files were not checked.
+SkipCode = Literal[
+    "no-schema",  # no usable schema is known for the kind
+    "not-applied",  # no controller sends it to a cluster
+    "ignored",  # by `ignore`
+    "unavailable",  # it lies in a chart, repository or submodule that is out of reach, or only the cluster has it
+    "unsupported",  # crdgate does not run what renders it
+    "render-failed",
+]
+# How to roll out a field that a new CRD moves.
+Rollout = Literal["manifest-first", "pause-operator"]
+
 REPORT_VERSION = 1
 
 
@@ -35,8 +55,15 @@ class Problem:
     once: bool = False  # the same for many objects, and told for the first
     field: FieldPath | None = None  # where the server names the field otherwise than by its path
     moved_to: FieldPath | None = None
-    meant: str | None = None  # the name that a misspelt field surely stands for
+    moves: tuple[tuple[FieldPath, FieldPath], ...] = ()  # from and to: the edits that surely mend it
+    rollout: Rollout | None = None
     consequence: str | None = None  # the protection that is lost, such as "tls"
+    downgrade: Downgrade | None = None
+    check: str = ""  # the name of the check that found it
+
+    def uncertain(self, why: str) -> Problem:
+        """The same as a warning, since it may be wrong."""
+        return dataclasses.replace(self, severity="warning", downgrade="uncertain", help=f"{self.help} {why}".strip())
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,6 +115,7 @@ class Finding:
     entry: str | None = None  # the overlay, chart or Flux or Argo CD object that rendered the object
     schema: str | None = None  # where the schema that judged it came from
     applies_to: tuple[Occurrence, ...] = ()
+    downgrade: Downgrade | None = None
     exempt: str | None = None  # the reason of the exemption that made it a warning
     moved_to: str | None = None  # where a new CRD keeps the field, if that is sure
     consequence: str | None = None  # the protection that is lost, such as "tls"
@@ -127,6 +155,7 @@ class Skip:
     """Objects or files that were not checked, and why."""
 
     reason: str
+    code: SkipCode | None = None  # None in a stored report that has no codes
     count: int = 1  # objects; 0 where what was left out could not be counted
     target: str | None = None
     api_version: str | None = None

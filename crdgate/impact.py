@@ -14,12 +14,11 @@ from crdgate.fixing import plan_moves
 from crdgate.schemas.catalog import Definition
 from crdgate.upgrade.fix import Plan, unified_diff
 from crdgate.upgrade.fix.notes import refusal_notes
-from crdgate.upgrade.losses import PAUSE, declares
+from crdgate.upgrade.losses import declares
 from crdgate.whatif import Replayed, WhatIf, replay_upgrade
 
 BREAKS, UNKNOWN, SAFE, UNAFFECTED = VERDICTS = ("breaks", "unknown", "safe", "unaffected")
 BEFORE, DURING, AFTER = STEPS = ("before", "during", "after")  # the operator's upgrade
-_NEVER_APPLIED = re.compile("settings of a tool|ignored by its Flux source|for Argo CD to skip|that nothing uses")
 _MOST_REASONS = 3
 _MOST_NOTES = 50
 
@@ -137,7 +136,7 @@ def _step(each: Replayed, problem: Problem) -> str | None:
     schema = old.versions[each.manifest.version].schema
     if problem.rule == "upgrade.field-pruned":
         has_no_place_yet = problem.moved_to and not declares(schema, problem.moved_to)
-        return DURING if has_no_place_yet or PAUSE in problem.help else BEFORE
+        return DURING if has_no_place_yet or problem.rollout == "pause-operator" else BEFORE
     return BEFORE if declares(schema, problem.field or problem.path) else AFTER
 
 
@@ -147,7 +146,7 @@ def _unread(whatif: WhatIf) -> Iterator[tuple[str | None, str]]:
         if finding.rule.startswith(("yaml.", "render.", "coverage.")) and finding.rule != "yaml.duplicate-key":
             yield finding.target, f"{finding.file}: {finding.message}" if finding.file else finding.message
     for skip in whatif.survey.skips:
-        if skip.file and not _NEVER_APPLIED.search(skip.reason):
+        if skip.file and skip.code != "not-applied":
             yield skip.target, f"Not read: {skip.file} ({skip.reason})."
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from typing import TYPE_CHECKING, Any
 
 from crdgate.admission.cluster import Answer
@@ -14,7 +13,6 @@ from crdgate.rulebook import Rulebook, TargetRules
 from crdgate.schemas.catalog import GroupKind
 from crdgate.survey import Target
 from crdgate.upgrade.changes import Changes
-from crdgate.upgrade.sure_move import SureMove
 from crdgate.verdict.doubt import allow_for_doubt
 from crdgate.verdict.pairing import LivePairing, Pairing
 from crdgate.verdict.tally import Tally
@@ -69,9 +67,6 @@ class Judge:
             answer.problems = allow_for_doubt(manifest, answer, part)
         return answer
 
-    def sure_moves(self, manifest: Manifest, problems: list[Problem]) -> list[SureMove]:
-        return self._replay.sure_moves(manifest, problems) if self._replay else []
-
     def other_findings(self, changes: Changes) -> list[Finding]:
         """About the policies themselves, and the breaking changes to CRDs that no object has met."""
         return [*self._rules.findings(), *(changes.findings(self._replay, self.target.name) if self._replay else ())]
@@ -99,7 +94,7 @@ class Judge:
 def _only_if_stored(problem: Problem) -> Problem:
     if problem.severity != "error" or problem.rule == "admission.unknown-field":
         return problem
-    return dataclasses.replace(problem, severity="warning", help=f"{problem.help} {_MAYBE_NEVER_STORED}")
+    return problem.uncertain(_MAYBE_NEVER_STORED)
 
 
 def _ambiguous(olds: list[Manifest]) -> Problem:

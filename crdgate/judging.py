@@ -8,7 +8,7 @@ from crdgate.forks import spread
 from crdgate.judge import Judge
 from crdgate.objects import Manifest
 from crdgate.upgrade.changes import Changes
-from crdgate.upgrade.sure_move import SureMove
+from crdgate.upgrade.sure_move import moves_of
 from crdgate.verdict.baseline import inherit_findings, inherit_problems
 from crdgate.verdict.pairing import Pairing
 from crdgate.verdict.tally import Judged, Tally
@@ -38,9 +38,8 @@ def judge_targets(hearings: Sequence[Hearing], changes: Changes, tally: Tally, p
         tally.add_judged(hearing.judge.target.name, manifest, judged)
         if judged.problems:
             changes.note(manifest, judged.problems)
-            new = [each for each in judged.problems if each.new]
-            tally.moves += hearing.judge.sure_moves(manifest, new)
-            tally.typos += [SureMove(manifest, each.path, (*each.path[:-1], each.meant)) for each in new if each.meant]
+            for move in (move for each in judged.problems if each.new for move in moves_of(manifest, each)):
+                (tally.moves if move.rollout else tally.typos).append(move)
     for hearing in hearings:
         _judge_the_rest(hearing.judge, hearing.base, changes, tally)
 

@@ -115,6 +115,7 @@ class Manifest:
             schema=schema,
             moved_to=format_path(problem.moved_to) if problem.moved_to else None,
             consequence=problem.consequence,
+            downgrade=problem.downgrade,
             api_version=self.api_version,
             kind=self.kind,
             name=self.name,

@@ -19,7 +19,7 @@ from crdgate.survey import Means, Survey, Target, take_survey
 from crdgate.survey.targets import load_named
 from crdgate.upgrade.changes import Changes
 from crdgate.upgrade.replay import Replay
-from crdgate.upgrade.sure_move import SureMove
+from crdgate.upgrade.sure_move import SureMove, moves_of
 from crdgate.verdict.baseline import inherit_problems
 from crdgate.verdict.doubt import allow_for_doubt
 from crdgate.verdict.tally import Tally
@@ -73,7 +73,7 @@ def replay_upgrade(request: Request, before: Sequence[Definition], after: Sequen
     for target in survey.targets.values():
         old = Cluster(target.cluster.catalog.below(before), target.cluster.release)
         new = Cluster(old.catalog.below(after, without=removed), old.release)
-        replay = Replay(old, new, removed.__contains__, TargetRules(rulebook, target), lost_defaults="error")
+        replay = Replay(old, new, removed.__contains__, TargetRules(rulebook, target))
         replays[target.name] = replay
         for manifest in target.manifests:
             if (manifest.group, manifest.kind) in coming | removed:
@@ -81,7 +81,7 @@ def replay_upgrade(request: Request, before: Sequence[Definition], after: Sequen
                 changes.note(manifest, answer.problems)
                 tally.add(target.name, manifest, answer)
                 objects.append(Replayed(target.name, manifest, answer, replay))
-                moves += replay.sure_moves(manifest, answer.problems)
+                moves += [move for each in answer.problems if each.rollout for move in moves_of(manifest, each)]
         compared |= {kind for kind in coming if _is_known(old, kind)}
     unmet = [each for name, replay in replays.items() for each in changes.findings(replay, name)]
     tally.findings += unmet

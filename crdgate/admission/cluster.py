@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
@@ -175,8 +174,7 @@ class Cluster:
 
 
 def _maybe_newer(problem: Problem) -> Problem:
-    advice = f"{problem.help} It may be newer than Kubernetes 1.{NEWEST_BUNDLED_MINOR}, whose schemas stood in."
-    return dataclasses.replace(problem, severity="warning", help=advice)
+    return problem.uncertain(f"It may be newer than Kubernetes 1.{NEWEST_BUNDLED_MINOR}, whose schemas stood in.")
 
 
 def _converted_by_webhook(stored_as: str) -> Problem:

@@ -9,13 +9,14 @@ from crdgate.admission.words import listing
 from crdgate.findings import Problem, format_path
 from crdgate.schemas.model import Schema
 
-DROPPED = "The API server would silently drop it, unless the client asks for strict validation."
+_DROPPED = "The API server would silently drop it, unless the client asks for strict validation."
 RATCHETED = "The API server lets it through only while it stays as it is stored."
 
 
-def describe(outcome: Outcome, kind: str, schema: Schema) -> Iterator[Problem]:
+def describe(outcome: Outcome, kind: str, schema: Schema, if_dropped: str = _DROPPED) -> Iterator[Problem]:
+    """`if_dropped` says what becomes of an unknown field."""
     for dropped in outcome.dropped:
-        yield _unknown_field(dropped, outcome, kind, schema)
+        yield _unknown_field(dropped, outcome, kind, schema, if_dropped)
     for refusal in outcome.refusals:
         advice = refusal.help
         if refusal.rule == UNRESOLVED:
@@ -34,6 +35,7 @@ def describe(outcome: Outcome, kind: str, schema: Schema) -> Iterator[Problem]:
             "warning" if refusal.rule == UNRESOLVED or refusal.ratcheted else "error",
             new=not refusal.ratcheted,
             field=refusal.field,
+            downgrade="ratcheted" if refusal.ratcheted else None,
         )
 
 
@@ -41,18 +43,18 @@ def sentence(cause: str, consequence: str) -> str:
     return f"{cause}{'' if cause.endswith(('.', '!', '?')) else '.'} {consequence}"
 
 
-def _unknown_field(dropped: Dropped, outcome: Outcome, kind: str, root: Schema) -> Problem:
+def _unknown_field(dropped: Dropped, outcome: Outcome, kind: str, root: Schema, fate: str) -> Problem:
     siblings = list(dropped.parent.properties.declared) if dropped.parent else []
     near = _near_name(str(dropped.path[-1]), siblings)
     loss = consequence_of(dropped.path, dropped.value, near, outcome.stored)
-    cause = f"{format_path(dropped.path)} is not a field of {kind}. {DROPPED}"
+    cause = f"{format_path(dropped.path)} is not a field of {kind}. {fate}"
     return Problem(
         "admission.unknown-field",
         dropped.path,
         f"This {kind} {loss.effect}: {cause}" if loss else cause,
         _where_it_belongs(dropped, root, siblings, near),
         consequence=loss.topic if loss else None,
-        meant=near if near and _is_sure(dropped, root, siblings, near) else None,
+        moves=((dropped.path, (*dropped.path[:-1], near)),) if near and _is_sure(dropped, root, siblings, near) else (),
     )
 
 

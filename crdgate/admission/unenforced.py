@@ -1,10 +1,9 @@
 """Faults by a part of the CRD that an old server ignores: it stores the object, and the operator meets them."""
 
-import dataclasses
 from collections.abc import Iterator
 
 from crdgate.admission.outcome import UNRESOLVED, Outcome
-from crdgate.admission.problems import DROPPED, describe, sentence
+from crdgate.admission.problems import describe, sentence
 from crdgate.findings import Problem
 from crdgate.schemas.model import Schema
 from crdgate.schemas.release import Release
@@ -17,8 +16,7 @@ def describe_unenforced(
     ignores = f"Kubernetes {release} ignores this part of the CRD, so the API server will store"
     told = {each.path for each in actual.dropped}
     kept = Outcome({}, [each for each in intended.dropped if each.path not in told])
-    for problem in describe(kept, kind, schema):
-        yield dataclasses.replace(problem, message=problem.message.replace(DROPPED, f"{ignores} it, to no effect."))
+    yield from describe(kept, kind, schema, f"{ignores} it, to no effect.")
     told |= {each.path for each in actual.refusals}
     consequence = f"{ignores} this {kind} rather than refuse it, and the operator may fail on it."
     for refusal in intended.refusals:

@@ -21,6 +21,12 @@ class CelError(Exception):
     """An evaluation failed. `&&`, `||`, `all` and `exists` may absorb it."""
 
 
+class NoSuchKey(CelError):
+    def __init__(self, key: str, message: str = "") -> None:
+        super().__init__(message or f"no such key: {key}")
+        self.key = key
+
+
 class CostExceeded(Exception):
     """An evaluation cost too much. Nothing absorbs it."""
 

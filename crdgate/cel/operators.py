@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from crdgate.cel.cost import Meter
-from crdgate.cel.errors import CelError
+from crdgate.cel.errors import CelError, NoSuchKey
 from crdgate.cel.values import (
     INT_MAX,
     INT_MIN,
@@ -64,8 +64,9 @@ def index(container: Any, key: Any) -> Any:
     if type(container) is Optional:
         return optional_index(container, key)
     if (value := _find(container, key)) is _ABSENT:
-        fault = "index out of bounds" if isinstance(container, list) else "no such key"
-        raise CelError(f"{fault}: {str(key)[:200]}") if type(key) in _KEYS else no_overload("_[_]", container, key)
+        if type(key) not in _KEYS:
+            raise no_overload("_[_]", container, key)
+        raise CelError(f"index out of bounds: {key}") if isinstance(container, list) else NoSuchKey(str(key)[:200])
     return value
 
 

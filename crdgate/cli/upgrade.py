@@ -52,15 +52,15 @@ def command(
             stack.close()
             return print_report(whatif.result, format)
         plan, left = plan_moves(request, whatif.moves, whatif.result, lambda each: run_upgrade(each, old, new).result)
-    return _print_diff(plan) if diff else print_report(_carry_out(plan, whatif.result, left), format)
+    return _print_diff(plan) if diff else print_report(_carry_out(plan, left), format)
 
 
-def _carry_out(plan: Plan, before: Result, left: Result) -> Result:
+def _carry_out(plan: Plan, left: Result) -> Result:
     from crdgate.upgrade.fix.notes import change_notes, refusal_notes
     from crdgate.upgrade.fix.write import write
 
     write(plan)
-    return dataclasses.replace(left, notes=(*left.notes, *change_notes(plan, before), *refusal_notes(plan)))
+    return dataclasses.replace(left, notes=(*left.notes, *change_notes(plan), *refusal_notes(plan)))
 
 
 def _print_diff(plan: Plan) -> int:

@@ -18,7 +18,6 @@ from crdgate.limits import Limits
 from crdgate.members import replay_over_members
 from crdgate.objects import Manifest, value_at
 from crdgate.policy.files import PolicyFiles
-from crdgate.render.argo.directory import OPTED_OUT
 from crdgate.render.model import Rendered
 from crdgate.rulebook import repository_policies
 from crdgate.schemas.catalog import GroupKind
@@ -178,7 +177,7 @@ def _out_of_reach(parts: Sequence[Rendered]) -> str | None:
     """The first thing that Argo CD applies and that was left out."""
     for part in parts:
         for skip in part.skips:
-            if skip.reason != OPTED_OUT:
+            if skip.code != "not-applied":
                 told = (each.message for each in part.findings if each.rule == "coverage.unresolved")
                 return next(told, f"{skip.file or 'part of a source'} was left out: {skip.reason}.")
     return None

@@ -37,13 +37,14 @@ def judge(subject: Subject, cases: list[tuple[Rule, Case]], neighbours: Neighbou
 
 def _problem(subject: Subject, rule: Rule, case: Case, breach: Breach, today: date) -> Problem:
     message = sentence(breach.facts, case.message).strip()
-    if case.severity == "warning" or breach.only_warns:
+    if case.severity == "warning":
         return Problem(rule.full_id, breach.path, message, case.help, "warning")
-    if doubt := breach.doubt or _doubt(subject, case, breach):
-        return Problem(rule.full_id, breach.path, message, f"{case.help} {doubt}".lstrip(), "warning")
+    doubt = "" if breach.only_warns else breach.doubt or _doubt(subject, case, breach)
+    if doubt or breach.only_warns:
+        return Problem(rule.full_id, breach.path, message, case.help).uncertain(doubt)
     if rule.enforce_from and today < rule.enforce_from:
         message = sentence(message, f"This will be an error from {rule.enforce_from}.")
-        return Problem(rule.full_id, breach.path, message, case.help, "warning")
+        return Problem(rule.full_id, breach.path, message, case.help, "warning", downgrade="not-yet-enforced")
     return Problem(rule.full_id, breach.path, message, case.help)
 
 

@@ -147,7 +147,8 @@ class _Discovery:
                 part.is_root = True
         reason = "a kustomize component that nothing uses"
         unused = [
-            Skip(reason=reason, count=0, file=self._shown(each)) for each in self.layout.unused_components(claimed)
+            Skip(code="not-applied", reason=reason, count=0, file=self._shown(each))
+            for each in self.layout.unused_components(claimed)
         ]
         found.parts.append(Rendered("", skips=unused))
         return found
@@ -165,11 +166,15 @@ class _Discovery:
             manifests, findings = self._read(path)
             objects = [manifest for manifest in manifests if not is_tool_settings(manifest)]
             if len(objects) < len(manifests):
-                whole.skips.append(Skip(reason="the settings of a tool", count=0, file=self._shown(path)))
+                whole.skips.append(
+                    Skip(code="not-applied", reason="the settings of a tool", count=0, file=self._shown(path))
+                )
                 findings = findings if objects else []
             repository, limits = self.context.repository, self.context.reader.limits
             if path not in repository.paths and is_template(repository.tree, path, findings, limits):
-                whole.skips.append(Skip(reason="a template of another tool", count=0, file=self._shown(path)))
+                whole.skips.append(
+                    Skip(code="unsupported", reason="a template of another tool", count=0, file=self._shown(path))
+                )
                 findings = [as_unrendered(each) for each in findings]
             whole.findings += findings
             if may_be_patches:

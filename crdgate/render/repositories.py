@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from crdgate.errors import CouldNotRun
+from crdgate.errors import CouldNotRun, DownloadError, NotFetched
 from crdgate.findings import Finding, Location, Skip
 from crdgate.inputs import Input
 from crdgate.render.model import Context, Rendered
@@ -23,8 +23,6 @@ def open_repository(
     url: str, revision: str | None, path: str, context: Context, at: Location, entry: str
 ) -> Opened | Rendered:
     """This repository is always taken at the commit being checked. A Rendered says why another cannot be had."""
-    from crdgate.errors import DownloadError, NotFetched
-
     ours = {_address(remote) for remote in context.remotes}
     address = _address(url)
     if address in ours:
@@ -39,10 +37,15 @@ def open_repository(
         checkout = context.downloads.git(url, None if revision in ("", "HEAD") else revision)
     except DownloadError as error:
         if not isinstance(error, NotFetched) and re.fullmatch(r"[0-9a-f]{40}|v?\d+(\.\d+)+.*", revision or ""):
-            raise CouldNotRun(f"{entry} is pinned to {address} at {revision}, which cannot be had: {error}") from None
+            message = f"{entry} is pinned to {address} at {revision}, which cannot be had: {error}"
+            raise CouldNotRun(message, error.permanent) from None
         message = f"{entry} deploys from another repository, {address}, so its objects were not checked."
         finding = Finding(rule="coverage.unresolved", severity="warning", message=message, help=str(error)).at(at)
-        return Rendered(entry, findings=[finding], skips=[Skip(reason="in another repository", count=0, file=at.file)])
+        return Rendered(
+            entry,
+            findings=[finding],
+            skips=[Skip(code="unavailable", reason="in another repository", count=0, file=at.file)],
+        )
     return Opened(Input(checkout.tree, label=address), foreign=True, pinned=checkout.pinned)
 
 

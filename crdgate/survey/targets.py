@@ -52,10 +52,10 @@ def _files(source: Input, settings: Settings, survey: Survey) -> list[str]:
     listed = source.files()
     files = [file for file in listed if not settings.ignores(file)] if settings.ignore else listed
     if ignored := len(listed) - len(files):
-        survey.skips.append(Skip(reason=f"{ignored:,} files that {SETTINGS_FILE} ignores", count=0))
+        survey.skips.append(Skip(code="ignored", reason=f"{ignored:,} files that {SETTINGS_FILE} ignores", count=0))
     reason = "a submodule, whose files are not in this commit"
     submodules = (path for path in source.tree.submodules() if is_under(path, source.paths))
-    survey.skips += [Skip(reason=reason, count=0, file=source.shown(path)) for path in submodules]
+    survey.skips += [Skip(code="unavailable", reason=reason, count=0, file=source.shown(path)) for path in submodules]
     return files
 
 

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from crdgate.admission.consequences import Consequence, consequence_of
 from crdgate.admission.outcome import Dropped
 from crdgate.admission.words import listing, show
-from crdgate.findings import FieldPath, Problem, Severity, format_path
+from crdgate.findings import FieldPath, Problem, Rollout, Severity, format_path
 from crdgate.objects import ABSENT, Manifest, value_at
 from crdgate.schemas.model import Schema
 from crdgate.upgrade.moves import Move, find_move
 
-PAUSE = "pause the operator, apply the CRD, apply the manifests, then resume it"
+ROLLOUT_ADVICE: dict[Rollout, str] = {
+    "manifest-first": "The current CRD knows both fields, so roll out the manifest first, and upgrade afterwards.",
+    "pause-operator": "The current CRD would drop the new field, so no order is safe while the operator runs: "
+    "pause the operator, apply the CRD, apply the manifests, then resume it.",
+}
 
 
 class Stated(Protocol):
@@ -37,45 +41,49 @@ class Losses:
     def of_manifest(self, path: FieldPath) -> Problem:
         """A field that the manifest sets, the old CRD keeps and the new one drops."""
         value, name = value_at(self.manifest.value, path), format_path(path)
-        move = self._move(path, value)
+        move, moves = self._move(path, value), self._sure_moves(path)
         cause = f"the new CRD has no {name}"
+        places = [to for _, to in moves] or move.candidates[:1]
         if move.to:
             cause = f"the new CRD moves {name} to {format_path(move.to)}"
-            advice = f"Move it to {format_path(move.to)}; `crdgate upgrade --fix` does that. {self._order(move.to)}"
-        elif parts := self.moves_of(path):
-            places = listing((f"{format_path(part)} to {format_path(to)}" for part, to in parts), "and")
-            unknown = next((to for _, to in parts if not declares(self.old, to)), parts[0][1])
-            advice = f"Move {places}; `crdgate upgrade --fix` does that. {self._order(unknown)}"
+            advice = f"Move it to {format_path(move.to)}; `crdgate upgrade --fix` does that."
+        elif moves:
+            steps = listing((f"{format_path(part)} to {format_path(to)}" for part, to in moves), "and")
+            advice = f"Move {steps}; `crdgate upgrade --fix` does that."
         elif move.candidates:
-            places = listing(map(format_path, move.candidates))
-            advice = f"It may have moved to {places}: see the release notes. {self._order(move.candidates[0])}"
+            advice = f"It may have moved to {listing(map(format_path, move.candidates))}: see the release notes."
         else:
             advice = "See the operator's release notes for what replaces it, and remove it before the upgrade."
         story = f"{cause}, and the API server will silently drop it from the stored object"
-        return self._pruned(path, value, story, advice, "error", move.to)
+        problem = self._pruned(path, value, story, advice, "error", move.to)
+        if not places:
+            return problem
+        rollout = self._rollout(*places)
+        return replace(problem, help=f"{advice} {ROLLOUT_ADVICE[rollout]}", moves=tuple(moves), rollout=rollout)
 
-    def moves_of(self, path: FieldPath) -> list[tuple[FieldPath, FieldPath]]:
+    def _sure_moves(self, path: FieldPath) -> list[tuple[FieldPath, FieldPath]]:
         """The sure moves that save all of a dropped field: its own, or one for each of its children."""
         value = value_at(self.manifest.value, path)
         if to := self._move(path, value).to:
             return [(path, to)]
         children = [(*path, name) for name in value] if type(value) is dict else []
-        parts = [self.moves_of(child) if declares(self.old, child) else [] for child in children]
+        parts = [self._sure_moves(child) if declares(self.old, child) else [] for child in children]
         moves = [move for part in parts for move in part]
         return moves if all(parts) and len({to for _, to in moves}) == len(moves) else []
 
-    def of_storage(self, dropped: list[Dropped], told: list[FieldPath], defaults: Severity) -> Iterator[Problem]:
+    def of_storage(self, dropped: list[Dropped], told: list[FieldPath]) -> Iterator[Problem]:
         """What the stored object loses, apart from what was `told` of the manifest."""
         shapes = set(map(_any_item, told))
         for field in dropped:
             if field.path in told:
                 continue
             if value_at(self.earlier.value, field.path) is ABSENT:
-                yield self._lost_default(field, defaults)
+                yield self._lost_default(field)
             elif _any_item(field.path) not in shapes and (problem := self._migrated(field.path)):
                 yield problem
 
-    def _lost_default(self, field: Dropped, severity: Severity) -> Problem:
+    def _lost_default(self, field: Dropped) -> Problem:
+        """It only warns, since no change to a manifest could mend it."""
         name, move = format_path(field.path), self._move(field.path, field.value)
         story = (
             f"the stored object holds {name}, which the old CRD defaulted to {show(field.value)}; the new CRD drops it"
@@ -85,7 +93,7 @@ class Losses:
         )
         if move.to:
             advice = f"No manifest sets it. To keep that value, set {format_path(move.to)}."
-        return self._pruned(field.path, field.value, story, advice, severity, move.to)
+        return self._pruned(field.path, field.value, story, advice, "warning", move.to)
 
     def _migrated(self, path: FieldPath) -> Problem | None:
         """The commit is right, but the cluster takes the CRD and the manifest one after the other."""
@@ -104,7 +112,7 @@ class Losses:
         message = f"During the rollout this {self.manifest.kind} {lost.effect}: {story}." if lost else _sentence(story)
         moved_to = move.to if move.to == place else None
         topic = lost.topic if lost else None
-        advice = self._order(place)
+        advice = ROLLOUT_ADVICE[self._rollout(place)]
         return Problem(
             "upgrade.ordering", place, message, advice, "warning", field=path, moved_to=moved_to, consequence=topic
         )
@@ -118,10 +126,8 @@ class Losses:
         stated = self.stated.consequence(self.manifest.group, self.manifest.kind, path)
         return Consequence(*stated) if stated and value else consequence_of(path, value, kept=kept)
 
-    def _order(self, destination: FieldPath) -> str:
-        if declares(self.old, destination):
-            return "The current CRD knows both fields, so roll out the manifest first, and upgrade afterwards."
-        return f"The current CRD would drop the new field, so no order is safe while the operator runs: {PAUSE}."
+    def _rollout(self, *destinations: FieldPath) -> Rollout:
+        return "manifest-first" if all(declares(self.old, path) for path in destinations) else "pause-operator"
 
     def _pruned(
         self, path: FieldPath, value: Any, story: str, advice: str, severity: Severity, to: FieldPath | None

@@ -14,7 +14,7 @@ from crdgate.admission.problems import sentence
 from crdgate.admission.prune import copy_json
 from crdgate.admission.ratchet import same_json
 from crdgate.admission.words import listing
-from crdgate.findings import FieldPath, Problem, Severity
+from crdgate.findings import FieldPath, Problem
 from crdgate.objects import ABSENT, Manifest, value_at
 from crdgate.schemas.catalog import GroupKind
 from crdgate.schemas.crd import Crd
@@ -23,7 +23,6 @@ from crdgate.schemas.model import Schema
 from crdgate.upgrade.defaults import changed_defaults
 from crdgate.upgrade.losses import Losses, Stated, declares
 from crdgate.upgrade.storage import as_stored, needs_webhook, read_back
-from crdgate.upgrade.sure_move import SureMove
 
 
 class Replay:
@@ -33,11 +32,10 @@ class Replay:
         new: Cluster,
         is_removed: Callable[[GroupKind], bool],
         stated: Stated,
-        lost_defaults: Severity = "warning",
     ) -> None:
         """`is_removed` says whether a kind that lost its CRD has left the cluster, and not only crdgate's sight."""
         self.old, self.new, self._stated = old, new, stated
-        self._is_removed, self._lost_defaults = is_removed, lost_defaults
+        self._is_removed = is_removed
         self._changes: dict[GroupKind, tuple[Crd, Crd | None] | None] = {}
 
     def change(self, group: str, kind: str) -> tuple[Crd, Crd | None] | None:
@@ -80,17 +78,6 @@ class Replay:
 
         return found + [each for each in problems if not is_explained(each)]
 
-    def sure_moves(self, manifest: Manifest, problems: list[Problem]) -> list[SureMove]:
-        """The edits that mend the fields which `explain` found pruned."""
-        pruned = (each.path for each in problems if each.rule == "upgrade.field-pruned")
-        paths = [path for path in pruned if value_at(manifest.value, path) is not ABSENT]
-        old, new = self.change(manifest.group, manifest.kind) or (None, None)
-        if not paths or old is None or new is None:
-            return []
-        before, after = (crd.versions[manifest.version].schema for crd in (old, new))
-        losses = Losses(manifest, manifest, before, after, {}, self._stated)
-        return [SureMove(manifest, *move) for path in paths for move in losses.moves_of(path)]
-
     def _replay(self, manifest: Manifest, earlier: Manifest, old: Crd, new: Crd) -> Iterator[Problem]:
         before, after, release = old.versions[manifest.version], new.versions[manifest.version], self.new.release
         was = admit_custom(manifest.value, old, before, self.old.release)
@@ -105,7 +92,7 @@ class Replay:
         ]
         yield from map(losses.of_manifest, told)
         held = [field for field in dropped if value_at(stored, field.path) is not ABSENT]
-        yield from losses.of_storage(held, told, self._lost_defaults)
+        yield from losses.of_storage(held, told)
 
         refusals = [
             each for each in _beyond(now, was) if not _is_newly_set(each.path, manifest, earlier, before.schema)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from crdgate.findings import FieldPath
+from crdgate.findings import FieldPath, Problem, Rollout
 from crdgate.objects import Manifest
 
 
@@ -10,3 +10,8 @@ class SureMove(NamedTuple):
     manifest: Manifest
     source: FieldPath
     destination: FieldPath
+    rollout: Rollout | None = None  # None for a misspelt field
+
+
+def moves_of(manifest: Manifest, problem: Problem) -> list[SureMove]:
+    return [SureMove(manifest, source, destination, problem.rollout) for source, destination in problem.moves]

@@ -1,6 +1,5 @@
 """What crdgate cannot be sure of fails nothing: a value that only the cluster knows, a schema that may be stale."""
 
-import dataclasses
 import re
 from collections.abc import Iterator
 
@@ -61,6 +60,4 @@ def _concerns_the_whole(problem: Problem) -> bool:
 
 
 def _softened(problem: Problem, doubt: str) -> Problem:
-    return (
-        dataclasses.replace(problem, severity="warning", help=f"{problem.help} {doubt}".lstrip()) if doubt else problem
-    )
+    return problem.uncertain(doubt) if doubt else problem

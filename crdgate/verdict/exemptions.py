@@ -21,7 +21,7 @@ class Exemptions:
         matches = [each for each in self._all if covers(each, finding)]
         self._used.update(matches)
         if live := next((each for each in matches if not has_expired(each, self._today)), None):
-            return dataclasses.replace(finding, severity="warning", exempt=live.reason)
+            return dataclasses.replace(finding, severity="warning", downgrade="exempted", exempt=live.reason)
         if matches:  # the baseline passed thanks to the exemption, so it cannot hand the finding down
             advice = f"{finding.help} Its exemption expired on {matches[0].expires}.".lstrip()
             return dataclasses.replace(finding, new=True, help=advice)

@@ -23,8 +23,10 @@ def with_severities(findings: Iterable[Finding], rules: Mapping[str, str]) -> It
         level = level_of(finding.rule) or finding.severity
         if level == finding.severity or (level == "error" and _warns_out_of_doubt(finding)):
             yield finding
-        elif level != "off":
-            yield dataclasses.replace(finding, severity="error" if level == "error" else "warning")
+        elif level == "error":
+            yield dataclasses.replace(finding, severity="error", downgrade=None)
+        elif level == "warning":
+            yield dataclasses.replace(finding, severity="warning", downgrade="lowered")
 
 
 def _warns_out_of_doubt(finding: Finding) -> bool:

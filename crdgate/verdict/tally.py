@@ -75,7 +75,7 @@ class Tally:
         if not self._checked and not any(finding.fails for finding in findings):
             findings.insert(0, _nothing_checked(bool(self._skipped)))
         skipped = [
-            Skip(target=target or None, api_version=version, kind=kind, reason=reason, count=count)
+            Skip(code="no-schema", target=target or None, api_version=version, kind=kind, reason=reason, count=count)
             for (target, version, kind, reason), count in sorted(self._skipped.items())
         ]
         schemas = [

@@ -39,7 +39,7 @@ def version_problems(manifest: Manifest, builtins: Builtins, release: Release) -
     if lifecycle.off_by_default:
         message = f"{what} is off by default in Kubernetes {release}. Unless it is on, the API server would refuse it."
         advice = _use(manifest, builtins) or "Make sure that the API server's --runtime-config switches it on."
-        return [Problem(_UNSERVED, _AT, message, advice, "warning")]
+        return [Problem(_UNSERVED, _AT, message, advice, "warning", downgrade="uncertain")]
     return [_deprecated(manifest, lifecycle, builtins)] if lifecycle.is_deprecated(release.minor) else []
 
 

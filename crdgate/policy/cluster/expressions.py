@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from crdgate.cel import Budget, CelCompileError, CelError, CostExceeded, Program, TooMuchWork, ast
+from crdgate.cel.errors import NoSuchKey
 from crdgate.cel.parser import parse
 from crdgate.cel.resolver import Resolver
 from crdgate.policy.cluster.doubt import Doubt, Doubts, Partial, Undecidable
@@ -28,7 +29,7 @@ class Expression:
 class Failed:
     """The result of an expression that ended in an error."""
 
-    reason: str
+    error: CelError | CostExceeded
 
 
 def compile_policy_expression(source: str, names: Collection[str], variables: Collection[str]) -> Expression:
@@ -86,7 +87,7 @@ class Scope(Mapping[str, Any]):
         except TooMuchWork:
             return Doubt("more values than crdgate handles in one expression")
         except (CelError, CostExceeded) as error:
-            return self.met[before] if len(self.met) > before else Failed(str(error))
+            return self.met[before] if len(self.met) > before else Failed(error)
         finally:
             del self.met[before:]
 
@@ -95,7 +96,8 @@ class Scope(Mapping[str, Any]):
             self._results[name] = self.run(self.variables[name])
         result = self._results[name]
         if type(result) is Failed:
-            raise CelError(f'composited variable "{name}" fails to evaluate: {result.reason}')
+            message = f'composited variable "{name}" fails to evaluate: {result.error}'
+            raise NoSuchKey(result.error.key, message) if isinstance(result.error, NoSuchKey) else CelError(message)
         return self.met.meet(result) if type(result) is Doubt else result
 
     def __iter__(self) -> Iterator[str]:

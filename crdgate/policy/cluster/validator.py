@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from crdgate.cel import Budget
+from crdgate.cel.errors import CostExceeded, NoSuchKey
 from crdgate.findings import FieldPath
 from crdgate.policy.cluster.doubt import Doubt
 from crdgate.policy.cluster.expressions import Expression, Failed, Scope
@@ -62,7 +63,7 @@ class Validator:
             if type(result) is Doubt:
                 verdicts += [result]
             elif type(result) is Failed:
-                is_costly = "costs more" in result.reason
+                is_costly = isinstance(result.error, CostExceeded)
                 verdicts += self._error(self._reason(expression, result), () if is_costly else self._field(expression))
             elif result is not True:
                 verdicts.append(Failure(self._message(validation, scope.budget.left), self._field(expression)))
@@ -81,8 +82,8 @@ class Validator:
 
     def _run(self, scope: Scope, expression: Expression) -> Any:
         result = scope.run(expression)
-        if type(result) is Failed and "no such key: " in result.reason:
-            key = result.reason.rpartition("no such key: ")[2]
+        if type(result) is Failed and isinstance(result.error, NoSuchKey):
+            key = result.error.key
             if may_be_defaulted(self.request.subject, self.request.crd, key):
                 field = "a field" if self.is_secret else f"the field {key}"
                 return Doubt(f"{field}, which is not set and which the server may default", "Set it in the manifest.")
@@ -92,7 +93,7 @@ class Validator:
         return [Failure(message, path, is_error=True)] if self.policy.fails_closed else []
 
     def _reason(self, expression: Expression, failed: Failed) -> str:
-        reason = "not shown, since it may quote a Secret" if self.is_secret else failed.reason
+        reason = "not shown, since it may quote a Secret" if self.is_secret else str(failed.error)
         return f"expression '{_one_line(expression.source)}' resulted in error: {reason}"
 
     def _message(self, validation: Validation, budget: int) -> str:

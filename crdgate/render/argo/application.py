@@ -109,7 +109,9 @@ def _render(source: Source) -> Rendered:
 
 def _plugin(source: Source) -> Rendered:
     reason = "rendered by an Argo CD plugin, which is not run"
-    return Rendered(source.entry, skips=[Skip(reason=reason, count=0, file=source.fields.origin.file)])
+    return Rendered(
+        source.entry, skips=[Skip(code="unsupported", reason=reason, count=0, file=source.fields.origin.file)]
+    )
 
 
 def _take_overrides(source: Source, files: Input, folder: str) -> None:

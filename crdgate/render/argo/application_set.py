@@ -79,7 +79,9 @@ def follow_set(manifest: Manifest, context: Context, lookup: Lookup) -> list[Ren
         advice = "Give it in every element, or read it with `dig`, which takes a default."
         own.findings.append(manifest.finding(Problem("render.failed", _TEMPLATE, message, advice)))
     for reason in dict.fromkeys(reasons):
-        own.skips.append(Skip(reason=f"an ApplicationSet: {reason}", count=0, file=manifest.origin.file))
+        own.skips.append(
+            Skip(code="unsupported", reason=f"an ApplicationSet: {reason}", count=0, file=manifest.origin.file)
+        )
     results = [own]
     for each, partial in sketches.values():
         entry = f"{own.entry} ({each.name})"

@@ -9,7 +9,6 @@ from crdgate.render.argo.source import Source
 from crdgate.render.model import Rendered
 
 _SUFFIXES = (".yaml", ".yml", ".json", ".jsonnet")
-OPTED_OUT = "marked for Argo CD to skip"
 _OPT_OUT = b"+argocd:skip-file-rendering"
 
 
@@ -27,9 +26,12 @@ def render_directory(source: Source, files: Input, folder: str) -> Rendered:
             continue
         source.claim(files, [path])
         if name.endswith(".jsonnet"):
-            rendered.skips.append(Skip(reason="Jsonnet, which is not rendered", count=0, file=files.shown(path)))
+            rendered.skips.append(
+                Skip(code="unsupported", reason="Jsonnet, which is not rendered", count=0, file=files.shown(path))
+            )
         elif _opts_out(source, files, path):
-            rendered.skips.append(Skip(reason=OPTED_OUT, count=0, file=files.shown(path)))
+            reason = "marked for Argo CD to skip"
+            rendered.skips.append(Skip(code="not-applied", reason=reason, count=0, file=files.shown(path)))
         else:
             manifests, findings = source.context.reader.read(files, path)
             rendered.manifests += (Manifest(each.value, each.origin, source.entry) for each in manifests)

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, field
 
 from crdgate.errors import LeavesTree, TreeError
-from crdgate.findings import Finding, Location, Skip
+from crdgate.findings import Finding, Location, Skip, SkipCode
 from crdgate.inputs import Input
 from crdgate.render.argo.fields import Fields
 from crdgate.render.model import Context, Lookup, Rendered
@@ -90,15 +90,15 @@ class Source:
     def failed(self, cause: str, at: Location) -> LeftOut:
         message = f"Argo CD cannot render {self.entry}: {cause}."
         finding = Finding(rule="render.failed", message=message, help="Until it renders, none of it is deployed.")
-        return self._left_out(finding.at(at), "a source that does not render")
+        return self._left_out(finding.at(at), "render-failed", "a source that does not render")
 
     def unresolved(self, cause: str, at: Location) -> LeftOut:
         message = f"{self.entry} was not checked: {cause}."
         advice = "To check it, pipe `argocd app manifests` into `crdgate check -`."
         finding = Finding(rule="coverage.unresolved", severity="warning", message=message, help=advice)
-        return self._left_out(finding.at(at), "a source that is out of reach")
+        return self._left_out(finding.at(at), "unavailable", "a source that is out of reach")
 
-    def _left_out(self, finding: Finding, reason: str) -> LeftOut:
+    def _left_out(self, finding: Finding, code: SkipCode, reason: str) -> LeftOut:
         return LeftOut(
-            Rendered(self.entry, findings=[finding], skips=[Skip(reason=reason, count=0, file=finding.file)])
+            Rendered(self.entry, findings=[finding], skips=[Skip(code=code, reason=reason, count=0, file=finding.file)])
         )

@@ -52,7 +52,9 @@ def scan(source: Source, folder: str, context: Context, notes: Rendered) -> list
         if ignored:
             notes.inputs.add(path)
             if objects:
-                notes.skips.append(Skip(reason="ignored by its Flux source", count=len(objects), file=shown))
+                notes.skips.append(
+                    Skip(code="not-applied", reason="ignored by its Flux source", count=len(objects), file=shown)
+                )
         elif objects or faults:
             resources.append(path)
         elif _has_content(tree, path, context):

@@ -35,7 +35,7 @@ class Stop(Exception):
 def unresolved(manifest: Manifest, path: FieldPath, cause: str, help: str) -> Stop:
     entry = entry_of(manifest)
     finding = warning(manifest, path, f"The objects of {entry} were not checked: {cause}.", help)
-    skip = Skip(reason="its Flux source is out of reach", count=0, file=finding.file)
+    skip = Skip(code="unavailable", reason="its Flux source is out of reach", count=0, file=finding.file)
     return Stop(Rendered(entry, findings=[finding], skips=[skip]))
 
 

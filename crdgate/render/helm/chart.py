@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from crdgate.errors import CouldNotRun, TreeError
+from crdgate.errors import CouldNotRun, NotFetched, TreeError, Unavailable
 from crdgate.findings import Location
 from crdgate.inputs import Input
 from crdgate.manifests import Document, parse
@@ -47,8 +47,6 @@ def fetch(
     repository: str, name: str, version: str | None, context: Context, at: Location, named: bool = False
 ) -> tuple[Input, bool] | OutOfReach:
     """The chart, and whether its version is pinned."""
-    from crdgate.errors import NotFetched, Unavailable
-
     address = re.sub(r"//[^/]*@", "//", repository)
     what = f"the chart {' '.join(filter(None, (name, version)))} from {address}"
     try:
@@ -56,11 +54,8 @@ def fetch(
     except (NotFetched, Unavailable) as error:
         pinned = isinstance(error, Unavailable) and _EXACT_VERSION.fullmatch(version or "")
         if named or pinned:
-            raise CouldNotRun(f"{what} cannot be had: {error}") from None
-        reason = str(error)
-        if isinstance(error, NotFetched) and "--fetch" not in reason:
-            reason += " Run with --fetch to download it."
-        return OutOfReach(what, reason, at)
+            raise CouldNotRun(f"{what} cannot be had: {error}", error.permanent) from None
+        return OutOfReach(what, str(error), at)
     return Input(chart.tree), chart.pinned
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from crdgate.findings import Finding, Location, Skip
+from crdgate.findings import Finding, Location, Skip, SkipCode
 from crdgate.inputs import Input
 from crdgate.render.helm import failure
 from crdgate.render.helm.chart import Chart, OutOfReach, Refused, fetch
@@ -95,7 +95,7 @@ def _render(
     except RendererMissing as error:
         message = f"{error}, so {rendered.entry} was not checked."
         finding = Finding(rule="render.unavailable", message=message, help="Install helm 3 or 4 and put it on PATH.")
-        return _left_out(rendered, finding.at(at), "helm is not installed")
+        return _left_out(rendered, finding.at(at), "render-failed", "helm is not installed")
     except RenderFailed as error:
         complaint = str(error)
         words = failure.words(complaint, chart, [*request.values, *(value for _, value, _ in request.parameters)])
@@ -108,7 +108,7 @@ def _render(
             message=f"{rendered.entry} needs values that nothing here gives it, so it was not checked: {words}",
             help="Refer to it from an Application or a HelmRelease, or pipe `helm template` into `crdgate check -`.",
         )
-        return _left_out(rendered, finding.at(place), "a chart whose values are unknown")
+        return _left_out(rendered, finding.at(place), "unavailable", "a chart whose values are unknown")
     read_output(output, chart, request.namespace, context.reader, rendered)
     return rendered
 
@@ -129,17 +129,17 @@ def _without_dependencies(chart: Chart, request: Request, context: Context, rend
 def _failed(rendered: Rendered, message: str, at: Location) -> Rendered:
     advice = "Mend the chart or its values: until it renders, none of its objects is checked or deployed."
     finding = Finding(rule="render.failed", message=message, help=advice).at(at)
-    return _left_out(rendered, finding, "a chart that does not render")
+    return _left_out(rendered, finding, "render-failed", "a chart that does not render")
 
 
 def _out_of_reach(rendered: Rendered, missing: list[OutOfReach], outcome: str = "it was not checked") -> Rendered:
     first = missing[0]
     message = f"{rendered.entry} needs {' and '.join(each.what for each in missing)}, so {outcome}."
     finding = Finding(rule="coverage.unresolved", severity="warning", message=message, help=first.help)
-    return _left_out(rendered, finding.at(first.at), "a chart that was not fetched")
+    return _left_out(rendered, finding.at(first.at), "unavailable", "a chart that was not fetched")
 
 
-def _left_out(rendered: Rendered, finding: Finding, reason: str) -> Rendered:
+def _left_out(rendered: Rendered, finding: Finding, code: SkipCode, reason: str) -> Rendered:
     rendered.findings.append(finding)
-    rendered.skips.append(Skip(reason=reason, count=0, file=finding.file))
+    rendered.skips.append(Skip(code=code, reason=reason, count=0, file=finding.file))
     return rendered

@@ -12,7 +12,7 @@ from typing import Any
 from crdgate.cache import cache_key, recall, remember
 from crdgate.errors import TreeError
 from crdgate.fields import dig
-from crdgate.findings import FieldPath, Finding, Location, Skip
+from crdgate.findings import FieldPath, Finding, Location, Skip, SkipCode
 from crdgate.inputs import Input, Reader
 from crdgate.limits import Limits
 from crdgate.manifests import parse
@@ -86,7 +86,8 @@ def _build(
     rendered.foreign, rendered.pinned = source.tree is not context.repository.tree, plan.pinned
     if plan.root is None or plan.faults or not plan.trustworthy:
         cause = "cannot be built" if plan.faults else "lacks an input that may change any of its objects"
-        rendered.skips.append(Skip(reason=f"{entry} {cause}", count=0, file=source.shown(folder) or "."))
+        code: SkipCode = "render-failed" if plan.faults else "unavailable"
+        rendered.skips.append(Skip(code=code, reason=f"{entry} {cause}", count=0, file=source.shown(folder) or "."))
     else:
         _render(plan, plan.root, rendered, context.reader, load_restrictions and not plan.reaches_out)
     rendered.findings = list(dict.fromkeys(rendered.findings))
@@ -97,6 +98,7 @@ def _build(
 
 def _render(plan: Plan, root: Layer, rendered: Rendered, reader: Reader, restricted: bool) -> None:
     entry, cause = rendered.entry, "cannot be built"
+    code: SkipCode = "render-failed"
     try:
         output = _run(plan, reader.limits, restricted)
         rendered.findings += [each for each in _yaml_findings(plan) if each.rule == "yaml.duplicate-key"]
@@ -117,8 +119,8 @@ def _render(plan: Plan, root: Layer, rendered: Rendered, reader: Reader, restric
         if faults or not plan.gaps:
             rendered.findings += faults or [explain(error.words, plan, root.spot, entry)]
         else:
-            cause = "cannot be built without the inputs that were left out"
-    rendered.skips.append(Skip(reason=f"{entry} {cause}", count=0, file=root.spot.locate().file))
+            code, cause = "unavailable", "cannot be built without the inputs that were left out"
+    rendered.skips.append(Skip(code=code, reason=f"{entry} {cause}", count=0, file=root.spot.locate().file))
     return None
 
 
@@ -186,7 +188,7 @@ def _read_output(output: bytes, plan: Plan, root: Layer, rendered: Rendered, rea
     for value, path, manifest in recalled(reader.memory, key, read, PARSED * len(output)):
         if INCOMPLETE in (dig(value, "metadata", "annotations") or {}):
             reason = "an input of its generator was left out"
-            rendered.skips.append(Skip(reason=reason, api_version="v1", kind=value["kind"]))
+            rendered.skips.append(Skip(code="unavailable", reason=reason, api_version="v1", kind=value["kind"]))
             continue
         base = plan.staged.get(posixpath.normpath(f"{plan.folder}/{path}")) if path is not None else None
         origin = BuiltOrigin(value, lineage, base.shown if base else None)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
 from crdgate.cache import cache_key
-from crdgate.errors import TreeError
-from crdgate.findings import Finding, Skip
+from crdgate.errors import DownloadError, NotFetched, TreeError
+from crdgate.findings import Finding, Skip, SkipCode
 from crdgate.inputs import Input, Reader
 from crdgate.render.kustomize.files import File, Spot
 from crdgate.render.kustomize.plan import Plan
@@ -122,19 +122,17 @@ class Loader:
         finding = Finding(rule="render.failed", message=f"kustomize cannot build this: {cause}", help=help)
         self.plan.faults.append(finding.at(spot.locate()))
 
-    def gap(self, spot: Spot, reason: str, help: str) -> None:
+    def gap(self, spot: Spot, reason: str, help: str, code: SkipCode = "unavailable") -> None:
         if self.download:
             place, message = spot.locate(), f"{reason}, so what depends on it was not checked"
             finding = Finding(rule="coverage.unresolved", severity="warning", message=message, help=help)
             self.plan.gaps.append(finding.at(place))
-            self.plan.skips.append(Skip(reason=reason, count=0, file=place.file))
+            self.plan.skips.append(Skip(code=code, reason=reason, count=0, file=place.file))
 
     def _remote(self, folder: Folder, url: str, git: GitReference | None, spot: Spot) -> Folder | Staged | None:
         if not self.download:
             return None
         self.plan.downloads = True
-        from crdgate.errors import DownloadError, NotFetched
-
         shown = without_credentials(url)
         try:
             if git is None or not git.certain:

@@ -244,7 +244,7 @@ class Planner:
         listed = layer.spot.items("resources") + layer.spot.items("bases")
         if layer.spot.value.keys() - _ONLY_GATHERS or any(each.path not in layer.loaded for each in listed):
             reason = "this folder computes the configuration of plugins, or lacks a part of it"
-            self.loader.gap(asker, reason, "List the finished configurations instead.")
+            self.loader.gap(asker, reason, "List the finished configurations instead.", "unsupported")
             return None
         spots: list[Spot] = []
         for part in layer.loaded.values():
@@ -258,7 +258,9 @@ class Planner:
         self._use_quietly(folder, spot, ("files.*", "secretFrom.*.files.*", "secretFrom.*.envs.*"))
         if isinstance(kind := dig(spot.value, "kind"), str):
             reason = f"the plugin {kind} is a program of its own, which crdgate does not run"
-            self.loader.gap(item, reason, "To check its output, pipe your own build to `crdgate check -`.")
+            self.loader.gap(
+                item, reason, "To check its output, pipe your own build to `crdgate check -`.", "unsupported"
+            )
         else:
             self.loader.fault(item, "this plugin's configuration has no `kind`", "Add `apiVersion` and `kind`.")
 
@@ -266,7 +268,9 @@ class Planner:
         self._use_quietly(folder, chart, _CHART_VALUES)
         name = dig(chart.value, "name") or dig(chart.value, "chartName") or "named here"
         help = "To check it, pipe `kustomize build --enable-helm` to `crdgate check -`."
-        self.loader.gap(chart, f"the chart {name} needs kustomize to run helm, which crdgate does not allow", help)
+        self.loader.gap(
+            chart, f"the chart {name} needs kustomize to run helm, which crdgate does not allow", help, "unsupported"
+        )
 
     def _use_quietly(self, folder: Folder, owner: Spot, patterns: tuple[str, ...]) -> None:
         """The inputs of what is left out are not manifests either."""

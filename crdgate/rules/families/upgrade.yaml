@@ -5,7 +5,7 @@
     The API server prunes an object each time that it reads it from storage. So the field is gone as soon as the
     new CRD is applied, with no error and no event, and the operator acts as if it had never been set. If `spec.tls`
     has moved, the database restarts without TLS. A field that only the old CRD's default put there is lost too;
-    `crdgate check` reports that as a warning.
+    that is only a warning.
   fix: >-
     If the finding says where the field moved, `crdgate upgrade --fix` moves it in your sources. Otherwise see the
     operator's release notes for what replaces it. Then roll out in the order that the finding gives.

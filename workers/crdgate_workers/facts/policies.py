@@ -7,10 +7,9 @@ from functools import cache
 from itertools import chain
 from typing import Any
 
-from crdgate import policy
 from crdgate.cache import cache_key
 from crdgate.check import Examination
-from crdgate.findings import Finding
+from crdgate.findings import Downgrade, Finding
 from crdgate.policy.descriptions import ADMISSION_GROUP, bound_policies, describe_packs
 from crdgate.rules import Rule, find_rule
 from crdgate.verdict.exemptions import covers
@@ -19,30 +18,29 @@ from crdgate.verdict.severities import deciding_pattern, names_rule
 MOST_HITS = 200  # kept for one rule; the counts are of all
 _LONGEST_MESSAGE = 400
 _ORDER = ("error", "lowered", "off", "date", "binding", "severity", "doubt", "exempted")
+_STATES: dict[Downgrade, str] = {
+    "uncertain": "doubt",
+    "ratcheted": "doubt",
+    "not-yet-enforced": "date",
+    "lowered": "lowered",
+    "exempted": "exempted",
+}
 
 
 def gather_policies(examination: Examination) -> dict[str, Any]:
     settings, rulebook = examination.governing.settings, examination.governing.rulebook
     found, shown = _by_rule(examination.unweighed), _by_rule(examination.result.findings)
     rules = dict(_users_rules(examination))
-    packs = rulebook.packs
-    if any(rule.startswith("policy.") and rule not in rules for rule in found):
-        packs = packs + policy.builtin_packs(_groups(examination))
-    in_packs = {rule.full_id: rule for pack in packs for rule in pack.rules}
     excusable: dict[str, list[Finding]] = {}
     softened: Counter[str] = Counter()
     for rule in found.keys() | shown.keys():
         is_fixed = rulebook.is_the_organisations(rule)
         levels = rulebook.organisation_rules if is_fixed else settings.rules
         level = levels.get(pattern := deciding_pattern(levels, rule))
-        errors = {_identity(each) for each in found[rule] if each.severity == "error"} if level == "warning" else ()
-        hits = [
-            ("lowered" if errors and not each.exempt and _identity(each) in errors else _state(each, in_packs), each)
-            for each in shown[rule]
-        ]
+        hits = [(_state(each), each) for each in shown[rule]]
         if level == "off":
             dropped = {_identity(each): each for each in found[rule]}.values()
-            hits += [("off", each) for each in dropped if _state(each, in_packs) != "doubt"]
+            hits += [("off", each) for each in dropped if _state(each) != "doubt"]
         elif not is_fixed:
             excusable[rule] = found[rule]
         if not is_fixed:
@@ -64,31 +62,21 @@ def _by_rule(findings: Iterable[Finding]) -> defaultdict[str, list[Finding]]:
     return groups
 
 
-def _groups(examination: Examination) -> set[str]:
-    return {group for target in examination.survey.targets.values() for group, _ in target.by_kind}
-
-
 def _identity(finding: Finding) -> Hashable:
     """As in a report, a line that feeds several overlays is one finding."""
     named = None if finding.entry else (finding.namespace, finding.name)
     return finding.rule, finding.file, finding.line, finding.column, finding.field, finding.message, finding.new, named
 
 
-def _state(finding: Finding, in_packs: dict[str, policy.Rule]) -> str:
+def _state(finding: Finding) -> str:
     """An error, or why it is none."""
-    if finding.exempt is not None:
-        return "exempted"
+    if finding.downgrade:
+        return _STATES[finding.downgrade]
     if finding.severity == "error":
         return "error"
-    if rule := in_packs.get(finding.rule):
-        if rule.enforce_from and finding.message.endswith(f"from {rule.enforce_from}."):
-            return "date"
-        mild = (case for case in rule.cases if case.severity == "warning")
-        is_meant = any(case.help == finding.help and case.message.strip() in finding.message for case in mild)
-        return "severity" if is_meant or rule.severity == "warning" else "doubt"
     if finding.rule.startswith("policy.cluster."):
-        return "doubt" if finding.message.startswith("The API server would deny") else "binding"
-    return "severity" if _only_warns(finding.rule) else "doubt"
+        return "binding"
+    return "severity" if finding.rule.startswith("policy.") or _only_warns(finding.rule) else "doubt"
 
 
 @cache
