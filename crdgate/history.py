@@ -11,7 +11,7 @@ from crdgate.inputs import Input
 from crdgate.manifests import is_manifest_name
 from crdgate.survey import Revision
 from crdgate.trees import FolderTree, GitTree, MemoryTree
-from crdgate.trees.git_command import GIT, git_environment
+from crdgate.trees.git_command import Failure, Git, decode_path
 
 
 def revision_at(ref: str, head: Revision, stack: ExitStack) -> Revision:
@@ -67,12 +67,10 @@ def _work_tree(source: Input) -> str:
 
 def _git(folder: Path, *arguments: str) -> str:
     """Its output, which is empty if it failed."""
-    import subprocess
-
     try:
-        done = subprocess.run([*GIT, *arguments], cwd=folder, env=git_environment(), capture_output=True, check=False)
+        done = Git(cwd=folder).run(*arguments)
     except OSError as error:
         raise CouldNotRun(f"--base needs git, which cannot be started: {error.strerror}") from None
-    if b"dubious ownership" in done.stderr:
+    if done.code and done.failure is Failure.NOT_OWNED:
         raise CouldNotRun(f"git does not trust {folder}, which another user owns. Add it to git's safe.directory.")
-    return "" if done.returncode else done.stdout.decode(errors="surrogateescape").removesuffix("\n")
+    return "" if done.code else decode_path(done.output).removesuffix("\n")

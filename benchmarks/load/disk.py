@@ -14,7 +14,9 @@ from tests.support.programs import require, run
 MEBIBYTES = 256
 REFILL_SECONDS = 0.005
 FAILING_GIT = """#!/bin/sh
-if [ "$1" = fetch ] && [ -e {filler} ]; then echo "fatal: write error: No space left on device" >&2; exit 128; fi
+case " $* " in *" fetch "*)
+  if [ -e {filler} ]; then echo "fatal: write error: No space left on device" >&2; exit 128; fi
+esac
 exec {git} "$@"
 """
 

@@ -1,7 +1,7 @@
 """The sending end of the `git` forge: tells the service of a push, and waits for its verdicts."""
 
+import os
 import re
-import subprocess
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -15,6 +15,7 @@ from crdgate.backend.forges.events import BRANCHES
 from crdgate.backend.forges.git import RefUpdate, write_delivery
 from crdgate.errors import CouldNotRun
 from crdgate.findings import Result
+from crdgate.trees.git_command import Git
 
 PASSED, FAILED, UNKNOWN = 0, 1, 2
 VERDICTS = {"success": ("passed", PASSED), "failure": ("FAILED", FAILED), "error": ("could not check", UNKNOWN)}
@@ -66,11 +67,12 @@ def check_push(
 
 
 def _default_branch() -> str | None:
+    git_dir = os.environ.get("GIT_DIR")
     try:
-        head = subprocess.run(["git", "symbolic-ref", "--quiet", "HEAD"], capture_output=True).stdout
+        head = Git(Path(git_dir) if git_dir else None).run("symbolic-ref", "--quiet", "HEAD").text
     except OSError:
         return None
-    return head.strip().decode(errors="replace").removeprefix(BRANCHES) or None
+    return head.strip().removeprefix(BRANCHES) or None
 
 
 def _deliver(client: httpx.Client, url: str, headers: dict[str, str], body: bytes) -> tuple[list[Run], str | None]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import fcntl
 import hashlib
+import math
 import os
 import re
 import shutil
@@ -14,24 +15,26 @@ from pathlib import Path
 
 from crdgate.backend.forges import Remote
 from crdgate.backend.forges.events import BRANCHES, SHA, is_ref
-from crdgate.backend.git_process import Outcome, run_git
 from crdgate.errors import MirrorError, Unreadable
 from crdgate.memory import Memory
 from crdgate.trees import GitTree
+from crdgate.trees.git_command import (
+    ANY_PROTOCOL,
+    Failure,
+    Finished,
+    Git,
+    RepositoryTooLarge,
+    TooMuchOutput,
+    service_environment,
+    silence_limit,
+)
 
 COMMIT = re.compile(r"[0-9a-f]{12,64}")  # some forges shorten the ids in their webhooks
-NOT_ON_THE_REMOTE = re.compile(r"not our ref|unadvertised object|couldn't find remote ref|no such remote ref")
-NO_ANSWER = re.compile(
-    r"(failed to|couldn't|could not|unable to) (connect|resolve|look up)|connection (refused|reset|closed|timed out)"
-    r"|empty reply from server|no route to host|network is unreachable|(returned error:|HTTP) (429|5\d\d)"
-    r"|operation too slow|RPC failed; curl (18|28|52|55|56|92)",  # silent, or cut off half way
-    re.IGNORECASE,
-)
 SILENT_SECONDS = 60  # a server that is still counting objects says so every few seconds
-CONFIG = {
-    "gc.autoDetach": "false",
-    "http.followRedirects": "false",  # the token goes only where the settings say
-    "http.lowSpeedLimit": "1",  # with lowSpeedTime, gives up on a server that has fallen silent
+OUTPUT_BYTES = 256 * 2**20  # the ids of six million commits
+ADVICE = {
+    Failure.LOGIN_REFUSED: "the forge refused the token or the SSH key",
+    Failure.UNKNOWN_HOST_KEY: "the server's SSH host key is not among the known hosts (ssh_known_hosts_file)",
 }
 # The settings name the folder, so it is trusted although the account that takes pushes owns it.
 LOCAL_UPLOAD_PACK = "--upload-pack=git -c 'safe.directory=*' upload-pack"
@@ -54,8 +57,7 @@ class Mirror:
         self.max_bytes = max_bytes
         self.timeout = timeout
         self._deadline = 0.0
-        self._refs: dict[str, str] = {}
-        self._merges: set[tuple[str, ...]] = set()
+        self._created: int | None = 0  # tells the folder that this instance fetched into from a later one
 
     def fetch_commit(self, sha: str, ref: str) -> str:
         """Makes sure that the commit, pushed to `ref`, is here with its history. Returns its full id."""
@@ -63,24 +65,26 @@ class Mirror:
             raise MirrorError(f"{sha!r} on {ref!r} does not name a commit and a ref", permanent=True)
         with self._time_limit(), self._lock():
             commit = self._kept(sha, ref) or self._complete_commit(sha) or self._fetch_or_start_afresh(sha, ref)
-        self._refs[commit] = ref
+            self._created = self._created or self._creation()
         return commit
 
     def tree(self, sha: str, memory: Memory | None = None) -> GitTree:
-        """The files of a commit that `fetch_commit` returned, of an ancestor, or of a merge. Close it after use."""
-        return _MendingTree(self.folder, sha, self._remedies(), memory)
+        """The files of a commit that `fetch_commit` returned, of an ancestor, or of a merge.
 
-    def ask(self, *arguments: str, also: Sequence[int] = ()) -> Outcome:
-        """Runs git on what was fetched. It must exit with 0 or one of `also`, or the mirror is mended."""
-        for prepare in (lambda: None, *self._remedies()):
-            prepare()
-            with self._time_limit():
-                answer = self._git(*arguments)
-            if answer.code == 0 or (answer.code in also and (answer.code != 1 or not answer.errors)):
-                if arguments[0] == "merge-tree":
-                    self._merges.add(arguments)
-                return answer
-        raise MirrorError(f"git {arguments[0]} failed, even in a new mirror: {self._reason(answer)}")
+        Close it before using what was made of them: if a file could not be read, closing raises `MirrorError`.
+        """
+        try:
+            return _MirrorTree(self.folder, sha, memory, self._damaged)
+        except Unreadable as error:
+            raise self._damaged(str(error)) from None
+
+    def ask(self, *arguments: str, also: Sequence[int] = ()) -> Finished:
+        """Runs git on what was fetched. It must exit with 0 or one of `also`, or the mirror counts as damaged."""
+        with self._time_limit():
+            answer = self._git(*arguments)
+        if answer.code == 0 or (answer.code in also and (answer.code != 1 or not answer.errors)):
+            return answer
+        raise self._damaged(f"git {arguments[0]} failed: {_reason(answer)}")
 
     def tips(self, refs: Sequence[str]) -> dict[str, str | None]:
         """Where each ref is on the remote now; None if it is not there."""
@@ -121,40 +125,41 @@ class Mirror:
                 self._discard()
         return self._fetch(sha, ref)
 
-    def _remedies(self) -> tuple[Callable[[], None], ...]:
-        """Gently first: another process may just have replaced the mirror, and be reading the new one."""
-        return self._restore, lambda: self._restore(discard=True)
-
-    def _restore(self, discard: bool = False) -> None:
+    def _damaged(self, cause: str) -> MirrorError:
+        """Discards the mirror, unless another process has replaced it since and may be reading the new one."""
         with self._time_limit(), self._lock():
-            if discard:
+            if self._creation() in (None, self._created):
                 self._discard()
-            for sha, ref in self._refs.items():
-                if not self._complete_commit(sha):
-                    self._fetch_or_start_afresh(sha, ref)
-            for merge in self._merges:  # their trees exist nowhere else
-                self._git(*merge)
+        self._created = 0
+        return MirrorError(f"the worker's copy of the repository is damaged, and will be fetched again: {cause}")
+
+    def _creation(self) -> int | None:
+        """Git writes a bare repository's HEAD only once."""
+        try:
+            return (self.folder / "HEAD").stat().st_mtime_ns
+        except OSError:
+            return None
 
     def _fetch(self, sha: str, ref: str) -> str:
         if not self.folder.exists():
             object_format = "sha256" if len(sha) == 64 else "sha1"
             created = self._git("init", "--quiet", "--bare", "--template=", f"--object-format={object_format}")
             if created.code:
-                raise MirrorError(f"cannot create the mirror: {self._reason(created)}")
+                raise MirrorError(f"cannot create the mirror: {_reason(created)}")
         url, name = self._source(ref)
         # By id first, which finds a commit that a force push left behind. Not every server allows that.
         for source in (sha, name) if SHA.fullmatch(sha) else (name,):
             options = ("--quiet", "--no-tags", "--no-auto-gc", "--no-recurse-submodules", "--no-write-fetch-head")
-            fetched = self._git("fetch", *options, *_address(url), f"+{source}:{_local(ref)}", watch=self._check_size)
-            self._check_size()
+            fetched = self._git(
+                "fetch", *options, *_address(url), f"+{source}:{_local(ref)}", repository_bytes=self.max_bytes
+            )
             if commit := not fetched.code and (self._kept(sha, ref) or self._complete_commit(sha)):
                 self._git("gc", "--auto", "--quiet")
                 return commit
-            if not (NOT_ON_THE_REMOTE.search(fetched.errors) if fetched.code else source == name):
-                reason = self._reason(fetched)
-                raise _MaybeTheMirror(
-                    f"cannot fetch commit {sha[:12]}: {reason}", outage=bool(NO_ANSWER.search(reason))
-                )
+            if not (fetched.failure is Failure.NO_REF if fetched.code else source == name):
+                # Even a refusal is tried again, since someone can mend the token or the forge's settings.
+                message = f"cannot fetch commit {sha[:12]}: {_reason(fetched)}"
+                raise _MaybeTheMirror(message, outage=fetched.failure.outage)
         raise MirrorError(
             f"cannot fetch commit {sha[:12]}: the repository does not have it. "
             f"A force push may have replaced it, or {name} was deleted.",
@@ -173,7 +178,7 @@ class Mirror:
         if not self.folder.exists():
             return None
         found = self._git("rev-parse", "--quiet", "--verify", f"{sha}^{{commit}}")
-        commit = found.output.strip()
+        commit = found.text.strip()
         if found.code or self._git("rev-list", "--quiet", "--objects", commit, "--not", "--all").code:
             return None
         return commit
@@ -184,37 +189,27 @@ class Mirror:
     def _list_remote(self, *arguments: str) -> str:
         listed = self._git("ls-remote", *arguments, git_dir=Path(os.devnull))
         if listed.code:
-            reason = self._reason(listed)
-            raise MirrorError(f"cannot fetch from the repository: {reason}", outage=bool(NO_ANSWER.search(reason)))
-        return listed.output
+            raise MirrorError(f"cannot fetch from the repository: {_reason(listed)}", outage=listed.failure.outage)
+        return listed.text
 
-    def _git(self, *arguments: str, git_dir: Path | None = None, watch: Callable[[], None] | None = None) -> Outcome:
-        patience = min(int(self.timeout) + 1, SILENT_SECONDS)
-        config = CONFIG | {"http.lowSpeedTime": str(patience)} | self.remote.git_config()
-        for _, other, _ in self.remote.elsewhere:
-            config |= other.git_config()
-        folder, variables = git_dir or self.folder, self.remote.git_environment()
-        return run_git(folder, arguments, config=config, deadline=self._deadline, variables=variables, watch=watch)
-
-    def _reason(self, outcome: Outcome) -> str:
-        errors = self.remote.redact(outcome.errors)
-        if "could not read Username" in errors or "Authentication failed" in errors:
-            return "the forge refused the token"
-        if "Host key verification failed" in errors:
-            return "the server's SSH host key is not among the known hosts (ssh_known_hosts_file)"
-        lines = [line for line in errors.splitlines() if line.strip() and not line.startswith(("warning:", "hint:"))]
-        reason = lines[0].removeprefix("fatal: ").removeprefix("error: ") if lines else "git gave no reason"
-        return re.sub(r"://[^/@\s]+@", "://", "".join(filter(str.isprintable, reason)))[:300]
-
-    def _check_size(self) -> None:
-        size = 0
-        for folder, _, names in os.walk(self.folder):
-            for name in names:
-                with contextlib.suppress(FileNotFoundError):  # git renames files as it goes
-                    size += os.lstat(os.path.join(folder, name)).st_size
-        if size > self.max_bytes:
+    def _git(self, *arguments: str, git_dir: Path | None = None, repository_bytes: float = math.inf) -> Finished:
+        remotes = (self.remote, *(other for _, other, _ in self.remote.elsewhere))
+        tokens = {key: value for remote in remotes for key, value in remote.git_config().items()}
+        environment = service_environment(ANY_PROTOCOL, ("GIT_SSH_COMMAND", "SSH_AUTH_SOCK"), tokens)
+        settings = {"gc.autoDetach": "false"} | silence_limit(min(int(self.timeout) + 1, SILENT_SECONDS))
+        git = Git(git_dir or self.folder, environment | self.remote.git_environment(), settings)
+        try:
+            done = git.run(
+                *arguments, deadline=self._deadline, output_bytes=OUTPUT_BYTES, repository_bytes=repository_bytes
+            )
+        except RepositoryTooLarge:
             message = f"the repository is larger than the limit of {self.max_bytes:,} bytes (limits.repository_bytes)"
-            raise _TooBig(message, permanent=True)
+            raise _TooBig(message, permanent=True) from None
+        except TooMuchOutput as error:
+            raise MirrorError(f"cannot use the repository: {error}", permanent=True) from None
+        for remote in remotes:
+            done = done._replace(errors=remote.redact(done.errors))
+        return done
 
     def _discard(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
@@ -248,6 +243,10 @@ class Mirror:
                 raise
 
 
+def _reason(done: Finished) -> str:
+    return ADVICE.get(done.failure) or done.reason[:300]
+
+
 def _local(ref: str) -> str:
     """Hashed, since a branch `a` may be deleted and `a/b` made, and git cannot keep both names."""
     return f"refs/crdgate/{hashlib.sha256(ref.encode()).hexdigest()}"
@@ -267,29 +266,29 @@ def _default_in(listed: str) -> str | None:
     return found[1] if found else None
 
 
-class _MendingTree(GitTree):
-    """Damage to an object shows only when it is read. It is the mirror's fault, and must not fail the commit."""
+class _LostObject(Exception):
+    """It is no `CouldNotRun`, so the engine neither makes a finding of it nor carries on without the file."""
+
+
+class _MirrorTree(GitTree):
+    """Damage to an object shows only when it is read. It is the mirror's fault, and must not decide the verdict."""
 
     def __init__(
-        self, git_dir: Path, commit: str, remedies: Sequence[Callable[[], None]], memory: Memory | None
+        self, git_dir: Path, commit: str, memory: Memory | None, damaged: Callable[[str], MirrorError]
     ) -> None:
-        self._remedies = remedies
-        for _ in self._attempts():
-            with contextlib.suppress(Unreadable):
-                super().__init__(git_dir, commit, memory)
-                if self._listing.is_whole:
-                    return
-        raise MirrorError(f"cannot list commit {commit[:12]}, even from a new mirror")
+        super().__init__(git_dir, commit, memory)
+        if not self._listing.is_whole:
+            raise Unreadable(f"files of commit {commit[:12]} are missing")
+        self._damaged, self._lost = damaged, ""
+
+    def close(self) -> None:
+        super().close()
+        lost, self._lost = self._lost, ""
+        if lost:
+            raise self._damaged(f"cannot read object {lost}")
 
     def _blob(self, object_id: str, size: int) -> bytes:
-        for _ in self._attempts():
-            if (content := super()._blob(object_id, size)) is not None:
-                return content
-        raise MirrorError(f"cannot read object {object_id}, even from a new mirror")
-
-    def _attempts(self) -> Iterator[None]:
-        """One try as things are, then one after each remedy."""
-        yield
-        for remedy in self._remedies:
-            remedy()
-            yield
+        if (content := super()._blob(object_id, size)) is None:
+            self._lost = object_id
+            raise _LostObject(object_id)
+        return content

@@ -115,5 +115,5 @@ class Downloads:
                     self._answers[key] = error
             answer: T = self._answers[key]
         if isinstance(answer, DownloadError):
-            raise type(answer)(str(answer))
+            raise type(answer)(str(answer), answer.permanent)
         return answer

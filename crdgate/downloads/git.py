@@ -12,19 +12,26 @@ from pathlib import Path
 
 from crdgate.cache import cache_folder
 from crdgate.downloads.access import web_address
-from crdgate.downloads.git_process import GitFailed, run_git
 from crdgate.downloads.model import Checkout
 from crdgate.downloads.store import Store
 from crdgate.downloads.web import Web
 from crdgate.errors import NotFound, TreeError, Unavailable
 from crdgate.trees import GitTree
+from crdgate.trees.git_command import (
+    Failure,
+    Finished,
+    Git,
+    RepositoryTooLarge,
+    TooMuchOutput,
+    service_environment,
+    silence_limit,
+    user_environment,
+)
 
 _COMMIT = re.compile(r"[0-9a-fA-F]{7,40}")
 _BAD_REF = re.compile(r"^[-+/]|[\x00-\x20\x7f~^:?*\[\\\ud800-\udfff]|\.\.|@\{")
 _HOST = re.compile(r"(?:[a-z+]+://)?(?:[^/]*@)?([^/:]+(?::[0-9]+(?=/))?)")
-_DOWN = re.compile(r"Could not resolve|Failed to connect|Connection refused|timed out|too slow|is unreachable")
-_PASSING = re.compile(r"error: (408|429|5..)|early EOF|RPC failed|reset by peer|Empty reply|Failed to connect|resolve")
-_MISSING = re.compile(r"repository .*not found|does not appear to be a git repository", re.IGNORECASE)
+_SETTINGS = {"gc.auto": "0", "maintenance.auto": "false", "fetch.unpackLimit": "1"}
 _DISCOVERY = "/info/refs?service=git-upload-pack"
 
 
@@ -107,54 +114,66 @@ class Remote:
 
     def _fetch_commit(self, folder: Path, name: str | None, ref: str) -> str:
         fetch = ("fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head")
-        wanted = ref.lower()
-        try:
-            self._ask(folder, (*fetch, "--depth=1"), f"+{name or wanted}:refs/wanted")
-            wanted = "refs/wanted"
-        except Unavailable as error:
-            # A shortened commit, or a server that gives only whole branches, takes the whole history.
-            if not re.search("find remote ref|unadvertised|not our ref|not support shallow", str(error)):
-                raise
+        wanted, shallow = "refs/wanted", f"+{name or ref.lower()}:refs/wanted"
+        # A shortened commit, or a server that gives only whole branches, takes the whole history.
+        if self._ask(folder, (*fetch, "--depth=1"), shallow, allow=(Failure.NO_REF, Failure.NO_SHALLOW)).code:
             everything = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
             self._ask(folder, fetch, *([f"+{name}:refs/wanted"] if name else everything))
-            wanted = "refs/wanted" if name else wanted
-        try:
-            return self._git(folder, "rev-parse", "--verify", f"{wanted}^{{commit}}").strip()
-        except GitFailed:
-            raise NotFound(f"{self._name} has no tag, branch or commit {ref}") from None
+            wanted = wanted if name else ref.lower()
+        found = self._git(folder, "rev-parse", "--verify", f"{wanted}^{{commit}}")
+        if found.code:
+            raise NotFound(f"{self._name} has no tag, branch or commit {ref}")
+        return found.text.strip()
 
     def _refs(self, folder: Path, *patterns: str) -> dict[str, str]:
         """The commit of each ref. An annotated tag's comes after the tag's own id, and so replaces it."""
         listing = self._ask(folder, ("ls-remote",), *patterns, *(f"{pattern}^{{}}" for pattern in patterns))
-        pairs = re.findall(r"^([0-9a-f]+)\t(.+)$", listing, re.MULTILINE)
+        pairs = re.findall(r"^([0-9a-f]+)\t(.+)$", listing.text, re.MULTILINE)
         return {name.removesuffix("^{}"): commit for commit, name in pairs}
 
-    def _ask(self, folder: Path, command: tuple[str, ...], *refs: str) -> str:
+    def _ask(self, folder: Path, command: tuple[str, ...], *refs: str, allow: tuple[Failure, ...] = ()) -> Finished:
+        """Calls the remote, and again after a failure that may pass. Raises on any other that is not allowed."""
         pauses = list(self._limits.pauses)
         while True:
             self._access.check_up(self._address, self._name)
-            try:
-                return self._git(folder, *command, "--", self._url, *refs)
-            except GitFailed as error:
-                cause = str(error)
-            if self._access.restricted and self._url == self._name and re.search("error: 30[12378]", cause):
+            done = self._git(folder, *command, "--", self._url, *refs)
+            if not done.code or (failure := done.failure) in allow:
+                return done
+            if failure is Failure.REDIRECTED and self._access.restricted and self._url == self._name:
                 # git would follow a redirect to any host, so it is followed here.
                 answer = self._web.get(self._url.rstrip("/") + _DISCOVERY, self._limits.file_bytes)
                 self._url = answer.url.removesuffix(_DISCOVERY)
                 if self._url != self._name:
                     continue
-            if _MISSING.search(cause):
+            if failure is Failure.NO_REPOSITORY:
                 raise NotFound(f"{self._name} is not a git repository, or is a private one")
-            if not pauses or not _PASSING.search(cause):
-                if _DOWN.search(cause):
+            if failure.permanent or failure is Failure.SILENT or not pauses:  # silence was a long wait already
+                if failure in (Failure.SILENT, Failure.UNREACHABLE):
                     self._access.mark_down(self._address, f"{self._address} could not be reached earlier in this run")
-                raise Unavailable(
-                    f"cannot fetch {self._name}: {cause}", not (_PASSING.search(cause) or _DOWN.search(cause))
-                )
+                raise self._unavailable(done.reason[:1000], failure.permanent)
             time.sleep(pauses.pop(0))
 
-    def _git(self, folder: Path, *arguments: str) -> str:
-        return run_git(folder, arguments, self._access.restricted, self._limits, self._deadline)
+    def _git(self, folder: Path, *arguments: str) -> Finished:
+        limits = self._limits
+        environment = service_environment("http:https") if self._access.restricted else user_environment()
+        git = Git(folder, environment, _SETTINGS | silence_limit(limits.silence_seconds), cwd=folder)
+        try:
+            return git.run(
+                *arguments,
+                deadline=self._deadline,
+                output_bytes=limits.file_bytes,
+                repository_bytes=limits.repository_bytes,
+            )
+        except (TooMuchOutput, RepositoryTooLarge) as error:
+            raise self._unavailable(str(error), permanent=True) from None
+        except TimeoutError:
+            raise self._unavailable(f"it took over {limits.seconds:g} seconds", permanent=False) from None
+        except OSError as error:
+            cause = f"git cannot be started: {error.strerror}"
+            raise self._unavailable(cause, permanent=isinstance(error, FileNotFoundError)) from None
+
+    def _unavailable(self, cause: str, permanent: bool) -> Unavailable:
+        return Unavailable(f"cannot fetch {self._name}: {cause}", permanent)
 
     @contextlib.contextmanager
     def _scratch(self) -> Iterator[Path]:
@@ -166,10 +185,8 @@ class Remote:
         except OSError:
             folder = Path(tempfile.mkdtemp(prefix="crdgate-"))
         try:
-            try:
-                self._git(folder, "init", "--quiet", "--bare", "--template=")
-            except GitFailed as error:
-                raise Unavailable(f"cannot fetch {self._name}: {error}") from None
+            if (created := self._git(folder, "init", "--quiet", "--bare", "--template=")).code:
+                raise self._unavailable(created.reason, created.failure.permanent)
             yield folder
         finally:
             shutil.rmtree(folder, ignore_errors=True)

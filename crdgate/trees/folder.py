@@ -9,7 +9,7 @@ from pathlib import Path
 
 from crdgate.errors import TooLarge, Unreadable
 from crdgate.trees.base import Entry, Tree, join
-from crdgate.trees.git_command import GIT, decode_path, git_environment
+from crdgate.trees.git_command import Git, decode_path
 
 ROOT_MARKERS = (".git", ".crdgate.yaml")
 ENVIRONMENT_MARKERS = frozenset({"pyvenv.cfg", "conda-meta"})
@@ -117,19 +117,11 @@ class FolderTree(Tree):
         start = Path(os.path.realpath(self.root / folder))
         if not any(os.path.lexists(each / ".git") for each in (start, *start.parents)):
             return None
-        import subprocess
-
         try:
-            done = subprocess.run(
-                [*GIT, *arguments],
-                cwd=self.root / folder,
-                env=git_environment(),
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-            )
+            done = Git(cwd=self.root / folder).run(*arguments)
         except OSError:
             return None
-        return None if done.returncode else decode_path(done.stdout).split("\0")[:-1]
+        return None if done.code else decode_path(done.output).split("\0")[:-1]
 
     def _read(self, path: str, max_bytes: int) -> bytes:
         try:

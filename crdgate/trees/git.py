@@ -12,7 +12,7 @@ from typing import IO, cast
 
 from crdgate.errors import TooLarge, TreeError, Unreadable
 from crdgate.memory import Memory
-from crdgate.trees.git_command import decode_path, start_git
+from crdgate.trees.git_command import Git, decode_path
 from crdgate.trees.git_listing import list_commit
 from crdgate.trees.listed import ListedTree
 
@@ -81,6 +81,9 @@ class GitTree(ListedTree):
         return sorted(self._listing.submodules)
 
     def close(self) -> None:
+        self._stop_reader()
+
+    def _stop_reader(self) -> None:
         with self._reading:
             if self._reader:
                 with contextlib.suppress(BrokenPipeError), self._reader as reader:
@@ -115,7 +118,7 @@ class GitTree(ListedTree):
         with self._reading:
             if self._process != os.getpid():  # forked, and the pipes are still the parent's
                 self._process, self._reader = os.getpid(), None
-            self._reader = self._reader or start_git(self.git_dir, "cat-file", "--batch", errors=subprocess.DEVNULL)
+            self._reader = self._reader or Git(self.git_dir).start("cat-file", "--batch")
             requests, answers = cast(IO[bytes], self._reader.stdin), cast(IO[bytes], self._reader.stdout)
             with contextlib.suppress(BrokenPipeError):
                 requests.write("".join(f"{each}\n" for each in sizes).encode())
@@ -128,5 +131,5 @@ class GitTree(ListedTree):
                         break
                     found[object_id] = content
             if len(found) < len(sizes):
-                self.close()  # it is out of step now; the next read starts another
+                self._stop_reader()  # it is out of step now; the next read starts another
             return found

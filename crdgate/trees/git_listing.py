@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import subprocess
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, cast
 
 from crdgate.errors import TreeError, Unreadable
 from crdgate.memory import Memory
 from crdgate.trees.base import Entry
-from crdgate.trees.git_command import decode_path, start_git
+from crdgate.trees.git_command import Git, TooMuchOutput, decode_path
 from crdgate.trees.listed import Folders, add_path, remove_path
 
 # A few nested trees that repeat each other can list billions of files.
@@ -60,17 +58,19 @@ def list_commit(git_dir: Path, commit: str, memory: Memory | None) -> Listing:
 
 def _in_full(git_dir: Path, commit: str) -> Listing:
     arguments = ("ls-tree", "-r", "-l", "-z", "--full-tree", "--end-of-options", commit)
-    # One pipe for both streams, so that neither can fill up while the other is read.
-    output, failed = _ask(git_dir, arguments, MAX_LISTING_BYTES, subprocess.STDOUT)
-    if len(output) > MAX_LISTING_BYTES:
-        raise TreeError(f"commit {commit} holds too many files to list")
-    if failed:
-        reason = output.decode(errors="replace").strip("\0\n").rpartition("\n")[2].rpartition("\0")[2]
-        raise Unreadable(f"cannot read commit {commit}: {reason.removeprefix('fatal: ')}")
-    listing = Listing(listed_bytes=len(output))
-    for record in decode_path(output).split("\0")[:-1]:
+    try:
+        listed = Git(git_dir).run(*arguments, output_bytes=MAX_LISTING_BYTES)
+    except TooMuchOutput:
+        raise TreeError(f"commit {commit} holds too many files to list") from None
+    except OSError as error:
+        message = f"git is needed to read a commit, but cannot be started: {error.strerror}"
+        raise TreeError(message, permanent=isinstance(error, FileNotFoundError)) from error
+    if listed.code:
+        raise Unreadable(f"cannot read commit {commit}: {listed.reason}")
+    listing = Listing(listed_bytes=len(listed.output))
+    for record in decode_path(listed.output).split("\0")[:-1]:
         details, _, path = record.partition("\t")
-        mode, _, object_id, size = details.rpartition("\n")[2].split()  # a warning may come first
+        mode, _, object_id, size = details.split()
         if not _can_be_checked_out(path):
             raise TreeError(f"commit {commit} holds a path that git would not check out: {path}")
         listing.add(path, mode, object_id, int(size) if size.isdigit() else None)
@@ -80,9 +80,12 @@ def _in_full(git_dir: Path, commit: str) -> Listing:
 def _by_difference(git_dir: Path, known: str, before: Listing, commit: str) -> Listing | None:
     """None for anything out of the ordinary, which a full listing then deals with."""
     options = ("-r", "-z", "--no-renames", "--no-abbrev", "--ignore-submodules=none", "--end-of-options")
-    output, failed = _ask(git_dir, ("diff-tree", *options, known, commit), _MOST_DIFFERENCE_BYTES, subprocess.DEVNULL)
+    try:
+        failed, output, _ = Git(git_dir).run("diff-tree", *options, known, commit, output_bytes=_MOST_DIFFERENCE_BYTES)
+    except TooMuchOutput:
+        return None
     listed_bytes = before.listed_bytes + len(output)
-    if failed or len(output) > _MOST_DIFFERENCE_BYTES or listed_bytes > MAX_LISTING_BYTES:
+    if failed or listed_bytes > MAX_LISTING_BYTES:
         return None
     fields = decode_path(output).split("\0")[:-1]
     changes = [(path, *details[1:].split()) for details, path in zip(fields[::2], fields[1::2], strict=True)]
@@ -104,19 +107,10 @@ def _by_difference(git_dir: Path, known: str, before: Listing, commit: str) -> L
 
 
 def _sizes(git_dir: Path, blobs: list[str]) -> dict[str, int]:
-    with start_git(git_dir, "cat-file", "--batch-check", errors=subprocess.DEVNULL) as git:
+    with Git(git_dir).start("cat-file", "--batch-check") as git:
         output, _ = git.communicate("".join(f"{each}\n" for each in blobs).encode())
     answers = (line.split() for line in output.decode().splitlines())
     return {each[0]: int(each[2]) for each in answers if each[1:2] == ["blob"]}
-
-
-def _ask(git_dir: Path, arguments: tuple[str, ...], most_bytes: int, errors: int) -> tuple[bytes, bool]:
-    """Its output, of which one byte too many is read, and whether it failed."""
-    with start_git(git_dir, *arguments, errors=errors) as git:
-        output = cast(IO[bytes], git.stdout).read(most_bytes + 1)
-        if len(output) > most_bytes:
-            git.kill()
-    return output, git.returncode != 0
 
 
 def _can_be_checked_out(path: str) -> bool:

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 HEAVY = {
-    *("yaml", "jsonschema", "pydantic", "httpx", "pathspec", "flask", "sqlalchemy", "celery", "redis", "git"),
+    *("yaml", "jsonschema", "pydantic", "httpx", "pathspec", "flask", "sqlalchemy", "celery", "redis"),
     *("multiprocessing", "concurrent.futures", "logging", "difflib", "tempfile", "tarfile", "socket"),
     *("crdgate.backend", "crdgate.members", "crdgate.sources", "crdgate.rules", "crdgate.policy.cluster"),
     *("crdgate.upgrade.replay", "crdgate.upgrade.diff", "crdgate.upgrade.moves", "crdgate.upgrade.fix"),

@@ -101,12 +101,21 @@ def test_the_users_own_login_serves_the_command_line_alone(run, git, repository,
 def test_git_is_retried_and_limited(run, git, repository, port):
     git.failures = [503, 502]
     assert content(run().git(repository.url)) == "two"
-    with pytest.raises(Unavailable, match="limit of 10 bytes"):
+    with pytest.raises(Unavailable, match="limit of 10 bytes") as large:
         run(repository_bytes=10).git(repository.url, "v1")
     held, url = port
     held.listen()
-    with pytest.raises(Unavailable, match="took over"):
+    with pytest.raises(Unavailable, match="took over") as slow:
         run(seconds=1).git(f"{url}/silent")
+    assert (large.value.permanent, slow.value.permanent) == (True, False)
+
+
+@pytest.mark.parametrize(("status", "tries", "permanent"), [(403, 1, True), (503, 3, False)])
+def test_only_a_failure_that_may_pass_is_tried_again(run, git, repository, status, tries, permanent):
+    git.failures = [status] * 5
+    with pytest.raises(Unavailable, match=str(status)) as failure:
+        run().git(repository.url)
+    assert (len(git.requests), failure.value.permanent) == (tries, permanent)
 
 
 def test_a_host_that_is_down_is_not_asked_again(run, port):

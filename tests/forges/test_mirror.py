@@ -1,3 +1,4 @@
+import contextlib
 import fcntl
 import os
 import random
@@ -108,17 +109,35 @@ def test_a_damaged_mirror_is_replaced(origin, mirror, damaged, pushed_again):
     content = file.read_bytes()[:-8] if damaged == "end of blob" else b"[garbage"
     file.unlink(missing_ok=True)
     file.write_bytes(content)
-    assert read(mirror, origin.commit({"b.yaml": "b"}) if pushed_again else sha) == text
+    sha = origin.commit({"b.yaml": "b"}) if pushed_again else sha
+    mirror = Mirror(mirror.folder, mirror.remote, 10**6, 60)  # the next run's
+    try:
+        assert read(mirror, sha) == text  # a fetch that meets the damage starts afresh at once
+    except MirrorError as error:
+        assert not (error.permanent or error.outage or mirror.folder.exists())
+        assert read(mirror, sha) == text
 
 
-def test_a_reader_whose_mirror_was_replaced_carries_on_and_spares_the_new_one(origin, mirror):
-    with mirror.tree(mirror.fetch_commit(origin.first, MAIN)) as tree:
-        shutil.rmtree(mirror.folder)
-        origin.git("switch", "-q", "--orphan", "other")
-        other = mirror.fetch_commit(origin.commit({"a.yaml": "other"}), "refs/heads/other")
-        assert tree.read("a.yaml", 100) == b"first"
+def test_a_reader_whose_mirror_was_replaced_fails_for_now_and_spares_the_new_one(origin, mirror):
+    trees = [mirror.tree(mirror.fetch_commit(origin.first, MAIN)) for _ in range(2)]
+    shutil.rmtree(mirror.folder)
+    origin.git("switch", "-q", "--orphan", "other")
+    second = Mirror(mirror.folder, mirror.remote, 10**6, 60)
+    other = second.fetch_commit(origin.commit({"a.yaml": "other"}), "refs/heads/other")
+    for tree in trees:
+        with pytest.raises(MirrorError, match="damaged") as failure, tree:
+            tree.read("a.yaml", 100)
+        assert not failure.value.permanent
     shutil.rmtree(origin.path)
-    assert read(mirror, other) == "other"
+    assert read(second, other) == "other"
+
+
+def test_damage_ends_the_run_even_if_the_reader_carried_on(origin, mirror):
+    tree = mirror.tree(mirror.fetch_commit(origin.first, MAIN))
+    shutil.rmtree(mirror.folder / "objects")
+    with pytest.raises(MirrorError, match="damaged"), tree, contextlib.suppress(Exception):
+        tree.read("a.yaml", 100)
+    assert not mirror.folder.exists()
 
 
 def test_a_repository_over_the_limit_is_refused_and_leaves_nothing(origin, mirror):

@@ -5,7 +5,7 @@ import pytest
 from crdgate.backend import runs
 from crdgate.backend.acceptance import accept
 from crdgate.backend.forges import Push
-from crdgate.backend.store.models import Head
+from crdgate.backend.store.models import Head, Run
 from crdgate.backend.sweeper import sweep
 from crdgate.errors import CouldNotRun
 from tests.service.helpers import QUEUE, make_due, rows
@@ -156,12 +156,13 @@ def test_a_new_default_branch_takes_over(story):
     assert [head.ref for head in rows(story.backend, Head) if head.due_at] == ["refs/heads/trunk"]
 
 
-def test_the_daily_check_posts_no_pending_status_and_mends_a_damaged_mirror(story):
+def test_the_daily_check_posts_no_pending_status_and_outlives_a_damaged_mirror(story):
     tip = story.push(MAIL)
     shutil.rmtree(next(story.backend.settings.data_dir.glob("mirrors/*.git")) / "objects")
     make_due(story.backend, Head)
     for _ in range(2):
         sweep(story.backend, idle=False)
+        make_due(story.backend, Run)
         story.work()
     assert story.history(tip) == ["pending", "success", "success"]
     assert (story.view(tip)["cause"], story.view(tip)["baseline"]["findings"]) == ("daily", story.first)
