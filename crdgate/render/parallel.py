@@ -1,8 +1,9 @@
 """Renderers are other programs, so threads are enough to run them side by side."""
 
-import os
 from collections.abc import Callable, Sequence
 from typing import TypeVar
+
+from crdgate.forks import usable_cores
 
 Job = TypeVar("Job")
 Done = TypeVar("Done")
@@ -14,7 +15,7 @@ def side_by_side(work: Callable[[Job], Done], jobs: Sequence[Job], progress: Cal
     from concurrent.futures import ThreadPoolExecutor
 
     results: list[Done] = []
-    pool = ThreadPoolExecutor(min((os.cpu_count() or 1) + 1, 16))
+    pool = ThreadPoolExecutor(usable_cores() + 1)
     try:
         for result in pool.map(work, jobs):
             results.append(result)
