@@ -45,7 +45,7 @@ def command(url: str, repository: str | None, secret_file: Path | None, timeout:
 
 def _read_secret(file: Path | None) -> str:
     try:
-        secret = (file.read_text(encoding="utf-8") if file else os.environ.get(SECRET_VARIABLE, "")).strip()
+        secret = (file.read_text(encoding="utf-8-sig") if file else os.environ.get(SECRET_VARIABLE, "")).strip()
     except (OSError, UnicodeError) as error:
         reason = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
         raise CouldNotRun(f"this push was not checked: cannot read the secret file {file}: {reason}") from None

@@ -1,46 +1,29 @@
-"""Bytes to text, however an editor saved them."""
+"""Bytes to text as kubectl turns them: UTF-8, unless a byte order mark says UTF-16."""
 
 import codecs
 
-# UTF-32's little-endian mark starts with UTF-16's, so it comes first.
-_MARKS = (
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
+_MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
 
-def decode(data: bytes) -> tuple[str, int | None]:
-    """Gives the text with `\\n` line ends, and the offset in it of the first undecodable byte, if any."""
-    encoding, data = _detect(data)
-    try:
-        return _unix_lines(data.decode(encoding)), None
-    except UnicodeDecodeError as error:
-        before = _unix_lines(data[: error.start].decode(encoding, "replace"))
-        return _unix_lines(data.decode(encoding, "replace")), len(before)
+def byte_order_mark(data: bytes) -> tuple[bytes, str]:
+    """The mark, which may be empty, and the encoding of what follows it."""
+    for mark, encoding in _MARKS.items():
+        if data.startswith(mark):
+            return mark, encoding
+    return b"", "utf-8"
 
 
-def saved_as(data: bytes) -> tuple[bytes, str]:
-    """The byte order mark, which may be empty, and the encoding of what follows it."""
-    encoding, rest = _detect(data)
-    return data[: len(data) - len(rest)], encoding
-
-
-def _detect(data: bytes) -> tuple[str, bytes]:
-    if data[:1] in b"\xef\xff\xfe\x00":
-        for mark, encoding in _MARKS:
-            if data.startswith(mark):
-                return encoding, data[len(mark) :]
-    head = data[:256]
-    if 0 in head:
-        # Mostly ASCII text in UTF-16 has a zero in every other byte.
-        even, odd = head[::2].count(0), head[1::2].count(0)
-        if abs(even - odd) > len(head) // 8:
-            return ("utf-16-be" if even > odd else "utf-16-le"), data
-    return "utf-8", data
-
-
-def _unix_lines(text: str) -> str:
+def decode(data: bytes, errors: str = "replace") -> str:
+    """The text, with `\\n` line ends."""
+    mark, encoding = byte_order_mark(data)
+    text = data[len(mark) :].decode(encoding, errors)
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+def first_undecodable(data: bytes) -> int | None:
+    """The offset in the text of the first U+FFFD that `decode` put there."""
+    try:
+        decode(data, "strict")
+    except UnicodeDecodeError as error:
+        return len(decode(data[: len(byte_order_mark(data)[0]) + error.start]))
+    return None

@@ -27,7 +27,7 @@ class Kept:
     def documents(self) -> list[Document] | None:
         if not self._key or (stored := recall(SHELF, self._key, touch=True)) is None:
             return None
-        source = Source(self._file, decode(self._data)[0])
+        source = Source(self._file, decode(self._data))
         try:
             source.parts, entries = marshal.loads(stored)
             return [Document(value, source, part, prefix) for value, part, prefix in entries]

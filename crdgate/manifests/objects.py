@@ -157,6 +157,7 @@ def _finding(document: Document, path: FieldPath, cause: str, help: str) -> Find
 
 def _looks_like_manifest(text: str) -> bool:
     """Whether text that cannot be parsed has two of `apiVersion`, `kind` and `metadata` at its top level."""
+    text = text.replace("\0", "").lstrip("\ufffd")  # or a manifest in UTF-32 would pass as some other file
     if "{" in text and _FLOW_START.search(text):
         keys = _telling_keys(r"[{,\n][ \t]*", text)
         if "apiVersion" in keys and len(keys) > 1:

@@ -8,7 +8,7 @@ from crdgate.findings import Finding, Location, Severity, format_path
 from crdgate.limits import DEFAULT_LIMITS, Limits
 from crdgate.manifests import json_values, simple_yaml
 from crdgate.manifests.document import Document, identity
-from crdgate.manifests.encoding import decode
+from crdgate.manifests.encoding import decode, first_undecodable
 from crdgate.manifests.faults import Expansion, Fault, Unrendered, refused
 from crdgate.manifests.positions import Node
 from crdgate.manifests.source import Part, Source
@@ -32,8 +32,14 @@ def parse(file: str, data: bytes, limits: Limits = DEFAULT_LIMITS) -> ParsedFile
     """Reads any YAML or JSON. Bad input gives findings, never an exception."""
     if len(data) > limits.file_bytes:
         message = f"this file is larger than the limit of {limits.file_bytes:,} bytes, so it was not checked"
-        return _unchecked(file, message, decode(data[:_HEAD_BYTES])[0])
-    text, undecodable = decode(data)
+        return _unchecked(file, message, decode(data[:_HEAD_BYTES]))
+    text = decode(data)
+    if "\0" in text:
+        cause = "the file holds NUL bytes, as it does when saved as UTF-32, or as UTF-16 with no byte order mark"
+        fault = refused(text.index("\0"), cause, "save the file as UTF-8")
+        finding = Finding(rule=fault.rule, message=fault.message, help=fault.help)
+        # No frame, since a Secret could not be recognised in such text, and so not masked.
+        return ParsedFile([], [finding.at(Location(file, text.count("\n", 0, fault.offset) + 1, 1))], text)
     reader = _Reader(Source(file, text), limits)
     try:
         for start, end in reader.split():
@@ -41,7 +47,7 @@ def parse(file: str, data: bytes, limits: Limits = DEFAULT_LIMITS) -> ParsedFile
     except _TooManyDocuments:
         message = f"this file has more than {limits.documents:,} documents, so it was not checked"
         return _unchecked(file, message, text)
-    if undecodable is not None:
+    if "\ufffd" in text and (undecodable := first_undecodable(data)) is not None:
         reader.report_undecodable(undecodable)
     return ParsedFile(reader.documents, reader.findings(), text, reader.is_template)
 

@@ -29,9 +29,9 @@ def place(document, *path):
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
 def test_fields_are_found_however_the_file_was_saved(encoding, newline):
-    document = parse("a.yaml", TEXT.replace("\n", newline).encode(encoding)).documents[1]
+    document = parse("a.yaml", f"\ufeff{TEXT}".replace("\n", newline).encode(encoding)).documents[1]
     assert place(document) == (3, 1)
     assert place(document, "spec", "rules", 0) == (8, 7)
     assert place(document, "spec", "rules", 1) == (9, 7)

@@ -111,13 +111,25 @@ def test_each_item_of_a_yaml_list_is_edited(dash, ending):
 
 
 @pytest.mark.parametrize(
-    ("mark", "encoding"), [(b"", "utf-8"), (codecs.BOM_UTF8, "utf-8"), (codecs.BOM_UTF16_BE, "utf-16-be")]
+    ("mark", "encoding"),
+    [
+        (b"", "utf-8"),
+        (codecs.BOM_UTF8, "utf-8"),
+        (codecs.BOM_UTF16_BE, "utf-16-be"),
+        (codecs.BOM_UTF16_LE, "utf-16-le"),
+    ],
 )
 def test_encoding_and_each_line_end_stay(mark, encoding):
     def saved(body):
         return mark + ("# 😀\n" + f"{HEAD}{body}\n--- # two\n{HEAD}{body}".replace("\n", "\r\n")).encode(encoding)
 
     assert plan(saved("spec:\n  tls: é"), TLS).changes["a.yaml"] == saved("spec:\n  net:\n    tls: é")
+
+
+def test_a_file_with_bytes_that_writing_it_back_would_lose_is_left_alone():
+    result = plan(HEAD.encode() + b"spec:\n  tls: 1 # caf\xe9\n", TLS)
+    assert not result.changes
+    assert "not valid UTF-8" in result.refusals[0].reason
 
 
 @pytest.mark.parametrize(

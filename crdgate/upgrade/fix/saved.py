@@ -4,14 +4,14 @@ import re
 from collections import Counter
 from difflib import SequenceMatcher
 
-from crdgate.manifests.encoding import saved_as
+from crdgate.manifests.encoding import byte_order_mark
 from crdgate.upgrade.fix.values import CannotFix
 
 _LINE_END = re.compile(r"\r\n|\r|\n")
 
 
 def saved_like(original: bytes, text: str) -> bytes:
-    mark, encoding = saved_as(original)
+    mark, encoding = byte_order_mark(original)
     try:
         old = original[len(mark) :].decode(encoding)
     except UnicodeDecodeError:

@@ -56,7 +56,7 @@ class Sites:
             raise CannotFix("it comes from standard input or a pipe" if streamed else "it is set in a fetched file")
         file, data = found
         if file not in self.texts:
-            self.originals[file], self.texts[file] = data, decode(data)[0]
+            self.originals[file], self.texts[file] = data, decode(data)
         text, (source, part, prefix) = self.texts[file], document.written
         (start, end, syntax), root, path = part, source.tree(part), (*prefix, *path)
         if root.find(("sops", "mac"))[1]:
