@@ -25,9 +25,8 @@ from crdgate.backend.store.models import FAILED, SENT, Base, Message, ReceivedDe
 from crdgate.backend.store.plans import PlanChange, UpgradePlan
 from crdgate.backend.tokens import SCOPES
 from crdgate.gate.question import Question, Source
-from crdgate_workers.job import judge
-from crdgate_workers.plan_job import judge_plan
-from crdgate_workers.worker import job_for, plan_job_for
+from crdgate_workers.job import run_job
+from crdgate_workers.worker import job_for
 
 FORGE, MAIN = "main", "refs/heads/main"
 TARGETS = ("development", "staging", "production")
@@ -80,7 +79,7 @@ class Filler:
 
     def _check(self, files: dict[str, object]) -> tuple[Run, Outcome]:
         run = self._push(name_of(0), self._commit(files))
-        outcome = judge(job_for(self.backend, run))
+        outcome = run_job(job_for(self.backend, run))
         if not outcome.report:
             raise SystemExit(outcome.description)
         jobs.settle(self.backend, run, outcome)
@@ -108,7 +107,7 @@ class Filler:
         plans.create(self.backend, ADMIN, plan)
         outcome = None
         while task := plans.claim_next(self.backend):
-            outcome = outcome or judge_plan(plan_job_for(self.backend, task))
+            outcome = outcome or run_job(job_for(self.backend, task))
             if "impact" not in outcome.facts:
                 raise SystemExit(outcome.description)
             jobs.settle(self.backend, task, outcome)

@@ -3,11 +3,12 @@
 import os
 from collections.abc import Iterable
 
-from crdgate.check import Request, run_check
 from crdgate.downloads import Downloads
+from crdgate.engine.history import remotes_of
+from crdgate.engine.pipeline import run
+from crdgate.engine.scenario import Environment, Revision, Scenario
 from crdgate.errors import CouldNotRun
 from crdgate.findings import Finding, Result
-from crdgate.history import remotes_of
 from crdgate.inputs import from_paths
 from crdgate.limits import limits_from_environment
 from crdgate.schemas.release import Release
@@ -22,12 +23,11 @@ def check(*paths: PathLike, crds: Iterable[PathLike] = (), kubernetes_version: s
     limits = limits_from_environment()
     inputs = from_paths(paths or (".",), limits)
     with Downloads() as downloads:
-        request = Request(
-            inputs=inputs,
-            crds=from_paths([crds] if isinstance(crds, str | os.PathLike) else crds, limits),
-            release=Release.parse(kubernetes_version) if kubernetes_version else None,
+        env = Environment(
             limits=limits,
             downloads=downloads,
+            release=Release.parse(kubernetes_version) if kubernetes_version else None,
             remotes=remotes_of(inputs[0]),
         )
-        return run_check(request)
+        given = from_paths([crds] if isinstance(crds, str | os.PathLike) else crds, limits)
+        return run(Scenario(Revision(inputs, given)), env).result

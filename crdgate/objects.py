@@ -5,7 +5,8 @@ from __future__ import annotations
 import hashlib
 import marshal
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any, Protocol
 
@@ -43,10 +44,34 @@ class Unwritten:
         return []
 
 
+@dataclass(eq=False)
+class App:
+    """What deploys objects: an Argo CD Application, a Flux Kustomization or HelmRelease, or an overlay or chart."""
+
+    entry: str  # its name for users, the same in every commit: `apps/prod`, `HelmRelease shop/cache`
+    _: KW_ONLY
+    manifest: Manifest | None = None  # the Argo CD or Flux object, which says how it applies and prunes
+    parent: App | None = None  # the app that deploys that object
+    destination: str | None = None  # the cluster, where it is not the one that holds the app
+    foreign: bool = False  # its objects come from a chart or a repository that is not this one
+    pinned: bool = True  # False when they were fetched by a range or a branch, so that the cluster may run others
+    recreates: bool = False  # a change to an immutable field makes the controller recreate the object
+    is_root: bool = False  # nothing in the repository deploys it, so some other tool may still fill in its variables
+    partial: bool = False  # its objects may be patches, so what they lack is no fault
+
+    @cached_property
+    def fingerprint(self) -> bytes:
+        """Ask for it only once discovery has ended."""
+        flags = self.foreign, self.pinned, self.recreates, self.is_root, self.partial
+        owners = (each and each.fingerprint for each in (self.manifest, self.parent))
+        return hashlib.sha256(repr((self.entry, self.destination, flags, *owners)).encode()).digest()
+
+
 class Manifest:
     __slots__ = (
         "_fingerprint",
         "api_version",
+        "app",
         "entry",
         "group",
         "kind",
@@ -61,7 +86,7 @@ class Manifest:
     def __init__(
         self, value: dict[str, Any], origin: Origin, entry: str | None = None, unknown: Unknown = _ALL_KNOWN
     ) -> None:
-        """Never change `value`: make another Manifest. `entry` names the entry point that rendered it."""
+        """Never change `value`: make another Manifest. `entry` names the app that rendered it."""
         self.value, self.origin, self.entry, self.unknown = value, origin, entry, unknown
         self.api_version: str = value["apiVersion"]
         self.kind: str = value["kind"]
@@ -71,11 +96,12 @@ class Manifest:
             metadata = {}
         self.name = _text(metadata.get("name")) or _text(metadata.get("generateName"))
         self.namespace = _text(metadata.get("namespace"))
+        self.app: App | None = None  # None for an object that lies loose in a file
         self._fingerprint = b""
 
     @property
     def fingerprint(self) -> bytes:
-        """The same for the same content in the same place, on whichever line."""
+        """The same for the same content in the same place and app, on whichever line."""
         if not self._fingerprint:
             # Format 2 writes equal values alike, whichever parts they share.
             content = marshal.dumps((self.value, dict(self.unknown), self.place, self.entry), 2)
@@ -87,6 +113,15 @@ class Manifest:
         assert self.entry is not None
         copy = Manifest(self.value, origin, self.entry, self.unknown)
         copy._fingerprint = self.fingerprint if self.entry else b""
+        return copy
+
+    def copy(self) -> Manifest:
+        return Manifest(self.value, self.origin, self.entry, self.unknown)
+
+    def deployed_by(self, app: App) -> Manifest:
+        """A copy, since two commits share what they render alike, though their apps may differ."""
+        copy = self.copy()
+        copy.app, copy._fingerprint = app, self.fingerprint + app.fingerprint
         return copy
 
     @property

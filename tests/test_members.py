@@ -2,31 +2,18 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from crdgate.check import Request, governing, run_check
+from crdgate.engine.members import Members
 from crdgate.errors import CouldNotRun
-from crdgate.members import Members, replay_over_members
 from crdgate.report import text
 from crdgate.seats import Seat
-from crdgate.survey import take_survey
-from crdgate.trees import MemoryTree
-from crdgate.upgrade.changes import Changes
-from crdgate.verdict.tally import Tally
 from tests.service.helpers import CRD, QUEUE
+from tests.support.engine import check_files, tree
 
 MOVED = CRD.replace("{region: {type: string}}", "{placement: {type: object, properties: {region: {type: string}}}}")
 MIGRATED = QUEUE.replace("  region", "  placement:\n    region")
 NOTES = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: notes}\n"
 OLD, NEW = ({"crd.yaml": crd, "notes.yaml": NOTES} for crd in (CRD, MOVED))
 LIVE = Seat("live")
-
-
-@pytest.fixture(autouse=True)
-def _own_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-
-
-def tree(files):
-    return MemoryTree({name: content.encode() for name, content in files.items()})
 
 
 @dataclass
@@ -50,8 +37,7 @@ class Other:
 
 
 def check(head, *others, base=None, stored=None, seat=LIVE):
-    base, stored = (files and tree(files) for files in (base, stored))
-    return run_check(Request(tree=tree(head), base=base, stored=stored, members=Members([seat], others)))
+    return check_files(head, base=base, stored=stored, members=Members([seat], others))
 
 
 def rules(result):
@@ -78,15 +64,6 @@ def test_a_bump_names_the_other_members_object_without_its_text_or_its_own_fault
     (finding,) = result.findings
     assert (finding.rule, finding.name, finding.frame, finding.fails) == ("upgrade.field-pruned", "orders", None, True)
     assert "--> shop/apps: q.yaml:5:3" in text.render(result)
-
-
-@pytest.mark.parametrize(("kind", "count"), [("Queue", 1), ("Topic", 0)])
-def test_a_replay_can_be_kept_to_the_crds_that_one_application_brings(kind, count):
-    request, members = Request(tree=tree(NEW)), Members([LIVE], [Other({"q.yaml": QUEUE})])
-    means, held = request.means(), governing(request, Tally())
-    old, new = (take_survey(request.revision(tree(files)), held.settings, means) for files in (OLD, NEW))
-    only = {("shop.example.com", kind)}
-    assert len(replay_over_members(members, new, old, old, held.rulebook, means, Changes(), only)) == count
 
 
 def test_the_members_own_pin_does_not_hide_the_bump():

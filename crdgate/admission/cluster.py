@@ -24,7 +24,7 @@ from crdgate.schemas.release import NEWEST_BUNDLED_MINOR, Release
 if TYPE_CHECKING:
     from crdgate.schemas.builtin import Builtins
 
-__all__ = ["ADD_CRD", "Answer", "Cluster", "Installation", "unusable"]
+__all__ = ["ADD_CRD", "Answer", "Cluster", "Installation", "is_refusal", "unusable"]
 
 ADD_CRD = "Add its CRD to the repository, or name a source for it: `crdgate init` shows the ways."
 
@@ -40,10 +40,16 @@ class Answer:
     note: str = ""  # for the report as a whole
     stale: bool = False  # the schema may not be the cluster's
     stored: dict[str, Any] | None = None  # a custom resource, pruned and defaulted
+    old: dict[str, Any] | None = None  # the stored object that it updates
 
     @property
     def refused(self) -> bool:
-        return any(each.severity == "error" and each.rule != "admission.unknown-field" for each in self.problems)
+        return any(map(is_refusal, self.problems))
+
+
+def is_refusal(problem: Problem) -> bool:
+    """An unknown field is an error too, but the server only drops it."""
+    return problem.severity == "error" and problem.rule != "admission.unknown-field"
 
 
 class Installation(Protocol):
@@ -68,7 +74,12 @@ class Cluster:
         return self._installation.builtins if self._installation else builtins_for(self.release)
 
     def admit(self, manifest: Manifest, old: dict[str, Any] | None = None) -> Answer:
-        """Judges a creation, or an update of the stored object `old`."""
+        """Validates a creation, or an update of the stored object `old`."""
+        answer = self._admit(manifest, old)
+        answer.old = old
+        return answer
+
+    def _admit(self, manifest: Manifest, old: dict[str, Any] | None) -> Answer:
         definitions = self.catalog.definitions(manifest.group, manifest.kind)
         if not definitions:
             return self._admit_builtin(manifest, old) or self._without_crd(manifest)

@@ -3,6 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
+from crdgate.findings import Result
+from crdgate.report.summary import headline
+
 
 @dataclass(frozen=True)
 class Basis:
@@ -31,6 +34,10 @@ class Outcome:
     timings: dict[str, float] = field(default_factory=dict)  # seconds by step; a report is the same on every run
     patch: bytes | None = None  # the sure fixes, for `git apply`
     unfixed: tuple[str, ...] = ()  # why the patch lacks some, or there is none
+
+    @classmethod
+    def of(cls, result: Result, basis: Basis) -> Self:
+        return cls("success" if result.passed else "failure", headline(result), result.to_json(), basis=basis)
 
     @classmethod
     def error(cls, reason: str, *, retry: bool = False, outage: bool = False) -> Self:

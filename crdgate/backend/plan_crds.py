@@ -5,13 +5,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from crdgate.config import parse_source
+from crdgate.engine.state import Elsewhere
 from crdgate.errors import CouldNotRun
 from crdgate.limits import Limits
 from crdgate.manifests import parse, read_manifests
 from crdgate.objects import Manifest
 from crdgate.schemas.catalog import Definition, GroupKind, is_crd
 from crdgate.sources.operators import known_operators
-from crdgate.survey.model import Elsewhere
 
 LABEL = "the new CRDs"
 _APPROVAL = "api-approved.kubernetes.io"  # the one annotation that the API server asks for

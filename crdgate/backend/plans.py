@@ -18,8 +18,8 @@ from crdgate.backend.store import changed
 from crdgate.backend.store.models import QUEUED, Repository, now
 from crdgate.backend.store.plans import PlanChange, PlanFinding, PlanTarget, PlanTask, UpgradePlan
 from crdgate.backend.tokens import WRITE_PLANS
+from crdgate.engine.impact import UNKNOWN, Effect, Impact
 from crdgate.errors import CouldNotRun
-from crdgate.impact import UNKNOWN, Effect, Impact
 
 
 def create(backend: Backend, who: Principal, plan: UpgradePlan) -> int:

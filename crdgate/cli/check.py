@@ -6,7 +6,7 @@ from typing import Unpack
 
 import click
 
-from crdgate.cli.options import SourceOptions, collect_rarely, make_request, source_options
+from crdgate.cli.options import SourceOptions, collect_rarely, open_sources, source_options
 from crdgate.cli.output import format_option, print_report
 
 
@@ -32,17 +32,17 @@ def command(
     PATH is a file, a folder, or - for standard input; the default is the working directory.
     """
     collect_rarely()
-    from crdgate.check import run_check
     from crdgate.cli.paths import open_inputs
-    from crdgate.history import revision_at
+    from crdgate.engine.history import revision_at
+    from crdgate.engine.pipeline import run
+    from crdgate.engine.scenario import Scenario
 
     if old is not None and base is not None:
         raise click.UsageError("--old and --base both say what the cluster stores. Give one of them.")
     with contextlib.ExitStack() as stack:
-        request = dataclasses.replace(make_request(paths, crds, options, stack), policies=open_inputs(policies))
-        if base is not None:
-            request = dataclasses.replace(request, base=revision_at(base, request.revision(), stack), trust_base=True)
-        if old is not None:
-            request = dataclasses.replace(request, live=open_inputs([old]))
-        result = run_check(request)
+        desired, env = open_sources(paths, crds, options, stack)
+        env = dataclasses.replace(env, policies=open_inputs(policies))
+        baseline = None if base is None else revision_at(base, desired, stack)
+        live = () if old is None else open_inputs([old])
+        result = run(Scenario(desired, baseline, live=live, trust_baseline=True), env).result
     return print_report(result, format)

@@ -43,7 +43,7 @@ def _known_rules() -> list[Rule]:
     from crdgate.limits import limits_from_environment
     from crdgate.policy import builtin_packs
     from crdgate.policy.explanations import explanations
-    from crdgate.rulebook import repository_policies
+    from crdgate.policy.policy_set import repository_policies
     from crdgate.rules import all_rules
 
     (here,) = open_inputs(["."])

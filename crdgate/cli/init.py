@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from crdgate.cli.options import SourceOptions, make_request
+from crdgate.cli.options import SourceOptions, open_sources
 from crdgate.errors import CouldNotRun
 
 
@@ -39,8 +39,8 @@ def command(
     if catalog and catalog.startswith(("http://", "https://")) and not fetch:
         raise click.UsageError("init uses the network only with --fetch. Add it, or give --catalog a folder.")
     with contextlib.ExitStack() as stack:
-        means = make_request([str(root)], (), options, stack).means()
-        plan = make_plan(Input(FolderTree(root)), means)
+        _, env = open_sources([str(root)], (), options, stack)
+        plan = make_plan(Input(FolderTree(root)), env)
 
     if print_only:
         click.echo(settings_text(plan), nl=False)

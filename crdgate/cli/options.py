@@ -1,4 +1,4 @@
-"""The options that `check` and `upgrade` share, and the request that they stand for."""
+"""The options that `check` and `upgrade` share, and the files and environment that they stand for."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ import click
 from crdgate.errors import CouldNotRun
 
 if TYPE_CHECKING:
-    from crdgate.check import Request
+    from crdgate.engine.scenario import Environment, Revision
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 _QUIET_SECONDS = 1
@@ -50,28 +50,28 @@ def collect_rarely() -> None:
     gc.set_threshold(1_000_000)
 
 
-def make_request(paths: Sequence[str], crds: Sequence[str], options: SourceOptions, stack: ExitStack) -> Request:
+def open_sources(
+    paths: Sequence[str], crds: Sequence[str], options: SourceOptions, stack: ExitStack
+) -> tuple[Revision, Environment]:
     collect_rarely()
-    from crdgate.check import Request
     from crdgate.cli.paths import open_inputs
     from crdgate.downloads import Downloads
+    from crdgate.engine.history import remotes_of
+    from crdgate.engine.scenario import Environment, Revision
     from crdgate.forks import usable_cores
-    from crdgate.history import remotes_of
     from crdgate.limits import limits_from_environment
     from crdgate.schemas.release import Release
 
     version, catalog = options["kubernetes_version"], options["catalog"]
     release = Release.parse(version) if version is not None else None
     inputs = open_inputs(paths or (".",))
-    return Request(
-        inputs=inputs,
-        crds=open_inputs(crds),
+    return Revision(inputs, open_inputs(crds)), Environment(
         release=release,
         limits=limits_from_environment(),
         downloads=stack.enter_context(Downloads(fetch=options["fetch"], offline=options["offline"])),
         catalog=catalog,
         remotes=remotes_of(inputs[0]),
-        snapshots=dict(map(_snapshot_file, options["snapshot"])).get,
+        snapshots=dict(map(_snapshot_file, options["snapshot"])),
         processes=options["jobs"] or usable_cores(),
         progress=_progress(stack),
     )

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Unpack
 
 import click
 
-from crdgate.cli.options import SourceOptions, make_request, source_options
+from crdgate.cli.options import SourceOptions, open_sources, source_options
 from crdgate.cli.output import format_option, print_report
 from crdgate.errors import CouldNotRun
 
@@ -63,18 +63,19 @@ def impact(
     pack: str, paths: tuple[str, ...], crds: tuple[str, ...], format: str, **options: Unpack[SourceOptions]
 ) -> int:
     """Show what the rules in PACK, a file or a folder, would fail today if all were in force."""
-    from crdgate.check import run_check
     from crdgate.cli.paths import open_inputs
+    from crdgate.engine.pipeline import run
+    from crdgate.engine.scenario import Scenario
     from crdgate.policy.files import PolicyFiles, read_policies
-    from crdgate.rulebook import Rulebook
+    from crdgate.policy.policy_set import PolicySet
 
     with contextlib.ExitStack() as stack:
-        request = make_request(paths, crds, options, stack)
-        request = dataclasses.replace(request, policies=open_inputs([pack]), today=date.max)
-        trial = Rulebook(PolicyFiles(), read_policies(request.policies, request.limits), {}, request.today)
+        revision, env = open_sources(paths, crds, options, stack)
+        env = dataclasses.replace(env, policies=open_inputs([pack]), today=date.max)
+        trial = PolicySet(PolicyFiles(), read_policies(env.policies, env.limits), {}, env.today)
         if not trial.organisation.contents:
             raise CouldNotRun(f"{pack} holds no policy.")
-        result = run_check(request)
+        result = run(Scenario(revision), env).result
     # What could not be read, rendered or evaluated may hide more.
     limits = ("yaml.", "render.", "coverage.unresolved", "coverage.nothing-checked", "policy.dead-rule")
     kept = (each for each in result.findings if trial.is_the_organisations(each.rule) or each.rule.startswith(limits))

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Unpack
 
 import click
 
-from crdgate.cli.options import SourceOptions, make_request, source_options
+from crdgate.cli.options import SourceOptions, open_sources, source_options
 from crdgate.cli.output import format_option, print_report
+from crdgate.errors import CouldNotRun
 
 if TYPE_CHECKING:
     from crdgate.findings import Result
@@ -38,21 +39,26 @@ def command(
     PATH is a file, a folder, or - for standard input; the default is the working directory.
     CRDS is a file, a folder, or a source as `crdgate init` spells it. --from and --to may be repeated.
     """
-    from crdgate.fixing import plan_moves
-    from crdgate.whatif import run_upgrade
+    from crdgate.engine.pipeline import run
+    from crdgate.engine.upgrade import dry_run, load_crds, plan_fix
 
     if fix and diff:
         raise click.UsageError("--fix makes the edits, and --diff only shows them. Give one of them.")
     if diff and format != "text":
         raise click.UsageError("--diff prints a patch, so it takes no --format.")
     with contextlib.ExitStack() as stack:
-        request = make_request(paths, (), options, stack)
-        whatif = run_upgrade(request, old, new)
+        revision, env = open_sources(paths, (), options, stack)
+        scenario = dry_run(revision, *(load_crds(each, revision.inputs[0], env) for each in (old, new)))
+        report = run(scenario, env)
+        if not report.desired.compared:
+            raise CouldNotRun(
+                "no CRD of --to has an earlier version to compare with. Name the current CRDs with --from."
+            )
         if not fix and not diff:
             stack.close()
-            return print_report(whatif.result, format)
-        plan, left = plan_moves(request, whatif.moves, whatif.result, lambda each: run_upgrade(each, old, new).result)
-    return _print_diff(plan) if diff else print_report(_carry_out(plan, left), format)
+            return print_report(report.result, format)
+        plan, left = plan_fix(scenario, env, report, report.moves("upgrade.field-pruned"))
+    return _print_diff(plan) if diff else print_report(_carry_out(plan, left.result), format)
 
 
 def _carry_out(plan: Plan, left: Result) -> Result:

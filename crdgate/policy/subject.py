@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from crdgate.admission.cluster import Cluster
 from crdgate.objects import Manifest
-from crdgate.render.lookup import ByKind, by_kind
+from crdgate.render.lookup import by_kind
 from crdgate.schemas.model import Schema
 
 
@@ -32,7 +31,7 @@ class World:
     def __init__(self, target: str | None, cluster: Cluster, manifests: list[Manifest], knows_cluster: bool = False):
         """`knows_cluster` says that a snapshot lists the cluster's Namespaces and its policies' params."""
         self.target, self.cluster, self.knows_cluster = target, cluster, knows_cluster
-        self._manifests = manifests
+        self.by_kind = by_kind(manifests)
         self._subjects: dict[tuple[str, str], list[Subject]] = {}
 
     def every(self, group: str, kind: str) -> list[Subject]:
@@ -52,7 +51,3 @@ class World:
         if builtin := self.cluster.builtins.find(manifest.group, manifest.version, manifest.kind):
             return Subject(manifest, value, old, builtin.schema, builtin.namespaced, builtin.plural)
         return Subject(manifest, value, old)
-
-    @cached_property
-    def by_kind(self) -> ByKind:
-        return by_kind(self._manifests)

@@ -86,6 +86,7 @@ def _follow_in_waves(roots: list[tuple[Root, Index]], context: Context) -> None:
         for (root, index, parent, manifest), children in zip(steps, results, strict=True):
             root.is_flux |= parent is root.own and (manifest.group, manifest.kind) == FLUX_KUSTOMIZATION
             for child in children:
+                child.manifest, child.parent = manifest, parent if parent.entry else None
                 child.destination = child.destination or parent.destination
                 child.foreign |= parent.foreign
                 child.pinned &= parent.pinned

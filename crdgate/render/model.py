@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Protocol
 
 from crdgate.findings import Finding, Skip
 from crdgate.inputs import Input, Reader
-from crdgate.objects import Manifest
+from crdgate.objects import App, Manifest
 from crdgate.schemas.release import Release
+from crdgate.trees import Tree
 
 if TYPE_CHECKING:
     from crdgate.downloads import Downloads
@@ -27,24 +28,22 @@ class Context:
     downloads: Downloads
     remotes: tuple[str, ...] = ()  # the URLs by which the repository is known, if any
     progress: Callable[[str], None] = lambda _: None
+    checkouts: Mapping[str, Tree] = field(default_factory=dict)  # other repositories that are at hand, by URL
 
 
-@dataclass
-class Rendered:
-    """What one entry point sends to a cluster."""
+@dataclass(eq=False)
+class Rendered(App):
+    """An app, with what it sends to a cluster. With an empty `entry`, loose files."""
 
-    entry: str  # as the user knows it, and the same in every commit: `apps/prod`, `HelmRelease shop/cache`
     manifests: list[Manifest] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     skips: list[Skip] = field(default_factory=list)
     # The repository's files that it used, or would have: none of them is then checked alone.
     inputs: set[str] = field(default_factory=set)
-    destination: str | None = None  # the cluster, where it is not the one that holds the entry point
-    foreign: bool = False  # it comes from a chart or a repository that is not this one
-    pinned: bool = True  # False when it was fetched by a range or a branch, so that the cluster may run another
-    recreates: bool = False  # a change to an immutable field makes the tool recreate the object
-    is_root: bool = False  # nothing in the repository deploys it, so some other tool may still fill in its variables
-    partial: bool = False  # it may be a patch, so what it lacks is no fault
+
+    def deployed(self) -> list[Manifest]:
+        """Its objects, each of which knows this app."""
+        return [each.deployed_by(self) for each in self.manifests] if self.entry else self.manifests
 
     def copy(self) -> Rendered:
         manifests, findings, skips = list(self.manifests), list(self.findings), list(self.skips)

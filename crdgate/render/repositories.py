@@ -27,6 +27,8 @@ def open_repository(
     address = _address(url)
     if address in ours:
         return Opened(context.repository)
+    if url in context.checkouts:
+        return Opened(Input(context.checkouts[url], label=address), foreign=True)
     # A fork, a mirror, or a copy without its remotes.
     same_name = any(_name(each) == _name(address) for each in ours)
     folder = re.split(r"[*?\[{]", path)[0].rpartition("/")[0] if re.search(r"[*?\[{]", path) else path

@@ -7,13 +7,15 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from crdgate.config import CrdSource, Settings, TargetSettings
+from crdgate.engine.build import build
+from crdgate.engine.scenario import Environment, Revision
+from crdgate.engine.state import ClusterState, RepositoryState
 from crdgate.errors import CouldNotRun
 from crdgate.inputs import Input
 from crdgate.objects import Manifest
 from crdgate.sources.named import load_source
 from crdgate.sources.operators import Operator, operator_of
 from crdgate.sources.versions import version_in_use
-from crdgate.survey import Means, Revision, Survey, Target, take_survey
 
 _DEFAULT_NAME = "default"
 
@@ -59,44 +61,44 @@ class Plan:
     notes: list[str]
 
 
-def make_plan(repository: Input, means: Means) -> Plan:
-    """Uses the network only if `means` may fetch, or name a catalog by URL."""
+def make_plan(repository: Input, env: Environment) -> Plan:
+    """Uses the network only if `env` may fetch, or name a catalog by URL."""
     revision, notes = Revision([repository]), []
-    kubernetes = str(means.release) if means.release else None
-    bare = take_survey(revision, Settings(), means)
+    kubernetes = str(env.release) if env.release else None
+    bare = build(revision, Settings(), env)
     coverage = _coverage(bare, {})
 
     targets: dict[str, PlannedTarget] = {}
     for name, (paths, members) in _clusters(bare).items():
         pins = _pins(members, bare)
-        for pin in list(pins) if means.downloads.fetch else ():
+        for pin in list(pins) if env.downloads.fetch else ():
             try:
-                load_source(pin.source, means.context(repository, members[0].cluster.release))
+                load_source(pin.source, env.context(repository, members[0].server.release))
             except CouldNotRun as error:
                 pins.remove(pin)
                 notes.append(f"{pin.operator.name} {pin.version} was not pinned: {error.__cause__ or error}")
         targets[name] = PlannedTarget(paths, pins)
 
     if targets:
-        fetched = means.downloads.fetch
+        fetched = env.downloads.fetch
         settings = {
             name: TargetSettings(each.paths, kubernetes, tuple(pin.source for pin in each.pins if fetched))
             for name, each in targets.items()
         }
-        planned = _coverage(take_survey(revision, Settings(settings), means), {} if fetched else targets)
+        planned = _coverage(build(revision, Settings(settings), env), {} if fetched else targets)
         if planned.seen >= coverage.seen:
             coverage = planned
         else:
             targets = {}
             notes.append("No target was written, since more objects are checked when each run finds them itself.")
-    discovered = [name for name, each in bare.targets.items() if name and not (targets and each.paths)]
+    discovered = [name for name, each in bare.clusters.items() if name and not (targets and each.paths)]
     everything = any(each.paths == ("",) for each in targets.values())
     return Plan(targets, [] if everything else sorted(discovered), kubernetes, coverage, list(dict.fromkeys(notes)))
 
 
-def _clusters(survey: Survey) -> dict[str, tuple[tuple[str, ...], list[Target]]]:
+def _clusters(state: RepositoryState) -> dict[str, tuple[tuple[str, ...], list[ClusterState]]]:
     """Each target to write, with its paths and the discovered targets that it stands for."""
-    found = [each for each in survey.targets.values() if each.manifests]
+    found = [each for each in state.clusters.values() if each.manifests]
     rooted = sorted((each for each in found if each.paths and each.paths != (".",)), key=lambda each: each.paths)
     if not rooted:
         # Several Argo CD destinations cannot be told apart by path, and must not be merged.
@@ -110,10 +112,10 @@ def _clusters(survey: Survey) -> dict[str, tuple[tuple[str, ...], list[Target]]]
     return clusters
 
 
-def _pins(members: list[Target], survey: Survey) -> list[Pin]:
+def _pins(members: list[ClusterState], state: RepositoryState) -> list[Pin]:
     """For the operators whose kinds are used, whose CRDs the repository lacks, and whose version it tells."""
     manifests = [manifest for target in members for manifest in target.manifests]
-    defined = {(each.group, each.kind) for target in survey.targets.values() for each in target.deployed if each.exact}
+    defined = {(each.group, each.kind) for target in state.clusters.values() for each in target.deployed if each.exact}
     lacking = {kind: operator_of(*kind) for kind in {(each.group, each.kind) for each in manifests} - defined}
     versions = {each: version_in_use(each, manifests) for each in set(lacking.values()) if each}
     pins = {each: Pin(each, version) for each, version in versions.items() if version and each.covers(version)}
@@ -123,14 +125,14 @@ def _pins(members: list[Target], survey: Survey) -> list[Pin]:
     return sorted(safe, key=lambda pin: pin.operator.name.lower())
 
 
-def _coverage(survey: Survey, unfetched: dict[str, PlannedTarget]) -> Coverage:
+def _coverage(state: RepositoryState, unfetched: dict[str, PlannedTarget]) -> Coverage:
     coverage = Coverage()
-    for target in survey.targets.values():
+    for target in state.clusters.values():
         planned = unfetched.get(target.name or "")
         # A target that names no source borrows those of the others.
         pins = (planned and planned.pins) or [pin for each in unfetched.values() for pin in each.pins]
         for manifest in target.manifests:
-            answer = target.cluster.admit(manifest)
+            answer = target.server.admit(manifest)
             if answer.source:
                 coverage.checked += 1
                 coverage.seen.add((manifest.origin.file, manifest.kind, manifest.name))
@@ -138,7 +140,7 @@ def _coverage(survey: Survey, unfetched: dict[str, PlannedTarget]) -> Coverage:
                 coverage.awaiting[pin] += 1
             else:
                 coverage.gaps[manifest.group, manifest.kind, answer.skipped] += 1
-    coverage.left_out.update(skip.reason for skip in set(survey.skips))
+    coverage.left_out.update(skip.reason for skip in set(state.skips))
     return coverage
 
 

@@ -4,55 +4,40 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from crdgate.findings import FieldPath, Finding, Problem, format_path
 from crdgate.objects import Manifest
 from crdgate.schemas.catalog import GroupKind
 from crdgate.schemas.crd import Crd
 from crdgate.schemas.model import Schema
+from crdgate.upgrade.diff import ANY, Change, breaking_changes
+from crdgate.upgrade.losses import declares
+from crdgate.upgrade.moves import find_move
+from crdgate.upgrade.replay import Replay
 
-if TYPE_CHECKING:  # every check makes a Changes, but few have a CRD change to explain
-    from crdgate.upgrade.diff import Change
-    from crdgate.upgrade.replay import Replay
 
-
-class Changes:
-    """One for all targets: a CRD may serve several, and an object in any of them explains its change."""
-
-    def __init__(self) -> None:
-        self._met: dict[GroupKind, set[tuple[str, str, FieldPath]]] = {}
-
-    def note(self, manifest: Manifest, problems: Iterable[Problem]) -> None:
-        """An object's finding says more than the change that causes it."""
+def unmet_changes(
+    replay: Replay, found: Iterable[tuple[Manifest, Iterable[Problem]]], target: str | None
+) -> Iterator[Finding]:
+    """`found` is of all targets: a CRD may serve several, and an object's finding says more than its cause."""
+    met: dict[GroupKind, set[tuple[str, str, FieldPath]]] = {}
+    for manifest, problems in found:
         for problem in problems:
             if problem.rule.startswith("upgrade."):
                 path = problem.field if problem.rule == "upgrade.ordering" and problem.field else problem.path
-                self._met.setdefault((manifest.group, manifest.kind), set()).add((problem.rule, manifest.version, path))
-
-    def findings(self, replay: Replay, target: str | None) -> Iterator[Finding]:
-        """Call it once every object has been noted."""
-        from crdgate.upgrade.diff import breaking_changes
-
-        catalog = replay.new.catalog
-        for group, kind in catalog.kinds():
-            old, new = replay.change(group, kind) or (None, None)
-            if old is None or new is None:
+                met.setdefault((manifest.group, manifest.kind), set()).add((problem.rule, manifest.version, path))
+    for definition, old, new in replay.changed_crds():
+        for change in breaking_changes(old, new):
+            if change.refused:
+                problem = Problem("crd.invalid", change.at, change.message, change.help)
+            elif any(_explains(*each, change) for each in met.get((definition.group, definition.kind), ())):
                 continue
-            definition = catalog.definitions(group, kind)[0]
-            for change in breaking_changes(old, new):
-                if change.refused:
-                    problem = Problem("crd.invalid", change.at, change.message, change.help)
-                elif any(_explains(*met, change) for met in self._met.get((group, kind), ())):
-                    continue
-                else:
-                    problem = _schema_changed(change, old, new)
-                yield definition.manifest.finding(problem, target, definition.source)
+            else:
+                problem = _schema_changed(change, old, new)
+            yield definition.manifest.finding(problem, target, definition.source)
 
 
 def _schema_changed(change: Change, old: Crd, new: Crd) -> Problem:
-    from crdgate.upgrade.diff import ANY
-
     problem = Problem("upgrade.schema-changed", change.at, change.message, change.help, "warning")
     versions = [change.version] if change.version else [name for name in new.served if name in old.served]
     schemas = [(old.versions[name].schema, new.versions[name].schema) for name in versions] if change.field else []
@@ -65,10 +50,6 @@ def _schema_changed(change: Change, old: Crd, new: Crd) -> Problem:
 
 
 def _new_place(field: tuple[str, ...], old: Schema, new: Schema) -> FieldPath | None:
-    from crdgate.upgrade.diff import ANY
-    from crdgate.upgrade.losses import declares
-    from crdgate.upgrade.moves import find_move
-
     path: FieldPath = ()
     schema: Schema | None = old
     for step in field:

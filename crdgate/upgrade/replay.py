@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from crdgate.admission.cluster import Cluster
@@ -16,7 +16,7 @@ from crdgate.admission.ratchet import same_json
 from crdgate.admission.words import listing
 from crdgate.findings import FieldPath, Problem
 from crdgate.objects import ABSENT, Manifest, value_at
-from crdgate.schemas.catalog import GroupKind
+from crdgate.schemas.catalog import Definition, GroupKind
 from crdgate.schemas.crd import Crd
 from crdgate.schemas.legacy import as_served
 from crdgate.schemas.model import Schema
@@ -26,16 +26,9 @@ from crdgate.upgrade.storage import as_stored, needs_webhook, read_back
 
 
 class Replay:
-    def __init__(
-        self,
-        old: Cluster,
-        new: Cluster,
-        is_removed: Callable[[GroupKind], bool],
-        stated: Stated,
-    ) -> None:
-        """`is_removed` says whether a kind that lost its CRD has left the cluster, and not only crdgate's sight."""
-        self.old, self.new, self._stated = old, new, stated
-        self._is_removed = is_removed
+    def __init__(self, old: Cluster, new: Cluster, removed: Collection[GroupKind], stated: Stated) -> None:
+        """`removed` are the kinds whose CRDs leave the cluster. Any other without one is only out of sight."""
+        self.old, self.new, self._removed, self._stated = old, new, removed, stated
         self._changes: dict[GroupKind, tuple[Crd, Crd | None] | None] = {}
 
     def change(self, group: str, kind: str) -> tuple[Crd, Crd | None] | None:
@@ -44,39 +37,35 @@ class Replay:
             self._changes[group, kind] = self._find_change(group, kind)
         return self._changes[group, kind]
 
+    def removes(self, group: str, kind: str) -> bool:
+        return (group, kind) in self._removed and self.change(group, kind) is not None
+
+    def changed_crds(self) -> list[tuple[Definition, Crd, Crd]]:
+        """Each new definition that differs from its old one, with the CRD before and after."""
+        changes = ((kind, self.change(*kind) or (None, None)) for kind in self.new.catalog.kinds())
+        return [(self.new.catalog.definitions(*kind)[0], old, new) for kind, (old, new) in changes if old and new]
+
     def _find_change(self, group: str, kind: str) -> tuple[Crd, Crd | None] | None:
         before = self.old.catalog.definitions(group, kind)
         after = self.new.catalog.definitions(group, kind)
         if len(before) != 1 or not before[0].exact:
             return None
         if not after or not after[0].exact:
-            return (before[0].crd, None) if self._is_removed((group, kind)) and before[0].crd else None
+            return (before[0].crd, None) if (group, kind) in self._removed and before[0].crd else None
         if len(after) != 1 or before[0].same_as(after[0]) or not before[0].crd or not after[0].crd:
             return None
         return as_served(before[0].crd, self.old.release), as_served(after[0].crd, self.new.release)
 
-    def explain(self, manifest: Manifest, earlier: Manifest, problems: list[Problem]) -> list[Problem]:
-        """`problems` are admission's, under the new CRD. One that the upgrade causes gives way to its cause."""
-        change = self.change(manifest.group, manifest.kind)
-        if change is None:
-            return problems
-        old, new = change
-        if new is None:
+    def problems(self, manifest: Manifest, earlier: Manifest) -> list[Problem]:
+        """What the upgrade does to a manifest, and to the object that was stored from its `earlier` version."""
+        old, new = self.change(manifest.group, manifest.kind) or (None, None)
+        if old and new is None:
             return [_kind_removed(old)]
-        if manifest.version not in old.served:
-            return problems
+        if old is None or new is None or manifest.version not in old.served:
+            return []
         if manifest.version not in new.served:
             return [_version_unserved(manifest, new)]
-        found = list(self._replay(manifest, earlier if earlier.version == manifest.version else manifest, old, new))
-        pruned = {each.path for each in found if each.rule == "upgrade.field-pruned"}
-        invalid = {each.path for each in found if each.rule == "upgrade.now-invalid"}
-
-        def is_explained(problem: Problem) -> bool:
-            if problem.rule == "admission.unknown-field":
-                return problem.path in pruned
-            return problem.rule.startswith("admission.") and problem.path in invalid
-
-        return found + [each for each in problems if not is_explained(each)]
+        return list(self._replay(manifest, earlier if earlier.version == manifest.version else manifest, old, new))
 
     def _replay(self, manifest: Manifest, earlier: Manifest, old: Crd, new: Crd) -> Iterator[Problem]:
         before, after, release = old.versions[manifest.version], new.versions[manifest.version], self.new.release

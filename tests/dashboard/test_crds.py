@@ -3,9 +3,9 @@ import yaml
 
 from crdgate.backend.settings import ClusterSettings
 from crdgate.backend.store.inventory import TargetCrd
+from crdgate.engine.state import Elsewhere
 from crdgate.objects import Manifest
 from crdgate.schemas.catalog import Definition
-from crdgate.survey.model import Elsewhere
 from crdgate_workers.facts import crd_versions, inventory
 from tests.dashboard.client import Visitor
 from tests.service.helpers import CRD, GOOD, QUEUE, rows

@@ -16,8 +16,8 @@ from crdgate.backend.store.models import Message, Run, now
 from crdgate.backend.store.plans import PlanFinding, PlanTask, UpgradePlan
 from crdgate.backend.sweeper import sweep
 from crdgate.sources.snapshot.file import pack
-from crdgate_workers.plan_job import judge_plan
-from crdgate_workers.worker import Worker, plan_job_for
+from crdgate_workers.job import run_job
+from crdgate_workers.worker import Worker, job_for
 from tests.dashboard.client import Visitor
 from tests.service.helpers import CRD, QUEUE, rows
 from tests.service.story import Story
@@ -59,7 +59,7 @@ def fill(folder, fleet, database_url=""):
 
 def replay(backend):
     while task := plans.claim_next(backend):
-        assert jobs.settle(backend, task, judge_plan(plan_job_for(backend, task)))
+        assert jobs.settle(backend, task, run_job(job_for(backend, task)))
 
 
 def planned(visitor, **body):

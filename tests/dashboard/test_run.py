@@ -44,7 +44,7 @@ def test_the_patch_for_a_moved_field_applies_and_shows_nothing_of_a_secret_in_it
     assert "+    region: west" in page
     assert "hunter2" not in page + patch
     steps = [each["step"] for each in run["timings"]]
-    assert steps == ["waiting", "fetch", "settings", "baseline", "read", "judging", "fix", "other"]
+    assert steps == ["waiting", "fetch", "settings", "baseline", "read", "checks", "fix", "other"]
     assert "timings" not in run["result"]
     apply(story, patch)
     assert story.status(story.push()) == "success"
@@ -84,7 +84,7 @@ def test_a_misspelt_field_is_fixed_only_after_one_slip(story, typed, sure):
 
 @pytest.mark.parametrize(("fault", "told"), [(lambda *_: 1 / 0, "failed"), (lambda *_: time.sleep(30), "too long")])
 def test_a_fix_that_fails_or_hangs_leaves_the_verdict(story, monkeypatch, fault, told):
-    monkeypatch.setattr(fix, "plan_moves", fault)
+    monkeypatch.setattr(fix, "plan_fix", fault)
     monkeypatch.setattr(fix, "LONGEST_SECONDS", 0.2)
     assert story.view(story.push(GOOD))["fix"] is None
     run = story.view(story.push(MOVED))

@@ -1,21 +1,22 @@
 """On the same two commits, check, the gate, a plan and a shared cluster give the same findings within their scope."""
 
+import json
 from dataclasses import replace
 
-import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from crdgate.check import Request, run_check
-from crdgate.gate.decide import judge_application
+from crdgate.engine.gate import check_sync
+from crdgate.engine.members import Members
+from crdgate.engine.pipeline import run
+from crdgate.engine.scenario import Environment
+from crdgate.engine.upgrade import dry_run
 from crdgate.gate.question import Question
 from crdgate.inputs import Reader, from_bytes
 from crdgate.limits import DEFAULT_LIMITS
-from crdgate.members import Members
 from crdgate.schemas.catalog import Definition
 from crdgate.seats import Seat
-from crdgate.whatif import replay_upgrade
-from tests.support.engine import GROUP, INTEGER, TEXT, crd, resource, struct, tree
+from tests.support.engine import GROUP, INTEGER, TEXT, check_files, crd, resource, revision, struct, tree
 from tests.test_members import Other
 
 URL = "https://git.example.com/platform/apps"
@@ -94,25 +95,23 @@ def told(findings):
 
 
 def check(old, new):
-    return run_check(Request(tree=tree(new), base=tree(old), remotes=(URL,))).findings
+    return check_files(new, base=old, remotes=(URL,)).findings
 
 
 def gate(name, old, new):
-    def at(revision):
-        return {"sources": [{"repoURL": URL, "path": name}], "revisions": [revision * 40]}
+    def at(letter):
+        return {"sources": [{"repoURL": URL, "path": name}], "revisions": [letter * 40]}
 
     question = Question.from_json({"application": name, "destination": DESTINATION, "deployed": at("a")} | at("b"))
     trees = {(URL, "a" * 40): tree(old), (URL, "b" * 40): tree(new)}
-    return judge_application(question, trees, Request(remotes=(URL,))).result.findings
+    return check_sync(question, trees, Environment(remotes=(URL,))).result.findings
 
 
 def plan(files, definition):
-    import json
-
     manifests, _, _ = Reader(DEFAULT_LIMITS).read_all(
         [from_bytes("operator/crd.json", json.dumps(definition, indent=1).encode())]
     )
-    return replay_upgrade(Request(tree=tree(files), remotes=(URL,)), (), [Definition(*manifests)]).result.findings
+    return run(dry_run(revision(files), (), [Definition(*manifests)]), Environment(remotes=(URL,))).result.findings
 
 
 def shared_cluster(old, new):
@@ -120,10 +119,9 @@ def shared_cluster(old, new):
         return {path: value for path, value in files.items() if ("operator" in path) == is_platform}
 
     team = Other(part(old, False), part(new, False), remotes=(URL,))
-    team.tree = lambda commit: tree(getattr(team, commit))
     members = Members([Seat("live")], [team], reach=repr((old, new)))
-    request = Request(tree=tree(part(new, True)), base=tree(part(old, True)), remotes=(URL,), members=members)
-    return [each for each in run_check(request).findings if each.repository]
+    result = check_files(part(new, True), base=part(old, True), remotes=(URL,), members=members)
+    return [each for each in result.findings if each.repository]
 
 
 def at_the_gate(finding):
@@ -131,7 +129,6 @@ def at_the_gate(finding):
     return replace(finding, severity="error") if finding.rule == "upgrade.ordering" and finding.consequence else finding
 
 
-@pytest.mark.xfail(reason="the gate has a loop of its own")
 @given(commits(), commits(), st.sampled_from(APPS))
 @example(("first", "none", "plain", "plain", "plain"), ("first", "none", "plain", "misspelt group", "plain"), "shop")
 @example(("first", "broken", "plain", "plain", "plain"), ("first", "broken", "large", "plain", "plain"), "shop")
@@ -145,7 +142,6 @@ def test_the_gate_finds_what_a_check_does_in_its_application_and_in_what_its_crd
     assert told(gate(name, old, new)) == told(map(at_the_gate, filter(is_in_scope, check(old, new))))
 
 
-@pytest.mark.xfail(reason="a plan has a loop of its own")
 @given(commits(list(CRDS)), st.sampled_from(list(CRDS)))
 @example(("first", "sound", "plain", "plain", "plain"), "new default")
 @example(("first", "none", "plain", "secure", "large"), "no default")
@@ -162,7 +158,7 @@ def test_a_plan_finds_what_a_check_of_the_same_bump_does(commit, definition):
 @example(("first", "none", "secure", "secure", "large"), ("moved", "none", "secure", "migrated", "large"))
 def test_a_bump_breaks_the_same_in_another_repository_as_in_its_own(old, new):
     """Another repository's tip may be rolled out at any time, so there an object that is new counts as stored too."""
-    has_no_past = ("absent", "unreadable", "misspelt group")
+    has_no_past = ("absent", "unreadable", "misspelt group", "hook", "relocated hook")
     queues = zip(PLACES, old[2:], new[2:], strict=True)
     stored = {
         f"{place}.json" for place, before, after in queues if before not in has_no_past and after not in has_no_past

@@ -11,7 +11,7 @@ from crdgate.backend.forges.base import PLAIN_MARKER
 from crdgate.backend.settings import Settings
 from crdgate.errors import ForgeError
 from crdgate_service.app import create_app
-from crdgate_workers.job import judge
+from crdgate_workers.job import run_job
 from crdgate_workers.worker import job_for
 from tests.forges import harness_bitbucket
 from tests.forges.contract import HOOK, LINK, only_event, texts
@@ -166,7 +166,7 @@ def test_a_forks_pull_request_is_fetched_judged_and_answered_by_its_short_id(har
     def tell(request):
         assert client.post("/webhooks/main", headers=request[0], data=request[1]).status_code == 202
         while run := runs.claim_next(backend):
-            assert jobs.settle(backend, run, judge(job_for(backend, run)))
+            assert jobs.settle(backend, run, run_job(job_for(backend, run)))
         while outbox.Courier(backend, "main").send_next():
             pass
 

@@ -16,7 +16,7 @@ from crdgate.backend.settings import Settings
 from crdgate.errors import CouldNotRun, ForgeError
 from crdgate.findings import Finding, Result
 from crdgate_service.app import create_app
-from crdgate_workers.job import judge
+from crdgate_workers.job import run_job
 from crdgate_workers.worker import job_for
 from tests.forges.contract import HOOK, LINK, Contract
 from tests.forges.fake_github import FakeGitHub, private_key, public_key
@@ -362,7 +362,7 @@ def test_the_service_fetches_marks_comments_reruns_and_checks_the_queue_as_an_ap
         assert web.post("/webhooks/main", headers=request[0], data=request[1]).status_code == 202
         while run := runs.claim_next(backend):
             send()
-            jobs.settle(backend, run, judge(job_for(backend, run)))
+            jobs.settle(backend, run, run_job(job_for(backend, run)))
         send()
         return [state for state, _, _ in harness.statuses(REPOSITORY, sha)]
 

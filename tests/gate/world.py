@@ -6,8 +6,8 @@ from crdgate.backend import jobs, runs, tokens
 from crdgate.backend.context import Backend
 from crdgate.backend.settings import ForgeSettings, Settings
 from crdgate_service.app import create_app
-from crdgate_workers.gate_job import judge_gate
-from crdgate_workers.worker import gate_job_for
+from crdgate_workers.job import run_job
+from crdgate_workers.worker import job_for
 from tests.support import ROOT
 from tests.support.git import WorkRepo, bare_repo
 
@@ -68,7 +68,7 @@ class World:
         asked = self.post(question)
         assert asked.status_code in (200, 202), asked.json
         while run := runs.claim_next(self.backend):
-            assert jobs.settle(self.backend, run, judge_gate(gate_job_for(self.backend, run)))
+            assert jobs.settle(self.backend, run, run_job(job_for(self.backend, run)))
         return self.web.get(f"/api/v1/gate/{asked.json['id']}", headers=self.headers).json
 
     def sync(self, *words, **source):

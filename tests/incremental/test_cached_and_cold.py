@@ -3,16 +3,16 @@
 import os
 import random
 from contextlib import ExitStack
-from dataclasses import replace
 from itertools import product, zip_longest
 
 import pytest
 import yaml
 
-from crdgate.check import Request, examine
 from crdgate.downloads import DownloadLimits, Downloads
+from crdgate.engine.pipeline import run
+from crdgate.engine.scenario import Environment, Revision, Scenario
 from crdgate.errors import CouldNotRun
-from crdgate.inputs import Reader, from_bytes
+from crdgate.inputs import from_bytes
 from crdgate.memory import Memory
 from crdgate.trees import GitTree
 from crdgate_workers.facts import gather
@@ -25,29 +25,28 @@ from tests.support.servers import FileServer
 SEEDS = range(40 if os.environ.get("HYPOTHESIS_PROFILE") == "thorough" else 1)
 
 
-class ColdRequest(Request):
+class ColdEnvironment(Environment):
     """It does not even share files between a commit and its baseline."""
 
-    def means(self):
-        return replace(super().means(), reader=Reader(self.limits))
+    def for_scenario(self, scenario):
+        return self
 
 
-def report(folder, commits, memory, **options):
+def report(folder, commits, memory, trust_base=False, **options):
     with ExitStack() as stack:
-        trees = {
-            sha: stack.enter_context(GitTree(folder, sha, memory)) for sha in dict.fromkeys(commits.values()) if sha
-        }
-        request = (Request if memory else ColdRequest)(
-            **{role: trees.get(sha) for role, sha in commits.items()}, memory=memory, **options
+        shas = filter(None, dict.fromkeys(commits.values()))
+        at = {sha: Revision.of(stack.enter_context(GitTree(folder, sha, memory))) for sha in shas}
+        scenario = Scenario(
+            *(at.get(commits.get(role)) for role in ("tree", "base", "stored")), trust_baseline=trust_base
         )
         try:
-            examination = examine(request)
+            done = run(scenario, (Environment if memory else ColdEnvironment)(cache=memory, **options))
         except CouldNotRun as error:
             return {"findings": [], "error": str(error)}
-        moves = [
-            (each.manifest.place, each.source, each.destination) for each in (*examination.moves, *examination.typos)
-        ]
-        return examination.result.to_json() | {"facts": gather(examination), "moves": moves}
+        moves = [*done.moves("upgrade.field-pruned"), *done.moves("admission.unknown-field")]
+        changes = [[each and (each.place, each.identity) for each in change[:2]] for _, change, *_ in done.evaluations]
+        moves = [(each.manifest.place, each.source, each.destination) for each in moves]
+        return done.result.to_json() | {"facts": gather(done), "moves": moves, "changes": changes}
 
 
 def runs_of(folder, chance, most):
@@ -65,7 +64,7 @@ def compare(tmp_path, seed):
     """Two repositories take turns. Gives the rules that were seen."""
     chance, memories, rules = random.Random(seed), Memories(), set()
     turns = zip_longest(runs_of(tmp_path / "one", chance, None), runs_of(tmp_path / "two", chance, 12))
-    for number, (name, folder, commits, options) in enumerate(run for turn in turns for run in turn if run):
+    for number, (name, folder, commits, options) in enumerate(each for turn in turns for each in turn if each):
         cached = report(folder, commits, memories.of(folder), **options)
         assert cached == report(folder, commits, None, **options), f"after {name}"
         rules |= {(each["rule"], each["new"]) for each in cached["findings"]}
@@ -93,7 +92,7 @@ def test_cached_and_cold_runs_agree_over_a_random_history(tmp_path, seed):
 
 
 def test_the_comparison_fails_when_a_key_leaves_the_neighbours_out(tmp_path, monkeypatch):
-    monkeypatch.setattr("crdgate.recalling.RecallingJudge._neighbours_of", lambda *_: "")
+    monkeypatch.setattr("crdgate.engine.evaluate._Evaluator._objects_of", lambda *_: "")
     with pytest.raises(AssertionError, match="after change_"):
         compare(tmp_path, 0)
 
@@ -120,7 +119,7 @@ def test_they_agree_on_one_commit_while_its_clusters_snapshot_changes(tmp_path):
     files = {".crdgate.yaml": yaml.dump(settings), "apps/queue.yaml": yaml.dump(queue("orders"))}
     roles, memory, passed = {"tree": commit_all(tmp_path, [files])[0]}, Memory(), []
     for most in (5, 1, 5):
-        options = {"snapshots": {"prod": changed(definitions=[queue_crd(most)])}.get}
+        options = {"snapshots": {"prod": changed(definitions=[queue_crd(most)])}}
         cached = report(tmp_path, roles, memory, **options)
         assert cached == report(tmp_path, roles, None, **options)
         passed.append(cached["passed"])

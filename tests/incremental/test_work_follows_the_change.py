@@ -6,13 +6,13 @@ import pytest
 import yaml
 
 from crdgate.admission.cluster import Cluster
-from crdgate.check import Request, run_check
 from crdgate.inputs import Reader
 from crdgate.memory import Memory
 from crdgate.render.kustomize import builder
 from crdgate.render.kustomize.planner import Planner
 from crdgate.trees import GitTree, git_listing
 from tests.incremental.histories import Link, commit_all, flux, overlay, queue, queue_crd
+from tests.support.engine import check_files
 from tests.support.programs import require
 
 
@@ -38,7 +38,7 @@ def push(tmp_path):
                 GitTree(tmp_path / "repository", shas[number], memory) as head,
                 GitTree(tmp_path / "repository", shas[max(number - 1, 0)], memory) as base,
             ):
-                return run_check(Request(tree=head, base=base if number else None, memory=memory))
+                return check_files(head, base=base if number else None, cache=memory)
 
         return check
 

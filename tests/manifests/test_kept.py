@@ -7,11 +7,11 @@ import pytest
 import yaml
 
 from crdgate import cache, inputs
-from crdgate.check import Request, run_check
 from crdgate.inputs import Reader, from_bytes
 from crdgate.limits import DEFAULT_LIMITS
 from crdgate.manifests import kept
 from crdgate.policy import loading
+from tests.support.engine import check_files
 
 PADDING = b"# " + b"x" * 5000 + b"\n"
 CRD = b"""\
@@ -53,7 +53,7 @@ def entries():
 
 
 def check(crds, name="crds.yaml"):
-    return run_check(Request(inputs=[from_bytes("widget.yaml", WIDGET)], crds=[from_bytes(name, PADDING + crds)]))
+    return check_files([from_bytes("widget.yaml", WIDGET)], crds=[from_bytes(name, PADDING + crds)])
 
 
 @pytest.mark.parametrize(

@@ -62,7 +62,7 @@ def test_a_fault_in_a_base_is_shown_once_with_each_overlay():
 
 def test_a_patch_named_alone_is_checked_through_its_kustomization():
     files = OVERLAYS | {"a/p.yaml": queue(region="east"), "base/q.yaml": queue(replicas=0)}
-    result = check_files(None, inputs=[Input(tree(files), ("a/p.yaml",))], crds=[Input(tree(CRD))])
+    result = check_files([Input(tree(files), ("a/p.yaml",))], crds=[Input(tree(CRD))])
     assert errors(result) == [("admission.schema", "base/q.yaml", "spec.replicas")]
 
 

@@ -10,7 +10,7 @@ from crdgate.backend.forges import Deletion, Delivery, PullRequest, Push
 from crdgate.backend.settings import ForgeSettings, Settings
 from crdgate.backend.store.models import Message, Run
 from crdgate_service.app import create_app
-from crdgate_workers.job import judge
+from crdgate_workers.job import run_job
 from crdgate_workers.worker import job_for
 from tests.service.helpers import CRD, QUEUE, SECRET, rows
 from tests.support.git import WorkRepo, bare_repo
@@ -76,7 +76,7 @@ class Story:
         for _ in range(30):
             if (run := runs.claim_next(self.backend)) is None:
                 return
-            assert jobs.settle(self.backend, run, judge(job_for(self.backend, run)))
+            assert jobs.settle(self.backend, run, run_job(job_for(self.backend, run)))
         raise AssertionError("runs keep setting each other off")
 
     def posted(self, sha):

@@ -205,7 +205,7 @@ def test_report_mode_passes_the_status_but_a_failing_commit_is_no_baseline(tmp_p
 
 
 def test_a_crash_logs_its_type_and_stack_but_not_its_text(story, monkeypatch, caplog):
-    monkeypatch.setattr("crdgate_workers.job.examine", lambda request: int("hunter" + "2"))
+    monkeypatch.setattr("crdgate_workers.commit_job.run", lambda *_: int("hunter" + "2"))
     story.push(MAIL)
     assert "ValueError" in caplog.text
     assert "job.py" in caplog.text

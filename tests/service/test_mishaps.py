@@ -16,8 +16,8 @@ from crdgate.backend.mirror import Mirror
 from crdgate.backend.outcome import Outcome
 from crdgate.backend.store.models import Run
 from crdgate.errors import MirrorError
-from crdgate_workers import disk
-from crdgate_workers.job import judge
+from crdgate_workers import job
+from crdgate_workers.job import run_job
 from crdgate_workers.worker import Worker, job_for
 from tests.service.helpers import GOOD, make_due, queue_run, rows
 from tests.service.story import Story
@@ -61,9 +61,9 @@ def test_a_run_waits_for_room_on_the_disk_without_using_up_its_attempts(tmp_path
     story.announce(story.commit(GOOD | {"kustomization.yaml": "resources: [crd.yaml, orders.yaml]"}))
     with monkeypatch.context() as patch:
         patch.setattr(*((Path, "write_bytes") if where == "scratch folder" else (Mirror, "_fetch")), no_room)
-        patch.setattr(disk, "LEAST_FREE_BYTES", 2**62 if "why" in where else 0)
+        patch.setattr(job, "LEAST_FREE_BYTES", 2**62 if "why" in where else 0)
         run = runs.claim_next(story.backend)
-        jobs.settle(story.backend, run, judge(job_for(story.backend, run)))
+        jobs.settle(story.backend, run, run_job(job_for(story.backend, run)))
     assert [(run.description, run.attempts) for run in rows(story.backend, Run)] == [("Waiting for disk space", 0)]
     make_due(story.backend, Run)
     story.work()

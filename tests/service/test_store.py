@@ -15,7 +15,7 @@ from crdgate.backend.store.models import Base, Message, Run, now
 from crdgate.backend.sweeper import sweep
 from crdgate.errors import CouldNotRun
 from crdgate.findings import Result
-from crdgate_workers.job import judge
+from crdgate_workers.job import run_job
 from crdgate_workers.worker import job_for
 from tests.service.helpers import make_due, queue_run, rows
 from tests.support import free_port, run_crdgate
@@ -138,7 +138,7 @@ def test_a_forge_that_refuses_connections_costs_no_attempt_until_the_outage_is_t
     queue_run(backend)
     for _ in range(4):
         run = runs.claim_next(backend)
-        jobs.settle(backend, run, refused := judge(job_for(backend, run)))
+        jobs.settle(backend, run, refused := run_job(job_for(backend, run)))
         make_due(backend, Run)
     assert [(run.state, run.attempts) for run in rows(backend, Run)] == [("queued", 0)]
     with backend.store.write() as session:

@@ -5,7 +5,7 @@ from crdgate.backend.forges import MergeGroup, Rerun
 from crdgate.backend.outcome import Outcome
 from crdgate.backend.store.models import Message, Run
 from crdgate_service.app import create_app
-from crdgate_workers.job import judge
+from crdgate_workers.job import run_job
 from crdgate_workers.worker import job_for
 from tests.dashboard.client import Visitor
 from tests.service.helpers import rows
@@ -128,7 +128,7 @@ def test_a_running_run_is_told_to_stop_but_may_still_bring_its_verdict(story, en
     story.deliver(story.pull_event(story.new))
     assert turns.should_stop(story.backend, run)
     if ends_in_time:
-        jobs.settle(story.backend, run, judge(job_for(story.backend, run)))
+        jobs.settle(story.backend, run, run_job(job_for(story.backend, run)))
     else:
         jobs.give_back(story.backend, run)
     story.work()

@@ -2,7 +2,10 @@
 
 import json
 
-from crdgate.check import Request, run_check
+from crdgate.engine.pipeline import run
+from crdgate.engine.scenario import Environment, Revision, Scenario
+from crdgate.engine.upgrade import dry_run, load_crds
+from crdgate.inputs import Input
 from crdgate.trees import MemoryTree
 
 GROUP = "shop.example.com"
@@ -42,8 +45,26 @@ def tree(files):
     return MemoryTree({name: text.encode() for name, text in texts.items()})
 
 
+def revision(source, crds=()):
+    """Of a tree, a list of inputs, or files as `tree` takes them."""
+    if source is None or isinstance(source, Revision):
+        return source
+    return Revision(source if type(source) is list else [Input(tree(source) if type(source) is dict else source)], crds)
+
+
+def report_on(files, base=None, stored=None, crds=(), live=(), trust_base=False, **environment):
+    revisions = (revision(each, crds) for each in (files, base, stored))
+    return run(Scenario(*revisions, live=live, trust_baseline=trust_base), Environment(**environment))
+
+
 def check_files(files, **options):
-    return run_check(Request(tree=None if files is None else tree(files), **options))
+    return report_on(files, **options).result
+
+
+def upgrade_report(files, before, after):
+    """`before` and `after` are as in --from and --to."""
+    desired, env = revision(files), Environment()
+    return run(dry_run(desired, *(load_crds(each, desired.inputs[0], env) for each in (before, after))), env)
 
 
 def found(result):

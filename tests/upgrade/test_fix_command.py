@@ -6,14 +6,12 @@ from textwrap import indent
 
 import pytest
 
-from crdgate.check import Request
 from crdgate.inputs import Reader, from_paths
 from crdgate.limits import DEFAULT_LIMITS
 from crdgate.upgrade.fix import Files, Rerun, checked_plan
 from crdgate.upgrade.sure_move import SureMove
-from crdgate.whatif import run_upgrade
 from tests.support import engine
-from tests.support.engine import INTEGER, struct
+from tests.support.engine import INTEGER, struct, upgrade_report
 
 needs_kustomize = pytest.mark.skipif(not shutil.which("kustomize"), reason="kustomize is not installed")
 TLS = {
@@ -108,16 +106,16 @@ def test_an_emptied_parent_stays_only_if_the_new_crd_has_it(repository, monkeypa
     monkeypatch.chdir(repository.root)
 
     def run(inputs):
-        return Rerun(run_upgrade(Request(inputs=inputs), ["../old.json"], ["../new.json"]).result, objects(inputs))
+        return Rerun(upgrade_report(list(inputs), ["../old.json"], ["../new.json"]).result, objects(inputs))
 
     def objects(inputs):
         return Reader(DEFAULT_LIMITS).read_all(inputs)[0]
 
     inputs = from_paths(["."], DEFAULT_LIMITS)
     move = SureMove(objects(inputs)[0], ("spec", "networking", "tls"), ("spec", "tls"))
-    plan, result = checked_plan([move], Files(inputs, DEFAULT_LIMITS), run(inputs), run)
+    plan = checked_plan([move], Files(inputs, DEFAULT_LIMITS), run(inputs), run)
     assert plan.changes == {"c.yaml": OLD.replace("  tls:", f"{left}  tls:").encode()}
-    assert result.passed
+    assert run(Files(inputs, DEFAULT_LIMITS).overlaid(plan.changes)).result.passed
 
 
 def test_edits_that_would_bring_an_error_are_not_written(repository):

@@ -7,14 +7,12 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from crdgate.check import Request
 from crdgate.schemas.crd import load_crd
 from crdgate.upgrade.storage import as_stored, read_back
-from crdgate.whatif import run_upgrade
 from tests.differential.values import fitting
 from tests.support import wait_for
 from tests.support.apiserver import CRDS
-from tests.support.engine import GROUP, INTEGER, TEXT, crd, resource, struct, tree
+from tests.support.engine import GROUP, INTEGER, TEXT, crd, resource, struct, upgrade_report
 
 PRUNED, NOW_INVALID, STORED_INVALID = "upgrade.field-pruned", "upgrade.now-invalid", "upgrade.stored-invalid"
 TLS = struct(secretName=TEXT)
@@ -176,9 +174,11 @@ class Upgrade:
 
     def errors(self, folder):
         (folder / "new.json").write_text(json.dumps(self.new))
-        request = Request(tree=tree({"crd.json": self.old, "orders.json": self.manifest}))
-        findings = run_upgrade(request, [], [str(folder / "new.json")]).result.findings
-        return {each.rule for each in findings if each.severity == "error" and each.rule.startswith("upgrade.")}
+        files = {"crd.json": self.old, "orders.json": self.manifest}
+        findings = upgrade_report(files, [], [str(folder / "new.json")]).result.findings
+        # A dropped default only warns.
+        told = (each for each in findings if each.severity == "error" or each.rule == "upgrade.field-pruned")
+        return {each.rule for each in told if each.rule.startswith("upgrade.")}
 
 
 def content(obj):

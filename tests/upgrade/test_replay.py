@@ -3,11 +3,8 @@ import json
 
 import pytest
 
-from crdgate.check import Request
-from crdgate.errors import CouldNotRun
-from crdgate.whatif import run_upgrade
 from tests.support import run_crdgate
-from tests.support.engine import INTEGER, TEXT, check_files, crd, resource, struct, tree
+from tests.support.engine import INTEGER, TEXT, check_files, crd, resource, struct, tree, upgrade_report
 
 TLS = struct(secretName=TEXT)
 BEFORE = struct(tls=TLS, size=INTEGER)
@@ -138,27 +135,28 @@ def releases(tmp_path):
 
 
 def test_what_if_starts_from_the_current_crds(releases):
-    what_if = run_upgrade(Request(tree=tree({"crd.json": crd(BEFORE), "a.json": resource(SECURE)})), [], releases[1])
+    what_if = upgrade_report({"crd.json": crd(BEFORE), "a.json": resource(SECURE)}, [], releases[1])
     assert rules(what_if.result.findings) == [("upgrade.field-pruned", "spec.tls", "error")]
-    assert [(move.source, move.destination) for move in what_if.moves] == [
+    assert [(move.source, move.destination) for move in what_if.moves("upgrade.field-pruned")] == [
         (("spec", "tls"), ("spec", "networking", "tls"))
     ]
 
 
 def test_what_if_needs_no_objects(releases):
-    result = run_upgrade(Request(tree=tree({})), *releases).result
+    result = upgrade_report({}, *releases).result
     assert (result.passed, [each.rule for each in result.findings]) == (True, ["upgrade.schema-changed"])
 
 
-def test_what_if_with_nothing_to_compare_cannot_run(releases):
-    with pytest.raises(CouldNotRun, match="--from"):
-        run_upgrade(Request(tree=tree({"a.json": resource()})), [], releases[1])
+def test_what_if_with_nothing_to_compare_cannot_run(releases, tmp_path):
+    (tmp_path / "a.json").write_text(json.dumps(resource()))
+    done = run_crdgate("upgrade", "a.json", "--to", *releases[1], cwd=tmp_path)
+    assert (done.returncode, "--from" in done.stderr) == (2, True)
 
 
 def what_if(folder, before, after, manifest):
     for name, each in (("old", before), ("new", after)):
         (folder / f"{name}.json").write_text(json.dumps(each if "apiVersion" in each else crd(each)))
-    return run_upgrade(Request(tree=tree({"a.json": manifest})), [str(folder / "old.json")], [str(folder / "new.json")])
+    return upgrade_report({"a.json": manifest}, [str(folder / "old.json")], [str(folder / "new.json")])
 
 
 def test_fix_moves_the_children_of_a_dissolved_parent(tmp_path):
@@ -173,7 +171,12 @@ def test_fix_moves_the_children_of_a_dissolved_parent(tmp_path):
 
 def test_a_parent_with_a_homeless_child_is_not_fixed(tmp_path):
     before = struct(networking=struct(tls=TLS, mesh=TEXT), size=INTEGER)
-    assert what_if(tmp_path, before, BEFORE, resource({"networking": {**SECURE, "mesh": "on"}})).moves == []
+    assert (
+        what_if(tmp_path, before, BEFORE, resource({"networking": {**SECURE, "mesh": "on"}})).moves(
+            "upgrade.field-pruned"
+        )
+        == []
+    )
 
 
 def test_a_change_that_no_object_meets_names_the_move():

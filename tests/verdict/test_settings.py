@@ -1,6 +1,4 @@
-from crdgate.findings import Finding
-from crdgate.verdict.severities import with_severities
-from tests.support.engine import check_files, crd, resource, tree
+from tests.support.engine import check_files, crd, resource, struct, tree
 
 BAD = {"crd.json": crd(), "apps/a.json": resource({"typo": 1})}
 
@@ -38,7 +36,14 @@ def test_the_commit_that_mends_broken_settings_can_pass():
     good = {"crd.json": crd(), "a.json": resource()}
     result = check_files(good, base=tree(good | {".crdgate.yaml": "tragets: {}"}), trust_base=True)
     assert result.passed
-    assert any("baseline cannot be read" in note for note in result.notes)
+    assert any("baseline's settings cannot be used" in note for note in result.notes)
+
+
+def test_broken_settings_in_the_baseline_hide_no_update_and_excuse_nothing_that_a_new_pin_breaks():
+    files = {"old/crd.json": crd(), "new/crd.json": crd(struct()), "apps/a.json": resource({"replicas": 1})}
+    pinned = {".crdgate.yaml": "targets: {live: {paths: [apps], crds: [{path: new}]}}"}
+    result = check_files(files | pinned, base=files | {".crdgate.yaml": "tragets: {}"}, trust_base=True)
+    assert [(each.field, each.fails) for each in result.findings] == [("spec.replicas", True)]
 
 
 def test_a_path_that_is_split_off_into_a_new_target_keeps_its_baseline():
@@ -60,8 +65,10 @@ def test_a_target_that_is_renamed_with_its_folder_keeps_its_baseline():
     assert check_files(head, base=tree(base)).passed
 
 
-def test_error_does_not_turn_a_doubt_into_an_alarm():
-    warning = Finding(rule="admission.schema", severity="warning", message="It may be stale.")
-    deprecated = Finding(rule="admission.version-deprecated", severity="warning", message="It is deprecated.")
-    raised = with_severities([warning, deprecated], {"admission.*": "error"})
-    assert [each.severity for each in raised] == ["warning", "error"]
+def test_error_raises_a_rule_that_warns_but_not_a_finding_that_is_uncertain():
+    files = {"crd.json": crd(deprecated=True), "a.json": resource({"replicas": "${COUNT}"})}
+    result = check_files(files | {".crdgate.yaml": "rules: {'admission.*': error}"})
+    assert {(each.rule, each.severity, each.downgrade) for each in result.findings} == {
+        ("admission.schema", "warning", "uncertain"),
+        ("admission.version-deprecated", "error", None),
+    }

@@ -16,10 +16,9 @@ import psutil
 
 from crdgate.backend.logs import start_logging
 from crdgate.backend.outcome import Outcome
-from crdgate_workers.gate_job import GateJob, judge_gate
-from crdgate_workers.job import Job, judge
+from crdgate_workers import commit_job, gate_job, plan_job  # noqa: F401 (so that the first job waits for no import)
+from crdgate_workers.job import Job, run_job
 from crdgate_workers.memories import Memories
-from crdgate_workers.plan_job import PlanJob, judge_plan
 
 WATCH_SECONDS = 0.25
 COLLECTED_AFTER = 100_000  # new objects; nearly all that a check makes lives until it ends
@@ -49,10 +48,10 @@ class Checker:
             self._child = process, ours
         return self._child
 
-    def run(self, job: Job | GateJob | PlanJob, abandon: Callable[[], bool]) -> Outcome | None:
+    def run(self, job: Job, abandon: Callable[[], bool]) -> Outcome | None:
         """Gives None if `abandon` came true first."""
         process, pipe = self.start()
-        deadline = time.monotonic() + job.limits.run_seconds
+        deadline = time.monotonic() + job.workspace.limits.run_seconds
         try:
             pipe.send(job)
             while not pipe.poll(min(WATCH_SECONDS, max(deadline - time.monotonic(), 0))):
@@ -61,7 +60,9 @@ class Checker:
                     return None
                 if time.monotonic() >= deadline:
                     self.stop()
-                    return Outcome.error(f"not done after {job.limits.run_seconds} seconds (limits.run_seconds)")
+                    return Outcome.error(
+                        f"not done after {job.workspace.limits.run_seconds} seconds (limits.run_seconds)"
+                    )
             outcome: Outcome = pipe.recv()
         except (EOFError, OSError):
             self.stop()
@@ -109,11 +110,7 @@ def _serve(pipe: Connection) -> None:
     with contextlib.suppress(EOFError, OSError):
         while True:
             memories.tidy()
-            job = pipe.recv()
-            if isinstance(job, PlanJob):
-                pipe.send(judge_plan(job))
-            else:
-                pipe.send(judge_gate(job) if isinstance(job, GateJob) else judge(job, memories))
+            pipe.send(run_job(pipe.recv(), memories))
 
 
 if __name__ == "__main__":

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from crdgate.check import Examination, Request, run_check
+from crdgate.engine.pipeline import Report
+from crdgate.engine.scenario import Environment, Scenario
+from crdgate.engine.upgrade import plan_fix
 from crdgate.errors import CouldNotRun
-from crdgate.fixing import plan_moves
 from crdgate.upgrade.fix import Plan, unified_diff
 from crdgate.upgrade.fix.notes import refusal_notes
 
@@ -17,6 +18,7 @@ LONGEST_SECONDS = 20
 # Edits are tried by checking everything again. In a large repository, that is too long a wait for a typo.
 MOST_OBJECTS_FOR_TYPOS = 500
 MOST_NOTES = 20
+_FIXABLE = ("upgrade.field-pruned", "admission.unknown-field")
 log = logging.getLogger(__name__)
 
 
@@ -29,18 +31,20 @@ class _OutOfTime(BaseException):
     """No `except Exception` in the engine may take it for a fault of the files."""
 
 
-def work_out(request: Request, examination: Examination, seconds_left: float) -> Fix | None:
+def work_out(scenario: Scenario, env: Environment, report: Report, seconds_left: float) -> Fix | None:
     """None if there is nothing to fix."""
-    result = examination.result
-    moves = [*examination.moves, *(examination.typos if result.checked <= MOST_OBJECTS_FOR_TYPOS else ())]
+    rules = {each.rule for each in report.result.findings}  # one may be switched off
+    if report.result.checked > MOST_OBJECTS_FOR_TYPOS:
+        rules.discard("admission.unknown-field")
+    moves = [move for rule in _FIXABLE if rule in rules for move in report.moves(rule)]
     if not moves:
         return None
     try:
         with _at_most(min(LONGEST_SECONDS, seconds_left / 2)):
-            return _as_patch(plan_moves(request, moves, result, run_check)[0])
+            return _as_patch(plan_fix(scenario, env, report, moves)[0])
     except _OutOfTime:
-        if request.memory:
-            request.memory.clear()  # it may have been stopped halfway through compiling a schema
+        if env.cache:
+            env.cache.clear()  # it may have been stopped halfway through compiling a schema
         return Fix(unfixed=("There is no patch: working it out took too long.",))
     except Exception as error:
         log.error("working out a patch failed with %s", type(error).__name__)  # its text may quote a Secret

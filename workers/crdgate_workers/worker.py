@@ -4,13 +4,13 @@ import logging
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import replace
 
 from sqlalchemy.exc import SQLAlchemyError
 
 from crdgate.backend import baselines, clusters, gate, jobs, leases, outbox, polling, remotes, snapshots
 from crdgate.backend.context import Backend
 from crdgate.backend.forges import Forge, Remote
+from crdgate.backend.membership import Membership
 from crdgate.backend.outcome import Outcome
 from crdgate.backend.store.gate import GATE
 from crdgate.backend.store.models import BRANCH, Repository, Run
@@ -19,10 +19,11 @@ from crdgate.backend.sweeper import sweep
 from crdgate.errors import CouldNotRun
 from crdgate.gate.question import Question
 from crdgate_workers.checker import Checker
+from crdgate_workers.commit_job import CommitJob
 from crdgate_workers.gate_job import GateJob
 from crdgate_workers.idle import IdleCheckers
 from crdgate_workers.interruption import Interruption
-from crdgate_workers.job import Job
+from crdgate_workers.job import Job, Workspace
 from crdgate_workers.plan_job import PlanJob
 from crdgate_workers.suspects import apart
 
@@ -91,12 +92,8 @@ class Worker:
             self._announce_mail(work)
 
     def _attempt(self, checker: Checker, work: jobs.Work, lost: threading.Event) -> Outcome | None:
-        job: Job | GateJob | PlanJob
         try:
-            if isinstance(work, PlanTask):
-                job = plan_job_for(self.backend, work)
-            else:
-                job = (gate_job_for if work.kind == GATE else job_for)(self.backend, work)
+            job = job_for(self.backend, work)
         except CouldNotRun as error:
             return Outcome.error(str(error), retry=True)
         interruption = Interruption(self.backend, work)
@@ -138,54 +135,50 @@ class Worker:
             time.sleep(TICK_SECONDS)
 
 
-def job_for(backend: Backend, run: Run) -> Job:
-    forge = _forge(backend, run.repository.forge)
+def job_for(backend: Backend, work: jobs.Work) -> Job:
+    return _plan_job(backend, work) if isinstance(work, PlanTask) else _run_job(backend, work)
+
+
+def _run_job(backend: Backend, run: Run) -> Job:
+    workspace = _workspace(
+        backend, run.repository, remotes.for_run(backend, _forge(backend, run.repository.forge), run)
+    )
+    if run.kind == GATE:
+        asked = gate.find(backend, run.id)
+        assert asked
+        sources = {url: _forge(backend, forge).remote(name) for url, (forge, name) in asked.repositories.items()}
+        default_ref = run.repository.default_ref or "refs/heads/main"
+        return GateJob(workspace, Question.from_json(asked.body), sources, default_ref)
     with backend.store.read() as session:
         known = baselines.candidates(session, run.repository_id, run.destination or run.ref)
         own = baselines.candidates(session, run.repository_id, run.ref) if run.kind == BRANCH else known
-    mirrors, remote = backend.settings.data_dir / "mirrors", remotes.for_run(backend, forge, run)
-    return Job(
-        mirrors,
-        remote,
-        run.ref,
-        run.sha,
-        backend.settings.limits,
-        run.destination,
-        own.passed,
-        known.passed,
-        known.accepted,
-        backend.settings.fetch,
-        snapshots.on_disk(backend),
-        backend.settings.policies,
-        backend.settings.rules,
-        membership=clusters.membership(backend, run.repository.forge, run.repository.name),
-    )
+    return CommitJob(workspace, run.ref, run.sha, run.destination, own.passed, known.passed, known.accepted)
 
 
-def gate_job_for(backend: Backend, run: Run) -> GateJob:
-    asked = gate.find(backend, run.id)
-    assert asked
-    sources = {url: _forge(backend, forge).remote(name) for url, (forge, name) in asked.repositories.items()}
-    default_ref = run.repository.default_ref or "refs/heads/main"
-    return GateJob(job_for(backend, run), Question.from_json(asked.body), sources, default_ref)
-
-
-def plan_job_for(backend: Backend, task: PlanTask) -> PlanJob:
-    settings = backend.settings
+def _plan_job(backend: Backend, task: PlanTask) -> PlanJob:
     with backend.store.read() as session:
         plan = session.get_one(UpgradePlan, task.plan_id)
         crds, read = plan.crds, task.repository_id or plan.source_repository_id
         repository = session.get_one(Repository, read) if read else None
-    usual = Job(settings.data_dir / "mirrors", Remote(""), "", "", settings.limits, fetch=settings.fetch)
-    usual = replace(usual, snapshots=snapshots.on_disk(backend), policies=settings.policies, rules=settings.rules)
-    if repository:
-        usual = replace(
-            usual,
-            remote=_forge(backend, repository.forge).remote(repository.name),
-            ref=plan.wanted.get("ref") or repository.default_ref or "",
-            membership=clusters.membership(backend, repository.forge, repository.name),
-        )
-    return PlanJob(usual, crds, plan.wanted.get("source"), plan.wanted.get("path", ""))
+    remote = _forge(backend, repository.forge).remote(repository.name) if repository else Remote("")
+    ref = plan.wanted.get("ref") or (repository and repository.default_ref) or ""
+    return PlanJob(
+        _workspace(backend, repository, remote), ref, crds, plan.wanted.get("source"), plan.wanted.get("path", "")
+    )
+
+
+def _workspace(backend: Backend, repository: Repository | None, remote: Remote) -> Workspace:
+    settings = backend.settings
+    return Workspace(
+        settings.data_dir / "mirrors",
+        remote,
+        settings.limits,
+        settings.fetch,
+        snapshots.on_disk(backend),
+        settings.policies,
+        settings.rules,
+        clusters.membership(backend, repository.forge, repository.name) if repository else Membership(),
+    )
 
 
 def _forge(backend: Backend, name: str) -> Forge:

@@ -68,6 +68,9 @@ class _Discreet(Manifest):
         super().__init__(manifest.value, manifest.origin, manifest.entry, manifest.unknown)
         self.secrets, self._pattern = secrets, pattern
 
+    def copy(self) -> Manifest:
+        return _Discreet(self, self.secrets, self._pattern)
+
     def finding(self, problem: Problem, target: str | None = None, schema: str | None = None) -> Finding:
         return _without(self._pattern, super().finding(problem, target, schema))
 

@@ -34,13 +34,13 @@ class Rerun:
 
 def checked_plan(
     moves: Sequence[SureMove], files: Files, before: Rerun, run: Callable[[Sequence[Input]], Rerun]
-) -> tuple[Plan, Result]:
-    """Gives the plan, and what is left once it is carried out. One that fails its check changes nothing."""
+) -> Plan:
+    """A plan that fails its check changes nothing."""
     gone: set[tuple[str, str]] = set()
     while True:
         plan = plan_fix(moves, files.read, before.objects, gone)
         if not plan.changes:
-            return plan, before.result
+            return plan
         try:
             after = run(files.overlaid(plan.changes))
             # The run says which of the emptied parents the new CRDs do not have.
@@ -52,8 +52,8 @@ def checked_plan(
             _compare_objects(before.objects, after.objects, plan, gone)
         except (CannotFix, CouldNotRun) as error:
             reason = f"the edits failed their check, so no file is changed: {error}"
-            return Plan(refusals=plan.refusals + [Refusal(move, reason) for move in plan.made]), before.result
-        return plan, after.result
+            return Plan(refusals=plan.refusals + [Refusal(move, reason) for move in plan.made])
+        return plan
 
 
 def _compare_errors(before: Result, after: Result) -> None:

@@ -3,17 +3,17 @@
 from collections.abc import Callable
 from typing import Any
 
-from crdgate.check import Examination
+from crdgate.engine.pipeline import Report
 from crdgate_workers.facts.inventory import gather_inventory
 from crdgate_workers.facts.policies import gather_policies
 from crdgate_workers.facts.targets import gather_targets
 
-GATHERERS: dict[str, Callable[[Examination], Any]] = {
+GATHERERS: dict[str, Callable[[Report], Any]] = {
     "targets": gather_targets,
     "policies": gather_policies,
     "inventory": gather_inventory,
 }
 
 
-def gather(examination: Examination) -> dict[str, Any]:
-    return {topic: gatherer(examination) for topic, gatherer in GATHERERS.items()}
+def gather(report: Report) -> dict[str, Any]:
+    return {topic: gatherer(report) for topic, gatherer in GATHERERS.items()}

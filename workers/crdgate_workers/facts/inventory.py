@@ -7,11 +7,11 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from crdgate.check import Examination
+from crdgate.engine.pipeline import Report
+from crdgate.engine.state import ClusterState, Elsewhere
 from crdgate.objects import Manifest
 from crdgate.schemas.builtin.lifecycle import LIFECYCLES
 from crdgate.schemas.catalog import Definition, GroupKind
-from crdgate.survey.model import Elsewhere, Target
 from crdgate.syntax.credentials import without_credentials
 from crdgate_workers.facts.crd_versions import Outline, outline_of, release_of
 
@@ -24,8 +24,8 @@ _UNKNOWN: Row = {"certainty": "unknown", "borrowed": False} | dict.fromkeys(
 )
 
 
-def gather_inventory(examination: Examination) -> list[Row]:
-    targets, describe = examination.survey.targets, cache(_describe)
+def gather_inventory(report: Report) -> list[Row]:
+    targets, describe = report.desired.clusters, cache(_describe)
     found = [_inventory(each, describe, each.name is None and len(targets) > 1) for each in targets.values()]
     return [
         each | {"fingerprint": hashlib.sha256(json.dumps(each).encode()).hexdigest()}
@@ -34,7 +34,7 @@ def gather_inventory(examination: Examination) -> list[Row]:
     ]
 
 
-def _inventory(target: Target, describe: Callable[[Definition], Described], is_remainder: bool) -> Row:
+def _inventory(target: ClusterState, describe: Callable[[Definition], Described], is_remainder: bool) -> Row:
     used: defaultdict[GroupKind, defaultdict[str, list[Manifest]]] = defaultdict(lambda: defaultdict(list))
     for of_a_kind, manifests in target.by_kind.items():
         versions = used[of_a_kind]
@@ -42,11 +42,11 @@ def _inventory(target: Target, describe: Callable[[Definition], Described], is_r
             versions[manifest.version].append(manifest)
     crds: list[Row] = []
     outdated: list[Row] = []
-    catalog, deployed = target.cluster.catalog, set(target.deployed)
+    catalog, deployed = target.server.catalog, set(target.deployed)
     # What no target claims is no cluster: it borrows the targets' CRDs, and runs none of them.
     for group, kind in sorted({*used, *(() if is_remainder else catalog.kinds())}):
         versions, definitions = used[group, kind], catalog.definitions(group, kind)
-        if not definitions and target.cluster.builtins.has_group(group):
+        if not definitions and target.server.builtins.has_group(group):
             outdated += [row for objects in versions.values() if (row := _outdated_builtin(target, objects))]
             continue
         name = f"{kind}.{group}"
@@ -82,7 +82,7 @@ def _describe(definition: Definition) -> Described:
     return outline, row
 
 
-def _outdated_custom(target: Target, objects: list[Manifest], outline: Outline, crd: Row) -> Row | None:
+def _outdated_custom(target: ClusterState, objects: list[Manifest], outline: Outline, crd: Row) -> Row | None:
     version = objects[0].version
     if version not in outline.served:
         return _use(target, objects, f"The CRD serves {', '.join(outline.served) or 'no version'}.", served=False)
@@ -92,8 +92,8 @@ def _outdated_custom(target: Target, objects: list[Manifest], outline: Outline, 
     return None
 
 
-def _outdated_builtin(target: Target, objects: list[Manifest]) -> Row | None:
-    first, minor = objects[0], target.cluster.release.minor
+def _outdated_builtin(target: ClusterState, objects: list[Manifest]) -> Row | None:
+    first, minor = objects[0], target.server.release.minor
     life = LIFECYCLES.get((first.group, first.version, first.kind))
     if life and life.is_removed(minor):
         return _use(target, objects, f"Removed in Kubernetes 1.{life.removed}.", served=False, built_in=True)
@@ -104,7 +104,7 @@ def _outdated_builtin(target: Target, objects: list[Manifest]) -> Row | None:
     return None
 
 
-def _use(target: Target, objects: list[Manifest], warning: str, *, served: bool, built_in: bool = False) -> Row:
+def _use(target: ClusterState, objects: list[Manifest], warning: str, *, served: bool, built_in: bool = False) -> Row:
     return {
         "kind": objects[0].kind,
         "api_version": objects[0].api_version,
@@ -116,9 +116,9 @@ def _use(target: Target, objects: list[Manifest], warning: str, *, served: bool,
     }
 
 
-def _example(target: Target, manifest: Manifest) -> Row:
-    place, part = manifest.origin.locate(("apiVersion",)), target.entries.get(manifest.entry)
-    fetched = "://" in place.file or bool(part and part.foreign and "@" in place.file)
+def _example(target: ClusterState, manifest: Manifest) -> Row:
+    place, app = manifest.origin.locate(("apiVersion",)), manifest.app
+    fetched = "://" in place.file or bool(app and app.foreign and "@" in place.file)
     name = (manifest.name or "").encode(errors="replace").decode()
     file = without_credentials(place.file).encode(errors="replace").decode()
     return {"name": name, "file": file, "line": place.line, "fetched": fetched}

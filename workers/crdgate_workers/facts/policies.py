@@ -8,12 +8,12 @@ from itertools import chain
 from typing import Any
 
 from crdgate.cache import cache_key
-from crdgate.check import Examination
+from crdgate.engine.pipeline import Report
+from crdgate.engine.severities import covers
 from crdgate.findings import Downgrade, Finding
 from crdgate.policy.descriptions import ADMISSION_GROUP, bound_policies, describe_packs
+from crdgate.policy.policy_set import deciding_pattern, names_rule
 from crdgate.rules import Rule, find_rule
-from crdgate.verdict.exemptions import covers
-from crdgate.verdict.severities import deciding_pattern, names_rule
 
 MOST_HITS = 200  # kept for one rule; the counts are of all
 _LONGEST_MESSAGE = 400
@@ -27,15 +27,15 @@ _STATES: dict[Downgrade, str] = {
 }
 
 
-def gather_policies(examination: Examination) -> dict[str, Any]:
-    settings, rulebook = examination.governing.settings, examination.governing.rulebook
-    found, shown = _by_rule(examination.unweighed), _by_rule(examination.result.findings)
-    rules = dict(_users_rules(examination))
+def gather_policies(report: Report) -> dict[str, Any]:
+    settings, policies = report.config.settings, report.config.policies
+    found, shown = _by_rule(report.raw_findings), _by_rule(report.result.findings)
+    rules = dict(_users_rules(report))
     excusable: dict[str, list[Finding]] = {}
     softened: Counter[str] = Counter()
     for rule in found.keys() | shown.keys():
-        is_fixed = rulebook.is_the_organisations(rule)
-        levels = rulebook.organisation_rules if is_fixed else settings.rules
+        is_fixed = policies.is_the_organisations(rule)
+        levels = policies.organisation_rules if is_fixed else settings.rules
         level = levels.get(pattern := deciding_pattern(levels, rule))
         hits = [(_state(each), each) for each in shown[rule]]
         if level == "off":
@@ -49,8 +49,8 @@ def gather_policies(examination: Examination) -> dict[str, Any]:
             rules[rule] = rules.get(rule, {}) | _counted(hits)
     return {
         "rules": rules,
-        "exemptions": list(_exemptions(examination, excusable)),
-        "waivers": list(_waivers(examination, softened)),
+        "exemptions": list(_exemptions(report, excusable)),
+        "waivers": list(_waivers(report, softened)),
     }
 
 
@@ -106,17 +106,17 @@ def _targets(finding: Finding) -> list[str]:
     return sorted({name for name in (finding.target, *(each.target for each in finding.applies_to)) if name})
 
 
-def _users_rules(examination: Examination) -> Iterator[tuple[str, dict[str, Any]]]:
+def _users_rules(report: Report) -> Iterator[tuple[str, dict[str, Any]]]:
     """Those that the service cannot know by itself."""
-    rulebook = examination.governing.rulebook
-    own = [pack for pack in rulebook.packs if pack not in rulebook.organisation.packs]
+    policies = report.config.policies
+    own = [pack for pack in policies.packs if pack not in policies.organisation.packs]
     for rule, definition in describe_packs(own):
         yield rule.id, _defined(rule, "repository", definition)
-    theirs = {rule.id for rule, _ in bound_policies(rulebook.organisation.objects)}
-    for target in examination.survey.targets.values():
-        deployed = [each for each in target.manifests if each.group == ADMISSION_GROUP] + rulebook.repository.objects
+    theirs = {rule.id for rule, _ in bound_policies(policies.organisation.objects)}
+    for target in report.desired.clusters.values():
+        deployed = [each for each in target.manifests if each.group == ADMISSION_GROUP] + policies.repository.objects
         in_cluster = target.snapshot.policies if target.snapshot else []
-        for rule, manifest in bound_policies([*rulebook.organisation.objects, *deployed, *in_cluster]):
+        for rule, manifest in bound_policies([*policies.organisation.objects, *deployed, *in_cluster]):
             if rule.id not in theirs:
                 origin = "cluster" if any(manifest is each for each in in_cluster) else "repository"
                 yield rule.id, _defined(rule, origin, manifest.value.get("spec"))
@@ -127,9 +127,9 @@ def _defined(rule: Rule, origin: str, definition: Any) -> dict[str, Any]:
     return {"origin": origin, "variant": cache_key(origin, repr(rule), repr(definition))[:12], "rule": asdict(rule)}
 
 
-def _exemptions(examination: Examination, excusable: dict[str, list[Finding]]) -> Iterator[dict[str, Any]]:
+def _exemptions(report: Report, excusable: dict[str, list[Finding]]) -> Iterator[dict[str, Any]]:
     by_name: defaultdict[tuple[str, str | None], list[Finding]] = defaultdict(list)
-    exemptions = examination.governing.settings.exemptions
+    exemptions = report.config.settings.exemptions
     for finding in chain.from_iterable(excusable.values()) if exemptions else ():
         by_name[finding.rule, finding.name].append(finding)
     for each in exemptions:
@@ -139,11 +139,11 @@ def _exemptions(examination: Examination, excusable: dict[str, list[Finding]]) -
         yield asdict(each) | {"expires": each.expires and each.expires.isoformat(), "matches": matches}
 
 
-def _waivers(examination: Examination, softened: Counter[str]) -> Iterator[dict[str, Any]]:
-    settings, rulebook = examination.governing.settings, examination.governing.rulebook
+def _waivers(report: Report, softened: Counter[str]) -> Iterator[dict[str, Any]]:
+    settings, policies = report.config.settings, report.config.policies
     for pattern, level in settings.rules.items():
         lowers = level == "off" or (level == "warning" and not _only_warns(pattern))
-        if lowers and not rulebook.is_the_organisations(pattern):
+        if lowers and not policies.is_the_organisations(pattern):
             yield {"how": "off" if level == "off" else "lowered", "subject": pattern, "findings": softened[pattern]}
     for pattern in settings.ignore:
         yield {"how": "ignored", "subject": pattern, "findings": None}

@@ -13,7 +13,7 @@ from crdgate.backend.principals import Principal
 from crdgate.backend.store.models import QUEUED, RUNNING, Repository
 from crdgate.backend.store.plans import PlanFinding, PlanTask, UpgradePlan
 from crdgate.backend.tokens import READ_RUNS
-from crdgate.impact import BREAKS, SAFE, UNAFFECTED, UNKNOWN
+from crdgate.engine.impact import BREAKS, SAFE, UNAFFECTED, UNKNOWN
 from crdgate_service.forge_links import file_url
 from crdgate_service.shapes import RepositoryName, Time
 

@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session
 from crdgate.backend.principals import Principal
 from crdgate.backend.store.models import QUEUED, RUNNING, Repository
 from crdgate.backend.store.plans import PlanChange, PlanFinding, PlanTarget, PlanTask
-from crdgate.impact import STEPS, VERDICTS
+from crdgate.engine.impact import STEPS, VERDICTS
 from crdgate_service.dashboard.plans.common import PlanObject, PlanRepository, PlanSummary, objects, open_plan
 from crdgate_service.shapes import Paged, PageNumber, Paging, RepositoryName
 from crdgate_service.state import backend

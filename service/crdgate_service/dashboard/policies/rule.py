@@ -13,8 +13,8 @@ from crdgate.backend.principals import Principal
 from crdgate.backend.store.models import Repository
 from crdgate.backend.store.policies import PolicyCheck, RuleCount, RuleDetail, StoredExemption
 from crdgate.backend.tokens import READ_RUNS
+from crdgate.policy.policy_set import deciding_pattern
 from crdgate.rules import Rule
-from crdgate.verdict.severities import deciding_pattern
 from crdgate_service.dashboard.freshness import count_stale
 from crdgate_service.dashboard.policies.exemptions import ExemptionEntry, exemptions_where
 from crdgate_service.dashboard.policies.listing import COUNTED, HitCounts

@@ -11,8 +11,8 @@ from crdgate.inputs import from_paths
 from crdgate.policy import builtin_packs
 from crdgate.policy.descriptions import bound_policies, describe_packs
 from crdgate.policy.explanations import explanations
+from crdgate.policy.policy_set import deciding_pattern
 from crdgate.rules import Rule, all_rules
-from crdgate.verdict.severities import deciding_pattern
 
 Origin = Literal["crdgate", "builtin", "organisation", "repository", "cluster", "unknown"]
 Known = dict[str, tuple[Origin, Rule]]

@@ -20,7 +20,7 @@ from crdgate_service.shapes import Time
 from crdgate_service.state import backend
 
 DIFF_LINES, DIFF_BYTES = 400, 64 * 1024
-_STEPS = ("waiting", "fetch", "settings", "baseline", "read", "members", "judging", "fix", "other")
+_STEPS = ("waiting", "fetch", "settings", "baseline", "read", "members", "checks", "judging", "fix", "other")
 _CAUSES = (
     "push, or why it was checked again: "
     "destination, baseline, accept, daily, snapshot, policy, cluster, dashboard, rerun, return."

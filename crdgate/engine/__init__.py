@@ -1,0 +1,1 @@
+"""The pipeline, in `pipeline`, and the scenarios that it runs."""

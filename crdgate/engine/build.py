@@ -1,0 +1,117 @@
+"""From a revision to its state: discovers and renders its apps, sorts them into targets, and resolves their CRDs."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+
+from crdgate.admission.cluster import Cluster
+from crdgate.config import Settings
+from crdgate.engine.config import earlier_config
+from crdgate.engine.crds import given_crds, resolve_crds, unusable_crds
+from crdgate.engine.scenario import CrdUpgrade, Environment, Revision
+from crdgate.engine.state import RepositoryState
+from crdgate.engine.targets import render_targets
+from crdgate.errors import CouldNotRun, MemberError, MirrorError
+from crdgate.inputs import Input
+from crdgate.objects import Manifest
+from crdgate.policy.files import PolicyFiles
+from crdgate.render.lookup import by_kind
+from crdgate.schemas.catalog import GroupKind
+from crdgate.trees import GitTree
+
+_CACHED_STATES = 3  # a head and its baselines
+_BYTES_AN_OBJECT = 100  # the objects themselves are weighed where they are read
+
+
+def build(revision: Revision, settings: Settings, env: Environment) -> RepositoryState:
+    """A commit's state serves again, as when it has become the baseline, if nothing but the commit went into it."""
+    tree = revision.inputs[0].tree
+    if not (env.cache and isinstance(tree, GitTree)) or revision != Revision.of(tree) or env.members or env.catalog:
+        return build_afresh(revision, settings, env)
+    key = tree.commit, repr((settings, env.release, env.remotes, env.downloads.fetch))
+    cached: dict[Hashable, RepositoryState] = dict(env.cache.get("states") or {})
+    state = cached.pop(key, None)
+    if state is None:
+        asked = env.downloads.asked
+        state = build_afresh(revision, settings, env)
+        # A snapshot or a download may be another next time, and a renderer that failed may do better.
+        if env.downloads.asked > asked or any(each.snapshot or each.unreached for each in state.clusters.values()):
+            return state
+    cached = dict([*cached.items(), (key, state)][-_CACHED_STATES:])
+    objects = sum(len(cluster.manifests) for each in cached.values() for cluster in each.clusters.values())
+    env.cache.keep("states", cached, objects * _BYTES_AN_OBJECT)
+    return state
+
+
+def build_afresh(revision: Revision, settings: Settings, env: Environment, fall_back: bool = True) -> RepositoryState:
+    """Without `fall_back`, no catalog is searched for the kinds that have no CRD."""
+    given, findings = given_crds(revision.crds, env)
+    rendered = render_targets(revision.inputs, settings, env)
+    targets, skips, files = rendered.targets, rendered.skips, rendered.files
+    findings += rendered.findings
+    app_clusters: tuple[str | None, ...] = ()
+    if application := revision.application:
+        targets, app_clusters = application.put_in(targets, revision.inputs[0], settings, env)
+    clusters = {each.name: each for each in resolve_crds(targets, given, env, fall_back)}
+
+    if application:  # the other apps' faults and gaps are for their own syncs
+        home = clusters[app_clusters[0]]
+        apps = [app for app in home.apps if app.entry == application.entry]
+        findings = list(unusable_crds(home, by_kind(each for app in apps for each in app.manifests)))
+        skips, files = [], len(set().union(*(app.inputs for app in apps)))
+    else:
+        apps = [app for cluster in clusters.values() for app in cluster.apps]
+        findings += [each for cluster in clusters.values() for each in unusable_crds(cluster, cluster.by_kind)]
+    findings += [each for app in apps for each in app.findings]
+    skips += [each for app in apps for each in app.skips]
+    return RepositoryState(settings, clusters, findings, skips, files, app_clusters)
+
+
+def build_earlier(revision: Revision | None, settings: Settings, env: Environment, ignoring: bool) -> RepositoryState:
+    """A baseline, or what the cluster holds, under its own settings. If those are broken, `settings` stand in."""
+    if revision is None:
+        return RepositoryState()
+    own, policies = earlier_config(revision, env.limits)
+    notes: tuple[str, ...] = ()
+    if own is None:
+        # Not with their CRD sources: under those, what a new pin breaks would seem to have been broken before.
+        own = replace(settings, targets={name: replace(each, crds=()) for name, each in settings.targets.items()})
+        notes = ("The baseline's settings cannot be used, so this commit's stand in, without their `crds`.",)
+    try:
+        state = build(revision, own if ignoring else replace(own, ignore=()), env)
+    except CouldNotRun as error:
+        # The commit that mends a lasting fault must be able to pass. Any other may hide an upgrade.
+        if not error.permanent or isinstance(error, MemberError | MirrorError):
+            raise
+        note = f"The baseline cannot be read, so every object and finding counts as new: {error}"
+        return RepositoryState(notes=(note,), unreadable=str(error))
+    return replace(state, policies=policies or PolicyFiles(), notes=notes)
+
+
+def read_live(sources: Sequence[Input], env: Environment) -> list[Manifest]:
+    manifests, faults, _ = env.reader.read_all(sources)
+    for fault in faults:
+        if fault.fails and fault.rule != "yaml.duplicate-key":
+            place = f"{fault.file}, line {fault.line or 1}"
+            raise CouldNotRun(f"cannot read the stored objects in {place}: {fault.message}")
+    return manifests
+
+
+def with_upgrade(state: RepositoryState, upgrade: CrdUpgrade) -> tuple[RepositoryState, RepositoryState]:
+    """The same objects before and after an upgrade of their CRDs."""
+    before, after = {}, {}
+    compared: set[GroupKind] = set()
+    for name, cluster in state.clusters.items():
+        old = Cluster(cluster.server.catalog.below(upgrade.before), cluster.server.release)
+        new = Cluster(old.catalog.below(upgrade.after, without=upgrade.removed), old.release)
+        known = {kind for kind in upgrade.kinds if old.catalog.crd(*kind) and old.catalog.definitions(*kind)[0].exact}
+        unchecked = dict.fromkeys(upgrade.kinds - known, "its current CRD is not known; name it with --from")
+        before[name] = replace(cluster, server=old, deployed=(), managed_kinds=upgrade.removed, unchecked=unchecked)
+        after[name] = replace(before[name], server=new)
+        compared |= known
+    definitions = [each for each in upgrade.after if (each.group, each.kind) in compared]
+    if broken := next((each for each in definitions if each.crd is None), None):
+        raise CouldNotRun(f"the CRD of {broken.kind} in {broken.source} cannot be used: {broken.loaded}")
+    # A file that cannot be read may hold objects that the upgrade breaks, so its finding is not inherited.
+    return replace(state, clusters=before, findings=()), replace(state, clusters=after, compared=definitions)

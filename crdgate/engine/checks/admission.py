@@ -1,0 +1,34 @@
+"""What the API server would refuse, drop or warn of."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from crdgate.admission.cluster import Answer, is_refusal
+from crdgate.engine.checks.base import Check
+from crdgate.engine.diff import Change, ClusterDiff
+from crdgate.findings import Problem
+
+_MAYBE_NEVER_STORED = "The server would refuse the earlier manifest, so it may never have been stored."
+
+
+def _run(change: Change, diff: ClusterDiff, answer: Answer) -> list[Problem]:
+    if answer.old is None:
+        return answer.problems
+    return if_stored(answer.problems, change, diff, lambda: diff.desired.server.admit(change.manifest).problems)
+
+
+def if_stored(
+    problems: list[Problem], change: Change, diff: ClusterDiff, as_creation: Callable[[], list[Problem]]
+) -> list[Problem]:
+    """What refuses only an update is uncertain if the old manifest was refused too. Mending that must pass."""
+    old, current = change.old, diff.current
+    if not (old and current and any(map(is_refusal, problems))) or old.unknown or not current.server.admit(old).refused:
+        return problems
+    anyway = as_creation()
+    return [
+        each.uncertain(_MAYBE_NEVER_STORED) if is_refusal(each) and each not in anyway else each for each in problems
+    ]
+
+
+CHECK = Check("admission", _run)

@@ -1,0 +1,37 @@
+"""What a check is."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import NamedTuple
+
+from crdgate.admission.cluster import Answer
+from crdgate.engine.diff import Change, ClusterDiff
+from crdgate.findings import Finding, Problem
+from crdgate.objects import Manifest
+from crdgate.schemas.catalog import GroupKind
+
+Found = Sequence[tuple[Manifest, Sequence[Problem]]]
+
+
+class Reads(NamedTuple):
+    """What a check reads for the objects of one kind. Its results are cached under this.
+
+    It need not list the change's own objects, their apps and their schemas. But unless it says `stored`, an object
+    that stays as it is must get the same problems as its creation.
+    """
+
+    kinds: Collection[GroupKind] = ()  # the cluster's other objects of these kinds, with their schemas
+    config: Sequence[str | bytes] = ()  # anything else, such as the rules in force
+    stored: bool = False  # the old object and its schema, even where the manifest stays as it is
+
+
+class Check(NamedTuple):
+    name: str
+    run: Callable[[Change, ClusterDiff, Answer], list[Problem]]  # the answer is the API server's
+    reads: Callable[[GroupKind, ClusterDiff], Reads] = lambda kind, diff: Reads()
+    removals: bool = False  # it runs on removals, in place of all other changes
+    # One cause gives one finding: whether a problem of this check stands for one of another.
+    explains: Callable[[Problem, Problem], bool] | None = None
+    # Findings about the cluster as a whole, given all that was found in objects. They are never cached.
+    run_on_cluster: Callable[[ClusterDiff, Found], Iterable[Finding]] = lambda diff, found: ()

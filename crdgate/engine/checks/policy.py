@@ -1,0 +1,26 @@
+"""The policy packs and ValidatingAdmissionPolicies."""
+
+from __future__ import annotations
+
+from crdgate.admission.cluster import Answer
+from crdgate.engine.checks.admission import if_stored
+from crdgate.engine.checks.base import Check, Reads
+from crdgate.engine.diff import Change, ClusterDiff
+from crdgate.findings import Problem
+from crdgate.schemas.catalog import GroupKind
+
+
+def _run(change: Change, diff: ClusterDiff, answer: Answer) -> list[Problem]:
+    manifest = change.manifest
+    problems = diff.policies.check(manifest, answer.stored, answer.old)
+    if answer.old is None:
+        return problems
+    return if_stored(problems, change, diff, lambda: diff.policies.check(manifest, None, None))
+
+
+def _reads(kind: GroupKind, diff: ClusterDiff) -> Reads:
+    rules, kinds = diff.policies.bearing_on(*kind)
+    return Reads(kinds, (repr(diff.desired.name), repr(rules), diff.policies.digest))
+
+
+CHECK = Check("policy", _run, _reads, run_on_cluster=lambda diff, found: diff.policies.findings())

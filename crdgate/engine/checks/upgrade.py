@@ -1,0 +1,45 @@
+"""What a change to a CRD does to the objects that the cluster stores."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from crdgate.admission.cluster import Answer
+from crdgate.engine.checks.base import Check, Found, Reads
+from crdgate.engine.diff import Change, ClusterDiff
+from crdgate.findings import Finding, Problem
+from crdgate.schemas.catalog import GroupKind
+
+# The rules, by prefix, that each upgrade rule explains at its own field.
+_EXPLAINS = {"upgrade.field-pruned": "admission.unknown-field", "upgrade.now-invalid": "admission."}
+_EXPLAINS_ALL = ("upgrade.kind-removed", "upgrade.version-unserved")
+
+
+def _run(change: Change, diff: ClusterDiff, answer: Answer) -> list[Problem]:
+    if diff.replay is None or not (change.old or change.candidates):
+        return []
+    return diff.replay.problems(change.manifest, change.old or change.manifest)
+
+
+def _reads(kind: GroupKind, diff: ClusterDiff) -> Reads:
+    if diff.replay is None or diff.replay.change(*kind) is None:
+        return Reads()
+    # Packs can state where a field moved.
+    return Reads(config=(repr(diff.policies.pack_names), diff.policies.digest), stored=True)
+
+
+def _explains(cause: Problem, effect: Problem) -> bool:
+    if cause.rule in _EXPLAINS_ALL:
+        return True
+    return cause.rule in _EXPLAINS and cause.path == effect.path and effect.rule.startswith(_EXPLAINS[cause.rule])
+
+
+def _run_on_cluster(diff: ClusterDiff, found: Found) -> Iterable[Finding]:
+    if diff.replay is None or not diff.replay.changed_crds():
+        return ()
+    from crdgate.upgrade.changes import unmet_changes
+
+    return unmet_changes(diff.replay, found, diff.desired.name)
+
+
+CHECK = Check("upgrade", _run, _reads, explains=_explains, run_on_cluster=_run_on_cluster)

@@ -1,0 +1,89 @@
+"""The settings and policies that hold in a run. A commit cannot excuse itself: its own hold once it has merged."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from crdgate.config import SETTINGS_FILE, Settings, TargetSettings, load_settings
+from crdgate.engine.scenario import Environment, Revision, Scenario
+from crdgate.errors import CouldNotRun
+from crdgate.limits import Limits
+from crdgate.policy.files import PolicyFiles, read_policies
+from crdgate.policy.policy_set import PolicySet, repository_policies
+from crdgate.trees import Tree
+
+_NOT_YET = (
+    f"This change to `ignore`, `policies`, `rules` or `exemptions` in {SETTINGS_FILE} holds only once it has merged. "
+    "To excuse a finding, merge the exemption first, in a pull request of its own."
+)
+
+
+@dataclass(frozen=True)
+class EffectiveConfig:
+    settings: Settings
+    policies: PolicySet
+    file: str  # the settings file, as findings name it
+    proposed: Settings  # the commit's own, which may not hold yet
+    proposed_policies: PolicyFiles
+    notes: tuple[str, ...] = ()
+
+
+def effective_config(scenario: Scenario, env: Environment) -> EffectiveConfig:
+    """The commit's own settings and policies are always read, so that broken ones cannot merge."""
+    repository = scenario.desired.inputs[0]
+    settings = proposed = load_settings(repository.tree, env.limits)
+    policies = proposed_policies = repository_policies(repository, proposed, env.limits)
+    organisation = read_policies(env.policies, env.limits)
+    notes: tuple[str, ...] = ()
+    if scenario.trust_baseline and scenario.baseline:
+        base, base_policies = earlier_config(scenario.baseline, env.limits)
+        base, policies = base or Settings(), base_policies or policies
+        if (
+            replace(proposed, targets={}) != replace(base, targets={})
+            or policies.contents != proposed_policies.contents
+        ):
+            notes = (_NOT_YET,)
+        names_matter = (
+            policies.name_targets or organisation.name_targets or any(each.target for each in base.exemptions)
+        )
+        settings = _trusted_settings(proposed, base, repository.tree, names_matter)
+    policy_set = PolicySet(policies, organisation, env.rules, env.today)
+    return EffectiveConfig(settings, policy_set, repository.shown(SETTINGS_FILE), proposed, proposed_policies, notes)
+
+
+def earlier_config(revision: Revision, limits: Limits) -> tuple[Settings | None, PolicyFiles | None]:
+    """None for what is broken, since the commit that mends it must be able to pass."""
+    settings = None
+    try:
+        settings = load_settings(revision.inputs[0].tree, limits)
+        return settings, repository_policies(revision.inputs[0], settings, limits)
+    except CouldNotRun as error:
+        if not error.permanent:
+            raise
+        return settings, None
+
+
+def _trusted_settings(head: Settings, base: Settings, tree: Tree, names_matter: bool) -> Settings:
+    """The base's settings, but for the head's CRD sources, Kubernetes versions and added paths.
+
+    Where a rule or an exemption names a target, `names_matter`: a path then keeps its target until the commit merges.
+    """
+    targets = _under_old_names(head, base) if names_matter else dict(head.targets)
+    claimed = {path for target in head.targets.values() for path in target.paths}
+    for name, old in base.targets.items():
+        new = targets.get(name)
+        own = new.paths if new else ()
+        if kept := tuple(
+            path for path in old.paths if path not in (own if names_matter else claimed) and tree.kind(path)
+        ):
+            targets[name] = replace(new or old, paths=(*own, *kept))
+    return replace(base, targets=targets)
+
+
+def _under_old_names(head: Settings, base: Settings) -> dict[str, TargetSettings]:
+    gone = {name: set(target.paths) for name, target in base.targets.items() if name not in head.targets}
+    targets = {}
+    for name, target in head.targets.items():
+        was = None if name in base.targets else next((old for old in gone if gone[old] & set(target.paths)), None)
+        targets[name if was is None or was in targets else was] = target
+    return targets

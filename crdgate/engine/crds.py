@@ -1,0 +1,134 @@
+"""Resolves each target's CRDs. For one kind, the most exact source wins."""
+
+from __future__ import annotations
+
+import marshal
+from collections.abc import Iterable, Iterator, Sequence
+
+from crdgate.admission.cluster import Cluster, unusable
+from crdgate.admission.outcome import Outcome
+from crdgate.admission.problems import describe
+from crdgate.engine.scenario import Environment
+from crdgate.engine.state import ClusterState, Elsewhere
+from crdgate.engine.targets import Target
+from crdgate.errors import CouldNotRun
+from crdgate.findings import Finding
+from crdgate.inputs import Input
+from crdgate.memory import PARSED, Memory
+from crdgate.objects import Manifest
+from crdgate.render.lookup import ByKind, by_kind
+from crdgate.schemas.catalog import Catalog, Definition, GroupKind, is_crd
+from crdgate.schemas.crd import CRD_GROUP, CRD_KIND, Crd, UnusableCrd
+from crdgate.schemas.model import Schema
+
+_OWN_RANKS = 3  # --crds, what the target deploys, and its `crds`
+
+
+def given_crds(sources: Sequence[Input], env: Environment) -> tuple[list[Definition], list[Finding]]:
+    """Those of --crds, and what is wrong with their files."""
+    manifests, faults, _ = env.reader.read_all(sources)
+    findings = [fault for fault in faults if fault.rule != "yaml.duplicate-key" and fault.kind in (None, CRD_KIND)]
+    given = [Definition(manifest) for manifest in manifests if is_crd(manifest)]
+    if any(source.required for source in sources) and not given and not findings:
+        raise CouldNotRun("--crds names no file that holds a CustomResourceDefinition.")
+    return given, findings
+
+
+def resolve_crds(
+    targets: list[Target], given: list[Definition], env: Environment, fall_back: bool
+) -> Iterator[ClusterState]:
+    objects = {target.name: [each for app in target.apps for each in app.deployed()] for target in targets}
+    deployed = {target.name: list(_deployed(target, objects[target.name])) for target in targets}
+    in_repository = [definition for each in deployed.values() for definition in each]
+    # What no target claims may use the CRDs that the targets name, where those agree.
+    named_by_any = [definition for target in targets for definition in target.named]
+    unreached = frozenset(
+        app.entry for target in targets for app in target.apps if app.entry and (app.skips or app.findings)
+    )
+    for target in targets:
+        own, manifests = deployed[target.name], objects[target.name]
+        ranks = [
+            given,
+            [definition for definition in own if definition.exact],
+            target.named,
+            [definition for definition in in_repository if definition.exact],
+            [] if target.named else named_by_any,
+            own,
+            in_repository,
+        ]
+        kinds = by_kind(manifests)
+        server = Cluster(Catalog(ranks), target.context.release, target.snapshot)
+        if env.members and _lacking(server, Catalog(ranks[:_OWN_RANKS]), kinds):
+            shared = env.members.crds_for(target.name, deployed.keys(), env)
+            exact = [[definition for definition in rank if definition.exact] for rank in shared]
+            ranks = [*ranks[:_OWN_RANKS], *exact, *ranks[_OWN_RANKS:], *shared]
+            server.catalog = Catalog(ranks)
+        if fall_back and (fallbacks := _fallbacks(server, manifests, kinds, target, env)):
+            server.catalog = Catalog([*ranks, fallbacks])
+        if env.cache:
+            for definition in (each for kind in kinds for each in server.catalog.definitions(*kind)):
+                definition.loaded = _loaded(definition, env.cache)
+        recorded = set(target.snapshot.definitions if target.snapshot else ())
+        cluster = ClusterState(
+            target.name,
+            server,
+            manifests,
+            target.apps,
+            target.paths,
+            deployed=own,
+            pinned=[definition for definition in target.named if definition not in recorded],
+            managed_kinds=frozenset((each.group, each.kind) for each in (own if target.named else in_repository)),
+            unreached=unreached,
+            snapshot=target.snapshot,
+        )
+        vars(cluster)["by_kind"] = kinds  # it would only work that out again
+        yield cluster
+
+
+def unusable_crds(cluster: ClusterState, kinds: ByKind) -> Iterator[Finding]:
+    """A CRD from a source is not among the objects to check, so its faults matter only when an object needs it."""
+    checked_anyway = {manifest.origin.file for manifest in kinds.get((CRD_GROUP, CRD_KIND), ())}
+    for kind in sorted(kinds):
+        for each in cluster.server.catalog.definitions(*kind):
+            if isinstance(each.manifest.origin, Elsewhere):
+                continue
+            if each.exact and each.manifest.origin.file not in checked_anyway and isinstance(each.loaded, UnusableCrd):
+                problems = describe(Outcome({}, refusals=unusable(each.loaded)), CRD_KIND, Schema({}))
+                yield from map(each.manifest.finding, problems)
+
+
+def _deployed(target: Target, manifests: list[Manifest]) -> Iterable[Definition]:
+    """Files that the target names as a source of CRDs are only that, though they lie under its paths."""
+    named_files = {definition.manifest.origin.file for definition in target.named}
+    for manifest in [each for each in manifests if each.kind == CRD_KIND and is_crd(each)]:
+        app = manifest.app
+        definition = Definition(manifest, app.entry if app.foreign else "", app.pinned) if app else Definition(manifest)
+        is_copy = app is None and manifest.origin.file in named_files
+        if not is_copy and not (app and app.partial and definition.crd is None):
+            yield definition
+
+
+def _lacking(server: Cluster, catalog: Catalog, kinds: ByKind) -> list[GroupKind]:
+    return [kind for kind in kinds if not catalog.definitions(*kind) and not server.builtins.has_group(kind[0])]
+
+
+def _fallbacks(
+    server: Cluster, manifests: list[Manifest], kinds: ByKind, target: Target, env: Environment
+) -> list[Definition]:
+    lacking = _lacking(server, server.catalog, kinds) if env.catalog or env.downloads.fetch else []
+    if not lacking:
+        return []
+    from crdgate.sources.fallback import find_definitions
+
+    wanted = {(group, manifest.version, kind) for group, kind in lacking for manifest in kinds[group, kind]}
+    env.progress(f"Looking for the CRDs of {len(wanted)} kinds")
+    return find_definitions(wanted, manifests, target.context, env.catalog)
+
+
+def _loaded(definition: Definition, cache: Memory) -> Crd | UnusableCrd:
+    """So that its compiled schemas and rules serve again."""
+    key = "crd", definition.manifest.fingerprint
+    crd: Crd | None = cache.get(key)
+    if crd is None and (crd := definition.crd):
+        cache.keep(key, crd, PARSED * len(marshal.dumps(crd.raw)))
+    return crd or definition.loaded

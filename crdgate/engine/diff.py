@@ -1,0 +1,222 @@
+"""From two states to the changes between them, cluster by cluster."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from crdgate.admission.cluster import Answer
+from crdgate.admission.ratchet import same_json
+from crdgate.engine.pairing import LivePairing, Pairing, likeliest_origin
+from crdgate.engine.scenario import Dependents, Scope
+from crdgate.engine.state import ClusterState, RepositoryState, States
+from crdgate.objects import Manifest, value_at
+from crdgate.policy.policy_set import PolicySet, TargetPolicies
+from crdgate.policy.subject import World
+from crdgate.schemas.catalog import GroupKind
+
+if TYPE_CHECKING:
+    from crdgate.upgrade.replay import Replay
+
+_HOOK_ANNOTATIONS = ("argocd.argoproj.io/hook", "helm.sh/hook")
+
+
+class Change(NamedTuple):
+    """Without `old` it is a creation, and without `new` a removal. The two may be the same."""
+
+    old: Manifest | None
+    new: Manifest | None
+    candidates: tuple[Manifest, ...] = ()  # for `old`, where it cannot be told which of them it is
+
+    @property
+    def manifest(self) -> Manifest:
+        """The new object, or else the one that is removed."""
+        return self.new or self.old  # type: ignore[return-value]
+
+
+class ClusterDiff:
+    """One cluster on its way from what it holds to what is desired."""
+
+    def __init__(
+        self,
+        desired: ClusterState,
+        current: ClusterState | None,
+        policies: PolicySet,
+        scope: Scope,
+        baseline: ClusterDiff | None = None,
+        live: list[Manifest] | None = None,
+    ) -> None:
+        """`baseline` is the same cluster on its way to the baseline commit. `live` objects stand in for `current`."""
+        self.desired, self.current, self.scope, self.baseline = desired, current, scope, baseline
+        self.removals: list[Change] = []
+        self._policies, self._live = policies, live
+
+    @cached_property
+    def changes(self) -> list[Change]:
+        """Those in scope. An object that stays as it is has one too, since its CRD or a policy may not."""
+        return [*map(self.change_of, filter(self.scope.takes, self.desired.manifests)), *self.removals]
+
+    def change_of(self, manifest: Manifest) -> Change:
+        olds = self._pairing.candidates(manifest) if self._pairing else []
+        if len(olds) == 1 and olds[0].value is manifest.value:
+            return Change(olds[0], manifest)
+        # The controller creates a hook anew at each sync, so nothing in it is immutable.
+        if olds and (manifest.generated or any(map(_is_hook, (manifest, *olds)))):
+            olds = [old for old in olds if same_json(old.value, manifest.value)]
+        if len(olds) == 1:
+            return Change(olds[0], manifest)
+        # Another repository's tip may be rolled out at any time, so there a new object counts as stored.
+        return Change(manifest if self.desired.member else None, manifest, tuple(olds))
+
+    def in_baseline(self, manifest: Manifest, regrouped: bool) -> Change | None:
+        """The same object's change in the baseline. With `regrouped`, it may have had another API group there."""
+        if self.baseline is None:
+            return None
+        pairing = self._baseline_pairing
+        olds = pairing.candidates(manifest) or (pairing.regrouped(manifest) if regrouped else [])
+        olds = list(filter(self.scope.takes, olds))  # what was out of scope was not checked, and excuses nothing
+        return self.baseline.change_of(olds[0]) if len(olds) == 1 else None
+
+    def admit(self, change: Change) -> Answer:
+        """What the API server says to a change."""
+        old, new, _ = change
+        if new is None:
+            return Answer()
+        if reason := self.desired.unchecked.get((new.group, new.kind)):
+            return Answer(skipped=reason)
+        if (old or change.candidates) and self.replay and self.replay.removes(new.group, new.kind):
+            return Answer(source="the removed CRD")
+        return self.desired.server.admit(new, self._stored(old, new) if old else None)
+
+    @cached_property
+    def policies(self) -> TargetPolicies:
+        cluster, snapshot = self.desired, self.desired.snapshot
+        world = World(cluster.name, cluster.server, cluster.manifests, snapshot is not None)
+        return TargetPolicies(self._policies, world, snapshot.policies if snapshot else [])
+
+    @cached_property
+    def replay(self) -> Replay | None:
+        """Of the stored objects under the new CRDs. None if the old CRDs are not known."""
+        if (current := self.current) is None:
+            return None
+        from crdgate.upgrade.replay import Replay
+
+        return Replay(current.server, self.desired.server, _removed_kinds(current, self.desired), self.policies)
+
+    def _stored(self, old: Manifest, new: Manifest) -> dict[str, Any] | None:
+        """The stored object that a change updates, if it sends an update."""
+        if new.app and new.app.recreates:
+            return None
+        if self.current is None:
+            return old.value
+        if old.value is new.value or same_json(old.value, new.value):
+            return None  # applying it again sends no update, so a rule such as `self > oldSelf` has nothing to refuse
+        return self.current.server.store(old)
+
+    @cached_property
+    def _pairing(self) -> Pairing | None:
+        manifests, is_namespaced = self.desired.manifests, self.desired.server.is_namespaced
+        if self._live is not None:
+            return LivePairing(manifests, self._live, is_namespaced)
+        return Pairing(manifests, self.current.manifests, is_namespaced) if self.current else None
+
+    @cached_property
+    def _baseline_pairing(self) -> Pairing:
+        assert self.baseline
+        if self.baseline.desired is self.current and self._pairing:
+            return self._pairing
+        return Pairing(self.desired.manifests, self.baseline.desired.manifests, self.desired.server.is_namespaced)
+
+
+def diff(states: States, policies: PolicySet, scope: Scope) -> list[ClusterDiff]:
+    desired, current, baseline = states.desired, states.current, states.baseline
+    baseline_policies = replace(policies, repository=baseline.policies)
+    diffs = []
+    for name in desired.app_clusters[:1] or desired.clusters:
+        cluster = desired.clusters[name]
+        stored = _counterpart(cluster, desired, current)
+        base = stored if baseline is current else _counterpart(cluster, desired, baseline)
+        earlier = ClusterDiff(base, None if baseline is current else stored, baseline_policies, scope) if base else None
+        diffs.append(
+            ClusterDiff(cluster, stored if states.live is None else None, policies, scope, earlier, states.live)
+        )
+    diffs += _vanished(diffs, current, policies, scope) if not desired.app_clusters else []
+    _add_removals(diffs)
+    if desired.app_clusters and current.app_clusters:
+        diffs += _dependents(states, policies, scope)
+    return diffs
+
+
+def changed_by(states: States, scope: Scope) -> set[GroupKind]:
+    """The kinds whose CRDs are, or were, among the objects in scope."""
+    clusters = (cluster for state in (states.desired, states.current) for cluster in state.clusters.values())
+    return {(each.group, each.kind) for cluster in clusters for each in cluster.deployed if scope.takes(each.manifest)}
+
+
+def _dependents(states: States, policies: PolicySet, scope: Scope) -> Iterator[ClusterDiff]:
+    """For a requested Application: the other objects of its cluster, under the CRDs that it changes."""
+    desired, current = states.desired, states.current
+    kinds, (home, *others) = changed_by(states, scope), desired.app_clusters
+    pairs = [(home, current.app_clusters[0]), *((name, name) for name in others if name in current.clusters)]
+    for new, old in pairs if kinds else ():
+        yield ClusterDiff(
+            desired.clusters[new], current.clusters[old], policies, scope.around(Dependents(kinds, but=scope))
+        )
+
+
+def _counterpart(cluster: ClusterState, desired: RepositoryState, earlier: RepositoryState) -> ClusterState | None:
+    """The same target in an earlier commit, though it was renamed, split off, or had no name yet."""
+    if earlier.app_clusters:
+        return earlier.clusters[earlier.app_clusters[0]]
+    if (same := earlier.clusters.get(cluster.name)) and same.manifests:
+        return same
+    left = {}
+    for name, old in earlier.clusters.items():
+        successor = desired.clusters.get(name) if name is not None else None
+        stayed = {each.place for each in successor.manifests} if successor else set()
+        left[name] = [each for each in old.manifests if each.place not in stayed]
+    origin = likeliest_origin(cluster.manifests, left) if left else []
+    return next((earlier.clusters[name] for name in origin), same)
+
+
+def _vanished(
+    diffs: list[ClusterDiff], current: RepositoryState, policies: PolicySet, scope: Scope
+) -> list[ClusterDiff]:
+    """A target that has no successor loses all of its objects."""
+    followed = {id(each.current) for each in diffs}
+    gone = (cluster for cluster in current.clusters.values() if id(cluster) not in followed)
+    return [ClusterDiff(ClusterState(each.name, each.server, []), each, policies, scope) for each in gone]
+
+
+def _add_removals(diffs: list[ClusterDiff]) -> None:
+    """An object is removed if no successor of its target has it: one target may have been split into several."""
+    successors: defaultdict[int, list[ClusterDiff]] = defaultdict(list)
+    for each in diffs:
+        if each.current:
+            successors[id(each.current)].append(each)
+    for group in successors.values():
+        first = max(group, key=lambda each: each.current is not None and each.current.name == each.desired.name)
+        assert first.current
+        olds = list(filter(first.scope.takes, first.current.manifests))
+        for each in group:
+            assert each._pairing
+            olds = each._pairing.unpaired(olds)
+        first.removals = [Change(old, None) for old in olds]
+
+
+def _removed_kinds(current: ClusterState, desired: ClusterState) -> set[GroupKind]:
+    """Those whose CRDs leave the cluster, and not only crdgate's sight."""
+    if not desired.unreached <= current.unreached:
+        return set()  # they may have moved to a new chart or base that is out of reach
+    before, after = current.server.catalog.definitions, desired.server.catalog.definitions
+    gone = {kind for kind in current.managed_kinds if not any(each.exact for each in after(*kind))}
+    # The server refuses a broken CRD, and keeps the one that it has.
+    broken = {each.manifest.name for each in desired.deployed if gone and each.crd is None}
+    return {kind for kind in gone if broken.isdisjoint(each.manifest.name for each in before(*kind))}
+
+
+def _is_hook(manifest: Manifest) -> bool:
+    return any(type(value_at(manifest.value, ("metadata", "annotations", key))) is str for key in _HOOK_ANNOTATIONS)

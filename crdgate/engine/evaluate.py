@@ -1,0 +1,201 @@
+"""Runs the checks on each change, and tells their new findings from those that the baseline had too."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import NamedTuple
+
+from crdgate.admission.cluster import Answer
+from crdgate.cache import cache_key
+from crdgate.engine.baseline import inherit_findings, inherit_problems, lost_coverage
+from crdgate.engine.checks import CHECKS
+from crdgate.engine.checks.base import Found
+from crdgate.engine.confidence import with_confidence
+from crdgate.engine.diff import Change, ClusterDiff
+from crdgate.engine.scenario import Environment
+from crdgate.engine.state import ClusterState
+from crdgate.findings import Finding, Problem
+from crdgate.forks import spread
+from crdgate.memory import Memory
+from crdgate.objects import Manifest
+from crdgate.schemas.catalog import GroupKind
+
+_BYTES_A_PROBLEM = 1000
+
+
+class Evaluation(NamedTuple):
+    """The object was checked if `source` is set. Otherwise `skipped` says why not, unless it is removed."""
+
+    diff: ClusterDiff
+    change: Change
+    source: str  # of its schema
+    skipped: str
+    note: str  # for the report as a whole
+    problems: Sequence[Problem]
+    findings: Sequence[Finding | None]  # one for each problem, but none yet for one that is told only once
+
+
+_Outcome = tuple[str, str, str, Sequence[Problem], Sequence[Finding | None]]  # all that a forked process sends back
+
+
+def evaluate(diffs: Sequence[ClusterDiff], env: Environment) -> tuple[list[Evaluation], list[Finding]]:
+    """An evaluation for each change, and the findings about whole clusters."""
+    cases = [
+        (evaluator, change)
+        for evaluator in (_Evaluator(diff, env.cache) for diff in diffs)
+        for change in evaluator.diff.changes
+    ]
+    order: Sequence[int] = range(len(cases))
+    if env.processes > 1:  # kind by kind, so that each process compiles few schemas and rules
+        order = sorted(order, key=[change.manifest.kind for _, change in cases].__getitem__)
+    outcomes = dict(
+        zip(order, spread(lambda index: cases[index][0].outcome(cases[index][1]), order, env.processes), strict=True)
+    )
+    evaluations = [
+        Evaluation(evaluator.diff, change, *outcomes[index]) for index, (evaluator, change) in enumerate(cases)
+    ]
+
+    found = [(each.change.manifest, each.problems) for each in evaluations if each.problems]
+    # A refused CRD update that was told of the object needs no second finding.
+    told = {
+        (each.file, each.line)
+        for evaluation in evaluations
+        for each in evaluation.findings
+        if each and each.rule == "crd.invalid"
+    }
+    findings = []
+    for diff in diffs:
+        if new := [
+            each
+            for each in _on_cluster(diff, found)
+            if each.rule != "crd.invalid" or (each.file, each.line) not in told
+        ]:
+            findings += inherit_findings(new, _on_cluster(diff.baseline, ()) if diff.baseline else ())
+    return evaluations, findings
+
+
+def finding_of(diff: ClusterDiff, manifest: Manifest, problem: Problem, source: str) -> Finding:
+    finding = manifest.finding(problem, diff.desired.name, source or None)
+    if member := diff.desired.member:  # the report's readers may have no right to its text
+        return replace(finding, repository=member.repository, commit=member.commit, frame=None)
+    return finding
+
+
+def without_repeats(more: list[ClusterDiff], diffs: list[ClusterDiff]) -> list[ClusterDiff]:
+    """`more`, but for the changes that `diffs` have too, with all that the checks read for them."""
+    known = {evaluator.key(change) for evaluator in map(_Evaluator, diffs) for change in evaluator.diff.changes}
+    for evaluator in map(_Evaluator, more):
+        evaluator.diff.changes = [change for change in evaluator.diff.changes if evaluator.key(change) not in known]
+    return more
+
+
+def _on_cluster(diff: ClusterDiff, found: Found) -> Iterator[Finding]:
+    scope = diff.scope
+    for check in CHECKS:
+        if scope.runs(check.name):
+            yield from (
+                each for each in check.run_on_cluster(diff, found) if scope.keeps_cluster_finding(check.name, each)
+            )
+
+
+class _Evaluator:
+    """Evaluates the changes of one cluster. With a cache, a check runs again only if what it reads changes."""
+
+    def __init__(self, diff: ClusterDiff, cache: Memory | None = None) -> None:
+        self.diff, self._cache = diff, cache
+        self._baseline = diff.baseline and _Evaluator(diff.baseline, cache)
+        self._checks = [check for check in CHECKS if diff.scope.runs(check.name)]
+        self._keys: dict[GroupKind, tuple[str, str, bool]] = {}
+        self._neighbours: dict[GroupKind, str] = {}
+
+    def outcome(self, change: Change) -> _Outcome:
+        answer = self._answer(change)
+        if not (answer.problems or answer.skipped):
+            return _faultless(answer.source, answer.note)
+        manifest, problems = change.manifest, answer.problems
+        # The baseline is evaluated only where it can excuse something.
+        if self._baseline and change.new and (before := self.diff.in_baseline(manifest, bool(answer.skipped))):
+            earlier = self._baseline._answer(before)
+            lost = lost_coverage(answer, earlier) if self.diff.scope.runs("coverage") else None
+            problems = lost or inherit_problems(manifest, answer, before.manifest, earlier)
+        problems = list(filter(self.diff.scope.keeps, problems))
+        findings = [None if each.once else finding_of(self.diff, manifest, each, answer.source) for each in problems]
+        return answer.source, answer.skipped, answer.note, problems, findings
+
+    def _answer(self, change: Change) -> Answer:
+        if self._cache is None:
+            return self._run_checks(change)
+        answer: Answer | None = self._cache.get(key := self.key(change))
+        if answer is None:
+            answer = self._run_checks(change)
+            answer.stored = answer.old = None  # as large as the object, and of no more use
+            self._cache.keep(key, answer, _BYTES_A_PROBLEM * len(answer.problems))
+        return answer
+
+    def _run_checks(self, change: Change) -> Answer:
+        diff, is_removal = self.diff, change.new is None
+        answer = diff.admit(change)
+        problems: list[Problem] = []
+        for check in self._checks:
+            if check.removals == is_removal and (found := check.run(change, diff, answer)):
+                if explains := check.explains:
+                    problems = [each for each in problems if not any(explains(cause, each) for cause in found)]
+                problems += [replace(each, check=check.name) for each in found]
+        answer.problems = problems and with_confidence(change.manifest, problems, answer)
+        return answer
+
+    def key(self, change: Change) -> Hashable:
+        """All that the checks' problems depend on."""
+        old, new, candidates = change
+        manifest = change.manifest
+        kind = manifest.group, manifest.kind
+        present, past, reads_stored = self._keys.get(kind) or self._keys.setdefault(kind, self._keys_of(kind))
+        fingerprint = manifest.fingerprint
+        # Applying an object again sends no update, so it shares the result of its creation.
+        stays = old is not None and old.fingerprint == fingerprint and self.diff.current and not reads_stored
+        if new and not candidates and (old is None or stays):
+            return present, fingerprint
+        return present, past, new and fingerprint, old and old.fingerprint, *(each.fingerprint for each in candidates)
+
+    def _keys_of(self, kind: GroupKind) -> tuple[str, str, bool]:
+        """What the checks read for a kind in the desired state, and in the current one, and whether they must."""
+        diff, reads = self.diff, [check.reads(kind, self.diff) for check in self._checks]
+        others = map(self._objects_of, sorted({other for each in reads for other in each.kinds}))
+        configs = (cache_key(check.name, *each.config) for check, each in zip(self._checks, reads, strict=True))
+        present = cache_key(_schema_of(diff.desired, kind), *configs, *others)
+        return (
+            present,
+            cache_key(_schema_of(diff.current, kind) if diff.current else ""),
+            any(each.stored for each in reads),
+        )
+
+    def _objects_of(self, kind: GroupKind) -> str:
+        if kind not in self._neighbours:
+            objects = b"".join(each.fingerprint for each in self.diff.desired.by_kind.get(kind, ()))
+            self._neighbours[kind] = cache_key(_schema_of(self.diff.desired, kind), objects)
+        return self._neighbours[kind]
+
+
+@lru_cache(maxsize=1024)
+def _faultless(source: str, note: str) -> _Outcome:
+    """Most objects share a few, which then cost no memory or pickling."""
+    return source, "", note, (), ()
+
+
+def _schema_of(cluster: ClusterState, kind: GroupKind) -> str:
+    """All that admission knows of a kind in this cluster."""
+    server, snapshot = cluster.server, cluster.snapshot
+    definitions = server.catalog.definitions(*kind)
+    facts: list[object] = [
+        kind,
+        server.release,
+        snapshot and (snapshot.label, snapshot.digest),
+        cluster.unchecked.get(kind),
+    ]
+    facts += [(each.manifest.fingerprint, each.source, each.exact) for each in definitions]
+    if not (definitions[0].exact if definitions else server.builtins.has_group(kind[0])):
+        # What is said of an unknown kind depends on the kinds that are known.
+        facts += [server.catalog.kinds_in(kind[0]), server.catalog.groups_with(kind[1])]
+    return repr(facts)

@@ -1,0 +1,225 @@
+"""Repositories that deploy to one cluster share CRDs, and a CRD change in one is a change for the others' objects."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Protocol
+
+from crdgate.admission.cluster import Cluster
+from crdgate.cache import cache_key
+from crdgate.config import load_settings
+from crdgate.engine import provided_crds
+from crdgate.engine.build import build_afresh
+from crdgate.engine.diff import ClusterDiff, changed_by
+from crdgate.engine.provided_crds import ProvidedCrds
+from crdgate.engine.scenario import Dependents, Environment, Revision, Scope
+from crdgate.engine.state import ClusterState, MemberCommit, RepositoryState, States
+from crdgate.errors import CouldNotRun, MemberError, MirrorError
+from crdgate.findings import Finding
+from crdgate.objects import Manifest
+from crdgate.policy.policy_set import PolicySet
+from crdgate.schemas.catalog import Catalog, Definition, GroupKind
+from crdgate.seats import Seat
+from crdgate.trees import Tree
+
+_NAME_THE_TARGET = "In the service's `clusters` setting, name the right target, as REPOSITORY#TARGET."
+
+
+class Member(Protocol):
+    """Another repository. It is fetched only when one of these methods is called."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def seats(self) -> Sequence[Seat]: ...
+
+    @property
+    def remotes(self) -> tuple[str, ...]: ...
+
+    def deployed(self) -> str | None:
+        """The commit that the cluster has. None for an empty repository."""
+
+    def tip(self) -> str | None:
+        """Its default branch's commit."""
+
+    def tree(self, commit: str) -> Tree: ...
+
+
+class Members:
+    """The other members of a repository's clusters, for one run."""
+
+    def __init__(self, seats: Sequence[Seat], others: Sequence[Member], replays: bool = True, reach: str = "") -> None:
+        """`seats` are the checked repository's own. `reach` stands for whatever decides what may be downloaded."""
+        self.seats, self._replays, self._others, self._reach = seats, replays, others, reach
+        self._states: dict[tuple[str, str], RepositoryState] = {}
+        self._provided: dict[tuple[str, str], ProvidedCrds] = {}
+
+    def crds_for(self, target: str | None, targets: Collection[str | None], env: Environment) -> list[list[Definition]]:
+        """What the others deploy, and then what they pin, in the clusters of one of the repository's `targets`."""
+        deployed: list[Definition] = []
+        pinned: list[Definition] = []
+        for cluster in (binding.cluster for binding in self.seats if target in binding.among(targets)):
+            for crds in (self._provided_by(*each, env) for each in self._of(cluster)):
+                catalog = crds.catalog()
+                for definition in (each for kind in catalog.kinds() for each in catalog.definitions(*kind)):
+                    (pinned if definition in crds.pinned else deployed).append(definition)
+        return [deployed, pinned]
+
+    def diff(
+        self, states: States, policies: PolicySet, scope: Scope, env: Environment
+    ) -> tuple[list[ClusterDiff], list[Finding]]:
+        """The others' objects under the CRDs that the commit changes, and warnings of what that leaves out."""
+        warnings = [each for seat in self.seats for each in _missing_targets(seat, states.desired, "this repository")]
+        diffs = []
+        in_scope = None if scope.is_everything else changed_by(states, scope)
+        for binding in self.seats if self._replays else ():
+            current, desired, baseline = (
+                _Side(state, binding) for state in (states.current, states.desired, states.baseline)
+            )
+            kinds, ambiguous = self._changed_kinds(current, desired, in_scope, env)
+            for _, kind in sorted(ambiguous):
+                message = f"This repository defines {kind} in several ways, so its change was not replayed"
+                warnings.append(
+                    _warning(binding, "coverage.ambiguous", f"{message} over the other members.", _NAME_THE_TARGET)
+                )
+            for member, theirs in self._of(binding.cluster) if kinds else ():
+                objects, gaps = self._objects_of(member, theirs, env)
+                warnings += gaps
+                for tip, deployed in objects:
+                    stored = current.holding(tip, deployed, kinds)
+                    earlier = None
+                    if states.baseline is not states.current:
+                        earlier = ClusterDiff(baseline.holding(tip, tip.manifests), stored, policies, Dependents(kinds))
+                    diffs.append(
+                        ClusterDiff(desired.holding(tip, tip.manifests), stored, policies, Dependents(kinds), earlier)
+                    )
+        return diffs, warnings
+
+    def _of(self, cluster: str) -> list[tuple[Member, Seat]]:
+        return [(member, seat) for member in self._others for seat in member.seats if seat.cluster == cluster]
+
+    def _changed_kinds(
+        self, old: _Side, new: _Side, among: Collection[GroupKind] | None, env: Environment
+    ) -> tuple[set[GroupKind], set[GroupKind]]:
+        """Those whose change can be replayed, and those that the repository defines in several ways."""
+        others, deploys = self._of(new.binding.cluster), new.crds.deployed_kinds()
+        asked = (kind for kind in old.catalog.kinds() if others and (among is None or kind in among))
+        kinds = {kind for kind in asked if _is_changed(kind, old, new)}
+        if kinds - deploys:
+            # A pin only describes the cluster. Where another member deploys the CRD, that one decides.
+            for member, binding in others:
+                kinds -= self._provided_by(member, binding, env).deployed_kinds() - deploys
+        ambiguous = {kind for kind in kinds for side in (old, new) if len(side.catalog.definitions(*kind)) > 1}
+        return kinds - ambiguous, ambiguous
+
+    def _objects_of(
+        self, member: Member, binding: Seat, env: Environment
+    ) -> tuple[list[tuple[ClusterState, list[Manifest]]], list[Finding]]:
+        """Each of a member's targets in the cluster, with the objects that the cluster holds of it; and warnings."""
+        if (tip := member.tip()) is None:
+            return [], []
+        deployed = member.deployed() or tip
+        now, then = (self._state(member, commit, env) for commit in (tip, deployed))
+        clusters, earlier = ([each.clusters[name] for name in binding.among(each.clusters)] for each in (now, then))
+        olds = [each for cluster in earlier for each in cluster.manifests]
+        found = [
+            (
+                replace(each, member=MemberCommit(member.name, tip)),
+                same.manifests if (same := then.clusters.get(each.name)) else olds,
+            )
+            for each in clusters
+        ]
+        is_broken = any(finding.fails for finding in now.findings)
+        if is_broken and deployed != tip:  # an object that can no longer be read has not left the cluster
+            seen = {each.identity for cluster in clusters for each in cluster.manifests}
+            for cluster in earlier:
+                unseen = [each for each in cluster.manifests if each.identity not in seen]
+                found.append((replace(cluster, manifests=unseen, member=MemberCommit(member.name, deployed)), unseen))
+        warnings = list(_missing_targets(binding, now, member.name))
+        if is_broken or _unreached(now):
+            message = f"Parts of {member.name} cannot be read or rendered, so the CRD change was not replayed on them."
+            warnings.append(
+                _warning(binding, "coverage.unresolved", message, "That repository's own report says which.")
+            )
+        return found, warnings
+
+    def _state(self, member: Member, commit: str, env: Environment) -> RepositoryState:
+        if (member.name, commit) not in self._states:
+            theirs = replace(env, remotes=member.remotes, catalog=None, members=None, cache=None, file_cache=None)
+            try:
+                tree = member.tree(commit)
+                state = build_afresh(Revision.of(tree), load_settings(tree, env.limits), theirs, fall_back=False)
+            except MirrorError:
+                raise
+            except CouldNotRun as error:
+                message = f"{member.name}, which shares a cluster, cannot be read: {error}"
+                raise MemberError(message, error.permanent) from error
+            self._states[member.name, commit] = state
+        return self._states[member.name, commit]
+
+    def _provided_by(self, member: Member, binding: Seat, env: Environment) -> ProvidedCrds:
+        if (member.name, binding.cluster) not in self._provided:
+            crds = ProvidedCrds()
+            if commit := member.deployed():
+                targets = map(sorted, (binding.targets, binding.destinations, binding.elsewhere))
+                key = cache_key(
+                    member.name, commit, repr([binding.cluster, binding.whole, *targets]), self._reach, *member.remotes
+                )
+                label = f"{member.name}@{commit[:10]}"
+                crds = provided_crds.cached(key) or provided_crds.cache(
+                    key, self._state(member, commit, env), binding, label
+                )
+            self._provided[member.name, binding.cluster] = crds
+        return self._provided[member.name, binding.cluster]
+
+
+@dataclass
+class _Side:
+    """A shared cluster under the CRDs of one of this repository's commits."""
+
+    state: RepositoryState
+    binding: Seat
+
+    @cached_property
+    def crds(self) -> ProvidedCrds:
+        return ProvidedCrds.of(self.state, self.binding)
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        return self.crds.catalog()
+
+    def holding(
+        self, theirs: ClusterState, manifests: list[Manifest], managed: Collection[GroupKind] = ()
+    ) -> ClusterState:
+        """On the Kubernetes version that this repository states, or else on the member's."""
+        releases = (self.state.clusters[name].server.release for name in self.binding.among(self.state.clusters))
+        server = Cluster(self.catalog, next((each for each in releases if not each.assumed), theirs.server.release))
+        return ClusterState(
+            self.binding.cluster, server, manifests, managed_kinds=frozenset(managed), member=theirs.member
+        )
+
+
+def _is_changed(kind: GroupKind, old: _Side, new: _Side) -> bool:
+    before, after = old.catalog.definitions(*kind), new.catalog.definitions(*kind)
+    if not before[0].exact:
+        return False
+    if not after or not after[0].exact:
+        return not after and kind in old.crds.deployed_kinds() and _unreached(new.state) <= _unreached(old.state)
+    return len(before) != len(after) or not all(any(map(each.same_as, before)) for each in after)
+
+
+def _unreached(state: RepositoryState) -> set[str]:
+    return {entry for cluster in state.clusters.values() for entry in cluster.unreached}
+
+
+def _warning(binding: Seat, rule: str, message: str, advice: str) -> Finding:
+    return Finding(rule=rule, severity="warning", target=binding.cluster, message=message, help=advice)
+
+
+def _missing_targets(binding: Seat, state: RepositoryState, repository: str) -> Iterator[Finding]:
+    for name in sorted(binding.targets.difference(state.clusters)):
+        message = f"The cluster {binding.cluster} lists the target {name}, which {repository} does not have."
+        yield Finding(rule="coverage.unresolved", severity="warning", message=message, help=_NAME_THE_TARGET)

@@ -1,0 +1,102 @@
+"""Finds the earlier self of each object. What stays ambiguous is reported, not guessed."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from functools import cached_property
+
+from crdgate.admission.ratchet import same_json
+from crdgate.objects import Manifest
+
+Key = tuple[str, str, str | None]
+
+
+class _ByName:
+    """Indexes a kind when it is first asked for, since most commits change few kinds."""
+
+    def __init__(self, manifests: list[Manifest]) -> None:
+        self.manifests = manifests
+        self._named: dict[Key, list[Manifest]] = {}
+
+    def like(self, manifest: Manifest) -> list[Manifest]:
+        for each in self._unindexed.pop(manifest.kind, ()):
+            self._named.setdefault((each.group, each.kind, each.name), []).append(each)
+        return self._named.get((manifest.group, manifest.kind, manifest.name), [])
+
+    @cached_property
+    def _unindexed(self) -> dict[str, list[Manifest]]:
+        by_kind = defaultdict(list)
+        for each in self.manifests:
+            by_kind[each.kind].append(each)
+        return by_kind
+
+
+class Pairing:
+    """Pairs the objects of one target with those of an earlier commit."""
+
+    def __init__(self, new: list[Manifest], old: list[Manifest], is_namespaced: Callable[[Manifest], bool]) -> None:
+        self._new, self._old, self._is_namespaced = _ByName(new), _ByName(old), is_namespaced
+        self._untouched = {(id(each.value), each.entry): each for each in old}  # what two commits share is read once
+
+    def candidates(self, manifest: Manifest) -> list[Manifest]:
+        """None for a new object, one for a paired object, and several where it cannot be told which."""
+        if untouched := self._untouched.get((id(manifest.value), manifest.entry)):
+            return [untouched]
+        olds = self._namesakes(manifest, self._old)
+        if not olds:
+            return []
+        if here := [old for old in olds if old.place == manifest.place]:
+            return _narrowed(here, manifest)
+        # As with overlays: an old object that has a successor in its own place is not this one's.
+        taken = {rival.place for rival in self._namesakes(manifest, self._new)}
+        return _narrowed([old for old in olds if old.place not in taken], manifest)
+
+    def unpaired(self, olds: list[Manifest]) -> list[Manifest]:
+        """Those of the old objects that no new one is named like."""
+        shared = {id(each.value) for each in self._new.manifests}
+        return [old for old in olds if id(old.value) not in shared and not self._namesakes(old, self._new)]
+
+    def regrouped(self, manifest: Manifest) -> list[Manifest]:
+        """The object of this kind and name that stood in the same place, in another group."""
+        olds = self._old_by_place.get((manifest.place, manifest.kind, manifest.name), [])
+        return [old for old in olds if old.namespace == manifest.namespace and old.group != manifest.group]
+
+    @cached_property
+    def _old_by_place(self) -> dict[Key, list[Manifest]]:
+        index: dict[Key, list[Manifest]] = {}
+        for old in self._old.manifests:
+            index.setdefault((old.place, old.kind, old.name), []).append(old)
+        return index
+
+    def _namesakes(self, manifest: Manifest, index: _ByName) -> list[Manifest]:
+        named = index.like(manifest)
+        same = [each for each in named if (each.namespace or "default") == (manifest.namespace or "default")]
+        return same if len(same) == len(named) or self._is_namespaced(manifest) else named
+
+
+class LivePairing(Pairing):
+    """Pairs with objects read from a cluster, where files mean nothing and every namespace is filled in."""
+
+    def candidates(self, manifest: Manifest) -> list[Manifest]:
+        olds = self._namesakes(manifest, self._old)
+        if not olds and manifest.namespace is None:
+            olds = self._old.like(manifest)
+        return olds[:1] if all(old.value == olds[0].value for old in olds) else olds
+
+
+def _narrowed(olds: list[Manifest], manifest: Manifest) -> list[Manifest]:
+    if len(olds) < 2:
+        return olds
+    unchanged = [old for old in olds if same_json(old.value, manifest.value)]
+    return unchanged[:1] or (olds[:1] if all(old.value == olds[0].value for old in olds) else olds)
+
+
+def likeliest_origin(manifests: list[Manifest], left: Mapping[str | None, list[Manifest]]) -> list[str | None]:
+    """Of the earlier targets, each with the objects that `left` it, the one that these came from, if any."""
+    places, names = {each.place for each in manifests}, {each.identity for each in manifests}
+    shared = {
+        name: (len(places & {each.place for each in olds}), len(names & {each.identity for each in olds}))
+        for name, olds in left.items()
+    }
+    return sorted((name for name in shared if any(shared[name])), key=shared.__getitem__, reverse=True)[:1]

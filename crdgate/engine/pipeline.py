@@ -1,0 +1,91 @@
+"""The one pipeline. A check, a push, the gate, a dry run and a shared cluster differ only in their scenario."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from crdgate.engine.build import build, build_earlier, read_live, with_upgrade
+from crdgate.engine.config import EffectiveConfig, effective_config
+from crdgate.engine.diff import diff
+from crdgate.engine.evaluate import Evaluation, evaluate, without_repeats
+from crdgate.engine.scenario import Environment, OrganisationRules, Scenario
+from crdgate.engine.severities import apply_exemptions, apply_severities, settings_findings
+from crdgate.engine.state import RepositoryState, States
+from crdgate.engine.summary import object_findings, summarize
+from crdgate.findings import Finding, Result
+from crdgate.stopwatch import Stopwatch
+from crdgate.upgrade.sure_move import SureMove, moves_of
+
+
+@dataclass(frozen=True)
+class Report:
+    """A result, with what it was worked out from."""
+
+    result: Result
+    config: EffectiveConfig
+    desired: RepositoryState
+    current: RepositoryState
+    evaluations: Sequence[Evaluation]  # one for each change in scope, removals too
+    raw_findings: Sequence[Finding]  # before severities and exemptions
+    timings: Mapping[str, float]  # seconds by step
+
+    def moves(self, rule: str) -> list[SureMove]:
+        """The edits that mend this rule's new findings."""
+        found = ((each.change.manifest, problem) for each in self.evaluations for problem in each.problems)
+        return [
+            move
+            for manifest, problem in found
+            if problem.new and problem.rule == rule
+            for move in moves_of(manifest, problem)
+        ]
+
+
+def run(scenario: Scenario, env: Environment) -> Report:
+    watch, scope, env = Stopwatch(), scenario.scope, env.for_scenario(scenario)
+    config = effective_config(scenario, env)
+    watch.lap("settings")
+
+    states = _build_states(scenario, config, env, watch)
+    diffs = diff(states, config.policies, scope)
+    findings = states.file_findings()
+    if config.settings.ignore and config.policies.has_organisation_rules:
+        # `ignore` must not switch the organisation's policy off, so that holds for what it hides too.
+        whole = _build_states(scenario, config, env, watch, ignoring=False)
+        diffs += without_repeats(diff(whole, config.policies, OrganisationRules(scope, config.policies)), diffs)
+        findings += [each for each in whole.file_findings() if config.policies.is_the_organisations(each.rule)]
+    if env.members:
+        of_members, warnings = env.members.diff(states, config.policies, scope, env)
+        diffs, findings = diffs + of_members, findings + warnings
+        watch.lap("members")
+
+    evaluations, about_clusters = evaluate(diffs, env)
+    findings += object_findings(evaluations, config.settings.exemptions) + about_clusters
+
+    graded = apply_severities(findings, config, scenario.syncing)
+    excused, unused = apply_exemptions(graded, config, states.baseline.settings.exemptions)
+    if scope.is_everything:
+        excused += apply_severities(settings_findings(config, unused, scenario.desired.inputs[0]), config)
+    result = summarize(excused, evaluations, states.desired, [*config.notes, *states.notes])
+    watch.lap("checks")
+    in_scope = [each for each in evaluations if each.diff.scope is scope]
+    return Report(result, config, states.desired, states.current, in_scope, findings, watch.seconds)
+
+
+def _build_states(
+    scenario: Scenario, config: EffectiveConfig, env: Environment, watch: Stopwatch, ignoring: bool = True
+) -> States:
+    """Discovers, renders and resolves the CRDs of each revision."""
+    settings = config.settings if ignoring else replace(config.settings, ignore=())
+    baseline = current = build_earlier(scenario.baseline, settings, env, ignoring)
+    if scenario.current not in (None, scenario.baseline):
+        current = build_earlier(scenario.current, settings, env, ignoring)
+    live = read_live(scenario.live, env) if scenario.live else None
+    if scenario.baseline or scenario.current or scenario.live:
+        watch.lap("baseline")
+    desired = build(scenario.desired, settings, env)
+    if scenario.upgrade:
+        current, desired = with_upgrade(desired, scenario.upgrade)
+        baseline = current = replace(current, policies=config.policies.repository)
+    watch.lap("read")
+    return States(desired, current, baseline, live)

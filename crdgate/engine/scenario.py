@@ -1,0 +1,195 @@
+"""What the pipeline is asked: the revisions to compare, which findings count, and what it may use besides."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC, date, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from crdgate.downloads import Downloads
+from crdgate.findings import Finding, Problem
+from crdgate.inputs import Input, Reader
+from crdgate.limits import DEFAULT_LIMITS, Limits
+from crdgate.memory import Memory
+from crdgate.objects import Manifest
+from crdgate.render.model import Context
+from crdgate.schemas.catalog import Definition, GroupKind
+from crdgate.schemas.release import Release
+from crdgate.trees import Tree
+
+if TYPE_CHECKING:
+    from crdgate.engine.application import RequestedApplication
+    from crdgate.engine.members import Members
+    from crdgate.policy.policy_set import PolicySet
+
+
+@dataclass(frozen=True)
+class Revision:
+    """The files of one commit or work tree. The first input is the repository whose settings hold."""
+
+    inputs: Sequence[Input]
+    crds: Sequence[Input] = ()  # from --crds
+    application: RequestedApplication | None = None  # in place of the one that git defines
+
+    @staticmethod
+    def of(tree: Tree) -> Revision:
+        return Revision([Input(tree)])
+
+
+class Scope:
+    """Which changes are evaluated, and which of their findings count. This one takes everything."""
+
+    is_everything = True
+    is_counted = True  # its objects are among those that the summary calls checked or skipped
+
+    def takes(self, manifest: Manifest) -> bool:
+        return True
+
+    def runs(self, check: str) -> bool:
+        return True
+
+    def keeps(self, problem: Problem) -> bool:
+        return True
+
+    def keeps_cluster_finding(self, check: str, finding: Finding) -> bool:
+        return True
+
+    def around(self, scope: Scope) -> Scope:
+        """The scope for the objects that this one leaves out, given what it would be on its own."""
+        return scope
+
+
+class OneApp(Scope):
+    is_everything = False
+
+    def __init__(self, entry: str) -> None:
+        self.entry = entry
+
+    def takes(self, manifest: Manifest) -> bool:
+        return manifest.entry == self.entry
+
+    def keeps_cluster_finding(self, check: str, finding: Finding) -> bool:
+        return finding.entry == self.entry
+
+
+class UpgradedKinds(Scope):
+    """What an upgrade dry run asks about."""
+
+    is_everything = False
+
+    def __init__(self, kinds: Collection[GroupKind]) -> None:
+        self._kinds = kinds
+
+    def takes(self, manifest: Manifest) -> bool:
+        return (manifest.group, manifest.kind) in self._kinds
+
+    def keeps(self, problem: Problem) -> bool:
+        # The operator writes the status of an object that was read from a cluster, and will write it anew.
+        return problem.path[:1] != ("status",) and (problem.new or problem.check != "policy")
+
+    def keeps_cluster_finding(self, check: str, finding: Finding) -> bool:
+        return check == "upgrade"
+
+
+class Dependents(Scope):
+    """What a change to some CRDs breaks in other apps or repositories. Their own faults are theirs."""
+
+    is_everything = is_counted = False
+
+    def __init__(self, kinds: Collection[GroupKind], but: Scope | None = None) -> None:
+        self._kinds, self._but = kinds, but
+
+    def takes(self, manifest: Manifest) -> bool:
+        return (manifest.group, manifest.kind) in self._kinds and not (self._but and self._but.takes(manifest))
+
+    def runs(self, check: str) -> bool:
+        return check == "upgrade"
+
+    def keeps_cluster_finding(self, check: str, finding: Finding) -> bool:
+        return False
+
+
+class OrganisationRules(Scope):
+    """Of another scope, the findings that no repository can switch off."""
+
+    is_everything = is_counted = False
+
+    def __init__(self, scope: Scope, policies: PolicySet) -> None:
+        self._scope, self._policies = scope, policies
+
+    def takes(self, manifest: Manifest) -> bool:
+        return self._scope.takes(manifest)
+
+    def runs(self, check: str) -> bool:
+        return self._scope.runs(check)
+
+    def keeps(self, problem: Problem) -> bool:
+        return self._scope.keeps(problem) and self._policies.is_the_organisations(problem.rule)
+
+    def keeps_cluster_finding(self, check: str, finding: Finding) -> bool:
+        return self._scope.keeps_cluster_finding(check, finding) and self._policies.is_the_organisations(finding.rule)
+
+    def around(self, scope: Scope) -> Scope:
+        return OrganisationRules(scope, self._policies)
+
+
+@dataclass(frozen=True)
+class CrdUpgrade:
+    before: Sequence[Definition]  # they outrank each target's own
+    after: Sequence[Definition]
+
+    @property
+    def removed(self) -> frozenset[GroupKind]:
+        """A release that has other kinds of a group has dropped those that it lacks."""
+        coming = {(each.group, each.kind) for each in self.after}
+        groups = {group for group, _ in coming}
+        return frozenset((each.group, each.kind) for each in self.before if each.group in groups) - coming
+
+    @property
+    def kinds(self) -> frozenset[GroupKind]:
+        return self.removed | {(each.group, each.kind) for each in self.after}
+
+
+@dataclass(frozen=True)
+class Scenario:
+    desired: Revision
+    baseline: Revision | None = None  # its findings are inherited
+    current: Revision | None = None  # what the cluster holds; the baseline by default
+    live: Sequence[Input] = ()  # objects read from the cluster, in place of `current`
+    upgrade: CrdUpgrade | None = None  # in place of all three: the desired files, under other CRDs
+    scope: Scope = field(default_factory=Scope)
+    trust_baseline: bool = False  # settings and policies come from it, so that a commit cannot excuse itself
+    syncing: bool = False  # the rollout is about to happen, so one that loses a protection is an error
+
+
+@dataclass(frozen=True, kw_only=True)
+class Environment:
+    """What a run may use, besides its revisions."""
+
+    limits: Limits = DEFAULT_LIMITS
+    downloads: Downloads = field(default_factory=Downloads)
+    release: Release | None = None  # outranks each target's own
+    catalog: str | None = None  # a folder or URL of JSON Schemas
+    remotes: tuple[str, ...] = ()  # the URLs by which the repository is known
+    snapshots: Mapping[str, bytes | Path] = field(default_factory=dict)
+    members: Members | None = None  # the other repositories that deploy to its clusters
+    policies: Sequence[Input] = ()  # the organisation's, which the repository cannot switch off
+    rules: Mapping[str, str] = field(default_factory=dict)  # the organisation's severities, likewise
+    today: date = field(default_factory=lambda: datetime.now(UTC).date())
+    cache: Memory | None = None  # of earlier runs of this repository, under these limits
+    file_cache: Memory | None = None  # without `cache`, lets the revisions of one run share the files that they read
+    processes: int = 1  # more are forked, which only a program with one thread can do
+    progress: Callable[[str], None] = lambda _: None
+
+    @cached_property
+    def reader(self) -> Reader:
+        return Reader(self.limits, self.cache or self.file_cache, self.processes)
+
+    def for_scenario(self, scenario: Scenario) -> Environment:
+        return replace(self, file_cache=Memory()) if scenario.baseline or scenario.current else self
+
+    def context(self, source: Input, release: Release) -> Context:
+        return Context(source, self.reader, release, self.downloads, self.remotes, self.progress)

@@ -1,0 +1,95 @@
+"""From evaluations to a result: each finding once, and the counts of what was checked and skipped."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
+from operator import attrgetter
+
+from crdgate.config import Exemption
+from crdgate.engine.evaluate import Evaluation, finding_of
+from crdgate.engine.severities import spares
+from crdgate.engine.state import RepositoryState
+from crdgate.findings import Finding, Occurrence, Result, SchemaUse, Skip
+
+_WHERE_IT_APPLIES = ("target", "entry", "namespace", "name", "schema")
+_the_rest = attrgetter(*(each.name for each in dataclasses.fields(Finding) if each.name not in _WHERE_IT_APPLIES))
+
+
+def object_findings(evaluations: Iterable[Evaluation], exemptions: Sequence[Exemption]) -> list[Finding]:
+    """A problem that is the same for many objects is told for the first."""
+    findings: list[Finding] = []
+    told: set[Hashable] = set()
+    for diff, change, source, _, _, problems, located in (each for each in evaluations if each.problems):
+        for problem, finding in zip(problems, located, strict=True):
+            if problem.once:
+                # An exempted object does not speak for the others.
+                spared = tuple(spares(each, problem.rule, diff.desired.name, change.manifest) for each in exemptions)
+                if (key := (problem.message, problem.new, spared, diff.desired.member)) in told:
+                    continue
+                told.add(key)
+            findings.append(finding or finding_of(diff, change.manifest, problem, source))
+    return findings
+
+
+def summarize(
+    findings: Iterable[Finding], evaluations: Sequence[Evaluation], desired: RepositoryState, notes: Iterable[str]
+) -> Result:
+    rows = Counter(
+        (diff.desired.name or "", new.api_version, new.kind, source, skipped, note)
+        for diff, (_, new, _), source, skipped, note, _, _ in evaluations
+        if new and diff.scope.is_counted
+    )
+    rows.update(
+        ("", each.manifest.api_version, each.manifest.kind, "its earlier version", "", "") for each in desired.compared
+    )
+    checked: Counter[tuple[str, str, str, str]] = Counter()
+    unchecked = checked.copy()
+    for (target, version, kind, source, skipped, _), count in rows.items():
+        (checked if source else unchecked)[target, version, kind, source or skipped] += count
+    merged = _merge_repeats(findings)
+    if not checked and not any(finding.fails for finding in merged):
+        merged.insert(0, _nothing_checked(bool(unchecked)))
+    skips = [
+        Skip(code="no-schema", target=target or None, api_version=version, kind=kind, reason=reason, count=count)
+        for (target, version, kind, reason), count in sorted(unchecked.items())
+    ]
+    skips += sorted(set(desired.skips), key=lambda skip: (skip.reason, skip.file or "", repr(skip)))
+    schemas = [
+        SchemaUse(target=target or None, api_version=version, kind=kind, source=source, count=count)
+        for (target, version, kind, source), count in sorted(checked.items())
+    ]
+    return Result(
+        findings=tuple(merged),
+        files=desired.files,
+        checked=checked.total(),
+        skipped=tuple(skips),
+        schemas=tuple(schemas),
+        notes=tuple(sorted({*notes, *(row[-1] for row in rows)} - {""})),
+    )
+
+
+def _merge_repeats(findings: Iterable[Finding]) -> list[Finding]:
+    """One line may feed many overlays. Its finding is shown once, with where it applies."""
+    groups: dict[Hashable, list[Finding]] = {}
+    for finding in sorted(set(findings), key=Finding.sort_key):
+        # Objects that stand in a file as they are can share a line, and are still different objects.
+        identity = None if finding.entry else (finding.namespace, finding.name)
+        groups.setdefault((_the_rest(finding), identity), []).append(finding)
+    return [_merged(group) for group in groups.values()]
+
+
+def _merged(group: list[Finding]) -> Finding:
+    if len(group) == 1:
+        return group[0]
+    places = (Occurrence(target=f.target, entry=f.entry, namespace=f.namespace, name=f.name) for f in group)
+    return dataclasses.replace(group[0], applies_to=tuple(dict.fromkeys(places)))
+
+
+def _nothing_checked(found_objects: bool) -> Finding:
+    if found_objects:
+        message, advice = "No object could be checked.", "Give crdgate the CRDs of the kinds that it skipped."
+    else:
+        message, advice = "No Kubernetes object was found, so nothing was checked.", "Check the paths that were given."
+    return Finding(rule="coverage.nothing-checked", message=message, help=advice)

@@ -1,0 +1,151 @@
+"""Sorts a revision's apps into targets: those that the settings name, those that discovery finds, and the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from crdgate.cache import cache_key
+from crdgate.config import SETTINGS_FILE, CrdSource, Settings, TargetSettings
+from crdgate.engine.scenario import Environment
+from crdgate.errors import CouldNotRun
+from crdgate.findings import Finding, Skip
+from crdgate.inputs import Input
+from crdgate.render.discovery import discover
+from crdgate.render.model import Context, Rendered
+from crdgate.schemas.catalog import Definition
+from crdgate.schemas.release import Release
+
+if TYPE_CHECKING:
+    from crdgate.sources.snapshot import Snapshot
+
+
+@dataclass
+class Target:
+    """Its apps are rendered, and its CRDs are yet to be resolved."""
+
+    name: str | None
+    context: Context
+    paths: tuple[str, ...] = ()
+    apps: list[Rendered] = field(default_factory=list)
+    named: list[Definition] = field(default_factory=list)  # from its `crds`
+    snapshot: Snapshot | None = None
+
+
+@dataclass(frozen=True)
+class RenderedTargets:
+    targets: list[Target]
+    findings: list[Finding]  # about the settings
+    skips: list[Skip]  # of files that no app reached
+    files: int
+
+
+def render_targets(sources: Sequence[Input], first_settings: Settings, env: Environment) -> RenderedTargets:
+    targets: dict[str | None, Target] = {}
+    findings, skips, count = [], [], 0
+    for source in sources:
+        settings = first_settings if source is sources[0] else Settings()
+        files, left_out = _files(source, settings)
+        skips += left_out
+        used: set[str] = set()
+        claimed: set[str] = set()
+        for name, configured in settings.targets.items():
+            targets[name] = target = _configured(name, configured, source, env)
+            own = [file for file in files if is_under(file, configured.paths)]
+            found = discover(own, target.context)
+            target.apps, used, claimed = found.parts, used | found.files, claimed | set(own)
+            findings += _missing_paths(name, configured, source)
+        claimed |= used
+        context = env.context(source, env.release or _only_release(targets))
+        found = discover([file for file in files if file not in claimed], context)
+        for app in found.parts:
+            cluster = app.destination
+            paths = (cluster,) if cluster and source.root is None and source.tree.kind(cluster) == "folder" else ()
+            targets.setdefault(cluster, Target(cluster, context, paths)).apps.append(app)
+        count += len(used | found.files)
+    return RenderedTargets(list(targets.values()), findings, skips, count)
+
+
+def is_under(file: str, folders: tuple[str, ...]) -> bool:
+    return any(not folder or file == folder or file.startswith(folder + "/") for folder in folders)
+
+
+def load_crd_source(source: CrdSource, context: Context, env: Environment) -> list[Definition]:
+    from crdgate.sources.named import load_source
+
+    snapshot = _snapshot(source, context.repository, env)
+    return snapshot.definitions if snapshot else load_source(source, context)
+
+
+def _files(source: Input, settings: Settings) -> tuple[list[str], list[Skip]]:
+    listed, skips = source.files(), []
+    files = [file for file in listed if not settings.ignores(file)] if settings.ignore else listed
+    if ignored := len(listed) - len(files):
+        skips.append(Skip(code="ignored", reason=f"{ignored:,} files that {SETTINGS_FILE} ignores", count=0))
+    reason = "a submodule, whose files are not in this commit"
+    submodules = (path for path in source.tree.submodules() if is_under(path, source.paths))
+    return files, skips + [
+        Skip(code="unavailable", reason=reason, count=0, file=source.shown(path)) for path in submodules
+    ]
+
+
+def _only_release(targets: dict[str | None, Target]) -> Release:
+    """What no target claims most likely goes to a cluster like theirs."""
+    releases = {target.context.release for target in targets.values()}
+    return releases.pop() if len(releases) == 1 else Release(assumed=True)
+
+
+def _configured(name: str, settings: TargetSettings, source: Input, env: Environment) -> Target:
+    snapshots = [_snapshot(each, source, env) for each in settings.crds]
+    snapshot = next(filter(None, snapshots), None)
+    stated = Release.parse(settings.kubernetes) if settings.kubernetes else None
+    context = env.context(source, env.release or stated or (snapshot.release if snapshot else Release(assumed=True)))
+    named: list[Definition] = []
+    for crd_source, taken in zip(settings.crds, snapshots, strict=True):
+        earlier = {(definition.group, definition.kind) for definition in named}
+        loaded = taken.definitions if taken else load_crd_source(crd_source, context, env)
+        named += [definition for definition in loaded if (definition.group, definition.kind) not in earlier]
+    return Target(name, context, settings.paths, named=named, snapshot=snapshot)
+
+
+def _snapshot(source: CrdSource, repository: Input, env: Environment) -> Snapshot | None:
+    if not (name := source.snapshot):
+        return None
+    from crdgate.sources.snapshot import read_snapshot
+
+    data = env.snapshots.get(name)
+    if isinstance(data, Path):
+        data = data.read_bytes()
+    if data is None and repository.tree.kind(name) == "file":
+        data = repository.tree.read(name, env.limits.file_bytes)
+    if data is None:
+        raise CouldNotRun(
+            f"there is no snapshot {name}. Send one to the service with "
+            f"`crdgate snapshot`, keep it in the repository, or give `--snapshot {name}=FILE`."
+        )
+    label, cache = f"snapshot {name}", env.reader.memory
+    if cache is None:
+        return read_snapshot(data, label)
+    snapshot: Snapshot | None = cache.get(key := (label, cache_key(data)))
+    if snapshot is None:
+        snapshot = read_snapshot(data, label)
+        cache.keep(key, snapshot, snapshot.weight)
+    return snapshot
+
+
+def _missing_paths(name: str, settings: TargetSettings, source: Input) -> list[Finding]:
+    return [
+        Finding(
+            rule="coverage.unresolved",
+            severity="warning",
+            target=name,
+            file=source.shown(SETTINGS_FILE),
+            line=settings.line,
+            message=f"The path {path} of target {name} does not exist.",
+            help="Correct the path, or remove it.",
+        )
+        for path in settings.paths
+        if not source.tree.kind(path)
+    ]

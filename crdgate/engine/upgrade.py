@@ -1,0 +1,60 @@
+"""The scenario of `crdgate upgrade` and of a plan: the same files under other CRDs. And the edits that mend them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from crdgate.config import CrdSource, parse_source
+from crdgate.engine.pipeline import Report, run
+from crdgate.engine.scenario import CrdUpgrade, Environment, Revision, Scenario, UpgradedKinds
+from crdgate.engine.targets import load_crd_source
+from crdgate.errors import CouldNotRun
+from crdgate.inputs import Input, from_paths
+from crdgate.schemas.catalog import Definition
+from crdgate.schemas.release import Release
+from crdgate.upgrade.fix import Files, Plan, Rerun, checked_plan
+from crdgate.upgrade.sure_move import SureMove
+
+
+def dry_run(revision: Revision, before: Sequence[Definition], after: Sequence[Definition]) -> Scenario:
+    """Without `before`, each target starts from its current CRDs."""
+    upgrade = CrdUpgrade(before, after)
+    return Scenario(revision, upgrade=upgrade, scope=UpgradedKinds(upgrade.kinds))
+
+
+def load_crds(sources: Sequence[str], repository: Input, env: Environment) -> list[Definition]:
+    """Those of --from or --to."""
+    definitions = []
+    for text in sources:
+        source, files = parse_source(text), repository
+        label = source.label
+        if source.path is not None and not source.git:  # from the working directory, and anywhere on disk
+            (files,) = from_paths([source.path], env.limits)
+            source = CrdSource(path=files.paths[0])
+        try:
+            loaded = load_crd_source(source, env.context(files, env.release or Release()), env)
+        except CouldNotRun as error:
+            raise CouldNotRun(f"{label}: {error.__cause__ or error}", error.permanent) from error
+        # The user asks about these very CRDs, pinned or not.
+        definitions += [Definition(each.manifest, label) for each in loaded]
+    return definitions
+
+
+def plan_fix(scenario: Scenario, env: Environment, report: Report, moves: Sequence[SureMove]) -> tuple[Plan, Report]:
+    """The edits that make the moves, and the report on the edited files. The scenario's trees must still be open."""
+    if not moves:
+        return Plan(), report
+    tried = report
+
+    def rerun(inputs: Sequence[Input]) -> Rerun:
+        nonlocal tried
+        tried = run(replace(scenario, desired=replace(scenario.desired, inputs=inputs)), env)
+        return _rendered(tried)
+
+    plan = checked_plan(moves, Files(scenario.desired.inputs, env.limits), _rendered(report), rerun)
+    return plan, tried if plan.changes else report
+
+
+def _rendered(report: Report) -> Rerun:
+    return Rerun(report.result, [each for cluster in report.desired.clusters.values() for each in cluster.manifests])

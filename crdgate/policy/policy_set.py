@@ -1,0 +1,134 @@
+"""The policies that hold in a run: the built-in packs, the repository's, and the organisation's."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from crdgate.cache import cache_key
+from crdgate.config import SETTINGS_FILE, Settings
+from crdgate.errors import CouldNotRun
+from crdgate.findings import FieldPath, Finding, Problem
+from crdgate.inputs import Input
+from crdgate.limits import Limits
+from crdgate.objects import Manifest
+from crdgate.policy import Pack, Policies, builtin_packs, stated_consequence, stated_move
+from crdgate.policy.files import PolicyFiles, read_policies
+from crdgate.policy.subject import World
+
+if TYPE_CHECKING:
+    from crdgate.policy.cluster import AdmissionPolicies
+
+_BINDING = ("admissionregistration.k8s.io", "ValidatingAdmissionPolicyBinding")
+
+
+def names_rule(pattern: str, rule: str) -> bool:
+    return rule.startswith(pattern[:-1]) if pattern.endswith("*") else rule == pattern
+
+
+def deciding_pattern(rules: Mapping[str, str], rule: str) -> str:
+    """The longest key of `rules` that matches, or an empty one."""
+    matching = (pattern for pattern in rules if names_rule(pattern, rule))
+    return max(matching, key=lambda pattern: (not pattern.endswith("*"), len(pattern)), default="")
+
+
+def repository_policies(repository: Input, settings: Settings, limits: Limits) -> PolicyFiles:
+    if missing := [path for path in settings.policies if not repository.tree.kind(path)]:
+        raise CouldNotRun(f"{SETTINGS_FILE}: `policies` names {missing[0]}, which does not exist.")
+    return read_policies([Input(repository.tree, settings.policies, repository.root)], limits)
+
+
+@dataclass(frozen=True)
+class PolicySet:
+    repository: PolicyFiles
+    organisation: PolicyFiles
+    organisation_rules: Mapping[str, str]
+    today: date
+
+    @property
+    def packs(self) -> list[Pack]:
+        """Those of users. A repository cannot replace the organisation's pack with one of the same name."""
+        taken = {pack.name for pack in self.organisation.packs}
+        return self.organisation.packs + [pack for pack in self.repository.packs if pack.name not in taken]
+
+    @property
+    def has_organisation_rules(self) -> bool:
+        return bool(self.organisation.contents or self.organisation_rules)
+
+    def is_the_organisations(self, rule: str) -> bool:
+        """No repository can lower such a rule, turn it off or be exempt from it."""
+        if any(rule.startswith(f"policy.{pack.name}.") for pack in self.organisation.packs):
+            return True
+        policies = (each for each in self.organisation.objects if each.kind == "ValidatingAdmissionPolicy")
+        return any(rule == f"policy.cluster.{each.name}" for each in policies) or any(
+            names_rule(pattern, rule) for pattern in self.organisation_rules
+        )
+
+    def knows(self, rule: str) -> bool:
+        from crdgate.rules import find_rule
+
+        if rule.endswith("*") or rule.startswith("policy.cluster.") or find_rule(rule):
+            return True
+        return any(each.full_id == rule for pack in (*self.packs, *builtin_packs()) for each in pack.rules)
+
+
+class TargetPolicies:
+    """The policies as they bear on one target."""
+
+    def __init__(self, policy_set: PolicySet, world: World, in_cluster: Sequence[Manifest]) -> None:
+        """`in_cluster` are the admission policies, params and Namespaces of its snapshot."""
+        self._world = world
+        self._packs = policy_set.packs + builtin_packs({group for group, _ in world.by_kind})
+        self._policies = Policies(self._packs, world, policy_set.today)
+        own = [each for (group, _), found in world.by_kind.items() if group == _BINDING[0] for each in found]
+        self._policy_set, self._own = policy_set, own
+        self._cluster = _admission_policies(
+            [*policy_set.organisation.objects, *own, *policy_set.repository.objects, *in_cluster], world
+        )
+
+    @property
+    def pack_names(self) -> list[str]:
+        return [pack.name for pack in self._packs]
+
+    @cached_property
+    def digest(self) -> str:
+        """Of what the rules were read from, but for the built-in packs and the snapshot."""
+        sources: list[str | bytes] = []
+        for files in (self._policy_set.organisation, self._policy_set.repository):
+            sources += (repr(files.names), *files.contents)
+        for each in self._own if self._cluster else ():
+            sources += (each.fingerprint, each.origin.file)
+        return cache_key(*sources)
+
+    def bearing_on(self, group: str, kind: str) -> tuple[list[tuple[str, bool]], set[tuple[str, str]]]:
+        rules, neighbours = self._policies.bearing_on(group, kind)
+        return rules, neighbours | self._cluster.neighbours() if self._cluster else neighbours
+
+    def check(self, manifest: Manifest, admitted: dict[str, Any] | None, old: dict[str, Any] | None) -> list[Problem]:
+        applies = self._policies.applies_to(manifest.group, manifest.kind)
+        if not applies and self._cluster is None:
+            return []
+        subject = self._world.subject(manifest, admitted, old)
+        problems = self._policies.check(subject) if applies else []
+        return problems + self._cluster.check(subject) if self._cluster else problems
+
+    def findings(self) -> list[Finding]:
+        """About the rules themselves."""
+        return self._policies.dead_rules() + (self._cluster.findings() if self._cluster else [])
+
+    def move(self, group: str, kind: str, path: FieldPath) -> FieldPath | None:
+        return stated_move(self._packs, group, kind, path)
+
+    def consequence(self, group: str, kind: str, path: FieldPath) -> tuple[str, str] | None:
+        return stated_consequence(self._packs, group, kind, path)
+
+
+def _admission_policies(sources: Sequence[Manifest], world: World) -> AdmissionPolicies | None:
+    if not any((each.group, each.kind) == _BINDING for each in sources):
+        return None
+    from crdgate.policy.cluster import AdmissionPolicies
+
+    return AdmissionPolicies(list(sources), world)
