@@ -1,66 +1,57 @@
-"""Reads settings from a YAML file and `CRDGATE_` variables. A wrong or unknown one is refused by name."""
+"""Reads settings from a YAML file and `CRDGATE_` variables. A wrong or unknown one is refused by name.
 
-import dataclasses
+pydantic's models are derived here from the dataclasses in `settings`, so that a checking process never loads pydantic.
+"""
+
 import difflib
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import MISSING, fields
 from pathlib import Path
-from typing import Any
+from types import GenericAlias
+from typing import Annotated, Any, Literal, get_args
 from urllib.parse import urlsplit
 
+import pydantic
 import yaml
+from pydantic import Field, StrictStr
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 
 from crdgate.backend.forges import FORGE_TYPES
 from crdgate.backend.membership import find_fault
-from crdgate.backend.settings import (
-    ENFORCE,
-    MODES,
-    ROLES,
-    ClusterSettings,
-    FetchSettings,
-    ForgeSettings,
-    LimitSettings,
-    LoginSettings,
-    RetentionSettings,
-    RoleSettings,
-    Settings,
-)
+from crdgate.backend.settings import MODES, ROLES, LoginSettings, Settings
 from crdgate.errors import CouldNotRun
 from crdgate.limits import MOST_NESTING
 
 PREFIX = "CRDGATE_"
 SECRETS = {"database_url", "broker_url", "signing_key", "token", "webhook_secret", "private_key", "client_secret"}
-CLI_VARIABLES = {
-    "CRDGATE_CONFIG",
-    "CRDGATE_DEBUG",
-    "CRDGATE_HOOK_SECRET",
-    "CRDGATE_MIRRORS",
-    "CRDGATE_TOKEN",
-}
+CLI_VARIABLES = {"CRDGATE_CONFIG", "CRDGATE_DEBUG", "CRDGATE_HOOK_SECRET", "CRDGATE_MIRRORS", "CRDGATE_TOKEN"}
 # Kubernetes gives each pod such variables for every Service whose name starts with "crdgate".
 SERVICE_LINK = re.compile(r".*_SERVICE_(HOST|PORT)\w*=.*|.*_PORT_\d+_(TCP|UDP|SCTP)\w*=.*|.*_PORT=(tcp|udp|sctp)://.*")
-URL_SCHEMES = {
-    "public_url": ("http", "https"),
-    "database_url": ("postgresql", "postgres", "postgresql+psycopg", "sqlite"),
-    "broker_url": ("redis", "rediss"),
-}
-MIN_KEY_LENGTH = 32
-MAX_SESSION_HOURS = 24 * 365
+_QUOTE_IT = "must be text; put it in quotes"
 
-Key = tuple[str, ...]
+
+class _Wrong(ValueError):
+    """Takes why, and then the steps to the setting at fault. It never quotes a secret."""
 
 
 def load_settings(file: Path | None, environ: Mapping[str, str] = os.environ, **flags: object) -> Settings:
     """Flags win over variables, and variables over the file."""
-    reader = _Reader(file)
-    for name, value in sorted(environ.items()):
-        if name.startswith(PREFIX) and name not in CLI_VARIABLES and not SERVICE_LINK.fullmatch(f"{name}={value}"):
-            reader.override(tuple(name.removeprefix(PREFIX).lower().split("__")), value, name)
-    for name, flag in flags.items():
-        if flag is not None:
-            reader.override((name,), str(flag), f"--{name}")
-    return reader.settings()
+    ours = sorted(name for name in environ if name.startswith(PREFIX) and name not in CLI_VARIABLES)
+    ours = [name for name in ours if not SERVICE_LINK.fullmatch(f"{name}={environ[name]}")]
+    source = EnvSettingsSource(_Variables)
+    source.env_vars = {name.lower(): environ[name] for name in ours}
+    # The source passes over a variable that it does not know, but a misspelt one must be refused.
+    given: dict[str, Any] = {name.removeprefix(PREFIX).lower().partition("__")[0]: {} for name in ours} | source()
+    flags = {name: flag for name, flag in flags.items() if flag is not None}
+    try:
+        return _validate(_overlay(_read_file(file) if file else {}, given | flags))
+    except _Wrong as wrong:
+        why, *key = wrong.args
+    variable = re.compile(re.escape(_as_variable(PREFIX + "__".join(key))) + "(_file|__.*)?")
+    origin = f"--{key[0]}" if key[0] in flags else next((n for n in ours if variable.fullmatch(n.lower())), file)
+    raise CouldNotRun(f"setting {'.'.join(key)}{f' ({origin})' if origin else ''} {why}")
 
 
 def _read_file(file: Path) -> dict[str, Any]:
@@ -68,7 +59,7 @@ def _read_file(file: Path) -> dict[str, Any]:
         data = yaml.safe_load(file.read_bytes())
     except OSError as error:
         raise CouldNotRun(f"cannot read the settings in {file}: {error.strerror}") from None
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, ValueError) as error:
         # The parser's own text quotes the line, which may hold a secret.
         mark = getattr(error, "problem_mark", None)
         raise CouldNotRun(f"{file} is not valid YAML" + (f", at line {mark.line + 1}" if mark else "")) from None
@@ -77,183 +68,185 @@ def _read_file(file: Path) -> dict[str, Any]:
     return data or {}
 
 
-class _Reader:
-    def __init__(self, file: Path | None) -> None:
-        self.file = file
-        self.data = _read_file(file) if file else {}
-        self.origins: dict[Key, str] = {}
+def _overlay(below: Any, above: Any) -> Any:
+    """A deep merge, in which a secret also replaces its `_file`, and the other way round."""
+    if not (isinstance(below, dict) and isinstance(above, dict)):
+        return above
+    replaced = {each for name in SECRETS if above.keys() & (both := {name, f"{name}_file"}) for each in both}
+    merged = {name: value for name, value in below.items() if name not in replaced}
+    for name, value in above.items():
+        spelt = next((each for each in below if _as_variable(str(each)) == name), name)
+        merged[spelt] = _overlay(below.get(spelt), value)
+    return merged
 
-    def override(self, key: Key, value: str, origin: str) -> None:
-        section = self.data
-        path: Key = ()
-        for step in key[:-1]:
-            # A variable's name can hold neither a hyphen nor the case of a forge's name.
-            step = next((name for name in section if str(name).lower().replace("-", "_") == step), step)
-            path += (step,)
-            if section.get(step) is None:
-                section[step] = {}
-                self.origins[path] = origin
-            section = self.mapping(path, section[step])
-        last = key[-1]
-        twin = last.removesuffix("_file") if last.endswith("_file") else f"{last}_file"
-        if (*path, twin) not in self.origins:
-            section.pop(twin, None)
-        section[last] = value
-        self.origins[(*path, last)] = origin
 
-    def refuse(self, key: Key, why: str) -> CouldNotRun:
-        origin = self.origins.get(key, self.file)
-        return CouldNotRun(f"setting {'.'.join(key)}{f' ({origin})' if origin else ''} {why}")
+def _as_variable(name: str) -> str:
+    """A variable's name can hold neither a hyphen nor the case of a forge's name."""
+    return name.lower().replace("-", "_")
 
-    def settings(self) -> Settings:
-        values = self.section((), self.data, Settings)
-        values["limits"] = LimitSettings(**self.section(("limits",), values.get("limits", {}), LimitSettings))
-        values["fetch"] = self.fetch(values.get("fetch", {}))
-        values["login"] = self.login(values.get("login", {}))
-        values["retention"] = RetentionSettings(
-            **self.section(("retention",), values.get("retention", {}), RetentionSettings)
-        )
-        values["clusters"] = {
-            str(name): ClusterSettings(**self.section(("clusters", str(name)), data, ClusterSettings))
-            for name, data in self.mapping(("clusters",), values.get("clusters", {})).items()
-        }
-        if values.get("log_format", "json") not in ("json", "text"):
-            raise self.refuse(("log_format",), "must be json or text")
-        forges = self.mapping(("forges",), values.get("forges", {}))
-        values["forges"] = {str(name): self.forge(str(name), data) for name, data in forges.items()}
-        for name, schemes in URL_SCHEMES.items():
-            if values.get(name):
-                self.check_url((name,), values[name], schemes)
-        values["policies"] = tuple(str(Path(path).expanduser().absolute()) for path in values.get("policies", ()))
-        if any(level not in ("error", "warning") for level in values.get("rules", {}).values()):
-            raise self.refuse(("rules",), "must give each rule error or warning")
-        settings = Settings(**values)
-        if fault := find_fault(settings):
-            raise self.refuse(*fault)
-        if settings.port > 65535:
-            raise self.refuse(("port",), "must be at most 65535")
-        if settings.limits.nesting > MOST_NESTING:
-            raise self.refuse(("limits", "nesting"), f"must be at most {MOST_NESTING}")
-        if not settings.host:
-            raise self.refuse(("host",), "must not be empty")
-        if 0 < len(settings.signing_key) < MIN_KEY_LENGTH:
-            raise self.refuse(("signing_key",), f"must have at least {MIN_KEY_LENGTH} characters")
-        return dataclasses.replace(settings, data_dir=settings.data_dir.absolute())
 
-    def fetch(self, data: object) -> FetchSettings:
-        fetch = FetchSettings(**self.section(("fetch",), data, FetchSettings))
-        if any(not host or "/" in host or "@" in host for host in fetch.allowed_hosts):
-            raise self.refuse(("fetch", "allowed_hosts"), "must list hosts, such as github.com, and not URLs")
-        if fetch.catalog and "://" not in fetch.catalog:
-            folder = Path(fetch.catalog).expanduser().absolute()
-            return dataclasses.replace(fetch, catalog=str(folder))
-        return fetch
+def _validate(data: dict[str, Any]) -> Settings:
+    try:
+        values = _Model.model_validate(data).model_dump(exclude_unset=True)
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        why, *key = first["ctx"]["error"].args if first["type"] == "value_error" else ["must be a mapping"]
+        raise _Wrong(why, *map(str, (*first["loc"], *key))) from None
+    values["forges"] = {name: forge | {"name": name} for name, forge in values.get("forges", {}).items()}
+    values["data_dir"] = _absolute(values.get("data_dir", Settings.data_dir))
+    values["policies"] = list(map(_absolute, values.get("policies", ())))
+    settings = pydantic.TypeAdapter(Settings).validate_python(values)
 
-    def login(self, data: object) -> LoginSettings:
-        values = self.section(("login",), data, LoginSettings)
-        if values.keys() - {"session_hours"}:
-            for required in ("issuer", "client_id", "roles"):
-                if not values.get(required):
-                    raise self.refuse(("login", required), "is required for a login")
-            self.check_url(("login", "issuer"), values["issuer"], ("https", "http"))
-        if values.get("session_hours", 0) > MAX_SESSION_HOURS:
-            raise self.refuse(("login", "session_hours"), f"must be at most {MAX_SESSION_HOURS}")
-        roles = self.mapping(("login", "roles"), values.get("roles", {}))
-        values["roles"] = {str(name): self.role(("login", "roles", str(name)), each) for name, each in roles.items()}
-        return LoginSettings(**values)
+    if settings.login != LoginSettings(session_hours=settings.login.session_hours):
+        for required in ("issuer", "client_id", "roles"):
+            if not getattr(settings.login, required):
+                raise _Wrong("is required for a login", "login", required)
+    for name, forge in settings.forges.items():
+        posts = FORGE_TYPES[forge.type].posts_statuses
+        for holds, why, *key in (
+            (re.fullmatch(r"(?a)[^\W_][\w-]{0,62}", name), "needs a name of letters, digits, hyphens and underscores"),
+            (forge.webhook_secret or forge.poll_seconds, "is required", "webhook_secret"),
+            (forge.repositories, "is required", "repositories"),
+            (
+                not posts or _is_url(forge.url, "http", "https"),
+                "must be a URL that starts with http:// or https://",
+                "url",
+            ),
+            (not posts or forge.token or forge.app_id, "is required to post statuses", "token"),
+        ):
+            if not holds:
+                raise _Wrong(why, "forges", name, *key)
+    if fault := find_fault(settings):
+        raise _Wrong(fault[1], *fault[0])
+    return settings
 
-    def role(self, key: Key, data: object) -> RoleSettings:
-        given = self.mapping(key, data)
-        if isinstance(groups := given.get("groups"), str):  # a group's name may hold spaces
-            given = given | {"groups": [each.strip() for each in groups.split(",") if each.strip()]}
-        values = self.section(key, given, RoleSettings)
-        for required in ("role", "groups", "repositories"):
-            if not values.get(required):
-                raise self.refuse((*key, required), "is required")
-        if values["role"] not in ROLES:
-            raise self.refuse((*key, "role"), f"must be one of: {', '.join(ROLES)}")
-        return RoleSettings(**values)
 
-    def forge(self, name: str, data: object) -> ForgeSettings:
-        key = ("forges", name)
-        if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,62}", name):
-            raise self.refuse(key, "needs a name of letters, digits, hyphens and underscores")
-        values = self.section(key, data, ForgeSettings, without={"name"})
-        for required in ("type", "url", "webhook_secret", "repositories"):
-            if not values.get(required) and not (required == "webhook_secret" and values.get("poll_seconds")):
-                raise self.refuse((*key, required), "is required")
-        if values["type"] not in FORGE_TYPES:
-            raise self.refuse((*key, "type"), f"must be one of: {', '.join(sorted(FORGE_TYPES))}")
-        if values.get("mode", ENFORCE) not in MODES:
-            raise self.refuse((*key, "mode"), f"must be one of: {', '.join(MODES)}")
-        if FORGE_TYPES[values["type"]].posts_statuses:
-            self.check_url((*key, "url"), values["url"], ("http", "https"))
-            if not (values.get("token") or values.get("app_id")):
-                raise self.refuse((*key, "token"), "is required to post statuses")
-        return ForgeSettings(name=name, **values)
-
-    def mapping(self, key: Key, data: object) -> dict[str, Any]:
-        if not isinstance(data, dict):
-            raise self.refuse(key, "must be a mapping")
-        return data
-
-    def section(self, key: Key, data: object, model: type, without: Collection[str] = ()) -> dict[str, Any]:
-        types = {field.name: field.type for field in dataclasses.fields(model) if field.name not in without}
-        given = self.mapping(key, data)
+class _Section(pydantic.BaseModel):
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _prepare(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
         values = {}
         for name, value in given.items():
-            here, secret = (*key, str(name)), str(name).removesuffix("_file")
-            if name in types:
-                if value is not None:
-                    values[name] = self.convert(here, value, types[name])
-            elif secret in SECRETS and secret in types:
+            if name not in cls.model_fields:
+                near = difflib.get_close_matches(str(name), cls.model_fields, 1)
+                raise _Wrong("is not known" + (f"; did you mean {near[0]}?" if near else ""), name)
+            if (secret := name.removesuffix("_file")) != name and secret in SECRETS:
                 if secret in given:
-                    raise self.refuse(here, f"cannot be set together with {secret}")
-                values[secret] = self.read_secret(here, self.convert(here, value, Path))
-            else:
-                near = difflib.get_close_matches(str(name), types, 1)
-                raise self.refuse(here, "is not known" + (f"; did you mean {near[0]}?" if near else ""))
+                    raise _Wrong(f"cannot be set together with {secret}", name)
+                values[secret] = _read_secret(name, value)
+            elif value is not None:
+                values[name] = value
+        for name, field in cls.model_fields.items():
+            if field.is_required() and not values.get(name):
+                raise _Wrong("is required", name)
         return values
 
-    def convert(self, key: Key, value: Any, wanted: object) -> Any:
-        if wanted is int:
-            if not re.fullmatch(r"[1-9][0-9]{0,17}", str(value)):
-                raise self.refuse(key, "must be a whole number above 0")
-            return int(value)
-        if wanted in (str, Path):
-            if not isinstance(value, str):
-                raise self.refuse(key, "must be text; put it in quotes")
-            return Path(value).expanduser() if wanted is Path else value
-        if wanted == tuple[str, ...]:
-            items = value.replace(",", " ").split() if isinstance(value, str) else value
-            if not isinstance(items, list) or not all(isinstance(item, str) for item in items):
-                raise self.refuse(key, "must be a list of text")
-            return tuple(items)
-        if wanted == dict[str, str]:
-            if isinstance(value, str):
-                value = dict(pair.partition("=")[::2] for pair in value.replace(",", " ").split())
-            if not isinstance(value, dict) or not all(
-                isinstance(text, str) and text for text in (*value, *value.values())
-            ):
-                raise self.refuse(key, "must map text to text; in a variable, as FROM=TO,FROM=TO")
-        return value
 
-    def read_secret(self, key: Key, file: Path) -> str:
-        try:
-            secret = file.read_text(encoding="utf-8-sig").strip()
-        except OSError as error:
-            raise self.refuse(key, f"names {file}, which cannot be read: {error.strerror}") from None
-        except UnicodeError:
-            raise self.refuse(key, f"names {file}, which is not UTF-8 text") from None
-        if not secret:
-            raise self.refuse(key, f"names {file}, which is empty")
-        return secret
+def _read_secret(name: str, file: object) -> str:
+    if not isinstance(file, str):
+        raise _Wrong(_QUOTE_IT, name)
+    try:
+        if secret := Path(_absolute(file)).read_text(encoding="utf-8-sig").strip():
+            return secret
+        why = "is empty"
+    except (OSError, ValueError) as error:
+        why = f"cannot be read: {error.strerror}" if isinstance(error, OSError) else "is not UTF-8 text"
+    raise _Wrong(f"names {file}, which {why}", name)
 
-    def check_url(self, key: Key, url: str, schemes: tuple[str, ...]) -> None:
+
+def _absolute(path: str) -> str:
+    return str(Path(os.path.expanduser(path)).absolute())
+
+
+def _is_url(url: str, *schemes: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in schemes and parts.port != 0 and bool(parts.hostname or "sqlite" in schemes)
+    except ValueError:
+        return False
+
+
+def _typed(kind: Any, why: str, from_text: Callable[[str], object] = str) -> Any:
+    """pydantic's `kind`, with our words for whatever is wrong. A variable gives everything as text."""
+
+    def validate(value: object, check: Callable[[object], object]) -> object:
         try:
-            parts = urlsplit(url)
-            valid = parts.scheme in schemes and parts.port != 0 and (parts.hostname or key == ("database_url",))
+            return check(from_text(value) if isinstance(value, str) else value)
         except ValueError:
-            valid = False
-        if not valid:
-            raise self.refuse(key, f"must be a URL that starts with {' or '.join(f'{s}://' for s in schemes)}")
+            raise _Wrong(why) from None
+
+    return Annotated[kind, pydantic.WrapValidator(validate)]
+
+
+def _number(most: int | None = None) -> Any:
+    why = "must be a whole number above 0" + (f" and at most {most}" if most else "")
+    return _typed(Annotated[int, Field(strict=True, gt=0, le=most or 10**18)], why, int)
+
+
+def _one_of(*choices: str) -> Any:
+    return _typed(Literal[choices], f"must be one of: {', '.join(choices)}")
+
+
+def _url(*schemes: str) -> Any:
+    why = f"must be a URL that starts with {' or '.join(f'{each}://' for each in schemes)}"
+    return _typed(StrictStr, why, lambda url: url if not url or _is_url(url, *schemes) else None)
+
+
+def _words(text: str) -> list[str]:
+    return text.replace(",", " ").split()
+
+
+def _between_commas(text: str) -> list[str]:
+    return [each.strip() for each in text.split(",") if each.strip()]
+
+
+def _pairs(text: str) -> dict[str, str]:
+    return dict(pair.partition("=")[::2] for pair in _words(text))
+
+
+def _model(section: Any) -> type[_Section]:
+    made: dict[str, Any] = {f"{each.name}_file": (str, None) for each in fields(section) if each.name in SECRETS}
+    for field in fields(section):
+        if not (kind := _TYPES.get(field.name, _TYPES.get(field.type))):
+            named = get_args(field.type)
+            kind = GenericAlias(dict, (_Name, _model(named[1]))) if named else _model(field.type)
+        made[field.name] = (kind, ... if field.default is field.default_factory is MISSING else None)
+    made.pop("name", None)  # a forge's is its key
+    return pydantic.create_model(section.__name__, __base__=_Section, **made)
+
+
+_Name = Annotated[str, pydantic.BeforeValidator(str)]  # YAML reads some as numbers
+_Filled = Annotated[StrictStr, Field(min_length=1)]
+_Host = Annotated[StrictStr, Field(pattern="^[^/@]+$")]
+# How a setting is read: by its name, or else by its type. Any other is a section, or sections by name.
+_TYPES: dict[object, Any] = {
+    int: _number(),
+    str: _typed(StrictStr, _QUOTE_IT),
+    Path: _typed(StrictStr, _QUOTE_IT),
+    tuple[str, ...]: _typed(list[StrictStr], "must be a list of text", _words),
+    "host": _typed(_Filled, "must be text, and not empty"),
+    "port": _number(65535),
+    "public_url": _url("http", "https"),
+    "database_url": _url("postgresql", "postgres", "postgresql+psycopg", "sqlite"),
+    "broker_url": _url("redis", "rediss"),
+    "signing_key": _typed(
+        Annotated[StrictStr, Field(pattern="(?s)^$|.{32}")], "must be text of at least 32 characters"
+    ),
+    "log_format": _one_of("json", "text"),
+    "rules": _typed(dict[_Filled, Literal["error", "warning"]], "must give each rule error or warning", _pairs),
+    "nesting": _number(MOST_NESTING),
+    "allowed_hosts": _typed(list[_Host], "must list hosts, such as github.com, and not URLs", _words),
+    "mirrors": _typed(dict[_Filled, _Filled], "must map text to text; in a variable, as FROM=TO,FROM=TO", _pairs),
+    "catalog": _typed(StrictStr, _QUOTE_IT, lambda text: _absolute(text) if text and "://" not in text else text),
+    "issuer": _url("https", "http"),
+    "session_hours": _number(24 * 365),
+    "role": _one_of(*ROLES),
+    "groups": _typed(list[StrictStr], "must be a list of text", _between_commas),  # a name may hold spaces
+    "type": _one_of(*sorted(FORGE_TYPES)),
+    "mode": _one_of(*MODES),
+}
+_Model = _model(Settings)
+_CONFIG = SettingsConfigDict(env_prefix=PREFIX, env_nested_delimiter="__", enable_decoding=False)
+_Variables: Any = pydantic.create_model("Variables", __base__=(_Model, BaseSettings), __config__=_CONFIG)

@@ -1,5 +1,7 @@
 import json
 import socket
+import subprocess
+import sys
 
 import pytest
 
@@ -59,6 +61,22 @@ def test_a_secret_from_a_file_replaces_the_one_in_the_settings_and_is_never_show
     assert "hunter2" not in repr(settings)
 
 
+def test_a_variable_keeps_its_text_and_changes_one_setting_alone(load):
+    environ = {"CRDGATE_FORGES__A_B__TOKEN": "123", "CRDGATE_FORGES__A_B__WEBHOOK_SECRET": '["s"]'}
+    forges = load({"forges": {"a-b": FORGE, "a_b": FORGE}}, environ).forges
+    assert [(each.token, each.webhook_secret) for each in forges.values()] == [("123", '["s"]'), ("t", "s")]
+
+
+def test_a_secret_in_a_variable_replaces_a_file_that_is_not_there(load):
+    assert load({"broker_url_file": "/no/such/file"}, {"CRDGATE_BROKER_URL": "redis://a"}).broker_url == "redis://a"
+
+
+def test_a_checking_process_does_not_load_pydantic():
+    script = "import sys, crdgate_workers.checker; print(*sys.modules)"
+    modules = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    assert ("crdgate.backend.settings" in modules, "pydantic" in modules) == (True, False)
+
+
 def test_variables_of_the_command_line_and_of_kubernetes_services_are_left_alone(load):
     environ = {
         "CRDGATE_DEBUG": "1",
@@ -96,6 +114,9 @@ def test_variables_of_the_command_line_and_of_kubernetes_services_are_left_alone
         ({"forges": {"m": FORGE | {"token_file": "x"}}}, {}, "forges.m.token_file .* together"),
         ({"forges": {"m": FORGE | {"repositories": [1]}}}, {}, "forges.m.repositories"),
         ("port: 1\nsigning_key: hunter2: x", {}, "not valid YAML, at line 2"),
+        ("port: 2026-13-45", {}, "not valid YAML"),
+        ({}, {"CRDGATE_SIGNING_KEY_FILE": "/dev/null"}, r"signing_key_file \(CRDGATE_SIGNING_KEY_FILE\) .* empty"),
+        ({"forges": {"m": {"ulr": "x"}}}, {}, r"forges.m.ulr \(.*settings.yaml\) .* did you mean url"),
         ("[]", {}, "mapping"),
     ],
 )
