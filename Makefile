@@ -1,5 +1,5 @@
 PYTHON ?= python3
-PYTEST_ARGS ?= -n 3 --dist loadfile --no-loadscope-reorder
+PYTEST_ARGS ?= -n 3
 BIN := .venv/bin
 PINNED := --quiet --disable-pip-version-check --constraint constraints.txt
 WITH_TOOLS := PATH="$(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$$PATH"
@@ -7,7 +7,7 @@ WITH_TOOLS := PATH="$(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$$PATH"
 # The tests start crdgate hundreds of times, and without bytecode each start would compile it again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test lint format bench load setup tools chromium axe wheels clean
+.PHONY: help demo test test-quick lint format bench load setup tools chromium axe wheels clean
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1: \2/p' Makefile
@@ -17,6 +17,9 @@ demo: .venv/installed ## Start the service, push a CRD upgrade and its fix, fill
 
 test: setup ## Run all the tests, against real servers where they can be installed
 	$(WITH_TOOLS) $(BIN)/python -m pytest $(PYTEST_ARGS)
+
+test-quick: .venv/installed-dev ## Run the tests that need no server, browser or download beyond pip
+	$(WITH_TOOLS) $(BIN)/python -m pytest -m 'not integration' $(PYTEST_ARGS)
 
 lint: .venv/installed-dev ## Check style, types and import layers
 	$(BIN)/ruff check .

@@ -1,16 +1,12 @@
 """Fills a service with the teams' repositories."""
 
-import contextlib
-from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
-from typing import Any
 
 import httpx
 
 from demo import HERE, DemoFailed
 from demo.gate import Gate
-from demo.service import Service, serving
+from demo.service import Service
 from demo.teams import HISTORIES
 
 NEXT_RELEASE = HERE / "crds/queue-operator-2.0"  # no repository runs it yet
@@ -31,12 +27,3 @@ def plan_upgrade(service: Service) -> None:
     reply = httpx.post(f"{service.url}/api/v1/plans", json=plan, headers=headers, trust_env=False, timeout=60)
     if not reply.is_success:
         raise DemoFailed(f"the planner answered {reply.status_code}: {reply.text}")
-
-
-@contextlib.contextmanager
-def running_fleet(
-    folder: Path, settings: Mapping[str, Any] | None = None, port: int | None = None
-) -> Iterator[Service]:
-    with serving(folder, settings, port) as service:
-        fill(service)
-        yield service

@@ -14,7 +14,7 @@ from collections import defaultdict, deque
 from pathlib import Path
 
 from crdgate.schemas.builtin.compact import compact, published_schemas
-from tests.support.apiserver import ApiServer
+from tests.support.apiserver import start_apiserver
 
 OUTPUT = Path(__file__).parent.parent / "crdgate/schemas/builtin/kinds.tsv"
 EVERYTHING_ON = ("--runtime-config=api/all=true", "--feature-gates=AllAlpha=true,AllBeta=true")
@@ -141,10 +141,10 @@ def survey(server, known=()):
 
 def read_release(binary):
     with tempfile.TemporaryDirectory() as folder:
-        with ApiServer(Path(folder, "default"), binary) as server:
+        with start_apiserver(Path(folder, "default"), binary) as server:
             minor = int(re.match(r"v1\.(\d+)", server.client.get("/version").json()["gitVersion"])[1])
             default = survey(server)
-        with ApiServer(Path(folder, "everything"), binary, EVERYTHING_ON) as server:
+        with start_apiserver(Path(folder, "everything"), binary, EVERYTHING_ON) as server:
             optional = survey(server, default["kinds"])
     kinds = default["kinds"] | {key: {**kind, "off_by_default": True} for key, kind in optional["kinds"].items()}
     return minor, {"kinds": kinds, "definitions": default["definitions"] | optional["definitions"]}

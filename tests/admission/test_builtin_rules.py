@@ -12,6 +12,7 @@ import yaml
 from crdgate.admission.builtin.rules import check_kind
 from crdgate.schemas.release import Release
 from tests.support import data_file
+from tests.support.apiserver import refused
 
 OBJECTS = yaml.safe_load(data_file("test_builtin_rules_objects.yaml").read_text())
 MUTATIONS = int(os.environ.get("BUILTIN_RULES_MUTATIONS", "400"))
@@ -125,7 +126,7 @@ def test_the_real_server_gives_the_same_verdict_and_field(apiserver, kind, edits
         apiserver.client.delete(address(apiserver, obj))
     else:
         reply = apiserver.dry_run(obj)
-    assert reply.is_success == (not expected), reply.text
+    assert refused(reply) == bool(expected), reply.text
     assert set(expected) <= server_fields(reply), reply.text
 
 
@@ -204,12 +205,12 @@ def test_no_mutation_that_the_server_takes_is_refused(apiserver, updating):
     originals = [build(kind, name=fresh_name()) for kind in OBJECTS]
     live = {obj["kind"]: store(apiserver, obj) for obj in originals if updating}
     weights = [len(list(places(obj))) for obj in originals]
-    alarms, accepted, refused, caught = [], 0, 0, 0
+    alarms, accepted, invalid, caught = [], 0, 0, 0
     for original in rng.choices(originals, weights, k=MUTATIONS):
         obj = mutate(original, rng)
         reply = merge(apiserver, obj) if updating else apiserver.dry_run(obj)
         if reply.status_code == 422:
-            refused += 1
+            invalid += 1
             caught += bool(judge(obj, original if updating else None))
         elif reply.is_success:
             accepted += 1
@@ -220,6 +221,6 @@ def test_no_mutation_that_the_server_takes_is_refused(apiserver, updating):
                 alarms += [f"{obj['kind']}: {refusal.cause}" for refusal in judge(obj, old)]
     for obj in live.values():
         apiserver.client.delete(address(apiserver, obj))
-    print(f"{accepted} accepted, {refused} refused, of which {caught} caught")
+    print(f"{accepted} accepted, {invalid} refused, of which {caught} caught")
     assert sorted(set(alarms)) == []
-    assert accepted > MUTATIONS / 10 and caught > refused * 0.8
+    assert accepted > MUTATIONS / 10 and caught > invalid * 0.8

@@ -6,7 +6,7 @@ from crdgate.admission.custom import admit_custom
 from crdgate.findings import format_path
 from crdgate.schemas.crd import load_crd
 from crdgate.schemas.release import Release
-from tests.support.apiserver import CRDS
+from tests.support.apiserver import refused as server_refused
 from tests.support.engine import INTEGER, TEXT, crd, resource, struct
 from tests.support.programs import wait_for
 
@@ -125,7 +125,7 @@ def test_the_real_server_agrees_with_the_table_and_stores_the_same_spec(apiserve
     apiserver.install_crd(CRD)
     for manifest, refused, dropped in CASES:
         reply = apiserver.dry_run(manifest)
-        assert reply.is_success != bool(refused), (manifest, reply.text)
+        assert server_refused(reply) == bool(refused), (manifest, reply.text)
         if reply.is_success:
             warned = [each.split('\\"')[1] for each in reply.headers.get_list("warning") if "unknown field" in each]
             assert warned == dropped
@@ -144,15 +144,12 @@ def test_an_unchanged_field_does_not_ratchet_inside_a_combinator(apiserver):
     tight = crd({**loose, "allOf": [{"properties": {"a": {"maximum": 1}}}]}, kind="Branch")
     apiserver.install_crd(crd(loose, kind="Branch"))
     old = apiserver.create(resource({"a": 2, "b": 1}, kind="Branch")).json()
-    url = f"{CRDS}/{tight['metadata']['name']}"
-    apiserver.client.patch(
-        url, json={"spec": tight["spec"]}, headers={"Content-Type": "application/merge-patch+json"}
-    ).raise_for_status()
+    apiserver.replace_crd(tight).raise_for_status()
     wait_for("the new schema", lambda: apiserver.dry_run(resource({"a": 2}, "Branch", "probe")).status_code == 422)
 
     loaded = load_crd(tight)
     for b, refused in ((1, False), (2, True)):
         new = {**old, "spec": {"a": 2, "b": b}}
         reply = apiserver.client.put(f"{apiserver.collection(new)}/orders?dryRun=All", json=new)
-        assert reply.is_success != refused
+        assert server_refused(reply) == refused
         assert admit_custom(new, loaded, loaded.versions["v1"], Release(), old=old).refused == refused

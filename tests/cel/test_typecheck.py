@@ -6,7 +6,7 @@ from crdgate.admission.crds.declarations import Declarations
 from crdgate.cel.errors import CelCompileError
 from crdgate.cel.typecheck import analyse
 from tests.admission.test_crds import build
-from tests.support.apiserver import CRDS
+from tests.support.apiserver import CRDS, refused
 
 TEXT = {"type": "string", "maxLength": 20}
 SCHEMA = {
@@ -66,8 +66,9 @@ def analysed(source):
 def answer(apiserver, source, runs):
     items = SCHEMA | {"x-kubernetes-validations": [{"rule": source}]}
     crd = build({"type": "array", "maxItems": runs, "items": items})
+    crd["metadata"]["name"], crd["spec"]["group"] = "queues.typecheck.example.com", "typecheck.example.com"
     reply = apiserver.client.post(CRDS, json=crd, params={"dryRun": "All"})
-    return "" if reply.is_success else reply.json()["message"]
+    return reply.json()["message"] if refused(reply) else ""
 
 
 @pytest.mark.parametrize("source", WELL_TYPED)

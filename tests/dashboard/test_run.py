@@ -85,7 +85,8 @@ def test_a_misspelt_field_is_fixed_only_after_one_slip(story, typed, sure):
 @pytest.mark.parametrize(("fault", "told"), [(lambda *_: 1 / 0, "failed"), (lambda *_: time.sleep(30), "too long")])
 def test_a_fix_that_fails_or_hangs_leaves_the_verdict(story, monkeypatch, fault, told):
     monkeypatch.setattr(fix, "plan_fix", fault)
-    monkeypatch.setattr(fix, "LONGEST_SECONDS", 0.2)
+    if told == "too long":
+        monkeypatch.setattr(fix, "LONGEST_SECONDS", 0.2)
     assert story.view(story.push(GOOD))["fix"] is None
     run = story.view(story.push(MOVED))
     assert run["state"] == "failure"

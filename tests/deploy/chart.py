@@ -6,7 +6,7 @@ from functools import cache
 
 import yaml
 
-from tests.support import ROOT, require
+from tests.support import PATIENCE, ROOT, require
 
 CHART = ROOT / "charts/crdgate"
 NAMESPACE = "deploy-restricted"
@@ -61,7 +61,7 @@ MODES = {
 
 def helm(*words, values):
     command = [require("helm"), *map(str, words), "--namespace", NAMESPACE, "--values", "-"]
-    return subprocess.run(command, input=json.dumps(values), capture_output=True, text=True, timeout=60)
+    return subprocess.run(command, input=json.dumps(values), capture_output=True, text=True, timeout=PATIENCE)
 
 
 def render(values, release="crdgate"):

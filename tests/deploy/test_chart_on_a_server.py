@@ -3,12 +3,11 @@
 import json
 import os
 
-import httpx
 import pytest
 
 from tests.deploy.chart import MODES, NAMESPACE, SNAPSHOT, find, pods, render, stage
 from tests.support import CRDGATE, free_port, run_crdgate, running, wait_for
-from tests.support.web import answers
+from tests.support.web import answers, get
 
 FROM_CRDS = {"HTTPRoute", "ServiceMonitor"}
 
@@ -71,7 +70,8 @@ def test_the_cron_job_sends_a_snapshot_to_the_one_pod_with_only_its_own_role(ser
         container = pods(objects)["web"]["spec"]["containers"][0]
         web.wait_until("the pod", lambda: answers(url + container["startupProbe"]["httpGet"]["path"]))
         for probe in ("livenessProbe", "readinessProbe"):
-            assert httpx.get(url + container[probe]["httpGet"]["path"], timeout=30).status_code == 200
-        done = run_crdgate(*words, env={"KUBECONFIG": str(tmp_path / "kubeconfig")})
+            assert get(url + container[probe]["httpGet"]["path"]).status_code == 200
+        with server.alone():  # the role may not read the params of other tests' policies
+            done = run_crdgate(*words, env={"KUBECONFIG": str(tmp_path / "kubeconfig")})
     assert done.returncode == 0, done.stderr
     assert "as production" in done.stderr

@@ -8,19 +8,19 @@ import sys
 from pathlib import Path
 from urllib.parse import urlsplit
 
-import httpx
 import psycopg
 import pytest
 
 from tests.service.helpers import MISSPELT
-from tests.support import CRDGATE, ROOT, WorkRepo, free_port, require, running
+from tests.support import CRDGATE, PATIENCE, ROOT, WorkRepo, free_port, require, running
+from tests.support.web import get
 
 PASSWORDS = {"POSTGRES_PASSWORD": "f00d01", "REDIS_PASSWORD": "f00d02", "WEBHOOK_SECRET": "f00d03"}
 
 
 def compose(variables, *flags):
     command = [require("docker-compose"), "--env-file", os.devnull, *flags, "config", "--format", "json"]
-    return subprocess.run(command, cwd=ROOT, env=variables, capture_output=True, text=True, timeout=60)
+    return subprocess.run(command, cwd=ROOT, env=variables, capture_output=True, text=True, timeout=PATIENCE)
 
 
 def services(variables, *flags):
@@ -79,7 +79,7 @@ class LocalCompose(contextlib.ExitStack):
 
     def healthy(self, name):
         command = self.services[name]["healthcheck"]["test"][1:]
-        return subprocess.run(command, capture_output=True, timeout=60, **self.options(name)).returncode == 0
+        return subprocess.run(command, capture_output=True, timeout=PATIENCE, **self.options(name)).returncode == 0
 
 
 def test_its_own_commands_and_variables_get_a_push_judged(tmp_path, gitea, postgres_url):
@@ -108,10 +108,10 @@ def test_its_own_commands_and_variables_get_a_push_judged(tmp_path, gitea, postg
         work.push()
         status = gitea.wait_for_status(repo, sha)
         assert status["status"] == "failure"
-        assert "regoin" in httpx.get(status["target_url"], timeout=30).text
-        assert httpx.get(f"http://127.0.0.1:{web}/readyz", timeout=30).json()["broker"] is True
+        assert "regoin" in get(status["target_url"]).text
+        assert get(f"http://127.0.0.1:{web}/readyz").json()["broker"] is True
         for process in processes:
             process.terminate()
-        assert [process.wait(30) for process in processes] == [0, 0]
+        assert [process.wait(PATIENCE) for process in processes] == [0, 0]
     with psycopg.connect(postgres_url) as connection:
         assert (sha,) in connection.execute("SELECT sha FROM runs").fetchall()

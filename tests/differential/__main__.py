@@ -6,7 +6,7 @@ import sys
 import tempfile
 
 from tests.differential.run import run_cases
-from tests.support.apiserver import ApiServer
+from tests.support.apiserver import start_apiserver
 
 parser = argparse.ArgumentParser(prog="python -m tests.differential", description=__doc__)
 parser.add_argument("--cases", type=int, default=20_000)
@@ -14,7 +14,7 @@ parser.add_argument("--seed", type=int, default=1)
 parser.add_argument("--server", help="a kube-apiserver program, to compare with another release")
 options = parser.parse_args()
 
-with tempfile.TemporaryDirectory() as folder, ApiServer(folder, binary=options.server) as server:
+with tempfile.TemporaryDirectory() as folder, start_apiserver(folder, binary=options.server) as server:
     tally = run_cases(server, options.cases, options.seed)
 for case in tally.disagreements:
     print(json.dumps(case))

@@ -10,7 +10,6 @@ from crdgate.schemas.crd import load_crd
 from tests.differential.rules import random_rule
 from tests.differential.schemas import OPEN, random_schema
 from tests.differential.values import changed, fitting, metadata
-from tests.support.apiserver import CRDS
 from tests.support.engine import GROUP, INTEGER, TEXT, crd, resource, struct
 from tests.support.programs import wait_for
 
@@ -22,12 +21,11 @@ _STEP = re.compile(r"properties\[([^\]]+)\]|([\w-]+)")
 
 class Batch:
     def __init__(self, server, seed, number):
-        self.client, self.rng = server.client, random.Random(f"{seed}/{number}")
+        self.server, self.client, self.rng = server, server.client, random.Random(f"{seed}/{number}")
         self.kind = f"Seed{seed}Batch{number}"
         self.lax = crd(kind=self.kind, root={"type": "object", **OPEN})
         self.url = f"/apis/{GROUP}/v1/namespaces/default/{self.lax['spec']['names']['plural']}"
         self.subresources = [{"status": {}, "scale": SCALE}, {}, {"status": {}}, {"scale": SCALE}][number % 4]
-        self.client.post(CRDS, json=self.lax).raise_for_status()
 
     def choose_schema(self):
         self.parts = {"spec": self._random_fields(FIELDS), "status": self._random_fields(3)}
@@ -42,7 +40,8 @@ class Batch:
             {"rule": f"!has(self.replicas) || ({random_rule(self.rng, few, False)['rule']})"}
         ]
         self.tight = crd(kind=self.kind, root=self.root, subresources=self.subresources)
-        while not (reply := self._put_crd(dryRun="All")).is_success:
+        while (reply := self.server.replace_crd(self.tight, dryRun="All")).is_error:
+            assert reply.status_code == 422, reply.text
             before = repr(self.root)
             places = [cause["field"] for cause in reply.json()["details"]["causes"]]
             for place in places:
@@ -54,7 +53,7 @@ class Batch:
         self.crd = load_crd(self.tight)
 
     def tighten(self):
-        self._put_crd().raise_for_status()
+        self.server.replace_crd(self.tight).raise_for_status()
         # The server goes on with the old schema for a moment. Only the new one refuses this.
         probe = resource(kind=self.kind, tightened="no")
         wait_for("the new schema", lambda: self.send(probe).status_code == 422)
@@ -111,11 +110,6 @@ class Batch:
         for schema in fields.values():
             schema.pop("default", None)  # it would be in every object
         return fields
-
-    def _put_crd(self, **params):
-        url = f"{CRDS}/{self.lax['metadata']['name']}"
-        body = self.client.get(url).json() | {"spec": self.tight["spec"]}
-        return self.client.put(url, json=body, params=params)
 
     def _remove_keyword(self, place):
         """Takes out a default or rules that the server refused. For any other fault the whole field has to go."""

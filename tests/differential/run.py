@@ -7,6 +7,7 @@ from crdgate.admission.custom import admit_custom
 from crdgate.schemas.release import Release
 from tests.differential.batch import Batch
 from tests.differential.compare import disagreement
+from tests.support.apiserver import refused
 
 CASES_IN_A_BATCH = 400
 UPDATES_OF_AN_OBJECT = 3
@@ -22,8 +23,9 @@ def run_cases(server, cases, seed):
     """The same seed gives the same cases. Half are updates."""
     release = Release.parse(server.client.get("/version").json()["gitVersion"])
     sizes = [min(CASES_IN_A_BATCH, cases - start) for start in range(0, cases, CASES_IN_A_BATCH)]
-    # All are installed first, since the server delays each creation in a CRD's first five seconds.
     batches = [Batch(server, seed, number) for number in range(len(sizes))]
+    # All are installed first, since the server delays each creation in a CRD's first five seconds.
+    server.install_crd(*(batch.lax for batch in batches))
     tally = Tally()
     for batch, size in zip(batches, sizes, strict=True):
         batch.choose_schema()
@@ -42,7 +44,7 @@ def _cases(batch, size):
 
 def _run_case(batch, manifest, old, release, tally):
     reply = batch.send(manifest, old)
-    assert reply.status_code in (200, 201, 400, 422, 500), reply.text
+    tally.counts["refused" if refused(reply) else "accepted"] += 1
     try:
         outcome = admit_custom(manifest, batch.crd, batch.crd.versions["v1"], release, old=old)
     except Exception as error:
@@ -58,7 +60,6 @@ def _run_case(batch, manifest, old, release, tally):
 
 
 def _traits(reply, outcome):
-    yield "accepted" if reply.is_success else "refused"
     if outcome.dropped:
         yield "pruned"
     if reply.is_success and any(refusal.ratcheted for refusal in outcome.refusals):

@@ -7,12 +7,11 @@ import threading
 import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import httpx
-
 from crdgate.backend.forges import make_forge
 from crdgate.backend.settings import ForgeSettings
 from tests.forges.contract import Pull
 from tests.support import wait_for
+from tests.support.web import retrying_client
 
 SCOPES = ["write:repository", "write:issue", "read:user"]  # those that the docs ask for
 
@@ -136,7 +135,7 @@ def start(request):
     gitea = request.getfixturevalue("gitea")
     with (
         ThreadingHTTPServer(("127.0.0.1", 0), Front) as server,
-        httpx.Client(base_url=gitea.url, trust_env=False, timeout=30) as relay,
+        retrying_client(gitea.url) as relay,
     ):
         server.harness = GiteaHarness(gitea, f"http://127.0.0.1:{server.server_port}", relay)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()

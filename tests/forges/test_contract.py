@@ -9,7 +9,7 @@ from tests.forges.contract import Contract  # noqa: E402
 
 HARNESSES = [
     pytest.param(harness_bitbucket, id="bitbucket"),
-    pytest.param(harness_gitea, id="gitea"),
+    pytest.param(harness_gitea, id="gitea", marks=pytest.mark.integration),
     pytest.param(harness_github, id="github"),
     pytest.param(harness_gitlab, id="gitlab"),
 ]

@@ -1,6 +1,5 @@
 """The gitea forge and the mirror against a real Gitea. Only failures that it cannot be made to give are faked."""
 
-import httpx
 import pytest
 
 from crdgate.backend.forges import Deletion, Push, Status, make_forge
@@ -8,6 +7,7 @@ from crdgate.backend.mirror import Mirror
 from crdgate.backend.settings import ForgeSettings
 from crdgate.errors import ForgeError, MirrorError
 from tests.support import WorkRepo, free_port, wait_for
+from tests.support.web import get
 
 RED = Status("failure", "1 error", "http://127.0.0.1/runs/1")
 
@@ -105,7 +105,7 @@ def test_a_file_link_opens_the_file(gitea, forge, tmp_path):
     work.push()
     url = forge.file_url(name, sha, "apps/a #1.yaml", 1)
     assert url.endswith(".yaml#L1")
-    wait_for("the file's page", lambda: "Marker" in httpx.get(url).text, 20)
+    wait_for("the file's page", lambda: "Marker" in get(url).text)
 
 
 def test_a_private_repository_is_mirrored_and_the_token_is_not_stored(forge, repo, tmp_path):

@@ -6,13 +6,12 @@ import re
 import shlex
 from types import SimpleNamespace
 
-import httpx
 import pytest
 
 from tests.support import CRDGATE, WorkRepo, free_port, run_crdgate, running
 from tests.support.engine import TEXT, crd, struct
 from tests.support.git import bare_repo
-from tests.support.web import answers
+from tests.support.web import answers, get
 
 CRD = json.dumps(crd(struct(colour=TEXT), kind="Lamp"))
 GOOD = "apiVersion: shop.example.com/v1\nkind: Lamp\nmetadata: {name: desk}\nspec:\n  colour: red\n"
@@ -21,7 +20,7 @@ LINE = f"{'0' * 40} {'a' * 40} refs/heads/main\n"
 
 
 @pytest.fixture(scope="module")
-def service(tmp_path_factory):
+def service(tmp_path_factory, own_server):
     folder, port = tmp_path_factory.mktemp("hook"), free_port()
     (folder / "git").mkdir()
     (folder / "secret").write_text("hook-test-secret\n")
@@ -57,7 +56,7 @@ def test_whoever_pushes_sees_the_verdict_the_finding_and_the_page(repo):
     shown = repo.push()
     assert f"main ({bad[:7]}) FAILED" in shown
     assert "lamp.yaml:5:3" in shown
-    assert "spec.color" in httpx.get(re.search(r"Details: (\S+)", shown)[1]).text
+    assert "spec.color" in get(re.search(r"Details: (\S+)", shown)[1]).text
 
     empty = repo.commit()
     assert f"main ({empty[:7]}) FAILED" in repo.push()

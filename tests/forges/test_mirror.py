@@ -11,7 +11,7 @@ import pytest
 from crdgate.backend.forges import Remote
 from crdgate.backend.mirror import Mirror
 from crdgate.errors import MirrorError
-from tests.support import WorkRepo
+from tests.support import PATIENCE, WorkRepo
 
 MAIN = "refs/heads/main"
 
@@ -174,12 +174,12 @@ def test_the_wait_for_another_process_counts_against_the_time_limit(origin, mirr
 def test_a_timeout_ends_the_child_of_git_that_holds_the_connection(tmp_path, monkeypatch):
     wrap_git(tmp_path, monkeypatch, "export GIT_HTTP_LOW_SPEED_TIME=0")  # or git would soon give up by itself
     with socket.create_server(("127.0.0.1", 0)) as silent:
-        silent.settimeout(20)
+        silent.settimeout(PATIENCE)
         mirror = Mirror(tmp_path / "m", Remote(f"http://127.0.0.1:{silent.getsockname()[1]}/app"), 10**6, 2)
         with pytest.raises(MirrorError, match="not done after 2 seconds"):
             mirror.fetch_commit("a" * 40, MAIN)
         with silent.accept()[0] as connection:
-            connection.settimeout(20)
+            connection.settimeout(PATIENCE)
             assert connection.makefile("rb").read().startswith(b"GET /app/info/refs")  # read() ends at the hang-up
 
 

@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from tests.gate.world import MOVED, NEW_CRD, START, application, push, repository
-from tests.support import CRDGATE, ROOT, free_port, running, wait_for
+from tests.support import CRDGATE, PATIENCE, ROOT, free_port, running, wait_for
 from tests.support.programs import require, run
 from tests.support.web import answers
 
@@ -37,7 +37,7 @@ def rendered(name, **values):
 
 
 def crdgate(*words, **options):
-    return subprocess.run([*CRDGATE, *map(str, words)], capture_output=True, text=True, timeout=200, **options)
+    return subprocess.run([*CRDGATE, *map(str, words)], capture_output=True, text=True, timeout=PATIENCE, **options)
 
 
 @pytest.fixture(scope="module")

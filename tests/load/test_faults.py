@@ -8,6 +8,7 @@ from tests.support import require
 
 
 @pytest.mark.parametrize("trial", [trials.faults_with_a_broker, trials.faults_embedded])
+@pytest.mark.integration
 def test_every_fault_bites_and_every_accepted_push_still_gets_its_right_status(trial):
     require("kustomize")
     report = trial(SHORT)

@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from crdgate.manifests import parse, read_manifests
+from tests.support import PATIENCE
 
 HEAD = "apiVersion: a.example/v1\nkind: Q\nmetadata: {name: a}\n"
 STRINGS = "yEs nULL _1 ._5 1:30 0x1FFFFFFFFFFFFFFFF 1e400 2001-01-01 2001-01-01T01:02:03Z = << 0x1p2 +inf .Nan 1.2.3"
@@ -130,7 +131,7 @@ def kubectl(tmp_path):
     def specs(text):
         command = [program, "label", "--local", "-f", "-", "x=y", "-o", "json"]
         environment = {"HOME": str(tmp_path), "PATH": os.environ["PATH"]}
-        done = subprocess.run(command, input=text.encode(), capture_output=True, env=environment, timeout=60)
+        done = subprocess.run(command, input=text.encode(), capture_output=True, env=environment, timeout=PATIENCE)
         if done.returncode:
             return None
         objects = json.loads("[" + done.stdout.decode().replace("\n}\n{", "\n},{") + "]", parse_int=as_go_reads)

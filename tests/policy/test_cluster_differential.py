@@ -221,25 +221,9 @@ def labelled(value, case):
 @pytest.fixture
 def server(apiserver):
     """Gives `store`, whose objects are removed afterwards."""
-    paths = []
-
-    def store(value):
-        reply = apiserver.create(value)
-        assert reply.is_success, reply.text
-        paths.append(f"{reply.request.url.path}/{value['metadata']['name']}")
-        return paths[-1], reply.json()["metadata"]["resourceVersion"]
-
-    try:
-        for each in CRDS:
-            apiserver.install_crd(each)
+    apiserver.install_crd(*CRDS)
+    with apiserver.storing() as store:
         yield store
-    finally:
-        for path in reversed(paths):
-            gone = apiserver.client.delete(path).json()
-            if gone["kind"] == "Namespace":  # no controller runs to finish it
-                apiserver.client.put(f"{path}/finalize", json={**gone, "spec": {}})
-        for each in CRDS:
-            apiserver.remove_crd(each["metadata"]["name"])
 
 
 def wait_until_loaded(apiserver, store):
@@ -251,7 +235,7 @@ def wait_until_loaded(apiserver, store):
     for each in bound_policy("bound-last", policy, {"validationActions": ["Deny"], "paramRef": reference}):
         store(each)
     probe = make(KINDS["Crate"], "Crate", "probe", "bound-dev", {CASE: "bound-last"})
-    wait_for("the policies", lambda: "loaded low" in apiserver.dry_run(probe).text, 20)
+    wait_for("the policies", lambda: "loaded low" in apiserver.dry_run(probe).text)
 
 
 def server_verdict(reply):

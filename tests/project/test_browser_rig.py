@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.support import ROOT, wait_for
+from tests.support import PATIENCE, ROOT, wait_for
 from tests.support.browser import assert_accessible
 from tests.support.servers import FileServer
 
@@ -28,7 +28,7 @@ def publish(site, body, policy=STRICT, status=200):
 
 def wait_for_problem(guard, text):
     seen = []
-    wait_for(text, lambda: seen.extend(guard.take()) or any(text in each for each in seen), 20)
+    wait_for(text, lambda: seen.extend(guard.take()) or any(text in each for each in seen))
 
 
 @pytest.mark.parametrize("status", [200, 403])
@@ -77,6 +77,6 @@ def test_a_problem_fails_a_test_that_never_looks_for_it(tmp_path):
     (tmp_path / "test_it.py").write_text("def test_it(page): page.evaluate('console.error(`unnoticed`)')")
     command = [sys.executable, "-m", "pytest", "-p", "tests.support.browser"]
     env = os.environ | {"PYTHONPATH": str(ROOT)}
-    done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True, timeout=120)
+    done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True, timeout=PATIENCE)
     assert done.returncode == 1, done.stdout
     assert "The browser saw problems:\nconsole error: unnoticed" in done.stdout

@@ -3,7 +3,6 @@ import json
 import yaml
 
 from tests.support import ROOT, run_crdgate, wait_for
-from tests.support.apiserver import CRDS
 
 EXAMPLES = ROOT / "examples"
 
@@ -46,7 +45,6 @@ def test_a_real_server_drops_tls_from_the_stored_database_as_the_demo_says(apise
     before = apiserver.create(orders).raise_for_status().json()["spec"]
     assert before.pop("tls") == orders["spec"]["tls"]
 
-    url = f"{CRDS}/{old['metadata']['name']}"
-    client.put(url, json=client.get(url).json() | {"spec": new["spec"]}).raise_for_status()
+    apiserver.replace_crd(new).raise_for_status()
     stored = f"{apiserver.collection(orders)}/orders"
     wait_for("the loss of spec.tls alone", lambda: client.get(stored).json().get("spec") == before)

@@ -7,13 +7,12 @@ import subprocess
 import sys
 import zipfile
 
-import httpx
 import pytest
 
 from tests.support import ROOT, WorkRepo, free_port, running
 from tests.support.git import bare_repo
 from tests.support.programs import run
-from tests.support.web import answers
+from tests.support.web import answers, get
 
 PACKAGES = ("crdgate", "service/crdgate_service", "workers/crdgate_workers")
 
@@ -74,6 +73,6 @@ def test_installed_serve_checks_a_push_and_shows_its_page(crdgate, broken_exampl
         service.wait_until("crdgate serve", lambda: answers(f"{url}/healthz"))
         verdict = work.push()
         assert "FAILED" in verdict, verdict + service.output()
-        page = httpx.get(re.search(r"http://\S+/runs/\S+", verdict)[0], headers={"Accept": "text/html"})
+        page = get(re.search(r"http://\S+/runs/\S+", verdict)[0], headers={"Accept": "text/html"})
     assert page.headers["Content-Type"].startswith("text/html")
     assert "spec.replcas" in page.text

@@ -24,6 +24,7 @@ from crdgate.render.lookup import Index, by_kind
 from crdgate.render.model import Context
 from crdgate.schemas.release import Release
 from crdgate.trees import MemoryTree
+from tests.support import PATIENCE
 
 pytestmark = pytest.mark.skipif(not all(map(shutil.which, ("kustomize", "helm"))), reason="needs kustomize and helm")
 
@@ -334,7 +335,7 @@ def test_a_secret_s_value_stays_out_of_the_report_through_every_step(tmp_path):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     command = [sys.executable, "-m", "crdgate", "check", "--format", "json"]
-    report = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=60, check=False).stdout
+    report = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=PATIENCE, check=False).stdout
     errors = {each["file"] for each in json.loads(report)["findings"] if each["severity"] == "error"}
     assert errors == {"apps/map.yaml", "chart/templates/queue.yaml"}
     assert "Hunter_2" not in report

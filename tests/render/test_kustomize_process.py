@@ -34,8 +34,9 @@ def test_a_failure_or_a_passed_limit_is_named(code, limits, says):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="memory is limited only on Linux")
 def test_memory_is_limited():
+    until_limited = "while resource.getrlimit(resource.RLIMIT_DATA)[0] == resource.RLIM_INFINITY: pass"
     with pytest.raises(RenderFailed, match="Cannot allocate memory"):
-        python("import mmap, time; time.sleep(0.3); mmap.mmap(-1, 3 * 2**30, mmap.MAP_PRIVATE)")
+        python(f"import mmap, resource\n{until_limited}\nmmap.mmap(-1, 3 * 2**30, mmap.MAP_PRIVATE)")
 
 
 def test_a_missing_program_is_named(tmp_path):

@@ -9,14 +9,14 @@ import httpx
 import psutil
 
 from tests.service.helpers import SECRET, webhook
-from tests.support import CRDGATE, free_port, running, wait_for
-from tests.support.web import answers
+from tests.support import CRDGATE, PATIENCE, free_port, running, wait_for
+from tests.support.web import answers, retrying_client
 
 
 class Relay(ThreadingHTTPServer):
     def __init__(self, target):
         super().__init__(("127.0.0.1", 0), _PassOn)
-        self.client = httpx.Client(base_url=target, trust_env=False, timeout=30)
+        self.client = retrying_client(target)
         self.open, self.stalled_fetches = threading.Event(), 0
         self.open.set()
 
@@ -52,15 +52,15 @@ class Deployment(contextlib.ExitStack):
         self.url, self.has_broker = f"http://127.0.0.1:{port}", bool(settings.get("broker_url"))
         forge = {"type": "gitea", "url": f"http://127.0.0.1:{self.relay.server_port}", "token": gitea.token}
         forge |= {"webhook_secret": SECRET, "repositories": ["ci/*"]}
-        usual = {"public_url": self.url, "port": port, "lease_seconds": 2, "concurrency": 1, "forges": {"main": forge}}
+        usual = {"public_url": self.url, "port": port, "concurrency": 1, "forges": {"main": forge}}
         (folder / "settings.yaml").write_text(json.dumps(usual | settings))
-        self.client = self.enter_context(httpx.Client(base_url=self.url, trust_env=False, timeout=30))
+        self.client = self.enter_context(httpx.Client(base_url=self.url, trust_env=False, timeout=PATIENCE))
 
     def start(self, command):
         words = [*CRDGATE, command, "--config", "settings.yaml"]
         process = self.enter_context(running(words, cwd=self.folder, log=self.folder / f"{command}.log"))
         if command == "serve":
-            process.wait_until("crdgate serve", lambda: answers("/readyz", self.client))
+            process.wait_until("crdgate serve", lambda: answers(f"{self.url}/readyz"))
         return process
 
     def start_all(self):
@@ -97,4 +97,4 @@ def alive(process):
 
 
 def wait_until_gone(processes):
-    wait_for("every process to end", lambda: not any(map(alive, processes)), 15)
+    wait_for("every process to end", lambda: not any(map(alive, processes)))

@@ -173,7 +173,7 @@ def test_a_wrong_cluster_is_refused_by_name(tmp_path, cluster, complaint):
 def test_on_gitea_a_bump_turns_red_for_an_object_in_another_repository_and_green_once_it_is_gone(gitea, tmp_path):
     names = infra, apps = gitea.create_repo(), gitea.create_repo()
     platform, team = (WorkRepo(tmp_path / name, gitea.remote(name)) for name in names)
-    with Deployment(tmp_path, gitea, clusters={"live": {"members": names}}, lease_seconds=30) as service:
+    with Deployment(tmp_path, gitea, clusters={"live": {"members": names}}) as service:
         service.start_all()
         for name, repo, files in ((infra, platform, OLD), (apps, team, ORDERS)):
             gitea.add_webhook(name, f"{service.url}/webhooks/main", SECRET)

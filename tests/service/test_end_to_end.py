@@ -4,7 +4,7 @@ import pytest
 
 from tests.service.deployment import Deployment, checker_of, family, wait_until_gone
 from tests.service.helpers import GOOD, MISSPELT, SECRET
-from tests.support import WorkRepo, wait_for
+from tests.support import PATIENCE, WorkRepo, wait_for
 
 
 @pytest.fixture(params=["embedded", "celery"])
@@ -41,7 +41,7 @@ def test_sigterm_in_mid_run_ends_everything_and_the_next_start_finishes_the_run(
         service.wait_for_fetch(1)
         children = family(process)
         process.terminate()
-        assert process.wait(20) == 0
+        assert process.wait(PATIENCE) == 0
         wait_until_gone(children)
         assert "Traceback" not in process.output()
 
@@ -52,7 +52,7 @@ def test_sigterm_in_mid_run_ends_everything_and_the_next_start_finishes_the_run(
 
 
 def test_a_run_that_overruns_ends_as_error_and_leaves_no_process(gitea, repo, tmp_path):
-    with Deployment(tmp_path, gitea, limits={"run_seconds": 5}) as service:
+    with Deployment(tmp_path, gitea, lease_seconds=4, limits={"run_seconds": 10}) as service:
         service.relay.open.clear()
         process, slow = service.start_all(), push(repo, GOOD)
         link = service.deliver(repo.name, slow)

@@ -121,7 +121,7 @@ def test_a_forge_that_hangs_holds_up_no_other(settings):
     worker = Worker(backend, told_to_stop=lambda: False)
     worker.start()
     try:
-        wait_for("the other forge's status", lambda: backend.forges["other"].taken, 10)
+        wait_for("the other forge's status", lambda: backend.forges["other"].taken)
     finally:
         released.set()
         worker.stop()

@@ -93,7 +93,6 @@ def test_a_run_keeps_its_snapshot_when_another_arrives_and_unused_copies_go(web)
 
 def test_a_real_clusters_snapshot_judges_a_pushed_overlay(gitea, apiserver, tmp_path):
     require("kustomize")
-    apiserver.install_crd(yaml.safe_load(CRD))
     name = gitea.create_repo()
     repo = WorkRepo(tmp_path / "work", gitea.remote(name))
     sha = repo.commit(
@@ -111,8 +110,9 @@ def test_a_real_clusters_snapshot_judges_a_pushed_overlay(gitea, apiserver, tmp_
         words = ("token", "create", "cluster", "--scope", "snapshots:write:production")
         token = run_crdgate(*words, "--config", "settings.yaml", cwd=tmp_path).stdout
         send = ("snapshot", "--kubeconfig", apiserver.kubeconfig, "--to", service.url, "--name", "production")
-        sent = run_crdgate(*send, env={"CRDGATE_TOKEN": token})
-        apiserver.remove_crd("queues.shop.example.com")
+        with apiserver.alone():
+            apiserver.install_crd(yaml.safe_load(CRD))
+            sent = run_crdgate(*send, env={"CRDGATE_TOKEN": token})
         assert sent.returncode == 0, sent.stderr
         link = service.deliver(name, sha)
         status = gitea.wait_for_status(name, sha)

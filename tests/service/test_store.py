@@ -18,7 +18,7 @@ from crdgate.findings import Result
 from crdgate_workers.job import run_job
 from crdgate_workers.worker import job_for
 from tests.service.helpers import make_due, queue_run, rows
-from tests.support import free_port, run_crdgate
+from tests.support import PATIENCE, free_port, run_crdgate
 
 PASSED = Outcome("success", "Passed", Result(checked=1).to_json())
 
@@ -152,7 +152,7 @@ def test_without_a_broker_a_push_wakes_the_waiting_worker_and_a_flood_blocks_nob
     waiter = threading.Thread(target=backend.queue.wait, args=(3600,), daemon=True)
     waiter.start()
     queue_run(backend)
-    waiter.join(60)
+    waiter.join(PATIENCE)
     assert not waiter.is_alive()
     for _ in range(70_000):  # more than a pipe holds
         backend.queue.wake(1)

@@ -14,6 +14,7 @@ from crdgate_workers.checker import Checker
 from crdgate_workers.worker import Worker
 from tests.service.helpers import queue_run, rows
 from tests.service.test_store import at_once
+from tests.support import PATIENCE
 
 HUGE, SMALL, OTHER = 1, 2, 3
 
@@ -125,7 +126,7 @@ def test_a_claim_passes_over_a_repository_that_another_worker_has_locked(fleet):
         heads.lock(session, HUGE)
         worker = threading.Thread(target=lambda: claimed.extend(claim(fleet, 1)))
         worker.start()
-        worker.join(20)
+        worker.join(PATIENCE)
         assert [run.repository_id for run in claimed] == [SMALL]
 
 

@@ -1,4 +1,4 @@
-"""Against a real kube-apiserver. It is this module's own, since policies and a dead aggregated API disturb others."""
+"""Against a real kube-apiserver. These tests have it alone, since they compare snapshots of the whole cluster."""
 
 import base64
 import json
@@ -18,9 +18,7 @@ from crdgate.sources.snapshot.file import pack
 from crdgate.sources.snapshot.kubeconfig import find_access
 from crdgate.sources.snapshot.take import take_snapshot
 from tests.service.helpers import CRD
-from tests.support import ROOT, free_port, require, run_crdgate, wait_for
-from tests.support.apiserver import ApiServer
-from tests.support.programs import run
+from tests.support import ROOT, free_port, run_crdgate, wait_for
 
 ROLE = yaml.safe_load(
     re.search(r"```yaml\n(apiVersion: rbac.*?)```", (ROOT / "docs/snapshots.md").read_text(), re.S)[1]
@@ -51,11 +49,8 @@ def grant(user, rules, scope="Cluster"):
 
 
 @pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("cluster")
-    files = ("-keyout", folder / "client.key", "-out", folder / "client.crt")
-    run(require("openssl"), "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=reader", *files)
-    with ApiServer(folder, flags=[f"--client-ca-file={folder}/client.crt"]) as server:
+def server(apiserver):
+    with apiserver.alone() as server, server.storing() as store:
         server.install_crd(yaml.safe_load(CRD.replace("{type: string}", "{type: string, description: Where.}")))
         absent = {
             "service": {"name": "absent", "namespace": "default"},
@@ -80,8 +75,7 @@ def server(tmp_path_factory):
         for index in range(len(ROLE["rules"])):
             objects += grant(f"without-{index}", ROLE["rules"][:index] + ROLE["rules"][index + 1 :])
         for each in objects:
-            reply = server.create(each)
-            assert reply.is_success, reply.text
+            store(each)
         as_last = {"Impersonate-User": each["metadata"]["name"]}
         wait_for("the roles", lambda: server.client.get("/api/v1/namespaces", headers=as_last).is_success)
         yield server
@@ -129,7 +123,7 @@ def test_each_rule_of_the_role_is_needed_and_its_lack_is_named(server, tmp_path,
 
 
 def test_it_holds_crds_policies_their_params_and_namespaces(snapshot):
-    (queue,) = snapshot.definitions
+    (queue,) = (each for each in snapshot.definitions if each.manifest.name == "queues.shop.example.com")
     assert (queue.crd.kind, queue.source) == ("Queue", "snapshot test")
     assert queue.manifest.value["status"] == {"storedVersions": ["v1"]}
     assert "Where." in str(queue.manifest.value)

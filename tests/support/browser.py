@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from tests.support.paths import ROOT
+from tests.support.programs import PATIENCE
 
 AXE = ROOT / ".tools/axe/axe.min.js"
 FLAGS = [
@@ -19,7 +20,7 @@ FLAGS = [
     "--no-proxy-server",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
 ]
-PATIENCE_MS = 30_000
+PATIENCE_MS = PATIENCE * 1000
 # Chromium's own line about a breach is not an error for every kind of policy.
 REPORT_BREACHES = """
 document.addEventListener("securitypolicyviolation", (event) =>
@@ -98,7 +99,9 @@ def browser():
     expect.set_options(timeout=PATIENCE_MS)
     with (
         sync_playwright() as playwright,
-        contextlib.closing(playwright.chromium.launch(executable_path=chromium, args=FLAGS)) as launched,
+        contextlib.closing(
+            playwright.chromium.launch(executable_path=chromium, args=FLAGS, timeout=PATIENCE_MS)
+        ) as launched,
     ):
         yield launched
 

@@ -3,11 +3,10 @@
 import contextlib
 import os
 import uuid
+from functools import cached_property
 
-import httpx
-
-from tests.support.programs import free_port, require, run, running, wait_for
-from tests.support.web import answers
+from tests.support.programs import PATIENCE, free_port, require, run, running, wait_for
+from tests.support.web import answers, retrying_client
 
 SETTINGS = """{as_root}WORK_PATH = {home}
 [server]
@@ -19,10 +18,16 @@ OFFLINE_MODE = true
 [database]
 DB_TYPE = sqlite3
 SQLITE_JOURNAL_MODE = WAL
+SQLITE_TIMEOUT = {patience}000
 [security]
 INSTALL_LOCK = true
 [webhook]
 ALLOWED_HOST_LIST = loopback
+; It tries only once, by default for 5 s.
+DELIVER_TIMEOUT = {patience}
+[queue]
+; The default, on disk, is polled, which delays each push and webhook by seconds.
+TYPE = channel
 [cron.update_checker]
 ENABLED = false
 """
@@ -35,8 +40,10 @@ class Gitea:
 
     def __init__(self, url, token):
         self.url, self.token = url, token
-        headers = {"Authorization": f"token {token}"}
-        self.client = httpx.Client(base_url=f"{url}/api/v1", headers=headers, trust_env=False, timeout=30)
+
+    @cached_property
+    def client(self):
+        return retrying_client(f"{self.url}/api/v1", headers={"Authorization": f"token {self.token}"})
 
     def api(self, method, path, body=None):
         """The JSON answer to a request under /api/v1, which must succeed."""
@@ -63,7 +70,7 @@ class Gitea:
         posted = self.api("GET", f"/repos/{repo}/statuses/{sha}?limit=50") or []
         return sorted((status for status in posted if status["context"] == context), key=lambda status: status["id"])
 
-    def wait_for_status(self, repo, sha, state=None, seconds=60):
+    def wait_for_status(self, repo, sha, state=None):
         """The commit's newest status, once it is `state`, or by default anything but pending."""
 
         def settled():
@@ -72,14 +79,14 @@ class Gitea:
                     return status
             return None
 
-        return wait_for(f"a {state or 'final'} status on {repo}@{sha[:8]}", settled, seconds)
+        return wait_for(f"a {state or 'final'} status on {repo}@{sha[:8]}", settled)
 
 
 @contextlib.contextmanager
 def start_gitea(home):
     command, port = [require("gitea"), "-c", home / "app.ini"], free_port()
     as_root = "RUN_USER = root\nI_AM_BEING_UNSAFE_RUNNING_AS_ROOT = true\n" if os.geteuid() == 0 else ""
-    (home / "app.ini").write_text(SETTINGS.format(as_root=as_root, home=home, port=port))
+    (home / "app.ini").write_text(SETTINGS.format(as_root=as_root, home=home, port=port, patience=PATIENCE))
     env = os.environ | {"HOME": str(home)}
     user = ["--username", Gitea.user]
     account = ["--admin", "--random-password", "--email", "ci@example.invalid", "--must-change-password=false"]
@@ -87,6 +94,6 @@ def start_gitea(home):
     run(*command, "admin", "user", "create", *user, *account, env=env)
     token = run(*command, "admin", "user", "generate-access-token", *user, "--scopes", "all", "--raw", env=env)
     gitea = Gitea(f"http://127.0.0.1:{port}", token.split()[-1])
-    with gitea.client, running([*command, "web"], env=env, cwd=home, log=home / "gitea.log") as process:
-        process.wait_until("Gitea", lambda: answers(f"{gitea.url}/api/healthz", gitea.client))
+    with running([*command, "web"], env=env, cwd=home, log=home / "gitea.log") as process:
+        process.wait_until("Gitea", lambda: answers(f"{gitea.url}/api/healthz"))
         yield gitea

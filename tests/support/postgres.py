@@ -15,24 +15,12 @@ from typing import Any
 import psycopg
 import pytest
 
-from tests.support.programs import free_port, require, run, running
+from tests.support.programs import PATIENCE, free_port, require, run, running
 
 
-class Postgres(contextlib.ExitStack):
-    def __init__(self, port: int, command: list[object], options: dict[str, Any]) -> None:
-        super().__init__()
-        self.url = f"postgresql://crdgate@127.0.0.1:{port}"
-        self._command, self._options = command, options
-
-    def start(self) -> None:
-        self.process = self.enter_context(running(self._command, stop=signal.SIGINT, **self._options))
-        self.process.wait_until("PostgreSQL", self.answers)
-
-    def crash(self) -> None:
-        """Ends it without a checkpoint, so that the next start has to recover."""
-        self.process.send_signal(signal.SIGQUIT)
-        self.process.wait(30)
-        self.close()
+class Postgres:
+    def __init__(self, url: str) -> None:
+        self.url = url
 
     def execute(self, statement: str) -> None:
         with psycopg.connect(f"{self.url}/postgres", autocommit=True) as connection:
@@ -53,8 +41,27 @@ class Postgres(contextlib.ExitStack):
         self.execute(f"DROP DATABASE {name} WITH (FORCE)")
 
 
+class PostgresProcess(Postgres, contextlib.ExitStack):
+    """For whoever started it, and so may end it."""
+
+    def __init__(self, port: int, command: list[object], options: dict[str, Any]) -> None:
+        Postgres.__init__(self, f"postgresql://crdgate@127.0.0.1:{port}")
+        contextlib.ExitStack.__init__(self)
+        self._command, self._options = command, options
+
+    def start(self) -> None:
+        self.process = self.enter_context(running(self._command, stop=signal.SIGINT, **self._options))
+        self.process.wait_until("PostgreSQL", self.answers)
+
+    def crash(self) -> None:
+        """Ends it without a checkpoint, so that the next start has to recover."""
+        self.process.send_signal(signal.SIGQUIT)
+        self.process.wait(PATIENCE)
+        self.close()
+
+
 @contextlib.contextmanager
-def start_postgres(fsync: bool = False) -> Iterator[Postgres]:
+def start_postgres(fsync: bool = False) -> Iterator[PostgresProcess]:
     programs, port = Path(require("postgres")).resolve().parent, free_port()
     # Not under pytest's own temporary folder, which only its owner may enter.
     with tempfile.TemporaryDirectory(prefix="crdgate-postgres-") as name:
@@ -63,9 +70,9 @@ def start_postgres(fsync: bool = False) -> Iterator[Postgres]:
         options = {"cwd": home, "env": {"PATH": os.defpath, "LC_ALL": "C"}, **account}
         data = ["-D", home / "data"]
         run(*wrapper, programs / "initdb", *data, "-U", "crdgate", "-A", "trust", "-E", "UTF8", "--no-sync", **options)
-        listening = ["-h", "127.0.0.1", "-p", port, "-k", ""]
+        listening = ["-h", "127.0.0.1", "-p", port, "-k", "", "-N", 500]
         command = [*wrapper, programs / "postgres", *data, *listening, "-c", f"fsync={fsync}"]
-        with Postgres(port, command, options | {"log": home / "postgres.log"}) as server:
+        with PostgresProcess(port, command, options | {"log": home / "postgres.log"}) as server:
             server.start()
             yield server
 

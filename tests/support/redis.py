@@ -14,7 +14,7 @@ def start_redis(folder: Path, port: int | None = None) -> Iterator[str]:
     """Yields the server's URL. It keeps nothing on disk, so starting it again on one `port` loses every message."""
     port = port or free_port()
     url = f"redis://127.0.0.1:{port}/0"
-    command = [require("redis-server"), "--bind", "127.0.0.1", "--port", port, "--save", ""]
+    command = [require("redis-server"), "--bind", "127.0.0.1", "--port", port, "--save", "", "--databases", 1024]
     with running(command, cwd=folder, log=folder / "redis.log") as process:
         process.wait_until("Redis", lambda: _answers(url))
         yield url

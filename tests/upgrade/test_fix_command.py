@@ -10,7 +10,7 @@ from crdgate.inputs import Reader, from_paths
 from crdgate.limits import DEFAULT_LIMITS
 from crdgate.upgrade.fix import Files, Rerun, checked_plan
 from crdgate.upgrade.sure_move import SureMove
-from tests.support import engine
+from tests.support import PATIENCE, engine
 from tests.support.engine import INTEGER, struct, upgrade_report
 
 needs_kustomize = pytest.mark.skipif(not shutil.which("kustomize"), reason="kustomize is not installed")
@@ -45,7 +45,7 @@ class Repository:
 
     def upgrade(self, *arguments, input=b""):
         command = [sys.executable, "-m", "crdgate", "upgrade", "--from", "../old.json", "--to", "../new.json"]
-        return subprocess.run([*command, *arguments], cwd=self.root, input=input, capture_output=True, timeout=60)
+        return subprocess.run([*command, *arguments], cwd=self.root, input=input, capture_output=True, timeout=PATIENCE)
 
     def fix(self, *paths, **options):
         done = self.upgrade(*paths, "--fix", "--format", "json", **options)

@@ -11,7 +11,6 @@ from crdgate.schemas.crd import load_crd
 from crdgate.upgrade.storage import as_stored, read_back
 from tests.differential.values import fitting
 from tests.support import wait_for
-from tests.support.apiserver import CRDS
 from tests.support.engine import GROUP, INTEGER, TEXT, crd, resource, struct, upgrade_report
 
 PRUNED, NOW_INVALID, STORED_INVALID = "upgrade.field-pruned", "upgrade.now-invalid", "upgrade.stored-invalid"
@@ -138,12 +137,11 @@ RANDOM = {seed: random_case(seed) for seed in range(24)}
 class Upgrade:
     """One case's way through the server."""
 
-    def __init__(self, client, case, kind):
-        self.client, self.manifest = client, resource(case.spec, kind, **case.more)
+    def __init__(self, server, case, kind):
+        self.server, self.client, self.manifest = server, server.client, resource(case.spec, kind, **case.more)
         self.old, self.new = (self._crd(versions, kind) for versions in (case.old, case.new))
         self.new["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["upgraded"] = INTEGER
         self.url = f"/apis/{GROUP}/v1/namespaces/default/{kind.lower()}s"
-        client.post(CRDS, json=self.old).raise_for_status()
 
     @staticmethod
     def _crd(versions, kind):
@@ -152,12 +150,9 @@ class Upgrade:
         return definition
 
     def store_and_replace(self):
-        wait_for("the old CRD", lambda: self.client.get(self.url).is_success)
         reply = self.client.post(self.url, json=self.manifest)
         assert reply.is_success, reply.text
-        patch = [{"op": "replace", "path": "/spec/versions", "value": self.new["spec"]["versions"]}]
-        headers = {"Content-Type": "application/json-patch+json"}
-        reply = self.client.patch(f"{CRDS}/{self.new['metadata']['name']}", json=patch, headers=headers)
+        reply = self.server.replace_crd(self.new)
         assert reply.is_success, reply.text
 
     def read(self):
@@ -189,7 +184,8 @@ def content(obj):
 def upgrades(apiserver):
     # All are installed first, since the server delays each creation in a CRD's first five seconds.
     cases = (CASES | RANDOM).items()
-    made = {name: Upgrade(apiserver.client, case, f"Upgraded{number}") for number, (name, case) in enumerate(cases)}
+    made = {name: Upgrade(apiserver, case, f"Upgraded{number}") for number, (name, case) in enumerate(cases)}
+    apiserver.install_crd(*(upgrade.old for upgrade in made.values()))
     for upgrade in made.values():
         upgrade.store_and_replace()
     return made
