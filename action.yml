@@ -83,7 +83,7 @@ runs:
         "$PYTHON" -I -X utf8 - "$report" <<'END'
         import json, os, sys
         from pathlib import Path
-        from crdgate.findings import Result
+        from crdgate.core.findings import Result
         from crdgate.report import render
 
         result = Result.from_json(json.loads(Path(sys.argv[1]).read_text()))

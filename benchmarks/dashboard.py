@@ -14,10 +14,10 @@ from dashboard_data import FORGE, Filler
 from flask import Flask
 from sqlalchemy import event, func, select, text
 
-from crdgate.backend import tokens
+from crdgate.backend.auth import tokens
 from crdgate.backend.context import Backend
+from crdgate.backend.db.models import Repository, Run
 from crdgate.backend.settings import ForgeSettings, Settings
-from crdgate.backend.store.models import Repository, Run
 from crdgate_service.app import create_app
 from crdgate_service.dashboard import SECTIONS
 from crdgate_service.routing import API, Download

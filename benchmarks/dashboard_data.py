@@ -14,17 +14,22 @@ from typing import Any
 
 from sqlalchemy import func, insert, select, update
 
-from crdgate.backend import deliveries, gate, jobs, plan_crds, plans, repositories, runs
+from crdgate.backend import presync, repositories
+from crdgate.backend.auth.principals import Grant, Principal
+from crdgate.backend.auth.tokens import SCOPES
 from crdgate.backend.context import Backend
+from crdgate.backend.db.access import AuditEntry
+from crdgate.backend.db.gate import GATE, GateDecision, GateOverride
+from crdgate.backend.db.models import FAILED, SENT, Base, Message, ReceivedDelivery, Run, now
+from crdgate.backend.db.plans import PlanChange, UpgradePlan
 from crdgate.backend.forges import Delivery, Push
-from crdgate.backend.outcome import Outcome
-from crdgate.backend.principals import Grant, Principal
-from crdgate.backend.store.access import AuditEntry
-from crdgate.backend.store.gate import GATE, GateDecision, GateOverride
-from crdgate.backend.store.models import FAILED, SENT, Base, Message, ReceivedDelivery, Run, now
-from crdgate.backend.store.plans import PlanChange, UpgradePlan
-from crdgate.backend.tokens import SCOPES
-from crdgate.gate.question import Question, Source
+from crdgate.backend.jobs import attempts
+from crdgate.backend.jobs.outcome import Outcome
+from crdgate.backend.plans import crds as plan_crds
+from crdgate.backend.plans import tasks
+from crdgate.backend.runs import verdicts
+from crdgate.backend.webhooks import deliveries
+from crdgate.engine.sync_request import Question, Source
 from crdgate_workers.job import run_job
 from crdgate_workers.worker import job_for
 
@@ -52,7 +57,7 @@ class Filler:
             self.outcomes = [self._check(_files(wrong))[1] for wrong in (3, 0, 0)]
         for number in range(self.size, size):
             outcome = dataclasses.replace(self.outcomes[number % len(self.outcomes)], tips={})
-            jobs.settle(self.backend, self._push(name_of(number), _sha(number)), outcome)
+            attempts.settle(self.backend, self._push(name_of(number), _sha(number)), outcome)
         self.size = size
         self._add_plan()
         run, large = self._check(_files(findings))
@@ -82,7 +87,7 @@ class Filler:
         outcome = run_job(job_for(self.backend, run))
         if not outcome.report:
             raise SystemExit(outcome.description)
-        jobs.settle(self.backend, run, outcome)
+        attempts.settle(self.backend, run, outcome)
         return run, outcome
 
     def _push(self, name: str, sha: str) -> Run:
@@ -90,27 +95,27 @@ class Filler:
         return self._claim()
 
     def _claim(self) -> Run:
-        run = runs.claim_next(self.backend)
+        run = verdicts.claim_next(self.backend)
         assert run
         return run
 
     def _gate(self, run: Run, outcome: Outcome) -> int:
         source = Source({"repoURL": f"{self.forge.url}/{name_of(0)}", "path": "production"}, run.sha)
-        asked = gate.ask(self.backend, Question("app", "argocd", "default", {}, (), (source,), ()), ADMIN)
-        jobs.settle(self.backend, self._claim(), outcome)
+        asked = presync.ask(self.backend, Question("app", "argocd", "default", {}, (), (source,), ()), ADMIN)
+        attempts.settle(self.backend, self._claim(), outcome)
         return asked.run_id
 
     def _add_plan(self) -> None:
         renamed = json.dumps(_crd(0)).replace('"region"', '"zone"')
         crds = plan_crds.from_texts([("crds.json", renamed)], self.backend.settings.limits.for_engine())
         plan = UpgradePlan(title="Rename", source="upload", wanted={}, crds=crds.data, kinds=crds.kinds, created_by="")
-        plans.create(self.backend, ADMIN, plan)
+        tasks.create(self.backend, ADMIN, plan)
         outcome = None
-        while task := plans.claim_next(self.backend):
+        while task := tasks.claim_next(self.backend):
             outcome = outcome or run_job(job_for(self.backend, task))
             if "impact" not in outcome.facts:
                 raise SystemExit(outcome.description)
-            jobs.settle(self.backend, task, outcome)
+            attempts.settle(self.backend, task, outcome)
         with self.backend.store.read() as session:
             self.variables |= {"plan_id": plan.id, "change_id": session.scalar(select(PlanChange.change).limit(1))}
 

@@ -15,9 +15,9 @@ from typing import NoReturn
 
 # Each module in fuzzing/ has SEEDS, WORDS, and `prepare(folder)`, which gives the function that tries one input.
 TARGETS = {
-    "manifests": ["crdgate.manifests"],
+    "manifests": ["crdgate.source.manifests"],
     "cel": ["crdgate.cel"],
-    "webhooks": ["crdgate.backend.forges", "crdgate.backend.deliveries", "crdgate.backend.heads"],
+    "webhooks": ["crdgate.backend.forges", "crdgate.backend.webhooks.deliveries", "crdgate.backend.runs.heads"],
 }
 SLOW_SECONDS = 10  # of CPU for one input, with the counting of coverage
 LONGEST_INPUT = 2048

@@ -3,15 +3,15 @@
 import os
 from collections.abc import Iterable
 
-from crdgate.downloads import Downloads
+from crdgate.core.errors import CouldNotRun
+from crdgate.core.findings import Finding, Result
+from crdgate.core.kube_version import Release
+from crdgate.core.limits import limits_from_environment
 from crdgate.engine.history import remotes_of
 from crdgate.engine.pipeline import run
 from crdgate.engine.scenario import Environment, Revision, Scenario
-from crdgate.errors import CouldNotRun
-from crdgate.findings import Finding, Result
-from crdgate.inputs import from_paths
-from crdgate.limits import limits_from_environment
-from crdgate.schemas.release import Release
+from crdgate.source.downloads import Downloads
+from crdgate.source.inputs import from_paths
 
 __all__ = ["CouldNotRun", "Finding", "Result", "check"]
 

@@ -17,11 +17,11 @@ import httpx
 import yaml
 from sqlalchemy import select
 
-from crdgate.backend import sessions, tokens
+from crdgate.backend.auth import sessions, tokens
 from crdgate.backend.context import open_store
+from crdgate.backend.db import Store
+from crdgate.backend.db.models import QUEUED, RUNNING, Run
 from crdgate.backend.settings_reader import load_settings
-from crdgate.backend.store import Store
-from crdgate.backend.store.models import QUEUED, RUNNING, Run
 from demo import DemoFailed
 from demo.programs import CRDGATE, environment
 from demo.repository import Repository

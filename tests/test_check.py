@@ -1,10 +1,10 @@
 import pytest
 
-from crdgate.errors import CouldNotRun
-from crdgate.findings import Result
-from crdgate.inputs import Input
+from crdgate.core.errors import CouldNotRun
+from crdgate.core.findings import Result
+from crdgate.core.kube_version import Release
 from crdgate.report import render
-from crdgate.schemas.release import Release
+from crdgate.source.inputs import Input
 from tests.support.engine import TEXT, check_files, crd, found, resource, struct, tree
 
 TOPIC = {"apiVersion": "other.example.com/v1", "kind": "Topic", "metadata": {"name": "news"}}

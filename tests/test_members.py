@@ -2,10 +2,10 @@ from dataclasses import dataclass, field
 
 import pytest
 
+from crdgate.core.errors import CouldNotRun
 from crdgate.engine.members import Members
-from crdgate.errors import CouldNotRun
+from crdgate.engine.scenario import Seat
 from crdgate.report import text
-from crdgate.seats import Seat
 from tests.service.helpers import CRD, QUEUE
 from tests.support.engine import check_files, tree
 

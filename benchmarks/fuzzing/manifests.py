@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from crdgate.findings import FieldPath
-from crdgate.limits import Limits
-from crdgate.manifests import masking, parse, read_manifests, simple_yaml, yaml_values
+from crdgate.core.findings import FieldPath
+from crdgate.core.limits import Limits
+from crdgate.source.manifests import masking, parse, read_manifests, simple_yaml, yaml_values
 
 LIMITS = Limits(file_bytes=20_000, nesting=12, nodes=400)
 _SLOT = b"$$"  # becomes a word of its own each time, so a word that is shown can be traced to its place

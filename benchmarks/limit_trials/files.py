@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from crdgate.cel.cost import CALL_LIMIT, OBJECT_LIMIT
-from crdgate.limits import DEFAULT_LIMITS
+from crdgate.core.limits import DEFAULT_LIMITS
 from limit_trials.capped import Outcome, Trial, check
 
 BYTES, NESTING, NODES = DEFAULT_LIMITS.file_bytes, DEFAULT_LIMITS.nesting, DEFAULT_LIMITS.nodes

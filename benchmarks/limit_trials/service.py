@@ -16,10 +16,10 @@ import httpx
 from contender import family
 from sqlalchemy import select
 
+from crdgate.backend.db.models import Run
 from crdgate.backend.forges.base import sign
 from crdgate.backend.forges.git import SIGNATURE_HEADER, RefUpdate, write_delivery
 from crdgate.backend.settings import LimitSettings
-from crdgate.backend.store.models import Run
 from crdgate_service.webhooks import MOST_BRANCHES
 from limit_trials.capped import DEADLINE_SECONDS, Outcome, Trial, cap, check
 

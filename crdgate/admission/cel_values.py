@@ -11,9 +11,9 @@ from crdgate.admission.cel_collections import MapList, Object, SetList
 from crdgate.admission.words import JSON_TYPES, TYPE_NAMES
 from crdgate.cel.times import read_timestamp
 from crdgate.cel.values import Duration, Timestamp, Unreadable
+from crdgate.core.syntax.matching import compiled
+from crdgate.core.syntax.times import parse_date, parse_duration
 from crdgate.schemas.model import RawSchema, Schema
-from crdgate.syntax.matching import compiled
-from crdgate.syntax.times import parse_date, parse_duration
 
 Converter = Callable[[Any], Any]
 

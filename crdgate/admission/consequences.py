@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from crdgate.findings import FieldPath
+from crdgate.core.findings import FieldPath
 
 
 class Consequence(NamedTuple):

@@ -15,8 +15,8 @@ from crdgate.admission.scale import check_scale
 from crdgate.admission.validate import Validation
 from crdgate.admission.walk import embedded_resources, parts_of
 from crdgate.admission.words import wrong_type
+from crdgate.core.kube_version import Release
 from crdgate.schemas.crd import Crd, CrdVersion, UnusableCrd
-from crdgate.schemas.release import Release
 
 
 def admit_custom(

@@ -10,7 +10,7 @@ from crdgate.admission.outcome import Dropped, Refusal
 from crdgate.admission.prune import copy_json
 from crdgate.admission.words import JSON_TYPES, show, wrong_type
 from crdgate.cel.quantity import parse_quantity
-from crdgate.findings import FieldPath
+from crdgate.core.findings import FieldPath
 from crdgate.schemas.formats import format_checker
 from crdgate.schemas.model import Schema
 

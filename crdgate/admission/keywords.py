@@ -8,7 +8,7 @@ from crdgate.admission.outcome import Refusal
 from crdgate.admission.ratchet import same_json
 from crdgate.admission.suggest import nearest
 from crdgate.admission.words import counted, listing, show
-from crdgate.findings import FieldPath
+from crdgate.core.findings import FieldPath
 from crdgate.schemas.formats import describe_format, format_checker
 from crdgate.schemas.model import RawSchema
 from crdgate.schemas.patterns import compile_pattern

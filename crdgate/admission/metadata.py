@@ -7,7 +7,7 @@ from crdgate.admission import names
 from crdgate.admission.decode import Decoder
 from crdgate.admission.outcome import Outcome, Refusal
 from crdgate.admission.words import show, wrong_type
-from crdgate.findings import FieldPath
+from crdgate.core.findings import FieldPath
 from crdgate.schemas.model import RawSchema, Schema
 
 RULE = "admission.metadata"

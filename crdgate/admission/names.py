@@ -1,6 +1,6 @@
 """The rules for names that admission applies."""
 
-from crdgate.syntax.names import (
+from crdgate.core.syntax.names import (
     NameRule,
     dns_1035_label,
     dns_label,

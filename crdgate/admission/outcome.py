@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from crdgate.findings import FieldPath, format_path
+from crdgate.core.findings import FieldPath, format_path
 from crdgate.schemas.model import Schema
 
 UNRESOLVED = "coverage.unresolved"  # the rule of a "refusal" which only says that something could not be judged

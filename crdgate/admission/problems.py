@@ -6,7 +6,7 @@ from crdgate.admission.consequences import consequence_of
 from crdgate.admission.outcome import UNRESOLVED, Dropped, Outcome
 from crdgate.admission.suggest import nearest, rightful_parent
 from crdgate.admission.words import listing
-from crdgate.findings import Problem, format_path
+from crdgate.core.findings import Problem, format_path
 from crdgate.schemas.model import Schema
 
 _DROPPED = "The API server would silently drop it, unless the client asks for strict validation."

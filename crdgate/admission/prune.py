@@ -3,7 +3,7 @@
 from typing import Any
 
 from crdgate.admission.outcome import Dropped
-from crdgate.findings import FieldPath
+from crdgate.core.findings import FieldPath
 from crdgate.schemas.model import Schema
 
 _RESOURCE_FIELDS = ("apiVersion", "kind", "metadata")

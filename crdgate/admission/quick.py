@@ -20,10 +20,10 @@ from crdgate.admission.outcome import Dropped, Outcome
 from crdgate.admission.prune import copy_json, prune_value
 from crdgate.admission.scale import check_scale
 from crdgate.admission.validate import Validation
+from crdgate.core.kube_version import Release
 from crdgate.schemas.crd import Crd, CrdVersion
 from crdgate.schemas.model import Schema
 from crdgate.schemas.patterns import compile_pattern
-from crdgate.schemas.release import Release
 
 if TYPE_CHECKING:
     from crdgate.admission.rules import RuleSet

@@ -12,10 +12,10 @@ from crdgate.admission.ratchet import Pair, items_by_key, list_key
 from crdgate.admission.walk import Part
 from crdgate.cel import Budget, CelCompileError, CelError, CostExceeded, Program, TooMuchWork, compile_expression
 from crdgate.cel.values import NONE, Optional
-from crdgate.findings import FieldPath
+from crdgate.core.findings import FieldPath
+from crdgate.core.kube_version import Release
+from crdgate.core.syntax.matching import compiled
 from crdgate.schemas.model import Schema
-from crdgate.schemas.release import Release
-from crdgate.syntax.matching import compiled
 
 _VARIABLES = frozenset(("self", "oldSelf"))
 _LONGEST_MESSAGE = 5 * 1024

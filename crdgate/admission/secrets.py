@@ -4,7 +4,7 @@ import dataclasses
 import re
 
 from crdgate.admission.suggest import nearest
-from crdgate.findings import Problem, format_path
+from crdgate.core.findings import Problem, format_path
 
 _FIELDS = ("data", "stringData", "type", "immutable", "metadata", "spec", "labels", "annotations", "name", "namespace")
 _is_key = re.compile(r"[-._a-zA-Z0-9]+").fullmatch

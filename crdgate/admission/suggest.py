@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from crdgate.admission.words import JSON_TYPES
-from crdgate.findings import FieldPath
+from crdgate.core.findings import FieldPath
 from crdgate.schemas.model import Schema
 
 _FARTHEST_MOVE = 4  # steps up and down the schema; a field of the same name further off is a coincidence

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from crdgate.admission.outcome import UNRESOLVED, Outcome
 from crdgate.admission.problems import describe, sentence
-from crdgate.findings import Problem
+from crdgate.core.findings import Problem
+from crdgate.core.kube_version import Release
 from crdgate.schemas.model import Schema
-from crdgate.schemas.release import Release
 
 
 def describe_unenforced(

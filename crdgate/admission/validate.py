@@ -7,10 +7,10 @@ from crdgate.admission.outcome import Refusal
 from crdgate.admission.ratchet import Pair
 from crdgate.admission.walk import Part
 from crdgate.admission.words import JSON_TYPES, listing, wrong_type
-from crdgate.findings import FieldPath, format_path
+from crdgate.core.findings import FieldPath, format_path
+from crdgate.core.kube_version import Release
 from crdgate.schemas.formats import format_checker
 from crdgate.schemas.model import Schema
-from crdgate.schemas.release import Release
 
 
 def validate(value: Any, schema: Schema, release: Release, path: FieldPath = ()) -> list[Refusal]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from crdgate.findings import FieldPath
+from crdgate.core.findings import FieldPath
 from crdgate.schemas.model import Schema
 
 Part = tuple[FieldPath, Any, Schema]

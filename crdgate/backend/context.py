@@ -1,12 +1,12 @@
 """Everything that a process of the service needs, built once from the settings."""
 
+from crdgate.backend.auth.links import Links
+from crdgate.backend.db import Store
+from crdgate.backend.db.migrate import migrate
 from crdgate.backend.forges import make_forge
-from crdgate.backend.links import Links
-from crdgate.backend.queue import Queue
+from crdgate.backend.jobs.queue import Queue
 from crdgate.backend.settings import Settings
-from crdgate.backend.store import Store
-from crdgate.backend.store.migrate import migrate
-from crdgate.errors import CouldNotRun
+from crdgate.core.errors import CouldNotRun
 
 
 class Backend:

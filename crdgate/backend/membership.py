@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from crdgate.backend.forges import Remote
 from crdgate.backend.forges.events import is_repository
 from crdgate.backend.settings import Settings
-from crdgate.seats import Seat
+from crdgate.engine.scenario import Seat
 
 CRDS, OBJECTS = "crds", "objects"  # what a run may read from another member
 

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 from sqlalchemy import update
 
-from crdgate.backend import heads
 from crdgate.backend.context import Backend
+from crdgate.backend.db import changed, insert_new
+from crdgate.backend.db.models import Key
+from crdgate.backend.runs import heads
 from crdgate.backend.settings import Settings
-from crdgate.backend.store import changed, insert_new
-from crdgate.backend.store.models import Key
-from crdgate.cache import cache_key
-from crdgate.errors import CouldNotRun
+from crdgate.core.cache import cache_key
+from crdgate.core.errors import CouldNotRun
 
 if TYPE_CHECKING:
     from crdgate.policy.files import PolicyFiles
@@ -21,8 +21,8 @@ _KEY = "organisation policy"
 
 
 def read_policy(settings: Settings) -> PolicyFiles:
-    from crdgate.inputs import from_paths
     from crdgate.policy.files import read_policies
+    from crdgate.source.inputs import from_paths
 
     limits = settings.limits.for_engine()
     return read_policies(from_paths(settings.policies, limits), limits)

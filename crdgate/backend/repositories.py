@@ -5,11 +5,11 @@ from collections.abc import Callable
 from sqlalchemy import ColumnElement, bindparam, func, select
 from sqlalchemy.orm import Session
 
-from crdgate.backend import heads
+from crdgate.backend.db import insert_new
+from crdgate.backend.db.models import AnyText, Repository
+from crdgate.backend.runs import heads
 from crdgate.backend.settings import ForgeSettings
-from crdgate.backend.store import insert_new
-from crdgate.backend.store.models import AnyText, Repository
-from crdgate.errors import CouldNotRun
+from crdgate.core.errors import CouldNotRun
 
 _EXACT = select(Repository.id).filter_by(forge=bindparam("forge"), name=bindparam("name"))
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from crdgate.limits import DEFAULT_LIMITS, Limits
+from crdgate.core.limits import DEFAULT_LIMITS, Limits
 
 ENFORCE, REPORT = MODES = ("enforce", "report")
 VIEWER, ADMIN = ROLES = ("viewer", "admin")

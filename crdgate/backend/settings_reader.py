@@ -21,8 +21,8 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 from crdgate.backend.forges import FORGE_TYPES
 from crdgate.backend.membership import find_fault
 from crdgate.backend.settings import MODES, ROLES, LoginSettings, Settings
-from crdgate.errors import CouldNotRun
-from crdgate.limits import MOST_NESTING
+from crdgate.core.errors import CouldNotRun
+from crdgate.core.limits import MOST_NESTING
 
 PREFIX = "CRDGATE_"
 SECRETS = {"database_url", "broker_url", "signing_key", "token", "webhook_secret", "private_key", "client_secret"}

@@ -10,12 +10,12 @@ from pathlib import Path
 
 from sqlalchemy import select
 
-from crdgate.backend import heads
 from crdgate.backend.context import Backend
-from crdgate.backend.store import insert_new
-from crdgate.backend.store.models import StoredSnapshot, now
-from crdgate.errors import CouldNotRun
-from crdgate.sources.snapshot import read_snapshot
+from crdgate.backend.db import insert_new
+from crdgate.backend.db.models import StoredSnapshot, now
+from crdgate.backend.runs import heads
+from crdgate.core.errors import CouldNotRun
+from crdgate.schemas.sources.snapshot import read_snapshot
 
 SPARE_SECONDS = 3600
 

@@ -7,7 +7,7 @@ from typing import Any
 from crdgate.cel.errors import CelError
 from crdgate.cel.registry import function, traversal
 from crdgate.cel.values import INT_MAX, INT_MIN, UINT_MAX, CelType, UInt, checked_int, checked_uint, type_name
-from crdgate.syntax.matching import compiled
+from crdgate.core.syntax.matching import compiled
 
 _BOOLS = dict.fromkeys("1 t T true TRUE True".split(), True) | dict.fromkeys("0 f F false FALSE False".split(), False)
 _DECIMAL = r"[+-]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]++)?"

@@ -8,7 +8,7 @@ from crdgate.cel.cost import Meter
 from crdgate.cel.errors import CelError
 from crdgate.cel.registry import function, member, traversal
 from crdgate.cel.values import NONE, Duration, Optional, Timestamp, no_overload
-from crdgate.syntax.regexp import compile_pattern
+from crdgate.core.syntax.regexp import compile_pattern
 
 _ZERO_TIME = -62_135_596_800 * 10**9
 

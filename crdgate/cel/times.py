@@ -8,8 +8,8 @@ from crdgate.cel.conversions import unchanged, unconvertible
 from crdgate.cel.errors import CelError
 from crdgate.cel.registry import function, member
 from crdgate.cel.values import SECOND, Duration, Timestamp, checked_timestamp
-from crdgate.syntax.matching import compiled
-from crdgate.syntax.times import parse_date_time, parse_go_duration
+from crdgate.core.syntax.matching import compiled
+from crdgate.core.syntax.times import parse_date_time, parse_go_duration
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _CYCLE = 146_097 * 86_400  # the calendar repeats every 400 years

@@ -9,7 +9,7 @@ import sys
 import click
 
 from crdgate import __version__
-from crdgate.errors import CouldNotRun
+from crdgate.core.errors import CouldNotRun
 
 COMMANDS = (
     "check",

@@ -20,9 +20,9 @@ def command(repository: str, commit: str | None, reason: str, by: str, config: P
     Its findings are inherited from then on, and its objects count as stored in the cluster. REPOSITORY is owner/name,
     or FORGE:owner/name. COMMIT is one that was checked on the default branch; without it, the tip.
     """
-    from crdgate.backend import audit
-    from crdgate.backend.acceptance import accept
+    from crdgate.backend.auth import audit
     from crdgate.backend.context import Backend
+    from crdgate.backend.runs.acceptance import accept
     from crdgate.backend.settings_reader import load_settings
 
     backend = Backend(load_settings(config))

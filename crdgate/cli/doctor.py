@@ -13,7 +13,7 @@ _COLOURS = {"ok": "green", "warning": "yellow", "failed": "red"}
 @config_option
 def command(config: Path | None) -> int:
     """Test the service's settings, database, broker, renderers and forges, and say how to mend what fails."""
-    from crdgate.backend.diagnosis import diagnose
+    from crdgate.cli.diagnosis import diagnose
     from crdgate.report.terminal import inert
 
     failed = False

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from crdgate.errors import CouldNotRun
+from crdgate.core.errors import CouldNotRun
 
 if TYPE_CHECKING:
-    from crdgate.rules import Rule
+    from crdgate.report.rules import Rule
 
 
 @click.command("explain")
@@ -20,7 +20,7 @@ def command(rule: str | None, markdown: bool) -> None:
 
     RULE is an id such as admission.schema, or a family such as admission.
     """
-    from crdgate.rules import pages
+    from crdgate.report.rules import pages
 
     known = _known_rules()
     prefix = (rule or "").removesuffix("*").removesuffix(".")
@@ -40,11 +40,11 @@ def command(rule: str | None, markdown: bool) -> None:
 def _known_rules() -> list[Rule]:
     from crdgate.cli.paths import open_inputs
     from crdgate.config import load_settings
-    from crdgate.limits import limits_from_environment
+    from crdgate.core.limits import limits_from_environment
     from crdgate.policy import builtin_packs
     from crdgate.policy.explanations import explanations
     from crdgate.policy.policy_set import repository_policies
-    from crdgate.rules import all_rules
+    from crdgate.report.rules import all_rules
 
     (here,) = open_inputs(["."])
     own = repository_policies(here, load_settings(here.tree), limits_from_environment()).packs

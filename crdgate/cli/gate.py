@@ -13,11 +13,11 @@ import click
 
 from crdgate.cli.serve import config_option
 from crdgate.cli.token_file import read_token
-from crdgate.errors import CouldNotRun
-from crdgate.findings import Result
+from crdgate.core.errors import CouldNotRun
+from crdgate.core.findings import Result
 
 if TYPE_CHECKING:
-    from crdgate.gate.question import Question
+    from crdgate.engine.sync_request import Question
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -59,8 +59,8 @@ def command(
     """
     if context.invoked_subcommand:
         return
-    from crdgate.errors import NoAnswer
-    from crdgate.gate.client import ask_service
+    from crdgate.cli.gate_client import ask_service
+    from crdgate.core.errors import NoAnswer
     from crdgate.report.terminal import inert
 
     if not (url and application):
@@ -94,16 +94,16 @@ def override(application: str, revision: str, reason: str, by: str, run: int | N
 
     APPLICATION is NAME or NAMESPACE/NAME. REVISION is a commit or chart version of that sync.
     """
-    from crdgate.backend import gate_decisions
+    from crdgate.backend import presync
     from crdgate.backend.context import Backend
     from crdgate.backend.settings_reader import load_settings
 
-    made = gate_decisions.override(Backend(load_settings(config)), application, revision, by, reason, run)
+    made = presync.override(Backend(load_settings(config)), application, revision, by, reason, run)
     click.echo(f"{made.application} may sync to {_short(made.revisions)}. Start the sync again.")
 
 
 def _from_spec(name: str, namespace: str, spec: str, revisions: tuple[str, ...], deployed: tuple[str, ...]) -> Question:
-    from crdgate.gate.application import from_spec
+    from crdgate.cli.gate_client import from_spec
 
     try:
         value = json.loads(spec)
@@ -113,9 +113,9 @@ def _from_spec(name: str, namespace: str, spec: str, revisions: tuple[str, ...],
 
 
 def _from_cluster(name: str, namespace: str, kubeconfig: Path | None) -> Question:
-    from crdgate.gate.application import from_cluster
-    from crdgate.sources.snapshot.client import connect
-    from crdgate.sources.snapshot.kubeconfig import find_access
+    from crdgate.cli.gate_client import from_cluster
+    from crdgate.schemas.sources.snapshot.client import connect
+    from crdgate.schemas.sources.snapshot.kubeconfig import find_access
 
     path = f"/apis/argoproj.io/v1alpha1/namespaces/{quote(namespace, safe='')}/applications/{quote(name, safe='')}"
     with connect(find_access(kubeconfig, None, os.environ)) as client:
@@ -128,7 +128,7 @@ def _from_cluster(name: str, namespace: str, kubeconfig: Path | None) -> Questio
 
 def _report(answer: dict[str, Any]) -> int:
     from crdgate.cli.output import print_report
-    from crdgate.errors import NoAnswer
+    from crdgate.core.errors import NoAnswer
     from crdgate.report.terminal import inert
 
     def say(text: str) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from crdgate.errors import CouldNotRun
+from crdgate.core.errors import CouldNotRun
 
 SECRET_VARIABLE = "CRDGATE_HOOK_SECRET"
 
@@ -36,11 +36,13 @@ def command(url: str, repository: str | None, secret_file: Path | None, timeout:
 
     Reads the pushed refs on standard input, sends them to the service, and prints each verdict to whoever pushed.
     """
-    from crdgate.backend import hook
+    from crdgate.cli import hook_client
 
     secret = _read_secret(secret_file)
-    updates = hook.read_updates(sys.stdin.buffer.read())
-    sys.exit(hook.check_push(url, secret, repository or hook.repository_name(), updates, timeout, click.echo))
+    updates = hook_client.read_updates(sys.stdin.buffer.read())
+    sys.exit(
+        hook_client.check_push(url, secret, repository or hook_client.repository_name(), updates, timeout, click.echo)
+    )
 
 
 def _read_secret(file: Path | None) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from crdgate.cli.options import SourceOptions, open_sources
-from crdgate.errors import CouldNotRun
+from crdgate.core.errors import CouldNotRun
 
 
 @click.command("init")
@@ -24,10 +24,10 @@ def command(
 
     PATH is the repository, or a folder in it; the default is the working directory.
     """
+    from crdgate.cli.starter import advice, make_plan, settings_text
     from crdgate.config import SETTINGS_FILE
-    from crdgate.inputs import Input
-    from crdgate.starter import advice, make_plan, settings_text
-    from crdgate.trees import FolderTree, find_root
+    from crdgate.source.inputs import Input
+    from crdgate.source.trees import FolderTree, find_root
 
     root = find_root(path.resolve()) or path.resolve()
     file = Path(os.path.relpath(root / SETTINGS_FILE))

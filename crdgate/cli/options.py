@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
 
 import click
 
-from crdgate.errors import CouldNotRun
+from crdgate.core.errors import CouldNotRun
 
 if TYPE_CHECKING:
     from crdgate.engine.scenario import Environment, Revision
@@ -55,12 +55,12 @@ def open_sources(
 ) -> tuple[Revision, Environment]:
     collect_rarely()
     from crdgate.cli.paths import open_inputs
-    from crdgate.downloads import Downloads
+    from crdgate.core.kube_version import Release
+    from crdgate.core.limits import limits_from_environment
+    from crdgate.core.parallel import usable_cores
     from crdgate.engine.history import remotes_of
     from crdgate.engine.scenario import Environment, Revision
-    from crdgate.forks import usable_cores
-    from crdgate.limits import limits_from_environment
-    from crdgate.schemas.release import Release
+    from crdgate.source.downloads import Downloads
 
     version, catalog = options["kubernetes_version"], options["catalog"]
     release = Release.parse(version) if version is not None else None

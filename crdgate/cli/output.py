@@ -5,7 +5,7 @@ import sys
 
 import click
 
-from crdgate.findings import Result
+from crdgate.core.findings import Result
 from crdgate.report import FORMATS, render
 
 format_option = click.option("--format", type=click.Choice(FORMATS), default="text", show_default=True)

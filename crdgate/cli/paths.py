@@ -3,8 +3,8 @@
 import sys
 from collections.abc import Sequence
 
-from crdgate.inputs import STANDARD_INPUT, Input, from_bytes, from_paths
-from crdgate.limits import limits_from_environment
+from crdgate.core.limits import limits_from_environment
+from crdgate.source.inputs import STANDARD_INPUT, Input, from_bytes, from_paths
 
 
 def open_inputs(paths: Sequence[str]) -> list[Input]:

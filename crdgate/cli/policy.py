@@ -11,11 +11,11 @@ import click
 
 from crdgate.cli.options import SourceOptions, open_sources, source_options
 from crdgate.cli.output import format_option, print_report
-from crdgate.errors import CouldNotRun
+from crdgate.core.errors import CouldNotRun
 
 if TYPE_CHECKING:
-    from crdgate.inputs import Input
     from crdgate.schemas.catalog import Catalog
+    from crdgate.source.inputs import Input
 
 
 @click.group("policy")
@@ -95,9 +95,9 @@ def _repository_packs() -> Input:
 
 def _catalog(paths: tuple[str, ...]) -> Catalog:
     from crdgate.cli.paths import open_inputs
-    from crdgate.inputs import Reader
-    from crdgate.limits import limits_from_environment
+    from crdgate.core.limits import limits_from_environment
     from crdgate.schemas.catalog import Catalog, Definition, is_crd
+    from crdgate.source.inputs import Reader
 
     manifests, findings, _ = Reader(limits_from_environment()).read_all(open_inputs(paths))
     for finding in findings:

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from crdgate.cli.serve import config_option
-from crdgate.errors import CouldNotRun
+from crdgate.core.errors import CouldNotRun
 
 
 @click.group("repo")
@@ -26,11 +26,13 @@ def add(repository: str, accept: bool | None, no_webhook: bool, timeout: int, co
 
     REPOSITORY is owner/name, or FORGE:owner/name. The service must be running, with the same settings.
     """
-    from crdgate.backend import acceptance, audit, onboarding
+    from crdgate.backend.auth import audit
     from crdgate.backend.context import Backend
+    from crdgate.backend.runs import acceptance
     from crdgate.backend.settings_reader import load_settings
+    from crdgate.backend.webhooks import onboarding
     from crdgate.cli.output import print_report
-    from crdgate.errors import ForgeError
+    from crdgate.core.errors import ForgeError
 
     backend = Backend(load_settings(config))
     forge, name = onboarding.forge_for(backend, repository)

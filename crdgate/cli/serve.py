@@ -21,12 +21,12 @@ def command(config: Path | None, host: str | None, port: int | None) -> None:
     """Take webhooks and show runs. Without a broker, check the commits too."""
     import logging
 
+    from crdgate.backend.auth.sessions import LINK_MINUTES, make_link
     from crdgate.backend.context import Backend
     from crdgate.backend.logs import start_logging
     from crdgate.backend.organisation import adopt_policy
-    from crdgate.backend.sessions import LINK_MINUTES, make_link
     from crdgate.backend.settings_reader import load_settings
-    from crdgate.backend.supervisor import supervise
+    from crdgate.cli.supervisor import supervise
     from crdgate_service.server import Server, listen
 
     settings = load_settings(config, host=host, port=port)

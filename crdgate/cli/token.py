@@ -10,7 +10,7 @@ import click
 from crdgate.cli.serve import config_option
 
 if TYPE_CHECKING:
-    from crdgate.backend.store import Store
+    from crdgate.backend.db import Store
 
 
 @click.group("token")
@@ -33,7 +33,7 @@ def command() -> None:
 @config_option
 def create(name: str, repositories: list[str], scopes: list[str], days: int | None, config: Path | None) -> None:
     """Print a new token. It cannot be shown again."""
-    from crdgate.backend import audit, tokens
+    from crdgate.backend.auth import audit, tokens
 
     if not repositories and (bound := [scope for scope in scopes if scope in tokens.REPOSITORY_SCOPES]):
         raise click.UsageError(f"The scope {bound[0]} needs --repository.")
@@ -47,7 +47,7 @@ def create(name: str, repositories: list[str], scopes: list[str], days: int | No
 @config_option
 def list_tokens(config: Path | None) -> None:
     """Show each token's name, scopes, repositories and expiry."""
-    from crdgate.backend import tokens
+    from crdgate.backend.auth import tokens
 
     for token in tokens.list_all(_store(config)):
         expiry = f"expires {token.expires_at:%Y-%m-%d}" if token.expires_at else "never expires"
@@ -59,7 +59,7 @@ def list_tokens(config: Path | None) -> None:
 @config_option
 def revoke(name: str, config: Path | None) -> None:
     """End a token at once."""
-    from crdgate.backend import audit, tokens
+    from crdgate.backend.auth import audit, tokens
 
     store = _store(config)
     tokens.revoke(store, name)
@@ -70,7 +70,7 @@ def revoke(name: str, config: Path | None) -> None:
 @config_option
 def link(config: Path | None) -> None:
     """Print a link that signs one browser in as an admin, while no login is configured."""
-    from crdgate.backend import audit, sessions
+    from crdgate.backend.auth import audit, sessions
     from crdgate.backend.context import open_store
     from crdgate.backend.settings_reader import load_settings
 

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from crdgate.errors import CouldNotRun
+from crdgate.core.errors import CouldNotRun
 
 
 def read_token(file: Path | None, needed_by: str, scope: str) -> str:

@@ -10,10 +10,10 @@ import click
 
 from crdgate.cli.options import SourceOptions, open_sources, source_options
 from crdgate.cli.output import format_option, print_report
-from crdgate.errors import CouldNotRun
+from crdgate.core.errors import CouldNotRun
 
 if TYPE_CHECKING:
-    from crdgate.findings import Result
+    from crdgate.core.findings import Result
     from crdgate.upgrade.fix import Plan
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from crdgate.cli.serve import config_option
-from crdgate.errors import CouldNotRun
+from crdgate.core.errors import CouldNotRun
 
 
 @click.command("worker")

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 from crdgate.config.model import Exemption, Settings, TargetSettings, compile_globs
 from crdgate.config.source import CrdSource, inside_path
 from crdgate.config.validation import read_documents, refusal, validated
-from crdgate.errors import CouldNotRun
-from crdgate.findings import FieldPath
-from crdgate.limits import DEFAULT_LIMITS, Limits
-from crdgate.manifests import Document
+from crdgate.core.errors import CouldNotRun
+from crdgate.core.findings import FieldPath
+from crdgate.core.limits import DEFAULT_LIMITS, Limits
+from crdgate.source.manifests import Document
 
 SETTINGS_FILE = ".crdgate.yaml"
 _MISNAMED = ".crdgate.yml"
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from typing import Protocol
 
     class Files(Protocol):
-        """The part of a `crdgate.trees.Tree` that is needed here."""
+        """The part of a `crdgate.source.trees.Tree` that is needed here."""
 
         def children(self, folder: str) -> list[str]: ...
 

@@ -6,8 +6,8 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from crdgate.errors import CouldNotRun
-from crdgate.syntax.credentials import without_credentials
+from crdgate.core.errors import CouldNotRun
+from crdgate.core.masking import without_credentials
 
 # Splits at the first @ after the host, so that a user may come before it and a ref may hold / and @.
 _VERSIONED = re.compile(r"((?:[a-z+]+://[^/]*|[^/:]+:)?[^@]*)(?:@(.*))?", re.DOTALL)

@@ -6,11 +6,11 @@ import json
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from crdgate.errors import CouldNotRun
-from crdgate.findings import FieldPath, format_path
-from crdgate.limits import Limits
-from crdgate.manifests import Document, parse
-from crdgate.syntax.credentials import without_credentials
+from crdgate.core.errors import CouldNotRun
+from crdgate.core.findings import FieldPath, format_path
+from crdgate.core.limits import Limits
+from crdgate.core.masking import without_credentials
+from crdgate.source.manifests import Document, parse
 
 if TYPE_CHECKING:
     from jsonschema import ValidationError

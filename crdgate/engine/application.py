@@ -7,20 +7,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from crdgate.config import Settings
+from crdgate.core.errors import CouldNotRun
+from crdgate.core.kube_version import Release
 from crdgate.engine.scenario import Environment
 from crdgate.engine.state import Elsewhere
+from crdgate.engine.sync_request import Question, Source, address, main_source
 from crdgate.engine.targets import Target, is_under
-from crdgate.errors import CouldNotRun
-from crdgate.gate.question import Question, Source, address, main_source
-from crdgate.inputs import Input
-from crdgate.objects import Manifest
 from crdgate.render.argo import follow
 from crdgate.render.argo.application import cluster_name
 from crdgate.render.lookup import Index, by_kind
 from crdgate.render.model import Context, Rendered
 from crdgate.render.sops import set_aside
-from crdgate.schemas.release import Release
-from crdgate.trees import Tree
+from crdgate.source.inputs import Input
+from crdgate.source.objects import Manifest
+from crdgate.source.trees import Tree
 
 Trees = Mapping[tuple[str, str], Tree]  # by a git source's URL and commit
 

@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Hashable, Iterable
 from typing import Any
 
-from crdgate.admission.cluster import Answer
-from crdgate.findings import Finding, Problem
-from crdgate.objects import ABSENT, Manifest, value_at
+from crdgate.admission.api_server import Answer
+from crdgate.core.findings import Finding, Problem
 from crdgate.schemas.model import Schema
+from crdgate.source.objects import ABSENT, Manifest, value_at
 
 _NEVER_INHERITED = ("render.", "coverage.nothing-checked")
 

@@ -5,20 +5,20 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
-from crdgate.admission.cluster import Cluster
+from crdgate.admission.api_server import Cluster
 from crdgate.config import Settings
+from crdgate.core.errors import CouldNotRun, MemberError, MirrorError
 from crdgate.engine.config import earlier_config
 from crdgate.engine.crds import given_crds, resolve_crds, unusable_crds
 from crdgate.engine.scenario import CrdUpgrade, Environment, Revision
 from crdgate.engine.state import RepositoryState
 from crdgate.engine.targets import render_targets
-from crdgate.errors import CouldNotRun, MemberError, MirrorError
-from crdgate.inputs import Input
-from crdgate.objects import Manifest
 from crdgate.policy.files import PolicyFiles
 from crdgate.render.lookup import by_kind
 from crdgate.schemas.catalog import GroupKind
-from crdgate.trees import GitTree
+from crdgate.source.inputs import Input
+from crdgate.source.objects import Manifest
+from crdgate.source.trees import GitTree
 
 _CACHED_STATES = 3  # a head and its baselines
 _BYTES_AN_OBJECT = 100  # the objects themselves are weighed where they are read

@@ -2,9 +2,9 @@
 
 import re
 
-from crdgate.admission.cluster import Answer
-from crdgate.findings import FieldPath, Problem
-from crdgate.objects import ABSENT, Manifest, value_at
+from crdgate.admission.api_server import Answer
+from crdgate.core.findings import FieldPath, Problem
+from crdgate.source.objects import ABSENT, Manifest, value_at
 
 _VARIABLE = re.compile(r"\$\{[A-Za-z_][^}]*\}|\$\([A-Z_]+\)|\$[A-Z][A-Z_]+")
 _UNPINNED_SCHEMA = "This schema is from {source}, which may not be the version that the cluster runs."

@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from crdgate.config import SETTINGS_FILE, Settings, TargetSettings, load_settings
+from crdgate.core.errors import CouldNotRun
+from crdgate.core.limits import Limits
 from crdgate.engine.scenario import Environment, Revision, Scenario
-from crdgate.errors import CouldNotRun
-from crdgate.limits import Limits
 from crdgate.policy.files import PolicyFiles, read_policies
 from crdgate.policy.policy_set import PolicySet, repository_policies
-from crdgate.trees import Tree
+from crdgate.source.trees import Tree
 
 _NOT_YET = (
     f"This change to `ignore`, `policies`, `rules` or `exemptions` in {SETTINGS_FILE} holds only once it has merged. "

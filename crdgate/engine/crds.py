@@ -5,21 +5,21 @@ from __future__ import annotations
 import marshal
 from collections.abc import Iterable, Iterator, Sequence
 
-from crdgate.admission.cluster import Cluster, unusable
+from crdgate.admission.api_server import Cluster, unusable
 from crdgate.admission.outcome import Outcome
 from crdgate.admission.problems import describe
+from crdgate.core.cache import PARSED, Memory
+from crdgate.core.errors import CouldNotRun
+from crdgate.core.findings import Finding
 from crdgate.engine.scenario import Environment
 from crdgate.engine.state import ClusterState, Elsewhere
 from crdgate.engine.targets import Target
-from crdgate.errors import CouldNotRun
-from crdgate.findings import Finding
-from crdgate.inputs import Input
-from crdgate.memory import PARSED, Memory
-from crdgate.objects import Manifest
 from crdgate.render.lookup import ByKind, by_kind
 from crdgate.schemas.catalog import Catalog, Definition, GroupKind, is_crd
 from crdgate.schemas.crd import CRD_GROUP, CRD_KIND, Crd, UnusableCrd
 from crdgate.schemas.model import Schema
+from crdgate.source.inputs import Input
+from crdgate.source.objects import Manifest
 
 _OWN_RANKS = 3  # --crds, what the target deploys, and its `crds`
 
@@ -118,7 +118,7 @@ def _fallbacks(
     lacking = _lacking(server, server.catalog, kinds) if env.catalog or env.downloads.fetch else []
     if not lacking:
         return []
-    from crdgate.sources.fallback import find_definitions
+    from crdgate.schemas.sources.fallback import find_definitions
 
     wanted = {(group, manifest.version, kind) for group, kind in lacking for manifest in kinds[group, kind]}
     env.progress(f"Looking for the CRDs of {len(wanted)} kinds")

@@ -8,15 +8,15 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from crdgate.admission.cluster import Answer
+from crdgate.admission.api_server import Answer
 from crdgate.admission.ratchet import same_json
 from crdgate.engine.pairing import LivePairing, Pairing, likeliest_origin
 from crdgate.engine.scenario import Dependents, Scope
 from crdgate.engine.state import ClusterState, RepositoryState, States
-from crdgate.objects import Manifest, value_at
 from crdgate.policy.policy_set import PolicySet, TargetPolicies
 from crdgate.policy.subject import World
 from crdgate.schemas.catalog import GroupKind
+from crdgate.source.objects import Manifest, value_at
 
 if TYPE_CHECKING:
     from crdgate.upgrade.replay import Replay

@@ -7,8 +7,10 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from crdgate.admission.cluster import Answer
-from crdgate.cache import cache_key
+from crdgate.admission.api_server import Answer
+from crdgate.core.cache import Memory, cache_key
+from crdgate.core.findings import Finding, Problem
+from crdgate.core.parallel import spread
 from crdgate.engine.baseline import inherit_findings, inherit_problems, lost_coverage
 from crdgate.engine.checks import CHECKS
 from crdgate.engine.checks.base import Found
@@ -16,11 +18,8 @@ from crdgate.engine.confidence import with_confidence
 from crdgate.engine.diff import Change, ClusterDiff
 from crdgate.engine.scenario import Environment
 from crdgate.engine.state import ClusterState
-from crdgate.findings import Finding, Problem
-from crdgate.forks import spread
-from crdgate.memory import Memory
-from crdgate.objects import Manifest
 from crdgate.schemas.catalog import GroupKind
+from crdgate.source.objects import Manifest
 
 _BYTES_A_PROBLEM = 1000
 

@@ -6,15 +6,15 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
+from crdgate.core.findings import Result
 from crdgate.engine.application import RequestedApplication, Trees
 from crdgate.engine.pipeline import run
 from crdgate.engine.scenario import Environment, OneApp, Revision, Scenario
 from crdgate.engine.state import RepositoryState
-from crdgate.findings import Result
-from crdgate.gate.question import Question, Source, main_source
-from crdgate.inputs import Input
+from crdgate.engine.sync_request import Question, Source, main_source
 from crdgate.render.model import Rendered
-from crdgate.trees import MemoryTree
+from crdgate.source.inputs import Input
+from crdgate.source.trees import MemoryTree
 
 _FIRST_SYNC = "No earlier deployment is known, so every object and finding counts as new."
 

@@ -6,12 +6,12 @@ import dataclasses
 from contextlib import ExitStack
 from pathlib import Path
 
+from crdgate.core.errors import CouldNotRun
 from crdgate.engine.scenario import Revision
-from crdgate.errors import CouldNotRun
-from crdgate.inputs import Input
-from crdgate.manifests import is_manifest_name
-from crdgate.trees import FolderTree, GitTree, MemoryTree
-from crdgate.trees.git_command import Failure, Git, decode_path
+from crdgate.source.inputs import Input
+from crdgate.source.manifests import is_manifest_name
+from crdgate.source.trees import FolderTree, GitTree, MemoryTree
+from crdgate.source.trees.git_command import Failure, Git, decode_path
 
 
 def revision_at(ref: str, head: Revision, stack: ExitStack) -> Revision:

@@ -7,12 +7,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from crdgate.core.errors import CouldNotRun
+from crdgate.core.findings import Finding, Problem
 from crdgate.engine.evaluate import Evaluation
 from crdgate.engine.pipeline import Report, run
 from crdgate.engine.scenario import Environment, Revision, Scenario
 from crdgate.engine.upgrade import dry_run, plan_fix
-from crdgate.errors import CouldNotRun
-from crdgate.findings import Finding, Problem
 from crdgate.schemas.catalog import Definition
 from crdgate.upgrade.fix import Plan, unified_diff
 from crdgate.upgrade.fix.notes import refusal_notes

@@ -7,22 +7,21 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Protocol
 
-from crdgate.admission.cluster import Cluster
-from crdgate.cache import cache_key
+from crdgate.admission.api_server import Cluster
 from crdgate.config import load_settings
+from crdgate.core.cache import cache_key
+from crdgate.core.errors import CouldNotRun, MemberError, MirrorError
+from crdgate.core.findings import Finding
 from crdgate.engine import provided_crds
 from crdgate.engine.build import build_afresh
 from crdgate.engine.diff import ClusterDiff, changed_by
 from crdgate.engine.provided_crds import ProvidedCrds
-from crdgate.engine.scenario import Dependents, Environment, Revision, Scope
+from crdgate.engine.scenario import Dependents, Environment, Revision, Scope, Seat
 from crdgate.engine.state import ClusterState, MemberCommit, RepositoryState, States
-from crdgate.errors import CouldNotRun, MemberError, MirrorError
-from crdgate.findings import Finding
-from crdgate.objects import Manifest
 from crdgate.policy.policy_set import PolicySet
 from crdgate.schemas.catalog import Catalog, Definition, GroupKind
-from crdgate.seats import Seat
-from crdgate.trees import Tree
+from crdgate.source.objects import Manifest
+from crdgate.source.trees import Tree
 
 _NAME_THE_TARGET = "In the service's `clusters` setting, name the right target, as REPOSITORY#TARGET."
 

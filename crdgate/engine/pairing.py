@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 
 from crdgate.admission.ratchet import same_json
-from crdgate.objects import Manifest
+from crdgate.source.objects import Manifest
 
 Key = tuple[str, str, str | None]
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from crdgate.core.findings import Finding, Result
 from crdgate.engine.build import build, build_earlier, read_live, with_upgrade
 from crdgate.engine.config import EffectiveConfig, effective_config
 from crdgate.engine.diff import diff
@@ -13,9 +15,21 @@ from crdgate.engine.scenario import Environment, OrganisationRules, Scenario
 from crdgate.engine.severities import apply_exemptions, apply_severities, settings_findings
 from crdgate.engine.state import RepositoryState, States
 from crdgate.engine.summary import object_findings, summarize
-from crdgate.findings import Finding, Result
-from crdgate.stopwatch import Stopwatch
 from crdgate.upgrade.sure_move import SureMove, moves_of
+
+
+class Stopwatch:
+    def __init__(self) -> None:
+        self.seconds: dict[str, float] = {}
+        self._started = self._last = time.monotonic()
+
+    def lap(self, step: str) -> None:
+        """Counts the time since the last lap for this step."""
+        last, self._last = self._last, time.monotonic()
+        self.seconds[step] = self.seconds.get(step, 0) + self._last - last
+
+    def elapsed(self) -> float:
+        return time.monotonic() - self._started
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from crdgate.cache import recall, remember
+from crdgate.core.cache import recall, remember
+from crdgate.engine.scenario import Seat
 from crdgate.engine.state import Elsewhere, RepositoryState
-from crdgate.objects import Manifest
 from crdgate.schemas.catalog import Catalog, Definition, GroupKind
-from crdgate.seats import Seat
+from crdgate.source.objects import Manifest
 
 _SHELF = "members"
 _CACHED_SECONDS = 24 * 3600  # a chart's version range may come to mean another release

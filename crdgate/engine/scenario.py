@@ -9,21 +9,38 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from crdgate.downloads import Downloads
-from crdgate.findings import Finding, Problem
-from crdgate.inputs import Input, Reader
-from crdgate.limits import DEFAULT_LIMITS, Limits
-from crdgate.memory import Memory
-from crdgate.objects import Manifest
+from crdgate.core.cache import Memory
+from crdgate.core.findings import Finding, Problem
+from crdgate.core.kube_version import Release
+from crdgate.core.limits import DEFAULT_LIMITS, Limits
 from crdgate.render.model import Context
 from crdgate.schemas.catalog import Definition, GroupKind
-from crdgate.schemas.release import Release
-from crdgate.trees import Tree
+from crdgate.source.downloads import Downloads
+from crdgate.source.inputs import Input, Reader
+from crdgate.source.objects import Manifest
+from crdgate.source.trees import Tree
 
 if TYPE_CHECKING:
     from crdgate.engine.application import RequestedApplication
     from crdgate.engine.members import Members
     from crdgate.policy.policy_set import PolicySet
+
+
+@dataclass(frozen=True)
+class Seat:
+    cluster: str
+    targets: frozenset[str] = frozenset()  # listed as REPOSITORY#TARGET
+    whole: bool = True  # listed without a target
+    destinations: frozenset[str] = frozenset()
+    elsewhere: frozenset[str] = frozenset()  # the names that stand for other clusters
+
+    def among(self, names: Collection[str | None]) -> list[str | None]:
+        """A whole repository brings the targets named for the cluster; with none, all that no other cluster claims."""
+        known = self.targets | self.destinations | ({self.cluster} if self.whole else set())
+        named: list[str | None] = [name for name in names if name in known]
+        if not self.whole:
+            return named
+        return [name for name in names if name is None or name in named or not (named or name in self.elsewhere)]
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ from datetime import date
 from functools import cache
 
 from crdgate.config import Exemption
+from crdgate.core.findings import Finding
 from crdgate.engine.config import EffectiveConfig
-from crdgate.findings import Finding
-from crdgate.inputs import Input
-from crdgate.objects import Manifest
 from crdgate.policy.policy_set import deciding_pattern, names_rule
+from crdgate.source.inputs import Input
+from crdgate.source.objects import Manifest
 
 
 def apply_severities(findings: Iterable[Finding], config: EffectiveConfig, syncing: bool = False) -> list[Finding]:
@@ -105,7 +105,7 @@ def covers(exemption: Exemption, finding: Finding) -> bool:
 
 def _is_an_error_already(rule: str) -> bool:
     """Then `error` asks for nothing new, and would only turn an uncertain finding into an alarm."""
-    from crdgate.rules import find_rule
+    from crdgate.report.rules import find_rule
 
     known = None if rule.startswith("policy.") else find_rule(rule)
     return known is not None and known.severity == "error"

@@ -7,18 +7,18 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
-from crdgate.admission.cluster import Cluster
+from crdgate.admission.api_server import Cluster
 from crdgate.config import Settings
+from crdgate.core.findings import Finding, Skip
 from crdgate.engine.baseline import inherit_findings
-from crdgate.findings import Finding, Skip
-from crdgate.objects import Manifest, Unwritten
 from crdgate.policy.files import PolicyFiles
 from crdgate.render.lookup import ByKind, by_kind
 from crdgate.render.model import Rendered
 from crdgate.schemas.catalog import Definition, GroupKind
+from crdgate.source.objects import Manifest, Unwritten
 
 if TYPE_CHECKING:
-    from crdgate.sources.snapshot import Snapshot
+    from crdgate.schemas.sources.snapshot import Snapshot
 
 
 class Elsewhere(Unwritten):

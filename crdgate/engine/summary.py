@@ -8,10 +8,10 @@ from collections.abc import Hashable, Iterable, Sequence
 from operator import attrgetter
 
 from crdgate.config import Exemption
+from crdgate.core.findings import Finding, Occurrence, Result, SchemaUse, Skip
 from crdgate.engine.evaluate import Evaluation, finding_of
 from crdgate.engine.severities import spares
 from crdgate.engine.state import RepositoryState
-from crdgate.findings import Finding, Occurrence, Result, SchemaUse, Skip
 
 _WHERE_IT_APPLIES = ("target", "entry", "namespace", "name", "schema")
 _the_rest = attrgetter(*(each.name for each in dataclasses.fields(Finding) if each.name not in _WHERE_IT_APPLIES))

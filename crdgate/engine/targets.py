@@ -7,19 +7,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from crdgate.cache import cache_key
 from crdgate.config import SETTINGS_FILE, CrdSource, Settings, TargetSettings
+from crdgate.core.cache import cache_key
+from crdgate.core.errors import CouldNotRun
+from crdgate.core.findings import Finding, Skip
+from crdgate.core.kube_version import Release
 from crdgate.engine.scenario import Environment
-from crdgate.errors import CouldNotRun
-from crdgate.findings import Finding, Skip
-from crdgate.inputs import Input
 from crdgate.render.discovery import discover
 from crdgate.render.model import Context, Rendered
 from crdgate.schemas.catalog import Definition
-from crdgate.schemas.release import Release
+from crdgate.source.inputs import Input
 
 if TYPE_CHECKING:
-    from crdgate.sources.snapshot import Snapshot
+    from crdgate.schemas.sources.snapshot import Snapshot
 
 
 @dataclass
@@ -73,7 +73,7 @@ def is_under(file: str, folders: tuple[str, ...]) -> bool:
 
 
 def load_crd_source(source: CrdSource, context: Context, env: Environment) -> list[Definition]:
-    from crdgate.sources.named import load_source
+    from crdgate.schemas.sources.named import load_source
 
     snapshot = _snapshot(source, context.repository, env)
     return snapshot.definitions if snapshot else load_source(source, context)
@@ -113,7 +113,7 @@ def _configured(name: str, settings: TargetSettings, source: Input, env: Environ
 def _snapshot(source: CrdSource, repository: Input, env: Environment) -> Snapshot | None:
     if not (name := source.snapshot):
         return None
-    from crdgate.sources.snapshot import read_snapshot
+    from crdgate.schemas.sources.snapshot import read_snapshot
 
     data = env.snapshots.get(name)
     if isinstance(data, Path):

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from crdgate.config import CrdSource, parse_source
+from crdgate.core.errors import CouldNotRun
+from crdgate.core.kube_version import Release
 from crdgate.engine.pipeline import Report, run
 from crdgate.engine.scenario import CrdUpgrade, Environment, Revision, Scenario, UpgradedKinds
 from crdgate.engine.targets import load_crd_source
-from crdgate.errors import CouldNotRun
-from crdgate.inputs import Input, from_paths
 from crdgate.schemas.catalog import Definition
-from crdgate.schemas.release import Release
+from crdgate.source.inputs import Input, from_paths
 from crdgate.upgrade.fix import Files, Plan, Rerun, checked_plan
 from crdgate.upgrade.sure_move import SureMove
 

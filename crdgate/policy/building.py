@@ -8,13 +8,13 @@ from functools import partial
 
 from crdgate.admission.words import listing
 from crdgate.config.validation import refusal
-from crdgate.manifests import Document
 from crdgate.policy.conditions import Condition
 from crdgate.policy.forms import FORMS
 from crdgate.policy.match import Match
 from crdgate.policy.model import Case, CheckedAgainst, Consequence, Example, Move, Pack, Rule
 from crdgate.policy.paths import wildcards
 from crdgate.policy.reading import items, pattern_at
+from crdgate.source.manifests import Document
 
 
 def build_pack(source: Document, whole: Callable[[], Document], builtin: bool) -> Pack:

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from crdgate.admission.words import show
-from crdgate.findings import format_path
-from crdgate.manifests import Document
+from crdgate.core.findings import format_path
 from crdgate.policy.paths import Pattern
 from crdgate.policy.reading import Named, several
 from crdgate.policy.showing import shown
 from crdgate.policy.spots import Spot, is_set, root_of, spots
 from crdgate.policy.subject import Subject
+from crdgate.source.manifests import Document
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 
 from crdgate.admission.suggest import nearest
 from crdgate.admission.words import listing
-from crdgate.findings import Finding
-from crdgate.manifests import Document
+from crdgate.core.findings import Finding
 from crdgate.policy.match import Match
 from crdgate.policy.model import Case, Rule
 from crdgate.policy.paths import Pattern, Wildcard, format_pattern
 from crdgate.policy.subject import World
 from crdgate.schemas.model import Schema
+from crdgate.source.manifests import Document
 
 _ANYTHING = Schema({"x-kubernetes-preserve-unknown-fields": True})
 _METADATA_FIELDS = (

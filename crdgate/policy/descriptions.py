@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from crdgate.objects import Manifest, value_at
 from crdgate.policy.explanations import explanations
 from crdgate.policy.model import Pack
-from crdgate.rules import Rule
+from crdgate.report.rules import Rule
+from crdgate.source.objects import Manifest, value_at
 
 ADMISSION_GROUP = "admissionregistration.k8s.io"
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from datetime import date
 from typing import TYPE_CHECKING
 
-from crdgate.findings import Finding, Problem
+from crdgate.core.findings import Finding, Problem
 from crdgate.policy.neighbours import Neighbours
 from crdgate.policy.triggers import Triggers
 

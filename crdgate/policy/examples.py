@@ -7,16 +7,16 @@ from collections.abc import Iterable, Iterator
 from datetime import date
 from typing import NamedTuple
 
-from crdgate.admission.cluster import Cluster
-from crdgate.findings import Location, Problem, format_path
-from crdgate.manifests import Document
-from crdgate.objects import Manifest
+from crdgate.admission.api_server import Cluster
+from crdgate.core.findings import Location, Problem, format_path
+from crdgate.core.kube_version import Release
 from crdgate.policy.engine import Policies
 from crdgate.policy.model import Example, Pack, Rule
 from crdgate.policy.reading import items, several
 from crdgate.policy.subject import World
 from crdgate.schemas.catalog import Catalog
-from crdgate.schemas.release import Release
+from crdgate.source.manifests import Document
+from crdgate.source.objects import Manifest
 
 
 class Failure(NamedTuple):

@@ -2,8 +2,8 @@
 
 import yaml
 
-from crdgate import rules
 from crdgate.policy.model import Example, Pack, Rule
+from crdgate.report import rules
 
 
 def explanations(packs: list[Pack]) -> list[rules.Rule]:

@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from crdgate.errors import CouldNotRun
-from crdgate.inputs import Input
-from crdgate.limits import DEFAULT_LIMITS, Limits
-from crdgate.manifests import read_manifests
-from crdgate.objects import Manifest
+from crdgate.core.errors import CouldNotRun
+from crdgate.core.limits import DEFAULT_LIMITS, Limits
 from crdgate.policy.loading import load_pack, refuse_repeats
 from crdgate.policy.model import Pack
+from crdgate.source.inputs import Input
+from crdgate.source.manifests import read_manifests
+from crdgate.source.objects import Manifest
 
 
 @dataclass

@@ -5,10 +5,10 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from crdgate.findings import FieldPath
-from crdgate.objects import ABSENT, value_at
+from crdgate.core.findings import FieldPath
 from crdgate.policy.spots import Spot
 from crdgate.policy.subject import Subject
+from crdgate.source.objects import ABSENT, value_at
 
 _LAST_APPLIED = ("metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration")
 _APPLIERS = ("kubectl", "argocd-controller", "kustomize-controller")

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from crdgate.config.validation import read_documents, refusal, validated
-from crdgate.errors import CouldNotRun
-from crdgate.limits import DEFAULT_LIMITS, Limits
-from crdgate.manifests import Document
-from crdgate.manifests.kept import Kept
+from crdgate.core.errors import CouldNotRun
+from crdgate.core.limits import DEFAULT_LIMITS, Limits
+from crdgate.source.manifests import Document
+from crdgate.source.manifests.kept import Kept
 
 if TYPE_CHECKING:
     from crdgate.policy.model import Pack

@@ -5,9 +5,9 @@ from __future__ import annotations
 from fnmatch import fnmatchcase
 from typing import Any
 
-from crdgate.objects import value_at
 from crdgate.policy.reading import several
 from crdgate.policy.subject import Subject
+from crdgate.source.objects import value_at
 
 
 class Match:

@@ -8,15 +8,15 @@ from datetime import date
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from crdgate.findings import Location, Severity
+from crdgate.core.findings import Location, Severity
 
 if TYPE_CHECKING:
-    from crdgate.manifests import Document
     from crdgate.policy.conditions import Condition
     from crdgate.policy.forms.base import Form
     from crdgate.policy.match import Match
     from crdgate.policy.paths import Pattern
     from crdgate.policy.reading import Named
+    from crdgate.source.manifests import Document
 
 
 class CheckedAgainst(NamedTuple):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from enum import Enum
 
-from crdgate.findings import FieldPath
+from crdgate.core.findings import FieldPath
 
 
 class Wildcard(Enum):

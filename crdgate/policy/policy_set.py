@@ -8,19 +8,19 @@ from datetime import date
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from crdgate.cache import cache_key
 from crdgate.config import SETTINGS_FILE, Settings
-from crdgate.errors import CouldNotRun
-from crdgate.findings import FieldPath, Finding, Problem
-from crdgate.inputs import Input
-from crdgate.limits import Limits
-from crdgate.objects import Manifest
+from crdgate.core.cache import cache_key
+from crdgate.core.errors import CouldNotRun
+from crdgate.core.findings import FieldPath, Finding, Problem
+from crdgate.core.limits import Limits
 from crdgate.policy import Pack, Policies, builtin_packs, stated_consequence, stated_move
 from crdgate.policy.files import PolicyFiles, read_policies
 from crdgate.policy.subject import World
+from crdgate.source.inputs import Input
+from crdgate.source.objects import Manifest
 
 if TYPE_CHECKING:
-    from crdgate.policy.cluster import AdmissionPolicies
+    from crdgate.policy.admission_policies import AdmissionPolicies
 
 _BINDING = ("admissionregistration.k8s.io", "ValidatingAdmissionPolicyBinding")
 
@@ -68,7 +68,7 @@ class PolicySet:
         )
 
     def knows(self, rule: str) -> bool:
-        from crdgate.rules import find_rule
+        from crdgate.report.rules import find_rule
 
         if rule.endswith("*") or rule.startswith("policy.cluster.") or find_rule(rule):
             return True
@@ -129,6 +129,6 @@ class TargetPolicies:
 def _admission_policies(sources: Sequence[Manifest], world: World) -> AdmissionPolicies | None:
     if not any((each.group, each.kind) == _BINDING for each in sources):
         return None
-    from crdgate.policy.cluster import AdmissionPolicies
+    from crdgate.policy.admission_policies import AdmissionPolicies
 
     return AdmissionPolicies(list(sources), world)

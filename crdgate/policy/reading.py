@@ -3,8 +3,8 @@
 from typing import Any, NamedTuple
 
 from crdgate.config.validation import refusal
-from crdgate.manifests import Document
 from crdgate.policy.paths import Pattern, parse_pattern
+from crdgate.source.manifests import Document
 
 
 class Named(NamedTuple):

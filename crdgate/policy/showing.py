@@ -3,9 +3,9 @@
 from typing import Any
 
 from crdgate.admission.words import show
-from crdgate.findings import FieldPath
-from crdgate.objects import value_at
+from crdgate.core.findings import FieldPath
 from crdgate.policy.subject import Subject
+from crdgate.source.objects import value_at
 
 _SECRET_FIELDS = ("data", "stringData")
 _HARMLESS = (("type",), ("immutable",), ("metadata", "name"), ("metadata", "namespace"), ("metadata", "labels"))

@@ -8,11 +8,11 @@ from itertools import repeat
 from typing import Any, NamedTuple
 
 from crdgate.admission.words import JSON_TYPES
-from crdgate.findings import FieldPath
-from crdgate.objects import ABSENT, value_at
+from crdgate.core.findings import FieldPath
 from crdgate.policy.paths import Pattern, Wildcard
 from crdgate.policy.subject import Subject
 from crdgate.schemas.model import Schema
+from crdgate.source.objects import ABSENT, value_at
 
 
 class Spot(NamedTuple):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from crdgate.findings import FieldPath
+from crdgate.core.findings import FieldPath
 from crdgate.policy.paths import Pattern, Wildcard, overlaps
 
 if TYPE_CHECKING:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from crdgate.admission.cluster import Cluster
-from crdgate.objects import Manifest
+from crdgate.admission.api_server import Cluster
 from crdgate.render.lookup import by_kind
 from crdgate.schemas.model import Schema
+from crdgate.source.objects import Manifest
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,7 @@ from datetime import date
 
 from crdgate.admission.problems import sentence
 from crdgate.admission.secrets import without_secret_keys
-from crdgate.findings import Problem, format_path
+from crdgate.core.findings import Problem, format_path
 from crdgate.policy.forms.base import NAMESPACE, UNPLACED, Breach, PathsForm, Trial
 from crdgate.policy.forms.immutable import Immutable
 from crdgate.policy.forms.presence import ControllerOwned

@@ -11,16 +11,16 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from operator import itemgetter
 
-from crdgate.findings import Skip
-from crdgate.inputs import Contents
-from crdgate.objects import Manifest
+from crdgate.core.findings import Skip
+from crdgate.core.parallel import side_by_side
 from crdgate.render.follow import HELM_RELEASE, LOCAL_CLUSTER, Root, follow_all, leaders
 from crdgate.render.layout import Layout
 from crdgate.render.lookup import ByKind, by_kind
 from crdgate.render.model import Context, Rendered
-from crdgate.render.parallel import side_by_side
 from crdgate.render.sops import set_aside
 from crdgate.render.tool_files import as_unrendered, is_template, is_tool_settings
+from crdgate.source.inputs import Contents
+from crdgate.source.objects import Manifest
 
 
 @dataclass

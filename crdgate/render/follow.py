@@ -6,11 +6,11 @@ import importlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from crdgate.findings import Problem
-from crdgate.objects import Manifest
+from crdgate.core.findings import Problem
+from crdgate.core.parallel import side_by_side
 from crdgate.render.lookup import ByKind, Index
 from crdgate.render.model import Context, Rendered
-from crdgate.render.parallel import side_by_side
+from crdgate.source.objects import Manifest
 
 FLUX_KUSTOMIZATION = ("kustomize.toolkit.fluxcd.io", "Kustomization")
 HELM_RELEASE = ("helm.toolkit.fluxcd.io", "HelmRelease")

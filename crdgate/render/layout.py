@@ -6,9 +6,9 @@ import contextlib
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from crdgate.errors import TreeError
+from crdgate.core.errors import TreeError
 from crdgate.render.model import KUSTOMIZATION_NAMES, Context
-from crdgate.trees.base import join
+from crdgate.source.trees.base import join
 
 if TYPE_CHECKING:
     from crdgate.render.kustomize import Scan

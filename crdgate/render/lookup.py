@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
-from crdgate.objects import Manifest
+from crdgate.source.objects import Manifest
 
 ByKind = dict[tuple[str, str], list[Manifest]]
 _Query = tuple[str, str, str | None, str | None]

@@ -6,14 +6,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Protocol
 
-from crdgate.findings import Finding, Skip
-from crdgate.inputs import Input, Reader
-from crdgate.objects import App, Manifest
-from crdgate.schemas.release import Release
-from crdgate.trees import Tree
+from crdgate.core.findings import Finding, Skip
+from crdgate.core.kube_version import Release
+from crdgate.source.inputs import Input, Reader
+from crdgate.source.objects import App, Manifest
+from crdgate.source.trees import Tree
 
 if TYPE_CHECKING:
-    from crdgate.downloads import Downloads
+    from crdgate.source.downloads import Downloads
 
 KUSTOMIZATION_NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 

@@ -16,7 +16,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from crdgate.limits import Limits
+from crdgate.core.limits import Limits
 
 MEMORY_BYTES = 2 * 2**30
 OUTPUT_FILES = 4  # the output may be this many times the limit for one file

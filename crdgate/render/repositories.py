@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from crdgate.errors import CouldNotRun, DownloadError, NotFetched
-from crdgate.findings import Finding, Location, Skip
-from crdgate.inputs import Input
+from crdgate.core.errors import CouldNotRun, DownloadError, NotFetched
+from crdgate.core.findings import Finding, Location, Skip
 from crdgate.render.model import Context, Rendered
+from crdgate.source.inputs import Input
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from crdgate.findings import FieldPath
-from crdgate.objects import Manifest
+from crdgate.core.findings import FieldPath
+from crdgate.source.objects import Manifest
 
 
 def is_encrypted(value: dict[str, Any]) -> bool:

@@ -2,11 +2,11 @@
 
 import dataclasses
 
-from crdgate.findings import Finding
-from crdgate.limits import Limits
-from crdgate.manifests import parse
-from crdgate.objects import Manifest
-from crdgate.trees import Tree
+from crdgate.core.findings import Finding
+from crdgate.core.limits import Limits
+from crdgate.source.manifests import parse
+from crdgate.source.objects import Manifest
+from crdgate.source.trees import Tree
 
 _GROUPS = frozenset(
     "audit.k8s.io backstage.io chainsaw.kyverno.io cli.kyverno.io eksctl.io k0sctl.k0sproject.io k3d.io kind.x-k8s.io "

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, TypeVar, cast
 
-from crdgate.inputs import Input
 from crdgate.render.model import Context
-from crdgate.trees import GitTree
+from crdgate.source.inputs import Input
+from crdgate.source.trees import GitTree
 
 Value = TypeVar("Value")
 

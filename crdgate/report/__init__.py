@@ -2,8 +2,8 @@
 
 import importlib
 
-from crdgate.errors import CouldNotRun
-from crdgate.findings import Result
+from crdgate.core.errors import CouldNotRun
+from crdgate.core.findings import Result
 
 FORMATS = ("text", "json", "markdown", "sarif", "junit", "gitlab", "github")
 

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from crdgate.findings import SchemaUse, Skip
+from crdgate.core.findings import SchemaUse, Skip
 from crdgate.report.summary import plural
 
 _NAMES_SHOWN = 5

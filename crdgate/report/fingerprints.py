@@ -5,7 +5,7 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from crdgate.findings import Finding
+from crdgate.core.findings import Finding
 
 WHOLE_REPOSITORY = "."  # the path of a finding without a file, where a format demands one
 

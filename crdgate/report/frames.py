@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from crdgate.findings import Finding
+from crdgate.core.findings import Finding
 from crdgate.report.terminal import cells, inert
 
 _WINDOW = 120  # characters shown of a line; minified JSON is all one line

@@ -3,7 +3,7 @@
 Untrusted text appears only inside a command: the runner looks for `##[...]` anywhere in any other line.
 """
 
-from crdgate.findings import Finding, Result
+from crdgate.core.findings import Finding, Result
 from crdgate.report.coverage import skip_lines
 from crdgate.report.summary import account, by_urgency, place, verdict
 from crdgate.report.terminal import inert

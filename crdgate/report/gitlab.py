@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from crdgate.findings import Finding, Result
+from crdgate.core.findings import Finding, Result
 from crdgate.report.coverage import skip_lines
 from crdgate.report.fingerprints import WHOLE_REPOSITORY, fingerprinted
 from crdgate.report.summary import account, by_urgency

@@ -2,7 +2,7 @@
 
 import json
 
-from crdgate.findings import Result
+from crdgate.core.findings import Result
 
 
 def render(result: Result, color: bool = False) -> str:

@@ -3,7 +3,7 @@
 from collections import Counter
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from crdgate.findings import Finding, Result, Skip
+from crdgate.core.findings import Finding, Result, Skip
 from crdgate.report.summary import account, by_urgency, place, plural, subject, verdict
 from crdgate.report.terminal import inert
 

@@ -1,6 +1,6 @@
 """The report for a pull request's comment or a job's summary. It has no HTML, which Bitbucket would not render."""
 
-from crdgate.findings import Finding, Result
+from crdgate.core.findings import Finding, Result
 from crdgate.report import frames
 from crdgate.report.coverage import skip_lines
 from crdgate.report.markup import code, code_block, prose

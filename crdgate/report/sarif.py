@@ -5,13 +5,13 @@ from typing import Any
 from urllib.parse import quote
 
 from crdgate import __version__
-from crdgate.findings import Finding, Result
+from crdgate.core.findings import Finding, Result
 from crdgate.report.coverage import skip_lines
 from crdgate.report.fingerprints import WHOLE_REPOSITORY, fingerprinted
 from crdgate.report.markup import code_block
+from crdgate.report.rules import find_rule
 from crdgate.report.summary import account, by_urgency, keep_start, plural, verdict
 from crdgate.report.terminal import inert
-from crdgate.rules import find_rule
 
 Json = dict[str, Any]
 

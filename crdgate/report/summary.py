@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from crdgate.findings import Finding, Occurrence, Result, Skip
+from crdgate.core.findings import Finding, Occurrence, Result, Skip
 from crdgate.report.terminal import inert
 
 HEADLINE_LENGTH = 140  # GitHub refuses a longer status description

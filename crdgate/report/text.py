@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 import click
 
-from crdgate.findings import Finding, Result
+from crdgate.core.findings import Finding, Result
 from crdgate.report import frames
 from crdgate.report.coverage import skip_lines, source_lines
 from crdgate.report.summary import in_reading_order, place, subject, verdict

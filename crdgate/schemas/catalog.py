@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import Any
 from weakref import WeakValueDictionary
 
-from crdgate.objects import Manifest, value_at
 from crdgate.schemas.crd import CRD_GROUP, CRD_KIND, Crd, UnusableCrd, load_crd
+from crdgate.source.objects import Manifest, value_at
 
 GroupKind = tuple[str, str]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from crdgate.findings import FieldPath, format_path
+from crdgate.core.findings import FieldPath, format_path
 from crdgate.schemas.model import RawSchema, Schema
 from crdgate.schemas.shape import malformed_keywords, subschemas, without_prose
 

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from crdgate.findings import FieldPath
+from crdgate.core.findings import FieldPath
+from crdgate.core.kube_version import Release
 from crdgate.schemas.crd import Crd, load_crd
-from crdgate.schemas.release import Release
 from crdgate.schemas.shape import subschemas
 
 PER_VERSION_SINCE = 15  # 1.13 and 1.14 know these fields, behind a gate that is off

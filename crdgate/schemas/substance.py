@@ -4,9 +4,9 @@ import json
 import re
 from typing import Any
 
+from crdgate.core.kube_version import NEWEST_BUNDLED_MINOR
 from crdgate.schemas.formats import format_checker
 from crdgate.schemas.model import RawSchema
-from crdgate.schemas.release import NEWEST_BUNDLED_MINOR
 
 _PROSE = frozenset(("description", "title", "example", "externalDocs"))
 _AS_IF_ABSENT = {

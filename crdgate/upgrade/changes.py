@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from crdgate.findings import FieldPath, Finding, Problem, format_path
-from crdgate.objects import Manifest
+from crdgate.core.findings import FieldPath, Finding, Problem, format_path
 from crdgate.schemas.catalog import GroupKind
 from crdgate.schemas.crd import Crd
 from crdgate.schemas.model import Schema
+from crdgate.source.objects import Manifest
 from crdgate.upgrade.diff import ANY, Change, breaking_changes
 from crdgate.upgrade.losses import declares
 from crdgate.upgrade.moves import find_move

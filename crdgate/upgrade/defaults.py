@@ -7,7 +7,7 @@ from crdgate.admission.default import apply_defaults
 from crdgate.admission.prune import copy_json
 from crdgate.admission.ratchet import same_json
 from crdgate.admission.words import show
-from crdgate.findings import FieldPath, Problem, format_path
+from crdgate.core.findings import FieldPath, Problem, format_path
 from crdgate.schemas.model import Schema
 
 

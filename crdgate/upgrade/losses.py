@@ -9,9 +9,9 @@ from typing import Any, Protocol
 from crdgate.admission.consequences import Consequence, consequence_of
 from crdgate.admission.outcome import Dropped
 from crdgate.admission.words import listing, show
-from crdgate.findings import FieldPath, Problem, Rollout, Severity, format_path
-from crdgate.objects import ABSENT, Manifest, value_at
+from crdgate.core.findings import FieldPath, Problem, Rollout, Severity, format_path
 from crdgate.schemas.model import Schema
+from crdgate.source.objects import ABSENT, Manifest, value_at
 from crdgate.upgrade.moves import Move, find_move
 
 ROLLOUT_ADVICE: dict[Rollout, str] = {

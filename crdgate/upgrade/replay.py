@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from crdgate.admission.cluster import Cluster
+from crdgate.admission.api_server import Cluster
 from crdgate.admission.custom import admit_custom
 from crdgate.admission.default import apply_defaults
 from crdgate.admission.outcome import UNRESOLVED, Outcome, Refusal
@@ -14,12 +14,12 @@ from crdgate.admission.problems import sentence
 from crdgate.admission.prune import copy_json
 from crdgate.admission.ratchet import same_json
 from crdgate.admission.words import listing
-from crdgate.findings import FieldPath, Problem
-from crdgate.objects import ABSENT, Manifest, value_at
+from crdgate.core.findings import FieldPath, Problem
 from crdgate.schemas.catalog import Definition, GroupKind
 from crdgate.schemas.crd import Crd
 from crdgate.schemas.legacy import as_served
 from crdgate.schemas.model import Schema
+from crdgate.source.objects import ABSENT, Manifest, value_at
 from crdgate.upgrade.defaults import changed_defaults
 from crdgate.upgrade.losses import Losses, Stated, declares
 from crdgate.upgrade.storage import as_stored, needs_webhook, read_back

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from crdgate.findings import FieldPath, Problem, Rollout
-from crdgate.objects import Manifest
+from crdgate.core.findings import FieldPath, Problem, Rollout
+from crdgate.source.objects import Manifest
 
 
 class SureMove(NamedTuple):

@@ -5,10 +5,11 @@ from typing import Any
 
 from flask import Blueprint, Response, abort, jsonify
 
-from crdgate.backend import audit, snapshots, tokens
-from crdgate.backend.store.models import StoredSnapshot
-from crdgate.errors import CouldNotRun
-from crdgate.sources.snapshot.file import NAME, NAME_RULE
+from crdgate.backend import snapshots
+from crdgate.backend.auth import audit, tokens
+from crdgate.backend.db.models import StoredSnapshot
+from crdgate.core.errors import CouldNotRun
+from crdgate.schemas.sources.snapshot.file import NAME, NAME_RULE
 from crdgate_service import openapi
 from crdgate_service.bodies import read_body
 from crdgate_service.dashboard import SECTIONS

@@ -1,7 +1,7 @@
 """Addresses of files on their forge."""
 
-from crdgate.backend.store.models import Repository, Run
-from crdgate.findings import Finding
+from crdgate.backend.db.models import Repository, Run
+from crdgate.core.findings import Finding
 from crdgate_service.shapes import RepositoryName
 from crdgate_service.state import backend
 

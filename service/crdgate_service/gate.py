@@ -4,11 +4,13 @@ from typing import Any
 
 from flask import Blueprint, Response, abort, jsonify, request
 
-from crdgate.backend import gate, gate_decisions, reports, tokens
-from crdgate.backend.principals import Principal
-from crdgate.backend.store.gate import GateOverride, GateQuestion
-from crdgate.errors import CouldNotRun
-from crdgate.gate.question import Question
+from crdgate.backend import presync
+from crdgate.backend.auth import tokens
+from crdgate.backend.auth.principals import Principal
+from crdgate.backend.db.gate import GateOverride, GateQuestion
+from crdgate.backend.runs import reports
+from crdgate.core.errors import CouldNotRun
+from crdgate.engine.sync_request import Question
 from crdgate_service.bodies import read_json_object
 from crdgate_service.routing import bounded
 from crdgate_service.sign_in import identity
@@ -22,18 +24,18 @@ routes = Blueprint("gate", __name__)
 def ask() -> tuple[Response, int]:
     who = identity.token_holder(tokens.GATE)
     try:
-        asked = gate.ask(backend(), Question.from_json(_body()), who)
+        asked = presync.ask(backend(), Question.from_json(_body()), who)
     except CouldNotRun as error:
         abort(400, str(error))
-    except gate.NotCovered as error:
+    except presync.NotCovered as error:
         abort(403, f"This token does not count in the repository {error}.")
     return _answer(asked, who)
 
 
 @routes.get(bounded("/api/v1/gate/<int:run_id>"))
 def poll(run_id: int) -> tuple[Response, int]:
-    who, asked = identity.token_holder(tokens.GATE), gate.find(backend(), run_id)
-    if asked is None or not gate_decisions.may(who, tokens.GATE, asked.span):
+    who, asked = identity.token_holder(tokens.GATE), presync.find(backend(), run_id)
+    if asked is None or not presync.may(who, tokens.GATE, asked.span):
         abort(404, "There is no such gate run in this token's repositories.")
     return _answer(asked, who)
 
@@ -41,7 +43,7 @@ def poll(run_id: int) -> tuple[Response, int]:
 @routes.post("/api/v1/gate/overrides")
 def override() -> tuple[Response, int]:
     who = identity.token_holder()
-    with identity.auditing_refusals(gate_decisions.OVERRIDE_ACTION, request.path):
+    with identity.auditing_refusals(presync.OVERRIDE_ACTION, request.path):
         identity.require(who, tokens.OVERRIDE_GATE)
     body = _body()
     application, revision, by, reason = words = [body.get(key) for key in ("application", "revision", "by", "reason")]
@@ -49,7 +51,7 @@ def override() -> tuple[Response, int]:
     if not all(type(each) is str for each in words) or not (run_id is None or type(run_id) is int):
         abort(400, "Give `application`, `revision`, `by` and `reason` as text, and `run`, if any, as a number.")
     try:
-        made = gate_decisions.override(backend(), str(application), str(revision), str(by), str(reason), run_id, who)
+        made = presync.override(backend(), str(application), str(revision), str(by), str(reason), run_id, who)
     except CouldNotRun as error:
         abort(400, str(error))
     return jsonify(_describe_override(made)), 201
@@ -60,8 +62,8 @@ def _body() -> dict[str, Any]:
 
 
 def _answer(asked: GateQuestion, who: Principal) -> tuple[Response, int]:
-    decision, override = gate_decisions.decide(backend(), asked, who)
-    return jsonify(_describe(asked, decision, override)), 202 if decision == gate_decisions.PENDING else 200
+    decision, override = presync.decide(backend(), asked, who)
+    return jsonify(_describe(asked, decision, override)), 202 if decision == presync.PENDING else 200
 
 
 def _describe(asked: GateQuestion, decision: str, override: GateOverride | None) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from sqlalchemy import case, func, select
 from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.orm import Session
 
-from crdgate.backend.store.models import (
+from crdgate.backend.db.models import (
     ERROR,
     FAILURE,
     MESSAGE_STATES,

@@ -13,9 +13,9 @@ from flask.typing import ResponseReturnValue
 from pydantic import TypeAdapter, ValidationError
 from werkzeug.exceptions import BadRequest, NotFound
 
-from crdgate.backend import audit
-from crdgate.backend.principals import Principal
-from crdgate.errors import CouldNotRun
+from crdgate.backend.auth import audit
+from crdgate.backend.auth.principals import Principal
+from crdgate.core.errors import CouldNotRun
 from crdgate_service.bodies import read_json_object
 from crdgate_service.shapes import Arguments
 from crdgate_service.sign_in import identity

@@ -9,7 +9,7 @@ from gunicorn.glogging import Logger
 
 from crdgate.backend.context import Backend
 from crdgate.backend.settings import Settings
-from crdgate.errors import CouldNotRun
+from crdgate.core.errors import CouldNotRun
 from crdgate_service.app import create_app
 
 OPTIONS = {

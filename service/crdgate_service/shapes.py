@@ -7,7 +7,7 @@ from typing import Annotated, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, WithJsonSchema
 
-from crdgate.backend.store.models import Repository
+from crdgate.backend.db.models import Repository
 
 ROWS_A_PAGE = 50
 

@@ -3,8 +3,8 @@
 from flask import Blueprint, Response, abort, current_app, jsonify, request
 from werkzeug.exceptions import RequestEntityTooLarge
 
-from crdgate.backend import deliveries, refusals
 from crdgate.backend.forges import BadDelivery
+from crdgate.backend.webhooks import deliveries, refusals
 from crdgate_service.bodies import read_body
 from crdgate_service.dashboard.run import access, view
 from crdgate_service.routing import LARGEST_ID

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from markupsafe import Markup, escape
 
-from crdgate.backend.store.models import now
+from crdgate.backend.db.models import now
 from crdgate.report.summary import plural
 from crdgate.report.terminal import inert
 

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from jsonschema import Draft4Validator
 
 from crdgate.admission.validate import validate
+from crdgate.core.kube_version import Release
 from crdgate.schemas.model import Schema
-from crdgate.schemas.release import Release
 
 NAMES, SIZES = st.sampled_from("abc"), st.integers(0, 3)
 

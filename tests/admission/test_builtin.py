@@ -7,12 +7,12 @@ import yaml
 
 from crdgate.admission.builtin import admit_builtin
 from crdgate.admission.problems import describe
-from crdgate.findings import format_path
-from crdgate.objects import Manifest
+from crdgate.core.findings import format_path
+from crdgate.core.kube_version import NEWEST_BUNDLED_MINOR, Release
+from crdgate.core.lifecycle import LIFECYCLES
 from crdgate.schemas.builtin import OLDEST_BUNDLED_MINOR, builtins_for, bundled
 from crdgate.schemas.builtin.compact import compact, kind_key
-from crdgate.schemas.builtin.lifecycle import LIFECYCLES
-from crdgate.schemas.release import NEWEST_BUNDLED_MINOR, Release
+from crdgate.source.objects import Manifest
 
 BUNDLED = range(OLDEST_BUNDLED_MINOR, NEWEST_BUNDLED_MINOR + 1)
 

@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from crdgate.admission.builtin.rules import check_kind
-from crdgate.schemas.release import Release
+from crdgate.core.kube_version import Release
 from tests.support import data_file
 from tests.support.apiserver import refused
 

@@ -6,8 +6,8 @@ import pytest
 import yaml
 
 from crdgate.admission.crds import check_crd
+from crdgate.core.kube_version import Release
 from crdgate.schemas.crd import load_crd
-from crdgate.schemas.release import Release
 from tests.support import data_file
 from tests.support.apiserver import CRDS
 

@@ -3,9 +3,9 @@
 import pytest
 
 from crdgate.admission.custom import admit_custom
-from crdgate.findings import format_path
+from crdgate.core.findings import format_path
+from crdgate.core.kube_version import Release
 from crdgate.schemas.crd import load_crd
-from crdgate.schemas.release import Release
 from tests.support.apiserver import refused as server_refused
 from tests.support.engine import INTEGER, TEXT, crd, resource, struct
 from tests.support.programs import wait_for

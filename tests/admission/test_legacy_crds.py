@@ -4,10 +4,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from crdgate.admission.cluster import Cluster
-from crdgate.objects import Manifest
+from crdgate.admission.api_server import Cluster
+from crdgate.core.kube_version import Release
 from crdgate.schemas.catalog import Catalog, Definition
-from crdgate.schemas.release import Release
+from crdgate.source.objects import Manifest
 
 FILE = SimpleNamespace(file="queues.yaml")
 TEXT, COUNT = {"type": "string"}, {"type": "integer"}

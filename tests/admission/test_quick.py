@@ -8,8 +8,8 @@ import pytest
 
 from crdgate.admission.custom import admit_custom, admit_in_steps
 from crdgate.admission.quick import stored_if_valid
+from crdgate.core.kube_version import Release
 from crdgate.schemas.crd import load_crd
-from crdgate.schemas.release import Release
 
 NAMES = ("a", "b", "c-d", "status")
 ODD = (None, True, 0, 1, -1, 1.0, 2.5, "", "a", "bb", "1.2.3.4", [], {}, [None], ["a", "a"], {"a": None}, {"x": 1})

@@ -4,9 +4,9 @@ from crdgate.admission.custom import admit_custom
 from crdgate.admission.ratchet import Pair
 from crdgate.admission.rules import check_rules
 from crdgate.admission.walk import parts_of
+from crdgate.core.kube_version import Release
 from crdgate.schemas.crd import load_crd
 from crdgate.schemas.model import Schema
-from crdgate.schemas.release import Release
 
 INT, TEXT = {"type": "integer"}, {"type": "string"}
 BY_NAME = {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]}

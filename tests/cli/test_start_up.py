@@ -8,7 +8,13 @@ import pytest
 HEAVY = {
     *("yaml", "jsonschema", "pydantic", "httpx", "pathspec", "flask", "sqlalchemy", "celery", "redis"),
     *("multiprocessing", "concurrent.futures", "logging", "difflib", "tempfile", "tarfile", "socket"),
-    *("crdgate.backend", "crdgate.engine.members", "crdgate.sources", "crdgate.rules", "crdgate.policy.cluster"),
+    *(
+        "crdgate.backend",
+        "crdgate.engine.members",
+        "crdgate.schemas.sources",
+        "crdgate.report.rules",
+        "crdgate.policy.admission_policies",
+    ),
     *("crdgate.upgrade.replay", "crdgate.upgrade.diff", "crdgate.upgrade.moves", "crdgate.upgrade.fix"),
     *("crdgate.render.kustomize", "crdgate.render.helm", "crdgate.admission.crds", "crdgate.cel.typecheck"),
     *("crdgate.cel.parser", "crdgate.schemas.builtin"),

@@ -7,8 +7,8 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from crdgate.config import CrdSource, Exemption, Settings, TargetSettings, load_settings, parse_source, settings_schema
-from crdgate.errors import CouldNotRun
-from crdgate.trees import FolderTree, MemoryTree
+from crdgate.core.errors import CouldNotRun
+from crdgate.source.trees import FolderTree, MemoryTree
 
 DIGEST = "ab" * 32
 WHOLE = f"""\
@@ -66,9 +66,9 @@ def test_an_alias_keeps_the_version_as_written():
 
 
 def test_without_settings_nothing_heavy_is_imported():
-    code = """import sys, crdgate.config, crdgate.downloads, crdgate.trees
-crdgate.config.load_settings(crdgate.trees.MemoryTree({})).ignores("a")
-crdgate.downloads.Downloads().close()
+    code = """import sys, crdgate.config, crdgate.source.downloads, crdgate.source.trees
+crdgate.config.load_settings(crdgate.source.trees.MemoryTree({})).ignores("a")
+crdgate.source.downloads.Downloads().close()
 print({"jsonschema", "pathspec", "httpx", "tarfile"} & set(sys.modules))"""
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 

@@ -6,7 +6,7 @@ import uuid
 import jsonschema
 from sqlalchemy import event
 
-from crdgate.backend import tokens
+from crdgate.backend.auth import tokens
 from tests.service.story import app_of
 
 _DOCUMENT = {}  # the same for every application

@@ -2,7 +2,7 @@
 
 import re
 
-from crdgate.backend import sessions
+from crdgate.backend.auth import sessions
 from tests.service.story import app_of
 
 HTML = {"Accept": "text/html"}

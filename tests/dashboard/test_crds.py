@@ -1,11 +1,11 @@
 import pytest
 import yaml
 
+from crdgate.backend.db.inventory import TargetCrd
 from crdgate.backend.settings import ClusterSettings
-from crdgate.backend.store.inventory import TargetCrd
 from crdgate.engine.state import Elsewhere
-from crdgate.objects import Manifest
 from crdgate.schemas.catalog import Definition
+from crdgate.source.objects import Manifest
 from crdgate_workers.facts import crd_versions, inventory
 from tests.dashboard.client import Visitor
 from tests.service.helpers import CRD, GOOD, QUEUE, rows

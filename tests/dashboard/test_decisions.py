@@ -3,10 +3,10 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import delete, update
 
-from crdgate.backend import retention
-from crdgate.backend.store.access import AuditEntry
-from crdgate.backend.store.gate import GateDecision, GateOverride
-from crdgate.backend.store.models import Run, now
+from crdgate.backend.db.access import AuditEntry
+from crdgate.backend.db.gate import GateDecision, GateOverride
+from crdgate.backend.db.models import Run, now
+from crdgate.backend.runs import retention
 from tests.dashboard.client import Visitor
 from tests.gate.world import START, TYPO, World, push, repository
 from tests.service.helpers import rows

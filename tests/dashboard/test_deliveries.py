@@ -6,15 +6,16 @@ from alembic import command
 from alembic.config import Config
 from sqlalchemy import delete, text, update
 
-from crdgate.backend import deliveries, outbox, refusals
 from crdgate.backend.context import Backend
+from crdgate.backend.db import Store, migrate
+from crdgate.backend.db.models import SENT, Message
 from crdgate.backend.forges import Delivery, Rerun
 from crdgate.backend.forges.base import sign
 from crdgate.backend.forges.git import SIGNATURE_HEADER
+from crdgate.backend.notify import outbox
 from crdgate.backend.settings import Settings
-from crdgate.backend.store import Store, migrate
-from crdgate.backend.store.models import SENT, Message
-from crdgate.errors import ForgeError
+from crdgate.backend.webhooks import deliveries, refusals
+from crdgate.core.errors import ForgeError
 from tests.dashboard.client import Visitor
 from tests.service.helpers import SECRET, rows
 from tests.service.story import WEST

@@ -2,15 +2,16 @@ import dataclasses
 
 from sqlalchemy import delete
 
-from crdgate.backend import acceptance, jobs, runs, standing
-from crdgate.backend.outcome import Outcome
+from crdgate.backend import fleet
+from crdgate.backend.db.fleet import Standing, TargetStanding
+from crdgate.backend.db.gate import GateQuestion
+from crdgate.backend.db.models import Run
+from crdgate.backend.jobs import attempts
+from crdgate.backend.jobs.outcome import Outcome
+from crdgate.backend.jobs.sweeper import sweep
+from crdgate.backend.runs import acceptance, verdicts
 from crdgate.backend.settings import ClusterSettings
-from crdgate.backend.standing import healing
-from crdgate.backend.store.fleet import Standing, TargetStanding
-from crdgate.backend.store.gate import GateQuestion
-from crdgate.backend.store.models import Run
-from crdgate.backend.sweeper import sweep
-from crdgate.findings import Finding, Occurrence, Result, SchemaUse
+from crdgate.core.findings import Finding, Occurrence, Result, SchemaUse
 from tests.dashboard.client import Visitor
 from tests.service.helpers import CRD, GOOD, QUEUE, queue_run, rows
 from tests.service.story import MAIL, TYPO
@@ -30,7 +31,7 @@ def settle(story, name, *findings):
     uses = tuple(SchemaUse(target=each, api_version="v1", kind="Pod", source="built in", count=1) for each in "ab")
     result = Result(findings=findings, checked=2, schemas=uses)
     outcome = Outcome("success" if result.passed else "failure", "said", result.to_json())
-    jobs.settle(story.backend, runs.claim_next(story.backend), outcome)
+    attempts.settle(story.backend, verdicts.claim_next(story.backend), outcome)
 
 
 def first(visitor, query=""):
@@ -82,7 +83,7 @@ def test_what_was_not_checked_never_passes_and_a_verdict_stays_while_the_next_is
     story.announce(story.commit(MAIL))
     assert (first(admin)["run_id"], first(admin)["pending_run_id"]) == (1, 2)
     assert "data-live" in admin.page("/")
-    jobs.settle(story.backend, runs.claim_next(story.backend), Outcome.error("no disk"))
+    attempts.settle(story.backend, verdicts.claim_next(story.backend), Outcome.error("no disk"))
     entry = first(admin)
     assert (entry["condition"]["state"], entry["condition"]["counts"], entry["targets"]) == ("unknown", None, [])
     assert "no disk" in admin.page("/")
@@ -163,7 +164,7 @@ def test_a_missing_standing_is_recorded_by_one_more_check(story):
     for _ in range(3):
         sweep(story.backend, idle=False)
         story.work()
-    assert [run.cause for run in rows(story.backend, Run)] == ["push", healing.CAUSE]
+    assert [run.cause for run in rows(story.backend, Run)] == ["push", fleet.CAUSE]
     assert first(admin)["targets"] == before["targets"]
     assert first(admin)["condition"]["failing_since"] == before["condition"]["failing_since"]
 
@@ -182,14 +183,14 @@ def test_a_branch_that_turns_out_to_be_back_at_an_earlier_run_is_recorded_again(
 
 
 def test_healing_takes_a_few_repositories_at_a_time_and_tries_each_once(story, monkeypatch):
-    monkeypatch.setattr(standing, "RECORDERS", ())
+    monkeypatch.setattr(fleet, "RECORDERS", ())
     for number in range(5):
         settle(story, f"app-{number}")
     counts = []
     for _ in range(3):
-        healing.queue_stale(story.backend)
-        healing.queue_stale(story.backend)
-        counts.append(runs.count_due(story.backend))
-        while run := runs.claim_next(story.backend):
-            jobs.settle(story.backend, run, Outcome("success", "", Result(checked=1).to_json()))
-    assert counts == [healing.MOST_AT_ONCE, 5 - healing.MOST_AT_ONCE, 0]
+        fleet.queue_stale(story.backend)
+        fleet.queue_stale(story.backend)
+        counts.append(verdicts.count_due(story.backend))
+        while run := verdicts.claim_next(story.backend):
+            attempts.settle(story.backend, run, Outcome("success", "", Result(checked=1).to_json()))
+    assert counts == [fleet.MOST_AT_ONCE, 5 - fleet.MOST_AT_ONCE, 0]

@@ -1,7 +1,7 @@
 from crdgate.backend.context import Backend
+from crdgate.backend.db.models import Repository, Run
 from crdgate.backend.settings import ForgeSettings, Settings
-from crdgate.backend.store.models import Repository, Run
-from crdgate.findings import Finding
+from crdgate.core.findings import Finding
 from crdgate_service.app import create_app
 from crdgate_service.forge_links import finding_url
 from tests.service.helpers import SECRET

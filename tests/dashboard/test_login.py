@@ -6,13 +6,13 @@ import json
 import pytest
 from joserfc.jwk import ECKey
 
-from crdgate.backend import links
+from crdgate.backend.auth import links
 from crdgate.backend.context import Backend
-from crdgate.backend.diagnosis import diagnose
+from crdgate.backend.db.access import AuditEntry
 from crdgate.backend.settings import ForgeSettings, LoginSettings, RoleSettings, Settings
 from crdgate.backend.settings_reader import load_settings
-from crdgate.backend.store.access import AuditEntry
-from crdgate.errors import CouldNotRun
+from crdgate.cli.diagnosis import diagnose
+from crdgate.core.errors import CouldNotRun
 from tests.dashboard.provider import CLIENT_ID, CLIENT_SECRET, start_provider
 from tests.dashboard.signing_in import browser_for, new_key, signed_in_by_link
 from tests.service.helpers import queue_run, rows

@@ -8,14 +8,17 @@ import pytest
 import yaml
 from sqlalchemy import update
 
-from crdgate.backend import jobs, plan_crds, plans, retention, snapshots
+from crdgate.backend import snapshots
+from crdgate.backend.db.models import Message, Run, now
+from crdgate.backend.db.plans import PlanFinding, PlanTask, UpgradePlan
 from crdgate.backend.forges import Push
-from crdgate.backend.outcome import Outcome
+from crdgate.backend.jobs import attempts
+from crdgate.backend.jobs.outcome import Outcome
+from crdgate.backend.jobs.sweeper import sweep
+from crdgate.backend.plans import crds, tasks
+from crdgate.backend.runs import retention
 from crdgate.backend.settings import ClusterSettings, FetchSettings
-from crdgate.backend.store.models import Message, Run, now
-from crdgate.backend.store.plans import PlanFinding, PlanTask, UpgradePlan
-from crdgate.backend.sweeper import sweep
-from crdgate.sources.snapshot.file import pack
+from crdgate.schemas.sources.snapshot.file import pack
 from crdgate_workers.job import run_job
 from crdgate_workers.worker import Worker, job_for
 from tests.dashboard.client import Visitor
@@ -58,8 +61,8 @@ def fill(folder, fleet, database_url=""):
 
 
 def replay(backend):
-    while task := plans.claim_next(backend):
-        assert jobs.settle(backend, task, run_job(job_for(backend, task)))
+    while task := tasks.claim_next(backend):
+        assert attempts.settle(backend, task, run_job(job_for(backend, task)))
 
 
 def planned(visitor, **body):
@@ -173,7 +176,7 @@ def test_bad_input_is_refused_with_its_cause(admin, body, cause):
 
 
 def test_a_known_operators_release_is_short_for_its_source():
-    assert re.fullmatch(r"https://.*cert-manager.*/v1\.19\.1/.*", plan_crds.remote_source("cert-manager@v1.19.1"))
+    assert re.fullmatch(r"https://.*cert-manager.*/v1\.19\.1/.*", crds.remote_source("cert-manager@v1.19.1"))
 
 
 def test_a_rejected_form_comes_back_with_the_reason_and_what_was_typed(admin):
@@ -252,7 +255,7 @@ def test_a_worker_takes_pushes_first_and_a_plan_leaves_no_run_or_status(tmp_path
     worker = Worker(backend, lambda: False)
     run = worker.claim()
     assert isinstance(run, Run)
-    jobs.give_back(backend, run)
+    attempts.give_back(backend, run)
     story.work()
     before = len(rows(backend, Run)), len(rows(backend, Message))
     try:
@@ -272,11 +275,11 @@ def test_a_dead_workers_task_is_tried_again_and_ends_as_unknown(tmp_path):
     admin = Visitor(backend)
     path = f"/plans/{admin.post('/plans', text=NEW)['id']}"
     for _ in range(backend.settings.limits.run_attempts):
-        task = plans.claim_next(backend)
+        task = tasks.claim_next(backend)
         with backend.store.write() as session:
             session.execute(update(PlanTask).values(due_at=now()))
         sweep(backend, idle=True)
-        assert not jobs.settle(backend, task, Outcome.error("too late"))
+        assert not attempts.settle(backend, task, Outcome.error("too late"))
     (found,) = admin.get(path)["repositories"]
     assert (found["state"], found["reason"]) == ("unknown", "Could not check: the worker died during attempt 3")
 

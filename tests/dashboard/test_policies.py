@@ -6,10 +6,10 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import delete, event, update
 
+from crdgate.backend.db.models import Head, Run, now
+from crdgate.backend.db.policies import RuleCount
 from crdgate.backend.forges import Push
-from crdgate.backend.store.models import Head, Run, now
-from crdgate.backend.store.policies import RuleCount
-from crdgate.rules import all_rules
+from crdgate.report.rules import all_rules
 from crdgate_service.dashboard.policies import exemptions
 from crdgate_workers.facts import policies
 from tests.dashboard.client import Visitor

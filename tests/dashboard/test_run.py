@@ -5,9 +5,10 @@ import time
 import pytest
 
 from crdgate import report
-from crdgate.backend import jobs, runs
-from crdgate.backend.outcome import Outcome
-from crdgate.findings import Finding, Occurrence, Result, SchemaUse, Skip
+from crdgate.backend.jobs import attempts
+from crdgate.backend.jobs.outcome import Outcome
+from crdgate.backend.runs import verdicts
+from crdgate.core.findings import Finding, Occurrence, Result, SchemaUse, Skip
 from crdgate_workers import fix
 from tests.dashboard.client import Visitor
 from tests.service.helpers import CRD, GOOD, MISSPELT, QUEUE, queue_run
@@ -31,8 +32,8 @@ def apply(story, patch):
 
 def finish(story, result, sha):
     queue_run(story.backend, sha)
-    run = runs.claim_next(story.backend)
-    jobs.settle(story.backend, run, Outcome("failure", "Failed", result.to_json()))
+    run = verdicts.claim_next(story.backend)
+    attempts.settle(story.backend, run, Outcome("failure", "Failed", result.to_json()))
     return f"/runs/{run.id}"
 
 

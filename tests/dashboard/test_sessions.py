@@ -6,11 +6,11 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import update
 
-from crdgate.backend import audit
+from crdgate.backend.auth import audit
 from crdgate.backend.context import Backend
+from crdgate.backend.db.access import AuditEntry, BrowserSession, SignInLink
+from crdgate.backend.db.models import Token, now
 from crdgate.backend.settings import ForgeSettings, LimitSettings, Settings
-from crdgate.backend.store.access import AuditEntry, BrowserSession, SignInLink
-from crdgate.backend.store.models import Token, now
 from tests.dashboard.signing_in import browser_for, new_key, send, signed_in_by_link
 from tests.service.helpers import queue_run, rows
 

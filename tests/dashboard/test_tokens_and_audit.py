@@ -8,12 +8,12 @@ import pytest
 from click.testing import CliRunner
 from sqlalchemy import update
 
-from crdgate.backend import audit, tokens
+from crdgate.backend.auth import audit, tokens
+from crdgate.backend.auth.principals import Grant, Principal
 from crdgate.backend.context import Backend
-from crdgate.backend.principals import Grant, Principal
+from crdgate.backend.db.access import AuditEntry
+from crdgate.backend.db.models import Repository, now
 from crdgate.backend.settings import Settings
-from crdgate.backend.store.access import AuditEntry
-from crdgate.backend.store.models import Repository, now
 from crdgate.cli import accept, token
 from tests.dashboard.client import Visitor
 from tests.dashboard.signing_in import send, signed_in_by_link

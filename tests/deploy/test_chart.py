@@ -7,13 +7,13 @@ import yaml
 from sqlalchemy import inspect
 
 from crdgate import __version__
+from crdgate.backend.db import Store
 from crdgate.backend.settings import Settings
 from crdgate.backend.settings_reader import load_settings
-from crdgate.backend.store import Store
-from crdgate.backend.supervisor import STOP_SECONDS
-from crdgate.inputs import from_paths
-from crdgate.limits import DEFAULT_LIMITS
+from crdgate.cli.supervisor import STOP_SECONDS
+from crdgate.core.limits import DEFAULT_LIMITS
 from crdgate.policy.files import read_policies
+from crdgate.source.inputs import from_paths
 from tests.deploy.chart import AUTOSCALED, CHART, FORGE, MODES, SERVERS, SNAPSHOT, find, helm, key, pods, render, stage
 from tests.support import run_crdgate
 

@@ -3,7 +3,7 @@
 import json
 import re
 
-from crdgate.findings import format_path
+from crdgate.core.findings import format_path
 
 _SET_BY_THE_SERVER = ("uid", "resourceVersion", "creationTimestamp", "generation", "managedFields", "namespace")
 

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from crdgate.admission.custom import admit_custom
-from crdgate.schemas.release import Release
+from crdgate.core.kube_version import Release
 from tests.differential.batch import Batch
 from tests.differential.compare import disagreement
 from tests.support.apiserver import refused

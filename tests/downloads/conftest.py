@@ -3,7 +3,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from crdgate.downloads import DownloadLimits, Downloads
+from crdgate.source.downloads import DownloadLimits, Downloads
 from tests.support.git import ISOLATED
 from tests.support.servers import FileServer
 

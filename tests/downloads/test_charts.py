@@ -7,10 +7,10 @@ import tarfile
 import pytest
 import yaml
 
-from crdgate.downloads import DownloadLimits
-from crdgate.downloads.archive import unpack_chart
-from crdgate.downloads.versions import newest, parse_version
-from crdgate.errors import NotFetched, NotFound, Unavailable
+from crdgate.core.errors import NotFetched, NotFound, Unavailable
+from crdgate.source.downloads import DownloadLimits
+from crdgate.source.downloads.archive import unpack_chart
+from crdgate.source.downloads.versions import newest, parse_version
 from tests.support import programs
 from tests.support.servers import ChartServer, OciServer, archive
 

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from crdgate.errors import CouldNotRun, NotFetched, NotFound, Unavailable
+from crdgate.core.errors import CouldNotRun, NotFetched, NotFound, Unavailable
 from tests.support.servers import FileServer
 
 DIGEST = hashlib.sha256(b"content").hexdigest()

@@ -2,8 +2,8 @@ import shutil
 
 import pytest
 
-from crdgate.cache import cache_folder
-from crdgate.errors import NotFetched, NotFound, Unavailable
+from crdgate.core.cache import cache_folder
+from crdgate.core.errors import NotFetched, NotFound, Unavailable
 from tests.support.servers import GitServer
 
 

@@ -2,10 +2,10 @@
 
 import pytest
 
+from crdgate.core.cache import Memory
+from crdgate.core.findings import Problem
 from crdgate.engine.checks import CHECKS
 from crdgate.engine.checks.base import Check, Reads
-from crdgate.findings import Problem
-from crdgate.memory import Memory
 from tests.engine.test_entry_points import URL, application
 from tests.support.engine import check_files, report_on
 

@@ -6,16 +6,15 @@ from dataclasses import replace
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from crdgate.core.limits import DEFAULT_LIMITS
 from crdgate.engine.gate import check_sync
 from crdgate.engine.members import Members
 from crdgate.engine.pipeline import run
-from crdgate.engine.scenario import Environment
+from crdgate.engine.scenario import Environment, Seat
+from crdgate.engine.sync_request import Question
 from crdgate.engine.upgrade import dry_run
-from crdgate.gate.question import Question
-from crdgate.inputs import Reader, from_bytes
-from crdgate.limits import DEFAULT_LIMITS
 from crdgate.schemas.catalog import Definition
-from crdgate.seats import Seat
+from crdgate.source.inputs import Reader, from_bytes
 from tests.support.engine import GROUP, INTEGER, TEXT, check_files, crd, resource, revision, struct, tree
 from tests.test_members import Other
 

@@ -4,12 +4,12 @@ from functools import partial
 
 import pytest
 
-from crdgate.backend import plan_crds
 from crdgate.backend.forges import Remote
+from crdgate.backend.plans import crds
 from crdgate.backend.settings import FetchSettings, LimitSettings
-from crdgate.downloads import DownloadLimits, Downloads
-from crdgate.gate.question import Question
-from crdgate.limits import DEFAULT_LIMITS
+from crdgate.core.limits import DEFAULT_LIMITS
+from crdgate.engine.sync_request import Question
+from crdgate.source.downloads import DownloadLimits, Downloads
 from crdgate_workers.commit_job import CommitJob
 from crdgate_workers.gate_job import GateJob
 from crdgate_workers.job import Workspace, run_job
@@ -49,7 +49,7 @@ def jobs(tmp_path, host):
         return {
             "push": CommitJob(workspace, MAIN, new, passed=frozenset({old})),
             "gate": GateJob(workspace, request, {repo.url: workspace.remote}, MAIN),
-            "plan": PlanJob(workspace, MAIN, plan_crds.from_texts([("new", NEW_CRD)], DEFAULT_LIMITS).data),
+            "plan": PlanJob(workspace, MAIN, crds.from_texts([("new", NEW_CRD)], DEFAULT_LIMITS).data),
         }
 
     return jobs

@@ -13,7 +13,7 @@ import pytest
 from crdgate.backend.forges import Deletion, Forge, PullRequest, Push, Status, make_forge
 from crdgate.backend.forges.base import MARKER_BYTES
 from crdgate.backend.forges.events import is_ref
-from crdgate.errors import ForgeError
+from crdgate.core.errors import ForgeError
 
 Request = tuple[dict[str, str], bytes]  # a signed delivery's headers and body
 LINK = "http://127.0.0.1/runs/1?sig=0"

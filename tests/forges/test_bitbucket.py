@@ -4,12 +4,14 @@ import dataclasses
 
 import pytest
 
-from crdgate.backend import jobs, outbox, runs
 from crdgate.backend.context import Backend
 from crdgate.backend.forges import BadDelivery, Deletion, Push, Status, make_forge
 from crdgate.backend.forges.base import PLAIN_MARKER
+from crdgate.backend.jobs import attempts
+from crdgate.backend.notify import outbox
+from crdgate.backend.runs import verdicts
 from crdgate.backend.settings import Settings
-from crdgate.errors import ForgeError
+from crdgate.core.errors import ForgeError
 from crdgate_service.app import create_app
 from crdgate_workers.job import run_job
 from crdgate_workers.worker import job_for
@@ -165,8 +167,8 @@ def test_a_forks_pull_request_is_fetched_judged_and_answered_by_its_short_id(har
 
     def tell(request):
         assert client.post("/webhooks/main", headers=request[0], data=request[1]).status_code == 202
-        while run := runs.claim_next(backend):
-            assert jobs.settle(backend, run, run_job(job_for(backend, run)))
+        while run := verdicts.claim_next(backend):
+            assert attempts.settle(backend, run, run_job(job_for(backend, run)))
         while outbox.Courier(backend, "main").send_next():
             pass
 

@@ -7,14 +7,15 @@ from urllib.parse import urlencode
 import pytest
 from joserfc.jwk import ECKey, RSAKey
 
-from crdgate.backend import jobs, runs
 from crdgate.backend.context import Backend
 from crdgate.backend.forges import BadDelivery, Deletion, MergeGroup, Push, Rerun, Status
 from crdgate.backend.forges.github.rest import api_url
-from crdgate.backend.outbox import Courier
+from crdgate.backend.jobs import attempts
+from crdgate.backend.notify.outbox import Courier
+from crdgate.backend.runs import verdicts
 from crdgate.backend.settings import Settings
-from crdgate.errors import CouldNotRun, ForgeError
-from crdgate.findings import Finding, Result
+from crdgate.core.errors import CouldNotRun, ForgeError
+from crdgate.core.findings import Finding, Result
 from crdgate_service.app import create_app
 from crdgate_workers.job import run_job
 from crdgate_workers.worker import job_for
@@ -360,9 +361,9 @@ def test_the_service_fetches_marks_comments_reruns_and_checks_the_queue_as_an_ap
 
     def check(request, sha):
         assert web.post("/webhooks/main", headers=request[0], data=request[1]).status_code == 202
-        while run := runs.claim_next(backend):
+        while run := verdicts.claim_next(backend):
             send()
-            jobs.settle(backend, run, run_job(job_for(backend, run)))
+            attempts.settle(backend, run, run_job(job_for(backend, run)))
         send()
         return [state for state, _, _ in harness.statuses(REPOSITORY, sha)]
 

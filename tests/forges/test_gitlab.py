@@ -8,7 +8,7 @@ from datetime import datetime
 import pytest
 
 from crdgate.backend.forges import BadDelivery, Status, make_forge
-from crdgate.errors import ForgeError
+from crdgate.core.errors import ForgeError
 from tests.forges import harness_gitlab
 from tests.forges.contract import HOOK, LINK, only_event, texts
 from tests.forges.fake_gitlab import delivery, push_payload, request_payload

@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from crdgate.backend.forges import Remote
-from crdgate.backend.mirror import Mirror
-from crdgate.errors import MirrorError
+from crdgate.backend.git.mirror import Mirror
+from crdgate.core.errors import MirrorError
 from tests.support import PATIENCE, WorkRepo
 
 MAIN = "refs/heads/main"

@@ -14,9 +14,9 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from crdgate.backend.forges import api, make_forge
-from crdgate.backend.mirror import Mirror
+from crdgate.backend.git.mirror import Mirror
 from crdgate.backend.settings import ForgeSettings
-from crdgate.errors import ForgeError, MirrorError
+from crdgate.core.errors import ForgeError, MirrorError
 from tests.support import WorkRepo, free_port
 from tests.support.git import bare_repo
 from tests.support.programs import run

@@ -5,13 +5,15 @@ import pytest
 from click.testing import CliRunner
 from sqlalchemy import update
 
-from crdgate.backend import deliveries, gate, repositories, retention, runs
+from crdgate.backend import presync, repositories
+from crdgate.backend.db.gate import GateDecision
+from crdgate.backend.db.models import Head, Message, Repository, Run, now
 from crdgate.backend.forges import Delivery, Push
+from crdgate.backend.runs import retention, verdicts
 from crdgate.backend.settings import ForgeSettings, Settings
-from crdgate.backend.store.gate import GateDecision
-from crdgate.backend.store.models import Head, Message, Repository, Run, now
+from crdgate.backend.webhooks import deliveries
 from crdgate.cli import token
-from crdgate.gate.application import from_cluster
+from crdgate.cli.gate_client import from_cluster
 from tests.gate.world import MOVED, NEW_CRD, START, TYPO, World, application, errors
 from tests.service.helpers import SHA, queue_run, rows
 
@@ -20,8 +22,8 @@ def test_a_gate_run_goes_first_is_shared_and_posts_no_status(world):
     queue_run(world.backend, repository="platform")
     first, second = (world.post(world.question("orders", SHA)) for _ in range(2))
     assert (first.status_code, first.json["decision"], first.json["id"]) == (202, "pending", second.json["id"])
-    assert runs.claim_next(world.backend).id == first.json["id"]
-    assert runs.claim_next(world.backend).kind == "default"
+    assert verdicts.claim_next(world.backend).id == first.json["id"]
+    assert verdicts.claim_next(world.backend).kind == "default"
     assert world.sync("orders", world.push(START))["decision"] == "allow"
     assert [each.sha for each in rows(world.backend, Head)] == [each.subject for each in rows(world.backend, Message)]
     assert len(rows(world.backend, Head)) == 1
@@ -89,7 +91,7 @@ def test_a_bad_question_is_refused_with_its_cause(world, change, complaint):
 )
 def test_a_url_only_names_a_repository_of_a_forge(url, name):
     forge = ForgeSettings("main", "gitea", "https://git.example.com", repositories=("team/*",))
-    assert gate.locate(Settings(forges={"main": forge}), url) == (name and ("main", name))
+    assert presync.locate(Settings(forges={"main": forge}), url) == (name and ("main", name))
 
 
 def test_without_a_history_the_last_sync_that_went_ahead_counts_as_deployed(world):

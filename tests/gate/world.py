@@ -2,8 +2,10 @@
 
 import json
 
-from crdgate.backend import jobs, runs, tokens
+from crdgate.backend.auth import tokens
 from crdgate.backend.context import Backend
+from crdgate.backend.jobs import attempts
+from crdgate.backend.runs import verdicts
 from crdgate.backend.settings import ForgeSettings, Settings
 from crdgate_service.app import create_app
 from crdgate_workers.job import run_job
@@ -67,8 +69,8 @@ class World:
     def answer(self, question):
         asked = self.post(question)
         assert asked.status_code in (200, 202), asked.json
-        while run := runs.claim_next(self.backend):
-            assert jobs.settle(self.backend, run, run_job(job_for(self.backend, run)))
+        while run := verdicts.claim_next(self.backend):
+            assert attempts.settle(self.backend, run, run_job(job_for(self.backend, run)))
         return self.web.get(f"/api/v1/gate/{asked.json['id']}", headers=self.headers).json
 
     def sync(self, *words, **source):

@@ -8,13 +8,13 @@ from itertools import product, zip_longest
 import pytest
 import yaml
 
-from crdgate.downloads import DownloadLimits, Downloads
+from crdgate.core.cache import Memory
+from crdgate.core.errors import CouldNotRun
 from crdgate.engine.pipeline import run
 from crdgate.engine.scenario import Environment, Revision, Scenario
-from crdgate.errors import CouldNotRun
-from crdgate.inputs import from_bytes
-from crdgate.memory import Memory
-from crdgate.trees import GitTree
+from crdgate.source.downloads import DownloadLimits, Downloads
+from crdgate.source.inputs import from_bytes
+from crdgate.source.trees import GitTree
 from crdgate_workers.facts import gather
 from crdgate_workers.memories import Memories
 from tests.incremental.histories import ENFORCED_FROM, commit_all, pack, queue, queue_crd, random_history
@@ -79,8 +79,8 @@ def compare(tmp_path, seed):
 def _as_if_large(monkeypatch):
     require("kustomize")
     require("helm")
-    monkeypatch.setattr("crdgate.trees.git_listing.MANY_FILES", 0)
-    monkeypatch.setattr("crdgate.memory._LEAST_GROWTH", 0)
+    monkeypatch.setattr("crdgate.source.trees.git_listing.MANY_FILES", 0)
+    monkeypatch.setattr("crdgate.core.cache._LEAST_GROWTH", 0)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -1,4 +1,4 @@
-from crdgate.memory import Memory
+from crdgate.core.cache import Memory
 from crdgate_workers.idle import IdleCheckers
 from crdgate_workers.memories import Memories
 

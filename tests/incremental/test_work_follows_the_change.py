@@ -5,12 +5,12 @@ import shlex
 import pytest
 import yaml
 
-from crdgate.admission.cluster import Cluster
-from crdgate.inputs import Reader
-from crdgate.memory import Memory
+from crdgate.admission.api_server import Cluster
+from crdgate.core.cache import Memory
 from crdgate.render.kustomize import builder
 from crdgate.render.kustomize.planner import Planner
-from crdgate.trees import GitTree, git_listing
+from crdgate.source.inputs import Reader
+from crdgate.source.trees import GitTree, git_listing
 from tests.incremental.histories import Link, commit_all, flux, overlay, queue, queue_crd
 from tests.support.engine import check_files
 from tests.support.programs import require

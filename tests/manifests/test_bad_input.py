@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from crdgate.limits import Limits
-from crdgate.manifests import is_manifest_name, parse, read_manifests
+from crdgate.core.limits import Limits
+from crdgate.source.manifests import is_manifest_name, parse, read_manifests
 
 HEAD = "apiVersion: a.example/v1\nkind: Q\nmetadata: {name: a}\n"
 ITEM = "{apiVersion: a.example/v1, kind: Q, metadata: {name: a}}"

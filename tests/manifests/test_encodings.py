@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from crdgate.manifests import read_manifests
+from crdgate.source.manifests import read_manifests
 from tests.support import require
 
 BOM = "\ufeff"

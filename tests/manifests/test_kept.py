@@ -6,11 +6,12 @@ import os
 import pytest
 import yaml
 
-from crdgate import cache, inputs
-from crdgate.inputs import Reader, from_bytes
-from crdgate.limits import DEFAULT_LIMITS
-from crdgate.manifests import kept
+from crdgate.core import cache
+from crdgate.core.limits import DEFAULT_LIMITS
 from crdgate.policy import loading
+from crdgate.source import inputs
+from crdgate.source.inputs import Reader, from_bytes
+from crdgate.source.manifests import kept
 from tests.support.engine import check_files
 
 PADDING = b"# " + b"x" * 5000 + b"\n"

@@ -5,8 +5,8 @@ import tracemalloc
 
 import pytest
 
-from crdgate.limits import Limits
-from crdgate.manifests import parse
+from crdgate.core.limits import Limits
+from crdgate.source.manifests import parse
 from tests.service.helpers import CRD
 from tests.support import run_crdgate
 

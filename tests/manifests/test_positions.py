@@ -2,8 +2,8 @@ import pickle
 
 import pytest
 
-from crdgate.findings import Frame
-from crdgate.manifests import parse, source
+from crdgate.core.findings import Frame
+from crdgate.source.manifests import parse, source
 
 TEXT = """\
 first: document

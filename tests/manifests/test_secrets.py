@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from crdgate.manifests import parse, read_manifests
+from crdgate.source.manifests import parse, read_manifests
 
 SECRET = "apiVersion: v1\nkind: Secret\nmetadata: {name: db}\n"
 OTHER = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: plain}\ndata: {a: visible}\n"

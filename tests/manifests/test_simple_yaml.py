@@ -1,8 +1,8 @@
 import random
 
-from crdgate.limits import DEFAULT_LIMITS, Limits
-from crdgate.manifests import masking, simple_positions, simple_yaml, yaml_values
-from crdgate.manifests.positions import yaml_tree
+from crdgate.core.limits import DEFAULT_LIMITS, Limits
+from crdgate.source.manifests import masking, simple_positions, simple_yaml, yaml_values
+from crdgate.source.manifests.positions import yaml_tree
 
 KEYS = ["a", "b", "c", "d", "e/f.g", "on", "1", "1.0", "null", "0x1"]
 VALUES = [

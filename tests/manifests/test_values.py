@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from crdgate.manifests import parse, read_manifests
+from crdgate.source.manifests import parse, read_manifests
 from tests.support import PATIENCE
 
 HEAD = "apiVersion: a.example/v1\nkind: Q\nmetadata: {name: a}\n"

@@ -8,16 +8,16 @@ from collections import Counter
 
 import pytest
 
-from crdgate.admission.cluster import Cluster
-from crdgate.manifests import read_manifests
-from crdgate.objects import Manifest
-from crdgate.policy.cluster import AdmissionPolicies
-from crdgate.policy.cluster.doubt import Doubt, Doubts, Partial
-from crdgate.policy.cluster.request import Request
+from crdgate.admission.api_server import Cluster
+from crdgate.core.kube_version import Release
+from crdgate.policy.admission_policies import AdmissionPolicies
+from crdgate.policy.admission_policies.doubt import Doubt, Doubts, Partial
+from crdgate.policy.admission_policies.request import Request
 from crdgate.policy.subject import World
 from crdgate.schemas.catalog import Catalog, Definition
-from crdgate.schemas.release import Release
-from crdgate.sources.snapshot.model import Snapshot
+from crdgate.schemas.sources.snapshot.model import Snapshot
+from crdgate.source.manifests import read_manifests
+from crdgate.source.objects import Manifest
 from tests.support.engine import INTEGER, TEXT, crd, struct
 from tests.support.programs import wait_for
 

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from crdgate.cli import main
-from crdgate.rules import example_crd
+from crdgate.report.rules import example_crd
 
 PACK = """\
 name: shop

@@ -3,10 +3,10 @@ from datetime import date
 
 import pytest
 
-from crdgate.errors import CouldNotRun
-from crdgate.inputs import Input
+from crdgate.core.errors import CouldNotRun
 from crdgate.report import render
-from crdgate.trees import FolderTree
+from crdgate.source.inputs import Input
+from crdgate.source.trees import FolderTree
 from tests.support import run_crdgate
 from tests.support.engine import INTEGER, TEXT, check_files, crd, resource, struct, tree
 

@@ -8,14 +8,14 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crdgate.admission.cluster import Cluster
-from crdgate.findings import format_path
-from crdgate.manifests import parse
-from crdgate.objects import Manifest
+from crdgate.admission.api_server import Cluster
+from crdgate.core.findings import format_path
+from crdgate.core.kube_version import Release
 from crdgate.policy import Policies, load_pack
 from crdgate.policy.subject import World
 from crdgate.schemas.catalog import Catalog, Definition
-from crdgate.schemas.release import Release
+from crdgate.source.manifests import parse
+from crdgate.source.objects import Manifest
 
 CRD = """
 apiVersion: apiextensions.k8s.io/v1

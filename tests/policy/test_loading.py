@@ -5,7 +5,7 @@ import re
 import jsonschema
 import pytest
 
-from crdgate.errors import CouldNotRun
+from crdgate.core.errors import CouldNotRun
 from crdgate.policy import builtin_packs, load_pack, stated_consequence, stated_move
 from crdgate.policy.examples import run_examples
 from crdgate.policy.forms import FORMS

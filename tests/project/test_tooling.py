@@ -63,8 +63,8 @@ def test_a_download_of_axe_with_another_digest_is_refused(tmp_path):
 @pytest.mark.parametrize(
     ("module", "imported"),
     [
-        ("crdgate/manifests", "crdgate.admission"),
-        ("crdgate/report", "crdgate.manifests"),
+        ("crdgate/source/manifests", "crdgate.admission"),
+        ("crdgate/report", "crdgate.source.manifests"),
         ("crdgate/admission", "sqlalchemy"),
         ("service/crdgate_service", "crdgate_workers"),
     ],

@@ -3,15 +3,15 @@ import copy
 import pytest
 import yaml
 
-from crdgate.downloads import Downloads
-from crdgate.inputs import Input, Reader
-from crdgate.limits import Limits
+from crdgate.core.kube_version import Release
+from crdgate.core.limits import Limits
 from crdgate.render.argo import follow
 from crdgate.render.argo.templates import Parameters, Unknown
 from crdgate.render.lookup import Index
 from crdgate.render.model import Context
-from crdgate.schemas.release import Release
-from crdgate.trees import MemoryTree
+from crdgate.source.downloads import Downloads
+from crdgate.source.inputs import Input, Reader
+from crdgate.source.trees import MemoryTree
 from tests.support.programs import require
 from tests.support.servers import ChartServer
 

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from crdgate.errors import CouldNotRun
-from crdgate.inputs import Input
+from crdgate.core.errors import CouldNotRun
+from crdgate.source.inputs import Input
 from tests.support import require
 from tests.support.engine import INTEGER, TEXT, check_files, crd, found, resource, struct, tree
 

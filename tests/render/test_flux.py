@@ -14,16 +14,16 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
-from crdgate.downloads import Downloads
-from crdgate.findings import Problem
-from crdgate.inputs import Input, Reader
-from crdgate.limits import DEFAULT_LIMITS
-from crdgate.objects import Manifest
+from crdgate.core.findings import Problem
+from crdgate.core.kube_version import Release
+from crdgate.core.limits import DEFAULT_LIMITS
 from crdgate.render.flux import follow
 from crdgate.render.lookup import Index, by_kind
 from crdgate.render.model import Context
-from crdgate.schemas.release import Release
-from crdgate.trees import MemoryTree
+from crdgate.source.downloads import Downloads
+from crdgate.source.inputs import Input, Reader
+from crdgate.source.objects import Manifest
+from crdgate.source.trees import MemoryTree
 from tests.support import PATIENCE
 
 pytestmark = pytest.mark.skipif(not all(map(shutil.which, ("kustomize", "helm"))), reason="needs kustomize and helm")

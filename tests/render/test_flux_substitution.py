@@ -1,11 +1,11 @@
 import pytest
 
-from crdgate.limits import DEFAULT_LIMITS
-from crdgate.manifests import read_manifests
-from crdgate.objects import Manifest
+from crdgate.core.limits import DEFAULT_LIMITS
 from crdgate.render.flux.envsubst import BadSubstitution, expand
 from crdgate.render.flux.substitution import substitute
 from crdgate.render.flux.variables import Variables
+from crdgate.source.manifests import read_manifests
+from crdgate.source.objects import Manifest
 
 VALUES = {"V": "eu-west-1", "UP": "ABC", "EMPTY": ""}
 

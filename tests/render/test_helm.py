@@ -3,15 +3,15 @@ import json
 
 import pytest
 
-from crdgate.downloads import Downloads
-from crdgate.errors import CouldNotRun
-from crdgate.findings import Location
-from crdgate.inputs import Input, Reader
-from crdgate.limits import Limits
+from crdgate.core.errors import CouldNotRun
+from crdgate.core.findings import Location
+from crdgate.core.kube_version import Release
+from crdgate.core.limits import Limits
 from crdgate.render.helm import template, template_remote
 from crdgate.render.model import Context
-from crdgate.schemas.release import Release
-from crdgate.trees import FolderTree, MemoryTree
+from crdgate.source.downloads import Downloads
+from crdgate.source.inputs import Input, Reader
+from crdgate.source.trees import FolderTree, MemoryTree
 from tests.support.programs import require
 from tests.support.servers import ChartServer, FileServer, archive, as_bytes, chart_archive
 

@@ -6,10 +6,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from crdgate.downloads import Downloads
 from crdgate.render.kustomize import builder, scan
 from crdgate.render.kustomize.remote import git_reference
-from crdgate.trees import FolderTree, GitTree
+from crdgate.source.downloads import Downloads
+from crdgate.source.trees import FolderTree, GitTree
 from tests.support.git import WorkRepo
 from tests.support.kustomize import QUEUE, built, context_of
 

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from crdgate.findings import Location
+from crdgate.core.findings import Location
 from tests.support.kustomize import QUEUE, built
 
 pytestmark = pytest.mark.skipif(not shutil.which("kustomize"), reason="kustomize is not installed")

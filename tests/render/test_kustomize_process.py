@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from crdgate.limits import Limits
+from crdgate.core.limits import Limits
 from crdgate.render.process import RendererMissing, RenderFailed, run_renderer, stage
 
 

@@ -1,6 +1,6 @@
-from crdgate.manifests import read_manifests
-from crdgate.objects import Manifest
 from crdgate.render.sops import set_aside
+from crdgate.source.manifests import read_manifests
+from crdgate.source.objects import Manifest
 
 SECRET = """\
 apiVersion: v1

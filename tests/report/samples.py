@@ -1,6 +1,6 @@
 """Results that the tests of every format share."""
 
-from crdgate.findings import Finding, Frame, Result, SchemaUse, Skip
+from crdgate.core.findings import Finding, Frame, Result, SchemaUse, Skip
 
 TYPO = Finding(
     rule="admission.unknown-field",

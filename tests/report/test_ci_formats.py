@@ -6,9 +6,9 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from crdgate.findings import Finding, Result, Skip
+from crdgate.core.findings import Finding, Result, Skip
 from crdgate.report import render
-from crdgate.rules import find_rule
+from crdgate.report.rules import find_rule
 from tests.report.samples import EVERYTHING, HOSTILE, INHERITED, TYPO, WARNING
 
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from crdgate.findings import Frame, Result, Skip
+from crdgate.core.findings import Frame, Result, Skip
 from crdgate.report.markdown import render
 from crdgate.report.markup import prose
 from tests.report.samples import EVERYTHING, INHERITED, TYPO, WARNING

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crdgate.errors import CouldNotRun
-from crdgate.findings import Finding, Frame, Result, SchemaUse, Skip
+from crdgate.core.errors import CouldNotRun
+from crdgate.core.findings import Finding, Frame, Result, SchemaUse, Skip
 from crdgate.report import FORMATS, render
 from crdgate.report.summary import headline
 from tests.report.samples import EVERYTHING, HOSTILE, INHERITED, TYPO, WARNING

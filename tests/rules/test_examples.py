@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from crdgate.rules import all_rules, example_crd, find_rule
+from crdgate.report.rules import all_rules, example_crd, find_rule
 
 with_examples = pytest.mark.parametrize("rule", [rule for rule in all_rules() if rule.bad], ids=lambda rule: rule.id)
 

@@ -6,7 +6,7 @@ import pytest
 
 from crdgate.policy import builtin_packs
 from crdgate.policy.explanations import explanations
-from crdgate.rules import all_rules, families, find_rule, rules_under
+from crdgate.report.rules import all_rules, families, find_rule, rules_under
 from tests.support import ROOT
 
 

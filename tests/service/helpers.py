@@ -6,10 +6,10 @@ from datetime import timedelta
 
 from sqlalchemy import select, update
 
-from crdgate.backend import deliveries
+from crdgate.backend.db.models import now
 from crdgate.backend.forges import Delivery, Push
 from crdgate.backend.forges.base import sign
-from crdgate.backend.store.models import now
+from crdgate.backend.webhooks import deliveries
 
 SECRET = "a-webhook-secret"
 SHA = "a" * 40

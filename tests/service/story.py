@@ -4,11 +4,13 @@ import uuid
 from datetime import datetime, timedelta
 from functools import lru_cache
 
-from crdgate.backend import deliveries, jobs, runs
 from crdgate.backend.context import Backend
+from crdgate.backend.db.models import Message, Run
 from crdgate.backend.forges import Deletion, Delivery, PullRequest, Push
+from crdgate.backend.jobs import attempts
+from crdgate.backend.runs import verdicts as runs
 from crdgate.backend.settings import ForgeSettings, Settings
-from crdgate.backend.store.models import Message, Run
+from crdgate.backend.webhooks import deliveries
 from crdgate_service.app import create_app
 from crdgate_workers.job import run_job
 from crdgate_workers.worker import job_for
@@ -76,7 +78,7 @@ class Story:
         for _ in range(30):
             if (run := runs.claim_next(self.backend)) is None:
                 return
-            assert jobs.settle(self.backend, run, run_job(job_for(self.backend, run)))
+            assert attempts.settle(self.backend, run, run_job(job_for(self.backend, run)))
         raise AssertionError("runs keep setting each other off")
 
     def posted(self, sha):

@@ -2,12 +2,12 @@ import shutil
 
 import pytest
 
-from crdgate.backend import runs
-from crdgate.backend.acceptance import accept
+from crdgate.backend.db.models import Head, Run
 from crdgate.backend.forges import Push
-from crdgate.backend.store.models import Head, Run
-from crdgate.backend.sweeper import sweep
-from crdgate.errors import CouldNotRun
+from crdgate.backend.jobs.sweeper import sweep
+from crdgate.backend.runs import verdicts
+from crdgate.backend.runs.acceptance import accept
+from crdgate.core.errors import CouldNotRun
 from tests.service.helpers import QUEUE, make_due, rows
 from tests.service.story import EAST, MAIL, RENAMED, TYPO, WEST, Story
 from tests.support import run_crdgate
@@ -45,8 +45,8 @@ def test_quick_pushes_get_the_right_baseline_in_any_order(story, order):
 def test_no_run_starts_before_an_earlier_one_on_the_default_branch_ends(story):
     story.announce(story.commit(MAIL))
     story.announce(story.commit(TYPO))
-    assert runs.claim_next(story.backend)
-    assert runs.claim_next(story.backend) is None
+    assert verdicts.claim_next(story.backend)
+    assert verdicts.claim_next(story.backend) is None
 
 
 def test_the_baseline_may_lie_behind_a_merges_second_parent(story):

@@ -4,13 +4,13 @@ import shutil
 
 import pytest
 
-from crdgate.backend import clusters
-from crdgate.backend.acceptance import accept
 from crdgate.backend.context import Backend
+from crdgate.backend.db.models import Run
+from crdgate.backend.runs import clusters
+from crdgate.backend.runs.acceptance import accept
 from crdgate.backend.settings import ClusterSettings, LimitSettings
 from crdgate.backend.settings_reader import load_settings
-from crdgate.backend.store.models import Run
-from crdgate.errors import CouldNotRun
+from crdgate.core.errors import CouldNotRun
 from tests.service.deployment import Deployment
 from tests.service.helpers import QUEUE, SECRET, rows
 from tests.service.story import MAIL, Story

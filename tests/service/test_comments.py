@@ -5,13 +5,15 @@ import re
 
 import pytest
 
-from crdgate.backend import jobs, outbox, runs
+from crdgate.backend.db.models import Message
 from crdgate.backend.forges import Comment, Deletion, MergeGroup, Rerun
 from crdgate.backend.forges.git import PlainGit
-from crdgate.backend.outcome import Outcome
-from crdgate.backend.store.models import Message
-from crdgate.errors import ForgeError
-from crdgate.findings import Finding, Result
+from crdgate.backend.jobs import attempts
+from crdgate.backend.jobs.outcome import Outcome
+from crdgate.backend.notify import outbox
+from crdgate.backend.runs import verdicts
+from crdgate.core.errors import ForgeError
+from crdgate.core.findings import Finding, Result
 from tests.service.deployment import Deployment
 from tests.service.helpers import make_due
 from tests.service.story import EAST, MAIL, TYPO, WEST, Story
@@ -67,8 +69,8 @@ def settle(story, *findings, outcome=None):
     story.deliver(story.pull_event(story.commit(branch="topic", start=story.first)))
     result = Result(findings=findings, checked=1)
     outcome = outcome or Outcome("success" if result.passed else "failure", "Judged", result.to_json())
-    run = runs.claim_next(story.backend)
-    assert jobs.settle(
+    run = verdicts.claim_next(story.backend)
+    assert attempts.settle(
         story.backend, run, dataclasses.replace(outcome, basis=dataclasses.replace(outcome.basis, base=story.first))
     )
     return send(story)

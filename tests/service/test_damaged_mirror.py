@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from crdgate.backend.mirror import Mirror
-from crdgate.backend.store.models import Run
+from crdgate.backend.db.models import Run
+from crdgate.backend.git.mirror import Mirror
 from crdgate_workers.worker import Worker
 from tests.service.helpers import rows
 from tests.service.story import EAST, MAIL, TYPO, WEST, Story

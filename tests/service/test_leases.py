@@ -6,12 +6,12 @@ from dataclasses import replace
 import pytest
 from sqlalchemy import inspect, select
 
-from crdgate.backend import jobs, leases
 from crdgate.backend.context import Backend
-from crdgate.backend.outcome import Outcome
-from crdgate.backend.store.forges import Poll
-from crdgate.backend.store.models import Message, Run, now
-from crdgate.backend.store.plans import PlanTask
+from crdgate.backend.db.forges import Poll
+from crdgate.backend.db.models import Message, Run, now
+from crdgate.backend.db.plans import PlanTask
+from crdgate.backend.jobs import attempts, leases
+from crdgate.backend.jobs.outcome import Outcome
 from crdgate_workers.worker import Worker
 from tests.dashboard.client import Visitor
 from tests.service.helpers import CRD, make_due, queue_run, rows
@@ -35,11 +35,11 @@ def test_one_worker_holds_a_row_until_its_lease_runs_out_and_then_changes_nothin
         (slow,) = filter(None, pool.map(lambda _: claim(backend, model), range(4)))
     make_due(backend, model)
     assert leases.renew(backend, slow)
-    jobs.settle_abandoned(backend)
+    attempts.settle_abandoned(backend)
     assert claim(backend, model) is None
 
     make_due(backend, model)
-    jobs.settle_abandoned(backend)
+    attempts.settle_abandoned(backend)
     successor = claim(backend, model)
     assert (leases.renew(backend, slow), leases.renew(backend, successor)) == (False, True)
 
@@ -48,13 +48,13 @@ def test_one_worker_holds_a_row_until_its_lease_runs_out_and_then_changes_nothin
 def test_an_outage_costs_no_attempt_and_the_earlier_claim_stays_void(backend, model):
     queue_one_of_each(backend)
     first = claim(backend, model)
-    assert jobs.settle(backend, first, Outcome.error("503", outage=True))
+    assert attempts.settle(backend, first, Outcome.error("503", outage=True))
     assert [(each.state, each.attempts) for each in rows(backend, model)] == [("queued", 0)]
     make_due(backend, model)
     second = claim(backend, model)
     assert (second.attempts, leases.renew(backend, first)) == (first.attempts, False)
     backend.settings = replace(backend.settings, limits=replace(backend.settings.limits, outage_seconds=0))
-    assert jobs.settle(backend, second, Outcome.error("503", outage=True))
+    assert attempts.settle(backend, second, Outcome.error("503", outage=True))
     assert rows(backend, model)[0].state in ("error", "unknown")
 
 
@@ -64,7 +64,7 @@ def test_a_plan_task_is_not_tried_again_beside_the_run_that_died_with_it(setting
     for model in (Run, PlanTask):
         claim(backend, model)
         make_due(backend, model)
-    jobs.settle_abandoned(backend)
+    attempts.settle_abandoned(backend)
     worker, started = Worker(backend, told_to_stop=lambda: False), []
     run, task = worker.claim(), worker.claim()
 

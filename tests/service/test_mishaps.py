@@ -9,13 +9,15 @@ from pathlib import Path
 import pytest
 import redis
 
-from crdgate.backend import jobs, mirror, queue, runs
 from crdgate.backend.context import Backend
+from crdgate.backend.db.models import Run
 from crdgate.backend.forges import Remote
-from crdgate.backend.mirror import Mirror
-from crdgate.backend.outcome import Outcome
-from crdgate.backend.store.models import Run
-from crdgate.errors import MirrorError
+from crdgate.backend.git import mirror
+from crdgate.backend.git.mirror import Mirror
+from crdgate.backend.jobs import attempts, queue
+from crdgate.backend.jobs.outcome import Outcome
+from crdgate.backend.runs import verdicts
+from crdgate.core.errors import MirrorError
 from crdgate_workers import job
 from crdgate_workers.job import run_job
 from crdgate_workers.worker import Worker, job_for
@@ -62,8 +64,8 @@ def test_a_run_waits_for_room_on_the_disk_without_using_up_its_attempts(tmp_path
     with monkeypatch.context() as patch:
         patch.setattr(*((Path, "write_bytes") if where == "scratch folder" else (Mirror, "_fetch")), no_room)
         patch.setattr(job, "LEAST_FREE_BYTES", 2**62 if "why" in where else 0)
-        run = runs.claim_next(story.backend)
-        jobs.settle(story.backend, run, run_job(job_for(story.backend, run)))
+        run = verdicts.claim_next(story.backend)
+        attempts.settle(story.backend, run, run_job(job_for(story.backend, run)))
     assert [(run.description, run.attempts) for run in rows(story.backend, Run)] == [("Waiting for disk space", 0)]
     make_due(story.backend, Run)
     story.work()
@@ -82,7 +84,7 @@ def test_runs_that_lost_their_worker_are_not_tried_side_by_side_again(settings, 
     backend = Backend(replace(settings, concurrency=3))
     for name in ("fatal", "innocent"):
         queue_run(backend, repository=f"ci/{name}")
-        jobs.settle(backend, runs.claim_next(backend), Outcome.error("the worker died", retry=True))
+        attempts.settle(backend, verdicts.claim_next(backend), Outcome.error("the worker died", retry=True))
     make_due(backend, Run)
     queue_run(backend, repository="ci/new")
     worker, started = Worker(backend, told_to_stop=lambda: False), []

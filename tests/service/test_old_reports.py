@@ -4,11 +4,11 @@ from alembic import command
 from alembic.config import Config
 from sqlalchemy import JSON, column, insert, select, table
 
-from crdgate.backend import reports
 from crdgate.backend.context import Backend
-from crdgate.backend.store import Store, migrate
-from crdgate.backend.store.models import Report, now
-from crdgate.findings import Finding, Frame, Occurrence, Result, Skip
+from crdgate.backend.db import Store, migrate
+from crdgate.backend.db.models import Report, now
+from crdgate.backend.runs import reports
+from crdgate.core.findings import Finding, Frame, Occurrence, Result, Skip
 from tests.dashboard.client import Visitor
 
 FINDINGS = (

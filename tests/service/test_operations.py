@@ -6,9 +6,9 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import update
 
-from crdgate.backend import retention
+from crdgate.backend.db.models import SENT, Message, ReceivedDelivery, Run, now
 from crdgate.backend.logs import JsonLines
-from crdgate.backend.store.models import SENT, Message, ReceivedDelivery, Run, now
+from crdgate.backend.runs import retention
 from crdgate_service.app import create_app
 from tests.service.helpers import GOOD, rows
 from tests.service.story import EAST, MAIL, WEST, Story

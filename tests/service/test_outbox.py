@@ -4,12 +4,15 @@ import time
 
 import pytest
 
-from crdgate.backend import deliveries, jobs, outbox, runs
 from crdgate.backend.context import Backend
+from crdgate.backend.db.models import Message, now
 from crdgate.backend.forges import Delivery, Push
-from crdgate.backend.outcome import Outcome
-from crdgate.backend.store.models import Message, now
-from crdgate.errors import ForgeError
+from crdgate.backend.jobs import attempts
+from crdgate.backend.jobs.outcome import Outcome
+from crdgate.backend.notify import outbox
+from crdgate.backend.runs import verdicts
+from crdgate.backend.webhooks import deliveries
+from crdgate.core.errors import ForgeError
 from crdgate_workers.worker import Worker
 from tests.service.helpers import make_due, queue_run, rows
 from tests.support import wait_for
@@ -31,7 +34,7 @@ class StandInForge:
 def forge(backend):
     """The outbox holds a pending and a final status for commit aaa."""
     queue_run(backend)
-    jobs.settle(backend, runs.claim_next(backend), Outcome("failure", "Failed"))
+    attempts.settle(backend, verdicts.claim_next(backend), Outcome("failure", "Failed"))
     backend.forges["main"] = StandInForge()
     return backend.forges["main"]
 

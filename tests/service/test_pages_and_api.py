@@ -2,10 +2,12 @@ import re
 
 import pytest
 
-from crdgate.backend import jobs, runs, tokens
-from crdgate.backend.outcome import Outcome
-from crdgate.backend.store.models import Token
-from crdgate.findings import Finding, Frame, Result, Skip
+from crdgate.backend.auth import tokens
+from crdgate.backend.db.models import Token
+from crdgate.backend.jobs import attempts
+from crdgate.backend.jobs.outcome import Outcome
+from crdgate.backend.runs import verdicts
+from crdgate.core.findings import Finding, Frame, Result, Skip
 from crdgate_service.app import create_app
 from tests.dashboard.client import hold_to
 from tests.service.helpers import SHA, queue_run, rows
@@ -17,8 +19,8 @@ TYPO = Finding(rule="admission.unknown-field", file="a b.yaml", line=5, column=3
 
 def finish(backend, result, **push):
     queue_run(backend, **push)
-    run = runs.claim_next(backend)
-    jobs.settle(backend, run, Outcome("failure", "Failed", result.to_json()))
+    run = verdicts.claim_next(backend)
+    attempts.settle(backend, run, Outcome("failure", "Failed", result.to_json()))
     return run
 
 

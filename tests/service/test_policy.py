@@ -4,7 +4,7 @@ import pytest
 
 from crdgate.backend.context import Backend
 from crdgate.backend.organisation import adopt_policy
-from crdgate.errors import CouldNotRun
+from crdgate.core.errors import CouldNotRun
 from tests.service.helpers import GOOD, QUEUE
 from tests.service.story import Story
 

@@ -5,11 +5,11 @@ import shutil
 
 import pytest
 
+from crdgate.backend.db.forges import Poll
+from crdgate.backend.db.models import Head, Repository, Run, now
 from crdgate.backend.forges.git import PlainGit
-from crdgate.backend.polling import Poller
-from crdgate.backend.store.forges import Poll
-from crdgate.backend.store.models import Head, Repository, Run, now
-from crdgate.errors import ForgeError
+from crdgate.backend.webhooks.polling import Poller
+from crdgate.core.errors import ForgeError
 from tests.service.helpers import make_due, rows
 from tests.service.story import MAIL, TYPO, WEST, Story
 from tests.support import WorkRepo

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from crdgate.backend.settings_reader import load_settings
-from crdgate.errors import CouldNotRun
+from crdgate.core.errors import CouldNotRun
 from tests.support import free_port, run_crdgate
 
 FORGE = {"type": "gitea", "url": "http://127.0.0.1:1", "token": "t", "webhook_secret": "s", "repositories": ["a/*"]}

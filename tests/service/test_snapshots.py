@@ -5,11 +5,14 @@ import jsonschema
 import pytest
 import yaml
 
-from crdgate.backend import jobs, runs, snapshots, tokens
-from crdgate.backend.outcome import Outcome
-from crdgate.backend.store.access import AuditEntry
-from crdgate.backend.store.models import Run
-from crdgate.sources.snapshot.file import pack
+from crdgate.backend import snapshots
+from crdgate.backend.auth import tokens
+from crdgate.backend.db.access import AuditEntry
+from crdgate.backend.db.models import Run
+from crdgate.backend.jobs import attempts
+from crdgate.backend.jobs.outcome import Outcome
+from crdgate.backend.runs import verdicts
+from crdgate.schemas.sources.snapshot.file import pack
 from crdgate_service.app import create_app
 from tests.service.deployment import Deployment
 from tests.service.helpers import CRD, QUEUE, queue_run, rows
@@ -67,8 +70,8 @@ def test_only_a_change_checks_default_branches_again_and_a_burst_costs_one_run(b
     assert put(FIRST)
     queue_run(backend)
     queue_run(backend, "b" * 40, ref="refs/heads/topic")
-    while run := runs.claim_next(backend):
-        jobs.settle(backend, run, Outcome.error("no forge"))
+    while run := verdicts.claim_next(backend):
+        attempts.settle(backend, run, Outcome.error("no forge"))
     assert (put(LATER), len(rows(backend, Run))) == (False, 2)
     assert put(OTHER) and put(FIRST)
     assert [(run.cause, run.ref) for run in rows(backend, Run)[2:]] == [("snapshot", "refs/heads/main")]

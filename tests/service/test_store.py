@@ -8,13 +8,14 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import text, update
 
-from crdgate.backend import jobs, leases, runs
 from crdgate.backend.context import Backend
-from crdgate.backend.outcome import Outcome
-from crdgate.backend.store.models import Base, Message, Run, now
-from crdgate.backend.sweeper import sweep
-from crdgate.errors import CouldNotRun
-from crdgate.findings import Result
+from crdgate.backend.db.models import Base, Message, Run, now
+from crdgate.backend.jobs import attempts, leases
+from crdgate.backend.jobs.outcome import Outcome
+from crdgate.backend.jobs.sweeper import sweep
+from crdgate.backend.runs import verdicts
+from crdgate.core.errors import CouldNotRun
+from crdgate.core.findings import Result
 from crdgate_workers.job import run_job
 from crdgate_workers.worker import job_for
 from tests.service.helpers import make_due, queue_run, rows
@@ -75,35 +76,35 @@ def test_deliveries_of_one_push_that_race_make_one_run(backend, delivery_id):
 
 def test_workers_that_race_claim_each_run_once(backend):
     queued = [queue_run(backend, repository=f"ci/{number}").id for number in range(1, 21)]
-    claimed = at_once(4, lambda: [run.id for run in iter(lambda: runs.claim_next(backend), None)])
+    claimed = at_once(4, lambda: [run.id for run in iter(lambda: verdicts.claim_next(backend), None)])
     assert sorted(run_id for share in claimed for run_id in share) == queued
 
 
 def test_a_worker_that_lost_its_lease_stores_nothing(backend):
     queue_run(backend)
-    slow = runs.claim_next(backend)
+    slow = verdicts.claim_next(backend)
     make_due(backend, Run)
     sweep(backend, idle=False)
-    successor = runs.claim_next(backend)
+    successor = verdicts.claim_next(backend)
     assert not leases.renew(backend, slow)
-    assert not jobs.settle(backend, slow, Outcome.error("late"))
-    assert jobs.settle(backend, successor, PASSED)
+    assert not attempts.settle(backend, slow, Outcome.error("late"))
+    assert attempts.settle(backend, successor, PASSED)
     assert statuses(backend) == ["pending", "success"]
 
 
 def test_a_renewed_lease_is_not_swept(backend):
     queue_run(backend)
-    run = runs.claim_next(backend)
+    run = verdicts.claim_next(backend)
     make_due(backend, Run)
     assert leases.renew(backend, run)
     sweep(backend, idle=False)
-    assert not jobs.settle(backend, run, Outcome.error("from a sweeper that looked earlier"), only_if_expired=True)
+    assert not attempts.settle(backend, run, Outcome.error("from a sweeper that looked earlier"), only_if_expired=True)
     assert rows(backend, Run)[0].state == "running"
 
 
 def test_a_commit_that_kills_every_worker_ends_as_error(backend):
     queue_run(backend)
-    while runs.claim_next(backend):
+    while verdicts.claim_next(backend):
         make_due(backend, Run)
         sweep(backend, idle=False)
     (run,) = rows(backend, Run)
@@ -113,16 +114,16 @@ def test_a_commit_that_kills_every_worker_ends_as_error(backend):
 
 def test_a_run_that_is_given_back_loses_no_attempt(backend):
     queue_run(backend)
-    jobs.give_back(backend, runs.claim_next(backend))
-    assert runs.claim_next(backend).attempts == 1
+    attempts.give_back(backend, verdicts.claim_next(backend))
+    assert verdicts.claim_next(backend).attempts == 1
 
 
 def test_only_a_new_delivery_revives_a_run_and_only_from_error(backend):
     first = queue_run(backend, delivery_id="1")
-    jobs.settle(backend, runs.claim_next(backend), Outcome.error("the forge refused the token"))
+    attempts.settle(backend, verdicts.claim_next(backend), Outcome.error("the forge refused the token"))
     assert queue_run(backend, delivery_id="1").state == "error"
     assert queue_run(backend, delivery_id="2").state == "queued"
-    jobs.settle(backend, runs.claim_next(backend), PASSED)
+    attempts.settle(backend, verdicts.claim_next(backend), PASSED)
     last = queue_run(backend, delivery_id="3")
     assert (last.id, last.state) == (first.id, "success")
 
@@ -130,20 +131,20 @@ def test_only_a_new_delivery_revives_a_run_and_only_from_error(backend):
 def test_text_that_databases_refuse_does_not_lose_the_verdict(backend):
     queue_run(backend)
     report = Result(notes=("\0\udc80",)).to_json()
-    assert jobs.settle(backend, runs.claim_next(backend), Outcome("failure", "a\0b\udc80", report))
+    assert attempts.settle(backend, verdicts.claim_next(backend), Outcome("failure", "a\0b\udc80", report))
     assert rows(backend, Run)[0].description == "a\ufffdb?"
 
 
 def test_a_forge_that_refuses_connections_costs_no_attempt_until_the_outage_is_too_long(backend):
     queue_run(backend)
     for _ in range(4):
-        run = runs.claim_next(backend)
-        jobs.settle(backend, run, refused := run_job(job_for(backend, run)))
+        run = verdicts.claim_next(backend)
+        attempts.settle(backend, run, refused := run_job(job_for(backend, run)))
         make_due(backend, Run)
     assert [(run.state, run.attempts) for run in rows(backend, Run)] == [("queued", 0)]
     with backend.store.write() as session:
         session.execute(update(Run).values(outage_since=now() - timedelta(minutes=10)))
-    jobs.settle(backend, runs.claim_next(backend), refused)
+    attempts.settle(backend, verdicts.claim_next(backend), refused)
     assert statuses(backend) == ["pending", "error"]
 
 

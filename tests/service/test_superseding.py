@@ -1,9 +1,12 @@
 import pytest
 
-from crdgate.backend import heads, hook, jobs, outbox, runs, turns
+from crdgate.backend.db.models import Message, Run
 from crdgate.backend.forges import MergeGroup, Rerun
-from crdgate.backend.outcome import Outcome
-from crdgate.backend.store.models import Message, Run
+from crdgate.backend.jobs import attempts, scheduler
+from crdgate.backend.jobs.outcome import Outcome
+from crdgate.backend.notify import outbox
+from crdgate.backend.runs import heads, verdicts
+from crdgate.cli import hook_client
 from crdgate_service.app import create_app
 from crdgate_workers.job import run_job
 from crdgate_workers.worker import job_for
@@ -47,8 +50,8 @@ def test_a_newer_push_replaces_the_queued_runs_of_the_pull_request_and_its_branc
     view = story.view(story.old)
     assert (view["state"], view["superseded"], story.view(story.new)["superseded"]) == ("error", True, False)
     assert "Superseded" in story.page(story.old).text
-    text, status = hook._describe(hook.Run("refs/heads/topic", story.old, "link"), view)
-    assert (f"not checked: {said}" in text, status) == (True, hook.UNKNOWN)
+    text, status = hook_client._describe(hook_client.Run("refs/heads/topic", story.old, "link"), view)
+    assert (f"not checked: {said}" in text, status) == (True, hook_client.UNKNOWN)
     metrics = create_app(story.backend).test_client().get("/metrics").text
     assert 'crdgate_runs{state="superseded"} 2.0' in metrics
     assert 'crdgate_runs{state="error"} 0.0' in metrics
@@ -71,7 +74,7 @@ def test_the_real_tip_never_reads_as_replaced_whatever_the_order(story, order):
 def test_the_older_run_goes_ahead_if_the_forge_was_not_asked(story):
     story.announce(story.new, "topic")
     story.announce(story.old, "topic")
-    jobs.settle(story.backend, runs.claim_next(story.backend), Outcome.error("not done in time"))
+    attempts.settle(story.backend, verdicts.claim_next(story.backend), Outcome.error("not done in time"))
     story.work()
     assert story.history(story.new) == ["pending", "failure"]
 
@@ -123,14 +126,14 @@ def test_baselines_and_merge_queues_are_never_replaced(story, branch):
 @pytest.mark.parametrize(("ends_in_time", "status"), [(True, "success"), (False, "error")])
 def test_a_running_run_is_told_to_stop_but_may_still_bring_its_verdict(story, ends_in_time, status):
     story.deliver(story.pull_event(story.old))
-    run = runs.claim_next(story.backend)
-    assert not turns.should_stop(story.backend, run)
+    run = verdicts.claim_next(story.backend)
+    assert not scheduler.should_stop(story.backend, run)
     story.deliver(story.pull_event(story.new))
-    assert turns.should_stop(story.backend, run)
+    assert scheduler.should_stop(story.backend, run)
     if ends_in_time:
-        jobs.settle(story.backend, run, run_job(job_for(story.backend, run)))
+        attempts.settle(story.backend, run, run_job(job_for(story.backend, run)))
     else:
-        jobs.give_back(story.backend, run)
+        attempts.give_back(story.backend, run)
     story.work()
     assert story.history(story.old) == ["pending", status]
     assert story.runs(story.old)[0].superseded != ends_in_time

@@ -4,11 +4,12 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import insert, update
 
-from crdgate.backend import heads, jobs, runs, turns
 from crdgate.backend.context import Backend
-from crdgate.backend.outcome import Outcome
-from crdgate.backend.store.models import Repository, Run, now
-from crdgate.backend.store.plans import PlanTask, UpgradePlan
+from crdgate.backend.db.models import Repository, Run, now
+from crdgate.backend.db.plans import PlanTask, UpgradePlan
+from crdgate.backend.jobs import attempts, scheduler
+from crdgate.backend.jobs.outcome import Outcome
+from crdgate.backend.runs import heads, verdicts
 from crdgate_workers import interruption
 from crdgate_workers.checker import Checker
 from crdgate_workers.worker import Worker
@@ -33,14 +34,14 @@ def queue(backend, repository, count=1, **more):
 
 
 def claim(backend, count):
-    return [runs.claim_next(backend) for _ in range(count)]
+    return [verdicts.claim_next(backend) for _ in range(count)]
 
 
 def one_by_one(backend, count):
     order = []
     for _ in range(count):
-        order.append((run := runs.claim_next(backend)).repository_id)
-        jobs.settle(backend, run, Outcome.error("over"))
+        order.append((run := verdicts.claim_next(backend)).repository_id)
+        attempts.settle(backend, run, Outcome.error("over"))
     return order
 
 
@@ -48,7 +49,7 @@ def stopped(backend, work, *, slow=True):
     if slow:
         with backend.store.write() as session:
             session.execute(update(Run).filter_by(state="running").values(started_at=now() - timedelta(minutes=1)))
-    return [turns.should_stop(backend, each) for each in work]
+    return [scheduler.should_stop(backend, each) for each in work]
 
 
 def test_repositories_take_turns_and_the_gate_goes_first(fleet):
@@ -71,7 +72,7 @@ def test_a_free_slot_goes_to_the_repository_that_holds_fewest(fleet):
 def test_rechecks_give_way_to_pushes_but_not_for_ever(fleet):
     queue(fleet, SMALL, cause="destination")
     queue(fleet, HUGE, 9)
-    queue(fleet, OTHER, cause="destination", due_at=now() - turns.GIVES_WAY_FOR)
+    queue(fleet, OTHER, cause="destination", due_at=now() - scheduler.GIVES_WAY_FOR)
     assert one_by_one(fleet, 4) == [HUGE, OTHER, HUGE, HUGE]
 
 
@@ -81,7 +82,7 @@ def test_the_newest_of_a_repositorys_slow_runs_gives_its_slot_to_another(fleet):
     queue(fleet, SMALL)
     assert stopped(fleet, running, slow=False) == [False] * 3
     assert stopped(fleet, running) == [False, False, True]
-    jobs.give_back(fleet, running.pop())
+    attempts.give_back(fleet, running.pop())
     assert one_by_one(fleet, 1) == [SMALL]
     assert stopped(fleet, running) == [False] * 2
 
@@ -94,7 +95,7 @@ def test_only_the_gate_takes_a_repositorys_one_slot_and_never_the_last(fleet):
     assert stopped(fleet, running) == [False, False]
     queue(fleet, HUGE, 2, kind="gate", cause="gate")
     assert stopped(fleet, running) == [False, True]
-    jobs.give_back(fleet, running.pop())
+    attempts.give_back(fleet, running.pop())
     assert stopped(fleet, running + claim(fleet, 1)) == [False, False]
 
 
@@ -112,8 +113,8 @@ def test_a_plan_keeps_only_one_slot_while_a_push_waits(fleet):
 def test_workers_that_claim_at_once_share_the_slots_among_the_repositories(fleet):
     for repository in (HUGE, SMALL, OTHER):
         queue(fleet, repository, 10)
-    assert {run.repository_id for run in at_once(3, lambda: runs.claim_next(fleet))} == {HUGE, SMALL, OTHER}
-    rest = at_once(6, lambda: [run.id for run in iter(lambda: runs.claim_next(fleet), None)])
+    assert {run.repository_id for run in at_once(3, lambda: verdicts.claim_next(fleet))} == {HUGE, SMALL, OTHER}
+    rest = at_once(6, lambda: [run.id for run in iter(lambda: verdicts.claim_next(fleet), None)])
     assert (sum(map(len, rest)), {run.attempts for run in rows(fleet, Run)}) == (27, {1})
 
 
@@ -134,7 +135,7 @@ def test_a_worker_stops_a_slow_run_that_a_newer_push_has_set_aside(settings, mon
     backend, answers = Backend(settings), []
     monkeypatch.setattr(interruption, "ASK_SECONDS", 0)
     queue_run(backend)
-    jobs.settle(backend, runs.claim_next(backend), Outcome.error("over"))
+    attempts.settle(backend, verdicts.claim_next(backend), Outcome.error("over"))
     queue_run(backend, "b" * 40, ref="refs/heads/topic")
 
     def slow_check(checker, job, abandon):

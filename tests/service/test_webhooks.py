@@ -5,12 +5,13 @@ from unittest import mock
 import pytest
 from sqlalchemy import text
 
-from crdgate.backend import deliveries, statuses
 from crdgate.backend.context import Backend
+from crdgate.backend.db.models import Message, ReceivedDelivery, Run
 from crdgate.backend.forges import Delivery, Push
 from crdgate.backend.forges.base import sign
 from crdgate.backend.forges.git import RefUpdate, write_delivery
-from crdgate.backend.store.models import Message, ReceivedDelivery, Run
+from crdgate.backend.notify import statuses
+from crdgate.backend.webhooks import deliveries
 from crdgate_service.app import create_app
 from tests.service.helpers import SECRET, SHA, rows, webhook
 from tests.support import free_port

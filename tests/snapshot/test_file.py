@@ -5,9 +5,9 @@ import json
 import pytest
 
 from crdgate.admission.builtin.versions import version_problems
-from crdgate.errors import CouldNotRun
-from crdgate.objects import Manifest
-from crdgate.sources.snapshot import file, is_snapshot, read_snapshot
+from crdgate.core.errors import CouldNotRun
+from crdgate.schemas.sources.snapshot import file, is_snapshot, read_snapshot
+from crdgate.source.objects import Manifest
 from tests.support import data_file
 
 PLAIN = data_file("format-1.json").read_bytes()

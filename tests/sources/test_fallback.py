@@ -2,14 +2,14 @@ import json
 
 import pytest
 
-from crdgate.downloads import DownloadLimits, Downloads
-from crdgate.errors import CouldNotRun
-from crdgate.inputs import Input, Reader
-from crdgate.limits import DEFAULT_LIMITS
-from crdgate.objects import Manifest
+from crdgate.core.errors import CouldNotRun
+from crdgate.core.kube_version import Release
+from crdgate.core.limits import DEFAULT_LIMITS
 from crdgate.render.model import Context
-from crdgate.schemas.release import Release
-from crdgate.sources.fallback import find_definitions
+from crdgate.schemas.sources.fallback import find_definitions
+from crdgate.source.downloads import DownloadLimits, Downloads
+from crdgate.source.inputs import Input, Reader
+from crdgate.source.objects import Manifest
 from tests.support.engine import INTEGER, check_files, resource, struct, tree
 
 pytestmark = pytest.mark.usefixtures("public")

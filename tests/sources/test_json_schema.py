@@ -1,9 +1,9 @@
 import pytest
 
 from crdgate.admission.custom import admit_custom
+from crdgate.core.kube_version import Release
 from crdgate.schemas.crd import load_crd
-from crdgate.schemas.release import Release
-from crdgate.sources.json_schema import synthetic_crd, to_crd_schema
+from crdgate.schemas.sources.json_schema import synthetic_crd, to_crd_schema
 
 TEXT, NUMBER = {"type": "string"}, {"type": "integer"}
 

@@ -4,13 +4,13 @@ import json
 import pytest
 
 from crdgate.config import CrdSource
-from crdgate.downloads import Downloads
-from crdgate.errors import CouldNotRun
-from crdgate.inputs import Input, Reader
-from crdgate.limits import DEFAULT_LIMITS
+from crdgate.core.errors import CouldNotRun
+from crdgate.core.kube_version import Release
+from crdgate.core.limits import DEFAULT_LIMITS
 from crdgate.render.model import Context
-from crdgate.schemas.release import Release
-from crdgate.sources.named import load_source
+from crdgate.schemas.sources.named import load_source
+from crdgate.source.downloads import Downloads
+from crdgate.source.inputs import Input, Reader
 from tests.support.engine import crd, resource, tree
 from tests.support.programs import require
 from tests.support.servers import ChartServer, FileServer, GitServer, OciServer

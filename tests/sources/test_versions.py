@@ -1,9 +1,9 @@
 import pytest
 
-from crdgate.objects import Manifest
-from crdgate.sources.kinds import plural
-from crdgate.sources.operators import known_operators, operator_of
-from crdgate.sources.versions import version_in_use
+from crdgate.schemas.sources.kinds import plural
+from crdgate.schemas.sources.operators import known_operators, operator_of
+from crdgate.schemas.sources.versions import version_in_use
+from crdgate.source.objects import Manifest
 
 CERT_MANAGER = operator_of("cert-manager.io", "Certificate")
 

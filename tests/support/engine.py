@@ -5,8 +5,8 @@ import json
 from crdgate.engine.pipeline import run
 from crdgate.engine.scenario import Environment, Revision, Scenario
 from crdgate.engine.upgrade import dry_run, load_crds
-from crdgate.inputs import Input
-from crdgate.trees import MemoryTree
+from crdgate.source.inputs import Input
+from crdgate.source.trees import MemoryTree
 
 GROUP = "shop.example.com"
 TEXT, INTEGER = {"type": "string"}, {"type": "integer"}

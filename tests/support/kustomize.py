@@ -1,12 +1,12 @@
 """Builds kustomizations that are held in memory."""
 
-from crdgate.downloads import Downloads
-from crdgate.inputs import Input, Reader
-from crdgate.limits import DEFAULT_LIMITS
+from crdgate.core.kube_version import Release
+from crdgate.core.limits import DEFAULT_LIMITS
 from crdgate.render.kustomize import build
 from crdgate.render.model import Context
-from crdgate.schemas.release import Release
-from crdgate.trees import MemoryTree
+from crdgate.source.downloads import Downloads
+from crdgate.source.inputs import Input, Reader
+from crdgate.source.trees import MemoryTree
 
 QUEUE = "apiVersion: shop.example.com/v1\nkind: Queue\nmetadata: {name: orders}\nspec:\n  region: west\n"
 

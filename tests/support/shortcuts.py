@@ -25,9 +25,9 @@ class _CompiledStatements(dict):
 
 
 def _migrate(folder, database_url=""):
+    from crdgate.backend.db import Store
+    from crdgate.backend.db.migrate import migrate
     from crdgate.backend.settings import Settings
-    from crdgate.backend.store import Store
-    from crdgate.backend.store.migrate import migrate
 
     store = Store(Settings(data_dir=folder, database_url=database_url))
     migrate(store)

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crdgate.errors import Dangling, LeavesTree, TooLarge, TreeError
-from crdgate.trees import FolderTree, GitTree, MemoryTree
+from crdgate.core.errors import Dangling, LeavesTree, TooLarge, TreeError
+from crdgate.source.trees import FolderTree, GitTree, MemoryTree
 from tests.support import WorkRepo
 
 ODD_NAMES = ["odd/with space", "odd/tab\tand\nline", 'odd/"quoted"\\', "odd/-dash", "odd/größe", "odd/latin-\udce9"]

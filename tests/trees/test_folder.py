@@ -2,8 +2,8 @@ import os
 
 import pytest
 
-from crdgate.errors import TreeError
-from crdgate.trees import FolderTree, find_root
+from crdgate.core.errors import TreeError
+from crdgate.source.trees import FolderTree, find_root
 from tests.support import WorkRepo
 
 
@@ -85,7 +85,7 @@ def test_what_cannot_be_opened_is_an_error_and_not_a_gap(tmp_path, monkeypatch):
 
     write(tmp_path, "apps/a.yaml")
     with monkeypatch.context() as patch:
-        patch.setattr("crdgate.trees.folder.open", refuse, raising=False)
+        patch.setattr("crdgate.source.trees.folder.open", refuse, raising=False)
         patch.setattr(os, "scandir", refuse)
         with pytest.raises(TreeError, match=r"cannot read apps/a\.yaml: Permission denied"):
             FolderTree(tmp_path).read("apps/a.yaml", 100)

@@ -4,7 +4,14 @@ import time
 
 import pytest
 
-from crdgate.trees.git_command import Failure, Finished, Git, TooMuchOutput, service_environment, user_environment
+from crdgate.source.trees.git_command import (
+    Failure,
+    Finished,
+    Git,
+    TooMuchOutput,
+    service_environment,
+    user_environment,
+)
 from tests.support import WorkRepo, free_port
 from tests.support.servers import FileServer
 

@@ -6,8 +6,8 @@ from textwrap import indent
 
 import pytest
 
-from crdgate.inputs import Reader, from_paths
-from crdgate.limits import DEFAULT_LIMITS
+from crdgate.core.limits import DEFAULT_LIMITS
+from crdgate.source.inputs import Reader, from_paths
 from crdgate.upgrade.fix import Files, Rerun, checked_plan
 from crdgate.upgrade.sure_move import SureMove
 from tests.support import PATIENCE, engine

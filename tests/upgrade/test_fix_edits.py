@@ -6,11 +6,11 @@ import re
 import pytest
 import yaml
 
-from crdgate.inputs import Input
-from crdgate.limits import DEFAULT_LIMITS
-from crdgate.manifests import read_manifests
-from crdgate.objects import Manifest
-from crdgate.trees import MemoryTree
+from crdgate.core.limits import DEFAULT_LIMITS
+from crdgate.source.inputs import Input
+from crdgate.source.manifests import read_manifests
+from crdgate.source.objects import Manifest
+from crdgate.source.trees import MemoryTree
 from crdgate.upgrade.fix import Files, plan_fix
 from crdgate.upgrade.sure_move import SureMove
 

@@ -1,8 +1,8 @@
 import pytest
 
+from crdgate.core.kube_version import Release
 from crdgate.engine.scenario import Revision
-from crdgate.inputs import Input
-from crdgate.schemas.release import Release
+from crdgate.source.inputs import Input
 from tests.support.engine import INTEGER, TEXT, check_files, crd, resource, struct, tree
 
 FIXED = {**TEXT, "maxLength": 9, "x-kubernetes-validations": [{"rule": "self == oldSelf", "message": "is fixed"}]}

@@ -9,7 +9,7 @@ import warnings
 from celery import signals
 
 from crdgate.backend.context import Backend
-from crdgate.backend.queue import RUN_NEXT, celery_app
+from crdgate.backend.jobs.queue import RUN_NEXT, celery_app
 from crdgate_workers.worker import Worker
 
 

@@ -14,8 +14,8 @@ from pathlib import Path
 
 import psutil
 
+from crdgate.backend.jobs.outcome import Outcome
 from crdgate.backend.logs import start_logging
-from crdgate.backend.outcome import Outcome
 from crdgate_workers import commit_job, gate_job, plan_job  # noqa: F401 (so that the first job waits for no import)
 from crdgate_workers.job import Job, run_job
 from crdgate_workers.memories import Memories

@@ -4,15 +4,14 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from crdgate.backend import history
 from crdgate.backend.forges.events import BRANCHES
-from crdgate.backend.mirror import Mirror
-from crdgate.backend.outcome import Basis, Outcome
-from crdgate.engine.pipeline import run
+from crdgate.backend.git import mirror as history
+from crdgate.backend.git.mirror import Mirror
+from crdgate.backend.jobs.outcome import Basis, Outcome
+from crdgate.core.errors import CouldNotRun
+from crdgate.engine.pipeline import Stopwatch, run
 from crdgate.engine.provided_crds import digest
 from crdgate.engine.scenario import Revision, Scenario
-from crdgate.errors import CouldNotRun
-from crdgate.stopwatch import Stopwatch
 from crdgate_workers.facts import gather
 from crdgate_workers.fix import Fix, work_out
 from crdgate_workers.job import Attempt, Job

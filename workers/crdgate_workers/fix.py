@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from crdgate.core.errors import CouldNotRun
 from crdgate.engine.pipeline import Report
 from crdgate.engine.scenario import Environment, Scenario
 from crdgate.engine.upgrade import plan_fix
-from crdgate.errors import CouldNotRun
 from crdgate.upgrade.fix import Plan, unified_diff
 from crdgate.upgrade.fix.notes import refusal_notes
 

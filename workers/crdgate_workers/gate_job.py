@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 from crdgate.backend.forges import Remote
 from crdgate.backend.forges.events import BRANCHES, is_ref
-from crdgate.backend.outcome import Basis, Outcome
+from crdgate.backend.jobs.outcome import Basis, Outcome
+from crdgate.core.errors import MirrorError
 from crdgate.engine.gate import check_sync
-from crdgate.errors import MirrorError
-from crdgate.gate.question import Question, Source, main_source
-from crdgate.trees import Tree
+from crdgate.engine.sync_request import Question, Source, main_source
+from crdgate.source.trees import Tree
 from crdgate_workers.job import Attempt, Job
 
 _Trees = dict[tuple[str, str], Tree]  # by URL and commit

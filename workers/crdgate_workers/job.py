@@ -17,15 +17,15 @@ from pathlib import Path
 from typing import ClassVar
 
 from crdgate.backend.forges import Remote
+from crdgate.backend.git.mirror import Mirror
+from crdgate.backend.jobs.outcome import Outcome
 from crdgate.backend.membership import Membership
-from crdgate.backend.mirror import Mirror
-from crdgate.backend.outcome import Outcome
 from crdgate.backend.settings import FetchSettings, LimitSettings
-from crdgate.downloads import Downloads
+from crdgate.core.errors import CouldNotRun, MirrorError
 from crdgate.engine.members import Members
 from crdgate.engine.scenario import Environment
-from crdgate.errors import CouldNotRun, MirrorError
-from crdgate.inputs import from_paths
+from crdgate.source.downloads import Downloads
+from crdgate.source.inputs import from_paths
 from crdgate_workers.members import MirroredMember, Read, public_address
 from crdgate_workers.memories import Memories
 

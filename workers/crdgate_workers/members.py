@@ -8,10 +8,10 @@ from typing import Any
 
 from crdgate.backend.forges import Remote
 from crdgate.backend.forges.events import BRANCHES
+from crdgate.backend.git.mirror import Mirror
 from crdgate.backend.membership import CRDS, OBJECTS, Other
-from crdgate.backend.mirror import Mirror
-from crdgate.errors import MirrorError
-from crdgate.trees import Tree
+from crdgate.core.errors import MirrorError
+from crdgate.source.trees import Tree
 
 Read = dict[str, dict[str, Any]]
 

@@ -4,7 +4,7 @@ import gc
 import time
 from collections.abc import Hashable
 
-from crdgate.memory import Memory
+from crdgate.core.cache import Memory
 
 MOST_BYTES = 384 * 2**20
 _WORK_A_COLLECTION = 200  # times as long as collecting all garbage takes, since cycles are never weighed

@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass
 
-from crdgate.backend import plan_crds
 from crdgate.backend.forges.events import BRANCHES
-from crdgate.backend.outcome import Basis, Outcome
+from crdgate.backend.jobs.outcome import Basis, Outcome
+from crdgate.backend.plans import crds as plan_crds
 from crdgate.config import CrdSource, parse_source
+from crdgate.core.errors import CouldNotRun
+from crdgate.core.kube_version import Release
 from crdgate.engine.impact import assess
 from crdgate.engine.scenario import Environment, Revision
 from crdgate.engine.targets import load_crd_source
-from crdgate.errors import CouldNotRun
-from crdgate.inputs import Input
-from crdgate.schemas.release import Release
-from crdgate.trees import MemoryTree, Tree
+from crdgate.source.inputs import Input
+from crdgate.source.trees import MemoryTree, Tree
 from crdgate_workers.job import Attempt, Job
 
 

@@ -4,7 +4,7 @@ import signal
 import threading
 
 from crdgate.backend.context import Backend
-from crdgate.backend.jobs import Work
+from crdgate.backend.jobs.attempts import Work
 from crdgate_workers.worker import Worker
 
 POLL_SECONDS = 0.5

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from crdgate.backend.jobs import Work
+from crdgate.backend.jobs.attempts import Work
 
 
 @contextlib.contextmanager

@@ -7,17 +7,22 @@ from collections.abc import Callable
 
 from sqlalchemy.exc import SQLAlchemyError
 
-from crdgate.backend import baselines, clusters, gate, jobs, leases, outbox, polling, remotes, snapshots
+from crdgate.backend import presync, snapshots
 from crdgate.backend.context import Backend
+from crdgate.backend.db.gate import GATE
+from crdgate.backend.db.models import BRANCH, Repository, Run
+from crdgate.backend.db.plans import PlanTask, UpgradePlan
 from crdgate.backend.forges import Forge, Remote
+from crdgate.backend.git import remotes
+from crdgate.backend.jobs import attempts, leases
+from crdgate.backend.jobs.outcome import Outcome
+from crdgate.backend.jobs.sweeper import sweep
 from crdgate.backend.membership import Membership
-from crdgate.backend.outcome import Outcome
-from crdgate.backend.store.gate import GATE
-from crdgate.backend.store.models import BRANCH, Repository, Run
-from crdgate.backend.store.plans import PlanTask, UpgradePlan
-from crdgate.backend.sweeper import sweep
-from crdgate.errors import CouldNotRun
-from crdgate.gate.question import Question
+from crdgate.backend.notify import outbox
+from crdgate.backend.runs import baselines, clusters
+from crdgate.backend.webhooks import polling
+from crdgate.core.errors import CouldNotRun
+from crdgate.engine.sync_request import Question
 from crdgate_workers.checker import Checker
 from crdgate_workers.commit_job import CommitJob
 from crdgate_workers.gate_job import GateJob
@@ -66,14 +71,14 @@ class Worker:
         for courier in self._couriers:
             courier.join(max(deadline - time.monotonic(), 0))
 
-    def claim(self) -> jobs.Work | None:
+    def claim(self) -> attempts.Work | None:
         try:
-            return None if self._told_to_stop() else jobs.claim_next(self.backend)
+            return None if self._told_to_stop() else attempts.claim_next(self.backend)
         except SQLAlchemyError as error:
             _pause_after("claiming a run", error)
             return None
 
-    def execute(self, work: jobs.Work) -> None:
+    def execute(self, work: attempts.Work) -> None:
         """If this fails, the lease runs out and a sweeper queues the work again."""
         backend = self.backend
         self._announce_mail(work)
@@ -82,16 +87,16 @@ class Worker:
             with leases.renewing(backend, work) as lost, apart(work, backend.settings.data_dir) as may_start:
                 outcome = self._attempt(checker, work, lost) if may_start else None
                 if outcome is None:
-                    jobs.give_back(backend, work, 0 if may_start else TICK_SECONDS)
+                    attempts.give_back(backend, work, 0 if may_start else TICK_SECONDS)
                 else:
-                    jobs.settle(backend, work, outcome)
+                    attempts.settle(backend, work, outcome)
         except Exception as error:
             _pause_after(work, error)
         finally:
             self._idle.give_back(checker)
             self._announce_mail(work)
 
-    def _attempt(self, checker: Checker, work: jobs.Work, lost: threading.Event) -> Outcome | None:
+    def _attempt(self, checker: Checker, work: attempts.Work, lost: threading.Event) -> Outcome | None:
         try:
             job = job_for(self.backend, work)
         except CouldNotRun as error:
@@ -99,7 +104,7 @@ class Worker:
         interruption = Interruption(self.backend, work)
         return checker.run(job, lambda: lost.is_set() or self._told_to_stop() or interruption.is_due())
 
-    def _announce_mail(self, work: jobs.Work) -> None:
+    def _announce_mail(self, work: attempts.Work) -> None:
         if isinstance(work, Run):
             self._mail.get(work.repository.forge, self._mail[None]).set()
 
@@ -135,7 +140,7 @@ class Worker:
             time.sleep(TICK_SECONDS)
 
 
-def job_for(backend: Backend, work: jobs.Work) -> Job:
+def job_for(backend: Backend, work: attempts.Work) -> Job:
     return _plan_job(backend, work) if isinstance(work, PlanTask) else _run_job(backend, work)
 
 
@@ -144,7 +149,7 @@ def _run_job(backend: Backend, run: Run) -> Job:
         backend, run.repository, remotes.for_run(backend, _forge(backend, run.repository.forge), run)
     )
     if run.kind == GATE:
-        asked = gate.find(backend, run.id)
+        asked = presync.find(backend, run.id)
         assert asked
         sources = {url: _forge(backend, forge).remote(name) for url, (forge, name) in asked.repositories.items()}
         default_ref = run.repository.default_ref or "refs/heads/main"
@@ -187,10 +192,10 @@ def _forge(backend: Backend, name: str) -> Forge:
     return backend.forges[name]
 
 
-def _pause_after(doing: str | jobs.Work, error: Exception) -> None:
+def _pause_after(doing: str | attempts.Work, error: Exception) -> None:
     cause, is_a_bug = str(error).partition("\n")[0], not isinstance(error, SQLAlchemyError)
     if isinstance(doing, str):
         log.error("%s failed: %s", doing, cause, exc_info=is_a_bug)
     else:
-        jobs.log(doing, logging.ERROR, f"failed: {cause}", exc_info=is_a_bug)
+        attempts.log(doing, logging.ERROR, f"failed: {cause}", exc_info=is_a_bug)
     time.sleep(TICK_SECONDS)

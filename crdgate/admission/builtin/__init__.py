@@ -10,11 +10,11 @@ from crdgate.admission.decode import Decoder
 from crdgate.admission.metadata import OBJECT_META, check_identity, check_metadata, decode_metadata
 from crdgate.admission.outcome import Outcome, Refusal
 from crdgate.admission.problems import describe
-from crdgate.findings import Problem
-from crdgate.objects import Manifest
+from crdgate.core.findings import Problem
+from crdgate.core.kube_version import Release
 from crdgate.schemas.builtin import BuiltinKind, Builtins
 from crdgate.schemas.model import Schema
-from crdgate.schemas.release import Release
+from crdgate.source.objects import Manifest
 
 _METADATA_ALONE = Schema({"type": "object", "properties": {"metadata": OBJECT_META.raw}})
 

@@ -5,7 +5,7 @@ from typing import Any
 from crdgate.admission.outcome import Refusal
 from crdgate.admission.suggest import nearest
 from crdgate.admission.words import listing, show
-from crdgate.findings import FieldPath
+from crdgate.core.findings import FieldPath
 from crdgate.schemas.model import Schema
 
 

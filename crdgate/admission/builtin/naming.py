@@ -9,8 +9,8 @@ from crdgate.admission import names
 from crdgate.admission.metadata import RULE, check_identity
 from crdgate.admission.outcome import Refusal
 from crdgate.admission.words import show
-from crdgate.objects import Manifest
 from crdgate.schemas.builtin import BuiltinKind
+from crdgate.source.objects import Manifest
 
 _PROBED: dict[str, names.NameRule] = {
     "path-segment": names.path_segment,

@@ -4,11 +4,11 @@ import re
 
 from crdgate.admission.suggest import nearest
 from crdgate.admission.words import listing, show
-from crdgate.findings import Problem, Severity
-from crdgate.objects import Manifest
+from crdgate.core.findings import Problem, Severity
+from crdgate.core.kube_version import NEWEST_BUNDLED_MINOR, Release
+from crdgate.core.lifecycle import LIFECYCLES, REPLACEMENTS, Lifecycle
 from crdgate.schemas.builtin import Builtins
-from crdgate.schemas.builtin.lifecycle import LIFECYCLES, REPLACEMENTS, Lifecycle
-from crdgate.schemas.release import NEWEST_BUNDLED_MINOR, Release
+from crdgate.source.objects import Manifest
 
 _UNSERVED, _UNKNOWN, _AT = "admission.version-unserved", "admission.unknown-kind", ("apiVersion",)
 _REFUSED = "The API server would refuse this object."

@@ -13,9 +13,9 @@ from crdgate.admission.crds.faults import invalid
 from crdgate.admission.crds.schemas import SchemaChecks
 from crdgate.admission.crds.serving import check_serving
 from crdgate.admission.outcome import Refusal
+from crdgate.core.kube_version import Release
 from crdgate.schemas.crd import Crd
 from crdgate.schemas.legacy import as_served, ignored_parts
-from crdgate.schemas.release import Release
 
 __all__ = ["check_crd"]
 

@@ -10,8 +10,8 @@ from crdgate.admission.prune import copy_json, prune_value
 from crdgate.admission.rules import check_rules
 from crdgate.admission.validate import validate
 from crdgate.admission.walk import embedded_resources, parts_of
+from crdgate.core.kube_version import Release
 from crdgate.schemas.model import Schema
-from crdgate.schemas.release import Release
 
 
 def _defaulted(places: list[Place]) -> Iterator[Place]:

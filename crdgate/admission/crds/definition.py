@@ -7,7 +7,7 @@ from crdgate.admission import names
 from crdgate.admission.crds.faults import as_list, as_object, as_text, invalid
 from crdgate.admission.outcome import Refusal
 from crdgate.admission.words import show
-from crdgate.findings import FieldPath
+from crdgate.core.findings import FieldPath
 from crdgate.schemas.crd import Crd
 
 APPROVAL = "api-approved.kubernetes.io"

@@ -8,7 +8,7 @@ from crdgate.cel.errors import CelCompileError, CelUnknownName
 from crdgate.cel.typecheck import Analysis, analyse
 from crdgate.cel.typecheck.checker import CelTooNew
 from crdgate.cel.typecheck.types import CelUndefinedField, optional_of
-from crdgate.schemas.release import NEWEST_BUNDLED_MINOR
+from crdgate.core.kube_version import NEWEST_BUNDLED_MINOR
 
 _MOST_REMEMBERED = 20_000
 

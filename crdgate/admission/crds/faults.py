@@ -3,7 +3,7 @@
 from typing import Any
 
 from crdgate.admission.outcome import Refusal
-from crdgate.findings import FieldPath
+from crdgate.core.findings import FieldPath
 
 RULE = "crd.invalid"
 

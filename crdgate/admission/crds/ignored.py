@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from crdgate.admission.words import listing
-from crdgate.findings import Problem
+from crdgate.core.findings import Problem
+from crdgate.core.kube_version import Release
 from crdgate.schemas.crd import Crd
 from crdgate.schemas.legacy import PER_VERSION_SINCE, Ignored, as_served, ignored_parts
-from crdgate.schemas.release import Release
 
 RULE = "crd.schema-ignored"
 _GATED_SINCE = 13

@@ -6,7 +6,7 @@ from crdgate.admission.crds.faults import invalid
 from crdgate.admission.crds.places import Place
 from crdgate.admission.crds.structural import is_set
 from crdgate.admission.outcome import Refusal
-from crdgate.findings import FieldPath
+from crdgate.core.findings import FieldPath
 from crdgate.schemas.model import RawSchema
 
 _INLINE = "Write the schema out in each place that needs it."

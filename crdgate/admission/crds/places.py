@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from crdgate.findings import FieldPath
+from crdgate.core.findings import FieldPath
 from crdgate.schemas.model import RawSchema
 
 RESOURCE_FIELDS = ("apiVersion", "kind", "metadata")

@@ -9,12 +9,12 @@ from crdgate.admission.crds.ignored import check_ignored
 from crdgate.admission.crds.unconverted import check_unconverted
 from crdgate.admission.custom import unusable
 from crdgate.admission.outcome import Outcome
-from crdgate.findings import Problem
-from crdgate.objects import Manifest
+from crdgate.core.findings import Problem
+from crdgate.core.kube_version import Release
 from crdgate.schemas.catalog import Definition
 from crdgate.schemas.crd import UnusableCrd
 from crdgate.schemas.legacy import ignored_parts
-from crdgate.schemas.release import Release
+from crdgate.source.objects import Manifest
 
 
 def review_crd(manifest: Manifest, old: dict[str, Any] | None, outcome: Outcome, release: Release) -> list[Problem]:

@@ -13,8 +13,8 @@ from crdgate.admission.outcome import Refusal
 from crdgate.admission.words import listing
 from crdgate.cel.typecheck import Analysis
 from crdgate.cel.typecheck.types import BOOL, STRING
-from crdgate.findings import FieldPath
-from crdgate.schemas.release import Release
+from crdgate.core.findings import FieldPath
+from crdgate.core.kube_version import Release
 
 RULES = "x-kubernetes-validations"
 RULE_BUDGET, SCHEMA_BUDGET = 10_000_000, 100_000_000

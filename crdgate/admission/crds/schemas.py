@@ -12,10 +12,10 @@ from crdgate.admission.crds.rules import RULES, StoredRules, check_rule_fields, 
 from crdgate.admission.crds.structural import check_structural
 from crdgate.admission.crds.topology import TOPOLOGY_KEYWORDS, check_keys_present, check_set_items, check_topology
 from crdgate.admission.outcome import Refusal
-from crdgate.findings import FieldPath
+from crdgate.core.findings import FieldPath
+from crdgate.core.kube_version import Release
 from crdgate.schemas.crd import Crd, CrdVersion
 from crdgate.schemas.model import RawSchema
-from crdgate.schemas.release import Release
 from crdgate.schemas.shape import subschemas
 
 Check = Callable[[list[Place]], Iterator[Refusal]]

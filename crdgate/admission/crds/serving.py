@@ -8,10 +8,10 @@ from crdgate.admission.crds.faults import as_list, as_object, as_text, invalid
 from crdgate.admission.crds.field_paths import schema_at
 from crdgate.admission.outcome import Refusal
 from crdgate.admission.words import listing
-from crdgate.findings import FieldPath
+from crdgate.core.findings import FieldPath
+from crdgate.core.kube_version import Release
 from crdgate.schemas.crd import Crd
 from crdgate.schemas.model import RawSchema
-from crdgate.schemas.release import Release
 
 _COLUMN_TYPES = ("string", "integer", "number", "boolean", "date")
 _COLUMN_FORMATS = ("int32", "int64", "float", "double", "byte", "date", "date-time", "password")

@@ -6,7 +6,7 @@ from typing import Any
 from crdgate.admission.crds.faults import invalid
 from crdgate.admission.crds.places import Place, branches_of
 from crdgate.admission.outcome import Refusal
-from crdgate.findings import FieldPath
+from crdgate.core.findings import FieldPath
 from crdgate.schemas.model import RawSchema
 
 _PRESERVE, _EMBEDDED = "x-kubernetes-preserve-unknown-fields", "x-kubernetes-embedded-resource"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from crdgate.admission.crds.faults import invalid
 from crdgate.admission.outcome import Refusal
 from crdgate.admission.words import listing
-from crdgate.findings import FieldPath
+from crdgate.core.findings import FieldPath
 from crdgate.schemas.model import RawSchema
 
 _LIST_TYPE, _KEYS, _MAP_TYPE = "x-kubernetes-list-type", "x-kubernetes-list-map-keys", "x-kubernetes-map-type"

@@ -5,11 +5,11 @@ from itertools import permutations
 
 from crdgate.admission.crds.places import RESOURCE_FIELDS
 from crdgate.admission.words import listing
-from crdgate.findings import Problem
+from crdgate.core.findings import Problem
+from crdgate.core.kube_version import Release
 from crdgate.schemas.crd import Crd, CrdVersion
 from crdgate.schemas.legacy import as_served
 from crdgate.schemas.model import Schema
-from crdgate.schemas.release import Release
 from crdgate.schemas.substance import substance
 
 RULE = "crd.versions-differ"

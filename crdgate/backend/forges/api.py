@@ -13,7 +13,7 @@ import httpx
 
 from crdgate import __version__
 from crdgate.backend.forges.events import Payload
-from crdgate.errors import ForgeError
+from crdgate.core.errors import ForgeError
 
 TIMEOUT_SECONDS = 10
 MAX_WAIT_SECONDS = 3600

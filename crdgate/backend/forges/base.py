@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
 from urllib.parse import quote
 
 from crdgate.backend.forges.events import Delivery, PullRequest
-from crdgate.errors import ForgeError
+from crdgate.core.errors import ForgeError
 
 if TYPE_CHECKING:
     from crdgate.backend.settings import ForgeSettings

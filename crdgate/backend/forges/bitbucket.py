@@ -31,7 +31,7 @@ from crdgate.backend.forges.events import (
     delivery_id,
     label_or,
 )
-from crdgate.errors import ForgeError
+from crdgate.core.errors import ForgeError
 
 API_URL = "https://api.bitbucket.org/2.0"
 MAX_DESCRIPTION = 255

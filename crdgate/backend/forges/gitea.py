@@ -20,7 +20,7 @@ from crdgate.backend.forges.events import (
     label_or,
     why_ignored,
 )
-from crdgate.errors import ForgeError
+from crdgate.core.errors import ForgeError
 
 MAX_DESCRIPTION = 255
 SCOPES = "write:repository, write:issue and read:user"

@@ -25,7 +25,7 @@ from crdgate.backend.forges.events import (
     label_or,
     why_ignored,
 )
-from crdgate.errors import ForgeError
+from crdgate.core.errors import ForgeError
 
 MAX_FIELD = 255  # a status's description, and its link
 PAGE = {"per_page": 100}

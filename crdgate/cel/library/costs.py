@@ -5,7 +5,7 @@ from typing import Any
 
 from crdgate.cel.errors import TooMuchWork
 from crdgate.cel.registry import traversal
-from crdgate.syntax.quoting import utf8
+from crdgate.core.syntax.quoting import utf8
 
 # Far above what fits in a request to the server, which is 3 MiB.
 MOST_CHARACTERS = 32 << 20

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from crdgate.cel import registry
 from crdgate.cel.library.costs import matching
 from crdgate.cel.values import NONE, CelValue, Optional
-from crdgate.syntax import codes, names, times, uris
-from crdgate.syntax.quoting import utf8
+from crdgate.core.syntax import codes, names, times, uris
+from crdgate.core.syntax.quoting import utf8
 
 function = partial(registry.function, since=31)
 member = partial(registry.member, since=31)

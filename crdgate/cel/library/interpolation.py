@@ -8,7 +8,7 @@ from typing import Any
 from crdgate.cel.library.costs import MOST_CHARACTERS, read_once, within
 from crdgate.cel.registry import member, overloads
 from crdgate.cel.values import INT_MAX, CelError, CelType, Duration, Timestamp, UInt, type_name
-from crdgate.syntax.quoting import quoted, utf8
+from crdgate.core.syntax.quoting import quoted, utf8
 
 _CLAUSE = re.compile(r"%%|%(?:\.([0-9]*))?(.?)", re.DOTALL)
 _SUPERSCRIPTS = str.maketrans("0123456789-", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻")

@@ -6,8 +6,8 @@ from crdgate.cel import registry
 from crdgate.cel.library.costs import read_once, read_twice
 from crdgate.cel.library.parsing import succeeds
 from crdgate.cel.values import CelError, CelValue, no_overload
-from crdgate.syntax.ips import Address, parse_address, parse_prefix
-from crdgate.syntax.quoting import quoted
+from crdgate.core.syntax.ips import Address, parse_address, parse_prefix
+from crdgate.core.syntax.quoting import quoted
 
 function = partial(registry.function, since=30)
 member = partial(registry.member, since=30)

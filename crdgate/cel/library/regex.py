@@ -5,7 +5,7 @@ from itertools import islice
 from crdgate.cel.library.costs import matching
 from crdgate.cel.registry import member
 from crdgate.cel.values import CelError
-from crdgate.syntax import regexp
+from crdgate.core.syntax import regexp
 
 
 def _cost(text: str, pattern: str, _most: int = -1) -> int:

@@ -7,7 +7,7 @@ from crdgate.cel import registry
 from crdgate.cel.library.costs import read_once
 from crdgate.cel.library.parsing import succeeds
 from crdgate.cel.values import UINT_MAX, CelError, CelValue
-from crdgate.syntax.quoting import quoted
+from crdgate.core.syntax.quoting import quoted
 
 function = partial(registry.function, since=33)
 member = partial(registry.member, since=33)

@@ -6,7 +6,7 @@ from typing import Any
 from crdgate.cel.library.costs import MOST_CHARACTERS, read_once, read_twice, walk, within
 from crdgate.cel.registry import function, member
 from crdgate.cel.values import CelError, no_overload
-from crdgate.syntax.quoting import SHORT_ESCAPES
+from crdgate.core.syntax.quoting import SHORT_ESCAPES
 
 _TO_LOWER = str.maketrans(ascii_uppercase, ascii_lowercase)
 _TO_UPPER = str.maketrans(ascii_lowercase, ascii_uppercase)

@@ -3,7 +3,7 @@
 from crdgate.cel.library.costs import read_once
 from crdgate.cel.registry import function, member
 from crdgate.cel.values import CelError, CelValue
-from crdgate.syntax import uris
+from crdgate.core.syntax import uris
 
 
 class Url(CelValue):

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from crdgate.admission.cluster import Answer, is_refusal
+from crdgate.admission.api_server import Answer, is_refusal
+from crdgate.core.findings import Problem
 from crdgate.engine.checks.base import Check
 from crdgate.engine.diff import Change, ClusterDiff
-from crdgate.findings import Problem
 
 _MAYBE_NEVER_STORED = "The server would refuse the earlier manifest, so it may never have been stored."
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from crdgate.admission.cluster import Answer
+from crdgate.admission.api_server import Answer
+from crdgate.core.findings import Finding, Problem
 from crdgate.engine.diff import Change, ClusterDiff
-from crdgate.findings import Finding, Problem
-from crdgate.objects import Manifest
 from crdgate.schemas.catalog import GroupKind
+from crdgate.source.objects import Manifest
 
 Found = Sequence[tuple[Manifest, Sequence[Problem]]]
 

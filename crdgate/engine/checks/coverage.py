@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from crdgate.admission.cluster import Answer
+from crdgate.admission.api_server import Answer
 from crdgate.admission.words import listing
+from crdgate.core.findings import FieldPath, Problem, format_path
 from crdgate.engine.checks.base import Check
 from crdgate.engine.diff import Change, ClusterDiff
-from crdgate.findings import FieldPath, Problem, format_path
-from crdgate.objects import Manifest
+from crdgate.source.objects import Manifest
 
 
 def _run(change: Change, diff: ClusterDiff, answer: Answer) -> list[Problem]:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from crdgate.admission.cluster import Answer
+from crdgate.admission.api_server import Answer
+from crdgate.core.findings import Problem
 from crdgate.engine.checks.admission import if_stored
 from crdgate.engine.checks.base import Check, Reads
 from crdgate.engine.diff import Change, ClusterDiff
-from crdgate.findings import Problem
 from crdgate.schemas.catalog import GroupKind
 
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from crdgate.admission.cluster import Answer
+from crdgate.admission.api_server import Answer
+from crdgate.core.findings import Finding, Problem
 from crdgate.engine.checks.base import Check, Found, Reads
 from crdgate.engine.diff import Change, ClusterDiff
-from crdgate.findings import Finding, Problem
 from crdgate.schemas.catalog import GroupKind
 
 # The rules, by prefix, that each upgrade rule explains at its own field.

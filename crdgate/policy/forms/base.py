@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from typing import ClassVar, NamedTuple
 
 from crdgate.admission.words import listing
-from crdgate.findings import FieldPath, Severity
-from crdgate.manifests import Document
+from crdgate.core.findings import FieldPath, Severity
 from crdgate.policy.conditions import Condition
 from crdgate.policy.neighbours import Neighbours
 from crdgate.policy.paths import Pattern, bound
 from crdgate.policy.reading import Named, items, named_at
 from crdgate.policy.spots import Spot, root_of, spots
 from crdgate.policy.subject import Subject
+from crdgate.source.manifests import Document
 
 NAMESPACE: FieldPath = ("metadata", "namespace")
 UNPLACED = "This depends on a namespace that is only set at apply time, so it only warns."

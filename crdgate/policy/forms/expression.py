@@ -11,15 +11,15 @@ from crdgate.admission.words import show
 from crdgate.cel import Budget, CelCompileError, CelError, CostExceeded, Program, ast, compile_expression
 from crdgate.cel.parser import parse
 from crdgate.config.validation import refusal
-from crdgate.findings import FieldPath, format_path
-from crdgate.manifests import Document
-from crdgate.objects import ABSENT, value_at
+from crdgate.core.findings import FieldPath, format_path
 from crdgate.policy.forms.base import UNPLACED, Breach, Form, Trial
 from crdgate.policy.neighbours import placed
 from crdgate.policy.paths import Pattern, Wildcard, wildcards
 from crdgate.policy.reading import Named, items, named_at, pattern_at, several
 from crdgate.policy.showing import holds_secret, is_secret
 from crdgate.policy.spots import Spot, is_malformed, reaches, root_of
+from crdgate.source.manifests import Document
+from crdgate.source.objects import ABSENT, value_at
 
 _EXPRESSIONS = ("expression", "messageExpression", "warnIf")
 _OTHERS_UNKNOWN = "This depends on other objects, with values that only the cluster knows, so it only warns."

@@ -2,9 +2,7 @@
 
 from typing import Any
 
-from crdgate.findings import format_path
-from crdgate.manifests import Document
-from crdgate.objects import ABSENT
+from crdgate.core.findings import format_path
 from crdgate.policy.forms.base import Breach, PathsForm
 from crdgate.policy.live import as_applied, is_live, knows_what_was_applied
 from crdgate.policy.paths import Pattern
@@ -12,6 +10,8 @@ from crdgate.policy.reading import several
 from crdgate.policy.showing import is_hidden, shown
 from crdgate.policy.spots import Spot, is_malformed, is_set
 from crdgate.policy.subject import Subject
+from crdgate.source.manifests import Document
+from crdgate.source.objects import ABSENT
 
 _OLD_IS_VARIABLE = "The earlier manifest has a variable here, whose value only the cluster knows."
 _MAY_BE_KEPT = "If no earlier manifest wrote this field, an apply keeps the stored value, so this only warns."

@@ -1,12 +1,12 @@
 """Forms about whether a field is set: `requires`, `unused` and `controllerOwned`."""
 
-from crdgate.findings import format_path
-from crdgate.objects import value_at
+from crdgate.core.findings import format_path
 from crdgate.policy.forms.base import Breach, PathsForm
 from crdgate.policy.forms.immutable import differ
 from crdgate.policy.paths import Pattern
 from crdgate.policy.spots import Spot, is_set
 from crdgate.policy.subject import Subject
+from crdgate.source.objects import value_at
 
 
 class Requires(PathsForm):

@@ -1,10 +1,10 @@
 """Argo CD Applications and ApplicationSets, followed to what they deploy."""
 
-from crdgate.objects import Manifest
 from crdgate.render.argo.application import follow_application
 from crdgate.render.argo.application_set import follow_set
 from crdgate.render.argo.fields import Malformed
 from crdgate.render.model import Context, Lookup, Rendered
+from crdgate.source.objects import Manifest
 
 __all__ = ["follow"]
 

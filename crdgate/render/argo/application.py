@@ -5,12 +5,9 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
-from crdgate.errors import TreeError
-from crdgate.fields import merged
-from crdgate.findings import Skip
-from crdgate.inputs import Input
-from crdgate.manifests import parse
-from crdgate.objects import Manifest
+from crdgate.core.errors import TreeError
+from crdgate.core.fields import merged
+from crdgate.core.findings import Skip
 from crdgate.render.argo.directory import render_directory
 from crdgate.render.argo.fields import Fields
 from crdgate.render.argo.helm_source import render_chart, render_remote_chart
@@ -18,7 +15,10 @@ from crdgate.render.argo.kustomize_source import render_kustomization
 from crdgate.render.argo.source import LeftOut, Source
 from crdgate.render.helm.output import with_namespace
 from crdgate.render.model import KUSTOMIZATION_NAMES, Context, Lookup, Rendered
-from crdgate.trees.base import join
+from crdgate.source.inputs import Input
+from crdgate.source.manifests import parse
+from crdgate.source.objects import Manifest
+from crdgate.source.trees.base import join
 
 _LOCAL_CLUSTER = "in-cluster"
 _LOCAL_SERVERS = ("https://kubernetes.default.svc", "https://kubernetes.default.svc.cluster.local")

@@ -6,16 +6,16 @@ import posixpath
 from dataclasses import dataclass, field
 from typing import Any
 
-from crdgate.fields import merged
-from crdgate.findings import FieldPath, Problem, Skip
-from crdgate.manifests import parse
-from crdgate.objects import Manifest
+from crdgate.core.fields import merged
+from crdgate.core.findings import FieldPath, Problem, Skip
 from crdgate.render.argo.application import entry_of, follow_application
 from crdgate.render.argo.fields import Fields, Within
 from crdgate.render.argo.generators import MOST_APPLICATIONS, Generators
 from crdgate.render.argo.templates import MissingKey, Parameters, Unknown, normalized
 from crdgate.render.helm.output import with_namespace
 from crdgate.render.model import Context, Lookup, Rendered
+from crdgate.source.manifests import parse
+from crdgate.source.objects import Manifest
 
 _TEMPLATE = ("spec", "template")
 _RENDER_SETTINGS = (("spec", "source"), ("spec", "sources"), ("templatePatch",))

@@ -1,12 +1,12 @@
 """A source that is a folder of plain manifests."""
 
-from crdgate.errors import TreeError
-from crdgate.findings import Skip
-from crdgate.inputs import Input
-from crdgate.objects import Manifest
+from crdgate.core.errors import TreeError
+from crdgate.core.findings import Skip
 from crdgate.render.argo.globs import matches
 from crdgate.render.argo.source import Source
 from crdgate.render.model import Rendered
+from crdgate.source.inputs import Input
+from crdgate.source.objects import Manifest
 
 _SUFFIXES = (".yaml", ".yml", ".json", ".jsonnet")
 _OPT_OUT = b"+argocd:skip-file-rendering"

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from crdgate.findings import FieldPath, Location
-from crdgate.manifests import Document
-from crdgate.objects import Origin
+from crdgate.core.findings import FieldPath, Location
+from crdgate.source.manifests import Document
+from crdgate.source.objects import Origin
 
 _T = TypeVar("_T")
 

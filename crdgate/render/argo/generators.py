@@ -9,16 +9,16 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from crdgate.errors import TreeError
-from crdgate.fields import merged
-from crdgate.findings import Finding
-from crdgate.manifests import parse
+from crdgate.core.errors import TreeError
+from crdgate.core.fields import merged
+from crdgate.core.findings import Finding
 from crdgate.render.argo.fields import Fields
 from crdgate.render.argo.globs import matches
 from crdgate.render.argo.templates import Parameters, Unknown, normalized
 from crdgate.render.model import Context, Rendered
 from crdgate.render.repositories import open_repository
-from crdgate.trees import Tree
+from crdgate.source.manifests import parse
+from crdgate.source.trees import Tree
 
 MOST_APPLICATIONS = 2000
 _UNEXPANDED = ("clusters", "clusterDecisionResource", "merge", "plugin", "pullRequest", "scmProvider")

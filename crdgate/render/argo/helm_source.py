@@ -7,11 +7,10 @@ import posixpath
 from collections.abc import Iterator
 from typing import Any
 
-from crdgate.errors import CouldNotRun
-from crdgate.fields import merged
-from crdgate.findings import Location
-from crdgate.inputs import Input
-from crdgate.manifests import parse
+from crdgate.core.errors import CouldNotRun
+from crdgate.core.fields import merged
+from crdgate.core.findings import Location
+from crdgate.core.kube_version import Release
 from crdgate.render.argo.fields import Fields
 from crdgate.render.argo.globs import matches
 from crdgate.render.argo.source import LeftOut, Source
@@ -19,8 +18,9 @@ from crdgate.render.helm import template, template_remote
 from crdgate.render.helm.chart import OutOfReach, fetch
 from crdgate.render.model import Context, Rendered
 from crdgate.render.repositories import Opened
-from crdgate.schemas.release import Release
-from crdgate.trees.base import join
+from crdgate.source.inputs import Input
+from crdgate.source.manifests import parse
+from crdgate.source.trees.base import join
 
 
 def render_chart(source: Source, opened: Opened, folder: str) -> Rendered:

@@ -3,11 +3,11 @@
 import re
 from typing import Any
 
-from crdgate.inputs import Input
 from crdgate.render.argo.fields import Within
 from crdgate.render.argo.source import Source
 from crdgate.render.model import Rendered
-from crdgate.trees.base import join
+from crdgate.source.inputs import Input
+from crdgate.source.trees.base import join
 
 _IMAGE = re.compile(r"(.*?)(?::([^:/@]*))?(?:@(.*))?", re.DOTALL)
 

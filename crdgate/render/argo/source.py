@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 
-from crdgate.errors import LeavesTree, TreeError
-from crdgate.findings import Finding, Location, Skip, SkipCode
-from crdgate.inputs import Input
+from crdgate.core.errors import LeavesTree, TreeError
+from crdgate.core.findings import Finding, Location, Skip, SkipCode
 from crdgate.render.argo.fields import Fields
 from crdgate.render.model import Context, Lookup, Rendered
 from crdgate.render.repositories import Opened, open_repository
+from crdgate.source.inputs import Input
 
 # Stands in for the commit, so that a render does not change with every commit.
 _REVISION = "abcdef0123456789abcdef0123456789abcdef01"

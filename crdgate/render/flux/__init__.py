@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from crdgate.fields import mapping, text
-from crdgate.objects import Manifest
+from crdgate.core.fields import mapping, text
 from crdgate.render.flux.data import conceal, secrets_in
 from crdgate.render.flux.kustomization import render_kustomization
 from crdgate.render.flux.release import render_release
@@ -11,6 +10,7 @@ from crdgate.render.flux.stops import Stop, entry_of
 from crdgate.render.flux.substitution import mark_unfilled
 from crdgate.render.model import Context, Lookup, Rendered
 from crdgate.render.sops import set_aside
+from crdgate.source.objects import Manifest
 
 __all__ = ["follow"]
 

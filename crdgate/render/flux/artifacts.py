@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
-from crdgate.inputs import Input
-from crdgate.trees import Tree
-from crdgate.trees.base import join
-from crdgate.trees.listed import ListedTree
+from crdgate.source.inputs import Input
+from crdgate.source.trees import Tree
+from crdgate.source.trees.base import join
+from crdgate.source.trees.listed import ListedTree
 
 Copies = dict[str, tuple[Input, str]]  # for each path in the artifact, the source and the path there
 

@@ -8,12 +8,12 @@ import re
 from collections.abc import Collection
 from typing import Any
 
-from crdgate.fields import mapping, text
-from crdgate.findings import Finding, Problem
-from crdgate.objects import Manifest
+from crdgate.core.fields import mapping, text
+from crdgate.core.findings import Finding, Problem
 from crdgate.render.flux.stops import is_unknown
 from crdgate.render.model import Lookup, Rendered
 from crdgate.render.sops import set_aside
+from crdgate.source.objects import Manifest
 
 _CIPHERTEXT = "ENC[AES256_GCM,"  # a generator can put an encrypted file, or a line of one, into a key
 _SHORTEST_SECRET = 3  # hiding every `1` would leave no message to read

@@ -5,9 +5,8 @@ from __future__ import annotations
 import posixpath
 from typing import Any
 
-from crdgate.fields import items, mapping, text
-from crdgate.findings import FieldPath, Location
-from crdgate.objects import Manifest
+from crdgate.core.fields import items, mapping, text
+from crdgate.core.findings import FieldPath, Location
 from crdgate.render import kustomize
 from crdgate.render.flux.data import conceal
 from crdgate.render.flux.metadata import with_common_metadata
@@ -18,6 +17,7 @@ from crdgate.render.flux.substitution import mark_placeholders, substitute
 from crdgate.render.flux.variables import Variables, inherited_placeholders, read_variables
 from crdgate.render.model import Context, Lookup, Rendered
 from crdgate.render.sops import is_encrypted
+from crdgate.source.objects import Manifest
 
 _TEXT_FIELDS = {"namespace": "targetNamespace", "namePrefix": "namePrefix", "nameSuffix": "nameSuffix"}
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from crdgate.fields import mapping
-from crdgate.findings import FieldPath, Location
-from crdgate.manifests import Document
-from crdgate.objects import Manifest, Origin
+from crdgate.core.fields import mapping
+from crdgate.core.findings import FieldPath, Location
+from crdgate.source.manifests import Document
+from crdgate.source.objects import Manifest, Origin
 
 
 def with_common_metadata(manifest: Manifest, owner: Manifest) -> Manifest:

@@ -5,16 +5,16 @@ from __future__ import annotations
 import json
 from dataclasses import dataclass
 
-from crdgate.fields import dig, mapping
-from crdgate.findings import FieldPath, Location
-from crdgate.inputs import Input
-from crdgate.manifests import Document
-from crdgate.objects import Manifest, Origin
+from crdgate.core.fields import dig, mapping
+from crdgate.core.findings import FieldPath, Location
 from crdgate.render import kustomize
 from crdgate.render.flux.kustomization import patches_and_images
 from crdgate.render.flux.stops import entry_of, is_unknown
 from crdgate.render.model import Context
-from crdgate.trees import MemoryTree
+from crdgate.source.inputs import Input
+from crdgate.source.manifests import Document
+from crdgate.source.objects import Manifest, Origin
+from crdgate.source.trees import MemoryTree
 
 
 def post_render(manifests: list[Manifest], release: Manifest, index: int, context: Context) -> list[Manifest] | None:

@@ -6,10 +6,9 @@ import dataclasses
 import hashlib
 from typing import Any
 
-from crdgate.errors import TreeError
-from crdgate.fields import dig, items, mapping, merged, text
-from crdgate.findings import FieldPath, Finding
-from crdgate.objects import Manifest
+from crdgate.core.errors import TreeError
+from crdgate.core.fields import dig, items, mapping, merged, text
+from crdgate.core.findings import FieldPath, Finding
 from crdgate.render import helm
 from crdgate.render.flux.artifacts import clean
 from crdgate.render.flux.data import conceal
@@ -19,6 +18,7 @@ from crdgate.render.flux.sources import SOURCES, Opener
 from crdgate.render.flux.stops import entry_of, failed, is_unknown, require_known, unresolved, warning
 from crdgate.render.flux.values import parse_values, read_values
 from crdgate.render.model import Context, Lookup, Rendered
+from crdgate.source.objects import Manifest
 
 _LONGEST_NAME = 53
 

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 
 from pathspec import GitIgnoreSpec
 
-from crdgate.errors import TreeError
-from crdgate.findings import Finding, Skip
-from crdgate.manifests import parse
+from crdgate.core.errors import TreeError
+from crdgate.core.findings import Finding, Skip
 from crdgate.render.flux.sources import Source
 from crdgate.render.model import KUSTOMIZATION_NAMES, Context, Rendered
-from crdgate.trees import Tree
-from crdgate.trees.base import join
+from crdgate.source.manifests import parse
+from crdgate.source.trees import Tree
+from crdgate.source.trees.base import join
 
 # Of the files that Flux leaves out of an artifact, those that can be YAML.
 _DEFAULT_IGNORES = """

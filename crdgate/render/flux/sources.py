@@ -7,16 +7,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from crdgate.errors import TreeError
-from crdgate.fields import items, text
-from crdgate.findings import FieldPath
-from crdgate.inputs import Input
-from crdgate.objects import Manifest
+from crdgate.core.errors import TreeError
+from crdgate.core.fields import items, text
+from crdgate.core.findings import FieldPath
 from crdgate.render.flux.artifacts import Artifact, Copies, clean, copy, copy_contents, own_file
 from crdgate.render.flux.stops import Stop, entry_of, failed, is_unknown, unresolved
 from crdgate.render.model import Context, Lookup, Rendered
 from crdgate.render.repositories import open_repository
-from crdgate.trees.base import join
+from crdgate.source.inputs import Input
+from crdgate.source.objects import Manifest
+from crdgate.source.trees.base import join
 
 SOURCES = "source.toolkit.fluxcd.io"
 _BOOTSTRAP = "flux-system"  # the source from which Flux itself is installed

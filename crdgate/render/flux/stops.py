@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from crdgate.findings import FieldPath, Finding, Problem, Skip
-from crdgate.objects import Manifest
+from crdgate.core.findings import FieldPath, Finding, Problem, Skip
 from crdgate.render.model import Rendered
+from crdgate.source.objects import Manifest
 
 
 def entry_of(manifest: Manifest) -> str:

@@ -13,14 +13,14 @@ from typing import Any
 
 import yaml
 
-from crdgate.fields import dig, text
-from crdgate.findings import FieldPath, Finding
-from crdgate.limits import Limits
-from crdgate.manifests import parse
-from crdgate.objects import Manifest
+from crdgate.core.fields import dig, text
+from crdgate.core.findings import FieldPath, Finding
+from crdgate.core.limits import Limits
 from crdgate.render.flux.envsubst import BadSubstitution, Opaque, expand
 from crdgate.render.flux.stops import failure, warning
 from crdgate.render.flux.variables import PLACEHOLDER, Variables
+from crdgate.source.manifests import parse
+from crdgate.source.objects import Manifest
 
 _OPT_OUT = "kustomize.toolkit.fluxcd.io/substitute"
 _ESCAPE_ADVICE = f"To keep the text, write `$${{...}}`, or annotate the object with `{_OPT_OUT}: disabled`."

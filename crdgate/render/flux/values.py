@@ -6,15 +6,15 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from crdgate.fields import dig, items, mapping, merged, text
-from crdgate.findings import FieldPath
-from crdgate.limits import Limits
-from crdgate.manifests import parse
-from crdgate.objects import Manifest
+from crdgate.core.fields import dig, items, mapping, merged, text
+from crdgate.core.findings import FieldPath
+from crdgate.core.limits import Limits
 from crdgate.render.flux.data import read_data
 from crdgate.render.flux.stops import failed, is_unknown
 from crdgate.render.flux.substitution import strings
 from crdgate.render.model import Lookup
+from crdgate.source.manifests import parse
+from crdgate.source.objects import Manifest
 
 _STEP = re.compile(r"((?:\\.|[^.\[\\])+)|\[([0-9]{1,4})\]")
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")

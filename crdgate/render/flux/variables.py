@@ -6,11 +6,11 @@ import json
 import re
 from dataclasses import dataclass, field
 
-from crdgate.fields import dig, items, mapping, text
-from crdgate.objects import Manifest
+from crdgate.core.fields import dig, items, mapping, text
 from crdgate.render.flux.data import read_data
 from crdgate.render.flux.stops import is_unknown
 from crdgate.render.model import Lookup
+from crdgate.source.objects import Manifest
 
 PLACEHOLDER = re.compile(r"\$\{(\w+)\}")
 _NAME = re.compile(r"[_A-Za-z][_A-Za-z0-9]*")

@@ -7,13 +7,13 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from crdgate.errors import CouldNotRun, NotFetched, TreeError, Unavailable
-from crdgate.findings import Location
-from crdgate.inputs import Input
-from crdgate.manifests import Document, parse
+from crdgate.core.errors import CouldNotRun, NotFetched, TreeError, Unavailable
+from crdgate.core.findings import Location
 from crdgate.render.helm.archive import BadArchive, unpack
 from crdgate.render.model import Context
-from crdgate.trees.base import join
+from crdgate.source.inputs import Input
+from crdgate.source.manifests import Document, parse
+from crdgate.source.trees.base import join
 
 _MAX_DEPTH = 16
 _MAX_FILES = 50_000

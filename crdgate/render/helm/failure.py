@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from crdgate.findings import Location
+from crdgate.core.findings import Location
 from crdgate.render.helm.chart import Chart
 
 _TEMPLATE = re.compile(r"""([^\s"(]+/templates/[^\s":)]+)(?::(\d+))?""")

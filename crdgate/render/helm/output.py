@@ -8,15 +8,14 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from crdgate.cache import cache_key
-from crdgate.findings import FieldPath, Finding, Location
-from crdgate.inputs import Reader
-from crdgate.limits import Limits
-from crdgate.manifests import Document, read_manifests
-from crdgate.memory import PARSED, recalled
-from crdgate.objects import Manifest, Origin
+from crdgate.core.cache import PARSED, cache_key, recalled
+from crdgate.core.findings import FieldPath, Finding, Location
+from crdgate.core.limits import Limits
 from crdgate.render.helm.chart import Chart
 from crdgate.render.model import Rendered
+from crdgate.source.inputs import Reader
+from crdgate.source.manifests import Document, read_manifests
+from crdgate.source.objects import Manifest, Origin
 
 _SOURCE = re.compile(rb"^---\n# Source: (.*)\n", re.MULTILINE)
 _CRD_FILE = re.compile(r"(charts/[^/]+/)*crds/")

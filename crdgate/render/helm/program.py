@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from crdgate.cache import cache_key, recall, remember
+from crdgate.core.cache import cache_key, recall, remember
+from crdgate.core.lifecycle import LIFECYCLES
 from crdgate.render.model import Context
 from crdgate.render.process import RenderFailed, renderer_identity, run_renderer, stage
-from crdgate.schemas.builtin.lifecycle import LIFECYCLES
 
 Parameter = tuple[str, str, bool]  # name, value, and whether the value is a string whatever it looks like
 

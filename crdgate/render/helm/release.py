@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from crdgate.findings import Finding, Location, Skip, SkipCode
-from crdgate.inputs import Input
+from crdgate.core.findings import Finding, Location, Skip, SkipCode
 from crdgate.render.helm import failure
 from crdgate.render.helm.chart import Chart, OutOfReach, Refused, fetch
 from crdgate.render.helm.output import read_output
 from crdgate.render.helm.program import Parameter, Request, run_helm
 from crdgate.render.model import Context, Rendered
 from crdgate.render.process import RendererMissing, RenderFailed
-from crdgate.trees.base import join
+from crdgate.source.inputs import Input
+from crdgate.source.trees.base import join
 
 
 def template(

@@ -9,15 +9,11 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from crdgate.cache import cache_key, recall, remember
-from crdgate.errors import TreeError
-from crdgate.fields import dig
-from crdgate.findings import FieldPath, Finding, Location, Skip, SkipCode
-from crdgate.inputs import Input, Reader
-from crdgate.limits import Limits
-from crdgate.manifests import parse
-from crdgate.memory import PARSED, recalled
-from crdgate.objects import Manifest
+from crdgate.core.cache import PARSED, cache_key, recall, recalled, remember
+from crdgate.core.errors import TreeError
+from crdgate.core.fields import dig
+from crdgate.core.findings import FieldPath, Finding, Location, Skip, SkipCode
+from crdgate.core.limits import Limits
 from crdgate.render.kustomize.failure import explain
 from crdgate.render.kustomize.files import Spot
 from crdgate.render.kustomize.lineage import Lineage
@@ -29,6 +25,9 @@ from crdgate.render.kustomize.stand_ins import STAND_IN, add_stand_in, is_compon
 from crdgate.render.model import Context, Rendered
 from crdgate.render.process import RendererMissing, RenderFailed, renderer_identity, run_renderer, stage
 from crdgate.render.unchanged import while_unchanged
+from crdgate.source.inputs import Input, Reader
+from crdgate.source.manifests import parse
+from crdgate.source.objects import Manifest
 
 _MOST_STAND_INS = 30
 _BYTES_AN_OBJECT = 4000  # with its way back to the source

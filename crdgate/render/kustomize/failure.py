@@ -8,8 +8,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from crdgate.fields import dig
-from crdgate.findings import Finding, Location
+from crdgate.core.fields import dig
+from crdgate.core.findings import Finding, Location
 from crdgate.render.kustomize.files import File, Spot, without_lists
 from crdgate.render.kustomize.plan import Plan
 

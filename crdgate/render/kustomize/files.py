@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
-from crdgate.fields import dig
-from crdgate.findings import FieldPath, Location
-from crdgate.limits import Limits
-from crdgate.manifests import Document, ParsedFile, parse
-from crdgate.memory import PARSED, Memory, recalled
+from crdgate.core.cache import PARSED, Memory, recalled
+from crdgate.core.fields import dig
+from crdgate.core.findings import FieldPath, Location
+from crdgate.core.limits import Limits
 from crdgate.render.model import KUSTOMIZATION_NAMES
-from crdgate.trees import Tree
-from crdgate.trees.base import join
+from crdgate.source.manifests import Document, ParsedFile, parse
+from crdgate.source.trees import Tree
+from crdgate.source.trees.base import join
 
 _LITERAL_BLOCK = re.compile(r"(?::|^\s*-) +(?:&\S+ +)?\|[-+\d]* *(?:#.*)?$")
 

@@ -13,8 +13,8 @@ from typing import Any
 
 import re2
 
-from crdgate.fields import dig
-from crdgate.limits import Limits
+from crdgate.core.fields import dig
+from crdgate.core.limits import Limits
 from crdgate.render.kustomize import setters
 from crdgate.render.kustomize.files import File, Spot, without_lists
 from crdgate.render.kustomize.plan import Layer

@@ -6,15 +6,15 @@ import posixpath
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
-from crdgate.cache import cache_key
-from crdgate.errors import DownloadError, NotFetched, TreeError
-from crdgate.findings import Finding, Skip, SkipCode
-from crdgate.inputs import Input, Reader
+from crdgate.core.cache import cache_key
+from crdgate.core.errors import DownloadError, NotFetched, TreeError
+from crdgate.core.findings import Finding, Skip, SkipCode
 from crdgate.render.kustomize.files import File, Spot
 from crdgate.render.kustomize.plan import Plan
 from crdgate.render.kustomize.remote import GitReference, git_reference, is_web, without_credentials
 from crdgate.render.model import Context
-from crdgate.trees.base import join
+from crdgate.source.inputs import Input, Reader
+from crdgate.source.trees.base import join
 
 TREE = "crdgate-tree"
 

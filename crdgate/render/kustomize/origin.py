@@ -6,12 +6,12 @@ import dataclasses
 from functools import cached_property
 from typing import Any
 
-from crdgate.fields import dig
-from crdgate.findings import FieldPath, Location
-from crdgate.manifests import Document
+from crdgate.core.fields import dig
+from crdgate.core.findings import FieldPath, Location
 from crdgate.render.kustomize.files import Spot
 from crdgate.render.kustomize.lineage import Line, Lineage
 from crdgate.render.kustomize.setters import Hit, pointer
+from crdgate.source.manifests import Document
 
 
 class BuiltOrigin:

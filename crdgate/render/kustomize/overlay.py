@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from crdgate.fields import dig
-from crdgate.findings import FieldPath, Location
+from crdgate.core.fields import dig
+from crdgate.core.findings import FieldPath, Location
 from crdgate.render.kustomize.files import Spot
 
 _REPLACED_BY_NAME = ("images", "replicas")

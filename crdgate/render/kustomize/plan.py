@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal
 
-from crdgate.findings import FieldPath, Finding, Skip
+from crdgate.core.findings import FieldPath, Finding, Skip
 from crdgate.render.kustomize.files import File, Spot
 
 # What a reference is for. Without `objects` the others are still right; without `changes` they may not be.

@@ -14,17 +14,17 @@ from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from crdgate.errors import TreeError
-from crdgate.fields import dig
-from crdgate.findings import FieldPath
-from crdgate.inputs import Input, Reader
+from crdgate.core.errors import TreeError
+from crdgate.core.fields import dig
+from crdgate.core.findings import FieldPath
 from crdgate.render.kustomize.files import File, Spot, kustomization_files, without_lists
 from crdgate.render.kustomize.loader import TREE, Folder, Loader, Staged
 from crdgate.render.kustomize.overlay import nowhere_in, with_overlay
 from crdgate.render.kustomize.plan import INCOMPLETE, Layer, Plan, Role
 from crdgate.render.model import KUSTOMIZATION_NAMES, Context
 from crdgate.render.unchanged import while_unchanged
-from crdgate.trees.base import join
+from crdgate.source.inputs import Input, Reader
+from crdgate.source.trees.base import join
 
 MAX_DEPTH = 60
 

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from crdgate.fields import dig
-from crdgate.findings import FieldPath
+from crdgate.core.fields import dig
+from crdgate.core.findings import FieldPath
 from crdgate.render.kustomize.files import Spot
 
 _MERGE_KEYS = ("mountPath", "devicePath", "name", "containerPort", "port", "ip", "topologyKey", "uid")

@@ -7,7 +7,7 @@ import re
 
 from crdgate.render.kustomize.plan import INCOMPLETE
 from crdgate.render.model import KUSTOMIZATION_NAMES
-from crdgate.trees.base import join
+from crdgate.source.trees.base import join
 
 STAND_IN = "stand-in"  # the value of its INCOMPLETE annotation
 _NO_TARGET = re.compile(r"no matches for Id (\w+)\.(\w+)\.([^/\s]+)/(\S+)\.([^.\s;]+);")

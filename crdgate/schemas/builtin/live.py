@@ -4,11 +4,11 @@ import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from crdgate.core.kube_version import Release
+from crdgate.core.lifecycle import GROUPS, LIFECYCLES, Lifecycle
 from crdgate.schemas.builtin import Builtins
 from crdgate.schemas.builtin.compact import compact, kind_key, published_schemas
 from crdgate.schemas.builtin.kind import BuiltinKind
-from crdgate.schemas.builtin.lifecycle import GROUPS, LIFECYCLES, Lifecycle
-from crdgate.schemas.release import Release
 
 
 def live_schemas(

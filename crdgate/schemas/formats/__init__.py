@@ -6,9 +6,9 @@ The server ignores any other format, and compares names without their dashes.
 from collections.abc import Callable
 from typing import NamedTuple
 
-from crdgate.syntax import addresses, codes, mail, times, uris
-from crdgate.syntax.matching import matcher
-from crdgate.syntax.times import parse_date, parse_date_time, parse_duration
+from crdgate.core.syntax import addresses, codes, mail, times, uris
+from crdgate.core.syntax.matching import matcher
+from crdgate.core.syntax.times import parse_date, parse_date_time, parse_duration
 
 __all__ = ["FORMATS", "describe_format", "format_checker", "parse_date", "parse_date_time", "parse_duration"]
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from crdgate.admission.words import listing
-from crdgate.findings import FieldPath
+from crdgate.core.findings import FieldPath
 from crdgate.schemas.crd import Crd
 from crdgate.schemas.shape import subschemas
 from crdgate.upgrade.diff.change import ANY, Change

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from crdgate.findings import FieldPath
+from crdgate.core.findings import FieldPath
 
 ANY = "*"  # the step to a list's items or a map's values
 

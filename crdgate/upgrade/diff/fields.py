@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from crdgate.admission.words import TYPE_NAMES
-from crdgate.findings import FieldPath
+from crdgate.core.findings import FieldPath
 from crdgate.schemas.model import Schema
 from crdgate.upgrade.diff.change import ANY
 from crdgate.upgrade.diff.limits import MEND, tighter

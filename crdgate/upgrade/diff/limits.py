@@ -6,10 +6,10 @@ from typing import Any
 
 from crdgate.admission.validate import Validation
 from crdgate.admission.words import counted, listing, show
-from crdgate.findings import FieldPath
+from crdgate.core.findings import FieldPath
+from crdgate.core.kube_version import NEWEST_BUNDLED_MINOR
 from crdgate.schemas.formats import format_checker
 from crdgate.schemas.model import Schema
-from crdgate.schemas.release import NEWEST_BUNDLED_MINOR
 from crdgate.schemas.substance import bare_rule, substance
 from crdgate.upgrade.diff.guards import holds_without_new_fields
 

@@ -8,10 +8,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from crdgate.errors import CouldNotRun
-from crdgate.findings import Finding, Result
-from crdgate.inputs import Input
-from crdgate.objects import Manifest
+from crdgate.core.errors import CouldNotRun
+from crdgate.core.findings import Finding, Result
+from crdgate.source.inputs import Input
+from crdgate.source.objects import Manifest
 from crdgate.upgrade.fix.files import Files
 from crdgate.upgrade.fix.plan import Plan, Refusal, identity, plan_fix
 from crdgate.upgrade.fix.sites import Gone, dropped

@@ -4,8 +4,8 @@ import difflib
 import io
 import os
 
-from crdgate.errors import CouldNotRun
-from crdgate.manifests import parse
+from crdgate.core.errors import CouldNotRun
+from crdgate.source.manifests import parse
 from crdgate.upgrade.fix.plan import Plan
 
 

@@ -7,10 +7,10 @@ from typing import Any
 
 from yaml import YAMLError
 
-from crdgate.findings import FieldPath
-from crdgate.manifests import parse
-from crdgate.manifests.faults import Fault
-from crdgate.objects import value_at
+from crdgate.core.findings import FieldPath
+from crdgate.source.manifests import parse
+from crdgate.source.manifests.faults import Fault
+from crdgate.source.objects import value_at
 from crdgate.upgrade.fix import splice
 from crdgate.upgrade.fix.layout import ANCHORS, Entry, Layout
 from crdgate.upgrade.fix.values import CannotFix, moved, shared_steps, with_field

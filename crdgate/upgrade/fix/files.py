@@ -6,10 +6,10 @@ import dataclasses
 import os
 from collections.abc import Iterable, Mapping, Sequence
 
-from crdgate.inputs import Input
-from crdgate.limits import Limits
-from crdgate.trees import Tree
-from crdgate.trees.base import Entry
+from crdgate.core.limits import Limits
+from crdgate.source.inputs import Input
+from crdgate.source.trees import Tree
+from crdgate.source.trees.base import Entry
 
 
 class Files:

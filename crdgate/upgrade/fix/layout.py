@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import yaml
 
-from crdgate.findings import FieldPath
-from crdgate.manifests.events import event_reader
-from crdgate.manifests.positions import Node, json_tree
+from crdgate.core.findings import FieldPath
+from crdgate.source.manifests.events import event_reader
+from crdgate.source.manifests.positions import Node, json_tree
 from crdgate.upgrade.fix.values import CannotFix
 
 ANCHORS = "the edit would disturb an anchor, an alias or a merge key"

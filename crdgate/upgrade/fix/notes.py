@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from crdgate.findings import format_path
+from crdgate.core.findings import format_path
 from crdgate.upgrade.fix.plan import Plan
 from crdgate.upgrade.losses import ROLLOUT_ADVICE
 

@@ -9,9 +9,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from crdgate.findings import FieldPath
-from crdgate.manifests import parse
-from crdgate.objects import Manifest
+from crdgate.core.findings import FieldPath
+from crdgate.source.manifests import parse
+from crdgate.source.objects import Manifest
 from crdgate.upgrade.fix.edit import UNSURE, Edit, edited, read_values
 from crdgate.upgrade.fix.saved import saved_like
 from crdgate.upgrade.fix.sites import Gone, Piece, Read, Site, Sites

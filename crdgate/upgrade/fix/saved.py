@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from difflib import SequenceMatcher
 
-from crdgate.manifests.encoding import byte_order_mark
+from crdgate.source.manifests.encoding import byte_order_mark
 from crdgate.upgrade.fix.values import CannotFix
 
 _LINE_END = re.compile(r"\r\n|\r|\n")

@@ -7,12 +7,12 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from crdgate.findings import FieldPath, format_path
-from crdgate.manifests import Document
-from crdgate.manifests.encoding import decode
-from crdgate.manifests.positions import Node
-from crdgate.manifests.source import Part, Source
-from crdgate.objects import value_at
+from crdgate.core.findings import FieldPath, format_path
+from crdgate.source.manifests import Document
+from crdgate.source.manifests.encoding import decode
+from crdgate.source.manifests.positions import Node
+from crdgate.source.manifests.source import Part, Source
+from crdgate.source.objects import value_at
 from crdgate.upgrade.fix.edit import Edit, read_values
 from crdgate.upgrade.fix.values import CannotFix, shared_steps
 

@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from crdgate.manifests.positions import Node
-from crdgate.manifests.scalars import resolve
+from crdgate.source.manifests.positions import Node
+from crdgate.source.manifests.scalars import resolve
 from crdgate.upgrade.fix.layout import Entry, Layout
 
 _PLAIN_KEY = re.compile(r"[A-Za-z_][\w./-]*")

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from crdgate.fields import dig
-from crdgate.findings import FieldPath, format_path
-from crdgate.objects import ABSENT, value_at
+from crdgate.core.fields import dig
+from crdgate.core.findings import FieldPath, format_path
+from crdgate.source.objects import ABSENT, value_at
 
 
 class CannotFix(Exception):

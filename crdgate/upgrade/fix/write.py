@@ -6,7 +6,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from crdgate.errors import CouldNotRun
+from crdgate.core.errors import CouldNotRun
 from crdgate.upgrade.fix.plan import Plan
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from crdgate.findings import FieldPath
+from crdgate.core.findings import FieldPath
 from crdgate.schemas.model import Schema
 from crdgate.upgrade.moves.evidence import COMMON_NAMES, Scope
 from crdgate.upgrade.moves.places import Names, fits, scope_of

@@ -7,11 +7,11 @@ from pydantic import Field
 from sqlalchemy import ColumnElement, func, select
 from sqlalchemy.orm import Session
 
-from crdgate.backend import tokens
-from crdgate.backend.principals import Principal
-from crdgate.backend.store.access import AuditEntry
-from crdgate.backend.store.models import Repository
-from crdgate.backend.store.text_search import has_text
+from crdgate.backend.auth import tokens
+from crdgate.backend.auth.principals import Principal
+from crdgate.backend.db.access import AuditEntry
+from crdgate.backend.db.models import Repository
+from crdgate.backend.db.text_search import has_text
 from crdgate_service.routing import Section
 from crdgate_service.shapes import Paging, RepositoryName, Searched, Time
 from crdgate_service.state import backend

@@ -3,11 +3,11 @@
 from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session
 
+from crdgate.backend.auth.principals import Principal
+from crdgate.backend.auth.tokens import READ_RUNS
+from crdgate.backend.db.fleet import Standing
+from crdgate.backend.db.models import ERROR, Head, Repository, Run
 from crdgate.backend.forges.events import BRANCHES
-from crdgate.backend.principals import Principal
-from crdgate.backend.store.fleet import Standing
-from crdgate.backend.store.models import ERROR, Head, Repository, Run
-from crdgate.backend.tokens import READ_RUNS
 from crdgate_service.state import backend
 
 

@@ -7,9 +7,9 @@ from typing import Annotated, Self
 from flask import abort
 from pydantic import Field, StringConstraints, field_validator
 
-from crdgate.backend import tokens
-from crdgate.backend.principals import Principal
-from crdgate.backend.store.models import Token, now
+from crdgate.backend.auth import tokens
+from crdgate.backend.auth.principals import Principal
+from crdgate.backend.db.models import Token, now
 from crdgate_service.addresses import href
 from crdgate_service.routing import Done, Section
 from crdgate_service.shapes import Arguments, Paging, Searched, Time

@@ -9,9 +9,9 @@ from flask import Flask, Response, abort, current_app, request
 from werkzeug.datastructures import WWWAuthenticate
 from werkzeug.exceptions import Forbidden, NotFound, Unauthorized
 
-from crdgate.backend import audit, sessions, tokens
+from crdgate.backend.auth import audit, sessions, tokens
+from crdgate.backend.auth.principals import Principal
 from crdgate.backend.context import Backend
-from crdgate.backend.principals import Principal
 from crdgate_service.state import backend
 
 COOKIE = "crdgate_session"

@@ -11,9 +11,9 @@ from urllib.parse import quote, urlencode, urlsplit
 
 from flask import Blueprint, Response, abort, make_response, redirect, render_template, request, session
 
-from crdgate.backend import audit, oidc, sessions
-from crdgate.backend.principals import Principal
-from crdgate.errors import LoginFailed, LoginRefused
+from crdgate.backend.auth import audit, oidc, sessions
+from crdgate.backend.auth.principals import Principal
+from crdgate.core.errors import LoginFailed, LoginRefused
 from crdgate_service.addresses import root
 from crdgate_service.sign_in import identity
 from crdgate_service.state import backend

@@ -1,4 +1,4 @@
-"""What a check of a default branch saw besides its findings, as plain data for `crdgate.backend.standing`."""
+"""What a check of a default branch saw besides its findings, as plain data for `crdgate.backend.fleet`."""
 
 from collections.abc import Callable
 from typing import Any

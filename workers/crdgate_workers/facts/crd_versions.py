@@ -5,9 +5,9 @@ import json
 import re
 from dataclasses import dataclass
 
-from crdgate.objects import value_at
 from crdgate.schemas.catalog import Definition
 from crdgate.schemas.substance import substance
+from crdgate.source.objects import value_at
 
 MOST_REMEMBERED = 20_000
 LONGEST_RELEASE = 64

@@ -7,12 +7,12 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+from crdgate.core.lifecycle import LIFECYCLES
+from crdgate.core.masking import without_credentials
 from crdgate.engine.pipeline import Report
 from crdgate.engine.state import ClusterState, Elsewhere
-from crdgate.objects import Manifest
-from crdgate.schemas.builtin.lifecycle import LIFECYCLES
 from crdgate.schemas.catalog import Definition, GroupKind
-from crdgate.syntax.credentials import without_credentials
+from crdgate.source.objects import Manifest
 from crdgate_workers.facts.crd_versions import Outline, outline_of, release_of
 
 EXAMPLES = 3

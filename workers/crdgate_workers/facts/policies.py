@@ -7,13 +7,13 @@ from functools import cache
 from itertools import chain
 from typing import Any
 
-from crdgate.cache import cache_key
+from crdgate.core.cache import cache_key
+from crdgate.core.findings import Downgrade, Finding
 from crdgate.engine.pipeline import Report
 from crdgate.engine.severities import covers
-from crdgate.findings import Downgrade, Finding
 from crdgate.policy.descriptions import ADMISSION_GROUP, bound_policies, describe_packs
 from crdgate.policy.policy_set import deciding_pattern, names_rule
-from crdgate.rules import Rule, find_rule
+from crdgate.report.rules import Rule, find_rule
 
 MOST_HITS = 200  # kept for one rule; the counts are of all
 _LONGEST_MESSAGE = 400

@@ -11,7 +11,7 @@ from typing import Any
 from crdgate.admission.builtin.rules.changes import is_recreated
 from crdgate.admission.builtin.rules.field import Field, Run
 from crdgate.admission.outcome import Refusal
-from crdgate.schemas.release import Release
+from crdgate.core.kube_version import Release
 
 # Each module's KINDS maps a kind to its check. Beta versions, whose defaults and shapes differ, are left alone.
 _FAMILIES = {

@@ -9,7 +9,7 @@ from typing import Any
 
 from crdgate.admission.builtin.rules.field import Field
 from crdgate.admission.builtin.rules.values import amount
-from crdgate.findings import FieldPath, format_path
+from crdgate.core.findings import FieldPath, format_path
 
 RECREATE = (
     "Undo the change, or recreate the object: rename it, or annotate it with "

@@ -8,7 +8,7 @@ from typing import Any
 from crdgate.admission.names import NameRule
 from crdgate.admission.outcome import Refusal
 from crdgate.admission.words import listing, show
-from crdgate.findings import FieldPath
+from crdgate.core.findings import FieldPath
 
 RULE = "admission.builtin"
 _new = object.__new__

@@ -5,7 +5,7 @@ from typing import Any
 from crdgate.admission import names
 from crdgate.admission.builtin.rules.field import Field
 from crdgate.admission.words import show
-from crdgate.findings import FieldPath
+from crdgate.core.findings import FieldPath
 
 
 def check_labels(labels: Field, named: FieldPath | None = None) -> None:

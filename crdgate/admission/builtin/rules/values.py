@@ -9,7 +9,7 @@ from crdgate.admission import names
 from crdgate.admission.builtin.rules.field import Field
 from crdgate.admission.words import show
 from crdgate.cel.quantity import EXACT, parse_quantity
-from crdgate.findings import FieldPath
+from crdgate.core.findings import FieldPath
 
 PROTOCOLS = "TCP UDP SCTP"
 _is_key = re.compile(r"[-._a-zA-Z0-9]+").fullmatch

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from crdgate.backend.forges.api import Reply
 from crdgate.backend.forges.github.rest import Client
-from crdgate.errors import ForgeError
+from crdgate.core.errors import ForgeError
 
 if TYPE_CHECKING:
     from joserfc.jwk import RSAKey

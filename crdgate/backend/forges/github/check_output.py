@@ -3,7 +3,7 @@
 from collections.abc import Container
 
 from crdgate.backend.forges.base import Status
-from crdgate.findings import Finding, Result
+from crdgate.core.findings import Finding, Result
 from crdgate.report import markdown
 from crdgate.report.markup import prose
 from crdgate.report.summary import account, by_urgency, keep_start, plural

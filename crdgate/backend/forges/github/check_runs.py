@@ -12,7 +12,7 @@ from crdgate.backend.forges.base import STATUS_NAME, Status
 from crdgate.backend.forges.github import check_output
 from crdgate.backend.forges.github.check_output import MAX_ANNOTATIONS, Annotation
 from crdgate.backend.forges.github.rest import PAGE
-from crdgate.findings import Result
+from crdgate.core.findings import Result
 
 ANNOTATIONS_A_CALL = 50
 # Not `neutral` for an error, since that lets a required check merge.

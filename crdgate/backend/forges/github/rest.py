@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import httpx
 
 from crdgate.backend.forges import api
-from crdgate.errors import ForgeError
+from crdgate.core.errors import ForgeError
 
 if TYPE_CHECKING:
     from crdgate.backend.settings import ForgeSettings

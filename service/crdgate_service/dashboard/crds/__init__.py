@@ -1,6 +1,6 @@
 """The CRD inventory: what runs which version of a CRD, and who still uses an outdated one."""
 
-from crdgate.backend.tokens import READ_RUNS
+from crdgate.backend.auth.tokens import READ_RUNS
 from crdgate_service.dashboard.crds import kind, matrix, outdated
 from crdgate_service.routing import Section
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from crdgate.backend.auth.principals import Principal
+from crdgate.backend.auth.tokens import READ_RUNS
+from crdgate.backend.db.inventory import CrdTarget
+from crdgate.backend.db.models import Repository
 from crdgate.backend.membership import Listed, key_of, listed, seats_of
-from crdgate.backend.principals import Principal
 from crdgate.backend.settings import Settings
-from crdgate.backend.store.inventory import CrdTarget
-from crdgate.backend.store.models import Repository
-from crdgate.backend.tokens import READ_RUNS
 
 NO_TARGET = "(no target)"
 

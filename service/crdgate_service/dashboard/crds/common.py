@@ -6,9 +6,9 @@ from typing import Any, Literal
 from sqlalchemy import ColumnElement, select, true
 from sqlalchemy.orm import InstrumentedAttribute, Session
 
-from crdgate.backend.principals import Principal
-from crdgate.backend.store.inventory import CrdTarget, TargetCrd
-from crdgate.backend.tokens import READ_RUNS
+from crdgate.backend.auth.principals import Principal
+from crdgate.backend.auth.tokens import READ_RUNS
+from crdgate.backend.db.inventory import CrdTarget, TargetCrd
 
 VERSION = (TargetCrd.certainty, TargetCrd.digest, TargetCrd.release, TargetCrd.served, TargetCrd.storage)
 

@@ -6,11 +6,11 @@ from flask import abort
 from pydantic import Field
 from sqlalchemy import func, select
 
-from crdgate.backend.principals import Principal
-from crdgate.backend.store.inventory import KNOWN, CrdTarget, TargetCrd
-from crdgate.backend.store.models import Repository
-from crdgate.backend.store.text_search import has_text
-from crdgate.backend.tokens import READ_RUNS
+from crdgate.backend.auth.principals import Principal
+from crdgate.backend.auth.tokens import READ_RUNS
+from crdgate.backend.db.inventory import KNOWN, CrdTarget, TargetCrd
+from crdgate.backend.db.models import Repository
+from crdgate.backend.db.text_search import has_text
 from crdgate_service.dashboard.crds.common import VERSION, CrdVersionRun, version_of
 from crdgate_service.shapes import Paging, RepositoryName, Searched
 from crdgate_service.state import backend

@@ -8,8 +8,8 @@ from pydantic import Field
 from sqlalchemy import Text, cast, func, select
 from sqlalchemy.orm import Session
 
-from crdgate.backend.principals import Principal
-from crdgate.backend.store.inventory import KNOWN, UNKNOWN, OutdatedUse, TargetCrd
+from crdgate.backend.auth.principals import Principal
+from crdgate.backend.db.inventory import KNOWN, UNKNOWN, OutdatedUse, TargetCrd
 from crdgate_service.dashboard.crds.columns import InventoryColumn, columns_of
 from crdgate_service.dashboard.crds.common import VERSION, CrdVersionRun, readable, version_of
 from crdgate_service.dashboard.freshness import count_stale

@@ -5,11 +5,11 @@ from typing import Any
 
 from sqlalchemy import func, select
 
-from crdgate.backend.principals import Principal
-from crdgate.backend.store.inventory import CrdTarget, OutdatedUse
-from crdgate.backend.store.models import Repository
-from crdgate.backend.store.text_search import has_text
-from crdgate.backend.tokens import READ_RUNS
+from crdgate.backend.auth.principals import Principal
+from crdgate.backend.auth.tokens import READ_RUNS
+from crdgate.backend.db.inventory import CrdTarget, OutdatedUse
+from crdgate.backend.db.models import Repository
+from crdgate.backend.db.text_search import has_text
 from crdgate_service.dashboard.freshness import count_stale
 from crdgate_service.forge_links import file_url
 from crdgate_service.shapes import Paging, RepositoryName, Searched

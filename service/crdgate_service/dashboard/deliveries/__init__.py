@@ -1,6 +1,6 @@
 """What the forges sent, and what could not be sent to them."""
 
-from crdgate.backend.tokens import READ_RUNS, WRITE_RUNS
+from crdgate.backend.auth.tokens import READ_RUNS, WRITE_RUNS
 from crdgate_service.dashboard.deliveries import outbox, webhooks
 from crdgate_service.routing import Section
 

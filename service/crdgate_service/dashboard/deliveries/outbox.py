@@ -7,11 +7,11 @@ from flask import abort
 from sqlalchemy import func, select
 from sqlalchemy.orm import lazyload
 
-from crdgate.backend import outbox
-from crdgate.backend.principals import Principal
-from crdgate.backend.store.models import FAILED, WAITING, Message, Repository
-from crdgate.backend.store.text_search import has_text
-from crdgate.backend.tokens import READ_RUNS, WRITE_RUNS
+from crdgate.backend.auth.principals import Principal
+from crdgate.backend.auth.tokens import READ_RUNS, WRITE_RUNS
+from crdgate.backend.db.models import FAILED, WAITING, Message, Repository
+from crdgate.backend.db.text_search import has_text
+from crdgate.backend.notify import outbox
 from crdgate_service.addresses import root
 from crdgate_service.routing import Done
 from crdgate_service.shapes import Paging, RepositoryName, Searched, Time

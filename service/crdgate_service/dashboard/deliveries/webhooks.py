@@ -7,11 +7,11 @@ from typing import Literal
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from crdgate.backend.principals import Principal
-from crdgate.backend.store.models import ReceivedDelivery, Repository, Run
-from crdgate.backend.store.refusals import RefusalCount
-from crdgate.backend.store.text_search import has_text
-from crdgate.backend.tokens import READ_RUNS
+from crdgate.backend.auth.principals import Principal
+from crdgate.backend.auth.tokens import READ_RUNS
+from crdgate.backend.db.models import ReceivedDelivery, Repository, Run
+from crdgate.backend.db.refusals import RefusalCount
+from crdgate.backend.db.text_search import has_text
 from crdgate_service.shapes import Paging, Searched, Time
 from crdgate_service.state import backend
 

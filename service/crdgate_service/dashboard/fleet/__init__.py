@@ -1,6 +1,6 @@
 """Where the repositories stand: all of them, and each one."""
 
-from crdgate.backend.tokens import READ_RUNS
+from crdgate.backend.auth.tokens import READ_RUNS
 from crdgate_service.dashboard.fleet import overview, repository
 from crdgate_service.routing import Section
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from pydantic import Field
 
 from crdgate.backend import membership
-from crdgate.backend.principals import Principal
-from crdgate.backend.standing.fleet import State
-from crdgate.backend.store.models import Repository
-from crdgate.backend.tokens import READ_RUNS
+from crdgate.backend.auth.principals import Principal
+from crdgate.backend.auth.tokens import READ_RUNS
+from crdgate.backend.db.models import Repository
+from crdgate.backend.fleet import State
 from crdgate_service.dashboard.fleet.standings import WORST_FIRST, Condition, RepositoryCondition, Standings, rank
 from crdgate_service.shapes import Paging, Searched
 from crdgate_service.state import backend

@@ -8,13 +8,13 @@ from flask import abort
 from sqlalchemy import ColumnElement, Text, case, cast, func, or_, select, true
 from sqlalchemy.orm import Session
 
+from crdgate.backend.auth.principals import Principal
+from crdgate.backend.auth.tokens import READ_RUNS
+from crdgate.backend.db.gate import GateQuestion
+from crdgate.backend.db.models import DEFAULT, FAILURE, PULL, SUCCESS, SUPERSEDED, Acceptance, Head, Repository, Run
+from crdgate.backend.db.text_search import has_text
+from crdgate.backend.fleet import Counts
 from crdgate.backend.forges.events import BRANCHES
-from crdgate.backend.principals import Principal
-from crdgate.backend.standing.fleet import Counts
-from crdgate.backend.store.gate import GateQuestion
-from crdgate.backend.store.models import DEFAULT, FAILURE, PULL, SUCCESS, SUPERSEDED, Acceptance, Head, Repository, Run
-from crdgate.backend.store.text_search import has_text
-from crdgate.backend.tokens import READ_RUNS
 from crdgate_service.dashboard.fleet.standings import RepositoryCondition, Standings, counts_of
 from crdgate_service.shapes import PageNumber, Paging, Searched, Time
 from crdgate_service.state import backend

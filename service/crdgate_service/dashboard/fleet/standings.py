@@ -8,11 +8,11 @@ from typing import Any, cast, get_args
 from sqlalchemy import ColumnElement, Row, case, exists, func, select
 from sqlalchemy.orm import Session, aliased
 
+from crdgate.backend.db.fleet import TREND_LENGTH, Standing, TargetStanding
+from crdgate.backend.db.models import DEFAULT, FAILURE, PUSHED, Head, Repository, Run
+from crdgate.backend.fleet import Counts, State
 from crdgate.backend.forges.events import BRANCHES
 from crdgate.backend.settings import REPORT
-from crdgate.backend.standing.fleet import Counts, State
-from crdgate.backend.store.fleet import TREND_LENGTH, Standing, TargetStanding
-from crdgate.backend.store.models import DEFAULT, FAILURE, PUSHED, Head, Repository, Run
 from crdgate_service.shapes import RepositoryName, Time
 from crdgate_service.state import backend
 

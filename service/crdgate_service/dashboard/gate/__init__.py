@@ -1,7 +1,7 @@
 """The gate's runs, answers and overrides."""
 
-from crdgate.backend.gate_decisions import OVERRIDE_ACTION
-from crdgate.backend.tokens import OVERRIDE_GATE, READ_RUNS
+from crdgate.backend.auth.tokens import OVERRIDE_GATE, READ_RUNS
+from crdgate.backend.presync import OVERRIDE_ACTION
 from crdgate_service.dashboard.gate import decisions, run
 from crdgate_service.routing import Section
 

@@ -6,13 +6,13 @@ from typing import Literal, Self
 from sqlalchemy import ColumnElement, Text, cast, func, select, true
 from sqlalchemy.orm import InstrumentedAttribute, Session
 
-from crdgate.backend import gate_decisions
-from crdgate.backend.gate_decisions import ALLOW, BLOCK, UNKNOWN
-from crdgate.backend.principals import Principal
-from crdgate.backend.store.gate import GateDecision, GateOverride, GateQuestion
-from crdgate.backend.store.models import Repository
-from crdgate.backend.store.text_search import has_text
-from crdgate.backend.tokens import READ_RUNS
+from crdgate.backend import presync
+from crdgate.backend.auth.principals import Principal
+from crdgate.backend.auth.tokens import READ_RUNS
+from crdgate.backend.db.gate import GateDecision, GateOverride, GateQuestion
+from crdgate.backend.db.models import Repository
+from crdgate.backend.db.text_search import has_text
+from crdgate.backend.presync import ALLOW, BLOCK, UNKNOWN
 from crdgate_service.shapes import Paging, RepositoryName, Searched, Time
 from crdgate_service.state import backend
 
@@ -129,7 +129,7 @@ def _readable(
     spans = session.scalars(select(span).distinct())
     # A search reads every row anyway, and does so far sooner in order than through the index.
     return (span.concat("") if scan else span).in_(
-        [each for each in spans if each and gate_decisions.may(who, READ_RUNS, each)]
+        [each for each in spans if each and presync.may(who, READ_RUNS, each)]
     )
 
 

@@ -6,14 +6,15 @@ from flask import abort, render_template, request
 from pydantic import Field
 from sqlalchemy import select
 
-from crdgate.backend import gate, gate_decisions, reports
-from crdgate.backend.gate_decisions import BLOCK, UNKNOWN, may
-from crdgate.backend.principals import Principal
-from crdgate.backend.store.gate import GateQuestion
-from crdgate.backend.store.models import Report
-from crdgate.backend.tokens import OVERRIDE_GATE, READ_RUNS
-from crdgate.findings import Finding, Skip
-from crdgate.gate.question import Question
+from crdgate.backend import presync
+from crdgate.backend.auth.principals import Principal
+from crdgate.backend.auth.tokens import OVERRIDE_GATE, READ_RUNS
+from crdgate.backend.db.gate import GateQuestion
+from crdgate.backend.db.models import Report
+from crdgate.backend.presync import BLOCK, UNKNOWN, may
+from crdgate.backend.runs import reports
+from crdgate.core.findings import Finding, Skip
+from crdgate.engine.sync_request import Question
 from crdgate_service.addresses import root
 from crdgate_service.dashboard.gate.decisions import OverrideNote
 from crdgate_service.forge_links import finding_url
@@ -71,7 +72,7 @@ def open_by_link() -> str | None:
     """The link in the Job's log needs no sign-in."""
     if request.endpoint != "gate_pages.show_gate_run" or "sig" not in request.args:
         return None
-    asked = gate.find(backend(), (request.view_args or {})["run_id"])
+    asked = presync.find(backend(), (request.view_args or {})["run_id"])
     if asked and backend().links.opens(asked.run, request.args["sig"]):
         return render_template("gate/run.html", view=_describe(asked, identity.current()))
     if identity.current() is None:
@@ -84,7 +85,7 @@ def show_gate_run(who: Principal, run_id: int) -> GateRun:
 
     Unlike polling, reading this is not recorded as an answer.
     """
-    asked = gate.find(backend(), run_id)
+    asked = presync.find(backend(), run_id)
     if asked is None or not may(who, READ_RUNS, asked.span):
         abort(404, _MISSING)
     return _describe(asked, who)
@@ -92,17 +93,17 @@ def show_gate_run(who: Principal, run_id: int) -> GateRun:
 
 def override_gate_run(who: Principal, arguments: OverrideReason, run_id: int) -> Done[OverrideNote]:
     """Lets the sync of this gate run go ahead, in the name of who asks."""
-    asked = gate.find(backend(), run_id)
+    asked = presync.find(backend(), run_id)
     if asked is None or not any(may(who, scope, asked.span) for scope in (READ_RUNS, OVERRIDE_GATE)):
         abort(404, _MISSING)
     if not may(who, OVERRIDE_GATE, asked.span):
         abort(403, "To override the gate, you must be allowed to in every repository of the Application.")
-    made = gate_decisions.let_through(backend(), asked, who.name, arguments.reason, who)
+    made = presync.let_through(backend(), asked, who.name, arguments.reason, who)
     return Done(
         OverrideNote.of(made),
-        gate_decisions.subject(made),
+        presync.subject(made),
         made.reason,
-        gate_decisions.audited_in(made),
+        presync.audited_in(made),
         message="The gate is overridden. Start the sync again in Argo CD.",
         then=f"{root()}gate/{run_id}",
     )
@@ -111,11 +112,11 @@ def override_gate_run(who: Principal, arguments: OverrideReason, run_id: int) ->
 def _describe(asked: GateQuestion, who: Principal | None) -> GateRun:
     """Never the sources: their Helm values may be secret."""
     run, question = asked.run, Question.from_json(asked.body)
-    decision, override = gate_decisions.standing(backend(), asked)
+    decision, override = presync.standing(backend(), asked)
     with backend().store.read() as session:
         body = (session.scalar(select(Report.body).filter_by(run_id=run.id)) if run.finished_at else None) or {}
         findings = map(Finding.from_json, reports.most_urgent(session, run.id, limit=MOST_FINDINGS) if body else ())
-    skipped, given = body.get("skipped", []), gate_decisions.given(backend(), asked)
+    skipped, given = body.get("skipped", []), presync.given(backend(), asked)
     return GateRun(
         id=run.id,
         application=question.title,

@@ -1,6 +1,6 @@
 """The upgrade planner: what would this upgrade break?"""
 
-from crdgate.backend.tokens import READ_RUNS, WRITE_PLANS
+from crdgate.backend.auth.tokens import READ_RUNS, WRITE_PLANS
 from crdgate_service.dashboard.plans import details, listing, overview, start
 from crdgate_service.routing import Section
 

@@ -9,10 +9,10 @@ from flask import abort
 from sqlalchemy import ColumnElement, Row, Select, func, select
 from sqlalchemy.orm import Session
 
-from crdgate.backend.principals import Principal
-from crdgate.backend.store.models import QUEUED, RUNNING, Repository
-from crdgate.backend.store.plans import PlanFinding, PlanTask, UpgradePlan
-from crdgate.backend.tokens import READ_RUNS
+from crdgate.backend.auth.principals import Principal
+from crdgate.backend.auth.tokens import READ_RUNS
+from crdgate.backend.db.models import QUEUED, RUNNING, Repository
+from crdgate.backend.db.plans import PlanFinding, PlanTask, UpgradePlan
 from crdgate.engine.impact import BREAKS, SAFE, UNAFFECTED, UNKNOWN
 from crdgate_service.forge_links import file_url
 from crdgate_service.shapes import RepositoryName, Time

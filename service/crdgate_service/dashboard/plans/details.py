@@ -7,9 +7,9 @@ from flask import abort
 from sqlalchemy import ColumnElement, func, select
 from sqlalchemy.orm import Session
 
-from crdgate.backend.principals import Principal
-from crdgate.backend.store.models import Repository
-from crdgate.backend.store.plans import PlanChange, PlanFinding, PlanTask
+from crdgate.backend.auth.principals import Principal
+from crdgate.backend.db.models import Repository
+from crdgate.backend.db.plans import PlanChange, PlanFinding, PlanTask
 from crdgate_service.dashboard.plans.common import PlanObject, PlanRepository, PlanSummary, objects, open_plan
 from crdgate_service.dashboard.plans.overview import PlannedChange, changes
 from crdgate_service.routing import Download

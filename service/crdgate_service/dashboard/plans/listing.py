@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from sqlalchemy import exists, func, select
 
-from crdgate.backend.principals import Principal
-from crdgate.backend.store.models import StoredSnapshot
-from crdgate.backend.store.plans import PlanTask, UpgradePlan
-from crdgate.backend.tokens import READ_SNAPSHOTS, WRITE_PLANS
+from crdgate.backend.auth.principals import Principal
+from crdgate.backend.auth.tokens import READ_SNAPSHOTS, WRITE_PLANS
+from crdgate.backend.db.models import StoredSnapshot
+from crdgate.backend.db.plans import PlanTask, UpgradePlan
 from crdgate_service.dashboard.plans.common import PlanSummary, readable, summaries
 from crdgate_service.shapes import Paged, Paging
 from crdgate_service.state import backend

@@ -7,9 +7,9 @@ from typing import Literal
 from sqlalchemy import ColumnElement, case, func, select
 from sqlalchemy.orm import Session
 
-from crdgate.backend.principals import Principal
-from crdgate.backend.store.models import QUEUED, RUNNING, Repository
-from crdgate.backend.store.plans import PlanChange, PlanFinding, PlanTarget, PlanTask
+from crdgate.backend.auth.principals import Principal
+from crdgate.backend.db.models import QUEUED, RUNNING, Repository
+from crdgate.backend.db.plans import PlanChange, PlanFinding, PlanTarget, PlanTask
 from crdgate.engine.impact import STEPS, VERDICTS
 from crdgate_service.dashboard.plans.common import PlanObject, PlanRepository, PlanSummary, objects, open_plan
 from crdgate_service.shapes import Paged, PageNumber, Paging, RepositoryName

@@ -7,15 +7,17 @@ from typing import Annotated
 from flask import abort, render_template, request
 from pydantic import Field, StringConstraints
 
-from crdgate.backend import plan_crds, plans, repositories
+from crdgate.backend import repositories
+from crdgate.backend.auth.principals import Principal
+from crdgate.backend.auth.tokens import READ_RUNS, READ_SNAPSHOTS
+from crdgate.backend.db.models import StoredSnapshot
+from crdgate.backend.db.plans import UpgradePlan
 from crdgate.backend.forges.events import BRANCHES, is_ref
-from crdgate.backend.principals import Principal
-from crdgate.backend.store.models import StoredSnapshot
-from crdgate.backend.store.plans import UpgradePlan
-from crdgate.backend.tokens import READ_RUNS, READ_SNAPSHOTS
+from crdgate.backend.plans import crds as plan_crds
+from crdgate.backend.plans import tasks
 from crdgate.config import parse_source
 from crdgate.config.source import inside_path
-from crdgate.errors import CouldNotRun
+from crdgate.core.errors import CouldNotRun
 from crdgate.report.summary import plural
 from crdgate_service.addresses import root
 from crdgate_service.dashboard.plans.listing import plan_list
@@ -63,7 +65,7 @@ def create_plan(who: Principal, arguments: NewPlan) -> Done[StartedPlan]:
     else:
         plan = _from_source(who, arguments.source) if arguments.source else _from_repository(who, arguments)
     plan.title, plan.created_by = arguments.title, who.name
-    count = plans.create(backend(), who, plan)
+    count = tasks.create(backend(), who, plan)
     return Done(StartedPlan(plan.id, count), f"plan {plan.id}", arguments.title, then=f"{root()}plans/{plan.id}")
 
 

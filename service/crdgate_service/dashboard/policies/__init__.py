@@ -1,6 +1,6 @@
 """The rules in force, what each finds on default branches, and who is exempt."""
 
-from crdgate.backend.tokens import READ_RUNS
+from crdgate.backend.auth.tokens import READ_RUNS
 from crdgate_service.dashboard.policies import exemptions, listing, rule
 from crdgate_service.routing import Section
 

@@ -7,11 +7,11 @@ from typing import Literal, cast
 from sqlalchemy import ColumnElement, and_, func, or_, select, true
 from sqlalchemy.orm import Session
 
-from crdgate.backend.principals import Principal
-from crdgate.backend.store.models import Repository, now
-from crdgate.backend.store.policies import PolicyCheck, StoredExemption, StoredWaiver
-from crdgate.backend.store.text_search import has_text
-from crdgate.backend.tokens import READ_RUNS
+from crdgate.backend.auth.principals import Principal
+from crdgate.backend.auth.tokens import READ_RUNS
+from crdgate.backend.db.models import Repository, now
+from crdgate.backend.db.policies import PolicyCheck, StoredExemption, StoredWaiver
+from crdgate.backend.db.text_search import has_text
 from crdgate.config import SETTINGS_FILE
 from crdgate_service.dashboard.freshness import count_stale
 from crdgate_service.forge_links import file_url

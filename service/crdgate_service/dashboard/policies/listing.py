@@ -6,10 +6,10 @@ from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import func, select
 
-from crdgate.backend.principals import Principal
-from crdgate.backend.store.models import Repository
-from crdgate.backend.store.policies import RuleCount
-from crdgate.backend.tokens import READ_RUNS
+from crdgate.backend.auth.principals import Principal
+from crdgate.backend.auth.tokens import READ_RUNS
+from crdgate.backend.db.models import Repository
+from crdgate.backend.db.policies import RuleCount
 from crdgate_service.dashboard.freshness import count_stale
 from crdgate_service.dashboard.policies.shared_rules import Origin, severity_of, shared_rules, stand_in
 from crdgate_service.shapes import Paging, RepositoryName, Searched

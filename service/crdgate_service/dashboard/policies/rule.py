@@ -9,12 +9,12 @@ from pydantic import Field
 from sqlalchemy import ColumnElement, Row, and_, func, select
 from sqlalchemy.orm import Session
 
-from crdgate.backend.principals import Principal
-from crdgate.backend.store.models import Repository
-from crdgate.backend.store.policies import PolicyCheck, RuleCount, RuleDetail, StoredExemption
-from crdgate.backend.tokens import READ_RUNS
+from crdgate.backend.auth.principals import Principal
+from crdgate.backend.auth.tokens import READ_RUNS
+from crdgate.backend.db.models import Repository
+from crdgate.backend.db.policies import PolicyCheck, RuleCount, RuleDetail, StoredExemption
 from crdgate.policy.policy_set import deciding_pattern
-from crdgate.rules import Rule
+from crdgate.report.rules import Rule
 from crdgate_service.dashboard.freshness import count_stale
 from crdgate_service.dashboard.policies.exemptions import ExemptionEntry, exemptions_where
 from crdgate_service.dashboard.policies.listing import COUNTED, HitCounts

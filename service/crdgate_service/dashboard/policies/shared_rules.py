@@ -6,13 +6,13 @@ from typing import Literal
 
 from crdgate.backend.organisation import read_policy
 from crdgate.backend.settings import Settings
-from crdgate.errors import CouldNotRun
-from crdgate.inputs import from_paths
+from crdgate.core.errors import CouldNotRun
 from crdgate.policy import builtin_packs
 from crdgate.policy.descriptions import bound_policies, describe_packs
 from crdgate.policy.explanations import explanations
 from crdgate.policy.policy_set import deciding_pattern
-from crdgate.rules import Rule, all_rules
+from crdgate.report.rules import Rule, all_rules
+from crdgate.source.inputs import from_paths
 
 Origin = Literal["crdgate", "builtin", "organisation", "repository", "cluster", "unknown"]
 Known = dict[str, tuple[Origin, Rule]]

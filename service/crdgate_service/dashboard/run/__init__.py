@@ -1,6 +1,6 @@
 """A run: its page, its downloads, and what can be done with it."""
 
-from crdgate.backend.tokens import WRITE_RUNS
+from crdgate.backend.auth.tokens import WRITE_RUNS
 from crdgate_service.dashboard.run import actions, page, reading
 from crdgate_service.dashboard.run.signed import RunSection
 

@@ -2,11 +2,11 @@
 
 from flask import abort, request
 
-from crdgate.backend import gate, gate_decisions
-from crdgate.backend.principals import Grant, Principal
-from crdgate.backend.store.gate import GATE
-from crdgate.backend.store.models import Run
-from crdgate.backend.tokens import READ_RUNS, WRITE_RUNS
+from crdgate.backend import presync
+from crdgate.backend.auth.principals import Grant, Principal
+from crdgate.backend.auth.tokens import READ_RUNS, WRITE_RUNS
+from crdgate.backend.db.gate import GATE
+from crdgate.backend.db.models import Run
 from crdgate_service.sign_in import identity
 from crdgate_service.state import backend
 
@@ -47,5 +47,5 @@ def find(run_id: int) -> Run | None:
 
 def _may_read(who: Principal, run: Run) -> bool:
     """A gate run shows files of all its Application's sources."""
-    asked = gate.find(backend(), run.id) if run.kind == GATE else None
-    return who.may(READ_RUNS, run.repository) and (asked is None or gate_decisions.may(who, READ_RUNS, asked.span))
+    asked = presync.find(backend(), run.id) if run.kind == GATE else None
+    return who.may(READ_RUNS, run.repository) and (asked is None or presync.may(who, READ_RUNS, asked.span))

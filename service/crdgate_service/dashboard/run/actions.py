@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 from pydantic import Field
 
-from crdgate.backend import acceptance, heads
-from crdgate.backend.principals import Principal
-from crdgate.backend.store import models
-from crdgate.backend.store.gate import GATE
-from crdgate.errors import CouldNotRun
+from crdgate.backend.auth.principals import Principal
+from crdgate.backend.db import models
+from crdgate.backend.db.gate import GATE
+from crdgate.backend.runs import acceptance, heads
+from crdgate.core.errors import CouldNotRun
 from crdgate_service.addresses import href
 from crdgate_service.dashboard.run import access
 from crdgate_service.routing import Done

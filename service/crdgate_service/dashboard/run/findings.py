@@ -8,11 +8,11 @@ from pydantic import Field
 from sqlalchemy import ColumnElement, func, literal, select
 from sqlalchemy.orm import Session
 
-from crdgate.backend import reports
-from crdgate.backend.store.findings import StoredFinding
-from crdgate.backend.store.models import AnyText, Run
-from crdgate.backend.store.text_search import has_text
-from crdgate.findings import Finding
+from crdgate.backend.db.findings import StoredFinding
+from crdgate.backend.db.models import AnyText, Run
+from crdgate.backend.db.text_search import has_text
+from crdgate.backend.runs import reports
+from crdgate.core.findings import Finding
 from crdgate_service.forge_links import finding_url
 from crdgate_service.shapes import Paging, Searched
 

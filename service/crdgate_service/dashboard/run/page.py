@@ -7,9 +7,9 @@ from flask import redirect, render_template, request
 from flask.typing import ResponseReturnValue
 from pydantic import ValidationError
 
-from crdgate.backend.principals import Principal
-from crdgate.backend.store.gate import GATE
-from crdgate.backend.tokens import READ_RUNS
+from crdgate.backend.auth.principals import Principal
+from crdgate.backend.auth.tokens import READ_RUNS
+from crdgate.backend.db.gate import GATE
 from crdgate.report import FORMATS
 from crdgate_service.addresses import root
 from crdgate_service.dashboard.run.access import LINK_HOLDER, readable

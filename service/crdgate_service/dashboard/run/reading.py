@@ -6,10 +6,10 @@ from flask import abort
 from sqlalchemy import select
 
 from crdgate import report
-from crdgate.backend import reports
-from crdgate.backend.principals import Principal
-from crdgate.backend.store import models
-from crdgate.findings import Result
+from crdgate.backend.auth.principals import Principal
+from crdgate.backend.db import models
+from crdgate.backend.runs import reports
+from crdgate.core.findings import Result
 from crdgate_service.dashboard.run import access
 from crdgate_service.dashboard.run.findings import FindingFilter, RunFindings, page_of
 from crdgate_service.dashboard.run.view import Run, whole

@@ -6,8 +6,8 @@ from typing import Any
 from flask import jsonify, make_response, request
 from flask.typing import ResponseReturnValue
 
-from crdgate.backend.principals import Principal
-from crdgate.backend.tokens import READ_RUNS
+from crdgate.backend.auth.principals import Principal
+from crdgate.backend.auth.tokens import READ_RUNS
 from crdgate_service.dashboard.run import access
 from crdgate_service.routing import API, Download, Operation, Section, bounded, fields_given
 from crdgate_service.sign_in import identity

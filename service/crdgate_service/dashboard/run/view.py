@@ -7,13 +7,14 @@ from pydantic import Field, TypeAdapter
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from crdgate.backend import acceptance, outbox, reports
-from crdgate.backend.principals import Principal
-from crdgate.backend.store import models
-from crdgate.backend.store.gate import GATE
-from crdgate.backend.store.models import Acceptance, Message, Report
-from crdgate.backend.tokens import WRITE_RUNS
-from crdgate.findings import Skip
+from crdgate.backend.auth.principals import Principal
+from crdgate.backend.auth.tokens import WRITE_RUNS
+from crdgate.backend.db import models
+from crdgate.backend.db.gate import GATE
+from crdgate.backend.db.models import Acceptance, Message, Report
+from crdgate.backend.notify import outbox
+from crdgate.backend.runs import acceptance, reports
+from crdgate.core.findings import Skip
 from crdgate.report.summary import verdict_of
 from crdgate_service.dashboard.run.access import LINK_HOLDER
 from crdgate_service.shapes import Time

@@ -1,0 +1,54 @@
+"""The record of every action, and of every attempt that was refused."""
+
+import getpass
+import os
+from datetime import timedelta
+
+from sqlalchemy import delete, func, select
+
+from crdgate.backend.auth.principals import Principal
+from crdgate.backend.db import Store
+from crdgate.backend.db.access import AuditEntry
+from crdgate.backend.db.models import now
+
+ANONYMOUS_A_MINUTE = 10
+_LONGEST_TEXT = 2000
+
+
+def record(
+    store: Store,
+    who: Principal,
+    action: str,
+    subject: str,
+    detail: str = "",
+    repository_id: int | None = None,
+    refused: bool = False,
+) -> None:
+    entry = AuditEntry(actor=who.name, actor_id=who.id, via=who.via, action=action)
+    entry.subject, entry.detail = subject[:_LONGEST_TEXT], detail[:_LONGEST_TEXT]
+    entry.repository_id, entry.refused = repository_id, refused
+    with store.write() as session:
+        session.add(entry)
+
+
+def record_anonymous(store: Store, who: Principal, action: str, subject: str, detail: str) -> None:
+    """A refusal that anybody can bring about, so only so many are kept."""
+    recent = select(func.count()).where(
+        AuditEntry.at > now() - timedelta(minutes=1), AuditEntry.refused, AuditEntry.actor_id == ""
+    )
+    with store.read() as session:
+        count = session.scalars(recent).one()
+    if count < ANONYMOUS_A_MINUTE:
+        record(store, who, action, subject, detail, refused=True)
+
+
+def at_the_terminal() -> Principal:
+    try:
+        return Principal(getpass.getuser(), "command")
+    except (KeyError, OSError):  # a container's user may have no name
+        return Principal(f"uid {os.getuid()}", "command")
+
+
+def remove_older(store: Store, days: int) -> None:
+    with store.write() as session:
+        session.execute(delete(AuditEntry).where(AuditEntry.at < now() - timedelta(days=days)))

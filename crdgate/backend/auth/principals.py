@@ -1,0 +1,74 @@
+"""Who asks, be it a person or a token, and what they may do in which repositories."""
+
+import re
+from dataclasses import dataclass
+from datetime import datetime
+from fnmatch import fnmatchcase
+from typing import Literal, Self
+
+from sqlalchemy import ColumnElement, select, true
+from sqlalchemy.orm import InstrumentedAttribute, Session
+
+from crdgate.backend.db.models import Repository, Token
+
+
+@dataclass(frozen=True)
+class Grant:
+    scopes: frozenset[str]
+    repositories: tuple[str, ...]  # `owner/name`, or `forge:owner/name` to keep a pattern to one forge
+
+
+@dataclass(frozen=True)
+class Principal:
+    name: str
+    via: Literal["login", "link", "token", "command"]
+    grants: tuple[Grant, ...] = ()
+    id: str = ""  # never passes to another, as a name may
+    expires_at: datetime | None = None
+    groups: tuple[str, ...] = ()
+
+    @classmethod
+    def of_token(cls, token: Token) -> Self:
+        grant = Grant(frozenset(token.scopes), tuple(token.repositories))
+        return cls(token.name, "token", (grant,), f"token {token.id} {token.created_at}", token.expires_at)
+
+    def has(self, scope: str) -> bool:
+        """In any repository at all."""
+        return any(scope in grant.scopes for grant in self.grants)
+
+    def may(self, scope: str, repository: Repository) -> bool:
+        return _matches(self._patterns(scope), repository.forge, repository.name)
+
+    def may_in_all(self, scope: str, pattern: str) -> bool:
+        """In every repository that the pattern could ever match."""
+        return any(_contains(own, _in_full(pattern)) for own in self._patterns(scope))
+
+    def may_everywhere(self, scope: str) -> bool:
+        return "*:*" in self._patterns(scope)
+
+    def reaches(
+        self, session: Session, scope: str, column: InstrumentedAttribute[int] | InstrumentedAttribute[int | None]
+    ) -> ColumnElement[bool]:
+        """A condition on a column of repository ids."""
+        if self.may_everywhere(scope):
+            return true()
+        patterns, known = self._patterns(scope), select(Repository.id, Repository.forge, Repository.name)
+        return column.in_([row.id for row in session.execute(known) if _matches(patterns, row.forge, row.name)])
+
+    def _patterns(self, scope: str) -> list[str]:
+        return [_in_full(pattern) for grant in self.grants if scope in grant.scopes for pattern in grant.repositories]
+
+
+def _in_full(pattern: str) -> str:
+    return (pattern if ":" in pattern else f"*:{pattern}").lower()
+
+
+def _contains(outer: str, inner: str) -> bool:
+    """In doubt, no. Each wildcard of `inner` becomes a character that only a `*` of `outer` can match."""
+    masked = re.sub(r"(?s)\[.*\]|[*?]", "\0", inner)
+    return outer == inner or ((masked == inner or not re.search(r"[?\[]", outer)) and fnmatchcase(masked, outer))
+
+
+def _matches(patterns: list[str], forge: str, name: str) -> bool:
+    full_name = f"{forge}:{name}".lower()
+    return any(fnmatchcase(full_name, pattern) for pattern in patterns)

@@ -1,0 +1,96 @@
+"""API tokens. Only a digest is stored; a token is random enough that a fast one is safe."""
+
+import hashlib
+import secrets
+from collections.abc import Sequence
+from datetime import timedelta
+
+from sqlalchemy import select
+
+from crdgate.backend.auth.principals import Principal
+from crdgate.backend.db import Store, insert_new
+from crdgate.backend.db.models import Token, now
+from crdgate.core.errors import CouldNotRun
+from crdgate.schemas.sources.snapshot.file import NAME
+
+READ_RUNS = "runs:read"
+READ_SNAPSHOTS = "snapshots:read"
+WRITE_SNAPSHOTS = "snapshots:write"  # with ":NAME" after it, that snapshot alone
+GATE, OVERRIDE_GATE = "gate", "gate:override"
+WRITE_RUNS, WRITE_PLANS = "runs:write", "plans:write"
+WRITE_TOKENS, READ_AUDIT = "tokens:write", "audit:read"
+# These count only in the token's repositories.
+REPOSITORY_SCOPES = (READ_RUNS, WRITE_RUNS, WRITE_PLANS, GATE, OVERRIDE_GATE, WRITE_TOKENS, READ_AUDIT)
+SCOPES = (*REPOSITORY_SCOPES, READ_SNAPSHOTS, WRITE_SNAPSHOTS)
+ALLOWS = {
+    READ_RUNS: "Read runs and the dashboard",
+    WRITE_RUNS: "Run again, and accept baselines",
+    WRITE_PLANS: "Plan upgrades",
+    GATE: "Ask the Argo CD gate",
+    OVERRIDE_GATE: "Override the gate",
+    WRITE_TOKENS: "Make and revoke tokens",
+    READ_AUDIT: "Read the audit log",
+    READ_SNAPSHOTS: "List the clusters' snapshots",
+    WRITE_SNAPSHOTS: "Send any cluster's snapshot",
+}
+
+
+def check_scopes(scopes: Sequence[str]) -> None:
+    if unknown := sorted(scope for scope in scopes if not _is_scope(scope)):
+        raise CouldNotRun(f"there is no scope {unknown[0]}; choose from: {', '.join(SCOPES)}")
+
+
+def create(store: Store, name: str, scopes: Sequence[str], repositories: Sequence[str], days: int | None) -> str:
+    check_scopes(scopes)
+    secret = f"crdgate_{secrets.token_urlsafe(32)}"
+    expires_at = None if days is None else now() + timedelta(days=days)
+    grant = {"scopes": list(scopes), "repositories": list(repositories), "expires_at": expires_at}
+    with store.write() as session:
+        if not insert_new(session, Token, name=name, digest=digest(secret), **grant):
+            raise CouldNotRun(f"a token named {name} exists already")
+    return secret
+
+
+def revoke(store: Store, name: str) -> None:
+    with store.write() as session:
+        token = session.scalar(select(Token).filter_by(name=name))
+        if token is None:
+            raise CouldNotRun(f"no token is named {name}")
+        session.delete(token)
+
+
+def list_all(store: Store) -> Sequence[Token]:
+    with store.read() as session:
+        return session.scalars(select(Token).order_by(Token.name)).all()
+
+
+def authenticate(store: Store, secret: str) -> Token | None:
+    with store.read() as session:
+        token = session.scalar(select(Token).filter_by(digest=digest(secret)))
+    return token if token and (token.expires_at is None or token.expires_at > now()) else None
+
+
+def beyond(who: Principal, scopes: Sequence[str], repositories: Sequence[str]) -> str | None:
+    """What such a token could do that `who` may not hand out, if anything."""
+    for scope in scopes:
+        if scope in REPOSITORY_SCOPES:
+            for pattern in repositories:
+                if not (who.may_in_all(scope, pattern) and who.may_in_all(WRITE_TOKENS, pattern)):
+                    return f"`{scope}` in `{pattern}`"
+        elif not (who.may_everywhere(WRITE_TOKENS) and (who.has(scope) or who.has(scope.rpartition(":")[0]))):
+            return f"`{scope}`, which is service-wide"
+    return None
+
+
+def describe(scopes: Sequence[str], repositories: Sequence[str], days: int | None) -> str:
+    where = f" in {', '.join(repositories)}" if repositories else ""
+    return f"{', '.join(scopes)}{where}; {f'for {days} days' if days else 'never expires'}"
+
+
+def _is_scope(text: str) -> bool:
+    general, _, name = text.rpartition(":")
+    return text in SCOPES or (general == WRITE_SNAPSHOTS and bool(NAME.fullmatch(name)))
+
+
+def digest(secret: str) -> str:
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

@@ -1,0 +1,83 @@
+"""The database: SQLite or PostgreSQL, behind two kinds of transaction."""
+
+import functools
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from sqlalchemy import URL, Connection, Engine, Insert, Update, create_engine, event, make_url
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.orm import Session
+
+from crdgate.backend.db.models import Base
+from crdgate.backend.settings import Settings
+
+
+class Store:
+    def __init__(self, settings: Settings) -> None:
+        default = URL.create("sqlite", database=str(settings.data_dir / "crdgate.db"))
+        url = make_url(settings.database_url or default)
+        self.engine = _sqlite(url) if url.drivername == "sqlite" else _postgresql(url)
+        self.writer = self.engine.execution_options(writes=True)
+
+    @contextmanager
+    def read(self) -> Iterator[Session]:
+        with Session(self.engine) as session:
+            yield session
+
+    @contextmanager
+    def write(self) -> Iterator[Session]:
+        """Commits at the end of the block, unless it raised."""
+        with Session(self.writer, expire_on_commit=False) as session, session.begin():
+            yield session
+
+    def disconnect(self) -> None:
+        """Closes idle connections, which must not cross a fork. The store stays usable."""
+        self.engine.dispose()
+
+
+def insert_new(session: Session, model: type[Base], **values: Any) -> bool:
+    """Adds a row unless a unique column says that it is there, and tells whether it did."""
+    return key_if_new(session, model, **values) is not None
+
+
+def key_if_new(session: Session, model: type[Base], **values: Any) -> Any:
+    """As `insert_new`, but gives the new row's key, or None."""
+    connection = session.connection()
+    return connection.scalar(_insert(model, connection.dialect.name), values)
+
+
+@functools.cache
+def _insert(model: type[Base], dialect: str) -> Insert:
+    insert = sqlite.insert(model) if dialect == "sqlite" else postgresql.insert(model)
+    return insert.on_conflict_do_nothing().returning(*model.__table__.primary_key)
+
+
+def changed(session: Session, statement: Update, **values: object) -> bool:
+    """Runs a conditional update, and tells whether its condition held."""
+    return session.connection().execute(statement, values).rowcount == 1
+
+
+def _postgresql(url: URL) -> Engine:
+    options = {"connect_timeout": "5", **url.query}
+    url = url.set(drivername="postgresql+psycopg", query=options)
+    # As many are kept as a web process has threads, or a burst would open one for each request. The warmest is reused.
+    return create_engine(url, pool_size=8, max_overflow=7, pool_use_lifo=True, pool_pre_ping=True, hide_parameters=True)
+
+
+def _sqlite(url: URL) -> Engine:
+    engine = create_engine(url, connect_args={"timeout": 30}, hide_parameters=True)
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _: object) -> None:
+        connection.isolation_level = None
+        connection.execute("PRAGMA journal_mode = WAL")
+        connection.execute("PRAGMA foreign_keys = ON")
+
+    @event.listens_for(engine, "begin")
+    def begin(connection: Connection) -> None:
+        # A transaction that reads first and asks for the write lock later is refused at once, without waiting.
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if connection.get_execution_options().get("writes") else "BEGIN")
+
+    return engine

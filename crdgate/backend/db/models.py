@@ -1,0 +1,229 @@
+"""The tables. Every change here needs a migration; a test holds the two equal."""
+
+from datetime import UTC, datetime
+from typing import Any, ClassVar
+
+from sqlalchemy import JSON, Dialect, ForeignKey, Index, MetaData, Text, TypeDecorator, UniqueConstraint, false
+from sqlalchemy.ext.hybrid import hybrid_property
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
+
+QUEUED, RUNNING, SUCCESS, FAILURE, ERROR = RUN_STATES = ("queued", "running", "success", "failure", "error")
+SUPERSEDED = "superseded"  # stored as an error, but counted and listed apart
+WAITING, SENT, FAILED = MESSAGE_STATES = ("waiting", "sent", "failed")
+DEFAULT, PULL, BRANCH = "default", "pull", "branch"
+PUSHED = "push"  # every other cause of a run checks a commit again
+
+
+def now() -> datetime:
+    """Times are stored as UTC without a zone, which both databases keep alike."""
+    return datetime.now(UTC).replace(tzinfo=None)
+
+
+class AnyText(TypeDecorator[str]):
+    """Text from outside. PostgreSQL refuses NUL, and both drivers refuse half a surrogate pair."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        return value and value.replace("\0", "\ufffd").encode(errors="replace").decode()
+
+
+class Base(DeclarativeBase):
+    type_annotation_map: ClassVar = {str: AnyText, dict[str, Any]: JSON, list[str]: JSON}
+    metadata = MetaData(
+        naming_convention={
+            "pk": "pk_%(table_name)s",
+            "fk": "fk_%(table_name)s_%(column_0_name)s",
+            "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+            "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+        }
+    )
+
+
+class Repository(Base):
+    __tablename__ = "repositories"
+    __table_args__ = (UniqueConstraint("forge", "name"),)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    forge: Mapped[str]
+    name: Mapped[str]
+    default_branch: Mapped[str | None]
+    served_at: Mapped[datetime | None]  # when a run of it last started
+
+    @property
+    def default_ref(self) -> str | None:
+        return self.default_branch and f"refs/heads/{self.default_branch}"
+
+
+class ReceivedDelivery(Base):
+    """A webhook whose signature was right."""
+
+    __tablename__ = "deliveries"
+    __table_args__ = (UniqueConstraint("forge", "external_id"), Index(None, "repository_id", "id"))
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    forge: Mapped[str]
+    external_id: Mapped[str]
+    event: Mapped[str]
+    ignored: Mapped[str | None]
+    repository_id: Mapped[int | None] = mapped_column(ForeignKey("repositories.id"))
+    repository_name: Mapped[str | None]  # as it was sent, known or not
+    received_at: Mapped[datetime] = mapped_column(default=now)
+
+
+class Run(Base):
+    """One commit on one ref, judged against one baseline. Another baseline takes another run."""
+
+    __tablename__ = "runs"
+    __table_args__ = (
+        Index(None, "state", "id"),
+        Index(None, "repository_id", "id"),
+        Index(None, "repository_id", "sha"),
+        Index(None, "repository_id", "state"),
+        {"sqlite_autoincrement": True},  # an id is in links, so it is never given out twice
+    )
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    repository_id: Mapped[int] = mapped_column(ForeignKey("repositories.id"))
+    delivery_id: Mapped[int | None] = mapped_column(ForeignKey("deliveries.id", ondelete="SET NULL"), index=True)
+    kind: Mapped[str]
+    ref: Mapped[str]
+    sha: Mapped[str]
+    destination: Mapped[str | None]  # the ref that it would be merged into
+    number: Mapped[int | None]  # a pull request's
+    cause: Mapped[str]
+    mode: Mapped[str | None]  # the forge's, when the run started
+    base_sha: Mapped[str | None]  # this and the next three are the `Basis`
+    stored_sha: Mapped[str | None]
+    merged: Mapped[bool] = mapped_column(default=False)
+    landed: Mapped[bool] = mapped_column(default=False)
+    state: Mapped[str] = mapped_column(default=QUEUED)
+    description: Mapped[str]
+    summary: Mapped[dict[str, Any] | None]  # the report's counts, so that lists never load a report
+    outdated: Mapped[bool] = mapped_column(server_default=false(), default=False)  # a newer push has set it aside
+    attempts: Mapped[int] = mapped_column(default=0)
+    outage_since: Mapped[datetime | None]
+    lease: Mapped[str | None]
+    due_at: Mapped[datetime] = mapped_column(default=now)  # queued: not before; running: the lease's end
+    created_at: Mapped[datetime] = mapped_column(default=now)
+    started_at: Mapped[datetime | None]
+    finished_at: Mapped[datetime | None]
+
+    # Nested in a head's outer join, it would make SQLite read every run.
+    repository: Mapped[Repository] = relationship(lazy="joined", innerjoin="unnested")  # type: ignore[arg-type]
+
+    @property
+    def is_recheck(self) -> bool:
+        return self.cause != PUSHED
+
+    @hybrid_property
+    def superseded(self) -> bool:
+        """It ended without a verdict, since a newer push replaced its commit."""
+        return self.outdated & (self.state == ERROR)
+
+
+class Head(Base):
+    """The tip of a branch, or the head of a pull request."""
+
+    __tablename__ = "heads"
+    __table_args__ = (UniqueConstraint("repository_id", "ref"), Index(None, "repository_id", "sha"))
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    repository_id: Mapped[int] = mapped_column(ForeignKey("repositories.id"))
+    ref: Mapped[str]
+    sha: Mapped[str]
+    open: Mapped[bool]  # false once it is deleted or closed
+    run_id: Mapped[int | None] = mapped_column(ForeignKey("runs.id"))  # its newest; an open head always has one
+    moved_at: Mapped[datetime] = mapped_column(default=now)
+    event_at: Mapped[datetime | None]  # of a pull request's newest news, by the forge's clock
+    due_at: Mapped[datetime | None] = mapped_column(index=True)  # a default branch's daily check
+
+    run: Mapped[Run] = relationship(lazy="joined")
+
+
+class Acceptance(Base):
+    """Someone's word that a commit is a baseline, whatever its verdict."""
+
+    __tablename__ = "acceptances"
+    __table_args__ = (UniqueConstraint("repository_id", "sha"),)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    repository_id: Mapped[int] = mapped_column(ForeignKey("repositories.id"))
+    sha: Mapped[str]
+    accepted_by: Mapped[str]
+    reason: Mapped[str]
+    created_at: Mapped[datetime] = mapped_column(default=now)
+
+
+class Report(Base):
+    """Its findings are rows of their own: `crdgate.backend.runs.reports` writes and reads the whole."""
+
+    __tablename__ = "reports"
+
+    run_id: Mapped[int] = mapped_column(ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True)
+    body: Mapped[dict[str, Any]]
+    timings: Mapped[dict[str, Any] | None]  # this and the next two are as in `Outcome`
+    patch: Mapped[bytes | None]
+    unfixed: Mapped[list[str] | None]
+
+
+class Message(Base):
+    """Something to tell a forge. Messages on one subject of one repository go out in order."""
+
+    __tablename__ = "outbox"
+    __table_args__ = (Index(None, "state", "id"), Index(None, "repository_id", "subject", "id"))
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    repository_id: Mapped[int] = mapped_column(ForeignKey("repositories.id"))
+    run_id: Mapped[int] = mapped_column(ForeignKey("runs.id", ondelete="CASCADE"), index=True)
+    kind: Mapped[str]
+    subject: Mapped[str]  # for a status, the commit
+    body: Mapped[dict[str, Any]]
+    state: Mapped[str] = mapped_column(default=WAITING)
+    attempts: Mapped[int] = mapped_column(default=0)
+    last_error: Mapped[str | None]
+    failed_attempt: Mapped[int | None]  # while `attempts` is higher, a sender may be at work
+    replaced: Mapped[bool] = mapped_column(server_default=false())  # it failed, and a later one was sent
+    due_at: Mapped[datetime] = mapped_column(default=now)  # the next try, or the end of a sender's lease
+    created_at: Mapped[datetime] = mapped_column(default=now)
+
+    repository: Mapped[Repository] = relationship(lazy="joined", innerjoin=True)
+    run: Mapped[Run] = relationship(lazy="joined", innerjoin=True)
+
+
+class Token(Base):
+    __tablename__ = "tokens"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    name: Mapped[str] = mapped_column(unique=True)
+    digest: Mapped[str] = mapped_column(unique=True)
+    scopes: Mapped[list[str]]
+    repositories: Mapped[list[str]]
+    created_at: Mapped[datetime] = mapped_column(default=now)
+    expires_at: Mapped[datetime | None]
+
+
+class StoredSnapshot(Base):
+    """The newest snapshot of a cluster, as it was sent."""
+
+    __tablename__ = "snapshots"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    data: Mapped[bytes] = mapped_column(deferred=True)
+    data_digest: Mapped[str]
+    digest: Mapped[str]  # of what it says, whenever it was taken
+    kubernetes: Mapped[str]
+    crds: Mapped[int]
+    taken_at: Mapped[datetime]
+    received_at: Mapped[datetime]
+    changed_at: Mapped[datetime]
+
+
+class Key(Base):
+    """A secret or a digest that crdgate made for itself, kept here so that every host has the same one."""
+
+    __tablename__ = "keys"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    value: Mapped[str]

@@ -1,0 +1,1 @@
+"""The workers' mirrors, and where they are fetched from."""

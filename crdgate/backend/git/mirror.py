@@ -1,0 +1,333 @@
+"""A worker's bare copy of one repository. It is disposable: when in doubt it is thrown away and fetched again."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import hashlib
+import math
+import os
+import re
+import shutil
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+from pathlib import Path
+
+from crdgate.backend.forges import Remote
+from crdgate.backend.forges.events import BRANCHES, SHA, is_ref
+from crdgate.core.cache import Memory
+from crdgate.core.errors import MirrorError, Unreadable
+from crdgate.source.trees import GitTree
+from crdgate.source.trees.git_command import (
+    ANY_PROTOCOL,
+    Failure,
+    Finished,
+    Git,
+    RepositoryTooLarge,
+    TooMuchOutput,
+    service_environment,
+    silence_limit,
+)
+
+COMMIT = re.compile(r"[0-9a-f]{12,64}")  # some forges shorten the ids in their webhooks
+SILENT_SECONDS = 60  # a server that is still counting objects says so every few seconds
+OUTPUT_BYTES = 256 * 2**20  # the ids of six million commits
+ADVICE = {
+    Failure.LOGIN_REFUSED: "the forge refused the token or the SSH key",
+    Failure.UNKNOWN_HOST_KEY: "the server's SSH host key is not among the known hosts (ssh_known_hosts_file)",
+}
+# The settings name the folder, so it is trusted although the account that takes pushes owns it.
+LOCAL_UPLOAD_PACK = "--upload-pack=git -c 'safe.directory=*' upload-pack"
+
+
+class _MaybeTheMirror(MirrorError):
+    """A failure that an empty mirror may not have."""
+
+
+class _TooBig(_MaybeTheMirror):
+    """What force pushes left behind counts too, so an empty mirror may fit."""
+
+
+class Mirror:
+    """`timeout` bounds each call in seconds, the wait for other processes included. One instance serves one thread."""
+
+    def __init__(self, folder: str | os.PathLike[str], remote: Remote, max_bytes: int, timeout: float) -> None:
+        self.folder = Path(folder).absolute()
+        self.remote = remote
+        self.max_bytes = max_bytes
+        self.timeout = timeout
+        self._deadline = 0.0
+        self._created: int | None = 0  # tells the folder that this instance fetched into from a later one
+
+    def fetch_commit(self, sha: str, ref: str) -> str:
+        """Makes sure that the commit, pushed to `ref`, is here with its history. Returns its full id."""
+        if not COMMIT.fullmatch(sha) or not is_ref(ref):
+            raise MirrorError(f"{sha!r} on {ref!r} does not name a commit and a ref", permanent=True)
+        with self._time_limit(), self._lock():
+            commit = self._kept(sha, ref) or self._complete_commit(sha) or self._fetch_or_start_afresh(sha, ref)
+            self._created = self._created or self._creation()
+        return commit
+
+    def tree(self, sha: str, memory: Memory | None = None) -> GitTree:
+        """The files of a commit that `fetch_commit` returned, of an ancestor, or of a merge.
+
+        Close it before using what was made of them: if a file could not be read, closing raises `MirrorError`.
+        """
+        try:
+            return _MirrorTree(self.folder, sha, memory, self._damaged)
+        except Unreadable as error:
+            raise self._damaged(str(error)) from None
+
+    def ask(self, *arguments: str, also: Sequence[int] = ()) -> Finished:
+        """Runs git on what was fetched. It must exit with 0 or one of `also`, or the mirror counts as damaged."""
+        with self._time_limit():
+            answer = self._git(*arguments)
+        if answer.code == 0 or (answer.code in also and (answer.code != 1 or not answer.errors)):
+            return answer
+        raise self._damaged(f"git {arguments[0]} failed: {_reason(answer)}")
+
+    def tips(self, refs: Sequence[str]) -> dict[str, str | None]:
+        """Where each ref is on the remote now; None if it is not there."""
+        sources = {ref: self._source(ref) for ref in refs}
+        found = {}
+        with self._time_limit():
+            for url in {url for url, _ in sources.values()}:
+                names = [name for place, name in sources.values() if place == url]
+                only_branches = ["--heads"] if all(name.startswith(BRANCHES) for name in names) else []
+                found[url] = _tips_in(self._list_remote(*only_branches, *_address(url), *names))
+        return {ref: found[url].get(name) for ref, (url, name) in sources.items()}
+
+    def branches(self) -> tuple[str | None, dict[str, str]]:
+        """The default branch's bare name, and the tip of every branch whose name can be stored."""
+        with self._time_limit():
+            listed = self._list_remote("--symref", *_address(self.remote.url), "HEAD", f"{BRANCHES}*")
+        tips = {ref: sha for ref, sha in _tips_in(listed).items() if is_ref(ref) and "\ufffd" not in ref}
+        return _default_in(listed), {ref: sha for ref, sha in tips.items() if ref.startswith(BRANCHES)}
+
+    def default_branch(self) -> str | None:
+        """The bare name of the branch that the remote's HEAD names; None while that branch has no commit."""
+        with self._time_limit():
+            return _default_in(self._remote_head(self.remote.url))
+
+    def _source(self, ref: str) -> tuple[str, str]:
+        """The URL to ask for a ref, and its name there."""
+        stand_ins = ((remote.url, name) for wanted, remote, name in self.remote.elsewhere if wanted == ref)
+        return next(stand_ins, (self.remote.url, ref))
+
+    def _fetch_or_start_afresh(self, sha: str, ref: str) -> str:
+        if self.folder.exists():
+            try:
+                return self._fetch(sha, ref)
+            except _MaybeTheMirror as error:
+                if error.outage:  # which must not cost the mirror
+                    raise
+                self._remote_head(self._source(ref)[0])  # raises if the remote is at fault in another way
+                self._discard()
+        return self._fetch(sha, ref)
+
+    def _damaged(self, cause: str) -> MirrorError:
+        """Discards the mirror, unless another process has replaced it since and may be reading the new one."""
+        with self._time_limit(), self._lock():
+            if self._creation() in (None, self._created):
+                self._discard()
+        self._created = 0
+        return MirrorError(f"the worker's copy of the repository is damaged, and will be fetched again: {cause}")
+
+    def _creation(self) -> int | None:
+        """Git writes a bare repository's HEAD only once."""
+        try:
+            return (self.folder / "HEAD").stat().st_mtime_ns
+        except OSError:
+            return None
+
+    def _fetch(self, sha: str, ref: str) -> str:
+        if not self.folder.exists():
+            object_format = "sha256" if len(sha) == 64 else "sha1"
+            created = self._git("init", "--quiet", "--bare", "--template=", f"--object-format={object_format}")
+            if created.code:
+                raise MirrorError(f"cannot create the mirror: {_reason(created)}")
+        url, name = self._source(ref)
+        # By id first, which finds a commit that a force push left behind. Not every server allows that.
+        for source in (sha, name) if SHA.fullmatch(sha) else (name,):
+            options = ("--quiet", "--no-tags", "--no-auto-gc", "--no-recurse-submodules", "--no-write-fetch-head")
+            fetched = self._git(
+                "fetch", *options, *_address(url), f"+{source}:{_local(ref)}", repository_bytes=self.max_bytes
+            )
+            if commit := not fetched.code and (self._kept(sha, ref) or self._complete_commit(sha)):
+                self._git("gc", "--auto", "--quiet")
+                return commit
+            if not (fetched.failure is Failure.NO_REF if fetched.code else source == name):
+                # Even a refusal is tried again, since someone can mend the token or the forge's settings.
+                message = f"cannot fetch commit {sha[:12]}: {_reason(fetched)}"
+                raise _MaybeTheMirror(message, outage=fetched.failure.outage)
+        raise MirrorError(
+            f"cannot fetch commit {sha[:12]}: the repository does not have it. "
+            f"A force push may have replaced it, or {name} was deleted.",
+            permanent=True,
+        )
+
+    def _kept(self, sha: str, ref: str) -> str | None:
+        """Git moves a ref only once it has all behind it, so this needs no git. A tag's id may not be a commit's."""
+        with contextlib.suppress(OSError):
+            if not ref.startswith("refs/tags/") and (self.folder / _local(ref)).read_bytes() == f"{sha}\n".encode():
+                return sha
+        return None
+
+    def _complete_commit(self, sha: str) -> str | None:
+        """A fetch that was killed can leave a commit without its files, so being there is not enough."""
+        if not self.folder.exists():
+            return None
+        found = self._git("rev-parse", "--quiet", "--verify", f"{sha}^{{commit}}")
+        commit = found.text.strip()
+        if found.code or self._git("rev-list", "--quiet", "--objects", commit, "--not", "--all").code:
+            return None
+        return commit
+
+    def _remote_head(self, url: str) -> str:
+        return self._list_remote("--symref", *_address(url), "HEAD")
+
+    def _list_remote(self, *arguments: str) -> str:
+        listed = self._git("ls-remote", *arguments, git_dir=Path(os.devnull))
+        if listed.code:
+            raise MirrorError(f"cannot fetch from the repository: {_reason(listed)}", outage=listed.failure.outage)
+        return listed.text
+
+    def _git(self, *arguments: str, git_dir: Path | None = None, repository_bytes: float = math.inf) -> Finished:
+        remotes = (self.remote, *(other for _, other, _ in self.remote.elsewhere))
+        tokens = {key: value for remote in remotes for key, value in remote.git_config().items()}
+        environment = service_environment(ANY_PROTOCOL, ("GIT_SSH_COMMAND", "SSH_AUTH_SOCK"), tokens)
+        settings = {"gc.autoDetach": "false"} | silence_limit(min(int(self.timeout) + 1, SILENT_SECONDS))
+        git = Git(git_dir or self.folder, environment | self.remote.git_environment(), settings)
+        try:
+            done = git.run(
+                *arguments, deadline=self._deadline, output_bytes=OUTPUT_BYTES, repository_bytes=repository_bytes
+            )
+        except RepositoryTooLarge:
+            message = f"the repository is larger than the limit of {self.max_bytes:,} bytes (limits.repository_bytes)"
+            raise _TooBig(message, permanent=True) from None
+        except TooMuchOutput as error:
+            raise MirrorError(f"cannot use the repository: {error}", permanent=True) from None
+        for remote in remotes:
+            done = done._replace(errors=remote.redact(done.errors))
+        return done
+
+    def _discard(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    @contextlib.contextmanager
+    def _time_limit(self) -> Iterator[None]:
+        self._deadline = time.monotonic() + self.timeout
+        try:
+            yield
+        except TimeoutError:
+            raise MirrorError(f"cannot fetch from the repository: not done after {self.timeout:g} seconds") from None
+        except OSError as error:
+            raise MirrorError(f"cannot use the mirror: {error}") from error
+
+    @contextlib.contextmanager
+    def _lock(self) -> Iterator[None]:
+        """The kernel frees it when its holder dies. It lies beside the mirror, so it outlasts a discard."""
+        self.folder.parent.mkdir(parents=True, exist_ok=True)
+        with open(f"{self.folder}.lock", "wb") as lock:
+            while True:
+                with contextlib.suppress(BlockingIOError):
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                if time.monotonic() > self._deadline:
+                    raise TimeoutError
+                time.sleep(0.02)
+            try:
+                yield
+            except _TooBig:
+                self._discard()
+                raise
+
+
+def _reason(done: Finished) -> str:
+    return ADVICE.get(done.failure) or done.reason[:300]
+
+
+def _local(ref: str) -> str:
+    """Hashed, since a branch `a` may be deleted and `a/b` made, and git cannot keep both names."""
+    return f"refs/crdgate/{hashlib.sha256(ref.encode()).hexdigest()}"
+
+
+def _address(url: str) -> tuple[str, ...]:
+    is_local = url.startswith(("/", "file://")) or ":" not in url
+    return (LOCAL_UPLOAD_PACK, "--", url) if is_local else ("--", url)
+
+
+def _tips_in(listed: str) -> dict[str, str]:
+    return {ref: sha for sha, _, ref in (line.partition("\t") for line in listed.split("\n")) if SHA.fullmatch(sha)}
+
+
+def _default_in(listed: str) -> str | None:
+    found = re.search(rf"^ref: {BRANCHES}(.+)\tHEAD$", listed, re.MULTILINE)
+    return found[1] if found else None
+
+
+class _LostObject(Exception):
+    """It is no `CouldNotRun`, so the engine neither makes a finding of it nor carries on without the file."""
+
+
+class _MirrorTree(GitTree):
+    """Damage to an object shows only when it is read. It is the mirror's fault, and must not decide the verdict."""
+
+    def __init__(
+        self, git_dir: Path, commit: str, memory: Memory | None, damaged: Callable[[str], MirrorError]
+    ) -> None:
+        super().__init__(git_dir, commit, memory)
+        if not self._listing.is_whole:
+            raise Unreadable(f"files of commit {commit[:12]} are missing")
+        self._damaged, self._lost = damaged, ""
+
+    def close(self) -> None:
+        super().close()
+        lost, self._lost = self._lost, ""
+        if lost:
+            raise self._damaged(f"cannot read object {lost}")
+
+    def _blob(self, object_id: str, size: int) -> bytes:
+        if (content := super()._blob(object_id, size)) is None:
+            self._lost = object_id
+            raise _LostObject(object_id)
+        return content
+
+
+NEARBY = 1000
+MOST_LATER = 100
+USAGE = 129
+
+
+def last_among(mirror: Mirror, commit: str, candidates: Collection[str]) -> str | None:
+    """The newest candidate that is the commit or one of its ancestors."""
+    if not candidates:
+        return None
+    if commit in candidates:
+        return commit
+
+    def first(*arguments: str) -> str | None:
+        return next((sha for sha in mirror.ask("rev-list", *arguments).text.split() if sha in candidates), None)
+
+    # Only --date-order keeps children before parents whatever the clocks said, but it walks all that is not cut off.
+    if near := first(f"--max-count={NEARBY}", commit):
+        return first("--date-order", commit, f"^{near}") or near
+    return first("--date-order", commit)
+
+
+def descendants(mirror: Mirror, commit: str, tip: str) -> tuple[str, ...]:
+    """The newest commits between the two, oldest first."""
+    options = ("--ancestry-path", "--date-order", "--reverse", f"--max-count={MOST_LATER}")
+    return tuple(mirror.ask("rev-list", *options, tip, f"^{commit}").text.split())
+
+
+def merge_base(mirror: Mirror, one: str, other: str) -> str | None:
+    return mirror.ask("merge-base", one, other, also=(1,)).text.strip() or None
+
+
+def merge(mirror: Mirror, destination: str, head: str) -> str | None:
+    """The id of the merged tree, or None on a conflict."""
+    merged = mirror.ask("merge-tree", "--write-tree", "--no-messages", destination, head, also=(1, USAGE))
+    if merged.code == USAGE:
+        raise MirrorError("the worker needs git 2.38 or newer to merge", permanent=True)
+    return None if merged.code else merged.text.split()[0]

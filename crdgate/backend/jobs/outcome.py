@@ -1,0 +1,44 @@
+"""How one attempt at a run ended. Kept apart from the store, which the checking process never loads."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self
+
+from crdgate.core.findings import Result
+from crdgate.report.summary import headline
+
+
+@dataclass(frozen=True)
+class Basis:
+    """What a run judged, and against which commits."""
+
+    base: str | None = None  # its findings are inherited
+    stored: str | None = None  # it holds what the cluster has
+    merged: bool = False  # the files were those of the merge into `base`
+    landed: bool = False  # the destination has the commit already
+    later: tuple[str, ...] = ()  # the branch's newer commits, oldest first: this one may be their baseline
+    crds: str | None = None  # a digest of the CRDs that the files offer to the other members of their clusters
+    read: dict[str, dict[str, Any]] = field(default_factory=dict)  # by member, the commits that were read, and for what
+
+
+@dataclass(frozen=True)
+class Outcome:
+    state: Literal["success", "failure", "error"]
+    description: str
+    report: dict[str, Any] | None = None
+    retry: bool = False  # another attempt may do better
+    outage: bool = False  # something is missing for now, which says nothing about the commit
+    missing: str = "the forge"  # in an outage
+    basis: Basis = Basis()
+    tips: dict[str, str | None] = field(default_factory=dict)  # where the forge said that refs were; None if gone
+    facts: dict[str, Any] = field(default_factory=dict)  # by topic, what the dashboard keeps of a default branch
+    timings: dict[str, float] = field(default_factory=dict)  # seconds by step; a report is the same on every run
+    patch: bytes | None = None  # the sure fixes, for `git apply`
+    unfixed: tuple[str, ...] = ()  # why the patch lacks some, or there is none
+
+    @classmethod
+    def of(cls, result: Result, basis: Basis) -> Self:
+        return cls("success" if result.passed else "failure", headline(result), result.to_json(), basis=basis)
+
+    @classmethod
+    def error(cls, reason: str, *, retry: bool = False, outage: bool = False) -> Self:
+        return cls("error", f"Could not check: {reason}", retry=retry, outage=outage)

@@ -1,0 +1,95 @@
+"""The one place that decides which run goes next, and which gives up its slot."""
+
+from collections import Counter
+from datetime import timedelta
+from typing import NamedTuple
+
+from sqlalchemy import ColumnElement, Executable, bindparam, case, func, literal_column, select
+from sqlalchemy.orm import Session
+
+from crdgate.backend.context import Backend
+from crdgate.backend.db.gate import GATE
+from crdgate.backend.db.models import DEFAULT, PUSHED, QUEUED, RUNNING, Repository, Run, now
+from crdgate.backend.db.plans import PlanTask
+
+MOST_OFFERED = 16
+GIVES_WAY_FOR = timedelta(minutes=5)  # then a backlog of pushes no longer holds up other repositories' rechecks
+SLOW = timedelta(seconds=5)
+
+
+class Turn(NamedTuple):
+    run_id: int
+    repository_id: int
+    is_gate: bool
+    running: int  # this and the next count the repository's runs
+    queued: int
+
+
+def next_up(session: Session, repository_id: int | None = None, most: int = MOST_OFFERED) -> list[Turn]:
+    """Each repository's next run, the most deserving first."""
+    query, time = _NEXT_UP if repository_id is None else _NEXT_OF_ONE, now()
+    values = {"now": time, "long_ago": time - GIVES_WAY_FOR, "most": most, "repository": repository_id}
+    return [Turn._make(row) for row in session.connection().execute(query, values)]
+
+
+def should_stop(backend: Backend, work: Run | PlanTask) -> bool:
+    """Whether a newer push has come for running work, or someone else needs its slot."""
+    with backend.store.read() as session:
+        if isinstance(work, Run) and session.scalar(select(Run.outdated).filter_by(id=work.id)):
+            return True
+        return _in_the_way(session) == (type(work), work.id)
+
+
+def _in_the_way(session: Session) -> tuple[type[Run | PlanTask], int] | None:
+    """Only while slow work fills the slots. The newest goes, which loses least, and the oldest always gets done."""
+    held = select(Run.id, Run.repository_id, Run.kind, Run.started_at).where(Run.state == RUNNING, Run.due_at > now())
+    runs = session.execute(held.order_by(Run.started_at.desc(), Run.id.desc())).all()
+    if (runs and runs[0].started_at > now() - SLOW) or not (waiting := next_up(session, most=1)):
+        return None
+    replays = select(PlanTask.id).where(PlanTask.state == RUNNING, PlanTask.due_at > now())
+    tasks = session.scalars(replays.order_by(PlanTask.id.desc())).all()
+    runs, first = [run for run in runs if run.kind != GATE], waiting[0]
+    if first.is_gate and len(runs) + len(tasks) > 1:
+        return (PlanTask, tasks[0]) if tasks else (Run, runs[0].id)
+    if first.running:
+        return None
+    if len(tasks) > 1:
+        return PlanTask, tasks[0]
+    slots = Counter(run.repository_id for run in runs)
+    return next(((Run, run.id) for run in runs if slots[run.repository_id] > 1), None)
+
+
+def _query(*conditions: ColumnElement[bool]) -> Executable:
+    """One pass over the unfinished runs. No run is compared with another, so the cost stays linear."""
+    is_due = (Run.state == QUEUED) & (Run.due_at <= bindparam("now")) & ~Run.outdated
+    first, is_pushed = func.min(Run.id), Run.cause == PUSHED
+    # As a bare column, it would lead SQLite to walk that column's index, through every run there ever was.
+    repository_id = (Run.repository_id + literal_column("0")).label("owner")
+    each = (
+        select(
+            repository_id,
+            func.count().filter(Run.state == RUNNING).label("running"),
+            func.count().filter(Run.state == QUEUED).label("queued"),
+            first.filter(Run.kind == DEFAULT).label("barrier"),
+            first.filter((Run.kind == GATE) & is_due).label("gate"),
+            first.filter((is_pushed | (Run.kind == DEFAULT)) & is_due).label("urgent"),
+            first.filter(is_due).label("oldest"),
+            func.count().filter(is_pushed | (Run.due_at < bindparam("long_ago")), is_due).label("pressing"),
+        )
+        .where(Run.state.in_((QUEUED, RUNNING)), *conditions)
+        .group_by("owner")
+        .subquery()
+    ).c
+    # A verdict on the default branch decides the baseline of the runs after it, so all but the gate's wait.
+    free = (case((id <= func.coalesce(each.barrier, id), id)) for id in (each.urgent, each.oldest))
+    run_id = func.coalesce(each.gate, *free)
+    served_at = select(Repository.served_at).where(Repository.id == each.owner).scalar_subquery()
+    return (
+        select(run_id, each.owner, each.gate.is_not(None), each.running, each.queued)
+        .where(run_id.is_not(None))
+        .order_by(each.gate.nulls_last(), each.running, each.pressing == 0, served_at.nulls_first(), run_id)
+        .limit(bindparam("most"))
+    )
+
+
+_NEXT_UP, _NEXT_OF_ONE = _query(), _query(Run.repository_id == bindparam("repository"))

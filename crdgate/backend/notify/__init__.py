@@ -1,0 +1,1 @@
+"""What the forges are told: commit statuses and pull request comments."""

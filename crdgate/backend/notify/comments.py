@@ -1,0 +1,45 @@
+"""A pull request's one comment: there while the change brings findings, and gone once it brings none."""
+
+from typing import Any
+
+from sqlalchemy.orm import Session
+
+from crdgate.backend.db.forges import pull_of
+from crdgate.backend.db.models import ERROR, FAILURE, Head, Message, Run
+from crdgate.backend.runs import reports
+from crdgate.backend.settings import REPORT
+from crdgate.core.findings import Result
+from crdgate.report import markdown
+from crdgate.report.markup import code, prose
+
+COMMENT = "comment"
+
+
+def publish(session: Session, head: Head) -> None:
+    """Puts the comment in the outbox, if it has changed. Call this under the repository's lock."""
+    run = head.run
+    if not (head.open and run.number and run.finished_at):
+        return
+    pull = pull_of(session, head)
+    # The status tells of an error. A comment does so only where it would otherwise show an older commit's findings.
+    wanted = pull.commented_run is not None if run.state == ERROR else _brings_findings(session, run)
+    if wanted or pull.commented_run is not None:
+        pull.commented_run = run.id if wanted else None
+        about = {"repository_id": run.repository_id, "run_id": run.id, "subject": head.ref}
+        session.add(Message(kind=COMMENT, body={"shown": wanted}, **about))
+
+
+def text(run: Run, report: dict[str, Any] | None, link: str, limit: int) -> str:
+    footer = f"Commit {code(run.sha[:12])} · [The full report]({link})"
+    if report is None:
+        return f"## crdgate: no verdict\n\n**Not checked:** {prose(run.description[:1000])}\n\n{footer}"
+    if run.mode == REPORT:
+        footer = f"Report only: nothing here blocks the merge. {footer}"
+    return markdown.comment(Result.from_json(report), footer, limit)
+
+
+def _brings_findings(session: Session, run: Run) -> bool:
+    if run.state == FAILURE:
+        return True
+    report = reports.load(session, run.id)
+    return report is not None and any(each["new"] and not each.get("exempt") for each in report["findings"])

@@ -1,0 +1,171 @@
+"""What the forges are still to be told. A message is stored with the change that causes it, and sent at least once."""
+
+import logging
+import re
+import time
+from datetime import timedelta
+from typing import Any
+
+from sqlalchemy import ColumnElement, Select, exists, select, update
+from sqlalchemy.orm import Session, aliased
+
+from crdgate.backend.context import Backend
+from crdgate.backend.db import changed
+from crdgate.backend.db.models import FAILED, SENT, WAITING, Message, Repository, now
+from crdgate.backend.forges import Status
+from crdgate.backend.forges.base import MARKER_BYTES
+from crdgate.backend.forges.events import SHA
+from crdgate.backend.jobs import leases
+from crdgate.backend.notify import comments
+from crdgate.backend.runs import heads, reports
+from crdgate.backend.settings import Settings
+from crdgate.core.errors import CouldNotRun, ForgeError
+
+LONGEST_PAUSE = 300
+LONGEST_FORGE_PAUSE = 60
+GIVE_UP_AFTER = timedelta(days=3)
+SHORTEST_SECRET = 8  # hiding a shorter one would garble ordinary words, and so give it away
+log = logging.getLogger(__name__)
+
+
+class Courier:
+    """Serves one forge, so that no forge waits for another. With None, it serves those that the settings lack."""
+
+    def __init__(self, backend: Backend, forge: str | None) -> None:
+        self._backend = backend
+        self._in_line = _in_line(Repository.forge == forge if forge else Repository.forge.not_in(backend.forges))
+        self._failures = 0
+        self._resume_at = 0.0
+
+    def send_next(self) -> bool:
+        """Tries one message, and tells whether any was due."""
+        backend = self._backend
+        if time.monotonic() < self._resume_at or not (message := leases.claim_first(backend, Message, self._in_line)):
+            return False
+        try:
+            with leases.renewing(backend, message):
+                _send(backend, message)
+        except ForgeError as error:
+            if error.outage:
+                self._resume_at = time.monotonic() + max(
+                    error.retry_after or 0, min(2**self._failures, LONGEST_FORGE_PAUSE)
+                )
+                self._failures += 1
+            _postpone(backend, message, str(error), error.permanent, error.retry_after)
+        except Exception as error:
+            log.exception("run %d: sending its %s failed", message.run_id, message.kind, extra={"run": message.run_id})
+            _postpone(backend, message, f"internal error: {type(error).__name__}")
+        else:
+            self._failures = 0
+            _mark_sent(backend, message)
+        return True
+
+
+def is_replaced() -> ColumnElement[bool]:
+    """Whether a message has a successor. Retention may remove one that was sent, so that leaves a mark."""
+    later = aliased(Message)
+    return Message.replaced | exists().where(
+        later.repository_id == Message.repository_id, later.subject == Message.subject, later.id > Message.id
+    )
+
+
+def why_not_retry(message: Message, replaced: bool) -> str | None:
+    """One that still waits holds up its successors, so only a failed one can fall behind them."""
+    if message.state == SENT:
+        return "it has been sent"
+    if message.state == WAITING:
+        return None if message.failed_attempt == message.attempts else "a try is due or under way"
+    if replaced:
+        return f"a newer {message.kind} has replaced it"
+    if message.kind != comments.COMMENT and not SHA.fullmatch(message.subject):
+        return "it names its commit by a short id, under whose full id there may be a newer status"
+    return None
+
+
+def retry(backend: Backend, message_id: int, repository_id: int) -> None:
+    """Makes a message due now. Under the repository's lock, no successor can appear meanwhile."""
+    with backend.store.write() as session:
+        heads.lock(session, repository_id)
+        found = session.execute(select(Message, is_replaced()).where(Message.id == message_id)).first()
+        if why := why_not_retry(*found) if found else "it has been removed":
+            raise CouldNotRun(f"This cannot be retried: {why}.")
+        assert found
+        unchanged = update(Message).filter_by(id=message_id, state=found[0].state, attempts=found[0].attempts)
+        changed(session, unchanged.values(state=WAITING, due_at=now(), failed_attempt=None))
+
+
+def redact(settings: Settings, text: str) -> str:
+    """A forge, or a proxy before it, may quote the request."""
+    for forge in settings.forges.values():
+        for secret in (forge.token, forge.token.rpartition(":")[2], forge.webhook_secret):
+            if len(secret) >= SHORTEST_SECRET:
+                text = text.replace(secret, "***")
+    return re.sub(r"(?<=://)[^/\s]+(?=@)|(?<=[?&]sig=)\w+", "***", text)
+
+
+def _mark_sent(backend: Backend, message: Message) -> None:
+    failed = update(Message).filter_by(repository_id=message.repository_id, subject=message.subject, state=FAILED)
+    with backend.store.write() as session:
+        if changed(session, leases.held(message).values(state=SENT, last_error=None)):
+            changed(session, failed.where(Message.id < message.id).values(replaced=True))
+        else:
+            _repeat_newest(session, message)
+
+
+def _repeat_newest(session: Session, late: Message) -> None:
+    """Another sender took over meanwhile, so this one may have covered a newer status, or made a second comment."""
+    heads.lock(session, late.repository_id)
+    about = {"repository_id": late.repository_id, "kind": late.kind, "subject": late.subject}
+    if newest := session.scalar(select(Message).filter_by(**about).order_by(Message.id.desc()).limit(1)):
+        session.add(Message(run_id=newest.run_id, body=newest.body, **about))
+
+
+def _send(backend: Backend, message: Message) -> None:
+    forge = backend.forges.get(message.repository.forge)
+    if forge is None:  # not permanent: another worker may have newer settings
+        raise ForgeError(f"the settings have no forge named {message.repository.forge}", permanent=False)
+    run, body, name = message.run, message.body, message.repository.name
+    link = backend.links.url(run)
+    if message.kind != comments.COMMENT:
+        report = None if body["state"] == "pending" else _report(backend, message)
+        status = Status(body["state"], body["description"], link, run.ref, run.number, report, "superseded" in body)
+        forge.post_status(name, message.subject, status)
+    elif run.number and not _is_overtaken(backend, message):
+        limit = forge.comment_bytes - MARKER_BYTES
+        text = comments.text(run, _report(backend, message), link, limit) if body["shown"] else None
+        forge.put_comment(name, run.number, text)
+
+
+def _report(backend: Backend, message: Message) -> dict[str, Any] | None:
+    with backend.store.read() as session:
+        return reports.load(session, message.run_id)
+
+
+def _is_overtaken(backend: Backend, message: Message) -> bool:
+    """After an outage, nobody should be notified of findings that are mended already."""
+    later = select(Message.id).filter_by(repository_id=message.repository_id, subject=message.subject)
+    with backend.store.read() as session:
+        return session.scalar(later.where(Message.id > message.id).limit(1)) is not None
+
+
+def _in_line(mine: ColumnElement[bool]) -> Select[Any]:
+    """The messages that wait for no earlier one on their subject."""
+    earlier = aliased(Message)
+    held_up = exists().where(
+        earlier.repository_id == Message.repository_id,
+        earlier.subject == Message.subject,
+        earlier.state == WAITING,
+        earlier.id < Message.id,
+    )
+    return select(Message.id).join(Message.repository).where(mine, ~held_up).order_by(Message.due_at, Message.id)
+
+
+def _postpone(backend: Backend, message: Message, why: str, permanent: bool = False, wait: float | None = None) -> None:
+    why, run = redact(backend.settings, why), message.run_id
+    if permanent or now() - message.created_at > GIVE_UP_AFTER:
+        log.error("run %d: gave up sending its %s: %r", run, message.kind, why, extra={"run": run})
+        leases.change(backend, message, state=FAILED, last_error=why)
+        return
+    pause = max(min(wait or 0, GIVE_UP_AFTER.total_seconds()), min(2 ** (message.attempts - 1), LONGEST_PAUSE))
+    log.warning("run %d: will send its %s again in %d s: %r", run, message.kind, pause, why, extra={"run": run})
+    leases.change(backend, message, due_at=leases.after(pause), last_error=why, failed_attempt=message.attempts)

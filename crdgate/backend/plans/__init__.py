@@ -1,0 +1,1 @@
+"""Upgrade plans: what new CRDs would do to every repository."""

@@ -1,0 +1,84 @@
+"""The CRDs that a plan asks about. Kept apart from the store, like `outcome`."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from crdgate.config import parse_source
+from crdgate.core.errors import CouldNotRun
+from crdgate.core.limits import Limits
+from crdgate.engine.state import Elsewhere
+from crdgate.schemas.catalog import Definition, GroupKind, is_crd
+from crdgate.schemas.sources.operators import known_operators
+from crdgate.source.manifests import parse, read_manifests
+from crdgate.source.objects import Manifest
+
+LABEL = "the new CRDs"
+_APPROVAL = "api-approved.kubernetes.io"  # the one annotation that the API server asks for
+
+
+@dataclass(frozen=True)
+class PackedCrds:
+    data: bytes
+    kinds: list[str]
+
+
+def pack(definitions: Iterable[Definition]) -> PackedCrds:
+    """Refuses what could not be replayed, so that it cannot pass for harmless."""
+    found: dict[GroupKind, Definition] = {}
+    for each in definitions:
+        place = each.manifest.origin.locate(("kind",))
+        where = f"{place.file}, line {place.line}" if place.line else place.file
+        if each.crd is None:
+            raise CouldNotRun(f"{where}: the CRD {each.manifest.name} cannot be used: {each.loaded}")
+        if not found.setdefault((each.group, each.kind), each).same_as(each):
+            raise CouldNotRun(f"{where}: a second, different CRD of {each.kind}. Give one release at a time.")
+    if not found:
+        raise CouldNotRun("There is no CustomResourceDefinition in what was given.")
+    values = [_essence(each.manifest) for each in found.values()]
+    return PackedCrds(json.dumps(values).encode(), sorted(f"{kind}.{group}" for group, kind in found))
+
+
+def unpack(data: bytes) -> list[Definition]:
+    return [Definition(Manifest(value, Elsewhere(LABEL))) for value in json.loads(data)]
+
+
+def from_texts(texts: Sequence[tuple[str, str]], limits: Limits) -> PackedCrds:
+    """Each is a name and its YAML or JSON. Only CRDs are kept: an install bundle may hold Secrets."""
+    manifests = []
+    for name, text in texts:
+        data = text.encode(errors="replace")
+        file = read_manifests(name, data, limits)
+        for fault in file.findings if file.objects else parse(name, data, limits).findings:
+            if fault.rule != "yaml.duplicate-key":
+                raise CouldNotRun(f"{name}, line {fault.line or 1}: {fault.message}")
+        manifests += [Manifest(document.value, document) for document in file.objects]
+    return pack(Definition(each) for each in manifests if is_crd(each))
+
+
+def remote_source(text: str) -> str:
+    """`text` as `crdgate upgrade --to` takes it. `cert-manager@1.19.1` is short for that known operator's release."""
+    name, mark, version = text.rpartition("@")
+    for operator in known_operators():
+        if mark and operator.name.lower().replace(" ", "-") == name.lower().replace(" ", "-"):
+            version = version.removeprefix("v")
+            if not all(part.isdecimal() for part in version.partition("-")[0].split(".")):
+                raise CouldNotRun(f"Write the release of {operator.name} as a number, such as {name}@1.2.3.")
+            if not operator.covers(version):
+                raise CouldNotRun(f"The CRDs of {operator.name} are known from {operator.since} on. Give their URL.")
+            return operator.whole_url(version) or f"git+{operator.git_url}@{operator.ref(version)}#{operator.folder}"
+    source = parse_source(text)
+    if not (source.git or source.helm or source.url or source.snapshot):
+        raise CouldNotRun(
+            "The service reads no path on its own disk. Write git+URL@REF#PATH, helm+URL/CHART@VERSION, "
+            "oci://HOST/CHART@VERSION, a URL, or a known operator's release such as cert-manager@1.19.1."
+        )
+    return text
+
+
+def _essence(crd: Manifest) -> dict[str, object]:
+    metadata: dict[str, object] = {"name": crd.name}
+    annotations = crd.value.get("metadata", {}).get("annotations")
+    if type(annotations) is dict and _APPROVAL in annotations:
+        metadata["annotations"] = {_APPROVAL: annotations[_APPROVAL]}
+    return {"apiVersion": crd.api_version, "kind": crd.kind, "metadata": metadata, "spec": crd.value["spec"]}

@@ -1,0 +1,223 @@
+"""The Argo CD gate: gives each sync request its run, and records whether the sync may go ahead."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import timedelta
+
+from sqlalchemy import Select, select
+from sqlalchemy.orm import Session
+
+from crdgate.backend import repositories
+from crdgate.backend.auth import audit, tokens
+from crdgate.backend.auth.principals import Principal
+from crdgate.backend.context import Backend
+from crdgate.backend.db import insert_new
+from crdgate.backend.db.gate import GATE, GateDecision, GateOverride, GateQuestion
+from crdgate.backend.db.models import ERROR, FAILURE, SUCCESS, Repository, Run, now
+from crdgate.backend.forges.events import is_repository
+from crdgate.backend.runs import heads
+from crdgate.backend.settings import REPORT, Settings
+from crdgate.core.errors import CouldNotRun
+from crdgate.engine.sync_request import Question, Source, address, main_source
+
+PENDING, ALLOW, BLOCK, UNKNOWN = "pending", "allow", "block", "unknown"
+SHORTEST_ID = 7
+MOST_SEARCHED = 500
+MOST_SHOWN = 20
+OVERRIDE_ACTION = "gate.override"
+
+
+def standing(backend: Backend, asked: GateQuestion) -> tuple[str, GateOverride | None]:
+    """An override needs no worker, so it also lets a sync through while the forge is down."""
+    with backend.store.read() as session:
+        override = session.scalar(select(GateOverride).filter_by(digest=asked.digest))
+    return ALLOW if override else _by_verdict(asked.run), override
+
+
+def decide(backend: Backend, asked: GateQuestion, who: Principal) -> tuple[str, GateOverride | None]:
+    decision, override = standing(backend, asked)
+    if decision != PENDING:
+        question = Question.from_json(asked.body)
+        record = GateDecision(run_id=asked.run_id, application=question.title, revisions=question.revisions)
+        record.decision, record.token, record.override_id = decision, who.name, override.id if override else None
+        record.description, record.repository_id = asked.run.description, asked.run.repository_id
+        record.span = asked.span
+        with backend.store.write() as session:
+            session.add(record)
+    return decision, override
+
+
+def given(backend: Backend, asked: GateQuestion) -> Sequence[GateDecision]:
+    newest = select(GateDecision).filter_by(run_id=asked.run_id).order_by(GateDecision.id.desc())
+    with backend.store.read() as session:
+        return session.scalars(newest.limit(MOST_SHOWN)).all()
+
+
+def may(who: Principal, scope: str, span: str) -> bool:
+    """In every repository of a question's `span`."""
+    places = (line.partition(":") for line in span.split("\n"))
+    return all(who.may(scope, Repository(forge=forge, name=name)) for forge, _, name in places)
+
+
+def override(
+    backend: Backend,
+    application: str,
+    revision: str,
+    by: str,
+    reason: str,
+    run_id: int | None = None,
+    who: Principal | None = None,
+) -> GateOverride:
+    """Finds the sync by its names. Without `who`, it is the command, which has the service's own settings."""
+    if not by.strip() or not reason.strip():
+        raise CouldNotRun("say who overrides the gate, and why: neither may be empty.")
+    made = let_through(backend, _held_sync(backend, application, revision, run_id, who), by, reason, who)
+    actor, detail = who or Principal(made.overridden_by, "command"), f"{made.overridden_by}: {made.reason}"
+    audit.record(backend.store, actor, OVERRIDE_ACTION, subject(made), detail, audited_in(made))
+    return made
+
+
+def subject(made: GateOverride) -> str:
+    return f"{made.application} at {', '.join(each[:12] for each in made.revisions)}"
+
+
+def audited_in(made: GateOverride) -> int | None:
+    """An entry in the audit log has one repository. One that spans several is for who reads them all."""
+    return None if "\n" in (made.span or "") else made.repository_id
+
+
+def let_through(backend: Backend, asked: GateQuestion, by: str, reason: str, who: Principal | None) -> GateOverride:
+    """It holds for one question: other parameters, or another revision of any source, are judged again."""
+    question, token = Question.from_json(asked.body), who.name if who and who.via == "token" else None
+    if _by_verdict(asked.run) == ALLOW:
+        raise CouldNotRun(f"the gate has not held up this sync of {question.title}.")
+    record = {"application": question.title, "revisions": question.revisions, "token": token}
+    place = {"repository_id": asked.run.repository_id, "span": asked.span}
+    with backend.store.write() as session:
+        words = {"overridden_by": by.strip(), "reason": reason.strip()}
+        if not insert_new(session, GateOverride, digest=asked.digest, **record, **place, **words):
+            raise CouldNotRun(f"this sync of {question.title} is overridden already.")
+        return session.scalars(select(GateOverride).filter_by(digest=asked.digest)).one()
+
+
+def _by_verdict(run: Run) -> str:
+    if run.finished_at is None:
+        return PENDING
+    if run.state == FAILURE:
+        return ALLOW if run.mode == REPORT else BLOCK
+    return ALLOW if run.state == SUCCESS else UNKNOWN
+
+
+def _held_sync(
+    backend: Backend, application: str, revision: str, run: int | None, who: Principal | None
+) -> GateQuestion:
+    namespace, _, name = application.rpartition("/")
+    newest = select(GateQuestion).filter_by(application=name).order_by(GateQuestion.run_id.desc())
+    with backend.store.read() as session:
+        rows = session.scalars(newest.limit(MOST_SEARCHED)).all()
+    found: dict[object, GateQuestion] = {}
+    for row in rows:
+        question = Question.from_json(row.body)
+        is_meant = namespace in ("", question.namespace) and run in (None, row.run_id)
+        matches = (
+            each == revision or (len(revision) >= SHORTEST_ID and each.startswith(revision))
+            for each in question.revisions
+        )
+        if is_meant and any(matches) and (who is None or may(who, tokens.OVERRIDE_GATE, row.span)):
+            found.setdefault((row.run.repository_id, question.title, *sorted(question.destination.items())), row)
+    held = [row for row in found.values() if _by_verdict(row.run) != ALLOW]
+    if not held:
+        raise CouldNotRun(f"the gate has held up no sync of {application} at {revision}.")
+    if len(held) > 1:
+        raise CouldNotRun(f"several Applications match. Name the run: {' or '.join(str(row.run_id) for row in held)}.")
+    return held[0]
+
+
+SHARED_FOR = timedelta(minutes=10)  # covers Argo CD's retries; after that, snapshots and policies may have changed
+MOST_EARLIER = 200
+
+
+class NotCovered(Exception):
+    """The token does not count in one of the repositories."""
+
+
+def ask(backend: Backend, question: Question, who: Principal) -> GateQuestion:
+    settings, main = backend.settings, main_source(question.sources)
+    if main is None:
+        raise CouldNotRun("none of the Application's sources is a git repository, so no CRDs or policies are known.")
+    known = {each.url: locate(settings, each.url) for each in question.sources if each.is_git}
+    places = {url: place for url, place in known.items() if place}
+    if missing := sorted(known.keys() - places.keys()):
+        raise CouldNotRun(f"{address(missing[0])} is not among the `repositories` of any of the service's forges.")
+    with backend.store.write() as session:
+        forge, name = places[main.url]
+        repository = repositories.lock_named(session, settings.forges[forge], name)
+        deployed = _last_allowed(session, repository, question) if question.deployed is None else question.deployed
+        earlier = {each.url: locate(settings, each.url) for each in deployed if each.is_git}
+        # An Application that has moved here from elsewhere starts afresh.
+        question = replace(question, deployed=deployed if all(earlier.values()) else ())
+        places |= {url: place for url, place in earlier.items() if place and question.deployed}
+        for forge, name in places.values():
+            if not who.may(tokens.GATE, Repository(forge=forge, name=name)):
+                raise NotCovered(name)
+        same = select(GateQuestion).filter_by(digest=question.digest).order_by(GateQuestion.run_id.desc())
+        asked = session.scalar(same.limit(1))
+        if asked and _still_holds(asked.run):
+            return asked
+        run = Run(repository=repository, kind=GATE, cause=GATE, ref=f"gate/{question.title}", sha=main.revision)
+        run.description = heads.WAITING_TEXT
+        asked = GateQuestion(run=run, digest=question.digest, application=question.application)
+        asked.body, asked.repositories = question.to_json(), dict(places)
+        session.add(asked)
+    backend.queue.wake(1)
+    return asked
+
+
+def find(backend: Backend, run_id: int) -> GateQuestion | None:
+    with backend.store.read() as session:
+        return session.get(GateQuestion, run_id)
+
+
+def locate(settings: Settings, url: str) -> tuple[str, str] | None:
+    """The forge and repository that a URL means. Only these names are kept: the URL itself is never fetched."""
+    wanted = address(url)
+    # Addresses have no port, since SSH has another. Of two forges on one host, the one spelt alike goes first.
+    for forge in sorted(settings.forges.values(), key=lambda each: not url.startswith(each.url.rstrip("/") + "/")):
+        for base in filter(None, (forge.url, forge.ssh_url)):
+            prefix = f"{address(base)}/".lower()
+            name = wanted[len(prefix) :]
+            if wanted.lower().startswith(prefix) and is_repository(name) and forge.lists(name):
+                return forge.name, name
+    return None
+
+
+def _still_holds(run: Run) -> bool:
+    return run.finished_at is None or (run.state != ERROR and now() - run.finished_at < SHARED_FOR)
+
+
+def runs_taken_as_deployed(backend: Backend) -> set[int]:
+    """What `_last_allowed` can give: each Application's newest allowed sync and, for a repeat of it, the one before."""
+    kept: dict[object, list[tuple[int, tuple[Source, ...]]]] = {}
+    with backend.store.read() as session:
+        for row in session.scalars(_allowed().execution_options(yield_per=MOST_EARLIER)):
+            question = Question.from_json(row.body)
+            syncs = kept.setdefault((row.run.repository_id, question.title, *sorted(question.destination.items())), [])
+            if not syncs or (len(syncs) == 1 and syncs[0][1] != question.sources):
+                syncs.append((row.run_id, question.sources))
+    return {run_id for syncs in kept.values() for run_id, _ in syncs}
+
+
+def _allowed() -> Select[GateQuestion]:
+    decided = select(GateQuestion).join(GateDecision, GateDecision.run_id == GateQuestion.run_id)
+    return decided.where(GateDecision.decision == ALLOW).order_by(GateDecision.id.desc())
+
+
+def _last_allowed(session: Session, repository: Repository, question: Question) -> tuple[Source, ...]:
+    """On a remote cluster the Job cannot know what was deployed, so the last sync that was let through stands in."""
+    is_its_own = (GateQuestion.application == question.application, Run.repository_id == repository.id)
+    for row in session.scalars(_allowed().join(GateQuestion.run).where(*is_its_own).limit(MOST_EARLIER)):
+        earlier = Question.from_json(row.body)
+        is_same_application = (earlier.title, earlier.destination) == (question.title, question.destination)
+        if is_same_application and earlier.sources != question.sources:
+            return earlier.sources
+    return ()

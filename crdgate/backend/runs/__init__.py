@@ -1,0 +1,1 @@
+"""The runs of branches and pull requests: their baselines, verdicts and reports."""

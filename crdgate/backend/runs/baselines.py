@@ -1,0 +1,80 @@
+"""Which commits may be a baseline, and which runs must be done again when that changes."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import bindparam, or_, select
+from sqlalchemy.orm import Session
+
+from crdgate.backend.db.clusters import MemberRun
+from crdgate.backend.db.models import DEFAULT, FAILURE, PULL, SUCCESS, Acceptance, Head, Run
+from crdgate.backend.jobs.outcome import Basis
+from crdgate.backend.runs import heads
+
+MOST_PASSED = 1000
+_VERDICTS = select(Run.sha, Run.state).filter_by(repository_id=bindparam("id")).order_by(Run.id.desc())
+_VERDICTS = _VERDICTS.where(or_(Run.kind == DEFAULT, Run.ref == bindparam("branch")), Run.state.in_((SUCCESS, FAILURE)))
+_OF_ANY, _OF_ONE = _VERDICTS.execution_options(yield_per=500), _VERDICTS.where(Run.sha == bindparam("only"))
+_ACCEPTED = select(Acceptance.sha).filter_by(repository_id=bindparam("id"))
+
+
+@dataclass(frozen=True)
+class Candidates:
+    passed: frozenset[str]
+    accepted: frozenset[str]
+
+    def __contains__(self, sha: str) -> bool:
+        return sha in self.passed or sha in self.accepted
+
+
+def candidates(session: Session, repository_id: int, branch: str, only: str | None = None) -> Candidates:
+    """The commits whose newest verdict on this branch or the default one was a pass, and the accepted ones."""
+    seen, passed = set(), set()
+    with session.execute(_OF_ONE if only else _OF_ANY, {"id": repository_id, "branch": branch, "only": only}) as rows:
+        for sha, state in rows:
+            if sha not in seen and state == SUCCESS:
+                passed.add(sha)
+            seen.add(sha)
+            if len(passed) == MOST_PASSED:
+                break
+    accepted = session.scalars(_ACCEPTED, {"id": repository_id})
+    return Candidates(frozenset(passed), frozenset(accepted))
+
+
+def is_candidate(session: Session, run: Run) -> bool:
+    return run.sha in candidates(session, run.repository_id, run.ref, only=run.sha)
+
+
+def follow_up(session: Session, run: Run, basis: Basis, was_candidate: bool) -> None:
+    """After a verdict, queues again whatever was judged too early to know of it."""
+    repository = run.repository
+    if basis.crds or basis.read:
+        session.merge(MemberRun(run_id=run.id, crds=basis.crds, read=basis.read))
+    if run.cause == "accept" or is_candidate(session, run) != was_candidate:
+        for sha in basis.later:
+            if later := heads.newest_run(session, repository, run.ref, sha, destination=run.destination):
+                heads.check_again(session, later, "baseline")
+    head = heads.find(session, repository, run.ref)
+    if head is None or not head.open:
+        return
+    if run.kind != PULL:
+        bound_here = select(Head).join(Head.run).where(Head.repository_id == repository.id, Head.open)
+        _refresh(session, head, list(session.scalars(bound_here.where(Run.destination == run.ref))))
+    if run.destination and (destination := heads.find(session, repository, run.destination)):
+        _refresh(session, destination, [head])
+
+
+def _refresh(session: Session, destination: Head, dependents: list[Head]) -> None:
+    """Waits for the verdict on the destination's tip, so a burst of pushes there costs each dependent one run."""
+    tip = destination.run
+    if not dependents or tip.finished_at is None:
+        return
+    known_since = max(tip.finished_at, destination.moved_at)
+    stored = tip.sha if is_candidate(session, tip) else tip.stored_sha if tip.kind == DEFAULT else None
+    for run in (head.run for head in dependents):
+        if not (run.finished_at and run.started_at and run.started_at < known_since):
+            continue
+        if run.base_sha != tip.sha:
+            if run.kind == PULL:
+                heads.check_again(session, run, "destination")
+        elif stored and run.stored_sha != stored:
+            heads.check_again(session, run, "baseline")

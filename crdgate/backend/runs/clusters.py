@@ -1,0 +1,140 @@
+"""Gives a run the other members of its clusters, and queues it again once what it read from them has changed."""
+
+import time
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
+
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from crdgate.backend.context import Backend
+from crdgate.backend.db.clusters import MemberRun
+from crdgate.backend.db.models import BRANCH, DEFAULT, FAILURE, SUCCESS, Head, Repository, Run
+from crdgate.backend.membership import CRDS, OBJECTS, Membership, Other, key_of, listed, seats_of
+from crdgate.backend.runs import baselines, heads
+
+CAUSE = "cluster"
+MOST_A_SWEEP = 20
+MOST_ALIKE = 2  # runs of one commit on the same commits of the others, should two verdicts keep turning each other
+QUIET_SECONDS = 30  # between comparisons, while no member has a new verdict
+
+_compared: WeakKeyDictionary[Backend, tuple[object, ...]] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class _State:
+    """A member's default branch."""
+
+    repository: Repository
+    tip: str
+    deployed: str
+    is_settled: bool
+
+
+def membership(backend: Backend, forge: str, repository: str) -> Membership:
+    """For a job. Empty if the repository is in no cluster."""
+    settings, own = backend.settings, key_of(forge, repository)
+    members = listed(settings)
+    if not (seats := seats_of(own, members, settings)):
+        return Membership()
+    others = []
+    with backend.store.read() as session:
+        for key, each in {each.key: each for seat in seats for each in members[seat.cluster]}.items():
+            if key != own:
+                state = _state(session, key)
+                name = state.repository.name if state else each.repository
+                shown = name if each.forge == forge else f"{each.forge}:{name}"
+                known = (state.repository.default_ref, state.tip, state.deployed) if state else ()
+                remote = backend.forges[each.forge].remote(name)
+                others.append(Other(key, shown, remote, seats_of(key, members, settings), *known))
+    return Membership(seats, tuple(others))
+
+
+def queue_outdated(backend: Backend) -> None:
+    """Compares and does not listen, so no move is missed, and no repository's lock is held while another's is taken."""
+    if not backend.settings.clusters:
+        return
+    keys = {each.key for members in listed(backend.settings).values() for each in members}
+    with backend.store.read() as session:
+        verdicts = session.execute(select(func.count(), func.max(MemberRun.run_id)).select_from(MemberRun)).one()
+        moment = (*verdicts, time.monotonic() // QUIET_SECONDS)
+        if _compared.get(backend) == moment:
+            return
+        states = {key: state for key in keys if (state := _state(session, key))}
+        current = select(Head.id, Run, MemberRun).join(Run, Head.run_id == Run.id).join(MemberRun).where(Head.open)
+        comparison = _Comparison(session, states)
+        outdated = [
+            (head_id, run.id, run.repository_id)
+            for head_id, run, record in session.execute(current.where(Run.kind != BRANCH).order_by(Run.id)).all()
+            if key_of(run.repository.forge, run.repository.name) in keys and comparison.is_outdated(run, record)
+        ][:MOST_A_SWEEP]
+    if not outdated:
+        _compared[backend] = moment
+    for head_id, run_id, repository_id in outdated:
+        with backend.store.write() as session:
+            heads.lock(session, repository_id)
+            head = session.get(Head, head_id)
+            if head and head.open and head.run_id == run_id:
+                heads.check_again(session, head.run, CAUSE)
+    backend.queue.wake(len(outdated))
+
+
+def _state(session: Session, key: str) -> _State | None:
+    forge, _, name = key.partition(":")
+    named = select(Repository).filter_by(forge=forge).where(func.lower(Repository.name) == name)
+    # On a plain git remote, a misspelt name has a row of its own, which never gets a default branch.
+    repository = session.scalar(named.order_by(Repository.default_branch.is_(None), Repository.id.desc()).limit(1))
+    head = heads.find(session, repository, repository.default_ref) if repository else None
+    if repository is None or head is None or not head.open:
+        return None
+    verdicts = select(Run).filter_by(repository_id=repository.id, kind=DEFAULT).where(Run.state.in_((SUCCESS, FAILURE)))
+    newest = verdicts.order_by(Run.id.desc()).limit(1)
+    run = session.scalar(newest.where(Run.sha == head.sha)) or session.scalar(newest)
+    deployed = head.sha  # while nothing has passed
+    if run and baselines.is_candidate(session, run):
+        deployed = run.sha
+    elif run and run.stored_sha:
+        deployed = run.stored_sha
+    return _State(repository, head.sha, deployed, head.run.finished_at is not None)
+
+
+class _Comparison:
+    def __init__(self, session: Session, states: dict[str, _State]) -> None:
+        self._session, self._states = session, states
+        self._digests: dict[tuple[int, str], str | None] = {}
+
+    def is_outdated(self, run: Run, record: MemberRun) -> bool:
+        """Waits for a member's verdict, so a burst of pushes there costs one run here."""
+        # Once an upgrade has passed on the default branch the cluster has it, and it is for the others to follow.
+        replays = not (run.kind == DEFAULT and run.state == SUCCESS)
+        for key, read in record.read.items():
+            if (state := self._states.get(key)) is None or not state.is_settled:
+                continue
+            objects_moved = replays and OBJECTS in read and read[OBJECTS] != [state.tip, state.deployed]
+            if objects_moved or (CRDS in read and self._crds_differ(state, read[CRDS])):
+                return not self._goes_in_circles(run, record)
+        return False
+
+    def _crds_differ(self, state: _State, commit: str | None) -> bool:
+        if commit == state.deployed:
+            return False
+        then = commit and self._digest(state.repository, commit)
+        return not then or then != self._digest(state.repository, state.deployed)
+
+    def _digest(self, repository: Repository, commit: str) -> str | None:
+        if (repository.id, commit) not in self._digests:
+            digests = select(MemberRun.crds).join(Run).where(MemberRun.crds.is_not(None), Run.kind == DEFAULT)
+            newest = digests.where(Run.repository_id == repository.id, Run.sha == commit).order_by(Run.id.desc())
+            self._digests[repository.id, commit] = self._session.scalar(newest.limit(1))
+        return self._digests[repository.id, commit]
+
+    def _goes_in_circles(self, run: Run, record: MemberRun) -> bool:
+        """What it would read now, it has read before, and left again."""
+        now = {key: dict(read) for key, read in record.read.items()}
+        for key in now.keys() & self._states.keys():
+            state = self._states[key]
+            commits = {CRDS: state.deployed, OBJECTS: [state.tip, state.deployed]}
+            now[key] = {use: commits[use] for use in now[key]}
+        same = select(MemberRun.read).join(Run).filter_by(repository_id=run.repository_id, ref=run.ref, sha=run.sha)
+        earlier = self._session.scalars(same.where(Run.cause == CAUSE))
+        return sum(read == now for read in earlier) >= MOST_ALIKE

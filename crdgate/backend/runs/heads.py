@@ -1,0 +1,210 @@
+"""Follows branches and pull requests, and queues their runs. All of it happens under the repository's lock."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+from sqlalchemy import bindparam, select
+from sqlalchemy.orm import Session
+
+from crdgate.backend.db.gate import GATE
+from crdgate.backend.db.models import BRANCH, DEFAULT, ERROR, PULL, PUSHED, QUEUED, RUNNING, Head, Repository, Run, now
+from crdgate.backend.forges.events import BRANCHES, QUEUE_BRANCH
+from crdgate.backend.notify import comments, statuses
+from crdgate.backend.settings import Settings
+
+_UNFINISHED = select(Run).filter_by(repository_id=bindparam("id"), ref=bindparam("ref"))
+_UNFINISHED = _UNFINISHED.where(Run.state.in_((QUEUED, RUNNING)), Run.kind.in_((PULL, BRANCH)))
+
+
+def set_aside(session: Session, head: Head) -> None:
+    """For a head that has moved to another commit. What is set aside waits for `resolve`, after the head's run."""
+    unfinished = _unfinished(session, head)
+    replaces = len(unfinished) > 1 and head.run.finished_at is None and _only_the_tip_counts(session, head)
+    for run in unfinished:
+        is_older = not _same_commit(run.sha, head.sha)
+        run.outdated = is_older and (replaces or run.outdated)
+
+
+def resolve(session: Session, head: Head, tips: dict[str, str | None]) -> None:
+    """With what the forge told the head's run. If that leaves the head in doubt, the older runs go ahead after all."""
+    tip = tips.get(head.ref)
+    is_deleted = tip is None and head.ref in tips and head.ref.startswith(BRANCHES)
+    ended = set()
+    for run in _unfinished(session, head):
+        if run.outdated and (is_deleted or (tip and not _same_commit(run.sha, tip))):
+            run.state, run.lease, run.finished_at = ERROR, None, now()
+            run.description = f"Not checked: a newer push ({(tip or head.sha)[:10]}) replaced this commit"
+            ended.add(run.sha)
+        else:
+            run.outdated = False
+    for sha in sorted(ended):
+        statuses.publish(session, head.repository_id, sha)
+
+
+def _unfinished(session: Session, head: Head) -> Sequence[Run]:
+    return session.scalars(_UNFINISHED, {"id": head.repository_id, "ref": head.ref}).all()
+
+
+def _only_the_tip_counts(session: Session, head: Head) -> bool:
+    """Not so for a merge queue, nor where verdicts are baselines: on a destination, or on a branch that has none."""
+    if head.run.kind != BRANCH or QUEUE_BRANCH.fullmatch(head.ref):
+        return head.run.kind == PULL
+    others = select(Head.id).filter_by(repository_id=head.repository_id, open=True).limit(1)
+    has_destination = session.scalar(others.where(Head.ref == head.run.destination))
+    return bool(has_destination) and not session.scalar(others.join(Head.run).where(Run.destination == head.ref))
+
+
+def _same_commit(one: str, other: str) -> bool:
+    """Some forges send a short id."""
+    return one.startswith(other) or other.startswith(one)
+
+
+WAITING_TEXT = "Waiting for a worker"
+A_DAY = timedelta(days=1)
+# What every webhook and run asks is built once: building a statement takes longer than running it.
+_LOCK = select(Repository).filter_by(id=bindparam("id")).with_for_update(key_share=True)
+_LOCK = _LOCK.execution_options(populate_existing=True)
+_HEAD = select(Head).filter_by(repository_id=bindparam("id"), ref=bindparam("ref"))
+_RUNS = select(Run).filter_by(repository_id=bindparam("id"), ref=bindparam("ref"), sha=bindparam("sha"))
+_RUNS = _RUNS.order_by(Run.id.desc())
+
+
+def lock(session: Session, repository_id: int) -> Repository:
+    """Until the transaction ends, nobody else changes this repository's heads, verdicts or statuses."""
+    return session.scalars(_LOCK, {"id": repository_id}).one()
+
+
+def find(session: Session, repository: Repository, ref: str | None) -> Head | None:
+    return session.scalar(_HEAD, {"id": repository.id, "ref": ref})
+
+
+def newest_run(session: Session, repository: Repository, ref: str, sha: str, **more: object) -> Run | None:
+    runs = session.scalars(_RUNS, {"id": repository.id, "ref": ref, "sha": sha}).all()
+    return next((run for run in runs if all(getattr(run, name) == value for name, value in more.items())), None)
+
+
+def destination_of(repository: Repository, branch: str) -> str | None:
+    """Other branches are headed for the default branch, and a merge queue's for the one that its name holds."""
+    if queued := QUEUE_BRANCH.fullmatch(branch):
+        return BRANCHES + queued["base"]
+    return None if branch == repository.default_ref else repository.default_ref
+
+
+def move(
+    session: Session,
+    repository: Repository,
+    ref: str,
+    sha: str,
+    destination: str | None,
+    *,
+    number: int | None = None,
+    confirmed: bool = False,
+) -> Head:
+    """News may be late, so unless the forge has just `confirmed` it, a run follows, which asks the forge."""
+    head = find(session, repository, ref)
+    if head and head.open and (head.sha, head.run.destination) == (sha, destination):
+        return head
+    run = newest_run(session, repository, ref, sha, destination=destination)
+    if run and run.superseded:
+        run = None
+    if run is None or not (confirmed or run.state == QUEUED):
+        run = _queue(session, repository, ref, sha, destination, number, PUSHED if run is None or number else "return")
+    left = head.sha if head and head.sha else sha  # a pull request that was only ever seen closed has none
+    if head and head.run_id and head.run.kind == run.kind == DEFAULT:
+        left = sha  # a commit keeps the default branch's verdict, and nothing there is replaced
+    head = head or Head(repository_id=repository.id, ref=ref)
+    head.sha, head.run, head.open, head.moved_at = sha, run, True, now()
+    head.due_at = now() + A_DAY if run.kind == DEFAULT else None
+    session.add(head)
+    if left != sha:
+        set_aside(session, head)
+    for commit in {left, sha}:
+        statuses.publish(session, repository.id, commit)
+    comments.publish(session, head)
+    return head
+
+
+def close(session: Session, head: Head) -> None:
+    head.open, head.due_at = False, None
+    if head.run_id:
+        statuses.publish(session, head.repository_id, head.sha)
+
+
+def revive(session: Session, run: Run) -> None:
+    if run.state == ERROR:
+        run.state, run.description, run.cause, run.attempts, run.due_at = QUEUED, WAITING_TEXT, PUSHED, 0, now()
+        run.started_at = run.finished_at = run.outage_since = None
+        statuses.publish(session, run.repository_id, run.sha)
+
+
+def check_again(session: Session, run: Run, cause: str) -> None:
+    """Give it the newest run of its kind. One that has not started will do, since it has chosen no baseline yet."""
+    if run.outdated and cause != "rerun":  # only a person cares for a commit that has been replaced
+        return
+    if run.state == QUEUED:
+        run.outdated = False
+        return
+    again = _queue(session, run.repository, run.ref, run.sha, run.destination, run.number, cause)
+    head = find(session, run.repository, run.ref)
+    if head and head.run_id == run.id:
+        head.run = again
+
+
+def rerun(session: Session, repository: Repository, sha: str) -> None:
+    """Checks a commit again for every head that is at it, or else as it was last checked."""
+    here = session.scalars(select(Head).filter_by(repository_id=repository.id, sha=sha, open=True))
+    newest = select(Run).filter_by(repository_id=repository.id, sha=sha).where(Run.kind != GATE)
+    newest = newest.order_by(Run.id.desc()).limit(1)
+    for run in [head.run for head in here] or session.scalars(newest).all():
+        check_again(session, run, "rerun")
+
+
+def correct(session: Session, run: Run, tips: dict[str, str | None]) -> None:
+    """Deliveries get lost and overtake each other. What the forge told the run is right, unless newer news came."""
+    repository = run.repository
+    head = find(session, repository, run.ref)
+    was_newest = head is not None and head.run_id == run.id
+    if head and was_newest and head.open and run.ref in tips:
+        if tip := tips[run.ref]:
+            move(session, repository, run.ref, tip, run.destination, number=run.number, confirmed=True)
+        elif run.ref.startswith(BRANCHES):
+            close(session, head)
+    if head and was_newest:
+        resolve(session, head, tips)
+    if head and head.run.id == run.id:
+        comments.publish(session, head)
+    if run.destination and run.started_at and (tip := tips.get(run.destination)):
+        head = find(session, repository, run.destination)
+        if head is None or head.moved_at < run.started_at:
+            move(session, repository, run.destination, tip, destination_of(repository, run.destination))
+
+
+def _queue(
+    session: Session,
+    repository: Repository,
+    ref: str,
+    sha: str,
+    destination: str | None,
+    number: int | None,
+    cause: str,
+) -> Run:
+    kind = PULL if number else BRANCH if destination else DEFAULT
+    run = Run(repository=repository, kind=kind, ref=ref, sha=sha, destination=destination, number=number)
+    run.cause, run.description = cause, WAITING_TEXT
+    session.add(run)
+    session.flush()
+    return run
+
+
+def check_default_branches(session: Session, settings: Settings, cause: str) -> None:
+    """A branch that already waits gets no second run. Locks are taken in one order, so two senders cannot deadlock."""
+    defaults = select(Head.repository_id).join(Head.run).where(Head.open, Run.kind == DEFAULT)
+    for repository_id in sorted(set(session.scalars(defaults))):
+        repository = lock(session, repository_id)
+        forge = settings.forges.get(repository.forge)
+        branches = (
+            select(Head).join(Head.run).where(Head.repository_id == repository_id, Head.open, Run.kind == DEFAULT)
+        )
+        if forge and forge.lists(repository.name):
+            for head in session.scalars(branches).all():
+                check_again(session, head.run, cause)

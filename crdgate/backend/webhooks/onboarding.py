@@ -1,0 +1,59 @@
+"""Adds a repository: finds its forge, and asks for the first check of its default branch."""
+
+import tempfile
+import time
+import uuid
+from pathlib import Path
+
+from crdgate.backend.context import Backend
+from crdgate.backend.db.models import Run
+from crdgate.backend.forges import Delivery, Forge, Push
+from crdgate.backend.forges.events import BRANCHES, is_repository
+from crdgate.backend.git.mirror import Mirror
+from crdgate.backend.runs import reports
+from crdgate.backend.webhooks import deliveries
+from crdgate.core.errors import CouldNotRun, MirrorError
+from crdgate.core.findings import Result
+
+_ASK_SECONDS = 60
+_POLL_SECONDS = 0.2
+
+
+def forge_for(backend: Backend, text: str) -> tuple[Forge, str]:
+    """`text` is `owner/name`, or `forge:owner/name`."""
+    forge_name, _, name = text.rpartition(":")
+    if not is_repository(name):
+        raise CouldNotRun(f"{text!r} is not a repository's name. Write it as owner/name, or FORGE:owner/name.")
+    forges = [each for key, each in backend.forges.items() if forge_name in ("", key) and each.settings.lists(name)]
+    if not forges:
+        raise CouldNotRun(f"no forge lists {text}. Add it to forges.NAME.repositories, and restart the service.")
+    if len(forges) > 1:
+        raise CouldNotRun(f"say which: {' or '.join(f'{each.settings.name}:{name}' for each in forges)}")
+    return forges[0], name
+
+
+def default_tip(backend: Backend, forge: Forge, name: str) -> Push | None:
+    """None while the repository is empty."""
+    with tempfile.TemporaryDirectory() as scratch:
+        mirror = Mirror(
+            Path(scratch, "none"), forge.remote(name), backend.settings.limits.repository_bytes, _ASK_SECONDS
+        )
+        try:
+            branch = mirror.default_branch()
+            sha = branch and mirror.tips([BRANCHES + branch])[BRANCHES + branch]
+        except MirrorError as error:
+            raise CouldNotRun(f"{name}: {error}") from None
+    return Push(name, BRANCHES + branch, sha, branch) if branch and sha else None
+
+
+def first_check(backend: Backend, forge: Forge, push: Push, seconds: float) -> tuple[Run, Result | None]:
+    """Waits for the service's workers. The run is unfinished if none got to it in time."""
+    delivery = Delivery(str(uuid.uuid4()), "repo add", (push,), repository=push.repository)
+    run_id = deliveries.accept(backend, forge.settings, delivery, from_forge=False).runs[0].id
+    deadline = time.monotonic() + seconds
+    while True:
+        with backend.store.read() as session:
+            run, report = session.get_one(Run, run_id), reports.load(session, run_id)
+            if run.finished_at or time.monotonic() > deadline:
+                return run, Result.from_json(report) if report else None
+        time.sleep(_POLL_SECONDS)

@@ -1,0 +1,151 @@
+"""Tests what the service depends on, and says how to mend what fails."""
+
+import re
+import shutil
+import subprocess
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from sqlalchemy import func, select
+
+from crdgate.backend.auth import oidc
+from crdgate.backend.context import Backend
+from crdgate.backend.db.models import QUEUED, WAITING, Message, Repository, Run, now
+from crdgate.backend.forges import Forge
+from crdgate.backend.jobs.queue import Queue
+from crdgate.backend.organisation import read_policy
+from crdgate.backend.settings import Settings
+from crdgate.backend.settings_reader import load_settings
+from crdgate.backend.webhooks import onboarding
+from crdgate.core.errors import CouldNotRun
+
+OLDEST_GIT = (2, 38)  # the first with `merge-tree --write-tree`
+_STALLED_SECONDS = 300
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    subject: str
+    state: Literal["ok", "warning", "failed"]
+    detail: str
+    remedy: str = ""
+
+
+def diagnose(config: Path | None) -> Iterator[Diagnosis]:
+    yield from _programs()
+    try:
+        settings = load_settings(config)
+    except CouldNotRun as error:
+        yield Diagnosis("settings", "failed", str(error), "Correct it. The other tests need the settings.")
+        return
+    yield _settings(settings)
+    if settings.broker_url:
+        yield _broker(settings)
+    if settings.login.issuer:
+        remedy = "Check login.issuer, and login.ca_file if its certificate is a private one."
+        yield _tried("login", partial(_discover, settings), remedy)
+    if settings.policies:
+        yield _tried("policies", partial(_read_policies, settings), "Correct the file, or the `policies` setting.")
+    try:
+        backend = Backend(settings)
+    except CouldNotRun as error:
+        yield Diagnosis("database", "failed", str(error), "Check database_url, and that data_dir can be written.")
+        return
+    yield Diagnosis("database", "ok", f"{backend.store.engine.name}, at the newest schema")
+    yield _backlog(backend)
+    for name, forge in backend.forges.items():
+        if forge.posts_statuses:
+            remedy = f"Check forges.{name}.url and its token, and ca_file if its certificate is a private one."
+            yield _tried(f"forge {name}", partial(_sign_in, forge), remedy)
+        if repository := _some_repository(backend, forge):
+            remedy = "The token or SSH key must be allowed to read the repository."
+            yield _tried(f"forge {name}, git", partial(_list_refs, backend, forge, repository), remedy)
+
+
+def _tried(subject: str, attempt: Callable[[], str], remedy: str) -> Diagnosis:
+    try:
+        return Diagnosis(subject, "ok", attempt())
+    except CouldNotRun as error:
+        return Diagnosis(subject, "failed", str(error), remedy)
+
+
+def _programs() -> Iterator[Diagnosis]:
+    git = _version("git", "--version")
+    if git and tuple(map(int, git.split(".")[:2])) >= OLDEST_GIT:
+        yield Diagnosis("git", "ok", git)
+    else:
+        yield Diagnosis("git", "failed", git or "not found", "Install git 2.38 or newer.")
+    for program, needed_by in (("kustomize", "kustomizations"), ("helm", "charts")):
+        if version := _version(program, "version"):
+            yield Diagnosis(program, "ok", version)
+        else:
+            yield Diagnosis(program, "warning", "not found", f"Put {program} on PATH, or {needed_by} fail the check.")
+
+
+def _version(program: str, argument: str) -> str | None:
+    if not shutil.which(program):
+        return None
+    try:
+        output = subprocess.run([program, argument], capture_output=True, text=True, timeout=30, check=True).stdout
+    except (OSError, subprocess.SubprocessError):
+        return None
+    found = re.search(r"\d+\.\d+(\.\d+)?", output)
+    return found[0] if found else None if program == "git" else "version unknown"
+
+
+def _settings(settings: Settings) -> Diagnosis:
+    if not settings.forges:
+        return Diagnosis("settings", "warning", "no forge is named", "Add one under `forges`.")
+    if not settings.public_url:
+        remedy = "Set public_url to the address at which people and forges reach the service."
+        return Diagnosis("settings", "warning", f"links will lead to {settings.base_url}", remedy)
+    return Diagnosis("settings", "ok", settings.base_url)
+
+
+def _broker(settings: Settings) -> Diagnosis:
+    if Queue(settings).reachable():
+        return Diagnosis("broker", "ok", "Redis answers")
+    return Diagnosis("broker", "failed", "Redis does not answer", "Check broker_url, and that Redis is running.")
+
+
+def _backlog(backend: Backend) -> Diagnosis:
+    with backend.store.read() as session:
+        queued = session.scalar(select(func.min(Run.due_at)).where(Run.state == QUEUED))
+        unsent = session.scalar(select(Message).filter_by(state=WAITING).order_by(Message.id).limit(1))
+        if queued and (now() - queued).total_seconds() > _STALLED_SECONDS:
+            remedy = "Start `crdgate worker`, or more of them; without a broker, `crdgate serve`."
+            return Diagnosis("workers", "failed", f"a run has waited since {queued:%Y-%m-%d %H:%M} UTC", remedy)
+        if unsent and unsent.last_error:
+            return Diagnosis("workers", "warning", unsent.last_error, "It is tried again; see the forge's test below.")
+    return Diagnosis("workers", "ok", "nothing has waited long")
+
+
+def _read_policies(settings: Settings) -> str:
+    files = read_policy(settings)
+    return f"packs: {len(files.packs)}, objects: {len(files.objects)}"
+
+
+def _discover(settings: Settings) -> str:
+    provider = oidc.Provider(settings)
+    provider.keys()
+    return f"{settings.login.issuer} answers; its client must allow the redirect to {provider.redirect_uri}"
+
+
+def _sign_in(forge: Forge) -> str:
+    return f"signed in as {forge.whoami()}"
+
+
+def _some_repository(backend: Backend, forge: Forge) -> str | None:
+    with backend.store.read() as session:
+        newest = select(Repository.name).filter_by(forge=forge.settings.name).order_by(Repository.id.desc())
+        known = session.scalars(newest.limit(20)).all()
+    named = [each for each in forge.settings.repositories if not re.search(r"[*?\[]", each)]
+    return next(filter(forge.settings.lists, (*known, *named)), None)
+
+
+def _list_refs(backend: Backend, forge: Forge, repository: str) -> str:
+    onboarding.default_tip(backend, forge, repository)
+    return f"can read {repository}"

@@ -1,0 +1,277 @@
+"""A repository's first `.crdgate.yaml`: the targets and CRD sources to write, and what they leave unchecked."""
+
+from __future__ import annotations
+
+import json
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from crdgate.config import CrdSource, Settings, TargetSettings
+from crdgate.core.errors import CouldNotRun
+from crdgate.engine.build import build
+from crdgate.engine.scenario import Environment, Revision
+from crdgate.engine.state import ClusterState, RepositoryState
+from crdgate.report.terminal import inert
+from crdgate.schemas.sources.named import load_source
+from crdgate.schemas.sources.operators import Operator, operator_of
+from crdgate.schemas.sources.versions import version_in_use
+from crdgate.source.inputs import Input
+from crdgate.source.objects import Manifest
+
+_DEFAULT_NAME = "default"
+
+
+@dataclass(frozen=True)
+class Pin:
+    operator: Operator
+    version: str
+
+    @property
+    def source(self) -> CrdSource:
+        operator = self.operator
+        if url := operator.whole_url(self.version):
+            return CrdSource(url=url)
+        return CrdSource(git=operator.git_url, ref=operator.ref(self.version), path=operator.folder)
+
+
+@dataclass(frozen=True)
+class PlannedTarget:
+    paths: tuple[str, ...]
+    pins: list[Pin]
+
+
+@dataclass
+class Coverage:
+    checked: int = 0
+    awaiting: Counter[Pin] = field(default_factory=Counter)  # objects whose pinned source is not downloaded yet
+    gaps: Counter[tuple[str, str, str]] = field(default_factory=Counter)  # by group, kind and reason
+    left_out: Counter[str] = field(default_factory=Counter)  # what could not be rendered, and so not counted, by reason
+    seen: set[tuple[str, str, str | None]] = field(default_factory=set)  # the checked objects, by file, kind and name
+
+    @property
+    def objects(self) -> int:
+        return self.checked + self.awaiting.total() + self.gaps.total()
+
+
+@dataclass(frozen=True)
+class Plan:
+    targets: dict[str, PlannedTarget]
+    discovered: list[str]  # clusters that have no folder of their own, and that each run tells apart anew
+    kubernetes: str | None
+    coverage: Coverage
+    notes: list[str]
+
+
+def make_plan(repository: Input, env: Environment) -> Plan:
+    """Uses the network only if `env` may fetch, or name a catalog by URL."""
+    revision, notes = Revision([repository]), []
+    kubernetes = str(env.release) if env.release else None
+    bare = build(revision, Settings(), env)
+    coverage = _coverage(bare, {})
+
+    targets: dict[str, PlannedTarget] = {}
+    for name, (paths, members) in _clusters(bare).items():
+        pins = _pins(members, bare)
+        for pin in list(pins) if env.downloads.fetch else ():
+            try:
+                load_source(pin.source, env.context(repository, members[0].server.release))
+            except CouldNotRun as error:
+                pins.remove(pin)
+                notes.append(f"{pin.operator.name} {pin.version} was not pinned: {error.__cause__ or error}")
+        targets[name] = PlannedTarget(paths, pins)
+
+    if targets:
+        fetched = env.downloads.fetch
+        settings = {
+            name: TargetSettings(each.paths, kubernetes, tuple(pin.source for pin in each.pins if fetched))
+            for name, each in targets.items()
+        }
+        planned = _coverage(build(revision, Settings(settings), env), {} if fetched else targets)
+        if planned.seen >= coverage.seen:
+            coverage = planned
+        else:
+            targets = {}
+            notes.append("No target was written, since more objects are checked when each run finds them itself.")
+    discovered = [name for name, each in bare.clusters.items() if name and not (targets and each.paths)]
+    everything = any(each.paths == ("",) for each in targets.values())
+    return Plan(targets, [] if everything else sorted(discovered), kubernetes, coverage, list(dict.fromkeys(notes)))
+
+
+def _clusters(state: RepositoryState) -> dict[str, tuple[tuple[str, ...], list[ClusterState]]]:
+    """Each target to write, with its paths and the discovered targets that it stands for."""
+    found = [each for each in state.clusters.values() if each.manifests]
+    rooted = sorted((each for each in found if each.paths and each.paths != (".",)), key=lambda each: each.paths)
+    if not rooted:
+        # Several Argo CD destinations cannot be told apart by path, and must not be merged.
+        is_one = found and sum(each.name is not None for each in found) <= 1
+        return {_DEFAULT_NAME: (("",), found)} if is_one else {}
+    short = Counter(posixpath.basename(each.name or "") for each in found)
+    clusters = {}
+    for each in rooted:
+        name = posixpath.basename(each.paths[0])
+        clusters[name if short[name] == 1 else each.paths[0]] = each.paths, [each]
+    return clusters
+
+
+def _pins(members: list[ClusterState], state: RepositoryState) -> list[Pin]:
+    """For the operators whose kinds are used, whose CRDs the repository lacks, and whose version it tells."""
+    manifests = [manifest for target in members for manifest in target.manifests]
+    defined = {(each.group, each.kind) for target in state.clusters.values() for each in target.deployed if each.exact}
+    lacking = {kind: operator_of(*kind) for kind in {(each.group, each.kind) for each in manifests} - defined}
+    versions = {each: version_in_use(each, manifests) for each in set(lacking.values()) if each}
+    pins = {each: Pin(each, version) for each, version in versions.items() if version and each.covers(version)}
+    # A pinned source speaks for its whole group, so another operator's kinds there would read as unknown.
+    shared = {group for (group, _), operator in lacking.items() if operator not in pins}
+    safe = (pin for pin in pins.values() if not (pin.operator.kinds and shared.intersection(pin.operator.groups)))
+    return sorted(safe, key=lambda pin: pin.operator.name.lower())
+
+
+def _coverage(state: RepositoryState, unfetched: dict[str, PlannedTarget]) -> Coverage:
+    coverage = Coverage()
+    for target in state.clusters.values():
+        planned = unfetched.get(target.name or "")
+        # A target that names no source borrows those of the others.
+        pins = (planned and planned.pins) or [pin for each in unfetched.values() for pin in each.pins]
+        for manifest in target.manifests:
+            answer = target.server.admit(manifest)
+            if answer.source:
+                coverage.checked += 1
+                coverage.seen.add((manifest.origin.file, manifest.kind, manifest.name))
+            elif pin := _pin_for(manifest, pins):
+                coverage.awaiting[pin] += 1
+            else:
+                coverage.gaps[manifest.group, manifest.kind, answer.skipped] += 1
+    coverage.left_out.update(skip.reason for skip in set(state.skips))
+    return coverage
+
+
+def _pin_for(manifest: Manifest, pins: list[Pin]) -> Pin | None:
+    operator = operator_of(manifest.group, manifest.kind)
+    return next((pin for pin in pins if pin.operator is operator), None)
+
+
+_NO_CRD = "no CRD is known"
+_MOST_REASONS = 8
+
+_WAYS = {
+    "--fetch": "downloads the charts that you deploy, known operators' CRDs, and public JSON Schemas",
+    "--catalog": "takes a folder or URL of JSON Schemas, such as a copy of datreeio/CRDs-catalog; these only warn",
+    "crdgate snapshot": "reads the exact CRDs from a cluster; name the result in `crds`",
+}
+
+
+def advice(plan: Plan, fetched: bool, catalog: bool) -> str:
+    """`fetched` and `catalog` say which flags the plan was made with, and so which ways are left."""
+    flags = " --fetch" * fetched + " --catalog ..." * catalog
+    lines = [*plan.notes, *_covered(plan.coverage, flags), *_gaps(plan.coverage, fetched, catalog)]
+    if left_out := plan.coverage.left_out:
+        lines += ["", "Left out, and not counted above:"]
+        ranked = sorted(left_out.items(), key=lambda row: (-row[1], row[0]))
+        lines += [f"  {count:>5}  {reason}" for reason, count in ranked[:_MOST_REASONS]]
+        if len(ranked) > _MOST_REASONS:
+            lines.append(f"         and {len(ranked) - _MOST_REASONS} more, which `crdgate check` lists")
+    return "\n".join(map(inert, lines))
+
+
+def _covered(coverage: Coverage, flags: str) -> Iterator[str]:
+    if not coverage.objects:
+        yield "No Kubernetes object was found, so `crdgate check` has nothing to check yet."
+        return
+    awaiting = coverage.awaiting.total()
+    covered = coverage.checked + awaiting
+    share = 100 * covered // coverage.objects  # rounded down, so that 100% means all
+    yield f"`crdgate check{flags}` covers {covered:,} of {coverage.objects:,} objects ({share}%)."
+    if awaiting:
+        names = ", ".join(sorted(f"{pin.operator.name} {pin.version}" for pin in coverage.awaiting))
+        yield f"That counts on {names} for {awaiting:,} of them. The first check downloads those CRDs."
+
+
+def _gaps(coverage: Coverage, fetched: bool, catalog: bool) -> Iterator[str]:
+    if not coverage.gaps:
+        return
+    rows = [
+        (count, f"{kind} ({group or 'core'})", _remedy(group, kind, reason, fetched, catalog))
+        for (group, kind, reason), count in coverage.gaps.items()
+    ]
+    width = max(len(name) for _, name, _ in rows)
+    yield from ("", "Not covered:")
+    for count, name, remedy in sorted(rows, key=lambda row: (-row[0], row[1])):
+        yield f"  {count:>5}  {name:<{width}}  {remedy}"
+    if ways := [f"{way} {does}." for way, does in _WAYS.items() if any(way in remedy for _, _, remedy in rows)]:
+        yield from ("", *ways)
+
+
+def _remedy(group: str, kind: str, reason: str, fetched: bool, catalog: bool) -> str:
+    if reason != _NO_CRD:
+        return reason
+    if fetched:
+        return "crdgate snapshot, or a source in `crds`"
+    if operator := operator_of(group, kind):
+        return f"--fetch, which knows {operator.name}"
+    return "try --fetch; else crdgate snapshot" if catalog else "try --fetch or --catalog; else crdgate snapshot"
+
+
+_HEAD = """\
+# Settings for crdgate. Every key is optional.
+
+# A target is a cluster, or clusters that run the same CRDs. Files outside every target are checked too."""
+
+_EXAMPLE_TARGET = """\
+# targets:
+#   production:
+#     paths: [clusters/production]
+#     kubernetes: "1.34"
+#     crds:
+#       - path: vendor/crds"""
+
+_TAIL = """
+# Other kinds of entry for a target's `crds`:
+#   - snapshot: production  # the cluster's own CRDs, from `crdgate snapshot`
+#   - path: vendor/crds
+#   - {git: https://example.com/team/operator, ref: v1.0.0, path: config/crd/bases}
+#   - {helm: oci://example.com/charts/operator, version: 1.0.0, values: {crds: {enabled: true}}}
+#   - {url: https://example.com/crds.yaml, sha256: "..."}
+
+# Files to leave out, as in .gitignore.
+# ignore: ["docs/**"]
+
+# Once every kind is covered, keep it so.
+# rules: {coverage.no-schema: error}
+"""
+
+
+def settings_text(plan: Plan) -> str:
+    lines = [_HEAD]
+    if plan.discovered:
+        lines.append("# These are found on each run, and need no entry:")
+        lines += [f"#   {inert(name)}" for name in plan.discovered]
+    lines.append("targets:" if plan.targets else _EXAMPLE_TARGET)
+    for name, target in plan.targets.items():
+        lines += [f"  {_scalar(name)}:", *(f"    {line}" for line in _target(target, plan.kubernetes))]
+    return "\n".join([*lines, _TAIL])
+
+
+def _target(target: PlannedTarget, kubernetes: str | None) -> Iterator[str]:
+    yield f"paths: [{', '.join(_scalar(path or '.') for path in target.paths)}]"
+    yield f'kubernetes: "{kubernetes}"' if kubernetes else '# kubernetes: "1.34"  # the newest known, unless set'
+    if target.pins:
+        yield "# The versions that this repository deploys. Raise each one in the commit that upgrades its operator."
+        yield "crds:"
+    for pin in target.pins:
+        source = pin.source
+        yield f"  # {pin.operator.name} {pin.version}"
+        if source.url:
+            yield f"  - url: {source.url}"
+        else:
+            yield from (f"  - git: {source.git}", f"    ref: {source.ref}", f"    path: {source.path}")
+
+
+def _scalar(text: str) -> str:
+    """Quoted, unless YAML cannot take it for anything but this text."""
+    is_plain = re.fullmatch(r"[A-Za-z][\w./-]*", text, re.ASCII) and not re.fullmatch(
+        "y|n|yes|no|on|off|true|false|null", text, re.IGNORECASE
+    )
+    return text if is_plain else json.dumps(text, ensure_ascii=not text.isprintable())

@@ -1,0 +1,127 @@
+"""The errors that end a check, a download or a call to a forge. Each says whether trying again can help.
+
+CouldNotRun
+├── TreeError           a path in a folder or a commit
+│   ├── LeavesTree
+│   ├── Dangling
+│   ├── Unreadable
+│   └── TooLarge
+├── DownloadError       a chart, a base or a CRD source
+│   ├── NotFetched
+│   └── Unavailable
+│       ├── NotFound
+│       └── Unauthorized
+├── MirrorError         a commit that the service fetches
+├── MemberError         another repository of a shared cluster
+├── ForgeError          a call to a forge's API
+├── NoAnswer            the gate's call to the service
+└── LoginFailed         an identity provider
+    └── LoginRefused
+"""
+
+from crdgate.core.masking import without_credentials
+
+
+class CouldNotRun(Exception):
+    """crdgate cannot tell whether the input is right. The text names the cause, for the user.
+
+    A `permanent` error comes back on every try, as a 404 does. Any other may pass, as a 503 does. In an `outage` the
+    other side takes no calls at all, so other work should wait too.
+    """
+
+    permanent = True
+
+    def __init__(self, message: str, permanent: bool | None = None, *, outage: bool = False) -> None:
+        super().__init__(message)
+        self.permanent = not outage and (self.permanent if permanent is None else permanent)
+        self.outage = outage
+
+
+class TreeError(CouldNotRun):
+    """A path cannot be used."""
+
+
+class LeavesTree(TreeError):
+    """The path, or a symlink in it, leads outside the root."""
+
+
+class Dangling(TreeError):
+    """Nothing is there: the path is missing, or a symlink in it leads nowhere or loops."""
+
+
+class Unreadable(TreeError):
+    """Something is there, but it cannot be read."""
+
+
+class TooLarge(TreeError):
+    def __init__(self, path: str, size: int, max_bytes: int) -> None:
+        super().__init__(f"{path} holds {size:,} bytes, over the limit of {max_bytes:,}")
+        self.size = size
+
+
+class DownloadError(CouldNotRun):
+    """Its text has no final stop, and no credentials."""
+
+    def __init__(self, message: str, permanent: bool | None = None) -> None:
+        printable = "".join(char if char.isprintable() else " " for char in without_credentials(message))
+        super().__init__(printable, permanent)
+
+
+class NotFetched(DownloadError):
+    """It was not allowed. The text says how to allow it."""
+
+
+class Unavailable(DownloadError):
+    """It was tried and failed, or is not in the cache of an offline run."""
+
+
+class NotFound(Unavailable):
+    """The server answered that there is no such thing."""
+
+
+class Unauthorized(Unavailable):
+    challenge = ""  # the server's WWW-Authenticate header
+
+
+class MirrorError(CouldNotRun):
+    """A commit cannot be had. The text holds no token."""
+
+    permanent = False
+
+
+class MemberError(CouldNotRun):
+    """Another repository of a shared cluster cannot be read, so what it holds is unknown."""
+
+
+class ForgeError(CouldNotRun):
+    permanent = False
+
+    def __init__(
+        self,
+        message: str,
+        permanent: bool = False,
+        retry_after: float | None = None,
+        outage: bool = False,
+        code: int | None = None,
+    ) -> None:
+        super().__init__(message, permanent, outage=outage)
+        self.retry_after = retry_after  # seconds, if the forge named them
+        self.code = code  # the HTTP status, if there was an answer
+
+
+class NoAnswer(CouldNotRun):
+    """The service is down, or slow. Unlike a refusal, this says nothing about how the Job is set up."""
+
+    permanent = False
+
+
+class LoginFailed(CouldNotRun):
+    """The provider is down, or does not answer as it should."""
+
+    permanent = False
+
+
+class LoginRefused(LoginFailed):
+    """The provider said no, or its word does not hold."""
+
+    permanent = True

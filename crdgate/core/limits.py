@@ -1,0 +1,45 @@
+"""Bounds on untrusted input. Past one comes a quick, clear refusal."""
+
+import os
+import re
+import sys
+from dataclasses import dataclass, fields
+
+from crdgate.core.errors import CouldNotRun
+
+MOST_NESTING = 500  # what can be set: much deeper values would overflow the stack of Python's C code
+_FRAMES_A_LEVEL = 20
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    file_bytes: int = 64 * 1024 * 1024
+    nesting: int = 200
+    nodes: int = 1_000_000  # in one document, after aliases are expanded
+    render_seconds: float = 120
+
+    @property
+    def documents(self) -> int:
+        """In one file. No file of real manifests has so many, and each costs time however small it is."""
+        return max(self.file_bytes // 64, 1000)
+
+    def deepen_stack(self) -> None:
+        """Values are walked recursively, so Python must allow for the deepest."""
+        sys.setrecursionlimit(max(sys.getrecursionlimit(), 1000 + _FRAMES_A_LEVEL * self.nesting))
+
+
+DEFAULT_LIMITS = Limits()
+
+
+def limits_from_environment() -> Limits:
+    """For the command line, from the same variables as the service's."""
+    values = {}
+    for field in fields(Limits):
+        variable = f"CRDGATE_LIMITS__{field.name.upper()}"
+        if text := os.environ.get(variable):
+            if not re.fullmatch(r"[1-9][0-9]{0,17}", text):
+                raise CouldNotRun(f"{variable} must be a whole number above 0.")
+            values[field.name] = int(text)
+    if values.get("nesting", 0) > MOST_NESTING:
+        raise CouldNotRun(f"CRDGATE_LIMITS__NESTING must be at most {MOST_NESTING}.")
+    return Limits(**values)

@@ -1,6 +1,0 @@
-"""Files, git commits and charts from elsewhere: fetched only when allowed, verified, and cached."""
-
-from crdgate.downloads.client import Downloads
-from crdgate.downloads.model import Chart, Checkout, DownloadLimits
-
-__all__ = ["Chart", "Checkout", "DownloadLimits", "Downloads", "Unavailable"]

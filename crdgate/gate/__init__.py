@@ -1,1 +1,0 @@
-"""Judges one Argo CD Application at the revisions being synced, against what it last deployed."""

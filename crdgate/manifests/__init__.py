@@ -1,7 +1,0 @@
-"""Bytes to documents with positions, as kubectl reads them."""
-
-from crdgate.manifests.document import Document
-from crdgate.manifests.objects import ManifestFile, is_manifest_name, read_manifests
-from crdgate.manifests.reader import ParsedFile, parse
-
-__all__ = ["Document", "ManifestFile", "ParsedFile", "is_manifest_name", "parse", "read_manifests"]

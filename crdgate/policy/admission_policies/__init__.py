@@ -1,0 +1,5 @@
+"""ValidatingAdmissionPolicies, run as the API server runs them. See docs/admission-policies.md."""
+
+from crdgate.policy.admission_policies.dispatch import AdmissionPolicies
+
+__all__ = ["AdmissionPolicies"]

@@ -1,0 +1,117 @@
+"""Runs one policy on one request, with one of its params."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from crdgate.cel import Budget
+from crdgate.cel.errors import CostExceeded, NoSuchKey
+from crdgate.core.findings import FieldPath
+from crdgate.policy.admission_policies.doubt import Doubt
+from crdgate.policy.admission_policies.expressions import Expression, Failed, Scope
+from crdgate.policy.admission_policies.model import Policy, Validation
+from crdgate.policy.admission_policies.pointing import field_of
+from crdgate.policy.admission_policies.request import Request
+from crdgate.policy.admission_policies.view import may_be_defaulted
+
+_CONDITIONS_BUDGET = 2_500_000
+_LONGEST_MESSAGE = 5 * 1024
+_OUT_OF_BUDGET = "validation failed due to running out of cost budget, no further validation rules will be run"
+
+
+class Failure(NamedTuple):
+    message: str
+    path: FieldPath = ()
+    is_error: bool = False  # it counts because of failurePolicy
+    always_denies: bool = False  # whatever the binding's actions
+
+
+Verdicts = list[Failure | Doubt]
+
+
+def in_doubt(verdicts: Verdicts, doubt: Doubt | None) -> Verdicts:
+    """Where a policy may not apply, what passes still passes."""
+    return [doubt] if doubt and verdicts else verdicts
+
+
+class Validator:
+    def __init__(self, policy: Policy, request: Request, inputs: dict[str, Any]) -> None:
+        self.policy, self.request, self.inputs = policy, request, inputs
+        self.is_secret = "Secret" in (request.kind, policy.param_kind)
+
+    def verdicts(self) -> Verdicts:
+        scope = self._scope(Budget(_CONDITIONS_BUDGET), namespaceObject=None)
+        results = [(each, self._run(scope, each)) for each in self.policy.conditions]
+        if scope.budget.left < 0:
+            return self._error(_OUT_OF_BUDGET)
+        if any(result is False for _, result in results):
+            return []
+        doubt = next((result for _, result in results if type(result) is Doubt), None)
+        failed = [self._reason(each, result) for each, result in results if type(result) is Failed]
+        if failed:
+            return in_doubt(self._error(failed[0] if len(failed) == 1 else f"[{', '.join(failed)}]"), doubt)
+        return in_doubt([*self._validate(), *self._annotate()], doubt)
+
+    def _validate(self) -> Verdicts:
+        scope = self._scope(Budget())
+        verdicts: Verdicts = []
+        for validation in self.policy.validations:
+            expression = validation.expression
+            result = self._run(scope, expression)
+            if scope.budget.left < 0:
+                return self._error(_OUT_OF_BUDGET)
+            if type(result) is Doubt:
+                verdicts += [result]
+            elif type(result) is Failed:
+                is_costly = isinstance(result.error, CostExceeded)
+                verdicts += self._error(self._reason(expression, result), () if is_costly else self._field(expression))
+            elif result is not True:
+                verdicts.append(Failure(self._message(validation, scope.budget.left), self._field(expression)))
+        return verdicts
+
+    def _annotate(self) -> Verdicts:
+        """An audit annotation that fails denies the request."""
+        if not self.policy.fails_closed or not self.policy.annotations:
+            return []
+        scope = self._scope(Budget())
+        results = [(each, self._run(scope, each)) for each in self.policy.annotations]
+        return [Failure(self._reason(each, got), (), True, True) for each, got in results if type(got) is Failed]
+
+    def _scope(self, budget: Budget, **changed: Any) -> Scope:
+        return Scope(self.inputs | changed, self.policy.variables, self.request.met, budget)
+
+    def _run(self, scope: Scope, expression: Expression) -> Any:
+        result = scope.run(expression)
+        if type(result) is Failed and isinstance(result.error, NoSuchKey):
+            key = result.error.key
+            if may_be_defaulted(self.request.subject, self.request.crd, key):
+                field = "a field" if self.is_secret else f"the field {key}"
+                return Doubt(f"{field}, which is not set and which the server may default", "Set it in the manifest.")
+        return result
+
+    def _error(self, message: str, path: FieldPath = ()) -> Verdicts:
+        return [Failure(message, path, is_error=True)] if self.policy.fails_closed else []
+
+    def _reason(self, expression: Expression, failed: Failed) -> str:
+        reason = "not shown, since it may quote a Secret" if self.is_secret else str(failed.error)
+        return f"expression '{_one_line(expression.source)}' resulted in error: {reason}"
+
+    def _message(self, validation: Validation, budget: int) -> str:
+        if validation.message_expression and not self.is_secret:
+            result = self._scope(Budget(budget)).run(validation.message_expression)
+            message = result.strip() if type(result) is str else ""
+            if message and "\n" not in message and len(message.encode(errors="replace")) <= _LONGEST_MESSAGE:
+                return message
+        return validation.message or f"failed expression: {_one_line(validation.expression.source)}"
+
+    def _field(self, expression: Expression) -> FieldPath:
+        budget = Budget()
+
+        def fails(value: Any) -> bool:
+            return self._scope(budget, object=value).run(expression) is not True
+
+        return field_of(expression, self.policy.variables, self.inputs["object"], fails, self.request.met)
+
+
+def _one_line(source: str) -> str:
+    return " ".join(line.strip() for line in source.strip().splitlines())

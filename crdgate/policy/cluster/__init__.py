@@ -1,5 +1,0 @@
-"""ValidatingAdmissionPolicies, run as the API server runs them. See docs/admission-policies.md."""
-
-from crdgate.policy.cluster.dispatch import AdmissionPolicies
-
-__all__ = ["AdmissionPolicies"]

@@ -1,0 +1,142 @@
+"""The CRD sources that `.crdgate.yaml` names."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from typing import Any
+from urllib.parse import urlsplit
+
+from crdgate.config import SETTINGS_FILE, CrdSource
+from crdgate.core.errors import CouldNotRun
+from crdgate.core.findings import Finding, Location
+from crdgate.render import helm, kustomize
+from crdgate.render.model import KUSTOMIZATION_NAMES, Context, Rendered
+from crdgate.schemas.catalog import Definition, is_crd
+from crdgate.source.inputs import Input
+from crdgate.source.objects import Manifest
+from crdgate.source.trees import MemoryTree
+from crdgate.source.trees.base import join
+
+_MOVING = re.compile(r"/(latest|main|master|HEAD|stable|develop|trunk|release-[0-9.]+)/")
+
+Found = tuple[list[Manifest], bool]  # the objects, and whether they are pinned
+
+
+def load_source(source: CrdSource, context: Context) -> list[Definition]:
+    """Raises CouldNotRun when the source cannot be had or holds no CRD."""
+    try:
+        manifests, pinned = _load(source, context)
+        definitions = [Definition(each, source.label, pinned) for each in manifests if is_crd(each)]
+        if not definitions:
+            hint = " Some charts include theirs only when a value says so: set it in `values`." if source.helm else ""
+            raise CouldNotRun(f"it holds no CustomResourceDefinition.{hint}")
+    except CouldNotRun as error:
+        where = f"{SETTINGS_FILE}:{source.line}" if source.line else SETTINGS_FILE
+        raise CouldNotRun(f"{where}: the CRD source {source.label} cannot be used: {error}", error.permanent) from error
+    return definitions
+
+
+def downloaded(url: str, data: bytes) -> Input:
+    """One file, shown under its URL."""
+    folder, _, name = url.partition("?")[0].rstrip("/").rpartition("/")
+    name = name if name.strip(".") and name.lower() != ".git" else "download"
+    return Input(MemoryTree({name: data}), (name,), label=folder)
+
+
+def _load(source: CrdSource, context: Context) -> Found:
+    if source.helm:
+        return _from_chart(source, context)
+    if source.url:
+        data = context.downloads.file(source.url, source.sha256, named=True)
+        manifests = _read(downloaded(source.label, data), context)
+        return manifests, bool(source.sha256) or not _MOVING.search(urlsplit(source.url).path)
+    if source.git:
+        checkout = context.downloads.git(source.git, source.ref, named=True)
+        name = "/".join(urlsplit(source.git).path.removesuffix(".git").strip("/").split("/")[-2:])
+        fetched = Input(checkout.tree, label=f"{name}@{source.ref or 'HEAD'}")
+        manifests, pinned = _from_tree(source, dataclasses.replace(context, repository=fetched, remotes=()))
+        return manifests, pinned and checkout.pinned
+    return _from_tree(source, context)
+
+
+def _from_tree(source: CrdSource, context: Context) -> Found:
+    tree = context.repository.tree
+    path = tree.resolve(source.path or "")
+    is_chart = tree.kind(join(path, "Chart.yaml")) == "file"
+    is_kustomization = any(tree.kind(join(path, name)) == "file" for name in KUSTOMIZATION_NAMES)
+    files = dataclasses.replace(context.repository, paths=(path,))
+    if not (is_chart or is_kustomization):
+        return _read(files, context), True
+
+    # A patch names a CRD without defining it, and a template is no CRD until it is rendered.
+    plain = [each for each in context.reader.read_all([files])[0] if is_crd(each) and _is_whole(each)]
+    if plain and not (is_chart and any(_is_template(each.origin.file, files) for each in plain)):
+        return plain, True
+    if is_kustomization:
+        return _outcome(kustomize.build(context.repository, path, context, entry=source.label))
+    return _outcome(
+        helm.template(
+            context.repository,
+            path,
+            context,
+            entry=source.label,
+            release_name="crds",
+            namespace=None,
+            values=_values(source),
+        )
+    )
+
+
+def _from_chart(source: CrdSource, context: Context) -> Found:
+    repository, name = source.chart
+    rendered = helm.template_remote(
+        repository,
+        name,
+        source.version,
+        context,
+        entry=source.label,
+        at=Location(SETTINGS_FILE, source.line),
+        named=True,
+        release_name=name,
+        namespace="default",
+        values=_values(source),
+    )
+    return _outcome(rendered)
+
+
+def _values(source: CrdSource) -> list[dict[str, Any]]:
+    return [source.values] if source.values else []
+
+
+def _read(files: Input, context: Context) -> list[Manifest]:
+    manifests, findings, _ = context.reader.read_all([files])
+    # A file that cannot be read may be the one that holds a CRD. Templates of charts further down are not such files.
+    _refuse_errors([each for each in findings if not _is_template(each.file or "", files)])
+    crds = [each for each in manifests if is_crd(each)]
+    return [each for each in crds if _is_whole(each)] or crds
+
+
+def _outcome(rendered: Rendered) -> Found:
+    _refuse_errors(rendered.findings)
+    if not rendered.manifests and rendered.findings:
+        raise CouldNotRun(rendered.findings[0].message)
+    return rendered.manifests, rendered.pinned
+
+
+def _refuse_errors(findings: list[Finding]) -> None:
+    for finding in findings:
+        if finding.severity == "error" and finding.rule != "yaml.duplicate-key":
+            place = f"{finding.file}:{finding.line}" if finding.line else finding.file
+            raise CouldNotRun(
+                finding.message if finding.file in (None, SETTINGS_FILE) else f"{place}: {finding.message}"
+            )
+
+
+def _is_template(file: str, files: Input) -> bool:
+    return "/templates/" in "/" + file.removeprefix(files.shown(files.paths[0]))
+
+
+def _is_whole(crd: Manifest) -> bool:
+    spec = crd.value.get("spec")
+    return type(spec) is dict and "group" in spec and "names" in spec

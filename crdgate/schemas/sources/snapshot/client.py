@@ -1,0 +1,90 @@
+"""Reads from an API server, and never writes."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import httpx
+
+from crdgate import __version__
+from crdgate.core.errors import CouldNotRun
+from crdgate.schemas.sources.snapshot.credentials import credentials
+from crdgate.schemas.sources.snapshot.kubeconfig import Access
+
+PAGE_SIZE = 100
+PAUSES = (0.5, 2.0)
+TIMEOUT = httpx.Timeout(120, connect=15)
+_PASSING = (429, 500, 502, 503, 504)
+_ADVICE = {
+    401: "It did not accept the credentials: they may have expired.",
+    403: "Grant this account the ClusterRole in docs/snapshots.md.",
+    410: "The list changed too much while it was read. Try again.",
+}
+
+
+class Client:
+    def __init__(self, http: httpx.Client, server_name: str | None) -> None:
+        self._http = http
+        self._extensions = {"sni_hostname": server_name} if server_name else {}
+        self._where = f"the cluster at {http.base_url.netloc.decode()}"
+
+    def get(self, path: str, params: dict[str, str] | None = None) -> dict[str, Any]:
+        reply = self._ask(path, params)
+        try:
+            body = reply.json()
+        except ValueError:
+            body = None
+        if not reply.is_success:
+            said = str(body.get("message", "")) if isinstance(body, dict) else ""
+            cause = said[:500] if said and said.isprintable() else reply.reason_phrase
+            advice = _ADVICE.get(reply.status_code, "")
+            raise CouldNotRun(f"{self._where} answered {reply.status_code} for {path}: {cause}. {advice}".strip())
+        if not isinstance(body, dict):
+            raise CouldNotRun(f"{self._where} does not answer {path} as an API server does.")
+        return body
+
+    def items(self, path: str, params: dict[str, str] | None = None) -> Iterator[dict[str, Any]]:
+        """Every object of a list, with the `apiVersion` and `kind` that the server leaves out."""
+        params = {**(params or {}), "limit": str(PAGE_SIZE)}
+        while True:
+            page = self.get(path, params)
+            head = {"apiVersion": page["apiVersion"], "kind": page["kind"].removesuffix("List")}
+            yield from (head | item for item in page.get("items") or ())
+            if not (onward := page["metadata"].get("continue")):
+                return
+            params["continue"] = onward
+
+    def _ask(self, path: str, params: dict[str, str] | None) -> httpx.Response:
+        pauses = list(PAUSES)
+        while True:
+            try:
+                reply = self._http.get(path, params=params, extensions=self._extensions)
+                if reply.status_code not in _PASSING or not pauses:
+                    return reply
+            except httpx.HTTPError as error:
+                if not pauses or isinstance(error, httpx.ConnectError | httpx.TimeoutException):
+                    raise CouldNotRun(f"cannot reach {self._where}: {error}") from None
+            time.sleep(pauses.pop(0))
+
+
+@contextmanager
+def connect(access: Access) -> Iterator[Client]:
+    server = str(access.cluster.get("server") or "")
+    if not server:
+        raise CouldNotRun("the kubeconfig's cluster has no `server`.")
+    tls, headers = credentials(access)
+    if server.startswith("http://"):
+        headers = []  # as with kubectl, credentials never travel in the clear
+    try:
+        http = httpx.Client(
+            base_url=server if "://" in server else f"https://{server}",
+            headers=[*headers, ("Accept", "application/json"), ("User-Agent", f"crdgate/{__version__}")],
+            verify=tls,
+            proxy=access.cluster.get("proxy-url") or None,
+            timeout=TIMEOUT,
+        )
+    except (httpx.InvalidURL, ValueError, ImportError):
+        raise CouldNotRun("the kubeconfig's `server` or `proxy-url` is not an HTTP or HTTPS address.") from None
+    with http:
+        yield Client(http, access.cluster.get("tls-server-name"))

@@ -1,0 +1,117 @@
+"""What a snapshot takes from a cluster."""
+
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+from typing import Any
+from urllib.parse import quote
+
+from crdgate.core.errors import CouldNotRun
+from crdgate.core.kube_version import Release
+from crdgate.core.lifecycle import GROUPS
+from crdgate.schemas.builtin.live import live_schemas
+from crdgate.schemas.sources.snapshot.client import Client
+
+OLDEST_MINOR = 24  # the first to publish /openapi/v3 by default
+_POLICY_VERSIONS = [f"admissionregistration.k8s.io/{each}" for each in ("v1", "v1beta1", "v1alpha1")]
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+_SELECTORS = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Exists": "{}", "DoesNotExist": "!{}"}
+
+Object = dict[str, Any]
+
+
+def take_snapshot(client: Client, warn: Callable[[str], None]) -> Object:
+    """A part that cannot be read ends it: half a snapshot would pass what the cluster refuses."""
+    version = str(client.get("/version").get("gitVersion"))
+    if Release.parse(version).minor < OLDEST_MINOR:
+        raise CouldNotRun(f"a snapshot needs Kubernetes 1.{OLDEST_MINOR} or newer, and this cluster runs {version}.")
+    crds: list[Object] = [
+        _lasting(crd) | {"status": {"storedVersions": crd.get("status", {}).get("storedVersions") or []}}
+        for crd in client.items("/apis/apiextensions.k8s.io/v1/customresourcedefinitions")
+    ]
+    schemas = _builtin_schemas(client, {crd["spec"]["group"] for crd in crds})
+    policies = {_identity(each): _lasting(each) for each in _policies(client, _paths(schemas, crds), warn)}
+    return {
+        "kubernetes": version,
+        "taken_at": datetime.now(UTC).isoformat(timespec="seconds"),
+        "definitions": sorted(crds, key=_identity),
+        "schemas": schemas,
+        "policies": [policies[key] for key in sorted(policies)],
+    }
+
+
+def _builtin_schemas(client: Client, custom: set[str]) -> Object:
+    """Aggregated APIs are never asked: they may be down, and they publish their own copies of the core types."""
+    specs = [each["spec"] for each in client.items("/apis/apiregistration.k8s.io/v1/apiservices")]
+    aggregated = {spec.get("group", "") for spec in specs if spec.get("service")}
+    published = client.get("/openapi/v3")["paths"]
+    local = {(spec.get("group", ""), spec["version"]) for spec in specs if not spec.get("service")}
+    local.add(("apiregistration.k8s.io", "v1"))  # the one API that has no APIService
+    paths = [_api_path(f"{group}/{version}".lstrip("/")) for group, version in sorted(local) if group in GROUPS]
+    newer = [_api_path(f"{group}/{version}") for group, version in sorted(local) if group not in GROUPS | custom]
+    served = {_api_path(each["groupVersion"]) for group in client.get("/apis")["groups"] for each in group["versions"]}
+    # An APIService can outlive its API. One that is built in and served must have its schemas.
+    paths = [path for path in paths if path in served or path == "/api/v1"]
+    paths = [path for path in newer if path in served and path[1:] in published] + paths
+    openapi = [client.get(f"/openapi/v3{path}") for path in paths]
+    return live_schemas([client.get(path) for path in paths], openapi, aggregated)
+
+
+def _paths(schemas: Object, crds: list[Object]) -> dict[str, tuple[str, bool]]:
+    """By "apiVersion kind": the plural, and whether it is namespaced."""
+    found = {key: (kind["plural"], kind["namespaced"]) for key, kind in schemas["kinds"].items()}
+    for spec in (crd["spec"] for crd in crds):
+        for version in (each["name"] for each in spec["versions"] if each["served"]):
+            names = spec["names"]
+            found[f"{spec['group']}/{version} {names['kind']}"] = names["plural"], spec["scope"] == "Namespaced"
+    return found
+
+
+def _policies(client: Client, kinds: dict[str, tuple[str, bool]], warn: Callable[[str], None]) -> Iterator[Object]:
+    yield from client.items("/api/v1/namespaces")
+    version = next((each for each in _POLICY_VERSIONS if f"{each} ValidatingAdmissionPolicy" in kinds), None)
+    if version is None:
+        return
+    param_kinds = {}
+    for policy in client.items(f"/apis/{version}/validatingadmissionpolicies"):
+        policy.pop("status", None)
+        param_kinds[policy["metadata"]["name"]] = policy["spec"].get("paramKind")
+        yield policy
+    for binding in client.items(f"/apis/{version}/validatingadmissionpolicybindings"):
+        yield binding
+        name, reference = binding["spec"]["policyName"], binding["spec"].get("paramRef")
+        if reference is None or not (kind := param_kinds.get(name)):
+            continue
+        key = f"{kind['apiVersion']} {kind['kind']}"
+        if key == "v1 Secret":
+            warn(f"The params of the policy {name} are Secrets, so they were left out.")
+        elif key not in kinds:
+            warn(f"The params of the policy {name} were left out: {key} is neither built in nor defined by a CRD.")
+        else:
+            plural, namespaced = kinds[key]
+            scope = f"/namespaces/{quote(reference['namespace'])}" if namespaced and reference.get("namespace") else ""
+            yield from client.items(f"{_api_path(kind['apiVersion'])}{scope}/{plural}", _query(reference))
+
+
+def _query(reference: Object) -> dict[str, str]:
+    if name := reference.get("name"):
+        return {"fieldSelector": "metadata.name=" + "".join(f"\\{c}" if c in "\\,=" else c for c in name)}
+    selector = reference.get("selector") or {}
+    terms = [f"{key}={value}" for key, value in selector.get("matchLabels", {}).items()]
+    for each in selector.get("matchExpressions", ()):
+        terms.append(_SELECTORS[each["operator"]].format(each["key"], ",".join(each.get("values", ()))))
+    return {"labelSelector": ",".join(terms)}
+
+
+def _lasting(obj: Object) -> Object:
+    """Without the bookkeeping, which changes while the object does not."""
+    metadata = {key: obj["metadata"][key] for key in ("name", "namespace", "labels") if key in obj["metadata"]}
+    annotations = {key: text for key, text in obj["metadata"].get("annotations", {}).items() if key != _LAST_APPLIED}
+    return obj | {"metadata": metadata | ({"annotations": annotations} if annotations else {})}
+
+
+def _identity(obj: Object) -> tuple[str, ...]:
+    return obj["apiVersion"], obj["kind"], obj["metadata"].get("namespace", ""), obj["metadata"]["name"]
+
+
+def _api_path(api_version: str) -> str:
+    return f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"

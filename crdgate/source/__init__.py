@@ -1,0 +1,1 @@
+"""From git, folders and downloads to Kubernetes objects, each with the way back to its line."""

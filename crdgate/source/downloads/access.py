@@ -1,0 +1,79 @@
+"""Where a download really goes, and whether it may."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
+
+from crdgate.core.errors import CouldNotRun, NotFetched, Unavailable
+
+MIRRORS_VARIABLE = "CRDGATE_MIRRORS"
+
+# Narrower than any client's parser, so that none of them can see another host in the same text.
+_WEB_URL = re.compile(
+    r"https?://(?:[\w.~%!$&'()*+,;=:-]*@)?(?P<host>[\w.-]+|\[[0-9a-f:.]+\])(?::(?P<port>[0-9]{1,5}))?(?:[/?#].*)?",
+    re.ASCII | re.IGNORECASE,
+)
+
+
+def web_address(url: str) -> str | None:
+    """`host:port`, if this is an HTTP or HTTPS URL."""
+    match = _WEB_URL.fullmatch(url)
+    if not match:
+        return None
+    return f"{match['host'].lower()}:{match['port'] or (443 if url.lower().startswith('https') else 80)}"
+
+
+class Access:
+    def __init__(self, allowed_hosts: Sequence[str] | None, mirrors: Mapping[str, str]) -> None:
+        self.allowed_hosts = None if allowed_hosts is None else sorted(host.lower() for host in allowed_hosts)
+        pairs = {**_mirrors_in_environment(), **mirrors}
+        self._mirrors = {prefix.rstrip("/"): mirror.rstrip("/") for prefix, mirror in pairs.items()}
+        self._down: dict[str, str] = {}
+
+    @property
+    def restricted(self) -> bool:
+        return self.allowed_hosts is not None
+
+    def mirrored(self, url: str) -> str:
+        """The longest prefix wins. It must end where a part of the URL does."""
+        for prefix in sorted(self._mirrors, key=len, reverse=True):
+            rest = url[len(prefix) :]
+            if url.startswith(prefix) and (rest[:1] in ("", "/") or rest == ".git" or prefix.endswith(":")):
+                return self._mirrors[prefix] + rest
+        return url
+
+    def check(self, url: str) -> None:
+        if self.allowed_hosts is None:
+            return
+        address = web_address(url)
+        if address is None:
+            raise NotFetched(
+                f"{url} was not fetched: the service fetches only HTTP and HTTPS URLs on the hosts in its "
+                "`fetch.allowed_hosts`"
+            )
+        host = address.rpartition(":")[0]
+        if not any(each in (host, address) or _matches(each, host, address) for each in self.allowed_hosts):
+            raise NotFetched(f"{url} was not fetched. To allow it, add {host} to the service's `fetch.allowed_hosts`")
+
+    def check_up(self, address: str, url: str) -> None:
+        if cause := self._down.get(address):
+            raise Unavailable(f"cannot fetch {url}: {cause}", permanent=False)
+
+    def mark_down(self, address: str, cause: str) -> None:
+        self._down[address] = cause
+
+
+def _matches(pattern: str, host: str, address: str) -> bool:
+    return "*" in pattern and fnmatchcase(address if ":" in pattern else host, pattern)
+
+
+def _mirrors_in_environment() -> dict[str, str]:
+    mirrors = {}
+    for number, pair in enumerate(os.environ.get(MIRRORS_VARIABLE, "").split(","), 1):
+        prefix, _, mirror = (part.strip() for part in pair.partition("="))
+        if prefix and mirror:
+            mirrors[prefix] = mirror
+        elif pair.strip():
+            raise CouldNotRun(f"entry {number} of {MIRRORS_VARIABLE} is not FROM=TO, where each is the start of a URL.")
+    return mirrors

@@ -1,0 +1,119 @@
+"""The one door to the network. Whatever is heavy is imported when first needed."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from typing import Any, Self, TypeVar
+
+from crdgate.core.errors import DownloadError, NotFetched
+from crdgate.source.downloads.access import Access
+from crdgate.source.downloads.model import Chart, Checkout, DownloadLimits
+from crdgate.source.downloads.store import Store
+from crdgate.source.downloads.web import Web, verify
+
+T = TypeVar("T")
+
+
+class Downloads:
+    """Serves one run, from any thread: the same question always gets the same answer, even about a branch.
+
+    `named` says that the settings or the command line name the thing, so that it needs no `fetch`.
+    `allowed_hosts` binds named things too; None means any host, and local git repositories.
+    """
+
+    def __init__(
+        self,
+        fetch: bool = False,
+        offline: bool = False,
+        allowed_hosts: Sequence[str] | None = None,
+        mirrors: Mapping[str, str] | None = None,
+        limits: DownloadLimits | None = None,
+    ) -> None:
+        self.fetch = fetch
+        self.offline = offline
+        self.asked = 0  # how often something was asked for, granted or not
+        self.limits = limits or DownloadLimits()
+        self._access = Access(allowed_hosts, mirrors or {})
+        self._store = Store(offline, self.limits.fresh_seconds, repr(self._access.allowed_hosts))
+        self._web = Web(self._access, self.limits)
+        self._open = ExitStack()
+        self._locks: dict[tuple[str, ...], threading.Lock] = {}
+        self._answers: dict[tuple[str, ...], Any] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """The trees that were given out end here."""
+        self._answers.clear()
+        self._web.close()
+        self._open.close()
+
+    def file(self, url: str, sha256: str | None = None, named: bool = False) -> bytes:
+        self._permit(url, named)
+        url = self._access.mirrored(url)
+        self._access.check(url)
+        key = ("file", url, sha256 or "")
+
+        def download() -> tuple[bytes, bool]:
+            data = self._web.get(url, self.limits.file_bytes).body
+            if sha256:
+                verify(url, data, sha256)
+            return data, bool(sha256)
+
+        return self._once(key, lambda: self._store.get(url, self._store.key(*key), download))
+
+    def git(self, url: str, ref: str | None = None, named: bool = False) -> Checkout:
+        """`ref` is a tag, a branch, a full ref or a commit. Without one, the default branch."""
+        from crdgate.source.downloads.git import Remote
+
+        self._permit(url, named)
+        remote = Remote(url, self._web, self._store)
+        return self._once(("git", url, ref or ""), lambda: remote.checkout(ref or "HEAD", self._open))
+
+    def git_tags(self, url: str, named: bool = False) -> list[str]:
+        """With `crdgate.source.downloads.versions.newest`, resolves a range of tags."""
+        from crdgate.source.downloads.git import Remote
+
+        self._permit(url, named)
+        return self._once(("tags", url), Remote(url, self._web, self._store).tags)
+
+    def chart(self, repository: str, name: str, version: str | None, named: bool = False) -> Chart:
+        """`version` is exact or a range, and none means the newest. In a registry it may be a tag or a digest too."""
+        from crdgate.source.downloads.charts import Charts
+
+        repository, wanted = repository.rstrip("/"), (version or "").strip()
+        self._permit(f"{repository}/{name}".rstrip("/"), named)
+        charts = Charts(self._web, self._store, self._index)
+        return self._once(("chart", repository, name, wanted), lambda: charts.get(repository, name, wanted))
+
+    def _index(self, url: str) -> bytes:
+        def download() -> tuple[bytes, bool]:
+            return self._web.get(url, self.limits.index_bytes, compressed=True).body, False
+
+        # Kept on disk and not in memory, since it is large.
+        with self._locks.setdefault(("index", url), threading.Lock()):
+            return self._store.get(url, self._store.key("index", url), download)
+
+    def _permit(self, url: str, named: bool) -> None:
+        self.asked += 1
+        if not (named or self.fetch):
+            how = "add its host to the service's `fetch.allowed_hosts`" if self._access.restricted else "pass --fetch"
+            raise NotFetched(f"{url} was not fetched. To allow it, {how}")
+
+    def _once(self, key: tuple[str, ...], work: Callable[[], T]) -> T:
+        with self._locks.setdefault(key, threading.Lock()):
+            if key not in self._answers:
+                try:
+                    self._answers[key] = work()
+                except DownloadError as error:
+                    self._answers[key] = error
+            answer: T = self._answers[key]
+        if isinstance(answer, DownloadError):
+            raise type(answer)(str(answer), answer.permanent)
+        return answer

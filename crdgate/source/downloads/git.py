@@ -1,0 +1,192 @@
+"""One commit of a remote repository. Each is kept in a bare repository of its own, which never changes once whole."""
+
+import contextlib
+import os
+import re
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+
+from crdgate.core.cache import cache_folder
+from crdgate.core.errors import NotFound, TreeError, Unavailable
+from crdgate.source.downloads.access import web_address
+from crdgate.source.downloads.model import Checkout
+from crdgate.source.downloads.store import Store
+from crdgate.source.downloads.web import Web
+from crdgate.source.trees import GitTree
+from crdgate.source.trees.git_command import (
+    Failure,
+    Finished,
+    Git,
+    RepositoryTooLarge,
+    TooMuchOutput,
+    service_environment,
+    silence_limit,
+    user_environment,
+)
+
+_COMMIT = re.compile(r"[0-9a-fA-F]{7,40}")
+_BAD_REF = re.compile(r"^[-+/]|[\x00-\x20\x7f~^:?*\[\\\ud800-\udfff]|\.\.|@\{")
+_HOST = re.compile(r"(?:[a-z+]+://)?(?:[^/]*@)?([^/:]+(?::[0-9]+(?=/))?)")
+_SETTINGS = {"gc.auto": "0", "maintenance.auto": "false", "fetch.unpackLimit": "1"}
+_DISCOVERY = "/info/refs?service=git-upload-pack"
+
+
+class Remote:
+    def __init__(self, url: str, web: Web, store: Store) -> None:
+        self._web, self._access, self._limits, self._store = web, web.access, web.limits, store
+        url = self._access.mirrored(url)
+        self._access.check(url)
+        self._local = url.startswith("file://") or not re.match("[^/]*:", url)
+        host = _HOST.match(url)
+        self._address = web_address(url) or (host[1] if host and not self._local else url)
+        if not url.isprintable() or not url or "-" in (url[0], self._address[0]):
+            raise Unavailable(f"{url!r} is not the URL of a git repository")
+        self._name = url
+        self._url = os.path.abspath(url) if self._local and not url.startswith("file://") else url
+        self._deadline = time.monotonic() + self._limits.seconds
+
+    def tags(self) -> list[str]:
+        def download() -> tuple[bytes, bool]:
+            with self._scratch() as folder:
+                names = self._refs(folder, "refs/tags/*")
+            return "\n".join(name.removeprefix("refs/tags/") for name in names).encode(), False
+
+        return self._cached(f"the list of tags of {self._name}", ("tags",), download).decode().split()
+
+    def checkout(self, ref: str, closing: ExitStack) -> Checkout:
+        if _BAD_REF.search(ref):
+            raise Unavailable(f"cannot fetch {self._name}: {ref!r} is not the name of a tag, a branch or a commit")
+        fetched: list[Checkout] = []
+
+        def download() -> tuple[bytes, bool]:
+            fetched.append(found := self._fetch(ref, closing))
+            return f"{found.commit} {found.pinned:d}".encode(), found.pinned
+
+        what, key = f"{self._name} at {ref}", ("ref", ref)
+        commit, pinned = self._cached(what, key, download).decode().split()
+        if not fetched:
+            if tree := self._kept(commit, closing):
+                return Checkout(tree, commit, pinned == "1")
+            self._cached(what, key, download, again=True)
+        return fetched[0]
+
+    def _cached(
+        self, what: str, key: tuple[str, ...], download: Callable[[], tuple[bytes, bool]], again: bool = False
+    ) -> bytes:
+        if self._local:  # it needs no network, and its refs may have moved a moment ago
+            return download()[0]
+        return self._store.get(what, self._store.key("git", self._name, *key), download, again)
+
+    def _home(self, commit: str) -> Path:
+        return cache_folder().absolute() / "git" / self._store.key(self._name, commit)
+
+    def _kept(self, commit: str, closing: ExitStack) -> GitTree | None:
+        home = self._home(commit)
+        if not os.path.isdir(home):
+            return None
+        try:
+            return closing.enter_context(GitTree(home, commit))
+        except TreeError:
+            shutil.rmtree(home, ignore_errors=True)
+            return None
+
+    def _fetch(self, ref: str, closing: ExitStack) -> Checkout:
+        folder = closing.enter_context(self._scratch())
+        names = [ref] if ref == "HEAD" or ref.startswith("refs/") else [f"refs/tags/{ref}", f"refs/heads/{ref}"]
+        refs = {} if len(ref) == 40 and _COMMIT.fullmatch(ref) else self._refs(folder, *names)
+        name = next((name for name in names if name in refs), None)
+        if name is None and not _COMMIT.fullmatch(ref):
+            raise NotFound(f"{self._name} has no tag or branch named {ref}")
+        pinned = name is None or name.startswith("refs/tags/")
+        if name and (tree := self._kept(refs[name], closing)):
+            return Checkout(tree, refs[name], pinned)
+        commit = self._fetch_commit(folder, name, ref)
+        with contextlib.suppress(OSError):  # if another run was first, or there is no cache, it serves where it is
+            folder = folder.rename(self._home(commit))
+        try:
+            return Checkout(closing.enter_context(GitTree(folder, commit)), commit, pinned)
+        except TreeError as error:
+            raise Unavailable(f"cannot use {self._name}: {error}") from None
+
+    def _fetch_commit(self, folder: Path, name: str | None, ref: str) -> str:
+        fetch = ("fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head")
+        wanted, shallow = "refs/wanted", f"+{name or ref.lower()}:refs/wanted"
+        # A shortened commit, or a server that gives only whole branches, takes the whole history.
+        if self._ask(folder, (*fetch, "--depth=1"), shallow, allow=(Failure.NO_REF, Failure.NO_SHALLOW)).code:
+            everything = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
+            self._ask(folder, fetch, *([f"+{name}:refs/wanted"] if name else everything))
+            wanted = wanted if name else ref.lower()
+        found = self._git(folder, "rev-parse", "--verify", f"{wanted}^{{commit}}")
+        if found.code:
+            raise NotFound(f"{self._name} has no tag, branch or commit {ref}")
+        return found.text.strip()
+
+    def _refs(self, folder: Path, *patterns: str) -> dict[str, str]:
+        """The commit of each ref. An annotated tag's comes after the tag's own id, and so replaces it."""
+        listing = self._ask(folder, ("ls-remote",), *patterns, *(f"{pattern}^{{}}" for pattern in patterns))
+        pairs = re.findall(r"^([0-9a-f]+)\t(.+)$", listing.text, re.MULTILINE)
+        return {name.removesuffix("^{}"): commit for commit, name in pairs}
+
+    def _ask(self, folder: Path, command: tuple[str, ...], *refs: str, allow: tuple[Failure, ...] = ()) -> Finished:
+        """Calls the remote, and again after a failure that may pass. Raises on any other that is not allowed."""
+        pauses = list(self._limits.pauses)
+        while True:
+            self._access.check_up(self._address, self._name)
+            done = self._git(folder, *command, "--", self._url, *refs)
+            if not done.code or (failure := done.failure) in allow:
+                return done
+            if failure is Failure.REDIRECTED and self._access.restricted and self._url == self._name:
+                # git would follow a redirect to any host, so it is followed here.
+                answer = self._web.get(self._url.rstrip("/") + _DISCOVERY, self._limits.file_bytes)
+                self._url = answer.url.removesuffix(_DISCOVERY)
+                if self._url != self._name:
+                    continue
+            if failure is Failure.NO_REPOSITORY:
+                raise NotFound(f"{self._name} is not a git repository, or is a private one")
+            if failure.permanent or failure is Failure.SILENT or not pauses:  # silence was a long wait already
+                if failure in (Failure.SILENT, Failure.UNREACHABLE):
+                    self._access.mark_down(self._address, f"{self._address} could not be reached earlier in this run")
+                raise self._unavailable(done.reason[:1000], failure.permanent)
+            time.sleep(pauses.pop(0))
+
+    def _git(self, folder: Path, *arguments: str) -> Finished:
+        limits = self._limits
+        environment = service_environment("http:https") if self._access.restricted else user_environment()
+        git = Git(folder, environment, _SETTINGS | silence_limit(limits.silence_seconds), cwd=folder)
+        try:
+            return git.run(
+                *arguments,
+                deadline=self._deadline,
+                output_bytes=limits.file_bytes,
+                repository_bytes=limits.repository_bytes,
+            )
+        except (TooMuchOutput, RepositoryTooLarge) as error:
+            raise self._unavailable(str(error), permanent=True) from None
+        except TimeoutError:
+            raise self._unavailable(f"it took over {limits.seconds:g} seconds", permanent=False) from None
+        except OSError as error:
+            cause = f"git cannot be started: {error.strerror}"
+            raise self._unavailable(cause, permanent=isinstance(error, FileNotFoundError)) from None
+
+    def _unavailable(self, cause: str, permanent: bool) -> Unavailable:
+        return Unavailable(f"cannot fetch {self._name}: {cause}", permanent)
+
+    @contextlib.contextmanager
+    def _scratch(self) -> Iterator[Path]:
+        """An empty repository, beside the cached ones if it can be."""
+        shelf = cache_folder().absolute() / "git"
+        try:
+            shelf.mkdir(parents=True, exist_ok=True)
+            folder = Path(tempfile.mkdtemp(prefix="partial-", dir=shelf))
+        except OSError:
+            folder = Path(tempfile.mkdtemp(prefix="crdgate-"))
+        try:
+            if (created := self._git(folder, "init", "--quiet", "--bare", "--template=")).code:
+                raise self._unavailable(created.reason, created.failure.permanent)
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)

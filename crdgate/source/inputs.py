@@ -1,0 +1,161 @@
+"""The files to check: some paths in a tree, under the names by which the user knows them."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
+from itertools import repeat
+from pathlib import Path
+from typing import cast
+
+from crdgate.core.cache import PARSED, Memory
+from crdgate.core.errors import CouldNotRun, TooLarge, TreeError
+from crdgate.core.findings import Finding
+from crdgate.core.limits import Limits
+from crdgate.core.parallel import spread
+from crdgate.source.manifests import is_manifest_name, read_manifests
+from crdgate.source.manifests.document import Document, Packed, pack, unpack
+from crdgate.source.manifests.kept import Kept
+from crdgate.source.objects import Manifest
+from crdgate.source.trees import FolderTree, MemoryTree, Tree, find_root
+
+STANDARD_INPUT = "<stdin>"
+_CRD = ("apiextensions.k8s.io", "CustomResourceDefinition")
+_WORTH_KEEPING_BYTES = 4096
+
+Contents = tuple[list[Manifest], list[Finding]]
+
+
+@dataclass(frozen=True)
+class Input:
+    tree: Tree
+    paths: tuple[str, ...] = ("",)
+    root: Path | None = None  # where the tree lies on disk, when files are shown relative to the working directory
+    label: str = ""  # names a tree that was fetched
+    required: bool = True  # False where it may rightly hold nothing of use
+
+    def shown(self, path: str) -> str:
+        if self.label:
+            return f"{self.label}/{path}"
+        return path if self.root is None else Path(os.path.relpath(self.root / path)).as_posix()
+
+    def files(self) -> list[str]:
+        """The YAML and JSON files in the folders, and each file that was named, whatever it is called."""
+        found: set[str] = set()
+        pending = list(self.paths)
+        for path in pending:
+            listed = self.tree.walk(path)
+            if self.tree.kind(path) != "folder":
+                found.update(listed)
+                continue
+            for name in listed:
+                if is_manifest_name(name) or name.rpartition("/")[2] == "Kustomization":
+                    found.add(name)
+                elif self.tree.kind(name) == "folder" and (real := self.tree.resolve(name)) not in pending:
+                    pending.append(real)  # a symlinked folder
+        return sorted(found)
+
+
+class Reader:
+    """Reads the manifests in files. With a `memory`, a file that two revisions share is read once."""
+
+    def __init__(self, limits: Limits, memory: Memory | None = None, processes: int = 1) -> None:
+        self.limits, self.memory, self._processes = limits, memory, processes
+        limits.deepen_stack()
+
+    def read_all(self, sources: Iterable[Input]) -> tuple[list[Manifest], list[Finding], int]:
+        """The objects, the findings, and the number of files that had either."""
+        manifests: list[Manifest] = []
+        findings: list[Finding] = []
+        files = 0
+        for source in sources:
+            for objects, faults in self._read_here(source, source.files()):
+                manifests += objects
+                findings += faults
+                files += bool(objects or faults)
+        return manifests, findings, files
+
+    def read_each(self, source: Input, paths: list[str]) -> list[Contents]:
+        """What another process reads is not remembered, so a reader that is to remember works alone."""
+        if self.memory is None and isinstance(source.tree, FolderTree):
+            return spread(partial(self.read, source), paths, self._processes, _packed, _unpacked)
+        return self._read_here(source, paths)
+
+    def _read_here(self, source: Input, paths: list[str]) -> list[Contents]:
+        if self.memory is None:
+            return [self.read(source, path) for path in source.tree.read_ahead(paths)]
+        names = map(source.shown, paths) if source.label or source.root else paths
+        known = self.memory.get_each(zip(repeat("manifests"), names, source.tree.content_ids(paths)))
+        missing = [path for path, contents in zip(paths, known, strict=True) if contents is None]
+        read = {path: self.read(source, path) for path in source.tree.read_ahead(missing)}
+        return [contents or read[path] for path, contents in zip(paths, known, strict=True)]
+
+    def read(self, source: Input, path: str) -> Contents:
+        shown = source.shown(path)
+        try:
+            if self.memory is None:
+                return self._parse(shown, source.tree.read(path, self.limits.file_bytes))
+            data, content_id = None, source.tree.content_id(path)
+            if content_id is None:
+                data = source.tree.read(path, self.limits.file_bytes)
+                content_id = hashlib.sha1(b"blob %d\0%b" % (len(data), data), usedforsecurity=False).hexdigest()
+            contents: Contents | None = self.memory.get(key := ("manifests", shown, content_id))
+            if contents is None:
+                data = source.tree.read(path, self.limits.file_bytes) if data is None else data
+                contents = self._parse(shown, data)
+                self.memory.keep(key, contents, len(data) * PARSED if any(contents) else 0)
+            return contents
+        except TooLarge as error:
+            advice = "Split the file, or leave it out of the check."
+            return [], [Finding(rule="yaml.limit", file=shown, message=f"{error}.", help=advice)]
+        except TreeError as error:
+            advice = "Mend or remove it: what cannot be read cannot be checked."
+            return [], [Finding(rule="yaml.unreadable", file=shown, message=f"{error}.", help=advice)]
+
+    def _parse(self, shown: str, data: bytes) -> Contents:
+        """A sound file of nothing but CRDs is parsed once, and from then on comes from the disk cache."""
+        may_be_crds = len(data) >= _WORTH_KEEPING_BYTES and b"CustomResourceDefinition" in data
+        kept = Kept(shown, data, self.limits) if may_be_crds else None
+        if kept and (documents := kept.documents()):
+            return [Manifest(document.value, document) for document in documents], []
+        file = read_manifests(shown, data, self.limits)
+        manifests = [Manifest(document.value, document) for document in file.objects]
+        if kept and not file.findings and all((each.group, each.kind) == _CRD for each in manifests):
+            kept.keep(file.objects)
+        return manifests, file.findings
+
+
+def _packed(contents: Contents) -> tuple[Packed, list[Finding]]:
+    return pack([cast(Document, manifest.origin) for manifest in contents[0]]), contents[1]
+
+
+def _unpacked(packed: tuple[Packed, list[Finding]]) -> Contents:
+    return [Manifest(document.value, document) for document in unpack(packed[0])], packed[1]
+
+
+def from_bytes(name: str, data: bytes) -> Input:
+    return Input(MemoryTree({name: data}), (name,))
+
+
+def from_paths(paths: Iterable[str | os.PathLike[str]], limits: Limits) -> list[Input]:
+    """Groups paths on disk by the repository that holds them. A pipe, as from `<(...)`, is read at once."""
+    cwd = Path.cwd()
+    by_root: dict[Path, list[str]] = {}
+    pipes = []
+    for text in paths:
+        if not os.path.exists(text):
+            raise CouldNotRun(f"{text} does not exist." if text else "a path is empty.")
+        given = Path(text)
+        if not given.is_dir() and not given.is_file():
+            with given.open("rb") as pipe:
+                pipes.append(from_bytes(f"<{given.name}>", pipe.read(limits.file_bytes + 1)))
+            continue
+        path = given.resolve()
+        root = find_root(path) or (cwd if path.is_relative_to(cwd) else path if path.is_dir() else path.parent)
+        by_root.setdefault(root, []).append("" if path == root else path.relative_to(root).as_posix())
+    return [
+        Input(FolderTree(root), tuple(paths), None if root == cwd else root) for root, paths in by_root.items()
+    ] + pipes

@@ -1,0 +1,180 @@
+"""libyaml's events to plain values. Every document passes through here, so it is one loop and keeps no positions."""
+
+from typing import Any
+
+from yaml import (
+    AliasEvent,
+    DocumentEndEvent,
+    MappingEndEvent,
+    MappingStartEvent,
+    ScalarEvent,
+    SequenceEndEvent,
+    SequenceStartEvent,
+    StreamEndEvent,
+)
+
+from crdgate.core.limits import Limits
+from crdgate.source.manifests.events import event_reader
+from crdgate.source.manifests.faults import Expansion, Fault, refused, too_deep, too_many_nodes, too_much_text
+from crdgate.source.manifests.scalars import NUMBER_STARTS, TAG, WORDS, BadScalar, as_key, as_value, resolve
+
+# What the open collection awaits, when that is not the value of a string key.
+_KEY, _ITEM, _MERGE = object(), object(), object()
+_MAY_NOT_BE_TEXT = NUMBER_STARTS | {"", "<"}
+
+
+class _Anchor:
+    """An anchored node and its size. While the node is open, the sizes hold the document's counts at its start."""
+
+    __slots__ = ("characters", "depth", "nodes", "open", "value")
+
+    def __init__(self, value: Any, nodes: int, depth: int, characters: int, open: bool) -> None:
+        self.value = value
+        self.nodes = nodes
+        self.depth = depth
+        self.characters = characters
+        self.open = open
+
+
+def is_merge_key(event: Any) -> bool:
+    return bool(event.value == "<<" and (event.implicit[0] or event.tag == TAG + "merge"))
+
+
+def build(text: str, offset: int, limits: Limits, earlier: Expansion | None = None) -> tuple[Any, bool, int | None]:
+    """Reads the first document of `text`, which starts at `offset` in its file.
+
+    Gives its value, whether a key may be repeated, and the offset of the `...` that ends it, if one does.
+    Raises Fault or YAMLError.
+    """
+    next_event = event_reader(text, offset)
+    next_event()
+    if type(next_event()) is StreamEndEvent:
+        return None, False, None
+
+    earlier = earlier or Expansion()
+    current: Any = []
+    slot: Any = _ITEM
+    stack: list[tuple[Any, Any, _Anchor | None]] = []
+    anchors: dict[str, _Anchor] = {}
+    deepest = aliased_characters = nodes = 0
+    most_nodes, words, may_not_be_text = limits.nodes, WORDS, _MAY_NOT_BE_TEXT
+    repeats = False
+    value: Any
+    try:
+        while True:
+            event = next_event()
+            kind = type(event)
+            if kind is ScalarEvent:
+                value = event.value
+                nodes += 1
+                if nodes > most_nodes:
+                    raise too_many_nodes(offset + event.start_mark.index, limits)
+                if value in words or value[:1] in may_not_be_text or event.tag or event.anchor:
+                    scalar = resolve(value, not event.style, event.tag)
+                    if event.anchor:
+                        anchors[event.anchor] = _Anchor(scalar, 1, 0, len(value), False)
+                    if slot is _KEY and is_merge_key(event):
+                        slot = _MERGE
+                        continue
+                    value = as_key(scalar) if slot is _KEY else as_value(scalar)
+                if slot is _KEY:
+                    if value in current:
+                        repeats = True
+                    slot = value
+                    continue
+            elif kind is MappingStartEvent or kind is SequenceStartEvent:
+                if slot is _KEY:
+                    raise _collection_as_key(offset + event.start_mark.index)
+                value = {} if kind is MappingStartEvent else []
+                anchor = None
+                if event.anchor:
+                    start = event.start_mark.index + aliased_characters
+                    anchor = anchors[event.anchor] = _Anchor(value, nodes, deepest, start, True)
+                    deepest = 0
+                stack.append((current, slot, anchor))
+                current, slot = value, _KEY if kind is MappingStartEvent else _ITEM
+                nodes += 1
+                if nodes > most_nodes:
+                    raise too_many_nodes(offset + event.start_mark.index, limits)
+                if len(stack) > deepest:
+                    deepest = len(stack)
+                    if deepest > limits.nesting:
+                        raise too_deep(offset + event.start_mark.index, limits)
+                continue
+            elif kind is MappingEndEvent or kind is SequenceEndEvent:
+                value = current
+                current, slot, anchor = stack.pop()
+                if anchor:
+                    anchor.open = False
+                    anchor.nodes = nodes - anchor.nodes
+                    anchor.characters = event.end_mark.index + aliased_characters - anchor.characters
+                    anchor.depth, deepest = deepest - len(stack), max(deepest, anchor.depth)
+            elif kind is AliasEvent:
+                at = offset + event.start_mark.index
+                anchor = _aliased(anchors.get(event.anchor), at)
+                nodes += anchor.nodes
+                aliased_characters += anchor.characters
+                deepest = max(deepest, len(stack) + anchor.depth)
+                _check_expansion(nodes, deepest, earlier.characters + aliased_characters, at, limits)
+                if slot is _KEY:
+                    if anchor.depth:
+                        raise _collection_as_key(at)
+                    slot = as_key(anchor.value)
+                    repeats = repeats or slot in current
+                    continue
+                if slot is _MERGE and type(anchor.value) is not dict:
+                    raise _bad_merge(at)
+                value = as_value(anchor.value)
+            else:
+                assert kind is DocumentEndEvent
+                earlier.characters += aliased_characters
+                if event.explicit:
+                    return current[0], repeats, offset + event.start_mark.index
+                next_event()  # raises if something stands after the document's root
+                return current[0], repeats, None
+
+            if slot is _ITEM:
+                current.append(value)
+            elif slot is _MERGE:
+                _merge(current, value, offset + event.start_mark.index)
+                slot = _KEY
+            else:
+                current[slot] = value
+                slot = _KEY
+    except BadScalar as error:
+        raise refused(offset + event.start_mark.index, *error.args) from None
+
+
+def _merge(mapping: dict[str, Any], merged: Any, offset: int) -> None:
+    """As kubectl merges: over the keys above the `<<`, and the first of a list wins."""
+    for other in reversed(merged) if type(merged) is list else [merged]:
+        if type(other) is not dict:
+            raise _bad_merge(offset)
+        mapping.update(other)
+
+
+def _aliased(anchor: _Anchor | None, offset: int) -> _Anchor:
+    if anchor is None:
+        cause = "`*` starts an alias, and no anchor of that name comes before it in this document"
+        raise refused(offset, cause, "quote the value if it is text; an anchor does not reach past `---`")
+    if anchor.open:
+        message = "this alias is inside the value that it names, so the document never ends; kubectl will refuse it"
+        raise Fault(offset, message, "break the cycle: move the alias out of its anchor's value", "yaml.limit")
+    return anchor
+
+
+def _check_expansion(nodes: int, depth: int, characters: int, offset: int, limits: Limits) -> None:
+    if nodes > limits.nodes:
+        raise too_many_nodes(offset, limits)
+    if depth > limits.nesting:
+        raise too_deep(offset, limits)
+    if characters > limits.file_bytes:
+        raise too_much_text(offset, limits)
+
+
+def _collection_as_key(offset: int) -> Fault:
+    return refused(offset, "a mapping or a list is used as a key", "quote it if it is text")
+
+
+def _bad_merge(offset: int) -> Fault:
+    return refused(offset, "`<<` merges only a mapping, or a list of mappings", "give it an alias of a mapping")

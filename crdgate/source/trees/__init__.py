@@ -1,0 +1,8 @@
+"""A folder or a git commit, read alike."""
+
+from crdgate.source.trees.base import Tree
+from crdgate.source.trees.folder import FolderTree, find_root
+from crdgate.source.trees.git import GitTree
+from crdgate.source.trees.memory import MemoryTree
+
+__all__ = ["FolderTree", "GitTree", "MemoryTree", "Tree", "find_root"]

@@ -1,0 +1,145 @@
+"""What every tree offers, and the one place where paths and symlinks are kept inside it."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal, Self
+
+from crdgate.core.errors import Dangling, LeavesTree, TreeError, Unreadable
+
+Entry = Literal["file", "folder", "link"]
+
+MAX_LINKS = 40  # as on Linux
+
+
+def join(folder: str, name: str) -> str:
+    return f"{folder}/{name}" if folder else name
+
+
+class Tree(ABC):
+    """Files below one root. Paths are POSIX and relative to the root, which is "".
+
+    Bytes of a name that are not UTF-8 appear as surrogate escapes, as in `os.listdir`.
+    """
+
+    def __init__(self) -> None:
+        self._real_folders = {""}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:  # noqa: B027
+        """Releases whatever the tree holds open."""
+
+    def walk(self, under: str = "") -> list[str]:
+        """The sorted files and symlinks below a folder, or the file itself. Raises if nothing is there.
+
+        Symlinked folders are listed, not entered. If `under` is one, its files come by their real paths.
+        """
+        if self.kind(under) == "folder":
+            return sorted(self._files_below(self.resolve(under)))
+        return [self._resolve(under, follow_last=False)]
+
+    def kind(self, path: str) -> Literal["file", "folder"] | None:
+        """What the path is after following symlinks; None where `resolve` would raise."""
+        try:
+            return "folder" if self.resolve(path) in self._real_folders else "file"
+        except TreeError:
+            return None
+
+    def children(self, folder: str) -> list[str]:
+        """The sorted paths (not bare names) directly in a folder, ignored ones included."""
+        real = self.resolve(folder)
+        if real not in self._real_folders:
+            raise Unreadable(f"{folder} is a file, not a folder")
+        return sorted(join(real, name) for name in self._names(real) if name != ".git")
+
+    def resolve(self, path: str) -> str:
+        """The real path, with no `..` or symlink left. Raises `LeavesTree` or `Dangling`."""
+        return self._resolve(path, follow_last=True)
+
+    def read(self, path: str, max_bytes: int) -> bytes:
+        real = self.resolve(path)
+        if real in self._real_folders:
+            raise Unreadable(f"{path or '.'} is a folder, not a file")
+        return self._read(real, max_bytes)
+
+    def content_id(self, path: str) -> str | None:
+        """A name for the file's bytes that costs no read (git's blob id), where the tree has one."""
+        return None
+
+    def content_ids(self, paths: Sequence[str]) -> list[str | None]:
+        """Those that are at hand. `content_id` may know more."""
+        return [None] * len(paths)
+
+    def read_ahead(self, paths: Sequence[str]) -> Iterator[str]:
+        """Gives the paths back, each when it is quickest to read."""
+        return iter(paths)
+
+    def submodules(self) -> list[str]:
+        """The submodules whose files are not in this tree, and so cannot be checked."""
+        return []
+
+    def _resolve(self, path: str, *, follow_last: bool) -> str:
+        if path.startswith("/"):
+            raise LeavesTree(f"{path} is an absolute path; only paths inside the repository are read")
+        real, ahead, links, cause = "", path.split("/")[::-1], 0, ""
+        while ahead:
+            name = ahead.pop()
+            if real not in self._real_folders:
+                raise Dangling(f"{path} does not exist: {real} is not a folder")
+            if name in ("", "."):
+                continue
+            if name == "..":
+                if not real:
+                    raise LeavesTree(f"{path} leads outside the repository{cause}")
+                real = real.rpartition("/")[0]
+                continue
+            if name.lower() == ".git":
+                raise LeavesTree(f"{path} leads into git's own files{cause}")
+            step = join(real, name)
+            entry = "folder" if step in self._real_folders else self._entry(step)
+            if entry is None:
+                raise Dangling(f"{path} leads nowhere{cause}" if cause else f"{path} does not exist")
+            if entry == "folder":
+                self._real_folders.add(step)
+            if entry != "link" or not (ahead or follow_last):
+                real = step
+                continue
+            links += 1
+            if links > MAX_LINKS:
+                raise Dangling(f"{path} leads into a loop of symlinks")
+            target = self._link_target(step)
+            cause = f": {'it' if step == path else step} is a symlink to {target}"
+            if target.startswith("/"):
+                inside = self._from_root(target)
+                if inside is None:
+                    raise LeavesTree(f"{path} leads outside the repository{cause}")
+                real, target = "", inside
+            ahead += target.split("/")[::-1]
+        return real
+
+    def _from_root(self, absolute: str) -> str | None:
+        """An absolute symlink target as a path in this tree, if it is one."""
+        return None
+
+    def _link_target(self, path: str) -> str:
+        raise NotImplementedError("a tree that has symlinks must say where they lead")
+
+    # The paths given to the methods below are real up to their last name.
+
+    @abstractmethod
+    def _entry(self, path: str) -> Entry | None: ...
+
+    @abstractmethod
+    def _names(self, folder: str) -> Iterable[str]: ...
+
+    @abstractmethod
+    def _files_below(self, folder: str) -> Iterable[str]: ...
+
+    @abstractmethod
+    def _read(self, path: str, max_bytes: int) -> bytes: ...

@@ -1,0 +1,59 @@
+"""Trees whose every path is known from the start."""
+
+from collections.abc import Iterable
+
+from crdgate.source.trees.base import Entry, Tree, join
+
+Folders = dict[str, dict[str, Entry]]  # each with the names in it
+
+
+def add_path(folders: Folders, path: str, entry: Entry) -> bool:
+    """False if something else stood there."""
+    was_free = True
+    if entry == "folder":
+        folders.setdefault(path, {})
+    while True:
+        folder, _, name = path.rpartition("/")
+        known = folder in folders
+        names = folders.setdefault(folder, {})
+        was_free &= name not in names
+        names[name] = entry
+        if known:
+            return was_free
+        path, entry = folder, "folder"
+
+
+def remove_path(folders: Folders, path: str) -> None:
+    """With the folders that this leaves empty."""
+    folder, _, name = path.rpartition("/")
+    del folders[folder][name]
+    while folder and not folders[folder]:
+        del folders[folder]
+        folder, _, name = folder.rpartition("/")
+        del folders[folder][name]
+
+
+class ListedTree(Tree):
+    def __init__(self, entries: Iterable[tuple[str, Entry]] = ()) -> None:
+        super().__init__()
+        self._folders: Folders = {"": {}}
+        for path, entry in entries:
+            if ".git" not in path.lower().split("/"):
+                add_path(self._folders, path, entry)
+
+    def _entry(self, path: str) -> Entry | None:
+        folder, _, name = path.rpartition("/")
+        return self._folders[folder].get(name)
+
+    def _names(self, folder: str) -> Iterable[str]:
+        return self._folders[folder]
+
+    def _files_below(self, folder: str) -> Iterable[str]:
+        ahead = [folder]
+        while ahead:
+            folder = ahead.pop()
+            for name, entry in self._folders[folder].items():
+                if entry == "folder":
+                    ahead.append(join(folder, name))
+                else:
+                    yield join(folder, name)
