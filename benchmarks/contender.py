@@ -11,7 +11,7 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from crdgate.source.manifests.kept import SHELF
+from crdgate.source.manifests.document import SHELF
 
 SAMPLE_SECONDS = 0.005
 

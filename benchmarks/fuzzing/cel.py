@@ -8,8 +8,8 @@ from typing import Any
 
 from crdgate.cel import Budget, CelCompileError, CelError, CostExceeded, compile_expression
 from crdgate.cel.library import MODULES
-from crdgate.cel.typecheck import Declared, analyse
-from crdgate.cel.typecheck.types import BOOL, DOUBLE, DYN, INT, STRING, list_of, map_of
+from crdgate.cel.typecheck import analyse
+from crdgate.cel.typecheck.types import BOOL, DOUBLE, DYN, INT, STRING, Declared, list_of, map_of
 
 MINOR = 34
 RUNS = 18  # enough for an expression to get generated code

@@ -7,12 +7,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
 
 from crdgate.admission.custom import admit_custom, read_custom, unusable
+from crdgate.admission.messages import listing, nearest
 from crdgate.admission.outcome import Outcome
-from crdgate.admission.problems import describe
-from crdgate.admission.secrets import without_secret_keys
-from crdgate.admission.suggest import nearest
-from crdgate.admission.unenforced import describe_unenforced
-from crdgate.admission.words import listing
+from crdgate.admission.problems import describe, describe_unenforced, without_secret_keys
 from crdgate.core.findings import Problem
 from crdgate.core.kube_version import NEWEST_BUNDLED_MINOR, Release
 from crdgate.schemas.catalog import Catalog, Definition, is_crd

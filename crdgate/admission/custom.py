@@ -3,19 +3,18 @@
 import dataclasses
 from typing import Any
 
-from crdgate.admission import names
 from crdgate.admission.default import apply_defaults
 from crdgate.admission.list_types import breaks_list_types, check_list_types
+from crdgate.admission.messages import wrong_type
 from crdgate.admission.metadata import RULE, check_embedded, check_identity, check_metadata, decode_metadata
 from crdgate.admission.outcome import Outcome, Refusal
 from crdgate.admission.prune import copy_json, prune
 from crdgate.admission.quick import stored_if_valid
-from crdgate.admission.ratchet import Pair
+from crdgate.admission.ratchet import Pair, embedded_resources, parts_of
 from crdgate.admission.scale import check_scale
 from crdgate.admission.validate import Validation
-from crdgate.admission.walk import embedded_resources, parts_of
-from crdgate.admission.words import wrong_type
 from crdgate.core.kube_version import Release
+from crdgate.core.syntax import names
 from crdgate.schemas.crd import Crd, CrdVersion, UnusableCrd
 
 

@@ -6,11 +6,11 @@ Unlike a CRD's schema, a struct takes null anywhere, as its zero value.
 import re
 from typing import Any
 
+from crdgate.admission.messages import JSON_TYPES, show, wrong_type
 from crdgate.admission.outcome import Dropped, Refusal
 from crdgate.admission.prune import copy_json
-from crdgate.admission.words import JSON_TYPES, show, wrong_type
-from crdgate.cel.quantity import parse_quantity
 from crdgate.core.findings import FieldPath
+from crdgate.core.syntax.quantity import parse_quantity
 from crdgate.schemas.formats import format_checker
 from crdgate.schemas.model import Schema
 

@@ -5,7 +5,7 @@ from typing import Any
 from crdgate.admission.metadata import decode_metadata
 from crdgate.admission.outcome import Outcome
 from crdgate.admission.prune import copy_json
-from crdgate.admission.walk import parts_of
+from crdgate.admission.ratchet import parts_of
 from crdgate.schemas.model import Schema
 
 _SCALARS = frozenset((str, int, float, bool))

@@ -4,14 +4,13 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from crdgate.admission.messages import counted, listing, nearest, show
 from crdgate.admission.outcome import Refusal
 from crdgate.admission.ratchet import same_json
-from crdgate.admission.suggest import nearest
-from crdgate.admission.words import counted, listing, show
 from crdgate.core.findings import FieldPath
+from crdgate.core.syntax.patterns import compile_pattern
 from crdgate.schemas.formats import describe_format, format_checker
 from crdgate.schemas.model import RawSchema
-from crdgate.schemas.patterns import compile_pattern
 
 _LARGEST_EXACT = 2**53 - 1
 

@@ -4,9 +4,9 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from crdgate.admission.messages import listing, show
 from crdgate.admission.outcome import Refusal
-from crdgate.admission.walk import Part
-from crdgate.admission.words import listing, show
+from crdgate.admission.ratchet import Part
 from crdgate.schemas.model import Schema
 
 

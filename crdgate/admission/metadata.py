@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
-from crdgate.admission import names
 from crdgate.admission.decode import Decoder
+from crdgate.admission.messages import show, wrong_type
 from crdgate.admission.outcome import Outcome, Refusal
-from crdgate.admission.words import show, wrong_type
 from crdgate.core.findings import FieldPath
+from crdgate.core.syntax import names
 from crdgate.schemas.model import RawSchema, Schema
 
 RULE = "admission.metadata"

@@ -1,12 +1,14 @@
 """Puts an admission outcome into words: what will happen, and what to do."""
 
+import dataclasses
+import re
 from collections.abc import Iterator
 
 from crdgate.admission.consequences import consequence_of
+from crdgate.admission.messages import listing, nearest, rightful_parent
 from crdgate.admission.outcome import UNRESOLVED, Dropped, Outcome
-from crdgate.admission.suggest import nearest, rightful_parent
-from crdgate.admission.words import listing
 from crdgate.core.findings import Problem, format_path
+from crdgate.core.kube_version import Release
 from crdgate.schemas.model import Schema
 
 _DROPPED = "The API server would silently drop it, unless the client asks for strict validation."
@@ -92,3 +94,36 @@ def _where_it_belongs(dropped: Dropped, root: Schema, siblings: list[str], near:
     if not siblings:
         return f"Remove it: {format_path(dropped.path[:-1]) or 'this kind'} declares no fields."
     return f"Remove it, or use a CRD version that has it. The fields here are {listing(sorted(siblings), 'and', 8)}."
+
+
+_FIELDS = ("data", "stringData", "type", "immutable", "metadata", "spec", "labels", "annotations", "name", "namespace")
+_is_key = re.compile(r"[-._a-zA-Z0-9]+").fullmatch
+
+
+def without_secret_keys(problem: Problem) -> Problem:
+    path = problem.path
+    if len(path) == 1 and problem.rule == "admission.unknown-field" and not nearest(str(path[0]), _FIELDS):
+        stand_in = "A key"
+    elif len(path) > 1 and path[0] in ("data", "stringData") and not _is_key(str(path[1])):
+        stand_in = f"An entry of {path[0]}"
+    else:
+        return problem
+    message = problem.message.replace(format_path(path), stand_in, 1)
+    advice = "Check this line's quotes and indentation." if str(path[-1]) in problem.help else problem.help
+    return dataclasses.replace(problem, message=message, help=advice, field=path[:-1] or ("data",), secret=True)
+
+
+def describe_unenforced(
+    intended: Outcome, actual: Outcome, kind: str, schema: Schema, release: Release
+) -> Iterator[Problem]:
+    """`intended` is by the CRD as written, `actual` by what the server keeps of it. Tells what only the first has."""
+    ignores = f"Kubernetes {release} ignores this part of the CRD, so the API server will store"
+    told = {each.path for each in actual.dropped}
+    kept = Outcome({}, [each for each in intended.dropped if each.path not in told])
+    yield from describe(kept, kind, schema, f"{ignores} it, to no effect.")
+    told |= {each.path for each in actual.refusals}
+    consequence = f"{ignores} this {kind} rather than refuse it, and the operator may fail on it."
+    for refusal in intended.refusals:
+        if refusal.path not in told and refusal.rule != UNRESOLVED:
+            message = sentence(refusal.cause, consequence)
+            yield Problem(refusal.rule, refusal.path, message, refusal.help, field=refusal.field)

@@ -11,7 +11,6 @@ from functools import lru_cache, partial
 from math import inf
 from typing import TYPE_CHECKING, Any
 
-from crdgate.admission import names
 from crdgate.admission.default import apply_defaults, default_of
 from crdgate.admission.keywords import check_keywords
 from crdgate.admission.list_types import check_list_types, surely_unique
@@ -21,9 +20,10 @@ from crdgate.admission.prune import copy_json, prune_value
 from crdgate.admission.scale import check_scale
 from crdgate.admission.validate import Validation
 from crdgate.core.kube_version import Release
+from crdgate.core.syntax import names
+from crdgate.core.syntax.patterns import compile_pattern
 from crdgate.schemas.crd import Crd, CrdVersion
 from crdgate.schemas.model import Schema
-from crdgate.schemas.patterns import compile_pattern
 
 if TYPE_CHECKING:
     from crdgate.admission.rules import RuleSet

@@ -5,16 +5,14 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
-from crdgate.admission.cel_collections import untyped
-from crdgate.admission.cel_values import converter
+from crdgate.admission.cel_values import converter, untyped
 from crdgate.admission.outcome import Refusal
-from crdgate.admission.ratchet import Pair, items_by_key, list_key
-from crdgate.admission.walk import Part
+from crdgate.admission.ratchet import Pair, Part, items_by_key, list_key
 from crdgate.cel import Budget, CelCompileError, CelError, CostExceeded, Program, TooMuchWork, compile_expression
 from crdgate.cel.values import NONE, Optional
 from crdgate.core.findings import FieldPath
 from crdgate.core.kube_version import Release
-from crdgate.core.syntax.matching import compiled
+from crdgate.core.syntax.patterns import compiled
 from crdgate.schemas.model import Schema
 
 _VARIABLES = frozenset(("self", "oldSelf"))

@@ -3,10 +3,9 @@
 from typing import Any
 
 from crdgate.admission.keywords import check_keywords, is_whole
+from crdgate.admission.messages import JSON_TYPES, listing, wrong_type
 from crdgate.admission.outcome import Refusal
-from crdgate.admission.ratchet import Pair
-from crdgate.admission.walk import Part
-from crdgate.admission.words import JSON_TYPES, listing, wrong_type
+from crdgate.admission.ratchet import Pair, Part
 from crdgate.core.findings import FieldPath, format_path
 from crdgate.core.kube_version import Release
 from crdgate.schemas.formats import format_checker

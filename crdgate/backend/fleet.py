@@ -11,8 +11,19 @@ from sqlalchemy import Select, delete, func, insert, select
 from sqlalchemy.orm import Session
 
 from crdgate.backend.context import Backend
-from crdgate.backend.db.fleet import TREND_LENGTH, Standing, TargetStanding
-from crdgate.backend.db.inventory import CrdTarget, OutdatedUse, TargetCrd
+from crdgate.backend.db.fleet import (
+    TREND_LENGTH,
+    CrdTarget,
+    OutdatedUse,
+    PolicyCheck,
+    RuleCount,
+    RuleDetail,
+    Standing,
+    StoredExemption,
+    StoredWaiver,
+    TargetCrd,
+    TargetStanding,
+)
 from crdgate.backend.db.models import (
     DEFAULT,
     FAILURE,
@@ -26,15 +37,14 @@ from crdgate.backend.db.models import (
     Repository,
     Run,
 )
-from crdgate.backend.db.policies import PolicyCheck, RuleCount, RuleDetail, StoredExemption, StoredWaiver
 from crdgate.backend.forges.events import BRANCHES
 from crdgate.backend.jobs.outcome import Outcome
 from crdgate.backend.runs import heads
 from crdgate.backend.settings import REPORT
 from crdgate.core.cache import cache_key
 from crdgate.core.findings import Finding, Result
+from crdgate.report.escaping import inert
 from crdgate.report.summary import headline, keep_start
-from crdgate.report.terminal import inert
 
 State = Literal["failing", "unknown", "warning", "passing", "unlisted"]  # worst first
 _LONGEST_NAME = 300  # PostgreSQL limits the size of a key

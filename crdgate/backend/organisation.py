@@ -15,13 +15,13 @@ from crdgate.core.cache import cache_key
 from crdgate.core.errors import CouldNotRun
 
 if TYPE_CHECKING:
-    from crdgate.policy.files import PolicyFiles
+    from crdgate.policy.loading import PolicyFiles
 
 _KEY = "organisation policy"
 
 
 def read_policy(settings: Settings) -> PolicyFiles:
-    from crdgate.policy.files import read_policies
+    from crdgate.policy.loading import read_policies
     from crdgate.source.inputs import from_paths
 
     limits = settings.limits.for_engine()

@@ -3,11 +3,10 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from crdgate.cel.dispatch import dispatcher
 from crdgate.cel.errors import CelError
 from crdgate.cel.nodes import Frame, Node
 from crdgate.cel.operators import as_optional, truth
-from crdgate.cel.registry import overloads
+from crdgate.cel.registry import dispatcher, overloads
 from crdgate.cel.values import NONE, Optional, no_overload
 
 

@@ -1,15 +1,4 @@
-"""The functions that an expression may call.
-
-    @member("lowerAscii", str, cost=lambda text: traversal(text))
-    def lower_ascii(text: str) -> str: ...
-
-    @function("sets.contains", list, list, cost=lambda a, b: 1 + len(a) * len(b), since=29)
-    def contains(a, b): ...
-
-A function signals failure with `CelError`, and never changes its arguments. Decorators may be stacked.
-`crdgate.cel.library.MODULES` maps a function's or a type's name to the library modules that register it, so that
-each is imported only when an expression needs it.
-"""
+"""The functions that an expression may call, and the choice of an overload by the values at hand."""
 
 from __future__ import annotations
 
@@ -17,7 +6,8 @@ from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import Any, NamedTuple, TypeVar
 
-from crdgate.cel.values import CelValue
+from crdgate.cel.cost import Meter
+from crdgate.cel.values import CelValue, no_overload
 
 Implementation = TypeVar("Implementation", bound=Callable[..., Any])
 # `object` takes any value, `list` any list, `dict` any map; other types match exactly. A tuple is a choice.
@@ -98,3 +88,28 @@ def _load(name: str) -> None:
     modules = import_module("crdgate.cel.library").MODULES.get(name, ())
     for module in (modules,) if isinstance(modules, str) else modules:
         import_module(f"crdgate.cel.library.{module}")
+
+
+# These take a list without reading all of it.
+_SHALLOW = frozenset(("dyn", "type", "first", "last", "optional.of", "optional.ofNonZeroValue"))
+
+
+def dispatcher(name: str, overloads: list[Overload]) -> Callable[..., Any]:
+    chosen: dict[tuple[type, ...], tuple[Overload, bool]] = {}
+
+    def call(meter: Meter, *args: Any) -> Any:
+        kinds = tuple(map(type, args))
+        if kinds not in chosen:
+            if (found := next((each for each in overloads if each.takes(kinds)), None)) is None:
+                raise no_overload(name, *args)
+            chosen[kinds] = found, name not in _SHALLOW and any(issubclass(kind, list) for kind in kinds)
+        overload, reads_lists = chosen[kinds]
+        if reads_lists:
+            meter.read(list(args))
+        meter.spend(1 if overload.cost is None else overload.cost(*args))
+        result = overload.run(*args)
+        if overload.result_cost is not None:
+            meter.spend(overload.result_cost(result))
+        return result
+
+    return call

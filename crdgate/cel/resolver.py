@@ -1,17 +1,52 @@
 """A syntax tree to runnable nodes: every name is looked up, and every macro recognised."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 from crdgate.cel import ast, operators, registry, standard
 from crdgate.cel.cost import CALL_LIMIT, WORK_LIMIT, Meter
-from crdgate.cel.dispatch import dispatcher
-from crdgate.cel.empty_sums import with_typed_zeros
 from crdgate.cel.errors import CelError, CelSyntaxError, CelUnknownName
 from crdgate.cel.macros import SHAPES, Macro
 from crdgate.cel.nodes import Apply, Choice, Constant, Fallback, Has, Index, Local, Logic, Node, Variable
-from crdgate.cel.values import CelType
+from crdgate.cel.registry import dispatcher
+from crdgate.cel.values import CelType, Duration, Timestamp, UInt
+
+_ZEROS = {float: 0.0, UInt: UInt(0), Duration: Duration(0), Timestamp: Duration(0)}
+_BINARY = frozenset("_==_ _!=_ _<_ _<=_ _>_ _>=_ _+_ _-_ _*_ _/_ _%_".split())
+_OF_A_DURATION = frozenset(("getHours", "getMinutes", "getSeconds", "getMilliseconds"))
+_NAME = "use of a sum"
+
+
+def with_typed_zeros(node: Node) -> Node:
+    if not isinstance(node, Apply) or not any(sums := tuple(map(_may_be_a_sum, node.args))):
+        return node
+    if node.name in _BINARY:
+        return Apply(_NAME, partial(_operate, node.call, sums), node.args)
+    if node.name in _OF_A_DURATION and len(sums) == 1:
+        return Apply(node.name, partial(_measure, node.call), node.args)
+    return node
+
+
+def _may_be_a_sum(node: Node) -> bool:
+    if isinstance(node, Choice):
+        return _may_be_a_sum(node.chosen) or _may_be_a_sum(node.other)
+    return isinstance(node, Apply) and node.name in ("sum", _NAME)
+
+
+def _zero_like(value: Any, kind: type) -> Any:
+    return _ZEROS.get(kind, 0) if type(value) is int and not value else value
+
+
+def _operate(call: Callable[..., Any], sums: tuple[bool, ...], meter: Meter, left: Any, right: Any) -> Any:
+    left = _zero_like(left, type(right)) if sums[0] else left
+    return call(meter, left, _zero_like(right, type(left)) if sums[1] else right)
+
+
+def _measure(call: Callable[..., Any], meter: Meter, value: Any) -> Any:
+    return call(meter, _zero_like(value, Duration))
+
 
 _TYPES = frozenset("bool bytes double int uint string list map null_type type optional_type".split())
 _CONVERSIONS = frozenset("bool bytes double int uint string duration timestamp dyn type".split())

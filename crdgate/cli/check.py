@@ -32,7 +32,7 @@ def command(
     PATH is a file, a folder, or - for standard input; the default is the working directory.
     """
     collect_rarely()
-    from crdgate.cli.paths import open_inputs
+    from crdgate.cli.options import open_inputs
     from crdgate.engine.history import revision_at
     from crdgate.engine.pipeline import run
     from crdgate.engine.scenario import Scenario

@@ -14,7 +14,7 @@ _COLOURS = {"ok": "green", "warning": "yellow", "failed": "red"}
 def command(config: Path | None) -> int:
     """Test the service's settings, database, broker, renderers and forges, and say how to mend what fails."""
     from crdgate.cli.diagnosis import diagnose
-    from crdgate.report.terminal import inert
+    from crdgate.report.escaping import inert
 
     failed = False
     for each in diagnose(config):

@@ -20,7 +20,7 @@ def command(rule: str | None, markdown: bool) -> None:
 
     RULE is an id such as admission.schema, or a family such as admission.
     """
-    from crdgate.report.rules import pages
+    from crdgate.report import rules
 
     known = _known_rules()
     prefix = (rule or "").removesuffix("*").removesuffix(".")
@@ -30,15 +30,15 @@ def command(rule: str | None, markdown: bool) -> None:
     if not chosen:
         raise CouldNotRun(f"there is no rule {rule!r}.{_suggestion(prefix, known)} `crdgate explain` lists them all.")
     if markdown:
-        click.echo(pages.reference(chosen), nl=False)
+        click.echo(rules.reference(chosen), nl=False)
     elif chosen[0].id == rule:
-        click.echo(pages.explanation(chosen[0]), nl=False)
+        click.echo(rules.explanation(chosen[0]), nl=False)
     else:
-        click.echo(pages.listing(chosen), nl=False)
+        click.echo(rules.listing(chosen), nl=False)
 
 
 def _known_rules() -> list[Rule]:
-    from crdgate.cli.paths import open_inputs
+    from crdgate.cli.options import open_inputs
     from crdgate.config import load_settings
     from crdgate.core.limits import limits_from_environment
     from crdgate.policy import builtin_packs

@@ -11,8 +11,8 @@ from urllib.parse import quote
 
 import click
 
+from crdgate.cli.options import read_token
 from crdgate.cli.serve import config_option
-from crdgate.cli.token_file import read_token
 from crdgate.core.errors import CouldNotRun
 from crdgate.core.findings import Result
 
@@ -61,7 +61,7 @@ def command(
         return
     from crdgate.cli.gate_client import ask_service
     from crdgate.core.errors import NoAnswer
-    from crdgate.report.terminal import inert
+    from crdgate.report.escaping import inert
 
     if not (url and application):
         raise click.UsageError("Give --url and --application.")
@@ -129,7 +129,7 @@ def _from_cluster(name: str, namespace: str, kubeconfig: Path | None) -> Questio
 def _report(answer: dict[str, Any]) -> int:
     from crdgate.cli.output import print_report
     from crdgate.core.errors import NoAnswer
-    from crdgate.report.terminal import inert
+    from crdgate.report.escaping import inert
 
     def say(text: str) -> None:
         click.echo(inert(text))

@@ -10,7 +10,7 @@ import httpx
 
 from crdgate.core.errors import CouldNotRun, NoAnswer
 from crdgate.engine.sync_request import Question
-from crdgate.schemas.sources.snapshot.credentials import bearer
+from crdgate.schemas.sources.snapshot.kubeconfig import bearer
 
 PATIENCE_SECONDS = 30
 PAUSE_SECONDS = 0.5

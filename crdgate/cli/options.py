@@ -3,18 +3,41 @@
 from __future__ import annotations
 
 import gc
+import os
 import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
 
 import click
 
 from crdgate.core.errors import CouldNotRun
+from crdgate.core.limits import limits_from_environment
+from crdgate.source.inputs import STANDARD_INPUT, Input, from_bytes, from_paths
 
 if TYPE_CHECKING:
     from crdgate.engine.scenario import Environment, Revision
+
+
+def open_inputs(paths: Sequence[str]) -> list[Input]:
+    limits = limits_from_environment()
+    inputs = from_paths([path for path in paths if path != "-"], limits)
+    if "-" in paths:
+        inputs.append(from_bytes(STANDARD_INPUT, sys.stdin.buffer.read(limits.file_bytes + 1)))
+    return inputs
+
+
+def read_token(file: Path | None, needed_by: str, scope: str) -> str:
+    try:
+        token = file.read_text(encoding="utf-8-sig", errors="replace") if file else os.environ.get("CRDGATE_TOKEN", "")
+    except OSError as error:
+        raise CouldNotRun(f"cannot read the token in {file}: {error.strerror}") from None
+    if not token.strip():
+        raise CouldNotRun(f"{needed_by} needs a token with the scope {scope}, in CRDGATE_TOKEN or --token-file.")
+    return token.strip()
+
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 _QUIET_SECONDS = 1
@@ -54,7 +77,6 @@ def open_sources(
     paths: Sequence[str], crds: Sequence[str], options: SourceOptions, stack: ExitStack
 ) -> tuple[Revision, Environment]:
     collect_rarely()
-    from crdgate.cli.paths import open_inputs
     from crdgate.core.kube_version import Release
     from crdgate.core.limits import limits_from_environment
     from crdgate.core.parallel import usable_cores

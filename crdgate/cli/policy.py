@@ -34,12 +34,12 @@ def test(paths: tuple[str, ...], builtin: bool, crds: tuple[str, ...]) -> int:
 
     PATH is a pack's file or a folder of them; the default is the `policies` of .crdgate.yaml.
     """
-    from crdgate.cli.paths import open_inputs
+    from crdgate.cli.options import open_inputs
     from crdgate.policy import builtin_packs
     from crdgate.policy.examples import run_examples
-    from crdgate.policy.files import load_packs
+    from crdgate.policy.loading import load_packs
+    from crdgate.report.escaping import inert
     from crdgate.report.summary import plural
-    from crdgate.report.terminal import inert
 
     packs = builtin_packs() if builtin else []
     if paths or not builtin:
@@ -63,10 +63,10 @@ def impact(
     pack: str, paths: tuple[str, ...], crds: tuple[str, ...], format: str, **options: Unpack[SourceOptions]
 ) -> int:
     """Show what the rules in PACK, a file or a folder, would fail today if all were in force."""
-    from crdgate.cli.paths import open_inputs
+    from crdgate.cli.options import open_inputs
     from crdgate.engine.pipeline import run
     from crdgate.engine.scenario import Scenario
-    from crdgate.policy.files import PolicyFiles, read_policies
+    from crdgate.policy.loading import PolicyFiles, read_policies
     from crdgate.policy.policy_set import PolicySet
 
     with contextlib.ExitStack() as stack:
@@ -83,7 +83,7 @@ def impact(
 
 
 def _repository_packs() -> Input:
-    from crdgate.cli.paths import open_inputs
+    from crdgate.cli.options import open_inputs
     from crdgate.config.load import SETTINGS_FILE, load_settings
 
     here = open_inputs(["."])[0]
@@ -94,7 +94,7 @@ def _repository_packs() -> Input:
 
 
 def _catalog(paths: tuple[str, ...]) -> Catalog:
-    from crdgate.cli.paths import open_inputs
+    from crdgate.cli.options import open_inputs
     from crdgate.core.limits import limits_from_environment
     from crdgate.schemas.catalog import Catalog, Definition, is_crd
     from crdgate.source.inputs import Reader

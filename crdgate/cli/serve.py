@@ -37,7 +37,7 @@ def command(config: Path | None, host: str | None, port: int | None) -> None:
         adopt_policy(backend)
 
         def work() -> None:
-            from crdgate_workers.polling import poll
+            from crdgate_workers.embedded_worker import poll
 
             listener.close()
             poll(backend)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from crdgate.cli.token_file import read_token
+from crdgate.cli.options import read_token
 from crdgate.core.errors import CouldNotRun
 
 FILE = click.Path(dir_okay=False, path_type=Path)
@@ -28,10 +28,9 @@ def command(
     token_file: Path | None,
 ) -> None:
     """Record a cluster's version, CRDs, built-in schemas and admission policies."""
-    from crdgate.schemas.sources.snapshot.client import connect
-    from crdgate.schemas.sources.snapshot.file import NAME, NAME_RULE, pack
+    from crdgate.schemas.sources.snapshot.client import connect, send_snapshot
     from crdgate.schemas.sources.snapshot.kubeconfig import find_access
-    from crdgate.schemas.sources.snapshot.send import send_snapshot
+    from crdgate.schemas.sources.snapshot.model import NAME, NAME_RULE, pack
     from crdgate.schemas.sources.snapshot.take import take_snapshot
 
     if not (output or url):

@@ -14,10 +14,9 @@ from crdgate.core.errors import CouldNotRun
 from crdgate.engine.build import build
 from crdgate.engine.scenario import Environment, Revision
 from crdgate.engine.state import ClusterState, RepositoryState
-from crdgate.report.terminal import inert
+from crdgate.report.escaping import inert
 from crdgate.schemas.sources.named import load_source
-from crdgate.schemas.sources.operators import Operator, operator_of
-from crdgate.schemas.sources.versions import version_in_use
+from crdgate.schemas.sources.operators import Operator, operator_of, version_in_use
 from crdgate.source.inputs import Input
 from crdgate.source.objects import Manifest
 

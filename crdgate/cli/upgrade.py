@@ -62,8 +62,7 @@ def command(
 
 
 def _carry_out(plan: Plan, left: Result) -> Result:
-    from crdgate.upgrade.fix.notes import change_notes, refusal_notes
-    from crdgate.upgrade.fix.write import write
+    from crdgate.upgrade.fix.output import change_notes, refusal_notes, write
 
     write(plan)
     return dataclasses.replace(left, notes=(*left.notes, *change_notes(plan), *refusal_notes(plan)))
@@ -71,7 +70,7 @@ def _carry_out(plan: Plan, left: Result) -> Result:
 
 def _print_diff(plan: Plan) -> int:
     from crdgate.upgrade.fix import unified_diff
-    from crdgate.upgrade.fix.notes import refusal_notes
+    from crdgate.upgrade.fix.output import refusal_notes
 
     for note in refusal_notes(plan):
         click.echo("".join(char if char.isprintable() else "\ufffd" for char in note), err=True)

@@ -1,8 +1,7 @@
 """A repository's `.crdgate.yaml`."""
 
 from crdgate.config.load import SETTINGS_FILE, load_settings, parse_settings, settings_schema
-from crdgate.config.model import Exemption, Settings, TargetSettings
-from crdgate.config.source import CrdSource, parse_source
+from crdgate.config.model import CrdSource, Exemption, Settings, TargetSettings, parse_source
 from crdgate.config.validation import read_documents, refusal, validated
 
 __all__ = [

@@ -7,8 +7,7 @@ from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from crdgate.config.model import Exemption, Settings, TargetSettings, compile_globs
-from crdgate.config.source import CrdSource, inside_path
+from crdgate.config.model import CrdSource, Exemption, Settings, TargetSettings, compile_globs, inside_path
 from crdgate.config.validation import read_documents, refusal, validated
 from crdgate.core.errors import CouldNotRun
 from crdgate.core.findings import FieldPath

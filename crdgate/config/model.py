@@ -3,15 +3,108 @@
 from __future__ import annotations
 
 import dataclasses
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from crdgate.config.source import CrdSource
+from crdgate.core.errors import CouldNotRun
+from crdgate.core.masking import without_credentials
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
+
+# Splits at the first @ after the host, so that a user may come before it and a ref may hold / and @.
+_VERSIONED = re.compile(r"((?:[a-z+]+://[^/]*|[^/:]+:)?[^@]*)(?:@(.*))?", re.DOTALL)
+_OCI_TAG = re.compile(r"(oci://[^/]+/[^:]+):([^/]+)")
+
+
+@dataclass(frozen=True, kw_only=True)
+class CrdSource:
+    """One of `git`, `helm`, `url` and `snapshot` is set, or else `path`. With `git`, `path` lies in that repository."""
+
+    path: str | None = None
+    git: str | None = None
+    ref: str | None = None
+    helm: str | None = None  # the repository's URL, a slash, and the chart's name
+    version: str | None = None
+    values: dict[str, Any] = field(default_factory=dict, hash=False)
+    url: str | None = None
+    sha256: str | None = None
+    snapshot: str | None = None
+    line: int | None = field(default=None, compare=False)
+
+    @property
+    def label(self) -> str:
+        """For reports, so with no credentials."""
+        if self.git:
+            return without_credentials(self.git) + _after("@", self.ref) + _after("#", self.path)
+        if self.helm:
+            return without_credentials(self.helm) + _after("@", self.version)
+        if self.url:
+            return without_credentials(self.url)
+        return f"snapshot:{self.snapshot}" if self.snapshot else self.path or "."
+
+    @property
+    def chart(self) -> tuple[str, str]:
+        """The repository and the name in `helm`."""
+        repository, _, name = (self.helm or "").rstrip("/").rpartition("/")
+        return repository, name
+
+
+def parse_source(text: str) -> CrdSource:
+    """Reads a path, `git+URL@REF#PATH`, `oci://…@VERSION`, `helm+URL/CHART@VERSION`, a URL, or `snapshot:NAME`."""
+    if text.startswith("git+"):
+        rest, _, path = text.removeprefix("git+").partition("#")
+        url, ref = _split_version(rest)
+        if not url or ref == "":
+            raise _misspelt(text, "git+URL@REF#PATH")
+        return CrdSource(git=url, ref=ref, path=inside_path(path.lstrip("/")))
+    if text.startswith(("helm+", "oci://")):
+        chart, version = _split_version(text.removeprefix("helm+"))
+        if tagged := _OCI_TAG.fullmatch(chart):
+            chart, version = tagged[1], version or tagged[2]
+        if not version or not re.fullmatch(r"(https?|oci)://[^/]+/.+", chart):
+            raise _misspelt(text, "oci://HOST/CHART@VERSION or helm+https://HOST/CHART@VERSION")
+        return CrdSource(helm=chart, version=version)
+    if text.startswith(("https://", "http://")):
+        url, pinned, digest = text.partition("#sha256=")
+        if pinned and not re.fullmatch(r"[0-9a-fA-F]{64}", digest):
+            raise _misspelt(text, "URL#sha256=DIGEST, with 64 hexadecimal digits")
+        return CrdSource(url=url, sha256=digest.lower() or None)
+    if text.startswith("snapshot:"):
+        if text == "snapshot:":
+            raise _misspelt(text, "snapshot:NAME")
+        return CrdSource(snapshot=text.removeprefix("snapshot:"))
+    if not text or re.match(r"[a-z0-9+]+://", text):
+        raise _misspelt(text, "a path, an https URL, git+URL@REF#PATH, helm+URL/CHART@VERSION or snapshot:NAME")
+    return CrdSource(path=text)
+
+
+def inside_path(text: str) -> str:
+    """The path normalised, with "" for the root. Refuses one that would leave its repository."""
+    import posixpath
+
+    path = posixpath.normpath(text.replace("\\", "/"))
+    if re.match(r"/|[A-Za-z]:/", path):
+        raise CouldNotRun(f"{text!r} is an absolute path. Write it from the repository's root.")
+    if path.partition("/")[0] == "..":
+        raise CouldNotRun(f"{text!r} leads outside the repository. Only paths inside it are read.")
+    return "" if path == "." else path
+
+
+def _split_version(text: str) -> tuple[str, str | None]:
+    match = _VERSIONED.fullmatch(text)
+    return (match[1], match[2]) if match else (text, None)
+
+
+def _after(mark: str, text: str | None) -> str:
+    return mark + text if text else ""
+
+
+def _misspelt(text: str, form: str) -> CouldNotRun:
+    return CouldNotRun(f"{without_credentials(text)!r} is not a source of CRDs. Write it as {form}.")
 
 
 @dataclass(frozen=True)

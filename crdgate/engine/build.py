@@ -13,8 +13,8 @@ from crdgate.engine.crds import given_crds, resolve_crds, unusable_crds
 from crdgate.engine.scenario import CrdUpgrade, Environment, Revision
 from crdgate.engine.state import RepositoryState
 from crdgate.engine.targets import render_targets
-from crdgate.policy.files import PolicyFiles
-from crdgate.render.lookup import by_kind
+from crdgate.policy.loading import PolicyFiles
+from crdgate.render.model import by_kind
 from crdgate.schemas.catalog import GroupKind
 from crdgate.source.inputs import Input
 from crdgate.source.objects import Manifest

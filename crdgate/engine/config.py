@@ -8,7 +8,7 @@ from crdgate.config import SETTINGS_FILE, Settings, TargetSettings, load_setting
 from crdgate.core.errors import CouldNotRun
 from crdgate.core.limits import Limits
 from crdgate.engine.scenario import Environment, Revision, Scenario
-from crdgate.policy.files import PolicyFiles, read_policies
+from crdgate.policy.loading import PolicyFiles, read_policies
 from crdgate.policy.policy_set import PolicySet, repository_policies
 from crdgate.source.trees import Tree
 

@@ -14,7 +14,7 @@ from crdgate.core.findings import Finding
 from crdgate.engine.scenario import Environment
 from crdgate.engine.state import ClusterState, Elsewhere
 from crdgate.engine.targets import Target
-from crdgate.render.lookup import ByKind, by_kind
+from crdgate.render.model import ByKind, by_kind
 from crdgate.schemas.catalog import Catalog, Definition, GroupKind, is_crd
 from crdgate.schemas.crd import CRD_GROUP, CRD_KIND, Crd, UnusableCrd
 from crdgate.schemas.model import Schema

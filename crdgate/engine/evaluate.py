@@ -14,9 +14,9 @@ from crdgate.core.parallel import spread
 from crdgate.engine.baseline import inherit_findings, inherit_problems, lost_coverage
 from crdgate.engine.checks import CHECKS
 from crdgate.engine.checks.base import Found
-from crdgate.engine.confidence import with_confidence
 from crdgate.engine.diff import Change, ClusterDiff
 from crdgate.engine.scenario import Environment
+from crdgate.engine.severities import with_confidence
 from crdgate.engine.state import ClusterState
 from crdgate.schemas.catalog import GroupKind
 from crdgate.source.objects import Manifest

@@ -2,19 +2,129 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import replace
+import posixpath
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from crdgate.config import Settings
+from crdgate.core.errors import CouldNotRun
 from crdgate.core.findings import Result
-from crdgate.engine.application import RequestedApplication, Trees
+from crdgate.core.kube_version import Release
 from crdgate.engine.pipeline import run
 from crdgate.engine.scenario import Environment, OneApp, Revision, Scenario
-from crdgate.engine.state import RepositoryState
-from crdgate.engine.sync_request import Question, Source, main_source
-from crdgate.render.model import Rendered
+from crdgate.engine.state import Elsewhere, RepositoryState
+from crdgate.engine.sync_request import Question, Source, address, main_source
+from crdgate.engine.targets import Target, is_under
+from crdgate.render.argo import follow
+from crdgate.render.argo.application import cluster_name
+from crdgate.render.model import Context, Index, Rendered, by_kind
+from crdgate.render.sops import set_aside
 from crdgate.source.inputs import Input
-from crdgate.source.trees import MemoryTree
+from crdgate.source.objects import Manifest
+from crdgate.source.trees import MemoryTree, Tree
+
+Trees = Mapping[tuple[str, str], Tree]  # by a git source's URL and commit
+
+
+@dataclass(frozen=True)
+class RequestedApplication:
+    request: Question
+    sources: tuple[Source, ...]  # those being synced, or those last deployed
+    trees: Trees
+
+    @property
+    def entry(self) -> str:
+        return f"Application {self.request.title}"
+
+    def put_in(
+        self, targets: list[Target], repository: Input, settings: Settings, env: Environment
+    ) -> tuple[list[Target], tuple[str | None, ...]]:
+        """Renders it into its target. Gives the targets, and the names of its own and of those that may be the same."""
+        if (main := main_source(self.sources)) is None:
+            raise CouldNotRun("none of the Application's sources is a git repository.")
+        destination = cluster_name(self.request.destination.get("name", ""), self.request.destination.get("server", ""))
+        home = self._home(targets, main, destination, settings)
+        if home is None:
+            home = Target(None, env.context(repository, env.release or Release(assumed=True)))
+            targets = [*targets, home]
+        lookup = Index(lambda: by_kind(each for app in home.apps for each in app.manifests))
+        manifest, context = self._as_requested(main, home.context)
+        if not (own := follow(manifest, context, lookup)):
+            raise CouldNotRun(f"{self.entry} has no source with manifests, or a field of the wrong type.")
+        own = [replace(app, manifest=manifest, manifests=list(map(set_aside, app.manifests))) for app in own]
+        targets = [
+            replace(each, apps=self._without_copies(each.apps, own, each is home) + (own if each is home else []))
+            for each in targets
+        ]
+        others = (each.name for each in targets if each.name in (destination, None) and each.name != home.name)
+        return targets, (home.name, *others)
+
+    def _home(self, targets: list[Target], main: Source, destination: str, settings: Settings) -> Target | None:
+        """The settings' word counts first, then the destination, then where git defines the Application."""
+        folder = posixpath.normpath(main.fields.get("path") or ".")
+        configured = [each for each in targets if each.name in settings.targets]
+        defining = [each for each in targets if any(map(self._is_defined_by, each.apps))]
+        candidates = (
+            [each for each in configured if each.name == destination],
+            [each for each in defining if each.name in settings.targets],
+            [each for each in configured if is_under(folder, each.paths)],
+            [each for each in targets if destination and each.name == destination],
+            defining,
+            configured,
+        )
+        rest = next((each for each in targets if each.name is None), None)
+        return next((found[0] for found in candidates if len(found) == 1), rest)
+
+    def _is_defined_by(self, app: Rendered) -> bool:
+        return app.entry in (self.entry, f"Application {self.request.application}")
+
+    def _without_copies(self, apps: list[Rendered], own: list[Rendered], is_home: bool) -> list[Rendered]:
+        """Discovery has found the Application's files too: through its definition in git, or lying loose."""
+        files = set().union(*(app.inputs for app in own))
+        objects = {each.identity for app in own for each in app.manifests}
+
+        def is_copy(each: Manifest) -> bool:
+            is_loose = each.entry is None and each.origin.file in files
+            return is_loose or (is_home and each.identity in objects)
+
+        return [
+            replace(app, manifests=[each for each in app.manifests if not is_copy(each)])
+            for app in apps
+            if not self._is_defined_by(app) and not (app.is_root and app.inputs and app.inputs <= files)
+        ]
+
+    def _as_requested(self, main: Source, context: Context) -> tuple[Manifest, Context]:
+        """The Application with every source held to its revision, and a context that has each git source."""
+        request = self.request
+        own_urls: list[str] = []
+        checkouts: dict[str, Tree] = {}
+        listed = []
+        for index, source in enumerate(self.sources):
+            fields = dict(source.fields)
+            if not source.is_git:
+                fields["targetRevision"] = source.revision
+            elif (tree := self.trees[source.url, source.revision]) is context.repository.tree:
+                own_urls.append(source.url)
+                fields["targetRevision"] = "HEAD"  # under a fixed revision, a missing path would only warn
+            else:
+                # A repository with the main one's name would be taken for a fork of it.
+                names = [posixpath.basename(address(each.url)).lower() for each in (source, main)]
+                if names[0] == names[1] or source.url in checkouts:
+                    fields["repoURL"] = f"{source.url}#{index}"
+                checkouts[fields["repoURL"]] = tree
+            listed.append(fields)
+        spec = {
+            "project": request.project,
+            "destination": request.destination,
+            "sources": listed,
+            "syncPolicy": {"syncOptions": list(request.sync_options)},
+        }
+        metadata = {"name": request.application, "namespace": request.namespace}
+        value = {"apiVersion": "argoproj.io/v1alpha1", "kind": "Application", "metadata": metadata, "spec": spec}
+        # With no lines to show, its Helm values stay out of every report.
+        return Manifest(value, Elsewhere(self.entry)), replace(context, remotes=tuple(own_urls), checkouts=checkouts)
+
 
 _FIRST_SYNC = "No earlier deployment is known, so every object and finding counts as new."
 

@@ -15,7 +15,7 @@ from crdgate.engine.scenario import Environment, Revision, Scenario
 from crdgate.engine.upgrade import dry_run, plan_fix
 from crdgate.schemas.catalog import Definition
 from crdgate.upgrade.fix import Plan, unified_diff
-from crdgate.upgrade.fix.notes import refusal_notes
+from crdgate.upgrade.fix.output import refusal_notes
 from crdgate.upgrade.losses import declares
 
 BREAKS, UNKNOWN, SAFE, UNAFFECTED = VERDICTS = ("breaks", "unknown", "safe", "unaffected")

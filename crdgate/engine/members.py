@@ -2,26 +2,94 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+import hashlib
+import json
+import time
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol
 
 from crdgate.admission.api_server import Cluster
 from crdgate.config import load_settings
-from crdgate.core.cache import cache_key
+from crdgate.core.cache import cache_key, recall, remember
 from crdgate.core.errors import CouldNotRun, MemberError, MirrorError
 from crdgate.core.findings import Finding
-from crdgate.engine import provided_crds
 from crdgate.engine.build import build_afresh
 from crdgate.engine.diff import ClusterDiff, changed_by
-from crdgate.engine.provided_crds import ProvidedCrds
 from crdgate.engine.scenario import Dependents, Environment, Revision, Scope, Seat
-from crdgate.engine.state import ClusterState, MemberCommit, RepositoryState, States
+from crdgate.engine.state import ClusterState, Elsewhere, MemberCommit, RepositoryState, States
 from crdgate.policy.policy_set import PolicySet
 from crdgate.schemas.catalog import Catalog, Definition, GroupKind
 from crdgate.source.objects import Manifest
 from crdgate.source.trees import Tree
+
+_SHELF = "members"
+_CACHED_SECONDS = 24 * 3600  # a chart's version range may come to mean another release
+_CACHED_SECONDS_IF_PARTIAL = 600  # what was out of reach may be back soon
+
+
+@dataclass
+class ProvidedCrds:
+    deployed: list[Definition] = field(default_factory=list)
+    pinned: list[Definition] = field(default_factory=list)
+    loose: list[Definition] = field(default_factory=list)  # deployed by no named target
+
+    @staticmethod
+    def of(state: RepositoryState, binding: Seat) -> ProvidedCrds:
+        crds = ProvidedCrds()
+        for name in binding.among(state.clusters):
+            (crds.loose if name is None else crds.deployed).extend(state.clusters[name].deployed)
+            crds.pinned += state.clusters[name].pinned
+        # A vendored copy that a target names under `crds` is only that, though no target's paths hold it.
+        copies = {each.manifest.origin.file for cluster in state.clusters.values() for each in cluster.pinned}
+        crds.loose = [each for each in crds.loose if each.manifest.entry or each.manifest.origin.file not in copies]
+        return crds
+
+    @property
+    def ranks(self) -> list[list[Definition]]:
+        return [self.deployed, self.pinned, self.loose]
+
+    def catalog(self) -> Catalog:
+        exact = [[each for each in rank if each.exact] for rank in self.ranks]
+        return Catalog([*exact, *self.ranks])
+
+    def deployed_kinds(self) -> set[GroupKind]:
+        return {(each.group, each.kind) for each in (*self.deployed, *self.loose)}
+
+    def dump(self, label: str) -> list[list[tuple[object, str, bool]]]:
+        """Without their files, which are not for another repository's reports."""
+        return [[(each.manifest.value, f"{label}: {each.source}", each.exact) for each in rank] for rank in self.ranks]
+
+    @staticmethod
+    def load(ranks: Any) -> ProvidedCrds:
+        return ProvidedCrds(
+            *([Definition(Manifest(value, Elsewhere(at)), at, exact) for value, at, exact in rank] for rank in ranks)
+        )
+
+
+def digest(state: RepositoryState, bindings: Iterable[Seat]) -> str:
+    """The same for two commits if the other members would get the same findings under either."""
+    specs = [
+        [[(each.exact, each.manifest.version, each.manifest.value.get("spec")) for each in rank] for rank in ranks]
+        for ranks in (ProvidedCrds.of(state, binding).ranks for binding in bindings)
+    ]
+    return hashlib.sha256(json.dumps(specs, sort_keys=True).encode()).hexdigest()
+
+
+def cached(key: str) -> ProvidedCrds | None:
+    until, ranks = json.loads(recall(_SHELF, key) or b"[0, []]")
+    return ProvidedCrds.load(ranks) if until >= time.time() else None
+
+
+def cache(key: str, state: RepositoryState, binding: Seat, label: str) -> ProvidedCrds:
+    """Gives them as they will come from the cache."""
+    is_partial = any(cluster.unreached for cluster in state.clusters.values())
+    until = time.time() + (_CACHED_SECONDS_IF_PARTIAL if is_partial else _CACHED_SECONDS)
+    ranks = ProvidedCrds.of(state, binding).dump(label)
+    remember(_SHELF, key, json.dumps([until, ranks]).encode())
+    return ProvidedCrds.load(ranks)
+
 
 _NAME_THE_TARGET = "In the service's `clusters` setting, name the right target, as REPOSITORY#TARGET."
 
@@ -168,9 +236,7 @@ class Members:
                     member.name, commit, repr([binding.cluster, binding.whole, *targets]), self._reach, *member.remotes
                 )
                 label = f"{member.name}@{commit[:10]}"
-                crds = provided_crds.cached(key) or provided_crds.cache(
-                    key, self._state(member, commit, env), binding, label
-                )
+                crds = cached(key) or cache(key, self._state(member, commit, env), binding, label)
             self._provided[member.name, binding.cluster] = crds
         return self._provided[member.name, binding.cluster]
 

@@ -15,7 +15,7 @@ from crdgate.engine.scenario import Environment, OrganisationRules, Scenario
 from crdgate.engine.severities import apply_exemptions, apply_severities, settings_findings
 from crdgate.engine.state import RepositoryState, States
 from crdgate.engine.summary import object_findings, summarize
-from crdgate.upgrade.sure_move import SureMove, moves_of
+from crdgate.upgrade.field_move import SureMove, moves_of
 
 
 class Stopwatch:

@@ -21,7 +21,7 @@ from crdgate.source.objects import Manifest
 from crdgate.source.trees import Tree
 
 if TYPE_CHECKING:
-    from crdgate.engine.application import RequestedApplication
+    from crdgate.engine.gate import RequestedApplication
     from crdgate.engine.members import Members
     from crdgate.policy.policy_set import PolicySet
 

@@ -11,9 +11,8 @@ from crdgate.admission.api_server import Cluster
 from crdgate.config import Settings
 from crdgate.core.findings import Finding, Skip
 from crdgate.engine.baseline import inherit_findings
-from crdgate.policy.files import PolicyFiles
-from crdgate.render.lookup import ByKind, by_kind
-from crdgate.render.model import Rendered
+from crdgate.policy.loading import PolicyFiles
+from crdgate.render.model import ByKind, Rendered, by_kind
 from crdgate.schemas.catalog import Definition, GroupKind
 from crdgate.source.objects import Manifest, Unwritten
 

@@ -13,8 +13,8 @@ from crdgate.engine.scenario import CrdUpgrade, Environment, Revision, Scenario,
 from crdgate.engine.targets import load_crd_source
 from crdgate.schemas.catalog import Definition
 from crdgate.source.inputs import Input, from_paths
+from crdgate.upgrade.field_move import SureMove
 from crdgate.upgrade.fix import Files, Plan, Rerun, checked_plan
-from crdgate.upgrade.sure_move import SureMove
 
 
 def dry_run(revision: Revision, before: Sequence[Definition], after: Sequence[Definition]) -> Scenario:

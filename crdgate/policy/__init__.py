@@ -2,7 +2,6 @@
 
 from crdgate.policy.engine import Policies
 from crdgate.policy.loading import builtin_packs, load_pack
-from crdgate.policy.model import Example, Pack, Rule
-from crdgate.policy.stated import stated_consequence, stated_move
+from crdgate.policy.model import Example, Pack, Rule, stated_consequence, stated_move
 
 __all__ = ["Example", "Pack", "Policies", "Rule", "builtin_packs", "load_pack", "stated_consequence", "stated_move"]

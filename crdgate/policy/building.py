@@ -6,11 +6,10 @@ from collections.abc import Callable
 from datetime import date
 from functools import partial
 
-from crdgate.admission.words import listing
+from crdgate.admission.messages import listing
 from crdgate.config.validation import refusal
-from crdgate.policy.conditions import Condition
 from crdgate.policy.forms import FORMS
-from crdgate.policy.match import Match
+from crdgate.policy.match import Condition, Match
 from crdgate.policy.model import Case, CheckedAgainst, Consequence, Example, Move, Pack, Rule
 from crdgate.policy.paths import wildcards
 from crdgate.policy.reading import items, pattern_at

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from crdgate.admission.suggest import nearest
-from crdgate.admission.words import listing
+from crdgate.admission.messages import listing, nearest
 from crdgate.core.findings import Finding
 from crdgate.policy.match import Match
 from crdgate.policy.model import Case, Rule

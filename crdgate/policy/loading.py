@@ -1,10 +1,11 @@
-"""Reads packs: a user's, with every check, and the built-in ones, quickly."""
+"""Reads packs and ValidatingAdmissionPolicies: a user's with every check, the built-in ones quickly."""
 
 from __future__ import annotations
 
 import json
 import re
 from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,8 +13,11 @@ from typing import TYPE_CHECKING, Any
 from crdgate.config.validation import read_documents, refusal, validated
 from crdgate.core.errors import CouldNotRun
 from crdgate.core.limits import DEFAULT_LIMITS, Limits
-from crdgate.source.manifests import Document
-from crdgate.source.manifests.kept import Kept
+from crdgate.policy.model import Pack
+from crdgate.source.inputs import Input
+from crdgate.source.manifests import Document, read_manifests
+from crdgate.source.manifests.document import Kept
+from crdgate.source.objects import Manifest
 
 if TYPE_CHECKING:
     from crdgate.policy.model import Pack
@@ -113,3 +117,40 @@ def _document(name: str, data: bytes) -> Document:
     if not (documents := kept.documents()):
         kept.keep(documents := read_documents(file, data, DEFAULT_LIMITS))
     return documents[0]
+
+
+@dataclass
+class PolicyFiles:
+    packs: list[Pack] = field(default_factory=list)
+    objects: list[Manifest] = field(default_factory=list)  # ValidatingAdmissionPolicies, their bindings and params
+    contents: list[bytes] = field(default_factory=list)
+    names: list[str] = field(default_factory=list)  # of the files with those contents
+
+    @property
+    def name_targets(self) -> bool:
+        return any(match.wanted("target") for pack in self.packs for match in pack.matches())
+
+
+def read_policies(sources: Iterable[Input], limits: Limits) -> PolicyFiles:
+    """A broken file stops the run, since going on would disable its rules."""
+    files = PolicyFiles()
+    for source in sources:
+        # A mounted ConfigMap offers each file under two names.
+        for path in sorted(set(map(source.tree.resolve, source.files()))):
+            shown, data = source.shown(path), source.tree.read(path, limits.file_bytes)
+            files.contents.append(data)
+            files.names.append(shown)
+            manifests = read_manifests(shown, data, limits)
+            if not manifests.objects:
+                files.packs += load_pack(shown, data, limits)
+            elif fault := next((each for each in manifests.findings if each.fails), None):
+                raise CouldNotRun(f"{shown}:{fault.line}: {fault.message}")
+            files.objects += [Manifest(document.value, document) for document in manifests.objects]
+    refuse_repeats(files.packs)
+    return files
+
+
+def load_packs(sources: Iterable[Input], limits: Limits = DEFAULT_LIMITS) -> list[Pack]:
+    if packs := read_policies(sources, limits).packs:
+        return packs
+    raise CouldNotRun("there is no policy pack in these paths.")

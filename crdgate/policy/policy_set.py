@@ -14,7 +14,7 @@ from crdgate.core.errors import CouldNotRun
 from crdgate.core.findings import FieldPath, Finding, Problem
 from crdgate.core.limits import Limits
 from crdgate.policy import Pack, Policies, builtin_packs, stated_consequence, stated_move
-from crdgate.policy.files import PolicyFiles, read_policies
+from crdgate.policy.loading import PolicyFiles, read_policies
 from crdgate.policy.subject import World
 from crdgate.source.inputs import Input
 from crdgate.source.objects import Manifest

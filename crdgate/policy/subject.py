@@ -1,4 +1,4 @@
-"""What a policy rule sees: one object, and the target around it."""
+"""What a policy rule sees: one object, the target's other objects, and values as a message may show them."""
 
 from __future__ import annotations
 
@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from crdgate.admission.api_server import Cluster
-from crdgate.render.lookup import by_kind
+from crdgate.admission.messages import show
+from crdgate.core.findings import FieldPath
+from crdgate.render.model import by_kind
 from crdgate.schemas.model import Schema
-from crdgate.source.objects import Manifest
+from crdgate.source.objects import Manifest, value_at
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,3 +53,96 @@ class World:
         if builtin := self.cluster.builtins.find(manifest.group, manifest.version, manifest.kind):
             return Subject(manifest, value, old, builtin.schema, builtin.namespaced, builtin.plural)
         return Subject(manifest, value, old)
+
+
+_SECRET_FIELDS = ("data", "stringData")
+_HARMLESS = (("type",), ("immutable",), ("metadata", "name"), ("metadata", "namespace"), ("metadata", "labels"))
+
+
+def is_secret(subject: Subject) -> bool:
+    return (subject.manifest.group, subject.manifest.kind) == ("", "Secret")
+
+
+def holds_secret(value: Any) -> bool:
+    """It is a Secret's manifest, or embeds one."""
+    if type(value) is not dict:
+        return type(value) is list and any(map(holds_secret, value))
+    if value.get("kind") == "Secret" and any(name in value for name in _SECRET_FIELDS):
+        return True
+    for item in value.values():  # noqa: SIM110  twice as quick
+        if type(item) is not str and holds_secret(item):
+            return True
+    return False
+
+
+def is_hidden(subject: Subject, path: FieldPath) -> bool:
+    if is_secret(subject):
+        return path[:2] not in _HARMLESS
+    return any(
+        step in _SECRET_FIELDS and value_at(root, (*path[:depth], "kind")) == "Secret"
+        for depth, step in enumerate(path)
+        for root in (subject.object, subject.old)
+    )
+
+
+def shown(subject: Subject, path: FieldPath, value: Any) -> str:
+    return "a hidden value" if is_hidden(subject, path) or holds_secret(value) else show(value)
+
+
+class Neighbours:
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self._objects: dict[tuple[str, str], list[dict[str, Any]]] = {}
+        self._names: dict[tuple[str, str], dict[str | None, set[str]]] = {}
+        self._by_namespace: dict[tuple[str, str], dict[str, list[dict[str, Any]]]] = {}
+        self._secret: dict[tuple[str, str], bool] = {}
+
+    def objects(self, group: str, kind: str) -> list[dict[str, Any]]:
+        if (group, kind) not in self._objects:
+            self._objects[group, kind] = [placed(each, each.object) for each in self._world.every(group, kind)]
+        return self._objects[group, kind]
+
+    def objects_in(self, group: str, kind: str, namespace: str) -> list[dict[str, Any]]:
+        """With those that may end up there, since their namespace is set at apply time."""
+        if (group, kind) not in self._by_namespace:
+            index = self._by_namespace[group, kind] = {}
+            for each in self.objects(group, kind):
+                index.setdefault(str(each["metadata"].get("namespace") or ""), []).append(each)
+        index = self._by_namespace[group, kind]
+        return (index.get(namespace, []) if namespace else []) + index.get("", [])
+
+    def holds_secret(self, group: str, kind: str) -> bool:
+        if (group, kind) not in self._secret:
+            self._secret[group, kind] = (group, kind) == ("", "Secret") or holds_secret(self.objects(group, kind))
+        return self._secret[group, kind]
+
+    def names(self, group: str, kind: str) -> dict[str | None, set[str]]:
+        """By namespace. None holds those that have none, or get it at apply time."""
+        if (group, kind) not in self._names:
+            names = self._names[group, kind] = {}
+            for each in self._world.every(group, kind):
+                names.setdefault(each.namespace, set()).add(each.manifest.name or "")
+        return self._names[group, kind]
+
+    def has_unknowns(self, group: str, kind: str) -> bool:
+        """One of them holds a variable that only the cluster can fill in."""
+        return any(any(each.manifest.unknown.values()) for each in self._world.every(group, kind))
+
+    def is_namespaced(self, group: str, kind: str) -> bool:
+        """True, too, when that is not known."""
+        if crd := self._world.cluster.catalog.crd(group, kind):
+            return crd.namespaced
+        if found := self._world.every(group, kind):
+            return found[0].namespaced
+        builtin = self._world.cluster.builtins.find(group, "v1", kind)
+        return builtin is None or builtin.namespaced
+
+
+def placed(subject: Subject, value: dict[str, Any]) -> dict[str, Any]:
+    """The object, with `metadata.namespace` only where that is known."""
+    metadata = value.get("metadata")
+    if type(metadata) is not dict:
+        return value | {"metadata": {}}
+    if subject.namespace is None and "namespace" in metadata:
+        return value | {"metadata": {name: each for name, each in metadata.items() if name != "namespace"}}
+    return value

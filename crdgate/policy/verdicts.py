@@ -4,17 +4,13 @@ from __future__ import annotations
 
 from datetime import date
 
-from crdgate.admission.problems import sentence
-from crdgate.admission.secrets import without_secret_keys
+from crdgate.admission.problems import sentence, without_secret_keys
 from crdgate.core.findings import Problem, format_path
 from crdgate.policy.forms.base import NAMESPACE, UNPLACED, Breach, PathsForm, Trial
-from crdgate.policy.forms.immutable import Immutable
-from crdgate.policy.forms.presence import ControllerOwned
+from crdgate.policy.forms.fields import ControllerOwned, Immutable
 from crdgate.policy.model import Case, Rule
-from crdgate.policy.neighbours import Neighbours
 from crdgate.policy.paths import Pattern, overlaps
-from crdgate.policy.showing import is_secret
-from crdgate.policy.subject import Subject
+from crdgate.policy.subject import Neighbours, Subject, is_secret
 
 
 def judge(subject: Subject, cases: list[tuple[Rule, Case]], neighbours: Neighbours, today: date) -> list[Problem]:

@@ -14,11 +14,9 @@ from operator import itemgetter
 from crdgate.core.findings import Skip
 from crdgate.core.parallel import side_by_side
 from crdgate.render.follow import HELM_RELEASE, LOCAL_CLUSTER, Root, follow_all, leaders
-from crdgate.render.layout import Layout
-from crdgate.render.lookup import ByKind, by_kind
-from crdgate.render.model import Context, Rendered
+from crdgate.render.layout import Layout, as_unrendered, is_template, is_tool_settings
+from crdgate.render.model import ByKind, Context, Rendered, by_kind
 from crdgate.render.sops import set_aside
-from crdgate.render.tool_files import as_unrendered, is_template, is_tool_settings
 from crdgate.source.inputs import Contents
 from crdgate.source.objects import Manifest
 

@@ -8,8 +8,7 @@ from dataclasses import dataclass, field
 
 from crdgate.core.findings import Problem
 from crdgate.core.parallel import side_by_side
-from crdgate.render.lookup import ByKind, Index
-from crdgate.render.model import Context, Rendered
+from crdgate.render.model import ByKind, Context, Index, Rendered
 from crdgate.source.objects import Manifest
 
 FLUX_KUSTOMIZATION = ("kustomize.toolkit.fluxcd.io", "Kustomization")

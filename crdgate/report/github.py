@@ -4,9 +4,8 @@ Untrusted text appears only inside a command: the runner looks for `##[...]` any
 """
 
 from crdgate.core.findings import Finding, Result
-from crdgate.report.coverage import skip_lines
-from crdgate.report.summary import account, by_urgency, place, verdict
-from crdgate.report.terminal import inert
+from crdgate.report.escaping import inert
+from crdgate.report.summary import account, by_urgency, place, skip_lines, verdict
 
 _IN_MESSAGE = str.maketrans({"%": "%25"})  # line breaks are spelt out by `inert`
 _IN_PROPERTY = str.maketrans({"%": "%25", ":": "%3A", ",": "%2C"})

@@ -4,10 +4,8 @@ import json
 from typing import Any
 
 from crdgate.core.findings import Finding, Result
-from crdgate.report.coverage import skip_lines
-from crdgate.report.fingerprints import WHOLE_REPOSITORY, fingerprinted
-from crdgate.report.summary import account, by_urgency
-from crdgate.report.terminal import inert
+from crdgate.report.escaping import inert
+from crdgate.report.summary import WHOLE_REPOSITORY, account, by_urgency, fingerprinted, skip_lines
 
 
 def render(result: Result, color: bool = False) -> str:

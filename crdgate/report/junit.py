@@ -4,8 +4,8 @@ from collections import Counter
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from crdgate.core.findings import Finding, Result, Skip
+from crdgate.report.escaping import inert
 from crdgate.report.summary import account, by_urgency, place, plural, subject, verdict
-from crdgate.report.terminal import inert
 
 _NOT_IN_XML = {0xFFFE: "\\ufffe", 0xFFFF: "\\uffff"}  # `inert` spells out every other character that XML forbids
 

@@ -1,11 +1,9 @@
 """The report for a pull request's comment or a job's summary. It has no HTML, which Bitbucket would not render."""
 
 from crdgate.core.findings import Finding, Result
-from crdgate.report import frames
-from crdgate.report.coverage import skip_lines
-from crdgate.report.markup import code, code_block, prose
-from crdgate.report.summary import by_urgency, keep_start, place, plural, subject, verdict
-from crdgate.report.terminal import inert
+from crdgate.report import summary
+from crdgate.report.escaping import code, code_block, inert, prose
+from crdgate.report.summary import by_urgency, keep_start, place, plural, skip_lines, subject, verdict
 
 COMMENT_BYTES = 65_000  # GitHub takes 65,536 characters; the rest is for a caller's marker and link
 _TEXT_LENGTH = 1000
@@ -59,14 +57,14 @@ def _heading(finding: Finding) -> str:
 def _finding(finding: Finding) -> str:
     about = (keep_start(part, _TEXT_LENGTH) for part in (place(finding), subject(finding), finding.rule) if part)
     parts = [f"**{finding.severity.capitalize()}:** {_text(finding.message)}", " · ".join(map(code, about))]
-    if finding.new and (rows := frames.rows(finding)):
+    if finding.new and (rows := summary.rows(finding)):
         parts.append(code_block(_frame_lines(rows)))
     if finding.help:
         parts.append(f"*Help:* {_text(finding.help)}")
     return "\n\n".join(parts)
 
 
-def _frame_lines(rows: list[frames.Row]) -> list[str]:
+def _frame_lines(rows: list[summary.Row]) -> list[str]:
     margin = len(str(rows[-1].number))
     lines = []
     for row in rows:

@@ -6,12 +6,18 @@ from urllib.parse import quote
 
 from crdgate import __version__
 from crdgate.core.findings import Finding, Result
-from crdgate.report.coverage import skip_lines
-from crdgate.report.fingerprints import WHOLE_REPOSITORY, fingerprinted
-from crdgate.report.markup import code_block
+from crdgate.report.escaping import code_block, inert
 from crdgate.report.rules import find_rule
-from crdgate.report.summary import account, by_urgency, keep_start, plural, verdict
-from crdgate.report.terminal import inert
+from crdgate.report.summary import (
+    WHOLE_REPOSITORY,
+    account,
+    by_urgency,
+    fingerprinted,
+    keep_start,
+    plural,
+    skip_lines,
+    verdict,
+)
 
 Json = dict[str, Any]
 

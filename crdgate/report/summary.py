@@ -1,9 +1,13 @@
-"""The verdict in one line, and the phrases that every format shares."""
+"""The parts that formats share: the verdict's line, what was checked, code frames and fingerprints."""
 
-from collections.abc import Mapping, Sequence
+import hashlib
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-from crdgate.core.findings import Finding, Occurrence, Result, Skip
-from crdgate.report.terminal import inert
+from crdgate.core.findings import Finding, Occurrence, Result, SchemaUse, Skip
+from crdgate.report.escaping import cells, inert
 
 HEADLINE_LENGTH = 140  # GitHub refuses a longer status description
 _PLACE_LENGTH = 56
@@ -108,3 +112,83 @@ def keep_start(text: str, length: int) -> str:
 
 def _keep_end(text: str, length: int) -> str:
     return text if len(text) <= length else "..." + text[3 - length :]
+
+
+_NAMES_SHOWN = 5
+
+
+def skip_lines(skips: Iterable[Skip]) -> list[str]:
+    by_reason: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for skip in skips:
+        by_reason[skip.reason][skip.kind or skip.file or ""] += skip.count
+    return _grouped(by_reason)
+
+
+def source_lines(uses: Iterable[SchemaUse]) -> list[str]:
+    by_source: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for use in uses:
+        by_source[use.source][use.kind] += use.count
+    return _grouped(by_source)
+
+
+def _grouped(groups: dict[str, Counter[str]]) -> list[str]:
+    """A line for each group, the largest first."""
+    lines = []
+    for title, counts in sorted(groups.items(), key=lambda group: (-group[1].total(), group[0])):
+        ranked = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
+        names = [_counted(name, count) for name, count in ranked if name or count]
+        rest = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
+        lines.append(f"{title}: {', '.join(names[:_NAMES_SHOWN])}{rest}" if names else title)
+    return lines
+
+
+def _counted(name: str, count: int) -> str:
+    if not name:
+        return plural(count, "object")
+    return f"{name} ({count:,})" if count else name
+
+
+_WINDOW = 120  # characters shown of a line; minified JSON is all one line
+_LEAD = 40  # of those, how many come before a field that lies far to the right
+
+
+class Row(NamedTuple):
+    number: int
+    text: str
+    underline: str  # spaces and carets; empty on a line that only gives context
+
+
+def rows(finding: Finding) -> list[Row]:
+    frame = finding.frame
+    if frame is None:
+        return []
+    start = max((finding.column or 1) - 1, 0)
+    left = start - _LEAD if start > _WINDOW - _LEAD else 0
+    right = left + _WINDOW
+    laid_out = []
+    for number, line in enumerate(frame.lines, frame.first_line):
+        opening = "..." if left and line else ""
+        text = opening + _show(line[left:right]) + ("..." if len(line) > right else "")
+        underline = ""
+        if number == finding.line and finding.column:
+            field = _show(line[start : min(start + frame.width, right)])
+            underline = " " * cells(opening + _show(line[left:start])) + "^" * max(cells(field), 1)
+        laid_out.append(Row(number, text, underline))
+    return laid_out
+
+
+def _show(source: str) -> str:
+    return inert(source.replace("\t", "    "))
+
+
+WHOLE_REPOSITORY = "."  # the path of a finding without a file, where a format demands one
+
+
+def fingerprinted(findings: Iterable[Finding]) -> Iterator[tuple[Finding, str]]:
+    """Lines and wording play no part. Findings that are otherwise alike are told apart by their order."""
+    seen: Counter[tuple[str | None, ...]] = Counter()
+    for each in findings:
+        group = (each.api_version or "").rpartition("/")[0]
+        identity = (each.rule, each.target, each.file, group, each.kind, each.namespace, each.name, each.field)
+        seen[identity] += 1
+        yield each, hashlib.sha256(json.dumps([*identity, seen[identity]]).encode()).hexdigest()[:32]

@@ -6,10 +6,9 @@ from collections.abc import Callable, Iterable, Iterator
 import click
 
 from crdgate.core.findings import Finding, Result
-from crdgate.report import frames
-from crdgate.report.coverage import skip_lines, source_lines
-from crdgate.report.summary import in_reading_order, place, subject, verdict
-from crdgate.report.terminal import inert
+from crdgate.report import summary
+from crdgate.report.escaping import inert
+from crdgate.report.summary import in_reading_order, place, skip_lines, source_lines, subject, verdict
 
 Style = Callable[..., str]
 
@@ -56,7 +55,7 @@ def _finding(finding: Finding, style: Style) -> Iterator[str]:
     label = f"{'' if finding.new else 'inherited '}{finding.severity}[{inert(finding.rule)}]"
     yield f"{style(label, fg=colour, bold=True)}: {style(inert(finding.message), bold=True)}"
 
-    rows = frames.rows(finding)
+    rows = summary.rows(finding)
     margin = len(str(rows[-1].number)) if rows else 1
 
     def gutter(mark: str, number: int | str = "") -> str:

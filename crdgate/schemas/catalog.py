@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable
 from functools import cached_property
 from typing import Any
@@ -102,3 +103,25 @@ class Catalog:
 def _text_at(value: Any, *path: str) -> str:
     text = value_at(value, path)
     return text if type(text) is str else ""
+
+
+ApiKind = tuple[str, str, str]  # group, version, kind
+
+_LABEL = "[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?"
+_GROUP = re.compile(rf"{_LABEL}(?:\.{_LABEL})+")
+_VERSION = re.compile(_LABEL)
+_KIND = re.compile("[A-Za-z][-A-Za-z0-9]{0,62}")
+
+
+def is_well_formed(wanted: ApiKind) -> bool:
+    """Whether a CRD could have these names. Such names are also safe as parts of a path."""
+    group, version, kind = wanted
+    return len(group) <= 253 and all((_GROUP.fullmatch(group), _VERSION.fullmatch(version), _KIND.fullmatch(kind)))
+
+
+def plural(kind: str) -> str:
+    """The resource name that code generators give a kind."""
+    name = kind.lower()
+    if re.search("[^aeiou]y$", name):
+        return name[:-1] + "ies"
+    return name + ("es" if name.endswith(("s", "x", "ch", "sh")) else "s")

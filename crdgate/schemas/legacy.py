@@ -9,8 +9,7 @@ from weakref import WeakKeyDictionary
 
 from crdgate.core.findings import FieldPath
 from crdgate.core.kube_version import Release
-from crdgate.schemas.crd import Crd, load_crd
-from crdgate.schemas.shape import subschemas
+from crdgate.schemas.crd import Crd, load_crd, subschemas
 
 PER_VERSION_SINCE = 15  # 1.13 and 1.14 know these fields, behind a gate that is off
 _PER_VERSION = ("schema", "subresources", "additionalPrinterColumns")

@@ -17,8 +17,7 @@ from crdgate.core.findings import Finding
 from crdgate.core.limits import Limits
 from crdgate.core.parallel import spread
 from crdgate.source.manifests import is_manifest_name, read_manifests
-from crdgate.source.manifests.document import Document, Packed, pack, unpack
-from crdgate.source.manifests.kept import Kept
+from crdgate.source.manifests.document import Document, Kept, Packed, pack, unpack
 from crdgate.source.objects import Manifest
 from crdgate.source.trees import FolderTree, MemoryTree, Tree, find_root
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from crdgate.admission.consequences import Consequence, consequence_of
+from crdgate.admission.messages import listing, show
 from crdgate.admission.outcome import Dropped
-from crdgate.admission.words import listing, show
 from crdgate.core.findings import FieldPath, Problem, Rollout, Severity, format_path
 from crdgate.schemas.model import Schema
 from crdgate.source.objects import ABSENT, Manifest, value_at

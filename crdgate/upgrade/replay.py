@@ -7,22 +7,108 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from crdgate.admission.api_server import Cluster
-from crdgate.admission.custom import admit_custom
+from crdgate.admission.custom import admit_custom, read_custom
 from crdgate.admission.default import apply_defaults
-from crdgate.admission.outcome import UNRESOLVED, Outcome, Refusal
+from crdgate.admission.messages import listing, show
+from crdgate.admission.outcome import UNRESOLVED, Dropped, Outcome, Refusal
 from crdgate.admission.problems import sentence
-from crdgate.admission.prune import copy_json
+from crdgate.admission.prune import copy_json, prune
 from crdgate.admission.ratchet import same_json
-from crdgate.admission.words import listing
-from crdgate.core.findings import FieldPath, Problem
+from crdgate.core.findings import FieldPath, Problem, format_path
 from crdgate.schemas.catalog import Definition, GroupKind
-from crdgate.schemas.crd import Crd
+from crdgate.schemas.crd import Crd, CrdVersion
 from crdgate.schemas.legacy import as_served
 from crdgate.schemas.model import Schema
 from crdgate.source.objects import ABSENT, Manifest, value_at
-from crdgate.upgrade.defaults import changed_defaults
 from crdgate.upgrade.losses import Losses, Stated, declares
-from crdgate.upgrade.storage import as_stored, needs_webhook, read_back
+
+
+def as_stored(manifest: dict[str, Any], crd: Crd, version: CrdVersion) -> dict[str, Any]:
+    """What etcd holds: decoded as the version that it was sent in, then converted to the storage version."""
+    stored = read_custom(manifest, crd, version).stored
+    if version.has_status:
+        stored.pop("status", None)
+    storage = _storage(crd)
+    if storage is None or storage is version or crd.converts_by_webhook:
+        return stored
+    return _convert(stored, crd, storage, [])
+
+
+def read_back(stored: dict[str, Any], old: Crd, new: Crd, version: CrdVersion) -> tuple[dict[str, Any], list[Dropped]]:
+    """etcd still holds the old storage version, so the new CRD's schema for that version decodes the object."""
+    storage = _storage(old)
+    held_as = new.versions.get(storage.name) if storage else None
+    if held_as is None or held_as is version or needs_webhook(old, new, version.name):
+        outcome = read_custom(stored, new, version)
+        return outcome.stored, outcome.dropped
+    outcome = read_custom(stored, new, held_as)
+    return _convert(outcome.stored, new, version, outcome.dropped), outcome.dropped
+
+
+def needs_webhook(old: Crd, new: Crd, version: str) -> bool:
+    """Whether a conversion webhook stands between etcd and this version, before or after the upgrade."""
+    storage = _storage(old)
+    return storage is not None and storage.name != version and (old.converts_by_webhook or new.converts_by_webhook)
+
+
+def _convert(resource: dict[str, Any], crd: Crd, version: CrdVersion, dropped: list[Dropped]) -> dict[str, Any]:
+    return prune(resource, version.schema, dropped) if crd.prunes else resource
+
+
+def _storage(crd: Crd) -> CrdVersion | None:
+    return next((version for version in crd.versions.values() if version.storage), None)
+
+
+def changed_defaults(value: Any, old: Schema, new: Schema, path: FieldPath = ()) -> Iterator[Problem]:
+    if type(value) is list and old.items and new.items:
+        for index, item in enumerate(value):
+            yield from changed_defaults(item, old.items, new.items, (*path, index))
+    if type(value) is not dict:
+        return
+    for name in dict.fromkeys((*value, *old.defaulted, *new.defaulted)):
+        before, after = old.child(name), new.child(name)
+        if before is None or after is None or (not path and name == "status"):
+            continue
+        if value.get(name) is not None:
+            yield from changed_defaults(value[name], before, after, (*path, name))
+        elif name in value and before.nullable:
+            continue
+        else:
+            yield from _of_unset((*path, name), before, after)
+
+
+def _of_unset(path: FieldPath, before: Schema, after: Schema) -> Iterator[Problem]:
+    if same_json(before.default, after.default):
+        if before.default is not None:
+            yield from changed_defaults(before.default, before, after, path)
+    elif {} not in (before.default, after.default):
+        yield _changed(path, before.default, after.default)
+    elif not same_json(_filled(before) or None, _filled(after) or None):
+        # An empty default only lets those below it apply, so a change among them says more.
+        below = list(changed_defaults(before.default or {}, before, after, path))
+        yield from below or [_changed(path, _filled(before), _filled(after))]
+
+
+def _filled(schema: Schema) -> Any:
+    value = copy_json(schema.default)
+    if value is not None:
+        apply_defaults(value, schema)
+    return value
+
+
+def _changed(path: FieldPath, before: Any, after: Any) -> Problem:
+    name = format_path(path)
+    if before is None:
+        message = f"{name} is not set, and the new CRD defaults it to {show(after)}, in the stored object too."
+        advice = "Set it, unless that is the value that you want."
+    else:
+        fresh = "none" if after is None else show(after)
+        message = (
+            f"{name} is not set, and its default changes from {show(before)} to {fresh}. The stored object keeps "
+            f"{show(before)}; created again, as in a restore or a new cluster, it gets {fresh}."
+        )
+        advice = "Set it to the value that you want, so that both agree."
+    return Problem("upgrade.default-changed", path, message, advice, "warning")
 
 
 class Replay:

@@ -1,17 +1,65 @@
 """The Flask application, and what all its answers share."""
 
 import logging
+import re
+from datetime import datetime
 
 from flask import Flask, Response, jsonify, make_response, render_template
+from markupsafe import Markup, escape
 from sqlalchemy.exc import OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 from werkzeug.exceptions import HTTPException, ServiceUnavailable
 
 from crdgate.backend.context import Backend
-from crdgate_service import addresses, api, gate, health, webhooks, wording
+from crdgate.backend.db.models import now
+from crdgate.report.escaping import inert
+from crdgate.report.summary import plural
+from crdgate_service import api, gate, health, identity, login, request, webhooks
 from crdgate_service.dashboard import SECTIONS
 from crdgate_service.routing import wants_page
-from crdgate_service.sign_in import identity, login
+
+_UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
+
+
+def prose(text: str) -> Markup:
+    """A message, with what it puts between backticks set as code."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(inert(text)))))
+
+
+def ago(time: datetime) -> str:
+    seconds = (now() - time).total_seconds()
+    for unit, length in _UNITS:
+        if abs(seconds) >= length:
+            amount = plural(int(abs(seconds) // length), unit)
+            return f"{amount} ago" if seconds > 0 else f"in {amount}"
+    return "just now"
+
+
+def is_ahead(time: datetime) -> bool:
+    """Far enough for `ago` to say how far."""
+    return (time - now()).total_seconds() >= _UNITS[-1][1]
+
+
+def number(value: int) -> str:
+    return f"{value:,}"
+
+
+def repositories(count: int) -> str:
+    return "1 repository" if count == 1 else f"{count:,} repositories"
+
+
+def share(part: int, whole: int) -> int:
+    """In percent, rounded down: 100 means all."""
+    return 100 * part // whole if whole else 0
+
+
+def shown(value: object) -> object:
+    """Applied to all that a template writes, so that no control or direction character of a user's reaches a page."""
+    return inert(value) if type(value) is str else "" if value is None else value
+
+
+FILTERS = (prose, ago, is_ahead, number, repositories, share, plural)
+
 
 HEADERS = {
     "Content-Security-Policy": (
@@ -42,9 +90,9 @@ def create_app(backend: Backend) -> Flask:
 def _set_up_templates(app: Flask) -> None:
     templates = app.jinja_env
     templates.trim_blocks = templates.lstrip_blocks = True
-    templates.finalize = wording.shown
-    templates.filters.update({each.__name__: each for each in wording.FILTERS})
-    templates.globals.update(root=addresses.root, href=addresses.href, changed=addresses.changed, who=identity.current)
+    templates.finalize = shown
+    templates.filters.update({each.__name__: each for each in FILTERS})
+    templates.globals.update(root=request.root, href=request.href, changed=request.changed, who=identity.current)
 
 
 def _add_headers(response: Response) -> Response:

@@ -2,8 +2,8 @@
 
 from crdgate.backend.db.models import Repository, Run
 from crdgate.core.findings import Finding
+from crdgate_service.request import backend
 from crdgate_service.shapes import RepositoryName
-from crdgate_service.state import backend
 
 
 def file_url(

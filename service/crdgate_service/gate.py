@@ -11,10 +11,9 @@ from crdgate.backend.db.gate import GateOverride, GateQuestion
 from crdgate.backend.runs import reports
 from crdgate.core.errors import CouldNotRun
 from crdgate.engine.sync_request import Question
-from crdgate_service.bodies import read_json_object
+from crdgate_service import identity
+from crdgate_service.request import backend, read_json_object
 from crdgate_service.routing import bounded
-from crdgate_service.sign_in import identity
-from crdgate_service.state import backend
 
 BODY_BYTES = 4 * 1024**2  # twice what the cluster lets an Application be, for the deployed sources
 routes = Blueprint("gate", __name__)

@@ -24,7 +24,7 @@ from crdgate.backend.db.models import (
     Run,
     now,
 )
-from crdgate_service.state import backend
+from crdgate_service.request import backend
 
 routes = Blueprint("health", __name__)
 _MOST_RECENT = 5000

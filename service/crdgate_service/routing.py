@@ -16,10 +16,9 @@ from werkzeug.exceptions import BadRequest, NotFound
 from crdgate.backend.auth import audit
 from crdgate.backend.auth.principals import Principal
 from crdgate.core.errors import CouldNotRun
-from crdgate_service.bodies import read_json_object
+from crdgate_service import identity
+from crdgate_service.request import backend, read_json_object
 from crdgate_service.shapes import Arguments
-from crdgate_service.sign_in import identity
-from crdgate_service.state import backend
 
 API = "/api/v1"
 LARGEST_ID = 2**31 - 1

@@ -4,23 +4,22 @@ from flask import Blueprint, Response, abort, current_app, jsonify, request
 from werkzeug.exceptions import RequestEntityTooLarge
 
 from crdgate.backend.forges import BadDelivery
-from crdgate.backend.webhooks import deliveries, refusals
-from crdgate_service.bodies import read_body
+from crdgate.backend.webhooks import deliveries
 from crdgate_service.dashboard.run import access, view
+from crdgate_service.request import backend, read_body
 from crdgate_service.routing import LARGEST_ID
-from crdgate_service.state import backend
 
 routes = Blueprint("webhooks", __name__)
 MOST_BRANCHES = 1000  # in one delivery, which is stored in one transaction while other writers wait
 _TALLY = "crdgate.refusals"
 routes.record_once(
-    lambda state: state.app.extensions.update({_TALLY: refusals.Tally(state.app.extensions["crdgate"].store)})
+    lambda state: state.app.extensions.update({_TALLY: deliveries.Tally(state.app.extensions["crdgate"].store)})
 )
 
 
 @routes.post("/webhooks/<name>")
 def receive(name: str) -> tuple[Response, int]:
-    tally: refusals.Tally = current_app.extensions[_TALLY]
+    tally: deliveries.Tally = current_app.extensions[_TALLY]
     forge = backend().forges.get(name)
     if forge is None:
         tally.add("", "unknown-forge")

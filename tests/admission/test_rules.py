@@ -1,9 +1,8 @@
 import pytest
 
 from crdgate.admission.custom import admit_custom
-from crdgate.admission.ratchet import Pair
+from crdgate.admission.ratchet import Pair, parts_of
 from crdgate.admission.rules import check_rules
-from crdgate.admission.walk import parts_of
 from crdgate.core.kube_version import Release
 from crdgate.schemas.crd import load_crd
 from crdgate.schemas.model import Schema

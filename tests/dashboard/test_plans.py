@@ -18,7 +18,7 @@ from crdgate.backend.jobs.sweeper import sweep
 from crdgate.backend.plans import crds, tasks
 from crdgate.backend.runs import retention
 from crdgate.backend.settings import ClusterSettings, FetchSettings
-from crdgate.schemas.sources.snapshot.file import pack
+from crdgate.schemas.sources.snapshot.model import pack
 from crdgate_workers.job import run_job
 from crdgate_workers.worker import Worker, job_for
 from tests.dashboard.client import Visitor

@@ -6,8 +6,8 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import delete, event, update
 
+from crdgate.backend.db.fleet import RuleCount
 from crdgate.backend.db.models import Head, Run, now
-from crdgate.backend.db.policies import RuleCount
 from crdgate.backend.forges import Push
 from crdgate.report.rules import all_rules
 from crdgate_service.dashboard.policies import exemptions

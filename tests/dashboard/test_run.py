@@ -9,7 +9,7 @@ from crdgate.backend.jobs import attempts
 from crdgate.backend.jobs.outcome import Outcome
 from crdgate.backend.runs import verdicts
 from crdgate.core.findings import Finding, Occurrence, Result, SchemaUse, Skip
-from crdgate_workers import fix
+from crdgate_workers import commit_job
 from tests.dashboard.client import Visitor
 from tests.service.helpers import CRD, GOOD, MISSPELT, QUEUE, queue_run
 from tests.service.story import EAST, MAIL, TYPO, WEST
@@ -85,9 +85,9 @@ def test_a_misspelt_field_is_fixed_only_after_one_slip(story, typed, sure):
 
 @pytest.mark.parametrize(("fault", "told"), [(lambda *_: 1 / 0, "failed"), (lambda *_: time.sleep(30), "too long")])
 def test_a_fix_that_fails_or_hangs_leaves_the_verdict(story, monkeypatch, fault, told):
-    monkeypatch.setattr(fix, "plan_fix", fault)
+    monkeypatch.setattr(commit_job, "plan_fix", fault)
     if told == "too long":
-        monkeypatch.setattr(fix, "LONGEST_SECONDS", 0.2)
+        monkeypatch.setattr(commit_job, "LONGEST_SECONDS", 0.2)
     assert story.view(story.push(GOOD))["fix"] is None
     run = story.view(story.push(MOVED))
     assert run["state"] == "failure"

@@ -12,7 +12,7 @@ from crdgate.backend.settings import Settings
 from crdgate.backend.settings_reader import load_settings
 from crdgate.cli.supervisor import STOP_SECONDS
 from crdgate.core.limits import DEFAULT_LIMITS
-from crdgate.policy.files import read_policies
+from crdgate.policy.loading import read_policies
 from crdgate.source.inputs import from_paths
 from tests.deploy.chart import AUTOSCALED, CHART, FORGE, MODES, SERVERS, SNAPSHOT, find, helm, key, pods, render, stage
 from tests.support import run_crdgate

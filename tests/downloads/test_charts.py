@@ -9,7 +9,7 @@ import yaml
 
 from crdgate.core.errors import NotFetched, NotFound, Unavailable
 from crdgate.source.downloads import DownloadLimits
-from crdgate.source.downloads.archive import unpack_chart
+from crdgate.source.downloads.charts import unpack_chart
 from crdgate.source.downloads.versions import newest, parse_version
 from tests.support import programs
 from tests.support.servers import ChartServer, OciServer, archive

@@ -15,8 +15,8 @@ from crdgate.engine.scenario import Environment, Revision, Scenario
 from crdgate.source.downloads import DownloadLimits, Downloads
 from crdgate.source.inputs import from_bytes
 from crdgate.source.trees import GitTree
+from crdgate_workers.caches import Memories
 from crdgate_workers.facts import gather
-from crdgate_workers.memories import Memories
 from tests.incremental.histories import ENFORCED_FROM, commit_all, pack, queue, queue_crd, random_history
 from tests.snapshot.test_file import changed
 from tests.support.programs import require
@@ -79,7 +79,7 @@ def compare(tmp_path, seed):
 def _as_if_large(monkeypatch):
     require("kustomize")
     require("helm")
-    monkeypatch.setattr("crdgate.source.trees.git_listing.MANY_FILES", 0)
+    monkeypatch.setattr("crdgate.source.trees.git.MANY_FILES", 0)
     monkeypatch.setattr("crdgate.core.cache._LEAST_GROWTH", 0)
 
 

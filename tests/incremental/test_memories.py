@@ -1,6 +1,6 @@
 from crdgate.core.cache import Memory
-from crdgate_workers.idle import IdleCheckers
-from crdgate_workers.memories import Memories
+from crdgate_workers.caches import Memories
+from crdgate_workers.checker import IdleCheckers
 
 MIB = 2**20
 

@@ -10,7 +10,7 @@ from crdgate.core.cache import Memory
 from crdgate.render.kustomize import builder
 from crdgate.render.kustomize.planner import Planner
 from crdgate.source.inputs import Reader
-from crdgate.source.trees import GitTree, git_listing
+from crdgate.source.trees import GitTree, git
 from tests.incremental.histories import Link, commit_all, flux, overlay, queue, queue_crd
 from tests.support.engine import check_files
 from tests.support.programs import require
@@ -98,15 +98,15 @@ def test_only_what_has_other_inputs_is_rendered_again(push, tmp_path, monkeypatc
 
 
 def test_a_listing_worked_out_by_difference_is_the_listing(tmp_path, monkeypatch):
-    monkeypatch.setattr(git_listing, "MANY_FILES", 0)
+    monkeypatch.setattr(git, "MANY_FILES", 0)
     chance, snapshots = random.Random(1), []
     for _ in range(25):
         paths = {"/".join(chance.choices(["a", "b", "c d"], k=chance.randint(1, 3))) for _ in range(8)}
         leaves = sorted(path for path in paths if not any(other.startswith(f"{path}/") for other in paths))
         snapshots.append({path: chance.choice(["", "text", Link("a")]) for path in leaves})
     shas, memory = commit_all(tmp_path, snapshots), Memory()
-    whole = [git_listing.list_commit(tmp_path, sha, None) for sha in shas]
-    in_full = calls_of(monkeypatch, git_listing, "_in_full")
-    worked_out = [git_listing.list_commit(tmp_path, sha, memory) for sha in shas]
+    whole = [git.list_commit(tmp_path, sha, None) for sha in shas]
+    in_full = calls_of(monkeypatch, git, "_in_full")
+    worked_out = [git.list_commit(tmp_path, sha, memory) for sha in shas]
     assert [(each.folders, each.blobs) for each in worked_out] == [(each.folders, each.blobs) for each in whole]
     assert len(in_full) == 1

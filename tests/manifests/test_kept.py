@@ -11,7 +11,7 @@ from crdgate.core.limits import DEFAULT_LIMITS
 from crdgate.policy import loading
 from crdgate.source import inputs
 from crdgate.source.inputs import Reader, from_bytes
-from crdgate.source.manifests import kept
+from crdgate.source.manifests import document
 from tests.support.engine import check_files
 
 PADDING = b"# " + b"x" * 5000 + b"\n"
@@ -50,7 +50,7 @@ def parsed(monkeypatch):
 
 
 def entries():
-    return sorted((cache.cache_folder() / kept.SHELF).glob("*"))
+    return sorted((cache.cache_folder() / document.SHELF).glob("*"))
 
 
 def check(crds, name="crds.yaml"):
@@ -87,7 +87,7 @@ def test_an_edited_file_is_read_again():
 
 def test_other_reading_code_finds_nothing(parsed, monkeypatch):
     check(CRD)
-    monkeypatch.setattr(kept, "reading_code", lambda: "edited")
+    monkeypatch.setattr(document, "reading_code", lambda: "edited")
     check(CRD)
     assert parsed.count("crds.yaml") == 2
 
@@ -124,7 +124,7 @@ def test_a_cache_that_cannot_be_written_changes_nothing(tmp_path, monkeypatch):
 def test_the_shelf_stays_within_its_bound_and_keeps_what_is_used(monkeypatch, parsed):
     check(CRD, "used.yaml")
     bound = 5 * entries()[0].stat().st_size
-    monkeypatch.setattr(kept, "SHELF_BYTES", bound)
+    monkeypatch.setattr(document, "SHELF_BYTES", bound)
     monkeypatch.setattr(cache, "_room", {})
     for number in range(12):
         for entry in entries():

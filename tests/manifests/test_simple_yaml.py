@@ -1,7 +1,7 @@
 import random
 
 from crdgate.core.limits import DEFAULT_LIMITS, Limits
-from crdgate.source.manifests import masking, simple_positions, simple_yaml, yaml_values
+from crdgate.source.manifests import masking, simple_yaml, yaml_values
 from crdgate.source.manifests.positions import yaml_tree
 
 KEYS = ["a", "b", "c", "d", "e/f.g", "on", "1", "1.0", "null", "0x1"]
@@ -43,7 +43,7 @@ def test_a_key_found_by_indentation_is_the_one_that_the_tree_points_at():
     rng, found = random.Random(2), 0
     for _ in range(1500):
         text = "".join(line + rng.choice(["\n"] * 6 + ["\n\n", "\n  # a: b\n", "\n  \n"]) for line in block(rng, 0, 0))
-        if (outline := simple_positions.outline_of(text)) is None:
+        if (outline := simple_yaml.outline_of(text)) is None:
             continue
         tree = yaml_tree(text, 0)
         for parent, _ in tree.walk():
@@ -62,7 +62,7 @@ def test_what_is_said_to_hide_nothing_is_what_masking_leaves_alone():
     rng, spared = random.Random(3), 0
     for _ in range(8000):
         text = "\n".join(block(rng, 0, 0, keys, values)) + "\n"
-        if simple_positions.outline_of(text) and masking.has_nothing_to_hide(text):
+        if simple_yaml.outline_of(text) and masking.has_nothing_to_hide(text):
             spared += "Secret" in text
             assert masking.mask(text, 0, yaml_tree(text, 0), near_a_secret=False) == text
     assert spared > 50

@@ -11,8 +11,8 @@ import pytest
 from crdgate.admission.api_server import Cluster
 from crdgate.core.kube_version import Release
 from crdgate.policy.admission_policies import AdmissionPolicies
-from crdgate.policy.admission_policies.doubt import Doubt, Doubts, Partial
 from crdgate.policy.admission_policies.request import Request
+from crdgate.policy.admission_policies.unknown import Doubt, Doubts, Partial
 from crdgate.policy.subject import World
 from crdgate.schemas.catalog import Catalog, Definition
 from crdgate.schemas.sources.snapshot.model import Snapshot

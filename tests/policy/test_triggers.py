@@ -6,8 +6,8 @@ from datetime import date
 import pytest
 
 from crdgate.policy import Policies, builtin_packs
+from crdgate.policy.engine import Triggers
 from crdgate.policy.subject import World
-from crdgate.policy.triggers import Triggers
 from tests.policy.test_forms import CLUSTER, manifest, policies, queue
 
 ODD = (None, "", "x", 0, 1, [], {}, [None], [{}], {"x": None})

@@ -7,8 +7,7 @@ from crdgate.core.kube_version import Release
 from crdgate.core.limits import Limits
 from crdgate.render.argo import follow
 from crdgate.render.argo.templates import Parameters, Unknown
-from crdgate.render.lookup import Index
-from crdgate.render.model import Context
+from crdgate.render.model import Context, Index
 from crdgate.source.downloads import Downloads
 from crdgate.source.inputs import Input, Reader
 from crdgate.source.trees import MemoryTree

@@ -18,8 +18,7 @@ from crdgate.core.findings import Problem
 from crdgate.core.kube_version import Release
 from crdgate.core.limits import DEFAULT_LIMITS
 from crdgate.render.flux import follow
-from crdgate.render.lookup import Index, by_kind
-from crdgate.render.model import Context
+from crdgate.render.model import Context, Index, by_kind
 from crdgate.source.downloads import Downloads
 from crdgate.source.inputs import Input, Reader
 from crdgate.source.objects import Manifest

@@ -2,8 +2,7 @@ import pytest
 
 from crdgate.core.limits import DEFAULT_LIMITS
 from crdgate.render.flux.envsubst import BadSubstitution, expand
-from crdgate.render.flux.substitution import substitute
-from crdgate.render.flux.variables import Variables
+from crdgate.render.flux.substitution import Variables, substitute
 from crdgate.source.manifests import read_manifests
 from crdgate.source.objects import Manifest
 

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from crdgate.render.kustomize import builder, scan
-from crdgate.render.kustomize.remote import git_reference
+from crdgate.render.kustomize.loader import git_reference
 from crdgate.source.downloads import Downloads
 from crdgate.source.trees import FolderTree, GitTree
 from tests.support.git import WorkRepo

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from crdgate.core.findings import Frame, Result, Skip
+from crdgate.report.escaping import prose
 from crdgate.report.markdown import render
-from crdgate.report.markup import prose
 from tests.report.samples import EVERYTHING, INHERITED, TYPO, WARNING
 
 PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])

@@ -7,8 +7,7 @@ import pytest
 from sqlalchemy import inspect, select
 
 from crdgate.backend.context import Backend
-from crdgate.backend.db.forges import Poll
-from crdgate.backend.db.models import Message, Run, now
+from crdgate.backend.db.models import Message, Poll, Run, now
 from crdgate.backend.db.plans import PlanTask
 from crdgate.backend.jobs import attempts, leases
 from crdgate.backend.jobs.outcome import Outcome

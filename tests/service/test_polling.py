@@ -5,8 +5,7 @@ import shutil
 
 import pytest
 
-from crdgate.backend.db.forges import Poll
-from crdgate.backend.db.models import Head, Repository, Run, now
+from crdgate.backend.db.models import Head, Poll, Repository, Run, now
 from crdgate.backend.forges.git import PlainGit
 from crdgate.backend.webhooks.polling import Poller
 from crdgate.core.errors import ForgeError

@@ -12,7 +12,7 @@ from crdgate.backend.db.models import Run
 from crdgate.backend.jobs import attempts
 from crdgate.backend.jobs.outcome import Outcome
 from crdgate.backend.runs import verdicts
-from crdgate.schemas.sources.snapshot.file import pack
+from crdgate.schemas.sources.snapshot.model import pack
 from crdgate_service.app import create_app
 from tests.service.deployment import Deployment
 from tests.service.helpers import CRD, QUEUE, queue_run, rows

@@ -10,7 +10,7 @@ from crdgate.backend.db.plans import PlanTask, UpgradePlan
 from crdgate.backend.jobs import attempts, scheduler
 from crdgate.backend.jobs.outcome import Outcome
 from crdgate.backend.runs import heads, verdicts
-from crdgate_workers import interruption
+from crdgate_workers import worker as interruption
 from crdgate_workers.checker import Checker
 from crdgate_workers.worker import Worker
 from tests.service.helpers import queue_run, rows

@@ -14,8 +14,8 @@ from crdgate.core.errors import CouldNotRun
 from crdgate.core.kube_version import NEWEST_BUNDLED_MINOR
 from crdgate.schemas.builtin import builtins_for, bundled
 from crdgate.schemas.sources.snapshot import client, read_snapshot
-from crdgate.schemas.sources.snapshot.file import pack
 from crdgate.schemas.sources.snapshot.kubeconfig import find_access
+from crdgate.schemas.sources.snapshot.model import pack
 from crdgate.schemas.sources.snapshot.take import take_snapshot
 from tests.service.helpers import CRD
 from tests.support import ROOT, free_port, run_crdgate, wait_for

@@ -6,7 +6,7 @@ import pytest
 
 from crdgate.admission.builtin.versions import version_problems
 from crdgate.core.errors import CouldNotRun
-from crdgate.schemas.sources.snapshot import file, is_snapshot, read_snapshot
+from crdgate.schemas.sources.snapshot import is_snapshot, model, read_snapshot
 from crdgate.source.objects import Manifest
 from tests.support import data_file
 
@@ -16,7 +16,7 @@ SECRET = {"apiVersion": "v1", "kind": "Secret", "metadata": {}}
 
 
 def changed(**keys):
-    return file.pack(CONTENT | keys)
+    return model.pack(CONTENT | keys)
 
 
 @pytest.mark.parametrize("data", [PLAIN, changed(), changed(later_key=1)])
@@ -61,7 +61,7 @@ def test_other_files_are_not_snapshots(data):
 
 
 def test_unpacking_is_limited(monkeypatch):
-    monkeypatch.setattr(file, "UNPACKED_BYTES", 100)
+    monkeypatch.setattr(model, "UNPACKED_BYTES", 100)
     with pytest.raises(CouldNotRun, match="unpacks to more"):
         read_snapshot(changed(), "it")
 

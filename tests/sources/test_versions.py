@@ -1,8 +1,7 @@
 import pytest
 
-from crdgate.schemas.sources.kinds import plural
-from crdgate.schemas.sources.operators import known_operators, operator_of
-from crdgate.schemas.sources.versions import version_in_use
+from crdgate.schemas.catalog import plural
+from crdgate.schemas.sources.operators import known_operators, operator_of, version_in_use
 from crdgate.source.objects import Manifest
 
 CERT_MANAGER = operator_of("cert-manager.io", "Certificate")

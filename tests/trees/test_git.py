@@ -56,7 +56,7 @@ def test_a_lost_object_does_not_stop_the_other_files(repo, when):
 
 
 def test_a_listing_past_the_limit_is_refused(repo, monkeypatch):
-    monkeypatch.setattr("crdgate.source.trees.git_listing.MAX_LISTING_BYTES", 100)
+    monkeypatch.setattr("crdgate.source.trees.git.MAX_LISTING_BYTES", 100)
     with pytest.raises(TreeError, match="too many files"):
         GitTree(repo.path, "HEAD")
 

@@ -8,8 +8,8 @@ import pytest
 
 from crdgate.core.limits import DEFAULT_LIMITS
 from crdgate.source.inputs import Reader, from_paths
+from crdgate.upgrade.field_move import SureMove
 from crdgate.upgrade.fix import Files, Rerun, checked_plan
-from crdgate.upgrade.sure_move import SureMove
 from tests.support import PATIENCE, engine
 from tests.support.engine import INTEGER, struct, upgrade_report
 

@@ -11,8 +11,8 @@ from crdgate.source.inputs import Input
 from crdgate.source.manifests import read_manifests
 from crdgate.source.objects import Manifest
 from crdgate.source.trees import MemoryTree
+from crdgate.upgrade.field_move import SureMove
 from crdgate.upgrade.fix import Files, plan_fix
-from crdgate.upgrade.sure_move import SureMove
 
 HEAD = "apiVersion: a.example.com/v1\nkind: Cache\n"
 TLS = "spec.tls>spec.net.tls"

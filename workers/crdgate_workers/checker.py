@@ -8,7 +8,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 
@@ -17,8 +17,8 @@ import psutil
 from crdgate.backend.jobs.outcome import Outcome
 from crdgate.backend.logs import start_logging
 from crdgate_workers import commit_job, gate_job, plan_job  # noqa: F401 (so that the first job waits for no import)
+from crdgate_workers.caches import Memories
 from crdgate_workers.job import Job, run_job
-from crdgate_workers.memories import Memories
 
 WATCH_SECONDS = 0.25
 COLLECTED_AFTER = 100_000  # new objects; nearly all that a check makes lives until it ends
@@ -115,3 +115,27 @@ def _serve(pipe: Connection) -> None:
 
 if __name__ == "__main__":
     _serve(Connection(int(sys.argv[1])))
+
+
+class IdleCheckers:
+    def __init__(self, checkers: Iterable[Checker]) -> None:
+        self._idle = list(checkers)  # a stack, so that no more processes are started than the load needs
+        self._seen_by: dict[int, list[Checker]] = {}  # by repository, the latest first
+        self._choosing = threading.Lock()
+
+    def __len__(self) -> int:
+        return len(self._idle)
+
+    def take(self, repository: int | None = None) -> Checker:
+        with self._choosing:
+            if repository is None:
+                return self._idle.pop()
+            seen_by = self._seen_by.get(repository, [])
+            checker = next((each for each in seen_by if each in self._idle), self._idle[-1])
+            self._seen_by[repository] = list(dict.fromkeys((checker, *seen_by)))
+            self._idle.remove(checker)
+            return checker
+
+    def give_back(self, checker: Checker) -> None:
+        with self._choosing:
+            self._idle.append(checker)

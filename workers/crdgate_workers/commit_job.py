@@ -1,20 +1,91 @@
 """The job of a push or a pull request: fetches the commit, picks its baseline, checks it, and works out its patch."""
 
+import logging
+import signal
+import threading
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from crdgate.backend.forges.events import BRANCHES
-from crdgate.backend.git import mirror as history
-from crdgate.backend.git.mirror import Mirror
+from crdgate.backend.git.mirror import Mirror, descendants, last_among, merge, merge_base
 from crdgate.backend.jobs.outcome import Basis, Outcome
 from crdgate.core.errors import CouldNotRun
-from crdgate.engine.pipeline import Stopwatch, run
-from crdgate.engine.provided_crds import digest
-from crdgate.engine.scenario import Revision, Scenario
+from crdgate.engine.members import digest
+from crdgate.engine.pipeline import Report, Stopwatch, run
+from crdgate.engine.scenario import Environment, Revision, Scenario
+from crdgate.engine.upgrade import plan_fix
+from crdgate.upgrade.fix import Plan, unified_diff
+from crdgate.upgrade.fix.output import refusal_notes
 from crdgate_workers.facts import gather
-from crdgate_workers.fix import Fix, work_out
 from crdgate_workers.job import Attempt, Job
+
+LONGEST_SECONDS = 20
+# Edits are tried by checking everything again. In a large repository, that is too long a wait for a typo.
+MOST_OBJECTS_FOR_TYPOS = 500
+MOST_NOTES = 20
+_FIXABLE = ("upgrade.field-pruned", "admission.unknown-field")
+log = logging.getLogger(__name__)
+
+
+class Fix(NamedTuple):
+    patch: bytes | None = None
+    unfixed: tuple[str, ...] = ()
+
+
+class _OutOfTime(BaseException):
+    """No `except Exception` in the engine may take it for a fault of the files."""
+
+
+def work_out(scenario: Scenario, env: Environment, report: Report, seconds_left: float) -> Fix | None:
+    """None if there is nothing to fix."""
+    rules = {each.rule for each in report.result.findings}  # one may be switched off
+    if report.result.checked > MOST_OBJECTS_FOR_TYPOS:
+        rules.discard("admission.unknown-field")
+    moves = [move for rule in _FIXABLE if rule in rules for move in report.moves(rule)]
+    if not moves:
+        return None
+    try:
+        with _at_most(min(LONGEST_SECONDS, seconds_left / 2)):
+            return _as_patch(plan_fix(scenario, env, report, moves)[0])
+    except _OutOfTime:
+        if env.cache:
+            env.cache.clear()  # it may have been stopped halfway through compiling a schema
+        return Fix(unfixed=("There is no patch: working it out took too long.",))
+    except Exception as error:
+        log.error("working out a patch failed with %s", type(error).__name__)  # its text may quote a Secret
+        return Fix(unfixed=("There is no patch: working it out failed. The verdict does not depend on it.",))
+
+
+def _as_patch(plan: Plan) -> Fix:
+    notes = refusal_notes(plan)
+    if len(notes) > MOST_NOTES:
+        notes[MOST_NOTES:] = [f"Not fixed: {len(notes) - MOST_NOTES:,} more."]
+    try:
+        return Fix(unified_diff(plan) or None, tuple(notes))
+    except CouldNotRun:
+        return Fix(unfixed=("There is no patch: it would show a Secret's values, which lie next to an edit.",))
+
+
+@contextmanager
+def _at_most(seconds: float) -> Iterator[None]:
+    """Signals reach only the main thread, which is where the checking process works."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def stop(*_: object) -> None:
+        raise _OutOfTime
+
+    handler, timer = signal.signal(signal.SIGALRM, stop), (0.0, 0.0)
+    try:
+        timer = signal.setitimer(signal.ITIMER_REAL, max(seconds, 0.001))
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, *timer)
+        signal.signal(signal.SIGALRM, handler)
 
 
 class _Comparison(NamedTuple):
@@ -78,18 +149,18 @@ class CommitJob(Job):
 
     def _own_history(self, mirror: Mirror, head: str, tip: str | None) -> Basis:
         # A commit's own earlier pass does not count, or checking it again could find nothing new.
-        base = history.last_among(mirror, head, (self.passed - {head}) | self.accepted)
-        later = history.descendants(mirror, head, mirror.fetch_commit(tip, self.ref)) if tip and tip != head else ()
+        base = last_among(mirror, head, (self.passed - {head}) | self.accepted)
+        later = descendants(mirror, head, mirror.fetch_commit(tip, self.ref)) if tip and tip != head else ()
         return Basis(base, base, later=later)
 
     def _as_merged(self, mirror: Mirror, head: str, tip: str, destination: str) -> _Comparison:
-        stored = history.last_among(mirror, tip, self.passed_on_destination | self.accepted) or tip
-        fork_point = history.merge_base(mirror, tip, head)
+        stored = last_among(mirror, tip, self.passed_on_destination | self.accepted) or tip
+        fork_point = merge_base(mirror, tip, head)
         if fork_point == head:
             return _Comparison(tip, Basis(tip, stored, merged=head != tip, landed=True), trust_baseline=True)
         if fork_point == tip:
             return _Comparison(head, Basis(tip, stored), trust_baseline=True)
-        if fork_point and (tree := history.merge(mirror, tip, head)):
+        if fork_point and (tree := merge(mirror, tip, head)):
             return _Comparison(tree, Basis(tip, stored, merged=True), trust_baseline=True)
         obstacle = "conflicts" if fork_point else "shares no history"
         note = f"This commit {obstacle} with {destination}, so it is checked as it stands, not as it would merge."

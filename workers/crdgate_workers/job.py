@@ -8,26 +8,81 @@ import errno
 import hashlib
 import logging
 import os
+import re
 import shutil
 import traceback
 from abc import ABC, abstractmethod
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from crdgate.backend.forges import Remote
+from crdgate.backend.forges.events import BRANCHES
 from crdgate.backend.git.mirror import Mirror
 from crdgate.backend.jobs.outcome import Outcome
-from crdgate.backend.membership import Membership
+from crdgate.backend.membership import CRDS, OBJECTS, Membership, Other
 from crdgate.backend.settings import FetchSettings, LimitSettings
 from crdgate.core.errors import CouldNotRun, MirrorError
 from crdgate.engine.members import Members
 from crdgate.engine.scenario import Environment
 from crdgate.source.downloads import Downloads
 from crdgate.source.inputs import from_paths
-from crdgate_workers.members import MirroredMember, Read, public_address
-from crdgate_workers.memories import Memories
+from crdgate.source.trees import Tree
+from crdgate_workers.caches import Memories
+
+Read = dict[str, dict[str, Any]]
+
+
+def public_address(remote: Remote) -> str:
+    return re.sub(r"(?<=://)[^/]*@", "", remote.url, count=1)
+
+
+class MirroredMember:
+    def __init__(self, other: Other, mirror_of: Callable[[Remote], Mirror], stack: ExitStack, read: Read) -> None:
+        """`read` gets the commits as the service knew them, since it is with those that they will be compared."""
+        self.name, self.seats, self.remotes = other.name, other.seats, (public_address(other.remote),)
+        self._other, self._mirror, self._stack, self._read = other, mirror_of(other.remote), stack, read
+
+    def deployed(self) -> str | None:
+        self._read.setdefault(self._other.key, {})[CRDS] = self._other.deployed
+        return self._other.deployed or self._tip
+
+    def tip(self) -> str | None:
+        self._read.setdefault(self._other.key, {})[OBJECTS] = [self._other.tip, self._other.deployed]
+        return self._tip
+
+    def tree(self, commit: str) -> Tree:
+        with self._named():
+            commit = self._mirror.fetch_commit(commit, self._other.ref or self._ref or "")
+            return self._stack.enter_context(self._mirror.tree(commit))
+
+    @cached_property
+    def _ref(self) -> str | None:
+        branch = self._mirror.default_branch()
+        return branch and BRANCHES + branch
+
+    @cached_property
+    def _tip(self) -> str | None:
+        """The forge is asked, since a delivery may have been lost."""
+        with self._named():
+            ref = self._other.ref or self._ref
+            tip = self._mirror.tips([ref])[ref] if ref else None
+            if tip is None and ref:
+                raise MirrorError("its default branch does not exist", permanent=True)
+            return tip
+
+    @contextmanager
+    def _named(self) -> Iterator[None]:
+        try:
+            yield
+        except MirrorError as error:
+            raise MirrorError(
+                f"{self.name}, which shares a cluster: {error}", error.permanent, outage=error.outage
+            ) from error
+
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 LEAST_FREE_BYTES = 2**20

@@ -1,9 +1,13 @@
 """What a worker process does, whoever wakes it: check runs, send the outbox, and sweep."""
 
+import contextlib
+import fcntl
 import logging
+import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from sqlalchemy.exc import SQLAlchemyError
 
@@ -14,7 +18,8 @@ from crdgate.backend.db.models import BRANCH, Repository, Run
 from crdgate.backend.db.plans import PlanTask, UpgradePlan
 from crdgate.backend.forges import Forge, Remote
 from crdgate.backend.git import remotes
-from crdgate.backend.jobs import attempts, leases
+from crdgate.backend.jobs import attempts, leases, scheduler
+from crdgate.backend.jobs.attempts import Work
 from crdgate.backend.jobs.outcome import Outcome
 from crdgate.backend.jobs.sweeper import sweep
 from crdgate.backend.membership import Membership
@@ -23,14 +28,54 @@ from crdgate.backend.runs import baselines, clusters
 from crdgate.backend.webhooks import polling
 from crdgate.core.errors import CouldNotRun
 from crdgate.engine.sync_request import Question
-from crdgate_workers.checker import Checker
+from crdgate_workers.checker import Checker, IdleCheckers
 from crdgate_workers.commit_job import CommitJob
 from crdgate_workers.gate_job import GateJob
-from crdgate_workers.idle import IdleCheckers
-from crdgate_workers.interruption import Interruption
 from crdgate_workers.job import Job, Workspace
 from crdgate_workers.plan_job import PlanJob
-from crdgate_workers.suspects import apart
+
+
+@contextlib.contextmanager
+def apart(work: Work, data_dir: Path) -> Iterator[bool]:
+    """Whether it may start: a host takes one repeated attempt at a time. The kernel frees the lock at a death."""
+    with contextlib.ExitStack() as stack:
+        may_start = True
+        try:
+            if work.attempts > 1:
+                folder = os.open(data_dir, os.O_RDONLY)  # unlike a file, it needs no room on the disk
+                stack.callback(os.close, folder)
+                fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:  # where folders cannot be locked, runs go on unguarded
+            may_start = not isinstance(error, BlockingIOError)
+        yield may_start
+
+
+ASK_SECONDS = 1.0
+GRACE_SECONDS = 2.0
+
+
+class Interruption:
+    """Stopping costs the checker its warm caches, so a reason must last a while: quick work ends by itself."""
+
+    def __init__(self, backend: Backend, work: attempts.Work) -> None:
+        self._backend, self._work = backend, work
+        self._asked_at = time.monotonic()
+        self._wanted_since: float | None = None
+
+    def is_due(self) -> bool:
+        if time.monotonic() - self._asked_at < ASK_SECONDS:
+            return False
+        self._asked_at = time.monotonic()
+        try:
+            is_wanted = scheduler.should_stop(self._backend, self._work)
+        except SQLAlchemyError:  # renewing the lease logs that
+            return False
+        self._wanted_since = (self._wanted_since or self._asked_at) if is_wanted else None
+        if self._wanted_since is None or self._asked_at - self._wanted_since < GRACE_SECONDS:
+            return False
+        attempts.log(self._work, logging.INFO, "stopped, to make way for another")
+        return True
+
 
 TICK_SECONDS = 1
 LAST_SEND_SECONDS = 3

@@ -1,20 +1,113 @@
 """Admission of a built-in kind: its version, then decoding, metadata, required fields and the kind's own rules."""
 
+import ipaddress
+import re
+from collections.abc import Iterator
 from typing import Any
 
-from crdgate.admission import names
-from crdgate.admission.builtin.constraints import check_constraints
-from crdgate.admission.builtin.naming import check_name
 from crdgate.admission.builtin.versions import is_served, version_problems
 from crdgate.admission.decode import Decoder
-from crdgate.admission.metadata import OBJECT_META, check_identity, check_metadata, decode_metadata
+from crdgate.admission.messages import listing, nearest, show
+from crdgate.admission.metadata import OBJECT_META, RULE, check_identity, check_metadata, decode_metadata
 from crdgate.admission.outcome import Outcome, Refusal
 from crdgate.admission.problems import describe
-from crdgate.core.findings import Problem
+from crdgate.core.findings import FieldPath, Problem
 from crdgate.core.kube_version import Release
+from crdgate.core.syntax import names
 from crdgate.schemas.builtin import BuiltinKind, Builtins
 from crdgate.schemas.model import Schema
 from crdgate.source.objects import Manifest
+
+
+def check_constraints(obj: dict[str, Any], schema: Schema) -> list[Refusal]:
+    refusals: list[Refusal] = []
+    _check_struct(obj, schema, (), refusals)
+    return refusals
+
+
+def _check_struct(struct: dict[str, Any], schema: Schema, path: FieldPath, refusals: list[Refusal]) -> None:
+    for name in schema.required:
+        if name not in struct:
+            refusals.append(Refusal((*path, name), "is required", f"Add `{name}`."))
+        elif struct[name] in ([], ""):
+            refusals.append(Refusal((*path, name), "may not be empty", "Give it a value."))
+    # Go holds some structs by value, so that an absent one is an empty one.
+    properties = schema.properties
+    if schema.defaulted:
+        struct = {name: {} for name in schema.defaulted if properties.declared[name]["default"] == {}} | struct
+    for name, value in struct.items():
+        child = properties[name]
+        if child is None or (type(value) is str and not child.constrained) or name in ("metadata", "status"):
+            continue
+        if type(value) is dict and child.properties.declared:
+            _check_struct(value, child, (*path, name), refusals)
+        elif type(value) is list and child.items and child.items.properties.declared:
+            for index, item in enumerate(value):
+                _check_struct(item, child.items, (*path, name, index), refusals)
+        elif value and type(value) is str and "enum" in child.raw and value not in child.raw["enum"]:
+            refusals.append(_not_allowed((*path, name), value, child.raw["enum"]))
+
+
+def _not_allowed(path: FieldPath, value: str, allowed: list[str]) -> Refusal:
+    near = nearest(value, allowed)
+    advice = f"Did you mean {near}?" if near else "Use one of those values."
+    return Refusal(path, f"must be {listing(allowed)}, not {show(value)}", advice)
+
+
+_PROBED: dict[str, names.NameRule] = {
+    "path-segment": names.path_segment,
+    "subdomain": names.dns_subdomain,
+    "label": names.dns_label,
+    "1035-label": names.dns_1035_label,
+}
+_SYSTEM_PRIORITIES = ("system-cluster-critical", "system-node-critical")
+
+
+def check_name(manifest: Manifest, obj: dict[str, Any], kind: BuiltinKind) -> Iterator[Refusal]:
+    if kind.name_rule == "none":  # a review is answered, not stored
+        return
+    metadata = obj["metadata"]
+    name = metadata.get("name")
+    refusals = list(check_identity(metadata, _OWN.get(manifest.kind) or _PROBED[kind.name_rule], kind.namespaced))
+    yield from refusals
+    if name and not refusals and (fault := _beyond_the_form(manifest.kind, name, obj.get("spec", {}))):
+        yield Refusal(("metadata", "name"), f"is {show(name)}, but {fault}", "Change it to fit that rule.", RULE)
+
+
+def _beyond_the_form(kind: str, name: str, spec: dict[str, Any]) -> str | None:
+    if kind == "CronJob" and len(name) > 52:
+        return f"may have at most 52 characters, not {len(name)}, since its Jobs' names add 11"
+    if kind == "Job" and len(name) > 63 and not spec.get("manualSelector"):
+        return f"may have at most 63 characters, not {len(name)}, since it becomes a label on its pods"
+    if kind == "PriorityClass" and name.startswith("system-") and name not in _SYSTEM_PRIORITIES:
+        return "may not start with 'system-'"
+    if kind == "APIService" and name != (wanted := f"{spec.get('version', '')}.{spec.get('group', '')}"):
+        return f"must be spec.version, a dot and spec.group: {show(wanted)}"
+    return None
+
+
+def _ip_address(name: str) -> str | None:
+    try:
+        canonical = str(ipaddress.ip_address(name))
+    except ValueError:
+        return "must be an IP address"
+    return names.path_segment(name) if canonical == name else f"must be written as {canonical}"
+
+
+def _config_key(name: str) -> str | None:
+    if re.fullmatch(r"(?!\.\.|\.$)[-._A-Za-z0-9]{1,253}", name):
+        return None
+    return "must hold at most 253 letters, digits, '-', '_' and '.'"
+
+
+# Kinds whose names are none of the four probed forms.
+_OWN: dict[str, names.NameRule] = {
+    "APIService": names.path_segment,
+    "ClusterTrustBundle": names.path_segment,
+    "IPAddress": _ip_address,
+    "LeaseCandidate": _config_key,
+}
+
 
 _METADATA_ALONE = Schema({"type": "object", "properties": {"metadata": OBJECT_META.raw}})
 

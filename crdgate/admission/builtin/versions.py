@@ -2,8 +2,7 @@
 
 import re
 
-from crdgate.admission.suggest import nearest
-from crdgate.admission.words import listing, show
+from crdgate.admission.messages import listing, nearest, show
 from crdgate.core.findings import Problem, Severity
 from crdgate.core.kube_version import NEWEST_BUNDLED_MINOR, Release
 from crdgate.core.lifecycle import LIFECYCLES, REPLACEMENTS, Lifecycle

@@ -1,17 +1,17 @@
 """What the API server says to a CustomResourceDefinition itself."""
 
-from crdgate.admission.crds.conversion import check_conversion
 from crdgate.admission.crds.definition import (
     check_approval,
+    check_conversion,
     check_names,
+    check_serving,
     check_update,
     check_versions,
     is_legacy,
     name_of,
 )
-from crdgate.admission.crds.faults import invalid
+from crdgate.admission.crds.places import invalid
 from crdgate.admission.crds.schemas import SchemaChecks
-from crdgate.admission.crds.serving import check_serving
 from crdgate.admission.outcome import Refusal
 from crdgate.core.kube_version import Release
 from crdgate.schemas.crd import Crd

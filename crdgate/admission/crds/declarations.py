@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from crdgate.admission.cel_values import escape
-from crdgate.admission.crds.faults import as_object
+from crdgate.admission.crds.places import as_object
 from crdgate.cel.typecheck.types import (
     BOOL,
     BYTES,

@@ -1,14 +1,18 @@
-"""A CRD's names, group and versions, and what an update may not change."""
+"""A CRD apart from its schemas: names, versions, conversion, printer columns, subresources, and what may not change."""
 
 import re
 from collections.abc import Iterator
+from typing import Any
+from urllib.parse import urlsplit
 
-from crdgate.admission import names
-from crdgate.admission.crds.faults import as_list, as_object, as_text, invalid
+from crdgate.admission.crds.places import as_list, as_object, as_text, invalid, schema_at
+from crdgate.admission.messages import listing, show
 from crdgate.admission.outcome import Refusal
-from crdgate.admission.words import show
 from crdgate.core.findings import FieldPath
+from crdgate.core.kube_version import Release
+from crdgate.core.syntax import names
 from crdgate.schemas.crd import Crd
+from crdgate.schemas.model import RawSchema
 
 APPROVAL = "api-approved.kubernetes.io"
 _LONGEST_WARNING = 256
@@ -102,3 +106,156 @@ def check_update(crd: Crd, old: Crd) -> Iterator[Refusal]:
         if version.storage and name not in crd.versions:
             advice = f"Keep {name} until its objects are migrated and it has been taken out of status.storedVersions."
             yield invalid(("spec", "versions"), f"must still list {name}, in which objects are stored", advice)
+
+
+_AT = ("spec", "conversion")
+_REVIEW_VERSIONS = ("v1", "v1beta1")
+
+
+def check_conversion(crd: Crd, old: Crd | None) -> Iterator[Refusal]:
+    conversion = crd.raw["spec"].get("conversion")
+    if type(conversion) is not dict:
+        return
+    if conversion.get("strategy") not in ("None", "Webhook"):
+        yield invalid((*_AT, "strategy"), "must be None or Webhook", "Set one of the two, or remove `conversion`.")
+        return
+    (client_at, client), (reviews_at, reviews) = _webhook(crd)
+    if not crd.converts_by_webhook:
+        if client is not None or reviews:
+            at = reviews_at if client is None else client_at
+            yield invalid(at, "may be set only with `strategy: Webhook`", "Remove it, or change the strategy.")
+        return
+    if not crd.prunes and not is_legacy(crd):
+        yield invalid((*_AT, "strategy"), "must be None while preserveUnknownFields is true", "Set that to false.")
+    yield from _check_client(as_object(client), client_at)
+    if reviews or not is_legacy(crd):
+        before = as_list(_webhook(old)[1][1]) if old else []
+        yield from _check_reviews(as_list(reviews), reviews_at, lenient=bool(before) and not _understood(before))
+
+
+def _webhook(crd: Crd) -> list[tuple[FieldPath, Any]]:
+    """The client's settings and the review versions, each with its place."""
+    holder = as_object(crd.raw["spec"].get("conversion"))
+    if is_legacy(crd):
+        return [((*_AT, name), holder.get(name)) for name in ("webhookClientConfig", "conversionReviewVersions")]
+    holder = as_object(holder.get("webhook"))
+    return [((*_AT, "webhook", name), holder.get(name)) for name in ("clientConfig", "conversionReviewVersions")]
+
+
+def _understood(reviews: list[Any]) -> bool:
+    return any(version in reviews for version in _REVIEW_VERSIONS)
+
+
+def _check_reviews(reviews: list[Any], at: FieldPath, *, lenient: bool) -> Iterator[Refusal]:
+    if not reviews or not (lenient or _understood(reviews)):
+        yield invalid(at, "must list v1 or v1beta1", "List the ConversionReview versions that the webhook takes.")
+    for index, version in enumerate(reviews):
+        yield from check_label((*at, index), version)
+        if reviews.index(version) < index:
+            yield invalid((*at, index), "repeats a version", "Remove it.")
+
+
+def _check_client(client: dict[str, Any], at: FieldPath) -> Iterator[Refusal]:
+    url, service = client.get("url"), client.get("service")
+    if (url is None) == (service is None):
+        yield invalid(at, "must have exactly one of url and service", "Say where the conversion webhook listens.")
+    elif type(url) is str and not _is_plain_https(url):
+        yield invalid((*at, "url"), "must be https://host/path, with no user, query or fragment", "Write it so.")
+    elif type(service) is dict:
+        at = (*at, "service")
+        for field in ("name", "namespace"):
+            if service.get(field) in (None, ""):
+                yield invalid((*at, field), "is required", f"Add the {field} of the webhook's Service.")
+        if type(port := service.get("port")) is int and not 0 < port < 2**16:
+            yield invalid((*at, "port"), "must be from 1 to 65535", "Give the port of the webhook's Service.")
+        path = as_text(service.get("path"))
+        steps = path[1:].removesuffix("/").split("/")
+        if path not in ("", "/") and (path[0] != "/" or any(map(names.dns_subdomain, steps))):
+            complaint = "must start with '/', and each step hold only lower-case letters, digits, '-' and '.'"
+            yield invalid((*at, "path"), complaint, "Write it as /convert is written.")
+
+
+def _is_plain_https(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        return False
+    has_host = bool(parts.netloc) and "@" not in parts.netloc and " " not in parts.netloc
+    return parts.scheme == "https" and has_host and not parts.query and not parts.fragment
+
+
+_COLUMN_TYPES = ("string", "integer", "number", "boolean", "date")
+_COLUMN_FORMATS = ("int32", "int64", "float", "double", "byte", "date", "date-time", "password")
+_SCALE_PATHS = {
+    "specReplicasPath": (".spec.",),
+    "statusReplicasPath": (".status.",),
+    "labelSelectorPath": (".spec.", ".status."),
+}
+_SHARED_IN_LEGACY = {"schema": "validation", **{name: name for name in ("subresources", "additionalPrinterColumns")}}
+_MOST_SELECTABLE = 8
+_SELECTABLE_SINCE = 31
+
+
+def check_serving(crd: Crd, release: Release) -> Iterator[Refusal]:
+    spec, legacy = crd.raw["spec"], is_legacy(crd)
+    versions = as_list(spec.get("versions"))
+    holders: list[tuple[FieldPath, Any]] = [(("spec", "versions", index), each) for index, each in enumerate(versions)]
+    if legacy:
+        holders.append((("spec",), spec))
+        yield from _check_sharing(spec, versions)
+    for at, holder in holders:
+        for index, column in enumerate(as_list(holder.get("additionalPrinterColumns"))):
+            place = (*at, "additionalPrinterColumns", index)
+            yield from _check_column(as_object(column), place, "JSONPath" if legacy else "jsonPath")
+        if type(scale := as_object(holder.get("subresources")).get("scale")) is dict:
+            yield from _check_scale(scale, (*at, "subresources", "scale"))
+        if not legacy and release.minor >= _SELECTABLE_SINCE and (fields := as_list(holder.get("selectableFields"))):
+            yield from _check_selectable(fields, (*at, "selectableFields"), holder["schema"]["openAPIV3Schema"])
+
+
+def _check_sharing(spec: dict[str, Any], versions: list[Any]) -> Iterator[Refusal]:
+    """v1beta1 gives these either once for all versions, or for each when they differ."""
+    for own, shared in _SHARED_IN_LEGACY.items():
+        values = [version.get(own) for version in versions]
+        if any(values) and spec.get(shared):
+            yield invalid(("spec", shared), f"may not be set when a version has its own {own}", "Keep one of the two.")
+        elif any(values) and all(value == values[0] for value in values):
+            yield invalid(("spec", "versions"), f"may not all have the same {own}", f"Give it once, as spec.{shared}.")
+
+
+def _check_column(column: dict[str, Any], at: FieldPath, path_field: str) -> Iterator[Refusal]:
+    if column.get("name") in (None, ""):
+        yield invalid((*at, "name"), "is required", "Give the column a heading.")
+    if column.get("type") not in _COLUMN_TYPES:
+        yield invalid((*at, "type"), f"must be {listing(_COLUMN_TYPES)}", "Use string for any other value.")
+    if as_text(column.get("format")) not in ("", *_COLUMN_FORMATS):
+        yield invalid((*at, "format"), f"must be {listing(_COLUMN_FORMATS)}", "Use one of them, or remove it.")
+    if not as_text(column.get(path_field)).startswith("."):
+        yield invalid((*at, path_field), "must be a path that starts with a dot", "Write it as .spec.replicas is.")
+
+
+def _check_scale(scale: dict[str, Any], at: FieldPath) -> Iterator[Refusal]:
+    for field, starts in _SCALE_PATHS.items():
+        path = as_text(scale.get(field))
+        if (path or field != "labelSelectorPath") and not path.startswith(starts):
+            under = listing(start.rstrip(".") for start in starts)
+            yield invalid((*at, field), f"must be a path under {under}", f"Start it with `{starts[-1]}`.")
+
+
+def _check_selectable(fields: list[Any], at: FieldPath, schema: RawSchema) -> Iterator[Refusal]:
+    seen = set()
+    for index, field in enumerate(fields):
+        place, path = (*at, index, "jsonPath"), as_text(as_object(field).get("jsonPath"))
+        found = schema_at(path, schema, brackets=False) if path else None
+        if found is None:
+            yield invalid(place, "must name a field of the schema", "Write it as .spec.color is, with no brackets.")
+            continue
+        if path.split(".")[1] == "metadata":
+            yield invalid(place, "may not point into metadata", "Remove it: name and namespace are always selectable.")
+        elif found.get("type") not in ("string", "boolean", "integer"):
+            yield invalid(place, "must name a string, a boolean or an integer", "Choose such a field.")
+        elif path in seen:
+            yield invalid(place, "repeats a selectable field", "Remove it.")
+        seen.add(path)
+    if len(seen) > _MOST_SELECTABLE:
+        yield invalid(at, f"may have at most {_MOST_SELECTABLE} fields, not {len(seen)}", "Remove some.")

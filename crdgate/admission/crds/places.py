@@ -1,11 +1,57 @@
-"""The nodes of a schema that give a value its shape, each with what the server knows on the way down to it."""
+"""What the checks of a CRD share: the nodes of its schema, JSON paths into it, and the refusal that they give."""
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
+from typing import Any
 
+from crdgate.admission.outcome import Refusal
 from crdgate.core.findings import FieldPath
 from crdgate.schemas.model import RawSchema
+
+RULE = "crd.invalid"
+
+
+def invalid(path: FieldPath, complaint: str, advice: str) -> Refusal:
+    return Refusal(path, complaint, advice, RULE)
+
+
+def as_object(value: Any) -> dict[str, Any]:
+    """A value of the wrong type reads as absent here: the decoder reports it."""
+    return value if type(value) is dict else {}
+
+
+def as_list(value: Any) -> list[Any]:
+    return value if type(value) is list else []
+
+
+def as_text(value: Any) -> str:
+    return value if type(value) is str else ""
+
+
+_STEP = re.compile(r"\.([^.\[\]]+)|\['((?:[^']|(?<=\\)')*)'\]")
+
+
+def schema_at(path: str, schema: RawSchema, *, brackets: bool = True) -> RawSchema | None:
+    """The schema of the field that `path` names, or None if the path is malformed or leads nowhere."""
+    position = 0
+    while position < len(path):
+        step = _STEP.match(path, position)
+        if step is None or not (step[1] or brackets):
+            return None
+        name = step[1] or re.sub(r"\\(['\\])", r"\1", step[2])
+        if properties := schema.get("properties"):
+            if name not in properties:
+                return None
+            schema = as_object(properties[name])
+        elif schema.get("additionalProperties") is not None:
+            schema = as_object(schema["additionalProperties"])
+        else:
+            return None
+        position = step.end()
+    return schema
+
 
 RESOURCE_FIELDS = ("apiVersion", "kind", "metadata")
 

@@ -1,20 +1,161 @@
 """All that there is to say of a CRD that is applied: what the server refuses, and what it takes to no good."""
 
 import dataclasses
+from collections.abc import Iterator
+from itertools import permutations
 from typing import Any
 
 from crdgate.admission.crds import check_crd
-from crdgate.admission.crds.faults import RULE
-from crdgate.admission.crds.ignored import check_ignored
-from crdgate.admission.crds.unconverted import check_unconverted
+from crdgate.admission.crds.places import RESOURCE_FIELDS, RULE
 from crdgate.admission.custom import unusable
+from crdgate.admission.messages import listing
 from crdgate.admission.outcome import Outcome
 from crdgate.core.findings import Problem
 from crdgate.core.kube_version import Release
 from crdgate.schemas.catalog import Definition
-from crdgate.schemas.crd import UnusableCrd
-from crdgate.schemas.legacy import ignored_parts
+from crdgate.schemas.crd import Crd, CrdVersion, UnusableCrd
+from crdgate.schemas.legacy import PER_VERSION_SINCE, Ignored, as_served, ignored_parts
+from crdgate.schemas.model import Schema
+from crdgate.schemas.substance import substance
 from crdgate.source.objects import Manifest
+
+_GATED_SINCE = 13
+# The other keywords change nothing on a server too old for them, or are refused as crd.invalid.
+_EFFECTS = {
+    "nullable": "it refuses the nulls that the schema allows",
+    "x-kubernetes-embedded-resource": "it stores embedded objects that lack a kind or have bad metadata",
+    "x-kubernetes-int-or-string": "it stores a value of any type there",
+    "x-kubernetes-list-type": "it stores lists with repeats",
+    "preserveUnknownFields": "it stores the fields that the schema does not declare",
+}
+
+
+def check_ignored(crd: Crd, release: Release) -> Iterator[Problem]:
+    """One problem for each keyword, at its first use."""
+    uses: dict[str, list[Ignored]] = {}
+    for part in ignored_parts(crd, release):
+        if _matters(part, crd):
+            uses.setdefault(str(part.path[-1]), []).append(part)
+    for keyword, parts in uses.items():
+        if keyword == "schema":
+            yield _per_version(crd, release, parts)
+            continue
+        first = min(parts, key=lambda part: (len(part.path), str(part.path)))
+        often = f", which this CRD uses {len(parts)} times" if len(parts) > 1 else ""
+        message = f"Kubernetes {release} silently drops {keyword}{often}, so {_EFFECTS[keyword]}."
+        advice = f"Upgrade the cluster to 1.{first.since} or later, or remove {keyword} and do not rely on it."
+        yield Problem("crd.schema-ignored", first.path, message, advice)
+
+
+def _matters(part: Ignored, crd: Crd) -> bool:
+    keyword = part.path[-1]
+    if keyword == "schema":
+        return type(part.value) is dict and bool(part.value.get("openAPIV3Schema"))
+    if keyword == "preserveUnknownFields":
+        return part.value is False
+    if keyword == "x-kubernetes-int-or-string":
+        node: Any = crd.raw
+        for step in part.path[:-1]:
+            node = node[step]
+        return bool(part.value) and not (node.get("anyOf") or node.get("allOf"))  # those say it the older way
+    return keyword in _EFFECTS and part.value not in (False, "atomic")
+
+
+def _per_version(crd: Crd, release: Release, parts: list[Ignored]) -> Problem:
+    versions = crd.raw["spec"]["versions"]
+    names = listing((versions[part.path[2]]["name"] for part in parts), "and")
+    if release.minor < _GATED_SINCE:
+        cause = f"Kubernetes {release} does not know schemas for each version, and would drop the schema of {names}"
+    else:
+        cause = (
+            f"Kubernetes {release} would silently drop the schema of {names}, "
+            "unless the feature gate CustomResourceWebhookConversion is on"
+        )
+    if any(version.schema_path for version in as_served(crd, release).versions.values()):
+        effect = f"Only spec.validation would be enforced, and from 1.{PER_VERSION_SINCE} a CRD with both is refused."
+    else:
+        effect = f"No {crd.kind} would be validated: the API server would store any value, for the operator to trip on."
+    advice = (
+        "Give one schema for all versions in spec.validation, and remove those of the versions. "
+        f"Schemas for each version work from Kubernetes 1.{PER_VERSION_SINCE}, but never beside spec.validation."
+    )
+    return Problem("crd.schema-ignored", parts[0].path, f"{cause}. {effect}", advice)
+
+
+_MOST_FIELDS = 8
+
+
+def check_unconverted(crd: Crd, release: Release) -> Iterator[Problem]:
+    """At most one problem. The schemas count even where the server ignores them: the operator does not."""
+    served = as_served(crd, release)
+    if served.converts_by_webhook or len(crd.versions) < 2:
+        return
+    versions = [version for version in crd.versions.values() if version.served]
+    # Every write passes through the storage version, served or not.
+    hidden = [version for version in crd.versions.values() if version.storage and not version.served]
+    pairs = list(permutations(versions, 2))
+    if served.prunes:
+        pairs += [(version, storage) for storage in hidden for version in versions]
+    missing: dict[str, dict[str, None]] = {}
+    for source, target in pairs:
+        if fields := list(_lacking(source.schema, target.schema, "", is_resource=True)):
+            missing.setdefault(target.name, {}).update(dict.fromkeys(fields))
+    forms = [substance(version.raw_schema) for version in versions]
+    if not missing and all(form == forms[0] for form in forms):
+        return
+    named = versions + [version for version in hidden if version.name in missing]
+    message = (
+        f"The schemas of {crd.kind} {listing((version.name for version in named), 'and')} differ, "
+        f"and nothing converts between them: the API server only changes apiVersion. {_effect(missing, served)}"
+    )
+    advice = "Add a conversion webhook, make the schemas the same, or serve one version only."
+    if crd.converts_by_webhook:
+        advice = f"Kubernetes {release} drops this CRD's conversion webhook. Upgrade to 1.15, or serve one version."
+    yield Problem("crd.versions-differ", _place(crd, named), message, advice, "warning")
+
+
+def _effect(missing: dict[str, dict[str, None]], crd: Crd) -> str:
+    if not missing:
+        return "An object written in one version may be invalid, or get other defaults, in another."
+    sentences = []
+    for name in sorted(missing, key=lambda name: not crd.versions[name].storage):
+        # The spec comes before the status, and a whole section before a detail.
+        ranked = sorted(missing[name], key=lambda field: (field.startswith("status"), field.count("."), field))
+        fields = listing(ranked, "and", _MOST_FIELDS)
+        if not crd.prunes:
+            sentences.append(f"A client of {name} does not know {fields}, and may lose that when it writes.")
+        elif crd.versions[name].storage:
+            sentences.append(f"Objects are stored as {name}, so every write loses {fields}.")
+        else:
+            sentences.append(f"Reading or updating an object as {name} loses {fields}.")
+    return " ".join(sentences)
+
+
+def _lacking(source: Schema, target: Schema, path: str, *, is_resource: bool, kept: bool = False) -> Iterator[str]:
+    """The topmost fields of `source` that `target` has no room for."""
+    kept = kept or target.preserves_unknown
+    if source.type and target.type and source.type != target.type:
+        return
+    for name, field in source.fields():
+        if is_resource and name in RESOURCE_FIELDS:
+            continue
+        inner = f"{path}.{name}" if path else name
+        if other := target.child(name):
+            yield from _lacking(field, other, inner, is_resource=other.embedded)
+        elif not kept and not target.is_map:
+            yield inner
+    if source.items and target.items:
+        yield from _lacking(source.items, target.items, f"{path}[*]", is_resource=target.items.embedded, kept=kept)
+    if source.additional and target.additional:
+        yield from _lacking(source.additional, target.additional, f"{path}.*", is_resource=target.additional.embedded)
+    elif (source.is_map or source.preserves_unknown) and target.type == "object" and not (kept or target.is_map):
+        yield f"{path}.*" if path else "undeclared fields"
+
+
+def _place(crd: Crd, named: list[CrdVersion]) -> tuple[str | int, ...]:
+    """A name, so that the finding stays the same one when the schemas are edited."""
+    odd = next((version for version in named if not version.storage), named[0])
+    return "spec", "versions", list(crd.versions).index(odd.name), "name"
 
 
 def review_crd(manifest: Manifest, old: dict[str, Any] | None, outcome: Outcome, release: Release) -> list[Problem]:

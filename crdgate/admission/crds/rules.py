@@ -2,19 +2,61 @@
 
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from crdgate.admission.crds.declarations import REQUEST_BYTES, Declarations, Subject
-from crdgate.admission.crds.expressions import Fault, compile_expression
-from crdgate.admission.crds.faults import invalid
-from crdgate.admission.crds.field_paths import schema_at
-from crdgate.admission.crds.places import Place
+from crdgate.admission.crds.places import Place, invalid, schema_at
+from crdgate.admission.messages import listing, nearest
 from crdgate.admission.outcome import Refusal
-from crdgate.admission.words import listing
-from crdgate.cel.typecheck import Analysis
-from crdgate.cel.typecheck.types import BOOL, STRING
+from crdgate.cel.errors import CelCompileError, CelUnknownName
+from crdgate.cel.typecheck import Analysis, analyse
+from crdgate.cel.typecheck.checker import CelTooNew
+from crdgate.cel.typecheck.types import BOOL, STRING, CelUndefinedField, optional_of
 from crdgate.core.findings import FieldPath
-from crdgate.core.kube_version import Release
+from crdgate.core.kube_version import NEWEST_BUNDLED_MINOR, Release
+
+_MOST_REMEMBERED = 20_000
+
+
+class Fault(NamedTuple):
+    complaint: str
+    advice: str
+
+
+_remembered: dict[tuple[str, int, int, bool], Analysis | Fault | None] = {}
+
+
+def compile_expression(source: str, subject: Subject, minor: int, *, optional_old: bool) -> Analysis | Fault | None:
+    """`minor` is the version of the CEL environment. Gives None if that is too new to tell."""
+    key = source, subject.fingerprint, minor, optional_old
+    if key in _remembered:
+        return _remembered[key]
+    kind = subject.declared.type
+    variables = {"self": kind, "oldSelf": optional_of(kind) if optional_old else kind}
+    result: Analysis | Fault | None
+    try:
+        result = analyse(source, variables, subject.declared, minor)
+    except CelCompileError as error:
+        result = None if minor > NEWEST_BUNDLED_MINOR and isinstance(error, CelUnknownName) else _explain(error, source)
+    if len(_remembered) >= _MOST_REMEMBERED:
+        _remembered.clear()
+    _remembered[key] = result
+    return result
+
+
+def _explain(error: CelCompileError, source: str) -> Fault:
+    if isinstance(error, CelTooNew):
+        complaint = f"uses {error.what}, which a new rule may use only from Kubernetes 1.{error.since + 1}"
+        return Fault(complaint, "Write the rule without it. A server takes only what its previous release can run.")
+    advice = "Correct the expression."
+    if isinstance(error, CelUndefinedField):
+        near = nearest(error.name, error.known)
+        advice = (
+            f"Did you mean {near}?" if near else "A rule sees only the fields that the schema declares with a type."
+        )
+    around = " ".join(source[max(0, error.offset - 25) : error.offset + 25].split())
+    return Fault(f"does not compile: {error}, near `{around}`", advice)
+
 
 RULES = "x-kubernetes-validations"
 RULE_BUDGET, SCHEMA_BUDGET = 10_000_000, 100_000_000

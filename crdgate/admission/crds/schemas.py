@@ -3,20 +3,75 @@
 from collections.abc import Callable, Iterator
 from functools import cached_property
 
-from crdgate.admission.crds.defaults import check_defaults, check_defaults_pruned
 from crdgate.admission.crds.definition import is_legacy
-from crdgate.admission.crds.faults import invalid
-from crdgate.admission.crds.keywords import check_in_metadata, check_keywords, check_root
-from crdgate.admission.crds.places import Place, places_of
+from crdgate.admission.crds.places import Place, invalid, places_of
 from crdgate.admission.crds.rules import RULES, StoredRules, check_rule_fields, compile_rules
-from crdgate.admission.crds.structural import check_structural
-from crdgate.admission.crds.topology import TOPOLOGY_KEYWORDS, check_keys_present, check_set_items, check_topology
-from crdgate.admission.outcome import Refusal
+from crdgate.admission.crds.structural import (
+    TOPOLOGY_KEYWORDS,
+    check_in_metadata,
+    check_keys_present,
+    check_keywords,
+    check_root,
+    check_set_items,
+    check_structural,
+    check_topology,
+)
+from crdgate.admission.metadata import check_embedded, decode_metadata
+from crdgate.admission.outcome import Dropped, Outcome, Refusal
+from crdgate.admission.prune import copy_json, prune_value
+from crdgate.admission.ratchet import embedded_resources, parts_of
+from crdgate.admission.rules import check_rules
+from crdgate.admission.validate import validate
 from crdgate.core.findings import FieldPath
 from crdgate.core.kube_version import Release
-from crdgate.schemas.crd import Crd, CrdVersion
-from crdgate.schemas.model import RawSchema
-from crdgate.schemas.shape import subschemas
+from crdgate.schemas.crd import Crd, CrdVersion, subschemas
+from crdgate.schemas.model import RawSchema, Schema
+
+
+def _defaulted(places: list[Place]) -> Iterator[Place]:
+    """The server does not look at defaults under additionalProperties."""
+    for place in places:
+        if place.node.get("default") is not None and not any(step.is_map_value for step in place.lineage()):
+            yield place
+
+
+def check_defaults_pruned(places: list[Place]) -> Iterator[Refusal]:
+    for place in _defaulted(places):
+        if place.parent and not place.in_meta and type(default := place.node["default"]) in (dict, list):
+            dropped: list[Dropped] = []
+            prune_value(default, Schema(place.node), (*place.path, "default"), dropped)
+            for each in dropped:
+                yield invalid(each.path, "is in a default, but not in its schema", "Declare the field, or remove it.")
+
+
+def check_defaults(places: list[Place], release: Release, *, run_rules: bool) -> Iterator[Refusal]:
+    for place in _defaulted(places):
+        at, schema, default = (*place.path, "default"), Schema(place.node), copy_json(place.node["default"])
+        outcome = Outcome({})
+        for path, resource in embedded_resources(parts_of(default, schema)):
+            decode_metadata(resource, (*at, *path), outcome)
+            outcome.refusals += check_embedded(resource, (*at, *path))
+        refusals = outcome.refusals or validate(default, schema, release, at)
+        if run_rules and not refusals and not place.is_resource:
+            refusals = _broken_rules(place, release)
+        for refusal in refusals:
+            advice = refusal.help
+            if refusal.complaint == "is required":
+                advice = f"Add `{refusal.path[-1]}` to the default: the fields' own defaults do not count here."
+            yield invalid(refusal.path, refusal.complaint, advice)
+
+
+def _broken_rules(place: Place, release: Release) -> list[Refusal]:
+    """A default must pass its rules as an update of itself, and where the release ratchets, as a creation too."""
+    holder = {"default": place.node["default"]}
+    schema = Schema({"type": "object", "properties": {"default": place.node}})
+    parts = [part for part in parts_of(holder, schema) if part[2].rules]
+    for old in (holder, None) if release.ratchets else (holder,):
+        found = check_rules(holder, schema, parts, old, None, release)
+        if broken := [each for each in found if each.rule == "admission.cel"]:
+            return [invalid((*place.path, *each.path), each.complaint, each.help) for each in broken]
+    return []
+
 
 Check = Callable[[list[Place]], Iterator[Refusal]]
 

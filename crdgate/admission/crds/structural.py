@@ -1,10 +1,10 @@
-"""The rules that make a schema structural: every value has a type, and allOf, anyOf, oneOf and not only validate."""
+"""The rules that make a schema structural, the keywords that it may use, and its list and map types."""
 
 from collections.abc import Iterator
 from typing import Any
 
-from crdgate.admission.crds.faults import invalid
-from crdgate.admission.crds.places import Place, branches_of
+from crdgate.admission.crds.places import Place, branches_of, invalid
+from crdgate.admission.messages import listing
 from crdgate.admission.outcome import Refusal
 from crdgate.core.findings import FieldPath
 from crdgate.schemas.model import RawSchema
@@ -131,3 +131,113 @@ def _check_declared(branch: RawSchema, at: FieldPath, node: RawSchema | None) ->
     for name, child in (branch.get("properties") or {}).items():
         outer = (declared[name] or {}) if name in declared else None
         yield from _check_declared(child or {}, (*at, "properties", name), outer)
+
+
+_INLINE = "Write the schema out in each place that needs it."
+_UNSUPPORTED = {
+    "id": "Remove it.",
+    "$ref": _INLINE,
+    "definitions": _INLINE,
+    "additionalItems": "Remove it.",
+    "patternProperties": "Use additionalProperties, with a rule in x-kubernetes-validations for the keys.",
+    "dependencies": "Use a rule in x-kubernetes-validations.",
+    "uniqueItems": "Use `x-kubernetes-list-type: set`.",
+}
+_REFUSED_EVEN_EMPTY = ("$ref", "additionalItems", "dependencies")
+_NOT_AT_ROOT_WITH_STATUS = (
+    *("allOf", "anyOf", "oneOf", "not", "default", "enum", "minProperties", "maxProperties"),
+    *("x-kubernetes-embedded-resource", "x-kubernetes-int-or-string", "x-kubernetes-map-type"),
+)
+
+
+def check_keywords(node: RawSchema, at: FieldPath, *, structural: bool) -> Iterator[Refusal]:
+    for keyword in sorted(_UNSUPPORTED.keys() & node.keys()):
+        if node[keyword] or (keyword in _REFUSED_EVEN_EMPTY and node[keyword] is not None):
+            yield invalid((*at, keyword), "is not supported in a CRD", _UNSUPPORTED[keyword])
+    if structural and node.get("$schema"):
+        yield invalid((*at, "$schema"), "is not supported in a CRD", "Remove it.")
+    if node.get("additionalProperties") not in (None, True) and node.get("properties"):
+        advice = "Keep one of the two. The server drops unknown fields without being told."
+        yield invalid((*at, "additionalProperties"), "may not be used together with properties", advice)
+    if node.get("x-kubernetes-preserve-unknown-fields") is False:
+        yield invalid((*at, "x-kubernetes-preserve-unknown-fields"), "must be true or absent", "Remove it.")
+
+
+def check_root(root: Place, *, has_status: bool) -> Iterator[Refusal]:
+    if root.node.get("nullable"):
+        yield invalid((*root.path, "nullable"), "may not be true at the root", "Remove it.")
+    for keyword in _NOT_AT_ROOT_WITH_STATUS if has_status else ():
+        if is_set(root.node, keyword):
+            complaint = "may not be used at the root when the status subresource is on"
+            yield invalid((*root.path, keyword), complaint, "Move it under spec, or remove it.")
+
+
+def check_in_metadata(place: Place) -> Iterator[Refusal]:
+    """For a place at or under a resource's apiVersion, kind or metadata."""
+    if place.node.get("x-kubernetes-embedded-resource"):
+        at = (*place.path, "x-kubernetes-embedded-resource")
+        yield invalid(at, "may not be used inside a resource's metadata", "Remove it.")
+    if place.node.get("default") is not None:
+        lineage = place.lineage()
+        if lineage[1].in_meta:
+            complaint = f"may not be set in the object's own {lineage[1].name}"
+            yield invalid((*place.path, "default"), complaint, "Remove it.")
+        elif any(each.is_map_value and each.in_meta for each in lineage):
+            yield invalid((*place.path, "default"), "may not be set for the values of a map in metadata", "Remove it.")
+
+
+_LIST_TYPE, _KEYS, _MAP_TYPE = "x-kubernetes-list-type", "x-kubernetes-list-map-keys", "x-kubernetes-map-type"
+TOPOLOGY_KEYWORDS = frozenset((_LIST_TYPE, _KEYS, _MAP_TYPE))
+_CHOICES = {_LIST_TYPE: ("array", ("atomic", "set", "map")), _MAP_TYPE: ("object", ("atomic", "granular"))}
+
+
+def check_topology(node: RawSchema, at: FieldPath) -> Iterator[Refusal]:
+    for keyword, (kind, choices) in _CHOICES.items():
+        if node.get(keyword) is None:
+            continue
+        if node.get("type") != kind:
+            yield invalid((*at, keyword), f"needs `type: {kind}`", "Remove it, or change the type.")
+            return
+        if node[keyword] not in choices:
+            yield invalid((*at, keyword), f"must be {listing(choices)}", "Use one of them.")
+    keys, items = node.get(_KEYS) or [], node.get("items")
+    if node.get(_LIST_TYPE) != "map":
+        if keys:
+            yield invalid((*at, _KEYS), f"needs `{_LIST_TYPE}: map`", "Set that, or remove the keys.")
+    elif not keys:
+        yield invalid((*at, _KEYS), "is required for a list of type map", "Name the fields that tell its items apart.")
+    elif items is not None and items.get("type") != "object":
+        yield invalid((*at, "items", "type"), "must be object in a list of type map", f"Use `{_LIST_TYPE}: set`.")
+    elif items is not None:
+        fields = items.get("properties") or {}
+        for index, key in enumerate(keys):
+            place = (*at, _KEYS, index)
+            if key not in fields:
+                yield invalid(place, f"names `{key}`, which the items do not declare", "Name one of their fields.")
+            elif keys.index(key) < index:
+                yield invalid(place, f"repeats `{key}`", "Remove it.")
+            elif (fields[key] or {}).get("type") in ("array", "object"):
+                yield invalid(place, f"names `{key}`, which is not a scalar", "Name a string, number or boolean.")
+
+
+def check_set_items(node: RawSchema, at: FieldPath) -> Iterator[Refusal]:
+    items = node.get("items") or {}
+    if node.get(_LIST_TYPE) == "set":
+        for keyword, kind, absent in ((_LIST_TYPE, "array", "atomic"), (_MAP_TYPE, "object", "granular")):
+            if items.get("type") == kind and (items.get(keyword) or absent) != "atomic":
+                yield invalid((*at, "items", keyword), "must be atomic for the items of a set", "Set it to atomic.")
+
+
+def check_keys_present(node: RawSchema, at: FieldPath) -> Iterator[Refusal]:
+    """Whatever tells items apart may be neither null nor missing."""
+    items, list_type = node.get("items") or {}, node.get(_LIST_TYPE)
+    if list_type in ("set", "map") and items.get("nullable"):
+        yield invalid((*at, "items", "nullable"), f"may not be true in a list of type {list_type}", "Remove it.")
+    for key, field in (items.get("properties") or {}).items() if list_type == "map" else ():
+        if field and key in (node.get(_KEYS) or ()):
+            place = (*at, "items", "properties", key)
+            if key not in (items.get("required") or ()) and field.get("default") is None:
+                complaint = "is a key of its list, so it must be required or have a default"
+                yield invalid(place, complaint, f"Add `{key}` to the items' required fields.")
+            if field.get("nullable"):
+                yield invalid((*place, "nullable"), "may not be true for a key of a list", "Remove it.")

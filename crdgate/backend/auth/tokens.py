@@ -11,7 +11,7 @@ from crdgate.backend.auth.principals import Principal
 from crdgate.backend.db import Store, insert_new
 from crdgate.backend.db.models import Token, now
 from crdgate.core.errors import CouldNotRun
-from crdgate.schemas.sources.snapshot.file import NAME
+from crdgate.schemas.sources.snapshot.model import NAME
 
 READ_RUNS = "runs:read"
 READ_SNAPSHOTS = "snapshots:read"

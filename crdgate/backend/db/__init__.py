@@ -6,11 +6,25 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, Insert, Update, create_engine, event, make_url
+from sqlalchemy import (
+    URL,
+    ColumnElement,
+    Connection,
+    Engine,
+    Insert,
+    SQLColumnExpression,
+    Update,
+    create_engine,
+    event,
+    make_url,
+    or_,
+    true,
+    type_coerce,
+)
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.orm import Session
 
-from crdgate.backend.db.models import Base
+from crdgate.backend.db.models import AnyText, Base
 from crdgate.backend.settings import Settings
 
 
@@ -81,3 +95,13 @@ def _sqlite(url: URL) -> Engine:
         connection.exec_driver_sql("BEGIN IMMEDIATE" if connection.get_execution_options().get("writes") else "BEGIN")
 
     return engine
+
+
+def has_text(session: Session, text: str, *columns: SQLColumnExpression[str | None]) -> ColumnElement[bool]:
+    """In any case. SQLite's LIKE ignores it already, and lowering each row first takes most of the time."""
+    if not text:
+        return true()
+    texts = [type_coerce(each, AnyText) for each in columns]  # also a cast or a concatenation, for a NUL in `text`
+    if session.get_bind().dialect.name == "sqlite":
+        return or_(*(each.contains(text, autoescape=True) for each in texts))
+    return or_(*(each.icontains(text, autoescape=True) for each in texts))

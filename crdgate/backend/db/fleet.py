@@ -1,8 +1,9 @@
-"""The tables of where each repository and each of its targets stands."""
+"""The tables of the fleet's status: each repository and target, its CRDs, and its rules and exemptions."""
 
-from datetime import datetime
+from datetime import date, datetime
+from typing import Any
 
-from sqlalchemy import ForeignKey, Index
+from sqlalchemy import JSON, ForeignKey, Index
 from sqlalchemy.orm import Mapped, mapped_column
 
 from crdgate.backend.db.models import Base, Run
@@ -37,3 +38,138 @@ class TargetStanding(Base):
     first_error: Mapped[str | None]
     failing_since: Mapped[datetime | None]
     trend: Mapped[list[str]]  # its states, oldest first
+
+
+KNOWN, GUESS, UNKNOWN = "known", "guess", "unknown"
+
+
+class CrdTarget(Base):
+    __tablename__ = "crd_targets"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    repository_id: Mapped[int] = mapped_column(ForeignKey("repositories.id", ondelete="CASCADE"), index=True)
+    name: Mapped[str]  # empty for what belongs to no target
+    sha: Mapped[str]
+    fingerprint: Mapped[str]  # of its rows in the next two tables
+
+
+class TargetCrd(Base):
+    """A kind has several rows if the target has rival definitions of it."""
+
+    __tablename__ = "target_crds"
+    # The matrix is one pass over this index.
+    __table_args__ = (
+        Index(
+            "ix_target_crds_matrix",
+            "name",
+            "certainty",
+            "digest",
+            "release",
+            "served",
+            "storage",
+            "borrowed",
+            "outdated",
+            "target_id",
+        ),
+    )
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    target_id: Mapped[int] = mapped_column(ForeignKey("crd_targets.id", ondelete="CASCADE"), index=True)
+    name: Mapped[str]  # Kind.group
+    certainty: Mapped[str]
+    digest: Mapped[str]
+    release: Mapped[str]
+    served: Mapped[str]  # separated by spaces
+    storage: Mapped[str]
+    source: Mapped[str]
+    borrowed: Mapped[bool]  # from another repository, so without a source or a release
+    objects: Mapped[dict[str, Any]]  # their number, by API version
+    outdated: Mapped[int]  # objects on a version that is deprecated or not served
+
+
+class OutdatedUse(Base):
+    __tablename__ = "outdated_uses"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    target_id: Mapped[int] = mapped_column(ForeignKey("crd_targets.id", ondelete="CASCADE"), index=True)
+    kind: Mapped[str]
+    api_version: Mapped[str]
+    built_in: Mapped[bool]
+    served: Mapped[bool]
+    warning: Mapped[str]
+    objects: Mapped[int]
+    examples: Mapped[dict[str, Any]]  # the first few, under "objects"
+
+
+class PolicyCheck(Base):
+    """The check that a repository's rows in the other tables come from."""
+
+    __tablename__ = "policy_checks"
+
+    repository_id: Mapped[int] = mapped_column(ForeignKey("repositories.id"), primary_key=True)
+    run_id: Mapped[int | None] = mapped_column(ForeignKey("runs.id", ondelete="SET NULL"), index=True)
+    sha: Mapped[str]
+    digest: Mapped[str]  # of its exemptions and waivers
+
+
+class RuleCount(Base):
+    """A rule that finds something in a repository, or that the repository itself has."""
+
+    __tablename__ = "rule_counts"
+
+    repository_id: Mapped[int] = mapped_column(ForeignKey("repositories.id"), primary_key=True)
+    rule: Mapped[str] = mapped_column(primary_key=True, index=True)
+    variant: Mapped[str]  # this and the next three are empty for a rule that holds everywhere
+    origin: Mapped[str]
+    severity: Mapped[str]
+    summary: Mapped[str]
+    errors: Mapped[int]
+    inherited: Mapped[int]  # of the errors
+    warnings: Mapped[int]
+    exempted: Mapped[int]
+    off: Mapped[int]
+    would_fail: Mapped[int]
+    would_fail_new: Mapped[int]
+    kept: Mapped[int]
+    reasons: Mapped[str]  # why those that would fail do not, between spaces
+    digest: Mapped[str]
+
+
+class RuleDetail(Base):
+    """Apart from the counts, so that lists never read past it."""
+
+    __tablename__ = "rule_details"
+
+    repository_id: Mapped[int] = mapped_column(ForeignKey("repositories.id"), primary_key=True)
+    rule: Mapped[str] = mapped_column(primary_key=True)
+    explanation: Mapped[dict[str, Any]]
+    hits: Mapped[list[dict[str, Any]]] = mapped_column(JSON)
+
+
+class StoredExemption(Base):
+    __tablename__ = "exemptions"
+
+    repository_id: Mapped[int] = mapped_column(ForeignKey("repositories.id"), primary_key=True)
+    position: Mapped[int] = mapped_column(primary_key=True)
+    rule: Mapped[str]
+    kind: Mapped[str | None]
+    name: Mapped[str | None]
+    namespace: Mapped[str | None]
+    target: Mapped[str | None]
+    field: Mapped[str | None]
+    reason: Mapped[str]
+    expires: Mapped[date | None]
+    line: Mapped[int | None]
+    matches: Mapped[int]
+
+
+class StoredWaiver(Base):
+    """A rule that is lowered or off, a pattern that is ignored, or report mode."""
+
+    __tablename__ = "waivers"
+
+    repository_id: Mapped[int] = mapped_column(ForeignKey("repositories.id"), primary_key=True)
+    position: Mapped[int] = mapped_column(primary_key=True)
+    how: Mapped[str]
+    subject: Mapped[str]
+    findings: Mapped[int | None]

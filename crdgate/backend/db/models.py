@@ -3,9 +3,20 @@
 from datetime import UTC, datetime
 from typing import Any, ClassVar
 
-from sqlalchemy import JSON, Dialect, ForeignKey, Index, MetaData, Text, TypeDecorator, UniqueConstraint, false
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Dialect,
+    ForeignKey,
+    Index,
+    MetaData,
+    Text,
+    TypeDecorator,
+    UniqueConstraint,
+    false,
+)
 from sqlalchemy.ext.hybrid import hybrid_property
-from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
+from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column, relationship
 
 QUEUED, RUNNING, SUCCESS, FAILURE, ERROR = RUN_STATES = ("queued", "running", "success", "failure", "error")
 SUPERSEDED = "superseded"  # stored as an error, but counted and listed apart
@@ -227,3 +238,70 @@ class Key(Base):
 
     name: Mapped[str] = mapped_column(primary_key=True)
     value: Mapped[str]
+
+
+class MemberRun(Base):
+    __tablename__ = "member_runs"
+
+    run_id: Mapped[int] = mapped_column(ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True)
+    crds: Mapped[str | None]  # this and the next are from the `Basis`
+    read: Mapped[dict[str, Any]]
+
+
+class StoredFinding(Base):
+    __tablename__ = "findings"
+
+    run_id: Mapped[int] = mapped_column(ForeignKey("reports.run_id", ondelete="CASCADE"), primary_key=True)
+    rank: Mapped[int] = mapped_column(primary_key=True)  # the most urgent first
+    position: Mapped[int]  # in the report
+    new: Mapped[bool]
+    severity: Mapped[str]
+    rule: Mapped[str]
+    file: Mapped[str | None]
+    kind: Mapped[str | None]
+    namespace: Mapped[str | None]
+    name: Mapped[str | None]
+    field: Mapped[str | None]
+    message: Mapped[str]
+    targets: Mapped[str]  # all that it applies to, each between line breaks
+    rest: Mapped[dict[str, Any]]  # its other fields, and any text that a column cannot hold as it is
+
+
+class Pull(Base):
+    """What a pull request has beyond its head."""
+
+    __tablename__ = "pulls"
+
+    head_id: Mapped[int] = mapped_column(ForeignKey("heads.id", ondelete="CASCADE"), primary_key=True)
+    source_repository: Mapped[str | None]  # this and the next are the event's
+    source_ref: Mapped[str | None]
+    commented_run: Mapped[int | None]  # the run that its comment tells of, or will; it may outlast that run
+
+
+class Poll(Base):
+    __tablename__ = "polls"
+
+    repository_id: Mapped[int] = mapped_column(ForeignKey("repositories.id", ondelete="CASCADE"), primary_key=True)
+    due_at: Mapped[datetime]  # the next poll, or the end of a worker's lease
+    turn: Mapped[int]  # moves on with each claim
+    dormant: Mapped[dict[str, Any] | None]  # branches that have not moved since the first poll, with their tips
+
+
+def pull_of(session: Session, head: Head) -> Pull:
+    """Call this under the repository's lock."""
+    session.flush()
+    if (pull := session.get(Pull, head.id)) is None:
+        session.add(pull := Pull(head_id=head.id))
+    return pull
+
+
+class RefusalCount(Base):
+    """One row for each configured forge and fixed reason. Nothing in it is the sender's text."""
+
+    __tablename__ = "refused_deliveries"
+
+    forge: Mapped[str] = mapped_column(primary_key=True)  # empty where the address named none
+    reason: Mapped[str] = mapped_column(primary_key=True)
+    times: Mapped[int] = mapped_column(BigInteger)
+    first_at: Mapped[datetime] = mapped_column(default=now)
+    last_at: Mapped[datetime] = mapped_column(default=now)

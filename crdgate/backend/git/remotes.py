@@ -5,8 +5,7 @@ import dataclasses
 from sqlalchemy import select
 
 from crdgate.backend.context import Backend
-from crdgate.backend.db.forges import Pull
-from crdgate.backend.db.models import Head, Run
+from crdgate.backend.db.models import Head, Pull, Run
 from crdgate.backend.forges import Forge, Remote
 
 

@@ -18,8 +18,7 @@ from sqlalchemy.orm import Session
 
 from crdgate.backend.context import Backend
 from crdgate.backend.db import changed
-from crdgate.backend.db.forges import Poll
-from crdgate.backend.db.models import QUEUED, RUNNING, WAITING, Base, Message, Run, now
+from crdgate.backend.db.models import QUEUED, RUNNING, WAITING, Base, Message, Poll, Run, now
 from crdgate.backend.db.plans import PlanTask
 
 Leased = Run | PlanTask | Message | Poll

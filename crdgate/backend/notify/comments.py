@@ -4,13 +4,12 @@ from typing import Any
 
 from sqlalchemy.orm import Session
 
-from crdgate.backend.db.forges import pull_of
-from crdgate.backend.db.models import ERROR, FAILURE, Head, Message, Run
+from crdgate.backend.db.models import ERROR, FAILURE, Head, Message, Run, pull_of
 from crdgate.backend.runs import reports
 from crdgate.backend.settings import REPORT
 from crdgate.core.findings import Result
 from crdgate.report import markdown
-from crdgate.report.markup import code, prose
+from crdgate.report.escaping import code, prose
 
 COMMENT = "comment"
 

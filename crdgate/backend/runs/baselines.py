@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from sqlalchemy import bindparam, or_, select
 from sqlalchemy.orm import Session
 
-from crdgate.backend.db.clusters import MemberRun
-from crdgate.backend.db.models import DEFAULT, FAILURE, PULL, SUCCESS, Acceptance, Head, Run
+from crdgate.backend.db.models import DEFAULT, FAILURE, PULL, SUCCESS, Acceptance, Head, MemberRun, Run
 from crdgate.backend.jobs.outcome import Basis
 from crdgate.backend.runs import heads
 

@@ -8,8 +8,7 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from crdgate.backend.context import Backend
-from crdgate.backend.db.clusters import MemberRun
-from crdgate.backend.db.models import BRANCH, DEFAULT, FAILURE, SUCCESS, Head, Repository, Run
+from crdgate.backend.db.models import BRANCH, DEFAULT, FAILURE, SUCCESS, Head, MemberRun, Repository, Run
 from crdgate.backend.membership import CRDS, OBJECTS, Membership, Other, key_of, listed, seats_of
 from crdgate.backend.runs import baselines, heads
 

@@ -7,8 +7,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, insert, select
 from sqlalchemy.orm import Session
 
-from crdgate.backend.db.findings import StoredFinding
-from crdgate.backend.db.models import Report
+from crdgate.backend.db.models import Report, StoredFinding
 from crdgate.backend.jobs.outcome import Outcome
 
 SEARCHED = ("rule", "file", "kind", "namespace", "name", "field", "message")

@@ -15,8 +15,7 @@ from crdgate.backend import presync
 from crdgate.backend.auth import audit
 from crdgate.backend.context import Backend
 from crdgate.backend.db.gate import GateDecision, GateOverride
-from crdgate.backend.db.models import FAILURE, SUCCESS, WAITING, Head, Message, ReceivedDelivery, Run, now
-from crdgate.backend.db.refusals import RefusalCount
+from crdgate.backend.db.models import FAILURE, SUCCESS, WAITING, Head, Message, ReceivedDelivery, RefusalCount, Run, now
 from crdgate.backend.plans import tasks
 
 _BATCH = 500  # a transaction, so that webhooks never wait long for SQLite's one writer

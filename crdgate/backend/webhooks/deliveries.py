@@ -1,16 +1,21 @@
 """Turns a verified webhook into runs: store, commit, and only then wake the workers."""
 
+import logging
+import threading
+from collections import Counter
 from contextlib import nullcontext
 from dataclasses import dataclass
+from time import monotonic
+from typing import Literal
 
 from sqlalchemy import select, update
+from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.orm import Session
 
 from crdgate.backend import repositories
 from crdgate.backend.context import Backend
-from crdgate.backend.db import key_if_new
-from crdgate.backend.db.forges import pull_of
-from crdgate.backend.db.models import QUEUED, Head, ReceivedDelivery, Repository, Run
+from crdgate.backend.db import Store, insert_new, key_if_new
+from crdgate.backend.db.models import QUEUED, Head, ReceivedDelivery, RefusalCount, Repository, Run, now, pull_of
 from crdgate.backend.forges import Deletion, Delivery, Event, MergeGroup, PullRequest, Push, Rerun
 from crdgate.backend.forges.events import BRANCHES
 from crdgate.backend.notify import statuses
@@ -127,3 +132,33 @@ def _apply_pull_request(session: Session, repository: Repository, event: PullReq
         heads.close(session, head)
     head.event_at = event.updated_at
     return head.run if head.open else None
+
+
+Reason = Literal["unknown-forge", "too-large", "bad-signature", "unreadable"]
+WRITE_EVERY_SECONDS = 5
+log = logging.getLogger(__name__)
+
+
+class Tally:
+    """A process's count. What comes between two writes is stored with the next."""
+
+    def __init__(self, store: Store) -> None:
+        self._store, self._lock = store, threading.Lock()
+        self._unwritten: Counter[tuple[str, Reason]] = Counter()
+        self._quiet_until: dict[tuple[str, Reason], float] = {}
+
+    def add(self, forge: str, reason: Reason) -> None:
+        key = (forge, reason)
+        with self._lock:
+            self._unwritten[key] += 1
+            if monotonic() < self._quiet_until.get(key, 0):
+                return
+            self._quiet_until[key] = monotonic() + WRITE_EVERY_SECONDS
+            times = self._unwritten.pop(key)
+        row = update(RefusalCount).filter_by(forge=forge, reason=reason)
+        try:
+            with self._store.write() as session:
+                if not insert_new(session, RefusalCount, forge=forge, reason=reason, times=times):
+                    session.execute(row.values(times=RefusalCount.times + times, last_at=now()))
+        except SQLAlchemyError as error:  # the sender is still to hear why it was refused
+            log.warning("could not count a refused webhook: %s", type(error).__name__)

@@ -11,8 +11,7 @@ from sqlalchemy.orm import Session
 
 from crdgate.backend.context import Backend
 from crdgate.backend.db import changed, insert_new
-from crdgate.backend.db.forges import Poll
-from crdgate.backend.db.models import Head, Repository, Run, now
+from crdgate.backend.db.models import Head, Poll, Repository, Run, now
 from crdgate.backend.forges import Deletion, Event, PullRequest, Push
 from crdgate.backend.forges.events import BRANCHES, is_repository
 from crdgate.backend.git.mirror import Mirror

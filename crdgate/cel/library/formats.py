@@ -5,7 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from crdgate.cel import registry
-from crdgate.cel.library.costs import matching
+from crdgate.cel.library.common import matching
 from crdgate.cel.values import NONE, CelValue, Optional
 from crdgate.core.syntax import codes, names, times, uris
 from crdgate.core.syntax.quoting import utf8

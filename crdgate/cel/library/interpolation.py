@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from crdgate.cel.library.costs import MOST_CHARACTERS, read_once, within
+from crdgate.cel.library.common import MOST_CHARACTERS, read_once, within
 from crdgate.cel.registry import member, overloads
 from crdgate.cel.values import INT_MAX, CelError, CelType, Duration, Timestamp, UInt, type_name
 from crdgate.core.syntax.quoting import quoted, utf8

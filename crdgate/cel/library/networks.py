@@ -3,10 +3,9 @@
 from functools import partial
 
 from crdgate.cel import registry
-from crdgate.cel.library.costs import read_once, read_twice
-from crdgate.cel.library.parsing import succeeds
+from crdgate.cel.library.common import read_once, read_twice, succeeds
 from crdgate.cel.values import CelError, CelValue, no_overload
-from crdgate.core.syntax.ips import Address, parse_address, parse_prefix
+from crdgate.core.syntax.addresses import Address, parse_address, parse_prefix
 from crdgate.core.syntax.quoting import quoted
 
 function = partial(registry.function, since=30)

@@ -5,10 +5,9 @@ from decimal import Decimal
 from functools import partial
 
 from crdgate.cel import registry
-from crdgate.cel.library.costs import read_once, within
-from crdgate.cel.library.parsing import succeeds
-from crdgate.cel.quantity import EXACT, Amount, parse_amount
+from crdgate.cel.library.common import read_once, succeeds, within
 from crdgate.cel.values import INT_MAX, INT_MIN, CelError, CelValue
+from crdgate.core.syntax.quantity import EXACT, Amount, parse_amount
 
 function = partial(registry.function, since=28)
 member = partial(registry.member, since=28)

@@ -4,8 +4,7 @@ import re
 from functools import partial
 
 from crdgate.cel import registry
-from crdgate.cel.library.costs import read_once
-from crdgate.cel.library.parsing import succeeds
+from crdgate.cel.library.common import read_once, succeeds
 from crdgate.cel.values import UINT_MAX, CelError, CelValue
 from crdgate.core.syntax.quoting import quoted
 

@@ -1,11 +1,13 @@
-"""cel-go's string functions, version 2. Positions count code points."""
+"""cel-go's string functions (version 2), and Kubernetes' `find` and `findAll`. Positions count code points."""
 
+from itertools import islice
 from string import ascii_lowercase, ascii_uppercase
 from typing import Any
 
-from crdgate.cel.library.costs import MOST_CHARACTERS, read_once, read_twice, walk, within
+from crdgate.cel.library.common import MOST_CHARACTERS, matching, read_once, read_twice, walk, within
 from crdgate.cel.registry import function, member
 from crdgate.cel.values import CelError, no_overload
+from crdgate.core.syntax import patterns
 from crdgate.core.syntax.quoting import SHORT_ESCAPES
 
 _TO_LOWER = str.maketrans(ascii_uppercase, ascii_lowercase)
@@ -113,3 +115,22 @@ def join(parts: list[Any], separator: str = "") -> str:
 @function("strings.quote", str, cost=read_once, since=29)
 def quote(text: str) -> str:
     return f'"{text.translate(SHORT_ESCAPES)}"'
+
+
+def _cost(text: str, pattern: str, _most: int = -1) -> int:
+    return matching(text, len(pattern))
+
+
+@member("find", str, str, cost=_cost)
+def find(text: str, pattern: str) -> str:
+    return "".join(find_all(text, pattern, 1))
+
+
+@member("findAll", str, str, cost=_cost)
+@member("findAll", str, str, int, cost=_cost)
+def find_all(text: str, pattern: str, most: int = -1) -> list[str]:
+    try:
+        found = patterns.find_all(pattern, text)
+    except ValueError as error:
+        raise CelError(f"Illegal regex: error parsing regexp: {error}") from None
+    return list(islice(found, None if most < 0 else most))

@@ -1,6 +1,6 @@
 """Kubernetes' URL type."""
 
-from crdgate.cel.library.costs import read_once
+from crdgate.cel.library.common import read_once
 from crdgate.cel.registry import function, member
 from crdgate.cel.values import CelError, CelValue
 from crdgate.core.syntax import uris

@@ -12,15 +12,16 @@ from crdgate.cel.typecheck.types import (
     NULL,
     STRING,
     UINT,
+    Bindings,
     CelTypeError,
     CelUndefinedField,
     Type,
     Typed,
     list_of,
     map_of,
+    most_general,
     optional_of,
 )
-from crdgate.cel.typecheck.unify import Bindings, most_general
 from crdgate.cel.values import UInt
 
 RESERVED = frozenset(

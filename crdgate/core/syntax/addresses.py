@@ -1,12 +1,150 @@
-"""IP and MAC addresses, and names of hosts.
-
-Kubernetes still takes leading zeros in `ipv4` and `cidr` ("sloppy" parsing), but not in `ipv6`.
-"""
+"""IP addresses, prefixes, MAC addresses and host names, as Go reads them. A refusal is a ValueError in Go's words."""
 
 import unicodedata
+from typing import NamedTuple
 
-from crdgate.core.syntax.ips import parse_address
-from crdgate.core.syntax.matching import matcher
+from crdgate.core.syntax.patterns import compiled, matcher
+from crdgate.core.syntax.quoting import quoted
+
+
+class Address(NamedTuple):
+    number: int
+    bits: int
+    """32 or 128."""
+    zone: str = ""
+
+    @property
+    def is_mapped(self) -> bool:
+        """An IPv4 address in IPv6's form."""
+        return self.number >> 32 == 0xFFFF
+
+    def __str__(self) -> str:
+        if self.bits == 32:
+            return ".".join(map(str, self.number.to_bytes(4)))
+        text = "".join(f":{self.number >> shift & 0xFFFF:x}" for shift in range(112, -1, -16)) + ":"
+        zeros = max(compiled("(?::0){2,}:").findall(text), key=len, default="")
+        if not zeros:
+            return text[1:-1]
+        before, _, after = text.partition(zeros)
+        return f"{before[1:]}::{after[:-1]}"
+
+
+def parse_address(text: str) -> Address:
+    mark = compiled("[.:%]").search(text)
+    try:
+        if not mark:
+            raise ValueError("unable to parse IP")
+        if mark[0] == "%":
+            raise ValueError("missing IPv6 address")
+        if mark[0] == ".":
+            return Address(_four_octets(text), 32)
+        address, percent, zone = text.partition("%")
+        if percent and not zone:
+            raise ValueError("zone must be a non-empty string")
+        return Address(_eight_groups(address), 128, zone)
+    except ValueError as error:
+        raise ValueError(f"ParseAddr({quoted(text)}): {error}") from None
+
+
+def parse_prefix(text: str) -> tuple[Address, int]:
+    start, slash, length = text.rpartition("/")
+    try:
+        if not slash:
+            raise ValueError("no '/'")
+        address = parse_address(start)
+        if address.zone:
+            raise ValueError("IPv6 zones cannot be present in a prefix")
+        if not compiled(r"0|[1-9]\d{0,18}").fullmatch(length) or int(length) >= 2**63:
+            raise ValueError(f"bad bits after slash: {quoted(length)}")
+        if int(length) > address.bits:
+            raise ValueError("prefix length out of range")
+    except ValueError as error:
+        raise ValueError(f"netip.ParsePrefix({quoted(text)}): {error}") from None
+    return address, int(length)
+
+
+def _four_octets(text: str) -> int:
+    number = 0
+    for place in range(4):
+        after = text.lstrip("0123456789")
+        digits = text[: len(text) - len(after)]
+        if len(digits) > 1 and digits[0] == "0":
+            raise ValueError("IPv4 field has octet with leading zero")
+        if len(digits) > 3 or int(digits or "0") > 255:
+            raise ValueError("IPv4 field has value >255")
+        if after and after[0] != ".":
+            raise _at("unexpected character", after)
+        if not digits or after == ".":
+            raise _at("IPv4 field must have at least one digit", after)
+        number = number << 8 | int(digits)
+        if not after:
+            if place < 3:
+                raise ValueError("IPv4 address too short")
+            return number
+        text = after[1:]
+    raise ValueError("IPv4 address too long")
+
+
+def _eight_groups(text: str) -> int:
+    groups: list[int] = []
+    gap = 0 if text.startswith("::") else None
+    rest = text.removeprefix("::")
+    while rest and len(groups) < 8:
+        after = rest.lstrip("0123456789abcdefABCDEF")
+        digits = _group(rest, after)
+        if after.startswith("."):
+            groups += _last_two_groups(rest, len(groups), gap)
+            rest = ""
+            break
+        groups.append(int(digits, 16))
+        rest = _past_colon(after)
+        if rest.startswith(":"):
+            if gap is not None:
+                raise _at("multiple :: in address", rest)
+            gap, rest = len(groups), rest[1:]
+    if rest:
+        raise _at("trailing garbage after address", rest)
+    return _joined(groups, gap)
+
+
+def _group(rest: str, after: str) -> str:
+    size = len(rest) - len(after)
+    if size > 4:
+        raise _at("each group must have 4 or less digits", rest)
+    if not size:
+        raise _at("each colon-separated field must have at least one digit", rest)
+    return rest[:size]
+
+
+def _last_two_groups(rest: str, count: int, gap: int | None) -> tuple[int, int]:
+    if gap is None and count != 6:
+        raise _at("embedded IPv4 address must replace the final 2 fields of the address", rest)
+    if count > 6:
+        raise _at("too many hex fields to fit an embedded IPv4 at the end of the address", rest)
+    return divmod(_four_octets(rest), 0x10000)
+
+
+def _past_colon(rest: str) -> str:
+    if rest and rest[0] != ":":
+        raise _at("unexpected character, want colon", rest)
+    if rest == ":":
+        raise _at("colon must be followed by more characters", rest)
+    return rest[1:]
+
+
+def _joined(groups: list[int], gap: int | None) -> int:
+    if gap is None and len(groups) < 8:
+        raise ValueError("address string too short")
+    if gap is not None:
+        if len(groups) == 8:
+            raise ValueError("the :: must expand to at least one field of zeros")
+        groups[gap:gap] = [0] * (8 - len(groups))
+    return sum(group << 16 * place for place, group in enumerate(reversed(groups)))
+
+
+def _at(reason: str, rest: str) -> ValueError:
+    return ValueError(f"{reason} (at {quoted(rest)})")
+
 
 _LABEL = "[a-z0-9][a-z0-9-]*+(?<!-)"
 _is_label = matcher(_LABEL)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from crdgate.core.syntax.matching import SPACE, compiled, matcher
+from crdgate.core.syntax.patterns import SPACE, compiled, matcher
 
 _CHANNEL = rf"{SPACE}*+(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d){SPACE}*+"
 is_rgb_color = matcher(rf"rgb\({_CHANNEL},{_CHANNEL},{_CHANNEL}\)")

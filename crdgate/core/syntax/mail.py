@@ -1,7 +1,7 @@
 """What Go's mail.ParseAddress accepts: one RFC 5322 mailbox, perhaps with a name, comments or a group around it."""
 
 from crdgate.core.syntax.addresses import is_strict_ip
-from crdgate.core.syntax.matching import compiled
+from crdgate.core.syntax.patterns import compiled
 
 _SPACE = r"[ \t]*+"
 _ATOM = r"""[^\x00-\x20\x7f()<>\[\]:;@\\,".]++"""

@@ -3,7 +3,7 @@
 import datetime
 from collections.abc import Callable
 
-from crdgate.core.syntax.matching import SPACE, compiled, matcher
+from crdgate.core.syntax.patterns import SPACE, compiled, matcher
 
 _SECOND = 10**9
 _MINUTE = 60 * _SECOND

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 from urllib.parse import quote, unquote_to_bytes
 
-from crdgate.core.syntax.ips import parse_address
-from crdgate.core.syntax.matching import compiled, matcher
+from crdgate.core.syntax.addresses import parse_address
+from crdgate.core.syntax.patterns import compiled, matcher
 from crdgate.core.syntax.quoting import quoted, utf8
 
 _HOST_PUNCTUATION = "!$&'()*+,;=:[]<>\"-_.~"

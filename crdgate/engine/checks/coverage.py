@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from crdgate.admission.api_server import Answer
-from crdgate.admission.words import listing
+from crdgate.admission.messages import listing
 from crdgate.core.findings import FieldPath, Problem, format_path
 from crdgate.engine.checks.base import Check
 from crdgate.engine.diff import Change, ClusterDiff

@@ -1,13 +1,160 @@
-"""The admission request that applying one object would make."""
+"""The admission request that applying one object would make, with the object as a policy sees it."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import suppress
+from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
-from crdgate.policy.admission_policies.doubt import Doubt, Doubts, Partial, peek, replaced
-from crdgate.policy.admission_policies.view import NO_NAMESPACE, view
+from crdgate.admission.decode import Decoder
+from crdgate.core.fields import items, mapping, text
+from crdgate.core.findings import FieldPath, format_path
+from crdgate.core.syntax.quantity import parse_quantity
+from crdgate.policy.admission_policies.defaults import DEFAULTS, SERVER_SET
+from crdgate.policy.admission_policies.unknown import Doubt, Doubts, Partial, peek, replaced
 from crdgate.policy.subject import Subject, World
+from crdgate.schemas.crd import Crd
+from crdgate.schemas.model import Schema
+
+# The schemas do not tell a pointer, which keeps false and 0, from a plain field, which omits them. These are plain.
+_OMITS_ZERO = frozenset(
+    "hostNetwork hostPID hostIPC readOnly stdin stdinOnce tty paused publishNotReadyAddresses unschedulable "
+    "hostPort nodePort healthCheckNodePort targetPort minReadySeconds initialDelaySeconds timeoutSeconds "
+    "periodSeconds successThreshold failureThreshold".split()
+)
+_KEEPS_EMPTY = frozenset(("storageClassName", "volumeAttributesClassName", "runtimeClassName", "apiGroup"))
+_DECIMAL_SUFFIXES = dict(zip(range(-9, 19, 3), ("n", "u", "m", "", "k", "M", "G", "T", "P", "E"), strict=True))
+_BINARY_SUFFIXES = ("", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei")
+_MOST_DIGITS = 40
+
+
+def through_go(value: dict[str, Any], schema: Schema) -> dict[str, Any]:
+    """A copy without unknown and omitted fields, with the fields that Go always writes, and canonical quantities."""
+    encoded: dict[str, Any] = _encode(Decoder("", [], []).decode(value, schema, ()), schema)
+    return encoded
+
+
+def _encode(value: Any, schema: Schema) -> Any:
+    if schema.raw.get("format") == "quantity":
+        return canonical_quantity(str(value).strip())
+    if type(value) is list and schema.items:
+        return [_encode(item, schema.items) for item in value]
+    if type(value) is not dict or schema.preserves_unknown:
+        return value
+    if schema.additional:
+        return {key: _encode(item, schema.additional) for key, item in value.items()}
+    given = {name: item for name, item in value.items() if not _is_omitted(name, item, schema)}
+    fields = {name: schema.properties.declared[name]["default"] for name in schema.defaulted} | given
+    return {name: _encode(item, child) for name, item in fields.items() if (child := schema.properties[name])}
+
+
+def _is_omitted(name: str, value: Any, parent: Schema) -> bool:
+    if value or (schema := parent.properties[name]) is None:
+        return False
+    if type(value) is dict:
+        return schema.is_map
+    if type(value) is str:
+        return name not in _KEEPS_EMPTY
+    is_csi = "volumeAttributes" in parent.properties.declared and "volumeHandle" not in parent.properties.declared
+    return type(value) is list or (name in _OMITS_ZERO and not is_csi)
+
+
+def canonical_quantity(text: str) -> str:
+    """As the server writes it: 0.5 is 500m, and 1024Mi is 1Gi."""
+    try:
+        amount = parse_quantity(text)
+    except ValueError:
+        return text
+    if not amount or abs(amount.adjusted()) > _MOST_DIGITS:
+        return text if amount else "0"
+    if text.endswith("i") and abs(amount) >= 1024 and amount == int(amount):
+        number, step = int(amount), 0
+        while number % 1024 == 0 and step < len(_BINARY_SUFFIXES) - 1:
+            number, step = number // 1024, step + 1
+        return f"{number}{_BINARY_SUFFIXES[step]}"
+    number, power = int(amount * Decimal(10**9)), -9
+    while number and number % 1000 == 0:
+        number, power = number // 1000, power + 3
+    if "e" in text.lower()[:-1] or power not in _DECIMAL_SUFFIXES:
+        return f"{number}e{power}" if power else str(number)
+    return f"{number}{_DECIMAL_SUFFIXES[power]}"
+
+
+NO_NAMESPACE = Doubt("its namespace, which is only set at apply time", "Set the namespace in the repository.")
+_JOB_LABELS = ("controller-uid", "job-name", "batch.kubernetes.io/controller-uid", "batch.kubernetes.io/job-name")
+_BOOKKEEPING = {
+    name: Doubt(f"metadata.{name}, which the server sets")
+    for name in ("uid", "creationTimestamp", "generation", "resourceVersion", "managedFields")
+}
+
+
+def view(subject: Subject, value: dict[str, Any], crd: Crd | None, met: Doubts, is_new: bool = False) -> Any:
+    """`value` is the subject's object, or its old one. `is_new` says that it is being created."""
+    manifest, is_builtin = subject.manifest, crd is None and subject.schema is not None
+    if is_builtin and subject.schema:
+        value = through_go(value, subject.schema)
+        # An object too broken to be defaulted is refused by admission.
+        with suppress(KeyError):
+            if apply_defaults := DEFAULTS.get((manifest.api_version, manifest.kind)):
+                apply_defaults(value)
+    seen: Any = {**value, "metadata": Partial(_metadata(subject, value), met)}
+    version = crd.versions.get(manifest.version) if crd else None
+    if version and version.has_status and is_new:
+        seen.pop("status", None)
+    elif (version and version.has_status) or (is_builtin and "status" in value):
+        seen = replaced(seen, ("status",), Doubt("status, which the cluster sets"), met)
+    for path in _server_set(manifest.kind, value) if is_builtin else ():
+        if peek(value, *path) is None:
+            seen = replaced(seen, path, Doubt(f"{format_path(path)}, which the server may set"), met)
+    for path in manifest.unknown:
+        doubt = Doubt(f"{format_path(path)} of a {manifest.kind}, which is only set at apply time")
+        is_plain = is_builtin and path[:1] == ("stringData",)
+        if path and path != ("metadata", "namespace"):
+            seen = replaced(seen, ("data", *path[1:]) if is_plain else path, doubt, met)
+    return seen
+
+
+def _metadata(subject: Subject, value: dict[str, Any]) -> dict[str, Any]:
+    metadata = {name: item for name, item in mapping(value, "metadata").items() if item} | _BOOKKEEPING
+    metadata.setdefault("name", Doubt("its name, which the server makes up"))
+    metadata.pop("namespace", None)
+    if subject.namespaced:
+        metadata["namespace"] = subject.namespace or NO_NAMESPACE
+    return metadata
+
+
+def _server_set(kind: str, value: dict[str, Any]) -> Iterator[FieldPath]:
+    yield from (tuple(path.split(".")) for path in SERVER_SET.get(kind, ()))
+    if kind == "Job":
+        for holder in (("metadata", "labels"), ("spec", "template", "metadata", "labels")):
+            yield from ((*holder, label) for label in _JOB_LABELS)
+    if kind == "Service" and text(value, "spec", "type") in ("NodePort", "LoadBalancer"):
+        yield from (("spec", "ports", index, "nodePort") for index in range(len(items(value, "spec", "ports"))))
+
+
+def may_be_defaulted(subject: Subject, crd: Crd | None, key: str) -> bool:
+    """Whether the server may have a field of this name where crdgate has none."""
+    if subject.schema is None:
+        return key not in ("labels", "annotations")
+    if crd:
+        return False
+    is_covered = (subject.manifest.api_version, subject.manifest.kind) in DEFAULTS
+    return any(
+        path[:1] != ("metadata",) and (not is_covered or "volumes" in path[:-2])
+        for path in _lacking(subject.object, subject.schema, key, ())
+    )
+
+
+def _lacking(value: Any, schema: Schema | None, key: str, path: FieldPath) -> Iterator[FieldPath]:
+    """The paths of the structs that could have `key`, and do not."""
+    if schema and type(value) in (dict, list):
+        if key in schema.properties.declared and type(value) is dict and not value.get(key):
+            yield path
+        for step, item in value.items() if type(value) is dict else enumerate(value):
+            yield from _lacking(item, schema.child(step), key, (*path, step))
+
 
 _LIVE = {name: Doubt(f"request.{name}, which only the live request has") for name in ("userInfo", "dryRun", "options")}
 _AUTHORIZER = Doubt("the authorizer, which only the live request has")

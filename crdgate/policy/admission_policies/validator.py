@@ -7,12 +7,10 @@ from typing import Any, NamedTuple
 from crdgate.cel import Budget
 from crdgate.cel.errors import CostExceeded, NoSuchKey
 from crdgate.core.findings import FieldPath
-from crdgate.policy.admission_policies.doubt import Doubt
-from crdgate.policy.admission_policies.expressions import Expression, Failed, Scope
+from crdgate.policy.admission_policies.expressions import Expression, Failed, Scope, field_of
 from crdgate.policy.admission_policies.model import Policy, Validation
-from crdgate.policy.admission_policies.pointing import field_of
-from crdgate.policy.admission_policies.request import Request
-from crdgate.policy.admission_policies.view import may_be_defaulted
+from crdgate.policy.admission_policies.request import Request, may_be_defaulted
+from crdgate.policy.admission_policies.unknown import Doubt
 
 _CONDITIONS_BUDGET = 2_500_000
 _LONGEST_MESSAGE = 5 * 1024

@@ -2,8 +2,7 @@
 
 from crdgate.policy.forms.base import Form
 from crdgate.policy.forms.expression import Cel
-from crdgate.policy.forms.immutable import Immutable
-from crdgate.policy.forms.presence import ControllerOwned, Requires, Unused
+from crdgate.policy.forms.fields import ControllerOwned, Immutable, Requires, Unused
 from crdgate.policy.forms.references import References, SameNamespace
 
 FORMS: dict[str, type[Form]] = {

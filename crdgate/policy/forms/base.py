@@ -6,14 +6,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import ClassVar, NamedTuple
 
-from crdgate.admission.words import listing
+from crdgate.admission.messages import listing
 from crdgate.core.findings import FieldPath, Severity
-from crdgate.policy.conditions import Condition
-from crdgate.policy.neighbours import Neighbours
-from crdgate.policy.paths import Pattern, bound
+from crdgate.policy.match import Condition
+from crdgate.policy.paths import Pattern, Spot, bound, root_of, spots
 from crdgate.policy.reading import Named, items, named_at
-from crdgate.policy.spots import Spot, root_of, spots
-from crdgate.policy.subject import Subject
+from crdgate.policy.subject import Neighbours, Subject
 from crdgate.source.manifests import Document
 
 NAMESPACE: FieldPath = ("metadata", "namespace")

@@ -7,17 +7,15 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from crdgate.admission.words import show
+from crdgate.admission.messages import show
 from crdgate.cel import Budget, CelCompileError, CelError, CostExceeded, Program, ast, compile_expression
 from crdgate.cel.parser import parse
 from crdgate.config.validation import refusal
 from crdgate.core.findings import FieldPath, format_path
 from crdgate.policy.forms.base import UNPLACED, Breach, Form, Trial
-from crdgate.policy.neighbours import placed
-from crdgate.policy.paths import Pattern, Wildcard, wildcards
+from crdgate.policy.paths import Pattern, Spot, Wildcard, is_malformed, reaches, root_of, wildcards
 from crdgate.policy.reading import Named, items, named_at, pattern_at, several
-from crdgate.policy.showing import holds_secret, is_secret
-from crdgate.policy.spots import Spot, is_malformed, reaches, root_of
+from crdgate.policy.subject import holds_secret, is_secret, placed
 from crdgate.source.manifests import Document
 from crdgate.source.objects import ABSENT, value_at
 

@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator
 
-from crdgate.admission.words import show
+from crdgate.admission.messages import show
 from crdgate.core.findings import format_path
 from crdgate.policy.forms.base import UNPLACED, Breach, Form, PathsForm, Trial
-from crdgate.policy.paths import Pattern, bound
+from crdgate.policy.paths import Pattern, Spot, bound, root_of, spots
 from crdgate.policy.reading import Named, items, named_at
-from crdgate.policy.showing import shown
-from crdgate.policy.spots import Spot, root_of, spots
-from crdgate.policy.subject import Subject
+from crdgate.policy.subject import Subject, shown
 from crdgate.source.manifests import Document
 
 _ELSEWHERE = "It may live in another repository, so this only warns."

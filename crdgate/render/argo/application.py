@@ -8,11 +8,9 @@ from typing import Any
 from crdgate.core.errors import TreeError
 from crdgate.core.fields import merged
 from crdgate.core.findings import Skip
-from crdgate.render.argo.directory import render_directory
 from crdgate.render.argo.fields import Fields
 from crdgate.render.argo.helm_source import render_chart, render_remote_chart
-from crdgate.render.argo.kustomize_source import render_kustomization
-from crdgate.render.argo.source import LeftOut, Source
+from crdgate.render.argo.source import LeftOut, Source, render_directory, render_kustomization
 from crdgate.render.helm.output import with_namespace
 from crdgate.render.model import KUSTOMIZATION_NAMES, Context, Lookup, Rendered
 from crdgate.source.inputs import Input

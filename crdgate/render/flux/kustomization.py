@@ -3,21 +3,60 @@
 from __future__ import annotations
 
 import posixpath
+from dataclasses import dataclass
 from typing import Any
 
 from crdgate.core.fields import items, mapping, text
 from crdgate.core.findings import FieldPath, Location
 from crdgate.render import kustomize
 from crdgate.render.flux.data import conceal
-from crdgate.render.flux.metadata import with_common_metadata
 from crdgate.render.flux.scan import scan
 from crdgate.render.flux.sources import Opener, Source
 from crdgate.render.flux.stops import entry_of, failure, require_known, warning
-from crdgate.render.flux.substitution import mark_placeholders, substitute
-from crdgate.render.flux.variables import Variables, inherited_placeholders, read_variables
+from crdgate.render.flux.substitution import (
+    Variables,
+    inherited_placeholders,
+    mark_placeholders,
+    read_variables,
+    substitute,
+)
 from crdgate.render.model import Context, Lookup, Rendered
 from crdgate.render.sops import is_encrypted
-from crdgate.source.objects import Manifest
+from crdgate.source.manifests import Document
+from crdgate.source.objects import Manifest, Origin
+
+
+def with_common_metadata(manifest: Manifest, owner: Manifest) -> Manifest:
+    metadata = dict(mapping(manifest.value, "metadata"))
+    added: dict[FieldPath, FieldPath] = {}
+    for section in ("labels", "annotations"):
+        if common := mapping(owner.value, "spec", "commonMetadata", section):
+            metadata[section] = {**mapping(metadata, section), **common}
+            added.update({("metadata", section, key): ("spec", "commonMetadata", section, key) for key in common})
+    if not added:
+        return manifest
+    unknown = {path: each for path, each in manifest.unknown.items() if path not in added}
+    unknown.update({path: owner.unknown[there] for path, there in added.items() if there in owner.unknown})
+    origin = _Added(manifest.origin, owner.origin, added)
+    return Manifest({**manifest.value, "metadata": metadata}, origin, manifest.entry, unknown)
+
+
+@dataclass(frozen=True)
+class _Added:
+    own: Origin
+    owner: Origin
+    added: dict[FieldPath, FieldPath]
+
+    @property
+    def file(self) -> str:
+        return self.own.file
+
+    def locate(self, path: FieldPath) -> Location:
+        return self.owner.locate(self.added[path]) if path in self.added else self.own.locate(path)
+
+    def trace(self, path: FieldPath) -> list[tuple[Document, FieldPath]]:
+        return (self.owner.trace(self.added[path]) if path in self.added else []) + self.own.trace(path)
+
 
 _TEXT_FIELDS = {"namespace": "targetNamespace", "namePrefix": "namePrefix", "nameSuffix": "nameSuffix"}
 

@@ -1,24 +1,154 @@
-"""A Flux HelmRelease: find its chart, and render it with the release's values."""
+"""A Flux HelmRelease: its chart, its values and its `postRenderers`."""
 
 from __future__ import annotations
 
 import dataclasses
 import hashlib
+import json
+import re
+from dataclasses import dataclass, field
 from typing import Any
 
 from crdgate.core.errors import TreeError
 from crdgate.core.fields import dig, items, mapping, merged, text
-from crdgate.core.findings import FieldPath, Finding
-from crdgate.render import helm
-from crdgate.render.flux.artifacts import clean
-from crdgate.render.flux.data import conceal
-from crdgate.render.flux.metadata import with_common_metadata
-from crdgate.render.flux.post_render import post_render
-from crdgate.render.flux.sources import SOURCES, Opener
+from crdgate.core.findings import FieldPath, Finding, Location
+from crdgate.core.limits import Limits
+from crdgate.render import helm, kustomize
+from crdgate.render.flux.data import conceal, read_data
+from crdgate.render.flux.kustomization import patches_and_images, with_common_metadata
+from crdgate.render.flux.sources import SOURCES, Opener, clean
 from crdgate.render.flux.stops import entry_of, failed, is_unknown, require_known, unresolved, warning
-from crdgate.render.flux.values import parse_values, read_values
+from crdgate.render.flux.substitution import strings
 from crdgate.render.model import Context, Lookup, Rendered
-from crdgate.source.objects import Manifest
+from crdgate.source.inputs import Input
+from crdgate.source.manifests import Document, parse
+from crdgate.source.objects import Manifest, Origin
+from crdgate.source.trees import MemoryTree
+
+_STEP = re.compile(r"((?:\\.|[^.\[\\])+)|\[([0-9]{1,4})\]")
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_WORDS = {"true": True, "false": False, "null": None}
+
+
+@dataclass
+class Values:
+    merged: dict[str, Any] = field(default_factory=dict)
+    doubts: list[tuple[FieldPath, str]] = field(default_factory=list)  # the release's field, and what is not known
+    secrets: set[str] = field(default_factory=set)
+
+
+def read_values(release: Manifest, lookup: Lookup, limits: Limits) -> Values:
+    values = Values()
+    targeted = []
+    for index, reference in enumerate(items(release.value, "spec", "valuesFrom")):
+        at: FieldPath = ("spec", "valuesFrom", index)
+        holder = f"{text(reference, 'kind')} {text(reference, 'name')}"
+        key = text(reference, "valuesKey") or "values.yaml"
+        data = read_data(reference, release.namespace, lookup)
+        if data is not None and key not in data and dig(reference, "optional") is True:
+            continue
+        content = None if data is None or is_unknown(release, at) else data.get(key)
+        if content is None:
+            values.doubts.append((at, f"the repository does not show `{key}` of {holder}"))
+            continue
+        part: Any
+        if target := text(reference, "targetPath"):
+            part = _typed(content)
+            targeted.append((target, part))
+        elif (part := parse_values(content.encode(errors="replace"), limits)) is not None:
+            values.merged = merged(values.merged, part)
+        else:
+            raise failed(release, at, f"`{key}` of {holder} is not a YAML mapping", "Correct the values.")
+        if text(reference, "kind") == "Secret":
+            values.secrets.update(each for _, each in strings(part))
+    values.merged = merged(values.merged, mapping(release.value, "spec", "values"))
+    for target, value in targeted:  # these beat even the inline values
+        steps = [re.sub(r"\\(.)", r"\1", name) if name else int(index) for name, index in _STEP.findall(target)]
+        if steps and isinstance(steps[0], str) and len(steps) < limits.nesting:
+            values.merged = _put(values.merged, steps, value)
+    if is_unknown(release, ("spec", "values")):
+        values.doubts.append((("spec", "values"), "only the cluster knows some of its values"))
+    return values
+
+
+def parse_values(data: bytes, limits: Limits) -> dict[str, Any] | None:
+    parsed = parse("", data, limits)
+    if any(each.severity == "error" and each.rule != "yaml.duplicate-key" for each in parsed.findings):
+        return None
+    value = parsed.documents[0].value if parsed.documents else {}
+    return value if isinstance(value, dict) else None
+
+
+def _typed(content: str) -> Any:
+    """As `helm --set` reads it; quotes keep it a string."""
+    if len(content) > 1 and content[0] == content[-1] and content[0] in "'\"":
+        return content.strip("'\"")
+    if content.startswith("{") and content.endswith("}"):
+        return [_scalar(each) for each in content[1:-1].split(",")]
+    return _scalar(content)
+
+
+def _scalar(content: str) -> Any:
+    return int(content) if _INTEGER.fullmatch(content) else _WORDS.get(content.lower(), content)
+
+
+def _put(holder: Any, steps: list[str | int], value: Any) -> Any:
+    if not steps:
+        return value
+    step, inner = steps[0], _put(dig(holder, steps[0]), steps[1:], value)
+    if isinstance(step, str):
+        return {**mapping(holder), step: inner}
+    listed = items(holder)
+    return [*listed[:step], *[None] * (step - len(listed)), inner, *listed[step + 1 :]]
+
+
+def post_render(manifests: list[Manifest], release: Manifest, index: int, context: Context) -> list[Manifest] | None:
+    """The objects after one post-renderer, or None if it cannot be applied."""
+    at: FieldPath = ("spec", "postRenderers", index, "kustomize")
+    settings = mapping(release.value, *at)
+    if is_unknown(release, at) or any(value and key not in ("patches", "images") for key, value in settings.items()):
+        return None
+    # Helm keeps hooks from post-renderers.
+    hooks = [each for each in manifests if dig(each.value, "metadata", "annotations", "helm.sh/hook")]
+    inputs = {f"rendered-{number}.yaml": each for number, each in enumerate(manifests) if each not in hooks}
+    overlay = patches_and_images(settings)
+    if not overlay or not inputs:
+        return manifests
+    tree = MemoryTree({name: json.dumps(each.value, ensure_ascii=False).encode() for name, each in inputs.items()})
+    built = kustomize.build(
+        Input(tree),
+        "",
+        context,
+        entry=entry_of(release),
+        overlay=overlay,
+        overlay_origin=lambda path: release.origin.locate((*at, *path)),
+        resources=list(inputs),
+        load_restrictions=False,
+    )
+    if built.findings or any(each.origin.file not in inputs for each in built.manifests):
+        return None
+    return hooks + [
+        Manifest(each.value, _Patched(inputs[each.origin.file].origin, each.origin), each.entry)
+        for each in built.manifests
+    ]
+
+
+@dataclass(frozen=True)
+class _Patched:
+    template: Origin
+    built: Origin
+
+    @property
+    def file(self) -> str:
+        return self.template.file
+
+    def locate(self, path: FieldPath) -> Location:
+        location = self.built.locate(path)
+        return self.template.locate(path) if location.file == self.built.file else location
+
+    def trace(self, path: FieldPath) -> list[tuple[Document, FieldPath]]:
+        return self.template.trace(path)
+
 
 _LONGEST_NAME = 53
 

@@ -1,22 +1,113 @@
-"""From a Flux `sourceRef` to files."""
+"""From a Flux `sourceRef` to files, including artifacts that Flux puts together from several sources."""
 
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, replace
+import posixpath
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 from crdgate.core.errors import TreeError
 from crdgate.core.fields import items, text
 from crdgate.core.findings import FieldPath
-from crdgate.render.flux.artifacts import Artifact, Copies, clean, copy, copy_contents, own_file
 from crdgate.render.flux.stops import Stop, entry_of, failed, is_unknown, unresolved
 from crdgate.render.model import Context, Lookup, Rendered
 from crdgate.render.repositories import open_repository
 from crdgate.source.inputs import Input
 from crdgate.source.objects import Manifest
+from crdgate.source.trees import Tree
 from crdgate.source.trees.base import join
+from crdgate.source.trees.listed import ListedTree
+
+Copies = dict[str, tuple[Input, str]]  # for each path in the artifact, the source and the path there
+
+_GLOB = re.compile(r"[*?\[{]")
+_CHOICE = re.compile(r"\{([^{}]*)\}")
+_MAX_CHOICES = 4
+
+
+class _CopiedTree(ListedTree):
+    def __init__(self, copies: Copies) -> None:
+        self._copies = copies
+        super().__init__((path, "file") for path in copies)
+
+    def _read(self, path: str, max_bytes: int) -> bytes:
+        source, original = self._copies[path]
+        return source.tree.read(original, max_bytes)
+
+
+@dataclass(frozen=True)
+class Artifact(Input):
+    copies: Copies = field(default_factory=dict, compare=False)
+
+    @classmethod
+    def of(cls, copies: Copies) -> Artifact:
+        return cls(_CopiedTree(copies), copies=copies)
+
+    def shown(self, path: str) -> str:
+        if path not in self.copies:
+            return path
+        source, original = self.copies[path]
+        return source.shown(original)
+
+
+def own_file(source: Input, path: str, repository: Input) -> str | None:
+    """Where a source's file lies in the repository, if it does."""
+    while isinstance(source, Artifact) and path in source.copies:
+        source, path = source.copies[path]
+    return path if source.tree is repository.tree else None
+
+
+def clean(path: str) -> str:
+    """A path as Flux takes it: from the source's root, which `..` cannot leave."""
+    return posixpath.normpath("/" + path).strip("/")
+
+
+def copy_contents(tree: Tree, folder: str, to: str) -> Iterator[tuple[str, str]]:
+    """Each file below a folder, and where it lands."""
+    if tree.kind(folder) == "folder":
+        real = tree.resolve(folder)
+        for path in tree.walk(real):
+            if tree.kind(path) == "file":
+                yield path, join(clean(to), path[len(real) :].lstrip("/"))
+
+
+def copy(tree: Tree, pattern: str, to: str, excluded: list[str], root: str = "") -> Iterator[tuple[str, str]]:
+    """One copy rule of an ArtifactGenerator, which works like `cp -r`. The source starts at `root` in the tree."""
+    named, folder = clean(join(root, clean(pattern))), ""
+    if glob := _GLOB.search(named):
+        folder = named[: glob.start()].rpartition("/")[0]
+        contents = copy_contents(tree, folder, to if named == join(folder, "**") else join(to, folder[len(root) :]))
+        pairs = [pair for pair in contents if named == join(folder, "**") or _matches(named, pair[0])]
+    elif tree.kind(named) == "file":
+        into_folder = to.endswith("/") or not clean(to)
+        pairs = [(named, clean(join(to, posixpath.basename(named)) if into_folder else to))]
+    else:
+        folder = named
+        pairs = list(copy_contents(tree, named, join(to, posixpath.basename(clean(pattern)))))
+    for path, landing in pairs:
+        spellings = (path[len(root) :].lstrip("/"), path.removeprefix(f"{folder}/"), posixpath.basename(path))
+        if not any(_matches(each, spelling) for each in excluded for spelling in spellings):
+            yield path, landing
+
+
+def _matches(pattern: str, path: str) -> bool:
+    if (choice := _CHOICE.search(pattern)) and pattern.count("{") <= _MAX_CHOICES:
+        before, after = pattern[: choice.start()], pattern[choice.end() :]
+        return any(_matches(before + each + after, path) for each in choice[1].split(","))
+    names = path.split("/")
+    reached = {0}  # how many of the names the pattern's steps so far can have matched
+    for step in pattern.split("/"):
+        if step == "**":
+            reached = set(range(min(reached, default=len(names) + 1), len(names) + 1))
+        else:
+            reached = {count + 1 for count in reached if count < len(names) and fnmatchcase(names[count], step)}
+    return len(names) in reached
+
 
 SOURCES = "source.toolkit.fluxcd.io"
 _BOOTSTRAP = "flux-system"  # the source from which Flux itself is installed

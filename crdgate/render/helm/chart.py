@@ -2,18 +2,45 @@
 
 from __future__ import annotations
 
+import gzip
+import io
 import json
 import re
+import tarfile
+import zlib
 from dataclasses import dataclass
 from typing import Any
 
 from crdgate.core.errors import CouldNotRun, NotFetched, TreeError, Unavailable
 from crdgate.core.findings import Location
-from crdgate.render.helm.archive import BadArchive, unpack
 from crdgate.render.model import Context
 from crdgate.source.inputs import Input
 from crdgate.source.manifests import Document, parse
 from crdgate.source.trees.base import join
+
+
+class BadArchive(Exception):
+    pass
+
+
+def unpack(data: bytes, max_bytes: int) -> dict[str, bytes]:
+    """The regular files, by their paths below the archive's one top folder."""
+    files = {}
+    try:
+        plain = gzip.GzipFile(fileobj=io.BytesIO(data)).read(max_bytes + 1)
+        if len(plain) > max_bytes:
+            raise BadArchive(f"it unpacks to more than {max_bytes:,} bytes")
+        with tarfile.open(fileobj=io.BytesIO(plain), mode="r:") as archive:
+            for member in archive:
+                steps = [step for step in member.name.split("/")[1:] if step not in ("", ".")]
+                if ".." in steps:
+                    raise BadArchive(f"{member.name} leads outside it")
+                if steps and member.isreg() and not member.issparse() and (file := archive.extractfile(member)):
+                    files["/".join(steps)] = file.read()
+    except (OSError, EOFError, zlib.error, tarfile.TarError) as error:
+        raise BadArchive(str(error)) from None
+    return files
+
 
 _MAX_DEPTH = 16
 _MAX_FILES = 50_000

@@ -1,12 +1,18 @@
-"""What one build needs: the files to stage, how they hang together, and what is missing."""
+"""What one build needs: the files to stage, the fields that Flux or Argo CD add, and stand-ins for what is missing."""
 
 from __future__ import annotations
 
+import json
+import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
-from crdgate.core.findings import FieldPath, Finding, Skip
+from crdgate.core.fields import dig
+from crdgate.core.findings import FieldPath, Finding, Location, Skip
 from crdgate.render.kustomize.files import File, Spot
+from crdgate.render.model import KUSTOMIZATION_NAMES
+from crdgate.source.trees.base import join
 
 # What a reference is for. Without `objects` the others are still right; without `changes` they may not be.
 Role = Literal["objects", "component", "changes", "setting", "data"]
@@ -44,3 +50,70 @@ class Plan:
     reaches_out: bool = False  # a file lies outside the folder of the kustomization that loads it
     downloads: bool = False  # it depends on more than the tree
     pinned: bool = True
+
+
+_REPLACED_BY_NAME = ("images", "replicas")
+
+
+def with_overlay(own: Spot, overlay: Spot) -> Spot:
+    """Lists are appended to, maps are merged, and anything else is replaced."""
+    merged: dict[str, Any] = dict(own.value)
+    written: dict[FieldPath, Spot] = {}
+    for key, added in overlay.value.items():
+        if added in (None, "", [], {}):
+            continue
+        written[key,] = overlay.at(key)
+        if isinstance(added, list):
+            names = [dig(item, "name") for item in added] if key in _REPLACED_BY_NAME else []
+            items = [item for item in own.items(key) if dig(item.value, "name") not in names] + overlay.items(key)
+            merged[key] = [item.value for item in items]
+            written |= {(key, index): item for index, item in enumerate(items)}
+        elif isinstance(added, dict) and isinstance(merged.get(key), dict):
+            written |= {(key, name): own.at(key, name) for name in merged[key] if name not in added}
+            merged[key] = merged[key] | added
+        else:
+            merged[key] = added
+
+    def where(path: FieldPath) -> Location:
+        for length in (2, 1):
+            if path[:length] in written:
+                return written[path[:length]].at(*path[length:]).locate()
+        return own.at(*path).locate()
+
+    return Spot(merged, where)
+
+
+def nowhere_in(file: str) -> Callable[[FieldPath], Location]:
+    return lambda _: Location(file)
+
+
+STAND_IN = "stand-in"  # the value of its INCOMPLETE annotation
+_NO_TARGET = re.compile(r"no matches for Id (\w+)\.(\w+)\.([^/\s]+)/(\S+)\.([^.\s;]+);")
+_FOLDER = re.compile(r"recursed accumulation of path '([^']+)'")
+
+
+def add_stand_in(files: dict[str, bytes], root: str, complaint: str) -> str | None:
+    """Adds the object that kustomize missed to the kustomization that patches it, and gives that one's folder."""
+    missed = _NO_TARGET.search(complaint)
+    folder = [root, *_FOLDER.findall(complaint)][-1]
+    if missed is None or join(folder, KUSTOMIZATION_NAMES[0]) not in files:
+        return None
+    kind, version, group, name, namespace = missed.groups()
+    metadata = {"name": name, "annotations": {INCOMPLETE: STAND_IN}}
+    if namespace != "[noNs]":
+        metadata["namespace"] = namespace
+    api_version = version if group == "[noGrp]" else f"{group}/{version}"
+    file = f"stand-in-{len(files)}.json"
+    kustomization = json.loads(files[join(folder, KUSTOMIZATION_NAMES[0])])
+    resources = kustomization.get("resources") or []
+    if not isinstance(resources, list) or join(folder, file) in files:
+        return None
+    files[join(folder, file)] = json.dumps({"apiVersion": api_version, "kind": kind, "metadata": metadata}).encode()
+    changed = kustomization | {"resources": [*resources, file]}
+    files[join(folder, KUSTOMIZATION_NAMES[0])] = json.dumps(changed, ensure_ascii=False).encode()
+    return folder
+
+
+def is_component(files: dict[str, bytes], folder: str) -> bool:
+    """Built alone, a component would miss the objects of those that use it too."""
+    return bool(json.loads(files[join(folder, KUSTOMIZATION_NAMES[0])]).get("kind") == "Component")

@@ -17,12 +17,11 @@ from weakref import WeakKeyDictionary
 from crdgate.core.errors import TreeError
 from crdgate.core.fields import dig
 from crdgate.core.findings import FieldPath
+from crdgate.render.cache import while_unchanged
 from crdgate.render.kustomize.files import File, Spot, kustomization_files, without_lists
 from crdgate.render.kustomize.loader import TREE, Folder, Loader, Staged
-from crdgate.render.kustomize.overlay import nowhere_in, with_overlay
-from crdgate.render.kustomize.plan import INCOMPLETE, Layer, Plan, Role
+from crdgate.render.kustomize.plan import INCOMPLETE, Layer, Plan, Role, nowhere_in, with_overlay
 from crdgate.render.model import KUSTOMIZATION_NAMES, Context
-from crdgate.render.unchanged import while_unchanged
 from crdgate.source.inputs import Input, Reader
 from crdgate.source.trees.base import join
 

@@ -10,8 +10,7 @@ from typing import Any
 
 from crdgate.core.kube_version import NEWEST_BUNDLED_MINOR, Release
 from crdgate.core.lifecycle import GROUPS, LIFECYCLES, Lifecycle
-from crdgate.schemas.builtin.compact import Compact, kind_key
-from crdgate.schemas.builtin.kind import BuiltinKind
+from crdgate.schemas.builtin.compact import BuiltinKind, Compact, kind_key
 
 __all__ = ["OLDEST_BUNDLED_MINOR", "BuiltinKind", "Builtins", "builtins_for"]
 

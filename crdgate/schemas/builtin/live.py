@@ -7,8 +7,7 @@ from typing import Any
 from crdgate.core.kube_version import Release
 from crdgate.core.lifecycle import GROUPS, LIFECYCLES, Lifecycle
 from crdgate.schemas.builtin import Builtins
-from crdgate.schemas.builtin.compact import compact, kind_key, published_schemas
-from crdgate.schemas.builtin.kind import BuiltinKind
+from crdgate.schemas.builtin.compact import BuiltinKind, compact, kind_key, published_schemas
 
 
 def live_schemas(

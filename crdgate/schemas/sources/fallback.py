@@ -1,12 +1,133 @@
-"""CRDs for the kinds that nothing in the repository or its settings defines."""
+"""CRDs for kinds that nothing else defines: from a known operator's release, or from a catalog of JSON Schemas."""
 
 from __future__ import annotations
 
+import json
+import re
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from crdgate.core.errors import CouldNotRun, NotFetched, NotFound, TreeError, Unavailable
 from crdgate.render.model import Context
-from crdgate.schemas.catalog import Definition
-from crdgate.schemas.sources.kinds import ApiKind, is_well_formed
-from crdgate.schemas.sources.schema_catalog import SchemaCatalog
-from crdgate.source.objects import Manifest
+from crdgate.schemas.catalog import ApiKind, Definition, GroupKind, is_crd, is_well_formed
+from crdgate.schemas.model import RawSchema
+from crdgate.schemas.sources.json_schema import synthetic_crd, to_crd_schema
+from crdgate.schemas.sources.named import downloaded
+from crdgate.schemas.sources.operators import Operator, operator_of, release_order, version_in_use
+from crdgate.source.objects import Manifest, Unwritten
+from crdgate.source.trees import FolderTree
+
+_AT_ONCE = 8
+
+Versions = dict[GroupKind, set[str]]
+
+
+def released_definitions(wanted: set[ApiKind], manifests: list[Manifest], context: Context) -> list[Definition]:
+    """What cannot be downloaded is left out."""
+    by_operator: dict[Operator, Versions] = {}
+    for group, version, kind in sorted(wanted):
+        if operator := operator_of(group, kind):
+            by_operator.setdefault(operator, {}).setdefault((group, kind), set()).add(version)
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        found = pool.map(lambda each: _from_release(each, by_operator[each], manifests, context), by_operator)
+        return [definition for definitions in found for definition in definitions]
+
+
+def _from_release(
+    operator: Operator, wanted: Versions, manifests: list[Manifest], context: Context
+) -> list[Definition]:
+    found: dict[GroupKind, Definition] = {}
+    in_use = version_in_use(operator, manifests)
+    try:
+        version = in_use or _newest(operator, context)
+        if version is None or not operator.covers(version):
+            return []
+        label = f"{operator.name} {operator.ref(version)}" + ("" if in_use else " (newest release)")
+        for url in dict.fromkeys(url for kind in wanted for url in operator.urls(version, *kind)):
+            for crd in _crds_at(url, context):
+                definition = Definition(crd, label, exact=in_use is not None)
+                kind = definition.group, definition.kind
+                # The newest release may have dropped the API version in use. A catalog may still have it.
+                if kind in wanted and definition.crd and (in_use or wanted[kind] & set(definition.crd.served)):
+                    found.setdefault(kind, definition)
+    except (NotFetched, Unavailable):
+        pass
+    return list(found.values())
+
+
+def _crds_at(url: str, context: Context) -> list[Manifest]:
+    try:
+        data = context.downloads.file(url, None, named=False)
+    except NotFound:
+        return []
+    manifests, _, _ = context.reader.read_all([downloaded(url, data)])
+    return [each for each in manifests if is_crd(each)]
+
+
+def _newest(operator: Operator, context: Context) -> str | None:
+    """By git's tags, which unlike a forge's API need no token and have no hourly limit."""
+    release = re.compile(re.escape(operator.ref("")) + r"([0-9]{1,9}\.[0-9]{1,9}\.[0-9]{1,9})")
+    matches = map(release.fullmatch, context.downloads.git_tags(operator.git_url))
+    return max((match[1] for match in matches if match), key=release_order, default=None)
+
+
+PUBLIC_CATALOG = "https://raw.githubusercontent.com/datreeio/CRDs-catalog/main"
+SOURCE = "schema catalog"
+
+_OPENSHIFT_FOLDER = "openshift/v4.15-strict"  # a site cannot be listed, so the release is named
+
+
+class SchemaCatalog:
+    def __init__(self, place: str | None, context: Context) -> None:
+        """`place` is a folder or a URL; None stands for the public catalog."""
+        self._context, self._named = context, place is not None
+        self._place = (place or PUBLIC_CATALOG).rstrip("/")
+        self._reachable = True
+        self._folder: FolderTree | None = None
+        if place is not None and not re.match("https?://", place):
+            if not place or not Path(place).is_dir():
+                raise CouldNotRun(f"the catalog {place!r} is neither a folder nor an http or https URL.")
+            self._folder = FolderTree(Path(place).resolve())
+
+    def definitions(self, wanted: Iterable[ApiKind]) -> list[Definition]:
+        found: dict[tuple[str, str], dict[str, RawSchema]] = {}
+        for group, version, kind in sorted(filter(is_well_formed, wanted)):
+            if (schema := self._schema(group, version, kind)) is not None:
+                found.setdefault((group, kind), {})[version] = to_crd_schema(schema)
+        return [
+            Definition(Manifest(synthetic_crd(group, kind, schemas), Unwritten(SOURCE)), SOURCE, exact=False)
+            for (group, kind), schemas in found.items()
+        ]
+
+    def _schema(self, group: str, version: str, kind: str) -> dict[str, Any] | None:
+        for path in _paths(group, version, kind):
+            try:
+                schema = json.loads(self._read(path) or b"null")
+            except (ValueError, RecursionError):
+                continue
+            if type(schema) is dict and schema:  # an empty one would pass anything as checked
+                return schema
+        return None
+
+    def _read(self, path: str) -> bytes | None:
+        try:
+            if self._folder is not None:
+                return self._folder.read(path, self._context.reader.limits.file_bytes)
+            if self._reachable:
+                return self._context.downloads.file(f"{self._place}/{path}", None, named=self._named)
+        except (TreeError, NotFound, NotFetched):
+            pass
+        except Unavailable:
+            self._reachable = False  # each further kind would sit through the same retries
+        return None
+
+
+def _paths(group: str, version: str, kind: str) -> Iterator[str]:
+    yield f"{group}/{kind.lower()}_{version}.json"
+    if group.endswith(".openshift.io"):
+        yield f"{_OPENSHIFT_FOLDER}/{kind.lower()}_{group}_{version}.json"
 
 
 def find_definitions(
@@ -19,8 +140,6 @@ def find_definitions(
     wanted = set(filter(is_well_formed, wanted))
     found: list[Definition] = []
     if wanted and context.downloads.fetch:
-        from crdgate.schemas.sources.releases import released_definitions
-
         found += released_definitions(wanted, manifests, context)
     if catalog is not None or context.downloads.fetch:
         defined = {(definition.group, definition.kind) for definition in found}

@@ -8,10 +8,9 @@ from __future__ import annotations
 from typing import Any
 from urllib.parse import unquote
 
-from crdgate.schemas.crd import CRD_GROUP, CRD_KIND
+from crdgate.schemas.catalog import plural
+from crdgate.schemas.crd import CRD_GROUP, CRD_KIND, malformed_keywords
 from crdgate.schemas.model import RawSchema
-from crdgate.schemas.shape import malformed_keywords
-from crdgate.schemas.sources.kinds import plural
 
 _PRESERVE, _INT_OR_STRING = "x-kubernetes-preserve-unknown-fields", "x-kubernetes-int-or-string"
 _COPIED = frozenset(

@@ -1,17 +1,108 @@
-"""Charts, from an HTTP repository or a registry."""
+"""Charts, from an HTTP repository or a registry, unpacked in memory."""
 
+import io
+import posixpath
+import re
+import tarfile
 from collections.abc import Callable, Collection
+from dataclasses import dataclass
 
 from crdgate.core.errors import NotFound, Unavailable
-from crdgate.source.downloads.archive import unpack_chart
-from crdgate.source.downloads.index import releases
-from crdgate.source.downloads.model import Chart
+from crdgate.core.limits import Limits
+from crdgate.source.downloads.access import Chart, DownloadLimits
+from crdgate.source.downloads.client import Store
 from crdgate.source.downloads.registry import Registry, split_reference
-from crdgate.source.downloads.store import Store
 from crdgate.source.downloads.versions import is_exact, is_range, newest
-from crdgate.source.downloads.web import Web, join_url, verify
-from crdgate.source.manifests import parse
-from crdgate.source.trees import Tree
+from crdgate.source.downloads.web import Web, gunzip, join_url, verify
+from crdgate.source.manifests import Document, parse
+from crdgate.source.trees import MemoryTree, Tree
+
+_LONGEST_PATH = 1024
+
+
+def unpack_chart(what: str, data: bytes, limits: DownloadLimits) -> MemoryTree:
+    """The files below the archive's top folder."""
+    files: dict[str, bytes] = {}
+    size = 0
+    try:
+        with tarfile.open(fileobj=io.BytesIO(gunzip(what, data, limits.unpacked_bytes)), mode="r:") as archive:
+            for count, member in enumerate(archive, 1):
+                size += abs(member.size)  # a sparse file is larger than it is in the archive
+                if count > limits.unpacked_files or size > limits.unpacked_bytes:
+                    bounds = f"{limits.unpacked_files:,} files or {limits.unpacked_bytes:,} bytes"
+                    raise Unavailable(f"{what} unpacks to over the limit of {bounds}")
+                if member.isdir():
+                    continue
+                if not member.isfile() or not (content := archive.extractfile(member)):
+                    raise Unavailable(f"{what} holds {member.name}, which is a link or a device")
+                if path := _below_top(what, member.name):
+                    files[path] = content.read()
+    except (tarfile.TarError, ValueError, RecursionError):
+        raise Unavailable(f"{what} is damaged, or is not a tar archive") from None
+    if "Chart.yaml" not in files:
+        raise Unavailable(f"{what} is not a chart: it has no Chart.yaml")
+    for path in files:
+        while path := posixpath.dirname(path):
+            if path in files:
+                raise Unavailable(f"{what} holds {path} both as a file and as a folder")
+    return MemoryTree(files)
+
+
+def _below_top(what: str, name: str) -> str:
+    parts = name.replace("\\", "/").split("/")
+    if not parts[0] or ".." in parts or "\0" in name or len(name) > _LONGEST_PATH:
+        raise Unavailable(f"{what} holds a path that is unsafe to unpack: {name[:200]}")
+    return "/".join([part for part in parts if part not in ("", ".")][1:])
+
+
+_MOST_NODES = 20_000_000
+_ENTRIES = re.compile(rb"^entries: *\r?\n( +)(?=[^\s#])", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Release:
+    url: str
+    digest: str
+
+
+def releases(url: str, index: bytes, name: str) -> dict[str, Release]:
+    """By version. Empty if the repository has no such chart."""
+    limits = Limits(file_bytes=max(2 * len(index), Limits().file_bytes), nodes=_MOST_NODES)
+    section = _section(index, name)
+    document = (_entries(url, section, limits) if section else None) or _entries(url, index, limits)
+    if document is None:
+        raise Unavailable(f"{url} is not the index of a chart repository")
+    listed = document.child((name,))
+    found: dict[str, Release] = {}
+    for position, entry in enumerate(listed.value if isinstance(listed.value, list) else ()):
+        if isinstance(entry, dict) and isinstance(entry.get("urls"), list) and entry["urls"]:
+            version = _text(listed, position, "version")
+            found.setdefault(version, Release(str(entry["urls"][0]), _text(listed, position, "digest")))
+    return found
+
+
+def _text(listed: Document, position: int, key: str) -> str:
+    value = listed.value[position].get(key)
+    return value or "" if value is None or isinstance(value, str) else listed.plain_text((position, key)) or ""
+
+
+def _entries(url: str, text: bytes, limits: Limits) -> Document | None:
+    documents = parse(url, text, limits).documents
+    return documents[0].child(("entries",)) if documents and documents[0].has(("entries",)) else None
+
+
+def _section(index: bytes, name: str) -> bytes | None:
+    """An index of that chart alone, where the layout is the usual one. The whole may take many seconds to parse."""
+    entries = _ENTRIES.search(index)
+    if not entries:
+        return None
+    indent = entries[1]
+    key = re.compile(rb"\n%b[\"']?%b[\"']?: *\r?\n" % (indent, re.escape(name.encode(errors="replace"))))
+    start = key.search(index, entries.start())
+    if not start:
+        return None
+    end = re.compile(rb"\n(?:%b)?[^\s#-]" % indent).search(index, start.end() - 1)
+    return b"entries:" + index[start.start() : end.start() if end else None] + b"\n"
 
 
 class Charts:

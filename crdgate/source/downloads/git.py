@@ -12,9 +12,8 @@ from pathlib import Path
 
 from crdgate.core.cache import cache_folder
 from crdgate.core.errors import NotFound, TreeError, Unavailable
-from crdgate.source.downloads.access import web_address
-from crdgate.source.downloads.model import Checkout
-from crdgate.source.downloads.store import Store
+from crdgate.source.downloads.access import Checkout, web_address
+from crdgate.source.downloads.client import Store
 from crdgate.source.downloads.web import Web
 from crdgate.source.trees import GitTree
 from crdgate.source.trees.git_command import (

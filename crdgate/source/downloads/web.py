@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from crdgate import __version__
 from crdgate.core.errors import NotFound, Unauthorized, Unavailable
 from crdgate.core.masking import without_credentials
-from crdgate.source.downloads.access import Access, web_address
-from crdgate.source.downloads.model import DownloadLimits
+from crdgate.source.downloads.access import Access, DownloadLimits, web_address
 
 if TYPE_CHECKING:
     import logging

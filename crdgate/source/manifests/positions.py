@@ -82,8 +82,7 @@ class Node:
 def yaml_tree(text: str, offset: int) -> Node:
     import yaml
 
-    from crdgate.source.manifests.events import event_reader
-    from crdgate.source.manifests.yaml_values import is_merge_key
+    from crdgate.source.manifests.yaml_values import event_reader, is_merge_key
 
     next_event = event_reader(text, offset)
     stack = [Node(offset, offset)]

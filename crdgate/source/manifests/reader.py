@@ -8,10 +8,9 @@ from crdgate.core.findings import Finding, Location, Severity, format_path
 from crdgate.core.limits import DEFAULT_LIMITS, Limits
 from crdgate.source.manifests import json_values, simple_yaml
 from crdgate.source.manifests.document import Document, identity
-from crdgate.source.manifests.encoding import decode, first_undecodable
 from crdgate.source.manifests.faults import Expansion, Fault, Unrendered, refused
 from crdgate.source.manifests.positions import Node
-from crdgate.source.manifests.source import Part, Source
+from crdgate.source.manifests.source import Part, Source, decode, first_undecodable
 
 _DASHES = re.compile(r"\n---(.*)")
 _JSON_START = re.compile(r'[ \t\n]*(?=\{[ \t\n]*["}]|\[[ \t\n]*[{"])')

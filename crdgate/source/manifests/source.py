@@ -1,7 +1,8 @@
-"""A file's text, and the positions and frames worked out from it on demand."""
+"""A file's text, and the positions and code frames that are worked out from it on demand."""
 
 from __future__ import annotations
 
+import codecs
 import re
 from array import array
 from bisect import bisect_right
@@ -12,7 +13,34 @@ from typing import Any, Literal
 from crdgate.core.findings import FieldPath, Frame, Location
 from crdgate.source.manifests import masking
 from crdgate.source.manifests.positions import Node, json_tree, yaml_tree
-from crdgate.source.manifests.simple_positions import Outline, outline_of
+from crdgate.source.manifests.simple_yaml import Outline, outline_of
+
+_MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+
+
+def byte_order_mark(data: bytes) -> tuple[bytes, str]:
+    """The mark, which may be empty, and the encoding of what follows it."""
+    for mark, encoding in _MARKS.items():
+        if data.startswith(mark):
+            return mark, encoding
+    return b"", "utf-8"
+
+
+def decode(data: bytes, errors: str = "replace") -> str:
+    """The text, with `\\n` line ends."""
+    mark, encoding = byte_order_mark(data)
+    text = data[len(mark) :].decode(encoding, errors)
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+def first_undecodable(data: bytes) -> int | None:
+    """The offset in the text of the first U+FFFD that `decode` put there."""
+    try:
+        decode(data, "strict")
+    except UnicodeDecodeError as error:
+        return len(decode(data[: len(byte_order_mark(data)[0]) + error.start]))
+    return None
+
 
 # A stretch of the text that holds one document: its start, its end, and how it was read.
 Part = tuple[int, int, Literal["yaml", "json", "unread"]]

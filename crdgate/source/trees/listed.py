@@ -1,7 +1,8 @@
 """Trees whose every path is known from the start."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
+from crdgate.core.errors import TooLarge
 from crdgate.source.trees.base import Entry, Tree, join
 
 Folders = dict[str, dict[str, Entry]]  # each with the names in it
@@ -57,3 +58,15 @@ class ListedTree(Tree):
                     ahead.append(join(folder, name))
                 else:
                     yield join(folder, name)
+
+
+class MemoryTree(ListedTree):
+    def __init__(self, files: Mapping[str, bytes]) -> None:
+        self._files = dict(files)
+        super().__init__((path, "file") for path in self._files)
+
+    def _read(self, path: str, max_bytes: int) -> bytes:
+        content = self._files[path]
+        if len(content) > max_bytes:
+            raise TooLarge(path, len(content), max_bytes)
+        return content

@@ -13,12 +13,12 @@ from crdgate.core.findings import Finding, Result
 from crdgate.source.inputs import Input
 from crdgate.source.objects import Manifest
 from crdgate.upgrade.fix.files import Files
+from crdgate.upgrade.fix.layout import CannotFix, moved
 from crdgate.upgrade.fix.plan import Plan, Refusal, identity, plan_fix
 from crdgate.upgrade.fix.sites import Gone, dropped
-from crdgate.upgrade.fix.values import CannotFix, moved
 
 if TYPE_CHECKING:
-    from crdgate.upgrade.sure_move import SureMove
+    from crdgate.upgrade.field_move import SureMove
 
 _HOLD_PATCHES = ("kustomize.toolkit.fluxcd.io", "argoproj.io")
 _LOST = ("upgrade.field-pruned", "admission.unknown-field")

@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import dataclasses
 import os
+import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from difflib import SequenceMatcher
 
 from crdgate.core.limits import Limits
 from crdgate.source.inputs import Input
+from crdgate.source.manifests.source import byte_order_mark
 from crdgate.source.trees import Tree
 from crdgate.source.trees.base import Entry
+from crdgate.upgrade.fix.layout import CannotFix
 
 
 class Files:
@@ -81,3 +86,22 @@ class _Overlay(Tree):
 
     def _read(self, path: str, max_bytes: int) -> bytes:
         return self._changes[path] if path in self._changes else self._below._read(path, max_bytes)
+
+
+_LINE_END = re.compile(r"\r\n|\r|\n")
+
+
+def saved_like(original: bytes, text: str) -> bytes:
+    mark, encoding = byte_order_mark(original)
+    try:
+        old = original[len(mark) :].decode(encoding)
+    except UnicodeDecodeError:
+        raise CannotFix(f"the file is not valid {encoding.upper()}") from None
+    old_ends, lines = _LINE_END.findall(old), text.split("\n")
+    counts = Counter(old_ends)
+    ends = [max(counts, key=counts.__getitem__, default="\n")] * (len(lines) - 1)
+    if len(counts) > 1:
+        matcher = SequenceMatcher(None, _LINE_END.split(old)[:-1], lines[:-1], autojunk=False)
+        for was, now, size in matcher.get_matching_blocks():
+            ends[now : now + size] = old_ends[was : was + size]
+    return mark + "".join(line + end for line, end in zip(lines, [*ends, ""], strict=True)).encode(encoding)

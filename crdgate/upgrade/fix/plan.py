@@ -13,12 +13,12 @@ from crdgate.core.findings import FieldPath
 from crdgate.source.manifests import parse
 from crdgate.source.objects import Manifest
 from crdgate.upgrade.fix.edit import UNSURE, Edit, edited, read_values
-from crdgate.upgrade.fix.saved import saved_like
+from crdgate.upgrade.fix.files import saved_like
+from crdgate.upgrade.fix.layout import CannotFix, moved, with_field
 from crdgate.upgrade.fix.sites import Gone, Piece, Read, Site, Sites
-from crdgate.upgrade.fix.values import CannotFix, moved, with_field
 
 if TYPE_CHECKING:
-    from crdgate.upgrade.sure_move import SureMove
+    from crdgate.upgrade.field_move import SureMove
 
 _SHARED = "{} is shared with an object that needs another edit, or none"
 

@@ -9,15 +9,14 @@ from typing import TYPE_CHECKING
 
 from crdgate.core.findings import FieldPath, format_path
 from crdgate.source.manifests import Document
-from crdgate.source.manifests.encoding import decode
 from crdgate.source.manifests.positions import Node
-from crdgate.source.manifests.source import Part, Source
+from crdgate.source.manifests.source import Part, Source, decode
 from crdgate.source.objects import value_at
 from crdgate.upgrade.fix.edit import Edit, read_values
-from crdgate.upgrade.fix.values import CannotFix, shared_steps
+from crdgate.upgrade.fix.layout import CannotFix, shared_steps
 
 if TYPE_CHECKING:
-    from crdgate.upgrade.sure_move import SureMove
+    from crdgate.upgrade.field_move import SureMove
 
 # Takes a file's name in a finding. Gives its real name and its bytes, or None if it may not be edited.
 Read = Callable[[str], tuple[str, bytes] | None]

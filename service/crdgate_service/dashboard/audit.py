@@ -9,12 +9,12 @@ from sqlalchemy.orm import Session
 
 from crdgate.backend.auth import tokens
 from crdgate.backend.auth.principals import Principal
+from crdgate.backend.db import has_text
 from crdgate.backend.db.access import AuditEntry
 from crdgate.backend.db.models import Repository
-from crdgate.backend.db.text_search import has_text
+from crdgate_service.request import backend
 from crdgate_service.routing import Section
 from crdgate_service.shapes import Paging, RepositoryName, Searched, Time
-from crdgate_service.state import backend
 
 section = Section("audit")
 

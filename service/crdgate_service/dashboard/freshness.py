@@ -8,7 +8,7 @@ from crdgate.backend.auth.tokens import READ_RUNS
 from crdgate.backend.db.fleet import Standing
 from crdgate.backend.db.models import ERROR, Head, Repository, Run
 from crdgate.backend.forges.events import BRANCHES
-from crdgate_service.state import backend
+from crdgate_service.request import backend
 
 
 def count_stale(session: Session, who: Principal, *conditions: ColumnElement[bool]) -> int:

@@ -10,10 +10,9 @@ from pydantic import Field, StringConstraints, field_validator
 from crdgate.backend.auth import tokens
 from crdgate.backend.auth.principals import Principal
 from crdgate.backend.db.models import Token, now
-from crdgate_service.addresses import href
+from crdgate_service.request import backend, href
 from crdgate_service.routing import Done, Section
 from crdgate_service.shapes import Arguments, Paging, Searched, Time
-from crdgate_service.state import backend
 
 section = Section("tokens")
 Pattern = Annotated[str, StringConstraints(pattern=r"^[^\s\p{C}]+$", max_length=200)]

@@ -6,7 +6,11 @@ from typing import Any
 from crdgate.engine.pipeline import Report
 from crdgate_workers.facts.inventory import gather_inventory
 from crdgate_workers.facts.policies import gather_policies
-from crdgate_workers.facts.targets import gather_targets
+
+
+def gather_targets(report: Report) -> list[str]:
+    return [name for name in report.desired.clusters if name]
+
 
 GATHERERS: dict[str, Callable[[Report], Any]] = {
     "targets": gather_targets,

@@ -11,7 +11,7 @@ from crdgate.core.cache import cache_key
 from crdgate.core.findings import Downgrade, Finding
 from crdgate.engine.pipeline import Report
 from crdgate.engine.severities import covers
-from crdgate.policy.descriptions import ADMISSION_GROUP, bound_policies, describe_packs
+from crdgate.policy.explanations import ADMISSION_GROUP, bound_policies, describe_packs
 from crdgate.policy.policy_set import deciding_pattern, names_rule
 from crdgate.report.rules import Rule, find_rule
 

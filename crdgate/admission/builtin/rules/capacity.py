@@ -1,10 +1,10 @@
 """How many pods run, and which give way: autoscalers, disruption budgets and priority classes."""
 
-from crdgate.admission import names
 from crdgate.admission.builtin.rules.changes import immutable, refuse_change
 from crdgate.admission.builtin.rules.field import Field
 from crdgate.admission.builtin.rules.selectors import check_selector
 from crdgate.admission.builtin.rules.values import count_or_percent
+from crdgate.core.syntax import names
 
 MAX_USER_PRIORITY = 1_000_000_000
 _METRICS = ("Resource", "ContainerResource", "Pods", "Object", "External")

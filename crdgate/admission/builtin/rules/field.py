@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator
 from typing import Any
 
-from crdgate.admission.names import NameRule
+from crdgate.admission.messages import listing, show
 from crdgate.admission.outcome import Refusal
-from crdgate.admission.words import listing, show
 from crdgate.core.findings import FieldPath
+from crdgate.core.syntax.names import NameRule
 
 RULE = "admission.builtin"
 _new = object.__new__

@@ -1,10 +1,10 @@
 """Ingresses and NetworkPolicies."""
 
-from crdgate.admission import names
 from crdgate.admission.builtin.rules import values
 from crdgate.admission.builtin.rules.field import Field
 from crdgate.admission.builtin.rules.selectors import check_selector
-from crdgate.admission.words import show
+from crdgate.admission.messages import show
+from crdgate.core.syntax import names
 
 _NOT_IN_PATHS = ("//", "/./", "/../", "%2f", "%2F")
 

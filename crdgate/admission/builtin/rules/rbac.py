@@ -2,9 +2,9 @@
 
 from functools import partial
 
-from crdgate.admission import names
 from crdgate.admission.builtin.rules.changes import refuse_change
 from crdgate.admission.builtin.rules.field import Field
+from crdgate.core.syntax import names
 
 GROUP = "rbac.authorization.k8s.io"
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Hashable
 
-from crdgate.admission import names
 from crdgate.admission.builtin.rules import values
 from crdgate.admission.builtin.rules.changes import refuse_change
 from crdgate.admission.builtin.rules.field import Field
 from crdgate.admission.builtin.rules.selectors import check_labels
+from crdgate.core.syntax import names
 
 _EXPOSED = ("NodePort", "LoadBalancer")
 

@@ -5,11 +5,11 @@ import re
 from decimal import ROUND_UP, Decimal
 from typing import Any
 
-from crdgate.admission import names
 from crdgate.admission.builtin.rules.field import Field
-from crdgate.admission.words import show
-from crdgate.cel.quantity import EXACT, parse_quantity
+from crdgate.admission.messages import show
 from crdgate.core.findings import FieldPath
+from crdgate.core.syntax import names
+from crdgate.core.syntax.quantity import EXACT, parse_quantity
 
 PROTOCOLS = "TCP UDP SCTP"
 _is_key = re.compile(r"[-._a-zA-Z0-9]+").fullmatch

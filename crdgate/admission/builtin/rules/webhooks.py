@@ -2,9 +2,9 @@
 
 from collections.abc import Hashable
 
-from crdgate.admission import names
 from crdgate.admission.builtin.rules.field import Field
 from crdgate.admission.builtin.rules.selectors import check_selector
+from crdgate.core.syntax import names
 
 
 def _check_configuration(configuration: Field, old: Field) -> None:

@@ -1,11 +1,11 @@
 """Deployments, StatefulSets, DaemonSets, ReplicaSets and ReplicationControllers."""
 
-from crdgate.admission import names
 from crdgate.admission.builtin.rules.changes import immutable, immutable_selector
 from crdgate.admission.builtin.rules.field import Field
 from crdgate.admission.builtin.rules.pods import check_pod_spec, check_template, check_template_metadata
 from crdgate.admission.builtin.rules.selectors import check_selector, check_selects
 from crdgate.admission.builtin.rules.values import count_or_percent
+from crdgate.core.syntax import names
 
 
 def _check_controller(spec: Field) -> None:

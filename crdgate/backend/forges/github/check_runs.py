@@ -6,13 +6,50 @@ by which a retry finds it and goes on where the last try stopped, and another ve
 
 import hashlib
 import json
+from collections.abc import Container
 
 from crdgate.backend.forges.api import Client, Reply
 from crdgate.backend.forges.base import STATUS_NAME, Status
-from crdgate.backend.forges.github import check_output
-from crdgate.backend.forges.github.check_output import MAX_ANNOTATIONS, Annotation
 from crdgate.backend.forges.github.rest import PAGE
-from crdgate.core.findings import Result
+from crdgate.core.findings import Finding, Result
+from crdgate.report import markdown
+from crdgate.report.escaping import inert, prose
+from crdgate.report.summary import account, by_urgency, keep_start, plural
+
+Annotation = dict[str, str | int]
+
+SUMMARY_BYTES = 65_535  # documented as characters, but counted in bytes
+MAX_ANNOTATIONS = 500  # ten calls, of the 80 a minute that may create content
+TITLE_LENGTH = 255
+MESSAGE_LENGTH = 4000
+NO_VERDICT = "crdgate could not tell whether this commit is right."
+
+
+def annotations(result: Result, files: Container[str], blocking: bool) -> list[Annotation]:
+    """For the new findings in `files`, the most urgent first, and in the same order every time."""
+    ours = (each for each in by_urgency(result) if each.new and not each.repository and each.file in files)
+    found = [_annotation(each, blocking) for each in ours]
+    return list({tuple(each.values()): each for each in found}.values())
+
+
+def summary(status: Status, result: Result | None, unmarked: int) -> str:
+    if result is None:
+        text = prose(keep_start(status.description, MESSAGE_LENGTH))
+        return f"{NO_VERDICT}\n\n{text}" if status.state == "error" and not status.superseded else text or status.state
+    footer = f"\n**Not marked on their lines, for lack of room:** {plural(unmarked, 'finding')}.\n" if unmarked else ""
+    return markdown.render(result, limit=SUMMARY_BYTES - len(footer)) + footer
+
+
+def _annotation(finding: Finding, blocking: bool) -> Annotation:
+    return {
+        "path": finding.file or "",
+        "start_line": finding.line or 1,
+        "end_line": finding.line or 1,
+        "annotation_level": "failure" if finding.fails and blocking else "warning",
+        "title": keep_start(inert(finding.rule), TITLE_LENGTH),
+        "message": keep_start(account(finding), MESSAGE_LENGTH),
+    }
+
 
 ANNOTATIONS_A_CALL = 50
 # Not `neutral` for an error, since that lets a required check merge.
@@ -23,8 +60,8 @@ def post(client: Client, app_id: int, repository: str, sha: str, status: Status)
     result = Result.from_json(status.report) if status.report and status.state != "pending" else None
     wanted = _annotations(client, repository, sha, result, status.state != "success") if result else []
     annotations = wanted[:MAX_ANNOTATIONS]
-    summary = check_output.summary(status, result, unmarked=len(wanted) - len(annotations))
-    output = {"title": status.description or status.state, "summary": summary}
+    text = summary(status, result, unmarked=len(wanted) - len(annotations))
+    output = {"title": status.description or status.state, "summary": text}
     digest = hashlib.sha256(json.dumps([status.state, status.url, output, annotations]).encode()).hexdigest()
 
     runs = f"repos/{repository}/check-runs"
@@ -64,4 +101,4 @@ def _annotations(client: Client, repository: str, sha: str, result: Result, bloc
         return []
     tree = client.get(f"repos/{repository}/git/trees/{sha}", {"recursive": 1})
     files = {entry.text("path") for entry in tree.each("tree") if entry.get("type") == "blob"}
-    return check_output.annotations(result, files, blocking)
+    return annotations(result, files, blocking)

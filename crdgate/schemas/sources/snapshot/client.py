@@ -1,4 +1,4 @@
-"""Reads from an API server, and never writes."""
+"""Reads from an API server, and hands a snapshot to the service."""
 
 import time
 from collections.abc import Iterator
@@ -9,8 +9,7 @@ import httpx
 
 from crdgate import __version__
 from crdgate.core.errors import CouldNotRun
-from crdgate.schemas.sources.snapshot.credentials import credentials
-from crdgate.schemas.sources.snapshot.kubeconfig import Access
+from crdgate.schemas.sources.snapshot.kubeconfig import Access, bearer, credentials
 
 PAGE_SIZE = 100
 PAUSES = (0.5, 2.0)
@@ -88,3 +87,20 @@ def connect(access: Access) -> Iterator[Client]:
         raise CouldNotRun("the kubeconfig's `server` or `proxy-url` is not an HTTP or HTTPS address.") from None
     with http:
         yield Client(http, access.cluster.get("tls-server-name"))
+
+
+def send_snapshot(data: bytes, url: str, name: str, token: str) -> bool:
+    """Whether it differs from the one that the service had. No redirect is followed, so the token stays at `url`."""
+    headers = {"Authorization": bearer(token), "Content-Type": "application/octet-stream"}
+    try:
+        reply = httpx.put(f"{url.rstrip('/')}/api/v1/snapshots/{name}", content=data, headers=headers, timeout=120)
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        raise CouldNotRun(f"cannot send the snapshot: {error}") from None
+    try:
+        answer = reply.json()
+        if reply.is_success:
+            return bool(answer["changed"])
+        cause = str(answer["error"])[:500]
+    except (ValueError, TypeError, KeyError):
+        cause = "That is not an answer from crdgate. Is --to the service's public_url?"
+    raise CouldNotRun(f"the snapshot was not stored ({reply.status_code}): {cause if cause.isprintable() else ''}")

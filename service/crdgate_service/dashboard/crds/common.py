@@ -8,7 +8,7 @@ from sqlalchemy.orm import InstrumentedAttribute, Session
 
 from crdgate.backend.auth.principals import Principal
 from crdgate.backend.auth.tokens import READ_RUNS
-from crdgate.backend.db.inventory import CrdTarget, TargetCrd
+from crdgate.backend.db.fleet import CrdTarget, TargetCrd
 
 VERSION = (TargetCrd.certainty, TargetCrd.digest, TargetCrd.release, TargetCrd.served, TargetCrd.storage)
 

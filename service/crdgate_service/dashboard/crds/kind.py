@@ -8,12 +8,12 @@ from sqlalchemy import func, select
 
 from crdgate.backend.auth.principals import Principal
 from crdgate.backend.auth.tokens import READ_RUNS
-from crdgate.backend.db.inventory import KNOWN, CrdTarget, TargetCrd
+from crdgate.backend.db import has_text
+from crdgate.backend.db.fleet import KNOWN, CrdTarget, TargetCrd
 from crdgate.backend.db.models import Repository
-from crdgate.backend.db.text_search import has_text
 from crdgate_service.dashboard.crds.common import VERSION, CrdVersionRun, version_of
+from crdgate_service.request import backend
 from crdgate_service.shapes import Paging, RepositoryName, Searched
-from crdgate_service.state import backend
 
 MOST_DEFINITIONS = 50
 

@@ -7,13 +7,13 @@ from sqlalchemy import func, select
 
 from crdgate.backend.auth.principals import Principal
 from crdgate.backend.auth.tokens import READ_RUNS
-from crdgate.backend.db.inventory import CrdTarget, OutdatedUse
+from crdgate.backend.db import has_text
+from crdgate.backend.db.fleet import CrdTarget, OutdatedUse
 from crdgate.backend.db.models import Repository
-from crdgate.backend.db.text_search import has_text
 from crdgate_service.dashboard.freshness import count_stale
 from crdgate_service.forge_links import file_url
+from crdgate_service.request import backend
 from crdgate_service.shapes import Paging, RepositoryName, Searched
-from crdgate_service.state import backend
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from crdgate.backend.auth.tokens import READ_RUNS
 from crdgate.backend.db.models import Repository
 from crdgate.backend.fleet import State
 from crdgate_service.dashboard.fleet.standings import WORST_FIRST, Condition, RepositoryCondition, Standings, rank
+from crdgate_service.request import backend
 from crdgate_service.shapes import Paging, Searched
-from crdgate_service.state import backend
 
 REPOSITORIES_A_PAGE, TARGETS_SHOWN = 25, 4
 

@@ -10,14 +10,14 @@ from sqlalchemy.orm import Session
 
 from crdgate.backend.auth.principals import Principal
 from crdgate.backend.auth.tokens import READ_RUNS
+from crdgate.backend.db import has_text
 from crdgate.backend.db.gate import GateQuestion
 from crdgate.backend.db.models import DEFAULT, FAILURE, PULL, SUCCESS, SUPERSEDED, Acceptance, Head, Repository, Run
-from crdgate.backend.db.text_search import has_text
 from crdgate.backend.fleet import Counts
 from crdgate.backend.forges.events import BRANCHES
 from crdgate_service.dashboard.fleet.standings import RepositoryCondition, Standings, counts_of
+from crdgate_service.request import backend
 from crdgate_service.shapes import PageNumber, Paging, Searched, Time
-from crdgate_service.state import backend
 
 FEW, RUNS_A_PAGE = 10, 25
 

@@ -13,8 +13,8 @@ from crdgate.backend.db.models import DEFAULT, FAILURE, PUSHED, Head, Repository
 from crdgate.backend.fleet import Counts, State
 from crdgate.backend.forges.events import BRANCHES
 from crdgate.backend.settings import REPORT
+from crdgate_service.request import backend
 from crdgate_service.shapes import RepositoryName, Time
-from crdgate_service.state import backend
 
 WORST_FIRST: tuple[State, ...] = get_args(State)
 _NEWEST, _EARLIER = aliased(Run), aliased(Run)  # slow to make, so made once

@@ -1,4 +1,4 @@
-"""Starts a plan from CRDs that are uploaded or chosen."""
+"""The list of plans, and starting one from CRDs that are uploaded or chosen."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -6,25 +6,50 @@ from typing import Annotated
 
 from flask import abort, render_template, request
 from pydantic import Field, StringConstraints
+from sqlalchemy import exists, func, select
 
 from crdgate.backend import repositories
 from crdgate.backend.auth.principals import Principal
-from crdgate.backend.auth.tokens import READ_RUNS, READ_SNAPSHOTS
+from crdgate.backend.auth.tokens import READ_RUNS, READ_SNAPSHOTS, WRITE_PLANS
 from crdgate.backend.db.models import StoredSnapshot
-from crdgate.backend.db.plans import UpgradePlan
+from crdgate.backend.db.plans import PlanTask, UpgradePlan
 from crdgate.backend.forges.events import BRANCHES, is_ref
 from crdgate.backend.plans import crds as plan_crds
 from crdgate.backend.plans import tasks
 from crdgate.config import parse_source
-from crdgate.config.source import inside_path
+from crdgate.config.model import inside_path
 from crdgate.core.errors import CouldNotRun
 from crdgate.report.summary import plural
-from crdgate_service.addresses import root
-from crdgate_service.dashboard.plans.listing import plan_list
+from crdgate_service import identity
+from crdgate_service.dashboard.plans.common import PlanSummary, readable, summaries
+from crdgate_service.request import backend, root
 from crdgate_service.routing import Done
-from crdgate_service.shapes import Arguments, Paged
-from crdgate_service.sign_in import identity
-from crdgate_service.state import backend
+from crdgate_service.shapes import Arguments, Paged, Paging
+
+PLANS_A_PAGE = 20
+
+
+@dataclass(frozen=True)
+class PlanList:
+    plans: list[PlanSummary]
+    paging: Paging
+    may_create: bool
+    snapshots: list[str]
+
+
+def plan_list(who: Principal, arguments: Paged) -> PlanList:
+    """The upgrade plans that touch a repository of yours, newest first."""
+    with backend().store.read() as session:
+        mine = readable(session, who)
+        touches = exists().where(PlanTask.plan_id == UpgradePlan.id, mine)
+        total = session.scalars(select(func.count(UpgradePlan.id)).where(touches)).one()
+        paging = Paging.of(total, arguments.page, PLANS_A_PAGE)
+        newest = select(UpgradePlan).where(touches).order_by(UpgradePlan.id.desc())
+        plans = session.scalars(newest.offset(paging.offset).limit(paging.size)).all()
+        names = select(StoredSnapshot.name).order_by(StoredSnapshot.name)
+        snapshots = list(session.scalars(names)) if who.has(WRITE_PLANS) and who.has(READ_SNAPSHOTS) else []
+        return PlanList(summaries(session, who, plans, mine), paging, who.has(WRITE_PLANS), snapshots)
+
 
 Verbatim = Annotated[str, StringConstraints(strip_whitespace=False)]  # or lines would be miscounted
 

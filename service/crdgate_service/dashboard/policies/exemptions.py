@@ -9,14 +9,14 @@ from sqlalchemy.orm import Session
 
 from crdgate.backend.auth.principals import Principal
 from crdgate.backend.auth.tokens import READ_RUNS
+from crdgate.backend.db import has_text
+from crdgate.backend.db.fleet import PolicyCheck, StoredExemption, StoredWaiver
 from crdgate.backend.db.models import Repository, now
-from crdgate.backend.db.policies import PolicyCheck, StoredExemption, StoredWaiver
-from crdgate.backend.db.text_search import has_text
 from crdgate.config import SETTINGS_FILE
 from crdgate_service.dashboard.freshness import count_stale
 from crdgate_service.forge_links import file_url
+from crdgate_service.request import backend
 from crdgate_service.shapes import PageNumber, Paging, RepositoryName, Searched
-from crdgate_service.state import backend
 
 How = Literal["lowered", "off", "ignored", "report"]
 SOON = timedelta(days=30)

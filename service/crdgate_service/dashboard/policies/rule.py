@@ -11,18 +11,17 @@ from sqlalchemy.orm import Session
 
 from crdgate.backend.auth.principals import Principal
 from crdgate.backend.auth.tokens import READ_RUNS
+from crdgate.backend.db.fleet import PolicyCheck, RuleCount, RuleDetail, StoredExemption
 from crdgate.backend.db.models import Repository
-from crdgate.backend.db.policies import PolicyCheck, RuleCount, RuleDetail, StoredExemption
 from crdgate.policy.policy_set import deciding_pattern
 from crdgate.report.rules import Rule
 from crdgate_service.dashboard.freshness import count_stale
 from crdgate_service.dashboard.policies.exemptions import ExemptionEntry, exemptions_where
-from crdgate_service.dashboard.policies.listing import COUNTED, HitCounts
-from crdgate_service.dashboard.policies.shared_rules import Origin, severity_of, shared_rules, stand_in
+from crdgate_service.dashboard.policies.listing import COUNTED, HitCounts, Origin, severity_of, shared_rules, stand_in
 from crdgate_service.forge_links import file_url
+from crdgate_service.request import backend
 from crdgate_service.routing import LARGEST_ID
 from crdgate_service.shapes import Paged, PageNumber, Paging, RepositoryName
-from crdgate_service.state import backend
 
 _SHORT_LIST = 20
 _Counts = Row[*tuple[Any, ...]]  # a `RuleCount`, with its repository and check

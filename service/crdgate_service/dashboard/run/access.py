@@ -1,14 +1,19 @@
 """Who may open a run: whoever may read its repository, and the holder of its signed link."""
 
-from flask import abort, request
+from collections.abc import Callable
+from typing import Any
+
+from flask import abort, jsonify, make_response, request
+from flask.typing import ResponseReturnValue
 
 from crdgate.backend import presync
 from crdgate.backend.auth.principals import Grant, Principal
 from crdgate.backend.auth.tokens import READ_RUNS, WRITE_RUNS
 from crdgate.backend.db.gate import GATE
 from crdgate.backend.db.models import Run
-from crdgate_service.sign_in import identity
-from crdgate_service.state import backend
+from crdgate_service import identity
+from crdgate_service.request import backend
+from crdgate_service.routing import API, Download, Operation, Section, bounded, fields_given
 
 # Given out for one request, and only once the signature has opened the very run that the request names.
 LINK_HOLDER = Principal("signed link", "link", (Grant(frozenset({READ_RUNS}), ("*",)),))
@@ -49,3 +54,31 @@ def _may_read(who: Principal, run: Run) -> bool:
     """A gate run shows files of all its Application's sources."""
     asked = presync.find(backend(), run.id) if run.kind == GATE else None
     return who.may(READ_RUNS, run.repository) and (asked is None or presync.may(who, READ_RUNS, asked.span))
+
+
+Page = Callable[[Principal, int], ResponseReturnValue]
+
+
+class RunSection(Section):
+    def opens(self, path: str, function: Callable[..., Any], html: Page | None = None) -> None:
+        """As `shows`, but outside the API the run's signed link will do too."""
+        operation = Operation("get", path, READ_RUNS, function)
+
+        def answer(who: Principal, run_id: int) -> ResponseReturnValue:
+            found = operation.call(who, lambda: fields_given(operation), {"run_id": run_id})
+            if isinstance(found, Download):
+                return operation.respond(found)
+            # A file's name may hold half a surrogate pair, which only this way of writing JSON survives.
+            return jsonify(operation.adapter.dump_python(found))
+
+        def serve(run_id: int) -> ResponseReturnValue:
+            who = visitor(run_id)
+            wants_json = request.accept_mimetypes.best_match(["text/html", "application/json"]) == "application/json"
+            response = make_response(html(who, run_id) if html and not wants_json else answer(who, run_id))
+            response.vary.add("Accept")
+            return response
+
+        rule, name = bounded(path), function.__name__
+        self.operations.append(operation)
+        self.add_url_rule(rule, name, serve)
+        self.add_url_rule(API + rule, f"{name}_api", lambda run_id: answer(identity.signed_in(), run_id))

@@ -8,9 +8,8 @@ from pydantic import Field
 from sqlalchemy import ColumnElement, func, literal, select
 from sqlalchemy.orm import Session
 
-from crdgate.backend.db.findings import StoredFinding
-from crdgate.backend.db.models import AnyText, Run
-from crdgate.backend.db.text_search import has_text
+from crdgate.backend.db import has_text
+from crdgate.backend.db.models import AnyText, Run, StoredFinding
 from crdgate.backend.runs import reports
 from crdgate.core.findings import Finding
 from crdgate_service.forge_links import finding_url

@@ -17,8 +17,8 @@ from crdgate.backend.runs import acceptance, reports
 from crdgate.core.findings import Skip
 from crdgate.report.summary import verdict_of
 from crdgate_service.dashboard.run.access import LINK_HOLDER
+from crdgate_service.request import backend
 from crdgate_service.shapes import Time
-from crdgate_service.state import backend
 
 DIFF_LINES, DIFF_BYTES = 400, 64 * 1024
 _STEPS = ("waiting", "fetch", "settings", "baseline", "read", "members", "checks", "judging", "fix", "other")

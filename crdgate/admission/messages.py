@@ -1,0 +1,122 @@
+"""How values and types are written in messages, and guesses at what a misspelt name meant."""
+
+import json
+from collections import deque
+from collections.abc import Iterable
+from typing import Any
+
+from crdgate.core.findings import FieldPath
+from crdgate.schemas.model import Schema
+
+TYPE_NAMES = {
+    "string": "a string",
+    "integer": "an integer",
+    "number": "a number",
+    "boolean": "a boolean",
+    "object": "an object",
+    "array": "a list",
+    "null": "null",
+}
+JSON_TYPES = {
+    str: "string",
+    int: "integer",
+    float: "number",
+    bool: "boolean",
+    dict: "object",
+    list: "array",
+    type(None): "null",
+}
+
+
+def show(value: Any, longest: int = 80) -> str:
+    text = json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= longest else text[: longest - 1] + "…"
+
+
+def counted(number: int, unit: str) -> str:
+    return f"{number} {unit}{'' if number == 1 else 's'}"
+
+
+def listing(words: Iterable[str], last: str = "or", most: int = 12) -> str:
+    """`a, b or c`, cut short when there are many."""
+    items = list(words)
+    if len(items) > most:
+        items = [*items[:most], f"{len(items) - most} more"]
+    return f" {last} ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
+
+
+def wrong_type(wanted: str, value: Any) -> tuple[str, str]:
+    """The complaint and the help for a value of another JSON type. Neither shows the value, which may be secret."""
+    found = JSON_TYPES[type(value)]
+    if "integer" in wanted and found == "number" and abs(value) >= 2**63:
+        return "is too large for an integer", "Use a number that fits in 64 bits."
+    return f"must be {TYPE_NAMES.get(wanted, wanted)}, not {TYPE_NAMES[found]}", _type_help(wanted, found, value)
+
+
+def _type_help(wanted: str, found: str, value: Any) -> str:
+    if found == "null":
+        return "Give it a value, or remove it."
+    if "string" in wanted and found == "boolean":
+        return "Quote the value: YAML reads true, false, yes, no, on, off, y and n as booleans."
+    if "string" in wanted and found in ("integer", "number"):
+        return "Quote the value: YAML reads it as a number."
+    if wanted == "boolean" and found == "string":
+        return "Write true or false, without quotes."
+    if wanted in ("integer", "number") and found == "string" and value.lstrip("-").replace(".", "", 1).isdigit():
+        return "Write the number without quotes."
+    if wanted == "array":
+        return "Write it as a list: start each item with `- `."
+    if wanted == "object" and found == "array":
+        return "Write its fields as `name: value`, without the `- ` in front."
+    return f"Write {TYPE_NAMES.get(wanted, wanted)} here."
+
+
+_FARTHEST_MOVE = 4  # steps up and down the schema; a field of the same name further off is a coincidence
+
+
+def nearest(word: str, candidates: Iterable[str]) -> str | None:
+    """The candidate that a slip of the hand would turn into `word`."""
+    import difflib
+
+    by_plain = {_plain(candidate): candidate for candidate in sorted(candidates, reverse=True)}
+    close = difflib.get_close_matches(_plain(word[:100]), by_plain, n=1, cutoff=0.74)
+    return by_plain[close[0]] if close else None
+
+
+def _plain(word: str) -> str:
+    return word.lower().replace("_", "").replace("-", "")
+
+
+def rightful_parent(root: Schema, path: FieldPath, value: Any) -> FieldPath | None:
+    """The nearest object that declares a field of this name and type: where a wrongly indented field belongs."""
+    *parent, name = path
+    ancestors: list[tuple[FieldPath, Schema]] = [((), root)]
+    for step in parent:
+        child = ancestors[-1][1].child(step)
+        if child is None:
+            break
+        ancestors.append(((*ancestors[-1][0], step), child))
+    pending = deque([(*ancestors[-1], 0)])
+    seen = {ancestors[-1][0]}
+    while pending:
+        at, schema, distance = pending.popleft()
+        field = schema.properties[str(name)]
+        if field is not None and at != tuple(parent) and _fits(value, field):
+            return at
+        if distance == _FARTHEST_MOVE:
+            continue
+        neighbours = [(place, above) for place, above in ancestors if place == at[:-1]]
+        neighbours += [((*at, key), child) for key, child in schema.fields() if at or key != "status"]
+        if schema.items is not None and not any(place[:-1] == at for place, _ in ancestors[1:]):
+            neighbours.append(((*at, 0), schema.items))
+        for place, neighbour in neighbours:
+            if place not in seen and neighbour.type in ("object", "array"):
+                seen.add(place)
+                pending.append((place, neighbour, distance + 1))
+    return None
+
+
+def _fits(value: Any, schema: Schema) -> bool:
+    containers = ("object", "array")
+    found = JSON_TYPES[type(value)]
+    return not schema.type or found == schema.type or (found not in containers and schema.type not in containers)

@@ -1,0 +1,293 @@
+"""The gate's runs, answers and overrides."""
+
+from dataclasses import dataclass
+from typing import Literal, Self
+
+from flask import abort, render_template, request
+from pydantic import Field
+from sqlalchemy import ColumnElement, Text, cast, func, select, true
+from sqlalchemy.orm import InstrumentedAttribute, Session
+
+from crdgate.backend import presync
+from crdgate.backend.auth.principals import Principal
+from crdgate.backend.auth.tokens import OVERRIDE_GATE, READ_RUNS
+from crdgate.backend.db import has_text
+from crdgate.backend.db.gate import GateDecision, GateOverride, GateQuestion
+from crdgate.backend.db.models import Report, Repository
+from crdgate.backend.presync import ALLOW, BLOCK, OVERRIDE_ACTION, UNKNOWN, may
+from crdgate.backend.runs import reports
+from crdgate.core.findings import Finding, Skip
+from crdgate.engine.sync_request import Question
+from crdgate_service import identity
+from crdgate_service.forge_links import finding_url
+from crdgate_service.request import backend, root
+from crdgate_service.routing import Done, Section
+from crdgate_service.shapes import Arguments, Paging, RepositoryName, Searched, Time
+
+
+class DecisionSearch(Searched):
+    decision: Literal["allow", "block", "unknown"] | None = None
+
+
+@dataclass(frozen=True)
+class OverrideNote:
+    by: str
+    reason: str
+    token: str | None
+    at: Time
+
+    @classmethod
+    def of(cls, made: GateOverride) -> Self:
+        return cls(made.overridden_by, made.reason, made.token, made.created_at)
+
+
+@dataclass(frozen=True)
+class DecisionEntry:
+    id: int
+    run_id: int | None
+    application: str
+    revisions: list[str]
+    repository: RepositoryName | None
+    decision: str
+    description: str | None
+    override: OverrideNote | None
+    token: str
+    at: Time
+
+
+@dataclass(frozen=True)
+class OverrideEntry:
+    id: int
+    run_id: int | None
+    application: str
+    revisions: list[str]
+    repository: RepositoryName | None
+    override: OverrideNote
+
+
+@dataclass(frozen=True)
+class DecisionList:
+    allowed: int
+    blocked: int
+    unknown: int
+    overrides: int
+    decisions: list[DecisionEntry]
+    paging: Paging
+
+
+@dataclass(frozen=True)
+class OverrideList:
+    overrides: list[OverrideEntry]
+    paging: Paging
+
+
+def list_decisions(who: Principal, arguments: DecisionSearch) -> DecisionList:
+    """The answers that the gate gave, newest first.
+
+    Each is shown to who reads all of its repositories. `run_id` is null once retention has removed the run.
+    """
+    row = GateDecision
+    with backend().store.read() as session:
+        wanted = [
+            _readable(session, who, row.span, scan=bool(arguments.q)),
+            _matches(session, row, arguments.q, row.token),
+        ]
+        counted = select(*(func.count().filter(row.decision == each) for each in (ALLOW, BLOCK, UNKNOWN)))
+        counts = dict(zip((ALLOW, BLOCK, UNKNOWN), session.execute(counted.where(*wanted)).one(), strict=True))
+        overrides = session.scalars(
+            select(func.count(GateOverride.id)).where(*_overrides(session, who, arguments))
+        ).one()
+        paging = Paging.of(counts[arguments.decision] if arguments.decision else sum(counts.values()), arguments.page)
+        if arguments.decision:
+            wanted.append(row.decision == arguments.decision)
+        left = min(paging.size, paging.total - paging.offset)  # so the search ends at the last match
+        ids = select(row.id).where(*wanted).order_by(row.id.desc()).offset(paging.offset).limit(left)
+        listed = select(row, Repository, GateOverride).select_from(row).where(row.id.in_(ids)).order_by(row.id.desc())
+        listed = listed.outerjoin(Repository, Repository.id == row.repository_id)
+        listed = listed.outerjoin(GateOverride, GateOverride.id == row.override_id)
+        decisions = [_entry(*each) for each in session.execute(listed)]
+    return DecisionList(counts[ALLOW], counts[BLOCK], counts[UNKNOWN], overrides, decisions, paging)
+
+
+def list_overrides(who: Principal, arguments: Searched) -> OverrideList:
+    """Who let which sync through the gate, and why, newest first."""
+    run_id = select(func.max(GateQuestion.run_id)).where(GateQuestion.digest == GateOverride.digest).scalar_subquery()
+    with backend().store.read() as session:
+        wanted = _overrides(session, who, arguments)
+        paging = Paging.of(session.scalars(select(func.count(GateOverride.id)).where(*wanted)).one(), arguments.page)
+        listed = select(GateOverride, Repository, run_id).select_from(GateOverride).outerjoin(Repository).where(*wanted)
+        listed = listed.order_by(GateOverride.id.desc()).offset(paging.offset).limit(paging.size)
+        entries = [
+            OverrideEntry(made.id, run, made.application, made.revisions, _name(repository), OverrideNote.of(made))
+            for made, repository, run in session.execute(listed)
+        ]
+    return OverrideList(entries, paging)
+
+
+def _overrides(session: Session, who: Principal, arguments: Searched) -> list[ColumnElement[bool]]:
+    words = (GateOverride.overridden_by, GateOverride.reason)
+    return [_readable(session, who, GateOverride.span), _matches(session, GateOverride, arguments.q, *words)]
+
+
+def _readable(
+    session: Session, who: Principal, span: InstrumentedAttribute[str | None], scan: bool = False
+) -> ColumnElement[bool]:
+    if who.may_everywhere(READ_RUNS):
+        return true()
+    spans = session.scalars(select(span).distinct())
+    # A search reads every row anyway, and does so far sooner in order than through the index.
+    return (span.concat("") if scan else span).in_(
+        [each for each in spans if each and presync.may(who, READ_RUNS, each)]
+    )
+
+
+def _matches(
+    session: Session, row: type[GateDecision | GateOverride], text: str, *more: InstrumentedAttribute[str]
+) -> ColumnElement[bool]:
+    return has_text(session, text, row.application, cast(row.revisions, Text), row.span, *more)
+
+
+def _name(repository: Repository | None) -> RepositoryName | None:
+    return RepositoryName.of(repository) if repository else None
+
+
+def _entry(row: GateDecision, repository: Repository | None, override: GateOverride | None) -> DecisionEntry:
+    return DecisionEntry(
+        id=row.id,
+        run_id=row.run_id,
+        application=row.application,
+        revisions=row.revisions,
+        repository=_name(repository),
+        decision=row.decision,
+        description=row.description,
+        override=OverrideNote.of(override) if override else None,
+        token=row.token,
+        at=row.created_at,
+    )
+
+
+MOST_FINDINGS = MOST_SKIPS = 100
+_MISSING = "There is no such gate run in your repositories."
+
+
+class OverrideReason(Arguments):
+    reason: str = Field(min_length=1, max_length=1000)
+
+
+@dataclass(frozen=True)
+class GateFinding:
+    finding: Finding
+    url: str | None
+
+
+@dataclass(frozen=True)
+class GivenAnswer:
+    decision: str
+    overridden: bool
+    token: str
+    at: Time
+
+
+@dataclass(frozen=True)
+class GateRun:
+    id: int
+    application: str
+    repository: RepositoryName
+    revisions: list[str]
+    deployed_revisions: list[str]
+    decision: str
+    state: str
+    mode: str | None
+    description: str
+    asked_at: Time
+    finished_at: Time | None
+    summary: dict[str, int] | None
+    notes: list[str]
+    findings: list[GateFinding]
+    skipped: list[Skip]
+    more_skipped: int
+    override: OverrideNote | None
+    may_override: bool
+    answers: list[GivenAnswer]
+
+
+def open_by_link() -> str | None:
+    """The link in the Job's log needs no sign-in."""
+    if request.endpoint != "gate_pages.show_gate_run" or "sig" not in request.args:
+        return None
+    asked = presync.find(backend(), (request.view_args or {})["run_id"])
+    if asked and backend().links.opens(asked.run, request.args["sig"]):
+        return render_template("gate/run.html", view=_describe(asked, identity.current()))
+    if identity.current() is None:
+        abort(404, "This link opens no run. Follow the one in the Job's log.")
+    return None
+
+
+def show_gate_run(who: Principal, run_id: int) -> GateRun:
+    """A gate run, with its most urgent findings and the newest answers that were given.
+
+    Unlike polling, reading this is not recorded as an answer.
+    """
+    asked = presync.find(backend(), run_id)
+    if asked is None or not may(who, READ_RUNS, asked.span):
+        abort(404, _MISSING)
+    return _describe(asked, who)
+
+
+def override_gate_run(who: Principal, arguments: OverrideReason, run_id: int) -> Done[OverrideNote]:
+    """Lets the sync of this gate run go ahead, in the name of who asks."""
+    asked = presync.find(backend(), run_id)
+    if asked is None or not any(may(who, scope, asked.span) for scope in (READ_RUNS, OVERRIDE_GATE)):
+        abort(404, _MISSING)
+    if not may(who, OVERRIDE_GATE, asked.span):
+        abort(403, "To override the gate, you must be allowed to in every repository of the Application.")
+    made = presync.let_through(backend(), asked, who.name, arguments.reason, who)
+    return Done(
+        OverrideNote.of(made),
+        presync.subject(made),
+        made.reason,
+        presync.audited_in(made),
+        message="The gate is overridden. Start the sync again in Argo CD.",
+        then=f"{root()}gate/{run_id}",
+    )
+
+
+def _describe(asked: GateQuestion, who: Principal | None) -> GateRun:
+    """Never the sources: their Helm values may be secret."""
+    run, question = asked.run, Question.from_json(asked.body)
+    decision, override = presync.standing(backend(), asked)
+    with backend().store.read() as session:
+        body = (session.scalar(select(Report.body).filter_by(run_id=run.id)) if run.finished_at else None) or {}
+        findings = map(Finding.from_json, reports.most_urgent(session, run.id, limit=MOST_FINDINGS) if body else ())
+    skipped, given = body.get("skipped", []), presync.given(backend(), asked)
+    return GateRun(
+        id=run.id,
+        application=question.title,
+        repository=RepositoryName.of(run.repository),
+        revisions=question.revisions,
+        deployed_revisions=[each.revision for each in question.deployed or ()],
+        decision=decision,
+        state=run.state,
+        mode=run.mode,
+        description=run.description,
+        asked_at=run.created_at,
+        finished_at=run.finished_at,
+        summary=run.summary,
+        notes=body.get("notes", []),
+        findings=[
+            GateFinding(each, finding_url(run, each) if each.line or each.repository else None) for each in findings
+        ],
+        skipped=[Skip(**each) for each in skipped[:MOST_SKIPS]],
+        more_skipped=len(skipped[MOST_SKIPS:]),
+        override=OverrideNote.of(override) if override else None,
+        may_override=who is not None and decision in (BLOCK, UNKNOWN) and may(who, OVERRIDE_GATE, asked.span),
+        answers=[GivenAnswer(each.decision, bool(each.override_id), each.token, each.created_at) for each in given],
+    )
+
+
+section = Section("gate_pages")
+section.before_request(open_by_link)
+section.shows("/decisions", READ_RUNS, "gate/decisions.html")(list_decisions)
+section.shows("/decisions/overrides", READ_RUNS, "gate/overrides.html")(list_overrides)
+section.shows("/gate/<int:run_id>/summary", READ_RUNS, "gate/run.html", page="/gate/<int:run_id>")(show_gate_run)
+section.does("/gate/<int:run_id>/override", OVERRIDE_GATE, OVERRIDE_ACTION)(override_gate_run)

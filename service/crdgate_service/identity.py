@@ -1,0 +1,146 @@
+"""Who sent the request: a token's holder, or a browser with a session."""
+
+import hmac
+from collections.abc import Iterator
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+from flask import Flask, Response, abort, current_app, request
+from werkzeug.datastructures import WWWAuthenticate
+from werkzeug.exceptions import Forbidden, NotFound, Unauthorized
+
+from crdgate.backend.auth import audit, sessions, tokens
+from crdgate.backend.auth.principals import Principal
+from crdgate.backend.context import Backend
+from crdgate_service.request import backend
+
+COOKIE = "crdgate_session"
+CSRF_FIELD, CSRF_HEADER = "csrf_token", "X-CSRF-Token"
+ANONYMOUS_FORM_BYTES = 16 * 1024
+_PRINCIPAL = "crdgate.principal"
+
+
+class NotSignedIn(Unauthorized):
+    def __init__(self) -> None:
+        reason = "Send a valid token as 'Authorization: Bearer ...'. `crdgate token create` makes one."
+        super().__init__(reason, www_authenticate=WWWAuthenticate("bearer"))
+
+
+class NoRole(Forbidden):
+    name = "You have no role here yet"
+
+    def __init__(self, who: Principal) -> None:
+        groups = ", ".join(f"`{each}`" for each in who.groups)
+        why = f"none of your groups has a role: {groups}" if groups else "your provider named no group of yours"
+        super().__init__(
+            f"You are signed in as {who.name}, but {why}. Ask whoever runs crdgate to add one under `login.roles`. "
+            "If you have just joined a group, sign out and in again."
+        )
+
+
+def set_up(app: Flask, service: Backend) -> None:
+    """Flask's own cookie holds only messages and a sign-in under way. The session's cookie takes the same flags."""
+    address = urlsplit(service.settings.base_url)
+    app.secret_key = service.links.key_for("cookies")
+    app.config.update(
+        SESSION_COOKIE_NAME="crdgate_state",
+        SESSION_COOKIE_PATH=address.path or "/",
+        SESSION_COOKIE_SECURE=address.scheme == "https",
+        SESSION_COOKIE_SAMESITE="Lax",
+    )
+    app.jinja_env.globals["csrf_token"] = csrf_token
+    app.before_request(_guard_writes)
+
+
+def current() -> Principal | None:
+    if _PRINCIPAL not in request.environ:
+        request.environ[_PRINCIPAL] = None  # so that an error's page does not ask a failed database again
+        request.environ[_PRINCIPAL] = _identify()
+    found: Principal | None = request.environ[_PRINCIPAL]
+    return found
+
+
+def signed_in() -> Principal:
+    if (who := current()) is None:
+        raise NotSignedIn
+    if not who.grants:
+        raise NoRole(who)
+    return who
+
+
+def token_holder(*any_of: str) -> Principal:
+    """For the routes that only programs use. The token needs one of the scopes, if any are named."""
+    if (who := current()) is None or who.via != "token":
+        raise NotSignedIn
+    if any_of and not any(map(who.has, any_of)):
+        abort(403, f"This token lacks the scope {' or '.join(any_of)}.")
+    return who
+
+
+def require(who: Principal, scope: str) -> None:
+    """Without a scope, anyone who is signed in."""
+    if scope and not who.has(scope):
+        abort(403, f"This token lacks the scope {scope}." if who.via == "token" else "Your role does not allow this.")
+
+
+@contextmanager
+def auditing_refusals(action: str, subject: str) -> Iterator[None]:
+    """A 404 counts, since it is also the answer for what is in another's repository."""
+    try:
+        yield
+    except (Forbidden, NotFound) as error:
+        audit.record(backend().store, signed_in(), action, subject, str(error.description), refused=True)
+        raise
+
+
+def csrf_token() -> str:
+    secret = _session_secret()
+    return hmac.new(secret.encode(errors="replace"), b"csrf", "sha256").hexdigest() if secret else ""
+
+
+def set_cookie(response: Response, secret: str) -> None:
+    """An empty secret takes the cookie away."""
+    config = current_app.config
+    response.set_cookie(
+        COOKIE,
+        secret,
+        max_age=backend().settings.login.session_hours * 3600 if secret else 0,
+        path=config["SESSION_COOKIE_PATH"],
+        secure=config["SESSION_COOKIE_SECURE"],
+        samesite=config["SESSION_COOKIE_SAMESITE"],
+        httponly=True,
+    )
+
+
+def has_bearer() -> bool:
+    return request.authorization is not None and request.authorization.type == "bearer"
+
+
+def _session_secret() -> str:
+    """A bearer token, even a wrong one, stands alone."""
+    return "" if has_bearer() else request.cookies.get(COOKIE, "")
+
+
+def _identify() -> Principal | None:
+    if secret := _session_secret():
+        return sessions.find(backend().settings, backend().store, secret)
+    given = request.authorization.token if request.authorization and has_bearer() else None
+    found = tokens.authenticate(backend().store, given) if given else None
+    return Principal.of_token(found) if found else None
+
+
+def _guard_writes() -> None:
+    """Bounds forms, and refuses forged ones. Origin is no help: under our referrer policy browsers send `null`."""
+    if request.method in ("GET", "HEAD", "OPTIONS") or request.blueprint in (None, "webhooks"):
+        return
+    who, is_form = current(), not request.path.startswith("/api/")
+    if is_form:
+        limit = backend().settings.limits.snapshot_bytes if who else ANONYMOUS_FORM_BYTES
+        request.max_content_length = request.max_form_memory_size = limit
+        if (request.content_length or 0) > limit:
+            abort(413, f"The form is larger than {limit:,} bytes{' (limits.snapshot_bytes)' if who else ''}.")
+    if who and _session_secret():
+        given = request.headers.get(CSRF_HEADER) or (request.form.get(CSRF_FIELD, "") if is_form else "")
+        if not hmac.compare_digest(given.encode(errors="replace"), csrf_token().encode()):
+            audit.record(backend().store, who, "form.send", request.path, "No valid CSRF token.", refused=True)
+            abort(403, "This form is not from your present session. Go back, reload the page, and send it again.")

@@ -1,1 +1,0 @@
-"""Who sent a request, and how people sign in and out."""
