@@ -25,8 +25,8 @@ from crdgate.backend.db.plans import PlanChange, UpgradePlan
 from crdgate.backend.forges import Delivery, Push
 from crdgate.backend.jobs import attempts
 from crdgate.backend.jobs.outcome import Outcome
-from crdgate.backend.plans import crds as plan_crds
 from crdgate.backend.plans import tasks
+from crdgate.backend.plans.crds import from_texts
 from crdgate.backend.runs import verdicts
 from crdgate.backend.webhooks import deliveries
 from crdgate.engine.sync_request import Question, Source
@@ -107,7 +107,7 @@ class Filler:
 
     def _add_plan(self) -> None:
         renamed = json.dumps(_crd(0)).replace('"region"', '"zone"')
-        crds = plan_crds.from_texts([("crds.json", renamed)], self.backend.settings.limits.for_engine())
+        crds = from_texts([("crds.json", renamed)], self.backend.settings.limits.for_engine())
         plan = UpgradePlan(title="Rename", source="upload", wanted={}, crds=crds.data, kinds=crds.kinds, created_by="")
         tasks.create(self.backend, ADMIN, plan)
         outcome = None

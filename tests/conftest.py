@@ -17,7 +17,11 @@ pytest_plugins = [
     "tests.support.browser",
     "tests.support.fleet",
     "tests.support.integration",
+    "tests.support.servers",
+    "tests.support.service",
     "tests.support.shared",
+    "tests.support.story",
+    "tests.support.gate",
     "tests.support.shortcuts",
 ]
 

@@ -11,8 +11,8 @@ from urllib.parse import urlsplit
 import psycopg
 import pytest
 
-from tests.service.helpers import MISSPELT
 from tests.support import CRDGATE, PATIENCE, ROOT, WorkRepo, free_port, require, running
+from tests.support.service import MISSPELT
 from tests.support.web import get
 
 PASSWORDS = {"POSTGRES_PASSWORD": "f00d01", "REDIS_PASSWORD": "f00d02", "WEBHOOK_SECRET": "f00d03"}

@@ -15,8 +15,8 @@ from crdgate.engine.sync_request import Question
 from crdgate.engine.upgrade import dry_run
 from crdgate.schemas.catalog import Definition
 from crdgate.source.inputs import Reader, from_bytes
+from tests.engine.test_members import Other
 from tests.support.engine import GROUP, INTEGER, TEXT, check_files, crd, resource, revision, struct, tree
-from tests.test_members import Other
 
 URL = "https://git.example.com/platform/apps"
 DESTINATION = {"name": "production", "namespace": "shop"}

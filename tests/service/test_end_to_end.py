@@ -1,10 +1,10 @@
-"""Real Gitea, Redis, PostgreSQL, git and crdgate processes. Kills and outages are in tests/load."""
+"""Real Gitea, Redis, PostgreSQL, git and crdgate processes. Kills and outages are in tests/benchmarks."""
 
 import pytest
 
-from tests.service.deployment import Deployment, checker_of, family, wait_until_gone
-from tests.service.helpers import GOOD, MISSPELT, SECRET
 from tests.support import PATIENCE, WorkRepo, wait_for
+from tests.support.deployment import Deployment, checker_of, family, wait_until_gone
+from tests.support.service import GOOD, MISSPELT, SECRET
 
 
 @pytest.fixture(params=["embedded", "celery"])

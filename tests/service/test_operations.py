@@ -10,8 +10,8 @@ from crdgate.backend.db.models import SENT, Message, ReceivedDelivery, Run, now
 from crdgate.backend.logs import JsonLines
 from crdgate.backend.runs import retention
 from crdgate_service.app import create_app
-from tests.service.helpers import GOOD, rows
-from tests.service.story import EAST, MAIL, WEST, Story
+from tests.support.service import GOOD, rows
+from tests.support.story import EAST, MAIL, WEST, Story
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])

@@ -9,9 +9,9 @@ from crdgate.backend.jobs.outcome import Outcome
 from crdgate.backend.runs import verdicts
 from crdgate.core.findings import Finding, Frame, Result, Skip
 from crdgate_service.app import create_app
-from tests.dashboard.client import hold_to
-from tests.service.helpers import SHA, queue_run, rows
+from tests.service.dashboard.client import hold_to
 from tests.support import run_crdgate
+from tests.support.service import SHA, queue_run, rows
 
 FRAME = Frame(4, ("spec:", "  regoin: west"), 6)
 TYPO = Finding(rule="admission.unknown-field", file="a b.yaml", line=5, column=3, message="Dropped.", frame=FRAME)

@@ -2,10 +2,10 @@
 
 import pytest
 
-from tests.service.deployment import Deployment
-from tests.service.helpers import SECRET
-from tests.service.story import EAST, MAIL, RENAMED, WEST
 from tests.support import WorkRepo, wait_for
+from tests.support.deployment import Deployment
+from tests.support.service import SECRET
+from tests.support.story import EAST, MAIL, RENAMED, WEST
 
 
 @pytest.fixture(scope="module")

@@ -1,8 +1,8 @@
 import json
 
-from tests.service.deployment import Deployment
-from tests.service.helpers import MISSPELT, SECRET
 from tests.support import WorkRepo, free_port, run_crdgate
+from tests.support.deployment import Deployment
+from tests.support.service import MISSPELT, SECRET
 
 
 def test_an_old_repository_is_added_without_starting_red(tmp_path, gitea):

@@ -4,9 +4,9 @@ import pytest
 
 from crdgate.backend.context import Backend
 from crdgate.backend.settings import FetchSettings
-from tests.service.helpers import CRD, GOOD, QUEUE
-from tests.service.story import Story
 from tests.support.servers import GitServer
+from tests.support.service import CRD, GOOD, QUEUE
+from tests.support.story import Story
 
 MOVED = CRD.replace("{region: {type: string}}", "{placement: {type: object, properties: {region: {type: string}}}}")
 MIGRATED = {"orders.yaml": QUEUE.replace("  region", "  placement:\n    region")}

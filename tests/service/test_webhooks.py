@@ -13,8 +13,8 @@ from crdgate.backend.forges.git import RefUpdate, write_delivery
 from crdgate.backend.notify import statuses
 from crdgate.backend.webhooks import deliveries
 from crdgate_service.app import create_app
-from tests.service.helpers import SECRET, SHA, rows, webhook
 from tests.support import free_port
+from tests.support.service import SECRET, SHA, rows, webhook
 
 
 def deliver(web, delivery, path="/webhooks/main"):

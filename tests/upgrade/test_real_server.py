@@ -9,7 +9,7 @@ import pytest
 
 from crdgate.schemas.crd import load_crd
 from crdgate.upgrade.replay import as_stored, read_back
-from tests.differential.values import fitting
+from tests.admission.differential.values import fitting
 from tests.support import wait_for
 from tests.support.engine import GROUP, INTEGER, TEXT, crd, resource, struct, upgrade_report
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from crdgate.backend.forges.events import BRANCHES
 from crdgate.backend.jobs.outcome import Basis, Outcome
-from crdgate.backend.plans import crds as plan_crds
+from crdgate.backend.plans.crds import pack, unpack
 from crdgate.config import CrdSource, parse_source
 from crdgate.core.errors import CouldNotRun
 from crdgate.core.kube_version import Release
@@ -28,14 +28,14 @@ class PlanJob(Job):
         if not self.crds:
             return self._fetch_crds(attempt, env)
         commit, tree = self._tip(attempt)
-        impact = assess(Revision.of(tree), env, plan_crds.unpack(self.crds))
+        impact = assess(Revision.of(tree), env, unpack(self.crds))
         return Outcome("success", impact.verdict, basis=Basis(commit), facts={"impact": impact})
 
     def _fetch_crds(self, attempt: Attempt, env: Environment) -> Outcome:
         source = parse_source(self.source) if self.source else CrdSource(path=self.path)
         tree = MemoryTree({}) if self.source else self._tip(attempt)[1]
         try:
-            crds = plan_crds.pack(load_crd_source(source, env.context(Input(tree), Release()), env))
+            crds = pack(load_crd_source(source, env.context(Input(tree), Release()), env))
         except CouldNotRun as error:
             raise (error.__cause__ or error) from None  # without the words about .crdgate.yaml
         return Outcome("success", f"{len(crds.kinds)} CRDs", facts={"crds": crds})

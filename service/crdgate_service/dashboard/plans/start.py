@@ -14,8 +14,8 @@ from crdgate.backend.auth.tokens import READ_RUNS, READ_SNAPSHOTS, WRITE_PLANS
 from crdgate.backend.db.models import StoredSnapshot
 from crdgate.backend.db.plans import PlanTask, UpgradePlan
 from crdgate.backend.forges.events import BRANCHES, is_ref
-from crdgate.backend.plans import crds as plan_crds
 from crdgate.backend.plans import tasks
+from crdgate.backend.plans.crds import from_texts, remote_source
 from crdgate.config import parse_source
 from crdgate.config.model import inside_path
 from crdgate.core.errors import CouldNotRun
@@ -100,14 +100,14 @@ def _uploaded(arguments: NewPlan) -> UpgradePlan:
         names = [f"file {number}" for number in range(1, len(arguments.files) + 1)]
     texts = list(zip(names, arguments.files, strict=True))
     texts += [("The text", arguments.text)] if arguments.text.strip() else []
-    crds = plan_crds.from_texts(texts, backend().settings.limits.for_engine())
+    crds = from_texts(texts, backend().settings.limits.for_engine())
     return UpgradePlan(
         source=f"an upload of {plural(len(crds.kinds), 'CRD')}", wanted={}, crds=crds.data, kinds=crds.kinds
     )
 
 
 def _from_source(who: Principal, text: str) -> UpgradePlan:
-    text = plan_crds.remote_source(text)
+    text = remote_source(text)
     source = parse_source(text)
     if source.snapshot:
         identity.require(who, READ_SNAPSHOTS)

@@ -1,0 +1,158 @@
+"""A run with a memory of earlier runs gives the report of a run with none."""
+
+import os
+import random
+from contextlib import ExitStack
+from itertools import product, zip_longest
+
+import pytest
+import yaml
+
+from crdgate.core.cache import Memory
+from crdgate.core.errors import CouldNotRun
+from crdgate.engine.pipeline import run
+from crdgate.engine.scenario import Environment, Revision, Scenario
+from crdgate.source.downloads import DownloadLimits, Downloads
+from crdgate.source.inputs import from_bytes
+from crdgate.source.trees import GitTree
+from crdgate_workers.caches import Memories
+from crdgate_workers.facts import gather
+from tests.engine.histories import ENFORCED_FROM, commit_all, pack, queue, queue_crd, random_history
+from tests.schemas.snapshot.test_file import changed
+from tests.support.programs import require
+from tests.support.servers import FileServer
+
+SEEDS = range(40 if os.environ.get("HYPOTHESIS_PROFILE") == "thorough" else 1)
+
+
+class ColdEnvironment(Environment):
+    """It does not even share files between a commit and its baseline."""
+
+    def for_scenario(self, scenario):
+        return self
+
+
+def report(folder, commits, memory, trust_base=False, **options):
+    with ExitStack() as stack:
+        shas = filter(None, dict.fromkeys(commits.values()))
+        at = {sha: Revision.of(stack.enter_context(GitTree(folder, sha, memory))) for sha in shas}
+        scenario = Scenario(
+            *(at.get(commits.get(role)) for role in ("tree", "base", "stored")), trust_baseline=trust_base
+        )
+        try:
+            done = run(scenario, (Environment if memory else ColdEnvironment)(cache=memory, **options))
+        except CouldNotRun as error:
+            return {"findings": [], "error": str(error)}
+        moves = [*done.moves("upgrade.field-pruned"), *done.moves("admission.unknown-field")]
+        changes = [[each and (each.place, each.identity) for each in change[:2]] for _, change, *_ in done.evaluations]
+        moves = [(each.manifest.place, each.source, each.destination) for each in moves]
+        return done.result.to_json() | {"facts": gather(done), "moves": moves, "changes": changes}
+
+
+def runs_of(folder, chance, most):
+    steps = random_history(chance, rounds=1)[:most]
+    shas = commit_all(folder, [files for _, files, _ in steps])
+    for number, (name, _, today) in enumerate(steps):
+        earlier = [*shas[max(0, number - 3) : number], *shas[:1]]
+        (base,) = chance.choices([shas[number - 1], chance.choice(earlier), None], [7, 2, 1]) if number else [None]
+        is_proposed = base is not None and chance.random() < 0.25
+        commits = {"tree": shas[number], "base": base, "stored": chance.choice(earlier) if is_proposed else base}
+        yield name, folder, commits, {"today": today, "trust_base": is_proposed}
+
+
+def compare(tmp_path, seed):
+    """Two repositories take turns. Gives the rules that were seen."""
+    chance, memories, rules = random.Random(seed), Memories(), set()
+    turns = zip_longest(runs_of(tmp_path / "one", chance, None), runs_of(tmp_path / "two", chance, 12))
+    for number, (name, folder, commits, options) in enumerate(each for turn in turns for each in turn if each):
+        cached = report(folder, commits, memories.of(folder), **options)
+        assert cached == report(folder, commits, None, **options), f"after {name}"
+        rules |= {(each["rule"], each["new"]) for each in cached["findings"]}
+        if number == 15:  # there is room for one of the two
+            memories._most_bytes = memories.weight - 1
+        memories.trim()
+        memories._most_bytes = 2**30
+    return rules
+
+
+@pytest.fixture(autouse=True)
+def _as_if_large(monkeypatch):
+    require("kustomize")
+    require("helm")
+    monkeypatch.setattr("crdgate.source.trees.git.MANY_FILES", 0)
+    monkeypatch.setattr("crdgate.core.cache._LEAST_GROWTH", 0)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_cached_and_cold_runs_agree_over_a_random_history(tmp_path, seed):
+    rules = compare(tmp_path, seed)
+    families = {rule.partition(".")[0] for rule, _ in rules}
+    assert families >= {"admission", "policy", "coverage", "upgrade"}
+    assert {("policy.shop.quota", True), ("policy.cluster.doors", True), ("admission.unknown-field", False)} <= rules
+
+
+def test_the_comparison_fails_when_a_key_leaves_the_neighbours_out(tmp_path, monkeypatch):
+    monkeypatch.setattr("crdgate.engine.evaluate._Evaluator._objects_of", lambda *_: "")
+    with pytest.raises(AssertionError, match="after change_"):
+        compare(tmp_path, 0)
+
+
+def test_they_agree_on_every_upgrade_and_downgrade_among_some_crds(tmp_path):
+    """One commit against several baselines, which a history seldom gives."""
+    crds = [queue_crd(), queue_crd(most=1), queue_crd(tls="security"), queue_crd(default=2), None]
+    objects = [queue("same", tls="on"), queue("edited", weight=1), queue("edited", replicas=1)]
+    commits = [
+        {"crd.yaml": yaml.dump(each), "queues.yaml": yaml.dump_all([objects[0], objects[1 + number % 2]])}
+        for number, each in enumerate(crds)
+    ]
+    shas, memory, rules = commit_all(tmp_path, commits), Memory(), set()
+    for head, base in product(shas, repeat=2):
+        roles = {"tree": head, "base": base}
+        cached = report(tmp_path, roles, memory)
+        assert cached == report(tmp_path, roles, None)
+        rules |= {each["rule"] for each in cached["findings"]}
+    assert rules >= {f"upgrade.{each}" for each in ("now-invalid", "field-pruned", "default-changed", "kind-removed")}
+
+
+def test_they_agree_on_one_commit_while_its_clusters_snapshot_changes(tmp_path):
+    settings = {"targets": {"prod": {"paths": ["apps"], "crds": [{"snapshot": "prod"}]}}}
+    files = {".crdgate.yaml": yaml.dump(settings), "apps/queue.yaml": yaml.dump(queue("orders"))}
+    roles, memory, passed = {"tree": commit_all(tmp_path, [files])[0]}, Memory(), []
+    for most in (5, 1, 5):
+        options = {"snapshots": {"prod": changed(definitions=[queue_crd(most)])}}
+        cached = report(tmp_path, roles, memory, **options)
+        assert cached == report(tmp_path, roles, None, **options)
+        passed.append(cached["passed"])
+    assert passed == [True, False, True]
+
+
+@pytest.mark.parametrize("through", ["settings", "kustomize"])
+def test_they_agree_on_one_commit_while_what_it_downloads_changes(tmp_path, through):
+    with FileServer({}) as server:
+        url, files = f"{server.url}/crd.yaml", {"queue.yaml": yaml.dump(queue("orders"))}
+        if through == "settings":
+            files[".crdgate.yaml"] = yaml.dump({"targets": {"prod": {"crds": [{"url": url}]}}})
+        else:
+            files["kustomization.yaml"] = yaml.dump({"resources": [url, "queue.yaml"]})
+        roles, memory, faults = {"tree": commit_all(tmp_path, [files])[0]}, Memory(), []
+        for most in (5, 1, 5):
+            server.files["crd.yaml"] = yaml.dump(queue_crd(most))
+            with Downloads(fetch=True, limits=DownloadLimits(fresh_seconds=0)) as downloads:
+                cached = report(tmp_path, roles, memory, downloads=downloads)
+                assert cached == report(tmp_path, roles, None, downloads=downloads)
+            faults.append(sum(each["rule"] == "admission.schema" for each in cached["findings"]))
+    assert faults == [0, 1, 0]
+
+
+def test_they_agree_on_one_commit_while_the_organisations_policy_changes(tmp_path):
+    """The repository ignores the file at fault, which the organisation's rules still reach."""
+    files = {".crdgate.yaml": {"ignore": ["hidden/"]}, "crd.yaml": queue_crd(), "hidden/queue.yaml": queue("orders")}
+    (sha,) = commit_all(tmp_path, [{path: yaml.dump(value) for path, value in files.items()}])
+    memory, passed = Memory(), []
+    for least, rules in ((1, {}), (2, {}), (2, {"policy.shop.least": "warning"}), (1, {})):
+        policies = [from_bytes("shop.yaml", yaml.dump(pack(least)).encode())]
+        options = {"policies": policies, "rules": rules, "today": ENFORCED_FROM}
+        cached = report(tmp_path, {"tree": sha}, memory, **options)
+        assert cached == report(tmp_path, {"tree": sha}, None, **options)
+        passed.append(cached["passed"])
+    assert passed == [True, False, True, True]

@@ -1,0 +1,177 @@
+"""Signing in through a provider. test_login_in_a_browser.py does it with a real one."""
+
+import dataclasses
+import json
+
+import pytest
+from joserfc.jwk import ECKey
+
+from crdgate.backend.auth import links
+from crdgate.backend.context import Backend
+from crdgate.backend.db.access import AuditEntry
+from crdgate.backend.settings import ForgeSettings, LoginSettings, RoleSettings, Settings
+from crdgate.backend.settings_reader import load_settings
+from crdgate.cli.diagnosis import diagnose
+from crdgate.core.errors import CouldNotRun
+from tests.service.dashboard.provider import CLIENT_ID, CLIENT_SECRET, start_provider
+from tests.service.dashboard.signing_in import browser_for, new_key, signed_in_by_link
+from tests.support import free_port
+from tests.support.programs import require, run
+from tests.support.service import queue_run, rows
+
+ROLES = {"owners": RoleSettings("admin", ("owners",), ("shop/*",)), "all": RoleSettings("viewer", ("staff",), ("*",))}
+
+
+@pytest.fixture
+def provider():
+    with start_provider() as started:
+        yield started
+
+
+@pytest.fixture
+def service(tmp_path, provider):
+    def make(**changes):
+        login = dataclasses.replace(LoginSettings(provider.url, CLIENT_ID, CLIENT_SECRET, roles=ROLES), **changes)
+        forge = ForgeSettings("main", "git", str(tmp_path), "", "secret", ("*",))
+        return Backend(Settings(data_dir=tmp_path, login=login, forges={"main": forge}))
+
+    return make
+
+
+def sign_in(web, provider, page=""):
+    return web.get(provider.approve(web.get("/login/start", query_string={"next": page}).location))
+
+
+def test_a_person_comes_back_to_the_page_they_asked_for_with_the_roles_of_their_groups(service, provider):
+    web, provider.claims = browser_for(service()), {"groups": ["owners", "staff", "other"]}
+    assert web.get("/audit?q=a+b").location == "./login?next=audit%3Fq%3Da%2Bb"
+    assert sign_in(web, provider, "audit?q=a+b").location == "../audit?q=a+b"
+    admin, viewer = web.get("/api/v1/me").json["permissions"]
+    assert (admin["repositories"], viewer) == (["shop/*"], {"scopes": ["runs:read"], "repositories": ["*"]})
+    assert "tokens:write" in admin["scopes"]
+    assert "snapshots:write" not in admin["scopes"]
+
+
+def test_signing_in_leads_to_no_other_site(service, provider):
+    web = browser_for(service())
+    for page in ("//example.com", "/\\example.com", "https://example.com", "../x", "a/../../x", "%2e%2e/x", "a\nb"):
+        assert sign_in(web, provider, page).location == "../"
+        assert web.get("/login", query_string={"next": page}).location == "./"
+
+
+@pytest.mark.parametrize(
+    ("claim", "in_token", "in_userinfo"),
+    [
+        ("groups", {}, {"groups": ["staff"]}),
+        ("groups", {"groups": "staff"}, {}),
+        ("realm.roles", {"realm": {"roles": ["staff"]}}, {}),
+        ("https://example.com/groups", {"https://example.com/groups": ["staff"]}, {}),
+    ],
+)
+def test_groups_are_found_where_providers_put_them(service, provider, claim, in_token, in_userinfo):
+    web, provider.claims, provider.userinfo = browser_for(service(groups_claim=claim)), in_token, in_userinfo
+    sign_in(web, provider)
+    assert web.get("/api/v1/me").json["groups"] == ["staff"]
+
+
+def test_a_token_that_does_not_hold_signs_nobody_in(service, provider):
+    web = browser_for(service())
+    missing = [{name: None} for name in ("iss", "sub", "aud", "exp", "iat", "nonce")]
+    others = [{name: "x"} for name in ("iss", "sub", "aud", "azp", "nonce")]
+    shared = [{"aud": [CLIENT_ID, "x"]}, {"aud": [CLIENT_ID, "x"], "azp": "x"}, {"aud": "x", "azp": CLIENT_ID}]
+    for wrong in (*missing, *others, *shared, {"exp": 1}, {"nbf": 2**40}):
+        provider.claims = wrong
+        assert sign_in(web, provider).status_code == 403, wrong
+    provider.claims, provider.key = {}, ECKey.generate_key()
+    assert "ID token is not valid" in sign_in(web, provider).text
+    assert web.get("/api/v1/me").status_code == 401
+
+
+@pytest.mark.parametrize("claims", [{"aud": [CLIENT_ID]}, {"aud": ["x", CLIENT_ID], "azp": CLIENT_ID}])
+def test_a_token_may_list_its_audiences(service, provider, claims):
+    provider.claims = claims
+    assert sign_in(browser_for(service()), provider).status_code == 303
+
+
+def test_a_callback_works_once_and_only_in_the_browser_that_started(service, provider):
+    backend = service()
+    web = browser_for(backend)
+    callback = provider.approve(web.get("/login/start").location)
+    assert browser_for(backend).get(callback).status_code == 400
+    assert [web.get(path).status_code for path in (callback + "x", callback, callback)] == [400, 303, 400]
+
+
+def test_a_provider_that_is_down_or_refuses_is_named_as_the_cause(service, provider):
+    down = browser_for(service(issuer=f"http://127.0.0.1:{free_port()}")).get("/login/start")
+    assert (down.status_code, "cannot be reached" in down.text) == (502, True)
+    backend = service(client_secret="wrong")
+    web = browser_for(backend)
+    assert "invalid_client" in sign_in(web, provider).text
+    page = web.get(provider.approve(web.get("/login/start").location) + "&error=access_denied&error_description=<b>")
+    assert "access_denied: &lt;b&gt;" in page.text
+    assert [(each.action, each.refused) for each in rows(backend, AuditEntry)] == [("session.start", True)] * 3
+
+
+def test_a_changed_role_holds_at_once_and_having_none_is_explained(service, provider):
+    web, provider.claims = browser_for(service()), {"groups": ["owners"]}
+    sign_in(web, provider)
+    assert web.get("/tokens").status_code == 200
+    other = browser_for(service(roles={"all": ROLES["all"]}))
+    other.set_cookie("crdgate_session", web.get_cookie("crdgate_session").value)
+    page = other.get("/tokens")
+    assert page.status_code == 403
+    assert "none of your groups has a role: <code>owners</code>" in page.text
+    assert "Sign out" in page.text
+
+
+def test_a_login_ends_signed_links_sign_in_links_and_their_sessions(service):
+    before, after = service(issuer=""), service()
+    key, queued, web = new_key(before), queue_run(before), browser_for(after)
+    signed = before.links.url(queued)
+    web.set_cookie("crdgate_session", signed_in_by_link(before).get_cookie("crdgate_session").value)
+    assert web.get("/api/v1/me").status_code == 401
+    assert web.post("/login/link", data={"key": key}).status_code == 403
+    assert after.links.url(queued) == signed.partition("?")[0]
+    assert not after.links.opens(queued, signed.partition("sig=")[2])
+    with pytest.raises(CouldNotRun, match="a login is configured"):
+        new_key(after)
+
+
+def test_the_hooks_key_opens_one_verdict_for_a_day(service, monkeypatch):
+    backend = service()
+    web, mine, other = browser_for(backend), queue_run(backend), queue_run(backend, repository="other")
+    key = backend.links.verdict_key(mine)
+    assert web.get(f"/webhooks/main/runs/{mine.id}?key={key}").json["state"] == "queued"
+    monkeypatch.setattr(links, "VERDICT_LIFETIME", -links.VERDICT_LIFETIME)
+    for each, wrong in ((other, key), (mine, "9" + key[1:]), (mine, ""), (mine, backend.links.verdict_key(mine))):
+        assert web.get(f"/webhooks/main/runs/{each.id}?key={wrong}").status_code == 404
+
+
+def test_doctor_asks_the_provider_and_trusts_a_private_authority(tmp_path):
+    certificate, key, file = tmp_path / "ca.pem", tmp_path / "key.pem", tmp_path / "settings.yaml"
+    made = (
+        "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=x -addext subjectAltName=IP:127.0.0.1"
+    )
+    run(require("openssl"), *made.split(), "-out", certificate, "-keyout", key)
+    with start_provider((certificate, key)) as provider:
+        for ca_file, state, text in (("", "failed", "CERTIFICATE"), (str(certificate), "ok", "/login/callback")):
+            roles = {"all": dataclasses.asdict(ROLES["all"])}
+            login = {"issuer": provider.url, "client_id": "a", "ca_file": ca_file, "roles": roles}
+            file.write_text(json.dumps({"login": login}))
+            found = next(each for each in diagnose(file) if each.subject == "login")
+            assert (found.state, text in found.detail) == (state, True), found
+
+
+def test_a_login_can_be_set_by_variables_alone_and_a_wrong_one_is_named(tmp_path):
+    (tmp_path / "secret").write_text("hush\n")
+    given = {"ISSUER": "https://id.example.com", "CLIENT_ID": "a", "CLIENT_SECRET_FILE": str(tmp_path / "secret")}
+    given |= {"ROLES__A__ROLE": "admin", "ROLES__A__GROUPS": "Site Admins, ops", "ROLES__A__REPOSITORIES": "a/*,b/*"}
+
+    def load(**changes):
+        return load_settings(None, {f"CRDGATE_LOGIN__{name}": value for name, value in (given | changes).items()})
+
+    assert load().login.roles == {"a": RoleSettings("admin", ("Site Admins", "ops"), ("a/*", "b/*"))}
+    assert (load().login.client_secret, "hush" in repr(load())) == ("hush", False)
+    for name, value in {"ISSUER": "", "ROLES__A__ROLE": "owner", "ROLES__A__REPOSITORIES": ""}.items():
+        with pytest.raises(CouldNotRun, match=f"login.{name.lower().replace('__', '.')} "):
+            load(**{name: value})

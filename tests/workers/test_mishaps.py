@@ -1,0 +1,105 @@
+"""What is not a commit's fault costs it neither its verdict nor its attempts."""
+
+import errno
+import os
+import socket
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import redis
+
+from crdgate.backend.context import Backend
+from crdgate.backend.db.models import Run
+from crdgate.backend.forges import Remote
+from crdgate.backend.git import mirror
+from crdgate.backend.git.mirror import Mirror
+from crdgate.backend.jobs import attempts, queue
+from crdgate.backend.jobs.outcome import Outcome
+from crdgate.backend.runs import verdicts
+from crdgate.core.errors import MirrorError
+from crdgate_workers import job
+from crdgate_workers.job import run_job
+from crdgate_workers.worker import Worker, job_for
+from tests.support import require
+from tests.support.servers import GitServer
+from tests.support.service import GOOD, make_due, queue_run, rows
+from tests.support.story import Story
+
+MAIN = "refs/heads/main"
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [(500, {}, b""), (429, {}, b""), (200, {"Content-Length": 100}, b"")],
+    ids=["500", "429", "cut off"],
+)
+def test_a_forge_that_fails_half_way_through_a_fetch_is_out_and_does_not_cost_the_mirror(tmp_path, answer):
+    with GitServer(tmp_path) as server:
+        origin = server.repository("app")
+        copy = Mirror(tmp_path / "mirror", Remote(origin.url), 10**6, 60)
+        first = copy.fetch_commit(origin.commit(GOOD), MAIN)
+        server.add("app/git-upload-pack", lambda _: answer)
+        with pytest.raises(MirrorError) as failure:
+            copy.fetch_commit(origin.commit(), MAIN)
+        assert failure.value.outage
+        assert copy.fetch_commit(first, MAIN) == first
+
+
+def test_a_silent_forge_is_out_long_before_the_runs_time_is_up(tmp_path, monkeypatch):
+    monkeypatch.setattr(mirror, "SILENT_SECONDS", 1)
+    with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(MirrorError) as failure:
+        Mirror(tmp_path, Remote(f"http://127.0.0.1:{silent.getsockname()[1]}/app"), 10**6, 30).tips([MAIN])
+    assert failure.value.outage
+
+
+@pytest.mark.parametrize("where", ["mirror", "mirror, and git does not say why", "scratch folder"])
+def test_a_run_waits_for_room_on_the_disk_without_using_up_its_attempts(tmp_path, monkeypatch, where):
+    def no_room(*_, **__):
+        raise MirrorError("cannot update ref") if "why" in where else OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    require("kustomize")
+    story = Story(tmp_path)
+    story.announce(story.commit(GOOD | {"kustomization.yaml": "resources: [crd.yaml, orders.yaml]"}))
+    with monkeypatch.context() as patch:
+        patch.setattr(*((Path, "write_bytes") if where == "scratch folder" else (Mirror, "_fetch")), no_room)
+        patch.setattr(job, "LEAST_FREE_BYTES", 2**62 if "why" in where else 0)
+        run = verdicts.claim_next(story.backend)
+        attempts.settle(story.backend, run, run_job(job_for(story.backend, run)))
+    assert [(run.description, run.attempts) for run in rows(story.backend, Run)] == [("Waiting for disk space", 0)]
+    make_due(story.backend, Run)
+    story.work()
+    assert [run.state for run in rows(story.backend, Run)] == ["success"]
+
+
+def test_messages_do_not_pile_up_while_no_worker_takes_them(settings, redis_url):
+    waker = queue.Queue(replace(settings, broker_url=redis_url))
+    for _ in range(2 * queue.ENOUGH_WAITING):
+        waker.wake(1)
+    with redis.Redis.from_url(redis_url) as client:
+        assert client.llen(queue.QUEUE) == queue.ENOUGH_WAITING
+
+
+def test_runs_that_lost_their_worker_are_not_tried_side_by_side_again(settings, monkeypatch):
+    backend = Backend(replace(settings, concurrency=3))
+    for name in ("fatal", "innocent"):
+        queue_run(backend, repository=f"ci/{name}")
+        attempts.settle(backend, verdicts.claim_next(backend), Outcome.error("the worker died", retry=True))
+    make_due(backend, Run)
+    queue_run(backend, repository="ci/new")
+    worker, started = Worker(backend, told_to_stop=lambda: False), []
+    claimed = {run.repository.name: run for run in iter(worker.claim, None)}
+
+    def check(checker, run, lost):
+        started.append(run.repository.name)
+        if run is claimed["ci/fatal"]:
+            worker.execute(claimed["ci/innocent"])
+            worker.execute(claimed["ci/new"])
+        return Outcome.error("done")
+
+    monkeypatch.setattr(worker, "_attempt", check)
+    worker.execute(claimed["ci/fatal"])
+    assert started == ["ci/fatal", "ci/new"]
+    make_due(backend, Run)
+    worker.execute(again := worker.claim())
+    assert (started[-1], again.attempts) == ("ci/innocent", 2)
