@@ -29,7 +29,7 @@ from crdgate.backend.plans import tasks
 from crdgate.backend.plans.crds import from_texts
 from crdgate.backend.runs import verdicts
 from crdgate.backend.webhooks import deliveries
-from crdgate.engine.sync_request import Question, Source
+from crdgate.engine.sync_request import ResolvedSource, SyncRequest
 from crdgate_workers.job import run_job
 from crdgate_workers.worker import job_for
 
@@ -100,8 +100,8 @@ class Filler:
         return run
 
     def _gate(self, run: Run, outcome: Outcome) -> int:
-        source = Source({"repoURL": f"{self.forge.url}/{name_of(0)}", "path": "production"}, run.sha)
-        asked = presync.ask(self.backend, Question("app", "argocd", "default", {}, (), (source,), ()), ADMIN)
+        source = ResolvedSource({"repoURL": f"{self.forge.url}/{name_of(0)}", "path": "production"}, run.sha)
+        asked = presync.ask(self.backend, SyncRequest("app", "argocd", "default", {}, (), (source,), ()), ADMIN)
         attempts.settle(self.backend, self._claim(), outcome)
         return asked.run_id
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from crdgate.core.errors import CouldNotRun
 from crdgate.core.findings import Finding, Result
-from crdgate.core.kube_version import Release
+from crdgate.core.kube_version import KubeVersion
 from crdgate.core.limits import limits_from_environment
 from crdgate.engine.history import remotes_of
 from crdgate.engine.pipeline import run
@@ -26,7 +26,7 @@ def check(*paths: PathLike, crds: Iterable[PathLike] = (), kubernetes_version: s
         env = Environment(
             limits=limits,
             downloads=downloads,
-            release=Release.parse(kubernetes_version) if kubernetes_version else None,
+            kube_version=KubeVersion.parse(kubernetes_version) if kubernetes_version else None,
             remotes=remotes_of(inputs[0]),
         )
         given = from_paths([crds] if isinstance(crds, str | os.PathLike) else crds, limits)

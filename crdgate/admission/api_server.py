@@ -11,7 +11,7 @@ from crdgate.admission.messages import listing, nearest
 from crdgate.admission.outcome import Outcome
 from crdgate.admission.problems import describe, describe_unenforced, without_secret_keys
 from crdgate.core.findings import Problem
-from crdgate.core.kube_version import NEWEST_BUNDLED_MINOR, Release
+from crdgate.core.kube_version import NEWEST_BUNDLED_MINOR, KubeVersion
 from crdgate.schemas.catalog import Catalog, Definition, is_crd
 from crdgate.schemas.crd import Crd
 from crdgate.schemas.legacy import as_served
@@ -21,13 +21,13 @@ from crdgate.source.objects import Manifest
 if TYPE_CHECKING:
     from crdgate.schemas.builtin import Builtins
 
-__all__ = ["ADD_CRD", "Answer", "Cluster", "Installation", "is_refusal", "unusable"]
+__all__ = ["ADD_CRD", "Admission", "ApiServer", "Installation", "is_refusal", "unusable"]
 
 ADD_CRD = "Add its CRD to the repository, or name a source for it: `crdgate init` shows the ways."
 
 
 @dataclass(slots=True)
-class Answer:
+class Admission:
     """What the cluster says to one object. It was checked if `source` is set; otherwise `skipped` says why not."""
 
     problems: list[Problem] = field(default_factory=list)
@@ -53,37 +53,37 @@ class Installation(Protocol):
     """What is known of a real cluster."""
 
     @property
-    def release(self) -> Release: ...
+    def kube_version(self) -> KubeVersion: ...
 
     @property
     def builtins(self) -> Builtins: ...
 
 
-class Cluster:
-    def __init__(self, catalog: Catalog, release: Release, installation: Installation | None = None) -> None:
-        self.catalog, self.release = catalog, release
-        self._installation = installation if installation and installation.release == release else None
+class ApiServer:
+    def __init__(self, catalog: Catalog, kube_version: KubeVersion, installation: Installation | None = None) -> None:
+        self.catalog, self.kube_version = catalog, kube_version
+        self._installation = installation if installation and installation.kube_version == kube_version else None
 
     @cached_property
     def builtins(self) -> Builtins:
         from crdgate.schemas.builtin import builtins_for
 
-        return self._installation.builtins if self._installation else builtins_for(self.release)
+        return self._installation.builtins if self._installation else builtins_for(self.kube_version)
 
-    def admit(self, manifest: Manifest, old: dict[str, Any] | None = None) -> Answer:
+    def admit(self, manifest: Manifest, old: dict[str, Any] | None = None) -> Admission:
         """Validates a creation, or an update of the stored object `old`."""
         answer = self._admit(manifest, old)
         answer.old = old
         return answer
 
-    def _admit(self, manifest: Manifest, old: dict[str, Any] | None) -> Answer:
+    def _admit(self, manifest: Manifest, old: dict[str, Any] | None) -> Admission:
         definitions = self.catalog.definitions(manifest.group, manifest.kind)
         if not definitions:
             return self._admit_builtin(manifest, old) or self._without_crd(manifest)
         if len(definitions) > 1:
             return _ambiguous(manifest, definitions)
         if definitions[0].crd is None:
-            return Answer(skipped="its CRD is invalid")
+            return Admission(skipped="its CRD is invalid")
         if not definitions[0].exact and manifest.version not in definitions[0].crd.versions:
             return self._without_crd(manifest)
         answer = self._admit_custom(manifest, definitions[0].crd, old)
@@ -93,7 +93,7 @@ class Cluster:
     def store(self, manifest: Manifest) -> dict[str, Any]:
         """The object that applying a manifest leaves in this cluster."""
         crd = self.catalog.crd(manifest.group, manifest.kind)
-        crd = crd and as_served(crd, self.release)
+        crd = crd and as_served(crd, self.kube_version)
         version = crd.versions.get(manifest.version) if crd else None
         if crd is None or version is None:
             return manifest.value
@@ -109,74 +109,74 @@ class Cluster:
         builtin = self.builtins.find(manifest.group, manifest.version, manifest.kind)
         return builtin is None or builtin.namespaced
 
-    def _admit_custom(self, manifest: Manifest, written: Crd, old: dict[str, Any] | None) -> Answer:
-        crd = as_served(written, self.release)
+    def _admit_custom(self, manifest: Manifest, written: Crd, old: dict[str, Any] | None) -> Admission:
+        crd = as_served(written, self.kube_version)
         version = crd.versions.get(manifest.version)
         if version is None or not version.served:
-            return Answer([_unserved(manifest, crd)])
+            return Admission([_unserved(manifest, crd)])
         meant = written.versions[version.name]
-        answer = Answer(schema=meant.schema)
+        answer = Admission(schema=meant.schema)
         if old is not None and old["apiVersion"] != manifest.api_version:
             if crd.converts_by_webhook:
                 answer.problems.append(_converted_by_webhook(old["apiVersion"]))
             old = None if crd.converts_by_webhook else {**old, "apiVersion": manifest.api_version}
-        outcome = admit_custom(manifest.value, crd, version, self.release, old)
+        outcome = admit_custom(manifest.value, crd, version, self.kube_version, old)
         answer.stored = outcome.stored
         if outcome.refusals or outcome.dropped:
             answer.problems += describe(outcome, manifest.kind, version.schema)
         if crd is not written:
-            intended = admit_custom(manifest.value, written, meant, self.release, old)
-            answer.problems += describe_unenforced(intended, outcome, manifest.kind, meant.schema, self.release)
+            intended = admit_custom(manifest.value, written, meant, self.kube_version, old)
+            answer.problems += describe_unenforced(intended, outcome, manifest.kind, meant.schema, self.kube_version)
         if version.deprecated:
             answer.problems.append(_deprecated(manifest, crd))
-        if not self.release.runs_cel and meant.has_rules:
-            answer.note = f"Kubernetes {self.release} ignores the validation rules of CRDs, so they were not run."
+        if not self.kube_version.runs_cel and meant.has_rules:
+            answer.note = f"Kubernetes {self.kube_version} ignores the validation rules of CRDs, so they were not run."
         return answer
 
-    def _admit_builtin(self, manifest: Manifest, old: dict[str, Any] | None) -> Answer | None:
+    def _admit_builtin(self, manifest: Manifest, old: dict[str, Any] | None) -> Admission | None:
         from crdgate.admission.builtin import admit_builtin
 
-        admitted = admit_builtin(manifest, old, self.builtins, self.release)
+        admitted = admit_builtin(manifest, old, self.builtins, self.kube_version)
         if admitted is None:
             return None
         problems, outcome, kind = admitted
-        answer = Answer(problems, self.builtins.source, note=self.builtins.stand_in or "")
+        answer = Admission(problems, self.builtins.source, note=self.builtins.stand_in or "")
         answer.schema = kind.schema if kind else None
         refused = any(problem.severity == "error" for problem in problems)
         if is_crd(manifest) and not refused:
             from crdgate.admission.crds.review import review_crd
 
             outcome = outcome or Outcome(manifest.value)
-            problems += review_crd(manifest, old, outcome, self.release)
+            problems += review_crd(manifest, old, outcome, self.kube_version)
         if outcome is not None:
             problems += describe(outcome, manifest.kind, answer.schema or Schema({}))
         elif not refused:
             answer.source, answer.skipped = "", "no schema is bundled for this version of the kind"
         if manifest.kind == "Secret":
             answer.problems = problems = list(map(without_secret_keys, problems))
-        if self.release.minor > NEWEST_BUNDLED_MINOR and self.builtins.stand_in:
+        if self.kube_version.minor > NEWEST_BUNDLED_MINOR and self.builtins.stand_in:
             answer.problems = [
                 _maybe_newer(each) if each.rule == "admission.unknown-field" else each for each in problems
             ]
         return answer
 
-    def _without_crd(self, manifest: Manifest) -> Answer:
+    def _without_crd(self, manifest: Manifest) -> Admission:
         if "." not in manifest.group and "${" not in manifest.group:
             message = f"No server has the group {manifest.group}: a CRD's group has a dot. It would refuse this object."
             homes = [*self.builtins.groups_with(manifest.kind), *self.catalog.groups_with(manifest.kind)]
             advice = f"{manifest.kind} is in {listing(each or 'v1' for each in homes)}." if homes else "Correct it."
-            return Answer([Problem("admission.unknown-kind", ("apiVersion",), message, advice)], "the known kinds")
+            return Admission([Problem("admission.unknown-kind", ("apiVersion",), message, advice)], "the known kinds")
         kinds = [] if manifest.group in self.builtins.aggregated else self.catalog.kinds_in(manifest.group)
         if kinds and manifest.kind not in kinds:
             near = nearest(manifest.kind, kinds)
             message = f"{manifest.group} has no kind {manifest.kind}. The API server would refuse this object."
             advice = f"Did you mean {near}?" if near else f"Its kinds are {listing(kinds, 'and')}. If not, add its CRD."
-            return Answer([Problem("admission.unknown-kind", ("kind",), message, advice)], source="the known kinds")
+            return Admission([Problem("admission.unknown-kind", ("kind",), message, advice)], source="the known kinds")
         message = f"No CRD is known for {manifest.kind} in {manifest.group}, so objects of this kind are not checked."
         advice = ADD_CRD
         if near := nearest(manifest.group, self.catalog.groups_with(manifest.kind)):
             advice = f"Did you mean the group {near}? If not: {ADD_CRD}"
-        return Answer(
+        return Admission(
             [Problem("coverage.no-schema", ("kind",), message, advice, "warning", once=True)], skipped="no CRD is known"
         )
 
@@ -191,7 +191,7 @@ def _converted_by_webhook(stored_as: str) -> Problem:
     return Problem("coverage.unresolved", ("apiVersion",), message, advice, "warning")
 
 
-def _ambiguous(manifest: Manifest, definitions: list[Definition]) -> Answer:
+def _ambiguous(manifest: Manifest, definitions: list[Definition]) -> Admission:
     sources = listing((definition.source for definition in definitions), "and")
     message = f"{sources} define {manifest.kind} differently, so objects of this kind are not checked."
     problem = Problem(
@@ -202,7 +202,7 @@ def _ambiguous(manifest: Manifest, definitions: list[Definition]) -> Answer:
         "warning",
         once=True,
     )
-    return Answer([problem], skipped="its CRDs differ")
+    return Admission([problem], skipped="its CRDs differ")
 
 
 def _unserved(manifest: Manifest, crd: Crd) -> Problem:

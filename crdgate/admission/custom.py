@@ -13,22 +13,30 @@ from crdgate.admission.quick import stored_if_valid
 from crdgate.admission.ratchet import Pair, embedded_resources, parts_of
 from crdgate.admission.scale import check_scale
 from crdgate.admission.validate import Validation
-from crdgate.core.kube_version import Release
+from crdgate.core.kube_version import KubeVersion
 from crdgate.core.syntax import names
 from crdgate.schemas.crd import Crd, CrdVersion, UnusableCrd
 
 
 def admit_custom(
-    manifest: dict[str, Any], crd: Crd, version: CrdVersion, release: Release, old: dict[str, Any] | None = None
+    manifest: dict[str, Any],
+    crd: Crd,
+    version: CrdVersion,
+    kube_version: KubeVersion,
+    old: dict[str, Any] | None = None,
 ) -> Outcome:
     """Judges a creation, or an update of the stored object `old`."""
-    if old is None and (stored := stored_if_valid(manifest, crd, version, release)) is not None:
+    if old is None and (stored := stored_if_valid(manifest, crd, version, kube_version)) is not None:
         return Outcome(stored, [], [])
-    return admit_in_steps(manifest, crd, version, release, old)
+    return admit_in_steps(manifest, crd, version, kube_version, old)
 
 
 def admit_in_steps(
-    manifest: dict[str, Any], crd: Crd, version: CrdVersion, release: Release, old: dict[str, Any] | None = None
+    manifest: dict[str, Any],
+    crd: Crd,
+    version: CrdVersion,
+    kube_version: KubeVersion,
+    old: dict[str, Any] | None = None,
 ) -> Outcome:
     schema = version.schema
     outcome = read_custom(manifest, crd, version)
@@ -46,8 +54,8 @@ def admit_in_steps(
     refusals += [refusal for refusal in identity if undecoded.isdisjoint((refusal.path, ("metadata",)))]
     refusals += check_metadata(metadata)
 
-    pair = Pair.of_resource(resource, old, schema) if old is not None and release.ratchets else None
-    validation = Validation(release.minor)
+    pair = Pair.of_resource(resource, old, schema) if old is not None and kube_version.ratchets else None
+    validation = Validation(kube_version.minor)
     validation.check(resource, schema, (), pair)
     refusals += validation.refusals
     if version.scale:
@@ -61,13 +69,13 @@ def admit_in_steps(
         repeats = [dataclasses.replace(repeat, ratcheted=True) for repeat in repeats]
     refusals += repeats
 
-    if release.runs_cel and version.has_rules:
+    if kube_version.runs_cel and version.has_rules:
         if any(refusal.blocks_rules and not refusal.ratcheted for refusal in refusals):
             outcome.rules_blocked = True
         else:
             from crdgate.admission.rules import check_rules  # CEL is slow to import, and many CRDs have no rules
 
-            refusals += check_rules(resource, schema, validation.parts, old, pair, release)
+            refusals += check_rules(resource, schema, validation.parts, old, pair, kube_version)
     return outcome
 
 

@@ -8,7 +8,7 @@ from crdgate.admission.consequences import consequence_of
 from crdgate.admission.messages import listing, nearest, rightful_parent
 from crdgate.admission.outcome import UNRESOLVED, Dropped, Outcome
 from crdgate.core.findings import Problem, format_path
-from crdgate.core.kube_version import Release
+from crdgate.core.kube_version import KubeVersion
 from crdgate.schemas.model import Schema
 
 _DROPPED = "The API server would silently drop it, unless the client asks for strict validation."
@@ -114,10 +114,10 @@ def without_secret_keys(problem: Problem) -> Problem:
 
 
 def describe_unenforced(
-    intended: Outcome, actual: Outcome, kind: str, schema: Schema, release: Release
+    intended: Outcome, actual: Outcome, kind: str, schema: Schema, kube_version: KubeVersion
 ) -> Iterator[Problem]:
     """`intended` is by the CRD as written, `actual` by what the server keeps of it. Tells what only the first has."""
-    ignores = f"Kubernetes {release} ignores this part of the CRD, so the API server will store"
+    ignores = f"Kubernetes {kube_version} ignores this part of the CRD, so the API server will store"
     told = {each.path for each in actual.dropped}
     kept = Outcome({}, [each for each in intended.dropped if each.path not in told])
     yield from describe(kept, kind, schema, f"{ignores} it, to no effect.")

@@ -19,7 +19,7 @@ from crdgate.admission.outcome import Dropped, Outcome
 from crdgate.admission.prune import copy_json, prune_value
 from crdgate.admission.scale import check_scale
 from crdgate.admission.validate import Validation
-from crdgate.core.kube_version import Release
+from crdgate.core.kube_version import KubeVersion
 from crdgate.core.syntax import names
 from crdgate.core.syntax.patterns import compile_pattern
 from crdgate.schemas.crd import Crd, CrdVersion
@@ -39,13 +39,15 @@ class _Doubt(Exception):
     pass
 
 
-def stored_if_valid(manifest: dict[str, Any], crd: Crd, version: CrdVersion, release: Release) -> dict[str, Any] | None:
+def stored_if_valid(
+    manifest: dict[str, Any], crd: Crd, version: CrdVersion, kube_version: KubeVersion
+) -> dict[str, Any] | None:
     """The stored object, if the server surely takes the manifest and drops nothing of it."""
     if not crd.prunes or "metadata" not in manifest:
         return None
     due: Due = []
     try:
-        stored: dict[str, Any] = _resource_step(version, crd.namespaced, release.minor)(manifest, due)
+        stored: dict[str, Any] = _resource_step(version, crd.namespaced, kube_version.minor)(manifest, due)
     except _Doubt:
         return None
     if version.scale and any(check_scale(stored, version.scale)):
@@ -106,7 +108,7 @@ def _with_last_checks(step: Step, schema: Schema, minor: int, is_root: bool) -> 
 
 
 def _creation_rules(schema: Schema, minor: int, is_root: bool) -> RuleSet | None:
-    if not schema.rules or not Release(minor).runs_cel:
+    if not schema.rules or not KubeVersion(minor).runs_cel:
         return None
     found: RuleSet = _rules().rule_set(schema, minor, is_root, False)
     return found if found.rules else None

@@ -11,7 +11,7 @@ from crdgate.admission.ratchet import Pair, Part, items_by_key, list_key
 from crdgate.cel import Budget, CelCompileError, CelError, CostExceeded, Program, TooMuchWork, compile_expression
 from crdgate.cel.values import NONE, Optional
 from crdgate.core.findings import FieldPath
-from crdgate.core.kube_version import Release
+from crdgate.core.kube_version import KubeVersion
 from crdgate.core.syntax.patterns import compiled
 from crdgate.schemas.model import Schema
 
@@ -31,16 +31,16 @@ _FIELD_ESCAPES = dict(zip("abfnrtv", "\a\b\f\n\r\t\v", strict=True))
 class _Rule:
     __slots__ = ("fault", "is_transition", "optional_old", "program", "raw", "source")
 
-    def __init__(self, raw: dict[str, Any], release: Release) -> None:
+    def __init__(self, raw: dict[str, Any], kube_version: KubeVersion) -> None:
         self.raw, self.source = raw, raw["rule"]
         self.program: Program | None = None
         self.fault = ""
         try:
-            self.program = compile_expression(self.source, _VARIABLES, release.minor, typed=True)
+            self.program = compile_expression(self.source, _VARIABLES, kube_version.minor, typed=True)
         except CelCompileError as error:
             self.fault = str(error)
         self.is_transition = self.program is not None and "oldSelf" in self.program.variables_used
-        self.optional_old = bool(raw.get("optionalOldSelf")) and release.ratchets  # one feature gate holds both
+        self.optional_old = bool(raw.get("optionalOldSelf")) and kube_version.ratchets  # one feature gate holds both
 
     def refusal(self, path: FieldPath, complaint: str, rule: str = "admission.cel") -> Refusal:
         return Refusal(path, complaint, f"The rule is: {' '.join(self.source.split())}", rule=rule)
@@ -52,7 +52,7 @@ class RuleSet:
     __slots__ = ("convert", "needs_old", "rules")
 
     def __init__(self, schema: Schema, minor: int, is_root: bool, is_update: bool) -> None:
-        rules = [_Rule(raw, Release(minor)) for raw in schema.rules if (raw.get("rule") or "").strip()]
+        rules = [_Rule(raw, KubeVersion(minor)) for raw in schema.rules if (raw.get("rule") or "").strip()]
         self.rules = [rule for rule in rules if is_update or rule.optional_old or not rule.is_transition]
         self.needs_old = is_update and any(rule.is_transition for rule in rules)
         self.convert = converter(schema, is_root, is_update) if self.rules else None
@@ -69,12 +69,12 @@ def check_rules(
     parts: Iterable[Part],
     old: dict[str, Any] | None,
     pair: Pair | None,
-    release: Release,
+    kube_version: KubeVersion,
 ) -> list[Refusal]:
     """`pair` is None on a creation, and where the release does not ratchet."""
-    if not release.runs_cel:
+    if not kube_version.runs_cel:
         return []
-    run = _Run(resource, schema, old, pair, release.minor)
+    run = _Run(resource, schema, old, pair, kube_version.minor)
     try:
         for path, value, node in parts:
             if node.rules and value is not None:

@@ -7,13 +7,13 @@ from crdgate.admission.messages import JSON_TYPES, listing, wrong_type
 from crdgate.admission.outcome import Refusal
 from crdgate.admission.ratchet import Pair, Part
 from crdgate.core.findings import FieldPath, format_path
-from crdgate.core.kube_version import Release
+from crdgate.core.kube_version import KubeVersion
 from crdgate.schemas.formats import format_checker
 from crdgate.schemas.model import Schema
 
 
-def validate(value: Any, schema: Schema, release: Release, path: FieldPath = ()) -> list[Refusal]:
-    validation = Validation(release.minor)
+def validate(value: Any, schema: Schema, kube_version: KubeVersion, path: FieldPath = ()) -> list[Refusal]:
+    validation = Validation(kube_version.minor)
     validation.check(value, schema, path, None)
     return validation.refusals
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from crdgate.backend.forges import Remote
 from crdgate.backend.forges.events import is_repository
 from crdgate.backend.settings import Settings
-from crdgate.engine.scenario import Seat
+from crdgate.engine.scenario import ClusterBinding
 
 CRDS, OBJECTS = "crds", "objects"  # what a run may read from another member
 
@@ -28,7 +28,7 @@ class Other:
     key: str
     name: str  # as findings show it: with its forge, if that is another
     remote: Remote
-    seats: tuple[Seat, ...]
+    bindings: tuple[ClusterBinding, ...]
     ref: str | None = None
     tip: str | None = None
     deployed: str | None = None
@@ -36,7 +36,7 @@ class Other:
 
 @dataclass(frozen=True)
 class Membership:
-    seats: tuple[Seat, ...] = ()
+    bindings: tuple[ClusterBinding, ...] = ()
     others: tuple[Other, ...] = ()
 
 
@@ -81,11 +81,11 @@ def listed(settings: Settings) -> dict[str, list[Listed]]:
     return {name: [read_member(text, settings) for text in each.members] for name, each in settings.clusters.items()}
 
 
-def seats_of(key: str, members: dict[str, list[Listed]], settings: Settings) -> tuple[Seat, ...]:
+def seats_of(key: str, members: dict[str, list[Listed]], settings: Settings) -> tuple[ClusterBinding, ...]:
     targets = {name: {each.target for each in found if each.key == key} for name, found in members.items()}
     places = {name: {each.rstrip("/") for each in found.destinations} for name, found in settings.clusters.items()}
     return tuple(
-        Seat(
+        ClusterBinding(
             name,
             frozenset(own - {""}),
             "" in own,

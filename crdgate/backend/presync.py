@@ -18,7 +18,7 @@ from crdgate.backend.forges.events import is_repository
 from crdgate.backend.runs import heads
 from crdgate.backend.settings import REPORT, Settings
 from crdgate.core.errors import CouldNotRun
-from crdgate.engine.sync_request import Question, Source, address, main_source
+from crdgate.engine.sync_request import ResolvedSource, SyncRequest, address, main_source
 
 PENDING, ALLOW, BLOCK, UNKNOWN = "pending", "allow", "block", "unknown"
 SHORTEST_ID = 7
@@ -37,7 +37,7 @@ def standing(backend: Backend, asked: GateQuestion) -> tuple[str, GateOverride |
 def decide(backend: Backend, asked: GateQuestion, who: Principal) -> tuple[str, GateOverride | None]:
     decision, override = standing(backend, asked)
     if decision != PENDING:
-        question = Question.from_json(asked.body)
+        question = SyncRequest.from_json(asked.body)
         record = GateDecision(run_id=asked.run_id, application=question.title, revisions=question.revisions)
         record.decision, record.token, record.override_id = decision, who.name, override.id if override else None
         record.description, record.repository_id = asked.run.description, asked.run.repository_id
@@ -88,7 +88,7 @@ def audited_in(made: GateOverride) -> int | None:
 
 def let_through(backend: Backend, asked: GateQuestion, by: str, reason: str, who: Principal | None) -> GateOverride:
     """It holds for one question: other parameters, or another revision of any source, are judged again."""
-    question, token = Question.from_json(asked.body), who.name if who and who.via == "token" else None
+    question, token = SyncRequest.from_json(asked.body), who.name if who and who.via == "token" else None
     if _by_verdict(asked.run) == ALLOW:
         raise CouldNotRun(f"the gate has not held up this sync of {question.title}.")
     record = {"application": question.title, "revisions": question.revisions, "token": token}
@@ -117,7 +117,7 @@ def _held_sync(
         rows = session.scalars(newest.limit(MOST_SEARCHED)).all()
     found: dict[object, GateQuestion] = {}
     for row in rows:
-        question = Question.from_json(row.body)
+        question = SyncRequest.from_json(row.body)
         is_meant = namespace in ("", question.namespace) and run in (None, row.run_id)
         matches = (
             each == revision or (len(revision) >= SHORTEST_ID and each.startswith(revision))
@@ -141,7 +141,7 @@ class NotCovered(Exception):
     """The token does not count in one of the repositories."""
 
 
-def ask(backend: Backend, question: Question, who: Principal) -> GateQuestion:
+def ask(backend: Backend, question: SyncRequest, who: Principal) -> GateQuestion:
     settings, main = backend.settings, main_source(question.sources)
     if main is None:
         raise CouldNotRun("none of the Application's sources is a git repository, so no CRDs or policies are known.")
@@ -197,10 +197,10 @@ def _still_holds(run: Run) -> bool:
 
 def runs_taken_as_deployed(backend: Backend) -> set[int]:
     """What `_last_allowed` can give: each Application's newest allowed sync and, for a repeat of it, the one before."""
-    kept: dict[object, list[tuple[int, tuple[Source, ...]]]] = {}
+    kept: dict[object, list[tuple[int, tuple[ResolvedSource, ...]]]] = {}
     with backend.store.read() as session:
         for row in session.scalars(_allowed().execution_options(yield_per=MOST_EARLIER)):
-            question = Question.from_json(row.body)
+            question = SyncRequest.from_json(row.body)
             syncs = kept.setdefault((row.run.repository_id, question.title, *sorted(question.destination.items())), [])
             if not syncs or (len(syncs) == 1 and syncs[0][1] != question.sources):
                 syncs.append((row.run_id, question.sources))
@@ -212,11 +212,11 @@ def _allowed() -> Select[GateQuestion]:
     return decided.where(GateDecision.decision == ALLOW).order_by(GateDecision.id.desc())
 
 
-def _last_allowed(session: Session, repository: Repository, question: Question) -> tuple[Source, ...]:
+def _last_allowed(session: Session, repository: Repository, question: SyncRequest) -> tuple[ResolvedSource, ...]:
     """On a remote cluster the Job cannot know what was deployed, so the last sync that was let through stands in."""
     is_its_own = (GateQuestion.application == question.application, Run.repository_id == repository.id)
     for row in session.scalars(_allowed().join(GateQuestion.run).where(*is_its_own).limit(MOST_EARLIER)):
-        earlier = Question.from_json(row.body)
+        earlier = SyncRequest.from_json(row.body)
         is_same_application = (earlier.title, earlier.destination) == (question.title, question.destination)
         if is_same_application and earlier.sources != question.sources:
             return earlier.sources

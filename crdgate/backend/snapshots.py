@@ -27,7 +27,7 @@ def put(backend: Backend, name: str, data: bytes) -> tuple[StoredSnapshot, bool]
         "data": data,
         "data_digest": hashlib.sha256(data).hexdigest(),
         "digest": snapshot.digest,
-        "kubernetes": str(snapshot.release),
+        "kubernetes": str(snapshot.kube_version),
         "crds": len(snapshot.definitions),
         "taken_at": snapshot.taken_at.replace(tzinfo=None),
         "received_at": now(),

@@ -17,7 +17,7 @@ from crdgate.core.errors import CouldNotRun
 from crdgate.core.findings import Result
 
 if TYPE_CHECKING:
-    from crdgate.engine.sync_request import Question
+    from crdgate.engine.sync_request import SyncRequest
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -102,7 +102,9 @@ def override(application: str, revision: str, reason: str, by: str, run: int | N
     click.echo(f"{made.application} may sync to {_short(made.revisions)}. Start the sync again.")
 
 
-def _from_spec(name: str, namespace: str, spec: str, revisions: tuple[str, ...], deployed: tuple[str, ...]) -> Question:
+def _from_spec(
+    name: str, namespace: str, spec: str, revisions: tuple[str, ...], deployed: tuple[str, ...]
+) -> SyncRequest:
     from crdgate.cli.gate_client import from_spec
 
     try:
@@ -112,7 +114,7 @@ def _from_spec(name: str, namespace: str, spec: str, revisions: tuple[str, ...],
     return from_spec(name, namespace, value, revisions, deployed)
 
 
-def _from_cluster(name: str, namespace: str, kubeconfig: Path | None) -> Question:
+def _from_cluster(name: str, namespace: str, kubeconfig: Path | None) -> SyncRequest:
     from crdgate.cli.gate_client import from_cluster
     from crdgate.schemas.sources.snapshot.client import connect
     from crdgate.schemas.sources.snapshot.kubeconfig import find_access

@@ -9,14 +9,14 @@ from typing import Any
 import httpx
 
 from crdgate.core.errors import CouldNotRun, NoAnswer
-from crdgate.engine.sync_request import Question
+from crdgate.engine.sync_request import SyncRequest
 from crdgate.schemas.sources.snapshot.kubeconfig import bearer
 
 PATIENCE_SECONDS = 30
 PAUSE_SECONDS = 0.5
 
 
-def from_cluster(read: Callable[[], dict[str, Any]]) -> Question:
+def from_cluster(read: Callable[[], dict[str, Any]]) -> SyncRequest:
     """Argo CD creates the hook before it writes down what it is syncing, so that may take a moment."""
     deadline = time.monotonic() + PATIENCE_SECONDS
     while True:
@@ -36,15 +36,17 @@ def from_cluster(read: Callable[[], dict[str, Any]]) -> Question:
     for each in (syncing, deployed):
         if each["revisions"] and not each["sources"]:
             each["sources"] = _sources(spec)
-    return Question.from_json(_about(metadata["name"], metadata["namespace"], spec) | syncing | {"deployed": deployed})
+    return SyncRequest.from_json(
+        _about(metadata["name"], metadata["namespace"], spec) | syncing | {"deployed": deployed}
+    )
 
 
-def from_spec(name: str, namespace: str, spec: Any, revisions: Sequence[str], deployed: Sequence[str]) -> Question:
+def from_spec(name: str, namespace: str, spec: Any, revisions: Sequence[str], deployed: Sequence[str]) -> SyncRequest:
     if type(spec) is not dict or not (sources := _sources(spec)):
         raise CouldNotRun("--spec must be an Application's spec, with `source` or `sources`.")
     earlier = {"sources": sources, "revisions": list(deployed)} if deployed else None
     asked = {"sources": sources, "revisions": list(revisions), "deployed": earlier}
-    return Question.from_json(_about(name, namespace, spec) | asked)
+    return SyncRequest.from_json(_about(name, namespace, spec) | asked)
 
 
 def _about(name: str, namespace: str, spec: dict[str, Any]) -> dict[str, Any]:
@@ -75,7 +77,7 @@ REQUEST_SECONDS = 30
 _DECISIONS = ("pending", "allow", "block", "unknown")
 
 
-def ask_service(url: str, token: str, question: Question, seconds: float) -> dict[str, Any]:
+def ask_service(url: str, token: str, question: SyncRequest, seconds: float) -> dict[str, Any]:
     """No redirect is followed, so the token stays at `url`."""
     if not url.startswith(("http://", "https://")):
         raise CouldNotRun("the service's address must start with http:// or https://.")

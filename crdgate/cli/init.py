@@ -24,7 +24,7 @@ def command(
 
     PATH is the repository, or a folder in it; the default is the working directory.
     """
-    from crdgate.cli.starter import advice, make_plan, settings_text
+    from crdgate.cli.starter import advice, propose, settings_text
     from crdgate.config import SETTINGS_FILE
     from crdgate.source.inputs import Input
     from crdgate.source.trees import FolderTree, find_root
@@ -40,7 +40,7 @@ def command(
         raise click.UsageError("init uses the network only with --fetch. Add it, or give --catalog a folder.")
     with contextlib.ExitStack() as stack:
         _, env = open_sources([str(root)], (), options, stack)
-        plan = make_plan(Input(FolderTree(root)), env)
+        plan = propose(Input(FolderTree(root)), env)
 
     if print_only:
         click.echo(settings_text(plan), nl=False)

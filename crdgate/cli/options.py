@@ -77,7 +77,7 @@ def open_sources(
     paths: Sequence[str], crds: Sequence[str], options: SourceOptions, stack: ExitStack
 ) -> tuple[Revision, Environment]:
     collect_rarely()
-    from crdgate.core.kube_version import Release
+    from crdgate.core.kube_version import KubeVersion
     from crdgate.core.limits import limits_from_environment
     from crdgate.core.parallel import usable_cores
     from crdgate.engine.history import remotes_of
@@ -85,10 +85,10 @@ def open_sources(
     from crdgate.source.downloads import Downloads
 
     version, catalog = options["kubernetes_version"], options["catalog"]
-    release = Release.parse(version) if version is not None else None
+    kube_version = KubeVersion.parse(version) if version is not None else None
     inputs = open_inputs(paths or (".",))
     return Revision(inputs, open_inputs(crds)), Environment(
-        release=release,
+        kube_version=kube_version,
         limits=limits_from_environment(),
         downloads=stack.enter_context(Downloads(fetch=options["fetch"], offline=options["offline"])),
         catalog=catalog,

@@ -56,7 +56,7 @@ class Coverage:
 
 
 @dataclass(frozen=True)
-class Plan:
+class Proposal:
     targets: dict[str, PlannedTarget]
     discovered: list[str]  # clusters that have no folder of their own, and that each run tells apart anew
     kubernetes: str | None
@@ -64,10 +64,10 @@ class Plan:
     notes: list[str]
 
 
-def make_plan(repository: Input, env: Environment) -> Plan:
+def propose(repository: Input, env: Environment) -> Proposal:
     """Uses the network only if `env` may fetch, or name a catalog by URL."""
     revision, notes = Revision([repository]), []
-    kubernetes = str(env.release) if env.release else None
+    kubernetes = str(env.kube_version) if env.kube_version else None
     bare = build(revision, Settings(), env)
     coverage = _coverage(bare, {})
 
@@ -76,7 +76,7 @@ def make_plan(repository: Input, env: Environment) -> Plan:
         pins = _pins(members, bare)
         for pin in list(pins) if env.downloads.fetch else ():
             try:
-                load_source(pin.source, env.context(repository, members[0].server.release))
+                load_source(pin.source, env.context(repository, members[0].server.kube_version))
             except CouldNotRun as error:
                 pins.remove(pin)
                 notes.append(f"{pin.operator.name} {pin.version} was not pinned: {error.__cause__ or error}")
@@ -96,7 +96,7 @@ def make_plan(repository: Input, env: Environment) -> Plan:
             notes.append("No target was written, since more objects are checked when each run finds them itself.")
     discovered = [name for name, each in bare.clusters.items() if name and not (targets and each.paths)]
     everything = any(each.paths == ("",) for each in targets.values())
-    return Plan(targets, [] if everything else sorted(discovered), kubernetes, coverage, list(dict.fromkeys(notes)))
+    return Proposal(targets, [] if everything else sorted(discovered), kubernetes, coverage, list(dict.fromkeys(notes)))
 
 
 def _clusters(state: RepositoryState) -> dict[str, tuple[tuple[str, ...], list[ClusterState]]]:
@@ -162,7 +162,7 @@ _WAYS = {
 }
 
 
-def advice(plan: Plan, fetched: bool, catalog: bool) -> str:
+def advice(plan: Proposal, fetched: bool, catalog: bool) -> str:
     """`fetched` and `catalog` say which flags the plan was made with, and so which ways are left."""
     flags = " --fetch" * fetched + " --catalog ..." * catalog
     lines = [*plan.notes, *_covered(plan.coverage, flags), *_gaps(plan.coverage, fetched, catalog)]
@@ -242,7 +242,7 @@ _TAIL = """
 """
 
 
-def settings_text(plan: Plan) -> str:
+def settings_text(plan: Proposal) -> str:
     lines = [_HEAD]
     if plan.discovered:
         lines.append("# These are found on each run, and need no entry:")

@@ -14,7 +14,7 @@ from crdgate.core.errors import CouldNotRun
 
 if TYPE_CHECKING:
     from crdgate.core.findings import Result
-    from crdgate.upgrade.fix import Plan
+    from crdgate.upgrade.fix import FixPlan
 
 
 @click.command("upgrade")
@@ -61,14 +61,14 @@ def command(
     return _print_diff(plan) if diff else print_report(_carry_out(plan, left.result), format)
 
 
-def _carry_out(plan: Plan, left: Result) -> Result:
+def _carry_out(plan: FixPlan, left: Result) -> Result:
     from crdgate.upgrade.fix.output import change_notes, refusal_notes, write
 
     write(plan)
     return dataclasses.replace(left, notes=(*left.notes, *change_notes(plan), *refusal_notes(plan)))
 
 
-def _print_diff(plan: Plan) -> int:
+def _print_diff(plan: FixPlan) -> int:
     from crdgate.upgrade.fix import unified_diff
     from crdgate.upgrade.fix.output import refusal_notes
 

@@ -31,7 +31,7 @@ def cache_key(*parts: str | bytes) -> str:
     return digest.hexdigest()
 
 
-def recall(shelf: str, key: str, touch: bool = False) -> bytes | None:
+def read_cached(shelf: str, key: str, touch: bool = False) -> bytes | None:
     """With `touch`, the entry counts as new again, and so is among the last to be removed."""
     file = cache_folder() / shelf / key
     try:
@@ -45,7 +45,7 @@ def recall(shelf: str, key: str, touch: bool = False) -> bytes | None:
     return data if hashlib.sha256(data).digest() == stored[:_DIGEST_BYTES] else None
 
 
-def remember(shelf: str, key: str, data: bytes, shelf_bytes: int | None = None) -> None:
+def write_cached(shelf: str, key: str, data: bytes, shelf_bytes: int | None = None) -> None:
     """Only its owner can read the file, since rendered output may hold Secrets.
 
     Past `shelf_bytes`, the shelf's oldest entries make room.
@@ -93,7 +93,7 @@ ENTRY_BYTES = 400
 _LEAST_GROWTH = 4 * 2**20
 
 
-class Memory:
+class MemoryCache:
     """Weights are estimates, in bytes. Whoever gets a value shares it with later runs, and must not change it."""
 
     def __init__(self) -> None:
@@ -111,11 +111,11 @@ class Memory:
             self._used[key] = entry
         return entry[0]
 
-    def get_each(self, keys: Iterable[Hashable]) -> list[Any]:
+    def get_many(self, keys: Iterable[Hashable]) -> list[Any]:
         used = self._used.get
         return [entry[0] if (entry := used(key)) else self.get(key) for key in keys]
 
-    def keep(self, key: Hashable, value: object, weight: int = 0) -> None:
+    def put(self, key: Hashable, value: object, weight: int = 0) -> None:
         with self._weighing:
             replaced = self._used.get(key) or self._unused.pop(key, None)
             self._used[key] = value, weight + ENTRY_BYTES
@@ -132,10 +132,10 @@ class Memory:
         self.weight = self._weight_when_aged = 0
 
 
-def recalled(memory: Memory | None, key: Hashable, work: Callable[[], Value], weight: int = 0) -> Value:
-    if memory is None:
+def cached(cache: MemoryCache | None, key: Hashable, work: Callable[[], Value], weight: int = 0) -> Value:
+    if cache is None:
         return work()
-    value: Value | None = memory.get(key)
+    value: Value | None = cache.get(key)
     if value is None:
-        memory.keep(key, value := work(), weight)
+        cache.put(key, value := work(), weight)
     return value

@@ -12,12 +12,12 @@ NEWEST_BUNDLED_MINOR = 34
 
 
 @dataclass(frozen=True, order=True, slots=True)
-class Release:
+class KubeVersion:
     minor: int = NEWEST_BUNDLED_MINOR
     assumed: bool = field(default=False, compare=False)  # nobody said which; the cluster may run a newer one
 
     @classmethod
-    def parse(cls, text: str) -> Release:
+    def parse(cls, text: str) -> KubeVersion:
         """Takes `1.34`, and versions as clusters print them: `v1.31.4`, `v1.30.5-eks-ce1d5eb`, `1.29+`."""
         match = re.fullmatch(r"v?1\.([0-9]{1,3})(\.[0-9x]+)?([-+].*)?", text.strip())
         if not match:

@@ -28,7 +28,7 @@ def usable_cores() -> int:
     return min(cores, _MOST_PROCESSES)
 
 
-def spread(
+def map_in_processes(
     work: Callable[[Item], Done],
     items: Sequence[Item],
     processes: int,
@@ -41,7 +41,7 @@ def spread(
     """
     if len(items) > _ITEMS_A_ROUND and processes > 1:
         rounds = (items[start : start + _ITEMS_A_ROUND] for start in range(0, len(items), _ITEMS_A_ROUND))
-        return [done for some in rounds for done in spread(work, some, processes, pack, unpack)]
+        return [done for some in rounds for done in map_in_processes(work, some, processes, pack, unpack)]
     processes = min(processes, len(items) // ITEMS_A_PROCESS)
     if processes < 2 or not _may_fork():
         return list(map(work, items))
@@ -151,7 +151,7 @@ def _arrived(children: list[_Child], wait: bool) -> Iterator[bytearray]:
 Job = TypeVar("Job")
 
 
-def side_by_side(work: Callable[[Job], Done], jobs: Sequence[Job], progress: Callable[[str], None]) -> list[Done]:
+def map_in_threads(work: Callable[[Job], Done], jobs: Sequence[Job], progress: Callable[[str], None]) -> list[Done]:
     if len(jobs) < 2:
         return list(map(work, jobs))
     from concurrent.futures import ThreadPoolExecutor

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable
 from typing import Any
 
-from crdgate.admission.api_server import Answer
+from crdgate.admission.api_server import Admission
 from crdgate.core.findings import Finding, Problem
 from crdgate.schemas.model import Schema
 from crdgate.source.objects import ABSENT, Manifest, value_at
@@ -15,7 +15,9 @@ from crdgate.source.objects import ABSENT, Manifest, value_at
 _NEVER_INHERITED = ("render.", "coverage.nothing-checked")
 
 
-def inherit_problems(manifest: Manifest, answer: Answer, earlier: Manifest, earlier_answer: Answer) -> list[Problem]:
+def inherit_problems(
+    manifest: Manifest, answer: Admission, earlier: Manifest, earlier_answer: Admission
+) -> list[Problem]:
     """It is the same problem if rule, field (list items by key) and offending value are, wherever the line moved."""
     if (
         manifest.value is earlier.value
@@ -41,7 +43,7 @@ def _take(had: Counter[Hashable], key: Hashable) -> bool:
     return had[key] >= 0
 
 
-def lost_coverage(answer: Answer, earlier: Answer) -> list[Problem]:
+def lost_coverage(answer: Admission, earlier: Admission) -> list[Problem]:
     """The problems of an object that the baseline checked and this commit does not. Empty for any other."""
     if not (answer.skipped and earlier.source and earlier.schema) or earlier.stale:
         return []

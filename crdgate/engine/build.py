@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
-from crdgate.admission.api_server import Cluster
+from crdgate.admission.api_server import ApiServer
 from crdgate.config import Settings
 from crdgate.core.errors import CouldNotRun, MemberError, MirrorError
 from crdgate.engine.config import earlier_config
@@ -29,7 +29,7 @@ def build(revision: Revision, settings: Settings, env: Environment) -> Repositor
     tree = revision.inputs[0].tree
     if not (env.cache and isinstance(tree, GitTree)) or revision != Revision.of(tree) or env.members or env.catalog:
         return build_afresh(revision, settings, env)
-    key = tree.commit, repr((settings, env.release, env.remotes, env.downloads.fetch))
+    key = tree.commit, repr((settings, env.kube_version, env.remotes, env.downloads.fetch))
     cached: dict[Hashable, RepositoryState] = dict(env.cache.get("states") or {})
     state = cached.pop(key, None)
     if state is None:
@@ -40,7 +40,7 @@ def build(revision: Revision, settings: Settings, env: Environment) -> Repositor
             return state
     cached = dict([*cached.items(), (key, state)][-_CACHED_STATES:])
     objects = sum(len(cluster.manifests) for each in cached.values() for cluster in each.clusters.values())
-    env.cache.keep("states", cached, objects * _BYTES_AN_OBJECT)
+    env.cache.put("states", cached, objects * _BYTES_AN_OBJECT)
     return state
 
 
@@ -103,8 +103,8 @@ def with_upgrade(state: RepositoryState, upgrade: CrdUpgrade) -> tuple[Repositor
     before, after = {}, {}
     compared: set[GroupKind] = set()
     for name, cluster in state.clusters.items():
-        old = Cluster(cluster.server.catalog.below(upgrade.before), cluster.server.release)
-        new = Cluster(old.catalog.below(upgrade.after, without=upgrade.removed), old.release)
+        old = ApiServer(cluster.server.catalog.below(upgrade.before), cluster.server.kube_version)
+        new = ApiServer(old.catalog.below(upgrade.after, without=upgrade.removed), old.kube_version)
         known = {kind for kind in upgrade.kinds if old.catalog.crd(*kind) and old.catalog.definitions(*kind)[0].exact}
         unchecked = dict.fromkeys(upgrade.kinds - known, "its current CRD is not known; name it with --from")
         before[name] = replace(cluster, server=old, deployed=(), managed_kinds=upgrade.removed, unchecked=unchecked)

@@ -5,10 +5,10 @@ from __future__ import annotations
 import marshal
 from collections.abc import Iterable, Iterator, Sequence
 
-from crdgate.admission.api_server import Cluster, unusable
+from crdgate.admission.api_server import ApiServer, unusable
 from crdgate.admission.outcome import Outcome
 from crdgate.admission.problems import describe
-from crdgate.core.cache import PARSED, Memory
+from crdgate.core.cache import PARSED, MemoryCache
 from crdgate.core.errors import CouldNotRun
 from crdgate.core.findings import Finding
 from crdgate.engine.scenario import Environment
@@ -57,7 +57,7 @@ def resolve_crds(
             in_repository,
         ]
         kinds = by_kind(manifests)
-        server = Cluster(Catalog(ranks), target.context.release, target.snapshot)
+        server = ApiServer(Catalog(ranks), target.context.kube_version, target.snapshot)
         if env.members and _lacking(server, Catalog(ranks[:_OWN_RANKS]), kinds):
             shared = env.members.crds_for(target.name, deployed.keys(), env)
             exact = [[definition for definition in rank if definition.exact] for rank in shared]
@@ -108,12 +108,12 @@ def _deployed(target: Target, manifests: list[Manifest]) -> Iterable[Definition]
             yield definition
 
 
-def _lacking(server: Cluster, catalog: Catalog, kinds: ByKind) -> list[GroupKind]:
+def _lacking(server: ApiServer, catalog: Catalog, kinds: ByKind) -> list[GroupKind]:
     return [kind for kind in kinds if not catalog.definitions(*kind) and not server.builtins.has_group(kind[0])]
 
 
 def _fallbacks(
-    server: Cluster, manifests: list[Manifest], kinds: ByKind, target: Target, env: Environment
+    server: ApiServer, manifests: list[Manifest], kinds: ByKind, target: Target, env: Environment
 ) -> list[Definition]:
     lacking = _lacking(server, server.catalog, kinds) if env.catalog or env.downloads.fetch else []
     if not lacking:
@@ -125,10 +125,10 @@ def _fallbacks(
     return find_definitions(wanted, manifests, target.context, env.catalog)
 
 
-def _loaded(definition: Definition, cache: Memory) -> Crd | UnusableCrd:
+def _loaded(definition: Definition, cache: MemoryCache) -> Crd | UnusableCrd:
     """So that its compiled schemas and rules serve again."""
     key = "crd", definition.manifest.fingerprint
     crd: Crd | None = cache.get(key)
     if crd is None and (crd := definition.crd):
-        cache.keep(key, crd, PARSED * len(marshal.dumps(crd.raw)))
+        cache.put(key, crd, PARSED * len(marshal.dumps(crd.raw)))
     return crd or definition.loaded

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from crdgate.admission.api_server import Answer
+from crdgate.admission.api_server import Admission
 from crdgate.admission.ratchet import same_json
 from crdgate.engine.pairing import LivePairing, Pairing, likeliest_origin
 from crdgate.engine.scenario import Dependents, Scope
@@ -80,15 +80,15 @@ class ClusterDiff:
         olds = list(filter(self.scope.takes, olds))  # what was out of scope was not checked, and excuses nothing
         return self.baseline.change_of(olds[0]) if len(olds) == 1 else None
 
-    def admit(self, change: Change) -> Answer:
+    def admit(self, change: Change) -> Admission:
         """What the API server says to a change."""
         old, new, _ = change
         if new is None:
-            return Answer()
+            return Admission()
         if reason := self.desired.unchecked.get((new.group, new.kind)):
-            return Answer(skipped=reason)
+            return Admission(skipped=reason)
         if (old or change.candidates) and self.replay and self.replay.removes(new.group, new.kind):
-            return Answer(source="the removed CRD")
+            return Admission(source="the removed CRD")
         return self.desired.server.admit(new, self._stored(old, new) if old else None)
 
     @cached_property

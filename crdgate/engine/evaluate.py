@@ -7,10 +7,10 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from crdgate.admission.api_server import Answer
-from crdgate.core.cache import Memory, cache_key
+from crdgate.admission.api_server import Admission
+from crdgate.core.cache import MemoryCache, cache_key
 from crdgate.core.findings import Finding, Problem
-from crdgate.core.parallel import spread
+from crdgate.core.parallel import map_in_processes
 from crdgate.engine.baseline import inherit_findings, inherit_problems, lost_coverage
 from crdgate.engine.checks import CHECKS
 from crdgate.engine.checks.base import Found
@@ -50,7 +50,11 @@ def evaluate(diffs: Sequence[ClusterDiff], env: Environment) -> tuple[list[Evalu
     if env.processes > 1:  # kind by kind, so that each process compiles few schemas and rules
         order = sorted(order, key=[change.manifest.kind for _, change in cases].__getitem__)
     outcomes = dict(
-        zip(order, spread(lambda index: cases[index][0].outcome(cases[index][1]), order, env.processes), strict=True)
+        zip(
+            order,
+            map_in_processes(lambda index: cases[index][0].outcome(cases[index][1]), order, env.processes),
+            strict=True,
+        )
     )
     evaluations = [
         Evaluation(evaluator.diff, change, *outcomes[index]) for index, (evaluator, change) in enumerate(cases)
@@ -102,7 +106,7 @@ def _on_cluster(diff: ClusterDiff, found: Found) -> Iterator[Finding]:
 class _Evaluator:
     """Evaluates the changes of one cluster. With a cache, a check runs again only if what it reads changes."""
 
-    def __init__(self, diff: ClusterDiff, cache: Memory | None = None) -> None:
+    def __init__(self, diff: ClusterDiff, cache: MemoryCache | None = None) -> None:
         self.diff, self._cache = diff, cache
         self._baseline = diff.baseline and _Evaluator(diff.baseline, cache)
         self._checks = [check for check in CHECKS if diff.scope.runs(check.name)]
@@ -123,17 +127,17 @@ class _Evaluator:
         findings = [None if each.once else finding_of(self.diff, manifest, each, answer.source) for each in problems]
         return answer.source, answer.skipped, answer.note, problems, findings
 
-    def _answer(self, change: Change) -> Answer:
+    def _answer(self, change: Change) -> Admission:
         if self._cache is None:
             return self._run_checks(change)
-        answer: Answer | None = self._cache.get(key := self.key(change))
+        answer: Admission | None = self._cache.get(key := self.key(change))
         if answer is None:
             answer = self._run_checks(change)
             answer.stored = answer.old = None  # as large as the object, and of no more use
-            self._cache.keep(key, answer, _BYTES_A_PROBLEM * len(answer.problems))
+            self._cache.put(key, answer, _BYTES_A_PROBLEM * len(answer.problems))
         return answer
 
-    def _run_checks(self, change: Change) -> Answer:
+    def _run_checks(self, change: Change) -> Admission:
         diff, is_removal = self.diff, change.new is None
         answer = diff.admit(change)
         problems: list[Problem] = []
@@ -189,7 +193,7 @@ def _schema_of(cluster: ClusterState, kind: GroupKind) -> str:
     definitions = server.catalog.definitions(*kind)
     facts: list[object] = [
         kind,
-        server.release,
+        server.kube_version,
         snapshot and (snapshot.label, snapshot.digest),
         cluster.unchecked.get(kind),
     ]

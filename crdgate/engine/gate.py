@@ -10,11 +10,11 @@ from typing import NamedTuple
 from crdgate.config import Settings
 from crdgate.core.errors import CouldNotRun
 from crdgate.core.findings import Result
-from crdgate.core.kube_version import Release
+from crdgate.core.kube_version import KubeVersion
 from crdgate.engine.pipeline import run
 from crdgate.engine.scenario import Environment, OneApp, Revision, Scenario
 from crdgate.engine.state import Elsewhere, RepositoryState
-from crdgate.engine.sync_request import Question, Source, address, main_source
+from crdgate.engine.sync_request import ResolvedSource, SyncRequest, address, main_source
 from crdgate.engine.targets import Target, is_under
 from crdgate.render.argo import follow
 from crdgate.render.argo.application import cluster_name
@@ -29,8 +29,8 @@ Trees = Mapping[tuple[str, str], Tree]  # by a git source's URL and commit
 
 @dataclass(frozen=True)
 class RequestedApplication:
-    request: Question
-    sources: tuple[Source, ...]  # those being synced, or those last deployed
+    request: SyncRequest
+    sources: tuple[ResolvedSource, ...]  # those being synced, or those last deployed
     trees: Trees
 
     @property
@@ -46,7 +46,7 @@ class RequestedApplication:
         destination = cluster_name(self.request.destination.get("name", ""), self.request.destination.get("server", ""))
         home = self._home(targets, main, destination, settings)
         if home is None:
-            home = Target(None, env.context(repository, env.release or Release(assumed=True)))
+            home = Target(None, env.context(repository, env.kube_version or KubeVersion(assumed=True)))
             targets = [*targets, home]
         lookup = Index(lambda: by_kind(each for app in home.apps for each in app.manifests))
         manifest, context = self._as_requested(main, home.context)
@@ -60,7 +60,7 @@ class RequestedApplication:
         others = (each.name for each in targets if each.name in (destination, None) and each.name != home.name)
         return targets, (home.name, *others)
 
-    def _home(self, targets: list[Target], main: Source, destination: str, settings: Settings) -> Target | None:
+    def _home(self, targets: list[Target], main: ResolvedSource, destination: str, settings: Settings) -> Target | None:
         """The settings' word counts first, then the destination, then where git defines the Application."""
         folder = posixpath.normpath(main.fields.get("path") or ".")
         configured = [each for each in targets if each.name in settings.targets]
@@ -94,7 +94,7 @@ class RequestedApplication:
             if not self._is_defined_by(app) and not (app.is_root and app.inputs and app.inputs <= files)
         ]
 
-    def _as_requested(self, main: Source, context: Context) -> tuple[Manifest, Context]:
+    def _as_requested(self, main: ResolvedSource, context: Context) -> tuple[Manifest, Context]:
         """The Application with every source held to its revision, and a context that has each git source."""
         request = self.request
         own_urls: list[str] = []
@@ -134,8 +134,8 @@ class Verdict(NamedTuple):
     gap: str | None  # what was left out, so that a result without errors does not clear the sync
 
 
-def check_sync(request: Question, trees: Trees, env: Environment) -> Verdict:
-    def revision(sources: tuple[Source, ...]) -> Revision:
+def check_sync(request: SyncRequest, trees: Trees, env: Environment) -> Verdict:
+    def revision(sources: tuple[ResolvedSource, ...]) -> Revision:
         main = main_source(sources)
         repository = Input(trees[main.url, main.revision] if main else MemoryTree({}))
         return Revision([repository], application=RequestedApplication(request, sources, trees))

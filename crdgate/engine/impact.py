@@ -14,7 +14,7 @@ from crdgate.engine.pipeline import Report, run
 from crdgate.engine.scenario import Environment, Revision, Scenario
 from crdgate.engine.upgrade import dry_run, plan_fix
 from crdgate.schemas.catalog import Definition
-from crdgate.upgrade.fix import Plan, unified_diff
+from crdgate.upgrade.fix import FixPlan, unified_diff
 from crdgate.upgrade.fix.output import refusal_notes
 from crdgate.upgrade.losses import declares
 
@@ -109,14 +109,14 @@ def assess(revision: Revision, env: Environment, new: Sequence[Definition]) -> I
     return Impact(*counts, effects, dict(targets), reason, patch, len(plan.changes), notes)
 
 
-def _fix(scenario: Scenario, env: Environment, report: Report) -> tuple[Plan, bytes, Report, list[str]]:
+def _fix(scenario: Scenario, env: Environment, report: Report) -> tuple[FixPlan, bytes, Report, list[str]]:
     try:
         plan, after = plan_fix(scenario, env, report, report.moves("upgrade.field-pruned"))
         return plan, unified_diff(plan), after, refusal_notes(plan)
     except CouldNotRun as error:
         if not error.permanent:
             raise
-        return Plan(), b"", report, [f"There is no patch: {error}"]
+        return FixPlan(), b"", report, [f"There is no patch: {error}"]
 
 
 def _identity(each: Evaluation, problem: Problem) -> tuple[object, ...]:

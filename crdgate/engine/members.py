@@ -10,14 +10,14 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Protocol
 
-from crdgate.admission.api_server import Cluster
+from crdgate.admission.api_server import ApiServer
 from crdgate.config import load_settings
-from crdgate.core.cache import cache_key, recall, remember
+from crdgate.core.cache import cache_key, read_cached, write_cached
 from crdgate.core.errors import CouldNotRun, MemberError, MirrorError
 from crdgate.core.findings import Finding
 from crdgate.engine.build import build_afresh
 from crdgate.engine.diff import ClusterDiff, changed_by
-from crdgate.engine.scenario import Dependents, Environment, Revision, Scope, Seat
+from crdgate.engine.scenario import ClusterBinding, Dependents, Environment, Revision, Scope
 from crdgate.engine.state import ClusterState, Elsewhere, MemberCommit, RepositoryState, States
 from crdgate.policy.policy_set import PolicySet
 from crdgate.schemas.catalog import Catalog, Definition, GroupKind
@@ -36,7 +36,7 @@ class ProvidedCrds:
     loose: list[Definition] = field(default_factory=list)  # deployed by no named target
 
     @staticmethod
-    def of(state: RepositoryState, binding: Seat) -> ProvidedCrds:
+    def of(state: RepositoryState, binding: ClusterBinding) -> ProvidedCrds:
         crds = ProvidedCrds()
         for name in binding.among(state.clusters):
             (crds.loose if name is None else crds.deployed).extend(state.clusters[name].deployed)
@@ -68,7 +68,7 @@ class ProvidedCrds:
         )
 
 
-def digest(state: RepositoryState, bindings: Iterable[Seat]) -> str:
+def digest(state: RepositoryState, bindings: Iterable[ClusterBinding]) -> str:
     """The same for two commits if the other members would get the same findings under either."""
     specs = [
         [[(each.exact, each.manifest.version, each.manifest.value.get("spec")) for each in rank] for rank in ranks]
@@ -78,16 +78,16 @@ def digest(state: RepositoryState, bindings: Iterable[Seat]) -> str:
 
 
 def cached(key: str) -> ProvidedCrds | None:
-    until, ranks = json.loads(recall(_SHELF, key) or b"[0, []]")
+    until, ranks = json.loads(read_cached(_SHELF, key) or b"[0, []]")
     return ProvidedCrds.load(ranks) if until >= time.time() else None
 
 
-def cache(key: str, state: RepositoryState, binding: Seat, label: str) -> ProvidedCrds:
+def cache(key: str, state: RepositoryState, binding: ClusterBinding, label: str) -> ProvidedCrds:
     """Gives them as they will come from the cache."""
     is_partial = any(cluster.unreached for cluster in state.clusters.values())
     until = time.time() + (_CACHED_SECONDS_IF_PARTIAL if is_partial else _CACHED_SECONDS)
     ranks = ProvidedCrds.of(state, binding).dump(label)
-    remember(_SHELF, key, json.dumps([until, ranks]).encode())
+    write_cached(_SHELF, key, json.dumps([until, ranks]).encode())
     return ProvidedCrds.load(ranks)
 
 
@@ -101,7 +101,7 @@ class Member(Protocol):
     def name(self) -> str: ...
 
     @property
-    def seats(self) -> Sequence[Seat]: ...
+    def bindings(self) -> Sequence[ClusterBinding]: ...
 
     @property
     def remotes(self) -> tuple[str, ...]: ...
@@ -118,9 +118,11 @@ class Member(Protocol):
 class Members:
     """The other members of a repository's clusters, for one run."""
 
-    def __init__(self, seats: Sequence[Seat], others: Sequence[Member], replays: bool = True, reach: str = "") -> None:
+    def __init__(
+        self, bindings: Sequence[ClusterBinding], others: Sequence[Member], replays: bool = True, reach: str = ""
+    ) -> None:
         """`seats` are the checked repository's own. `reach` stands for whatever decides what may be downloaded."""
-        self.seats, self._replays, self._others, self._reach = seats, replays, others, reach
+        self.bindings, self._replays, self._others, self._reach = bindings, replays, others, reach
         self._states: dict[tuple[str, str], RepositoryState] = {}
         self._provided: dict[tuple[str, str], ProvidedCrds] = {}
 
@@ -128,7 +130,7 @@ class Members:
         """What the others deploy, and then what they pin, in the clusters of one of the repository's `targets`."""
         deployed: list[Definition] = []
         pinned: list[Definition] = []
-        for cluster in (binding.cluster for binding in self.seats if target in binding.among(targets)):
+        for cluster in (binding.cluster for binding in self.bindings if target in binding.among(targets)):
             for crds in (self._provided_by(*each, env) for each in self._of(cluster)):
                 catalog = crds.catalog()
                 for definition in (each for kind in catalog.kinds() for each in catalog.definitions(*kind)):
@@ -139,10 +141,12 @@ class Members:
         self, states: States, policies: PolicySet, scope: Scope, env: Environment
     ) -> tuple[list[ClusterDiff], list[Finding]]:
         """The others' objects under the CRDs that the commit changes, and warnings of what that leaves out."""
-        warnings = [each for seat in self.seats for each in _missing_targets(seat, states.desired, "this repository")]
+        warnings = [
+            each for binding in self.bindings for each in _missing_targets(binding, states.desired, "this repository")
+        ]
         diffs = []
         in_scope = None if scope.is_everything else changed_by(states, scope)
-        for binding in self.seats if self._replays else ():
+        for binding in self.bindings if self._replays else ():
             current, desired, baseline = (
                 _Side(state, binding) for state in (states.current, states.desired, states.baseline)
             )
@@ -165,8 +169,10 @@ class Members:
                     )
         return diffs, warnings
 
-    def _of(self, cluster: str) -> list[tuple[Member, Seat]]:
-        return [(member, seat) for member in self._others for seat in member.seats if seat.cluster == cluster]
+    def _of(self, cluster: str) -> list[tuple[Member, ClusterBinding]]:
+        return [
+            (member, binding) for member in self._others for binding in member.bindings if binding.cluster == cluster
+        ]
 
     def _changed_kinds(
         self, old: _Side, new: _Side, among: Collection[GroupKind] | None, env: Environment
@@ -183,7 +189,7 @@ class Members:
         return kinds - ambiguous, ambiguous
 
     def _objects_of(
-        self, member: Member, binding: Seat, env: Environment
+        self, member: Member, binding: ClusterBinding, env: Environment
     ) -> tuple[list[tuple[ClusterState, list[Manifest]]], list[Finding]]:
         """Each of a member's targets in the cluster, with the objects that the cluster holds of it; and warnings."""
         if (tip := member.tip()) is None:
@@ -227,7 +233,7 @@ class Members:
             self._states[member.name, commit] = state
         return self._states[member.name, commit]
 
-    def _provided_by(self, member: Member, binding: Seat, env: Environment) -> ProvidedCrds:
+    def _provided_by(self, member: Member, binding: ClusterBinding, env: Environment) -> ProvidedCrds:
         if (member.name, binding.cluster) not in self._provided:
             crds = ProvidedCrds()
             if commit := member.deployed():
@@ -246,7 +252,7 @@ class _Side:
     """A shared cluster under the CRDs of one of this repository's commits."""
 
     state: RepositoryState
-    binding: Seat
+    binding: ClusterBinding
 
     @cached_property
     def crds(self) -> ProvidedCrds:
@@ -260,8 +266,12 @@ class _Side:
         self, theirs: ClusterState, manifests: list[Manifest], managed: Collection[GroupKind] = ()
     ) -> ClusterState:
         """On the Kubernetes version that this repository states, or else on the member's."""
-        releases = (self.state.clusters[name].server.release for name in self.binding.among(self.state.clusters))
-        server = Cluster(self.catalog, next((each for each in releases if not each.assumed), theirs.server.release))
+        kube_versions = (
+            self.state.clusters[name].server.kube_version for name in self.binding.among(self.state.clusters)
+        )
+        server = ApiServer(
+            self.catalog, next((each for each in kube_versions if not each.assumed), theirs.server.kube_version)
+        )
         return ClusterState(
             self.binding.cluster, server, manifests, managed_kinds=frozenset(managed), member=theirs.member
         )
@@ -280,11 +290,11 @@ def _unreached(state: RepositoryState) -> set[str]:
     return {entry for cluster in state.clusters.values() for entry in cluster.unreached}
 
 
-def _warning(binding: Seat, rule: str, message: str, advice: str) -> Finding:
+def _warning(binding: ClusterBinding, rule: str, message: str, advice: str) -> Finding:
     return Finding(rule=rule, severity="warning", target=binding.cluster, message=message, help=advice)
 
 
-def _missing_targets(binding: Seat, state: RepositoryState, repository: str) -> Iterator[Finding]:
+def _missing_targets(binding: ClusterBinding, state: RepositoryState, repository: str) -> Iterator[Finding]:
     for name in sorted(binding.targets.difference(state.clusters)):
         message = f"The cluster {binding.cluster} lists the target {name}, which {repository} does not have."
         yield Finding(rule="coverage.unresolved", severity="warning", message=message, help=_NAME_THE_TARGET)

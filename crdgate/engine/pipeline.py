@@ -15,7 +15,7 @@ from crdgate.engine.scenario import Environment, OrganisationRules, Scenario
 from crdgate.engine.severities import apply_exemptions, apply_severities, settings_findings
 from crdgate.engine.state import RepositoryState, States
 from crdgate.engine.summary import object_findings, summarize
-from crdgate.upgrade.field_move import SureMove, moves_of
+from crdgate.upgrade.field_move import FieldMove, moves_of
 
 
 class Stopwatch:
@@ -44,7 +44,7 @@ class Report:
     raw_findings: Sequence[Finding]  # before severities and exemptions
     timings: Mapping[str, float]  # seconds by step
 
-    def moves(self, rule: str) -> list[SureMove]:
+    def moves(self, rule: str) -> list[FieldMove]:
         """The edits that mend this rule's new findings."""
         found = ((each.change.manifest, problem) for each in self.evaluations for problem in each.problems)
         return [

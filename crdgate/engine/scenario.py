@@ -9,9 +9,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from crdgate.core.cache import Memory
+from crdgate.core.cache import MemoryCache
 from crdgate.core.findings import Finding, Problem
-from crdgate.core.kube_version import Release
+from crdgate.core.kube_version import KubeVersion
 from crdgate.core.limits import DEFAULT_LIMITS, Limits
 from crdgate.render.model import Context
 from crdgate.schemas.catalog import Definition, GroupKind
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Seat:
+class ClusterBinding:
     cluster: str
     targets: frozenset[str] = frozenset()  # listed as REPOSITORY#TARGET
     whole: bool = True  # listed without a target
@@ -188,7 +188,7 @@ class Environment:
 
     limits: Limits = DEFAULT_LIMITS
     downloads: Downloads = field(default_factory=Downloads)
-    release: Release | None = None  # outranks each target's own
+    kube_version: KubeVersion | None = None  # outranks each target's own
     catalog: str | None = None  # a folder or URL of JSON Schemas
     remotes: tuple[str, ...] = ()  # the URLs by which the repository is known
     snapshots: Mapping[str, bytes | Path] = field(default_factory=dict)
@@ -196,8 +196,10 @@ class Environment:
     policies: Sequence[Input] = ()  # the organisation's, which the repository cannot switch off
     rules: Mapping[str, str] = field(default_factory=dict)  # the organisation's severities, likewise
     today: date = field(default_factory=lambda: datetime.now(UTC).date())
-    cache: Memory | None = None  # of earlier runs of this repository, under these limits
-    file_cache: Memory | None = None  # without `cache`, lets the revisions of one run share the files that they read
+    cache: MemoryCache | None = None  # of earlier runs of this repository, under these limits
+    file_cache: MemoryCache | None = (
+        None  # without `cache`, lets the revisions of one run share the files that they read
+    )
     processes: int = 1  # more are forked, which only a program with one thread can do
     progress: Callable[[str], None] = lambda _: None
 
@@ -206,7 +208,7 @@ class Environment:
         return Reader(self.limits, self.cache or self.file_cache, self.processes)
 
     def for_scenario(self, scenario: Scenario) -> Environment:
-        return replace(self, file_cache=Memory()) if scenario.baseline or scenario.current else self
+        return replace(self, file_cache=MemoryCache()) if scenario.baseline or scenario.current else self
 
-    def context(self, source: Input, release: Release) -> Context:
-        return Context(source, self.reader, release, self.downloads, self.remotes, self.progress)
+    def context(self, source: Input, kube_version: KubeVersion) -> Context:
+        return Context(source, self.reader, kube_version, self.downloads, self.remotes, self.progress)

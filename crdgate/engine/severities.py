@@ -8,7 +8,7 @@ from dataclasses import replace
 from datetime import date
 from functools import cache
 
-from crdgate.admission.api_server import Answer
+from crdgate.admission.api_server import Admission
 from crdgate.config import Exemption
 from crdgate.core.findings import FieldPath, Finding, Problem
 from crdgate.engine.config import EffectiveConfig
@@ -23,7 +23,7 @@ _PARTIAL = "No kustomization uses this file, so it may be a patch."
 _UNFILLED = "Nothing in the repository fills in this variable; some other tool may."
 
 
-def with_confidence(manifest: Manifest, problems: list[Problem], answer: Answer) -> list[Problem]:
+def with_confidence(manifest: Manifest, problems: list[Problem], answer: Admission) -> list[Problem]:
     """Drops the problems that rest on an unknown value, and makes warnings of the errors that may be wrong."""
     for path, text in manifest.unknown.items():
         problems = [each for each in problems if not _depends_on(each, path, text)]
@@ -39,7 +39,7 @@ def _depends_on(problem: Problem, unknown: FieldPath, text: str) -> bool:
     return unknown[:shared] == problem.path[:shared] or bool(text and text in problem.message)  # it quotes the value
 
 
-def _why_uncertain(problem: Problem, manifest: Manifest, answer: Answer) -> str:
+def _why_uncertain(problem: Problem, manifest: Manifest, answer: Admission) -> str:
     if problem.severity != "error":
         return ""
     if answer.stale and not problem.rule.startswith("policy."):

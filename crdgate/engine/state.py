@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
-from crdgate.admission.api_server import Cluster
+from crdgate.admission.api_server import ApiServer
 from crdgate.config import Settings
 from crdgate.core.findings import Finding, Skip
 from crdgate.engine.baseline import inherit_findings
@@ -34,7 +34,7 @@ class ClusterState:
     """One target."""
 
     name: str | None
-    server: Cluster
+    server: ApiServer
     manifests: list[Manifest]
     apps: Sequence[Rendered] = ()
     paths: tuple[str, ...] = ()

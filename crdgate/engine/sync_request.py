@@ -18,7 +18,7 @@ _KEYS = {"application", "namespace", "project", "destination", "sync_options", "
 
 
 @dataclass(frozen=True)
-class Source:
+class ResolvedSource:
     """One of an Application's `sources`, with the commit or chart version that Argo CD resolved it to."""
 
     fields: dict[str, Any]
@@ -34,17 +34,17 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Question:
+class SyncRequest:
     application: str
     namespace: str
     project: str
     destination: dict[str, str]
     sync_options: tuple[str, ...]
-    sources: tuple[Source, ...]
-    deployed: tuple[Source, ...] | None  # empty before the first sync; None if the asker does not know
+    sources: tuple[ResolvedSource, ...]
+    deployed: tuple[ResolvedSource, ...] | None  # empty before the first sync; None if the asker does not know
 
     @classmethod
-    def from_json(cls, body: Any) -> Question:
+    def from_json(cls, body: Any) -> SyncRequest:
         _need(type(body) is dict, "the question must be a JSON object")
         _need(body.keys() <= _KEYS, f"the question's fields are {', '.join(sorted(_KEYS))}")
         name, namespace = body.get("application"), body.get("namespace", "argocd")
@@ -86,7 +86,7 @@ class Question:
         return hashlib.sha256(json.dumps(self.to_json(), sort_keys=True).encode()).hexdigest()
 
 
-def main_source(sources: tuple[Source, ...]) -> Source | None:
+def main_source(sources: tuple[ResolvedSource, ...]) -> ResolvedSource | None:
     """The one whose repository gives the CRDs, settings and policies: the first with manifests, else with values."""
     in_git = [source for source in sources if source.is_git]
     return next((source for source in in_git if source.fields.get("path")), next(iter(in_git), None))
@@ -100,17 +100,17 @@ def address(url: str) -> str:
     return rest.rstrip("/").removesuffix(".git")
 
 
-def _listed(sources: tuple[Source, ...]) -> dict[str, Any]:
+def _listed(sources: tuple[ResolvedSource, ...]) -> dict[str, Any]:
     return {"sources": [each.fields for each in sources], "revisions": [each.revision for each in sources]}
 
 
-def _sources(body: dict[str, Any], prefix: str) -> tuple[Source, ...]:
+def _sources(body: dict[str, Any], prefix: str) -> tuple[ResolvedSource, ...]:
     listed, revisions = body.get("sources", []), body.get("revisions", [])
     _need(type(listed) is list and len(listed) <= MOST_SOURCES, f"`{prefix}sources` must list up to {MOST_SOURCES}")
     _need(
         type(revisions) is list and len(revisions) == len(listed), f"`{prefix}revisions` must give one for each source"
     )
-    sources = tuple(map(Source, listed, revisions))
+    sources = tuple(map(ResolvedSource, listed, revisions))
     for index, source in enumerate(sources):
         url = source.fields.get("repoURL") if type(source.fields) is dict else None
         _need(type(url) is str and url and url.isprintable(), f"`{prefix}sources[{index}]` needs a repoURL")

@@ -11,7 +11,7 @@ from crdgate.config import SETTINGS_FILE, CrdSource, Settings, TargetSettings
 from crdgate.core.cache import cache_key
 from crdgate.core.errors import CouldNotRun
 from crdgate.core.findings import Finding, Skip
-from crdgate.core.kube_version import Release
+from crdgate.core.kube_version import KubeVersion
 from crdgate.engine.scenario import Environment
 from crdgate.render.discovery import discover
 from crdgate.render.model import Context, Rendered
@@ -58,7 +58,7 @@ def render_targets(sources: Sequence[Input], first_settings: Settings, env: Envi
             target.apps, used, claimed = found.parts, used | found.files, claimed | set(own)
             findings += _missing_paths(name, configured, source)
         claimed |= used
-        context = env.context(source, env.release or _only_release(targets))
+        context = env.context(source, env.kube_version or _only_kube_version(targets))
         found = discover([file for file in files if file not in claimed], context)
         for app in found.parts:
             cluster = app.destination
@@ -91,17 +91,19 @@ def _files(source: Input, settings: Settings) -> tuple[list[str], list[Skip]]:
     ]
 
 
-def _only_release(targets: dict[str | None, Target]) -> Release:
+def _only_kube_version(targets: dict[str | None, Target]) -> KubeVersion:
     """What no target claims most likely goes to a cluster like theirs."""
-    releases = {target.context.release for target in targets.values()}
-    return releases.pop() if len(releases) == 1 else Release(assumed=True)
+    kube_versions = {target.context.kube_version for target in targets.values()}
+    return kube_versions.pop() if len(kube_versions) == 1 else KubeVersion(assumed=True)
 
 
 def _configured(name: str, settings: TargetSettings, source: Input, env: Environment) -> Target:
     snapshots = [_snapshot(each, source, env) for each in settings.crds]
     snapshot = next(filter(None, snapshots), None)
-    stated = Release.parse(settings.kubernetes) if settings.kubernetes else None
-    context = env.context(source, env.release or stated or (snapshot.release if snapshot else Release(assumed=True)))
+    stated = KubeVersion.parse(settings.kubernetes) if settings.kubernetes else None
+    context = env.context(
+        source, env.kube_version or stated or (snapshot.kube_version if snapshot else KubeVersion(assumed=True))
+    )
     named: list[Definition] = []
     for crd_source, taken in zip(settings.crds, snapshots, strict=True):
         earlier = {(definition.group, definition.kind) for definition in named}
@@ -125,13 +127,13 @@ def _snapshot(source: CrdSource, repository: Input, env: Environment) -> Snapsho
             f"there is no snapshot {name}. Send one to the service with "
             f"`crdgate snapshot`, keep it in the repository, or give `--snapshot {name}=FILE`."
         )
-    label, cache = f"snapshot {name}", env.reader.memory
+    label, cache = f"snapshot {name}", env.reader.cache
     if cache is None:
         return read_snapshot(data, label)
     snapshot: Snapshot | None = cache.get(key := (label, cache_key(data)))
     if snapshot is None:
         snapshot = read_snapshot(data, label)
-        cache.keep(key, snapshot, snapshot.weight)
+        cache.put(key, snapshot, snapshot.weight)
     return snapshot
 
 

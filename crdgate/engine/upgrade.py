@@ -7,14 +7,14 @@ from dataclasses import replace
 
 from crdgate.config import CrdSource, parse_source
 from crdgate.core.errors import CouldNotRun
-from crdgate.core.kube_version import Release
+from crdgate.core.kube_version import KubeVersion
 from crdgate.engine.pipeline import Report, run
 from crdgate.engine.scenario import CrdUpgrade, Environment, Revision, Scenario, UpgradedKinds
 from crdgate.engine.targets import load_crd_source
 from crdgate.schemas.catalog import Definition
 from crdgate.source.inputs import Input, from_paths
-from crdgate.upgrade.field_move import SureMove
-from crdgate.upgrade.fix import Files, Plan, Rerun, checked_plan
+from crdgate.upgrade.field_move import FieldMove
+from crdgate.upgrade.fix import Files, FixPlan, Rerun, checked_plan
 
 
 def dry_run(revision: Revision, before: Sequence[Definition], after: Sequence[Definition]) -> Scenario:
@@ -33,7 +33,7 @@ def load_crds(sources: Sequence[str], repository: Input, env: Environment) -> li
             (files,) = from_paths([source.path], env.limits)
             source = CrdSource(path=files.paths[0])
         try:
-            loaded = load_crd_source(source, env.context(files, env.release or Release()), env)
+            loaded = load_crd_source(source, env.context(files, env.kube_version or KubeVersion()), env)
         except CouldNotRun as error:
             raise CouldNotRun(f"{label}: {error.__cause__ or error}", error.permanent) from error
         # The user asks about these very CRDs, pinned or not.
@@ -41,10 +41,12 @@ def load_crds(sources: Sequence[str], repository: Input, env: Environment) -> li
     return definitions
 
 
-def plan_fix(scenario: Scenario, env: Environment, report: Report, moves: Sequence[SureMove]) -> tuple[Plan, Report]:
+def plan_fix(
+    scenario: Scenario, env: Environment, report: Report, moves: Sequence[FieldMove]
+) -> tuple[FixPlan, Report]:
     """The edits that make the moves, and the report on the edited files. The scenario's trees must still be open."""
     if not moves:
-        return Plan(), report
+        return FixPlan(), report
     tried = report
 
     def rerun(inputs: Sequence[Input]) -> Rerun:

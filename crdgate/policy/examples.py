@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 from datetime import date
 from typing import NamedTuple
 
-from crdgate.admission.api_server import Cluster
+from crdgate.admission.api_server import ApiServer
 from crdgate.core.findings import Location, Problem, format_path
-from crdgate.core.kube_version import Release
+from crdgate.core.kube_version import KubeVersion
 from crdgate.policy.engine import Policies
 from crdgate.policy.model import Example, Pack, Rule
 from crdgate.policy.reading import items, several
@@ -30,11 +30,11 @@ class Failure(NamedTuple):
 
 def run_examples(packs: Iterable[Pack], catalog: Catalog | None = None) -> list[Failure]:
     """The examples that go wrong, and the rules that lack some. `catalog` prunes and defaults the objects."""
-    cluster = Cluster(catalog or Catalog([]), Release())
+    cluster = ApiServer(catalog or Catalog([]), KubeVersion())
     return [failure for pack in packs for rule in pack.rules for failure in _failures(pack, rule, cluster)]
 
 
-def run_example(pack: Pack, rule: Rule, example: Example, cluster: Cluster) -> list[Problem]:
+def run_example(pack: Pack, rule: Rule, example: Example, cluster: ApiServer) -> list[Problem]:
     source = example.source
     manifest = _manifest(source.child(("object",)))
     targets = [target.replace("*", "") for case in rule.cases for target in case.match.wanted("target")]
@@ -45,7 +45,7 @@ def run_example(pack: Pack, rule: Rule, example: Example, cluster: Cluster) -> l
     return policies.check(world.subject(manifest, old=old))
 
 
-def _failures(pack: Pack, rule: Rule, cluster: Cluster) -> Iterator[Failure]:
+def _failures(pack: Pack, rule: Rule, cluster: ApiServer) -> Iterator[Failure]:
     for verdict in ("pass", "fail"):
         if not any(example.passes == (verdict == "pass") for example in rule.examples):
             yield Failure(rule.full_id, rule.location, f"it has no {verdict} example.")

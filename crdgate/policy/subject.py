@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from crdgate.admission.api_server import Cluster
+from crdgate.admission.api_server import ApiServer
 from crdgate.admission.messages import show
 from crdgate.core.findings import FieldPath
 from crdgate.render.model import by_kind
@@ -30,7 +30,7 @@ class Subject:
 
 
 class World:
-    def __init__(self, target: str | None, cluster: Cluster, manifests: list[Manifest], knows_cluster: bool = False):
+    def __init__(self, target: str | None, cluster: ApiServer, manifests: list[Manifest], knows_cluster: bool = False):
         """`knows_cluster` says that a snapshot lists the cluster's Namespaces and its policies' params."""
         self.target, self.cluster, self.knows_cluster = target, cluster, knows_cluster
         self.by_kind = by_kind(manifests)

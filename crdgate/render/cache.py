@@ -26,11 +26,11 @@ def while_unchanged(
     source: Input, context: Context, key: Hashable, work: Callable[[], tuple[Value, int | None]]
 ) -> Value:
     """`work` lists no folder. It gives a value and its weight, which is None if it depends on more than the files."""
-    memory, tree = context.reader.memory, source.tree
-    if memory is None or not isinstance(tree, GitTree) or tree is not context.repository.tree:
+    cache, tree = context.reader.cache, source.tree
+    if cache is None or not isinstance(tree, GitTree) or tree is not context.repository.tree:
         return work()[0]
     key = key, source.label, source.root, tuple(tree.submodules())
-    known: list[_Done] = memory.get(key) or []
+    known: list[_Done] = cache.get(key) or []
     for done in known:
         if list(map(tree.state_of, done.paths)) == done.states:
             return cast(Value, done.value)
@@ -40,5 +40,5 @@ def while_unchanged(
         paths = list(seen)
         done = _Done(paths, list(map(tree.state_of, paths)), value, weight + _BYTES_A_PATH * len(paths))
         known = [done, *known][:_KEPT]
-        memory.keep(key, known, sum(each.weight for each in known))
+        cache.put(key, known, sum(each.weight for each in known))
     return value

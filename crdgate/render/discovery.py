@@ -12,7 +12,7 @@ from functools import cached_property
 from operator import itemgetter
 
 from crdgate.core.findings import Skip
-from crdgate.core.parallel import side_by_side
+from crdgate.core.parallel import map_in_threads
 from crdgate.render.follow import HELM_RELEASE, LOCAL_CLUSTER, Root, follow_all, leaders
 from crdgate.render.layout import Layout, as_unrendered, is_template, is_tool_settings
 from crdgate.render.model import ByKind, Context, Rendered, by_kind
@@ -90,7 +90,7 @@ class _Discovery:
 
     def _add_rendered(self, render: Callable[[str], Rendered], key_files: dict[str, str]) -> None:
         folders = [folder for folder, file in key_files.items() if file not in self.claimed]
-        results = side_by_side(render, folders, self.context.progress)
+        results = map_in_threads(render, folders, self.context.progress)
         self._add([Root(folder, {key_files[folder]}, own) for folder, own in zip(folders, results, strict=True)])
 
     def _kustomization_root(self, folder: str) -> Rendered:

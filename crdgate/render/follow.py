@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from crdgate.core.findings import Problem
-from crdgate.core.parallel import side_by_side
+from crdgate.core.parallel import map_in_threads
 from crdgate.render.model import ByKind, Context, Index, Rendered
 from crdgate.source.objects import Manifest
 
@@ -81,7 +81,7 @@ def _follow_in_waves(roots: list[tuple[Root, Index]], context: Context) -> None:
                 else:
                     steps.append((root, index, parent, manifest))
         wave = []
-        results = side_by_side(lambda step: _follow(step[3], context, step[1]), steps, context.progress)
+        results = map_in_threads(lambda step: _follow(step[3], context, step[1]), steps, context.progress)
         for (root, index, parent, manifest), children in zip(steps, results, strict=True):
             root.is_flux |= parent is root.own and (manifest.group, manifest.kind) == FLUX_KUSTOMIZATION
             for child in children:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Protocol
 
 from crdgate.core.findings import Finding, Skip
-from crdgate.core.kube_version import Release
+from crdgate.core.kube_version import KubeVersion
 from crdgate.source.inputs import Input, Reader
 from crdgate.source.objects import App, Manifest
 from crdgate.source.trees import Tree
@@ -25,7 +25,7 @@ class Context:
 
     repository: Input
     reader: Reader  # its `limits` hold for rendering too
-    release: Release
+    kube_version: KubeVersion
     downloads: Downloads
     remotes: tuple[str, ...] = ()  # the URLs by which the repository is known, if any
     progress: Callable[[str], None] = lambda _: None

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from crdgate.core.findings import FieldPath
-from crdgate.core.kube_version import Release
+from crdgate.core.kube_version import KubeVersion
 from crdgate.schemas.crd import Crd, load_crd, subschemas
 
 PER_VERSION_SINCE = 15  # 1.13 and 1.14 know these fields, behind a gate that is off
@@ -36,30 +36,32 @@ class Ignored(NamedTuple):
 _kept: WeakKeyDictionary[Crd, dict[int, Crd | None]] = WeakKeyDictionary()
 
 
-def as_served(crd: Crd, release: Release) -> Crd:
+def as_served(crd: Crd, kube_version: KubeVersion) -> Crd:
     """The CRD that this release works by: `crd` itself, unless a part of it is ignored."""
-    if release.minor >= _ALL_KNOWN_SINCE:
+    if kube_version.minor >= _ALL_KNOWN_SINCE:
         return crd
     known = _kept.setdefault(crd, {})
-    if release.minor not in known:
-        known[release.minor] = _without(crd, ignored_parts(crd, release))
-    return known[release.minor] or crd
+    if kube_version.minor not in known:
+        known[kube_version.minor] = _without(crd, ignored_parts(crd, kube_version))
+    return known[kube_version.minor] or crd
 
 
-def ignored_parts(crd: Crd, release: Release) -> list[Ignored]:
+def ignored_parts(crd: Crd, kube_version: KubeVersion) -> list[Ignored]:
     """The outermost only: nothing from inside a schema that is ignored whole."""
     if not crd.legacy:
         return []
-    return [part for part in _dated_parts(crd, release) if release.minor < part.since and part.value is not None]
+    return [
+        part for part in _dated_parts(crd, kube_version) if kube_version.minor < part.since and part.value is not None
+    ]
 
 
-def _dated_parts(crd: Crd, release: Release) -> Iterator[Ignored]:
+def _dated_parts(crd: Crd, kube_version: KubeVersion) -> Iterator[Ignored]:
     spec = crd.raw["spec"]
     schemas: list[tuple[FieldPath, Any]] = [(("spec", "validation"), spec.get("validation"))]
     for index, version in enumerate(spec.get("versions") or ()):
         at: FieldPath = ("spec", "versions", index)
         yield from (Ignored((*at, name), version.get(name), PER_VERSION_SINCE) for name in _PER_VERSION)
-        if release.minor >= PER_VERSION_SINCE:
+        if kube_version.minor >= PER_VERSION_SINCE:
             schemas.append(((*at, "schema"), version.get("schema")))
     yield from (Ignored(("spec", name), spec.get(name), since) for name, since in _SPEC_SINCE.items())
     for at, holder in schemas:

@@ -11,11 +11,11 @@ from itertools import repeat
 from pathlib import Path
 from typing import cast
 
-from crdgate.core.cache import PARSED, Memory
+from crdgate.core.cache import PARSED, MemoryCache
 from crdgate.core.errors import CouldNotRun, TooLarge, TreeError
 from crdgate.core.findings import Finding
 from crdgate.core.limits import Limits
-from crdgate.core.parallel import spread
+from crdgate.core.parallel import map_in_processes
 from crdgate.source.manifests import is_manifest_name, read_manifests
 from crdgate.source.manifests.document import Document, Kept, Packed, pack, unpack
 from crdgate.source.objects import Manifest
@@ -61,8 +61,8 @@ class Input:
 class Reader:
     """Reads the manifests in files. With a `memory`, a file that two revisions share is read once."""
 
-    def __init__(self, limits: Limits, memory: Memory | None = None, processes: int = 1) -> None:
-        self.limits, self.memory, self._processes = limits, memory, processes
+    def __init__(self, limits: Limits, cache: MemoryCache | None = None, processes: int = 1) -> None:
+        self.limits, self.cache, self._processes = limits, cache, processes
         limits.deepen_stack()
 
     def read_all(self, sources: Iterable[Input]) -> tuple[list[Manifest], list[Finding], int]:
@@ -79,15 +79,15 @@ class Reader:
 
     def read_each(self, source: Input, paths: list[str]) -> list[Contents]:
         """What another process reads is not remembered, so a reader that is to remember works alone."""
-        if self.memory is None and isinstance(source.tree, FolderTree):
-            return spread(partial(self.read, source), paths, self._processes, _packed, _unpacked)
+        if self.cache is None and isinstance(source.tree, FolderTree):
+            return map_in_processes(partial(self.read, source), paths, self._processes, _packed, _unpacked)
         return self._read_here(source, paths)
 
     def _read_here(self, source: Input, paths: list[str]) -> list[Contents]:
-        if self.memory is None:
+        if self.cache is None:
             return [self.read(source, path) for path in source.tree.read_ahead(paths)]
         names = map(source.shown, paths) if source.label or source.root else paths
-        known = self.memory.get_each(zip(repeat("manifests"), names, source.tree.content_ids(paths)))
+        known = self.cache.get_many(zip(repeat("manifests"), names, source.tree.content_ids(paths)))
         missing = [path for path, contents in zip(paths, known, strict=True) if contents is None]
         read = {path: self.read(source, path) for path in source.tree.read_ahead(missing)}
         return [contents or read[path] for path, contents in zip(paths, known, strict=True)]
@@ -95,17 +95,17 @@ class Reader:
     def read(self, source: Input, path: str) -> Contents:
         shown = source.shown(path)
         try:
-            if self.memory is None:
+            if self.cache is None:
                 return self._parse(shown, source.tree.read(path, self.limits.file_bytes))
             data, content_id = None, source.tree.content_id(path)
             if content_id is None:
                 data = source.tree.read(path, self.limits.file_bytes)
                 content_id = hashlib.sha1(b"blob %d\0%b" % (len(data), data), usedforsecurity=False).hexdigest()
-            contents: Contents | None = self.memory.get(key := ("manifests", shown, content_id))
+            contents: Contents | None = self.cache.get(key := ("manifests", shown, content_id))
             if contents is None:
                 data = source.tree.read(path, self.limits.file_bytes) if data is None else data
                 contents = self._parse(shown, data)
-                self.memory.keep(key, contents, len(data) * PARSED if any(contents) else 0)
+                self.cache.put(key, contents, len(data) * PARSED if any(contents) else 0)
             return contents
         except TooLarge as error:
             advice = "Split the file, or leave it out of the check."

@@ -10,7 +10,7 @@ from crdgate.schemas.catalog import GroupKind
 from crdgate.schemas.crd import Crd
 from crdgate.schemas.model import Schema
 from crdgate.source.objects import Manifest
-from crdgate.upgrade.diff import ANY, Change, breaking_changes
+from crdgate.upgrade.diff import ANY, CrdChange, breaking_changes
 from crdgate.upgrade.losses import declares
 from crdgate.upgrade.moves import find_move
 from crdgate.upgrade.replay import Replay
@@ -37,7 +37,7 @@ def unmet_changes(
             yield definition.manifest.finding(problem, target, definition.source)
 
 
-def _schema_changed(change: Change, old: Crd, new: Crd) -> Problem:
+def _schema_changed(change: CrdChange, old: Crd, new: Crd) -> Problem:
     problem = Problem("upgrade.schema-changed", change.at, change.message, change.help, "warning")
     versions = [change.version] if change.version else [name for name in new.served if name in old.served]
     schemas = [(old.versions[name].schema, new.versions[name].schema) for name in versions] if change.field else []
@@ -58,7 +58,7 @@ def _new_place(field: tuple[str, ...], old: Schema, new: Schema) -> FieldPath | 
     return find_move(path, None, old, new).to if schema and not declares(new, path) else None
 
 
-def _explains(rule: str, version: str, path: FieldPath, change: Change) -> bool:
+def _explains(rule: str, version: str, path: FieldPath, change: CrdChange) -> bool:
     if not change.field:
         return version == change.version if rule == "upgrade.version-unserved" else not path
     if not all(step in ("*", own) for step, own in zip(change.field, path, strict=False)):

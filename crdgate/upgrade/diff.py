@@ -15,7 +15,7 @@ ANY = "*"  # the step to a list's items or a map's values
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class CrdChange:
     version: str | None  # None when it concerns several versions, or the whole CRD
     field: tuple[str, ...]  # in the object; empty for the CRD, or the object, as a whole
     at: FieldPath  # in the new CRD's manifest; the nearest parent for what is gone
@@ -153,22 +153,22 @@ _REFUSED = "The API server would refuse the new CRD."
 _RECREATE = "Keep it as it is. The only other way is to delete the CRD, which deletes all its objects."
 
 
-def breaking_changes(old: Crd, new: Crd) -> list[Change]:
+def breaking_changes(old: Crd, new: Crd) -> list[CrdChange]:
     """Those of the CRD as a whole come first."""
     return [*_identity(old, new), *_versions(old, new), *_pruning(old, new), *_schemas(old, new)]
 
 
-def _identity(old: Crd, new: Crd) -> Iterator[Change]:
+def _identity(old: Crd, new: Crd) -> Iterator[CrdChange]:
     if old.namespaced != new.namespaced:
         before, after = ("Namespaced", "Cluster") if old.namespaced else ("Cluster", "Namespaced")
         message = f"The scope of {old.kind} changes from {before} to {after}. {_REFUSED}"
-        yield Change(None, (), _nearest(new, "scope"), message, _RECREATE, refused=True)
+        yield CrdChange(None, (), _nearest(new, "scope"), message, _RECREATE, refused=True)
     if old.kind != new.kind:
         message = f"The kind {old.kind} is renamed to {new.kind}. {_REFUSED}"
-        yield Change(None, (), ("spec", "names", "kind"), message, _RECREATE, refused=True)
+        yield CrdChange(None, (), ("spec", "names", "kind"), message, _RECREATE, refused=True)
 
 
-def _versions(old: Crd, new: Crd) -> Iterator[Change]:
+def _versions(old: Crd, new: Crd) -> Iterator[CrdChange]:
     stored = _stored_versions(old)
     move = f"Move manifests and clients to {listing(new.served)} first." if new.served else "Serve some version."
     for name in dict.fromkeys([*old.versions, *stored]):
@@ -178,7 +178,7 @@ def _versions(old: Crd, new: Crd) -> Iterator[Change]:
                 f"Go through a release that lists {name} and stores another version. Write each object again, "
                 f"take {name} out of the CRD's status.storedVersions, then upgrade."
             )
-            yield Change(name, (), _nearest(new, "versions"), message, advice, refused=True)
+            yield CrdChange(name, (), _nearest(new, "versions"), message, advice, refused=True)
         elif name in old.served and name not in new.served:
             fate, at = "is removed", _nearest(new, "versions")
             if name in new.versions:
@@ -186,7 +186,7 @@ def _versions(old: Crd, new: Crd) -> Iterator[Change]:
                 fate, at = "is no longer served", (*at, index)
                 at += ("served",) if "served" in new.raw["spec"]["versions"][index] else ()
             message = f"{old.kind} {name} {fate}. The API server would refuse every request in that version."
-            yield Change(name, (), at, message, move)
+            yield CrdChange(name, (), at, message, move)
 
 
 def _stored_versions(crd: Crd) -> list[str]:
@@ -196,7 +196,7 @@ def _stored_versions(crd: Crd) -> list[str]:
     return [*(name for name, version in crd.versions.items() if version.storage), *names]
 
 
-def _pruning(old: Crd, new: Crd) -> Iterator[Change]:
+def _pruning(old: Crd, new: Crd) -> Iterator[CrdChange]:
     nodes = (node for name in new.served for _, node in subschemas(new.versions[name].raw_schema, ()))
     closed = (node.get("type") == "object" and not node.get("x-kubernetes-preserve-unknown-fields") for node in nodes)
     if new.prunes and not old.prunes and any(closed):
@@ -205,10 +205,10 @@ def _pruning(old: Crd, new: Crd) -> Iterator[Change]:
             "schema does not declare, from stored objects too."
         )
         advice = "Check the stored objects first: run `crdgate upgrade` on the output of `kubectl get -o yaml`."
-        yield Change(None, (), _nearest(new, "preserveUnknownFields"), message, advice)
+        yield CrdChange(None, (), _nearest(new, "preserveUnknownFields"), message, advice)
 
 
-def _schemas(old: Crd, new: Crd) -> Iterator[Change]:
+def _schemas(old: Crd, new: Crd) -> Iterator[CrdChange]:
     alike: dict[tuple[tuple[str, ...], str], list[tuple[str, Break]]] = {}
     diff = SchemaDiff(old_prunes=old.prunes, new_prunes=new.prunes)
     for name in new.served:
@@ -219,7 +219,7 @@ def _schemas(old: Crd, new: Crd) -> Iterator[Change]:
     for group in alike.values():
         names, first = list(dict.fromkeys(name for name, _ in group)), group[0][1]
         message = f"In {new.kind} {listing(names, 'and')}, {first.what}"
-        yield Change(names[0] if len(names) == 1 else None, first.field, first.at, message, first.help)
+        yield CrdChange(names[0] if len(names) == 1 else None, first.field, first.at, message, first.help)
 
 
 def _nearest(crd: Crd, field: str) -> FieldPath:

@@ -6,12 +6,12 @@ from crdgate.core.findings import FieldPath, Problem, Rollout
 from crdgate.source.objects import Manifest
 
 
-class SureMove(NamedTuple):
+class FieldMove(NamedTuple):
     manifest: Manifest
     source: FieldPath
     destination: FieldPath
     rollout: Rollout | None = None  # None for a misspelt field
 
 
-def moves_of(manifest: Manifest, problem: Problem) -> list[SureMove]:
-    return [SureMove(manifest, source, destination, problem.rollout) for source, destination in problem.moves]
+def moves_of(manifest: Manifest, problem: Problem) -> list[FieldMove]:
+    return [FieldMove(manifest, source, destination, problem.rollout) for source, destination in problem.moves]

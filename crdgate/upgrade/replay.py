@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from crdgate.admission.api_server import Cluster
+from crdgate.admission.api_server import ApiServer
 from crdgate.admission.custom import admit_custom, read_custom
 from crdgate.admission.default import apply_defaults
 from crdgate.admission.messages import listing, show
@@ -112,7 +112,7 @@ def _changed(path: FieldPath, before: Any, after: Any) -> Problem:
 
 
 class Replay:
-    def __init__(self, old: Cluster, new: Cluster, removed: Collection[GroupKind], stated: Stated) -> None:
+    def __init__(self, old: ApiServer, new: ApiServer, removed: Collection[GroupKind], stated: Stated) -> None:
         """`removed` are the kinds whose CRDs leave the cluster. Any other without one is only out of sight."""
         self.old, self.new, self._removed, self._stated = old, new, removed, stated
         self._changes: dict[GroupKind, tuple[Crd, Crd | None] | None] = {}
@@ -140,7 +140,7 @@ class Replay:
             return (before[0].crd, None) if (group, kind) in self._removed and before[0].crd else None
         if len(after) != 1 or before[0].same_as(after[0]) or not before[0].crd or not after[0].crd:
             return None
-        return as_served(before[0].crd, self.old.release), as_served(after[0].crd, self.new.release)
+        return as_served(before[0].crd, self.old.kube_version), as_served(after[0].crd, self.new.kube_version)
 
     def problems(self, manifest: Manifest, earlier: Manifest) -> list[Problem]:
         """What the upgrade does to a manifest, and to the object that was stored from its `earlier` version."""
@@ -154,9 +154,13 @@ class Replay:
         return list(self._replay(manifest, earlier if earlier.version == manifest.version else manifest, old, new))
 
     def _replay(self, manifest: Manifest, earlier: Manifest, old: Crd, new: Crd) -> Iterator[Problem]:
-        before, after, release = old.versions[manifest.version], new.versions[manifest.version], self.new.release
-        was = admit_custom(manifest.value, old, before, self.old.release)
-        now = admit_custom(manifest.value, new, after, release)
+        before, after, kube_version = (
+            old.versions[manifest.version],
+            new.versions[manifest.version],
+            self.new.kube_version,
+        )
+        was = admit_custom(manifest.value, old, before, self.old.kube_version)
+        now = admit_custom(manifest.value, new, after, kube_version)
         stored = as_stored(earlier.value, old, before)
         reread, dropped = read_back(stored, old, new, after)
 
@@ -173,10 +177,12 @@ class Replay:
             each for each in _beyond(now, was) if not _is_newly_set(each.path, manifest, earlier, before.schema)
         ]
         if refusals:
-            ratchets = not admit_custom(manifest.value, new, after, release, reread).refused
+            ratchets = not admit_custom(manifest.value, new, after, kube_version, reread).refused
             yield from (_now_invalid(refusal, manifest.kind, ratchets) for refusal in refusals)
         applied = reread if same_json(manifest.value, earlier.value) else _with_old_defaults(manifest, old)
-        stale = [] if was.refused and earlier is manifest else _beyond(admit_custom(applied, new, after, release), now)
+        stale = (
+            [] if was.refused and earlier is manifest else _beyond(admit_custom(applied, new, after, kube_version), now)
+        )
         yield from (_stored_invalid(refusal, manifest.kind) for refusal in stale)
 
         named = {refusal.path for refusal in stale}

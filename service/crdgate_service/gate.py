@@ -10,7 +10,7 @@ from crdgate.backend.auth.principals import Principal
 from crdgate.backend.db.gate import GateOverride, GateQuestion
 from crdgate.backend.runs import reports
 from crdgate.core.errors import CouldNotRun
-from crdgate.engine.sync_request import Question
+from crdgate.engine.sync_request import SyncRequest
 from crdgate_service import identity
 from crdgate_service.request import backend, read_json_object
 from crdgate_service.routing import bounded
@@ -23,7 +23,7 @@ routes = Blueprint("gate", __name__)
 def ask() -> tuple[Response, int]:
     who = identity.token_holder(tokens.GATE)
     try:
-        asked = presync.ask(backend(), Question.from_json(_body()), who)
+        asked = presync.ask(backend(), SyncRequest.from_json(_body()), who)
     except CouldNotRun as error:
         abort(400, str(error))
     except presync.NotCovered as error:
@@ -67,7 +67,7 @@ def _answer(asked: GateQuestion, who: Principal) -> tuple[Response, int]:
 
 def _describe(asked: GateQuestion, decision: str, override: GateOverride | None) -> dict[str, Any]:
     """Never the sources: their Helm values may be secret."""
-    run, question = asked.run, Question.from_json(asked.body)
+    run, question = asked.run, SyncRequest.from_json(asked.body)
     with backend().store.read() as session:
         report = reports.load(session, run.id) if run.finished_at else None
     return {

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from jsonschema import Draft4Validator
 
 from crdgate.admission.validate import validate
-from crdgate.core.kube_version import Release
+from crdgate.core.kube_version import KubeVersion
 from crdgate.schemas.model import Schema
 
 NAMES, SIZES = st.sampled_from("abc"), st.integers(0, 3)
@@ -40,4 +40,4 @@ VALUES = st.recursive(
 @given(st.recursive(SCALARS, containers, max_leaves=5), st.lists(VALUES, min_size=5, max_size=5))
 def test_the_walker_accepts_what_json_schema_accepts(schema, values):
     for value in values:
-        assert (not validate(value, Schema(schema), Release())) == Draft4Validator(schema).is_valid(value)
+        assert (not validate(value, Schema(schema), KubeVersion())) == Draft4Validator(schema).is_valid(value)

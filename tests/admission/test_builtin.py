@@ -8,7 +8,7 @@ import yaml
 from crdgate.admission.builtin import admit_builtin
 from crdgate.admission.problems import describe
 from crdgate.core.findings import format_path
-from crdgate.core.kube_version import NEWEST_BUNDLED_MINOR, Release
+from crdgate.core.kube_version import NEWEST_BUNDLED_MINOR, KubeVersion
 from crdgate.core.lifecycle import LIFECYCLES
 from crdgate.schemas.builtin import OLDEST_BUNDLED_MINOR, builtins_for, bundled
 from crdgate.schemas.builtin.compact import compact, kind_key
@@ -35,8 +35,8 @@ def memory(quantity):
 
 
 def problems_of(obj, minor=NEWEST_BUNDLED_MINOR, old=None):
-    release = Release(minor)
-    problems, outcome, kind = admit_builtin(Manifest(obj, None), old, builtins_for(release), release)
+    kube_version = KubeVersion(minor)
+    problems, outcome, kind = admit_builtin(Manifest(obj, None), old, builtins_for(kube_version), kube_version)
     return [*problems, *(describe(outcome, obj["kind"], kind.schema) if outcome else ())]
 
 
@@ -212,12 +212,15 @@ def test_a_wrong_version_or_kind_names_the_right_one(what, minor, rule, severity
     "group", ["gateway.networking.k8s.io", "snapshot.storage.k8s.io", "autoscaling.k8s.io", "ex.io"]
 )
 def test_the_groups_of_crds_are_not_built_in(group):
-    assert admit_builtin(Manifest(make(f"{group}/v1 Thing"), None), None, builtins_for(Release()), Release()) is None
+    assert (
+        admit_builtin(Manifest(make(f"{group}/v1 Thing"), None), None, builtins_for(KubeVersion()), KubeVersion())
+        is None
+    )
 
 
 def test_a_version_older_than_the_bundle_has_its_metadata_checked_and_no_outcome():
-    obj, release = make("batch/v1beta1 CronJob", "metadata: {name: a, labels: {a: 1}}, spec: 1"), Release(20)
-    problems, outcome, _ = admit_builtin(Manifest(obj, None), None, builtins_for(release), release)
+    obj, kube_version = make("batch/v1beta1 CronJob", "metadata: {name: a, labels: {a: 1}}, spec: 1"), KubeVersion(20)
+    problems, outcome, _ = admit_builtin(Manifest(obj, None), None, builtins_for(kube_version), kube_version)
     assert ([problem.path for problem in problems], outcome) == ([("metadata", "labels", "a")], None)
 
 
@@ -228,13 +231,13 @@ def test_fields_follow_the_release():
 
 
 def test_a_stand_in_is_named_outside_the_bundled_range():
-    assert builtins_for(Release(31)).stand_in is None
-    assert "Kubernetes 1.29 stood in for those of 1.20" in builtins_for(Release(20)).stand_in
-    assert "Kubernetes 1.34 stood in for those of 1.36" in builtins_for(Release(36)).stand_in
+    assert builtins_for(KubeVersion(31)).stand_in is None
+    assert "Kubernetes 1.29 stood in for those of 1.20" in builtins_for(KubeVersion(20)).stand_in
+    assert "Kubernetes 1.34 stood in for those of 1.36" in builtins_for(KubeVersion(36)).stand_in
 
 
 def test_schemas_keep_list_keys_and_defaults():
-    ports = builtins_for(Release()).find("", "v1", "Service").schema.child("spec").child("ports")
+    ports = builtins_for(KubeVersion()).find("", "v1", "Service").schema.child("spec").child("ports")
     assert (ports.list_type, ports.list_keys, ports.items.child("protocol").default) == (
         "map",
         ["port", "protocol"],

@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from crdgate.admission.builtin.rules import check_kind
-from crdgate.core.kube_version import Release
+from crdgate.core.kube_version import KubeVersion
 from tests.support import data_file
 from tests.support.apiserver import refused
 
@@ -66,7 +66,7 @@ def versions(kind, edits, name="web"):
 
 def judge(obj, old=None, minor=34):
     group, _, version = obj["apiVersion"].rpartition("/")
-    return list(check_kind(group, version, obj["kind"], obj, old, Release(minor)))
+    return list(check_kind(group, version, obj["kind"], obj, old, KubeVersion(minor)))
 
 
 def fields(refusals):

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from crdgate.admission.crds import check_crd
-from crdgate.core.kube_version import Release
+from crdgate.core.kube_version import KubeVersion
 from crdgate.schemas.crd import load_crd
 from tests.support import data_file
 from tests.support.apiserver import CRDS
@@ -37,7 +37,7 @@ def build(field=None, rule=None, root=None, version=None, crd=None, old=None):
 
 
 def refusals(manifest, minor=34, old=None):
-    return check_crd(load_crd(manifest), Release(minor), old and load_crd(old))
+    return check_crd(load_crd(manifest), KubeVersion(minor), old and load_crd(old))
 
 
 def legacy(schema, **spec):

@@ -4,7 +4,7 @@ import pytest
 
 from crdgate.admission.custom import admit_custom
 from crdgate.core.findings import format_path
-from crdgate.core.kube_version import Release
+from crdgate.core.kube_version import KubeVersion
 from crdgate.schemas.crd import load_crd
 from tests.support.apiserver import refused as server_refused
 from tests.support.engine import INTEGER, TEXT, crd, resource, struct
@@ -111,7 +111,7 @@ CASES = [
 
 def admit(manifest):
     loaded = load_crd(CRD)
-    return admit_custom(manifest, loaded, loaded.versions["v1"], Release())
+    return admit_custom(manifest, loaded, loaded.versions["v1"], KubeVersion())
 
 
 @pytest.mark.parametrize(("manifest", "refused", "dropped"), CASES)
@@ -152,4 +152,4 @@ def test_an_unchanged_field_does_not_ratchet_inside_a_combinator(apiserver):
         new = {**old, "spec": {"a": 2, "b": b}}
         reply = apiserver.client.put(f"{apiserver.collection(new)}/orders?dryRun=All", json=new)
         assert server_refused(reply) == refused
-        assert admit_custom(new, loaded, loaded.versions["v1"], Release(), old=old).refused == refused
+        assert admit_custom(new, loaded, loaded.versions["v1"], KubeVersion(), old=old).refused == refused

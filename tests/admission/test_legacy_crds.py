@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from crdgate.admission.api_server import Cluster
-from crdgate.core.kube_version import Release
+from crdgate.admission.api_server import ApiServer
+from crdgate.core.kube_version import KubeVersion
 from crdgate.schemas.catalog import Catalog, Definition
 from crdgate.source.objects import Manifest
 
@@ -35,7 +35,7 @@ def queue(**spec):
 
 
 def cluster(definition, minor):
-    return Cluster(Catalog([[Definition(definition, "--crds")]]), Release(minor))
+    return ApiServer(Catalog([[Definition(definition, "--crds")]]), KubeVersion(minor))
 
 
 def told(definition, minor, manifest=None):

@@ -8,7 +8,7 @@ import pytest
 
 from crdgate.admission.custom import admit_custom, admit_in_steps
 from crdgate.admission.quick import stored_if_valid
-from crdgate.core.kube_version import Release
+from crdgate.core.kube_version import KubeVersion
 from crdgate.schemas.crd import load_crd
 
 NAMES = ("a", "b", "c-d", "status")
@@ -108,16 +108,16 @@ def crd_of(schema, subresources, scope):
 def test_the_short_cut_stores_what_the_steps_store_and_hides_nothing(seed):
     chance, valid, taken = random.Random(seed), 0, 0
     for _ in range(300):
-        crd, release = random_crd(chance), Release(chance.choice([22, 34, 34]))
+        crd, kube_version = random_crd(chance), KubeVersion(chance.choice([22, 34, 34]))
         version = crd.versions["v1"]
         for _ in range(10):
             body = random_value(chance, version.raw_schema)
             identity = {"apiVersion": "example.com/v1", "kind": "Thing", "metadata": chance.choice(METADATA)}
             manifest = (body if type(body) is dict else {}) | identity
             written = json.dumps(manifest)
-            stored = stored_if_valid(manifest, crd, version, release)
+            stored = stored_if_valid(manifest, crd, version, kube_version)
             assert json.dumps(manifest) == written
-            outcome = admit_in_steps(manifest, crd, version, release)
+            outcome = admit_in_steps(manifest, crd, version, kube_version)
             valid += not (outcome.refusals or outcome.dropped)
             if stored is not None:
                 taken += 1
@@ -131,5 +131,5 @@ def test_a_default_in_the_objects_own_metadata_is_ignored():
     metadata = {"type": "object", "properties": {"name": {"type": "integer", "default": 1}}}
     crd = crd_of({"type": "object", "properties": {"metadata": metadata}}, {}, "Namespaced")
     manifest = {"apiVersion": "example.com/v1", "kind": "Thing", "metadata": {}}
-    outcome = admit_custom(manifest, crd, crd.versions["v1"], Release())
+    outcome = admit_custom(manifest, crd, crd.versions["v1"], KubeVersion())
     assert [refusal.cause for refusal in outcome.refusals] == ["metadata.name is required"]

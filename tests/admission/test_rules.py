@@ -3,7 +3,7 @@ import pytest
 from crdgate.admission.custom import admit_custom
 from crdgate.admission.ratchet import Pair, parts_of
 from crdgate.admission.rules import check_rules
-from crdgate.core.kube_version import Release
+from crdgate.core.kube_version import KubeVersion
 from crdgate.schemas.crd import load_crd
 from crdgate.schemas.model import Schema
 
@@ -24,9 +24,9 @@ def ruled(schema, *rules, **more):
 
 
 def check_root(raw, new, old=None, minor=34):
-    schema, release = raw if isinstance(raw, Schema) else Schema(raw), Release(minor)
-    pair = Pair(new, old, schema) if old is not None and release.ratchets else None
-    return check_rules(new, schema, list(parts_of(new, schema)), old, pair, release)
+    schema, kube_version = raw if isinstance(raw, Schema) else Schema(raw), KubeVersion(minor)
+    pair = Pair(new, old, schema) if old is not None and kube_version.ratchets else None
+    return check_rules(new, schema, list(parts_of(new, schema)), old, pair, kube_version)
 
 
 def check(raw, new, old=None, minor=34):
@@ -245,7 +245,7 @@ def refused_paths(schema, new, old=None):
     head = {"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition"}
     crd = load_crd({**head, "metadata": {"name": "things.example.com"}, "spec": spec})
     thing = {"apiVersion": "example.com/v1", "kind": "Thing", "metadata": {"name": "a"}}
-    outcome = admit_custom({**thing, **new}, crd, crd.versions["v1"], Release(34), old and {**thing, **old})
+    outcome = admit_custom({**thing, **new}, crd, crd.versions["v1"], KubeVersion(34), old and {**thing, **old})
     return [refusal.path for refusal in outcome.refusals if not refusal.ratcheted]
 
 

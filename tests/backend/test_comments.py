@@ -59,7 +59,7 @@ def story(tmp_path):
 
 
 def send(story):
-    while outbox.Courier(story.backend, "main").send_next():
+    while outbox.Notifier(story.backend, "main").send_next():
         pass
     return story.board.text
 

@@ -40,7 +40,7 @@ def forge(backend):
 
 
 def send_all(backend):
-    while outbox.Courier(backend, "main").send_next():
+    while outbox.Notifier(backend, "main").send_next():
         pass
 
 
@@ -60,7 +60,7 @@ def test_pauses_double_up_to_five_minutes(backend, forge):
     while forge.faults:
         make_due(backend, Message)
         moment = now()
-        outbox.Courier(backend, "main").send_next()
+        outbox.Notifier(backend, "main").send_next()
         pauses.append((rows(backend, Message)[0].due_at - moment).total_seconds())
     assert all(least <= pause for least, pause in zip([1, 2, 4, 8, 16, 32, 64, 128, 256, 300], pauses, strict=True))
     assert pauses[-1] < 512
@@ -75,8 +75,8 @@ def test_a_permanent_refusal_is_recorded_and_the_next_status_goes_out(backend, f
 def test_a_status_whose_sender_died_is_sent_after_the_lease(backend, forge):
     forge.faults = [SystemExit()]
     with pytest.raises(SystemExit):
-        outbox.Courier(backend, "main").send_next()
-    assert not outbox.Courier(backend, "main").send_next()
+        outbox.Notifier(backend, "main").send_next()
+    assert not outbox.Notifier(backend, "main").send_next()
     make_due(backend, Message)
     send_all(backend)
     assert forge.taken == [("a", "pending"), ("a", "failure")]
@@ -88,10 +88,10 @@ def test_no_second_sender_overtakes_one_that_is_slower_than_the_lease(backend, f
     def slow(*_):
         del forge.post_status
         time.sleep(1.2)
-        overtaken.append(outbox.Courier(backend, "main").send_next())
+        overtaken.append(outbox.Notifier(backend, "main").send_next())
 
     forge.post_status = slow
-    outbox.Courier(backend, "main").send_next()
+    outbox.Notifier(backend, "main").send_next()
     assert overtaken == [False]
 
 
@@ -109,8 +109,8 @@ def test_a_sender_that_was_overtaken_does_not_have_the_last_word(backend, forge)
 
 def test_a_forge_that_is_out_is_left_alone_for_a_while(backend, forge):
     queue_run(backend, "b" * 40)
-    forge.faults, courier = [ForgeError("429", retry_after=600, outage=True)], outbox.Courier(backend, "main")
-    assert [courier.send_next(), courier.send_next()] == [True, False]
+    forge.faults, notifier = [ForgeError("429", retry_after=600, outage=True)], outbox.Notifier(backend, "main")
+    assert [notifier.send_next(), notifier.send_next()] == [True, False]
     assert forge.taken == []
 
 

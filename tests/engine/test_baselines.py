@@ -1,6 +1,6 @@
 import pytest
 
-from crdgate.core.kube_version import Release
+from crdgate.core.kube_version import KubeVersion
 from crdgate.engine.scenario import Revision
 from crdgate.source.inputs import Input
 from tests.support.engine import INTEGER, TEXT, check_files, crd, resource, struct, tree
@@ -35,8 +35,8 @@ def test_another_value_or_another_object_is_new(head):
 def test_list_items_are_followed_by_their_keys():
     base = {"a.json": resource({"ports": [{"port": 1, "weight": 0}]})}
     head = {"a.json": resource({"ports": [{"port": 2, "weight": 0}, {"port": 1, "weight": 0}]})}
-    for release in (Release(29), Release(34)):
-        assert [new for _, _, new in verdicts(base, head, release=release)] == [True, False]
+    for kube_version in (KubeVersion(29), KubeVersion(34)):
+        assert [new for _, _, new in verdicts(base, head, kube_version=kube_version)] == [True, False]
 
 
 def test_a_transition_rule_sees_the_old_default():
@@ -93,12 +93,14 @@ def test_a_run_that_checked_nothing_is_never_excused():
 @pytest.mark.parametrize(("minor", "new"), [(29, True), (30, False)])
 def test_a_stored_error_is_let_through_where_the_release_ratchets(minor, new):
     live = [Input(tree({"dump.json": resource({"size": 0}, metadata={"name": "orders", "namespace": "shop"})}))]
-    result = check_files(CRD | {"a.json": resource({"size": 0, "note": "x"})}, live=live, release=Release(minor))
+    result = check_files(
+        CRD | {"a.json": resource({"size": 0, "note": "x"})}, live=live, kube_version=KubeVersion(minor)
+    )
     assert [(each.new, each.severity) for each in result.findings] == [(new, "error" if new else "warning")]
 
 
 def test_a_release_without_cel_says_that_rules_were_not_run():
-    result = check_files(CRD | {"a.json": resource({"mode": "b"})}, release=Release(24))
+    result = check_files(CRD | {"a.json": resource({"mode": "b"})}, kube_version=KubeVersion(24))
     assert any("validation rules" in note for note in result.notes)
 
 

@@ -8,14 +8,14 @@ from itertools import product, zip_longest
 import pytest
 import yaml
 
-from crdgate.core.cache import Memory
+from crdgate.core.cache import MemoryCache
 from crdgate.core.errors import CouldNotRun
 from crdgate.engine.pipeline import run
 from crdgate.engine.scenario import Environment, Revision, Scenario
 from crdgate.source.downloads import DownloadLimits, Downloads
 from crdgate.source.inputs import from_bytes
 from crdgate.source.trees import GitTree
-from crdgate_workers.caches import Memories
+from crdgate_workers.caches import RepositoryCaches
 from crdgate_workers.facts import gather
 from tests.engine.histories import ENFORCED_FROM, commit_all, pack, queue, queue_crd, random_history
 from tests.schemas.snapshot.test_file import changed
@@ -32,15 +32,15 @@ class ColdEnvironment(Environment):
         return self
 
 
-def report(folder, commits, memory, trust_base=False, **options):
+def report(folder, commits, cache, trust_base=False, **options):
     with ExitStack() as stack:
         shas = filter(None, dict.fromkeys(commits.values()))
-        at = {sha: Revision.of(stack.enter_context(GitTree(folder, sha, memory))) for sha in shas}
+        at = {sha: Revision.of(stack.enter_context(GitTree(folder, sha, cache))) for sha in shas}
         scenario = Scenario(
             *(at.get(commits.get(role)) for role in ("tree", "base", "stored")), trust_baseline=trust_base
         )
         try:
-            done = run(scenario, (Environment if memory else ColdEnvironment)(cache=memory, **options))
+            done = run(scenario, (Environment if cache else ColdEnvironment)(cache=cache, **options))
         except CouldNotRun as error:
             return {"findings": [], "error": str(error)}
         moves = [*done.moves("upgrade.field-pruned"), *done.moves("admission.unknown-field")]
@@ -62,16 +62,16 @@ def runs_of(folder, chance, most):
 
 def compare(tmp_path, seed):
     """Two repositories take turns. Gives the rules that were seen."""
-    chance, memories, rules = random.Random(seed), Memories(), set()
+    chance, caches, rules = random.Random(seed), RepositoryCaches(), set()
     turns = zip_longest(runs_of(tmp_path / "one", chance, None), runs_of(tmp_path / "two", chance, 12))
     for number, (name, folder, commits, options) in enumerate(each for turn in turns for each in turn if each):
-        cached = report(folder, commits, memories.of(folder), **options)
+        cached = report(folder, commits, caches.of(folder), **options)
         assert cached == report(folder, commits, None, **options), f"after {name}"
         rules |= {(each["rule"], each["new"]) for each in cached["findings"]}
         if number == 15:  # there is room for one of the two
-            memories._most_bytes = memories.weight - 1
-        memories.trim()
-        memories._most_bytes = 2**30
+            caches._most_bytes = caches.weight - 1
+        caches.trim()
+        caches._most_bytes = 2**30
     return rules
 
 
@@ -105,10 +105,10 @@ def test_they_agree_on_every_upgrade_and_downgrade_among_some_crds(tmp_path):
         {"crd.yaml": yaml.dump(each), "queues.yaml": yaml.dump_all([objects[0], objects[1 + number % 2]])}
         for number, each in enumerate(crds)
     ]
-    shas, memory, rules = commit_all(tmp_path, commits), Memory(), set()
+    shas, cache, rules = commit_all(tmp_path, commits), MemoryCache(), set()
     for head, base in product(shas, repeat=2):
         roles = {"tree": head, "base": base}
-        cached = report(tmp_path, roles, memory)
+        cached = report(tmp_path, roles, cache)
         assert cached == report(tmp_path, roles, None)
         rules |= {each["rule"] for each in cached["findings"]}
     assert rules >= {f"upgrade.{each}" for each in ("now-invalid", "field-pruned", "default-changed", "kind-removed")}
@@ -117,10 +117,10 @@ def test_they_agree_on_every_upgrade_and_downgrade_among_some_crds(tmp_path):
 def test_they_agree_on_one_commit_while_its_clusters_snapshot_changes(tmp_path):
     settings = {"targets": {"prod": {"paths": ["apps"], "crds": [{"snapshot": "prod"}]}}}
     files = {".crdgate.yaml": yaml.dump(settings), "apps/queue.yaml": yaml.dump(queue("orders"))}
-    roles, memory, passed = {"tree": commit_all(tmp_path, [files])[0]}, Memory(), []
+    roles, cache, passed = {"tree": commit_all(tmp_path, [files])[0]}, MemoryCache(), []
     for most in (5, 1, 5):
         options = {"snapshots": {"prod": changed(definitions=[queue_crd(most)])}}
-        cached = report(tmp_path, roles, memory, **options)
+        cached = report(tmp_path, roles, cache, **options)
         assert cached == report(tmp_path, roles, None, **options)
         passed.append(cached["passed"])
     assert passed == [True, False, True]
@@ -134,11 +134,11 @@ def test_they_agree_on_one_commit_while_what_it_downloads_changes(tmp_path, thro
             files[".crdgate.yaml"] = yaml.dump({"targets": {"prod": {"crds": [{"url": url}]}}})
         else:
             files["kustomization.yaml"] = yaml.dump({"resources": [url, "queue.yaml"]})
-        roles, memory, faults = {"tree": commit_all(tmp_path, [files])[0]}, Memory(), []
+        roles, cache, faults = {"tree": commit_all(tmp_path, [files])[0]}, MemoryCache(), []
         for most in (5, 1, 5):
             server.files["crd.yaml"] = yaml.dump(queue_crd(most))
             with Downloads(fetch=True, limits=DownloadLimits(fresh_seconds=0)) as downloads:
-                cached = report(tmp_path, roles, memory, downloads=downloads)
+                cached = report(tmp_path, roles, cache, downloads=downloads)
                 assert cached == report(tmp_path, roles, None, downloads=downloads)
             faults.append(sum(each["rule"] == "admission.schema" for each in cached["findings"]))
     assert faults == [0, 1, 0]
@@ -148,11 +148,11 @@ def test_they_agree_on_one_commit_while_the_organisations_policy_changes(tmp_pat
     """The repository ignores the file at fault, which the organisation's rules still reach."""
     files = {".crdgate.yaml": {"ignore": ["hidden/"]}, "crd.yaml": queue_crd(), "hidden/queue.yaml": queue("orders")}
     (sha,) = commit_all(tmp_path, [{path: yaml.dump(value) for path, value in files.items()}])
-    memory, passed = Memory(), []
+    cache, passed = MemoryCache(), []
     for least, rules in ((1, {}), (2, {}), (2, {"policy.shop.least": "warning"}), (1, {})):
         policies = [from_bytes("shop.yaml", yaml.dump(pack(least)).encode())]
         options = {"policies": policies, "rules": rules, "today": ENFORCED_FROM}
-        cached = report(tmp_path, {"tree": sha}, memory, **options)
+        cached = report(tmp_path, {"tree": sha}, cache, **options)
         assert cached == report(tmp_path, {"tree": sha}, None, **options)
         passed.append(cached["passed"])
     assert passed == [True, False, True, True]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from crdgate.core.cache import Memory
+from crdgate.core.cache import MemoryCache
 from crdgate.core.findings import Problem
 from crdgate.engine.checks import CHECKS
 from crdgate.engine.checks.base import Check, Reads
@@ -65,7 +65,7 @@ def test_a_check_of_removals_points_at_the_old_object_and_counts_it_nowhere(add_
 
 
 def test_a_check_runs_again_only_when_what_it_reads_or_the_objects_app_changes(add_check):
-    ran, cache = [], Memory()
+    ran, cache = [], MemoryCache()
     secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "key"}}
 
     def run(change, *_):

@@ -2,7 +2,7 @@ import pytest
 
 from crdgate.core.errors import CouldNotRun
 from crdgate.core.findings import Result
-from crdgate.core.kube_version import Release
+from crdgate.core.kube_version import KubeVersion
 from crdgate.report import render
 from crdgate.source.inputs import Input
 from tests.support.engine import TEXT, check_files, crd, found, resource, struct, tree
@@ -57,19 +57,19 @@ def test_a_result_survives_its_json_form():
 
 @pytest.mark.parametrize("text", ["1.31", "v1.31.4", "v1.31.5-eks-ce1d5eb", "1.31+"])
 def test_versions_are_read_as_clusters_print_them(text):
-    assert Release.parse(text) == Release(31)
+    assert KubeVersion.parse(text) == KubeVersion(31)
 
 
 @pytest.mark.parametrize("text", ["latest", "2.0", "1.3"])
 def test_a_version_that_is_none_is_refused(text):
     with pytest.raises(CouldNotRun, match=text):
-        Release.parse(text)
+        KubeVersion.parse(text)
 
 
 def test_a_newer_api_only_warns_when_no_version_is_given():
     policy = {"apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingAdmissionPolicy", "metadata": {}}
     assert check_files({"a.json": policy, "crd.json": crd()}).passed
-    assert not check_files({"a.json": policy, "crd.json": crd()}, release=Release(34)).passed
+    assert not check_files({"a.json": policy, "crd.json": crd()}, kube_version=KubeVersion(34)).passed
 
 
 def test_the_text_report_counts_like_warnings_past_the_first_few():

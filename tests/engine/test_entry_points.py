@@ -10,8 +10,8 @@ from crdgate.core.limits import DEFAULT_LIMITS
 from crdgate.engine.gate import check_sync
 from crdgate.engine.members import Members
 from crdgate.engine.pipeline import run
-from crdgate.engine.scenario import Environment, Seat
-from crdgate.engine.sync_request import Question
+from crdgate.engine.scenario import ClusterBinding, Environment
+from crdgate.engine.sync_request import SyncRequest
 from crdgate.engine.upgrade import dry_run
 from crdgate.schemas.catalog import Definition
 from crdgate.source.inputs import Reader, from_bytes
@@ -101,7 +101,7 @@ def gate(name, old, new):
     def at(letter):
         return {"sources": [{"repoURL": URL, "path": name}], "revisions": [letter * 40]}
 
-    question = Question.from_json({"application": name, "destination": DESTINATION, "deployed": at("a")} | at("b"))
+    question = SyncRequest.from_json({"application": name, "destination": DESTINATION, "deployed": at("a")} | at("b"))
     trees = {(URL, "a" * 40): tree(old), (URL, "b" * 40): tree(new)}
     return check_sync(question, trees, Environment(remotes=(URL,))).result.findings
 
@@ -118,7 +118,7 @@ def shared_cluster(old, new):
         return {path: value for path, value in files.items() if ("operator" in path) == is_platform}
 
     team = Other(part(old, False), part(new, False), remotes=(URL,))
-    members = Members([Seat("live")], [team], reach=repr((old, new)))
+    members = Members([ClusterBinding("live")], [team], reach=repr((old, new)))
     result = check_files(part(new, True), base=part(old, True), remotes=(URL,), members=members)
     return [each for each in result.findings if each.repository]
 

@@ -4,7 +4,7 @@ import pytest
 
 from crdgate.core.errors import CouldNotRun
 from crdgate.engine.members import Members
-from crdgate.engine.scenario import Seat
+from crdgate.engine.scenario import ClusterBinding
 from crdgate.report import text
 from tests.support.engine import check_files, tree
 from tests.support.service import CRD, QUEUE
@@ -13,7 +13,7 @@ MOVED = CRD.replace("{region: {type: string}}", "{placement: {type: object, prop
 MIGRATED = QUEUE.replace("  region", "  placement:\n    region")
 NOTES = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: notes}\n"
 OLD, NEW = ({"crd.yaml": crd, "notes.yaml": NOTES} for crd in (CRD, MOVED))
-LIVE = Seat("live")
+LIVE = ClusterBinding("live")
 
 
 @dataclass
@@ -21,7 +21,7 @@ class Other:
     passed: dict
     newest: dict | None = None
     name: str = "shop/apps"
-    seats: tuple = (LIVE,)
+    bindings: tuple = (LIVE,)
     remotes: tuple = ()
     opened: list = field(default_factory=list)
 
@@ -36,8 +36,8 @@ class Other:
         return tree(getattr(self, commit))
 
 
-def check(head, *others, base=None, stored=None, seat=LIVE):
-    return check_files(head, base=base, stored=stored, members=Members([seat], others))
+def check(head, *others, base=None, stored=None, binding=LIVE):
+    return check_files(head, base=base, stored=stored, members=Members([binding], others))
 
 
 def rules(result):
@@ -111,13 +111,15 @@ def test_a_member_with_broken_settings_stops_a_bump_and_nothing_else():
 def test_a_change_to_another_clusters_target_is_not_replayed_and_one_that_cannot_be_told_apart_warns():
     settings = {".crdgate.yaml": "targets: {a: {paths: [a]}, b: {paths: [b]}}", "a/crd.yaml": CRD}
     old, new, team = settings | {"b/crd.yaml": CRD}, settings | {"b/crd.yaml": MOVED}, Other({"q.yaml": QUEUE})
-    assert check(new, team, base=old, seat=Seat("live", frozenset("a"), whole=False)).passed
-    assert not check(new, team, base=old, seat=Seat("live", frozenset("b"), whole=False)).passed
+    assert check(new, team, base=old, binding=ClusterBinding("live", frozenset("a"), whole=False)).passed
+    assert not check(new, team, base=old, binding=ClusterBinding("live", frozenset("b"), whole=False)).passed
     assert ("coverage.ambiguous", None) in rules(check(new, team, base=old))
 
 
 def test_a_target_that_the_member_lacks_is_not_passed_over_in_silence():
-    result = check(NEW, Other({"q.yaml": QUEUE}, seats=(Seat("live", frozenset({"lvie"}), whole=False),)), base=OLD)
+    result = check(
+        NEW, Other({"q.yaml": QUEUE}, bindings=(ClusterBinding("live", frozenset({"lvie"}), whole=False),)), base=OLD
+    )
     assert "lists the target lvie, which shop/apps does not have" in text.render(result)
 
 
@@ -131,6 +133,6 @@ spec:
 """
     files = {f"argo/{name}.yaml": application.replace("NAME", name) for name in ("eu", "test")}
     files |= {"eu/q.yaml": QUEUE, "test/q.yaml": QUEUE}
-    seat = Seat("live", destinations=frozenset({"eu"}))
-    team = Other(files, seats=(seat,), remotes=("https://git.example.com/shop/apps",))
+    binding = ClusterBinding("live", destinations=frozenset({"eu"}))
+    team = Other(files, bindings=(binding,), remotes=("https://git.example.com/shop/apps",))
     assert [each.file for each in check(NEW, team, base=OLD).findings] == ["eu/q.yaml"]

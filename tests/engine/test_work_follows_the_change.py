@@ -5,8 +5,8 @@ import shlex
 import pytest
 import yaml
 
-from crdgate.admission.api_server import Cluster
-from crdgate.core.cache import Memory
+from crdgate.admission.api_server import ApiServer
+from crdgate.core.cache import MemoryCache
 from crdgate.render.kustomize import builder
 from crdgate.render.kustomize.planner import Planner
 from crdgate.source.inputs import Reader
@@ -27,7 +27,7 @@ def push(tmp_path):
     """Commits each set of changes in turn. Gives a function that checks one of the commits against the one before."""
 
     def push(*changes):
-        snapshots, memory = [], Memory()
+        snapshots, cache = [], MemoryCache()
         for each in changes:
             texts = {path: value if isinstance(value, str) else yaml.dump(value) for path, value in each.items()}
             snapshots.append((snapshots[-1] if snapshots else {}) | texts)
@@ -35,10 +35,10 @@ def push(tmp_path):
 
         def check(number):
             with (
-                GitTree(tmp_path / "repository", shas[number], memory) as head,
-                GitTree(tmp_path / "repository", shas[max(number - 1, 0)], memory) as base,
+                GitTree(tmp_path / "repository", shas[number], cache) as head,
+                GitTree(tmp_path / "repository", shas[max(number - 1, 0)], cache) as base,
             ):
-                return check_files(head, base=base if number else None, cache=memory)
+                return check_files(head, base=base if number else None, cache=cache)
 
         return check
 
@@ -52,7 +52,7 @@ def test_only_the_changed_file_is_parsed_and_only_its_object_admitted(push, monk
     assert len(check(0).findings) == 64
     assert len(asked) == 2  # for 71 files
 
-    parsed, admitted = calls_of(monkeypatch, Reader, "_parse"), calls_of(monkeypatch, Cluster, "admit")
+    parsed, admitted = calls_of(monkeypatch, Reader, "_parse"), calls_of(monkeypatch, ApiServer, "admit")
     result = check(1)
     assert [shown for _, shown, _ in parsed] == ["apps/1.yaml"]
     assert {call[1].name for call in admitted} == {"q1"}
@@ -104,9 +104,9 @@ def test_a_listing_worked_out_by_difference_is_the_listing(tmp_path, monkeypatch
         paths = {"/".join(chance.choices(["a", "b", "c d"], k=chance.randint(1, 3))) for _ in range(8)}
         leaves = sorted(path for path in paths if not any(other.startswith(f"{path}/") for other in paths))
         snapshots.append({path: chance.choice(["", "text", Link("a")]) for path in leaves})
-    shas, memory = commit_all(tmp_path, snapshots), Memory()
+    shas, cache = commit_all(tmp_path, snapshots), MemoryCache()
     whole = [git.list_commit(tmp_path, sha, None) for sha in shas]
     in_full = calls_of(monkeypatch, git, "_in_full")
-    worked_out = [git.list_commit(tmp_path, sha, memory) for sha in shas]
+    worked_out = [git.list_commit(tmp_path, sha, cache) for sha in shas]
     assert [(each.folders, each.blobs) for each in worked_out] == [(each.folders, each.blobs) for each in whole]
     assert len(in_full) == 1

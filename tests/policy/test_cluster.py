@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from crdgate.admission.api_server import Cluster
-from crdgate.core.kube_version import Release
+from crdgate.admission.api_server import ApiServer
+from crdgate.core.kube_version import KubeVersion
 from crdgate.policy.admission_policies import AdmissionPolicies
 from crdgate.policy.subject import World
 from crdgate.schemas.catalog import Catalog, Definition
@@ -51,7 +51,7 @@ def bound(expression, binding=None, version="v1", validation=None, **spec):
 
 
 def world(manifests=(), knows_cluster=False, definition=QUEUES):
-    cluster = Cluster(Catalog([[Definition(manifest(definition), "--crds")]]), Release(34))
+    cluster = ApiServer(Catalog([[Definition(manifest(definition), "--crds")]]), KubeVersion(34))
     return World("prod", cluster, list(manifests), knows_cluster)
 
 

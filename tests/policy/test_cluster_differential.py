@@ -8,8 +8,8 @@ from collections import Counter
 
 import pytest
 
-from crdgate.admission.api_server import Cluster
-from crdgate.core.kube_version import Release
+from crdgate.admission.api_server import ApiServer
+from crdgate.core.kube_version import KubeVersion
 from crdgate.policy.admission_policies import AdmissionPolicies
 from crdgate.policy.admission_policies.request import Request
 from crdgate.policy.admission_policies.unknown import Doubt, Doubts, Partial
@@ -208,7 +208,7 @@ def recorded(objects):
 
 
 def world_of(objects):
-    cluster = Cluster(Catalog([[Definition(manifest(each), "--crds") for each in CRDS]]), Release(34))
+    cluster = ApiServer(Catalog([[Definition(manifest(each), "--crds") for each in CRDS]]), KubeVersion(34))
     return World(None, cluster, list(map(manifest, objects)), knows_cluster=True)
 
 

@@ -8,9 +8,9 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crdgate.admission.api_server import Cluster
+from crdgate.admission.api_server import ApiServer
 from crdgate.core.findings import format_path
-from crdgate.core.kube_version import Release
+from crdgate.core.kube_version import KubeVersion
 from crdgate.policy import Policies, load_pack
 from crdgate.policy.subject import World
 from crdgate.schemas.catalog import Catalog, Definition
@@ -54,7 +54,7 @@ def manifest(value, unknown=None):
     return Manifest(value, parse("in.yaml", json.dumps(value).encode()).documents[0], unknown=unknown or {})
 
 
-CLUSTER = Cluster(Catalog([[Definition(manifest(yaml.safe_load(CRD)))]]), Release())
+CLUSTER = ApiServer(Catalog([[Definition(manifest(yaml.safe_load(CRD)))]]), KubeVersion())
 
 
 def queue(namespace="shop", **spec):

@@ -3,7 +3,7 @@ import copy
 import pytest
 import yaml
 
-from crdgate.core.kube_version import Release
+from crdgate.core.kube_version import KubeVersion
 from crdgate.core.limits import Limits
 from crdgate.render.argo import follow
 from crdgate.render.argo.templates import Parameters, Unknown
@@ -34,7 +34,7 @@ def run(spec, files, kind="Application", fetch=False, remotes=(URL,)):
     value = {"apiVersion": "argoproj.io/v1alpha1", "kind": kind, "metadata": {"name": "app", "namespace": "argocd"}}
     files = files | {"app.yaml": yaml.safe_dump(value | {"spec": spec}, sort_keys=False)}
     repository = Input(MemoryTree({path: text.encode() for path, text in files.items()}))
-    context = Context(repository, Reader(Limits()), Release(), Downloads(fetch=fetch), remotes)
+    context = Context(repository, Reader(Limits()), KubeVersion(), Downloads(fetch=fetch), remotes)
     (manifest,), _ = context.reader.read(repository, "app.yaml")
     return follow(manifest, context, Index(dict))
 

@@ -15,7 +15,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import pytest
 
 from crdgate.core.findings import Problem
-from crdgate.core.kube_version import Release
+from crdgate.core.kube_version import KubeVersion
 from crdgate.core.limits import DEFAULT_LIMITS
 from crdgate.render.flux import follow
 from crdgate.render.model import Context, Index, by_kind
@@ -60,7 +60,7 @@ def release(*fields, chart=f"chart: {{spec: {{chart: ./chart, sourceRef: {OURS}}
 
 def prepare(cluster, files, fetch=False):
     source = Input(MemoryTree({name: text.encode() for name, text in {"cluster.yaml": cluster, **files}.items()}))
-    context = Context(source, Reader(DEFAULT_LIMITS), Release(), Downloads(fetch), ("https://127.0.0.1/org/ours",))
+    context = Context(source, Reader(DEFAULT_LIMITS), KubeVersion(), Downloads(fetch), ("https://127.0.0.1/org/ours",))
     objects, faults = context.reader.read(source, "cluster.yaml")
     assert not faults
     return objects[0], context, Index(lambda: by_kind(objects))

@@ -5,7 +5,7 @@ import pytest
 
 from crdgate.core.errors import CouldNotRun
 from crdgate.core.findings import Location
-from crdgate.core.kube_version import Release
+from crdgate.core.kube_version import KubeVersion
 from crdgate.core.limits import Limits
 from crdgate.render.helm import template, template_remote
 from crdgate.render.model import Context
@@ -43,7 +43,7 @@ def chart(folder="orders", name="queue", files=None, **metadata):
 
 def context_of(files, fetch=False, minor=34):
     tree = MemoryTree({path: as_bytes(text) for path, text in files.items()}) if type(files) is dict else files
-    return Context(Input(tree), Reader(Limits()), Release(minor), Downloads(fetch=fetch))
+    return Context(Input(tree), Reader(Limits()), KubeVersion(minor), Downloads(fetch=fetch))
 
 
 def render(files, fetch=False, minor=34, **options):

@@ -61,8 +61,8 @@ def test_a_build_without_load_restrictions_does_not_answer_for_one_with_them(mon
     commands, real = [], builder.run_renderer
     monkeypatch.setattr(builder, "run_renderer", lambda *given: commands.append(given[1]) or real(*given))
     kept = {}
-    monkeypatch.setattr(builder, "recall", lambda _, key: kept.get(key))
-    monkeypatch.setattr(builder, "remember", lambda _, key, output: kept.update({key: output}))
+    monkeypatch.setattr(builder, "read_cached", lambda _, key: kept.get(key))
+    monkeypatch.setattr(builder, "write_cached", lambda _, key, output: kept.update({key: output}))
     for restricted in (False, True, True):
         built({"app/kustomization.yaml": "resources: [q.yaml]", "app/q.yaml": QUEUE}, load_restrictions=restricted)
     assert [len(each) for each in commands] == [3, 2]

@@ -151,14 +151,14 @@ def test_metadata_is_never_removed_but_its_name_can_be_limited():
 
 
 def test_versions_share_one_change_and_those_not_served_have_none():
-    def release(spec):
+    def kube_version(spec):
         return crd(
             version("v0", served=False, storage=False, spec=spec),
             version(spec=spec),
             version("v2", storage=False, spec=spec),
         )
 
-    [change] = changes(release(AB), release(A))
+    [change] = changes(kube_version(AB), kube_version(A))
     assert change.version is None
     assert "Queue v1 and v2, spec.b is removed" in change.message
 

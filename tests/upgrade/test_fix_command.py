@@ -8,7 +8,7 @@ import pytest
 
 from crdgate.core.limits import DEFAULT_LIMITS
 from crdgate.source.inputs import Reader, from_paths
-from crdgate.upgrade.field_move import SureMove
+from crdgate.upgrade.field_move import FieldMove
 from crdgate.upgrade.fix import Files, Rerun, checked_plan
 from tests.support import PATIENCE, engine
 from tests.support.engine import INTEGER, struct, upgrade_report
@@ -112,7 +112,7 @@ def test_an_emptied_parent_stays_only_if_the_new_crd_has_it(repository, monkeypa
         return Reader(DEFAULT_LIMITS).read_all(inputs)[0]
 
     inputs = from_paths(["."], DEFAULT_LIMITS)
-    move = SureMove(objects(inputs)[0], ("spec", "networking", "tls"), ("spec", "tls"))
+    move = FieldMove(objects(inputs)[0], ("spec", "networking", "tls"), ("spec", "tls"))
     plan = checked_plan([move], Files(inputs, DEFAULT_LIMITS), run(inputs), run)
     assert plan.changes == {"c.yaml": OLD.replace("  tls:", f"{left}  tls:").encode()}
     assert run(Files(inputs, DEFAULT_LIMITS).overlaid(plan.changes)).result.passed

@@ -11,7 +11,7 @@ from crdgate.source.inputs import Input
 from crdgate.source.manifests import read_manifests
 from crdgate.source.objects import Manifest
 from crdgate.source.trees import MemoryTree
-from crdgate.upgrade.field_move import SureMove
+from crdgate.upgrade.field_move import FieldMove
 from crdgate.upgrade.fix import Files, plan_fix
 
 HEAD = "apiVersion: a.example.com/v1\nkind: Cache\n"
@@ -25,7 +25,7 @@ def path(text):
 def plan(data, *moves, gone=()):
     objects = [Manifest(each.value, each) for each in read_manifests("a.yaml", data).objects]
     pairs = [tuple(map(path, move.split(">"))) for move in moves]
-    sure = [SureMove(each, *pair) for each in objects for pair in pairs if each.origin.has(pair[0])]
+    sure = [FieldMove(each, *pair) for each in objects for pair in pairs if each.origin.has(pair[0])]
     assert sure
     return plan_fix(sure, lambda name: (name, data), objects, gone)
 
@@ -211,7 +211,7 @@ def test_a_fetched_file_is_refused():
     data = (HEAD + "spec:\n  tls: 1\n").encode()
     fetched = Input(MemoryTree({"a.yaml": data}), label="example.com/base")
     (document,) = read_manifests(fetched.shown("a.yaml"), data).objects
-    move = SureMove(Manifest(document.value, document), path("spec.tls"), path("spec.net.tls"))
+    move = FieldMove(Manifest(document.value, document), path("spec.tls"), path("spec.net.tls"))
     result = plan_fix([move], Files([Input(MemoryTree({})), fetched], DEFAULT_LIMITS).read)
     assert not result.changes
     assert "fetched" in result.refusals[0].reason

@@ -106,8 +106,8 @@ def test_a_crd_that_only_moved_to_another_source_removes_nothing():
 
 
 def test_a_changed_pin_is_replayed():
-    def pinned(release):
-        settings = f"targets: {{prod: {{paths: [apps], crds: [{{path: vendor/{release}.json}}]}}}}"
+    def pinned(kube_version):
+        settings = f"targets: {{prod: {{paths: [apps], crds: [{{path: vendor/{kube_version}.json}}]}}}}"
         return {
             ".crdgate.yaml": settings,
             "vendor/1.json": crd(BEFORE),
@@ -128,28 +128,28 @@ def test_a_branch_inherits_a_red_upgrade_from_its_destination():
 
 
 @pytest.fixture
-def releases(tmp_path):
+def kube_versions(tmp_path):
     for name, spec in (("old", BEFORE), ("new", AFTER)):
         (tmp_path / f"{name}.json").write_text(json.dumps(crd(spec)))
     return [str(tmp_path / "old.json")], [str(tmp_path / "new.json")]
 
 
-def test_what_if_starts_from_the_current_crds(releases):
-    what_if = upgrade_report({"crd.json": crd(BEFORE), "a.json": resource(SECURE)}, [], releases[1])
+def test_what_if_starts_from_the_current_crds(kube_versions):
+    what_if = upgrade_report({"crd.json": crd(BEFORE), "a.json": resource(SECURE)}, [], kube_versions[1])
     assert rules(what_if.result.findings) == [("upgrade.field-pruned", "spec.tls", "error")]
     assert [(move.source, move.destination) for move in what_if.moves("upgrade.field-pruned")] == [
         (("spec", "tls"), ("spec", "networking", "tls"))
     ]
 
 
-def test_what_if_needs_no_objects(releases):
-    result = upgrade_report({}, *releases).result
+def test_what_if_needs_no_objects(kube_versions):
+    result = upgrade_report({}, *kube_versions).result
     assert (result.passed, [each.rule for each in result.findings]) == (True, ["upgrade.schema-changed"])
 
 
-def test_what_if_with_nothing_to_compare_cannot_run(releases, tmp_path):
+def test_what_if_with_nothing_to_compare_cannot_run(kube_versions, tmp_path):
     (tmp_path / "a.json").write_text(json.dumps(resource()))
-    done = run_crdgate("upgrade", "a.json", "--to", *releases[1], cwd=tmp_path)
+    done = run_crdgate("upgrade", "a.json", "--to", *kube_versions[1], cwd=tmp_path)
     assert (done.returncode, "--from" in done.stderr) == (2, True)
 
 

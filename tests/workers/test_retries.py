@@ -8,7 +8,7 @@ from crdgate.backend.forges import Remote
 from crdgate.backend.plans import crds
 from crdgate.backend.settings import FetchSettings, LimitSettings
 from crdgate.core.limits import DEFAULT_LIMITS
-from crdgate.engine.sync_request import Question
+from crdgate.engine.sync_request import SyncRequest
 from crdgate.source.downloads import DownloadLimits, Downloads
 from crdgate_workers.commit_job import CommitJob
 from crdgate_workers.gate_job import GateJob
@@ -45,7 +45,7 @@ def jobs(tmp_path, host):
         )
         sources = [{"repoURL": repo.url, "path": "orders"}]
         asked = {"application": "orders", "sources": sources, "revisions": [new]}
-        request = Question.from_json(asked | {"deployed": {"sources": sources, "revisions": [old]}})
+        request = SyncRequest.from_json(asked | {"deployed": {"sources": sources, "revisions": [old]}})
         return {
             "push": CommitJob(workspace, MAIN, new, passed=frozenset({old})),
             "gate": GateJob(workspace, request, {repo.url: workspace.remote}, MAIN),

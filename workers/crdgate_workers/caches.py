@@ -4,30 +4,30 @@ import gc
 import time
 from collections.abc import Hashable
 
-from crdgate.core.cache import Memory
+from crdgate.core.cache import MemoryCache
 
 MOST_BYTES = 384 * 2**20
 _WORK_A_COLLECTION = 200  # times as long as collecting all garbage takes, since cycles are never weighed
 
 
-class Memories:
+class RepositoryCaches:
     """Repositories share nothing, so neither a report nor its speed tells of another's files."""
 
     def __init__(self, most_bytes: int = MOST_BYTES) -> None:
         self._most_bytes = most_bytes
-        self._by_repository: dict[Hashable, Memory] = {}  # the least recently used first
+        self._by_repository: dict[Hashable, MemoryCache] = {}  # the least recently used first
         self._tidied_weight = 0
         self._dropped = 0  # since all garbage was last collected
         self._collect_all_at = 0.0
 
     @property
     def weight(self) -> int:
-        return sum(memory.weight for memory in self._by_repository.values())
+        return sum(cache.weight for cache in self._by_repository.values())
 
-    def of(self, repository: Hashable) -> Memory:
-        memory = self._by_repository.pop(repository, Memory())
-        self._by_repository[repository] = memory
-        return memory
+    def of(self, repository: Hashable) -> MemoryCache:
+        cache = self._by_repository.pop(repository, MemoryCache())
+        self._by_repository[repository] = cache
+        return cache
 
     def trim(self) -> None:
         """Call it after each job. A repository too large to keep pushes no other out."""

@@ -17,7 +17,7 @@ import psutil
 from crdgate.backend.jobs.outcome import Outcome
 from crdgate.backend.logs import start_logging
 from crdgate_workers import commit_job, gate_job, plan_job  # noqa: F401 (so that the first job waits for no import)
-from crdgate_workers.caches import Memories
+from crdgate_workers.caches import RepositoryCaches
 from crdgate_workers.job import Job, run_job
 
 WATCH_SECONDS = 0.25
@@ -106,11 +106,11 @@ def _serve(pipe: Connection) -> None:
     start_logging()
     threading.Thread(target=_end_with_the_worker, daemon=True).start()
     gc.set_threshold(COLLECTED_AFTER)
-    memories = Memories()
+    caches = RepositoryCaches()
     with contextlib.suppress(EOFError, OSError):
         while True:
-            memories.tidy()
-            pipe.send(run_job(pipe.recv(), memories))
+            caches.tidy()
+            pipe.send(run_job(pipe.recv(), caches))
 
 
 if __name__ == "__main__":

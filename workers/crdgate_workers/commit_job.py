@@ -17,7 +17,7 @@ from crdgate.engine.members import digest
 from crdgate.engine.pipeline import Report, Stopwatch, run
 from crdgate.engine.scenario import Environment, Revision, Scenario
 from crdgate.engine.upgrade import plan_fix
-from crdgate.upgrade.fix import Plan, unified_diff
+from crdgate.upgrade.fix import FixPlan, unified_diff
 from crdgate.upgrade.fix.output import refusal_notes
 from crdgate_workers.facts import gather
 from crdgate_workers.job import Attempt, Job
@@ -59,7 +59,7 @@ def work_out(scenario: Scenario, env: Environment, report: Report, seconds_left:
         return Fix(unfixed=("There is no patch: working it out failed. The verdict does not depend on it.",))
 
 
-def _as_patch(plan: Plan) -> Fix:
+def _as_patch(plan: FixPlan) -> Fix:
     notes = refusal_notes(plan)
     if len(notes) > MOST_NOTES:
         notes[MOST_NOTES:] = [f"Not fixed: {len(notes) - MOST_NOTES:,} more."]
@@ -128,7 +128,7 @@ class CommitJob(Job):
 
         report = run(scenario, env)
         facts = gather(report) if self.destination is None else {}
-        basis = replace(basis, crds=digest(report.desired, env.members.seats) if env.members else None)
+        basis = replace(basis, crds=digest(report.desired, env.members.bindings) if env.members else None)
         timings, checked = {**watch.seconds, **report.timings}, watch.elapsed()
         if fix := work_out(scenario, env, report, self.workspace.limits.run_seconds - checked):
             timings["fix"] = watch.elapsed() - checked

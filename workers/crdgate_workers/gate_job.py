@@ -7,7 +7,7 @@ from crdgate.backend.forges.events import BRANCHES, is_ref
 from crdgate.backend.jobs.outcome import Basis, Outcome
 from crdgate.core.errors import MirrorError
 from crdgate.engine.gate import check_sync
-from crdgate.engine.sync_request import Question, Source, main_source
+from crdgate.engine.sync_request import ResolvedSource, SyncRequest, main_source
 from crdgate.source.trees import Tree
 from crdgate_workers.job import Attempt, Job
 
@@ -18,7 +18,7 @@ _Trees = dict[tuple[str, str], Tree]  # by URL and commit
 class GateJob(Job):
     waits_out_outages = False  # a sync is waiting
 
-    request: Question
+    request: SyncRequest
     remotes: dict[str, Remote]  # from the settings, by each git source's URL
     default_ref: str
 
@@ -43,7 +43,7 @@ class GateJob(Job):
             return replace(Outcome.error(gap), report=outcome.report, basis=outcome.basis)
         return outcome
 
-    def _trees(self, wanted: tuple[Source, ...], opened: _Trees, attempt: Attempt) -> _Trees:
+    def _trees(self, wanted: tuple[ResolvedSource, ...], opened: _Trees, attempt: Attempt) -> _Trees:
         """Two spellings of one repository share a tree, through `opened`."""
         sources = [each for each in wanted if each.is_git]
         for source in sources:
@@ -55,7 +55,7 @@ class GateJob(Job):
         return {(each.url, each.revision): opened[self.remotes[each.url].url, each.revision] for each in sources}
 
 
-def _likely_ref(source: Source) -> str | None:
+def _likely_ref(source: ResolvedSource) -> str | None:
     """For a server that gives no commit by its id."""
     name = source.fields.get("targetRevision") or "HEAD"
     ref = name if name.startswith("refs/") else BRANCHES + name

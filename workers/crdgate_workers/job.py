@@ -31,7 +31,7 @@ from crdgate.engine.scenario import Environment
 from crdgate.source.downloads import Downloads
 from crdgate.source.inputs import from_paths
 from crdgate.source.trees import Tree
-from crdgate_workers.caches import Memories
+from crdgate_workers.caches import RepositoryCaches
 
 Read = dict[str, dict[str, Any]]
 
@@ -43,7 +43,7 @@ def public_address(remote: Remote) -> str:
 class MirroredMember:
     def __init__(self, other: Other, mirror_of: Callable[[Remote], Mirror], stack: ExitStack, read: Read) -> None:
         """`read` gets the commits as the service knew them, since it is with those that they will be compared."""
-        self.name, self.seats, self.remotes = other.name, other.seats, (public_address(other.remote),)
+        self.name, self.bindings, self.remotes = other.name, other.bindings, (public_address(other.remote),)
         self._other, self._mirror, self._stack, self._read = other, mirror_of(other.remote), stack, read
 
     def deployed(self) -> str | None:
@@ -94,7 +94,7 @@ class Attempt:
     """What one try at a job has opened, and what it has learnt of the forge, which counts even if it fails."""
 
     stack: ExitStack
-    caches: Memories | None = None
+    caches: RepositoryCaches | None = None
     tips: dict[str, str | None] = field(default_factory=dict)
     read: Read = field(default_factory=dict)
 
@@ -120,9 +120,9 @@ class Workspace:
     def environment(self, attempt: Attempt, replays: bool = True) -> Environment:
         """With `replays`, a CRD change is replayed over the other members of its clusters."""
         limits, fetch, members = self.limits.for_engine(), self.fetch, None
-        if self.membership.seats:
+        if self.membership.bindings:
             others = [MirroredMember(each, self.mirror, attempt.stack, attempt.read) for each in self.membership.others]
-            members = Members(self.membership.seats, others, replays, repr((fetch.allowed_hosts, fetch.mirrors)))
+            members = Members(self.membership.bindings, others, replays, repr((fetch.allowed_hosts, fetch.mirrors)))
         downloads = Downloads(fetch=True, allowed_hosts=fetch.allowed_hosts, mirrors=fetch.mirrors)
         return Environment(
             limits=limits,
@@ -145,7 +145,7 @@ class Job(ABC):
     def work(self, attempt: Attempt) -> Outcome: ...
 
 
-def run_job(job: Job, caches: Memories | None = None) -> Outcome:
+def run_job(job: Job, caches: RepositoryCaches | None = None) -> Outcome:
     attempt = Attempt(ExitStack(), caches)
     try:
         with attempt.stack:

@@ -7,7 +7,7 @@ from crdgate.backend.jobs.outcome import Basis, Outcome
 from crdgate.backend.plans.crds import pack, unpack
 from crdgate.config import CrdSource, parse_source
 from crdgate.core.errors import CouldNotRun
-from crdgate.core.kube_version import Release
+from crdgate.core.kube_version import KubeVersion
 from crdgate.engine.impact import assess
 from crdgate.engine.scenario import Environment, Revision
 from crdgate.engine.targets import load_crd_source
@@ -35,7 +35,7 @@ class PlanJob(Job):
         source = parse_source(self.source) if self.source else CrdSource(path=self.path)
         tree = MemoryTree({}) if self.source else self._tip(attempt)[1]
         try:
-            crds = pack(load_crd_source(source, env.context(Input(tree), Release()), env))
+            crds = pack(load_crd_source(source, env.context(Input(tree), KubeVersion()), env))
         except CouldNotRun as error:
             raise (error.__cause__ or error) from None  # without the words about .crdgate.yaml
         return Outcome("success", f"{len(crds.kinds)} CRDs", facts={"crds": crds})

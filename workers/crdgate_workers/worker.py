@@ -27,7 +27,7 @@ from crdgate.backend.notify import outbox
 from crdgate.backend.runs import baselines, clusters
 from crdgate.backend.webhooks import polling
 from crdgate.core.errors import CouldNotRun
-from crdgate.engine.sync_request import Question
+from crdgate.engine.sync_request import SyncRequest
 from crdgate_workers.checker import Checker, IdleCheckers
 from crdgate_workers.commit_job import CommitJob
 from crdgate_workers.gate_job import GateJob
@@ -99,8 +99,8 @@ class Worker:
 
     def start(self) -> None:
         self._checkers[-1].start()
-        for courier in self._couriers:
-            courier.start()
+        for notifier in self._couriers:
+            notifier.start()
         threading.Thread(target=self._sweep, name="sweeper", daemon=True).start()
         for name, forge in self.backend.settings.forges.items():
             if forge.poll_seconds:
@@ -113,8 +113,8 @@ class Worker:
         for checker in self._checkers:
             checker.stop()
         deadline = time.monotonic() + LAST_SEND_SECONDS
-        for courier in self._couriers:
-            courier.join(max(deadline - time.monotonic(), 0))
+        for notifier in self._couriers:
+            notifier.join(max(deadline - time.monotonic(), 0))
 
     def claim(self) -> attempts.Work | None:
         try:
@@ -154,12 +154,12 @@ class Worker:
             self._mail.get(work.repository.forge, self._mail[None]).set()
 
     def _send_outbox(self, forge: str | None) -> None:
-        courier, mail = outbox.Courier(self.backend, forge), self._mail[forge]
+        notifier, mail = outbox.Notifier(self.backend, forge), self._mail[forge]
         while True:
             mail.clear()
             is_last_round = self._stopped
             try:
-                while courier.send_next():
+                while notifier.send_next():
                     pass
             except Exception as error:
                 _pause_after("sending the outbox", error)
@@ -198,7 +198,7 @@ def _run_job(backend: Backend, run: Run) -> Job:
         assert asked
         sources = {url: _forge(backend, forge).remote(name) for url, (forge, name) in asked.repositories.items()}
         default_ref = run.repository.default_ref or "refs/heads/main"
-        return GateJob(workspace, Question.from_json(asked.body), sources, default_ref)
+        return GateJob(workspace, SyncRequest.from_json(asked.body), sources, default_ref)
     with backend.store.read() as session:
         known = baselines.candidates(session, run.repository_id, run.destination or run.ref)
         own = baselines.candidates(session, run.repository_id, run.ref) if run.kind == BRANCH else known

@@ -12,7 +12,7 @@ from crdgate.admission.metadata import OBJECT_META, RULE, check_identity, check_
 from crdgate.admission.outcome import Outcome, Refusal
 from crdgate.admission.problems import describe
 from crdgate.core.findings import FieldPath, Problem
-from crdgate.core.kube_version import Release
+from crdgate.core.kube_version import KubeVersion
 from crdgate.core.syntax import names
 from crdgate.schemas.builtin import BuiltinKind, Builtins
 from crdgate.schemas.model import Schema
@@ -113,7 +113,7 @@ _METADATA_ALONE = Schema({"type": "object", "properties": {"metadata": OBJECT_ME
 
 
 def admit_builtin(
-    manifest: Manifest, old: dict[str, Any] | None, builtins: Builtins, release: Release
+    manifest: Manifest, old: dict[str, Any] | None, builtins: Builtins, kube_version: KubeVersion
 ) -> tuple[list[Problem], Outcome | None, BuiltinKind | None] | None:
     """None if the group is not built in. `old` is the stored or earlier manifest, undecoded.
 
@@ -122,15 +122,15 @@ def admit_builtin(
     """
     if not builtins.has_group(manifest.group) and "/" not in manifest.group:
         return None
-    problems = version_problems(manifest, builtins, release)
+    problems = version_problems(manifest, builtins, kube_version)
     if kind := builtins.find(manifest.group, manifest.version, manifest.kind):
-        return problems, _admit(manifest, old, kind, release), kind
-    if is_served(manifest, release):
+        return problems, _admit(manifest, old, kind, kube_version), kind
+    if is_served(manifest, kube_version):
         problems += describe(_admit_metadata(manifest), manifest.kind, _METADATA_ALONE)
     return problems, None, None
 
 
-def _admit(manifest: Manifest, old: dict[str, Any] | None, kind: BuiltinKind, release: Release) -> Outcome:
+def _admit(manifest: Manifest, old: dict[str, Any] | None, kind: BuiltinKind, kube_version: KubeVersion) -> Outcome:
     # Imported here, so that a run with custom resources alone does not load every kind's rules.
     from crdgate.admission.builtin.rules import check_kind
 
@@ -139,7 +139,7 @@ def _admit(manifest: Manifest, old: dict[str, Any] | None, kind: BuiltinKind, re
     _add(outcome, [*check_name(manifest, obj, kind), *check_metadata(obj["metadata"])])
     if decoded:
         own = list(
-            check_kind(manifest.group, manifest.version, manifest.kind, obj, _stored(old, manifest, kind), release)
+            check_kind(manifest.group, manifest.version, manifest.kind, obj, _stored(old, manifest, kind), kube_version)
         )
         _add(outcome, own)
         _add(outcome, check_constraints(obj, kind.schema))

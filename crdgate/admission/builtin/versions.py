@@ -4,7 +4,7 @@ import re
 
 from crdgate.admission.messages import listing, nearest, show
 from crdgate.core.findings import Problem, Severity
-from crdgate.core.kube_version import NEWEST_BUNDLED_MINOR, Release
+from crdgate.core.kube_version import NEWEST_BUNDLED_MINOR, KubeVersion
 from crdgate.core.lifecycle import LIFECYCLES, REPLACEMENTS, Lifecycle
 from crdgate.schemas.builtin import Builtins
 from crdgate.source.objects import Manifest
@@ -14,21 +14,21 @@ _REFUSED = "The API server would refuse this object."
 _is_version = re.compile(r"v[0-9]+((alpha|beta)[0-9]+)?").fullmatch
 
 
-def is_served(manifest: Manifest, release: Release) -> bool:
+def is_served(manifest: Manifest, kube_version: KubeVersion) -> bool:
     lifecycle = LIFECYCLES.get((manifest.group, manifest.version, manifest.kind))
-    return lifecycle is not None and lifecycle.is_served(release.minor)
+    return lifecycle is not None and lifecycle.is_served(kube_version.minor)
 
 
-def version_problems(manifest: Manifest, builtins: Builtins, release: Release) -> list[Problem]:
+def version_problems(manifest: Manifest, builtins: Builtins, kube_version: KubeVersion) -> list[Problem]:
     lifecycle = builtins.lifecycle(manifest.group, manifest.version, manifest.kind)
     if lifecycle is None:
-        return [_malformed(manifest, builtins) or _unknown(manifest, builtins, release)]
+        return [_malformed(manifest, builtins) or _unknown(manifest, builtins, kube_version)]
     what = f"{manifest.api_version} {manifest.kind}"
-    if lifecycle.is_removed(release.minor):
+    if lifecycle.is_removed(kube_version.minor):
         message = f"{what} was removed in Kubernetes 1.{lifecycle.removed}. {_REFUSED}"
         return [Problem(_UNSERVED, _AT, message, _move(manifest, builtins) or "Remove it: nothing took its place.")]
-    if release.minor < lifecycle.came:
-        message = f"{what} came in Kubernetes 1.{lifecycle.came}, and this target runs {release}. {_REFUSED}"
+    if kube_version.minor < lifecycle.came:
+        message = f"{what} came in Kubernetes 1.{lifecycle.came}, and this target runs {kube_version}. {_REFUSED}"
         advice = _use(manifest, builtins) or "Upgrade the cluster first, or name its real version."
         return [Problem(_UNSERVED, _AT, message, advice)]
     if builtins.is_live and builtins.find(manifest.group, manifest.version, manifest.kind) is None:
@@ -36,10 +36,12 @@ def version_problems(manifest: Manifest, builtins: Builtins, release: Release) -
         advice = _use(manifest, builtins) or "Switch it on with --runtime-config, and take a new snapshot."
         return [Problem(_UNSERVED, _AT, message, advice)]
     if lifecycle.off_by_default:
-        message = f"{what} is off by default in Kubernetes {release}. Unless it is on, the API server would refuse it."
+        message = (
+            f"{what} is off by default in Kubernetes {kube_version}. Unless it is on, the API server would refuse it."
+        )
         advice = _use(manifest, builtins) or "Make sure that the API server's --runtime-config switches it on."
         return [Problem(_UNSERVED, _AT, message, advice, "warning", downgrade="uncertain")]
-    return [_deprecated(manifest, lifecycle, builtins)] if lifecycle.is_deprecated(release.minor) else []
+    return [_deprecated(manifest, lifecycle, builtins)] if lifecycle.is_deprecated(kube_version.minor) else []
 
 
 def _deprecated(manifest: Manifest, lifecycle: Lifecycle, builtins: Builtins) -> Problem:
@@ -60,19 +62,19 @@ def _malformed(manifest: Manifest, builtins: Builtins) -> Problem | None:
     return Problem(_UNKNOWN, _AT, f"The apiVersion {show(manifest.api_version)} {fault}. {_REFUSED}", advice)
 
 
-def _unknown(manifest: Manifest, builtins: Builtins, release: Release) -> Problem:
+def _unknown(manifest: Manifest, builtins: Builtins, kube_version: KubeVersion) -> Problem:
     group, kind = manifest.group, manifest.kind
     kinds = builtins.kinds_in(group)
     elsewhere = kind not in kinds and bool(builtins.groups_with(kind))
     # A release newer than any bundled may have a new version or kind, but will not have moved an old one.
-    is_guess = release.minor > NEWEST_BUNDLED_MINOR and not builtins.is_live
+    is_guess = kube_version.minor > NEWEST_BUNDLED_MINOR and not builtins.is_live
     may_be_new = is_guess and bool(group and kinds) and not elsewhere
-    if release.assumed and kind in kinds and not may_be_new:  # a kind that is not stable yet will gain versions
+    if kube_version.assumed and kind in kinds and not may_be_new:  # a kind that is not stable yet will gain versions
         may_be_new = all("alpha" in each or "beta" in each for each in builtins.versions_of(group, kind))
     severity: Severity = "warning" if may_be_new else "error"
-    later = "a later release" if release.assumed else release
+    later = "a later release" if kube_version.assumed else kube_version
     verdict = f"Unless {later} added it, the API server would refuse this object." if may_be_new else _REFUSED
-    known_to = builtins.source if may_be_new else f"Kubernetes {release}"
+    known_to = builtins.source if may_be_new else f"Kubernetes {kube_version}"
     if kind in kinds:
         message = f"{known_to} does not serve {kind} as {manifest.api_version}. {verdict}"
         return Problem(_UNSERVED, _AT, message, _use(manifest, builtins) or _listed(manifest, builtins), severity)

@@ -9,7 +9,7 @@ from crdgate.admission.crds.places import as_list, as_object, as_text, invalid, 
 from crdgate.admission.messages import listing, show
 from crdgate.admission.outcome import Refusal
 from crdgate.core.findings import FieldPath
-from crdgate.core.kube_version import Release
+from crdgate.core.kube_version import KubeVersion
 from crdgate.core.syntax import names
 from crdgate.schemas.crd import Crd
 from crdgate.schemas.model import RawSchema
@@ -196,7 +196,7 @@ _MOST_SELECTABLE = 8
 _SELECTABLE_SINCE = 31
 
 
-def check_serving(crd: Crd, release: Release) -> Iterator[Refusal]:
+def check_serving(crd: Crd, kube_version: KubeVersion) -> Iterator[Refusal]:
     spec, legacy = crd.raw["spec"], is_legacy(crd)
     versions = as_list(spec.get("versions"))
     holders: list[tuple[FieldPath, Any]] = [(("spec", "versions", index), each) for index, each in enumerate(versions)]
@@ -209,7 +209,11 @@ def check_serving(crd: Crd, release: Release) -> Iterator[Refusal]:
             yield from _check_column(as_object(column), place, "JSONPath" if legacy else "jsonPath")
         if type(scale := as_object(holder.get("subresources")).get("scale")) is dict:
             yield from _check_scale(scale, (*at, "subresources", "scale"))
-        if not legacy and release.minor >= _SELECTABLE_SINCE and (fields := as_list(holder.get("selectableFields"))):
+        if (
+            not legacy
+            and kube_version.minor >= _SELECTABLE_SINCE
+            and (fields := as_list(holder.get("selectableFields")))
+        ):
             yield from _check_selectable(fields, (*at, "selectableFields"), holder["schema"]["openAPIV3Schema"])
 
 

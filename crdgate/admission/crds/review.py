@@ -11,7 +11,7 @@ from crdgate.admission.custom import unusable
 from crdgate.admission.messages import listing
 from crdgate.admission.outcome import Outcome
 from crdgate.core.findings import Problem
-from crdgate.core.kube_version import Release
+from crdgate.core.kube_version import KubeVersion
 from crdgate.schemas.catalog import Definition
 from crdgate.schemas.crd import Crd, CrdVersion, UnusableCrd
 from crdgate.schemas.legacy import PER_VERSION_SINCE, Ignored, as_served, ignored_parts
@@ -30,19 +30,19 @@ _EFFECTS = {
 }
 
 
-def check_ignored(crd: Crd, release: Release) -> Iterator[Problem]:
+def check_ignored(crd: Crd, kube_version: KubeVersion) -> Iterator[Problem]:
     """One problem for each keyword, at its first use."""
     uses: dict[str, list[Ignored]] = {}
-    for part in ignored_parts(crd, release):
+    for part in ignored_parts(crd, kube_version):
         if _matters(part, crd):
             uses.setdefault(str(part.path[-1]), []).append(part)
     for keyword, parts in uses.items():
         if keyword == "schema":
-            yield _per_version(crd, release, parts)
+            yield _per_version(crd, kube_version, parts)
             continue
         first = min(parts, key=lambda part: (len(part.path), str(part.path)))
         often = f", which this CRD uses {len(parts)} times" if len(parts) > 1 else ""
-        message = f"Kubernetes {release} silently drops {keyword}{often}, so {_EFFECTS[keyword]}."
+        message = f"Kubernetes {kube_version} silently drops {keyword}{often}, so {_EFFECTS[keyword]}."
         advice = f"Upgrade the cluster to 1.{first.since} or later, or remove {keyword} and do not rely on it."
         yield Problem("crd.schema-ignored", first.path, message, advice)
 
@@ -61,17 +61,19 @@ def _matters(part: Ignored, crd: Crd) -> bool:
     return keyword in _EFFECTS and part.value not in (False, "atomic")
 
 
-def _per_version(crd: Crd, release: Release, parts: list[Ignored]) -> Problem:
+def _per_version(crd: Crd, kube_version: KubeVersion, parts: list[Ignored]) -> Problem:
     versions = crd.raw["spec"]["versions"]
     names = listing((versions[part.path[2]]["name"] for part in parts), "and")
-    if release.minor < _GATED_SINCE:
-        cause = f"Kubernetes {release} does not know schemas for each version, and would drop the schema of {names}"
+    if kube_version.minor < _GATED_SINCE:
+        cause = (
+            f"Kubernetes {kube_version} does not know schemas for each version, and would drop the schema of {names}"
+        )
     else:
         cause = (
-            f"Kubernetes {release} would silently drop the schema of {names}, "
+            f"Kubernetes {kube_version} would silently drop the schema of {names}, "
             "unless the feature gate CustomResourceWebhookConversion is on"
         )
-    if any(version.schema_path for version in as_served(crd, release).versions.values()):
+    if any(version.schema_path for version in as_served(crd, kube_version).versions.values()):
         effect = f"Only spec.validation would be enforced, and from 1.{PER_VERSION_SINCE} a CRD with both is refused."
     else:
         effect = f"No {crd.kind} would be validated: the API server would store any value, for the operator to trip on."
@@ -85,9 +87,9 @@ def _per_version(crd: Crd, release: Release, parts: list[Ignored]) -> Problem:
 _MOST_FIELDS = 8
 
 
-def check_unconverted(crd: Crd, release: Release) -> Iterator[Problem]:
+def check_unconverted(crd: Crd, kube_version: KubeVersion) -> Iterator[Problem]:
     """At most one problem. The schemas count even where the server ignores them: the operator does not."""
-    served = as_served(crd, release)
+    served = as_served(crd, kube_version)
     if served.converts_by_webhook or len(crd.versions) < 2:
         return
     versions = [version for version in crd.versions.values() if version.served]
@@ -110,7 +112,9 @@ def check_unconverted(crd: Crd, release: Release) -> Iterator[Problem]:
     )
     advice = "Add a conversion webhook, make the schemas the same, or serve one version only."
     if crd.converts_by_webhook:
-        advice = f"Kubernetes {release} drops this CRD's conversion webhook. Upgrade to 1.15, or serve one version."
+        advice = (
+            f"Kubernetes {kube_version} drops this CRD's conversion webhook. Upgrade to 1.15, or serve one version."
+        )
     yield Problem("crd.versions-differ", _place(crd, named), message, advice, "warning")
 
 
@@ -158,13 +162,15 @@ def _place(crd: Crd, named: list[CrdVersion]) -> tuple[str | int, ...]:
     return "spec", "versions", list(crd.versions).index(odd.name), "name"
 
 
-def review_crd(manifest: Manifest, old: dict[str, Any] | None, outcome: Outcome, release: Release) -> list[Problem]:
+def review_crd(
+    manifest: Manifest, old: dict[str, Any] | None, outcome: Outcome, kube_version: KubeVersion
+) -> list[Problem]:
     """Adds the CRD's refusals to `outcome`, which holds the decoder's. Gives the problems that are not refusals."""
     crd = Definition(manifest).loaded
     if isinstance(crd, UnusableCrd):
         refusals = unusable(crd)
     else:
-        refusals = check_crd(crd, release, (old and Definition(Manifest(old, manifest.origin)).crd) or None)
+        refusals = check_crd(crd, kube_version, (old and Definition(Manifest(old, manifest.origin)).crd) or None)
     named = {refusal.path for refusal in refusals}
     for refusal in outcome.refusals:
         if refusal.path not in named:
@@ -173,7 +179,7 @@ def review_crd(manifest: Manifest, old: dict[str, Any] | None, outcome: Outcome,
     outcome.refusals = refusals
     if isinstance(crd, UnusableCrd) or outcome.refused:
         return []
-    if problems := list(check_ignored(crd, release)):
-        explained = {part.path for part in ignored_parts(crd, release)}
+    if problems := list(check_ignored(crd, kube_version)):
+        explained = {part.path for part in ignored_parts(crd, kube_version)}
         outcome.dropped = [each for each in outcome.dropped if each.path not in explained]
-    return [*problems, *check_unconverted(crd, release)]
+    return [*problems, *check_unconverted(crd, kube_version)]

@@ -13,7 +13,7 @@ from crdgate.cel.typecheck import Analysis, analyse
 from crdgate.cel.typecheck.checker import CelTooNew
 from crdgate.cel.typecheck.types import BOOL, STRING, CelUndefinedField, optional_of
 from crdgate.core.findings import FieldPath
-from crdgate.core.kube_version import NEWEST_BUNDLED_MINOR, Release
+from crdgate.core.kube_version import NEWEST_BUNDLED_MINOR, KubeVersion
 
 _MOST_REMEMBERED = 20_000
 
@@ -73,16 +73,16 @@ class StoredRules:
     same_schema: bool  # then no single rule is refused for its cost
 
 
-def _rules_at(place: Place, release: Release) -> Iterator[tuple[FieldPath, dict[str, Any]]]:
+def _rules_at(place: Place, kube_version: KubeVersion) -> Iterator[tuple[FieldPath, dict[str, Any]]]:
     """Each rule as this release reads it: without the fields that it does not know."""
     for index, rule in enumerate(place.node[RULES]):
-        known = {name: value for name, value in rule.items() if _FIELDS_SINCE.get(name, 0) <= release.minor}
+        known = {name: value for name, value in rule.items() if _FIELDS_SINCE.get(name, 0) <= kube_version.minor}
         yield (*place.path, RULES, index), known
 
 
-def check_rule_fields(places: list[Place], release: Release) -> Iterator[Refusal]:
+def check_rule_fields(places: list[Place], kube_version: KubeVersion) -> Iterator[Refusal]:
     for place in places:
-        for at, rule in _rules_at(place, release):
+        for at, rule in _rules_at(place, kube_version):
             source, message = (rule.get("rule") or "").strip(), (rule.get("message") or "").strip()
             if not source:
                 yield invalid((*at, "rule"), "is required", "Write a CEL expression, or remove the entry.")
@@ -106,7 +106,7 @@ def _has_breaks(text: str) -> bool:
     return "\n" in text or "\r" in text
 
 
-def compile_rules(places: list[Place], release: Release, stored: StoredRules) -> Iterator[Refusal]:
+def compile_rules(places: list[Place], kube_version: KubeVersion, stored: StoredRules) -> Iterator[Refusal]:
     declarations = Declarations()
     costs: list[tuple[int, FieldPath, str]] = []
     for place in places:
@@ -115,11 +115,11 @@ def compile_rules(places: list[Place], release: Release, stored: StoredRules) ->
             advice = "Give the value, and any items of it, a type; or move the rule."
             yield invalid((*place.path, RULES), "cannot be used on a value that has no type", advice)
             continue
-        for at, rule in _rules_at(place, release):
+        for at, rule in _rules_at(place, kube_version):
             for name in ("rule", "messageExpression"):
                 if not (rule.get(name) or "").strip():
                     continue
-                minor = release.minor if rule[name] in stored.expressions else release.minor - 1
+                minor = kube_version.minor if rule[name] in stored.expressions else kube_version.minor - 1
                 analysis = yield from _compile(rule, name, at, subject, minor)
                 if analysis is None:
                     continue
@@ -127,8 +127,8 @@ def compile_rules(places: list[Place], release: Release, stored: StoredRules) ->
                 costs.append((analysis.cost * runs, (*at, name), _bounds_advice(analysis, around)))
                 if name == "rule":
                     yield from _check_old_self(rule, at, place, analysis)
-    if release.minor >= _COSTS_SINCE:
-        yield from _check_costs(costs, stored, margin=1 if release.minor >= _EXACT_COSTS_SINCE else 2)
+    if kube_version.minor >= _COSTS_SINCE:
+        yield from _check_costs(costs, stored, margin=1 if kube_version.minor >= _EXACT_COSTS_SINCE else 2)
 
 
 def _compile(

@@ -23,7 +23,7 @@ from crdgate.admission.ratchet import embedded_resources, parts_of
 from crdgate.admission.rules import check_rules
 from crdgate.admission.validate import validate
 from crdgate.core.findings import FieldPath
-from crdgate.core.kube_version import Release
+from crdgate.core.kube_version import KubeVersion
 from crdgate.schemas.crd import Crd, CrdVersion, subschemas
 from crdgate.schemas.model import RawSchema, Schema
 
@@ -44,16 +44,16 @@ def check_defaults_pruned(places: list[Place]) -> Iterator[Refusal]:
                 yield invalid(each.path, "is in a default, but not in its schema", "Declare the field, or remove it.")
 
 
-def check_defaults(places: list[Place], release: Release, *, run_rules: bool) -> Iterator[Refusal]:
+def check_defaults(places: list[Place], kube_version: KubeVersion, *, run_rules: bool) -> Iterator[Refusal]:
     for place in _defaulted(places):
         at, schema, default = (*place.path, "default"), Schema(place.node), copy_json(place.node["default"])
         outcome = Outcome({})
         for path, resource in embedded_resources(parts_of(default, schema)):
             decode_metadata(resource, (*at, *path), outcome)
             outcome.refusals += check_embedded(resource, (*at, *path))
-        refusals = outcome.refusals or validate(default, schema, release, at)
+        refusals = outcome.refusals or validate(default, schema, kube_version, at)
         if run_rules and not refusals and not place.is_resource:
-            refusals = _broken_rules(place, release)
+            refusals = _broken_rules(place, kube_version)
         for refusal in refusals:
             advice = refusal.help
             if refusal.complaint == "is required":
@@ -61,13 +61,13 @@ def check_defaults(places: list[Place], release: Release, *, run_rules: bool) ->
             yield invalid(refusal.path, refusal.complaint, advice)
 
 
-def _broken_rules(place: Place, release: Release) -> list[Refusal]:
+def _broken_rules(place: Place, kube_version: KubeVersion) -> list[Refusal]:
     """A default must pass its rules as an update of itself, and where the release ratchets, as a creation too."""
     holder = {"default": place.node["default"]}
     schema = Schema({"type": "object", "properties": {"default": place.node}})
     parts = [part for part in parts_of(holder, schema) if part[2].rules]
-    for old in (holder, None) if release.ratchets else (holder,):
-        found = check_rules(holder, schema, parts, old, None, release)
+    for old in (holder, None) if kube_version.ratchets else (holder,):
+        found = check_rules(holder, schema, parts, old, None, kube_version)
         if broken := [each for each in found if each.rule == "admission.cel"]:
             return [invalid((*place.path, *each.path), each.complaint, each.help) for each in broken]
     return []
@@ -88,8 +88,8 @@ def _on_lists(check: Callable[[RawSchema, FieldPath], Iterator[Refusal]]) -> Che
 
 
 class SchemaChecks:
-    def __init__(self, crd: Crd, release: Release, old: Crd | None) -> None:
-        self.crd, self.release, self.old, self.legacy = crd, release, old, is_legacy(crd)
+    def __init__(self, crd: Crd, kube_version: KubeVersion, old: Crd | None) -> None:
+        self.crd, self.kube_version, self.old, self.legacy = crd, kube_version, old, is_legacy(crd)
 
     def run(self) -> Iterator[Refusal]:
         if not self.legacy and not self.crd.prunes and (self.old is None or self.old.prunes):
@@ -98,7 +98,7 @@ class SchemaChecks:
         for version in {each.schema_path: each for each in self.crd.versions.values()}.values():
             if version.schema_path is not None:
                 yield from self._check(version, places_of(version.raw_schema, version.schema_path))
-            elif self.crd.prunes and version.served and self.release.minor >= _STRUCTURAL_SINCE:
+            elif self.crd.prunes and version.served and self.kube_version.minor >= _STRUCTURAL_SINCE:
                 yield invalid(
                     ("spec", "validation"), "is required when preserveUnknownFields is false", "Add a schema."
                 )
@@ -110,17 +110,17 @@ class SchemaChecks:
             return
         yield from self._unless_stored(check_defaults_pruned, places)
         rule_faults: list[Refusal] = []
-        if self.release.runs_cel:
+        if self.kube_version.runs_cel:
             ruled = [place for place in places if place.node.get(RULES)]
-            rule_faults += check_rule_fields(ruled, self.release)
+            rule_faults += check_rule_fields(ruled, self.kube_version)
             stored = self.old.versions.get(version.name) if self.old else None
             unchanged = stored is not None and stored.raw_schema == version.raw_schema
-            rule_faults += compile_rules(ruled, self.release, StoredRules(self._stored_expressions, unchanged))
+            rule_faults += compile_rules(ruled, self.kube_version, StoredRules(self._stored_expressions, unchanged))
         yield from rule_faults
-        yield from check_defaults(places, self.release, run_rules=self.release.runs_cel and not rule_faults)
+        yield from check_defaults(places, self.kube_version, run_rules=self.kube_version.runs_cel and not rule_faults)
 
     def _check_form(self, version: CrdVersion, places: list[Place]) -> list[Refusal]:
-        minor, root = self.release.minor, places[0]
+        minor, root = self.kube_version.minor, places[0]
         structural = not self.legacy or (minor >= _STRUCTURAL_SINCE and self.crd.prunes)
         faults = list(check_root(root, has_status=version.has_status))
         for at, node in subschemas(root.node, root.path):

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from crdgate.backend.forges import Remote
 from crdgate.backend.forges.events import BRANCHES, SHA, is_ref
-from crdgate.core.cache import Memory
+from crdgate.core.cache import MemoryCache
 from crdgate.core.errors import MirrorError, Unreadable
 from crdgate.source.trees import GitTree
 from crdgate.source.trees.git_command import (
@@ -68,13 +68,13 @@ class Mirror:
             self._created = self._created or self._creation()
         return commit
 
-    def tree(self, sha: str, memory: Memory | None = None) -> GitTree:
+    def tree(self, sha: str, cache: MemoryCache | None = None) -> GitTree:
         """The files of a commit that `fetch_commit` returned, of an ancestor, or of a merge.
 
         Close it before using what was made of them: if a file could not be read, closing raises `MirrorError`.
         """
         try:
-            return _MirrorTree(self.folder, sha, memory, self._damaged)
+            return _MirrorTree(self.folder, sha, cache, self._damaged)
         except Unreadable as error:
             raise self._damaged(str(error)) from None
 
@@ -274,9 +274,9 @@ class _MirrorTree(GitTree):
     """Damage to an object shows only when it is read. It is the mirror's fault, and must not decide the verdict."""
 
     def __init__(
-        self, git_dir: Path, commit: str, memory: Memory | None, damaged: Callable[[str], MirrorError]
+        self, git_dir: Path, commit: str, cache: MemoryCache | None, damaged: Callable[[str], MirrorError]
     ) -> None:
-        super().__init__(git_dir, commit, memory)
+        super().__init__(git_dir, commit, cache)
         if not self._listing.is_whole:
             raise Unreadable(f"files of commit {commit[:12]} are missing")
         self._damaged, self._lost = damaged, ""

@@ -28,7 +28,7 @@ SHORTEST_SECRET = 8  # hiding a shorter one would garble ordinary words, and so 
 log = logging.getLogger(__name__)
 
 
-class Courier:
+class Notifier:
     """Serves one forge, so that no forge waits for another. With None, it serves those that the settings lack."""
 
     def __init__(self, backend: Backend, forge: str | None) -> None:

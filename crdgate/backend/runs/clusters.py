@@ -34,11 +34,11 @@ def membership(backend: Backend, forge: str, repository: str) -> Membership:
     """For a job. Empty if the repository is in no cluster."""
     settings, own = backend.settings, key_of(forge, repository)
     members = listed(settings)
-    if not (seats := seats_of(own, members, settings)):
+    if not (bindings := seats_of(own, members, settings)):
         return Membership()
     others = []
     with backend.store.read() as session:
-        for key, each in {each.key: each for seat in seats for each in members[seat.cluster]}.items():
+        for key, each in {each.key: each for binding in bindings for each in members[binding.cluster]}.items():
             if key != own:
                 state = _state(session, key)
                 name = state.repository.name if state else each.repository
@@ -46,7 +46,7 @@ def membership(backend: Backend, forge: str, repository: str) -> Membership:
                 known = (state.repository.default_ref, state.tip, state.deployed) if state else ()
                 remote = backend.forges[each.forge].remote(name)
                 others.append(Other(key, shown, remote, seats_of(key, members, settings), *known))
-    return Membership(seats, tuple(others))
+    return Membership(bindings, tuple(others))
 
 
 def queue_outdated(backend: Backend) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from crdgate.admission.api_server import Answer, is_refusal
+from crdgate.admission.api_server import Admission, is_refusal
 from crdgate.core.findings import Problem
 from crdgate.engine.checks.base import Check
 from crdgate.engine.diff import Change, ClusterDiff
@@ -12,7 +12,7 @@ from crdgate.engine.diff import Change, ClusterDiff
 _MAYBE_NEVER_STORED = "The server would refuse the earlier manifest, so it may never have been stored."
 
 
-def _run(change: Change, diff: ClusterDiff, answer: Answer) -> list[Problem]:
+def _run(change: Change, diff: ClusterDiff, answer: Admission) -> list[Problem]:
     if answer.old is None:
         return answer.problems
     return if_stored(answer.problems, change, diff, lambda: diff.desired.server.admit(change.manifest).problems)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from crdgate.admission.api_server import Answer
+from crdgate.admission.api_server import Admission
 from crdgate.core.findings import Finding, Problem
 from crdgate.engine.diff import Change, ClusterDiff
 from crdgate.schemas.catalog import GroupKind
@@ -28,7 +28,7 @@ class Reads(NamedTuple):
 
 class Check(NamedTuple):
     name: str
-    run: Callable[[Change, ClusterDiff, Answer], list[Problem]]  # the answer is the API server's
+    run: Callable[[Change, ClusterDiff, Admission], list[Problem]]  # the answer is the API server's
     reads: Callable[[GroupKind, ClusterDiff], Reads] = lambda kind, diff: Reads()
     removals: bool = False  # it runs on removals, in place of all other changes
     # One cause gives one finding: whether a problem of this check stands for one of another.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from crdgate.admission.api_server import Answer
+from crdgate.admission.api_server import Admission
 from crdgate.admission.messages import listing
 from crdgate.core.findings import FieldPath, Problem, format_path
 from crdgate.engine.checks.base import Check
@@ -10,7 +10,7 @@ from crdgate.engine.diff import Change, ClusterDiff
 from crdgate.source.objects import Manifest
 
 
-def _run(change: Change, diff: ClusterDiff, answer: Answer) -> list[Problem]:
+def _run(change: Change, diff: ClusterDiff, answer: Admission) -> list[Problem]:
     problems = [_ambiguous(change.candidates)] if change.candidates else []
     if unknown := change.manifest.unknown:
         problems += [_unknown_value(path, text) for path, text in unknown.items() if text]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from crdgate.admission.api_server import Answer
+from crdgate.admission.api_server import Admission
 from crdgate.core.findings import Problem
 from crdgate.engine.checks.admission import if_stored
 from crdgate.engine.checks.base import Check, Reads
@@ -10,7 +10,7 @@ from crdgate.engine.diff import Change, ClusterDiff
 from crdgate.schemas.catalog import GroupKind
 
 
-def _run(change: Change, diff: ClusterDiff, answer: Answer) -> list[Problem]:
+def _run(change: Change, diff: ClusterDiff, answer: Admission) -> list[Problem]:
     manifest = change.manifest
     problems = diff.policies.check(manifest, answer.stored, answer.old)
     if answer.old is None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from crdgate.admission.api_server import Answer
+from crdgate.admission.api_server import Admission
 from crdgate.core.findings import Finding, Problem
 from crdgate.engine.checks.base import Check, Found, Reads
 from crdgate.engine.diff import Change, ClusterDiff
@@ -15,7 +15,7 @@ _EXPLAINS = {"upgrade.field-pruned": "admission.unknown-field", "upgrade.now-inv
 _EXPLAINS_ALL = ("upgrade.kind-removed", "upgrade.version-unserved")
 
 
-def _run(change: Change, diff: ClusterDiff, answer: Answer) -> list[Problem]:
+def _run(change: Change, diff: ClusterDiff, answer: Admission) -> list[Problem]:
     if diff.replay is None or not (change.old or change.candidates):
         return []
     return diff.replay.problems(change.manifest, change.old or change.manifest)

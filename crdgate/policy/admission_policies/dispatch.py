@@ -146,7 +146,9 @@ class AdmissionPolicies:
         """`sources` holds policies, bindings, params and Namespaces. The first of a name wins."""
         self._world, self._met = world, Doubts()
         self._lookup = Lookup(sources, world, self._met)
-        self._policies = {name: Policy(each, world.cluster.release) for name, each in _named(sources, POLICY).items()}
+        self._policies = {
+            name: Policy(each, world.cluster.kube_version) for name, each in _named(sources, POLICY).items()
+        }
         self._bindings = [Binding(each) for each in _named(sources, BINDING).values()]
         self._bound = [
             (policy, binding)

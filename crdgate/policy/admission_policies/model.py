@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from crdgate.cel import CelCompileError, CelUnknownName
 from crdgate.core.fields import items, mapping, text
 from crdgate.core.findings import FieldPath, Problem, format_path
-from crdgate.core.kube_version import NEWEST_BUNDLED_MINOR, Release
+from crdgate.core.kube_version import NEWEST_BUNDLED_MINOR, KubeVersion
 from crdgate.policy.admission_policies.expressions import Expression, compile_policy_expression
 from crdgate.policy.admission_policies.request import Request
 from crdgate.policy.admission_policies.unknown import Doubt, peek
@@ -126,9 +126,9 @@ class Binding:
 class Policy:
     """It can be run only if it has no `problems`."""
 
-    def __init__(self, manifest: Manifest, release: Release) -> None:
+    def __init__(self, manifest: Manifest, kube_version: KubeVersion) -> None:
         spec = mapping(manifest.value, "spec")
-        self.manifest, self.name, self._release = manifest, manifest.name or "", release
+        self.manifest, self.name, self._kube_version = manifest, manifest.name or "", kube_version
         self.rule = f"policy.cluster.{self.name}"
         self.problems: list[Problem] = []
         self.match = mapping(spec, "matchConstraints")
@@ -165,7 +165,7 @@ class Policy:
         try:
             return compile_policy_expression(text(self.manifest.value, *path), self._names, self._declared)
         except CelCompileError as error:
-            if isinstance(error, CelUnknownName) and self._release.minor > NEWEST_BUNDLED_MINOR:
+            if isinstance(error, CelUnknownName) and self._kube_version.minor > NEWEST_BUNDLED_MINOR:
                 self.problems.append(self._not_run(path, f"may need a newer crdgate: {error}"))
             else:
                 message = f"{format_path(path)} does not compile: {error}. The API server would refuse this policy."

@@ -10,7 +10,7 @@ from crdgate.core.fields import merged
 from crdgate.core.findings import Skip
 from crdgate.render.argo.fields import Fields
 from crdgate.render.argo.helm_source import render_chart, render_remote_chart
-from crdgate.render.argo.source import LeftOut, Source, render_directory, render_kustomization
+from crdgate.render.argo.source import ApplicationSource, LeftOut, render_directory, render_kustomization
 from crdgate.render.helm.output import with_namespace
 from crdgate.render.model import KUSTOMIZATION_NAMES, Context, Lookup, Rendered
 from crdgate.source.inputs import Input
@@ -48,7 +48,7 @@ def follow_application(
         only_a_ref = fields.text("ref") and not fields.text("path") and not fields.text("chart")
         if only_a_ref or not fields.text("repoURL"):
             continue
-        source = Source(fields, spec, manifest.name.rstrip("-"), entry, context, lookup, incomplete)
+        source = ApplicationSource(fields, spec, manifest.name.rstrip("-"), entry, context, lookup, incomplete)
         try:
             if any(path[: len(fields.path)] == fields.path for path in manifest.unknown):
                 raise source.unresolved("its source holds a value that only the cluster knows", fields.at())
@@ -77,7 +77,7 @@ def _dry_source(spec: Fields) -> Fields:
     return spec.child("sourceHydrator").child("drySource")
 
 
-def _render(source: Source) -> Rendered:
+def _render(source: ApplicationSource) -> Rendered:
     fields = source.fields
     is_artifact = fields.text("repoURL").startswith("oci://")
     if fields.text("chart") or (is_artifact and fields.child("helm")):
@@ -105,14 +105,14 @@ def _render(source: Source) -> Rendered:
     return dataclasses.replace(rendered, foreign=opened.foreign, pinned=rendered.pinned and opened.pinned)
 
 
-def _plugin(source: Source) -> Rendered:
+def _plugin(source: ApplicationSource) -> Rendered:
     reason = "rendered by an Argo CD plugin, which is not run"
     return Rendered(
         source.entry, skips=[Skip(code="unsupported", reason=reason, count=0, file=source.fields.origin.file)]
     )
 
 
-def _take_overrides(source: Source, files: Input, folder: str) -> None:
+def _take_overrides(source: ApplicationSource, files: Input, folder: str) -> None:
     for name in (".argocd-source.yaml", f".argocd-source-{source.name}.yaml"):
         if files.tree.kind(path := join(folder, name)) == "file":
             data = source.read(files, path, source.fields.at("path"))
@@ -122,7 +122,7 @@ def _take_overrides(source: Source, files: Input, folder: str) -> None:
                     source.fields = dataclasses.replace(source.fields, value=merged(source.fields.value, tools))
 
 
-def _tool(source: Source, files: Input, folder: str) -> str:
+def _tool(source: ApplicationSource, files: Input, folder: str) -> str:
     fields = source.fields
     named = [tool for tool in _TOOLS if _is_set(fields.child(tool).value)]
     if len(named) > 1:

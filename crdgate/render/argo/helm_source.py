@@ -10,10 +10,10 @@ from typing import Any
 from crdgate.core.errors import CouldNotRun
 from crdgate.core.fields import merged
 from crdgate.core.findings import Location
-from crdgate.core.kube_version import Release
+from crdgate.core.kube_version import KubeVersion
 from crdgate.render.argo.fields import Fields
 from crdgate.render.argo.globs import matches
-from crdgate.render.argo.source import LeftOut, Source
+from crdgate.render.argo.source import ApplicationSource, LeftOut
 from crdgate.render.helm import template, template_remote
 from crdgate.render.helm.chart import OutOfReach, fetch
 from crdgate.render.model import Context, Rendered
@@ -23,7 +23,7 @@ from crdgate.source.manifests import parse
 from crdgate.source.trees.base import join
 
 
-def render_chart(source: Source, opened: Opened, folder: str) -> Rendered:
+def render_chart(source: ApplicationSource, opened: Opened, folder: str) -> Rendered:
     try:
         settings = _settings(source, opened, folder)
     except LeftOut:
@@ -32,7 +32,7 @@ def render_chart(source: Source, opened: Opened, folder: str) -> Rendered:
     return template(opened.source, folder, _context(source), at=source.fields.at("path"), **settings)
 
 
-def render_remote_chart(source: Source) -> Rendered:
+def render_remote_chart(source: ApplicationSource) -> Rendered:
     url, name = source.fields.text("repoURL"), source.fields.text("chart")
     at = source.fields.at("chart" if name else "repoURL")
     if not name:
@@ -44,15 +44,15 @@ def render_remote_chart(source: Source) -> Rendered:
     return template_remote(url, name, version, _context(source), at=at, **settings)
 
 
-def _context(source: Source) -> Context:
+def _context(source: ApplicationSource) -> Context:
     try:
-        release = Release.parse(source.fields.child("helm").text("kubeVersion"))
+        kube_version = KubeVersion.parse(source.fields.child("helm").text("kubeVersion"))
     except CouldNotRun:
         return source.context
-    return dataclasses.replace(source.context, release=release)
+    return dataclasses.replace(source.context, kube_version=kube_version)
 
 
-def _settings(source: Source, chart: Opened | None, folder: str) -> dict[str, Any]:
+def _settings(source: ApplicationSource, chart: Opened | None, folder: str) -> dict[str, Any]:
     options = source.fields.child("helm")
     values = []
     for index, name in enumerate(options.texts("valueFiles")):
@@ -85,7 +85,7 @@ def _settings(source: Source, chart: Opened | None, folder: str) -> dict[str, An
 
 
 def _files(
-    source: Source, name: str, chart: Opened | None, folder: str, at: Location, optional: bool
+    source: ApplicationSource, name: str, chart: Opened | None, folder: str, at: Location, optional: bool
 ) -> Iterator[tuple[Input, str]]:
     if "://" in name:
         raise source.unresolved("it takes values from a URL or a helm plugin", at)
@@ -112,12 +112,12 @@ def _files(
             yield chart.source, source.resolve(chart, each, at)
 
 
-def _referred(source: Source, variable: str) -> Fields | None:
+def _referred(source: ApplicationSource, variable: str) -> Fields | None:
     holders = (each for each in source.spec.children("sources") if each.text("ref"))
     return next((each for each in holders if variable == f"${each.text('ref')}"), None)
 
 
-def _values(source: Source, name: str, data: bytes, at: Location | None) -> dict[str, Any]:
+def _values(source: ApplicationSource, name: str, data: bytes, at: Location | None) -> dict[str, Any]:
     """`at` is given for values that are no file of their own."""
     parsed = parse(name, data, source.context.reader.limits)
     for fault in parsed.findings:

@@ -30,7 +30,7 @@ class LeftOut(Exception):
 
 
 @dataclass
-class Source:
+class ApplicationSource:
     fields: Fields
     spec: Fields
     name: str
@@ -58,7 +58,7 @@ class Source:
             "ARGOCD_APP_SOURCE_PATH": self.fields.text("path"),
             "ARGOCD_APP_SOURCE_REPO_URL": self.fields.text("repoURL"),
             "ARGOCD_APP_SOURCE_TARGET_REVISION": self.fields.text("targetRevision"),
-            "KUBE_VERSION": str(self.context.release),
+            "KUBE_VERSION": str(self.context.kube_version),
         }
         return _VARIABLE.sub(lambda match: match[1] or variables.get(match[2] or match[3], ""), text)
 
@@ -112,7 +112,7 @@ _SUFFIXES = (".yaml", ".yml", ".json", ".jsonnet")
 _OPT_OUT = b"+argocd:skip-file-rendering"
 
 
-def render_directory(source: Source, files: Input, folder: str) -> Rendered:
+def render_directory(source: ApplicationSource, files: Input, folder: str) -> Rendered:
     options = source.fields.child("directory")
     recurse, include, exclude = options.flag("recurse"), options.text("include"), options.text("exclude")
     rendered = Rendered(source.entry)
@@ -139,7 +139,7 @@ def render_directory(source: Source, files: Input, folder: str) -> Rendered:
     return rendered
 
 
-def _opts_out(source: Source, files: Input, path: str) -> bool:
+def _opts_out(source: ApplicationSource, files: Input, path: str) -> bool:
     try:
         return _OPT_OUT in files.tree.read(path, source.context.reader.limits.file_bytes)
     except TreeError:
@@ -149,7 +149,7 @@ def _opts_out(source: Source, files: Input, path: str) -> bool:
 _IMAGE = re.compile(r"(.*?)(?::([^:/@]*))?(?:@(.*))?", re.DOTALL)
 
 
-def render_kustomization(source: Source, files: Input, folder: str) -> Rendered:
+def render_kustomization(source: ApplicationSource, files: Input, folder: str) -> Rendered:
     from crdgate.render.kustomize import build
 
     return build(
@@ -163,7 +163,7 @@ def render_kustomization(source: Source, files: Input, folder: str) -> Rendered:
     )
 
 
-def _overlay(source: Source, files: Input, folder: str) -> dict[str, Any]:
+def _overlay(source: ApplicationSource, files: Input, folder: str) -> dict[str, Any]:
     options = source.fields.child("kustomize")
     overlay: dict[str, Any] = {key: options.text(key) for key in ("namePrefix", "nameSuffix", "namespace")}
     overlay["images"] = [_image(source.expand(each)) for each in options.texts("images")]
@@ -200,7 +200,7 @@ def _number(value: Any) -> Any:
     return int(value) if type(value) is str and re.fullmatch("[0-9]{1,9}", value) else value
 
 
-def _restricts_loading(source: Source) -> bool:
+def _restricts_loading(source: ApplicationSource) -> bool:
     """Only where the repository holds Argo CD's settings can it be known that they do not lift the restriction."""
     settings = source.lookup.find("", "ConfigMap", None, "argocd-cm")
     return settings is not None and "LoadRestrictionsNone" not in str(settings.value.get("data"))

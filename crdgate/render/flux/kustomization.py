@@ -11,7 +11,7 @@ from crdgate.core.findings import FieldPath, Location
 from crdgate.render import kustomize
 from crdgate.render.flux.data import conceal
 from crdgate.render.flux.scan import scan
-from crdgate.render.flux.sources import Opener, Source
+from crdgate.render.flux.sources import FluxSource, Opener
 from crdgate.render.flux.stops import entry_of, failure, require_known, warning
 from crdgate.render.flux.substitution import (
     Variables,
@@ -82,7 +82,7 @@ def render_kustomization(owner: Manifest, context: Context, lookup: Lookup) -> R
     return rendered
 
 
-def _build(owner: Manifest, source: Source, folder: str, context: Context) -> Rendered:
+def _build(owner: Manifest, source: FluxSource, folder: str, context: Context) -> Rendered:
     def overlay_origin(path: FieldPath) -> Location:
         if not path or path[0] not in overlay:
             return owner.origin.locate(("spec", "path"))
@@ -111,7 +111,7 @@ def _build(owner: Manifest, source: Source, folder: str, context: Context) -> Re
     return rendered
 
 
-def _overlay(spec: dict[str, Any], source: Source, folder: str) -> dict[str, Any]:
+def _overlay(spec: dict[str, Any], source: FluxSource, folder: str) -> dict[str, Any]:
     """The fields that Flux writes into the folder's kustomization."""
     overlay: dict[str, Any] = {name: text(spec, there) for name, there in _TEXT_FIELDS.items()}
     overlay["components"] = [

@@ -9,7 +9,7 @@ from pathspec import GitIgnoreSpec
 
 from crdgate.core.errors import TreeError
 from crdgate.core.findings import Finding, Skip
-from crdgate.render.flux.sources import Source
+from crdgate.render.flux.sources import FluxSource
 from crdgate.render.model import KUSTOMIZATION_NAMES, Context, Rendered
 from crdgate.source.manifests import parse
 from crdgate.source.trees import Tree
@@ -35,7 +35,7 @@ _IGNORE_FILE_BYTES = 1024 * 1024
 Rules = list[tuple[str, GitIgnoreSpec]]  # each with the folder to which it is relative; the last has the last word
 
 
-def scan(source: Source, folder: str, context: Context, notes: Rendered) -> list[str]:
+def scan(source: FluxSource, folder: str, context: Context, notes: Rendered) -> list[str]:
     """Files, and folders that have a kustomization. What is left out, and why, goes into `notes`."""
     tree = source.input.tree
     rules = [("", _spec(_DEFAULT_IGNORES))]

@@ -115,7 +115,7 @@ _MAX_DEPTH = 4  # of sources made from sources
 
 
 @dataclass(frozen=True)
-class Source:
+class FluxSource:
     input: Input
     foreign: bool = False
     pinned: bool = True
@@ -145,7 +145,7 @@ class Opener:
     context: Context
     lookup: Lookup
 
-    def folder(self, reference: Any, namespace: str | None, path: str) -> tuple[Source, str]:
+    def folder(self, reference: Any, namespace: str | None, path: str) -> tuple[FluxSource, str]:
         """The source, and the real path of a folder in it."""
         source = self._open(reference, namespace, clean(path), 0)
         try:
@@ -157,7 +157,7 @@ class Opener:
             raise stop(self.owner, self.at, str(error), advice) from None
         return source, folder
 
-    def _open(self, reference: Any, namespace: str | None, path: str, depth: int) -> Source:
+    def _open(self, reference: Any, namespace: str | None, path: str, depth: int) -> FluxSource:
         kind, name = text(reference, "kind"), text(reference, "name")
         namespace = text(reference, "namespace") or namespace
         if not name or kind not in ("GitRepository", "OCIRepository", "Bucket", "ExternalArtifact"):
@@ -170,13 +170,13 @@ class Opener:
         repository = self.context.repository
         here = repository.tree.kind(path) == "folder"
         if name == _BOOTSTRAP and (here or (found is None and kind == "GitRepository")):
-            source = Source(repository)
+            source = FluxSource(repository)
         elif found is not None and kind == "GitRepository" and not is_unknown(found, ("spec", "url")):
             source = self._git(found, path)
         elif here and (path or depth):  # every repository has a root, so that tells nothing
-            source = Source(repository, sure=found is None and kind == "GitRepository")
+            source = FluxSource(repository, sure=found is None and kind == "GitRepository")
         elif kind != "GitRepository" and (root := self._packed_folder(path)):
-            source = Source(repository, sure=False, root=root)
+            source = FluxSource(repository, sure=False, root=root)
         else:
             cause = f"they come from {kind} {name}, which does not seem to be this repository"
             raise self._unresolved(cause, "Check them in the repository that holds them.")
@@ -193,7 +193,7 @@ class Opener:
                 return folder
         return None
 
-    def _git(self, repository: Manifest, path: str) -> Source:
+    def _git(self, repository: Manifest, path: str) -> FluxSource:
         spec = repository.value.get("spec")
         url = text(spec, "url")
         if not url:
@@ -205,9 +205,9 @@ class Opener:
         opened = open_repository(url, None if guessed else revision, path, self.context, at, entry_of(self.owner))
         if isinstance(opened, Rendered):
             raise Stop(opened)
-        return Source(opened.source, opened.foreign, opened.pinned, opened.sure)
+        return FluxSource(opened.source, opened.foreign, opened.pinned, opened.sure)
 
-    def _with_includes(self, source: Source, repository: Manifest, depth: int) -> Source:
+    def _with_includes(self, source: FluxSource, repository: Manifest, depth: int) -> FluxSource:
         includes = items(repository.value, "spec", "include")
         if not includes:
             return source
@@ -220,7 +220,7 @@ class Opener:
             source = replace(source, pinned=source.pinned and part.pinned, sure=source.sure and part.sure)
         return replace(source, input=Artifact.of(copies))
 
-    def _generated(self, name: str, namespace: str | None, depth: int) -> Source:
+    def _generated(self, name: str, namespace: str | None, depth: int) -> FluxSource:
         generator, artifact = self._generator_of(name, namespace)
         references = {text(each, "alias"): each for each in items(generator.value, "spec", "sources")}
         copies: Copies = {}
@@ -236,7 +236,7 @@ class Opener:
             for path, to in copy(part.input.tree, pattern, text(rule, "to").partition("/")[2], excluded, part.root):
                 copies[to] = (part.input, path)
             parts.append(part)
-        return Source(
+        return FluxSource(
             Artifact.of(copies),
             foreign=all(part.foreign for part in parts),
             pinned=all(part.pinned for part in parts),

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from crdgate.core.cache import cache_key, recall, remember
+from crdgate.core.cache import cache_key, read_cached, write_cached
 from crdgate.core.findings import Finding, Location, Skip, SkipCode
 from crdgate.core.lifecycle import LIFECYCLES
 from crdgate.render.helm.chart import Chart, OutOfReach, Refused, fetch
@@ -46,9 +46,11 @@ class Request:
 
 def run_helm(chart: dict[str, bytes], request: Request, context: Context) -> bytes:
     files = {f"chart/{path}": data for path, data in chart.items()}
-    arguments = ["template", "--skip-tests", f"--kube-version={context.release}.0"]
+    arguments = ["template", "--skip-tests", f"--kube-version={context.kube_version}.0"]
     arguments.append(f"--namespace={request.namespace or 'default'}")
-    arguments += (f"--api-versions={each}" for each in (_api_versions(context.release.minor), *request.api_versions))
+    arguments += (
+        f"--api-versions={each}" for each in (_api_versions(context.kube_version.minor), *request.api_versions)
+    )
     if request.include_crds:
         arguments.append("--include-crds")
     for index, values in enumerate(request.values):
@@ -61,11 +63,11 @@ def run_helm(chart: dict[str, bytes], request: Request, context: Context) -> byt
         raise RenderFailed("a name or a parameter is too long for a command line, or holds a character that it cannot")
     contents = (part for path in sorted(files) for part in (path, files[path]))
     key = cache_key(renderer_identity("helm"), json.dumps(arguments), *contents)
-    output = recall("helm", key)
+    output = read_cached("helm", key)
     if output is None:
         with stage(files) as folder:
             output = run_renderer("helm", arguments, folder, context.reader.limits)
-        remember("helm", key, output)
+        write_cached("helm", key, output)
     return output
 
 

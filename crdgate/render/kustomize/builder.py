@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from crdgate.core.cache import PARSED, cache_key, recall, recalled, remember
+from crdgate.core.cache import PARSED, cache_key, cached, read_cached, write_cached
 from crdgate.core.errors import TreeError
 from crdgate.core.fields import dig
 from crdgate.core.findings import FieldPath, Finding, Location, Skip, SkipCode
@@ -19,7 +19,7 @@ from crdgate.core.limits import Limits
 from crdgate.render.cache import while_unchanged
 from crdgate.render.kustomize.files import File, Spot, without_lists
 from crdgate.render.kustomize.lineage import BuiltOrigin, Lineage
-from crdgate.render.kustomize.plan import INCOMPLETE, STAND_IN, Layer, Plan, add_stand_in, is_component, nowhere_in
+from crdgate.render.kustomize.plan import INCOMPLETE, STAND_IN, BuildPlan, Layer, add_stand_in, is_component, nowhere_in
 from crdgate.render.kustomize.planner import Planner
 from crdgate.render.model import Context, Rendered
 from crdgate.render.process import RendererMissing, RenderFailed, renderer_identity, run_renderer, stage
@@ -37,7 +37,7 @@ _PATCH_TARGET = re.compile(r'(?:no matches for Id|strategic merge patch) "?(\w+)
 _SECRET = re.compile(rb"Secret|secretGenerator")
 
 
-def explain(words: str, plan: Plan, root: Spot, entry: str) -> Finding:
+def explain(words: str, plan: BuildPlan, root: Spot, entry: str) -> Finding:
     words = _WARNING.sub("", words).strip().removeprefix("Error: ").removeprefix("error: ")
     place = _place(words, plan) or root.locate()
     words = _PATCH_TEXT.sub("an inline patch", _DESCENT.sub("", words))
@@ -54,7 +54,7 @@ def explain(words: str, plan: Plan, root: Spot, entry: str) -> Finding:
     return Finding(rule="render.failed", message=message, help=help).at(place)
 
 
-def _place(words: str, plan: Plan) -> Location | None:
+def _place(words: str, plan: BuildPlan) -> Location | None:
     if target := _PATCH_TARGET.search(words):
         for layer in plan.layers:
             for path, file in layer.loaded.items():
@@ -70,13 +70,13 @@ def _place(words: str, plan: Plan) -> Location | None:
     return plan.mentions[max(named)[2]].locate() if named else None
 
 
-def _secret_values(plan: Plan) -> Iterator[str]:
+def _secret_values(plan: BuildPlan) -> Iterator[str]:
     for value in _written_secrets(plan):
         yield from (value, json.dumps(value)[1:-1], base64.b64encode(value.encode()).decode())
         yield from (line.strip() for line in value.splitlines())
 
 
-def _written_secrets(plan: Plan) -> Iterator[str]:
+def _written_secrets(plan: BuildPlan) -> Iterator[str]:
     for file in plan.yaml.values():
         for spot in without_lists(file.spots()):
             if dig(spot.value, "kind") == "Secret":
@@ -127,7 +127,7 @@ def build(
     if overlay or overlay_origin:
         added = Spot(overlay or {}, overlay_origin or nowhere_in(source.shown(folder) or "."))
     work = partial(_build, source, folder, context, entry, added, resources, load_restrictions)
-    if context.reader.memory is None:
+    if context.reader.cache is None:
         return work()[0]
     places = tuple(_places(added)) if added else ()
     key = "build", folder, entry, repr((overlay, resources)), places, load_restrictions, _identity_if_any()
@@ -166,7 +166,7 @@ def _build(
     return rendered, _BYTES_AN_OBJECT * len(rendered.manifests)
 
 
-def _render(plan: Plan, root: Layer, rendered: Rendered, reader: Reader, restricted: bool) -> None:
+def _render(plan: BuildPlan, root: Layer, rendered: Rendered, reader: Reader, restricted: bool) -> None:
     entry, cause = rendered.entry, "cannot be built"
     code: SkipCode = "render-failed"
     try:
@@ -194,7 +194,7 @@ def _render(plan: Plan, root: Layer, rendered: Rendered, reader: Reader, restric
     return None
 
 
-def _yaml_findings(plan: Plan) -> list[Finding]:
+def _yaml_findings(plan: BuildPlan) -> list[Finding]:
     return [finding for file in plan.yaml.values() for finding in file.parsed.findings]
 
 
@@ -216,11 +216,11 @@ def _identity_if_any() -> str:
         return ""
 
 
-def _run(plan: Plan, limits: Limits, restricted: bool) -> bytes:
+def _run(plan: BuildPlan, limits: Limits, restricted: bool) -> bytes:
     files = {path: file.data for path, file in plan.staged.items()} | plan.rewritten
     contents = (part for item in sorted(files.items()) for part in item)
     key = cache_key(_program()[2], plan.folder, f"restricted={restricted} gaps={bool(plan.gaps)}", *contents)
-    if (output := recall("kustomize", key)) is not None:
+    if (output := read_cached("kustomize", key)) is not None:
         return output
     folder, spare = plan.folder, _MOST_STAND_INS if plan.gaps else 0
     while True:
@@ -235,7 +235,7 @@ def _run(plan: Plan, limits: Limits, restricted: bool) -> bytes:
             folder = plan.folder if mended is None or is_component(files, mended) else mended
             continue
         if folder == plan.folder:
-            remember("kustomize", key, output)
+            write_cached("kustomize", key, output)
             return output
         folder = plan.folder
 
@@ -250,12 +250,12 @@ def _kustomize(files: dict[str, bytes], folder: str, limits: Limits, restricted:
             raise RenderFailed(error.words.replace(f"{scratch}/", "").replace(str(scratch), ".")) from None
 
 
-def _read_output(output: bytes, plan: Plan, root: Layer, rendered: Rendered, reader: Reader) -> None:
+def _read_output(output: bytes, plan: BuildPlan, root: Layer, rendered: Rendered, reader: Reader) -> None:
     keep_origin = "originAnnotations" in (dig(root.spot.value, "buildMetadata") or ())
     read = partial(_built_objects, output, rendered.entry, keep_origin, reader.limits)
     key = "built", cache_key(output), rendered.entry, keep_origin
     lineage = Lineage(root, reader.limits)
-    for value, path, manifest in recalled(reader.memory, key, read, PARSED * len(output)):
+    for value, path, manifest in cached(reader.cache, key, read, PARSED * len(output)):
         if INCOMPLETE in (dig(value, "metadata", "annotations") or {}):
             reason = "an input of its generator was left out"
             rendered.skips.append(Skip(code="unavailable", reason=reason, api_version="v1", kind=value["kind"]))

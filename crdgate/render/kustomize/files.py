@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
-from crdgate.core.cache import PARSED, Memory, recalled
+from crdgate.core.cache import PARSED, MemoryCache, cached
 from crdgate.core.fields import dig
 from crdgate.core.findings import FieldPath, Location
 from crdgate.core.limits import Limits
@@ -84,8 +84,8 @@ class Spot:
 class File:
     """Read and parsed when first asked for. `data` may raise `TreeError`."""
 
-    def __init__(self, shown: str, read: Callable[[], bytes], limits: Limits, memory: Memory | None = None) -> None:
-        self.shown, self._read, self._limits, self._memory = shown, read, limits, memory
+    def __init__(self, shown: str, read: Callable[[], bytes], limits: Limits, cache: MemoryCache | None = None) -> None:
+        self.shown, self._read, self._limits, self._cache = shown, read, limits, cache
 
     @cached_property
     def data(self) -> bytes:
@@ -96,7 +96,7 @@ class File:
     @cached_property
     def parsed(self) -> ParsedFile:
         read = partial(parse, self.shown, self.data, self._limits)
-        return recalled(self._memory, ("parsed", self.shown, self.data), read, PARSED * len(self.data))
+        return cached(self._cache, ("parsed", self.shown, self.data), read, PARSED * len(self.data))
 
     def spots(self) -> list[Spot]:
         return [Spot.of(document) for document in self.parsed.documents]

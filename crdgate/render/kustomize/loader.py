@@ -12,7 +12,7 @@ from crdgate.core.cache import cache_key
 from crdgate.core.errors import DownloadError, NotFetched, TreeError
 from crdgate.core.findings import Finding, Skip, SkipCode
 from crdgate.render.kustomize.files import File, Spot
-from crdgate.render.kustomize.plan import Plan
+from crdgate.render.kustomize.plan import BuildPlan
 from crdgate.render.model import Context
 from crdgate.source.inputs import Input, Reader
 from crdgate.source.trees.base import join
@@ -91,7 +91,7 @@ class Staged:
 class Loader:
     """Whatever it cannot give, it records in the plan as a fault or a gap."""
 
-    def __init__(self, source: Input, context: Context, plan: Plan, download: bool) -> None:
+    def __init__(self, source: Input, context: Context, plan: BuildPlan, download: bool) -> None:
         self.source, self.context, self.plan, self.download = source, context, plan, download
         self.limits = context.reader.limits
         self._files = _files.setdefault(context.reader, {})
@@ -143,7 +143,7 @@ class Loader:
     def file(self, source: Input, real: str) -> File:
         limits = self.limits
         file = File(
-            source.shown(real), lambda: source.tree.read(real, limits.file_bytes), limits, self.context.reader.memory
+            source.shown(real), lambda: source.tree.read(real, limits.file_bytes), limits, self.context.reader.cache
         )
         return self._files.setdefault((source, real), file)
 

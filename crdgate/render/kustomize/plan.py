@@ -31,7 +31,7 @@ class Layer:
 
 
 @dataclass
-class Plan:
+class BuildPlan:
     root: Layer | None = None
     folder: str = ""  # the root's, in the scratch folder
     staged: dict[str, File] = field(default_factory=dict)

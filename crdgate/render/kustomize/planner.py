@@ -20,7 +20,7 @@ from crdgate.core.findings import FieldPath
 from crdgate.render.cache import while_unchanged
 from crdgate.render.kustomize.files import File, Spot, kustomization_files, without_lists
 from crdgate.render.kustomize.loader import TREE, Folder, Loader, Staged
-from crdgate.render.kustomize.plan import INCOMPLETE, Layer, Plan, Role, nowhere_in, with_overlay
+from crdgate.render.kustomize.plan import INCOMPLETE, BuildPlan, Layer, Role, nowhere_in, with_overlay
 from crdgate.render.model import KUSTOMIZATION_NAMES, Context
 from crdgate.source.inputs import Input, Reader
 from crdgate.source.trees.base import join
@@ -86,12 +86,12 @@ def _scan(source: Input, folder: str, context: Context) -> tuple[Scan, int]:
 
 class Planner:
     def __init__(self, source: Input, context: Context, download: bool) -> None:
-        self.source, self.plan = source, Plan()
+        self.source, self.plan = source, BuildPlan()
         self.loader = Loader(source, context, self.plan, download)
         self._layers: dict[str, Layer | None] = {}
         self._open: list[Folder] = []
 
-    def start(self, path: str, overlay: Spot | None = None, resources: list[str] | None = None) -> Plan:
+    def start(self, path: str, overlay: Spot | None = None, resources: list[str] | None = None) -> BuildPlan:
         asked = Spot(None, overlay.where if overlay else nowhere_in(self.source.shown(path) or "."))
         folder = self.loader.local(Folder(self.source, path, TREE), asked)
         if isinstance(folder, Staged):

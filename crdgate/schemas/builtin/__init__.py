@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from crdgate.core.kube_version import NEWEST_BUNDLED_MINOR, Release
+from crdgate.core.kube_version import NEWEST_BUNDLED_MINOR, KubeVersion
 from crdgate.core.lifecycle import GROUPS, LIFECYCLES, Lifecycle
 from crdgate.schemas.builtin.compact import BuiltinKind, Compact, kind_key
 
@@ -21,17 +21,17 @@ _STAGES = {"alpha": 0, "beta": 1, "": 2}
 class Builtins:
     """What one release serves, counting APIs that are off by default."""
 
-    def __init__(self, release: Release) -> None:
-        self._minor = min(max(release.minor, OLDEST_BUNDLED_MINOR), NEWEST_BUNDLED_MINOR)
-        self._served = {key for key, lifecycle in LIFECYCLES.items() if lifecycle.is_served(release.minor)}
+    def __init__(self, kube_version: KubeVersion) -> None:
+        self._minor = min(max(kube_version.minor, OLDEST_BUNDLED_MINOR), NEWEST_BUNDLED_MINOR)
+        self._served = {key for key, lifecycle in LIFECYCLES.items() if lifecycle.is_served(kube_version.minor)}
         self._found: dict[tuple[str, str, str], BuiltinKind] = {}
         self.source = f"Kubernetes 1.{self._minor}"
         self.is_live = False  # read from a cluster: what `find` lacks is not served, and no field is merely newer
         self.aggregated: frozenset[str] = frozenset()  # groups that may hold kinds with neither a CRD nor a schema
         self.stand_in: str | None = None
-        if self._minor != release.minor:
+        if self._minor != kube_version.minor:
             self.stand_in = (
-                f"The built-in schemas of {self.source} stood in for those of {release}, which crdgate lacks."
+                f"The built-in schemas of {self.source} stood in for those of {kube_version}, which crdgate lacks."
             )
 
     def has_group(self, group: str) -> bool:
@@ -67,8 +67,8 @@ class Builtins:
 
 
 @cache
-def builtins_for(release: Release) -> Builtins:
-    return Builtins(release)
+def builtins_for(kube_version: KubeVersion) -> Builtins:
+    return Builtins(kube_version)
 
 
 def bundled(minor: int) -> Compact:

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from crdgate.core.kube_version import Release
+from crdgate.core.kube_version import KubeVersion
 from crdgate.core.lifecycle import GROUPS, LIFECYCLES, Lifecycle
 from crdgate.schemas.builtin import Builtins
 from crdgate.schemas.builtin.compact import BuiltinKind, compact, kind_key, published_schemas
@@ -26,9 +26,9 @@ def live_schemas(
 class LiveBuiltins(Builtins):
     """Serves exactly what the cluster did. `schemas` comes from `live_schemas`."""
 
-    def __init__(self, release: Release, schemas: dict[str, Any], source: str) -> None:
-        super().__init__(release)
-        self._schemas, self._release = schemas, release
+    def __init__(self, kube_version: KubeVersion, schemas: dict[str, Any], source: str) -> None:
+        super().__init__(kube_version)
+        self._schemas, self._kube_version = schemas, kube_version
         self._served = set(map(_split, schemas["kinds"]))
         self.source, self.stand_in, self.is_live = source, None, True
         self.aggregated = frozenset(schemas["aggregated"])
@@ -38,7 +38,7 @@ class LiveBuiltins(Builtins):
         return group in self._groups
 
     def lifecycle(self, group: str, version: str, kind: str) -> Lifecycle | None:
-        known, minor = LIFECYCLES.get((group, version, kind)), self._release.minor
+        known, minor = LIFECYCLES.get((group, version, kind)), self._kube_version.minor
         if (group, version, kind) not in self._served:
             return known
         if known is None or not known.is_served(minor):
@@ -59,7 +59,7 @@ class LiveBuiltins(Builtins):
         fields = self._schemas["definitions"].get(name, {}).get("properties", {})
         required = [field for field in probed.get("required", ()) if field in fields]
         enums = {field: values for field, values in probed.get("enums", {}).items() if field in fields}
-        if self._release.minor != self._minor:
+        if self._kube_version.minor != self._minor:
             # Another release may be laxer than the one that was probed, so its own schemas must agree.
             claims = self._schemas["published"].get(name, {"required": [], "enums": {}})
             required = [field for field in required if field in claims["required"]]

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any, Self, TypeVar
 
-from crdgate.core.cache import cache_key, recall, remember
+from crdgate.core.cache import cache_key, read_cached, write_cached
 from crdgate.core.errors import DownloadError, NotFetched, NotFound, Unavailable
 from crdgate.source.downloads.access import (
     Access,
@@ -33,7 +33,7 @@ class Store:
 
     def get(self, what: str, key: str, download: Callable[[], tuple[bytes, bool]], again: bool = False) -> bytes:
         """`download` gives the bytes, and whether they are pinned. `again` passes over what is cached."""
-        if not again and (stored := recall(_SHELF, key)):
+        if not again and (stored := read_cached(_SHELF, key)):
             header, _, data = stored.partition(b"\n")
             state, when = header.split()
             if state == b"pinned" or self.offline or 0 <= time.time() - float(when) < self._fresh_seconds:
@@ -51,7 +51,7 @@ class Store:
         return data
 
     def _keep(self, key: str, state: bytes, data: bytes) -> None:
-        remember(_SHELF, key, b"%b %d\n%b" % (state, int(time.time()), data))
+        write_cached(_SHELF, key, b"%b %d\n%b" % (state, int(time.time()), data))
 
 
 T = TypeVar("T")

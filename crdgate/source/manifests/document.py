@@ -9,11 +9,11 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from crdgate.core.cache import cache_key, recall, remember
+from crdgate.core.cache import cache_key, read_cached, write_cached
 from crdgate.core.findings import FieldPath, Location
 from crdgate.core.limits import Limits
 from crdgate.source.manifests.positions import Node
-from crdgate.source.manifests.source import Part, Source, decode
+from crdgate.source.manifests.source import Part, SourceText, decode
 
 _ABSENT = object()
 Packed = tuple[str, str, list[Part], list[tuple[Any, Part, FieldPath]]] | None
@@ -24,7 +24,7 @@ class Document:
 
     __slots__ = ("_part", "_prefix", "_source", "value")
 
-    def __init__(self, value: Any, source: Source, part: Part, prefix: FieldPath = ()) -> None:
+    def __init__(self, value: Any, source: SourceText, part: Part, prefix: FieldPath = ()) -> None:
         self.value = value
         self._source = source
         self._part = part
@@ -38,7 +38,7 @@ class Document:
         return self._source.file
 
     @property
-    def written(self) -> tuple[Source, Part, FieldPath]:
+    def written(self) -> tuple[SourceText, Part, FieldPath]:
         """The text, the stretch of it that holds this document, and the path to the value in there."""
         return self._source, self._part, self._prefix
 
@@ -103,7 +103,7 @@ def unpack(packed: Packed) -> list[Document]:
     if packed is None:
         return []
     file, text, parts, documents = packed
-    source = Source(file, text)
+    source = SourceText(file, text)
     source.parts = parts
     return [Document(value, source, part, prefix) for value, part, prefix in documents]
 
@@ -134,9 +134,9 @@ class Kept:
         self._key = code and cache_key(code, repr(limits), data)
 
     def documents(self) -> list[Document] | None:
-        if not self._key or (stored := recall(SHELF, self._key, touch=True)) is None:
+        if not self._key or (stored := read_cached(SHELF, self._key, touch=True)) is None:
             return None
-        source = Source(self._file, decode(self._data))
+        source = SourceText(self._file, decode(self._data))
         try:
             source.parts, entries = marshal.loads(stored)
             return [Document(value, source, part, prefix) for value, part, prefix in entries]
@@ -152,7 +152,7 @@ class Kept:
             stored = marshal.dumps((documents[0].written[0].parts, entries))
         except ValueError:  # nested too deeply
             return
-        remember(SHELF, self._key, stored, shelf_bytes=SHELF_BYTES)
+        write_cached(SHELF, self._key, stored, shelf_bytes=SHELF_BYTES)
 
 
 @cache

@@ -10,7 +10,7 @@ from crdgate.source.manifests import json_values, simple_yaml
 from crdgate.source.manifests.document import Document, identity
 from crdgate.source.manifests.faults import Expansion, Fault, Unrendered, refused
 from crdgate.source.manifests.positions import Node
-from crdgate.source.manifests.source import Part, Source, decode, first_undecodable
+from crdgate.source.manifests.source import Part, SourceText, decode, first_undecodable
 
 _DASHES = re.compile(r"\n---(.*)")
 _JSON_START = re.compile(r'[ \t\n]*(?=\{[ \t\n]*["}]|\[[ \t\n]*[{"])')
@@ -39,7 +39,7 @@ def parse(file: str, data: bytes, limits: Limits = DEFAULT_LIMITS) -> ParsedFile
         finding = Finding(rule=fault.rule, message=fault.message, help=fault.help)
         # No frame, since a Secret could not be recognised in such text, and so not masked.
         return ParsedFile([], [finding.at(Location(file, text.count("\n", 0, fault.offset) + 1, 1))], text)
-    reader = _Reader(Source(file, text), limits)
+    reader = _Reader(SourceText(file, text), limits)
     try:
         for start, end in reader.split():
             reader.read(start, end)
@@ -61,7 +61,7 @@ class _TooManyDocuments(Exception):
 
 
 class _Reader:
-    def __init__(self, source: Source, limits: Limits) -> None:
+    def __init__(self, source: SourceText, limits: Limits) -> None:
         self.source = source
         self.limits = limits
         self.documents: list[Document] = []

@@ -50,7 +50,7 @@ _LONGEST_LINE = 200
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
 
-class Source:
+class SourceText:
     def __init__(self, file: str, text: str) -> None:
         self.file = file
         self.text = text

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, cast
 
-from crdgate.core.cache import Memory
+from crdgate.core.cache import MemoryCache
 from crdgate.core.errors import TooLarge, TreeError, Unreadable
 from crdgate.source.trees.base import Entry
 from crdgate.source.trees.git_command import Git, TooMuchOutput, decode_path
@@ -47,18 +47,18 @@ class Listing:
             self.is_whole &= size is not None
 
 
-def list_commit(git_dir: Path, commit: str, memory: Memory | None) -> Listing:
+def list_commit(git_dir: Path, commit: str, cache: MemoryCache | None) -> Listing:
     """With a memory, `commit` must be an object's id, and no name that can move."""
-    if memory is None:
+    if cache is None:
         return _in_full(git_dir, commit)
-    known: dict[str, Listing] = dict(memory.get("listings") or {})
+    known: dict[str, Listing] = dict(cache.get("listings") or {})
     listing = known.pop(commit, None)
     if listing is None and known and len(known[latest := next(reversed(known))].blobs) >= MANY_FILES:
         listing = _by_difference(git_dir, latest, known[latest], commit)
     listing = listing or _in_full(git_dir, commit)
     if listing.is_whole and listing.is_regular:
         known = dict([*known.items(), (commit, listing)][-_KEPT:])
-        memory.keep("listings", known, sum(len(each.blobs) * _BYTES_A_FILE for each in known.values()))
+        cache.put("listings", known, sum(len(each.blobs) * _BYTES_A_FILE for each in known.values()))
     return listing
 
 
@@ -131,16 +131,16 @@ _SMALL_BYTES = 256 * 1024
 class GitTree(ListedTree):
     """`git_dir` is a bare repository, a `.git`, or the top of a work tree. `commit` may also be a tree's id."""
 
-    def __init__(self, git_dir: str | os.PathLike[str], commit: str, memory: Memory | None = None) -> None:
+    def __init__(self, git_dir: str | os.PathLike[str], commit: str, cache: MemoryCache | None = None) -> None:
         self.git_dir = Path(git_dir).absolute()
         if (self.git_dir / ".git").exists():
             self.git_dir /= ".git"
-        self.commit, self._memory = commit, memory
+        self.commit, self._cache = commit, cache
         self._reader: subprocess.Popen[bytes] | None = None
         self._reading, self._process = threading.RLock(), os.getpid()
         self._watch = threading.local()
         self._ahead: dict[str, bytes] = {}
-        self._listing = list_commit(self.git_dir, commit, memory)
+        self._listing = list_commit(self.git_dir, commit, cache)
         super().__init__()
         self._folders, self._blobs = self._listing.folders, self._listing.blobs
 
@@ -207,13 +207,13 @@ class GitTree(ListedTree):
         object_id, size, _ = self._blobs[path]
         if size is not None and size > max_bytes:
             raise TooLarge(path, size, max_bytes)
-        content = self._ahead.get(object_id) or (self._memory.get(("blob", object_id)) if self._memory else None)
+        content = self._ahead.get(object_id) or (self._cache.get(("blob", object_id)) if self._cache else None)
         if content is None:
             content = None if size is None else self._blob(object_id, size)
             if content is None:
                 raise Unreadable(f"cannot read {path}: git's object {object_id} is missing or damaged")
-            if self._memory:  # settings, policies and what renderers use are read on every run
-                self._memory.keep(("blob", object_id), content, len(content))
+            if self._cache:  # settings, policies and what renderers use are read on every run
+                self._cache.put(("blob", object_id), content, len(content))
         return content
 
     def _blob(self, object_id: str, size: int) -> bytes | None:

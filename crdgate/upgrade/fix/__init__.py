@@ -3,6 +3,6 @@
 from crdgate.upgrade.fix.checked import Rerun, checked_plan
 from crdgate.upgrade.fix.files import Files
 from crdgate.upgrade.fix.output import unified_diff
-from crdgate.upgrade.fix.plan import Plan, Refusal, plan_fix
+from crdgate.upgrade.fix.plan import FixPlan, Refusal, plan_fix
 
-__all__ = ["Files", "Plan", "Refusal", "Rerun", "checked_plan", "plan_fix", "unified_diff"]
+__all__ = ["Files", "FixPlan", "Refusal", "Rerun", "checked_plan", "plan_fix", "unified_diff"]

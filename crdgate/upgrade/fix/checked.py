@@ -14,11 +14,11 @@ from crdgate.source.inputs import Input
 from crdgate.source.objects import Manifest
 from crdgate.upgrade.fix.files import Files
 from crdgate.upgrade.fix.layout import CannotFix, moved
-from crdgate.upgrade.fix.plan import Plan, Refusal, identity, plan_fix
+from crdgate.upgrade.fix.plan import FixPlan, Refusal, identity, plan_fix
 from crdgate.upgrade.fix.sites import Gone, dropped
 
 if TYPE_CHECKING:
-    from crdgate.upgrade.field_move import SureMove
+    from crdgate.upgrade.field_move import FieldMove
 
 _HOLD_PATCHES = ("kustomize.toolkit.fluxcd.io", "argoproj.io")
 _LOST = ("upgrade.field-pruned", "admission.unknown-field")
@@ -33,8 +33,8 @@ class Rerun:
 
 
 def checked_plan(
-    moves: Sequence[SureMove], files: Files, before: Rerun, run: Callable[[Sequence[Input]], Rerun]
-) -> Plan:
+    moves: Sequence[FieldMove], files: Files, before: Rerun, run: Callable[[Sequence[Input]], Rerun]
+) -> FixPlan:
     """A plan that fails its check changes nothing."""
     gone: set[tuple[str, str]] = set()
     while True:
@@ -52,7 +52,7 @@ def checked_plan(
             _compare_objects(before.objects, after.objects, plan, gone)
         except (CannotFix, CouldNotRun) as error:
             reason = f"the edits failed their check, so no file is changed: {error}"
-            return Plan(refusals=plan.refusals + [Refusal(move, reason) for move in plan.made])
+            return FixPlan(refusals=plan.refusals + [Refusal(move, reason) for move in plan.made])
         return plan
 
 
@@ -66,8 +66,8 @@ def _compare_errors(before: Result, after: Result) -> None:
             raise CannotFix(f"they would bring {finding.rule} in {finding.file}: {finding.message.rstrip('.')}")
 
 
-def _compare_objects(before: Sequence[Manifest], after: Sequence[Manifest], plan: Plan, gone: Gone) -> None:
-    made: dict[tuple[str, str], dict[Any, SureMove]] = defaultdict(dict)
+def _compare_objects(before: Sequence[Manifest], after: Sequence[Manifest], plan: FixPlan, gone: Gone) -> None:
+    made: dict[tuple[str, str], dict[Any, FieldMove]] = defaultdict(dict)
     for move in plan.made:
         made[identity(move.manifest)][move.source] = move
     found = Counter(_summary(manifest, manifest.value) for manifest in after)

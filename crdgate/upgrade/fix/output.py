@@ -13,11 +13,11 @@ from pathlib import Path
 from crdgate.core.errors import CouldNotRun
 from crdgate.core.findings import format_path
 from crdgate.source.manifests import parse
-from crdgate.upgrade.fix.plan import Plan
+from crdgate.upgrade.fix.plan import FixPlan
 from crdgate.upgrade.losses import ROLLOUT_ADVICE
 
 
-def unified_diff(plan: Plan) -> bytes:
+def unified_diff(plan: FixPlan) -> bytes:
     return b"".join(_file_diff(file, plan.originals[file], new) for file, new in plan.changes.items())
 
 
@@ -48,7 +48,7 @@ def _name(path: str) -> bytes:
     return name + b"\t" if b" " in name else name
 
 
-def write(plan: Plan) -> None:
+def write(plan: FixPlan) -> None:
     """Every new file is complete beside the old one before the first is replaced."""
     staged: dict[str, str] = {}
     done: list[str] = []
@@ -75,7 +75,7 @@ def write(plan: Plan) -> None:
             Path(temporary).unlink(missing_ok=True)
 
 
-def refusal_notes(plan: Plan) -> list[str]:
+def refusal_notes(plan: FixPlan) -> list[str]:
     notes = []
     for refusal in plan.refusals:
         manifest, source = refusal.move.manifest, format_path(refusal.move.source)
@@ -83,7 +83,7 @@ def refusal_notes(plan: Plan) -> list[str]:
     return list(dict.fromkeys(notes))
 
 
-def change_notes(plan: Plan) -> Iterator[str]:
+def change_notes(plan: FixPlan) -> Iterator[str]:
     if not plan.changes:
         yield "No file was changed."
         return

@@ -18,22 +18,22 @@ from crdgate.upgrade.fix.layout import CannotFix, moved, with_field
 from crdgate.upgrade.fix.sites import Gone, Piece, Read, Site, Sites
 
 if TYPE_CHECKING:
-    from crdgate.upgrade.field_move import SureMove
+    from crdgate.upgrade.field_move import FieldMove
 
 _SHARED = "{} is shared with an object that needs another edit, or none"
 
 
 @dataclass(frozen=True)
 class Refusal:
-    move: SureMove
+    move: FieldMove
     reason: str
 
 
 @dataclass(frozen=True)
-class Plan:
+class FixPlan:
     changes: dict[str, bytes] = field(default_factory=dict)  # by the file's name in findings
     originals: dict[str, bytes] = field(default_factory=dict)
-    made: list[SureMove] = field(default_factory=list)
+    made: list[FieldMove] = field(default_factory=list)
     refusals: list[Refusal] = field(default_factory=list)
 
 
@@ -42,7 +42,7 @@ def identity(manifest: Manifest) -> tuple[str, str]:
     return manifest.place, json.dumps(manifest.value, sort_keys=True)
 
 
-def plan_fix(moves: Iterable[SureMove], read: Read, objects: Iterable[Manifest] = (), gone: Gone = ()) -> Plan:
+def plan_fix(moves: Iterable[FieldMove], read: Read, objects: Iterable[Manifest] = (), gone: Gone = ()) -> FixPlan:
     """A move is made in every place that sets the field, or in none. `objects` may share files with the moved."""
     ordered = sorted(moves, key=lambda move: len(move.destination))
     planner = _Planner(ordered, Sites(read), gone)
@@ -53,7 +53,7 @@ def plan_fix(moves: Iterable[SureMove], read: Read, objects: Iterable[Manifest] 
         changes = planner.edit_files()
         if len(planner.reasons) == refused:
             break
-    return Plan(
+    return FixPlan(
         changes,
         {file: planner.sites.originals[file] for file in changes},
         [move for index, move in enumerate(ordered) if index not in planner.reasons],
@@ -62,7 +62,7 @@ def plan_fix(moves: Iterable[SureMove], read: Read, objects: Iterable[Manifest] 
 
 
 class _Planner:
-    def __init__(self, moves: Sequence[SureMove], sites: Sites, gone: Gone) -> None:
+    def __init__(self, moves: Sequence[FieldMove], sites: Sites, gone: Gone) -> None:
         self.moves, self.sites = moves, sites
         self.reasons: dict[int, str] = {}  # moves are known by their index
         self.edits: dict[Site, Edit] = {}

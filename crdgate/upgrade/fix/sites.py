@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING
 from crdgate.core.findings import FieldPath, format_path
 from crdgate.source.manifests import Document
 from crdgate.source.manifests.positions import Node
-from crdgate.source.manifests.source import Part, Source, decode
+from crdgate.source.manifests.source import Part, SourceText, decode
 from crdgate.source.objects import value_at
 from crdgate.upgrade.fix.edit import Edit, read_values
 from crdgate.upgrade.fix.layout import CannotFix, shared_steps
 
 if TYPE_CHECKING:
-    from crdgate.upgrade.field_move import SureMove
+    from crdgate.upgrade.field_move import FieldMove
 
 # Takes a file's name in a finding. Gives its real name and its bytes, or None if it may not be edited.
 Read = Callable[[str], tuple[str, bytes] | None]
@@ -76,7 +76,7 @@ class Sites:
             self._tangled[file] = bool(_TANGLED.search(self.texts[file]))
         return self._tangled[file]
 
-    def edits(self, move: SureMove, siblings: Sequence[SureMove], gone: Gone) -> dict[Site, Edit]:
+    def edits(self, move: FieldMove, siblings: Sequence[FieldMove], gone: Gone) -> dict[Site, Edit]:
         """`siblings` are all the moves in the same object."""
         source, destination = move.source, move.destination
         shared = min(shared_steps(source, destination), len(source) - 1)
@@ -98,7 +98,7 @@ class Sites:
         return edits
 
 
-def _inline_span(text: str, source: Source, part: Part) -> tuple[int, int]:
+def _inline_span(text: str, source: SourceText, part: Part) -> tuple[int, int]:
     """An inline patch is read with blank lines before it, so that its lines have their numbers in the file."""
     written, lines = source.text[part[0] : part[1]], text.split("\n")
     first = source.line_of(part[1] - len(written.lstrip())) - 1
@@ -124,7 +124,7 @@ def _item_span(text: str, items: Node, index: int, is_json: bool) -> tuple[int, 
     return start, item.end if text[line : item.end].strip() else line
 
 
-def dropped(move: SureMove, gone: Gone) -> int:
+def dropped(move: FieldMove, gone: Gone) -> int:
     """How many of the source's parents must go when empty. Others stay as `{}`, which still takes defaults."""
     for length in range(shared_steps(move.source, move.destination) + 1, len(move.source)):
         if (move.manifest.kind, format_path(move.source[:length])) in gone:
@@ -136,7 +136,7 @@ def _is_pointer(document: Document, path: FieldPath) -> bool:
     return type(document.value) is list and path[1:] in (("path",), ("from",))
 
 
-def _repointed(move: SureMove, siblings: Sequence[SureMove], patch: Document, path: FieldPath) -> Edit:
+def _repointed(move: FieldMove, siblings: Sequence[FieldMove], patch: Document, path: FieldPath) -> Edit:
     destination, below = move.destination, value_at(patch.value, path).split("/")[1 + len(move.source) :]
     depth = len(destination)
     if not below and patch.value[path[0]].get("op") == "add":
@@ -150,7 +150,7 @@ def _repointed(move: SureMove, siblings: Sequence[SureMove], patch: Document, pa
     return Edit(path, "/".join(["", *steps, *below]), wrap)
 
 
-def _is_set_before(other: SureMove, move: SureMove, patch: Document, path: FieldPath) -> bool:
+def _is_set_before(other: FieldMove, move: FieldMove, patch: Document, path: FieldPath) -> bool:
     origin = other.manifest.origin
     for document, at in origin.trace(other.source)[-1:]:
         if document.file == patch.file and document.value == patch.value:

@@ -17,7 +17,7 @@ from crdgate.backend.db.models import Report, Repository
 from crdgate.backend.presync import ALLOW, BLOCK, OVERRIDE_ACTION, UNKNOWN, may
 from crdgate.backend.runs import reports
 from crdgate.core.findings import Finding, Skip
-from crdgate.engine.sync_request import Question
+from crdgate.engine.sync_request import SyncRequest
 from crdgate_service import identity
 from crdgate_service.forge_links import finding_url
 from crdgate_service.request import backend, root
@@ -254,7 +254,7 @@ def override_gate_run(who: Principal, arguments: OverrideReason, run_id: int) ->
 
 def _describe(asked: GateQuestion, who: Principal | None) -> GateRun:
     """Never the sources: their Helm values may be secret."""
-    run, question = asked.run, Question.from_json(asked.body)
+    run, question = asked.run, SyncRequest.from_json(asked.body)
     decision, override = presync.standing(backend(), asked)
     with backend().store.read() as session:
         body = (session.scalar(select(Report.body).filter_by(run_id=run.id)) if run.finished_at else None) or {}

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from crdgate.admission.custom import admit_custom
-from crdgate.core.kube_version import Release
+from crdgate.core.kube_version import KubeVersion
 from tests.admission.differential.batch import Batch
 from tests.admission.differential.compare import disagreement
 from tests.support.apiserver import refused
@@ -21,7 +21,7 @@ class Tally:
 
 def run_cases(server, cases, seed):
     """The same seed gives the same cases. Half are updates."""
-    release = Release.parse(server.client.get("/version").json()["gitVersion"])
+    kube_version = KubeVersion.parse(server.client.get("/version").json()["gitVersion"])
     sizes = [min(CASES_IN_A_BATCH, cases - start) for start in range(0, cases, CASES_IN_A_BATCH)]
     batches = [Batch(server, seed, number) for number in range(len(sizes))]
     # All are installed first, since the server delays each creation in a CRD's first five seconds.
@@ -30,7 +30,7 @@ def run_cases(server, cases, seed):
     for batch, size in zip(batches, sizes, strict=True):
         batch.choose_schema()
         for manifest, old in _cases(batch, size):
-            _run_case(batch, manifest, old, release, tally)
+            _run_case(batch, manifest, old, kube_version, tally)
     return tally
 
 
@@ -42,11 +42,11 @@ def _cases(batch, size):
     return updates + [(batch.random_creation(f"new-{number}"), None) for number in range(size - len(updates))]
 
 
-def _run_case(batch, manifest, old, release, tally):
+def _run_case(batch, manifest, old, kube_version, tally):
     reply = batch.send(manifest, old)
     tally.counts["refused" if refused(reply) else "accepted"] += 1
     try:
-        outcome = admit_custom(manifest, batch.crd, batch.crd.versions["v1"], release, old=old)
+        outcome = admit_custom(manifest, batch.crd, batch.crd.versions["v1"], kube_version, old=old)
     except Exception as error:
         difference = f"crash: {error!r}"
     else:

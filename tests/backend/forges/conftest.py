@@ -30,3 +30,6 @@ def listener():
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
+
+
+pytest.register_assert_rewrite("tests.backend.forges.contract")

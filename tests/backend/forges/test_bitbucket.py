@@ -169,7 +169,7 @@ def test_a_forks_pull_request_is_fetched_judged_and_answered_by_its_short_id(har
         assert client.post("/webhooks/main", headers=request[0], data=request[1]).status_code == 202
         while run := verdicts.claim_next(backend):
             assert attempts.settle(backend, run, run_job(job_for(backend, run)))
-        while outbox.Courier(backend, "main").send_next():
+        while outbox.Notifier(backend, "main").send_next():
             pass
 
     work = WorkRepo(tmp_path / "work", str(bare_repo(tmp_path / "platform/app.git")))

@@ -2,15 +2,13 @@
 
 import pytest
 
-pytest.register_assert_rewrite("tests.backend.forges.contract")
-
 from tests.backend.forges import (
     harness_bitbucket,
     harness_gitea,
     harness_github,
     harness_gitlab,
 )
-from tests.backend.forges.contract import Contract  # noqa: E402
+from tests.backend.forges.contract import Contract
 
 HARNESSES = [
     pytest.param(harness_bitbucket, id="bitbucket"),

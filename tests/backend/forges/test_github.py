@@ -11,7 +11,7 @@ from crdgate.backend.context import Backend
 from crdgate.backend.forges import BadDelivery, Deletion, MergeGroup, Push, Rerun, Status
 from crdgate.backend.forges.github.rest import api_url
 from crdgate.backend.jobs import attempts
-from crdgate.backend.notify.outbox import Courier
+from crdgate.backend.notify.outbox import Notifier
 from crdgate.backend.runs import verdicts
 from crdgate.backend.settings import Settings
 from crdgate.core.errors import CouldNotRun, ForgeError
@@ -346,7 +346,7 @@ def test_a_huge_report_fits_and_counts_what_it_leaves_out(app, fake):
 def test_the_service_fetches_marks_comments_reruns_and_checks_the_queue_as_an_app(fake, tmp_path):
     settings = forge_at(fake.url, app=True, repositories=("*",)).settings
     backend = Backend(Settings(data_dir=tmp_path / "data", forges={"main": settings}))
-    web, courier = create_app(backend).test_client(), Courier(backend, "main")
+    web, notifier = create_app(backend).test_client(), Notifier(backend, "main")
     fake.git_folder, fake.files = bare_repo(tmp_path / "apps.git"), ["crd.yaml", "orders.yaml"]
     repo, harness = WorkRepo(tmp_path / "work", str(fake.git_folder)), GitHubHarness(fake, app=True)
 
@@ -356,7 +356,7 @@ def test_the_service_fetches_marks_comments_reruns_and_checks_the_queue_as_an_ap
         return sha
 
     def send():
-        while courier.send_next():
+        while notifier.send_next():
             pass
 
     def check(request, sha):

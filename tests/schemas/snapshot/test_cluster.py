@@ -134,12 +134,12 @@ def test_it_holds_crds_policies_their_params_and_namespaces(snapshot):
 
 
 def test_its_built_in_kinds_equal_the_bundled_ones_that_are_on(snapshot):
-    if snapshot.release.minor > NEWEST_BUNDLED_MINOR:
+    if snapshot.kube_version.minor > NEWEST_BUNDLED_MINOR:
         pytest.skip("this server's release is not bundled")
-    for key, entry in bundled(snapshot.release.minor)["kinds"].items():
+    for key, entry in bundled(snapshot.kube_version.minor)["kinds"].items():
         api_version, kind = key.split()
         name = (*api_version.rpartition("/")[::2], kind)
-        live, known = snapshot.builtins.find(*name), builtins_for(snapshot.release).find(*name)
+        live, known = snapshot.builtins.find(*name), builtins_for(snapshot.kube_version).find(*name)
         assert (live is None) == entry.get("off_by_default", False), key
         if live and kind != "CustomResourceDefinition":  # its schema holds itself
             assert (live.name_rule, live.schema.raw) == (known.name_rule, known.schema.raw), key

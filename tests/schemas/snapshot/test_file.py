@@ -22,7 +22,7 @@ def changed(**keys):
 @pytest.mark.parametrize("data", [PLAIN, changed(), changed(later_key=1)])
 def test_format_1_opens(data):
     snapshot = read_snapshot(data, "snapshot production")
-    assert (str(snapshot.release), snapshot.taken_at.year) == ("1.34", 2026)
+    assert (str(snapshot.kube_version), snapshot.taken_at.year) == ("1.34", 2026)
     assert [(each.crd.kind, each.source) for each in snapshot.definitions] == [("Queue", "snapshot production")]
     assert snapshot.builtins.find("", "v1", "Namespace").name_rule == "label"
     assert snapshot.builtins.find("apps", "v1", "Deployment") is None
@@ -96,4 +96,6 @@ def test_the_cluster_alone_says_which_versions_are_served(name, severities):
     kinds = dict.fromkeys(["coordination.k8s.io/v1alpha2 LeaseCandidate", "apps/v9 Novel"], entry)
     snapshot = read_snapshot(changed(schemas=CONTENT["schemas"] | {"kinds": kinds}), "it")
     manifest = Manifest(dict(zip(("apiVersion", "kind"), name.split(), strict=True)), None)
-    assert [each.severity for each in version_problems(manifest, snapshot.builtins, snapshot.release)] == severities
+    assert [
+        each.severity for each in version_problems(manifest, snapshot.builtins, snapshot.kube_version)
+    ] == severities

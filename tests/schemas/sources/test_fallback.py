@@ -3,7 +3,7 @@ import json
 import pytest
 
 from crdgate.core.errors import CouldNotRun
-from crdgate.core.kube_version import Release
+from crdgate.core.kube_version import KubeVersion
 from crdgate.core.limits import DEFAULT_LIMITS
 from crdgate.render.model import Context
 from crdgate.schemas.sources.fallback import find_definitions
@@ -26,7 +26,7 @@ def running(image):
 
 def find(*wanted, manifests=(), catalog=None, fetch=False):
     with Downloads(fetch=fetch, limits=DownloadLimits(pauses=())) as downloads:
-        context = Context(Input(tree({})), Reader(DEFAULT_LIMITS), Release(), downloads)
+        context = Context(Input(tree({})), Reader(DEFAULT_LIMITS), KubeVersion(), downloads)
         found = find_definitions(set(wanted), list(manifests), context, catalog and str(catalog))
     return [(each.kind, each.crd.served, each.source, each.exact) for each in found]
 

@@ -1,7 +1,7 @@
 import pytest
 
 from crdgate.admission.custom import admit_custom
-from crdgate.core.kube_version import Release
+from crdgate.core.kube_version import KubeVersion
 from crdgate.schemas.crd import load_crd
 from crdgate.schemas.sources.json_schema import synthetic_crd, to_crd_schema
 
@@ -16,7 +16,7 @@ def admit(spec_schema, spec, root=None, **fields):
     document = closed(spec=spec_schema, status=closed(ready=TEXT)) | (root or {})
     crd = load_crd(synthetic_crd("example.com", "Widget", {"v1": to_crd_schema(document)}))
     widget = {"apiVersion": "example.com/v1", "kind": "Widget", "metadata": {"name": "one"}, "spec": spec, **fields}
-    return admit_custom(widget, crd, crd.versions["v1"], Release())
+    return admit_custom(widget, crd, crd.versions["v1"], KubeVersion())
 
 
 def test_an_unknown_field_is_pruned_not_refused():

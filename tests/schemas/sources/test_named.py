@@ -5,7 +5,7 @@ import pytest
 
 from crdgate.config import CrdSource
 from crdgate.core.errors import CouldNotRun
-from crdgate.core.kube_version import Release
+from crdgate.core.kube_version import KubeVersion
 from crdgate.core.limits import DEFAULT_LIMITS
 from crdgate.render.model import Context
 from crdgate.schemas.sources.named import load_source
@@ -21,7 +21,7 @@ OPTIONAL = {"templates/crd.yaml": "{{ if .Values.crds }}\n" + json.dumps(crd(), 
 
 def load(files=None, **source):
     with Downloads() as downloads:
-        context = Context(Input(tree(files or {})), Reader(DEFAULT_LIMITS), Release(), downloads)
+        context = Context(Input(tree(files or {})), Reader(DEFAULT_LIMITS), KubeVersion(), downloads)
         return [(each.kind, each.exact) for each in load_source(CrdSource(**source, line=7), context)]
 
 

@@ -25,8 +25,8 @@ from tests.support.story import WEST
 def send(story, post):
     """Plays the forge for all that is due."""
     story.backend.forges["main"].post_status = lambda name, sha, status: post(status.state)
-    courier = outbox.Courier(story.backend, "main")
-    while courier.send_next():
+    notifier = outbox.Notifier(story.backend, "main")
+    while notifier.send_next():
         pass
 
 

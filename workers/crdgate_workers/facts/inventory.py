@@ -170,7 +170,7 @@ def _outdated_custom(target: ClusterState, objects: list[Manifest], outline: Out
 
 
 def _outdated_builtin(target: ClusterState, objects: list[Manifest]) -> Row | None:
-    first, minor = objects[0], target.server.release.minor
+    first, minor = objects[0], target.server.kube_version.minor
     life = LIFECYCLES.get((first.group, first.version, first.kind))
     if life and life.is_removed(minor):
         return _use(target, objects, f"Removed in Kubernetes 1.{life.removed}.", served=False, built_in=True)

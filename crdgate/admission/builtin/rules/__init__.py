@@ -11,7 +11,7 @@ from typing import Any
 from crdgate.admission.builtin.rules.changes import is_recreated
 from crdgate.admission.builtin.rules.field import Field, Run
 from crdgate.admission.outcome import Refusal
-from crdgate.core.kube_version import Release
+from crdgate.core.kube_version import KubeVersion
 
 # Each module's KINDS maps a kind to its check. Beta versions, whose defaults and shapes differ, are left alone.
 _FAMILIES = {
@@ -36,14 +36,14 @@ _FAMILIES = {
 
 
 def check_kind(
-    group: str, version: str, kind: str, obj: dict[str, Any], old: dict[str, Any] | None, release: Release
+    group: str, version: str, kind: str, obj: dict[str, Any], old: dict[str, Any] | None, kube_version: KubeVersion
 ) -> Iterable[Refusal]:
     """What the server would refuse in `obj`, as a new object or, given `old`, as an update merged into that."""
     check = _check_for(group, version, kind)
     if check is None:
         return ()
-    run = Run(release.minor)
-    check(Field(obj, (), run), Field(None if old is None or is_recreated(obj) else old, (), Run(release.minor)))
+    run = Run(kube_version.minor)
+    check(Field(obj, (), run), Field(None if old is None or is_recreated(obj) else old, (), Run(kube_version.minor)))
     return run.refusals
 
 

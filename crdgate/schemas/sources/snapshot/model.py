@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from crdgate.core.cache import PARSED
 from crdgate.core.errors import CouldNotRun
-from crdgate.core.kube_version import Release
+from crdgate.core.kube_version import KubeVersion
 from crdgate.schemas.catalog import Definition
 from crdgate.source.objects import Manifest, Unwritten
 
@@ -130,7 +130,7 @@ def _need_texts(value: Any) -> None:
 class Snapshot:
     def __init__(self, content: dict[str, Any], label: str) -> None:
         self._content, self.label = content, label
-        self.release = Release.parse(content["kubernetes"])
+        self.kube_version = KubeVersion.parse(content["kubernetes"])
         self.taken_at = datetime.fromisoformat(content["taken_at"]).astimezone(UTC)
         origin = Unwritten(label)
         self.definitions = [Definition(Manifest(crd, origin), label) for crd in content["definitions"]]
@@ -141,7 +141,7 @@ class Snapshot:
     def builtins(self) -> Builtins:
         from crdgate.schemas.builtin.live import LiveBuiltins
 
-        return LiveBuiltins(self.release, self._content["schemas"], self.label)
+        return LiveBuiltins(self.kube_version, self._content["schemas"], self.label)
 
     @property
     def weight(self) -> int:

@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import quote
 
 from crdgate.core.errors import CouldNotRun
-from crdgate.core.kube_version import Release
+from crdgate.core.kube_version import KubeVersion
 from crdgate.core.lifecycle import GROUPS
 from crdgate.schemas.builtin.live import live_schemas
 from crdgate.schemas.sources.snapshot.client import Client
@@ -22,7 +22,7 @@ Object = dict[str, Any]
 def take_snapshot(client: Client, warn: Callable[[str], None]) -> Object:
     """A part that cannot be read ends it: half a snapshot would pass what the cluster refuses."""
     version = str(client.get("/version").get("gitVersion"))
-    if Release.parse(version).minor < OLDEST_MINOR:
+    if KubeVersion.parse(version).minor < OLDEST_MINOR:
         raise CouldNotRun(f"a snapshot needs Kubernetes 1.{OLDEST_MINOR} or newer, and this cluster runs {version}.")
     crds: list[Object] = [
         _lasting(crd) | {"status": {"storedVersions": crd.get("status", {}).get("storedVersions") or []}}

@@ -44,8 +44,8 @@ def columns_of(session: Session, who: Principal, settings: Settings) -> dict[Inv
             listings[member.key][cluster].append(member)
     found: defaultdict[tuple[bool, str], defaultdict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     for key, targets in repositories.items():
-        seats = seats_of(key, listings[key], settings) if key in listings else ()
-        seated = [(seat.cluster, name) for seat in seats for name in seat.among(targets)]
+        bindings = seats_of(key, listings[key], settings) if key in listings else ()
+        seated = [(binding.cluster, name) for binding in bindings for name in binding.among(targets)]
         for cluster, name in seated:
             found[True, cluster][key].append(targets[name])
         for name in targets.keys() - {name for _, name in seated}:
