@@ -1,4 +1,4 @@
-"""Renderers are other programs, so threads are enough to run them side by side."""
+"""Work on every core: forked processes for pure Python, and threads for other programs."""
 
 from __future__ import annotations
 

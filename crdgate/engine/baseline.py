@@ -16,26 +16,31 @@ _NEVER_INHERITED = ("render.", "coverage.nothing-checked")
 
 
 def inherit_problems(
-    manifest: Manifest, answer: Admission, earlier: Manifest, earlier_answer: Admission
+    manifest: Manifest, admission: Admission, earlier: Manifest, earlier_admission: Admission
 ) -> list[Problem]:
     """It is the same problem if rule, field (list items by key) and offending value are, wherever the line moved."""
     if (
         manifest.value is earlier.value
-        and answer.schema is earlier_answer.schema
-        and answer.problems == earlier_answer.problems
+        and admission.schema is earlier_admission.schema
+        and admission.problems == earlier_admission.problems
     ):
-        return [dataclasses.replace(each, new=False) for each in answer.problems]
-    had = Counter(_problem_key(each, earlier, earlier_answer.schema) for each in earlier_answer.problems)
+        return [dataclasses.replace(problem, new=False) for problem in admission.problems]
+    had = Counter(_problem_key(problem, earlier, earlier_admission.schema) for problem in earlier_admission.problems)
     return [
-        dataclasses.replace(each, new=False) if _take(had, _problem_key(each, manifest, answer.schema)) else each
-        for each in answer.problems
+        dataclasses.replace(problem, new=False)
+        if _take(had, _problem_key(problem, manifest, admission.schema))
+        else problem
+        for problem in admission.problems
     ]
 
 
 def inherit_findings(findings: Iterable[Finding], earlier: Iterable[Finding]) -> list[Finding]:
     """For findings about files. One is the same wherever its line moved."""
-    had = Counter(_finding_key(each) for each in earlier if not each.rule.startswith(_NEVER_INHERITED))
-    return [dataclasses.replace(each, new=False) if _take(had, _finding_key(each)) else each for each in findings]
+    had = Counter(_finding_key(finding) for finding in earlier if not finding.rule.startswith(_NEVER_INHERITED))
+    return [
+        dataclasses.replace(finding, new=False) if _take(had, _finding_key(finding)) else finding
+        for finding in findings
+    ]
 
 
 def _take(had: Counter[Hashable], key: Hashable) -> bool:
@@ -43,13 +48,13 @@ def _take(had: Counter[Hashable], key: Hashable) -> bool:
     return had[key] >= 0
 
 
-def lost_coverage(answer: Admission, earlier: Admission) -> list[Problem]:
+def lost_coverage(admission: Admission, earlier: Admission) -> list[Problem]:
     """The problems of an object that the baseline checked and this commit does not. Empty for any other."""
-    if not (answer.skipped and earlier.source and earlier.schema) or earlier.stale:
+    if not (admission.skipped and earlier.source and earlier.schema) or earlier.stale:
         return []
-    message = f"The baseline checked this object against {earlier.source}. Now it is not checked: {answer.skipped}."
+    message = f"The baseline checked this object against {earlier.source}. Now it is not checked: {admission.skipped}."
     lost = Problem("coverage.lost", ("kind",), message, "Restore its CRD, or name another source for it.")
-    return [lost, *(each for each in answer.problems if each.rule != "coverage.no-schema")]
+    return [lost, *(problem for problem in admission.problems if problem.rule != "coverage.no-schema")]
 
 
 def _problem_key(problem: Problem, manifest: Manifest, schema: Schema | None) -> Hashable:

@@ -21,30 +21,32 @@ from crdgate.source.objects import Manifest
 from crdgate.source.trees import GitTree
 
 _CACHED_STATES = 3  # a head and its baselines
-_BYTES_AN_OBJECT = 100  # the objects themselves are weighed where they are read
+_BYTES_AN_OBJECT = 100  # the objects themselves are counted where they are read
 
 
 def build(revision: Revision, settings: Settings, env: Environment) -> RepositoryState:
-    """A commit's state serves again, as when it has become the baseline, if nothing but the commit went into it."""
+    """A state that depends on nothing but its commit is cached, since a head often becomes the next baseline."""
     tree = revision.inputs[0].tree
     if not (env.cache and isinstance(tree, GitTree)) or revision != Revision.of(tree) or env.members or env.catalog:
-        return build_afresh(revision, settings, env)
+        return build_uncached(revision, settings, env)
     key = tree.commit, repr((settings, env.kube_version, env.remotes, env.downloads.fetch))
     cached: dict[Hashable, RepositoryState] = dict(env.cache.get("states") or {})
     state = cached.pop(key, None)
     if state is None:
         asked = env.downloads.asked
-        state = build_afresh(revision, settings, env)
-        # A snapshot or a download may be another next time, and a renderer that failed may do better.
-        if env.downloads.asked > asked or any(each.snapshot or each.unreached for each in state.clusters.values()):
+        state = build_uncached(revision, settings, env)
+        # A snapshot or a download may differ next time, and a renderer that failed may succeed.
+        if env.downloads.asked > asked or any(
+            cluster.snapshot or cluster.unreached for cluster in state.clusters.values()
+        ):
             return state
     cached = dict([*cached.items(), (key, state)][-_CACHED_STATES:])
-    objects = sum(len(cluster.manifests) for each in cached.values() for cluster in each.clusters.values())
+    objects = sum(len(cluster.manifests) for state in cached.values() for cluster in state.clusters.values())
     env.cache.put("states", cached, objects * _BYTES_AN_OBJECT)
     return state
 
 
-def build_afresh(revision: Revision, settings: Settings, env: Environment, fall_back: bool = True) -> RepositoryState:
+def build_uncached(revision: Revision, settings: Settings, env: Environment, fall_back: bool = True) -> RepositoryState:
     """Without `fall_back`, no catalog is searched for the kinds that have no CRD."""
     given, findings = given_crds(revision.crds, env)
     rendered = render_targets(revision.inputs, settings, env)
@@ -53,18 +55,18 @@ def build_afresh(revision: Revision, settings: Settings, env: Environment, fall_
     app_clusters: tuple[str | None, ...] = ()
     if application := revision.application:
         targets, app_clusters = application.put_in(targets, revision.inputs[0], settings, env)
-    clusters = {each.name: each for each in resolve_crds(targets, given, env, fall_back)}
+    clusters = {cluster.name: cluster for cluster in resolve_crds(targets, given, env, fall_back)}
 
     if application:  # the other apps' faults and gaps are for their own syncs
         home = clusters[app_clusters[0]]
         apps = [app for app in home.apps if app.entry == application.entry]
-        findings = list(unusable_crds(home, by_kind(each for app in apps for each in app.manifests)))
+        findings = list(unusable_crds(home, by_kind(manifest for app in apps for manifest in app.manifests)))
         skips, files = [], len(set().union(*(app.inputs for app in apps)))
     else:
         apps = [app for cluster in clusters.values() for app in cluster.apps]
-        findings += [each for cluster in clusters.values() for each in unusable_crds(cluster, cluster.by_kind)]
-    findings += [each for app in apps for each in app.findings]
-    skips += [each for app in apps for each in app.skips]
+        findings += [finding for cluster in clusters.values() for finding in unusable_crds(cluster, cluster.by_kind)]
+    findings += [finding for app in apps for finding in app.findings]
+    skips += [skip for app in apps for skip in app.skips]
     return RepositoryState(settings, clusters, findings, skips, files, app_clusters)
 
 
@@ -76,12 +78,12 @@ def build_earlier(revision: Revision | None, settings: Settings, env: Environmen
     notes: tuple[str, ...] = ()
     if own is None:
         # Not with their CRD sources: under those, what a new pin breaks would seem to have been broken before.
-        own = replace(settings, targets={name: replace(each, crds=()) for name, each in settings.targets.items()})
+        own = replace(settings, targets={name: replace(target, crds=()) for name, target in settings.targets.items()})
         notes = ("The baseline's settings cannot be used, so this commit's stand in, without their `crds`.",)
     try:
         state = build(revision, own if ignoring else replace(own, ignore=()), env)
     except CouldNotRun as error:
-        # The commit that mends a lasting fault must be able to pass. Any other may hide an upgrade.
+        # The commit that fixes a lasting fault must be able to pass. Any other may hide an upgrade.
         if not error.permanent or isinstance(error, MemberError | MirrorError):
             raise
         note = f"The baseline cannot be read, so every object and finding counts as new: {error}"
@@ -110,8 +112,8 @@ def with_upgrade(state: RepositoryState, upgrade: CrdUpgrade) -> tuple[Repositor
         before[name] = replace(cluster, server=old, deployed=(), managed_kinds=upgrade.removed, unchecked=unchecked)
         after[name] = replace(before[name], server=new)
         compared |= known
-    definitions = [each for each in upgrade.after if (each.group, each.kind) in compared]
-    if broken := next((each for each in definitions if each.crd is None), None):
+    definitions = [definition for definition in upgrade.after if (definition.group, definition.kind) in compared]
+    if broken := next((definition for definition in definitions if definition.crd is None), None):
         raise CouldNotRun(f"the CRD of {broken.kind} in {broken.source} cannot be used: {broken.loaded}")
     # A file that cannot be read may hold objects that the upgrade breaks, so its finding is not inherited.
     return replace(state, clusters=before, findings=()), replace(state, clusters=after, compared=definitions)

@@ -1,4 +1,4 @@
-"""The settings and policies that hold in a run. A commit cannot excuse itself: its own hold once it has merged."""
+"""The settings and policies that hold in a run. A commit cannot exempt itself: its own hold once it has merged."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from crdgate.source.trees import Tree
 
 _NOT_YET = (
     f"This change to `ignore`, `policies`, `rules` or `exemptions` in {SETTINGS_FILE} holds only once it has merged. "
-    "To excuse a finding, merge the exemption first, in a pull request of its own."
+    "To exempt a finding, merge the exemption first, in a pull request of its own."
 )
 
 
@@ -44,7 +44,7 @@ def effective_config(scenario: Scenario, env: Environment) -> EffectiveConfig:
         ):
             notes = (_NOT_YET,)
         names_matter = (
-            policies.name_targets or organisation.name_targets or any(each.target for each in base.exemptions)
+            policies.name_targets or organisation.name_targets or any(exemption.target for exemption in base.exemptions)
         )
         settings = _trusted_settings(proposed, base, repository.tree, names_matter)
     policy_set = PolicySet(policies, organisation, env.rules, env.today)
@@ -52,7 +52,7 @@ def effective_config(scenario: Scenario, env: Environment) -> EffectiveConfig:
 
 
 def earlier_config(revision: Revision, limits: Limits) -> tuple[Settings | None, PolicyFiles | None]:
-    """None for what is broken, since the commit that mends it must be able to pass."""
+    """An earlier revision's settings and policies. A broken one is None: the commit that fixes it must pass."""
     settings = None
     try:
         settings = load_settings(revision.inputs[0].tree, limits)

@@ -1,4 +1,4 @@
-"""Resolves each target's CRDs. For one kind, the most exact source wins."""
+"""Resolves each target's CRDs. For one kind, a pinned source beats an unpinned one."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _OWN_RANKS = 3  # --crds, what the target deploys, and its `crds`
 
 
 def given_crds(sources: Sequence[Input], env: Environment) -> tuple[list[Definition], list[Finding]]:
-    """Those of --crds, and what is wrong with their files."""
+    """The CRDs of --crds, and the findings about their files."""
     manifests, faults, _ = env.reader.read_all(sources)
     findings = [fault for fault in faults if fault.rule != "yaml.duplicate-key" and fault.kind in (None, CRD_KIND)]
     given = [Definition(manifest) for manifest in manifests if is_crd(manifest)]
@@ -37,9 +37,9 @@ def given_crds(sources: Sequence[Input], env: Environment) -> tuple[list[Definit
 def resolve_crds(
     targets: list[Target], given: list[Definition], env: Environment, fall_back: bool
 ) -> Iterator[ClusterState]:
-    objects = {target.name: [each for app in target.apps for each in app.deployed()] for target in targets}
+    objects = {target.name: [manifest for app in target.apps for manifest in app.deployed()] for target in targets}
     deployed = {target.name: list(_deployed(target, objects[target.name])) for target in targets}
-    in_repository = [definition for each in deployed.values() for definition in each]
+    in_repository = [definition for own in deployed.values() for definition in own]
     # What no target claims may use the CRDs that the targets name, where those agree.
     named_by_any = [definition for target in targets for definition in target.named]
     unreached = frozenset(
@@ -66,7 +66,7 @@ def resolve_crds(
         if fall_back and (fallbacks := _fallbacks(server, manifests, kinds, target, env)):
             server.catalog = Catalog([*ranks, fallbacks])
         if env.cache:
-            for definition in (each for kind in kinds for each in server.catalog.definitions(*kind)):
+            for definition in (definition for kind in kinds for definition in server.catalog.definitions(*kind)):
                 definition.loaded = _loaded(definition, env.cache)
         recorded = set(target.snapshot.definitions if target.snapshot else ())
         cluster = ClusterState(
@@ -77,7 +77,9 @@ def resolve_crds(
             target.paths,
             deployed=own,
             pinned=[definition for definition in target.named if definition not in recorded],
-            managed_kinds=frozenset((each.group, each.kind) for each in (own if target.named else in_repository)),
+            managed_kinds=frozenset(
+                (definition.group, definition.kind) for definition in (own if target.named else in_repository)
+            ),
             unreached=unreached,
             snapshot=target.snapshot,
         )
@@ -89,18 +91,22 @@ def unusable_crds(cluster: ClusterState, kinds: ByKind) -> Iterator[Finding]:
     """A CRD from a source is not among the objects to check, so its faults matter only when an object needs it."""
     checked_anyway = {manifest.origin.file for manifest in kinds.get((CRD_GROUP, CRD_KIND), ())}
     for kind in sorted(kinds):
-        for each in cluster.server.catalog.definitions(*kind):
-            if isinstance(each.manifest.origin, Elsewhere):
+        for definition in cluster.server.catalog.definitions(*kind):
+            if isinstance(definition.manifest.origin, Elsewhere):
                 continue
-            if each.exact and each.manifest.origin.file not in checked_anyway and isinstance(each.loaded, UnusableCrd):
-                problems = describe(Outcome({}, refusals=unusable(each.loaded)), CRD_KIND, Schema({}))
-                yield from map(each.manifest.finding, problems)
+            if (
+                definition.exact
+                and definition.manifest.origin.file not in checked_anyway
+                and isinstance(definition.loaded, UnusableCrd)
+            ):
+                problems = describe(Outcome({}, refusals=unusable(definition.loaded)), CRD_KIND, Schema({}))
+                yield from map(definition.manifest.finding, problems)
 
 
 def _deployed(target: Target, manifests: list[Manifest]) -> Iterable[Definition]:
     """Files that the target names as a source of CRDs are only that, though they lie under its paths."""
     named_files = {definition.manifest.origin.file for definition in target.named}
-    for manifest in [each for each in manifests if each.kind == CRD_KIND and is_crd(each)]:
+    for manifest in [manifest for manifest in manifests if manifest.kind == CRD_KIND and is_crd(manifest)]:
         app = manifest.app
         definition = Definition(manifest, app.entry if app.foreign else "", app.pinned) if app else Definition(manifest)
         is_copy = app is None and manifest.origin.file in named_files
@@ -126,7 +132,7 @@ def _fallbacks(
 
 
 def _loaded(definition: Definition, cache: MemoryCache) -> Crd | UnusableCrd:
-    """So that its compiled schemas and rules serve again."""
+    """The loaded CRD from the cache, so that its schemas and rules are compiled once."""
     key = "crd", definition.manifest.fingerprint
     crd: Crd | None = cache.get(key)
     if crd is None and (crd := definition.crd):

@@ -56,7 +56,7 @@ class ClusterDiff:
 
     @cached_property
     def changes(self) -> list[Change]:
-        """Those in scope. An object that stays as it is has one too, since its CRD or a policy may not."""
+        """The changes in scope. An object that stays as it is has one too, since its CRD or a policy may not."""
         return [*map(self.change_of, filter(self.scope.takes, self.desired.manifests)), *self.removals]
 
     def change_of(self, manifest: Manifest) -> Change:
@@ -77,7 +77,9 @@ class ClusterDiff:
             return None
         pairing = self._baseline_pairing
         olds = pairing.candidates(manifest) or (pairing.regrouped(manifest) if regrouped else [])
-        olds = list(filter(self.scope.takes, olds))  # what was out of scope was not checked, and excuses nothing
+        olds = list(
+            filter(self.scope.takes, olds)
+        )  # what was out of scope was not checked, so it hands down no finding
         return self.baseline.change_of(olds[0]) if len(olds) == 1 else None
 
     def admit(self, change: Change) -> Admission:
@@ -99,7 +101,7 @@ class ClusterDiff:
 
     @cached_property
     def replay(self) -> Replay | None:
-        """Of the stored objects under the new CRDs. None if the old CRDs are not known."""
+        """The replay of the stored objects under the new CRDs. None if the old CRDs are not known."""
         if (current := self.current) is None:
             return None
         from crdgate.upgrade.replay import Replay
@@ -153,7 +155,12 @@ def diff(states: States, policies: PolicySet, scope: Scope) -> list[ClusterDiff]
 def changed_by(states: States, scope: Scope) -> set[GroupKind]:
     """The kinds whose CRDs are, or were, among the objects in scope."""
     clusters = (cluster for state in (states.desired, states.current) for cluster in state.clusters.values())
-    return {(each.group, each.kind) for cluster in clusters for each in cluster.deployed if scope.takes(each.manifest)}
+    return {
+        (definition.group, definition.kind)
+        for cluster in clusters
+        for definition in cluster.deployed
+        if scope.takes(definition.manifest)
+    }
 
 
 def _dependents(states: States, policies: PolicySet, scope: Scope) -> Iterator[ClusterDiff]:
@@ -176,8 +183,8 @@ def _counterpart(cluster: ClusterState, desired: RepositoryState, earlier: Repos
     left = {}
     for name, old in earlier.clusters.items():
         successor = desired.clusters.get(name) if name is not None else None
-        stayed = {each.place for each in successor.manifests} if successor else set()
-        left[name] = [each for each in old.manifests if each.place not in stayed]
+        stayed = {manifest.place for manifest in successor.manifests} if successor else set()
+        left[name] = [manifest for manifest in old.manifests if manifest.place not in stayed]
     origin = likeliest_origin(cluster.manifests, left) if left else []
     return next((earlier.clusters[name] for name in origin), same)
 
@@ -186,36 +193,36 @@ def _vanished(
     diffs: list[ClusterDiff], current: RepositoryState, policies: PolicySet, scope: Scope
 ) -> list[ClusterDiff]:
     """A target that has no successor loses all of its objects."""
-    followed = {id(each.current) for each in diffs}
+    followed = {id(diff.current) for diff in diffs}
     gone = (cluster for cluster in current.clusters.values() if id(cluster) not in followed)
-    return [ClusterDiff(ClusterState(each.name, each.server, []), each, policies, scope) for each in gone]
+    return [ClusterDiff(ClusterState(cluster.name, cluster.server, []), cluster, policies, scope) for cluster in gone]
 
 
 def _add_removals(diffs: list[ClusterDiff]) -> None:
     """An object is removed if no successor of its target has it: one target may have been split into several."""
     successors: defaultdict[int, list[ClusterDiff]] = defaultdict(list)
-    for each in diffs:
-        if each.current:
-            successors[id(each.current)].append(each)
+    for diff in diffs:
+        if diff.current:
+            successors[id(diff.current)].append(diff)
     for group in successors.values():
-        first = max(group, key=lambda each: each.current is not None and each.current.name == each.desired.name)
+        first = max(group, key=lambda diff: diff.current is not None and diff.current.name == diff.desired.name)
         assert first.current
         olds = list(filter(first.scope.takes, first.current.manifests))
-        for each in group:
-            assert each._pairing
-            olds = each._pairing.unpaired(olds)
+        for diff in group:
+            assert diff._pairing
+            olds = diff._pairing.unpaired(olds)
         first.removals = [Change(old, None) for old in olds]
 
 
 def _removed_kinds(current: ClusterState, desired: ClusterState) -> set[GroupKind]:
-    """Those whose CRDs leave the cluster, and not only crdgate's sight."""
+    """The kinds whose CRDs leave the cluster, and not only crdgate's sight."""
     if not desired.unreached <= current.unreached:
         return set()  # they may have moved to a new chart or base that is out of reach
     before, after = current.server.catalog.definitions, desired.server.catalog.definitions
-    gone = {kind for kind in current.managed_kinds if not any(each.exact for each in after(*kind))}
+    gone = {kind for kind in current.managed_kinds if not any(definition.exact for definition in after(*kind))}
     # The server refuses a broken CRD, and keeps the one that it has.
-    broken = {each.manifest.name for each in desired.deployed if gone and each.crd is None}
-    return {kind for kind in gone if broken.isdisjoint(each.manifest.name for each in before(*kind))}
+    broken = {definition.manifest.name for definition in desired.deployed if gone and definition.crd is None}
+    return {kind for kind in gone if broken.isdisjoint(definition.manifest.name for definition in before(*kind))}
 
 
 def _is_hook(manifest: Manifest) -> bool:

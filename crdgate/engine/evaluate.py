@@ -33,7 +33,7 @@ class Evaluation(NamedTuple):
     skipped: str
     note: str  # for the report as a whole
     problems: Sequence[Problem]
-    findings: Sequence[Finding | None]  # one for each problem, but none yet for one that is told only once
+    findings: Sequence[Finding | None]  # one for each problem, but none yet for one that is reported only once
 
 
 _Outcome = tuple[str, str, str, Sequence[Problem], Sequence[Finding | None]]  # all that a forked process sends back
@@ -49,31 +49,26 @@ def evaluate(diffs: Sequence[ClusterDiff], env: Environment) -> tuple[list[Evalu
     order: Sequence[int] = range(len(cases))
     if env.processes > 1:  # kind by kind, so that each process compiles few schemas and rules
         order = sorted(order, key=[change.manifest.kind for _, change in cases].__getitem__)
-    outcomes = dict(
-        zip(
-            order,
-            map_in_processes(lambda index: cases[index][0].outcome(cases[index][1]), order, env.processes),
-            strict=True,
-        )
-    )
+    done = map_in_processes(lambda index: cases[index][0].outcome(cases[index][1]), order, env.processes)
+    outcomes = dict(zip(order, done, strict=True))
     evaluations = [
         Evaluation(evaluator.diff, change, *outcomes[index]) for index, (evaluator, change) in enumerate(cases)
     ]
 
-    found = [(each.change.manifest, each.problems) for each in evaluations if each.problems]
-    # A refused CRD update that was told of the object needs no second finding.
-    told = {
-        (each.file, each.line)
+    found = [(evaluation.change.manifest, evaluation.problems) for evaluation in evaluations if evaluation.problems]
+    # A refused CRD update that was reported on the object needs no second finding.
+    reported = {
+        (finding.file, finding.line)
         for evaluation in evaluations
-        for each in evaluation.findings
-        if each and each.rule == "crd.invalid"
+        for finding in evaluation.findings
+        if finding and finding.rule == "crd.invalid"
     }
     findings = []
     for diff in diffs:
         if new := [
-            each
-            for each in _on_cluster(diff, found)
-            if each.rule != "crd.invalid" or (each.file, each.line) not in told
+            finding
+            for finding in _on_cluster(diff, found)
+            if finding.rule != "crd.invalid" or (finding.file, finding.line) not in reported
         ]:
             findings += inherit_findings(new, _on_cluster(diff.baseline, ()) if diff.baseline else ())
     return evaluations, findings
@@ -99,7 +94,9 @@ def _on_cluster(diff: ClusterDiff, found: Found) -> Iterator[Finding]:
     for check in CHECKS:
         if scope.runs(check.name):
             yield from (
-                each for each in check.run_on_cluster(diff, found) if scope.keeps_cluster_finding(check.name, each)
+                finding
+                for finding in check.run_on_cluster(diff, found)
+                if scope.keeps_cluster_finding(check.name, finding)
             )
 
 
@@ -114,40 +111,42 @@ class _Evaluator:
         self._neighbours: dict[GroupKind, str] = {}
 
     def outcome(self, change: Change) -> _Outcome:
-        answer = self._answer(change)
-        if not (answer.problems or answer.skipped):
-            return _faultless(answer.source, answer.note)
-        manifest, problems = change.manifest, answer.problems
-        # The baseline is evaluated only where it can excuse something.
-        if self._baseline and change.new and (before := self.diff.in_baseline(manifest, bool(answer.skipped))):
-            earlier = self._baseline._answer(before)
-            lost = lost_coverage(answer, earlier) if self.diff.scope.runs("coverage") else None
-            problems = lost or inherit_problems(manifest, answer, before.manifest, earlier)
+        admission = self._admission(change)
+        if not (admission.problems or admission.skipped):
+            return _clean(admission.source, admission.note)
+        manifest, problems = change.manifest, admission.problems
+        # The baseline is evaluated only for an object that has a finding.
+        if self._baseline and change.new and (before := self.diff.in_baseline(manifest, bool(admission.skipped))):
+            earlier = self._baseline._admission(before)
+            lost = lost_coverage(admission, earlier) if self.diff.scope.runs("coverage") else None
+            problems = lost or inherit_problems(manifest, admission, before.manifest, earlier)
         problems = list(filter(self.diff.scope.keeps, problems))
-        findings = [None if each.once else finding_of(self.diff, manifest, each, answer.source) for each in problems]
-        return answer.source, answer.skipped, answer.note, problems, findings
+        findings = [
+            None if problem.once else finding_of(self.diff, manifest, problem, admission.source) for problem in problems
+        ]
+        return admission.source, admission.skipped, admission.note, problems, findings
 
-    def _answer(self, change: Change) -> Admission:
+    def _admission(self, change: Change) -> Admission:
         if self._cache is None:
             return self._run_checks(change)
-        answer: Admission | None = self._cache.get(key := self.key(change))
-        if answer is None:
-            answer = self._run_checks(change)
-            answer.stored = answer.old = None  # as large as the object, and of no more use
-            self._cache.put(key, answer, _BYTES_A_PROBLEM * len(answer.problems))
-        return answer
+        admission: Admission | None = self._cache.get(key := self.key(change))
+        if admission is None:
+            admission = self._run_checks(change)
+            admission.stored = admission.old = None  # as large as the object, and of no more use
+            self._cache.put(key, admission, _BYTES_A_PROBLEM * len(admission.problems))
+        return admission
 
     def _run_checks(self, change: Change) -> Admission:
         diff, is_removal = self.diff, change.new is None
-        answer = diff.admit(change)
+        admission = diff.admit(change)
         problems: list[Problem] = []
         for check in self._checks:
-            if check.removals == is_removal and (found := check.run(change, diff, answer)):
+            if check.removals == is_removal and (found := check.run(change, diff, admission)):
                 if explains := check.explains:
-                    problems = [each for each in problems if not any(explains(cause, each) for cause in found)]
-                problems += [replace(each, check=check.name) for each in found]
-        answer.problems = problems and with_confidence(change.manifest, problems, answer)
-        return answer
+                    problems = [problem for problem in problems if not any(explains(cause, problem) for cause in found)]
+                problems += [replace(problem, check=check.name) for problem in found]
+        admission.problems = problems and with_confidence(change.manifest, problems, admission)
+        return admission
 
     def key(self, change: Change) -> Hashable:
         """All that the checks' problems depend on."""
@@ -160,30 +159,36 @@ class _Evaluator:
         stays = old is not None and old.fingerprint == fingerprint and self.diff.current and not reads_stored
         if new and not candidates and (old is None or stays):
             return present, fingerprint
-        return present, past, new and fingerprint, old and old.fingerprint, *(each.fingerprint for each in candidates)
+        return (
+            present,
+            past,
+            new and fingerprint,
+            old and old.fingerprint,
+            *(manifest.fingerprint for manifest in candidates),
+        )
 
     def _keys_of(self, kind: GroupKind) -> tuple[str, str, bool]:
         """What the checks read for a kind in the desired state, and in the current one, and whether they must."""
         diff, reads = self.diff, [check.reads(kind, self.diff) for check in self._checks]
-        others = map(self._objects_of, sorted({other for each in reads for other in each.kinds}))
-        configs = (cache_key(check.name, *each.config) for check, each in zip(self._checks, reads, strict=True))
+        others = map(self._objects_of, sorted({other for read in reads for other in read.kinds}))
+        configs = (cache_key(check.name, *read.config) for check, read in zip(self._checks, reads, strict=True))
         present = cache_key(_schema_of(diff.desired, kind), *configs, *others)
         return (
             present,
             cache_key(_schema_of(diff.current, kind) if diff.current else ""),
-            any(each.stored for each in reads),
+            any(read.stored for read in reads),
         )
 
     def _objects_of(self, kind: GroupKind) -> str:
         if kind not in self._neighbours:
-            objects = b"".join(each.fingerprint for each in self.diff.desired.by_kind.get(kind, ()))
+            objects = b"".join(manifest.fingerprint for manifest in self.diff.desired.by_kind.get(kind, ()))
             self._neighbours[kind] = cache_key(_schema_of(self.diff.desired, kind), objects)
         return self._neighbours[kind]
 
 
 @lru_cache(maxsize=1024)
-def _faultless(source: str, note: str) -> _Outcome:
-    """Most objects share a few, which then cost no memory or pickling."""
+def _clean(source: str, note: str) -> _Outcome:
+    """The outcome of an object with no problem. Most objects share a few, which saves memory and pickling."""
     return source, "", note, (), ()
 
 
@@ -197,7 +202,7 @@ def _schema_of(cluster: ClusterState, kind: GroupKind) -> str:
         snapshot and (snapshot.label, snapshot.digest),
         cluster.unchecked.get(kind),
     ]
-    facts += [(each.manifest.fingerprint, each.source, each.exact) for each in definitions]
+    facts += [(definition.manifest.fingerprint, definition.source, definition.exact) for definition in definitions]
     if not (definitions[0].exact if definitions else server.builtins.has_group(kind[0])):
         # What is said of an unknown kind depends on the kinds that are known.
         facts += [server.catalog.kinds_in(kind[0]), server.catalog.groups_with(kind[1])]

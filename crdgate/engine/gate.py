@@ -48,32 +48,34 @@ class RequestedApplication:
         if home is None:
             home = Target(None, env.context(repository, env.kube_version or KubeVersion(assumed=True)))
             targets = [*targets, home]
-        lookup = Index(lambda: by_kind(each for app in home.apps for each in app.manifests))
+        lookup = Index(lambda: by_kind(manifest for app in home.apps for manifest in app.manifests))
         manifest, context = self._as_requested(main, home.context)
         if not (own := follow(manifest, context, lookup)):
             raise CouldNotRun(f"{self.entry} has no source with manifests, or a field of the wrong type.")
         own = [replace(app, manifest=manifest, manifests=list(map(set_aside, app.manifests))) for app in own]
         targets = [
-            replace(each, apps=self._without_copies(each.apps, own, each is home) + (own if each is home else []))
-            for each in targets
+            replace(
+                target, apps=self._without_copies(target.apps, own, target is home) + (own if target is home else [])
+            )
+            for target in targets
         ]
-        others = (each.name for each in targets if each.name in (destination, None) and each.name != home.name)
+        others = (target.name for target in targets if target.name in (destination, None) and target.name != home.name)
         return targets, (home.name, *others)
 
     def _home(self, targets: list[Target], main: ResolvedSource, destination: str, settings: Settings) -> Target | None:
-        """The settings' word counts first, then the destination, then where git defines the Application."""
+        """The Application's target: by the settings, else by its destination, else by where git defines it."""
         folder = posixpath.normpath(main.fields.get("path") or ".")
-        configured = [each for each in targets if each.name in settings.targets]
-        defining = [each for each in targets if any(map(self._is_defined_by, each.apps))]
+        configured = [target for target in targets if target.name in settings.targets]
+        defining = [target for target in targets if any(map(self._is_defined_by, target.apps))]
         candidates = (
-            [each for each in configured if each.name == destination],
-            [each for each in defining if each.name in settings.targets],
-            [each for each in configured if is_under(folder, each.paths)],
-            [each for each in targets if destination and each.name == destination],
+            [target for target in configured if target.name == destination],
+            [target for target in defining if target.name in settings.targets],
+            [target for target in configured if is_under(folder, target.paths)],
+            [target for target in targets if destination and target.name == destination],
             defining,
             configured,
         )
-        rest = next((each for each in targets if each.name is None), None)
+        rest = next((target for target in targets if target.name is None), None)
         return next((found[0] for found in candidates if len(found) == 1), rest)
 
     def _is_defined_by(self, app: Rendered) -> bool:
@@ -82,14 +84,14 @@ class RequestedApplication:
     def _without_copies(self, apps: list[Rendered], own: list[Rendered], is_home: bool) -> list[Rendered]:
         """Discovery has found the Application's files too: through its definition in git, or lying loose."""
         files = set().union(*(app.inputs for app in own))
-        objects = {each.identity for app in own for each in app.manifests}
+        objects = {manifest.identity for app in own for manifest in app.manifests}
 
-        def is_copy(each: Manifest) -> bool:
-            is_loose = each.entry is None and each.origin.file in files
-            return is_loose or (is_home and each.identity in objects)
+        def is_copy(manifest: Manifest) -> bool:
+            is_loose = manifest.entry is None and manifest.origin.file in files
+            return is_loose or (is_home and manifest.identity in objects)
 
         return [
-            replace(app, manifests=[each for each in app.manifests if not is_copy(each)])
+            replace(app, manifests=[manifest for manifest in app.manifests if not is_copy(manifest)])
             for app in apps
             if not self._is_defined_by(app) and not (app.is_root and app.inputs and app.inputs <= files)
         ]
@@ -109,7 +111,7 @@ class RequestedApplication:
                 fields["targetRevision"] = "HEAD"  # under a fixed revision, a missing path would only warn
             else:
                 # A repository with the main one's name would be taken for a fork of it.
-                names = [posixpath.basename(address(each.url)).lower() for each in (source, main)]
+                names = [posixpath.basename(address(one.url)).lower() for one in (source, main)]
                 if names[0] == names[1] or source.url in checkouts:
                     fields["repoURL"] = f"{source.url}#{index}"
                 checkouts[fields["repoURL"]] = tree
@@ -146,7 +148,7 @@ def check_sync(request: SyncRequest, trees: Trees, env: Environment) -> Verdict:
     report = run(Scenario(desired, deployed, scope=OneApp(entry), syncing=True), env)
     result = report.result if deployed else replace(report.result, notes=(_FIRST_SYNC, *report.result.notes))
     if gap := _first_gap(_sources_of(entry, report.desired)) or _gap_in_deployed(entry, report.current):
-        findings = tuple(each for each in result.findings if each.rule != "coverage.nothing-checked")
+        findings = tuple(finding for finding in result.findings if finding.rule != "coverage.nothing-checked")
         return Verdict(replace(result, findings=findings), gap)
     return Verdict(result, None)
 
@@ -159,7 +161,7 @@ def _gap_in_deployed(entry: str, state: RepositoryState) -> str | None:
     if state.unreadable:
         return f"what was last deployed cannot be read: {state.unreadable}"
     # A source that does not render deployed nothing.
-    gap = _first_gap(app for app in _sources_of(entry, state) if not any(each.fails for each in app.findings))
+    gap = _first_gap(app for app in _sources_of(entry, state) if not any(finding.fails for finding in app.findings))
     return gap and f"in what was last deployed, {gap}"
 
 
@@ -168,6 +170,6 @@ def _first_gap(sources: Iterable[Rendered]) -> str | None:
     for source in sources:
         for skip in source.skips:
             if skip.code != "not-applied":
-                told = (each.message for each in source.findings if each.rule == "coverage.unresolved")
-                return next(told, f"{skip.file or 'part of a source'} was left out: {skip.reason}.")
+                reported = (finding.message for finding in source.findings if finding.rule == "coverage.unresolved")
+                return next(reported, f"{skip.file or 'part of a source'} was left out: {skip.reason}.")
     return None

@@ -1,4 +1,4 @@
-"""What new CRDs would do to one repository: what breaks, at which step of the rollout to mend it, and the patch."""
+"""What new CRDs would do to one repository: what breaks, at which step of the rollout to fix it, and the patch."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class Effect:
 
     @property
     def change(self) -> dict[str, str | None]:
-        """What it has in common with other objects' effects."""
+        """The CRD change behind it, by which effects on many objects are grouped."""
         found = self.finding
         return {
             "rule": found.rule,
@@ -66,7 +66,7 @@ class Impact:
 
     @property
     def verdict(self) -> str:
-        if any(each.step for each in self.effects):
+        if any(effect.step for effect in self.effects):
             return BREAKS
         return UNKNOWN if self.reason else SAFE if self.objects else UNAFFECTED
 
@@ -76,24 +76,28 @@ def assess(revision: Revision, env: Environment, new: Sequence[Definition]) -> I
     scenario = dry_run(revision, (), new)
     report = run(scenario, env)
     plan, patch, after, notes = _fix(scenario, env, report)
-    left = {_identity(each, problem) for each in after.evaluations for problem in each.problems}
+    left = {_identity(evaluation, problem) for evaluation in after.evaluations for problem in evaluation.problems}
     targets: dict[str | None, TargetImpact] = defaultdict(TargetImpact)
     effects, gaps = [], list(_unread(report))
-    for number, each in enumerate(report.evaluations):
-        manifest, name = each.change.manifest, each.diff.desired.name
+    for number, evaluation in enumerate(report.evaluations):
+        manifest, name = evaluation.change.manifest, evaluation.diff.desired.name
         targets[name].objects += 1
-        if not each.source:
+        if not evaluation.source:
             gaps.append((name, f"No current CRD of {manifest.kind} is known, so there is nothing to compare."))
-        for problem in each.problems:
+        for problem in evaluation.problems:
             if problem.rule == "coverage.unresolved":
                 gaps.append((name, problem.message))
             elif problem.rule.startswith("upgrade.") or problem.new:
                 finding = replace(manifest.finding(problem, name), frame=None)
-                effects.append(Effect(finding, number, _step(each, problem), _identity(each, problem) not in left))
-    broken = {each.subject for each in effects if each.step}
-    mended = broken - {each.subject for each in effects if each.step and not each.fixed}
+                effects.append(
+                    Effect(finding, number, _step(evaluation, problem), _identity(evaluation, problem) not in left)
+                )
+    broken = {effect.subject for effect in effects if effect.step}
+    mended = broken - {effect.subject for effect in effects if effect.step and not effect.fixed}
     refusals = [
-        each for each in report.raw_findings if each.rule == "crd.invalid" and each not in report.desired.findings
+        finding
+        for finding in report.raw_findings
+        if finding.rule == "crd.invalid" and finding not in report.desired.findings
     ]
     for number, refusal in enumerate(refusals, len(report.evaluations)):
         effects.append(Effect(replace(refusal, file=None, line=None), number, BEFORE))
@@ -119,10 +123,10 @@ def _fix(scenario: Scenario, env: Environment, report: Report) -> tuple[FixPlan,
         return FixPlan(), b"", report, [f"There is no patch: {error}"]
 
 
-def _identity(each: Evaluation, problem: Problem) -> tuple[object, ...]:
-    manifest = each.change.manifest
+def _identity(evaluation: Evaluation, problem: Problem) -> tuple[object, ...]:
+    manifest = evaluation.change.manifest
     return (
-        each.diff.desired.name,
+        evaluation.diff.desired.name,
         manifest.place,
         manifest.kind,
         manifest.namespace,
@@ -132,12 +136,12 @@ def _identity(each: Evaluation, problem: Problem) -> tuple[object, ...]:
     )
 
 
-def _step(each: Evaluation, problem: Problem) -> str | None:
+def _step(evaluation: Evaluation, problem: Problem) -> str | None:
     """An edit can go first only if the current CRD keeps what it writes."""
     is_upgrade = problem.rule.startswith("upgrade.") and problem.rule != "upgrade.default-changed"
     if not is_upgrade and problem.severity != "error":
         return None
-    manifest, replay = each.change.manifest, each.diff.replay
+    manifest, replay = evaluation.change.manifest, evaluation.diff.replay
     old, new = (replay and replay.change(manifest.group, manifest.kind)) or (None, None)
     if old is None or new is None or manifest.version not in old.versions:
         return BEFORE
@@ -161,8 +165,13 @@ def _unread(report: Report) -> Iterator[tuple[str | None, str]]:
 
 
 def _left_out(report: Report, new: Sequence[Definition]) -> Iterator[str]:
-    coming, groups = {(each.group, each.kind) for each in new}, {each.group for each in new}
-    used = {(each.group, each.kind) for target in report.desired.clusters.values() for each in target.manifests}
+    coming, groups = (
+        {(definition.group, definition.kind) for definition in new},
+        {definition.group for definition in new},
+    )
+    used = {
+        (manifest.group, manifest.kind) for target in report.desired.clusters.values() for manifest in target.manifests
+    }
     for group, kind in sorted(used - coming):
         if group in groups:
             yield f"The new CRDs lack {kind}.{group}, which this repository uses. It is taken to stay as it is."

@@ -15,7 +15,7 @@ from crdgate.config import load_settings
 from crdgate.core.cache import cache_key, read_cached, write_cached
 from crdgate.core.errors import CouldNotRun, MemberError, MirrorError
 from crdgate.core.findings import Finding
-from crdgate.engine.build import build_afresh
+from crdgate.engine.build import build_uncached
 from crdgate.engine.diff import ClusterDiff, changed_by
 from crdgate.engine.scenario import ClusterBinding, Dependents, Environment, Revision, Scope
 from crdgate.engine.state import ClusterState, Elsewhere, MemberCommit, RepositoryState, States
@@ -24,13 +24,15 @@ from crdgate.schemas.catalog import Catalog, Definition, GroupKind
 from crdgate.source.objects import Manifest
 from crdgate.source.trees import Tree
 
-_SHELF = "members"
+_CACHE_FOLDER = "members"
 _CACHED_SECONDS = 24 * 3600  # a chart's version range may come to mean another release
 _CACHED_SECONDS_IF_PARTIAL = 600  # what was out of reach may be back soon
 
 
 @dataclass
 class ProvidedCrds:
+    """The CRDs that one repository brings to a shared cluster."""
+
     deployed: list[Definition] = field(default_factory=list)
     pinned: list[Definition] = field(default_factory=list)
     loose: list[Definition] = field(default_factory=list)  # deployed by no named target
@@ -42,8 +44,14 @@ class ProvidedCrds:
             (crds.loose if name is None else crds.deployed).extend(state.clusters[name].deployed)
             crds.pinned += state.clusters[name].pinned
         # A vendored copy that a target names under `crds` is only that, though no target's paths hold it.
-        copies = {each.manifest.origin.file for cluster in state.clusters.values() for each in cluster.pinned}
-        crds.loose = [each for each in crds.loose if each.manifest.entry or each.manifest.origin.file not in copies]
+        copies = {
+            definition.manifest.origin.file for cluster in state.clusters.values() for definition in cluster.pinned
+        }
+        crds.loose = [
+            definition
+            for definition in crds.loose
+            if definition.manifest.entry or definition.manifest.origin.file not in copies
+        ]
         return crds
 
     @property
@@ -51,15 +59,18 @@ class ProvidedCrds:
         return [self.deployed, self.pinned, self.loose]
 
     def catalog(self) -> Catalog:
-        exact = [[each for each in rank if each.exact] for rank in self.ranks]
+        exact = [[definition for definition in rank if definition.exact] for rank in self.ranks]
         return Catalog([*exact, *self.ranks])
 
     def deployed_kinds(self) -> set[GroupKind]:
-        return {(each.group, each.kind) for each in (*self.deployed, *self.loose)}
+        return {(definition.group, definition.kind) for definition in (*self.deployed, *self.loose)}
 
     def dump(self, label: str) -> list[list[tuple[object, str, bool]]]:
         """Without their files, which are not for another repository's reports."""
-        return [[(each.manifest.value, f"{label}: {each.source}", each.exact) for each in rank] for rank in self.ranks]
+        return [
+            [(definition.manifest.value, f"{label}: {definition.source}", definition.exact) for definition in rank]
+            for rank in self.ranks
+        ]
 
     @staticmethod
     def load(ranks: Any) -> ProvidedCrds:
@@ -68,26 +79,32 @@ class ProvidedCrds:
         )
 
 
-def digest(state: RepositoryState, bindings: Iterable[ClusterBinding]) -> str:
+def crds_digest(state: RepositoryState, bindings: Iterable[ClusterBinding]) -> str:
     """The same for two commits if the other members would get the same findings under either."""
     specs = [
-        [[(each.exact, each.manifest.version, each.manifest.value.get("spec")) for each in rank] for rank in ranks]
+        [
+            [
+                (definition.exact, definition.manifest.version, definition.manifest.value.get("spec"))
+                for definition in rank
+            ]
+            for rank in ranks
+        ]
         for ranks in (ProvidedCrds.of(state, binding).ranks for binding in bindings)
     ]
     return hashlib.sha256(json.dumps(specs, sort_keys=True).encode()).hexdigest()
 
 
-def cached(key: str) -> ProvidedCrds | None:
-    until, ranks = json.loads(read_cached(_SHELF, key) or b"[0, []]")
+def _read_provided(key: str) -> ProvidedCrds | None:
+    until, ranks = json.loads(read_cached(_CACHE_FOLDER, key) or b"[0, []]")
     return ProvidedCrds.load(ranks) if until >= time.time() else None
 
 
-def cache(key: str, state: RepositoryState, binding: ClusterBinding, label: str) -> ProvidedCrds:
-    """Gives them as they will come from the cache."""
+def _write_provided(key: str, state: RepositoryState, binding: ClusterBinding, label: str) -> ProvidedCrds:
+    """Caches a member's provided CRDs, and returns them as the cache will."""
     is_partial = any(cluster.unreached for cluster in state.clusters.values())
     until = time.time() + (_CACHED_SECONDS_IF_PARTIAL if is_partial else _CACHED_SECONDS)
     ranks = ProvidedCrds.of(state, binding).dump(label)
-    write_cached(_SHELF, key, json.dumps([until, ranks]).encode())
+    write_cached(_CACHE_FOLDER, key, json.dumps([until, ranks]).encode())
     return ProvidedCrds.load(ranks)
 
 
@@ -121,7 +138,7 @@ class Members:
     def __init__(
         self, bindings: Sequence[ClusterBinding], others: Sequence[Member], replays: bool = True, reach: str = ""
     ) -> None:
-        """`seats` are the checked repository's own. `reach` stands for whatever decides what may be downloaded."""
+        """`bindings` are the checked repository's own. `reach` stands for whatever decides what may be downloaded."""
         self.bindings, self._replays, self._others, self._reach = bindings, replays, others, reach
         self._states: dict[tuple[str, str], RepositoryState] = {}
         self._provided: dict[tuple[str, str], ProvidedCrds] = {}
@@ -131,9 +148,9 @@ class Members:
         deployed: list[Definition] = []
         pinned: list[Definition] = []
         for cluster in (binding.cluster for binding in self.bindings if target in binding.among(targets)):
-            for crds in (self._provided_by(*each, env) for each in self._of(cluster)):
+            for crds in (self._provided_by(*member, env) for member in self._of(cluster)):
                 catalog = crds.catalog()
-                for definition in (each for kind in catalog.kinds() for each in catalog.definitions(*kind)):
+                for definition in (definition for kind in catalog.kinds() for definition in catalog.definitions(*kind)):
                     (pinned if definition in crds.pinned else deployed).append(definition)
         return [deployed, pinned]
 
@@ -142,7 +159,9 @@ class Members:
     ) -> tuple[list[ClusterDiff], list[Finding]]:
         """The others' objects under the CRDs that the commit changes, and warnings of what that leaves out."""
         warnings = [
-            each for binding in self.bindings for each in _missing_targets(binding, states.desired, "this repository")
+            finding
+            for binding in self.bindings
+            for finding in _missing_targets(binding, states.desired, "this repository")
         ]
         diffs = []
         in_scope = None if scope.is_everything else changed_by(states, scope)
@@ -196,20 +215,20 @@ class Members:
             return [], []
         deployed = member.deployed() or tip
         now, then = (self._state(member, commit, env) for commit in (tip, deployed))
-        clusters, earlier = ([each.clusters[name] for name in binding.among(each.clusters)] for each in (now, then))
-        olds = [each for cluster in earlier for each in cluster.manifests]
+        clusters, earlier = ([state.clusters[name] for name in binding.among(state.clusters)] for state in (now, then))
+        olds = [manifest for cluster in earlier for manifest in cluster.manifests]
         found = [
             (
-                replace(each, member=MemberCommit(member.name, tip)),
-                same.manifests if (same := then.clusters.get(each.name)) else olds,
+                replace(cluster, member=MemberCommit(member.name, tip)),
+                same.manifests if (same := then.clusters.get(cluster.name)) else olds,
             )
-            for each in clusters
+            for cluster in clusters
         ]
         is_broken = any(finding.fails for finding in now.findings)
         if is_broken and deployed != tip:  # an object that can no longer be read has not left the cluster
-            seen = {each.identity for cluster in clusters for each in cluster.manifests}
+            seen = {manifest.identity for cluster in clusters for manifest in cluster.manifests}
             for cluster in earlier:
-                unseen = [each for each in cluster.manifests if each.identity not in seen]
+                unseen = [manifest for manifest in cluster.manifests if manifest.identity not in seen]
                 found.append((replace(cluster, manifests=unseen, member=MemberCommit(member.name, deployed)), unseen))
         warnings = list(_missing_targets(binding, now, member.name))
         if is_broken or _unreached(now):
@@ -224,7 +243,7 @@ class Members:
             theirs = replace(env, remotes=member.remotes, catalog=None, members=None, cache=None, file_cache=None)
             try:
                 tree = member.tree(commit)
-                state = build_afresh(Revision.of(tree), load_settings(tree, env.limits), theirs, fall_back=False)
+                state = build_uncached(Revision.of(tree), load_settings(tree, env.limits), theirs, fall_back=False)
             except MirrorError:
                 raise
             except CouldNotRun as error:
@@ -242,7 +261,7 @@ class Members:
                     member.name, commit, repr([binding.cluster, binding.whole, *targets]), self._reach, *member.remotes
                 )
                 label = f"{member.name}@{commit[:10]}"
-                crds = cached(key) or cache(key, self._state(member, commit, env), binding, label)
+                crds = _read_provided(key) or _write_provided(key, self._state(member, commit, env), binding, label)
             self._provided[member.name, binding.cluster] = crds
         return self._provided[member.name, binding.cluster]
 
@@ -270,7 +289,8 @@ class _Side:
             self.state.clusters[name].server.kube_version for name in self.binding.among(self.state.clusters)
         )
         server = ApiServer(
-            self.catalog, next((each for each in kube_versions if not each.assumed), theirs.server.kube_version)
+            self.catalog,
+            next((version for version in kube_versions if not version.assumed), theirs.server.kube_version),
         )
         return ClusterState(
             self.binding.cluster, server, manifests, managed_kinds=frozenset(managed), member=theirs.member
@@ -283,7 +303,7 @@ def _is_changed(kind: GroupKind, old: _Side, new: _Side) -> bool:
         return False
     if not after or not after[0].exact:
         return not after and kind in old.crds.deployed_kinds() and _unreached(new.state) <= _unreached(old.state)
-    return len(before) != len(after) or not all(any(map(each.same_as, before)) for each in after)
+    return len(before) != len(after) or not all(any(map(definition.same_as, before)) for definition in after)
 
 
 def _unreached(state: RepositoryState) -> set[str]:

@@ -1,4 +1,4 @@
-"""Finds the earlier self of each object. What stays ambiguous is reported, not guessed."""
+"""Pairs each object with its earlier version. What stays ambiguous is reported, not guessed."""
 
 from __future__ import annotations
 
@@ -20,15 +20,15 @@ class _ByName:
         self._named: dict[Key, list[Manifest]] = {}
 
     def like(self, manifest: Manifest) -> list[Manifest]:
-        for each in self._unindexed.pop(manifest.kind, ()):
-            self._named.setdefault((each.group, each.kind, each.name), []).append(each)
+        for obj in self._unindexed.pop(manifest.kind, ()):
+            self._named.setdefault((obj.group, obj.kind, obj.name), []).append(obj)
         return self._named.get((manifest.group, manifest.kind, manifest.name), [])
 
     @cached_property
     def _unindexed(self) -> dict[str, list[Manifest]]:
         by_kind = defaultdict(list)
-        for each in self.manifests:
-            by_kind[each.kind].append(each)
+        for manifest in self.manifests:
+            by_kind[manifest.kind].append(manifest)
         return by_kind
 
 
@@ -37,7 +37,9 @@ class Pairing:
 
     def __init__(self, new: list[Manifest], old: list[Manifest], is_namespaced: Callable[[Manifest], bool]) -> None:
         self._new, self._old, self._is_namespaced = _ByName(new), _ByName(old), is_namespaced
-        self._untouched = {(id(each.value), each.entry): each for each in old}  # what two commits share is read once
+        self._untouched = {
+            (id(manifest.value), manifest.entry): manifest for manifest in old
+        }  # what two commits share is read once
 
     def candidates(self, manifest: Manifest) -> list[Manifest]:
         """None for a new object, one for a paired object, and several where it cannot be told which."""
@@ -53,8 +55,8 @@ class Pairing:
         return _narrowed([old for old in olds if old.place not in taken], manifest)
 
     def unpaired(self, olds: list[Manifest]) -> list[Manifest]:
-        """Those of the old objects that no new one is named like."""
-        shared = {id(each.value) for each in self._new.manifests}
+        """The old objects for which there is no new one of the same kind and name."""
+        shared = {id(manifest.value) for manifest in self._new.manifests}
         return [old for old in olds if id(old.value) not in shared and not self._namesakes(old, self._new)]
 
     def regrouped(self, manifest: Manifest) -> list[Manifest]:
@@ -71,7 +73,7 @@ class Pairing:
 
     def _namesakes(self, manifest: Manifest, index: _ByName) -> list[Manifest]:
         named = index.like(manifest)
-        same = [each for each in named if (each.namespace or "default") == (manifest.namespace or "default")]
+        same = [obj for obj in named if (obj.namespace or "default") == (manifest.namespace or "default")]
         return same if len(same) == len(named) or self._is_namespaced(manifest) else named
 
 
@@ -93,10 +95,13 @@ def _narrowed(olds: list[Manifest], manifest: Manifest) -> list[Manifest]:
 
 
 def likeliest_origin(manifests: list[Manifest], left: Mapping[str | None, list[Manifest]]) -> list[str | None]:
-    """Of the earlier targets, each with the objects that `left` it, the one that these came from, if any."""
-    places, names = {each.place for each in manifests}, {each.identity for each in manifests}
+    """The earlier target that most of the manifests came from, if any. `left` has the objects that left each."""
+    places, names = {manifest.place for manifest in manifests}, {manifest.identity for manifest in manifests}
     shared = {
-        name: (len(places & {each.place for each in olds}), len(names & {each.identity for each in olds}))
+        name: (
+            len(places & {manifest.place for manifest in olds}),
+            len(names & {manifest.identity for manifest in olds}),
+        )
         for name, olds in left.items()
     }
     return sorted((name for name in shared if any(shared[name])), key=shared.__getitem__, reverse=True)[:1]

@@ -19,6 +19,8 @@ from crdgate.upgrade.field_move import FieldMove, moves_of
 
 
 class Stopwatch:
+    """Where a run's time went. It stays out of the result, which is the same on every run."""
+
     def __init__(self) -> None:
         self.seconds: dict[str, float] = {}
         self._started = self._last = time.monotonic()
@@ -34,7 +36,7 @@ class Stopwatch:
 
 @dataclass(frozen=True)
 class Report:
-    """A result, with what it was worked out from."""
+    """The result, with the states and evaluations behind it."""
 
     result: Result
     config: EffectiveConfig
@@ -45,13 +47,13 @@ class Report:
     timings: Mapping[str, float]  # seconds by step
 
     def moves(self, rule: str) -> list[FieldMove]:
-        """The edits that mend this rule's new findings."""
-        found = ((each.change.manifest, problem) for each in self.evaluations for problem in each.problems)
+        """The field moves that fix this rule's new findings."""
         return [
             move
-            for manifest, problem in found
+            for evaluation in self.evaluations
+            for problem in evaluation.problems
             if problem.new and problem.rule == rule
-            for move in moves_of(manifest, problem)
+            for move in moves_of(evaluation.change.manifest, problem)
         ]
 
 
@@ -67,7 +69,7 @@ def run(scenario: Scenario, env: Environment) -> Report:
         # `ignore` must not switch the organisation's policy off, so that holds for what it hides too.
         whole = _build_states(scenario, config, env, watch, ignoring=False)
         diffs += without_repeats(diff(whole, config.policies, OrganisationRules(scope, config.policies)), diffs)
-        findings += [each for each in whole.file_findings() if config.policies.is_the_organisations(each.rule)]
+        findings += [found for found in whole.file_findings() if config.policies.is_the_organisations(found.rule)]
     if env.members:
         of_members, warnings = env.members.diff(states, config.policies, scope, env)
         diffs, findings = diffs + of_members, findings + warnings
@@ -77,12 +79,12 @@ def run(scenario: Scenario, env: Environment) -> Report:
     findings += object_findings(evaluations, config.settings.exemptions) + about_clusters
 
     graded = apply_severities(findings, config, scenario.syncing)
-    excused, unused = apply_exemptions(graded, config, states.baseline.settings.exemptions)
+    graded, unused = apply_exemptions(graded, config, states.baseline.settings.exemptions)
     if scope.is_everything:
-        excused += apply_severities(settings_findings(config, unused, scenario.desired.inputs[0]), config)
-    result = summarize(excused, evaluations, states.desired, [*config.notes, *states.notes])
+        graded += apply_severities(settings_findings(config, unused, scenario.desired.inputs[0]), config)
+    result = summarize(graded, evaluations, states.desired, [*config.notes, *states.notes])
     watch.lap("checks")
-    in_scope = [each for each in evaluations if each.diff.scope is scope]
+    in_scope = [evaluation for evaluation in evaluations if evaluation.diff.scope is scope]
     return Report(result, config, states.desired, states.current, in_scope, findings, watch.seconds)
 
 

@@ -1,4 +1,4 @@
-"""What the pipeline is asked: the revisions to compare, which findings count, and what it may use besides."""
+"""The pipeline's input: the revisions to compare, the findings in scope, and the environment of the run."""
 
 from __future__ import annotations
 
@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class ClusterBinding:
+    """Which of a repository's targets deploy to a cluster that it shares with other repositories."""
+
     cluster: str
     targets: frozenset[str] = frozenset()  # listed as REPOSITORY#TARGET
     whole: bool = True  # listed without a target
@@ -35,7 +37,7 @@ class ClusterBinding:
     elsewhere: frozenset[str] = frozenset()  # the names that stand for other clusters
 
     def among(self, names: Collection[str | None]) -> list[str | None]:
-        """A whole repository brings the targets named for the cluster; with none, all that no other cluster claims."""
+        """The bound targets. Of a whole repository: those named like the cluster, or else all that no other has."""
         known = self.targets | self.destinations | ({self.cluster} if self.whole else set())
         named: list[str | None] = [name for name in names if name in known]
         if not self.whole:
@@ -93,7 +95,7 @@ class OneApp(Scope):
 
 
 class UpgradedKinds(Scope):
-    """What an upgrade dry run asks about."""
+    """The objects of the kinds that an upgrade dry run replaces."""
 
     is_everything = False
 
@@ -161,13 +163,13 @@ class CrdUpgrade:
     @property
     def removed(self) -> frozenset[GroupKind]:
         """A release that has other kinds of a group has dropped those that it lacks."""
-        coming = {(each.group, each.kind) for each in self.after}
+        coming = {(crd.group, crd.kind) for crd in self.after}
         groups = {group for group, _ in coming}
-        return frozenset((each.group, each.kind) for each in self.before if each.group in groups) - coming
+        return frozenset((crd.group, crd.kind) for crd in self.before if crd.group in groups) - coming
 
     @property
     def kinds(self) -> frozenset[GroupKind]:
-        return self.removed | {(each.group, each.kind) for each in self.after}
+        return self.removed | {(crd.group, crd.kind) for crd in self.after}
 
 
 @dataclass(frozen=True)
@@ -178,13 +180,13 @@ class Scenario:
     live: Sequence[Input] = ()  # objects read from the cluster, in place of `current`
     upgrade: CrdUpgrade | None = None  # in place of all three: the desired files, under other CRDs
     scope: Scope = field(default_factory=Scope)
-    trust_baseline: bool = False  # settings and policies come from it, so that a commit cannot excuse itself
+    trust_baseline: bool = False  # settings and policies come from it, so that a commit cannot exempt itself
     syncing: bool = False  # the rollout is about to happen, so one that loses a protection is an error
 
 
 @dataclass(frozen=True, kw_only=True)
 class Environment:
-    """What a run may use, besides its revisions."""
+    """The limits, downloads, caches and organisation settings of a run."""
 
     limits: Limits = DEFAULT_LIMITS
     downloads: Downloads = field(default_factory=Downloads)
@@ -197,9 +199,7 @@ class Environment:
     rules: Mapping[str, str] = field(default_factory=dict)  # the organisation's severities, likewise
     today: date = field(default_factory=lambda: datetime.now(UTC).date())
     cache: MemoryCache | None = None  # of earlier runs of this repository, under these limits
-    file_cache: MemoryCache | None = (
-        None  # without `cache`, lets the revisions of one run share the files that they read
-    )
+    file_cache: MemoryCache | None = None  # without `cache`, the revisions of one run share their parsed files here
     processes: int = 1  # more are forked, which only a program with one thread can do
     progress: Callable[[str], None] = lambda _: None
 

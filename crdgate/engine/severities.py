@@ -1,4 +1,4 @@
-"""The last word on each finding: the `rules` and `exemptions` of the repository and of the organisation."""
+"""Sets each finding's severity: by confidence, by the `rules` of repository and organisation, and by `exemptions`."""
 
 from __future__ import annotations
 
@@ -23,11 +23,14 @@ _PARTIAL = "No kustomization uses this file, so it may be a patch."
 _UNFILLED = "Nothing in the repository fills in this variable; some other tool may."
 
 
-def with_confidence(manifest: Manifest, problems: list[Problem], answer: Admission) -> list[Problem]:
+def with_confidence(manifest: Manifest, problems: list[Problem], admission: Admission) -> list[Problem]:
     """Drops the problems that rest on an unknown value, and makes warnings of the errors that may be wrong."""
     for path, text in manifest.unknown.items():
-        problems = [each for each in problems if not _depends_on(each, path, text)]
-    return [each.uncertain(why) if (why := _why_uncertain(each, manifest, answer)) else each for each in problems]
+        problems = [problem for problem in problems if not _depends_on(problem, path, text)]
+    return [
+        problem.uncertain(why) if (why := _why_uncertain(problem, manifest, admission)) else problem
+        for problem in problems
+    ]
 
 
 def _depends_on(problem: Problem, unknown: FieldPath, text: str) -> bool:
@@ -39,11 +42,11 @@ def _depends_on(problem: Problem, unknown: FieldPath, text: str) -> bool:
     return unknown[:shared] == problem.path[:shared] or bool(text and text in problem.message)  # it quotes the value
 
 
-def _why_uncertain(problem: Problem, manifest: Manifest, answer: Admission) -> str:
+def _why_uncertain(problem: Problem, manifest: Manifest, admission: Admission) -> str:
     if problem.severity != "error":
         return ""
-    if answer.stale and not problem.rule.startswith("policy."):
-        return _UNPINNED_SCHEMA.format(source=answer.source)
+    if admission.stale and not problem.rule.startswith("policy."):
+        return _UNPINNED_SCHEMA.format(source=admission.source)
     app, value = manifest.app, value_at(manifest.value, problem.path)
     if app and not app.pinned:
         return _UNPINNED_APP
@@ -89,34 +92,36 @@ def apply_exemptions(
     `earlier` are the baseline's: deleting an expired one does not hand its findings down.
     """
     today, is_fixed = config.policies.today, cache(config.policies.is_the_organisations)
-    exemptions = [*config.settings.exemptions, *(each for each in earlier if has_expired(each, today))]
-    excused, unused = [], set(exemptions)
+    exemptions = [*config.settings.exemptions, *(exemption for exemption in earlier if has_expired(exemption, today))]
+    results, unused = [], set(exemptions)
     for finding in findings:
-        matches = [each for each in exemptions if covers(each, finding) and not is_fixed(finding.rule)]
+        matches = [
+            exemption for exemption in exemptions if covers_finding(exemption, finding) and not is_fixed(finding.rule)
+        ]
         unused.difference_update(matches)
-        if live := next((each for each in matches if not has_expired(each, today)), None):
+        if live := next((exemption for exemption in matches if not has_expired(exemption, today)), None):
             finding = replace(finding, severity="warning", downgrade="exempted", exempt=live.reason)
         elif matches:  # the baseline passed thanks to the exemption, so it cannot hand the finding down
             advice = f"{finding.help} Its exemption expired on {matches[0].expires}.".lstrip()
             finding = replace(finding, new=True, help=advice)
-        excused.append(finding)
-    return excused, unused
+        results.append(finding)
+    return results, unused
 
 
 def settings_findings(config: EffectiveConfig, unused: set[Exemption], repository: Input) -> Iterator[Finding]:
-    """About the commit's own settings, not those in force, or the commit that mends them could not pass."""
+    """About the commit's own settings, not those in force, or the commit that fixes them could not pass."""
 
     def warning(rule: str, line: int | None, message: str, advice: str) -> Finding:
         return Finding(rule=rule, severity="warning", file=config.file, line=line, message=message, help=advice)
 
-    for each in config.proposed.exemptions:
-        if has_expired(each, config.policies.today):
-            message = f"The exemption from {each.rule} expired on {each.expires}."
-            yield warning("settings.exemption-expired", each.line, message, "Remove it, or give it a new date.")
-        elif each in unused and "" in repository.paths:  # only a check of the whole repository can tell
-            message = f"The exemption from {each.rule} matches no finding."
+    for exemption in config.proposed.exemptions:
+        if has_expired(exemption, config.policies.today):
+            message = f"The exemption from {exemption.rule} expired on {exemption.expires}."
+            yield warning("settings.exemption-expired", exemption.line, message, "Remove it, or give it a new date.")
+        elif exemption in unused and "" in repository.paths:  # only a check of the whole repository can tell
+            message = f"The exemption from {exemption.rule} matches no finding."
             advice = "Remove it, unless it waits for a change that is yet to merge."
-            yield warning("settings.exemption-unused", each.line, message, advice)
+            yield warning("settings.exemption-unused", exemption.line, message, advice)
     policies = replace(config.policies, repository=config.proposed_policies)
     for rule in config.proposed.rules:
         if not policies.knows(rule):
@@ -128,14 +133,14 @@ def has_expired(exemption: Exemption, today: date) -> bool:
     return exemption.expires is not None and exemption.expires < today
 
 
-def spares(exemption: Exemption, rule: str, target: str | None, manifest: Manifest) -> bool:
+def covers_object(exemption: Exemption, rule: str, target: str | None, manifest: Manifest) -> bool:
     """Whether it names this rule and this object, whatever the field."""
     named = (exemption.kind, exemption.name, exemption.namespace, exemption.target)
     own = (manifest.kind, manifest.name, manifest.namespace, target)
     return names_rule(exemption.rule, rule) and all(one in (None, other) for one, other in zip(named, own, strict=True))
 
 
-def covers(exemption: Exemption, finding: Finding) -> bool:
+def covers_finding(exemption: Exemption, finding: Finding) -> bool:
     if not names_rule(exemption.rule, finding.rule):
         return False
     if any(

@@ -10,25 +10,30 @@ from operator import attrgetter
 from crdgate.config import Exemption
 from crdgate.core.findings import Finding, Occurrence, Result, SchemaUse, Skip
 from crdgate.engine.evaluate import Evaluation, finding_of
-from crdgate.engine.severities import spares
+from crdgate.engine.severities import covers_object
 from crdgate.engine.state import RepositoryState
 
 _WHERE_IT_APPLIES = ("target", "entry", "namespace", "name", "schema")
-_the_rest = attrgetter(*(each.name for each in dataclasses.fields(Finding) if each.name not in _WHERE_IT_APPLIES))
+_the_rest = attrgetter(*(field.name for field in dataclasses.fields(Finding) if field.name not in _WHERE_IT_APPLIES))
 
 
 def object_findings(evaluations: Iterable[Evaluation], exemptions: Sequence[Exemption]) -> list[Finding]:
-    """A problem that is the same for many objects is told for the first."""
+    """A problem that is the same for many objects is reported for the first."""
     findings: list[Finding] = []
-    told: set[Hashable] = set()
-    for diff, change, source, _, _, problems, located in (each for each in evaluations if each.problems):
+    reported: set[Hashable] = set()
+    for diff, change, source, _, _, problems, located in (
+        evaluation for evaluation in evaluations if evaluation.problems
+    ):
         for problem, finding in zip(problems, located, strict=True):
             if problem.once:
                 # An exempted object does not speak for the others.
-                spared = tuple(spares(each, problem.rule, diff.desired.name, change.manifest) for each in exemptions)
-                if (key := (problem.message, problem.new, spared, diff.desired.member)) in told:
+                exempted = tuple(
+                    covers_object(exemption, problem.rule, diff.desired.name, change.manifest)
+                    for exemption in exemptions
+                )
+                if (key := (problem.message, problem.new, exempted, diff.desired.member)) in reported:
                     continue
-                told.add(key)
+                reported.add(key)
             findings.append(finding or finding_of(diff, change.manifest, problem, source))
     return findings
 
@@ -42,7 +47,8 @@ def summarize(
         if new and diff.scope.is_counted
     )
     rows.update(
-        ("", each.manifest.api_version, each.manifest.kind, "its earlier version", "", "") for each in desired.compared
+        ("", definition.manifest.api_version, definition.manifest.kind, "its earlier version", "", "")
+        for definition in desired.compared
     )
     checked: Counter[tuple[str, str, str, str]] = Counter()
     unchecked = checked.copy()

@@ -52,9 +52,11 @@ class SyncRequest:
             _need(type(value) is str and _NAME.fullmatch(value), f"`{key}` must be a Kubernetes name")
         project, options = body.get("project", ""), body.get("sync_options", [])
         _need(type(project) is str, "`project` must be text")
-        _need(type(options) is list and all(type(each) is str for each in options), "`sync_options` must list texts")
+        _need(
+            type(options) is list and all(type(option) is str for option in options), "`sync_options` must list texts"
+        )
         destination = body.get("destination", {})
-        is_flat = type(destination) is dict and all(type(each) is str for each in destination.values())
+        is_flat = type(destination) is dict and all(type(value) is str for value in destination.values())
         _need(is_flat, "`destination` must be an object of texts: server or name, and namespace")
         sources, deployed = _sources(body, ""), body.get("deployed")
         _need(sources, "`sources` must list at least one source")
@@ -101,7 +103,7 @@ def address(url: str) -> str:
 
 
 def _listed(sources: tuple[ResolvedSource, ...]) -> dict[str, Any]:
-    return {"sources": [each.fields for each in sources], "revisions": [each.revision for each in sources]}
+    return {"sources": [source.fields for source in sources], "revisions": [source.revision for source in sources]}
 
 
 def _sources(body: dict[str, Any], prefix: str) -> tuple[ResolvedSource, ...]:

@@ -98,7 +98,7 @@ def _only_kube_version(targets: dict[str | None, Target]) -> KubeVersion:
 
 
 def _configured(name: str, settings: TargetSettings, source: Input, env: Environment) -> Target:
-    snapshots = [_snapshot(each, source, env) for each in settings.crds]
+    snapshots = [_snapshot(crd_source, source, env) for crd_source in settings.crds]
     snapshot = next(filter(None, snapshots), None)
     stated = KubeVersion.parse(settings.kubernetes) if settings.kubernetes else None
     context = env.context(

@@ -1,4 +1,4 @@
-"""The scenario of `crdgate upgrade` and of a plan: the same files under other CRDs. And the edits that mend them."""
+"""The scenario of `crdgate upgrade` and of a plan: the same files under other CRDs. And the edits that fix them."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def dry_run(revision: Revision, before: Sequence[Definition], after: Sequence[De
 
 
 def load_crds(sources: Sequence[str], repository: Input, env: Environment) -> list[Definition]:
-    """Those of --from or --to."""
+    """The CRDs of --from or --to."""
     definitions = []
     for text in sources:
         source, files = parse_source(text), repository
@@ -37,7 +37,7 @@ def load_crds(sources: Sequence[str], repository: Input, env: Environment) -> li
         except CouldNotRun as error:
             raise CouldNotRun(f"{label}: {error.__cause__ or error}", error.permanent) from error
         # The user asks about these very CRDs, pinned or not.
-        definitions += [Definition(each.manifest, label) for each in loaded]
+        definitions += [Definition(definition.manifest, label) for definition in loaded]
     return definitions
 
 
@@ -59,4 +59,6 @@ def plan_fix(
 
 
 def _rendered(report: Report) -> Rerun:
-    return Rerun(report.result, [each for cluster in report.desired.clusters.values() for each in cluster.manifests])
+    return Rerun(
+        report.result, [manifest for cluster in report.desired.clusters.values() for manifest in cluster.manifests]
+    )

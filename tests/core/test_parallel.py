@@ -12,7 +12,7 @@ from tests.support.service import CRD, QUEUE
 
 PRELUDE = """
 import os, signal, threading, time
-from crdgate.forks import spread
+from crdgate.core.parallel import map_in_processes
 parent, items = os.getpid(), range(1600)
 def slowly(item):
     time.sleep(0.0002)
@@ -36,7 +36,7 @@ def work(item):
     while not started[0]:
         time.sleep(0.01)
     return item, os.getpid(), "x" * 20_000
-done = spread(work, items, 3)
+done = map_in_processes(work, items, 3)
 print([each[0] for each in done] == list(items), len({each[1] for each in done}) > 1)
 try:
     os.wait()
@@ -53,7 +53,7 @@ def work(item):
     if os.getpid() != parent and item % 100 == 99:
         {end}
     return slowly(item)[0]
-print(spread(work, items, 2) == list(items))
+print(map_in_processes(work, items, 2) == list(items))
 """
     assert python(script) == ["True"]
 
@@ -61,7 +61,7 @@ print(spread(work, items, 2) == list(items))
 def test_an_error_in_a_childs_share_is_raised_in_the_parent():
     script = """
 try:
-    spread(lambda item: slowly(1 / (item - 800)), items, 2)
+    map_in_processes(lambda item: slowly(1 / (item - 800)), items, 2)
 except ZeroDivisionError:
     print("raised")
 """
@@ -69,13 +69,13 @@ except ZeroDivisionError:
 
 
 def test_many_items_take_several_rounds_and_keep_their_order():
-    assert python("print(spread(str, range(30_000), 2) == list(map(str, range(30_000))))") == ["True"]
+    assert python("print(map_in_processes(str, range(30_000), 2) == list(map(str, range(30_000))))") == ["True"]
 
 
 def test_a_program_with_threads_is_never_forked():
     script = """
 threading.Thread(target=time.sleep, args=(60,), daemon=True).start()
-print({pid for _, pid in spread(slowly, items, 4)} == {parent})
+print({pid for _, pid in map_in_processes(slowly, items, 4)} == {parent})
 """
     assert python(script) == ["True"]
 
@@ -84,10 +84,11 @@ def test_forked_processes_read_one_commit_without_crossing_their_answers(tmp_pat
     repository = WorkRepo(tmp_path / "work", "")
     commit = repository.commit({f"{number}.yaml": str(number) for number in range(50)})
     script = f"""
-from crdgate.trees import GitTree
+from crdgate.source.trees import GitTree
 with GitTree({str(tmp_path / "work")!r}, {commit!r}) as tree:
     tree.read("0.yaml", 9)
-    print(spread(lambda item: int(tree.read(f"{{item % 50}}.yaml", 9)), items, 4) == [item % 50 for item in items])
+    read = map_in_processes(lambda item: int(tree.read(f"{{item % 50}}.yaml", 9)), items, 4)
+    print(read == [item % 50 for item in items])
 """
     assert python(script) == ["True"]
 

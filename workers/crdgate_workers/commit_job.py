@@ -13,7 +13,7 @@ from crdgate.backend.forges.events import BRANCHES
 from crdgate.backend.git.mirror import Mirror, descendants, last_among, merge, merge_base
 from crdgate.backend.jobs.outcome import Basis, Outcome
 from crdgate.core.errors import CouldNotRun
-from crdgate.engine.members import digest
+from crdgate.engine.members import crds_digest
 from crdgate.engine.pipeline import Report, Stopwatch, run
 from crdgate.engine.scenario import Environment, Revision, Scenario
 from crdgate.engine.upgrade import plan_fix
@@ -128,7 +128,7 @@ class CommitJob(Job):
 
         report = run(scenario, env)
         facts = gather(report) if self.destination is None else {}
-        basis = replace(basis, crds=digest(report.desired, env.members.bindings) if env.members else None)
+        basis = replace(basis, crds=crds_digest(report.desired, env.members.bindings) if env.members else None)
         timings, checked = {**watch.seconds, **report.timings}, watch.elapsed()
         if fix := work_out(scenario, env, report, self.workspace.limits.run_seconds - checked):
             timings["fix"] = watch.elapsed() - checked

@@ -12,22 +12,23 @@ from crdgate.engine.diff import Change, ClusterDiff
 _MAYBE_NEVER_STORED = "The server would refuse the earlier manifest, so it may never have been stored."
 
 
-def _run(change: Change, diff: ClusterDiff, answer: Admission) -> list[Problem]:
-    if answer.old is None:
-        return answer.problems
-    return if_stored(answer.problems, change, diff, lambda: diff.desired.server.admit(change.manifest).problems)
+def _run(change: Change, diff: ClusterDiff, admission: Admission) -> list[Problem]:
+    if admission.old is None:
+        return admission.problems
+    return if_stored(admission.problems, change, diff, lambda: diff.desired.server.admit(change.manifest).problems)
 
 
 def if_stored(
     problems: list[Problem], change: Change, diff: ClusterDiff, as_creation: Callable[[], list[Problem]]
 ) -> list[Problem]:
-    """What refuses only an update is uncertain if the old manifest was refused too. Mending that must pass."""
+    """What refuses only an update is uncertain if the old manifest was refused too. Fixing that must pass."""
     old, current = change.old, diff.current
     if not (old and current and any(map(is_refusal, problems))) or old.unknown or not current.server.admit(old).refused:
         return problems
     anyway = as_creation()
     return [
-        each.uncertain(_MAYBE_NEVER_STORED) if is_refusal(each) and each not in anyway else each for each in problems
+        problem.uncertain(_MAYBE_NEVER_STORED) if is_refusal(problem) and problem not in anyway else problem
+        for problem in problems
     ]
 
 

@@ -1,4 +1,4 @@
-"""What a check is."""
+"""A check: a function from a change and its cluster to problems, and a declaration of what it reads."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class Reads(NamedTuple):
 
 class Check(NamedTuple):
     name: str
-    run: Callable[[Change, ClusterDiff, Admission], list[Problem]]  # the answer is the API server's
+    run: Callable[[Change, ClusterDiff, Admission], list[Problem]]
     reads: Callable[[GroupKind, ClusterDiff], Reads] = lambda kind, diff: Reads()
     removals: bool = False  # it runs on removals, in place of all other changes
     # One cause gives one finding: whether a problem of this check stands for one of another.

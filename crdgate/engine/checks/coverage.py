@@ -10,7 +10,7 @@ from crdgate.engine.diff import Change, ClusterDiff
 from crdgate.source.objects import Manifest
 
 
-def _run(change: Change, diff: ClusterDiff, answer: Admission) -> list[Problem]:
+def _run(change: Change, diff: ClusterDiff, admission: Admission) -> list[Problem]:
     problems = [_ambiguous(change.candidates)] if change.candidates else []
     if unknown := change.manifest.unknown:
         problems += [_unknown_value(path, text) for path, text in unknown.items() if text]

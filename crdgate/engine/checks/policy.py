@@ -10,10 +10,10 @@ from crdgate.engine.diff import Change, ClusterDiff
 from crdgate.schemas.catalog import GroupKind
 
 
-def _run(change: Change, diff: ClusterDiff, answer: Admission) -> list[Problem]:
+def _run(change: Change, diff: ClusterDiff, admission: Admission) -> list[Problem]:
     manifest = change.manifest
-    problems = diff.policies.check(manifest, answer.stored, answer.old)
-    if answer.old is None:
+    problems = diff.policies.check(manifest, admission.stored, admission.old)
+    if admission.old is None:
         return problems
     return if_stored(problems, change, diff, lambda: diff.policies.check(manifest, None, None))
 

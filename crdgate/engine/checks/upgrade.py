@@ -15,7 +15,7 @@ _EXPLAINS = {"upgrade.field-pruned": "admission.unknown-field", "upgrade.now-inv
 _EXPLAINS_ALL = ("upgrade.kind-removed", "upgrade.version-unserved")
 
 
-def _run(change: Change, diff: ClusterDiff, answer: Admission) -> list[Problem]:
+def _run(change: Change, diff: ClusterDiff, admission: Admission) -> list[Problem]:
     if diff.replay is None or not (change.old or change.candidates):
         return []
     return diff.replay.problems(change.manifest, change.old or change.manifest)

@@ -10,7 +10,7 @@ from typing import Any
 from crdgate.core.cache import cache_key
 from crdgate.core.findings import Downgrade, Finding
 from crdgate.engine.pipeline import Report
-from crdgate.engine.severities import covers
+from crdgate.engine.severities import covers_finding
 from crdgate.policy.explanations import ADMISSION_GROUP, bound_policies, describe_packs
 from crdgate.policy.policy_set import deciding_pattern, names_rule
 from crdgate.report.rules import Rule, find_rule
@@ -135,7 +135,7 @@ def _exemptions(report: Report, excusable: dict[str, list[Finding]]) -> Iterator
     for each in exemptions:
         rules = (rule for rule in excusable if names_rule(each.rule, rule))
         likely = chain.from_iterable(by_name[rule, each.name] if each.name else excusable[rule] for rule in rules)
-        matches = len({_identity(finding) for finding in likely if covers(each, finding)})
+        matches = len({_identity(finding) for finding in likely if covers_finding(each, finding)})
         yield asdict(each) | {"expires": each.expires and each.expires.isoformat(), "matches": matches}
 
 
