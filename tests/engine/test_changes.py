@@ -4,9 +4,11 @@ import pytest
 
 from crdgate.core.cache import MemoryCache
 from crdgate.core.findings import Problem
-from crdgate.engine.checks import CHECKS
+from crdgate.engine import evaluate
+from crdgate.engine.checks import CHECKS, base
 from crdgate.engine.checks.base import Check, Reads
 from tests.engine.test_entry_points import URL, application
+from tests.support import ROOT
 from tests.support.engine import check_files, report_on
 
 
@@ -98,3 +100,14 @@ def test_no_object_is_checked_twice_where_the_organisations_rules_reach_ignored_
     }
     result = check_files(files, rules={"admission.unknown-field": "error"})
     assert (sorted(ran), [each.file for each in result.findings], result.checked) == (["a", "b"], ["hidden/b.json"], 1)
+
+
+def test_the_check_that_the_architecture_shows_works_and_its_cache_follows_what_it_reads(monkeypatch):
+    example = (ROOT / "docs/architecture.md").read_text().split("```python\n")[1].split("```")[0]
+    exec(example, names := vars(base).copy())
+    monkeypatch.setattr(evaluate, "CHECKS", [*CHECKS, names["CHECK"]])
+    files = {"map.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a, namespace: shop}\n"}
+    namespace = {"shop.yaml": "apiVersion: v1\nkind: Namespace\nmetadata: {name: shop}\n"}
+    cache = MemoryCache()
+    assert [finding.rule for finding in check_files(files, cache=cache).findings] == ["example.no-namespace"]
+    assert check_files(files | namespace, cache=cache).passed

@@ -9,7 +9,7 @@ from crdgate.backend import settings
 from tests.support import ROOT
 
 MANUAL = sorted((ROOT / "docs").glob("*.md"))
-PAGES = [ROOT / "README.md", ROOT / "demo/README.md", ROOT / "examples/README.md", *MANUAL]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "demo/README.md", ROOT / "examples/README.md", *MANUAL]
 SOURCES = ("crdgate", "service", "workers", "benchmarks", "charts", "compose", "demo", "scripts")
 
 
@@ -63,9 +63,9 @@ def test_every_setting_of_the_service_is_in_a_table():
     assert keys - set(re.findall(r"\w+", " ".join(rows))) == {"name"}  # a forge's name is its key
 
 
-def test_the_architecture_lists_every_module_in_the_order_of_the_import_layers():
+def test_the_architecture_lists_every_package_in_the_order_of_the_import_layers():
     contract = (ROOT / ".importlinter").read_text().split("[importlinter:contract:layers]")[1]
     layers = contract.split("\nlayers =\n")[1].split("\n\n")[0].splitlines()
-    rows = re.findall(r"(?m)^\| (`.*?) \|", (ROOT / "docs/architecture.md").read_text())
+    rows = re.findall(r"(?m)^\| (`.*?) \|", (ROOT / "docs/architecture.md").read_text().split("## Packages")[1])
     listed = [set(re.findall(r"\w+", row)) for row in rows if "crdgate_service" not in row]
     assert listed == [set(re.findall(r"\w+", layer)) for layer in layers]
