@@ -156,7 +156,7 @@ def test_the_index_names_every_function_that_a_library_registers():
         import_module(f"crdgate.cel.library.{module}")
     for (name, _), overloads in registry._OVERLOADS.items():
         homes = {getattr(overload.run, "__module__", "").rpartition(".library.") for overload in overloads}
-        libraries = {module for _, found, module in homes if found} - {"parsing"}
+        libraries = {module for _, found, module in homes if found} - {"common"}
         assert name == "string" or libraries <= set(MODULES.get(name, ())), name
 
 
