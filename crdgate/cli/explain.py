@@ -41,8 +41,8 @@ def _known_rules() -> list[Rule]:
     from crdgate.cli.options import open_inputs
     from crdgate.config import load_settings
     from crdgate.core.limits import limits_from_environment
-    from crdgate.policy import builtin_packs
     from crdgate.policy.explanations import explanations
+    from crdgate.policy.loading import builtin_packs
     from crdgate.policy.policy_set import repository_policies
     from crdgate.report.rules import all_rules
 

@@ -120,12 +120,8 @@ def _from_cluster(name: str, namespace: str, kubeconfig: Path | None) -> SyncReq
     from crdgate.schemas.sources.snapshot.kubeconfig import find_access
 
     path = f"/apis/argoproj.io/v1alpha1/namespaces/{quote(namespace, safe='')}/applications/{quote(name, safe='')}"
-    with connect(find_access(kubeconfig, None, os.environ)) as client:
-        try:
-            return from_cluster(lambda: client.get(path))
-        except CouldNotRun as error:
-            advice = str(error).replace("ClusterRole in docs/snapshots.md", "Role in docs/gate.md")
-            raise CouldNotRun(advice) from None
+    with connect(find_access(kubeconfig, None, os.environ), role="Role in docs/gate.md") as client:
+        return from_cluster(lambda: client.get(path))
 
 
 def _report(answer: dict[str, Any]) -> int:

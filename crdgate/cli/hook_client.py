@@ -27,7 +27,7 @@ REFUSALS = {
 
 
 @dataclass(frozen=True, slots=True)
-class Run:
+class QueuedRun:
     ref: str
     sha: str
     url: str
@@ -75,7 +75,9 @@ def _default_branch() -> str | None:
     return head.strip().removeprefix(BRANCHES) or None
 
 
-def _deliver(client: httpx.Client, url: str, headers: dict[str, str], body: bytes) -> tuple[list[Run], str | None]:
+def _deliver(
+    client: httpx.Client, url: str, headers: dict[str, str], body: bytes
+) -> tuple[list[QueuedRun], str | None]:
     not_checked = f"this push was not checked: the service at {url}"
     try:
         response = client.post(url, headers=headers, content=body)
@@ -86,14 +88,14 @@ def _deliver(client: httpx.Client, url: str, headers: dict[str, str], body: byte
         raise CouldNotRun(f"{not_checked} answered {response.status_code}: {reason}")
     try:
         answer = response.json()
-        return [Run(run["ref"], run["sha"], run["url"], run.get("key", "")) for run in answer["runs"]], answer[
+        return [QueuedRun(run["ref"], run["sha"], run["url"], run.get("key", "")) for run in answer["runs"]], answer[
             "ignored"
         ]
     except (ValueError, LookupError, TypeError) as error:
         raise CouldNotRun(f"{not_checked} did not answer as crdgate does") from error
 
 
-def _polling_url(webhook: str, run: Run) -> str:
+def _polling_url(webhook: str, run: QueuedRun) -> str:
     """The page, by way of the address that took the webhook: the git server may not reach the public one."""
     page = urlsplit(run.url)
     route = re.search(r"/runs/[^/]+$", page.path)
@@ -124,7 +126,7 @@ def _await_verdict(client: httpx.Client, url: str, deadline: float) -> dict[str,
         pause = min(pause * 1.3, 1)
 
 
-def _describe(run: Run, answer: dict[str, Any]) -> tuple[str, int]:
+def _describe(run: QueuedRun, answer: dict[str, Any]) -> tuple[str, int]:
     verdict, status = VERDICTS.get(answer.get("state", ""), ("has no verdict yet", UNKNOWN))
     if status == FAILED and answer.get("mode") == "report":
         verdict, status = "would fail (report only)", PASSED

@@ -35,9 +35,8 @@ def test(paths: tuple[str, ...], builtin: bool, crds: tuple[str, ...]) -> int:
     PATH is a pack's file or a folder of them; the default is the `policies` of .crdgate.yaml.
     """
     from crdgate.cli.options import open_inputs
-    from crdgate.policy import builtin_packs
     from crdgate.policy.examples import run_examples
-    from crdgate.policy.loading import load_packs
+    from crdgate.policy.loading import builtin_packs, load_packs
     from crdgate.report.escaping import inert
     from crdgate.report.summary import plural
 
@@ -78,7 +77,7 @@ def impact(
         result = run(Scenario(revision), env).result
     # What could not be read, rendered or evaluated may hide more.
     limits = ("yaml.", "render.", "coverage.unresolved", "coverage.nothing-checked", "policy.dead-rule")
-    kept = (each for each in result.findings if trial.is_the_organisations(each.rule) or each.rule.startswith(limits))
+    kept = (each for each in result.findings if trial.is_organisation_rule(each.rule) or each.rule.startswith(limits))
     return print_report(dataclasses.replace(result, findings=tuple(kept)), format)
 
 

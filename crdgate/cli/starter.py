@@ -15,7 +15,7 @@ from crdgate.engine.build import build
 from crdgate.engine.scenario import Environment, Revision
 from crdgate.engine.state import ClusterState, RepositoryState
 from crdgate.report.escaping import inert
-from crdgate.schemas.sources.named import load_source
+from crdgate.schemas.sources.named import load_definitions
 from crdgate.schemas.sources.operators import Operator, operator_of, version_in_use
 from crdgate.source.inputs import Input
 from crdgate.source.objects import Manifest
@@ -76,10 +76,10 @@ def propose(repository: Input, env: Environment) -> Proposal:
         pins = _pins(members, bare)
         for pin in list(pins) if env.downloads.fetch else ():
             try:
-                load_source(pin.source, env.context(repository, members[0].server.kube_version))
+                load_definitions(pin.source, env.context(repository, members[0].server.kube_version))
             except CouldNotRun as error:
                 pins.remove(pin)
-                notes.append(f"{pin.operator.name} {pin.version} was not pinned: {error.__cause__ or error}")
+                notes.append(f"{pin.operator.name} {pin.version} was not pinned: {error}")
         targets[name] = PlannedTarget(paths, pins)
 
     if targets:

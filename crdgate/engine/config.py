@@ -44,7 +44,9 @@ def effective_config(scenario: Scenario, env: Environment) -> EffectiveConfig:
         ):
             notes = (_NOT_YET,)
         names_matter = (
-            policies.name_targets or organisation.name_targets or any(exemption.target for exemption in base.exemptions)
+            policies.names_targets
+            or organisation.names_targets
+            or any(exemption.target for exemption in base.exemptions)
         )
         settings = _trusted_settings(proposed, base, repository.tree, names_matter)
     policy_set = PolicySet(policies, organisation, env.rules, env.today)

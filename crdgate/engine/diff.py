@@ -14,7 +14,7 @@ from crdgate.engine.pairing import LivePairing, Pairing, likeliest_origin
 from crdgate.engine.scenario import Dependents, Scope
 from crdgate.engine.state import ClusterState, RepositoryState, States
 from crdgate.policy.policy_set import PolicySet, TargetPolicies
-from crdgate.policy.subject import World
+from crdgate.policy.subject import TargetContext
 from crdgate.schemas.catalog import GroupKind
 from crdgate.source.objects import Manifest, value_at
 
@@ -96,8 +96,8 @@ class ClusterDiff:
     @cached_property
     def policies(self) -> TargetPolicies:
         cluster, snapshot = self.desired, self.desired.snapshot
-        world = World(cluster.name, cluster.server, cluster.manifests, snapshot is not None)
-        return TargetPolicies(self._policies, world, snapshot.policies if snapshot else [])
+        context = TargetContext(cluster.name, cluster.server, cluster.manifests, snapshot is not None)
+        return TargetPolicies(self._policies, context, snapshot.policies if snapshot else [])
 
     @cached_property
     def replay(self) -> Replay | None:

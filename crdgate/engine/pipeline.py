@@ -69,7 +69,7 @@ def run(scenario: Scenario, env: Environment) -> Report:
         # `ignore` must not switch the organisation's policy off, so that holds for what it hides too.
         whole = _build_states(scenario, config, env, watch, ignoring=False)
         diffs += without_repeats(diff(whole, config.policies, OrganisationRules(scope, config.policies)), diffs)
-        findings += [found for found in whole.file_findings() if config.policies.is_the_organisations(found.rule)]
+        findings += [found for found in whole.file_findings() if config.policies.is_organisation_rule(found.rule)]
     if env.members:
         of_members, warnings = env.members.diff(states, config.policies, scope, env)
         diffs, findings = diffs + of_members, findings + warnings

@@ -146,10 +146,10 @@ class OrganisationRules(Scope):
         return self._scope.runs(check)
 
     def keeps(self, problem: Problem) -> bool:
-        return self._scope.keeps(problem) and self._policies.is_the_organisations(problem.rule)
+        return self._scope.keeps(problem) and self._policies.is_organisation_rule(problem.rule)
 
     def keeps_cluster_finding(self, check: str, finding: Finding) -> bool:
-        return self._scope.keeps_cluster_finding(check, finding) and self._policies.is_the_organisations(finding.rule)
+        return self._scope.keeps_cluster_finding(check, finding) and self._policies.is_organisation_rule(finding.rule)
 
     def around(self, scope: Scope) -> Scope:
         return OrganisationRules(scope, self._policies)

@@ -12,7 +12,7 @@ from crdgate.admission.api_server import Admission
 from crdgate.config import Exemption
 from crdgate.core.findings import FieldPath, Finding, Problem
 from crdgate.engine.config import EffectiveConfig
-from crdgate.policy.policy_set import deciding_pattern, names_rule
+from crdgate.policy.policy_set import deciding_pattern, matches_rule
 from crdgate.source.inputs import Input
 from crdgate.source.objects import ABSENT, Manifest, value_at
 
@@ -67,7 +67,7 @@ def apply_severities(findings: Iterable[Finding], config: EffectiveConfig, synci
     @cache
     def level_of(rule: str) -> str | None:
         policies = config.policies
-        levels = policies.organisation_rules if policies.is_the_organisations(rule) else config.settings.rules
+        levels = policies.organisation_rules if policies.is_organisation_rule(rule) else config.settings.rules
         return levels.get(deciding_pattern(levels, rule))
 
     graded = []
@@ -91,7 +91,7 @@ def apply_exemptions(
 
     `earlier` are the baseline's: deleting an expired one does not hand its findings down.
     """
-    today, is_fixed = config.policies.today, cache(config.policies.is_the_organisations)
+    today, is_fixed = config.policies.today, cache(config.policies.is_organisation_rule)
     exemptions = [*config.settings.exemptions, *(exemption for exemption in earlier if has_expired(exemption, today))]
     results, unused = [], set(exemptions)
     for finding in findings:
@@ -124,7 +124,7 @@ def settings_findings(config: EffectiveConfig, unused: set[Exemption], repositor
             yield warning("settings.exemption-unused", exemption.line, message, advice)
     policies = replace(config.policies, repository=config.proposed_policies)
     for rule in config.proposed.rules:
-        if not policies.knows(rule):
+        if not policies.has_rule(rule):
             message = f"`rules` names {rule}, which is no rule."
             yield warning("settings.unknown-rule", None, message, "`crdgate explain` lists the rules.")
 
@@ -137,11 +137,13 @@ def covers_object(exemption: Exemption, rule: str, target: str | None, manifest:
     """Whether it names this rule and this object, whatever the field."""
     named = (exemption.kind, exemption.name, exemption.namespace, exemption.target)
     own = (manifest.kind, manifest.name, manifest.namespace, target)
-    return names_rule(exemption.rule, rule) and all(one in (None, other) for one, other in zip(named, own, strict=True))
+    return matches_rule(exemption.rule, rule) and all(
+        one in (None, other) for one, other in zip(named, own, strict=True)
+    )
 
 
 def covers_finding(exemption: Exemption, finding: Finding) -> bool:
-    if not names_rule(exemption.rule, finding.rule):
+    if not matches_rule(exemption.rule, finding.rule):
         return False
     if any(
         getattr(exemption, key) not in (None, getattr(finding, key)) for key in ("kind", "name", "namespace", "target")

@@ -14,7 +14,7 @@ from crdgate.engine.targets import load_crd_source
 from crdgate.schemas.catalog import Definition
 from crdgate.source.inputs import Input, from_paths
 from crdgate.upgrade.field_move import FieldMove
-from crdgate.upgrade.fix import Files, FixPlan, Rerun, checked_plan
+from crdgate.upgrade.fix import EditableFiles, FixPlan, UpgradeRun, verified_plan
 
 
 def dry_run(revision: Revision, before: Sequence[Definition], after: Sequence[Definition]) -> Scenario:
@@ -49,16 +49,16 @@ def plan_fix(
         return FixPlan(), report
     tried = report
 
-    def rerun(inputs: Sequence[Input]) -> Rerun:
+    def rerun(inputs: Sequence[Input]) -> UpgradeRun:
         nonlocal tried
         tried = run(replace(scenario, desired=replace(scenario.desired, inputs=inputs)), env)
         return _rendered(tried)
 
-    plan = checked_plan(moves, Files(scenario.desired.inputs, env.limits), _rendered(report), rerun)
+    plan = verified_plan(moves, EditableFiles(scenario.desired.inputs, env.limits), _rendered(report), rerun)
     return plan, tried if plan.changes else report
 
 
-def _rendered(report: Report) -> Rerun:
-    return Rerun(
+def _rendered(report: Report) -> UpgradeRun:
+    return UpgradeRun(
         report.result, [manifest for cluster in report.desired.clusters.values() for manifest in cluster.manifests]
     )

@@ -10,16 +10,16 @@ from typing import NamedTuple
 from crdgate.admission.api_server import ApiServer
 from crdgate.core.findings import Location, Problem, format_path
 from crdgate.core.kube_version import KubeVersion
-from crdgate.policy.engine import Policies
-from crdgate.policy.model import Example, Pack, Rule
-from crdgate.policy.reading import items, several
-from crdgate.policy.subject import World
+from crdgate.policy.evaluator import PackEvaluator
+from crdgate.policy.model import Example, Pack, PackRule
+from crdgate.policy.subject import TargetContext
+from crdgate.policy.syntax import as_list, item_documents
 from crdgate.schemas.catalog import Catalog
 from crdgate.source.manifests import Document
 from crdgate.source.objects import Manifest
 
 
-class Failure(NamedTuple):
+class ExampleFailure(NamedTuple):
     rule: str
     location: Location
     cause: str
@@ -28,30 +28,30 @@ class Failure(NamedTuple):
         return f"{self.location.file}:{self.location.line}: {self.rule}: {self.cause}"
 
 
-def run_examples(packs: Iterable[Pack], catalog: Catalog | None = None) -> list[Failure]:
+def run_examples(packs: Iterable[Pack], catalog: Catalog | None = None) -> list[ExampleFailure]:
     """The examples that go wrong, and the rules that lack some. `catalog` prunes and defaults the objects."""
     cluster = ApiServer(catalog or Catalog([]), KubeVersion())
     return [failure for pack in packs for rule in pack.rules for failure in _failures(pack, rule, cluster)]
 
 
-def run_example(pack: Pack, rule: Rule, example: Example, cluster: ApiServer) -> list[Problem]:
+def run_example(pack: Pack, rule: PackRule, example: Example, cluster: ApiServer) -> list[Problem]:
     source = example.source
     manifest = _manifest(source.child(("object",)))
     targets = [target.replace("*", "") for case in rule.cases for target in case.match.wanted("target")]
     target = source.value.get("target") or next(iter(targets), None)
-    world = World(target, cluster, [manifest, *map(_manifest, items(source, "others"))])
+    world = TargetContext(target, cluster, [manifest, *map(_manifest, item_documents(source, "others"))])
     old = cluster.store(_manifest(source.child(("old",)))) if example.old else None
-    policies = Policies([dataclasses.replace(pack, rules=(rule,))], world, date.max)
+    policies = PackEvaluator([dataclasses.replace(pack, rules=(rule,))], world, date.max)
     return policies.check(world.subject(manifest, old=old))
 
 
-def _failures(pack: Pack, rule: Rule, cluster: ApiServer) -> Iterator[Failure]:
+def _failures(pack: Pack, rule: PackRule, cluster: ApiServer) -> Iterator[ExampleFailure]:
     for verdict in ("pass", "fail"):
         if not any(example.passes == (verdict == "pass") for example in rule.examples):
-            yield Failure(rule.full_id, rule.location, f"it has no {verdict} example.")
+            yield ExampleFailure(rule.full_id, rule.location, f"it has no {verdict} example.")
     for example in rule.examples:
         if cause := _mismatch(example, run_example(pack, rule, example, cluster)):
-            yield Failure(rule.full_id, example.source.locate(), f"{example.name}: {cause}")
+            yield ExampleFailure(rule.full_id, example.source.locate(), f"{example.name}: {cause}")
 
 
 def _mismatch(example: Example, problems: list[Problem]) -> str:
@@ -65,7 +65,7 @@ def _mismatch(example: Example, problems: list[Problem]) -> str:
     wanted = {key: example.source.value[key] for key in ("field", "severity", "says") if key in example.source.value}
     for problem in problems:
         actual = {"field": format_path(problem.path), "severity": problem.severity}
-        says = all(text in problem.message for text in several(wanted.get("says")))
+        says = all(text in problem.message for text in as_list(wanted.get("says")))
         if says and all(wanted.get(key, value) == value for key, value in actual.items()):
             return ""
     return f"it should fail with {', '.join(f'{key} {value!r}' for key, value in wanted.items())}, but got {got}"

@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from crdgate.policy.model import Example, Pack, Rule
+from crdgate.policy.model import Example, Pack, PackRule
 from crdgate.report import rules
 from crdgate.source.objects import Manifest, value_at
 
@@ -15,7 +15,7 @@ def explanations(packs: list[Pack]) -> list[rules.Rule]:
     return [_explained(rule, pack) for pack in packs for rule in pack.rules]
 
 
-def _explained(rule: Rule, pack: Pack) -> rules.Rule:
+def _explained(rule: PackRule, pack: Pack) -> rules.Rule:
     why = list(dict.fromkeys(case.message for case in rule.cases if case.message))
     if rule.enforce_from:
         why.append(f"It only warns until {rule.enforce_from}.")

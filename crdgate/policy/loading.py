@@ -49,7 +49,7 @@ def read_checked(file: str, data: bytes, limits: Limits = DEFAULT_LIMITS) -> lis
 
 
 def _checked_pack(document: Document) -> Pack:
-    from crdgate.policy.building import build_pack
+    from crdgate.policy.parser import build_pack
 
     source = document.with_value(validated(document, pack_schema()))
     pack = build_pack(source, lambda: source, builtin=False)
@@ -90,7 +90,7 @@ def builtin_packs(groups: Collection[str] | None = None) -> list[Pack]:
 
 @cache
 def _builtin(name: str) -> Pack:
-    from crdgate.policy.building import build_pack
+    from crdgate.policy.parser import build_pack
 
     return build_pack(_document(name, _without_examples(name)), partial(_whole, name), builtin=True)
 
@@ -127,7 +127,7 @@ class PolicyFiles:
     names: list[str] = field(default_factory=list)  # of the files with those contents
 
     @property
-    def name_targets(self) -> bool:
+    def names_targets(self) -> bool:
         return any(match.wanted("target") for pack in self.packs for match in pack.matches())
 
 

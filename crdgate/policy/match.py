@@ -8,26 +8,26 @@ from typing import Any
 
 from crdgate.admission.messages import show
 from crdgate.core.findings import format_path
-from crdgate.policy.paths import Pattern, Spot, is_set, root_of, spots
-from crdgate.policy.reading import Named, several
+from crdgate.policy.paths import FieldValue, Pattern, find_fields, is_set, root_of
 from crdgate.policy.subject import Subject, shown
+from crdgate.policy.syntax import FieldRef, as_list
 from crdgate.source.manifests import Document
 from crdgate.source.objects import value_at
 
 
 @dataclass(frozen=True, slots=True)
-class Condition:
+class WhenCondition:
     pattern: Pattern
     tests: dict[str, Any]
     source: Document
 
     @property
-    def field(self) -> Named:
-        return Named((self.pattern,), self.source)
+    def field(self) -> FieldRef:
+        return FieldRef((self.pattern,), self.source)
 
     def met(self, subject: Subject, pattern: Pattern) -> str | None:
         """In words, how it holds at `pattern`, which is its own with some wildcards filled in."""
-        spot = next((each for each in spots(root_of(subject), pattern) if self._holds(each.value)), None)
+        spot = next((each for each in find_fields(root_of(subject), pattern) if self._holds(each.value)), None)
         return None if spot is None else f"{format_path(spot.path)} {self._state(subject, spot)}"
 
     def _holds(self, written: Any) -> bool:
@@ -40,7 +40,7 @@ class Condition:
             and tests.get("present") in (None, written is not None)
         )
 
-    def _state(self, subject: Subject, spot: Spot) -> str:
+    def _state(self, subject: Subject, spot: FieldValue) -> str:
         if spot.value in (None, ""):
             return f"is {show(self.tests['default'])} by default" if "default" in self.tests else "is not set"
         if type(spot.value) in (dict, list):
@@ -49,17 +49,17 @@ class Condition:
 
 
 def _is_among(value: Any, choices: Any) -> bool:
-    return any(value == each and (type(value) is bool) == (type(each) is bool) for each in several(choices))
+    return any(value == each and (type(value) is bool) == (type(each) is bool) for each in as_list(choices))
 
 
-class Match:
+class RuleMatch:
     def __init__(self, written: dict[str, Any]) -> None:
         self._written = written
         self._takes_all_of_a_kind = written.keys() <= {"group", "kind", "target"}
 
     def wanted(self, key: str) -> list[str]:
         """Empty where anything matches."""
-        return several(self._written.get(key))
+        return as_list(self._written.get(key))
 
     def takes(self, key: str, value: str) -> bool:
         return key not in self._written or _fits(value, self._written[key])
@@ -85,4 +85,4 @@ class Match:
 
 
 def _fits(value: str, wanted: str | list[str]) -> bool:
-    return any(value == each or ("*" in each and fnmatchcase(value, each)) for each in several(wanted))
+    return any(value == each or ("*" in each and fnmatchcase(value, each)) for each in as_list(wanted))

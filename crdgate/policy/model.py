@@ -13,9 +13,9 @@ from crdgate.policy.paths import Pattern, Wildcard, overlaps
 
 if TYPE_CHECKING:
     from crdgate.policy.forms.base import Form
-    from crdgate.policy.match import Condition, Match
+    from crdgate.policy.match import RuleMatch, WhenCondition
     from crdgate.policy.paths import Pattern
-    from crdgate.policy.reading import Named
+    from crdgate.policy.syntax import FieldRef
     from crdgate.source.manifests import Document
 
 
@@ -45,20 +45,20 @@ class Example:
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    match: Match
-    conditions: tuple[Condition, ...]
+    match: RuleMatch
+    conditions: tuple[WhenCondition, ...]
     form: Form
     severity: Severity
     message: str
     help: str
     source: Document
 
-    def fields(self) -> list[Named]:
+    def fields(self) -> list[FieldRef]:
         return [*self.form.fields(), *(condition.field for condition in self.conditions)]
 
 
 @dataclass(frozen=True, eq=False)
-class Rule:
+class PackRule:
     full_id: str
     summary: str
     message: str
@@ -83,14 +83,14 @@ class Rule:
         return self.read_examples()
 
 
-class Move(NamedTuple):
-    match: Match
+class StatedMove(NamedTuple):
+    match: RuleMatch
     old: Pattern
     new: Pattern
 
 
-class Consequence(NamedTuple):
-    match: Match
+class StatedConsequence(NamedTuple):
+    match: RuleMatch
     field: Pattern
     topic: str
     effect: str
@@ -101,13 +101,13 @@ class Pack:
     name: str
     description: str
     checked_against: tuple[CheckedAgainst, ...]
-    rules: tuple[Rule, ...]
-    moves: tuple[Move, ...]
-    consequences: tuple[Consequence, ...]
+    rules: tuple[PackRule, ...]
+    moves: tuple[StatedMove, ...]
+    consequences: tuple[StatedConsequence, ...]
     builtin: bool
     source: Document
 
-    def matches(self) -> list[Match]:
+    def matches(self) -> list[RuleMatch]:
         cases = [case.match for rule in self.rules for case in rule.cases]
         return cases + [move.match for move in self.moves] + [each.match for each in self.consequences]
 

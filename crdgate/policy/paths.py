@@ -69,21 +69,21 @@ def bound(pattern: Pattern, like: Pattern, path: FieldPath) -> Pattern:
     return (*path[:shared], *pattern[shared:])
 
 
-class Spot(NamedTuple):
+class FieldValue(NamedTuple):
     path: FieldPath
     value: Any  # None where it is absent
     old: Any  # None where the stored object lacks it, and ABSENT where that lacks the item which holds it
     schema: Schema | None
     missing: bool = False  # it or a parent is absent though the schema requires it
 
-    def child(self, step: str | int) -> Spot:
+    def child(self, step: str | int) -> FieldValue:
         path, parent, old, schema, missing = self
         value = parent.get(step, ABSENT) if type(parent) is dict else value_at(parent, (step,))
         if value is ABSENT:
             value, missing = None, missing or (schema is not None and parent is not None and step in schema.required)
         if old is not ABSENT and (old := value_at(old, (step,))) is ABSENT:
             old = None
-        return Spot((*path, step), value, old, schema.child(step) if schema else None, missing)
+        return FieldValue((*path, step), value, old, schema.child(step) if schema else None, missing)
 
     @property
     def malformed(self) -> bool:
@@ -97,11 +97,11 @@ class Spot(NamedTuple):
         return schema.constrained and bool((choices := schema.raw.get("enum")) and value not in choices)
 
 
-def root_of(subject: Subject) -> Spot:
-    return Spot((), subject.object, ABSENT if subject.old is None else subject.old, subject.schema)
+def root_of(subject: Subject) -> FieldValue:
+    return FieldValue((), subject.object, ABSENT if subject.old is None else subject.old, subject.schema)
 
 
-def spots(start: Spot, pattern: Pattern, keys: tuple[str, ...] = ()) -> list[Spot]:
+def find_fields(start: FieldValue, pattern: Pattern, keys: tuple[str, ...] = ()) -> list[FieldValue]:
     """Absent fields are among them. What is malformed, or lies inside something that is, is not."""
     found = [start]
     for depth, step in enumerate(pattern, 1):
@@ -114,7 +114,7 @@ def spots(start: Spot, pattern: Pattern, keys: tuple[str, ...] = ()) -> list[Spo
 
 
 def reaches(value: Any, pattern: Pattern) -> bool:
-    """Whether any value lies there. It is far cheaper than `spots`, and most objects lack most fields."""
+    """Whether any value lies there. It is far cheaper than `find_fields`, and most objects lack most fields."""
     for depth, step in enumerate(pattern, 1):
         if isinstance(step, Wildcard):
             inner = value.values() if type(value) is dict else value if type(value) is list else ()
@@ -125,7 +125,7 @@ def reaches(value: Any, pattern: Pattern) -> bool:
     return value is not None
 
 
-def is_malformed(spot: Spot, pattern: Pattern) -> bool:
+def is_malformed(spot: FieldValue, pattern: Pattern) -> bool:
     """Admission refuses something on the way to these fields, or inside them."""
     if spot.malformed or spot.schema is None:
         return spot.malformed
@@ -141,7 +141,7 @@ def is_set(value: Any) -> bool:
     return any(map(is_set, value.values())) if type(value) is dict else value is not ABSENT and bool(value)
 
 
-def _step(spot: Spot, step: str | int | Wildcard, keys: tuple[str, ...], is_last: bool) -> Iterable[Spot]:
+def _step(spot: FieldValue, step: str | int | Wildcard, keys: tuple[str, ...], is_last: bool) -> Iterable[FieldValue]:
     if type(step) is str:
         return (spot.child(step),) if type(spot.value) is dict or spot.value is None else ()
     holder = list if step is Wildcard.ITEM or isinstance(step, int) else dict
@@ -157,12 +157,12 @@ def _step(spot: Spot, step: str | int | Wildcard, keys: tuple[str, ...], is_last
     return (spot.child(step),)
 
 
-def _items(spot: Spot, keys: tuple[str, ...]) -> Iterator[Spot]:
+def _items(spot: FieldValue, keys: tuple[str, ...]) -> Iterator[FieldValue]:
     items, olds = spot.value or [], spot.old if type(spot.old) is list else []
     schema = spot.schema.items if spot.schema else None
     if not olds:
         for index, item in enumerate(items):
-            yield Spot((*spot.path, index), item, ABSENT, schema)
+            yield FieldValue((*spot.path, index), item, ABSENT, schema)
         return
     both = [*items, *olds]
     choices = (keys, tuple(spot.schema.list_keys) if spot.schema else (), ("name",))
@@ -172,7 +172,7 @@ def _items(spot: Spot, keys: tuple[str, ...]) -> Iterator[Spot]:
         stored.setdefault(_key(old, keys), []).append(old)
     for index, item in enumerate(items):
         same = stored.get(_key(item, keys))
-        yield Spot((*spot.path, index), item, same.pop() if same else ABSENT, schema)
+        yield FieldValue((*spot.path, index), item, same.pop() if same else ABSENT, schema)
 
 
 def _key(item: Any, keys: tuple[str, ...]) -> tuple[str, ...]:

@@ -13,9 +13,10 @@ from crdgate.core.cache import cache_key
 from crdgate.core.errors import CouldNotRun
 from crdgate.core.findings import FieldPath, Finding, Problem
 from crdgate.core.limits import Limits
-from crdgate.policy import Pack, Policies, builtin_packs, stated_consequence, stated_move
-from crdgate.policy.loading import PolicyFiles, read_policies
-from crdgate.policy.subject import World
+from crdgate.policy.evaluator import PackEvaluator
+from crdgate.policy.loading import PolicyFiles, builtin_packs, read_policies
+from crdgate.policy.model import Pack, stated_consequence, stated_move
+from crdgate.policy.subject import TargetContext
 from crdgate.source.inputs import Input
 from crdgate.source.objects import Manifest
 
@@ -25,13 +26,13 @@ if TYPE_CHECKING:
 _BINDING = ("admissionregistration.k8s.io", "ValidatingAdmissionPolicyBinding")
 
 
-def names_rule(pattern: str, rule: str) -> bool:
+def matches_rule(pattern: str, rule: str) -> bool:
     return rule.startswith(pattern[:-1]) if pattern.endswith("*") else rule == pattern
 
 
 def deciding_pattern(rules: Mapping[str, str], rule: str) -> str:
     """The longest key of `rules` that matches, or an empty one."""
-    matching = (pattern for pattern in rules if names_rule(pattern, rule))
+    matching = (pattern for pattern in rules if matches_rule(pattern, rule))
     return max(matching, key=lambda pattern: (not pattern.endswith("*"), len(pattern)), default="")
 
 
@@ -58,16 +59,16 @@ class PolicySet:
     def has_organisation_rules(self) -> bool:
         return bool(self.organisation.contents or self.organisation_rules)
 
-    def is_the_organisations(self, rule: str) -> bool:
+    def is_organisation_rule(self, rule: str) -> bool:
         """No repository can lower such a rule, turn it off or be exempt from it."""
         if any(rule.startswith(f"policy.{pack.name}.") for pack in self.organisation.packs):
             return True
         policies = (each for each in self.organisation.objects if each.kind == "ValidatingAdmissionPolicy")
         return any(rule == f"policy.cluster.{each.name}" for each in policies) or any(
-            names_rule(pattern, rule) for pattern in self.organisation_rules
+            matches_rule(pattern, rule) for pattern in self.organisation_rules
         )
 
-    def knows(self, rule: str) -> bool:
+    def has_rule(self, rule: str) -> bool:
         from crdgate.report.rules import find_rule
 
         if rule.endswith("*") or rule.startswith("policy.cluster.") or find_rule(rule):
@@ -78,11 +79,11 @@ class PolicySet:
 class TargetPolicies:
     """The policies as they bear on one target."""
 
-    def __init__(self, policy_set: PolicySet, world: World, in_cluster: Sequence[Manifest]) -> None:
+    def __init__(self, policy_set: PolicySet, world: TargetContext, in_cluster: Sequence[Manifest]) -> None:
         """`in_cluster` are the admission policies, params and Namespaces of its snapshot."""
         self._world = world
         self._packs = policy_set.packs + builtin_packs({group for group, _ in world.by_kind})
-        self._policies = Policies(self._packs, world, policy_set.today)
+        self._policies = PackEvaluator(self._packs, world, policy_set.today)
         own = [each for (group, _), found in world.by_kind.items() if group == _BINDING[0] for each in found]
         self._policy_set, self._own = policy_set, own
         self._cluster = _admission_policies(
@@ -103,8 +104,8 @@ class TargetPolicies:
             sources += (each.fingerprint, each.origin.file)
         return cache_key(*sources)
 
-    def bearing_on(self, group: str, kind: str) -> tuple[list[tuple[str, bool]], set[tuple[str, str]]]:
-        rules, neighbours = self._policies.bearing_on(group, kind)
+    def dependencies(self, group: str, kind: str) -> tuple[list[tuple[str, bool]], set[tuple[str, str]]]:
+        rules, neighbours = self._policies.dependencies(group, kind)
         return rules, neighbours | self._cluster.neighbours() if self._cluster else neighbours
 
     def check(self, manifest: Manifest, admitted: dict[str, Any] | None, old: dict[str, Any] | None) -> list[Problem]:
@@ -126,7 +127,7 @@ class TargetPolicies:
         return stated_consequence(self._packs, group, kind, path)
 
 
-def _admission_policies(sources: Sequence[Manifest], world: World) -> AdmissionPolicies | None:
+def _admission_policies(sources: Sequence[Manifest], world: TargetContext) -> AdmissionPolicies | None:
     if not any((each.group, each.kind) == _BINDING for each in sources):
         return None
     from crdgate.policy.admission_policies import AdmissionPolicies

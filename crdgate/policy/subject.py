@@ -29,10 +29,10 @@ class Subject:
         return self.manifest.namespace if self.namespaced and not is_unknown else None
 
 
-class World:
-    def __init__(self, target: str | None, cluster: ApiServer, manifests: list[Manifest], knows_cluster: bool = False):
+class TargetContext:
+    def __init__(self, target: str | None, cluster: ApiServer, manifests: list[Manifest], has_snapshot: bool = False):
         """`knows_cluster` says that a snapshot lists the cluster's Namespaces and its policies' params."""
-        self.target, self.cluster, self.knows_cluster = target, cluster, knows_cluster
+        self.target, self.cluster, self.has_snapshot = target, cluster, has_snapshot
         self.by_kind = by_kind(manifests)
         self._subjects: dict[tuple[str, str], list[Subject]] = {}
 
@@ -90,7 +90,7 @@ def shown(subject: Subject, path: FieldPath, value: Any) -> str:
 
 
 class Neighbours:
-    def __init__(self, world: World) -> None:
+    def __init__(self, world: TargetContext) -> None:
         self._world = world
         self._objects: dict[tuple[str, str], list[dict[str, Any]]] = {}
         self._names: dict[tuple[str, str], dict[str | None, set[str]]] = {}

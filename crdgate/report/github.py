@@ -5,7 +5,7 @@ Untrusted text appears only inside a command: the runner looks for `##[...]` any
 
 from crdgate.core.findings import Finding, Result
 from crdgate.report.escaping import inert
-from crdgate.report.summary import account, by_urgency, place, skip_lines, verdict
+from crdgate.report.summary import by_urgency, one_line, place, skip_lines, verdict
 
 _IN_MESSAGE = str.maketrans({"%": "%25"})  # line breaks are spelt out by `inert`
 _IN_PROPERTY = str.maketrans({"%": "%25", ":": "%3A", ",": "%2C"})
@@ -23,7 +23,7 @@ def render(result: Result, color: bool = False) -> str:
 def _finding(finding: Finding) -> str:
     line = finding.line if finding.file else None
     # The job's log shows only the message, so the place is in it too.
-    message = ": ".join(filter(None, (place(finding), account(finding))))
+    message = ": ".join(filter(None, (place(finding), one_line(finding))))
     level = finding.severity if finding.new else "notice"
     return _command(level, message, file=finding.file, line=line, col=line and finding.column, title=finding.rule)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from crdgate.core.findings import Finding, Result
 from crdgate.report.escaping import inert
-from crdgate.report.summary import WHOLE_REPOSITORY, account, by_urgency, fingerprinted, skip_lines
+from crdgate.report.summary import WHOLE_REPOSITORY, by_urgency, fingerprinted, one_line, skip_lines
 
 
 def render(result: Result, color: bool = False) -> str:
@@ -27,7 +27,7 @@ def _severity(finding: Finding) -> str:
 
 def _entry(finding: Finding, fingerprint: str, severity: str) -> dict[str, Any]:
     return {
-        "description": account(finding),
+        "description": one_line(finding),
         "check_name": inert(finding.rule),
         "fingerprint": fingerprint,
         "severity": severity,

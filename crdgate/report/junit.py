@@ -5,7 +5,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from crdgate.core.findings import Finding, Result, Skip
 from crdgate.report.escaping import inert
-from crdgate.report.summary import account, by_urgency, place, plural, subject, verdict
+from crdgate.report.summary import by_urgency, one_line, place, plural, subject, verdict
 
 _NOT_IN_XML = {0xFFFE: "\\ufffe", 0xFFFF: "\\uffff"}  # `inert` spells out every other character that XML forbids
 
@@ -36,7 +36,7 @@ def _finding(finding: Finding) -> Element:
     else:  # it fails nothing, yet it is no pass
         label = "warning" if finding.new else f"inherited {finding.severity}"
         detail = SubElement(case, "skipped", message=f"{label}: {inert(finding.message)}")
-    detail.text = "\n".join(filter(None, (inert(place(finding)), account(finding))))
+    detail.text = "\n".join(filter(None, (inert(place(finding)), one_line(finding))))
     return case
 
 

@@ -10,10 +10,10 @@ from crdgate.report.escaping import code_block, inert
 from crdgate.report.rules import find_rule
 from crdgate.report.summary import (
     WHOLE_REPOSITORY,
-    account,
     by_urgency,
     fingerprinted,
     keep_start,
+    one_line,
     plural,
     skip_lines,
     verdict,
@@ -70,7 +70,7 @@ def _result(finding: Finding, rule_index: int, fingerprint: str) -> Json:
         "ruleIndex": rule_index,
         "level": finding.severity,
         "baselineState": "new" if finding.new else "unchanged",
-        "message": _message(account(finding)),
+        "message": _message(one_line(finding)),
         "locations": [{"physicalLocation": {"artifactLocation": {"uri": uri}, "region": region}}],
         "partialFingerprints": {"primaryLocationLineHash": fingerprint},  # the one key that GitHub reads
     }

@@ -59,7 +59,7 @@ def _applies(place: Occurrence) -> str:
     return f"{what} ({place.target})".strip() if place.target else what
 
 
-def account(finding: Finding) -> str:
+def one_line(finding: Finding) -> str:
     """A whole finding but its place, as one inert line."""
     about = subject(finding)
     parts = ("" if finding.new else "(inherited)", about and f"{about}:", finding.message, finding.help)

@@ -16,7 +16,7 @@ from crdgate.upgrade.moves import find_move
 from crdgate.upgrade.replay import Replay
 
 
-def unmet_changes(
+def unreported_changes(
     replay: Replay, found: Iterable[tuple[Manifest, Iterable[Problem]]], target: str | None
 ) -> Iterator[Finding]:
     """`found` is of all targets: a CRD may serve several, and an object's finding says more than its cause."""

@@ -16,7 +16,7 @@ from crdgate.schemas.model import Schema
 from crdgate.schemas.substance import bare_rule, substance
 
 
-def holds_without_new_fields(rule: str, old: Schema, new: Schema) -> bool:
+def _holds_without_new_fields(rule: str, old: Schema, new: Schema) -> bool:
     """True for `!has(self.mirror) || ...` when `mirror` is new. The old CRD must have pruned. False when unsure."""
     try:
         tree = parse(rule)
@@ -73,7 +73,7 @@ def _truth(node: Expr, absent: set[str]) -> bool | None:
 
 Tightening = tuple[FieldPath, str, str]  # the keyword's place in the node, what follows the field's name, and the help
 
-MEND = "Before upgrading, look for objects that would no longer fit, and change them."
+UPDATE_OBJECTS = "Before upgrading, look for objects that would no longer fit, and change them."
 _REFUSED = "A value that does not fit would be refused."
 _MERGES = "Server-side apply would merge it differently."
 _OWNERS = "Check the objects in which more than one tool or controller writes this field."
@@ -85,17 +85,17 @@ _VALUE_KEYWORDS = (
 )
 
 
-def tighter(old: Schema, new: Schema, *, pruned: bool) -> Iterator[Tightening]:
+def tightenings(old: Schema, new: Schema, *, pruned: bool) -> Iterator[Tightening]:
     """`pruned` says that existing objects hold no field which `old` does not allow."""
     if old.raw.get("enum") and old.type not in ("object", "array"):
         yield from _lost_values(old, new)
     else:
         for keyword, what in (*_bounds(old, new), *_sizes(old, new), *_forms(old, new)):
-            yield (keyword,), f"{what}. {_REFUSED}", MEND
+            yield (keyword,), f"{what}. {_REFUSED}", UPDATE_OBJECTS
     if old.nullable and not new.nullable:
-        yield (), "may no longer be null. A null would be dropped, defaulted or refused.", MEND
+        yield (), "may no longer be null. A null would be dropped, defaulted or refused.", UPDATE_OBJECTS
     if new.embedded and not old.embedded:
-        yield ("x-kubernetes-embedded-resource",), f"must now be a whole Kubernetes object. {_REFUSED}", MEND
+        yield ("x-kubernetes-embedded-resource",), f"must now be a whole Kubernetes object. {_REFUSED}", UPDATE_OBJECTS
     yield from _branches(old, new)
     yield from _rules(old, new, pruned)
     yield from _topology(old, new)
@@ -111,7 +111,7 @@ def _lost_values(old: Schema, new: Schema) -> Iterator[Tightening]:
     lost = [value for value in values if not _fits(value, limits[1]) and _fits(value, limits[0])]
     if lost:
         allowed = new.raw.get("enum")
-        advice = f"Before upgrading, change it to {listing(map(show, allowed))}." if allowed else MEND
+        advice = f"Before upgrading, change it to {listing(map(show, allowed))}." if allowed else UPDATE_OBJECTS
         what = f"may no longer be {listing(sorted(map(show, lost)))}. An object that says so would be refused."
         yield ("enum",) if allowed else (), what, advice
 
@@ -179,7 +179,7 @@ def _branches(old: Schema, new: Schema) -> Iterator[Tightening]:
         none_added, none_gone = all(each in before for each in after), all(each in after for each in before)
         harmless = {"allOf": none_added, "anyOf": bool(before) and none_gone}.get(keyword, none_added and none_gone)
         if not harmless and not all(map(_only_types, branches)):
-            yield (keyword,), f"has {'a changed' if before else 'a new'} `{keyword}`. {_REFUSED}", MEND
+            yield (keyword,), f"has {'a changed' if before else 'a new'} `{keyword}`. {_REFUSED}", UPDATE_OBJECTS
 
 
 def _only_types(branch: Schema) -> bool:
@@ -196,12 +196,16 @@ def _rules(old: Schema, new: Schema, pruned: bool) -> Iterator[Tightening]:
     for index, rule in enumerate(new.rules):
         text, runs_on_creation = bare_rule(rule)
         if (text, True) not in known and (text, runs_on_creation) not in known:
-            if pruned and holds_without_new_fields(rule.get("rule") or "", old, new):
+            if pruned and _holds_without_new_fields(rule.get("rule") or "", old, new):
                 continue
             shown = " ".join((rule.get("rule") or "").split())
             shown = shown if len(shown) <= _LONGEST_RULE else shown[:_LONGEST_RULE] + "…"
             what = f"has a new or changed rule, `{shown}`. An object or an update that breaks it would be refused."
-            advice = f"{MEND} The rule says: {show(rule['message'], 160)}" if rule.get("message") else MEND
+            advice = (
+                f"{UPDATE_OBJECTS} The rule says: {show(rule['message'], 160)}"
+                if rule.get("message")
+                else UPDATE_OBJECTS
+            )
             yield ("x-kubernetes-validations", index), what, advice
 
 
@@ -214,7 +218,7 @@ def _topology(old: Schema, new: Schema) -> Iterator[Tightening]:
         if new.list_type == "atomic" or more_keys:
             yield steps, f"{what} {_MERGES}", _OWNERS
         else:
-            yield steps, f"{what} A list with repeats would be refused. {_MERGES}", MEND
+            yield steps, f"{what} A list with repeats would be refused. {_MERGES}", UPDATE_OBJECTS
     keyword = "x-kubernetes-map-type"
     before, after = (schema.raw.get(keyword) or "granular" for schema in (old, new))
     if before != after:

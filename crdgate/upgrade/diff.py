@@ -9,7 +9,7 @@ from crdgate.admission.messages import TYPE_NAMES, listing
 from crdgate.core.findings import FieldPath
 from crdgate.schemas.crd import Crd, subschemas
 from crdgate.schemas.model import Schema
-from crdgate.upgrade.constraints import MEND, tighter
+from crdgate.upgrade.constraints import UPDATE_OBJECTS, tightenings
 
 ANY = "*"  # the step to a list's items or a map's values
 
@@ -69,12 +69,12 @@ class SchemaDiff:
         """`kept` says that a list around this value preserves unknown fields in the new schema."""
         if spot.field and not _types(old) <= _types(new):
             what = f"changes from {_type_name(old)} to {_type_name(new)}. A value of another type would be refused."
-            yield spot.says(what, MEND, *(("type",) if "type" in new.raw else ()))
+            yield spot.says(what, UPDATE_OBJECTS, *(("type",) if "type" in new.raw else ()))
             return
         kept = kept or new.preserves_unknown
         # The operator writes the status, and is upgraded with its CRD. Only those who read it can be let down.
         if spot.field[:1] != ("status",):
-            for steps, what, advice in tighter(old, new, pruned=self.old_prunes):
+            for steps, what, advice in tightenings(old, new, pruned=self.old_prunes):
                 yield spot.says(what, advice, *steps)
             yield from _newly_required(old, new, spot)
             was_open = self.old_prunes and old.preserves_unknown and not _types(old).isdisjoint(("object", "array"))

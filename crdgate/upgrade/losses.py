@@ -12,7 +12,7 @@ from crdgate.admission.outcome import Dropped
 from crdgate.core.findings import FieldPath, Problem, Rollout, Severity, format_path
 from crdgate.schemas.model import Schema
 from crdgate.source.objects import ABSENT, Manifest, value_at
-from crdgate.upgrade.moves import Move, find_move
+from crdgate.upgrade.moves import NewPath, find_move
 
 ROLLOUT_ADVICE: dict[Rollout, str] = {
     "manifest-first": "The current CRD knows both fields, so roll out the manifest first, and upgrade afterwards.",
@@ -117,10 +117,10 @@ class Losses:
             "upgrade.ordering", place, message, advice, "warning", field=path, moved_to=moved_to, consequence=topic
         )
 
-    def _move(self, path: FieldPath, value: Any) -> Move:
+    def _move(self, path: FieldPath, value: Any) -> NewPath:
         to = self.stated.move(self.manifest.group, self.manifest.kind, path)
         # A pack speaks of all of an operator's releases, and this one may not have the place.
-        return Move(to, ()) if to and declares(self.new, to) else find_move(path, value, self.old, self.new)
+        return NewPath(to, ()) if to and declares(self.new, to) else find_move(path, value, self.old, self.new)
 
     def _consequence(self, path: FieldPath, value: Any, kept: dict[str, Any] | None = None) -> Consequence | None:
         stated = self.stated.consequence(self.manifest.group, self.manifest.kind, path)

@@ -17,14 +17,14 @@ _CLEAR_LEAD = 0.5
 _FAR_BEHIND = 1.5
 _LARGE_SHAPE = 4
 # Many unrelated fields bear these names.
-COMMON_NAMES = frozenset(
+_COMMON_NAMES = frozenset(
     "enabled enable disabled name namespace type kind mode key value port host path url image version size "
     "config spec metadata labels annotations resources selector timeout interval replicas env args".split()
 )
 
 
 @dataclass(frozen=True, slots=True)
-class Match:
+class _Candidate:
     place: Names
     weight: float
     convincing: bool
@@ -49,7 +49,7 @@ class _Likeness:
         # `tlsConfig` may be `tls` where both are the same structure; two plain values so named may mean anything.
         same_noun = lost.words <= places.stems(" ".join(self.entered)) or bool(lost.shape & place.shape)
         self.sideways = len(self.left) > 1 and len(self.entered) > 1
-        self._common = lost.name in COMMON_NAMES
+        self._common = lost.name in _COMMON_NAMES
         self._unrelated = bool(lost.gist and place.gist) and places.overlap(lost.gist, place.gist) < _RELATED
         self.respelt = same_noun and places.is_respelling(self.left, self.entered)
         self.name = 1.0 if self.respelt or lost.name == place.name else places.overlap(lost.words, place.words)
@@ -74,7 +74,7 @@ class _Likeness:
         return 2 * self.name + 2.5 * self.respelt + 2 * self.text + self.shape - 0.1 * distance
 
 
-class Scope:
+class _Subtree:
     """One list item, map value or top-level field, before and after the upgrade."""
 
     def __init__(self, prefix: Names, old: Schema, new: Schema) -> None:
@@ -90,9 +90,9 @@ class Scope:
             field.names: self._resolve(places.successors(field.description), field.names, self._new)
             for field in self._removed
         }
-        self._ranked: dict[Names, list[Match]] = {}
+        self._ranked: dict[Names, list[_Candidate]] = {}
 
-    def matches(self, names: Names) -> list[Match]:
+    def matches(self, names: Names) -> list[_Candidate]:
         """Best first. Only the first can be convincing."""
         if names not in self._successors:
             return []
@@ -101,7 +101,9 @@ class Scope:
             weighed = (self._weigh(lost, place) for place in self._new.values() if self._is_open(lost, place))
             found = sorted(filter(None, weighed), key=lambda match: (-match.weight, len(match.place), match.place))
             self._ranked[names] = [
-                Match(match.place, match.weight, rank == 0 and match.convincing and self._is_unrivalled(lost, found))
+                _Candidate(
+                    match.place, match.weight, rank == 0 and match.convincing and self._is_unrivalled(lost, found)
+                )
                 for rank, match in enumerate(found)
                 if found[0].weight - match.weight < _FAR_BEHIND
             ]
@@ -113,14 +115,14 @@ class Scope:
         if place.names not in self._old or self._is_told(lost, place):
             return True
         # A place that existed is worth a mention, never a fix, where the lost field looks like its older twin.
-        is_twin = lost.name not in COMMON_NAMES and len(lost.shape) >= _LARGE_SHAPE and lost.shape == place.shape
+        is_twin = lost.name not in _COMMON_NAMES and len(lost.shape) >= _LARGE_SHAPE and lost.shape == place.shape
         in_line = shared_parents(lost.names, place.names) == min(len(lost.names), len(place.names)) - 1
         return lost.name == place.name and ((is_twin and in_line) or places.is_retired(lost.description))
 
     def _is_told(self, lost: _Field, place: _Field) -> bool:
         return place.names in self._successors[lost.names] or lost.names in self._predecessors[place.names]
 
-    def _is_unrivalled(self, lost: _Field, found: list[Match]) -> bool:
+    def _is_unrivalled(self, lost: _Field, found: list[_Candidate]) -> bool:
         """No other place suits the field as well, and no other lost field suits the place as well."""
         best = found[0]
         place = self._new[best.place]
@@ -130,7 +132,7 @@ class Scope:
             return False
         return all(best.weight - rival.weight >= _CLEAR_LEAD for rival in (*found[1:2], *claims))
 
-    def _weigh(self, lost: _Field, place: _Field) -> Match | None:
+    def _weigh(self, lost: _Field, place: _Field) -> _Candidate | None:
         told = self._is_told(lost, place)
         same_type = lost.type == place.type
         if not (told or same_type or lost.name == place.name):
@@ -144,7 +146,7 @@ class Scope:
             convincing = same_type and place.names not in self._old and self._is_same_field(lost, place, likeness)
         convincing = convincing and not places.contrast(likeness.left, likeness.entered)
         standing = 8 if told else -2 if place.names in self._old else 0
-        return Match(place.names, standing + same_type + likeness.weight, convincing)
+        return _Candidate(place.names, standing + same_type + likeness.weight, convincing)
 
     def _is_same_field(self, lost: _Field, place: _Field, likeness: _Likeness) -> bool:
         left, entered = likeness.left, likeness.entered
@@ -161,7 +163,7 @@ class Scope:
         if likeness.same_text:
             return True
         undescribed = not lost.gist or not place.gist
-        return lost.name not in COMMON_NAMES and (likeness.same_shape or undescribed or likeness.text >= _RELATED)
+        return lost.name not in _COMMON_NAMES and (likeness.same_shape or undescribed or likeness.text >= _RELATED)
 
     def _is_in_a_copied_type(self, place: _Field) -> bool:
         """Whether a new parent repeats a structure that lives on elsewhere, and so has the field in its own right."""
@@ -196,22 +198,22 @@ _MOST_CANDIDATES = 3
 
 
 @dataclass(frozen=True, slots=True)
-class Move:
+class NewPath:
     to: FieldPath | None = None  # set only when it is safe to rewrite the manifest
     candidates: tuple[FieldPath, ...] = ()  # otherwise where to look, best first
 
 
-def find_move(path: FieldPath, value: Any, old: Schema, new: Schema) -> Move:
+def find_move(path: FieldPath, value: Any, old: Schema, new: Schema) -> NewPath:
     """Where the value at `path`, which the root schema `old` declares and `new` lacks, now belongs."""
     found = scope_of(path, old, new)
     if found is None:
-        return Move()
+        return NewPath()
     depth, before, after = found
     prefix, names = path[:depth], tuple(map(str, path[depth:]))
     scope = _scope(_declared_names(prefix, old), before, after)
     matches = scope.matches(names)
     if matches and matches[0].convincing and fits(value, _at(after, matches[0].place)):
-        return Move((*prefix, *matches[0].place))
+        return NewPath((*prefix, *matches[0].place))
     places = [match.place for match in matches]
     if not places and type(value) is dict:
         # A parent that was dissolved has no one home, but its fields may.
@@ -220,12 +222,12 @@ def find_move(path: FieldPath, value: Any, old: Schema, new: Schema) -> Move:
             place
             for place in best
             if place[:-1] == names[:-1]
-            or (place[: len(names) - 1] == names[:-1] and place[-1] in value and place[-1] not in COMMON_NAMES)
+            or (place[: len(names) - 1] == names[:-1] and place[-1] in value and place[-1] not in _COMMON_NAMES)
         ]
-    return Move(None, tuple((*prefix, *place) for place in dict.fromkeys(places))[:_MOST_CANDIDATES])
+    return NewPath(None, tuple((*prefix, *place) for place in dict.fromkeys(places))[:_MOST_CANDIDATES])
 
 
-_scope = lru_cache(maxsize=128)(Scope)
+_scope = lru_cache(maxsize=128)(_Subtree)
 
 
 def _declared_names(path: FieldPath, root: Schema) -> Names:

@@ -50,7 +50,7 @@ def test_a_newer_push_replaces_the_queued_runs_of_the_pull_request_and_its_branc
     view = story.view(story.old)
     assert (view["state"], view["superseded"], story.view(story.new)["superseded"]) == ("error", True, False)
     assert "Superseded" in story.page(story.old).text
-    text, status = hook_client._describe(hook_client.Run("refs/heads/topic", story.old, "link"), view)
+    text, status = hook_client._describe(hook_client.QueuedRun("refs/heads/topic", story.old, "link"), view)
     assert (f"not checked: {said}" in text, status) == (True, hook_client.UNKNOWN)
     metrics = create_app(story.backend).test_client().get("/metrics").text
     assert 'crdgate_runs{state="superseded"} 2.0' in metrics

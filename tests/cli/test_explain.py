@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from crdgate.policy import builtin_packs
 from crdgate.policy.explanations import explanations
+from crdgate.policy.loading import builtin_packs
 from crdgate.report.rules import all_rules, families, find_rule, rules_under
 from tests.support import ROOT
 

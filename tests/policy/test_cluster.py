@@ -7,7 +7,7 @@ import pytest
 from crdgate.admission.api_server import ApiServer
 from crdgate.core.kube_version import KubeVersion
 from crdgate.policy.admission_policies import AdmissionPolicies
-from crdgate.policy.subject import World
+from crdgate.policy.subject import TargetContext
 from crdgate.schemas.catalog import Catalog, Definition
 from crdgate.schemas.sources.snapshot.model import Snapshot
 from crdgate.source.manifests import read_manifests
@@ -50,9 +50,9 @@ def bound(expression, binding=None, version="v1", validation=None, **spec):
     ]
 
 
-def world(manifests=(), knows_cluster=False, definition=QUEUES):
+def world(manifests=(), has_snapshot=False, definition=QUEUES):
     cluster = ApiServer(Catalog([[Definition(manifest(definition), "--crds")]]), KubeVersion(34))
-    return World("prod", cluster, list(manifests), knows_cluster)
+    return TargetContext("prod", cluster, list(manifests), has_snapshot)
 
 
 def check(sources, value=None, around=None, unknown=()):
@@ -116,10 +116,10 @@ def test_a_value_set_at_apply_time_is_not_judged():
 def test_a_param_is_missing_only_if_a_snapshot_would_have_held_it():
     sources = bound("true", {"paramRef": SIZES}, paramKind=CONFIG_MAP)
     assert verdict(sources) == NOT_CHECKED
-    assert verdict(recorded(sources), around=world(knows_cluster=True)) == DENIED
-    assert verdict(sources, around=world(sources, knows_cluster=True)) == NOT_CHECKED
+    assert verdict(recorded(sources), around=world(has_snapshot=True)) == DENIED
+    assert verdict(sources, around=world(sources, has_snapshot=True)) == NOT_CHECKED
     secret = bound("true", {"paramRef": SIZES}, paramKind=CONFIG_MAP | {"kind": "Secret"})
-    assert verdict(recorded(secret), around=world(knows_cluster=True)) == NOT_CHECKED
+    assert verdict(recorded(secret), around=world(has_snapshot=True)) == NOT_CHECKED
 
 
 def test_the_first_source_of_a_name_wins():

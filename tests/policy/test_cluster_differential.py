@@ -11,9 +11,9 @@ import pytest
 from crdgate.admission.api_server import ApiServer
 from crdgate.core.kube_version import KubeVersion
 from crdgate.policy.admission_policies import AdmissionPolicies
-from crdgate.policy.admission_policies.request import Request
-from crdgate.policy.admission_policies.unknown import Doubt, Doubts, Partial
-from crdgate.policy.subject import World
+from crdgate.policy.admission_policies.request import AdmissionRequest
+from crdgate.policy.admission_policies.unknown import PartialObject, Unknown, UnknownLog
+from crdgate.policy.subject import TargetContext
 from crdgate.schemas.catalog import Catalog, Definition
 from crdgate.schemas.sources.snapshot.model import Snapshot
 from crdgate.source.manifests import read_manifests
@@ -209,7 +209,7 @@ def recorded(objects):
 
 def world_of(objects):
     cluster = ApiServer(Catalog([[Definition(manifest(each), "--crds") for each in CRDS]]), KubeVersion(34))
-    return World(None, cluster, list(map(manifest, objects)), knows_cluster=True)
+    return TargetContext(None, cluster, list(map(manifest, objects)), has_snapshot=True)
 
 
 def labelled(value, case):
@@ -335,12 +335,12 @@ ROLE = {
 
 def known_part(seen, answer):
     """`seen` as JSON, with the server's own value wherever it is in doubt."""
-    if isinstance(seen, Doubt):
+    if isinstance(seen, Unknown):
         return answer
     if isinstance(seen, list):
         return [known_part(*pair) for pair in zip(seen, answer, strict=True)]
-    if isinstance(seen, dict | Partial):
-        fields = seen.fields if isinstance(seen, Partial) else seen
+    if isinstance(seen, dict | PartialObject):
+        fields = seen.fields if isinstance(seen, PartialObject) else seen
         known = {key: known_part(item, (answer or {}).get(key)) for key, item in fields.items()}
         return {key: item for key, item in known.items() if item is not None}
     return seen
@@ -371,5 +371,5 @@ def test_a_policy_sees_a_built_in_object_as_the_server_defaults_it(apiserver, ap
     reply = apiserver.dry_run(value)
     assert reply.is_success, reply.text
     world = world_of([])
-    seen = Request(world.subject(manifest(value)), world, Doubts()).object
+    seen = AdmissionRequest(world.subject(manifest(value)), world, UnknownLog()).object
     assert known_part(seen, reply.json()) == reply.json()

@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 from crdgate.admission.api_server import ApiServer
 from crdgate.core.findings import format_path
 from crdgate.core.kube_version import KubeVersion
-from crdgate.policy import Policies, load_pack
-from crdgate.policy.subject import World
+from crdgate.policy.evaluator import PackEvaluator
+from crdgate.policy.loading import load_pack
+from crdgate.policy.subject import TargetContext
 from crdgate.schemas.catalog import Catalog, Definition
 from crdgate.source.manifests import parse
 from crdgate.source.objects import Manifest
@@ -68,13 +69,13 @@ def secret(name="a", namespace="shop", **data):
 
 def policies(rule, world, today=date(2030, 1, 1)):
     rule = {"id": "r", "match": {"group": "shop.example.com", "kind": "Queue"}} | yaml.safe_load(rule)
-    return Policies(load_pack("p.yaml", json.dumps({"name": "p", "rules": [rule]}).encode()), world, today)
+    return PackEvaluator(load_pack("p.yaml", json.dumps({"name": "p", "rules": [rule]}).encode()), world, today)
 
 
 def check(rule, value, old=None, others=(), unknown=None, **options):
     subject = manifest(value, unknown)
     others = [each if isinstance(each, Manifest) else manifest(each) for each in others]
-    world = World("prod", CLUSTER, [subject, *others])
+    world = TargetContext("prod", CLUSTER, [subject, *others])
     stored = old and CLUSTER.store(manifest(old))
     return policies(rule, world, **options).check(world.subject(subject, old=stored))
 
@@ -349,7 +350,7 @@ def test_nor_are_those_of_an_embedded_secret(rule):
     ],
 )
 def test_a_rule_that_could_never_fire_is_reported(rule, says):
-    findings = policies(rule, World("prod", CLUSTER, [manifest(secret())])).dead_rules()
+    findings = policies(rule, TargetContext("prod", CLUSTER, [manifest(secret())])).dead_rules()
     assert [(each.rule, each.severity, each.file) for each in findings] == [
         ("policy.dead-rule", "warning", "p.yaml")
     ] * bool(says)
@@ -379,8 +380,8 @@ RULES = load_pack("p.yaml", json.dumps({"name": "p", "rules": [{"id": "r"} | yam
 @given(st.sampled_from(["Queue", "Unknown"]), JUNK, JUNK, JUNK)
 def test_no_object_however_malformed_breaks_a_rule_or_differs_from_itself(kind, spec, old_spec, metadata):
     value = queue() | {"kind": kind, "spec": spec, "metadata": metadata}
-    world = World(None, CLUSTER, [])
-    engine, subject = Policies(RULES, world, date.max), manifest(value)
+    world = TargetContext(None, CLUSTER, [])
+    engine, subject = PackEvaluator(RULES, world, date.max), manifest(value)
     engine.check(world.subject(subject, old=value | {"spec": old_spec}))
     unchanged = engine.check(world.subject(subject, old=CLUSTER.store(subject)))
     assert not [each for each in unchanged if "cannot change" in each.message]

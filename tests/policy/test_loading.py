@@ -6,10 +6,10 @@ import jsonschema
 import pytest
 
 from crdgate.core.errors import CouldNotRun
-from crdgate.policy import builtin_packs, load_pack, stated_consequence, stated_move
 from crdgate.policy.examples import run_examples
 from crdgate.policy.forms import FORMS
-from crdgate.policy.loading import BUILTIN_FOLDER, builtin_names, pack_schema, read_checked
+from crdgate.policy.loading import BUILTIN_FOLDER, builtin_names, builtin_packs, load_pack, pack_schema, read_checked
+from crdgate.policy.model import stated_consequence, stated_move
 from tests.support import ROOT
 
 HEAD = "name: shop\nrules:\n  - id: a\n"

@@ -5,9 +5,9 @@ from datetime import date
 
 import pytest
 
-from crdgate.policy import Policies, builtin_packs
-from crdgate.policy.engine import Triggers
-from crdgate.policy.subject import World
+from crdgate.policy.evaluator import PackEvaluator, Triggers
+from crdgate.policy.loading import builtin_packs
+from crdgate.policy.subject import TargetContext
 from tests.policy.test_forms import CLUSTER, manifest, policies, queue
 
 ODD = (None, "", "x", 0, 1, [], {}, [None], [{}], {"x": None})
@@ -52,7 +52,7 @@ def with_and_without_triggers(monkeypatch, checker, subjects):
         return triggers
 
     with monkeypatch.context() as patch:
-        patch.setattr(Policies, "_triggers_for", all_cases)
+        patch.setattr(PackEvaluator, "_triggers_for", all_cases)
         return quick, list(map(checker.check, subjects))
 
 
@@ -60,7 +60,7 @@ def with_and_without_triggers(monkeypatch, checker, subjects):
 def test_each_form_finds_with_its_triggers_what_it_finds_without(monkeypatch, rule):
     chance = random.Random(1)
     manifests = [manifest(queue() | {"spec": worn(chance, FULL)}) for _ in range(100)]
-    world = World("prod", CLUSTER, manifests)
+    world = TargetContext("prod", CLUSTER, manifests)
     quick, full = with_and_without_triggers(monkeypatch, policies(rule, world), list(map(world.subject, manifests)))
     assert quick == full
     assert any(full) != rule.startswith("immutable")
@@ -70,8 +70,8 @@ def test_so_do_the_built_in_packs_on_their_worn_examples(monkeypatch):
     chance, packs = random.Random(2), builtin_packs()
     examples = [each.source.value["object"] for pack in packs for rule in pack.rules for each in rule.examples]
     manifests = [manifest(each | {"spec": worn(chance, each.get("spec"))}) for each in examples]
-    world = World("prod", CLUSTER, manifests)
-    checker, subjects = Policies(packs, world, date.max), list(map(world.subject, manifests))
+    world = TargetContext("prod", CLUSTER, manifests)
+    checker, subjects = PackEvaluator(packs, world, date.max), list(map(world.subject, manifests))
     quick, full = with_and_without_triggers(monkeypatch, checker, subjects)
     assert quick == full
     assert sum(map(bool, full)) > 20

@@ -9,7 +9,7 @@ import pytest
 from crdgate.core.limits import DEFAULT_LIMITS
 from crdgate.source.inputs import Reader, from_paths
 from crdgate.upgrade.field_move import FieldMove
-from crdgate.upgrade.fix import Files, Rerun, checked_plan
+from crdgate.upgrade.fix import EditableFiles, UpgradeRun, verified_plan
 from tests.support import PATIENCE, engine
 from tests.support.engine import INTEGER, struct, upgrade_report
 
@@ -106,16 +106,16 @@ def test_an_emptied_parent_stays_only_if_the_new_crd_has_it(repository, monkeypa
     monkeypatch.chdir(repository.root)
 
     def run(inputs):
-        return Rerun(upgrade_report(list(inputs), ["../old.json"], ["../new.json"]).result, objects(inputs))
+        return UpgradeRun(upgrade_report(list(inputs), ["../old.json"], ["../new.json"]).result, objects(inputs))
 
     def objects(inputs):
         return Reader(DEFAULT_LIMITS).read_all(inputs)[0]
 
     inputs = from_paths(["."], DEFAULT_LIMITS)
     move = FieldMove(objects(inputs)[0], ("spec", "networking", "tls"), ("spec", "tls"))
-    plan = checked_plan([move], Files(inputs, DEFAULT_LIMITS), run(inputs), run)
+    plan = verified_plan([move], EditableFiles(inputs, DEFAULT_LIMITS), run(inputs), run)
     assert plan.changes == {"c.yaml": OLD.replace("  tls:", f"{left}  tls:").encode()}
-    assert run(Files(inputs, DEFAULT_LIMITS).overlaid(plan.changes)).result.passed
+    assert run(EditableFiles(inputs, DEFAULT_LIMITS).overlaid(plan.changes)).result.passed
 
 
 def test_edits_that_would_bring_an_error_are_not_written(repository):

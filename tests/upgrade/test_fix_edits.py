@@ -12,7 +12,7 @@ from crdgate.source.manifests import read_manifests
 from crdgate.source.objects import Manifest
 from crdgate.source.trees import MemoryTree
 from crdgate.upgrade.field_move import FieldMove
-from crdgate.upgrade.fix import Files, plan_fix
+from crdgate.upgrade.fix import EditableFiles, plan_fix
 
 HEAD = "apiVersion: a.example.com/v1\nkind: Cache\n"
 TLS = "spec.tls>spec.net.tls"
@@ -212,6 +212,6 @@ def test_a_fetched_file_is_refused():
     fetched = Input(MemoryTree({"a.yaml": data}), label="example.com/base")
     (document,) = read_manifests(fetched.shown("a.yaml"), data).objects
     move = FieldMove(Manifest(document.value, document), path("spec.tls"), path("spec.net.tls"))
-    result = plan_fix([move], Files([Input(MemoryTree({})), fetched], DEFAULT_LIMITS).read)
+    result = plan_fix([move], EditableFiles([Input(MemoryTree({})), fetched], DEFAULT_LIMITS).read)
     assert not result.changes
     assert "fetched" in result.refusals[0].reason

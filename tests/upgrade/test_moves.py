@@ -1,7 +1,7 @@
 import pytest
 
 from crdgate.schemas.model import Schema
-from crdgate.upgrade.moves import Move, find_move
+from crdgate.upgrade.moves import NewPath, find_move
 
 
 def text(description=""):
@@ -33,7 +33,7 @@ def move(field, value, old, new):
 
 
 def unsure(*fields):
-    return Move(None, tuple(map(path, fields)))
+    return NewPath(None, tuple(map(path, fields)))
 
 
 TLS = group(secretName=text(), minVersion=text())
@@ -57,7 +57,7 @@ ZONE = text("The zone in which the pods are placed.")
     ],
 )
 def test_a_clear_move_is_found(field, value, old, new, to):
-    assert move(field, value, old, new) == Move(path(to))
+    assert move(field, value, old, new) == NewPath(path(to))
 
 
 @pytest.mark.parametrize(
@@ -70,19 +70,19 @@ def test_a_deprecation_notice_may_name_a_place_that_existed(notice):
 
 
 def test_a_place_with_its_own_meaning_is_no_destination():
-    assert move("tls", CERTIFICATE, group(tls=TLS, admin=group(tls=TLS)), group(admin=group(tls=TLS))) == Move()
+    assert move("tls", CERTIFICATE, group(tls=TLS, admin=group(tls=TLS)), group(admin=group(tls=TLS))) == NewPath()
 
 
 def test_a_move_never_enters_or_leaves_a_list():
     flat, listed = group(tls=TLS, ports=many(group())), group(ports=many(group(tls=TLS)))
-    assert move("tls", CERTIFICATE, flat, listed) == Move()
-    assert move("ports.0.tls", CERTIFICATE, listed, flat) == Move()
+    assert move("tls", CERTIFICATE, flat, listed) == NewPath()
+    assert move("ports.0.tls", CERTIFICATE, listed, flat) == NewPath()
 
 
 def test_a_move_never_crosses_into_status():
     old, new = group(spec=group(tls=TLS), tls=TLS), group(spec=group(), status=group(tls=TLS))
     for field in (("spec", "tls"), ("tls",)):
-        assert find_move(field, CERTIFICATE, Schema(old), Schema(new)) == Move()
+        assert find_move(field, CERTIFICATE, Schema(old), Schema(new)) == NewPath()
 
 
 @pytest.mark.parametrize(
@@ -144,7 +144,7 @@ def test_plain_values_with_like_names_are_not_taken_for_one():
 
 def test_a_common_name_with_another_meaning_is_not_even_offered():
     old = group(name=text("Prefix of every pod."))
-    assert move("name", "a", old, group(licence=group(name=text("The Secret that holds the key.")))) == Move()
+    assert move("name", "a", old, group(licence=group(name=text("The Secret that holds the key.")))) == NewPath()
 
 
 def test_a_dissolved_parent_points_to_where_its_fields_went():

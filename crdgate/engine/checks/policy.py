@@ -19,7 +19,7 @@ def _run(change: Change, diff: ClusterDiff, admission: Admission) -> list[Proble
 
 
 def _reads(kind: GroupKind, diff: ClusterDiff) -> Reads:
-    rules, kinds = diff.policies.bearing_on(*kind)
+    rules, kinds = diff.policies.dependencies(*kind)
     return Reads(kinds, (repr(diff.desired.name), repr(rules), diff.policies.digest))
 
 

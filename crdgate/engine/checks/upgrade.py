@@ -37,9 +37,9 @@ def _explains(cause: Problem, effect: Problem) -> bool:
 def _run_on_cluster(diff: ClusterDiff, found: Found) -> Iterable[Finding]:
     if diff.replay is None or not diff.replay.changed_crds():
         return ()
-    from crdgate.upgrade.changes import unmet_changes
+    from crdgate.upgrade.changes import unreported_changes
 
-    return unmet_changes(diff.replay, found, diff.desired.name)
+    return unreported_changes(diff.replay, found, diff.desired.name)
 
 
 CHECK = Check("upgrade", _run, _reads, explains=_explains, run_on_cluster=_run_on_cluster)

@@ -18,46 +18,46 @@ from crdgate.policy.admission_policies.model import (
     selects,
     unknown_in_spec,
 )
-from crdgate.policy.admission_policies.request import Request, view
-from crdgate.policy.admission_policies.unknown import Doubt, Doubts, Partial
-from crdgate.policy.admission_policies.validator import Failure, Validator, Verdicts, in_doubt
-from crdgate.policy.subject import Subject, World
+from crdgate.policy.admission_policies.request import AdmissionRequest, policy_view
+from crdgate.policy.admission_policies.unknown import PartialObject, Unknown, UnknownLog
+from crdgate.policy.admission_policies.validator import PolicyFailure, PolicyValidator, Verdicts, unless_unknown
+from crdgate.policy.subject import Subject, TargetContext
 from crdgate.source.objects import Manifest
 
 _ADD_IT = "Add it to the repository, or give the target a snapshot: see `crdgate snapshot --help`."
-Index = dict[str | None, dict[str | None, list[Manifest]]]  # by namespace, then name
+_Index = dict[str | None, dict[str | None, list[Manifest]]]  # by namespace, then name
 
 
-class Params(NamedTuple):
+class _Params(NamedTuple):
     values: list[Any]  # the policy runs once for each
     error: str = ""  # the binding is misconfigured
-    doubt: Doubt | None = None  # it may be
+    doubt: Unknown | None = None  # it may be
 
 
-class Lookup:
-    def __init__(self, sources: list[Manifest], world: World, met: Doubts) -> None:
+class _ObjectLookup:
+    def __init__(self, sources: list[Manifest], world: TargetContext, met: UnknownLog) -> None:
         self._sources, self._world, self._met = sources, world, met
-        self._indexes: dict[tuple[str, str], Index] = {}
+        self._indexes: dict[tuple[str, str], _Index] = {}
         self._views: dict[Manifest, Any] = {}
         # A snapshot holds only the params that its own bindings select.
         self._recorded = [Binding(each) for each in sources if each.kind == BINDING and self._is_from_snapshot(each)]
 
-    def namespace(self, request: Request) -> Any:
+    def namespace(self, request: AdmissionRequest) -> Any:
         name = request.namespace
         if request.is_namespace or name is None:
             return None
-        if isinstance(name, Doubt):
-            return Partial({}, self._met, name)
+        if isinstance(name, Unknown):
+            return PartialObject({}, self._met, name)
         if found := self._index("", "Namespace").get(None, {}).get(name):
             return self._choose(found, request)
-        doubt = Doubt(f"the Namespace {name}, which is not in the repository or a snapshot", _ADD_IT)
-        metadata = {"name": name, "labels": Partial({NAME_LABEL: name}, self._met, doubt)}
-        return Partial({"metadata": Partial(metadata, self._met, doubt)}, self._met, doubt)
+        doubt = Unknown(f"the Namespace {name}, which is not in the repository or a snapshot", _ADD_IT)
+        metadata = {"name": name, "labels": PartialObject({NAME_LABEL: name}, self._met, doubt)}
+        return PartialObject({"metadata": PartialObject(metadata, self._met, doubt)}, self._met, doubt)
 
-    def params(self, policy: Policy, binding: Binding, request: Request) -> Params:
+    def params(self, policy: Policy, binding: Binding, request: AdmissionRequest) -> _Params:
         reference, kind = binding.param_ref, policy.param_kind
         if not kind or not reference:
-            return Params([None])
+            return _Params([None])
         group, _, version = policy.param_version.rpartition("/")
         index, cluster = self._index(group, kind), self._world.cluster
         known = cluster.catalog.crd(group, kind) or cluster.builtins.find(group, version, kind)
@@ -65,35 +65,37 @@ class Lookup:
         if known.namespaced if known else namespace or any(index):
             namespace = namespace or request.namespace
             if namespace is None:
-                return Params(
+                return _Params(
                     [], "cannot use namespaced paramRef in policy binding that matches cluster-scoped resources"
                 )
         elif namespace:
-            return Params([], "paramRef.namespace must not be provided for a cluster-scoped `paramKind`")
+            return _Params([], "paramRef.namespace must not be provided for a cluster-scoped `paramKind`")
 
-        doubt = namespace if isinstance(namespace, Doubt) else None
+        doubt = namespace if isinstance(namespace, Unknown) else None
         if not doubt and (values := self._select(index.get(namespace, {}), reference, request)):
-            return Params(values)
+            return _Params(values)
         may_be_placed_later = namespace and self._select(index.get(None, {}), reference, request)
         if not doubt and (may_be_placed_later or not known or not self._knows_all(policy, binding)):
             which = f"{kind} {text(reference, 'name')}".strip() + (f" in {namespace}" if namespace else "")
-            doubt = Doubt(f"its params ({which}), which are not in the repository or a snapshot", _ADD_IT)
+            doubt = Unknown(f"its params ({which}), which are not in the repository or a snapshot", _ADD_IT)
         is_needed = reference.get("parameterNotFoundAction") != "Allow"
         if doubt:
-            return Params([doubt], doubt=doubt if is_needed else None)
-        return Params([], "no params found for policy binding with `Deny` parameterNotFoundAction" if is_needed else "")
+            return _Params([doubt], doubt=doubt if is_needed else None)
+        return _Params(
+            [], "no params found for policy binding with `Deny` parameterNotFoundAction" if is_needed else ""
+        )
 
     def _is_from_snapshot(self, source: Manifest) -> bool:
         """No document wrote it, and the target does not deploy it."""
         return not source.origin.trace(()) and source not in self._world.by_kind.get((source.group, source.kind), ())
 
     def _knows_all(self, policy: Policy, binding: Binding) -> bool:
-        if not self._world.knows_cluster or (policy.param_version, policy.param_kind) == ("v1", "Secret"):
+        if not self._world.has_snapshot or (policy.param_version, policy.param_kind) == ("v1", "Secret"):
             return False
         return any((each.policy, each.param_ref) == (binding.policy, binding.param_ref) for each in self._recorded)
 
     def _select(
-        self, named: dict[str | None, list[Manifest]], reference: dict[str, Any], request: Request
+        self, named: dict[str | None, list[Manifest]], reference: dict[str, Any], request: AdmissionRequest
     ) -> list[Any]:
         if name := text(reference, "name"):
             return [self._choose(named[name], request)] if name in named else []
@@ -101,25 +103,25 @@ class Lookup:
         answers = [(value, selects(mapping(reference, "selector"), value)) for value in values]
         return [value if answer is True else answer for value, answer in answers if answer]
 
-    def _choose(self, copies: list[Manifest], request: Request) -> Any:
+    def _choose(self, copies: list[Manifest], request: AdmissionRequest) -> Any:
         """Overlays may define one object several times."""
         near = [each for each in copies if each.place == request.subject.manifest.place] or copies
         first = near[0]
         if any(each.value != first.value for each in near[1:]):
             about = f"the {first.kind} {first.name}, which the repository defines in more than one way"
-            return Doubt(about, "Give each cluster a target of its own in .crdgate.yaml.")
+            return Unknown(about, "Give each cluster a target of its own in .crdgate.yaml.")
         if first not in self._views:
             subject, crd = self._world.subject(first), self._world.cluster.catalog.crd(first.group, first.kind)
-            self._views[first] = view(subject, subject.object, crd, self._met)
+            self._views[first] = policy_view(subject, subject.object, crd, self._met)
         return self._views[first]
 
-    def _index(self, group: str, kind: str) -> Index:
+    def _index(self, group: str, kind: str) -> _Index:
         """The target's own objects come after the other sources, but before a snapshot's."""
         if (group, kind) not in self._indexes:
             own = self._world.by_kind.get((group, kind), [])
             ranked = [each for each in self._sources if (each.group, each.kind) == (group, kind)]
             is_own, recorded = set(own), set(filter(self._is_from_snapshot, ranked))
-            index: Index = {}
+            index: _Index = {}
             for each in dict.fromkeys((*(each for each in ranked if each not in recorded), *own, *ranked)):
                 is_placed = self._world.cluster.is_namespaced(each) and ("metadata", "namespace") not in each.unknown
                 copies = index.setdefault(each.namespace if is_placed else None, {}).setdefault(each.name, [])
@@ -142,10 +144,10 @@ _EXEMPT = {
 
 
 class AdmissionPolicies:
-    def __init__(self, sources: list[Manifest], world: World) -> None:
+    def __init__(self, sources: list[Manifest], world: TargetContext) -> None:
         """`sources` holds policies, bindings, params and Namespaces. The first of a name wins."""
-        self._world, self._met = world, Doubts()
-        self._lookup = Lookup(sources, world, self._met)
+        self._world, self._met = world, UnknownLog()
+        self._lookup = _ObjectLookup(sources, world, self._met)
         self._policies = {
             name: Policy(each, world.cluster.kube_version) for name, each in _named(sources, POLICY).items()
         }
@@ -160,9 +162,11 @@ class AdmissionPolicies:
     def check(self, subject: Subject) -> list[Problem]:
         if subject.manifest.kind in _EXEMPT.get(subject.manifest.group, ()):
             return []
-        request = Request(subject, self._world, self._met)
+        request = AdmissionRequest(subject, self._world, self._met)
         problems = [
-            _not_checked(policy, verdict) if isinstance(verdict, Doubt) else _failed(policy, binding, verdict, request)
+            _not_checked(policy, verdict)
+            if isinstance(verdict, Unknown)
+            else _failed(policy, binding, verdict, request)
             for policy, binding in self._bound
             for verdict in self._verdicts(policy, binding, request)
         ]
@@ -189,7 +193,7 @@ class AdmissionPolicies:
             found.append((binding.manifest, Problem("coverage.unresolved", path, message, advice, "warning")))
         return [manifest.finding(problem, self._world.target) for manifest, problem in found]
 
-    def _verdicts(self, policy: Policy, binding: Binding, request: Request) -> Verdicts:
+    def _verdicts(self, policy: Policy, binding: Binding, request: AdmissionRequest) -> Verdicts:
         namespace = partial(self._lookup.namespace, request)
         constrained = match(policy.match, request, namespace)
         bound = constrained and match(binding.match, request, namespace)
@@ -198,14 +202,14 @@ class AdmissionPolicies:
         params = self._lookup.params(policy, binding, request)
         verdicts: Verdicts = []
         if policy.fails_closed and params.error:
-            verdicts.append(Failure(f"failed to configure binding: {params.error}", (), True, always_denies=True))
+            verdicts.append(PolicyFailure(f"failed to configure binding: {params.error}", (), True, always_denies=True))
         if policy.fails_closed and params.doubt:
             verdicts.append(params.doubt)
         inputs = request.inputs(constrained.version) | {"namespaceObject": namespace()}
         for value in params.values:
-            found = Validator(policy, request, inputs | {"params": value}).verdicts()
-            verdicts += in_doubt(found, value if isinstance(value, Doubt) else None)
-        return in_doubt(verdicts, constrained.doubt or bound.doubt)
+            found = PolicyValidator(policy, request, inputs | {"params": value}).verdicts()
+            verdicts += unless_unknown(found, value if isinstance(value, Unknown) else None)
+        return unless_unknown(verdicts, constrained.doubt or bound.doubt)
 
 
 def _named(sources: list[Manifest], kind: str) -> dict[str, Manifest]:
@@ -216,12 +220,12 @@ def _named(sources: list[Manifest], kind: str) -> dict[str, Manifest]:
     return named
 
 
-def _not_checked(policy: Policy, doubt: Doubt) -> Problem:
+def _not_checked(policy: Policy, doubt: Unknown) -> Problem:
     message = f"The policy {policy.name} was not checked, since its verdict depends on {doubt.about}."
     return Problem("coverage.unresolved", (), message, doubt.help, "warning", once=True)
 
 
-def _failed(policy: Policy, binding: Binding, failure: Failure, request: Request) -> Problem:
+def _failed(policy: Policy, binding: Binding, failure: PolicyFailure, request: AdmissionRequest) -> Problem:
     denies = failure.always_denies or "Deny" in binding.actions
     action = "deny" if denies else "warn of" if "Warn" in binding.actions else "audit"
     message = f"The API server would {action} this object: {failure.message}"

@@ -12,7 +12,7 @@ from crdgate.cel.errors import NoSuchKey
 from crdgate.cel.parser import parse
 from crdgate.cel.resolver import Resolver
 from crdgate.core.findings import FieldPath
-from crdgate.policy.admission_policies.unknown import Doubt, Doubts, Partial, Undecidable, peek, replaced
+from crdgate.policy.admission_policies.unknown import PartialObject, Undecidable, Unknown, UnknownLog, peek, replaced
 
 _AUTHORIZER_METHODS = frozenset(
     "path group serviceAccount resource subresource namespace name fieldSelector labelSelector "
@@ -28,7 +28,7 @@ class Expression:
 
 
 @dataclass(frozen=True, slots=True)
-class Failed:
+class EvalError:
     """The result of an expression that ended in an error."""
 
     error: CelError | CostExceeded
@@ -71,12 +71,14 @@ def _is_null(node: ast.Expr) -> bool:
     return isinstance(node, ast.Literal) and node.value is None
 
 
-class Scope(Mapping[str, Any]):
+class Activation(Mapping[str, Any]):
     """Runs expressions on one budget. As a mapping it is `variables`, each worked out once, when first read."""
 
-    def __init__(self, inputs: dict[str, Any], variables: dict[str, Expression], met: Doubts, budget: Budget) -> None:
+    def __init__(
+        self, inputs: dict[str, Any], variables: dict[str, Expression], met: UnknownLog, budget: Budget
+    ) -> None:
         self.inputs, self.variables, self.met, self.budget = inputs, variables, met, budget
-        self._bindings = Partial({**inputs, "variables": self}, met)
+        self._bindings = PartialObject({**inputs, "variables": self}, met)
         self._results: dict[str, Any] = {}
 
     def run(self, expression: Expression) -> Any:
@@ -87,9 +89,9 @@ class Scope(Mapping[str, Any]):
         except Undecidable as error:
             return error.doubt
         except TooMuchWork:
-            return Doubt("more values than crdgate handles in one expression")
+            return Unknown("more values than crdgate handles in one expression")
         except (CelError, CostExceeded) as error:
-            return self.met[before] if len(self.met) > before else Failed(error)
+            return self.met[before] if len(self.met) > before else EvalError(error)
         finally:
             del self.met[before:]
 
@@ -97,10 +99,10 @@ class Scope(Mapping[str, Any]):
         if name not in self._results:
             self._results[name] = self.run(self.variables[name])
         result = self._results[name]
-        if type(result) is Failed:
+        if type(result) is EvalError:
             message = f'composited variable "{name}" fails to evaluate: {result.error}'
             raise NoSuchKey(result.error.key, message) if isinstance(result.error, NoSuchKey) else CelError(message)
-        return self.met.meet(result) if type(result) is Doubt else result
+        return self.met.meet(result) if type(result) is Unknown else result
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.variables)
@@ -116,7 +118,7 @@ Names = dict[str, FieldPath]
 
 
 def field_of(
-    expression: Expression, variables: dict[str, Expression], value: Any, fails: Callable[[Any], bool], met: Doubts
+    expression: Expression, variables: dict[str, Expression], value: Any, fails: Callable[[Any], bool], met: UnknownLog
 ) -> FieldPath:
     """The deepest field that holds all that it reads of `value`. `fails` tries it on another object."""
     names: Names = {"object": ()}

@@ -11,22 +11,22 @@ from crdgate.core.fields import items, mapping, text
 from crdgate.core.findings import FieldPath, Problem, format_path
 from crdgate.core.kube_version import NEWEST_BUNDLED_MINOR, KubeVersion
 from crdgate.policy.admission_policies.expressions import Expression, compile_policy_expression
-from crdgate.policy.admission_policies.request import Request
-from crdgate.policy.admission_policies.unknown import Doubt, peek
+from crdgate.policy.admission_policies.request import AdmissionRequest
+from crdgate.policy.admission_policies.unknown import Unknown, peek
 from crdgate.source.objects import Manifest
 
-Maybe = bool | Doubt
+Maybe = bool | Unknown
 
 
-class Match(NamedTuple):
+class ResourceMatch(NamedTuple):
     version: str
-    doubt: Doubt | None  # it may not match after all
+    doubt: Unknown | None  # it may not match after all
 
 
-def match(criteria: dict[str, Any], request: Request, namespace: Callable[[], Any]) -> Match | None:
+def match(criteria: dict[str, Any], request: AdmissionRequest, namespace: Callable[[], Any]) -> ResourceMatch | None:
     """`namespace` gives the request's Namespace."""
     is_exact = criteria.get("matchPolicy") == "Exact"
-    found: Match | None = Match(request.version, None)
+    found: ResourceMatch | None = ResourceMatch(request.version, None)
     if rules := items(criteria, "resourceRules"):
         found = _match_rules(rules, request, is_exact)
     if found is None:
@@ -38,7 +38,7 @@ def match(criteria: dict[str, Any], request: Request, namespace: Callable[[], An
     if (selector := mapping(criteria, "namespaceSelector")) and request.namespace:
         answers.append(selects(selector, request.object if request.is_namespace else namespace()))
     answer = _all(answers)
-    return Match(found.version, answer if isinstance(answer, Doubt) else None) if answer else None
+    return ResourceMatch(found.version, answer if isinstance(answer, Unknown) else None) if answer else None
 
 
 def selects(selector: dict[str, Any], value: Any) -> Maybe:
@@ -51,14 +51,14 @@ def selects(selector: dict[str, Any], value: Any) -> Maybe:
 
 
 def _meets(label: Any, operator: str, values: list[Any]) -> Maybe:
-    if isinstance(label, Doubt):
+    if isinstance(label, Unknown):
         return label
     if operator in ("Exists", "DoesNotExist"):
         return (label is not None) == (operator == "Exists")
     return (label is not None and label in values) == (operator == "In")
 
 
-def _match_rules(rules: list[Any], request: Request, is_exact: bool) -> Match | None:
+def _match_rules(rules: list[Any], request: AdmissionRequest, is_exact: bool) -> ResourceMatch | None:
     fitting = [(items(rule, "apiVersions"), answer) for rule in rules if (answer := _fits(rule, request))]
     if not fitting:
         return None
@@ -68,10 +68,10 @@ def _match_rules(rules: list[Any], request: Request, is_exact: bool) -> Match | 
     if not matches:
         return None
     answer = _any(answer for _, answer in matches)
-    return Match(matches[0][0], answer if isinstance(answer, Doubt) else None)
+    return ResourceMatch(matches[0][0], answer if isinstance(answer, Unknown) else None)
 
 
-def _fits(rule: Any, request: Request) -> Maybe:
+def _fits(rule: Any, request: AdmissionRequest) -> Maybe:
     """Everything but the version."""
     if not _has(items(rule, "apiGroups"), request.group) or not _has(items(rule, "operations"), request.operation):
         return False
@@ -83,7 +83,7 @@ def _fits(rule: Any, request: Request) -> Maybe:
     if not any(_has(resources, plural) for plural in plurals):
         return False
     if names := items(rule, "resourceNames"):
-        return request.name if isinstance(request.name, Doubt) else request.name in names
+        return request.name if isinstance(request.name, Unknown) else request.name in names
     return True
 
 
@@ -107,7 +107,7 @@ _INPUTS = ("object", "oldObject", "request", "namespaceObject", "authorizer")
 
 
 @dataclass(frozen=True, slots=True)
-class Validation:
+class PolicyValidation:
     expression: Expression
     message: str
     message_expression: Expression | None
@@ -145,13 +145,13 @@ class Policy:
                 self.variables[text(each, "name")] = expression
             self._declared.append(text(each, "name"))
         self.annotations = self._compile_each("auditAnnotations", "valueExpression")
-        self.validations: list[Validation] = []
+        self.validations: list[PolicyValidation] = []
         for index, each in enumerate(items(spec, "validations")):
             expression = self._compile("validations", index, "expression")
             has_own = text(each, "messageExpression").strip()
             message = self._compile("validations", index, "messageExpression") if has_own else None
             if expression:
-                self.validations.append(Validation(expression, text(each, "message").strip(), message))
+                self.validations.append(PolicyValidation(expression, text(each, "message").strip(), message))
         self.problems += [self._not_run(path, "is only set at apply time") for path in unknown_in_spec(manifest)]
 
     def _compile_each(self, section: str, field: str) -> list[Expression]:

@@ -13,8 +13,8 @@ from crdgate.core.fields import items, mapping, text
 from crdgate.core.findings import FieldPath, format_path
 from crdgate.core.syntax.quantity import parse_quantity
 from crdgate.policy.admission_policies.defaults import DEFAULTS, SERVER_SET
-from crdgate.policy.admission_policies.unknown import Doubt, Doubts, Partial, peek, replaced
-from crdgate.policy.subject import Subject, World
+from crdgate.policy.admission_policies.unknown import PartialObject, Unknown, UnknownLog, peek, replaced
+from crdgate.policy.subject import Subject, TargetContext
 from crdgate.schemas.crd import Crd
 from crdgate.schemas.model import Schema
 
@@ -82,15 +82,15 @@ def canonical_quantity(text: str) -> str:
     return f"{number}{_DECIMAL_SUFFIXES[power]}"
 
 
-NO_NAMESPACE = Doubt("its namespace, which is only set at apply time", "Set the namespace in the repository.")
+NO_NAMESPACE = Unknown("its namespace, which is only set at apply time", "Set the namespace in the repository.")
 _JOB_LABELS = ("controller-uid", "job-name", "batch.kubernetes.io/controller-uid", "batch.kubernetes.io/job-name")
 _BOOKKEEPING = {
-    name: Doubt(f"metadata.{name}, which the server sets")
+    name: Unknown(f"metadata.{name}, which the server sets")
     for name in ("uid", "creationTimestamp", "generation", "resourceVersion", "managedFields")
 }
 
 
-def view(subject: Subject, value: dict[str, Any], crd: Crd | None, met: Doubts, is_new: bool = False) -> Any:
+def policy_view(subject: Subject, value: dict[str, Any], crd: Crd | None, met: UnknownLog, is_new: bool = False) -> Any:
     """`value` is the subject's object, or its old one. `is_new` says that it is being created."""
     manifest, is_builtin = subject.manifest, crd is None and subject.schema is not None
     if is_builtin and subject.schema:
@@ -99,17 +99,17 @@ def view(subject: Subject, value: dict[str, Any], crd: Crd | None, met: Doubts, 
         with suppress(KeyError):
             if apply_defaults := DEFAULTS.get((manifest.api_version, manifest.kind)):
                 apply_defaults(value)
-    seen: Any = {**value, "metadata": Partial(_metadata(subject, value), met)}
+    seen: Any = {**value, "metadata": PartialObject(_metadata(subject, value), met)}
     version = crd.versions.get(manifest.version) if crd else None
     if version and version.has_status and is_new:
         seen.pop("status", None)
     elif (version and version.has_status) or (is_builtin and "status" in value):
-        seen = replaced(seen, ("status",), Doubt("status, which the cluster sets"), met)
+        seen = replaced(seen, ("status",), Unknown("status, which the cluster sets"), met)
     for path in _server_set(manifest.kind, value) if is_builtin else ():
         if peek(value, *path) is None:
-            seen = replaced(seen, path, Doubt(f"{format_path(path)}, which the server may set"), met)
+            seen = replaced(seen, path, Unknown(f"{format_path(path)}, which the server may set"), met)
     for path in manifest.unknown:
-        doubt = Doubt(f"{format_path(path)} of a {manifest.kind}, which is only set at apply time")
+        doubt = Unknown(f"{format_path(path)} of a {manifest.kind}, which is only set at apply time")
         is_plain = is_builtin and path[:1] == ("stringData",)
         if path and path != ("metadata", "namespace"):
             seen = replaced(seen, ("data", *path[1:]) if is_plain else path, doubt, met)
@@ -118,7 +118,7 @@ def view(subject: Subject, value: dict[str, Any], crd: Crd | None, met: Doubts, 
 
 def _metadata(subject: Subject, value: dict[str, Any]) -> dict[str, Any]:
     metadata = {name: item for name, item in mapping(value, "metadata").items() if item} | _BOOKKEEPING
-    metadata.setdefault("name", Doubt("its name, which the server makes up"))
+    metadata.setdefault("name", Unknown("its name, which the server makes up"))
     metadata.pop("namespace", None)
     if subject.namespaced:
         metadata["namespace"] = subject.namespace or NO_NAMESPACE
@@ -156,12 +156,14 @@ def _lacking(value: Any, schema: Schema | None, key: str, path: FieldPath) -> It
             yield from _lacking(item, schema.child(step), key, (*path, step))
 
 
-_LIVE = {name: Doubt(f"request.{name}, which only the live request has") for name in ("userInfo", "dryRun", "options")}
-_AUTHORIZER = Doubt("the authorizer, which only the live request has")
+_LIVE = {
+    name: Unknown(f"request.{name}, which only the live request has") for name in ("userInfo", "dryRun", "options")
+}
+_AUTHORIZER = Unknown("the authorizer, which only the live request has")
 
 
-class Request:
-    def __init__(self, subject: Subject, world: World, met: Doubts) -> None:
+class AdmissionRequest:
+    def __init__(self, subject: Subject, world: TargetContext, met: UnknownLog) -> None:
         manifest = subject.manifest
         self.subject, self.met, self._world = subject, met, world
         self.group, self.version, self.kind = manifest.group, manifest.version, manifest.kind
@@ -171,11 +173,11 @@ class Request:
 
     @cached_property
     def object(self) -> Any:
-        return view(self.subject, self.subject.object, self.crd, self.met, is_new=self.subject.old is None)
+        return policy_view(self.subject, self.subject.object, self.crd, self.met, is_new=self.subject.old is None)
 
     @cached_property
     def old(self) -> Any:
-        return None if self.subject.old is None else view(self.subject, self.subject.old, self.crd, self.met)
+        return None if self.subject.old is None else policy_view(self.subject, self.subject.old, self.crd, self.met)
 
     @property
     def name(self) -> Any:
@@ -201,12 +203,14 @@ class Request:
 
     def inputs(self, version: str) -> dict[str, Any]:
         """CEL's variables, for a policy that matched the object as `version`."""
-        resource = self.subject.plural or Doubt("the name of a resource whose CRD is not known")
+        resource = self.subject.plural or Unknown("the name of a resource whose CRD is not known")
         fields = {
             "kind": {"group": self.group, "version": version, "kind": self.kind},
             "requestKind": {"group": self.group, "version": self.version, "kind": self.kind},
-            "resource": Partial({"group": self.group, "version": version, "resource": resource}, self.met),
-            "requestResource": Partial({"group": self.group, "version": self.version, "resource": resource}, self.met),
+            "resource": PartialObject({"group": self.group, "version": version, "resource": resource}, self.met),
+            "requestResource": PartialObject(
+                {"group": self.group, "version": self.version, "resource": resource}, self.met
+            ),
             "operation": self.operation,
             "name": self.name,
             **({"namespace": self.namespace} if self.namespace else {}),
@@ -215,7 +219,7 @@ class Request:
         return {
             "object": self._converted(self.object, version),
             "oldObject": None if self.old is None else self._converted(self.old, version),
-            "request": Partial(fields, self.met),
+            "request": PartialObject(fields, self.met),
             "authorizer": _AUTHORIZER,
         }
 
@@ -226,6 +230,6 @@ class Request:
         if self.crd and not self.crd.converts_by_webhook:
             return replaced(value, ("apiVersion",), api_version, self.met)
         fields = {"apiVersion": api_version, "kind": self.kind, "metadata": peek(value, "metadata")}
-        return Partial(
-            fields, self.met, Doubt(f"the object as {api_version}, to which only the cluster can convert it")
+        return PartialObject(
+            fields, self.met, Unknown(f"the object as {api_version}, to which only the cluster can convert it")
         )

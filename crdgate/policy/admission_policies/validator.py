@@ -7,33 +7,33 @@ from typing import Any, NamedTuple
 from crdgate.cel import Budget
 from crdgate.cel.errors import CostExceeded, NoSuchKey
 from crdgate.core.findings import FieldPath
-from crdgate.policy.admission_policies.expressions import Expression, Failed, Scope, field_of
-from crdgate.policy.admission_policies.model import Policy, Validation
-from crdgate.policy.admission_policies.request import Request, may_be_defaulted
-from crdgate.policy.admission_policies.unknown import Doubt
+from crdgate.policy.admission_policies.expressions import Activation, EvalError, Expression, field_of
+from crdgate.policy.admission_policies.model import Policy, PolicyValidation
+from crdgate.policy.admission_policies.request import AdmissionRequest, may_be_defaulted
+from crdgate.policy.admission_policies.unknown import Unknown
 
 _CONDITIONS_BUDGET = 2_500_000
 _LONGEST_MESSAGE = 5 * 1024
 _OUT_OF_BUDGET = "validation failed due to running out of cost budget, no further validation rules will be run"
 
 
-class Failure(NamedTuple):
+class PolicyFailure(NamedTuple):
     message: str
     path: FieldPath = ()
     is_error: bool = False  # it counts because of failurePolicy
     always_denies: bool = False  # whatever the binding's actions
 
 
-Verdicts = list[Failure | Doubt]
+Verdicts = list[PolicyFailure | Unknown]
 
 
-def in_doubt(verdicts: Verdicts, doubt: Doubt | None) -> Verdicts:
+def unless_unknown(verdicts: Verdicts, doubt: Unknown | None) -> Verdicts:
     """Where a policy may not apply, what passes still passes."""
     return [doubt] if doubt and verdicts else verdicts
 
 
-class Validator:
-    def __init__(self, policy: Policy, request: Request, inputs: dict[str, Any]) -> None:
+class PolicyValidator:
+    def __init__(self, policy: Policy, request: AdmissionRequest, inputs: dict[str, Any]) -> None:
         self.policy, self.request, self.inputs = policy, request, inputs
         self.is_secret = "Secret" in (request.kind, policy.param_kind)
 
@@ -44,11 +44,11 @@ class Validator:
             return self._error(_OUT_OF_BUDGET)
         if any(result is False for _, result in results):
             return []
-        doubt = next((result for _, result in results if type(result) is Doubt), None)
-        failed = [self._reason(each, result) for each, result in results if type(result) is Failed]
+        doubt = next((result for _, result in results if type(result) is Unknown), None)
+        failed = [self._reason(each, result) for each, result in results if type(result) is EvalError]
         if failed:
-            return in_doubt(self._error(failed[0] if len(failed) == 1 else f"[{', '.join(failed)}]"), doubt)
-        return in_doubt([*self._validate(), *self._annotate()], doubt)
+            return unless_unknown(self._error(failed[0] if len(failed) == 1 else f"[{', '.join(failed)}]"), doubt)
+        return unless_unknown([*self._validate(), *self._annotate()], doubt)
 
     def _validate(self) -> Verdicts:
         scope = self._scope(Budget())
@@ -58,13 +58,13 @@ class Validator:
             result = self._run(scope, expression)
             if scope.budget.left < 0:
                 return self._error(_OUT_OF_BUDGET)
-            if type(result) is Doubt:
+            if type(result) is Unknown:
                 verdicts += [result]
-            elif type(result) is Failed:
+            elif type(result) is EvalError:
                 is_costly = isinstance(result.error, CostExceeded)
                 verdicts += self._error(self._reason(expression, result), () if is_costly else self._field(expression))
             elif result is not True:
-                verdicts.append(Failure(self._message(validation, scope.budget.left), self._field(expression)))
+                verdicts.append(PolicyFailure(self._message(validation, scope.budget.left), self._field(expression)))
         return verdicts
 
     def _annotate(self) -> Verdicts:
@@ -73,28 +73,30 @@ class Validator:
             return []
         scope = self._scope(Budget())
         results = [(each, self._run(scope, each)) for each in self.policy.annotations]
-        return [Failure(self._reason(each, got), (), True, True) for each, got in results if type(got) is Failed]
+        return [
+            PolicyFailure(self._reason(each, got), (), True, True) for each, got in results if type(got) is EvalError
+        ]
 
-    def _scope(self, budget: Budget, **changed: Any) -> Scope:
-        return Scope(self.inputs | changed, self.policy.variables, self.request.met, budget)
+    def _scope(self, budget: Budget, **changed: Any) -> Activation:
+        return Activation(self.inputs | changed, self.policy.variables, self.request.met, budget)
 
-    def _run(self, scope: Scope, expression: Expression) -> Any:
+    def _run(self, scope: Activation, expression: Expression) -> Any:
         result = scope.run(expression)
-        if type(result) is Failed and isinstance(result.error, NoSuchKey):
+        if type(result) is EvalError and isinstance(result.error, NoSuchKey):
             key = result.error.key
             if may_be_defaulted(self.request.subject, self.request.crd, key):
                 field = "a field" if self.is_secret else f"the field {key}"
-                return Doubt(f"{field}, which is not set and which the server may default", "Set it in the manifest.")
+                return Unknown(f"{field}, which is not set and which the server may default", "Set it in the manifest.")
         return result
 
     def _error(self, message: str, path: FieldPath = ()) -> Verdicts:
-        return [Failure(message, path, is_error=True)] if self.policy.fails_closed else []
+        return [PolicyFailure(message, path, is_error=True)] if self.policy.fails_closed else []
 
-    def _reason(self, expression: Expression, failed: Failed) -> str:
+    def _reason(self, expression: Expression, failed: EvalError) -> str:
         reason = "not shown, since it may quote a Secret" if self.is_secret else str(failed.error)
         return f"expression '{_one_line(expression.source)}' resulted in error: {reason}"
 
-    def _message(self, validation: Validation, budget: int) -> str:
+    def _message(self, validation: PolicyValidation, budget: int) -> str:
         if validation.message_expression and not self.is_secret:
             result = self._scope(Budget(budget)).run(validation.message_expression)
             message = result.strip() if type(result) is str else ""

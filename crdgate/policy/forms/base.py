@@ -8,17 +8,17 @@ from typing import ClassVar, NamedTuple
 
 from crdgate.admission.messages import listing
 from crdgate.core.findings import FieldPath, Severity
-from crdgate.policy.match import Condition
-from crdgate.policy.paths import Pattern, Spot, bound, root_of, spots
-from crdgate.policy.reading import Named, items, named_at
+from crdgate.policy.match import WhenCondition
+from crdgate.policy.paths import FieldValue, Pattern, bound, find_fields, root_of
 from crdgate.policy.subject import Neighbours, Subject
+from crdgate.policy.syntax import FieldRef, field_ref, item_documents
 from crdgate.source.manifests import Document
 
 NAMESPACE: FieldPath = ("metadata", "namespace")
-UNPLACED = "This depends on a namespace that is only set at apply time, so it only warns."
+NAMESPACE_UNKNOWN = "This depends on a namespace that is only set at apply time, so it only warns."
 
 
-class Breach(NamedTuple):
+class Violation(NamedTuple):
     path: FieldPath
     facts: str
     only_warns: bool = False
@@ -26,16 +26,16 @@ class Breach(NamedTuple):
     unresolved: bool = False  # the rule could not be run, and `facts` is the cause
 
 
-class Trial(NamedTuple):
+class CaseInput(NamedTuple):
     """One object, put to one case of a rule."""
 
     subject: Subject
     neighbours: Neighbours
-    conditions: tuple[Condition, ...]
+    conditions: tuple[WhenCondition, ...]
 
-    def spots(self, pattern: Pattern, keys: tuple[str, ...] = ()) -> Iterator[tuple[Spot, str]]:
+    def spots(self, pattern: Pattern, keys: tuple[str, ...] = ()) -> Iterator[tuple[FieldValue, str]]:
         """The places where the conditions hold, each with a clause that says how: ` when spec.mode is "fast"`."""
-        for spot in spots(root_of(self.subject), pattern, keys):
+        for spot in find_fields(root_of(self.subject), pattern, keys):
             if not self.conditions:
                 yield spot, ""
                 continue
@@ -52,7 +52,7 @@ class Form(ABC):
         """Raises CouldNotRun at the line of what is wrong."""
 
     @abstractmethod
-    def fields(self) -> list[Named]:
+    def fields(self) -> list[FieldRef]:
         """The fields that it reads. Raises CouldNotRun for whatever `__init__` left unread and is wrong."""
 
     def triggers(self) -> list[Pattern]:
@@ -60,7 +60,7 @@ class Form(ABC):
         return [()]
 
     @abstractmethod
-    def check(self, trial: Trial) -> Iterator[Breach]: ...
+    def check(self, trial: CaseInput) -> Iterator[Violation]: ...
 
     def neighbours(self) -> list[tuple[str, str]]:
         """The groups and kinds of the other objects that it may read. An answer is kept until one of those changes."""
@@ -73,19 +73,19 @@ class PathsForm(Form):
     keys: tuple[str, ...] = ()
 
     def __init__(self, source: Document) -> None:
-        self._fields = list(map(named_at, items(source)))
+        self._fields = list(map(field_ref, item_documents(source)))
 
-    def fields(self) -> list[Named]:
+    def fields(self) -> list[FieldRef]:
         return self._fields
 
     def triggers(self) -> list[Pattern]:
         return [field.patterns[0] for field in self._fields]
 
-    def check(self, trial: Trial) -> Iterator[Breach]:
+    def check(self, trial: CaseInput) -> Iterator[Violation]:
         for field in self._fields:
             for spot, when in trial.spots(field.patterns[0], self.keys):
                 if breach := self.judge(trial.subject, spot, when):
                     yield breach
 
     @abstractmethod
-    def judge(self, subject: Subject, spot: Spot, when: str) -> Breach | None: ...
+    def judge(self, subject: Subject, spot: FieldValue, when: str) -> Violation | None: ...

@@ -12,10 +12,10 @@ from crdgate.cel import Budget, CelCompileError, CelError, CostExceeded, Program
 from crdgate.cel.parser import parse
 from crdgate.config.validation import refusal
 from crdgate.core.findings import FieldPath, format_path
-from crdgate.policy.forms.base import UNPLACED, Breach, Form, Trial
-from crdgate.policy.paths import Pattern, Spot, Wildcard, is_malformed, reaches, root_of, wildcards
-from crdgate.policy.reading import Named, items, named_at, pattern_at, several
+from crdgate.policy.forms.base import NAMESPACE_UNKNOWN, CaseInput, Form, Violation
+from crdgate.policy.paths import FieldValue, Pattern, Wildcard, is_malformed, reaches, root_of, wildcards
 from crdgate.policy.subject import holds_secret, is_secret, placed
+from crdgate.policy.syntax import FieldRef, as_list, field_ref, item_documents, pattern_at
 from crdgate.source.manifests import Document
 from crdgate.source.objects import ABSENT, value_at
 
@@ -32,9 +32,9 @@ class _Others(NamedTuple):
 class Cel(Form):
     def __init__(self, source: Document) -> None:
         self._source = source
-        self._each = list(map(named_at, items(source, "forEach")))
+        self._each = list(map(field_ref, item_documents(source, "forEach")))
         self._starts = tuple(each.patterns[0] for each in self._each) or ((),)
-        self._keys = tuple(several(source.value.get("keys")))
+        self._keys = tuple(as_list(source.value.get("keys")))
         field = pattern_at(source.child(("field",))) if "field" in source.value else ()
         if wildcards(field):
             raise refusal(source, ("field",), "`field` cannot have a wildcard. Put that part in `forEach`.")
@@ -67,33 +67,33 @@ class Cel(Form):
         return programs
 
     @cached_property
-    def _fields(self) -> list[Named]:
+    def _fields(self) -> list[FieldRef]:
         fields = list(self._each)
         if self._field:
             fields.append(
-                Named(tuple((*start, *self._field) for start in self._starts), self._source.child(("field",)))
+                FieldRef(tuple((*start, *self._field) for start in self._starts), self._source.child(("field",)))
             )
         if self._having:
             having = tuple((*start, *self._having) for start in self._starts)
-            fields.append(Named(having, self._source.child(("having",))))
+            fields.append(FieldRef(having, self._source.child(("having",))))
         for name, program in self._programs.items():
             for root, *steps in _selections(parse(program.source)):
                 if root in ("object", "oldObject"):
-                    fields.append(Named((tuple(steps),), self._sources[name]))
+                    fields.append(FieldRef((tuple(steps),), self._sources[name]))
                 elif root in ("self", "oldSelf") and self._each:
-                    fields.append(Named(tuple((*start, *steps) for start in self._starts), self._sources[name]))
+                    fields.append(FieldRef(tuple((*start, *steps) for start in self._starts), self._sources[name]))
         return fields
 
     def neighbours(self) -> list[tuple[str, str]]:
         return [(each.group, each.kind) for each in self._others.values()]
 
-    def fields(self) -> list[Named]:
+    def fields(self) -> list[FieldRef]:
         return self._fields
 
     def triggers(self) -> list[Pattern]:
         return [(*start, *self._having) for start in self._starts]
 
-    def check(self, trial: Trial) -> Iterator[Breach]:
+    def check(self, trial: CaseInput) -> Iterator[Violation]:
         subject = trial.subject
         starts = [start for start in self._starts if reaches(subject.object, (*start, *self._having))]
         if not starts:
@@ -113,7 +113,7 @@ class Cel(Form):
                 if breach := self._judge(trial, scope, spot, when):
                     yield breach
 
-    def _judge(self, trial: Trial, scope: _Scope, spot: Spot, when: str) -> Breach | None:
+    def _judge(self, trial: CaseInput, scope: _Scope, spot: FieldValue, when: str) -> Violation | None:
         path = (*spot.path, *self._field)
         try:
             if scope.truth("expression"):
@@ -124,23 +124,23 @@ class Cel(Form):
             if any(is_malformed(root, pattern) for field in self._fields for pattern in field.patterns if pattern):
                 return None
             cause = "its expression failed" if self._sees_secret(trial) else str(error)
-            return Breach(path, cause, unresolved=True)
+            return Violation(path, cause, unresolved=True)
         facts, doubt = None, self._doubt(trial, scope)
         if "messageExpression" in self._programs and not self._sees_secret(trial):
             with suppress(CelError, CostExceeded):  # the verdict stands without its wording
                 facts = scope["messageExpression"]
         if type(facts) is not str or not facts.strip():
             facts = f"{format_path(path) or 'This ' + trial.subject.manifest.kind} breaks this rule{when}."
-        return Breach(path, " ".join(facts.split()), only_warns, doubt)
+        return Violation(path, " ".join(facts.split()), only_warns, doubt)
 
-    def _doubt(self, trial: Trial, scope: _Scope) -> str:
+    def _doubt(self, trial: CaseInput, scope: _Scope) -> str:
         metadata = scope["object"]["metadata"]
         if isinstance(metadata, _UnplacedMetadata) and metadata.was_asked:
-            return UNPLACED
+            return NAMESPACE_UNKNOWN
         read = (kind for name, kind in self._others.items() if name in scope)
         return _OTHERS_UNKNOWN if any(trial.neighbours.has_unknowns(kind.group, kind.kind) for kind in read) else ""
 
-    def _sees_secret(self, trial: Trial) -> bool:
+    def _sees_secret(self, trial: CaseInput) -> bool:
         if is_secret(trial.subject) or holds_secret([trial.subject.object, trial.subject.old]):
             return True
         return any(trial.neighbours.holds_secret(each.group, each.kind) for each in self._others.values())
@@ -166,7 +166,9 @@ class _UnplacedMetadata(dict[str, Any]):
 class _Scope(dict[str, Any]):
     """The values of names. Variables and other objects are worked out only if an expression reads them."""
 
-    def __init__(self, programs: dict[str, Program], others: dict[str, _Others], trial: Trial, budget: Budget) -> None:
+    def __init__(
+        self, programs: dict[str, Program], others: dict[str, _Others], trial: CaseInput, budget: Budget
+    ) -> None:
         self._programs, self._others, self._trial, self._budget = programs, others, trial, budget
         self._failures: dict[str, CelError] = {}
 

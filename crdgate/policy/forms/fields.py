@@ -6,10 +6,10 @@ import json
 from typing import Any
 
 from crdgate.core.findings import FieldPath, format_path
-from crdgate.policy.forms.base import Breach, PathsForm
-from crdgate.policy.paths import Pattern, Spot, is_malformed, is_set
-from crdgate.policy.reading import several
+from crdgate.policy.forms.base import PathsForm, Violation
+from crdgate.policy.paths import FieldValue, Pattern, is_malformed, is_set
 from crdgate.policy.subject import Subject, is_hidden, shown
+from crdgate.policy.syntax import as_list
 from crdgate.source.manifests import Document
 from crdgate.source.objects import ABSENT, value_at
 
@@ -21,7 +21,7 @@ def is_live(old: dict[str, Any] | None) -> bool:
     return any(value_at(old, ("metadata", name)) is not ABSENT for name in ("uid", "resourceVersion", "managedFields"))
 
 
-def as_applied(subject: Subject, spot: Spot) -> Any:
+def as_applied(subject: Subject, spot: FieldValue) -> Any:
     """The value after the apply: what the manifest omits stays, unless an earlier apply put it there."""
     if any(type(step) is int for step in spot.path):
         return spot.value  # a list is replaced whole
@@ -66,14 +66,14 @@ class Immutable(PathsForm):
     def __init__(self, source: Document) -> None:
         options = source.value if type(source.value) is dict else {}
         super().__init__(source.child(("paths",)) if options else source)
-        self.keys = tuple(several(options.get("keys")))
+        self.keys = tuple(as_list(options.get("keys")))
         self._once_set, self._allows_clearing = options.get("onceSet"), options.get("allowClearing")
         self._default = options.get("default")
 
     def triggers(self) -> list[Pattern]:
         return []
 
-    def judge(self, subject: Subject, spot: Spot, when: str) -> Breach | None:
+    def judge(self, subject: Subject, spot: FieldValue, when: str) -> Violation | None:
         if spot.old is ABSENT or (self._allows_clearing and not is_set(spot.value)):
             return None
         if not self._is_breach(spot) or is_malformed(spot, ()):
@@ -94,13 +94,13 @@ class Immutable(PathsForm):
         facts = f"{format_path(spot.path)} {limit}{when}, but {which} {_change(subject, first)}."
         if type(first.old) is str and "${" in first.old:
             doubt = _OLD_IS_VARIABLE
-        return Breach(spot.path, facts, doubt=doubt)
+        return Violation(spot.path, facts, doubt=doubt)
 
-    def _is_breach(self, spot: Spot) -> bool:
+    def _is_breach(self, spot: FieldValue) -> bool:
         spot = self._defaulted(spot)
         return differ(spot.value, spot.old) and (is_set(spot.old) or not self._once_set)
 
-    def _defaulted(self, spot: Spot) -> Spot:
+    def _defaulted(self, spot: FieldValue) -> FieldValue:
         if self._default is None:
             return spot
         value, old = (self._default if each in (None, "") else each for each in (spot.value, spot.old))
@@ -116,7 +116,7 @@ def differ(one: Any, other: Any) -> bool:
     return (is_set(one) or is_set(other)) and (one != other or (type(one) is bool) != (type(other) is bool))
 
 
-def _first_difference(subject: Subject, spot: Spot) -> Spot:
+def _first_difference(subject: Subject, spot: FieldValue) -> FieldValue:
     steps: list[str | int] = []
     if type(spot.value) is dict and type(spot.old) is dict:
         steps = list(spot.value | spot.old)
@@ -126,7 +126,7 @@ def _first_difference(subject: Subject, spot: Spot) -> Spot:
     return spot if child is None or is_hidden(subject, child.path) else _first_difference(subject, child)
 
 
-def _change(subject: Subject, spot: Spot) -> str:
+def _change(subject: Subject, spot: FieldValue) -> str:
     old, new = shown(subject, spot.path, spot.old), shown(subject, spot.path, spot.value)
     if spot.value in (None, "", [], {}):
         return f"would be cleared (it was {old})"
@@ -139,26 +139,26 @@ class Requires(PathsForm):
     def triggers(self) -> list[Pattern]:
         return [()]
 
-    def judge(self, subject: Subject, spot: Spot, when: str) -> Breach | None:
-        return None if is_set(spot.value) else Breach(spot.path, f"{format_path(spot.path)} must be set{when}.")
+    def judge(self, subject: Subject, spot: FieldValue, when: str) -> Violation | None:
+        return None if is_set(spot.value) else Violation(spot.path, f"{format_path(spot.path)} must be set{when}.")
 
 
 class Unused(PathsForm):
-    def judge(self, subject: Subject, spot: Spot, when: str) -> Breach | None:
+    def judge(self, subject: Subject, spot: FieldValue, when: str) -> Violation | None:
         if not _is_written(subject, spot):
             return None
-        return Breach(spot.path, f"{format_path(spot.path)} is set, but is not used{when}.")
+        return Violation(spot.path, f"{format_path(spot.path)} is set, but is not used{when}.")
 
 
 class ControllerOwned(PathsForm):
     severity = "warning"
 
-    def judge(self, subject: Subject, spot: Spot, when: str) -> Breach | None:
+    def judge(self, subject: Subject, spot: FieldValue, when: str) -> Violation | None:
         if not _is_written(subject, spot) or not differ(spot.value, spot.old):
             return None
-        return Breach(spot.path, f"{format_path(spot.path)} is set here, but the controller fills it in{when}.")
+        return Violation(spot.path, f"{format_path(spot.path)} is set here, but the controller fills it in{when}.")
 
 
-def _is_written(subject: Subject, spot: Spot) -> bool:
+def _is_written(subject: Subject, spot: FieldValue) -> bool:
     """The manifest sets it. Nobody could remove what a CRD's default puts there."""
     return is_set(spot.value) and is_set(value_at(subject.manifest.value, spot.path))

@@ -24,16 +24,21 @@ Found = tuple[list[Manifest], bool]  # the objects, and whether they are pinned
 
 
 def load_source(source: CrdSource, context: Context) -> list[Definition]:
-    """Raises CouldNotRun when the source cannot be had or holds no CRD."""
+    """As `load_definitions`, but an error names the source's line in the settings."""
     try:
-        manifests, pinned = _load(source, context)
-        definitions = [Definition(each, source.label, pinned) for each in manifests if is_crd(each)]
-        if not definitions:
-            hint = " Some charts include theirs only when a value says so: set it in `values`." if source.helm else ""
-            raise CouldNotRun(f"it holds no CustomResourceDefinition.{hint}")
+        return load_definitions(source, context)
     except CouldNotRun as error:
         where = f"{SETTINGS_FILE}:{source.line}" if source.line else SETTINGS_FILE
         raise CouldNotRun(f"{where}: the CRD source {source.label} cannot be used: {error}", error.permanent) from error
+
+
+def load_definitions(source: CrdSource, context: Context) -> list[Definition]:
+    """The source's CRDs. Raises CouldNotRun if it cannot be fetched or holds none."""
+    manifests, pinned = _load(source, context)
+    definitions = [Definition(manifest, source.label, pinned) for manifest in manifests if is_crd(manifest)]
+    if not definitions:
+        hint = " Some charts include theirs only when a value says so: set it in `values`." if source.helm else ""
+        raise CouldNotRun(f"it holds no CustomResourceDefinition.{hint}")
     return definitions
 
 

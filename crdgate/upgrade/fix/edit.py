@@ -16,13 +16,13 @@ from crdgate.source.manifests.faults import Fault
 from crdgate.source.manifests.positions import Node
 from crdgate.source.manifests.scalars import resolve
 from crdgate.source.objects import value_at
-from crdgate.upgrade.fix.layout import ANCHORS, CannotFix, Entry, Layout, moved, shared_steps, with_field
+from crdgate.upgrade.fix.document import ANCHORS, CannotFix, DocumentText, MapEntry, moved, shared_steps, with_field
 
 _PLAIN_KEY = re.compile(r"[A-Za-z_][\w./-]*")
 _COLON = re.compile(r"\s*:")
 
 
-def spell(layout: Layout, name: str, like: Node) -> str:
+def spell(layout: DocumentText, name: str, like: Node) -> str:
     """A key, quoted as another one is."""
     if like.style == "'":
         return "'" + name.replace("'", "''") + "'"
@@ -35,7 +35,7 @@ def replace(text: str, start: int, end: int, new: str = "") -> str:
     return text[:start] + new + text[end:]
 
 
-def copy_to_block(layout: Layout, entry: Entry, keys: Sequence[str], at: int, column: int) -> tuple[str, bool]:
+def copy_to_block(layout: DocumentText, entry: MapEntry, keys: Sequence[str], at: int, column: int) -> tuple[str, bool]:
     """Writes the entry under `keys`, at the start of a line. Also says whether its comments went along."""
     text, step = layout.text, len(layout.indent_step())
     lines = "".join(f"{' ' * (column + depth * step)}{key}:\n" for depth, key in enumerate(keys[:-1]))
@@ -53,7 +53,7 @@ def copy_to_block(layout: Layout, entry: Entry, keys: Sequence[str], at: int, co
 
 
 def copy_to_flow(
-    layout: Layout, entry: Entry, value: Any, keys: Sequence[str], holder: Node, after: Entry | None
+    layout: DocumentText, entry: MapEntry, value: Any, keys: Sequence[str], holder: Node, after: MapEntry | None
 ) -> tuple[str, bool]:
     """`after` is None where the holder is empty. Also says whether the entry's comments went along."""
     text, step = layout.text, layout.indent_step()
@@ -85,7 +85,7 @@ def copy_to_flow(
     return replace(text, after.value.end, after.value.end, "" if comma else ","), True
 
 
-def cut(layout: Layout, entry: Entry, parent: Entry | None, with_comments: bool) -> str:
+def cut(layout: DocumentText, entry: MapEntry, parent: MapEntry | None, with_comments: bool) -> str:
     """A holder that is left empty becomes `{}`. `parent` is the entry whose value it is."""
     if entry.holder.style:
         return _cut_flow(layout, entry, with_comments)
@@ -100,7 +100,7 @@ def cut(layout: Layout, entry: Entry, parent: Entry | None, with_comments: bool)
     return text
 
 
-def _cut_flow(layout: Layout, entry: Entry, with_comments: bool) -> str:
+def _cut_flow(layout: DocumentText, entry: MapEntry, with_comments: bool) -> str:
     text, comma, before = layout.text, layout.comma_after(entry), entry.neighbour(-1)
     start, end, following = entry.key.start, entry.value.end, entry.neighbour(1)
     comment = layout.own_lines(entry)
@@ -157,12 +157,12 @@ def edited(text: str, is_json: bool, edit: Edit) -> str:
     if edit.move:
         expected = moved(expected, *edit.move, edit.drop)
     ending = "" if text.endswith("\n") else "\n"
-    old = new = Layout(text + ending, is_json)
+    old = new = DocumentText(text + ending, is_json)
     try:
         if edit.pointer is not None:
             written = new.entry(edit.at).value
             quote = written.style if written.style in ("'", '"') else ""
-            new = Layout(replace(new.text, written.start, written.end, quote + edit.pointer + quote), is_json)
+            new = DocumentText(replace(new.text, written.start, written.end, quote + edit.pointer + quote), is_json)
         if edit.move:
             new = _move(new, *edit.move, value_at(values[0], edit.move[0]), edit.drop)
         result = new.text.removesuffix(ending)
@@ -173,20 +173,20 @@ def edited(text: str, is_json: bool, edit: Edit) -> str:
     raise CannotFix(ANCHORS if old.has_aliases else UNSURE)
 
 
-def _comments(layout: Layout) -> list[str]:
+def _comments(layout: DocumentText) -> list[str]:
     return sorted(comment.rstrip() for comment in layout.comments(0, len(layout.text)))
 
 
-def _move(layout: Layout, source: FieldPath, destination: FieldPath, value: Any, drop: int) -> Layout:
+def _move(layout: DocumentText, source: FieldPath, destination: FieldPath, value: Any, drop: int) -> DocumentText:
     if source[:-1] == destination[:-1]:
         key = layout.entry(source).key
         name = spell(layout, str(destination[-1]), key)
-        return Layout(replace(layout.text, key.start, key.end, name), layout.is_json)
+        return DocumentText(replace(layout.text, key.start, key.end, name), layout.is_json)
     if destination[: len(source)] == source:
         aside = (*source[:-1], _STAND_IN)
         return _move(_move(layout, source, aside, value, 0), aside, destination, value, 0)
     text, with_comments = _copy(layout, source, destination, value)
-    layout = _cut(Layout(text, layout.is_json), source, with_comments)
+    layout = _cut(DocumentText(text, layout.is_json), source, with_comments)
     for level in range(1, drop + 1):
         if layout.entry(source[:-level]).value.children:
             break
@@ -194,12 +194,12 @@ def _move(layout: Layout, source: FieldPath, destination: FieldPath, value: Any,
     return layout
 
 
-def _cut(layout: Layout, path: FieldPath, with_comments: bool) -> Layout:
+def _cut(layout: DocumentText, path: FieldPath, with_comments: bool) -> DocumentText:
     parent = layout.entry(path[:-1]) if len(path) > 1 and type(path[-2]) is str else None
-    return Layout(cut(layout, layout.entry(path), parent, with_comments), layout.is_json)
+    return DocumentText(cut(layout, layout.entry(path), parent, with_comments), layout.is_json)
 
 
-def _copy(layout: Layout, source: FieldPath, destination: FieldPath, value: Any) -> tuple[str, bool]:
+def _copy(layout: DocumentText, source: FieldPath, destination: FieldPath, value: Any) -> tuple[str, bool]:
     entry = layout.entry(source)
     depth = max(length for length in range(len(destination)) if layout.node(destination[:length]))
     holder = layout.node(destination[:depth])
@@ -208,7 +208,7 @@ def _copy(layout: Layout, source: FieldPath, destination: FieldPath, value: Any)
     if holder.fields:
         # Where the field comes from within its new holder, it keeps its place in the order.
         within = depth <= shared_steps(source, destination)
-        after = layout.entry(source[: depth + 1]) if within else Entry(holder, *holder.children[-2:])
+        after = layout.entry(source[: depth + 1]) if within else MapEntry(holder, *holder.children[-2:])
         if holder.style:
             return copy_to_flow(layout, entry, value, keys, holder, after)
         return copy_to_block(layout, entry, keys, layout.bottom(after), layout.column(after.key))
@@ -219,9 +219,9 @@ def _copy(layout: Layout, source: FieldPath, destination: FieldPath, value: Any)
         if holder.fields is not None:
             return copy_to_flow(layout, entry, value, keys, holder, None)
         filled = replace(layout.text, holder.start, holder.end, "{}" if holder.text else " {}")
-        return _copy(Layout(filled, layout.is_json), source, destination, value)
+        return _copy(DocumentText(filled, layout.is_json), source, destination, value)
     column = layout.column(owner.key) + len(layout.indent_step())
     if holder.start == holder.end:
         return copy_to_block(layout, entry, keys, layout.bottom(owner), column)
     opened = replace(layout.text, owner.key.end, holder.end, ":")  # `{}` or `null` gives way to a block
-    return _copy(Layout(opened, layout.is_json), source, destination, value)
+    return _copy(DocumentText(opened, layout.is_json), source, destination, value)

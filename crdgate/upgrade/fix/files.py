@@ -14,10 +14,10 @@ from crdgate.source.inputs import Input
 from crdgate.source.manifests.source import byte_order_mark
 from crdgate.source.trees import Tree
 from crdgate.source.trees.base import Entry
-from crdgate.upgrade.fix.layout import CannotFix
+from crdgate.upgrade.fix.document import CannotFix
 
 
-class Files:
+class EditableFiles:
     def __init__(self, inputs: Sequence[Input], limits: Limits) -> None:
         self.inputs, self.limits = inputs, limits
         self._read: dict[str, tuple[str, bytes] | None] = {}

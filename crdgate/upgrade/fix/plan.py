@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 from crdgate.core.findings import FieldPath
 from crdgate.source.manifests import parse
 from crdgate.source.objects import Manifest
+from crdgate.upgrade.fix.document import CannotFix, moved, with_field
 from crdgate.upgrade.fix.edit import UNSURE, Edit, edited, read_values
 from crdgate.upgrade.fix.files import saved_like
-from crdgate.upgrade.fix.layout import CannotFix, moved, with_field
 from crdgate.upgrade.fix.sites import Gone, Piece, Read, Site, Sites
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ _SHARED = "{} is shared with an object that needs another edit, or none"
 
 
 @dataclass(frozen=True)
-class Refusal:
+class RefusedMove:
     move: FieldMove
     reason: str
 
@@ -34,7 +34,7 @@ class FixPlan:
     changes: dict[str, bytes] = field(default_factory=dict)  # by the file's name in findings
     originals: dict[str, bytes] = field(default_factory=dict)
     made: list[FieldMove] = field(default_factory=list)
-    refusals: list[Refusal] = field(default_factory=list)
+    refusals: list[RefusedMove] = field(default_factory=list)
 
 
 def identity(manifest: Manifest) -> tuple[str, str]:
@@ -57,7 +57,7 @@ def plan_fix(moves: Iterable[FieldMove], read: Read, objects: Iterable[Manifest]
         changes,
         {file: planner.sites.originals[file] for file in changes},
         [move for index, move in enumerate(ordered) if index not in planner.reasons],
-        [Refusal(ordered[index], reason) for index, reason in sorted(planner.reasons.items())],
+        [RefusedMove(ordered[index], reason) for index, reason in sorted(planner.reasons.items())],
     )
 
 

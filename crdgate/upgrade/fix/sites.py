@@ -12,8 +12,8 @@ from crdgate.source.manifests import Document
 from crdgate.source.manifests.positions import Node
 from crdgate.source.manifests.source import Part, SourceText, decode
 from crdgate.source.objects import value_at
+from crdgate.upgrade.fix.document import CannotFix, shared_steps
 from crdgate.upgrade.fix.edit import Edit, read_values
-from crdgate.upgrade.fix.layout import CannotFix, shared_steps
 
 if TYPE_CHECKING:
     from crdgate.upgrade.field_move import FieldMove

@@ -12,7 +12,7 @@ from crdgate.core.findings import Downgrade, Finding
 from crdgate.engine.pipeline import Report
 from crdgate.engine.severities import covers_finding
 from crdgate.policy.explanations import ADMISSION_GROUP, bound_policies, describe_packs
-from crdgate.policy.policy_set import deciding_pattern, names_rule
+from crdgate.policy.policy_set import deciding_pattern, matches_rule
 from crdgate.report.rules import Rule, find_rule
 
 MOST_HITS = 200  # kept for one rule; the counts are of all
@@ -34,7 +34,7 @@ def gather_policies(report: Report) -> dict[str, Any]:
     excusable: dict[str, list[Finding]] = {}
     softened: Counter[str] = Counter()
     for rule in found.keys() | shown.keys():
-        is_fixed = policies.is_the_organisations(rule)
+        is_fixed = policies.is_organisation_rule(rule)
         levels = policies.organisation_rules if is_fixed else settings.rules
         level = levels.get(pattern := deciding_pattern(levels, rule))
         hits = [(_state(each), each) for each in shown[rule]]
@@ -133,7 +133,7 @@ def _exemptions(report: Report, excusable: dict[str, list[Finding]]) -> Iterator
     for finding in chain.from_iterable(excusable.values()) if exemptions else ():
         by_name[finding.rule, finding.name].append(finding)
     for each in exemptions:
-        rules = (rule for rule in excusable if names_rule(each.rule, rule))
+        rules = (rule for rule in excusable if matches_rule(each.rule, rule))
         likely = chain.from_iterable(by_name[rule, each.name] if each.name else excusable[rule] for rule in rules)
         matches = len({_identity(finding) for finding in likely if covers_finding(each, finding)})
         yield asdict(each) | {"expires": each.expires and each.expires.isoformat(), "matches": matches}
@@ -143,7 +143,7 @@ def _waivers(report: Report, softened: Counter[str]) -> Iterator[dict[str, Any]]
     settings, policies = report.config.settings, report.config.policies
     for pattern, level in settings.rules.items():
         lowers = level == "off" or (level == "warning" and not _only_warns(pattern))
-        if lowers and not policies.is_the_organisations(pattern):
+        if lowers and not policies.is_organisation_rule(pattern):
             yield {"how": "off" if level == "off" else "lowered", "subject": pattern, "findings": softened[pattern]}
     for pattern in settings.ignore:
         yield {"how": "ignored", "subject": pattern, "findings": None}

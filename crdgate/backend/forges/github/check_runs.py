@@ -14,7 +14,7 @@ from crdgate.backend.forges.github.rest import PAGE
 from crdgate.core.findings import Finding, Result
 from crdgate.report import markdown
 from crdgate.report.escaping import inert, prose
-from crdgate.report.summary import account, by_urgency, keep_start, plural
+from crdgate.report.summary import by_urgency, keep_start, one_line, plural
 
 Annotation = dict[str, str | int]
 
@@ -47,7 +47,7 @@ def _annotation(finding: Finding, blocking: bool) -> Annotation:
         "end_line": finding.line or 1,
         "annotation_level": "failure" if finding.fails and blocking else "warning",
         "title": keep_start(inert(finding.rule), TITLE_LENGTH),
-        "message": keep_start(account(finding), MESSAGE_LENGTH),
+        "message": keep_start(one_line(finding), MESSAGE_LENGTH),
     }
 
 

@@ -17,14 +17,14 @@ TIMEOUT = httpx.Timeout(120, connect=15)
 _PASSING = (429, 500, 502, 503, 504)
 _ADVICE = {
     401: "It did not accept the credentials: they may have expired.",
-    403: "Grant this account the ClusterRole in docs/snapshots.md.",
+    403: "Grant this account the {role}.",
     410: "The list changed too much while it was read. Try again.",
 }
 
 
 class Client:
-    def __init__(self, http: httpx.Client, server_name: str | None) -> None:
-        self._http = http
+    def __init__(self, http: httpx.Client, server_name: str | None, role: str) -> None:
+        self._http, self._role = http, role
         self._extensions = {"sni_hostname": server_name} if server_name else {}
         self._where = f"the cluster at {http.base_url.netloc.decode()}"
 
@@ -37,7 +37,7 @@ class Client:
         if not reply.is_success:
             said = str(body.get("message", "")) if isinstance(body, dict) else ""
             cause = said[:500] if said and said.isprintable() else reply.reason_phrase
-            advice = _ADVICE.get(reply.status_code, "")
+            advice = _ADVICE.get(reply.status_code, "").format(role=self._role)
             raise CouldNotRun(f"{self._where} answered {reply.status_code} for {path}: {cause}. {advice}".strip())
         if not isinstance(body, dict):
             raise CouldNotRun(f"{self._where} does not answer {path} as an API server does.")
@@ -68,7 +68,8 @@ class Client:
 
 
 @contextmanager
-def connect(access: Access) -> Iterator[Client]:
+def connect(access: Access, role: str = "ClusterRole in docs/snapshots.md") -> Iterator[Client]:
+    """`role` is the RBAC role that the error for a 403 asks for."""
     server = str(access.cluster.get("server") or "")
     if not server:
         raise CouldNotRun("the kubeconfig's cluster has no `server`.")
@@ -86,7 +87,7 @@ def connect(access: Access) -> Iterator[Client]:
     except (httpx.InvalidURL, ValueError, ImportError):
         raise CouldNotRun("the kubeconfig's `server` or `proxy-url` is not an HTTP or HTTPS address.") from None
     with http:
-        yield Client(http, access.cluster.get("tls-server-name"))
+        yield Client(http, access.cluster.get("tls-server-name"), role)
 
 
 def send_snapshot(data: bytes, url: str, name: str, token: str) -> bool:

@@ -14,8 +14,8 @@ from crdgate.backend.db.models import Repository
 from crdgate.backend.organisation import read_policy
 from crdgate.backend.settings import Settings
 from crdgate.core.errors import CouldNotRun
-from crdgate.policy import builtin_packs
 from crdgate.policy.explanations import bound_policies, describe_packs, explanations
+from crdgate.policy.loading import builtin_packs
 from crdgate.policy.policy_set import deciding_pattern
 from crdgate.report.rules import Rule, all_rules
 from crdgate.source.inputs import from_paths

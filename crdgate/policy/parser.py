@@ -9,17 +9,17 @@ from functools import partial
 from crdgate.admission.messages import listing
 from crdgate.config.validation import refusal
 from crdgate.policy.forms import FORMS
-from crdgate.policy.match import Condition, Match
-from crdgate.policy.model import Case, CheckedAgainst, Consequence, Example, Move, Pack, Rule
+from crdgate.policy.match import RuleMatch, WhenCondition
+from crdgate.policy.model import Case, CheckedAgainst, Example, Pack, PackRule, StatedConsequence, StatedMove
 from crdgate.policy.paths import wildcards
-from crdgate.policy.reading import items, pattern_at
+from crdgate.policy.syntax import item_documents, pattern_at
 from crdgate.source.manifests import Document
 
 
 def build_pack(source: Document, whole: Callable[[], Document], builtin: bool) -> Pack:
     """`source` may lack the examples, which are read from `whole` if asked for."""
-    rules: dict[str, Rule] = {}
-    for index, each in enumerate(items(source, "rules")):
+    rules: dict[str, PackRule] = {}
+    for index, each in enumerate(item_documents(source, "rules")):
         rule = _rule(source, each, partial(_examples, whole, index))
         if first := rules.get(rule.full_id):
             raise refusal(each, ("id",), f"the id `{each.value['id']}` is taken by line {first.location.line}.")
@@ -29,28 +29,28 @@ def build_pack(source: Document, whole: Callable[[], Document], builtin: bool) -
         description=_text(source, "description"),
         checked_against=_checked_against(source),
         rules=tuple(rules.values()),
-        moves=tuple(map(_move, items(source, "moves"))),
-        consequences=tuple(map(_consequence, items(source, "consequences"))),
+        moves=tuple(map(_move, item_documents(source, "moves"))),
+        consequences=tuple(map(_consequence, item_documents(source, "consequences"))),
         builtin=builtin,
         source=source,
     )
 
 
-def _rule(pack: Document, rule: Document, examples: Callable[[], tuple[Example, ...]]) -> Rule:
+def _rule(pack: Document, rule: Document, examples: Callable[[], tuple[Example, ...]]) -> PackRule:
     if "cases" in rule.value and (stray := next((name for name in FORMS if name in rule.value), None)):
         raise refusal(rule, (stray,), f"`{stray}` cannot stand beside `cases`. Make it one of them.")
     try:
         enforce_from = date.fromisoformat(rule.value["enforceFrom"]) if "enforceFrom" in rule.value else None
     except ValueError as error:
         raise refusal(rule, ("enforceFrom",), f"`{rule.value['enforceFrom']}` is not a date: {error}.") from None
-    return Rule(
+    return PackRule(
         full_id=f"policy.{pack.value['name']}.{rule.value['id']}",
         summary=_text(rule, "summary") or _text(rule, "message"),
         message=_text(rule, "message"),
         help=_text(rule, "help"),
         enforce_from=enforce_from,
         checked_against=_checked_against(rule) or _checked_against(pack),
-        cases=tuple(_case(rule, case) for case in items(rule, "cases") or [rule]),
+        cases=tuple(_case(rule, case) for case in item_documents(rule, "cases") or [rule]),
         source=rule,
         read_examples=examples,
     )
@@ -66,7 +66,7 @@ def _case(rule: Document, case: Document) -> Case:
     outer, inner = rule.value.get("match", {}), case.value.get("match", {})
     when = {path: each.child(("when", path)) for each in (rule, case) for path in each.value.get("when", ())}
     return Case(
-        match=Match(outer | inner | {"labels": outer.get("labels", {}) | inner.get("labels", {})}),
+        match=RuleMatch(outer | inner | {"labels": outer.get("labels", {}) | inner.get("labels", {})}),
         conditions=tuple(_condition(path, source) for path, source in when.items()),
         form=form,
         severity=case.value.get("severity") or rule.value.get("severity") or form.severity,
@@ -76,11 +76,11 @@ def _case(rule: Document, case: Document) -> Case:
     )
 
 
-def _condition(path: str, source: Document) -> Condition:
+def _condition(path: str, source: Document) -> WhenCondition:
     tests = source.value if type(source.value) is dict else {"in": source.value}
     if not tests.keys() - {"default"}:
         raise refusal(source, (), "this condition needs `in`, `notIn`, `set` or `present`.")
-    return Condition(pattern_at(source, path), tests, source)
+    return WhenCondition(pattern_at(source, path), tests, source)
 
 
 def _examples(whole: Callable[[], Document], rule: int) -> tuple[Example, ...]:
@@ -88,28 +88,28 @@ def _examples(whole: Callable[[], Document], rule: int) -> tuple[Example, ...]:
     return tuple(
         Example(verdict == "pass", each.value.get("name") or f"{verdict} example {number}", each)
         for verdict in ("pass", "fail")
-        for number, each in enumerate(items(examples, verdict), 1)
+        for number, each in enumerate(item_documents(examples, verdict), 1)
     )
 
 
-def _move(source: Document) -> Move:
+def _move(source: Document) -> StatedMove:
     old, new = pattern_at(source.child(("from",))), pattern_at(source.child(("to",)))
     if wildcards(old) != wildcards(new):
         raise refusal(source, ("to",), "`to` needs the same wildcards as `from`.")
-    return Move(_kinds(source), old, new)
+    return StatedMove(_kinds(source), old, new)
 
 
-def _consequence(source: Document) -> Consequence:
+def _consequence(source: Document) -> StatedConsequence:
     field = pattern_at(source.child(("field",)))
-    return Consequence(_kinds(source), field, source.value["topic"], _text(source, "effect").removesuffix("."))
+    return StatedConsequence(_kinds(source), field, source.value["topic"], _text(source, "effect").removesuffix("."))
 
 
-def _kinds(source: Document) -> Match:
-    return Match({"group": source.value["group"], "kind": source.value["kind"]})
+def _kinds(source: Document) -> RuleMatch:
+    return RuleMatch({"group": source.value["group"], "kind": source.value["kind"]})
 
 
 def _checked_against(source: Document) -> tuple[CheckedAgainst, ...]:
-    return tuple(CheckedAgainst(**each.value) for each in items(source, "checkedAgainst"))
+    return tuple(CheckedAgainst(**each.value) for each in item_documents(source, "checkedAgainst"))
 
 
 def _text(source: Document, key: str) -> str:

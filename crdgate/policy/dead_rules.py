@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 from crdgate.admission.messages import listing, nearest
 from crdgate.core.findings import Finding
-from crdgate.policy.match import Match
-from crdgate.policy.model import Case, Rule
+from crdgate.policy.match import RuleMatch
+from crdgate.policy.model import Case, PackRule
 from crdgate.policy.paths import Pattern, Wildcard, format_pattern
-from crdgate.policy.subject import World
+from crdgate.policy.subject import TargetContext
 from crdgate.schemas.model import Schema
 from crdgate.source.manifests import Document
 
@@ -29,7 +29,7 @@ _RESOURCE = Schema(
 )
 
 
-def dead_parts(rule: Rule, case: Case, world: World) -> Iterator[Finding]:
+def dead_parts(rule: PackRule, case: Case, world: TargetContext) -> Iterator[Finding]:
     def dead(source: Document, cause: str, near: str | None, field: str | None = None) -> Finding:
         advice = f"Did you mean {near}?" if near else "Correct it, or narrow the rule's `match`."
         message = f"{rule.full_id} {cause}, so it cannot work as written."
@@ -58,7 +58,7 @@ def dead_parts(rule: Rule, case: Case, world: World) -> Iterator[Finding]:
             yield dead(field.source, f"names {name}, which {kinds} does not have", near, name)
 
 
-def _schemas(match: Match, world: World) -> dict[str, list[Schema]]:
+def _schemas(match: RuleMatch, world: TargetContext) -> dict[str, list[Schema]]:
     """The schemas of the matched versions, by kind."""
     catalog, found = world.cluster.catalog, dict[str, list[Schema]]()
     for group, kind in catalog.kinds():

@@ -7,18 +7,18 @@ from crdgate.policy.paths import Pattern, parse_pattern
 from crdgate.source.manifests import Document
 
 
-class Named(NamedTuple):
+class FieldRef(NamedTuple):
     """A field that a rule names, and where it does. With several patterns, it stands for any of them."""
 
     patterns: tuple[Pattern, ...]
     source: Document
 
 
-def several(value: Any) -> list[Any]:
+def as_list(value: Any) -> list[Any]:
     return value if type(value) is list else [] if value is None else [value]
 
 
-def items(source: Document, key: str | None = None) -> list[Document]:
+def item_documents(source: Document, key: str | None = None) -> list[Document]:
     """Each item of a list, or the one value that stands in its place."""
     source = source if key is None else source.child((key,))
     if type(source.value) is list:
@@ -33,5 +33,5 @@ def pattern_at(source: Document, text: str | None = None) -> Pattern:
         raise refusal(source, (), str(error)) from None
 
 
-def named_at(source: Document) -> Named:
-    return Named((pattern_at(source),), source)
+def field_ref(source: Document) -> FieldRef:
+    return FieldRef((pattern_at(source),), source)

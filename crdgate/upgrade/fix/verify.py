@@ -12,9 +12,9 @@ from crdgate.core.errors import CouldNotRun
 from crdgate.core.findings import Finding, Result
 from crdgate.source.inputs import Input
 from crdgate.source.objects import Manifest
-from crdgate.upgrade.fix.files import Files
-from crdgate.upgrade.fix.layout import CannotFix, moved
-from crdgate.upgrade.fix.plan import FixPlan, Refusal, identity, plan_fix
+from crdgate.upgrade.fix.document import CannotFix, moved
+from crdgate.upgrade.fix.files import EditableFiles
+from crdgate.upgrade.fix.plan import FixPlan, RefusedMove, identity, plan_fix
 from crdgate.upgrade.fix.sites import Gone, dropped
 
 if TYPE_CHECKING:
@@ -25,15 +25,15 @@ _LOST = ("upgrade.field-pruned", "admission.unknown-field")
 
 
 @dataclass(frozen=True)
-class Rerun:
+class UpgradeRun:
     """The upgrade over some inputs: its result, and every object that they render."""
 
     result: Result
     objects: Sequence[Manifest]
 
 
-def checked_plan(
-    moves: Sequence[FieldMove], files: Files, before: Rerun, run: Callable[[Sequence[Input]], Rerun]
+def verified_plan(
+    moves: Sequence[FieldMove], files: EditableFiles, before: UpgradeRun, run: Callable[[Sequence[Input]], UpgradeRun]
 ) -> FixPlan:
     """A plan that fails its check changes nothing."""
     gone: set[tuple[str, str]] = set()
@@ -52,7 +52,7 @@ def checked_plan(
             _compare_objects(before.objects, after.objects, plan, gone)
         except (CannotFix, CouldNotRun) as error:
             reason = f"the edits failed their check, so no file is changed: {error}"
-            return FixPlan(refusals=plan.refusals + [Refusal(move, reason) for move in plan.made])
+            return FixPlan(refusals=plan.refusals + [RefusedMove(move, reason) for move in plan.made])
         return plan
 
 

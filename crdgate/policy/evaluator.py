@@ -12,8 +12,8 @@ from crdgate.policy.paths import Pattern
 from crdgate.policy.subject import Neighbours
 
 if TYPE_CHECKING:
-    from crdgate.policy.model import Case, Pack, Rule
-    from crdgate.policy.subject import Subject, World
+    from crdgate.policy.model import Case, Pack, PackRule
+    from crdgate.policy.subject import Subject, TargetContext
 
 
 class Triggers:
@@ -50,11 +50,11 @@ class Triggers:
                 each.gather(item, found)
 
 
-class Policies:
-    def __init__(self, packs: Iterable[Pack], world: World, today: date) -> None:
+class PackEvaluator:
+    def __init__(self, packs: Iterable[Pack], world: TargetContext, today: date) -> None:
         self._packs, self._world, self._today = list(packs), world, today
         self._neighbours = Neighbours(world)
-        self._by_kind: dict[tuple[str, str], list[tuple[Rule, Case]]] = {}
+        self._by_kind: dict[tuple[str, str], list[tuple[PackRule, Case]]] = {}
         self._triggers: dict[tuple[str, str], Triggers] = {}
 
     def applies_to(self, group: str, kind: str) -> bool:
@@ -71,12 +71,12 @@ class Policies:
                 return []
             cases = [cases[number] for number in sorted(set(numbers))]
 
-        from crdgate.policy.verdicts import judge
+        from crdgate.policy.violations import judge
 
         matching = [(rule, case) for rule, case in cases if case.match.takes_object(subject)]
         return judge(subject, matching, self._neighbours, self._today)
 
-    def bearing_on(self, group: str, kind: str) -> tuple[list[tuple[str, bool]], set[tuple[str, str]]]:
+    def dependencies(self, group: str, kind: str) -> tuple[list[tuple[str, bool]], set[tuple[str, str]]]:
         """The rules for a kind, each with whether its date has come, and the kinds that they read besides."""
         cases = self._cases_for(group, kind)
         rules = [(rule.full_id, (rule.enforce_from or self._today) <= self._today) for rule, _ in cases]
@@ -87,11 +87,11 @@ class Policies:
         cases = self._cases(pack for pack in self._packs if not pack.builtin)
         if not cases:
             return []
-        from crdgate.policy.dead import dead_parts
+        from crdgate.policy.dead_rules import dead_parts
 
         return list(dict.fromkeys(finding for rule, case in cases for finding in dead_parts(rule, case, self._world)))
 
-    def _cases_for(self, group: str, kind: str) -> list[tuple[Rule, Case]]:
+    def _cases_for(self, group: str, kind: str) -> list[tuple[PackRule, Case]]:
         if (group, kind) not in self._by_kind:
             cases = self._cases(self._packs)
             self._by_kind[group, kind] = [(rule, case) for rule, case in cases if case.match.takes_kind(group, kind)]
@@ -106,7 +106,7 @@ class Policies:
             self._triggers[group, kind] = triggers
         return triggers
 
-    def _cases(self, packs: Iterable[Pack]) -> list[tuple[Rule, Case]]:
+    def _cases(self, packs: Iterable[Pack]) -> list[tuple[PackRule, Case]]:
         cases = ((rule, case) for pack in packs for rule in pack.rules for case in rule.cases)
         return [(rule, case) for rule, case in cases if case.match.takes("target", self._world.target or "")]
 

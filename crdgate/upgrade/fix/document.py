@@ -63,18 +63,18 @@ _LINE_REST = re.compile(r"[ \t]*,?(?P<comment>[ \t]+#.*|)[ \t]*\n")
 
 
 @dataclass(frozen=True)
-class Entry:
+class MapEntry:
     holder: Node
     key: Node
     value: Node
 
-    def neighbour(self, distance: int) -> Entry | None:
+    def neighbour(self, distance: int) -> MapEntry | None:
         index = self.holder.children.index(self.key) + 2 * distance
         pair = self.holder.children[index : index + 2] if index >= 0 else []
-        return Entry(self.holder, *pair) if pair else None
+        return MapEntry(self.holder, *pair) if pair else None
 
 
-class Layout:
+class DocumentText:
     """`text` ends with a newline. An alias is a leaf here, and merge keys are not followed."""
 
     def __init__(self, text: str, is_json: bool) -> None:
@@ -86,11 +86,11 @@ class Layout:
     def node(self, path: FieldPath) -> Node | None:
         return self.root.find(path)[1]
 
-    def entry(self, path: FieldPath) -> Entry:
+    def entry(self, path: FieldPath) -> MapEntry:
         holder = self.node(path[:-1])
         if holder is None or path[-1] not in (holder.fields or ()):
             raise CannotFix(ANCHORS)
-        return Entry(holder, *(holder.fields or {})[str(path[-1])])
+        return MapEntry(holder, *(holder.fields or {})[str(path[-1])])
 
     def line_start(self, offset: int) -> int:
         return self.text.rfind("\n", 0, offset) + 1
@@ -101,7 +101,7 @@ class Layout:
     def lead(self, node: Node) -> str:
         return self.text[self.line_start(node.start) : node.start]
 
-    def top(self, entry: Entry) -> int:
+    def top(self, entry: MapEntry) -> int:
         """Where the comments right above an entry begin."""
         start = self.line_start(entry.key.start)
         floor = max((leaf.end for leaf in self._leaves if leaf.end <= start), default=start)
@@ -112,18 +112,18 @@ class Layout:
             start = above
         return start
 
-    def bottom(self, entry: Entry) -> int:
+    def bottom(self, entry: MapEntry) -> int:
         """Where an entry's last line ends, with the comments that are indented below it."""
         end = self.text.index("\n", entry.value.end - 1) + 1
         while not entry.holder.style and self._comment_column(end) > self.column(entry.key):
             end = self.text.index("\n", end) + 1
         return end
 
-    def comma_after(self, entry: Entry) -> int | None:
+    def comma_after(self, entry: MapEntry) -> int | None:
         match = _COMMA.match(self.text, entry.value.end)
         return match.end() - 1 if match else None
 
-    def own_lines(self, entry: Entry) -> str | None:
+    def own_lines(self, entry: MapEntry) -> str | None:
         """If a flow entry shares no line with another: the comment at its end, which may be empty."""
         rest = _LINE_REST.match(self.text, entry.value.end)
         if not rest or self.lead(entry.key).strip() or (self.comma_after(entry) or 0) >= rest.end():
