@@ -1,0 +1,186 @@
+"""What the release at commit fdea28c stored must keep opening, whole. Never change fdea28c.json.gz.
+
+That release's own service and worker code made it on SQLite, from three made-up repositories, until every table had
+rows. A push, a gate request, two plan tasks and a status were left waiting. The file holds the database as `sql`, the
+`repositories` as `git fast-export` wrote them, the API's `answers` and the `pages` that it had, and the secrets that
+it had given out.
+"""
+
+import contextlib
+import gzip
+import json
+import sqlite3
+import subprocess
+from datetime import datetime
+from pathlib import Path
+
+import pytest
+from alembic import command
+from alembic.config import Config
+from sqlalchemy import MetaData, create_engine, func, insert, select
+
+from crdgate.backend.context import Backend
+from crdgate.backend.db import Store, migrate, models
+from crdgate.backend.forges.git import PlainGit
+from crdgate.backend.jobs import attempts
+from crdgate.backend.notify.outbox import Notifier
+from crdgate.backend.settings_reader import load_settings
+from crdgate_service.app import create_app
+from crdgate_workers.job import run_job
+from crdgate_workers.worker import job_for
+from tests.support.git import bare_repo
+from tests.support.paths import data_file
+
+RELEASED = json.loads(gzip.decompress(data_file("fdea28c.json.gz").read_bytes()))
+TOKEN = {"Authorization": f"Bearer {RELEASED['token']}"}
+HTML = {"Accept": "text/html"}
+
+
+class ClockOfTheRecording(datetime):
+    """Keeps its session, token and leases from running out."""
+
+    @classmethod
+    def now(cls, tz=None):
+        return datetime.fromisoformat(RELEASED["at"])
+
+
+class LocalForge(PlainGit):
+    """Fetches from a folder, and keeps the statuses that it is sent."""
+
+    def __init__(self, settings, folder):
+        super().__init__(settings)
+        self.folder, self.statuses = folder, []
+
+    def remote(self, repository):
+        return self.make_remote(repository, str(self.folder / repository))
+
+    def post_status(self, repository, sha, status):
+        self.statuses.append((sha, status.state))
+
+
+def read_tables(engine):
+    """Every row, by table. A table comes after those that it refers to."""
+    tables = MetaData()
+    tables.reflect(engine)
+    with engine.connect() as connection:
+        return {
+            table.name: [dict(row) for row in connection.execute(select(table).order_by(*table.primary_key)).mappings()]
+            for table in tables.sorted_tables
+            if table.name != "alembic_version"
+        }
+
+
+def copy_to_postgresql(stored, settings):
+    store, config = Store(settings), Config()
+    config.set_main_option("script_location", str(Path(migrate.__file__).with_name("migrations")))
+    with store.writer.begin() as connection:
+        config.attributes["connection"] = connection
+        command.upgrade(config, "0012")
+        tables = MetaData()
+        tables.reflect(connection)
+        for name, rows in stored.items():
+            table = tables.tables[name]
+            connection.execute(insert(table), rows)
+            if "id" in table.c:
+                connection.execute(select(func.setval(func.pg_get_serial_sequence(name, "id"), rows[-1]["id"])))
+    store.disconnect()
+
+
+def differences(then, now, path):
+    """Where `now` lacks or changes what `then` had. It may have more keys."""
+    if isinstance(then, dict) and isinstance(now, dict):
+        return [found for key in then for found in differences(then[key], now.get(key, ...), f"{path}.{key}")]
+    if isinstance(then, list) and isinstance(now, list) and len(then) == len(now):
+        return [found for index, old in enumerate(then) for found in differences(old, now[index], f"{path}[{index}]")]
+    return [] if then == now else [f"{path}: was {then!r}, is {now!r}"]
+
+
+@pytest.fixture
+def stored(tmp_path):
+    """The rows as the release left them, in the SQLite database of `tmp_path`."""
+    with contextlib.closing(sqlite3.connect(tmp_path / "crdgate.db")) as database:
+        database.executescript(RELEASED["sql"])
+    engine = create_engine(f"sqlite:///{tmp_path}/crdgate.db")
+    rows = read_tables(engine)
+    engine.dispose()
+    return rows
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def upgraded(request, stored, tmp_path, monkeypatch):
+    monkeypatch.setattr(models, "datetime", ClockOfTheRecording)
+    url = request.getfixturevalue("postgres_url") if request.param == "postgresql" else ""
+    (file := tmp_path / "settings.yaml").write_text(json.dumps(RELEASED["settings"]))
+    settings = load_settings(file, {}, data_dir=str(tmp_path), database_url=url)
+    if url:
+        copy_to_postgresql(stored, settings)
+    backend = Backend(settings)
+    backend.forges["main"] = LocalForge(settings.forges["main"], tmp_path)
+    yield backend
+    backend.store.disconnect()
+
+
+@pytest.fixture
+def client(upgraded):
+    return create_app(upgraded).test_client()
+
+
+def api(client, path):
+    answer = client.get(f"/api/v1{path}", headers=TOKEN)
+    return answer.json if answer.is_json else answer.text
+
+
+def test_every_row_of_every_table_is_kept(stored, upgraded):
+    assert [name for name, rows in stored.items() if not rows] == []
+    assert differences(stored, read_tables(upgraded.store.engine), "database") == []
+
+
+def test_the_api_answers_as_it_did(client):
+    answers = RELEASED["answers"]
+    assert differences(answers, {path: api(client, path) for path in answers}, "api") == []
+
+
+def test_every_page_opens_in_a_session_from_before(client):
+    assert client.get("/runs/1", headers=HTML).status_code != 200
+    for name, value in RELEASED["cookies"].items():
+        client.set_cookie(name, value)
+    pages = ["/", *RELEASED["pages"]]
+    assert {path: client.get(path, headers=HTML).status_code for path in pages} == dict.fromkeys(pages, 200)
+
+
+def test_links_from_before_still_open(client):
+    run = RELEASED["answers"][f"/runs/{RELEASED['failed_run']}"]
+    page = client.get(run["url"], headers=HTML).text
+    assert "<mark>regoin</mark>" in page
+    assert "Running the checks" in page
+    assert client.post("/login/link", data={"key": RELEASED["sign_in_key"]}).status_code == 303
+
+
+def test_an_override_still_holds_for_the_same_request(client):
+    answer = client.post("/api/v1/gate", json=RELEASED["overridden_request"], headers=TOKEN).json
+    assert (answer["state"], answer["decision"], answer["override"]["by"]) == ("failure", "allow", "on-call")
+
+
+def test_work_that_was_waiting_is_done(upgraded, client, tmp_path):
+    for name, history in RELEASED["repositories"].items():
+        subprocess.run(
+            ["git", "fast-import", "--quiet"], cwd=bare_repo(tmp_path / name), input=history.encode(), check=True
+        )
+    notifier, queued = Notifier(upgraded, "main"), RELEASED["queued"]
+    assert notifier.send_next()
+    while work := attempts.claim_next(upgraded):
+        assert attempts.settle(upgraded, work, run_job(job_for(upgraded, work)))
+    while notifier.send_next():
+        pass
+
+    run = api(client, f"/runs/{queued['push']}")
+    findings = api(client, f"/runs/{queued['push']}/report")["findings"]
+    assert [(each["rule"], each["file"]) for each in findings if each["new"] and each["severity"] == "error"] == [
+        ("admission.unknown-field", "production/late.yaml")
+    ]
+    statuses = [state for sha, state in upgraded.forges["main"].statuses if sha == run["sha"]]
+    assert (statuses[0], statuses[-1]) == ("pending", "failure")
+    assert api(client, f"/gate/{queued['gate']}")["decision"] == "block"
+    plan = api(client, f"/plans/{queued['plan']}")
+    verdicts = {each["repository"]["name"]: each["state"] for each in plan["repositories"]}
+    assert verdicts == {"platform": "unaffected", "shop": "breaks", "mail": "breaks"}
