@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
 
-from crdgate.admission.custom import admit_custom, read_custom, unusable
+from crdgate.admission.custom import admit_custom, read_custom
 from crdgate.admission.messages import listing, nearest
 from crdgate.admission.outcome import Outcome
 from crdgate.admission.problems import describe, describe_unenforced, without_secret_keys
@@ -21,7 +21,6 @@ from crdgate.source.objects import Manifest
 if TYPE_CHECKING:
     from crdgate.schemas.builtin import Builtins
 
-__all__ = ["ADD_CRD", "Admission", "ApiServer", "Installation", "is_refusal", "unusable"]
 
 ADD_CRD = "Add its CRD to the repository, or name a source for it: `crdgate init` shows the ways."
 
@@ -35,7 +34,7 @@ class Admission:
     skipped: str = ""
     schema: Schema | None = None
     note: str = ""  # for the report as a whole
-    stale: bool = False  # the schema may not be the cluster's
+    unpinned: bool = False  # the schema may not be the cluster's
     stored: dict[str, Any] | None = None  # a custom resource, pruned and defaulted
     old: dict[str, Any] | None = None  # the stored object that it updates
 
@@ -84,10 +83,10 @@ class ApiServer:
             return _ambiguous(manifest, definitions)
         if definitions[0].crd is None:
             return Admission(skipped="its CRD is invalid")
-        if not definitions[0].exact and manifest.version not in definitions[0].crd.versions:
+        if not definitions[0].pinned and manifest.version not in definitions[0].crd.versions:
             return self._without_crd(manifest)
         answer = self._admit_custom(manifest, definitions[0].crd, old)
-        answer.source, answer.stale = definitions[0].source, not definitions[0].exact
+        answer.source, answer.unpinned = definitions[0].source, not definitions[0].pinned
         return answer
 
     def store(self, manifest: Manifest) -> dict[str, Any]:

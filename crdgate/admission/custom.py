@@ -12,10 +12,10 @@ from crdgate.admission.prune import copy_json, prune
 from crdgate.admission.quick import stored_if_valid
 from crdgate.admission.ratchet import Pair, embedded_resources, parts_of
 from crdgate.admission.scale import check_scale
-from crdgate.admission.validate import Validation
+from crdgate.admission.validate import SchemaValidator
 from crdgate.core.kube_version import KubeVersion
 from crdgate.core.syntax import names
-from crdgate.schemas.crd import Crd, CrdVersion, UnusableCrd
+from crdgate.schemas.crd import Crd, CrdVersion
 
 
 def admit_custom(
@@ -55,7 +55,7 @@ def admit_in_steps(
     refusals += check_metadata(metadata)
 
     pair = Pair.of_resource(resource, old, schema) if old is not None and kube_version.ratchets else None
-    validation = Validation(kube_version.minor)
+    validation = SchemaValidator(kube_version.minor)
     validation.check(resource, schema, (), pair)
     refusals += validation.refusals
     if version.scale:
@@ -98,8 +98,3 @@ def read_custom(manifest: dict[str, Any], crd: Crd, version: CrdVersion) -> Outc
     if "metadata" in resource:  # no server takes a CRD with defaults in there, and they may be of any type
         resource["metadata"] = metadata or {}
     return outcome
-
-
-def unusable(error: UnusableCrd) -> list[Refusal]:
-    advice = "Mend the CRD: objects cannot be checked against it as it is."
-    return [Refusal(path, complaint, advice, "crd.invalid") for path, complaint in error.faults]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from crdgate.core.findings import FieldPath, format_path
+from crdgate.schemas.crd import UnusableCrd
 from crdgate.schemas.model import Schema
 
 UNRESOLVED = "coverage.unresolved"  # the rule of a "refusal" which only says that something could not be judged
@@ -47,3 +48,8 @@ class Outcome:
     @property
     def refused(self) -> bool:
         return any(not refusal.ratcheted and refusal.rule != UNRESOLVED for refusal in self.refusals)
+
+
+def unusable_crd_refusals(error: UnusableCrd) -> list[Refusal]:
+    advice = "Mend the CRD: objects cannot be checked against it as it is."
+    return [Refusal(path, complaint, advice, "crd.invalid") for path, complaint in error.faults]

@@ -18,7 +18,7 @@ from crdgate.admission.metadata import check_identity, check_metadata, decode_me
 from crdgate.admission.outcome import Dropped, Outcome
 from crdgate.admission.prune import copy_json, prune_value
 from crdgate.admission.scale import check_scale
-from crdgate.admission.validate import Validation
+from crdgate.admission.validate import SchemaValidator
 from crdgate.core.kube_version import KubeVersion
 from crdgate.core.syntax import names
 from crdgate.core.syntax.patterns import compile_pattern
@@ -98,7 +98,7 @@ def _with_last_checks(step: Step, schema: Schema, minor: int, is_root: bool) -> 
 
     def checked(value: Any, due: Due) -> Any:
         value = step(value, due)
-        if schema.branches and not Validation(minor).fits_branches(value, schema):
+        if schema.branches and not SchemaValidator(minor).fits_branches(value, schema):
             raise _Doubt
         if rules is not None:
             due.append((rules, value))
@@ -260,7 +260,7 @@ def _step_by_step(schema: Schema, minor: int, value: Any, due: Due) -> Any:
 
 
 def _validated(value: Any, schema: Schema, minor: int, due: Due) -> Any:
-    validation = Validation(minor)
+    validation = SchemaValidator(minor)
     validation.check(value, schema, (), None)
     if validation.refusals or (validation.parts and any(check_list_types(validation.parts))):
         raise _Doubt

@@ -13,12 +13,12 @@ from crdgate.schemas.model import Schema
 
 
 def validate(value: Any, schema: Schema, kube_version: KubeVersion, path: FieldPath = ()) -> list[Refusal]:
-    validation = Validation(kube_version.minor)
+    validation = SchemaValidator(kube_version.minor)
     validation.check(value, schema, path, None)
     return validation.refusals
 
 
-class Validation:
+class SchemaValidator:
     """One walk over a value. It also gathers the parts that later steps need, to spare them a walk of their own."""
 
     __slots__ = ("minor", "parts", "refusals")
@@ -83,7 +83,7 @@ class Validation:
     def _check_branches(self, value: Any, schema: Schema, path: FieldPath) -> None:
         """Nothing ratchets inside a branch: its errors pass only if the whole value is as it was stored."""
         for keyword, branches in schema.branches.items():
-            trials = [Validation(self.minor) for _ in branches]
+            trials = [SchemaValidator(self.minor) for _ in branches]
             for branch, trial in zip(branches, trials, strict=True):
                 trial._check(value, branch, path, None)
             failed = [trial.refusals for trial in trials if trial.refusals]

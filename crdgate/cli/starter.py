@@ -118,7 +118,7 @@ def _clusters(state: RepositoryState) -> dict[str, tuple[tuple[str, ...], list[C
 def _pins(members: list[ClusterState], state: RepositoryState) -> list[Pin]:
     """For the operators whose kinds are used, whose CRDs the repository lacks, and whose version it tells."""
     manifests = [manifest for target in members for manifest in target.manifests]
-    defined = {(each.group, each.kind) for target in state.clusters.values() for each in target.deployed if each.exact}
+    defined = {(each.group, each.kind) for target in state.clusters.values() for each in target.deployed if each.pinned}
     lacking = {kind: operator_of(*kind) for kind in {(each.group, each.kind) for each in manifests} - defined}
     versions = {each: version_in_use(each, manifests) for each in set(lacking.values()) if each}
     pins = {each: Pin(each, version) for each, version in versions.items() if version and each.covers(version)}

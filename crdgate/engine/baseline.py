@@ -50,7 +50,7 @@ def _take(had: Counter[Hashable], key: Hashable) -> bool:
 
 def lost_coverage(admission: Admission, earlier: Admission) -> list[Problem]:
     """The problems of an object that the baseline checked and this commit does not. Empty for any other."""
-    if not (admission.skipped and earlier.source and earlier.schema) or earlier.stale:
+    if not (admission.skipped and earlier.source and earlier.schema) or earlier.unpinned:
         return []
     message = f"The baseline checked this object against {earlier.source}. Now it is not checked: {admission.skipped}."
     lost = Problem("coverage.lost", ("kind",), message, "Restore its CRD, or name another source for it.")

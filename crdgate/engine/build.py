@@ -105,9 +105,9 @@ def with_upgrade(state: RepositoryState, upgrade: CrdUpgrade) -> tuple[Repositor
     before, after = {}, {}
     compared: set[GroupKind] = set()
     for name, cluster in state.clusters.items():
-        old = ApiServer(cluster.server.catalog.below(upgrade.before), cluster.server.kube_version)
-        new = ApiServer(old.catalog.below(upgrade.after, without=upgrade.removed), old.kube_version)
-        known = {kind for kind in upgrade.kinds if old.catalog.crd(*kind) and old.catalog.definitions(*kind)[0].exact}
+        old = ApiServer(cluster.server.catalog.overridden_by(upgrade.before), cluster.server.kube_version)
+        new = ApiServer(old.catalog.overridden_by(upgrade.after, without=upgrade.removed), old.kube_version)
+        known = {kind for kind in upgrade.kinds if old.catalog.crd(*kind) and old.catalog.definitions(*kind)[0].pinned}
         unchecked = dict.fromkeys(upgrade.kinds - known, "its current CRD is not known; name it with --from")
         before[name] = replace(cluster, server=old, deployed=(), managed_kinds=upgrade.removed, unchecked=unchecked)
         after[name] = replace(before[name], server=new)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import marshal
 from collections.abc import Iterable, Iterator, Sequence
 
-from crdgate.admission.api_server import ApiServer, unusable
-from crdgate.admission.outcome import Outcome
+from crdgate.admission.api_server import ApiServer
+from crdgate.admission.outcome import Outcome, unusable_crd_refusals
 from crdgate.admission.problems import describe
 from crdgate.core.cache import PARSED, MemoryCache
 from crdgate.core.errors import CouldNotRun
@@ -49,9 +49,9 @@ def resolve_crds(
         own, manifests = deployed[target.name], objects[target.name]
         ranks = [
             given,
-            [definition for definition in own if definition.exact],
+            [definition for definition in own if definition.pinned],
             target.named,
-            [definition for definition in in_repository if definition.exact],
+            [definition for definition in in_repository if definition.pinned],
             [] if target.named else named_by_any,
             own,
             in_repository,
@@ -60,8 +60,8 @@ def resolve_crds(
         server = ApiServer(Catalog(ranks), target.context.kube_version, target.snapshot)
         if env.members and _lacking(server, Catalog(ranks[:_OWN_RANKS]), kinds):
             shared = env.members.crds_for(target.name, deployed.keys(), env)
-            exact = [[definition for definition in rank if definition.exact] for rank in shared]
-            ranks = [*ranks[:_OWN_RANKS], *exact, *ranks[_OWN_RANKS:], *shared]
+            pinned = [[definition for definition in rank if definition.pinned] for rank in shared]
+            ranks = [*ranks[:_OWN_RANKS], *pinned, *ranks[_OWN_RANKS:], *shared]
             server.catalog = Catalog(ranks)
         if fall_back and (fallbacks := _fallbacks(server, manifests, kinds, target, env)):
             server.catalog = Catalog([*ranks, fallbacks])
@@ -95,11 +95,13 @@ def unusable_crds(cluster: ClusterState, kinds: ByKind) -> Iterator[Finding]:
             if isinstance(definition.manifest.origin, Elsewhere):
                 continue
             if (
-                definition.exact
+                definition.pinned
                 and definition.manifest.origin.file not in checked_anyway
                 and isinstance(definition.loaded, UnusableCrd)
             ):
-                problems = describe(Outcome({}, refusals=unusable(definition.loaded)), CRD_KIND, Schema({}))
+                problems = describe(
+                    Outcome({}, refusals=unusable_crd_refusals(definition.loaded)), CRD_KIND, Schema({})
+                )
                 yield from map(definition.manifest.finding, problems)
 
 

@@ -219,7 +219,7 @@ def _removed_kinds(current: ClusterState, desired: ClusterState) -> set[GroupKin
     if not desired.unreached <= current.unreached:
         return set()  # they may have moved to a new chart or base that is out of reach
     before, after = current.server.catalog.definitions, desired.server.catalog.definitions
-    gone = {kind for kind in current.managed_kinds if not any(definition.exact for definition in after(*kind))}
+    gone = {kind for kind in current.managed_kinds if not any(definition.pinned for definition in after(*kind))}
     # The server refuses a broken CRD, and keeps the one that it has.
     broken = {definition.manifest.name for definition in desired.deployed if gone and definition.crd is None}
     return {kind for kind in gone if broken.isdisjoint(definition.manifest.name for definition in before(*kind))}

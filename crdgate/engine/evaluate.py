@@ -202,8 +202,8 @@ def _schema_of(cluster: ClusterState, kind: GroupKind) -> str:
         snapshot and (snapshot.label, snapshot.digest),
         cluster.unchecked.get(kind),
     ]
-    facts += [(definition.manifest.fingerprint, definition.source, definition.exact) for definition in definitions]
-    if not (definitions[0].exact if definitions else server.builtins.has_group(kind[0])):
+    facts += [(definition.manifest.fingerprint, definition.source, definition.pinned) for definition in definitions]
+    if not (definitions[0].pinned if definitions else server.builtins.has_group(kind[0])):
         # What is said of an unknown kind depends on the kinds that are known.
         facts += [server.catalog.kinds_in(kind[0]), server.catalog.groups_with(kind[1])]
     return repr(facts)

@@ -59,8 +59,8 @@ class ProvidedCrds:
         return [self.deployed, self.pinned, self.loose]
 
     def catalog(self) -> Catalog:
-        exact = [[definition for definition in rank if definition.exact] for rank in self.ranks]
-        return Catalog([*exact, *self.ranks])
+        pinned = [[definition for definition in rank if definition.pinned] for rank in self.ranks]
+        return Catalog([*pinned, *self.ranks])
 
     def deployed_kinds(self) -> set[GroupKind]:
         return {(definition.group, definition.kind) for definition in (*self.deployed, *self.loose)}
@@ -68,14 +68,14 @@ class ProvidedCrds:
     def dump(self, label: str) -> list[list[tuple[object, str, bool]]]:
         """Without their files, which are not for another repository's reports."""
         return [
-            [(definition.manifest.value, f"{label}: {definition.source}", definition.exact) for definition in rank]
+            [(definition.manifest.value, f"{label}: {definition.source}", definition.pinned) for definition in rank]
             for rank in self.ranks
         ]
 
     @staticmethod
     def load(ranks: Any) -> ProvidedCrds:
         return ProvidedCrds(
-            *([Definition(Manifest(value, Elsewhere(at)), at, exact) for value, at, exact in rank] for rank in ranks)
+            *([Definition(Manifest(value, Elsewhere(at)), at, pinned) for value, at, pinned in rank] for rank in ranks)
         )
 
 
@@ -84,7 +84,7 @@ def crds_digest(state: RepositoryState, bindings: Iterable[ClusterBinding]) -> s
     specs = [
         [
             [
-                (definition.exact, definition.manifest.version, definition.manifest.value.get("spec"))
+                (definition.pinned, definition.manifest.version, definition.manifest.value.get("spec"))
                 for definition in rank
             ]
             for rank in ranks
@@ -299,9 +299,9 @@ class _Side:
 
 def _is_changed(kind: GroupKind, old: _Side, new: _Side) -> bool:
     before, after = old.catalog.definitions(*kind), new.catalog.definitions(*kind)
-    if not before[0].exact:
+    if not before[0].pinned:
         return False
-    if not after or not after[0].exact:
+    if not after or not after[0].pinned:
         return not after and kind in old.crds.deployed_kinds() and _unreached(new.state) <= _unreached(old.state)
     return len(before) != len(after) or not all(any(map(definition.same_as, before)) for definition in after)
 

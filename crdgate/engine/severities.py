@@ -45,7 +45,7 @@ def _depends_on(problem: Problem, unknown: FieldPath, text: str) -> bool:
 def _why_uncertain(problem: Problem, manifest: Manifest, admission: Admission) -> str:
     if problem.severity != "error":
         return ""
-    if admission.stale and not problem.rule.startswith("policy."):
+    if admission.unpinned and not problem.rule.startswith("policy."):
         return _UNPINNED_SCHEMA.format(source=admission.source)
     app, value = manifest.app, value_at(manifest.value, problem.path)
     if app and not app.pinned:

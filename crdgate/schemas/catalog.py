@@ -34,9 +34,9 @@ def is_crd(manifest: Manifest) -> bool:
 class Definition:
     """A CRD, and where it came from. It is read only if an object needs it."""
 
-    def __init__(self, manifest: Manifest, source: str = "", exact: bool = True) -> None:
+    def __init__(self, manifest: Manifest, source: str = "", pinned: bool = True) -> None:
         """A source that is not pinned to the cluster's version is not `exact`: it may be stale, so it only warns."""
-        self.manifest, self.exact = manifest, exact
+        self.manifest, self.pinned = manifest, pinned
         self.source = source or manifest.origin.file
         self.group = _text_at(manifest.value, "spec", "group")
         self.kind = _text_at(manifest.value, "spec", "names", "kind")
@@ -74,7 +74,7 @@ class Catalog:
                     rivals.append(definition)
             self._by_kind = offered | self._by_kind
 
-    def below(self, definitions: Iterable[Definition], without: Collection[GroupKind] = ()) -> Catalog:
+    def overridden_by(self, definitions: Iterable[Definition], without: Collection[GroupKind] = ()) -> Catalog:
         """This catalog, outranked by other definitions."""
         kept = (each for kind, found in self._by_kind.items() if kind not in without for each in found)
         return Catalog([definitions, kept])
@@ -94,7 +94,7 @@ class Catalog:
         """Only an exact source can tell that a group lacks a kind."""
         if group.endswith(_SHARED_GROUPS):
             return []
-        return sorted(kind for (known, kind), found in self._by_kind.items() if known == group and found[0].exact)
+        return sorted(kind for (known, kind), found in self._by_kind.items() if known == group and found[0].pinned)
 
     def groups_with(self, kind: str) -> list[str]:
         return sorted(group for group, known in self._by_kind if known == kind)

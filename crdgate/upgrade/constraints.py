@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from crdgate.admission.messages import counted, listing, show
-from crdgate.admission.validate import Validation
+from crdgate.admission.validate import SchemaValidator
 from crdgate.cel import CelCompileError
 from crdgate.cel.ast import Call, Expr, Literal, dotted_name, walk
 from crdgate.cel.parser import parse
@@ -13,7 +13,7 @@ from crdgate.core.findings import FieldPath
 from crdgate.core.kube_version import NEWEST_BUNDLED_MINOR
 from crdgate.schemas.formats import format_checker
 from crdgate.schemas.model import Schema
-from crdgate.schemas.substance import bare_rule, substance
+from crdgate.schemas.normalize import normalized_rule, normalized_schema
 
 
 def _holds_without_new_fields(rule: str, old: Schema, new: Schema) -> bool:
@@ -117,7 +117,7 @@ def _lost_values(old: Schema, new: Schema) -> Iterator[Tightening]:
 
 
 def _fits(value: Any, schema: Schema) -> bool:
-    validation = Validation(NEWEST_BUNDLED_MINOR)
+    validation = SchemaValidator(NEWEST_BUNDLED_MINOR)
     validation.check(value, schema, (), None)
     return not validation.refusals
 
@@ -174,8 +174,8 @@ def _forms(old: Schema, new: Schema) -> Iterator[tuple[str, str]]:
 
 def _branches(old: Schema, new: Schema) -> Iterator[Tightening]:
     for keyword, branches in new.branches.items():
-        before = [substance(branch.raw) for branch in old.branches.get(keyword, ())]
-        after = [substance(branch.raw) for branch in branches]
+        before = [normalized_schema(branch.raw) for branch in old.branches.get(keyword, ())]
+        after = [normalized_schema(branch.raw) for branch in branches]
         none_added, none_gone = all(each in before for each in after), all(each in after for each in before)
         harmless = {"allOf": none_added, "anyOf": bool(before) and none_gone}.get(keyword, none_added and none_gone)
         if not harmless and not all(map(_only_types, branches)):
@@ -192,9 +192,9 @@ def _only_types(branch: Schema) -> bool:
 
 
 def _rules(old: Schema, new: Schema, pruned: bool) -> Iterator[Tightening]:
-    known = {bare_rule(rule) for rule in old.rules}
+    known = {normalized_rule(rule) for rule in old.rules}
     for index, rule in enumerate(new.rules):
-        text, runs_on_creation = bare_rule(rule)
+        text, runs_on_creation = normalized_rule(rule)
         if (text, True) not in known and (text, runs_on_creation) not in known:
             if pruned and _holds_without_new_fields(rule.get("rule") or "", old, new):
                 continue

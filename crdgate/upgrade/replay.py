@@ -134,9 +134,9 @@ class Replay:
     def _find_change(self, group: str, kind: str) -> tuple[Crd, Crd | None] | None:
         before = self.old.catalog.definitions(group, kind)
         after = self.new.catalog.definitions(group, kind)
-        if len(before) != 1 or not before[0].exact:
+        if len(before) != 1 or not before[0].pinned:
             return None
-        if not after or not after[0].exact:
+        if not after or not after[0].pinned:
             return (before[0].crd, None) if (group, kind) in self._removed and before[0].crd else None
         if len(after) != 1 or before[0].same_as(after[0]) or not before[0].crd or not after[0].crd:
             return None

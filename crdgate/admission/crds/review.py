@@ -7,16 +7,15 @@ from typing import Any
 
 from crdgate.admission.crds import check_crd
 from crdgate.admission.crds.places import RESOURCE_FIELDS, RULE
-from crdgate.admission.custom import unusable
 from crdgate.admission.messages import listing
-from crdgate.admission.outcome import Outcome
+from crdgate.admission.outcome import Outcome, unusable_crd_refusals
 from crdgate.core.findings import Problem
 from crdgate.core.kube_version import KubeVersion
 from crdgate.schemas.catalog import Definition
 from crdgate.schemas.crd import Crd, CrdVersion, UnusableCrd
 from crdgate.schemas.legacy import PER_VERSION_SINCE, Ignored, as_served, ignored_parts
 from crdgate.schemas.model import Schema
-from crdgate.schemas.substance import substance
+from crdgate.schemas.normalize import normalized_schema
 from crdgate.source.objects import Manifest
 
 _GATED_SINCE = 13
@@ -102,7 +101,7 @@ def check_unconverted(crd: Crd, kube_version: KubeVersion) -> Iterator[Problem]:
     for source, target in pairs:
         if fields := list(_lacking(source.schema, target.schema, "", is_resource=True)):
             missing.setdefault(target.name, {}).update(dict.fromkeys(fields))
-    forms = [substance(version.raw_schema) for version in versions]
+    forms = [normalized_schema(version.raw_schema) for version in versions]
     if not missing and all(form == forms[0] for form in forms):
         return
     named = versions + [version for version in hidden if version.name in missing]
@@ -168,7 +167,7 @@ def review_crd(
     """Adds the CRD's refusals to `outcome`, which holds the decoder's. Gives the problems that are not refusals."""
     crd = Definition(manifest).loaded
     if isinstance(crd, UnusableCrd):
-        refusals = unusable(crd)
+        refusals = unusable_crd_refusals(crd)
     else:
         refusals = check_crd(crd, kube_version, (old and Definition(Manifest(old, manifest.origin)).crd) or None)
     named = {refusal.path for refusal in refusals}

@@ -47,7 +47,7 @@ def _from_release(
         label = f"{operator.name} {operator.ref(version)}" + ("" if in_use else " (newest release)")
         for url in dict.fromkeys(url for kind in wanted for url in operator.urls(version, *kind)):
             for crd in _crds_at(url, context):
-                definition = Definition(crd, label, exact=in_use is not None)
+                definition = Definition(crd, label, pinned=in_use is not None)
                 kind = definition.group, definition.kind
                 # The newest release may have dropped the API version in use. A catalog may still have it.
                 if kind in wanted and definition.crd and (in_use or wanted[kind] & set(definition.crd.served)):
@@ -97,7 +97,7 @@ class SchemaCatalog:
             if (schema := self._schema(group, version, kind)) is not None:
                 found.setdefault((group, kind), {})[version] = to_crd_schema(schema)
         return [
-            Definition(Manifest(synthetic_crd(group, kind, schemas), Unwritten(SOURCE)), SOURCE, exact=False)
+            Definition(Manifest(synthetic_crd(group, kind, schemas), Unwritten(SOURCE)), SOURCE, pinned=False)
             for (group, kind), schemas in found.items()
         ]
 
@@ -152,4 +152,4 @@ def find_definitions(
 
 def _doubted(definition: Definition) -> Definition:
     """An exact CRD makes the other kinds of its group read as mistakes, though their download may just have failed."""
-    return Definition(definition.manifest, definition.source, exact=False)
+    return Definition(definition.manifest, definition.source, pinned=False)

@@ -28,7 +28,7 @@ def find(*wanted, manifests=(), catalog=None, fetch=False):
     with Downloads(fetch=fetch, limits=DownloadLimits(pauses=())) as downloads:
         context = Context(Input(tree({})), Reader(DEFAULT_LIMITS), KubeVersion(), downloads)
         found = find_definitions(set(wanted), list(manifests), context, catalog and str(catalog))
-    return [(each.kind, each.crd.served, each.source, each.exact) for each in found]
+    return [(each.kind, each.crd.served, each.source, each.pinned) for each in found]
 
 
 def write(folder, files):

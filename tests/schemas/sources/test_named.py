@@ -22,7 +22,7 @@ OPTIONAL = {"templates/crd.yaml": "{{ if .Values.crds }}\n" + json.dumps(crd(), 
 def load(files=None, **source):
     with Downloads() as downloads:
         context = Context(Input(tree(files or {})), Reader(DEFAULT_LIMITS), KubeVersion(), downloads)
-        return [(each.kind, each.exact) for each in load_source(CrdSource(**source, line=7), context)]
+        return [(each.kind, each.pinned) for each in load_source(CrdSource(**source, line=7), context)]
 
 
 def test_a_path_gives_the_crds_below_it_and_no_patch():

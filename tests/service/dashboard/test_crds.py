@@ -27,9 +27,9 @@ FLEET = {
 }
 
 
-def definition(source, exact=True, **metadata):
+def definition(source, pinned=True, **metadata):
     value = yaml.safe_load(CRD) | {"metadata": metadata}
-    return Definition(Manifest(value, Elsewhere("crd.yaml")), source, exact)
+    return Definition(Manifest(value, Elsewhere("crd.yaml")), source, pinned)
 
 
 @on_both_databases
@@ -112,7 +112,7 @@ def test_another_repositorys_crd_gives_away_neither_its_source_nor_its_labels():
 
 
 def test_an_unpinned_source_is_a_guess_and_loses_its_password():
-    unpinned = definition("https://me:hunter2@example.com/latest/crds.yaml?token=hunter2", exact=False)
+    unpinned = definition("https://me:hunter2@example.com/latest/crds.yaml?token=hunter2", pinned=False)
     unpinned.manifest.origin = type("Origin", (), {"file": "crds.yaml"})
     _, row = inventory._describe(unpinned)
     assert (row["certainty"], row["source"]) == ("guess", "https://example.com/latest/crds.yaml")

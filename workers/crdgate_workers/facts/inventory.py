@@ -14,7 +14,7 @@ from crdgate.core.masking import without_credentials
 from crdgate.engine.pipeline import Report
 from crdgate.engine.state import ClusterState, Elsewhere
 from crdgate.schemas.catalog import Definition, GroupKind
-from crdgate.schemas.substance import substance
+from crdgate.schemas.normalize import normalized_schema
 from crdgate.source.objects import Manifest, value_at
 
 MOST_REMEMBERED = 20_000
@@ -59,7 +59,14 @@ def _outline(definition: Definition) -> Outline | None:
     if (crd := definition.crd) is None:
         return None
     versions = {
-        name: (each.served, each.storage, each.deprecated, each.has_status, each.scale, substance(each.raw_schema))
+        name: (
+            each.served,
+            each.storage,
+            each.deprecated,
+            each.has_status,
+            each.scale,
+            normalized_schema(each.raw_schema),
+        )
         for name, each in crd.versions.items()
     }
     text = json.dumps((crd.namespaced, crd.prunes, crd.converts_by_webhook, versions), sort_keys=True)
@@ -150,7 +157,7 @@ def _describe(definition: Definition) -> Described:
     row = _UNKNOWN | {"source": source, "borrowed": borrowed}
     if outline := outline_of(definition):
         row |= {
-            "certainty": "known" if definition.exact else "guess",
+            "certainty": "known" if definition.pinned else "guess",
             "digest": outline.digest,
             "release": "" if borrowed else release_of(definition, source),
             "served": " ".join(outline.served)[:LONGEST_NAME],

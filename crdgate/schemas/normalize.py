@@ -18,24 +18,24 @@ _UNORDERED = ("required", "enum", "x-kubernetes-list-map-keys")
 _CEL_TOKEN = re.compile(r"""//[^\n]*|"(?:[^"\\]|\\.)*"?|'(?:[^'\\]|\\.)*'?|\w+|\S""", re.DOTALL)
 
 
-def substance(schema: RawSchema | None) -> dict[str, Any]:
+def normalized_schema(schema: RawSchema | None) -> dict[str, Any]:
     """Equal for two well-formed schemas that say the same. It is for comparing, and is no schema itself."""
     bare: dict[str, Any] = {}
     for keyword, value in (schema or {}).items():
         if keyword in _PROSE or value is None or _AS_IF_ABSENT.get(keyword) == value:
             continue
         if keyword in ("items", "additionalProperties", "not"):
-            bare[keyword] = substance(value) if type(value) is dict else value
+            bare[keyword] = normalized_schema(value) if type(value) is dict else value
         elif keyword == "default":
             bare[keyword] = value
         elif value is False or value in ("", [], {}):
             continue
         elif keyword == "properties":
-            bare[keyword] = {name: substance(child) for name, child in value.items()}
+            bare[keyword] = {name: normalized_schema(child) for name, child in value.items()}
         elif keyword in ("allOf", "anyOf", "oneOf"):
-            bare[keyword] = _in_order(map(substance, value))
+            bare[keyword] = _in_order(map(normalized_schema, value))
         elif keyword == "x-kubernetes-validations":
-            bare[keyword] = sorted(set(map(bare_rule, value)))
+            bare[keyword] = sorted(set(map(normalized_rule, value)))
         elif keyword in _UNORDERED:
             bare[keyword] = _in_order(value)
         elif keyword != "format" or format_checker(value, NEWEST_BUNDLED_MINOR + 1):
@@ -43,7 +43,7 @@ def substance(schema: RawSchema | None) -> dict[str, Any]:
     return bare
 
 
-def bare_rule(rule: dict[str, Any]) -> tuple[tuple[str, ...], bool]:
+def normalized_rule(rule: dict[str, Any]) -> tuple[tuple[str, ...], bool]:
     """A rule's tokens, and whether it runs without an old value."""
     tokens = (token for token in _CEL_TOKEN.findall(rule.get("rule") or "") if not token.startswith("//"))
     return tuple(map(_double_quoted, tokens)), bool(rule.get("optionalOldSelf"))
