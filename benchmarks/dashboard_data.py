@@ -101,7 +101,7 @@ class Filler:
 
     def _gate(self, run: Run, outcome: Outcome) -> int:
         source = ResolvedSource({"repoURL": f"{self.forge.url}/{name_of(0)}", "path": "production"}, run.sha)
-        asked = presync.ask(self.backend, SyncRequest("app", "argocd", "default", {}, (), (source,), ()), ADMIN)
+        asked = presync.submit(self.backend, SyncRequest("app", "argocd", "default", {}, (), (source,), ()), ADMIN)
         attempts.settle(self.backend, self._claim(), outcome)
         return asked.run_id
 

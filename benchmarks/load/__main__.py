@@ -8,7 +8,7 @@ from functools import partial
 from shutil import which
 
 from . import trials
-from .scene import FULL, SHORT
+from .testbed import FULL, SHORT
 
 TRIALS = {
     "one-worker": partial(trials.load, workers=1),

@@ -12,50 +12,50 @@ import redis
 from .burst import NO_ANSWER
 from .deployment import SERVE
 from .forge import Trouble
-from .scene import Scene
+from .testbed import Testbed
 
 # Asked once all is quiet: counts of what the fault did. None may be zero.
 Proof = Callable[[], dict[str, int]]
-Fault = Callable[[Scene, int], Proof]
+Fault = Callable[[Testbed, int], Proof]
 RUNNING = "runs WHERE state = 'running'"
 MOST_DAMAGED_MIRRORS = 10
 
 
-def lose_acknowledgements(scene: Scene, share: int) -> Proof:
-    owed = scene.forge.unacknowledged
+def lose_acknowledgements(testbed: Testbed, share: int) -> Proof:
+    owed = testbed.forge.unacknowledged
     owed.update(status=1, comment=1)
-    scene.burst.release(share)
-    scene.wait("a status and a comment", lambda: not owed.total())
+    testbed.burst.release(share)
+    testbed.wait("a status and a comment", lambda: not owed.total())
     return lambda: {f"{kind} taken but not answered": 1 - left for kind, left in owed.items() if kind}
 
 
-def corrupt_mirrors(scene: Scene, share: int) -> Proof:
-    scene.wait_until_quiet()  # so that there is something to damage
-    mirrors = sorted(scene.service.data.glob("*/mirrors/*.git"))[:MOST_DAMAGED_MIRRORS]
+def corrupt_mirrors(testbed: Testbed, share: int) -> Proof:
+    testbed.wait_until_quiet()  # so that there is something to damage
+    mirrors = sorted(testbed.service.data.glob("*/mirrors/*.git"))[:MOST_DAMAGED_MIRRORS]
     files = [file for mirror in mirrors for file in mirror.glob("objects/*/*")]
     mended = _damage(files, lambda content: content[: len(content) // 2])
-    scene.burst.release(share)
+    testbed.burst.release(share)
     return lambda: {"damaged objects replaced": mended()}
 
 
-def corrupt_cache(scene: Scene, share: int) -> Proof:
+def corrupt_cache(testbed: Testbed, share: int) -> Proof:
     """If a damaged render were believed, passing commits would fail."""
-    entries = scene.service.data.glob("*/cache/crdgate/*/*")
+    entries = testbed.service.data.glob("*/cache/crdgate/*/*")
     mended = _damage(entries, lambda content: content.replace(b"region", b"regoin")[:-1] + b" ")
-    scene.burst.release(share)
+    testbed.burst.release(share)
     return lambda: {"damaged entries replaced": mended()}
 
 
-def kill_workers(scene: Scene, share: int) -> Proof:
+def kill_workers(testbed: Testbed, share: int) -> Proof:
     """Only the first process of each, so the others must notice. Without a broker, the worker under `serve`."""
-    service = scene.service
-    with scene.forge.holding("fleet/"):
-        scene.burst.release(share)
-        cut_off = _runs_held(scene)
+    service = testbed.service
+    with testbed.forge.holding("fleet/"):
+        testbed.burst.release(share)
+        cut_off = _runs_held(testbed)
         if service.is_embedded:
             checkers = service.checkers(SERVE)
             next(filter(None, (each.parent() for each in checkers))).kill()
-            scene.wait("its checkers to end", lambda: not set(checkers) & set(service.processes()))
+            testbed.wait("its checkers to end", lambda: not set(checkers) & set(service.processes()))
         else:
             for host in service.checking:
                 service.kill(host, whole=False)
@@ -63,63 +63,63 @@ def kill_workers(scene: Scene, share: int) -> Proof:
     return lambda: {"runs cut off": cut_off, "tried again": service.logged("the worker died during")}
 
 
-def kill_serve(scene: Scene, share: int) -> Proof:
-    burst = scene.burst
+def kill_serve(testbed: Testbed, share: int) -> Proof:
+    burst = testbed.burst
     before, accepted = burst.answers[NO_ANSWER], len(burst.accepted)
-    with scene.forge.holding("fleet/"):
+    with testbed.forge.holding("fleet/"):
         burst.release(1)
-        under_way = _runs_held(scene)
+        under_way = _runs_held(testbed)
         burst.release(share - 2)
-        scene.wait("webhooks to flow", lambda: len(burst.accepted) > accepted + 1, every=0.005)
-        scene.service.kill(SERVE, whole=True)
+        testbed.wait("webhooks to flow", lambda: len(burst.accepted) > accepted + 1, every=0.005)
+        testbed.service.kill(SERVE, whole=True)
     burst.release(1)
-    scene.wait("a webhook to go unanswered", lambda: burst.answers[NO_ANSWER] > before)
-    scene.service.start(SERVE)
-    scene.wait_for_answers()
+    testbed.wait("a webhook to go unanswered", lambda: burst.answers[NO_ANSWER] > before)
+    testbed.service.start(SERVE)
+    testbed.wait_for_answers()
     unanswered = burst.answers[NO_ANSWER] - before
     return lambda: {"runs under way": under_way, "webhooks unanswered": unanswered}
 
 
-def restart_postgres(scene: Scene, share: int) -> Proof:
-    service, burst = scene.service, scene.burst
+def restart_postgres(testbed: Testbed, share: int) -> Proof:
+    service, burst = testbed.service, testbed.burst
     before = burst.answers[503]
-    with scene.forge.holding("fleet/"):
+    with testbed.forge.holding("fleet/"):
         burst.release(share - 1)
-        cut_off = _runs_held(scene)
+        cut_off = _runs_held(testbed)
         service.postgres.crash()
     burst.release(1)
-    _last(scene, "a webhook to be refused", lambda: burst.answers[503] > before)
+    _last(testbed, "a webhook to be refused", lambda: burst.answers[503] > before)
     service.postgres.start()
     refused = burst.answers[503] - before
     return lambda: {"runs under way": cut_off, "webhooks answered 503": refused}
 
 
-def flush_redis(scene: Scene, share: int) -> Proof:
+def flush_redis(testbed: Testbed, share: int) -> Proof:
     """The processes that read the queue are paused meanwhile, so that there are messages to lose."""
-    with contextlib.ExitStack() as stack, redis.Redis.from_url(scene.service.redis_url) as client:
-        for host in scene.service.checking:
-            scene.service.hosts[host].send_signal(signal.SIGSTOP)
-            stack.callback(scene.service.hosts[host].send_signal, signal.SIGCONT)
-        scene.burst.release(share)
-        scene.wait("messages to wait", lambda: client.llen("crdgate"), every=0.005)
+    with contextlib.ExitStack() as stack, redis.Redis.from_url(testbed.service.redis_url) as client:
+        for host in testbed.service.checking:
+            testbed.service.hosts[host].send_signal(signal.SIGSTOP)
+            stack.callback(testbed.service.hosts[host].send_signal, signal.SIGCONT)
+        testbed.burst.release(share)
+        testbed.wait("messages to wait", lambda: client.llen("crdgate"), every=0.005)
         lost, _ = client.pipeline().llen("crdgate").flushall().execute()
     return lambda: {"messages lost": lost}
 
 
-def restart_redis(scene: Scene, share: int) -> Proof:
+def restart_redis(testbed: Testbed, share: int) -> Proof:
     """Nothing wakes a worker for these pushes, and none comes after them."""
-    service = scene.service
+    service = testbed.service
     service.wait_until_ready()
     before = service.logged("could not wake")
     service.redis.close()
-    scene.burst.release(len(scene.burst.pushes))
-    scene.wait_for_answers()
-    time.sleep(scene.size.outage_seconds)
+    testbed.burst.release(len(testbed.burst.pushes))
+    testbed.wait_for_answers()
+    time.sleep(testbed.size.outage_seconds)
     service.start_redis()
 
     def proof() -> dict[str, int]:
         with redis.Redis.from_url(service.redis_url) as client:
-            scene.wait(
+            testbed.wait(
                 "every worker to listen again", lambda: client.info()["blocked_clients"] >= len(service.checking)
             )
         return {"messages not sent": service.logged("could not wake") - before}
@@ -127,34 +127,34 @@ def restart_redis(scene: Scene, share: int) -> Proof:
     return proof
 
 
-def trouble_forge(trouble: Trouble, scene: Scene, share: int) -> Proof:
-    forge = scene.forge
+def trouble_forge(trouble: Trouble, testbed: Testbed, share: int) -> Proof:
+    forge = testbed.forge
     forge.trouble = trouble
-    scene.burst.release(share)
-    _last(scene, f"calls to get {trouble}", lambda: forge.troubled[trouble, "git"] and forge.troubled[trouble, "api"])
+    testbed.burst.release(share)
+    _last(testbed, f"calls to get {trouble}", lambda: forge.troubled[trouble, "git"] and forge.troubled[trouble, "api"])
     forge.trouble = None
     return lambda: {"git requests": forge.troubled[trouble, "git"], "API calls": forge.troubled[trouble, "api"]}
 
 
-def fill_disk(scene: Scene, share: int) -> Proof:
+def fill_disk(testbed: Testbed, share: int) -> Proof:
     def complaints() -> int:
-        return scene.service.logged("No space left") + scene.service.logged("disk is full")
+        return testbed.service.logged("No space left") + testbed.service.logged("disk is full")
 
-    assert scene.disk
-    with scene.disk.full():
-        scene.burst.release(share)
-        _last(scene, "a write to fail", complaints)
-    what = "writes failed" if scene.disk.is_real else "fetches failed by a stand-in for git (no tmpfs may be mounted)"
+    assert testbed.disk
+    with testbed.disk.full():
+        testbed.burst.release(share)
+        _last(testbed, "a write to fail", complaints)
+    what = "writes failed" if testbed.disk.is_real else "fetches failed by a stand-in for git (no tmpfs may be mounted)"
     return lambda: {what: complaints()}
 
 
-def _runs_held(scene: Scene) -> int:
-    return scene.wait("a run to be under way", lambda: len(scene.forge.held) and scene.service.count(RUNNING))
+def _runs_held(testbed: Testbed) -> int:
+    return testbed.wait("a run to be under way", lambda: len(testbed.forge.held) and testbed.service.count(RUNNING))
 
 
-def _last(scene: Scene, what: str, has_bitten: Callable[[], object]) -> None:
-    scene.wait(what, has_bitten)
-    time.sleep(scene.size.outage_seconds)
+def _last(testbed: Testbed, what: str, has_bitten: Callable[[], object]) -> None:
+    testbed.wait(what, has_bitten)
+    time.sleep(testbed.size.outage_seconds)
 
 
 def _damage(files: Iterable[Path], spoil: Callable[[bytes], bytes]) -> Callable[[], int]:

@@ -10,7 +10,7 @@ from . import faults, poison
 from .audit import audit
 from .cpu import cpu_seconds
 from .deployment import CONCURRENCY
-from .scene import Scene, Size, staged
+from .testbed import Size, Testbed, start_testbed
 
 MOST_SECONDS, MOST_P99_SECONDS = 5, 0.2
 VERDICTS = "runs WHERE state IN ('success', 'failure')"
@@ -30,14 +30,14 @@ class Report:
 
 def load(size: Size, workers: int) -> Report:
     report = Report(f"Load: {workers} worker(s), each {CONCURRENCY} runs at a time, {os.cpu_count()} cores")
-    with staged(size, workers) as scene:
-        before, started = cpu_seconds(scene.service), time.monotonic()
-        scene.burst.release(size.pushes)
-        scene.wait_for_answers()
+    with start_testbed(size, workers) as testbed:
+        before, started = cpu_seconds(testbed.service), time.monotonic()
+        testbed.burst.release(size.pushes)
+        testbed.wait_for_answers()
         answered = time.monotonic() - started
-        scene.wait_until_quiet()
-        elapsed, after = time.monotonic() - started, cpu_seconds(scene.service)
-        seconds, runs = sorted(scene.burst.seconds), scene.service.count(VERDICTS)
+        testbed.wait_until_quiet()
+        elapsed, after = time.monotonic() - started, cpu_seconds(testbed.service)
+        seconds, runs = sorted(testbed.burst.seconds), testbed.service.count(VERDICTS)
         median, p99, most = (seconds[math.ceil(len(seconds) * share) - 1] for share in (0.5, 0.99, 1))
         report.rows = {
             "Webhooks": f"{size.pushes} in {answered:.1f} s, from {size.senders} senders at once",
@@ -45,11 +45,11 @@ def load(size: Size, workers: int) -> Report:
             "Runs to a verdict": f"{runs} in {elapsed:.1f} s, statuses included: {runs / elapsed:.1f} a second",
             **{f"CPU a run: {kind}": f"{(after[kind] - before[kind]) / runs:.4f} s" for kind in after},
         }
-        if refused := len(seconds) - scene.burst.answers[202]:
+        if refused := len(seconds) - testbed.burst.answers[202]:
             report.problems.append(f"{refused} webhooks were not accepted")
         if most > MOST_SECONDS or p99 > MOST_P99_SECONDS:
             report.misses.append(f"webhooks must take under {MOST_SECONDS} s, and 99% under {MOST_P99_SECONDS} s")
-        _close(scene, report)
+        _close(testbed, report)
     return report
 
 
@@ -69,30 +69,30 @@ def faults_embedded(size: Size) -> Report:
 
 
 def _suffer(report: Report, size: Size, workers: int, chosen: dict[str, faults.Fault]) -> Report:
-    with staged(size, workers, small_disk=True) as scene:
-        scene.burst.release(size.repositories * 2)  # each gets a baseline, and a pull request that fails
-        share = (size.pushes - scene.burst.released) // len(chosen)
+    with start_testbed(size, workers, small_disk=True) as testbed:
+        testbed.burst.release(size.repositories * 2)  # each gets a baseline, and a pull request that fails
+        share = (size.pushes - testbed.burst.released) // len(chosen)
         proofs, started = {}, time.monotonic()
         for name, fault in chosen.items():
             print(f"{time.monotonic() - started:4.0f} s  {name}", file=sys.stderr)
-            proofs[name] = fault(scene, share)
-            scene.wait_for_answers()
-        scene.burst.release(size.pushes)
-        scene.wait_for_answers()
-        scene.wait_until_quiet()
+            proofs[name] = fault(testbed, share)
+            testbed.wait_for_answers()
+        testbed.burst.release(size.pushes)
+        testbed.wait_for_answers()
+        testbed.wait_until_quiet()
         for name, proof in proofs.items():
             counts = proof()
             report.rows[name] = ", ".join(f"{what}: {count}" for what, count in counts.items())
             if not all(counts.values()):
                 report.problems.append(f"this fault did not bite: {name}")
-        _close(scene, report)
+        _close(testbed, report)
     return report
 
 
-def _close(scene: Scene, report: Report) -> None:
-    found, service = audit(scene.burst.accepted, scene.forge.record), scene.service
+def _close(testbed: Testbed, report: Report) -> None:
+    found, service = audit(testbed.burst.accepted, testbed.forge.record), testbed.service
     report.rows["Audit"] = (
-        f"{len(scene.burst.accepted)} accepted: {found.right} with the right verdict, {found.superseded} superseded; "
+        f"{len(testbed.burst.accepted)} accepted: {found.right} with the right verdict, {found.superseded} superseded; "
         f"{found.comments} comments; {len(found.problems)} problems"
     )
     report.problems += found.problems
@@ -100,4 +100,4 @@ def _close(scene: Scene, report: Report) -> None:
         report.problems.append(f"{given_up} messages were given up")
     for process in service.hosts.values():
         process.terminate()
-    scene.wait("every process to end after SIGTERM", lambda: not service.processes())
+    testbed.wait("every process to end after SIGTERM", lambda: not service.processes())

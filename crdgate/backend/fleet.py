@@ -18,11 +18,11 @@ from crdgate.backend.db.fleet import (
     PolicyCheck,
     RuleCount,
     RuleDetail,
-    Standing,
     StoredExemption,
-    StoredWaiver,
+    StoredImplicitExemption,
+    StoredRepositoryStatus,
+    StoredTargetStatus,
     TargetCrd,
-    TargetStanding,
 )
 from crdgate.backend.db.models import (
     DEFAULT,
@@ -33,9 +33,9 @@ from crdgate.backend.db.models import (
     SUCCESS,
     Base,
     Head,
-    Report,
     Repository,
     Run,
+    StoredReport,
 )
 from crdgate.backend.forges.events import BRANCHES
 from crdgate.backend.jobs.outcome import Outcome
@@ -70,14 +70,16 @@ class Counts:
 def record_fleet(session: Session, run: Run, outcome: Outcome) -> None:
     assert outcome.report
     key = {"repository_id": run.repository_id}
-    standing = session.get(Standing, run.repository_id)
-    began = run.finished_at if standing else _failing_since(session, run)
-    if standing is None:
-        session.add(standing := Standing(ref=run.ref, **key))
-    standing.run_id, standing.ref = run.id, run.ref
-    standing.failing_since = (standing.failing_since or began) if run.state == FAILURE else None
+    status = session.get(StoredRepositoryStatus, run.repository_id)
+    began = run.finished_at if status else _failing_since(session, run)
+    if status is None:
+        session.add(status := StoredRepositoryStatus(ref=run.ref, **key))
+    status.run_id, status.ref = run.id, run.ref
+    status.failing_since = (status.failing_since or began) if run.state == FAILURE else None
 
-    earlier = select(TargetStanding.name, TargetStanding.failing_since, TargetStanding.trend).filter_by(**key)
+    earlier = select(StoredTargetStatus.name, StoredTargetStatus.failing_since, StoredTargetStatus.trend).filter_by(
+        **key
+    )
     before = {name: (since, trend) for name, since, trend in session.execute(earlier)}
     targets, first_errors = _by_target(outcome.report, outcome.facts.get("targets", ()))
     rows = []
@@ -89,9 +91,9 @@ def record_fleet(session: Session, run: Run, outcome: Outcome) -> None:
             {"name": name, "state": state, "trend": [*trend, state][-TREND_LENGTH:], **key, **asdict(counts)}
             | {"first_error": first_errors.get(name), "failing_since": (since or began) if counts.new_errors else None}
         )
-    session.execute(delete(TargetStanding).filter_by(**key))
+    session.execute(delete(StoredTargetStatus).filter_by(**key))
     if rows:
-        session.execute(insert(TargetStanding).execution_options(render_nulls=True), rows)
+        session.execute(insert(StoredTargetStatus).execution_options(render_nulls=True), rows)
 
 
 def _by_target(report: dict[str, Any], declared: list[str]) -> tuple[dict[str, Counts], dict[str, str]]:
@@ -157,17 +159,17 @@ _LONGEST_ID = 500  # PostgreSQL cannot index much more, and Kubernetes allows no
 def record_policies(session: Session, run: Run, outcome: Outcome) -> None:
     if (facts := outcome.facts.get("policies")) is None:
         return
-    _record_rules(session, run, {rule: told for rule, told in facts["rules"].items() if len(rule) <= _LONGEST_ID})
+    _record_rules(session, run, {rule: found for rule, found in facts["rules"].items() if len(rule) <= _LONGEST_ID})
     waivers = facts["waivers"]
     if run.mode == REPORT:
-        failing = sum(told.get("new", {}).get("error", 0) for told in facts["rules"].values())
+        failing = sum(found.get("new", {}).get("error", 0) for found in facts["rules"].values())
         waivers = [{"how": "report", "subject": "", "findings": failing}, *waivers]
     digest, check = _digest(facts["exemptions"], waivers), session.get(PolicyCheck, run.repository_id)
     if check is None or check.digest != digest:
         dated = [
             each | {"expires": each["expires"] and date.fromisoformat(each["expires"])} for each in facts["exemptions"]
         ]
-        for model, rows in ((StoredExemption, dated), (StoredWaiver, waivers)):
+        for model, rows in ((StoredExemption, dated), (StoredImplicitExemption, waivers)):
             session.execute(delete(model).where(model.repository_id == run.repository_id))
             _insert(session, model, run, [row | {"position": index} for index, row in enumerate(rows)])
     session.merge(PolicyCheck(repository_id=run.repository_id, run_id=run.id, sha=run.sha, digest=digest))
@@ -176,26 +178,26 @@ def record_policies(session: Session, run: Run, outcome: Outcome) -> None:
 def _record_rules(session: Session, run: Run, rules: dict[str, dict[str, Any]]) -> None:
     known = select(RuleCount.rule, RuleCount.digest).where(RuleCount.repository_id == run.repository_id)
     before = {row.rule: row.digest for row in session.execute(known)}
-    digests = {rule: _digest(told, run.mode) for rule, told in rules.items()}
+    digests = {rule: _digest(found, run.mode) for rule, found in rules.items()}
     if stale := [rule for rule, digest in before.items() if digests.get(rule) != digest]:
         for model in (RuleCount, RuleDetail):
             session.execute(delete(model).where(model.repository_id == run.repository_id, model.rule.in_(stale)))
-    fresh = {rule: told for rule, told in rules.items() if before.get(rule) != digests[rule]}
-    counts = [_counts(told, run) | {"rule": rule, "digest": digests[rule]} for rule, told in fresh.items()]
+    fresh = {rule: found for rule, found in rules.items() if before.get(rule) != digests[rule]}
+    counts = [_counts(found, run) | {"rule": rule, "digest": digests[rule]} for rule, found in fresh.items()]
     details = [
-        {"rule": rule, "explanation": told.get("rule", {}), "hits": told.get("hits", [])}
-        for rule, told in fresh.items()
+        {"rule": rule, "explanation": found.get("rule", {}), "hits": found.get("hits", [])}
+        for rule, found in fresh.items()
     ]
     _insert(session, RuleCount, run, counts)
     _insert(session, RuleDetail, run, details)
 
 
-def _counts(told: dict[str, Any], run: Run) -> dict[str, Any]:
-    states, new = Counter(told.get("states", {})), Counter(told.get("new", {}))
+def _counts(found: dict[str, Any], run: Run) -> dict[str, Any]:
+    states, new = Counter(found.get("states", {})), Counter(found.get("new", {}))
     held = (*HELD_BACK, "error") if run.mode == REPORT else HELD_BACK
     return {
-        **{name: told.get(name, "") for name in ("variant", "origin")},
-        **{name: told.get("rule", {}).get(name, "") for name in ("severity", "summary")},
+        **{name: found.get(name, "") for name in ("variant", "origin")},
+        **{name: found.get("rule", {}).get(name, "") for name in ("severity", "summary")},
         "errors": states["error"],
         "inherited": states["error"] - new["error"],
         "warnings": states.total() - states["error"] - states["exempted"] - states["off"],
@@ -203,7 +205,7 @@ def _counts(told: dict[str, Any], run: Run) -> dict[str, Any]:
         "off": states["off"],
         "would_fail": sum(states[state] for state in held),
         "would_fail_new": sum(new[state] for state in held),
-        "kept": len(told.get("hits", ())),
+        "kept": len(found.get("hits", ())),
         "reasons": " ".join("report" if state == "error" else state for state in held if states[state]),
     }
 
@@ -234,35 +236,39 @@ def record(session: Session, run: Run, outcome: Outcome) -> None:
             recorder(session, run, outcome)
 
 
-CAUSE = "dashboard"
-MOST_AT_ONCE = 3  # so that after an upgrade a push never waits behind the whole fleet
+BACKFILL = "dashboard"
+MOST_BACKFILLS = 3  # so that after an upgrade a push never waits behind the whole fleet
 
 
-def queue_stale(backend: Backend) -> None:
+def queue_backfill(backend: Backend) -> None:
     forges = backend.settings.forges
     with backend.store.read() as session:
-        found = session.execute(_stale().order_by(Repository.id))
+        found = session.execute(_unrecorded().order_by(Repository.id))
         stale = [each for each, forge, name in found if forge in forges and forges[forge].lists(name)]
         if not stale:
             return
-        under_way = select(func.count(Run.id)).where(Run.state.in_((QUEUED, RUNNING)), Run.cause == CAUSE)
-        chosen = stale[: max(MOST_AT_ONCE - session.scalars(under_way).one(), 0)]
+        under_way = select(func.count(Run.id)).where(Run.state.in_((QUEUED, RUNNING)), Run.cause == BACKFILL)
+        chosen = stale[: max(MOST_BACKFILLS - session.scalars(under_way).one(), 0)]
     for repository_id in chosen:
         with backend.store.write() as session:
             repository = heads.lock(session, repository_id)
-            is_still_stale = session.execute(_stale().where(Repository.id == repository_id)).first()
+            is_still_stale = session.execute(_unrecorded().where(Repository.id == repository_id)).first()
             if is_still_stale and (head := heads.find(session, repository, repository.default_ref)):
-                heads.check_again(session, head.run, CAUSE)
+                heads.check_again(session, head.run, BACKFILL)
     backend.queue.wake(len(chosen))
 
 
-def _stale() -> Select[int, str, str]:
+def _unrecorded() -> Select[int, str, str]:
     # A check for this cause that recorded nothing is not repeated until the branch moves.
-    is_untried = (Run.cause != CAUSE) | (Run.created_at < Head.moved_at)
-    reported = select(Report.run_id).join(Run).where(Run.id == Head.run_id, Run.kind == DEFAULT, is_untried)
+    is_untried = (Run.cause != BACKFILL) | (Run.created_at < Head.moved_at)
+    reported = select(StoredReport.run_id).join(Run).where(Run.id == Head.run_id, Run.kind == DEFAULT, is_untried)
     return (
         select(Repository.id, Repository.forge, Repository.name)
         .join(Head, (Head.repository_id == Repository.id) & (Head.ref == BRANCHES + Repository.default_branch))
-        .outerjoin(Standing, Standing.repository_id == Repository.id)
-        .where(Head.open, Standing.run_id.is_distinct_from(Head.run_id), reported.scalar_subquery().is_not(None))
+        .outerjoin(StoredRepositoryStatus, StoredRepositoryStatus.repository_id == Repository.id)
+        .where(
+            Head.open,
+            StoredRepositoryStatus.run_id.is_distinct_from(Head.run_id),
+            reported.scalar_subquery().is_not(None),
+        )
     )

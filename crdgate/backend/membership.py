@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from crdgate.backend.forges import Remote
+from crdgate.backend.forges import GitRemote
 from crdgate.backend.forges.events import is_repository
 from crdgate.backend.settings import Settings
 from crdgate.engine.scenario import ClusterBinding
@@ -11,7 +11,7 @@ CRDS, OBJECTS = "crds", "objects"  # what a run may read from another member
 
 
 @dataclass(frozen=True)
-class Listed:
+class ListedMember:
     forge: str
     repository: str
     target: str
@@ -22,12 +22,12 @@ class Listed:
 
 
 @dataclass(frozen=True)
-class Other:
+class OtherMember:
     """Another member, as the service knew it when a run started. Without commits, it has not been checked yet."""
 
     key: str
     name: str  # as findings show it: with its forge, if that is another
-    remote: Remote
+    remote: GitRemote
     bindings: tuple[ClusterBinding, ...]
     ref: str | None = None
     tip: str | None = None
@@ -37,14 +37,14 @@ class Other:
 @dataclass(frozen=True)
 class Membership:
     bindings: tuple[ClusterBinding, ...] = ()
-    others: tuple[Other, ...] = ()
+    others: tuple[OtherMember, ...] = ()
 
 
 def key_of(forge: str, repository: str) -> str:
     return f"{forge}:{repository.lower()}"
 
 
-def read_member(text: str, settings: Settings) -> Listed:
+def read_member(text: str, settings: Settings) -> ListedMember:
     """Raises ValueError with what is wrong."""
     place, mark, target = text.partition("#")
     forge, colon, repository = place.rpartition(":")
@@ -57,7 +57,7 @@ def read_member(text: str, settings: Settings) -> Listed:
         raise ValueError(f"is not among the `repositories` of {f'the forge {forge}' if forge else 'any forge'}")
     if len(forges) > 1:
         raise ValueError(f"may be on several forges; write {' or '.join(f'{each}:{text}' for each in forges)}")
-    return Listed(forges[0], repository, target.rstrip("/"))
+    return ListedMember(forges[0], repository, target.rstrip("/"))
 
 
 def find_fault(settings: Settings) -> tuple[tuple[str, ...], str] | None:
@@ -77,11 +77,11 @@ def find_fault(settings: Settings) -> tuple[tuple[str, ...], str] | None:
     return None
 
 
-def listed(settings: Settings) -> dict[str, list[Listed]]:
+def listed(settings: Settings) -> dict[str, list[ListedMember]]:
     return {name: [read_member(text, settings) for text in each.members] for name, each in settings.clusters.items()}
 
 
-def seats_of(key: str, members: dict[str, list[Listed]], settings: Settings) -> tuple[ClusterBinding, ...]:
+def bindings_of(key: str, members: dict[str, list[ListedMember]], settings: Settings) -> tuple[ClusterBinding, ...]:
     targets = {name: {each.target for each in found if each.key == key} for name, found in members.items()}
     places = {name: {each.rstrip("/") for each in found.destinations} for name, found in settings.clusters.items()}
     return tuple(

@@ -12,7 +12,7 @@ from crdgate.backend.auth import audit, tokens
 from crdgate.backend.auth.principals import Principal
 from crdgate.backend.context import Backend
 from crdgate.backend.db import insert_new
-from crdgate.backend.db.gate import GATE, GateDecision, GateOverride, GateQuestion
+from crdgate.backend.db.gate import GATE, GateDecision, GateOverride, StoredSyncRequest
 from crdgate.backend.db.models import ERROR, FAILURE, SUCCESS, Repository, Run, now
 from crdgate.backend.forges.events import is_repository
 from crdgate.backend.runs import heads
@@ -27,28 +27,28 @@ MOST_SHOWN = 20
 OVERRIDE_ACTION = "gate.override"
 
 
-def standing(backend: Backend, asked: GateQuestion) -> tuple[str, GateOverride | None]:
+def current_decision(backend: Backend, stored: StoredSyncRequest) -> tuple[str, GateOverride | None]:
     """An override needs no worker, so it also lets a sync through while the forge is down."""
     with backend.store.read() as session:
-        override = session.scalar(select(GateOverride).filter_by(digest=asked.digest))
-    return ALLOW if override else _by_verdict(asked.run), override
+        override = session.scalar(select(GateOverride).filter_by(digest=stored.digest))
+    return ALLOW if override else _by_verdict(stored.run), override
 
 
-def decide(backend: Backend, asked: GateQuestion, who: Principal) -> tuple[str, GateOverride | None]:
-    decision, override = standing(backend, asked)
+def decide(backend: Backend, stored: StoredSyncRequest, who: Principal) -> tuple[str, GateOverride | None]:
+    decision, override = current_decision(backend, stored)
     if decision != PENDING:
-        question = SyncRequest.from_json(asked.body)
-        record = GateDecision(run_id=asked.run_id, application=question.title, revisions=question.revisions)
+        sync = SyncRequest.from_json(stored.body)
+        record = GateDecision(run_id=stored.run_id, application=sync.title, revisions=sync.revisions)
         record.decision, record.token, record.override_id = decision, who.name, override.id if override else None
-        record.description, record.repository_id = asked.run.description, asked.run.repository_id
-        record.span = asked.span
+        record.description, record.repository_id = stored.run.description, stored.run.repository_id
+        record.span = stored.span
         with backend.store.write() as session:
             session.add(record)
     return decision, override
 
 
-def given(backend: Backend, asked: GateQuestion) -> Sequence[GateDecision]:
-    newest = select(GateDecision).filter_by(run_id=asked.run_id).order_by(GateDecision.id.desc())
+def recent_decisions(backend: Backend, stored: StoredSyncRequest) -> Sequence[GateDecision]:
+    newest = select(GateDecision).filter_by(run_id=stored.run_id).order_by(GateDecision.id.desc())
     with backend.store.read() as session:
         return session.scalars(newest.limit(MOST_SHOWN)).all()
 
@@ -71,7 +71,7 @@ def override(
     """Finds the sync by its names. Without `who`, it is the command, which has the service's own settings."""
     if not by.strip() or not reason.strip():
         raise CouldNotRun("say who overrides the gate, and why: neither may be empty.")
-    made = let_through(backend, _held_sync(backend, application, revision, run_id, who), by, reason, who)
+    made = override_sync(backend, _held_sync(backend, application, revision, run_id, who), by, reason, who)
     actor, detail = who or Principal(made.overridden_by, "command"), f"{made.overridden_by}: {made.reason}"
     audit.record(backend.store, actor, OVERRIDE_ACTION, subject(made), detail, audited_in(made))
     return made
@@ -86,18 +86,20 @@ def audited_in(made: GateOverride) -> int | None:
     return None if "\n" in (made.span or "") else made.repository_id
 
 
-def let_through(backend: Backend, asked: GateQuestion, by: str, reason: str, who: Principal | None) -> GateOverride:
+def override_sync(
+    backend: Backend, stored: StoredSyncRequest, by: str, reason: str, who: Principal | None
+) -> GateOverride:
     """It holds for one question: other parameters, or another revision of any source, are judged again."""
-    question, token = SyncRequest.from_json(asked.body), who.name if who and who.via == "token" else None
-    if _by_verdict(asked.run) == ALLOW:
-        raise CouldNotRun(f"the gate has not held up this sync of {question.title}.")
-    record = {"application": question.title, "revisions": question.revisions, "token": token}
-    place = {"repository_id": asked.run.repository_id, "span": asked.span}
+    sync, token = SyncRequest.from_json(stored.body), who.name if who and who.via == "token" else None
+    if _by_verdict(stored.run) == ALLOW:
+        raise CouldNotRun(f"the gate has not held up this sync of {sync.title}.")
+    record = {"application": sync.title, "revisions": sync.revisions, "token": token}
+    place = {"repository_id": stored.run.repository_id, "span": stored.span}
     with backend.store.write() as session:
         words = {"overridden_by": by.strip(), "reason": reason.strip()}
-        if not insert_new(session, GateOverride, digest=asked.digest, **record, **place, **words):
-            raise CouldNotRun(f"this sync of {question.title} is overridden already.")
-        return session.scalars(select(GateOverride).filter_by(digest=asked.digest)).one()
+        if not insert_new(session, GateOverride, digest=stored.digest, **record, **place, **words):
+            raise CouldNotRun(f"this sync of {sync.title} is overridden already.")
+        return session.scalars(select(GateOverride).filter_by(digest=stored.digest)).one()
 
 
 def _by_verdict(run: Run) -> str:
@@ -110,21 +112,20 @@ def _by_verdict(run: Run) -> str:
 
 def _held_sync(
     backend: Backend, application: str, revision: str, run: int | None, who: Principal | None
-) -> GateQuestion:
+) -> StoredSyncRequest:
     namespace, _, name = application.rpartition("/")
-    newest = select(GateQuestion).filter_by(application=name).order_by(GateQuestion.run_id.desc())
+    newest = select(StoredSyncRequest).filter_by(application=name).order_by(StoredSyncRequest.run_id.desc())
     with backend.store.read() as session:
         rows = session.scalars(newest.limit(MOST_SEARCHED)).all()
-    found: dict[object, GateQuestion] = {}
+    found: dict[object, StoredSyncRequest] = {}
     for row in rows:
-        question = SyncRequest.from_json(row.body)
-        is_meant = namespace in ("", question.namespace) and run in (None, row.run_id)
+        sync = SyncRequest.from_json(row.body)
+        is_meant = namespace in ("", sync.namespace) and run in (None, row.run_id)
         matches = (
-            each == revision or (len(revision) >= SHORTEST_ID and each.startswith(revision))
-            for each in question.revisions
+            each == revision or (len(revision) >= SHORTEST_ID and each.startswith(revision)) for each in sync.revisions
         )
         if is_meant and any(matches) and (who is None or may(who, tokens.OVERRIDE_GATE, row.span)):
-            found.setdefault((row.run.repository_id, question.title, *sorted(question.destination.items())), row)
+            found.setdefault((row.run.repository_id, sync.title, *sorted(sync.destination.items())), row)
     held = [row for row in found.values() if _by_verdict(row.run) != ALLOW]
     if not held:
         raise CouldNotRun(f"the gate has held up no sync of {application} at {revision}.")
@@ -137,45 +138,45 @@ SHARED_FOR = timedelta(minutes=10)  # covers Argo CD's retries; after that, snap
 MOST_EARLIER = 200
 
 
-class NotCovered(Exception):
+class RepositoryNotAllowed(Exception):
     """The token does not count in one of the repositories."""
 
 
-def ask(backend: Backend, question: SyncRequest, who: Principal) -> GateQuestion:
-    settings, main = backend.settings, main_source(question.sources)
+def submit(backend: Backend, sync: SyncRequest, who: Principal) -> StoredSyncRequest:
+    settings, main = backend.settings, main_source(sync.sources)
     if main is None:
         raise CouldNotRun("none of the Application's sources is a git repository, so no CRDs or policies are known.")
-    known = {each.url: locate(settings, each.url) for each in question.sources if each.is_git}
+    known = {each.url: locate(settings, each.url) for each in sync.sources if each.is_git}
     places = {url: place for url, place in known.items() if place}
     if missing := sorted(known.keys() - places.keys()):
         raise CouldNotRun(f"{address(missing[0])} is not among the `repositories` of any of the service's forges.")
     with backend.store.write() as session:
         forge, name = places[main.url]
         repository = repositories.lock_named(session, settings.forges[forge], name)
-        deployed = _last_allowed(session, repository, question) if question.deployed is None else question.deployed
+        deployed = _last_allowed(session, repository, sync) if sync.deployed is None else sync.deployed
         earlier = {each.url: locate(settings, each.url) for each in deployed if each.is_git}
         # An Application that has moved here from elsewhere starts afresh.
-        question = replace(question, deployed=deployed if all(earlier.values()) else ())
-        places |= {url: place for url, place in earlier.items() if place and question.deployed}
+        sync = replace(sync, deployed=deployed if all(earlier.values()) else ())
+        places |= {url: place for url, place in earlier.items() if place and sync.deployed}
         for forge, name in places.values():
             if not who.may(tokens.GATE, Repository(forge=forge, name=name)):
-                raise NotCovered(name)
-        same = select(GateQuestion).filter_by(digest=question.digest).order_by(GateQuestion.run_id.desc())
-        asked = session.scalar(same.limit(1))
-        if asked and _still_holds(asked.run):
-            return asked
-        run = Run(repository=repository, kind=GATE, cause=GATE, ref=f"gate/{question.title}", sha=main.revision)
+                raise RepositoryNotAllowed(name)
+        same = select(StoredSyncRequest).filter_by(digest=sync.digest).order_by(StoredSyncRequest.run_id.desc())
+        stored = session.scalar(same.limit(1))
+        if stored and _still_holds(stored.run):
+            return stored
+        run = Run(repository=repository, kind=GATE, cause=GATE, ref=f"gate/{sync.title}", sha=main.revision)
         run.description = heads.WAITING_TEXT
-        asked = GateQuestion(run=run, digest=question.digest, application=question.application)
-        asked.body, asked.repositories = question.to_json(), dict(places)
-        session.add(asked)
+        stored = StoredSyncRequest(run=run, digest=sync.digest, application=sync.application)
+        stored.body, stored.repositories = sync.to_json(), dict(places)
+        session.add(stored)
     backend.queue.wake(1)
-    return asked
+    return stored
 
 
-def find(backend: Backend, run_id: int) -> GateQuestion | None:
+def find(backend: Backend, run_id: int) -> StoredSyncRequest | None:
     with backend.store.read() as session:
-        return session.get(GateQuestion, run_id)
+        return session.get(StoredSyncRequest, run_id)
 
 
 def locate(settings: Settings, url: str) -> tuple[str, str] | None:
@@ -200,24 +201,24 @@ def runs_taken_as_deployed(backend: Backend) -> set[int]:
     kept: dict[object, list[tuple[int, tuple[ResolvedSource, ...]]]] = {}
     with backend.store.read() as session:
         for row in session.scalars(_allowed().execution_options(yield_per=MOST_EARLIER)):
-            question = SyncRequest.from_json(row.body)
-            syncs = kept.setdefault((row.run.repository_id, question.title, *sorted(question.destination.items())), [])
-            if not syncs or (len(syncs) == 1 and syncs[0][1] != question.sources):
-                syncs.append((row.run_id, question.sources))
+            sync = SyncRequest.from_json(row.body)
+            syncs = kept.setdefault((row.run.repository_id, sync.title, *sorted(sync.destination.items())), [])
+            if not syncs or (len(syncs) == 1 and syncs[0][1] != sync.sources):
+                syncs.append((row.run_id, sync.sources))
     return {run_id for syncs in kept.values() for run_id, _ in syncs}
 
 
-def _allowed() -> Select[GateQuestion]:
-    decided = select(GateQuestion).join(GateDecision, GateDecision.run_id == GateQuestion.run_id)
+def _allowed() -> Select[StoredSyncRequest]:
+    decided = select(StoredSyncRequest).join(GateDecision, GateDecision.run_id == StoredSyncRequest.run_id)
     return decided.where(GateDecision.decision == ALLOW).order_by(GateDecision.id.desc())
 
 
-def _last_allowed(session: Session, repository: Repository, question: SyncRequest) -> tuple[ResolvedSource, ...]:
+def _last_allowed(session: Session, repository: Repository, sync: SyncRequest) -> tuple[ResolvedSource, ...]:
     """On a remote cluster the Job cannot know what was deployed, so the last sync that was let through stands in."""
-    is_its_own = (GateQuestion.application == question.application, Run.repository_id == repository.id)
-    for row in session.scalars(_allowed().join(GateQuestion.run).where(*is_its_own).limit(MOST_EARLIER)):
+    is_its_own = (StoredSyncRequest.application == sync.application, Run.repository_id == repository.id)
+    for row in session.scalars(_allowed().join(StoredSyncRequest.run).where(*is_its_own).limit(MOST_EARLIER)):
         earlier = SyncRequest.from_json(row.body)
-        is_same_application = (earlier.title, earlier.destination) == (question.title, question.destination)
-        if is_same_application and earlier.sources != question.sources:
+        is_same_application = (earlier.title, earlier.destination) == (sync.title, sync.destination)
+        if is_same_application and earlier.sources != sync.sources:
             return earlier.sources
     return ()

@@ -21,7 +21,7 @@ def find_id(session: Session, forge: ForgeSettings, name: str) -> int | None:
     return session.scalar(select(func.min(Repository.id)).where(Repository.forge == forge.name, _in_any_case(name)))
 
 
-def find_written(session: Session, text: str, counts: Callable[[Repository], bool] = bool) -> Repository | None:
+def find_by_name(session: Session, text: str, counts: Callable[[Repository], bool] = bool) -> Repository | None:
     """As a person writes it: `owner/name` or `forge:owner/name`, in any case. Only those that `counts` are seen."""
     forge, _, name = text.rpartition(":")
     named = session.scalars(select(Repository).where(_in_any_case(name)))

@@ -7,7 +7,7 @@ from flask import Blueprint, Response, abort, jsonify, request
 from crdgate.backend import presync
 from crdgate.backend.auth import tokens
 from crdgate.backend.auth.principals import Principal
-from crdgate.backend.db.gate import GateOverride, GateQuestion
+from crdgate.backend.db.gate import GateOverride, StoredSyncRequest
 from crdgate.backend.runs import reports
 from crdgate.core.errors import CouldNotRun
 from crdgate.engine.sync_request import SyncRequest
@@ -20,23 +20,23 @@ routes = Blueprint("gate", __name__)
 
 
 @routes.post("/api/v1/gate")
-def ask() -> tuple[Response, int]:
+def submit() -> tuple[Response, int]:
     who = identity.token_holder(tokens.GATE)
     try:
-        asked = presync.ask(backend(), SyncRequest.from_json(_body()), who)
+        stored = presync.submit(backend(), SyncRequest.from_json(_body()), who)
     except CouldNotRun as error:
         abort(400, str(error))
-    except presync.NotCovered as error:
+    except presync.RepositoryNotAllowed as error:
         abort(403, f"This token does not count in the repository {error}.")
-    return _answer(asked, who)
+    return _answer(stored, who)
 
 
 @routes.get(bounded("/api/v1/gate/<int:run_id>"))
 def poll(run_id: int) -> tuple[Response, int]:
-    who, asked = identity.token_holder(tokens.GATE), presync.find(backend(), run_id)
-    if asked is None or not presync.may(who, tokens.GATE, asked.span):
+    who, stored = identity.token_holder(tokens.GATE), presync.find(backend(), run_id)
+    if stored is None or not presync.may(who, tokens.GATE, stored.span):
         abort(404, "There is no such gate run in this token's repositories.")
-    return _answer(asked, who)
+    return _answer(stored, who)
 
 
 @routes.post("/api/v1/gate/overrides")
@@ -60,21 +60,21 @@ def _body() -> dict[str, Any]:
     return read_json_object(BODY_BYTES, "the gate's limit")
 
 
-def _answer(asked: GateQuestion, who: Principal) -> tuple[Response, int]:
-    decision, override = presync.decide(backend(), asked, who)
-    return jsonify(_describe(asked, decision, override)), 202 if decision == presync.PENDING else 200
+def _answer(stored: StoredSyncRequest, who: Principal) -> tuple[Response, int]:
+    decision, override = presync.decide(backend(), stored, who)
+    return jsonify(_describe(stored, decision, override)), 202 if decision == presync.PENDING else 200
 
 
-def _describe(asked: GateQuestion, decision: str, override: GateOverride | None) -> dict[str, Any]:
+def _describe(stored: StoredSyncRequest, decision: str, override: GateOverride | None) -> dict[str, Any]:
     """Never the sources: their Helm values may be secret."""
-    run, question = asked.run, SyncRequest.from_json(asked.body)
+    run, sync = stored.run, SyncRequest.from_json(stored.body)
     with backend().store.read() as session:
         report = reports.load(session, run.id) if run.finished_at else None
     return {
         "id": run.id,
-        "application": question.title,
-        "revisions": question.revisions,
-        "deployed_revisions": [each.revision for each in question.deployed or ()],
+        "application": sync.title,
+        "revisions": sync.revisions,
+        "deployed_revisions": [each.revision for each in sync.deployed or ()],
         "decision": decision,
         "state": run.state,
         "mode": run.mode,

@@ -65,7 +65,7 @@ def use_link() -> Response:
 
 @routes.get("/login/start")
 def go_to_provider() -> Response:
-    attempt = oidc.Attempt.new()
+    attempt = oidc.LoginAttempt.new()
     try:
         address = _provider().authorization_url(attempt)
     except LoginFailed as error:
@@ -84,7 +84,7 @@ def return_from_provider() -> Response:
         _refuse("login", 400, f"This sign-in took too long, or did not start in this browser at {where}.")
     session["attempts"] = [each for each in attempts if each is not kept]
     try:
-        person = provider.finish(oidc.Attempt(**kept["attempt"]), request.args)
+        person = provider.finish(oidc.LoginAttempt(**kept["attempt"]), request.args)
     except LoginFailed as error:
         _fail(error)
     return _start(person.subject, person.name, person.groups, kept["next"])

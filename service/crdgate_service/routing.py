@@ -22,15 +22,15 @@ from crdgate_service.shapes import Arguments
 
 API = "/api/v1"
 LARGEST_ID = 2**31 - 1
-Answer = TypeVar("Answer")
+T = TypeVar("T")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
-class Done(Generic[Answer]):
+class Done(Generic[T]):
     """What an action did."""
 
-    answer: Answer  # for the API
+    answer: T  # for the API
     subject: str  # this and the next two are for the audit log
     detail: str = ""
     repository_id: int | None = None

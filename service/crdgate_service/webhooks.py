@@ -11,34 +11,36 @@ from crdgate_service.routing import LARGEST_ID
 
 routes = Blueprint("webhooks", __name__)
 MOST_BRANCHES = 1000  # in one delivery, which is stored in one transaction while other writers wait
-_TALLY = "crdgate.refusals"
+_REFUSALS = "crdgate.refusals"
 routes.record_once(
-    lambda state: state.app.extensions.update({_TALLY: deliveries.Tally(state.app.extensions["crdgate"].store)})
+    lambda state: state.app.extensions.update(
+        {_REFUSALS: deliveries.RefusalCounter(state.app.extensions["crdgate"].store)}
+    )
 )
 
 
 @routes.post("/webhooks/<name>")
 def receive(name: str) -> tuple[Response, int]:
-    tally: deliveries.Tally = current_app.extensions[_TALLY]
+    refusals: deliveries.RefusalCounter = current_app.extensions[_REFUSALS]
     forge = backend().forges.get(name)
     if forge is None:
-        tally.add("", "unknown-forge")
+        refusals.add("", "unknown-forge")
         abort(404, "No forge has this name.")
     try:
         body = read_body(backend().settings.limits.webhook_bytes, "limits.webhook_bytes")
     except RequestEntityTooLarge:
-        tally.add(name, "too-large")
+        refusals.add(name, "too-large")
         raise
     if not forge.verify(request.headers, body):
-        tally.add(name, "bad-signature")
+        refusals.add(name, "bad-signature")
         abort(401, "The signature is missing, or was not made with this forge's webhook_secret.")
     try:
         delivery = forge.read_delivery(request.headers, body)
     except BadDelivery as error:
-        tally.add(name, "unreadable")
+        refusals.add(name, "unreadable")
         abort(400, f"This is not a {forge.settings.type} webhook: {error}.")
     if len(delivery.events) > MOST_BRANCHES:
-        tally.add(name, "too-large")
+        refusals.add(name, "too-large")
         abort(413, f"This push changes more than {MOST_BRANCHES:,} branches. Push fewer at a time.")
     receipt = deliveries.accept(backend(), forge.settings, delivery)
     runs = [{"id": run.id, "ref": run.ref, "sha": run.sha, "url": backend().links.url(run)} for run in receipt.runs]

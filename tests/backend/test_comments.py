@@ -6,7 +6,7 @@ import re
 import pytest
 
 from crdgate.backend.db.models import Message
-from crdgate.backend.forges import Comment, Deletion, MergeGroup, Rerun
+from crdgate.backend.forges import Comment, Deletion, MergeGroup, RerunRequest
 from crdgate.backend.forges.git import PlainGit
 from crdgate.backend.jobs import attempts
 from crdgate.backend.jobs.outcome import Outcome
@@ -71,7 +71,7 @@ def settle(story, *findings, outcome=None):
     outcome = outcome or Outcome("success" if result.passed else "failure", "Judged", result.to_json())
     run = verdicts.claim_next(story.backend)
     assert attempts.settle(
-        story.backend, run, dataclasses.replace(outcome, basis=dataclasses.replace(outcome.basis, base=story.first))
+        story.backend, run, dataclasses.replace(outcome, inputs=dataclasses.replace(outcome.inputs, base=story.first))
     )
     return send(story)
 
@@ -135,11 +135,11 @@ def test_a_long_comment_leads_with_the_consequence_fits_and_counts_the_rest(stor
 
 
 def test_a_rerun_checks_again_and_posts_even_the_same_verdict(story):
-    receipt = story.deliver(Rerun("app", story.first))
+    receipt = story.deliver(RerunRequest("app", story.first))
     assert ([run.cause for run in receipt.runs], receipt.ignored) == (["rerun"], None)
     story.work()
     assert story.history(story.first) == ["pending", "success", "success"]
-    assert story.deliver(Rerun("app", "b" * 40)).runs == []
+    assert story.deliver(RerunRequest("app", "b" * 40)).runs == []
 
 
 def test_a_merge_group_is_judged_against_its_own_base_whichever_news_comes_first(story):

@@ -6,7 +6,7 @@ from sqlalchemy import JSON, column, insert, select, table
 
 from crdgate.backend.context import Backend
 from crdgate.backend.db import Store, migrate
-from crdgate.backend.db.models import Report, now
+from crdgate.backend.db.models import StoredReport, now
 from crdgate.backend.runs import reports
 from crdgate.core.findings import Finding, Frame, Occurrence, Result, Skip
 from tests.service.dashboard.client import Visitor
@@ -48,7 +48,7 @@ def test_reports_stored_in_one_piece_come_through_the_upgrade_whole(either_datab
     backend = Backend(either_database)
     with backend.store.read() as session:
         assert {n: Result.from_json(reports.load(session, n)) for n in results} == results
-        assert not any("findings" in body for body in session.scalars(select(Report.body)))
+        assert not any("findings" in body for body in session.scalars(select(StoredReport.body)))
     visitor = Visitor(backend)
     assert [each["rule"] for each in visitor.get("/runs/1/findings")["findings"]] == ["b", "a"]
     assert visitor.get("/runs/1/findings?target=east")["inherited"] == 1

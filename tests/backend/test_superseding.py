@@ -1,7 +1,7 @@
 import pytest
 
 from crdgate.backend.db.models import Message, Run
-from crdgate.backend.forges import MergeGroup, Rerun
+from crdgate.backend.forges import MergeGroup, RerunRequest
 from crdgate.backend.jobs import attempts, scheduler
 from crdgate.backend.jobs.outcome import Outcome
 from crdgate.backend.notify import outbox
@@ -83,8 +83,8 @@ def test_the_older_run_goes_ahead_if_the_forge_was_not_asked(story):
 def test_a_replaced_commit_gets_a_verdict_after(story, way):
     open_and_update(story)
     story.work()
-    back = story.pull_event(story.old) if "force" in way else Rerun("app", story.old)
-    story.deliver(Rerun("app", story.new) if "not delivered" in way else back)
+    back = story.pull_event(story.old) if "force" in way else RerunRequest("app", story.old)
+    story.deliver(RerunRequest("app", story.new) if "not delivered" in way else back)
     story.work()
     assert [state for state in story.history(story.old) if state != "pending"] == ["error", "success"]
 
@@ -100,7 +100,7 @@ def test_a_commit_that_is_another_pull_requests_head_keeps_its_verdict(story):
 
 def test_a_replaced_recheck_leaves_the_last_verdict(story):
     story.pull(story.old)
-    story.deliver(Rerun("app", story.old))
+    story.deliver(RerunRequest("app", story.old))
     story.pull(story.new)
     assert ([run.superseded for run in story.runs(story.old)], story.status(story.old)) == ([False, True], "success")
 

@@ -3,7 +3,7 @@
 import pytest
 
 from benchmarks.load import trials
-from benchmarks.load.scene import SHORT
+from benchmarks.load.testbed import SHORT
 from tests.support import require
 
 

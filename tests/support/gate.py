@@ -42,7 +42,7 @@ def application(name, url, **source):
     return {"apiVersion": "argoproj.io/v1alpha1", "kind": "Application", "metadata": metadata, "spec": spec}
 
 
-class World:
+class Gate:
     def __init__(self, folder, mode="enforce", **settings):
         self.folder, self.repo = folder, repository(folder)
         forge = ForgeSettings("main", "git", str(folder / "git"), "", "secret", ("platform", "values"), mode)
@@ -59,24 +59,24 @@ class World:
     def define(self, *names):
         return {f"argo/{name}.json": json.dumps(application(name, self.repo.url)) for name in names}
 
-    def question(self, name, revision, deployed=None, **source):
+    def sync_request(self, name, revision, deployed=None, **source):
         sources = [{"repoURL": self.repo.url, "path": name, **source}]
         earlier = {"sources": sources, "revisions": [deployed]} if deployed else {}
-        asked = {"sources": sources, "revisions": [revision], "deployed": earlier}
-        return {"application": name, "destination": DESTINATION, **asked}
+        submitted = {"sources": sources, "revisions": [revision], "deployed": earlier}
+        return {"application": name, "destination": DESTINATION, **submitted}
 
-    def post(self, question, headers=None):
-        return self.web.post("/api/v1/gate", json=question, headers=headers or self.headers)
+    def post(self, sync_request, headers=None):
+        return self.web.post("/api/v1/gate", json=sync_request, headers=headers or self.headers)
 
-    def answer(self, question):
-        asked = self.post(question)
-        assert asked.status_code in (200, 202), asked.json
+    def answer(self, sync_request):
+        submitted = self.post(sync_request)
+        assert submitted.status_code in (200, 202), submitted.json
         while run := verdicts.claim_next(self.backend):
             assert attempts.settle(self.backend, run, run_job(job_for(self.backend, run)))
-        return self.web.get(f"/api/v1/gate/{asked.json['id']}", headers=self.headers).json
+        return self.web.get(f"/api/v1/gate/{submitted.json['id']}", headers=self.headers).json
 
     def sync(self, *words, **source):
-        return self.answer(self.question(*words, **source))
+        return self.answer(self.sync_request(*words, **source))
 
 
 def errors(answer):
@@ -85,7 +85,7 @@ def errors(answer):
 
 
 @pytest.fixture
-def world(tmp_path):
-    made = World(tmp_path)
+def gate(tmp_path):
+    made = Gate(tmp_path)
     yield made
     made.backend.store.disconnect()

@@ -11,7 +11,7 @@ import redis
 
 from crdgate.backend.context import Backend
 from crdgate.backend.db.models import Run
-from crdgate.backend.forges import Remote
+from crdgate.backend.forges import GitRemote
 from crdgate.backend.git import mirror
 from crdgate.backend.git.mirror import Mirror
 from crdgate.backend.jobs import attempts, queue
@@ -37,7 +37,7 @@ MAIN = "refs/heads/main"
 def test_a_forge_that_fails_half_way_through_a_fetch_is_out_and_does_not_cost_the_mirror(tmp_path, answer):
     with GitServer(tmp_path) as server:
         origin = server.repository("app")
-        copy = Mirror(tmp_path / "mirror", Remote(origin.url), 10**6, 60)
+        copy = Mirror(tmp_path / "mirror", GitRemote(origin.url), 10**6, 60)
         first = copy.fetch_commit(origin.commit(GOOD), MAIN)
         server.add("app/git-upload-pack", lambda _: answer)
         with pytest.raises(MirrorError) as failure:
@@ -49,7 +49,7 @@ def test_a_forge_that_fails_half_way_through_a_fetch_is_out_and_does_not_cost_th
 def test_a_silent_forge_is_out_long_before_the_runs_time_is_up(tmp_path, monkeypatch):
     monkeypatch.setattr(mirror, "SILENT_SECONDS", 1)
     with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(MirrorError) as failure:
-        Mirror(tmp_path, Remote(f"http://127.0.0.1:{silent.getsockname()[1]}/app"), 10**6, 30).tips([MAIN])
+        Mirror(tmp_path, GitRemote(f"http://127.0.0.1:{silent.getsockname()[1]}/app"), 10**6, 30).tips([MAIN])
     assert failure.value.outage
 
 

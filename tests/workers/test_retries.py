@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from crdgate.backend.forges import Remote
+from crdgate.backend.forges import GitRemote
 from crdgate.backend.plans import crds
 from crdgate.backend.settings import FetchSettings, LimitSettings
 from crdgate.core.limits import DEFAULT_LIMITS
@@ -41,7 +41,7 @@ def jobs(tmp_path, host):
     def jobs(before, after):
         old, new = push(repo, pinned(before)), push(repo, pinned(after))
         workspace = Workspace(
-            tmp_path / "mirrors", Remote(repo.url), LimitSettings(), FetchSettings(allowed_hosts=(host.host,))
+            tmp_path / "mirrors", GitRemote(repo.url), LimitSettings(), FetchSettings(allowed_hosts=(host.host,))
         )
         sources = [{"repoURL": repo.url, "path": "orders"}]
         asked = {"application": "orders", "sources": sources, "revisions": [new]}

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from crdgate.backend.forges.events import BRANCHES
 from crdgate.backend.git.mirror import Mirror, descendants, last_among, merge, merge_base
-from crdgate.backend.jobs.outcome import Basis, Outcome
+from crdgate.backend.jobs.outcome import Outcome, RunInputs
 from crdgate.core.errors import CouldNotRun
 from crdgate.engine.members import crds_digest
 from crdgate.engine.pipeline import Report, Stopwatch, run
@@ -20,7 +20,7 @@ from crdgate.engine.upgrade import plan_fix
 from crdgate.upgrade.fix import FixPlan, unified_diff
 from crdgate.upgrade.fix.output import refusal_notes
 from crdgate_workers.facts import gather
-from crdgate_workers.job import Attempt, Job
+from crdgate_workers.job import Job, JobAttempt
 
 LONGEST_SECONDS = 20
 # Edits are tried by checking everything again. In a large repository, that is too long a wait for a typo.
@@ -90,7 +90,7 @@ def _at_most(seconds: float) -> Iterator[None]:
 
 class _Comparison(NamedTuple):
     files: str  # a commit, or the tree of a merge
-    basis: Basis
+    inputs: RunInputs
     trust_baseline: bool = False
     notes: tuple[str, ...] = ()
 
@@ -104,7 +104,7 @@ class CommitJob(Job):
     passed_on_destination: frozenset[str] = frozenset()
     accepted: frozenset[str] = frozenset()
 
-    def work(self, attempt: Attempt) -> Outcome:
+    def work(self, attempt: JobAttempt) -> Outcome:
         watch, mirror = Stopwatch(), self.workspace.mirror()
         with ThreadPoolExecutor(1) as pool:  # both wait for the forge, so they wait together
             refs = [self.ref, self.destination] if self.destination else [self.ref]
@@ -113,28 +113,28 @@ class CommitJob(Job):
                 head = mirror.fetch_commit(self.sha, self.ref)
             finally:
                 attempt.tips = asked.result()  # they count even when the commit is gone
-        files, basis, trust_baseline, notes = self._comparison(mirror, head, attempt.tips)
+        files, inputs, trust_baseline, notes = self._comparison(mirror, head, attempt.tips)
 
         # The cluster has an upgrade that passed on the default branch. What breaks later is not that commit's doing.
         env = self.workspace.environment(attempt, replays=not (self.destination is None and files in self.passed))
         if attempt.caches:
             env = replace(env, cache=attempt.caches.of((self.workspace.remote.url, env.limits)))
-        commits = dict.fromkeys(filter(None, (basis.stored, basis.base, files)))
+        commits = dict.fromkeys(filter(None, (inputs.stored, inputs.base, files)))
         at = {sha: Revision.of(attempt.stack.enter_context(mirror.tree(sha, env.cache))) for sha in commits}
         scenario = Scenario(
-            at[files], at.get(basis.base or ""), at.get(basis.stored or ""), trust_baseline=trust_baseline
+            at[files], at.get(inputs.base or ""), at.get(inputs.stored or ""), trust_baseline=trust_baseline
         )
         watch.lap("fetch")
 
         report = run(scenario, env)
         facts = gather(report) if self.destination is None else {}
-        basis = replace(basis, crds=crds_digest(report.desired, env.members.bindings) if env.members else None)
+        inputs = replace(inputs, crds=crds_digest(report.desired, env.members.bindings) if env.members else None)
         timings, checked = {**watch.seconds, **report.timings}, watch.elapsed()
         if fix := work_out(scenario, env, report, self.workspace.limits.run_seconds - checked):
             timings["fix"] = watch.elapsed() - checked
         patch, unfixed = fix or Fix()
         result = replace(report.result, notes=(*notes, *report.result.notes))
-        return replace(Outcome.of(result, basis), facts=facts, timings=timings, patch=patch, unfixed=unfixed)
+        return replace(Outcome.of(result, inputs), facts=facts, timings=timings, patch=patch, unfixed=unfixed)
 
     def _comparison(self, mirror: Mirror, head: str, tips: dict[str, str | None]) -> _Comparison:
         if self.destination is None:
@@ -147,21 +147,21 @@ class CommitJob(Job):
         note = f"The default branch, {name}, does not exist, so this branch is checked against its own history."
         return _Comparison(head, self._own_history(mirror, head, tips[self.ref]), notes=(note,))
 
-    def _own_history(self, mirror: Mirror, head: str, tip: str | None) -> Basis:
+    def _own_history(self, mirror: Mirror, head: str, tip: str | None) -> RunInputs:
         # A commit's own earlier pass does not count, or checking it again could find nothing new.
         base = last_among(mirror, head, (self.passed - {head}) | self.accepted)
         later = descendants(mirror, head, mirror.fetch_commit(tip, self.ref)) if tip and tip != head else ()
-        return Basis(base, base, later=later)
+        return RunInputs(base, base, later=later)
 
     def _as_merged(self, mirror: Mirror, head: str, tip: str, destination: str) -> _Comparison:
         stored = last_among(mirror, tip, self.passed_on_destination | self.accepted) or tip
         fork_point = merge_base(mirror, tip, head)
         if fork_point == head:
-            return _Comparison(tip, Basis(tip, stored, merged=head != tip, landed=True), trust_baseline=True)
+            return _Comparison(tip, RunInputs(tip, stored, merged=head != tip, landed=True), trust_baseline=True)
         if fork_point == tip:
-            return _Comparison(head, Basis(tip, stored), trust_baseline=True)
+            return _Comparison(head, RunInputs(tip, stored), trust_baseline=True)
         if fork_point and (tree := merge(mirror, tip, head)):
-            return _Comparison(tree, Basis(tip, stored, merged=True), trust_baseline=True)
+            return _Comparison(tree, RunInputs(tip, stored, merged=True), trust_baseline=True)
         obstacle = "conflicts" if fork_point else "shares no history"
         note = f"This commit {obstacle} with {destination}, so it is checked as it stands, not as it would merge."
-        return _Comparison(head, Basis(tip, stored), trust_baseline=True, notes=(note,))
+        return _Comparison(head, RunInputs(tip, stored), trust_baseline=True, notes=(note,))

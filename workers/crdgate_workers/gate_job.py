@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass, replace
 
-from crdgate.backend.forges import Remote
+from crdgate.backend.forges import GitRemote
 from crdgate.backend.forges.events import BRANCHES, is_ref
-from crdgate.backend.jobs.outcome import Basis, Outcome
+from crdgate.backend.jobs.outcome import Outcome, RunInputs
 from crdgate.core.errors import MirrorError
 from crdgate.engine.gate import check_sync
 from crdgate.engine.sync_request import ResolvedSource, SyncRequest, main_source
 from crdgate.source.trees import Tree
-from crdgate_workers.job import Attempt, Job
+from crdgate_workers.job import Job, JobAttempt
 
 _Trees = dict[tuple[str, str], Tree]  # by URL and commit
 
@@ -19,10 +19,10 @@ class GateJob(Job):
     waits_out_outages = False  # a sync is waiting
 
     request: SyncRequest
-    remotes: dict[str, Remote]  # from the settings, by each git source's URL
+    remotes: dict[str, GitRemote]  # from the settings, by each git source's URL
     default_ref: str
 
-    def work(self, attempt: Attempt) -> Outcome:
+    def work(self, attempt: JobAttempt) -> Outcome:
         request, main = self.request, main_source(self.request.sources)
         assert main
         own_urls = tuple(url for url, remote in self.remotes.items() if remote.url == self.remotes[main.url].url)
@@ -38,12 +38,12 @@ class GateJob(Job):
             request, gone = replace(request, deployed=()), f"what was last deployed is out of reach: {error}"
         (result, gap), deployed = check_sync(request, trees, env), main_source(request.deployed or ())
         commit = deployed.revision if deployed else None
-        outcome = Outcome.of(result, Basis(commit, commit))
+        outcome = Outcome.of(result, RunInputs(commit, commit))
         if result.passed and (gap := gap or gone):
-            return replace(Outcome.error(gap), report=outcome.report, basis=outcome.basis)
+            return replace(Outcome.error(gap), report=outcome.report, inputs=outcome.inputs)
         return outcome
 
-    def _trees(self, wanted: tuple[ResolvedSource, ...], opened: _Trees, attempt: Attempt) -> _Trees:
+    def _trees(self, wanted: tuple[ResolvedSource, ...], opened: _Trees, attempt: JobAttempt) -> _Trees:
         """Two spellings of one repository share a tree, through `opened`."""
         sources = [each for each in wanted if each.is_git]
         for source in sources:

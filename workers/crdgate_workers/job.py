@@ -19,11 +19,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
-from crdgate.backend.forges import Remote
+from crdgate.backend.forges import GitRemote
 from crdgate.backend.forges.events import BRANCHES
 from crdgate.backend.git.mirror import Mirror
 from crdgate.backend.jobs.outcome import Outcome
-from crdgate.backend.membership import CRDS, OBJECTS, Membership, Other
+from crdgate.backend.membership import CRDS, OBJECTS, Membership, OtherMember
 from crdgate.backend.settings import FetchSettings, LimitSettings
 from crdgate.core.errors import CouldNotRun, MirrorError
 from crdgate.engine.members import Members
@@ -36,12 +36,14 @@ from crdgate_workers.caches import RepositoryCaches
 Read = dict[str, dict[str, Any]]
 
 
-def public_address(remote: Remote) -> str:
+def public_address(remote: GitRemote) -> str:
     return re.sub(r"(?<=://)[^/]*@", "", remote.url, count=1)
 
 
 class MirroredMember:
-    def __init__(self, other: Other, mirror_of: Callable[[Remote], Mirror], stack: ExitStack, read: Read) -> None:
+    def __init__(
+        self, other: OtherMember, mirror_of: Callable[[GitRemote], Mirror], stack: ExitStack, read: Read
+    ) -> None:
         """`read` gets the commits as the service knew them, since it is with those that they will be compared."""
         self.name, self.bindings, self.remotes = other.name, other.bindings, (public_address(other.remote),)
         self._other, self._mirror, self._stack, self._read = other, mirror_of(other.remote), stack, read
@@ -90,7 +92,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass
-class Attempt:
+class JobAttempt:
     """What one try at a job has opened, and what it has learnt of the forge, which counts even if it fails."""
 
     stack: ExitStack
@@ -104,7 +106,7 @@ class Workspace:
     """A repository, and the service's settings that bear on checking it."""
 
     mirrors: Path
-    remote: Remote
+    remote: GitRemote
     limits: LimitSettings
     fetch: FetchSettings = field(default_factory=FetchSettings)
     snapshots: dict[str, Path] = field(default_factory=dict)
@@ -112,12 +114,12 @@ class Workspace:
     rules: dict[str, str] = field(default_factory=dict)
     membership: Membership = field(default_factory=Membership)
 
-    def mirror(self, remote: Remote | None = None) -> Mirror:
+    def mirror(self, remote: GitRemote | None = None) -> Mirror:
         remote = remote or self.remote
         folder = self.mirrors / f"{hashlib.sha256(remote.url.encode()).hexdigest()[:32]}.git"
         return Mirror(folder, remote, self.limits.repository_bytes, self.limits.run_seconds)
 
-    def environment(self, attempt: Attempt, replays: bool = True) -> Environment:
+    def environment(self, attempt: JobAttempt, replays: bool = True) -> Environment:
         """With `replays`, a CRD change is replayed over the other members of its clusters."""
         limits, fetch, members = self.limits.for_engine(), self.fetch, None
         if self.membership.bindings:
@@ -142,18 +144,18 @@ class Job(ABC):
     workspace: Workspace
 
     @abstractmethod
-    def work(self, attempt: Attempt) -> Outcome: ...
+    def work(self, attempt: JobAttempt) -> Outcome: ...
 
 
 def run_job(job: Job, caches: RepositoryCaches | None = None) -> Outcome:
-    attempt = Attempt(ExitStack(), caches)
+    attempt = JobAttempt(ExitStack(), caches)
     try:
         with attempt.stack:
             outcome = job.work(attempt)
     except Exception as error:
         outcome = _failed(error, job)
     outage = outcome.outage and job.waits_out_outages
-    return replace(outcome, outage=outage, tips=attempt.tips, basis=replace(outcome.basis, read=attempt.read))
+    return replace(outcome, outage=outage, tips=attempt.tips, inputs=replace(outcome.inputs, read=attempt.read))
 
 
 def _failed(error: Exception, job: Job) -> Outcome:

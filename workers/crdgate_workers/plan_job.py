@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from crdgate.backend.forges.events import BRANCHES
-from crdgate.backend.jobs.outcome import Basis, Outcome
+from crdgate.backend.jobs.outcome import Outcome, RunInputs
 from crdgate.backend.plans.crds import pack, unpack
 from crdgate.config import CrdSource, parse_source
 from crdgate.core.errors import CouldNotRun
@@ -13,7 +13,7 @@ from crdgate.engine.scenario import Environment, Revision
 from crdgate.engine.targets import load_crd_source
 from crdgate.source.inputs import Input
 from crdgate.source.trees import MemoryTree, Tree
-from crdgate_workers.job import Attempt, Job
+from crdgate_workers.job import Job, JobAttempt
 
 
 @dataclass(frozen=True)
@@ -23,15 +23,15 @@ class PlanJob(Job):
     source: str | None = None
     path: str = ""  # in the repository
 
-    def work(self, attempt: Attempt) -> Outcome:
+    def work(self, attempt: JobAttempt) -> Outcome:
         env = self.workspace.environment(attempt, replays=False)
         if not self.crds:
             return self._fetch_crds(attempt, env)
         commit, tree = self._tip(attempt)
         impact = assess(Revision.of(tree), env, unpack(self.crds))
-        return Outcome("success", impact.verdict, basis=Basis(commit), facts={"impact": impact})
+        return Outcome("success", impact.verdict, inputs=RunInputs(commit), facts={"impact": impact})
 
-    def _fetch_crds(self, attempt: Attempt, env: Environment) -> Outcome:
+    def _fetch_crds(self, attempt: JobAttempt, env: Environment) -> Outcome:
         source = parse_source(self.source) if self.source else CrdSource(path=self.path)
         tree = MemoryTree({}) if self.source else self._tip(attempt)[1]
         try:
@@ -40,7 +40,7 @@ class PlanJob(Job):
             raise (error.__cause__ or error) from None  # without the words about .crdgate.yaml
         return Outcome("success", f"{len(crds.kinds)} CRDs", facts={"crds": crds})
 
-    def _tip(self, attempt: Attempt) -> tuple[str, Tree]:
+    def _tip(self, attempt: JobAttempt) -> tuple[str, Tree]:
         """The forge is asked, since a delivery may have been lost."""
         mirror = self.workspace.mirror()
         branch = self.ref.removeprefix(BRANCHES) or mirror.default_branch()

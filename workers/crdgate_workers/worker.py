@@ -16,7 +16,7 @@ from crdgate.backend.context import Backend
 from crdgate.backend.db.gate import GATE
 from crdgate.backend.db.models import BRANCH, Repository, Run
 from crdgate.backend.db.plans import PlanTask, UpgradePlan
-from crdgate.backend.forges import Forge, Remote
+from crdgate.backend.forges import Forge, GitRemote
 from crdgate.backend.git import remotes
 from crdgate.backend.jobs import attempts, leases, scheduler
 from crdgate.backend.jobs.attempts import Work
@@ -36,7 +36,7 @@ from crdgate_workers.plan_job import PlanJob
 
 
 @contextlib.contextmanager
-def apart(work: Work, data_dir: Path) -> Iterator[bool]:
+def one_retry_per_host(work: Work, data_dir: Path) -> Iterator[bool]:
     """Whether it may start: a host takes one repeated attempt at a time. The kernel frees the lock at a death."""
     with contextlib.ExitStack() as stack:
         may_start = True
@@ -92,14 +92,14 @@ class Worker:
         self._idle = IdleCheckers(self._checkers)
         self._mail = {forge: threading.Event() for forge in (*backend.forges, None)}
         self._stopped = False
-        self._couriers = [
+        self._notifiers = [
             threading.Thread(target=self._send_outbox, args=(forge,), name="courier", daemon=True)
             for forge in self._mail
         ]
 
     def start(self) -> None:
         self._checkers[-1].start()
-        for notifier in self._couriers:
+        for notifier in self._notifiers:
             notifier.start()
         threading.Thread(target=self._sweep, name="sweeper", daemon=True).start()
         for name, forge in self.backend.settings.forges.items():
@@ -113,7 +113,7 @@ class Worker:
         for checker in self._checkers:
             checker.stop()
         deadline = time.monotonic() + LAST_SEND_SECONDS
-        for notifier in self._couriers:
+        for notifier in self._notifiers:
             notifier.join(max(deadline - time.monotonic(), 0))
 
     def claim(self) -> attempts.Work | None:
@@ -129,7 +129,10 @@ class Worker:
         self._announce_mail(work)
         checker = self._idle.take(work.repository_id if isinstance(work, Run) else None)
         try:
-            with leases.renewing(backend, work) as lost, apart(work, backend.settings.data_dir) as may_start:
+            with (
+                leases.renewing(backend, work) as lost,
+                one_retry_per_host(work, backend.settings.data_dir) as may_start,
+            ):
                 outcome = self._attempt(checker, work, lost) if may_start else None
                 if outcome is None:
                     attempts.give_back(backend, work, 0 if may_start else TICK_SECONDS)
@@ -194,11 +197,11 @@ def _run_job(backend: Backend, run: Run) -> Job:
         backend, run.repository, remotes.for_run(backend, _forge(backend, run.repository.forge), run)
     )
     if run.kind == GATE:
-        asked = presync.find(backend, run.id)
-        assert asked
-        sources = {url: _forge(backend, forge).remote(name) for url, (forge, name) in asked.repositories.items()}
+        stored = presync.find(backend, run.id)
+        assert stored
+        sources = {url: _forge(backend, forge).remote(name) for url, (forge, name) in stored.repositories.items()}
         default_ref = run.repository.default_ref or "refs/heads/main"
-        return GateJob(workspace, SyncRequest.from_json(asked.body), sources, default_ref)
+        return GateJob(workspace, SyncRequest.from_json(stored.body), sources, default_ref)
     with backend.store.read() as session:
         known = baselines.candidates(session, run.repository_id, run.destination or run.ref)
         own = baselines.candidates(session, run.repository_id, run.ref) if run.kind == BRANCH else known
@@ -210,14 +213,14 @@ def _plan_job(backend: Backend, task: PlanTask) -> PlanJob:
         plan = session.get_one(UpgradePlan, task.plan_id)
         crds, read = plan.crds, task.repository_id or plan.source_repository_id
         repository = session.get_one(Repository, read) if read else None
-    remote = _forge(backend, repository.forge).remote(repository.name) if repository else Remote("")
+    remote = _forge(backend, repository.forge).remote(repository.name) if repository else GitRemote("")
     ref = plan.wanted.get("ref") or (repository and repository.default_ref) or ""
     return PlanJob(
         _workspace(backend, repository, remote), ref, crds, plan.wanted.get("source"), plan.wanted.get("path", "")
     )
 
 
-def _workspace(backend: Backend, repository: Repository | None, remote: Remote) -> Workspace:
+def _workspace(backend: Backend, repository: Repository | None, remote: GitRemote) -> Workspace:
     settings = backend.settings
     return Workspace(
         settings.data_dir / "mirrors",

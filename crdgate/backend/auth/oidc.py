@@ -26,7 +26,7 @@ _CLOCK_SKEW_SECONDS = 120
 
 
 @dataclass(frozen=True)
-class Attempt:
+class LoginAttempt:
     state: str
     nonce: str
     verifier: str
@@ -67,7 +67,7 @@ class Provider:
         except (JoseError, ValueError, LookupError, TypeError):
             raise LoginFailed("the provider publishes no signing keys that can be read") from None
 
-    def authorization_url(self, attempt: Attempt) -> str:
+    def authorization_url(self, attempt: LoginAttempt) -> str:
         query = {
             "response_type": "code",
             "client_id": self._login.client_id,
@@ -81,7 +81,7 @@ class Provider:
         endpoint = self.metadata["authorization_endpoint"]
         return f"{endpoint}{'&' if '?' in endpoint else '?'}{urlencode(query)}"
 
-    def finish(self, attempt: Attempt, answer: Mapping[str, str]) -> Person:
+    def finish(self, attempt: LoginAttempt, answer: Mapping[str, str]) -> Person:
         """`answer` is the callback's query, whose state the caller has matched to the attempt."""
         if "error" in answer or not answer.get("code"):
             raise LoginRefused(f"the provider refused: {_reason(answer) or 'it sent no code'}")
@@ -92,7 +92,7 @@ class Provider:
         name = next(filter(None, map(claims.get, _NAMES)), claims["sub"])
         return Person(str(claims["sub"]), str(name), self._groups(claims) or ())
 
-    def _exchange(self, attempt: Attempt, code: str) -> dict[str, Any]:
+    def _exchange(self, attempt: LoginAttempt, code: str) -> dict[str, Any]:
         client_id, secret = self._login.client_id, self._login.client_secret
         form = {"grant_type": "authorization_code", "code": code, "code_verifier": attempt.verifier}
         form["redirect_uri"], auth = self.redirect_uri, None
@@ -104,7 +104,7 @@ class Provider:
             auth = (quote(client_id, safe=""), quote(secret, safe=""))
         return self._ask("token", self.metadata["token_endpoint"], "POST", data=form, auth=auth)
 
-    def _verify(self, attempt: Attempt, granted: dict[str, Any]) -> dict[str, Any]:
+    def _verify(self, attempt: LoginAttempt, granted: dict[str, Any]) -> dict[str, Any]:
         if not isinstance(granted.get("id_token"), str):
             raise LoginFailed("the provider sent no ID token")
         client_id, keys = self._login.client_id, self.keys()

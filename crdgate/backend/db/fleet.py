@@ -13,7 +13,7 @@ TREND_LENGTH = 20
 Index("ix_runs_repository_id_kind_id", Run.repository_id, Run.kind, Run.id)
 
 
-class Standing(Base):
+class StoredRepositoryStatus(Base):
     """Names the run that all recorders last saw."""
 
     __tablename__ = "standings"
@@ -24,7 +24,7 @@ class Standing(Base):
     failing_since: Mapped[datetime | None]
 
 
-class TargetStanding(Base):
+class StoredTargetStatus(Base):
     __tablename__ = "target_standings"
 
     repository_id: Mapped[int] = mapped_column(ForeignKey("repositories.id", ondelete="CASCADE"), primary_key=True)
@@ -163,7 +163,7 @@ class StoredExemption(Base):
     matches: Mapped[int]
 
 
-class StoredWaiver(Base):
+class StoredImplicitExemption(Base):
     """A rule that is lowered or off, a pattern that is ignored, or report mode."""
 
     __tablename__ = "waivers"

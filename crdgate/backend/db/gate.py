@@ -11,7 +11,7 @@ from crdgate.backend.db.models import Base, Run, now
 GATE = "gate"  # the kind and the cause of its runs
 
 
-class GateQuestion(Base):
+class StoredSyncRequest(Base):
     __tablename__ = "gate_questions"
 
     run_id: Mapped[int] = mapped_column(ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True)

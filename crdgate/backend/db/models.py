@@ -167,7 +167,7 @@ class Acceptance(Base):
     created_at: Mapped[datetime] = mapped_column(default=now)
 
 
-class Report(Base):
+class StoredReport(Base):
     """Its findings are rows of their own: `crdgate.backend.runs.reports` writes and reads the whole."""
 
     __tablename__ = "reports"

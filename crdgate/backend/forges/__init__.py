@@ -4,9 +4,18 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from crdgate.backend.forges.base import Comment, Forge, Remote, State, Status
+from crdgate.backend.forges.base import Comment, Forge, GitRemote, State, Status
 from crdgate.backend.forges.bitbucket import Bitbucket
-from crdgate.backend.forges.events import BadDelivery, Deletion, Delivery, Event, MergeGroup, PullRequest, Push, Rerun
+from crdgate.backend.forges.events import (
+    BadDelivery,
+    Deletion,
+    Delivery,
+    Event,
+    MergeGroup,
+    PullRequest,
+    Push,
+    RerunRequest,
+)
 from crdgate.backend.forges.git import PlainGit
 from crdgate.backend.forges.gitea import Gitea
 from crdgate.backend.forges.github import GitHub
@@ -23,11 +32,11 @@ __all__ = [
     "Delivery",
     "Event",
     "Forge",
+    "GitRemote",
     "MergeGroup",
     "PullRequest",
     "Push",
-    "Remote",
-    "Rerun",
+    "RerunRequest",
     "State",
     "Status",
     "make_forge",

@@ -30,16 +30,16 @@ ADVICE = {
 Auth = Callable[[], Mapping[str, str]]
 Params = Mapping[str, str | int]
 # A forge's own rules. It gets a failed response and the usual error for it, and returns the error to raise.
-Rules = Callable[[httpx.Response, ForgeError], ForgeError]
+ErrorMapper = Callable[[httpx.Response, ForgeError], ForgeError]
 
 
 @dataclass(frozen=True, slots=True)
-class Answer:
+class ApiResponse:
     response: httpx.Response
     data: Any  # the JSON; None for an empty body
 
 
-class Reply(Payload):
+class ResponseBody(Payload):
     """An answer is read as a webhook is, but a bad one is the forge's failure."""
 
     def fault(self, text: str) -> Exception:
@@ -50,11 +50,11 @@ def bearer(token: str) -> dict[str, str]:
     return {"Authorization": f"Bearer {token}"}
 
 
-def next_link(answer: Answer) -> str | None:
+def next_link(answer: ApiResponse) -> str | None:
     return answer.response.links.get("next", {}).get("url")
 
 
-class Client:
+class RestClient:
     """Redirects are not followed, so the credentials go only where the settings say. Paths must be quoted already."""
 
     def __init__(
@@ -64,7 +64,7 @@ class Client:
         *,
         ca_file: str = "",
         headers: Mapping[str, str] | None = None,
-        rules: Rules | None = None,
+        rules: ErrorMapper | None = None,
     ) -> None:
         self.base_url = base_url.rstrip("/")
         self._auth = auth
@@ -75,12 +75,12 @@ class Client:
     def call(self, method: str, path: str, json: object = None, *, params: Params | None = None) -> Any:
         return self.request(method, path, json, params=params).data
 
-    def get(self, path: str, params: Params | None = None) -> Reply:
-        return Reply(self.call("GET", path, params=params))
+    def get(self, path: str, params: Params | None = None) -> ResponseBody:
+        return ResponseBody(self.call("GET", path, params=params))
 
     def request(
         self, method: str, path: str, json: object = None, *, params: Params | None = None, allow: Collection[int] = ()
-    ) -> Answer:
+    ) -> ApiResponse:
         """A failure whose code is in `allow` is returned, with no data, and not raised."""
         url, credentials = f"{self.base_url}/{path.lstrip('/')}", self._auth()
         headers, content = {**self._headers, **credentials}, None
@@ -98,12 +98,12 @@ class Client:
             raise ForgeError(f"{call} failed: {str(error) or type(error).__name__}{advice}", outage=True) from error
 
         if response.status_code in allow or (response.is_success and not response.content):
-            return Answer(response, None)
+            return ApiResponse(response, None)
         if not response.is_success:
             failure = _failure(response, credentials)
             raise self._rules(response, failure) if self._rules else failure
         try:
-            return Answer(response, response.json())
+            return ApiResponse(response, response.json())
         except ValueError:
             raise ForgeError(f"{answered(response)}, but not with JSON: check the forge's url") from None
 
@@ -113,8 +113,8 @@ class Client:
         *,
         params: Params | None = None,
         items: str | None = None,
-        next_page: Callable[[Answer], str | None] = next_link,
-    ) -> Iterator[Reply]:
+        next_page: Callable[[ApiResponse], str | None] = next_link,
+    ) -> Iterator[ResponseBody]:
         """Every item of a list, which is the answer or its field `items`.
 
         `next_page` gives the next page's address, or just its `?query`. Only the query is used, so paging never
@@ -122,10 +122,10 @@ class Client:
         """
         answer = self.request("GET", path, params=params)
         for _ in range(MAX_PAGES):
-            found = Reply(answer.data).get(items) if items else answer.data
+            found = ResponseBody(answer.data).get(items) if items else answer.data
             if not isinstance(found, list):
                 raise ForgeError(f"GET {self.base_url}/{path.lstrip('/')} did not answer with a list")
-            yield from map(Reply, found)
+            yield from map(ResponseBody, found)
             if not (following := next_page(answer)):
                 return
             answer = self.request("GET", f"{path.partition('?')[0]}?{following.partition('?')[2]}")

@@ -57,7 +57,7 @@ class Comment:
 
 
 @dataclass(frozen=True, slots=True)
-class Remote:
+class GitRemote:
     """Where git fetches a repository from. The token travels in a header, never in the URL."""
 
     url: str
@@ -66,7 +66,7 @@ class Remote:
     ca_file: str = ""
     ssh_key_file: str = ""
     ssh_known_hosts_file: str = ""
-    elsewhere: tuple[tuple[str, Remote, str], ...] = ()  # a ref that it lacks, and the remote and ref that stand in
+    elsewhere: tuple[tuple[str, GitRemote, str], ...] = ()  # a ref that it lacks, and the remote and ref that stand in
 
     @property
     def credentials(self) -> str:
@@ -113,15 +113,15 @@ class Forge(ABC):
         """What a verified webhook says. Raises `BadDelivery`."""
 
     @abstractmethod
-    def remote(self, repository: str) -> Remote:
+    def remote(self, repository: str) -> GitRemote:
         """Built from the settings alone, by `make_remote`: a payload never chooses where the token goes."""
 
-    def make_remote(self, repository: str, url: str, user: str = "crdgate", token: str = "") -> Remote:
+    def make_remote(self, repository: str, url: str, user: str = "crdgate", token: str = "") -> GitRemote:
         """The remote at `url`, or below `ssh_url` if the settings have one."""
         settings = self.settings
         if settings.ssh_url:
             url, token = below(settings.ssh_url, f"{repository}.git"), ""
-        return Remote(url, user, token, settings.ca_file, settings.ssh_key_file, settings.ssh_known_hosts_file)
+        return GitRemote(url, user, token, settings.ca_file, settings.ssh_key_file, settings.ssh_known_hosts_file)
 
     @abstractmethod
     def post_status(self, repository: str, sha: str, status: Status) -> None:

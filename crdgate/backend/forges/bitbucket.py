@@ -13,8 +13,8 @@ from crdgate.backend.forges.base import (
     STATUS_NAME,
     Comment,
     Forge,
+    GitRemote,
     Headers,
-    Remote,
     Status,
     header,
     is_signed,
@@ -67,7 +67,7 @@ class Bitbucket(Forge):
             read = [_pull_request(repository, payload, "pullrequest.", default_branch)]
         return Delivery.of(identity, name, repository, *read)
 
-    def remote(self, repository: str) -> Remote:
+    def remote(self, repository: str) -> GitRemote:
         return self.make_remote(repository, self._url(f"{repository}.git"), "x-token-auth", self.settings.token)
 
     def post_status(self, repository: str, sha: str, status: Status) -> None:
@@ -91,7 +91,7 @@ class Bitbucket(Forge):
 
     def create_comment(self, repository: str, number: int, text: str) -> None:
         made = self._api.call("POST", _comments(repository, number), {"content": {"raw": text}})
-        self._own_id = api.Reply(made).get("user.uuid")
+        self._own_id = api.ResponseBody(made).get("user.uuid")
 
     def edit_comment(self, repository: str, number: int, comment: int, text: str) -> None:
         self._api.call("PUT", f"{_comments(repository, number)}/{comment}", {"content": {"raw": text}})
@@ -118,7 +118,7 @@ class Bitbucket(Forge):
         """A good access token is told that it is nobody's, with 403. A bad one gets 401."""
         answer = self._api.request("GET", "user", allow=(403,))
         if answer.response.is_success:
-            return api.Reply(answer.data).text("display_name")
+            return api.ResponseBody(answer.data).text("display_name")
         if any(words in answer.response.text for words in ("authentication mechanism", "privilege scopes")):
             return "an access token"
         raise ForgeError(f"GET {self._api.base_url}/user answered 403: is this address allowed to call it?", code=403)
@@ -153,7 +153,7 @@ class Bitbucket(Forge):
 
     def _fork(self, repository: str, number: int) -> str | None:
         request = self._api.request("GET", f"repositories/{repository}/pullrequests/{number}", allow=(404,))
-        return _other_source(repository, api.Reply(request.data), "")
+        return _other_source(repository, api.ResponseBody(request.data), "")
 
     def _is_mine(self, path: str, comment: Payload) -> bool:
         """An access token cannot ask who it is. Only its author may edit a comment, so try an edit that keeps it."""
@@ -168,19 +168,19 @@ class Bitbucket(Forge):
         return list(self._api.pages(path, params={**params, **PAGE}, items="values", next_page=_next_page))
 
     @cached_property
-    def _api(self) -> api.Client:
+    def _api(self) -> api.RestClient:
         settings = self.settings
         implied = API_URL if urlsplit(settings.url).hostname == "bitbucket.org" else self._url("2.0")
         base = settings.api_url or implied
-        return api.Client(base, lambda: api.bearer(settings.token), ca_file=settings.ca_file, rules=_rules)
+        return api.RestClient(base, lambda: api.bearer(settings.token), ca_file=settings.ca_file, rules=_rules)
 
 
 def _comments(repository: str, number: int) -> str:
     return f"repositories/{repository}/pullrequests/{number}/comments"
 
 
-def _next_page(answer: api.Answer) -> str | None:
-    return api.Reply(answer.data).optional_text("next")
+def _next_page(answer: api.ApiResponse) -> str | None:
+    return api.ResponseBody(answer.data).optional_text("next")
 
 
 def _rules(response: httpx.Response, error: ForgeError) -> ForgeError:

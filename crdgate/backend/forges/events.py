@@ -71,14 +71,14 @@ class MergeGroup:
 
 
 @dataclass(frozen=True, slots=True)
-class Rerun:
+class RerunRequest:
     """Someone asked for a commit to be checked again."""
 
     repository: str
     sha: str
 
 
-Event = Push | Deletion | PullRequest | MergeGroup | Rerun
+Event = Push | Deletion | PullRequest | MergeGroup | RerunRequest
 
 
 @dataclass(frozen=True, slots=True)

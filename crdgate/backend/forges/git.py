@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from crdgate.backend.forges.base import Forge, Headers, Remote, Status, below, header, is_signed, sign
+from crdgate.backend.forges.base import Forge, GitRemote, Headers, Status, below, header, is_signed, sign
 from crdgate.backend.forges.events import Delivery, Payload, branch_event, delivery_id, why_ignored
 
 SIGNATURE_HEADER = "X-Crdgate-Signature"
@@ -52,7 +52,7 @@ class PlainGit(Forge):
         identity = delivery_id(payload.optional_text("id"), body)
         return Delivery(identity, "push", tuple(events), None if events else reason, repository)
 
-    def remote(self, repository: str) -> Remote:
+    def remote(self, repository: str) -> GitRemote:
         # git tries the name with and without ".git" by itself.
         return self.make_remote(repository, below(self.settings.url, repository), token=self.settings.token)
 

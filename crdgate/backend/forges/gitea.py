@@ -5,7 +5,7 @@ from functools import cached_property
 import httpx
 
 from crdgate.backend.forges import api
-from crdgate.backend.forges.base import STATUS_NAME, Comment, Forge, Headers, Remote, Status, header, is_signed
+from crdgate.backend.forges.base import STATUS_NAME, Comment, Forge, GitRemote, Headers, Status, header, is_signed
 from crdgate.backend.forges.events import (
     BRANCHES,
     TAGS_IGNORED,
@@ -42,7 +42,7 @@ class Gitea(Forge):
         repository = payload.repository("repository.full_name")
         return Delivery.of(identity, name, repository, READERS[name](repository, payload))
 
-    def remote(self, repository: str) -> Remote:
+    def remote(self, repository: str) -> GitRemote:
         return self.make_remote(repository, self._url(f"{repository}.git"), token=self.settings.token)
 
     def post_status(self, repository: str, sha: str, status: Status) -> None:
@@ -102,10 +102,10 @@ class Gitea(Forge):
         return f"{url}#L{line}" if line else url
 
     @cached_property
-    def _api(self) -> api.Client:
+    def _api(self) -> api.RestClient:
         settings = self.settings
         base = settings.api_url or self._url("api/v1")
-        return api.Client(base, lambda: api.bearer(settings.token), ca_file=settings.ca_file, rules=_name_the_scope)
+        return api.RestClient(base, lambda: api.bearer(settings.token), ca_file=settings.ca_file, rules=_name_the_scope)
 
     @cached_property
     def _own_id(self) -> int:

@@ -12,7 +12,7 @@ from urllib.parse import quote
 import httpx
 
 from crdgate.backend.forges import api
-from crdgate.backend.forges.base import STATUS_NAME, Comment, Forge, Headers, Remote, Status, header
+from crdgate.backend.forges.base import STATUS_NAME, Comment, Forge, GitRemote, Headers, Status, header
 from crdgate.backend.forges.events import (
     BRANCHES,
     BadDelivery,
@@ -36,7 +36,7 @@ QUICK_ACTION = re.compile(r"^(?=\r*/)", re.MULTILINE)
 ROLES = "the token needs the scope api, and the role Developer; Maintainer for protected branches and webhooks"
 
 
-class Place(NamedTuple):
+class StatusLocation(NamedTuple):
     """Where a status goes. GitLab keeps it in a pipeline: the newest for the commit and ref, or a new one."""
 
     project: str  # its API path
@@ -61,16 +61,16 @@ class GitLab(Forge):
         event = READERS[name](repository, payload, payload.optional_branch("project.default_branch"))
         return Delivery.of(identity, name, repository, event)
 
-    def remote(self, repository: str) -> Remote:
+    def remote(self, repository: str) -> GitRemote:
         return self.make_remote(repository, self._url(f"{repository}.git"), "oauth2", self.settings.token)
 
     def post_status(self, repository: str, sha: str, status: Status) -> None:
         project = _project(repository)
         if status.number is None:
-            self._post(Place(project, status.ref and status.ref.removeprefix(BRANCHES)), sha, status)
+            self._post(StatusLocation(project, status.ref and status.ref.removeprefix(BRANCHES)), sha, status)
             return
         # Never the fork's branch name: in this project that could be the default branch.
-        fallback = Place(project, _head_ref(status.number))
+        fallback = StatusLocation(project, _head_ref(status.number))
         try:
             self._post(self._place_of_request(project, status.number, sha) or fallback, sha, status)
         except ForgeError as error:
@@ -114,7 +114,7 @@ class GitLab(Forge):
         hook["signing_token" if signs else "token"] = secret
         known = next((each.id("id") for each in self._api.pages(path, params=PAGE) if each.get("url") == url), None)
         saved = self._api.call("PUT", f"{path}/{known}", hook) if known else self._api.call("POST", path, hook)
-        if signs and not api.Reply(saved).get("signing_token_present"):
+        if signs and not api.ResponseBody(saved).get("signing_token_present"):
             advice = f"choose a webhook_secret that does not start with {SIGNING_PREFIX}, and add the webhook again"
             raise ForgeError(f"this GitLab does not sign webhooks: {advice}", permanent=True)
         return True
@@ -132,17 +132,17 @@ class GitLab(Forge):
         url = self._url(f"{repository}/-/blob/{sha}/{file}")
         return f"{url}#L{line}" if line else url
 
-    def _place_of_request(self, project: str, number: int, sha: str) -> Place | None:
+    def _place_of_request(self, project: str, number: int, sha: str) -> StatusLocation | None:
         """A merge request shows its head pipeline, which for a fork is most often in the fork."""
         request = self._api.get(f"{project}/merge_requests/{number}")
         if request.get("head_pipeline.sha") == sha and request.get("head_pipeline.project_id"):
-            pipeline = api.Reply(request.get("head_pipeline"))
-            return Place(f"projects/{pipeline.id('project_id')}", pipeline.text("ref"), pipeline.id("id"))
+            pipeline = api.ResponseBody(request.get("head_pipeline"))
+            return StatusLocation(f"projects/{pipeline.id('project_id')}", pipeline.text("ref"), pipeline.id("id"))
         if request.get("source_project_id") is None:  # the fork is gone
             return None
-        return Place(f"projects/{request.id('source_project_id')}", request.text("source_branch"))
+        return StatusLocation(f"projects/{request.id('source_project_id')}", request.text("source_branch"))
 
-    def _post(self, place: Place, sha: str, status: Status) -> None:
+    def _post(self, place: StatusLocation, sha: str, status: Status) -> None:
         self._post_once(place, sha, status)
         if status.state == "pending":
             return
@@ -150,9 +150,9 @@ class GitLab(Forge):
         path = f"{place.project}/repository/commits/{sha}/statuses"
         for each in list(self._api.pages(path, params={"name": STATUS_NAME, **PAGE})):
             if each.get("status") == "pending" and each.get("author.id") == self._own_id:
-                self._post_once(Place(place.project, each.text("ref"), each.get("pipeline_id")), sha, status)
+                self._post_once(StatusLocation(place.project, each.text("ref"), each.get("pipeline_id")), sha, status)
 
-    def _post_once(self, place: Place, sha: str, status: Status) -> None:
+    def _post_once(self, place: StatusLocation, sha: str, status: Status) -> None:
         body = {
             "name": STATUS_NAME,
             "state": "canceled" if status.superseded else STATES[status.state],
@@ -168,10 +168,10 @@ class GitLab(Forge):
                 raise
 
     @cached_property
-    def _api(self) -> api.Client:
+    def _api(self) -> api.RestClient:
         settings = self.settings
         base = settings.api_url or self._url("api/v4")
-        return api.Client(base, lambda: {"PRIVATE-TOKEN": settings.token}, ca_file=settings.ca_file, rules=_rules)
+        return api.RestClient(base, lambda: {"PRIVATE-TOKEN": settings.token}, ca_file=settings.ca_file, rules=_rules)
 
     @cached_property
     def _own_id(self) -> int:

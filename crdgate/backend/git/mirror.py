@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 
-from crdgate.backend.forges import Remote
+from crdgate.backend.forges import GitRemote
 from crdgate.backend.forges.events import BRANCHES, SHA, is_ref
 from crdgate.core.cache import MemoryCache
 from crdgate.core.errors import MirrorError, Unreadable
@@ -51,7 +51,7 @@ class _TooBig(_MaybeTheMirror):
 class Mirror:
     """`timeout` bounds each call in seconds, the wait for other processes included. One instance serves one thread."""
 
-    def __init__(self, folder: str | os.PathLike[str], remote: Remote, max_bytes: int, timeout: float) -> None:
+    def __init__(self, folder: str | os.PathLike[str], remote: GitRemote, max_bytes: int, timeout: float) -> None:
         self.folder = Path(folder).absolute()
         self.remote = remote
         self.max_bytes = max_bytes

@@ -6,10 +6,10 @@ from sqlalchemy import select
 
 from crdgate.backend.context import Backend
 from crdgate.backend.db.models import Head, Pull, Run
-from crdgate.backend.forges import Forge, Remote
+from crdgate.backend.forges import Forge, GitRemote
 
 
-def for_run(backend: Backend, forge: Forge, run: Run) -> Remote:
+def for_run(backend: Backend, forge: Forge, run: Run) -> GitRemote:
     """The repository's remote. It knows the source branch of a pull request that the forge keeps no ref for."""
     remote = forge.remote(run.repository.name)
     if run.number is None:

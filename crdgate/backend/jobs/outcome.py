@@ -8,7 +8,7 @@ from crdgate.report.summary import headline
 
 
 @dataclass(frozen=True)
-class Basis:
+class RunInputs:
     """What a run judged, and against which commits."""
 
     base: str | None = None  # its findings are inherited
@@ -28,7 +28,7 @@ class Outcome:
     retry: bool = False  # another attempt may do better
     outage: bool = False  # something is missing for now, which says nothing about the commit
     missing: str = "the forge"  # in an outage
-    basis: Basis = Basis()
+    inputs: RunInputs = RunInputs()
     tips: dict[str, str | None] = field(default_factory=dict)  # where the forge said that refs were; None if gone
     facts: dict[str, Any] = field(default_factory=dict)  # by topic, what the dashboard keeps of a default branch
     timings: dict[str, float] = field(default_factory=dict)  # seconds by step; a report is the same on every run
@@ -36,8 +36,8 @@ class Outcome:
     unfixed: tuple[str, ...] = ()  # why the patch lacks some, or there is none
 
     @classmethod
-    def of(cls, result: Result, basis: Basis) -> Self:
-        return cls("success" if result.passed else "failure", headline(result), result.to_json(), basis=basis)
+    def of(cls, result: Result, inputs: RunInputs) -> Self:
+        return cls("success" if result.passed else "failure", headline(result), result.to_json(), inputs=inputs)
 
     @classmethod
     def error(cls, reason: str, *, retry: bool = False, outage: bool = False) -> Self:

@@ -12,12 +12,12 @@ from crdgate.backend.db.gate import GATE
 from crdgate.backend.db.models import DEFAULT, PUSHED, QUEUED, RUNNING, Repository, Run, now
 from crdgate.backend.db.plans import PlanTask
 
-MOST_OFFERED = 16
+MOST_DUE = 16
 GIVES_WAY_FOR = timedelta(minutes=5)  # then a backlog of pushes no longer holds up other repositories' rechecks
 SLOW = timedelta(seconds=5)
 
 
-class Turn(NamedTuple):
+class DueRun(NamedTuple):
     run_id: int
     repository_id: int
     is_gate: bool
@@ -25,11 +25,11 @@ class Turn(NamedTuple):
     queued: int
 
 
-def next_up(session: Session, repository_id: int | None = None, most: int = MOST_OFFERED) -> list[Turn]:
+def next_up(session: Session, repository_id: int | None = None, most: int = MOST_DUE) -> list[DueRun]:
     """Each repository's next run, the most deserving first."""
     query, time = _NEXT_UP if repository_id is None else _NEXT_OF_ONE, now()
     values = {"now": time, "long_ago": time - GIVES_WAY_FOR, "most": most, "repository": repository_id}
-    return [Turn._make(row) for row in session.connection().execute(query, values)]
+    return [DueRun._make(row) for row in session.connection().execute(query, values)]
 
 
 def should_stop(backend: Backend, work: Run | PlanTask) -> bool:

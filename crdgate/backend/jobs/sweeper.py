@@ -16,7 +16,7 @@ def sweep(backend: Backend, *, idle: bool) -> None:
     attempts.settle_abandoned(backend)
     _queue_daily_checks(backend)
     clusters.queue_outdated(backend)
-    fleet.queue_stale(backend)
+    fleet.queue_backfill(backend)
     retention.tidy_if_due(backend)
     # A run that waits while a worker is idle has lost its message. Busy workers stay quiet, or a backlog would swell.
     if idle:

@@ -88,7 +88,7 @@ def _finish_replay(session: Session, held: Update, task: PlanTask, outcome: Outc
     impact: Impact | None = outcome.facts.get("impact")
     if impact is None:
         return changed(session, held.values(state=UNKNOWN, reason=outcome.description, lease=None))
-    final = held.values(state=impact.verdict, reason=impact.reason, lease=None, sha=outcome.basis.base)
+    final = held.values(state=impact.verdict, reason=impact.reason, lease=None, sha=outcome.inputs.base)
     final = final.values(objects=impact.objects, broken=impact.broken, mended=impact.mended, notes=impact.notes)
     if not changed(session, final.values(patch=impact.patch or None, patched_files=impact.patched_files)):
         return False

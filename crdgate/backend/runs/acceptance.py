@@ -25,13 +25,13 @@ def accept(backend: Backend, repository_name: str, commit: str | None, by: str, 
 def accept_run(backend: Backend, run: Run, by: str, reason: str) -> None:
     with backend.store.write() as session:
         repository = heads.lock(session, run.repository_id)
-        if why_not := obstacle(session, run):
+        if why_not := why_not_accept(session, run):
             raise CouldNotRun(why_not)
         _accept(session, _find_run(session, repository, run.sha), by, reason)
     backend.queue.wake(1)
 
 
-def obstacle(session: Session, run: Run) -> str | None:
+def why_not_accept(session: Session, run: Run) -> str | None:
     """Why accepting this run's commit would make no sense."""
     if run.kind != DEFAULT or run.state != FAILURE:
         return "Only a commit that failed on the default branch can be accepted."
@@ -58,7 +58,7 @@ def _accept(session: Session, run: Run, by: str, reason: str) -> Acceptance:
 
 
 def _find_repository(session: Session, text: str) -> Repository:
-    if (found := repositories.find_written(session, text)) is None:
+    if (found := repositories.find_by_name(session, text)) is None:
         raise CouldNotRun(f"the service has had no delivery from a repository named {text}")
     return found
 

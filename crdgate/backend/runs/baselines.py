@@ -6,7 +6,7 @@ from sqlalchemy import bindparam, or_, select
 from sqlalchemy.orm import Session
 
 from crdgate.backend.db.models import DEFAULT, FAILURE, PULL, SUCCESS, Acceptance, Head, MemberRun, Run
-from crdgate.backend.jobs.outcome import Basis
+from crdgate.backend.jobs.outcome import RunInputs
 from crdgate.backend.runs import heads
 
 MOST_PASSED = 1000
@@ -43,13 +43,13 @@ def is_candidate(session: Session, run: Run) -> bool:
     return run.sha in candidates(session, run.repository_id, run.ref, only=run.sha)
 
 
-def follow_up(session: Session, run: Run, basis: Basis, was_candidate: bool) -> None:
+def follow_up(session: Session, run: Run, inputs: RunInputs, was_candidate: bool) -> None:
     """After a verdict, queues again whatever was judged too early to know of it."""
     repository = run.repository
-    if basis.crds or basis.read:
-        session.merge(MemberRun(run_id=run.id, crds=basis.crds, read=basis.read))
+    if inputs.crds or inputs.read:
+        session.merge(MemberRun(run_id=run.id, crds=inputs.crds, read=inputs.read))
     if run.cause == "accept" or is_candidate(session, run) != was_candidate:
-        for sha in basis.later:
+        for sha in inputs.later:
             if later := heads.newest_run(session, repository, run.ref, sha, destination=run.destination):
                 heads.check_again(session, later, "baseline")
     head = heads.find(session, repository, run.ref)

@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 
 from crdgate.backend.context import Backend
 from crdgate.backend.db.models import BRANCH, DEFAULT, FAILURE, SUCCESS, Head, MemberRun, Repository, Run
-from crdgate.backend.membership import CRDS, OBJECTS, Membership, Other, key_of, listed, seats_of
+from crdgate.backend.membership import CRDS, OBJECTS, Membership, OtherMember, bindings_of, key_of, listed
 from crdgate.backend.runs import baselines, heads
 
 CAUSE = "cluster"
@@ -34,7 +34,7 @@ def membership(backend: Backend, forge: str, repository: str) -> Membership:
     """For a job. Empty if the repository is in no cluster."""
     settings, own = backend.settings, key_of(forge, repository)
     members = listed(settings)
-    if not (bindings := seats_of(own, members, settings)):
+    if not (bindings := bindings_of(own, members, settings)):
         return Membership()
     others = []
     with backend.store.read() as session:
@@ -45,7 +45,7 @@ def membership(backend: Backend, forge: str, repository: str) -> Membership:
                 shown = name if each.forge == forge else f"{each.forge}:{name}"
                 known = (state.repository.default_ref, state.tip, state.deployed) if state else ()
                 remote = backend.forges[each.forge].remote(name)
-                others.append(Other(key, shown, remote, seats_of(key, members, settings), *known))
+                others.append(OtherMember(key, shown, remote, bindings_of(key, members, settings), *known))
     return Membership(bindings, tuple(others))
 
 

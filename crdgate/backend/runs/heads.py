@@ -16,8 +16,8 @@ _UNFINISHED = select(Run).filter_by(repository_id=bindparam("id"), ref=bindparam
 _UNFINISHED = _UNFINISHED.where(Run.state.in_((QUEUED, RUNNING)), Run.kind.in_((PULL, BRANCH)))
 
 
-def set_aside(session: Session, head: Head) -> None:
-    """For a head that has moved to another commit. What is set aside waits for `resolve`, after the head's run."""
+def mark_outdated(session: Session, head: Head) -> None:
+    """For a head that has moved to another commit. What is set aside waits for `end_outdated`, after the head's run."""
     unfinished = _unfinished(session, head)
     replaces = len(unfinished) > 1 and head.run.finished_at is None and _only_the_tip_counts(session, head)
     for run in unfinished:
@@ -25,7 +25,7 @@ def set_aside(session: Session, head: Head) -> None:
         run.outdated = is_older and (replaces or run.outdated)
 
 
-def resolve(session: Session, head: Head, tips: dict[str, str | None]) -> None:
+def end_outdated(session: Session, head: Head, tips: dict[str, str | None]) -> None:
     """With what the forge told the head's run. If that leaves the head in doubt, the older runs go ahead after all."""
     tip = tips.get(head.ref)
     is_deleted = tip is None and head.ref in tips and head.ref.startswith(BRANCHES)
@@ -117,7 +117,7 @@ def move(
     head.due_at = now() + A_DAY if run.kind == DEFAULT else None
     session.add(head)
     if left != sha:
-        set_aside(session, head)
+        mark_outdated(session, head)
     for commit in {left, sha}:
         statuses.publish(session, repository.id, commit)
     comments.publish(session, head)
@@ -170,7 +170,7 @@ def correct(session: Session, run: Run, tips: dict[str, str | None]) -> None:
         elif run.ref.startswith(BRANCHES):
             close(session, head)
     if head and was_newest:
-        resolve(session, head, tips)
+        end_outdated(session, head, tips)
     if head and head.run.id == run.id:
         comments.publish(session, head)
     if run.destination and run.started_at and (tip := tips.get(run.destination)):

@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, insert, select
 from sqlalchemy.orm import Session
 
-from crdgate.backend.db.models import Report, StoredFinding
+from crdgate.backend.db.models import StoredFinding, StoredReport
 from crdgate.backend.jobs.outcome import Outcome
 
 SEARCHED = ("rule", "file", "kind", "namespace", "name", "field", "message")
@@ -21,7 +21,7 @@ def save(session: Session, run_id: int, outcome: Outcome) -> None:
     body, connection = dict(outcome.report), session.connection()
     findings = body.pop("findings", ())
     extras = {"timings": outcome.timings, "patch": outcome.patch, "unfixed": list(outcome.unfixed)}
-    connection.execute(insert(Report), {"run_id": run_id, "body": body, **extras})
+    connection.execute(insert(StoredReport), {"run_id": run_id, "body": body, **extras})
     if findings:
         ranked = sorted(enumerate(findings), key=lambda pair: _urgency(pair[1]))
         rows = [_row(each, run_id=run_id, rank=rank, position=place) for rank, (place, each) in enumerate(ranked)]
@@ -30,7 +30,7 @@ def save(session: Session, run_id: int, outcome: Outcome) -> None:
 
 def load(session: Session, run_id: int) -> dict[str, Any] | None:
     """The whole report, as the engine wrote it. None if the run has none."""
-    body = session.scalar(select(Report.body).filter_by(run_id=run_id))
+    body = session.scalar(select(StoredReport.body).filter_by(run_id=run_id))
     if body is None:
         return None
     rows = session.execute(_PARTS.filter_by(run_id=run_id).order_by(StoredFinding.position))

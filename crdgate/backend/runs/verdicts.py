@@ -20,39 +20,39 @@ MOST_WAKES = 100
 def count_due(backend: Backend, most: int = MOST_WAKES, repository_id: int | None = None) -> int:
     """How many workers are worth waking."""
     with backend.store.read() as session:
-        return min(sum(turn.queued for turn in scheduler.next_up(session, repository_id, most)), most)
+        return min(sum(due.queued for due in scheduler.next_up(session, repository_id, most)), most)
 
 
 def claim_next(backend: Backend) -> Run | None:
     """Workers that ask at once get the same offers. Each passes over the repositories that another has locked."""
     while True:
         with backend.store.read() as session:
-            offers = scheduler.next_up(session)
-        if not offers:
+            candidates = scheduler.next_up(session)
+        if not candidates:
             return None
-        for turn in offers:
-            if run := _claim(backend, turn, wait=turn.is_gate or turn is offers[-1]):
+        for due in candidates:
+            if run := _claim(backend, due, wait=due.is_gate or due is candidates[-1]):
                 return run
 
 
-def _claim(backend: Backend, turn: scheduler.Turn, *, wait: bool) -> Run | None:
+def _claim(backend: Backend, due: scheduler.DueRun, *, wait: bool) -> Run | None:
     with backend.store.write() as session:
         lock = {"key_share": True, "skip_locked": not wait}
-        if (repository := session.get(Repository, turn.repository_id, with_for_update=lock)) is None:
+        if (repository := session.get(Repository, due.repository_id, with_for_update=lock)) is None:
             return None
         forge = backend.settings.forges.get(repository.forge)
         start = {"description": statuses.RUNNING_TEXT, "started_at": now(), "mode": forge.mode if forge else ENFORCE}
-        if run := leases.claim(backend, session, Run, turn.run_id, **start):
+        if run := leases.claim(backend, session, Run, due.run_id, **start):
             repository.served_at = now()
         return run
 
 
 def finish(session: Session, held: Update, run: Run, outcome: Outcome) -> bool:
     heads.lock(session, run.repository_id)
-    basis, was_candidate = outcome.basis, baselines.is_candidate(session, run)
+    inputs, was_candidate = outcome.inputs, baselines.is_candidate(session, run)
     summary = outcome.report["summary"] if outcome.report else None
     final = held.values(state=outcome.state, description=outcome.description, summary=summary)
-    final = final.values(base_sha=basis.base, stored_sha=basis.stored, merged=basis.merged, landed=basis.landed)
+    final = final.values(base_sha=inputs.base, stored_sha=inputs.stored, merged=inputs.merged, landed=inputs.landed)
     if not changed(session, final.values(lease=None, outdated=False, finished_at=now())):
         return False
     if outcome.report:
@@ -63,5 +63,5 @@ def finish(session: Session, held: Update, run: Run, outcome: Outcome) -> bool:
     statuses.publish(session, run.repository_id, run.sha)
     fleet.record(session, finished, outcome)
     heads.correct(session, finished, outcome.tips)
-    baselines.follow_up(session, finished, basis, was_candidate)
+    baselines.follow_up(session, finished, inputs, was_candidate)
     return True

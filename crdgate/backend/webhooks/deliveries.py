@@ -16,7 +16,7 @@ from crdgate.backend import repositories
 from crdgate.backend.context import Backend
 from crdgate.backend.db import Store, insert_new, key_if_new
 from crdgate.backend.db.models import QUEUED, Head, ReceivedDelivery, RefusalCount, Repository, Run, now, pull_of
-from crdgate.backend.forges import Deletion, Delivery, Event, MergeGroup, PullRequest, Push, Rerun
+from crdgate.backend.forges import Deletion, Delivery, Event, MergeGroup, PullRequest, Push, RerunRequest
 from crdgate.backend.forges.events import BRANCHES
 from crdgate.backend.notify import statuses
 from crdgate.backend.runs import heads
@@ -53,7 +53,7 @@ def accept(backend: Backend, forge: ForgeSettings, delivery: Delivery, from_forg
                 heads.revive(session, run)
                 run.delivery_id = run.delivery_id or row_id
             found = _runs_of(session, repository, event, run)
-            if is_new and isinstance(event, Rerun):
+            if is_new and isinstance(event, RerunRequest):
                 for again in filter(None, found):
                     again.delivery_id = again.delivery_id or row_id
             runs += found
@@ -64,7 +64,7 @@ def accept(backend: Backend, forge: ForgeSettings, delivery: Delivery, from_forg
 def _runs_of(session: Session, repository: Repository, event: Event, queued: Run | None) -> list[Run | None]:
     if isinstance(event, Deletion) or not event.sha:
         return []
-    if isinstance(event, Rerun):
+    if isinstance(event, RerunRequest):
         return list(session.scalars(select(Run).filter_by(repository_id=repository.id, sha=event.sha, state=QUEUED)))
     if queued and queued.sha == event.sha:
         return [queued]
@@ -93,7 +93,7 @@ def apply(session: Session, repository: Repository, event: Event) -> Run | None:
         if head := heads.find(session, repository, event.ref):
             heads.close(session, head)
         return None
-    if isinstance(event, Rerun):
+    if isinstance(event, RerunRequest):
         heads.rerun(session, repository, event.sha)
         return None
     set_default_branch(session, repository, event.default_branch)
@@ -139,7 +139,7 @@ WRITE_EVERY_SECONDS = 5
 log = logging.getLogger(__name__)
 
 
-class Tally:
+class RefusalCounter:
     """A process's count. What comes between two writes is stored with the next."""
 
     def __init__(self, store: Store) -> None:

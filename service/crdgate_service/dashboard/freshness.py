@@ -5,7 +5,7 @@ from sqlalchemy.orm import Session
 
 from crdgate.backend.auth.principals import Principal
 from crdgate.backend.auth.tokens import READ_RUNS
-from crdgate.backend.db.fleet import Standing
+from crdgate.backend.db.fleet import StoredRepositoryStatus
 from crdgate.backend.db.models import ERROR, Head, Repository, Run
 from crdgate.backend.forges.events import BRANCHES
 from crdgate_service.request import backend
@@ -15,8 +15,8 @@ def count_stale(session: Session, who: Principal, *conditions: ColumnElement[boo
     """The repositories with no verdict yet, none for their newest check, or no place in the settings any more."""
     forges = backend().settings.forges
     rows = session.connection().execute(
-        select(Repository.forge, Repository.name, Standing.ref, Run.state)
-        .outerjoin(Standing, Standing.repository_id == Repository.id)
+        select(Repository.forge, Repository.name, StoredRepositoryStatus.ref, Run.state)
+        .outerjoin(StoredRepositoryStatus, StoredRepositoryStatus.repository_id == Repository.id)
         .outerjoin(Head, (Head.repository_id == Repository.id) & (Head.ref == BRANCHES + Repository.default_branch))
         .outerjoin(Run, Run.id == Head.run_id)
         .where(who.reaches(session, READ_RUNS, Repository.id), *conditions)

@@ -12,8 +12,8 @@ from crdgate.backend import presync
 from crdgate.backend.auth.principals import Principal
 from crdgate.backend.auth.tokens import OVERRIDE_GATE, READ_RUNS
 from crdgate.backend.db import has_text
-from crdgate.backend.db.gate import GateDecision, GateOverride, GateQuestion
-from crdgate.backend.db.models import Report, Repository
+from crdgate.backend.db.gate import GateDecision, GateOverride, StoredSyncRequest
+from crdgate.backend.db.models import Repository, StoredReport
 from crdgate.backend.presync import ALLOW, BLOCK, OVERRIDE_ACTION, UNKNOWN, may
 from crdgate.backend.runs import reports
 from crdgate.core.findings import Finding, Skip
@@ -111,7 +111,11 @@ def list_decisions(who: Principal, arguments: DecisionSearch) -> DecisionList:
 
 def list_overrides(who: Principal, arguments: Searched) -> OverrideList:
     """Who let which sync through the gate, and why, newest first."""
-    run_id = select(func.max(GateQuestion.run_id)).where(GateQuestion.digest == GateOverride.digest).scalar_subquery()
+    run_id = (
+        select(func.max(StoredSyncRequest.run_id))
+        .where(StoredSyncRequest.digest == GateOverride.digest)
+        .scalar_subquery()
+    )
     with backend().store.read() as session:
         wanted = _overrides(session, who, arguments)
         paging = Paging.of(session.scalars(select(func.count(GateOverride.id)).where(*wanted)).one(), arguments.page)
@@ -215,9 +219,9 @@ def open_by_link() -> str | None:
     """The link in the Job's log needs no sign-in."""
     if request.endpoint != "gate_pages.show_gate_run" or "sig" not in request.args:
         return None
-    asked = presync.find(backend(), (request.view_args or {})["run_id"])
-    if asked and backend().links.opens(asked.run, request.args["sig"]):
-        return render_template("gate/run.html", view=_describe(asked, identity.current()))
+    stored = presync.find(backend(), (request.view_args or {})["run_id"])
+    if stored and backend().links.opens(stored.run, request.args["sig"]):
+        return render_template("gate/run.html", view=_describe(stored, identity.current()))
     if identity.current() is None:
         abort(404, "This link opens no run. Follow the one in the Job's log.")
     return None
@@ -228,20 +232,20 @@ def show_gate_run(who: Principal, run_id: int) -> GateRun:
 
     Unlike polling, reading this is not recorded as an answer.
     """
-    asked = presync.find(backend(), run_id)
-    if asked is None or not may(who, READ_RUNS, asked.span):
+    stored = presync.find(backend(), run_id)
+    if stored is None or not may(who, READ_RUNS, stored.span):
         abort(404, _MISSING)
-    return _describe(asked, who)
+    return _describe(stored, who)
 
 
 def override_gate_run(who: Principal, arguments: OverrideReason, run_id: int) -> Done[OverrideNote]:
     """Lets the sync of this gate run go ahead, in the name of who asks."""
-    asked = presync.find(backend(), run_id)
-    if asked is None or not any(may(who, scope, asked.span) for scope in (READ_RUNS, OVERRIDE_GATE)):
+    stored = presync.find(backend(), run_id)
+    if stored is None or not any(may(who, scope, stored.span) for scope in (READ_RUNS, OVERRIDE_GATE)):
         abort(404, _MISSING)
-    if not may(who, OVERRIDE_GATE, asked.span):
+    if not may(who, OVERRIDE_GATE, stored.span):
         abort(403, "To override the gate, you must be allowed to in every repository of the Application.")
-    made = presync.let_through(backend(), asked, who.name, arguments.reason, who)
+    made = presync.override_sync(backend(), stored, who.name, arguments.reason, who)
     return Done(
         OverrideNote.of(made),
         presync.subject(made),
@@ -252,20 +256,20 @@ def override_gate_run(who: Principal, arguments: OverrideReason, run_id: int) ->
     )
 
 
-def _describe(asked: GateQuestion, who: Principal | None) -> GateRun:
+def _describe(stored: StoredSyncRequest, who: Principal | None) -> GateRun:
     """Never the sources: their Helm values may be secret."""
-    run, question = asked.run, SyncRequest.from_json(asked.body)
-    decision, override = presync.standing(backend(), asked)
+    run, sync = stored.run, SyncRequest.from_json(stored.body)
+    decision, override = presync.current_decision(backend(), stored)
     with backend().store.read() as session:
-        body = (session.scalar(select(Report.body).filter_by(run_id=run.id)) if run.finished_at else None) or {}
+        body = (session.scalar(select(StoredReport.body).filter_by(run_id=run.id)) if run.finished_at else None) or {}
         findings = map(Finding.from_json, reports.most_urgent(session, run.id, limit=MOST_FINDINGS) if body else ())
-    skipped, given = body.get("skipped", []), presync.given(backend(), asked)
+    skipped, given = body.get("skipped", []), presync.recent_decisions(backend(), stored)
     return GateRun(
         id=run.id,
-        application=question.title,
+        application=sync.title,
         repository=RepositoryName.of(run.repository),
-        revisions=question.revisions,
-        deployed_revisions=[each.revision for each in question.deployed or ()],
+        revisions=sync.revisions,
+        deployed_revisions=[each.revision for each in sync.deployed or ()],
         decision=decision,
         state=run.state,
         mode=run.mode,
@@ -280,7 +284,7 @@ def _describe(asked: GateQuestion, who: Principal | None) -> GateRun:
         skipped=[Skip(**each) for each in skipped[:MOST_SKIPS]],
         more_skipped=len(skipped[MOST_SKIPS:]),
         override=OverrideNote.of(override) if override else None,
-        may_override=who is not None and decision in (BLOCK, UNKNOWN) and may(who, OVERRIDE_GATE, asked.span),
+        may_override=who is not None and decision in (BLOCK, UNKNOWN) and may(who, OVERRIDE_GATE, stored.span),
         answers=[GivenAnswer(each.decision, bool(each.override_id), each.token, each.created_at) for each in given],
     )
 

@@ -49,7 +49,7 @@ class TokenSummary:
 
 
 @dataclass(frozen=True)
-class ScopeOffer:
+class GrantableScope:
     name: str
     allows: str
 
@@ -58,7 +58,7 @@ class ScopeOffer:
 class TokenList:
     tokens: list[TokenSummary]
     paging: Paging
-    grantable_scopes: list[ScopeOffer]
+    grantable_scopes: list[GrantableScope]
     grantable_repositories: list[str]
 
 
@@ -98,7 +98,7 @@ def list_tokens(who: Principal, arguments: Searched) -> TokenList:
     text = arguments.q.lower()
     found = [each for each in _within(who) if text in " ".join((each.name, *each.scopes, *each.repositories)).lower()]
     paging = Paging.of(len(found), arguments.page)
-    offers = [ScopeOffer(*each) for each in tokens.ALLOWS.items() if who.has(each[0])]
+    offers = [GrantableScope(*each) for each in tokens.ALLOWS.items() if who.has(each[0])]
     own = (pattern for grant in who.grants if tokens.WRITE_TOKENS in grant.scopes for pattern in grant.repositories)
     return TokenList(
         [TokenSummary.of(each) for each in found[paging.offset : paging.offset + paging.size]],

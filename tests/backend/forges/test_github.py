@@ -8,7 +8,7 @@ import pytest
 from joserfc.jwk import ECKey, RSAKey
 
 from crdgate.backend.context import Backend
-from crdgate.backend.forges import BadDelivery, Deletion, MergeGroup, Push, Rerun, Status
+from crdgate.backend.forges import BadDelivery, Deletion, MergeGroup, Push, RerunRequest, Status
 from crdgate.backend.forges.github.rest import api_url
 from crdgate.backend.jobs import attempts
 from crdgate.backend.notify.outbox import Notifier
@@ -134,7 +134,7 @@ def test_a_broken_delivery_names_its_field():
 @pytest.mark.parametrize("event", ["check_run", "check_suite"])
 def test_both_buttons_ask_for_a_rerun(event):
     request = delivery(event, REPOSITORY, action="rerequested", **{event: {"name": "crdgate", "head_sha": SHA}})
-    assert read(request).events == (Rerun(REPOSITORY, SHA),)
+    assert read(request).events == (RerunRequest(REPOSITORY, SHA),)
 
 
 def test_a_merge_group_and_its_push_ask_for_the_same_run():

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from crdgate.backend.forges import Remote
+from crdgate.backend.forges import GitRemote
 from crdgate.backend.git.mirror import Mirror
 from crdgate.core.errors import MirrorError
 from tests.support import PATIENCE, WorkRepo
@@ -25,7 +25,7 @@ def origin(tmp_path):
 
 @pytest.fixture
 def mirror(origin, tmp_path):
-    return Mirror(tmp_path / "mirrors/app.git", Remote(str(origin.path)), max_bytes=200_000, timeout=60)
+    return Mirror(tmp_path / "mirrors/app.git", GitRemote(str(origin.path)), max_bytes=200_000, timeout=60)
 
 
 def read(mirror, sha, ref=MAIN):
@@ -85,7 +85,7 @@ def test_only_ids_and_full_refs_reach_git(mirror, sha, ref):
 def test_the_default_branch_is_the_remotes_own_and_an_empty_one_has_none(origin, mirror, tmp_path):
     origin.git("branch", "-m", "release/live")
     assert mirror.default_branch() == "release/live"
-    assert Mirror(tmp_path / "m", Remote(str(WorkRepo(tmp_path / "empty").path)), 10**6, 60).default_branch() is None
+    assert Mirror(tmp_path / "m", GitRemote(str(WorkRepo(tmp_path / "empty").path)), 10**6, 60).default_branch() is None
 
 
 def test_a_sha256_repository_is_mirrored(mirror, origin):
@@ -175,7 +175,7 @@ def test_a_timeout_ends_the_child_of_git_that_holds_the_connection(tmp_path, mon
     wrap_git(tmp_path, monkeypatch, "export GIT_HTTP_LOW_SPEED_TIME=0")  # or git would soon give up by itself
     with socket.create_server(("127.0.0.1", 0)) as silent:
         silent.settimeout(PATIENCE)
-        mirror = Mirror(tmp_path / "m", Remote(f"http://127.0.0.1:{silent.getsockname()[1]}/app"), 10**6, 2)
+        mirror = Mirror(tmp_path / "m", GitRemote(f"http://127.0.0.1:{silent.getsockname()[1]}/app"), 10**6, 2)
         with pytest.raises(MirrorError, match="not done after 2 seconds"):
             mirror.fetch_commit("a" * 40, MAIN)
         with silent.accept()[0] as connection:
@@ -186,7 +186,7 @@ def test_a_timeout_ends_the_child_of_git_that_holds_the_connection(tmp_path, mon
 def test_git_sees_no_secret_of_the_service_and_the_token_only_in_its_header(listener, tmp_path, monkeypatch):
     wrap_git(tmp_path, monkeypatch, f'env >>"{tmp_path}/environment"; echo "$@" >>"{tmp_path}/arguments"')
     monkeypatch.setenv("CRDGATE_SIGNING_KEY", "service-secret")
-    remote = Remote(f"{listener.url}/app.git", token="token-value")
+    remote = GitRemote(f"{listener.url}/app.git", token="token-value")
     listener.answer = lambda request: (500, {"Content-Type": "text/plain"}, b"you sent token-value\n")
     with pytest.raises(MirrorError, match=r"you sent \*\*\*") as failure:
         Mirror(tmp_path / "m", remote, 10**6, 60).fetch_commit("a" * 40, MAIN)

@@ -111,7 +111,7 @@ def test_paging_takes_only_the_query_from_a_link(listener):
     elsewhere = {"Link": f'<http://127.0.0.1:{free_port()}/other?page=2>; rel="next"'}
     pages = {"/api/list?limit=1": (200, elsewhere, b'[{"n": 1}]'), "/api/list?page=2": (200, {}, b'[{"n": 2}]')}
     listener.answer = lambda request: pages[request.path]
-    client = api.Client(f"{listener.url}/api", lambda: api.bearer("token-value"))
+    client = api.RestClient(f"{listener.url}/api", lambda: api.bearer("token-value"))
     assert [each.get("n") for each in client.pages("list", params={"limit": 1})] == [1, 2]
 
 
@@ -119,7 +119,7 @@ def test_endless_paging_is_an_error_and_not_a_short_list(listener, monkeypatch):
     monkeypatch.setattr(api, "MAX_PAGES", 3)
     listener.answer = lambda request: (200, {"Link": '<?page=2>; rel="next"'}, b"[]")
     with pytest.raises(ForgeError, match="more than 3 pages"):
-        list(api.Client(listener.url, dict).pages("list"))
+        list(api.RestClient(listener.url, dict).pages("list"))
 
 
 @pytest.mark.parametrize("kind", ["bitbucket", "gitea", "github", "gitlab"])

@@ -81,7 +81,7 @@ def test_rows_are_written_only_when_they_changed_and_queries_do_not_grow(story, 
     with story.backend.store.write() as session:
         session.query(TargetCrd).update({"release": "untouched"})
     with monkeypatch.context() as patch:
-        patch.setattr(inventory, "_outline", None)  # a second digest would fail the run
+        patch.setattr(inventory, "_summarise", None)  # a second digest would fail the run
         assert story.status(story.push({"README": "words"})) == "success"
     assert [row.release for row in rows(story.backend, TargetCrd)] == ["untouched"]
     story.push(FLEET | dict.fromkeys(GOOD))
@@ -102,7 +102,7 @@ def test_rows_are_written_only_when_they_changed_and_queries_do_not_grow(story, 
     ],
 )
 def test_a_release_comes_from_the_pin_or_a_well_known_label(source, labels, release):
-    assert inventory.release_of(definition(source, labels=labels), source) == release
+    assert inventory._release_of(definition(source, labels=labels), source) == release
 
 
 def test_another_repositorys_crd_gives_away_neither_its_source_nor_its_labels():

@@ -9,7 +9,7 @@ from sqlalchemy import delete, text, update
 from crdgate.backend.context import Backend
 from crdgate.backend.db import Store, migrate
 from crdgate.backend.db.models import SENT, Message
-from crdgate.backend.forges import Delivery, Rerun
+from crdgate.backend.forges import Delivery, RerunRequest
 from crdgate.backend.forges.base import sign
 from crdgate.backend.forges.git import SIGNATURE_HEADER
 from crdgate.backend.notify import outbox
@@ -42,7 +42,7 @@ def test_a_webhook_shows_its_runs_or_why_it_has_none_to_who_reads_its_repository
     admin, team, other = (Visitor(story.backend, each) for each in ("*", "app", "other"))
     sha = story.push(WEST)
     queries = team.queries("/deliveries")
-    story.deliver(Rerun("app", sha))
+    story.deliver(RerunRequest("app", sha))
     for name in ("app", "stranger"):
         deliveries.accept(story.backend, story.forge, Delivery(name, "<i>tag", (), "tags are not checked", name))
     tag, again, pushed = team.get("/deliveries")["deliveries"]

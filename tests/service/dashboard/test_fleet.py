@@ -3,8 +3,8 @@ import dataclasses
 from sqlalchemy import delete
 
 from crdgate.backend import fleet
-from crdgate.backend.db.fleet import Standing, TargetStanding
-from crdgate.backend.db.gate import GateQuestion
+from crdgate.backend.db.fleet import StoredRepositoryStatus, StoredTargetStatus
+from crdgate.backend.db.gate import StoredSyncRequest
 from crdgate.backend.db.models import Run
 from crdgate.backend.jobs import attempts
 from crdgate.backend.jobs.outcome import Outcome
@@ -42,10 +42,10 @@ def states(entry):
     return {each["name"]: each["condition"]["state"] for each in entry["targets"]}
 
 
-def forget_standings(story):
+def delete_fleet_status(story):
     with story.backend.store.write() as session:
-        session.execute(delete(Standing))
-        session.execute(delete(TargetStanding))
+        session.execute(delete(StoredRepositoryStatus))
+        session.execute(delete(StoredTargetStatus))
 
 
 @on_both_databases
@@ -137,7 +137,7 @@ def test_a_repository_lists_its_heads_and_runs_but_no_gate_run_that_tells_of_ano
         for source in ("app", "other"):
             run = Run(repository_id=1, kind="gate", cause="gate", ref=f"gate/{source}", sha="b" * 40, description="")
             sources = {"url": ["main", source]}
-            session.add(GateQuestion(run=run, digest=source, application=source, body={}, repositories=sources))
+            session.add(StoredSyncRequest(run=run, digest=source, application=source, body={}, repositories=sources))
     viewer = Visitor(story.backend, "app")
 
     def names(query, visitor=viewer):
@@ -159,12 +159,12 @@ def test_a_missing_standing_is_recorded_by_one_more_check(story):
     story.push(TARGETS | BROKEN)
     admin = Visitor(story.backend)
     before = first(admin)
-    forget_standings(story)
+    delete_fleet_status(story)
     assert (first(admin)["condition"]["counts"], first(admin)["targets"]) == (before["condition"]["counts"], [])
     for _ in range(3):
         sweep(story.backend, idle=False)
         story.work()
-    assert [run.cause for run in rows(story.backend, Run)] == ["push", fleet.CAUSE]
+    assert [run.cause for run in rows(story.backend, Run)] == ["push", fleet.BACKFILL]
     assert first(admin)["targets"] == before["targets"]
     assert first(admin)["condition"]["failing_since"] == before["condition"]["failing_since"]
 
@@ -188,9 +188,9 @@ def test_healing_takes_a_few_repositories_at_a_time_and_tries_each_once(story, m
         settle(story, f"app-{number}")
     counts = []
     for _ in range(3):
-        fleet.queue_stale(story.backend)
-        fleet.queue_stale(story.backend)
+        fleet.queue_backfill(story.backend)
+        fleet.queue_backfill(story.backend)
         counts.append(verdicts.count_due(story.backend))
         while run := verdicts.claim_next(story.backend):
             attempts.settle(story.backend, run, Outcome("success", "", Result(checked=1).to_json()))
-    assert counts == [fleet.MOST_AT_ONCE, 5 - fleet.MOST_AT_ONCE, 0]
+    assert counts == [fleet.MOST_BACKFILLS, 5 - fleet.MOST_BACKFILLS, 0]

@@ -17,7 +17,7 @@ from crdgate.schemas.catalog import Definition, GroupKind
 from crdgate.schemas.normalize import normalized_schema
 from crdgate.source.objects import Manifest, value_at
 
-MOST_REMEMBERED = 20_000
+MOST_CACHED = 20_000
 LONGEST_RELEASE = 64
 
 _VERSION = r"v?\d+\.\d+\.\d+(?:[-+][\w.+-]+)?"
@@ -35,27 +35,27 @@ _MARKS = ("app.kubernetes.io/version", "operator.prometheus.io/version")
 
 
 @dataclass(frozen=True)
-class Outline:
+class CrdSummary:
     digest: str
     served: tuple[str, ...]
     storage: str
     deprecated: dict[str, str]  # by version, its warning
 
 
-_outlines: dict[bytes, Outline | None] = {}
+_summaries: dict[bytes, CrdSummary | None] = {}
 
 
-def outline_of(definition: Definition) -> Outline | None:
+def _summary_of(definition: Definition) -> CrdSummary | None:
     """None for a CRD that is too broken to use."""
     key = definition.manifest.fingerprint
-    if key not in _outlines:
-        if len(_outlines) >= MOST_REMEMBERED:
-            _outlines.clear()
-        _outlines[key] = _outline(definition)
-    return _outlines[key]
+    if key not in _summaries:
+        if len(_summaries) >= MOST_CACHED:
+            _summaries.clear()
+        _summaries[key] = _summarise(definition)
+    return _summaries[key]
 
 
-def _outline(definition: Definition) -> Outline | None:
+def _summarise(definition: Definition) -> CrdSummary | None:
     if (crd := definition.crd) is None:
         return None
     versions = {
@@ -70,7 +70,7 @@ def _outline(definition: Definition) -> Outline | None:
         for name, each in crd.versions.items()
     }
     text = json.dumps((crd.namespaced, crd.prunes, crd.converts_by_webhook, versions), sort_keys=True)
-    return Outline(
+    return CrdSummary(
         hashlib.sha256(text.encode()).hexdigest()[:12],
         tuple(sorted(crd.served)),
         next((name for name, each in crd.versions.items() if each.storage), ""),
@@ -78,7 +78,7 @@ def _outline(definition: Definition) -> Outline | None:
     )
 
 
-def release_of(definition: Definition, source: str) -> str:
+def _release_of(definition: Definition, source: str) -> str:
     """Empty if nothing tells. `source` holds no credentials."""
     file = definition.manifest.origin.file
     pins = [pattern.search(source) for pattern in _PINS]
@@ -102,7 +102,7 @@ def _mark(definition: Definition, name: str) -> str:
 EXAMPLES = 3
 LONGEST_NAME = 320  # no cluster has a longer kind and group, and an index takes no text of any length
 Row = dict[str, Any]
-Described = tuple[Outline | None, Row]
+Described = tuple[CrdSummary | None, Row]
 _UNKNOWN: Row = {"certainty": "unknown", "borrowed": False} | dict.fromkeys(
     ("digest", "release", "served", "storage", "source"), ""
 )
@@ -139,11 +139,11 @@ def _inventory(target: ClusterState, describe: Callable[[Definition], Described]
         described = list(map(describe, definitions))
         rivals = len({row["digest"] for _, row in described}) > 1
         if rivals and deployed.isdisjoint(definitions):  # other targets' CRDs, and nothing says which is this one's
-            described = [(outline, row | {"certainty": "guess"} if outline else row) for outline, row in described]
-        outline, first = described[0] if described else (None, _UNKNOWN)
+            described = [(summary, row | {"certainty": "guess"} if summary else row) for summary, row in described]
+        summary, first = described[0] if described else (None, _UNKNOWN)
         late = []
-        if outline and first["certainty"] == "known" and not rivals:
-            late = [row for each in versions.values() if (row := _outdated_custom(target, each, outline, first))]
+        if summary and first["certainty"] == "known" and not rivals:
+            late = [row for each in versions.values() if (row := _outdated_custom(target, each, summary, first))]
         counts = {version: len(objects) for version, objects in sorted(versions.items())}
         uses = {"name": name, "objects": counts, "outdated": sum(row["objects"] for row in late)}
         crds += [row | uses for _, row in described] if rivals else [first | uses]
@@ -155,23 +155,23 @@ def _describe(definition: Definition) -> Described:
     borrowed = isinstance(definition.manifest.origin, Elsewhere)
     source = "" if borrowed else without_credentials(definition.source)
     row = _UNKNOWN | {"source": source, "borrowed": borrowed}
-    if outline := outline_of(definition):
+    if summary := _summary_of(definition):
         row |= {
             "certainty": "known" if definition.pinned else "guess",
-            "digest": outline.digest,
-            "release": "" if borrowed else release_of(definition, source),
-            "served": " ".join(outline.served)[:LONGEST_NAME],
-            "storage": outline.storage[:63],
+            "digest": summary.digest,
+            "release": "" if borrowed else _release_of(definition, source),
+            "served": " ".join(summary.served)[:LONGEST_NAME],
+            "storage": summary.storage[:63],
         }
-    return outline, row
+    return summary, row
 
 
-def _outdated_custom(target: ClusterState, objects: list[Manifest], outline: Outline, crd: Row) -> Row | None:
+def _outdated_custom(target: ClusterState, objects: list[Manifest], summary: CrdSummary, crd: Row) -> Row | None:
     version = objects[0].version
-    if version not in outline.served:
-        return _use(target, objects, f"The CRD serves {', '.join(outline.served) or 'no version'}.", served=False)
-    if version in outline.deprecated:
-        warning = "" if crd["borrowed"] else outline.deprecated[version]
+    if version not in summary.served:
+        return _use(target, objects, f"The CRD serves {', '.join(summary.served) or 'no version'}.", served=False)
+    if version in summary.deprecated:
+        warning = "" if crd["borrowed"] else summary.deprecated[version]
         return _use(target, objects, warning or "The CRD marks this version as deprecated.", served=True)
     return None
 

@@ -31,7 +31,7 @@ def gather_policies(report: Report) -> dict[str, Any]:
     settings, policies = report.config.settings, report.config.policies
     found, shown = _by_rule(report.raw_findings), _by_rule(report.result.findings)
     rules = dict(_users_rules(report))
-    excusable: dict[str, list[Finding]] = {}
+    exemptable: dict[str, list[Finding]] = {}
     softened: Counter[str] = Counter()
     for rule in found.keys() | shown.keys():
         is_fixed = policies.is_organisation_rule(rule)
@@ -42,15 +42,15 @@ def gather_policies(report: Report) -> dict[str, Any]:
             dropped = {_identity(each): each for each in found[rule]}.values()
             hits += [("off", each) for each in dropped if _state(each) != "doubt"]
         elif not is_fixed:
-            excusable[rule] = found[rule]
+            exemptable[rule] = found[rule]
         if not is_fixed:
             softened[pattern] += sum(state in ("lowered", "off") for state, _ in hits)
         if hits:
             rules[rule] = rules.get(rule, {}) | _counted(hits)
     return {
         "rules": rules,
-        "exemptions": list(_exemptions(report, excusable)),
-        "waivers": list(_waivers(report, softened)),
+        "exemptions": list(_exemptions(report, exemptable)),
+        "waivers": list(_implicit_exemptions(report, softened)),
     }
 
 
@@ -127,19 +127,19 @@ def _defined(rule: Rule, origin: str, definition: Any) -> dict[str, Any]:
     return {"origin": origin, "variant": cache_key(origin, repr(rule), repr(definition))[:12], "rule": asdict(rule)}
 
 
-def _exemptions(report: Report, excusable: dict[str, list[Finding]]) -> Iterator[dict[str, Any]]:
+def _exemptions(report: Report, exemptable: dict[str, list[Finding]]) -> Iterator[dict[str, Any]]:
     by_name: defaultdict[tuple[str, str | None], list[Finding]] = defaultdict(list)
     exemptions = report.config.settings.exemptions
-    for finding in chain.from_iterable(excusable.values()) if exemptions else ():
+    for finding in chain.from_iterable(exemptable.values()) if exemptions else ():
         by_name[finding.rule, finding.name].append(finding)
     for each in exemptions:
-        rules = (rule for rule in excusable if matches_rule(each.rule, rule))
-        likely = chain.from_iterable(by_name[rule, each.name] if each.name else excusable[rule] for rule in rules)
+        rules = (rule for rule in exemptable if matches_rule(each.rule, rule))
+        likely = chain.from_iterable(by_name[rule, each.name] if each.name else exemptable[rule] for rule in rules)
         matches = len({_identity(finding) for finding in likely if covers_finding(each, finding)})
         yield asdict(each) | {"expires": each.expires and each.expires.isoformat(), "matches": matches}
 
 
-def _waivers(report: Report, softened: Counter[str]) -> Iterator[dict[str, Any]]:
+def _implicit_exemptions(report: Report, softened: Counter[str]) -> Iterator[dict[str, Any]]:
     settings, policies = report.config.settings, report.config.policies
     for pattern, level in settings.rules.items():
         lowers = level == "off" or (level == "warning" and not _only_warns(pattern))

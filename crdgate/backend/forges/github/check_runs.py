@@ -8,7 +8,7 @@ import hashlib
 import json
 from collections.abc import Container
 
-from crdgate.backend.forges.api import Client, Reply
+from crdgate.backend.forges.api import ResponseBody, RestClient
 from crdgate.backend.forges.base import STATUS_NAME, Status
 from crdgate.backend.forges.github.rest import PAGE
 from crdgate.core.findings import Finding, Result
@@ -56,7 +56,7 @@ ANNOTATIONS_A_CALL = 50
 CONCLUSIONS = {"success": "success", "failure": "failure", "error": "failure"}
 
 
-def post(client: Client, app_id: int, repository: str, sha: str, status: Status) -> None:
+def post(client: RestClient, app_id: int, repository: str, sha: str, status: Status) -> None:
     result = Result.from_json(status.report) if status.report and status.state != "pending" else None
     wanted = _annotations(client, repository, sha, result, status.state != "success") if result else []
     annotations = wanted[:MAX_ANNOTATIONS]
@@ -84,18 +84,18 @@ def post(client: Client, app_id: int, repository: str, sha: str, status: Status)
         else:
             body |= {"status": "in_progress"}
         if identity is None:
-            identity = Reply(client.call("POST", runs, {"name": STATUS_NAME, "head_sha": sha, **body})).id("id")
+            identity = ResponseBody(client.call("POST", runs, {"name": STATUS_NAME, "head_sha": sha, **body})).id("id")
         else:
             client.call("PATCH", f"{runs}/{identity}", body)
 
 
-def _latest(client: Client, app_id: int, repository: str, sha: str) -> Reply | None:
+def _latest(client: RestClient, app_id: int, repository: str, sha: str) -> ResponseBody | None:
     params: dict[str, str | int] = {"check_name": STATUS_NAME, "app_id": app_id, "filter": "all", **PAGE}
     runs = client.pages(f"repos/{repository}/commits/{sha}/check-runs", params=params, items="check_runs")
     return max(runs, key=lambda run: run.id("id"), default=None)
 
 
-def _annotations(client: Client, repository: str, sha: str, result: Result, blocking: bool) -> list[Annotation]:
+def _annotations(client: RestClient, repository: str, sha: str, result: Result, blocking: bool) -> list[Annotation]:
     """A finding's file may lie in a fetched chart or another repository, and its name alone does not tell."""
     if not any(finding.new and finding.file for finding in result.findings):
         return []

@@ -7,7 +7,7 @@ import functools
 import re
 from typing import TYPE_CHECKING
 
-from crdgate.backend.forges.base import STATUS_NAME, Comment, Forge, Headers, Remote, Status, header, is_signed
+from crdgate.backend.forges.base import STATUS_NAME, Comment, Forge, GitRemote, Headers, Status, header, is_signed
 from crdgate.backend.forges.events import (
     BRANCHES,
     QUEUE_BRANCH,
@@ -18,7 +18,7 @@ from crdgate.backend.forges.events import (
     Payload,
     PullRequest,
     Push,
-    Rerun,
+    RerunRequest,
     branch_event,
     delivery_id,
     json_of,
@@ -26,7 +26,7 @@ from crdgate.backend.forges.events import (
     why_ignored,
 )
 from crdgate.backend.forges.github import check_runs
-from crdgate.backend.forges.github.rest import PAGE, App, Client
+from crdgate.backend.forges.github.rest import PAGE, GitHubApp, GitHubClient
 from crdgate.report.summary import keep_start
 
 if TYPE_CHECKING:
@@ -92,14 +92,14 @@ def _read_merge_group(repository: str, payload: Payload) -> Event | str:
 def _read_check_run(repository: str, payload: Payload) -> Event | str:
     if payload.text("action") != "rerequested" or payload.get("check_run.name") != STATUS_NAME:
         return "no re-run of crdgate was asked for"
-    return Rerun(repository, payload.sha("check_run.head_sha"))
+    return RerunRequest(repository, payload.sha("check_run.head_sha"))
 
 
 def _read_check_suite(repository: str, payload: Payload) -> Event | str:
     """The button that re-runs all checks."""
     if payload.text("action") != "rerequested":
         return "no re-run of crdgate was asked for"
-    return Rerun(repository, payload.sha("check_suite.head_sha"))
+    return RerunRequest(repository, payload.sha("check_suite.head_sha"))
 
 
 def _branch(payload: Payload, path: str) -> str:
@@ -125,8 +125,8 @@ GIT_USER = "x-access-token"
 class GitHub(Forge):
     def __init__(self, settings: ForgeSettings) -> None:
         super().__init__(settings)
-        self._app = App(settings) if settings.app_id else None
-        self._by_token = Client(settings, lambda: settings.token)
+        self._app = GitHubApp(settings) if settings.app_id else None
+        self._by_token = GitHubClient(settings, lambda: settings.token)
 
     def verify(self, headers: Headers, body: bytes) -> bool:
         algorithm, _, signature = header(headers, "X-Hub-Signature-256").partition("=")
@@ -135,7 +135,7 @@ class GitHub(Forge):
     def read_delivery(self, headers: Headers, body: bytes) -> Delivery:
         return read_delivery(headers, body)
 
-    def remote(self, repository: str) -> Remote:
+    def remote(self, repository: str) -> GitRemote:
         token = self._app.token(repository) if self._app and not self.settings.ssh_url else self.settings.token
         return self.make_remote(repository, self._url(f"{repository}.git"), GIT_USER, token)
 
@@ -209,5 +209,5 @@ class GitHub(Forge):
     def _login(self, account: Payload) -> str:
         return f"{account.text('slug')}[bot]" if self._app else account.text("login")
 
-    def _api(self, repository: str) -> Client:
+    def _api(self, repository: str) -> GitHubClient:
         return self._app.client(repository) if self._app else self._by_token

@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 import httpx
 
 from crdgate.backend.forges import api
-from crdgate.backend.forges.api import Reply
+from crdgate.backend.forges.api import ResponseBody
 from crdgate.core.errors import ForgeError
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ def api_url(settings: ForgeSettings) -> str:
     return f"{settings.url.rstrip('/')}/api/v3"
 
 
-class Client(api.Client):
+class GitHubClient(api.RestClient):
     """With `discard`, a token that GitHub refuses is given up, and the call is made once more with the next."""
 
     def __init__(
@@ -60,7 +60,7 @@ class Client(api.Client):
         *,
         params: api.Params | None = None,
         allow: Collection[int] = (),
-    ) -> api.Answer:
+    ) -> api.ApiResponse:
         if self._discard:
             token = self._token()
             answer = super().request(method, path, json, params=params, allow={401, *allow})
@@ -105,15 +105,17 @@ class _Token:
     expires_at: float
 
 
-class App:
+class GitHubApp:
     def __init__(self, settings: ForgeSettings) -> None:
         self._settings = settings
-        self._api = Client(settings, self._jwt)
+        self._api = GitHubClient(settings, self._jwt)
         self._tokens: dict[str, _Token] = {}
         self._lock = threading.Lock()
 
-    def client(self, repository: str) -> Client:
-        return Client(self._settings, lambda: self.token(repository), lambda token: self._discard(repository, token))
+    def client(self, repository: str) -> GitHubClient:
+        return GitHubClient(
+            self._settings, lambda: self.token(repository), lambda token: self._discard(repository, token)
+        )
 
     def token(self, repository: str) -> str:
         """An installation token that opens this repository alone."""
@@ -127,8 +129,8 @@ class App:
                         raise
             return held.text
 
-    def describe(self) -> Reply:
-        return Reply(self._ask("GET", "app", missing="no App has this app_id"))
+    def describe(self) -> ResponseBody:
+        return ResponseBody(self._ask("GET", "app", missing="no App has this app_id"))
 
     def sends_webhooks(self, repository: str, url: str) -> bool:
         """An App has one webhook for all its repositories, which is its owner's to set."""
@@ -136,7 +138,7 @@ class App:
         events = self.describe().get("events")
         if lacking := [each for each in NEEDED_EVENTS if not isinstance(events, list) or each not in events]:
             raise ForgeError(f"subscribe the App to these events in its settings: {', '.join(lacking)}", True)
-        return Reply(self._api.request("GET", "app/hook/config", allow={404}).data).get("url") == url
+        return ResponseBody(self._api.request("GET", "app/hook/config", allow={404}).data).get("url") == url
 
     def _discard(self, repository: str, token: str) -> None:
         with self._lock:
@@ -146,12 +148,12 @@ class App:
     def _new_token(self, repository: str) -> _Token:
         # Looked up each time, since installing the App anew changes the id.
         path = f"app/installations/{self._installation(repository)}/access_tokens"
-        answer = Reply(self._ask("POST", path, {"repositories": [repository.partition("/")[2]]}))
+        answer = ResponseBody(self._ask("POST", path, {"repositories": [repository.partition("/")[2]]}))
         return _Token(answer.text("token"), answer.time("expires_at").replace(tzinfo=UTC).timestamp())
 
     def _installation(self, repository: str) -> int:
         missing = f"the App is not installed on {repository}, or app_id is wrong"
-        return Reply(self._ask("GET", f"repos/{repository}/installation", missing=missing)).id("id")
+        return ResponseBody(self._ask("GET", f"repos/{repository}/installation", missing=missing)).id("id")
 
     def _ask(self, method: str, path: str, json: object = None, missing: str = "") -> object:
         try:

@@ -12,7 +12,7 @@ from crdgate.backend.auth.principals import Principal
 from crdgate.backend.auth.tokens import READ_RUNS
 from crdgate.backend.db.fleet import KNOWN, UNKNOWN, CrdTarget, OutdatedUse, TargetCrd
 from crdgate.backend.db.models import Repository
-from crdgate.backend.membership import Listed, key_of, listed, seats_of
+from crdgate.backend.membership import ListedMember, bindings_of, key_of, listed
 from crdgate.backend.settings import Settings
 from crdgate_service.dashboard.crds.common import VERSION, CrdVersionRun, readable, version_of
 from crdgate_service.dashboard.freshness import count_stale
@@ -38,17 +38,19 @@ def columns_of(session: Session, who: Principal, settings: Settings) -> dict[Inv
         query.where(who.reaches(session, READ_RUNS, CrdTarget.repository_id))
     ):
         repositories[key_of(forge, repository)][target or None] = number
-    listings: defaultdict[str, dict[str, list[Listed]]] = defaultdict(lambda: {name: [] for name in settings.clusters})
+    listings: defaultdict[str, dict[str, list[ListedMember]]] = defaultdict(
+        lambda: {name: [] for name in settings.clusters}
+    )
     for cluster, members in listed(settings).items():
         for member in members:
             listings[member.key][cluster].append(member)
     found: defaultdict[tuple[bool, str], defaultdict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     for key, targets in repositories.items():
-        bindings = seats_of(key, listings[key], settings) if key in listings else ()
-        seated = [(binding.cluster, name) for binding in bindings for name in binding.among(targets)]
-        for cluster, name in seated:
+        bindings = bindings_of(key, listings[key], settings) if key in listings else ()
+        bound = [(binding.cluster, name) for binding in bindings for name in binding.among(targets)]
+        for cluster, name in bound:
             found[True, cluster][key].append(targets[name])
-        for name in targets.keys() - {name for _, name in seated}:
+        for name in targets.keys() - {name for _, name in bound}:
             found[False, name or NO_TARGET][key].append(targets[name])
     columns = {
         InventoryColumn(f"{'cluster' if is_cluster else 'target'}:{name}", name, is_cluster, len(ids)): {

@@ -10,7 +10,7 @@ from crdgate.backend.auth.principals import Principal
 from crdgate.backend.auth.tokens import READ_RUNS
 from crdgate.backend.db.models import Repository
 from crdgate.backend.fleet import State
-from crdgate_service.dashboard.fleet.standings import WORST_FIRST, Condition, RepositoryCondition, Standings, rank
+from crdgate_service.dashboard.fleet.status import WORST_FIRST, CheckStatus, FleetStatus, RepositoryStatus, rank
 from crdgate_service.request import backend
 from crdgate_service.shapes import Paging, Searched
 
@@ -40,7 +40,7 @@ class FleetTotals:
 @dataclass(frozen=True)
 class Fleet:
     totals: FleetTotals
-    repositories: list[RepositoryCondition]
+    repositories: list[RepositoryStatus]
     paging: Paging
     known: int  # repositories that the asker may read, whatever the filters
     sees_all: bool
@@ -57,23 +57,23 @@ def fleet(who: Principal, arguments: FleetFilters) -> Fleet:
     inherited errors. `unlisted` is no longer in the settings. `q` looks in the names of repositories and targets.
     """
 
-    def deciding(each: RepositoryCondition) -> Condition:
+    def deciding(each: RepositoryStatus) -> CheckStatus:
         return each.targets[0].condition if arguments.target else each.condition
 
     with backend().store.read() as session:
-        standings = Standings(session, who.reaches(session, READ_RUNS, Repository.id))
-        known, targets = list(standings.all.values()), standings.target_names()
+        statuses = FleetStatus(session, who.reaches(session, READ_RUNS, Repository.id))
+        known, targets = list(statuses.all.values()), statuses.target_names()
         clusters = _clusters(known)
         found = _matching(known, arguments, targets, clusters)
         if arguments.target:
-            found = [each for each in standings.with_targets(found, arguments.target) if each.targets]
+            found = [each for each in statuses.with_targets(found, arguments.target) if each.targets]
         totals = Counter(deciding(each).state for each in found)
         found = [each for each in found if arguments.state in (None, deciding(each).state)]
         found.sort(key=lambda each: (rank(deciding(each)), each.repository.name.lower(), each.repository.id))
         paging = Paging.of(len(found), arguments.page, REPOSITORIES_A_PAGE)
-        shown = standings.with_trends(found[paging.offset : paging.offset + paging.size])
+        shown = statuses.with_trends(found[paging.offset : paging.offset + paging.size])
         if not arguments.target:
-            shown = [_shortened(each, arguments.q) for each in standings.with_targets(shown)]
+            shown = [_shortened(each, arguments.q) for each in statuses.with_targets(shown)]
     return Fleet(
         totals=FleetTotals(*(totals[state] for state in WORST_FIRST)),
         repositories=shown,
@@ -87,7 +87,7 @@ def fleet(who: Principal, arguments: FleetFilters) -> Fleet:
     )
 
 
-def _clusters(known: list[RepositoryCondition]) -> dict[str, set[int]]:
+def _clusters(known: list[RepositoryStatus]) -> dict[str, set[int]]:
     """Only those with a member that the asker may read."""
     ids = {membership.key_of(each.repository.forge, each.repository.name): each.repository.id for each in known}
     listed = membership.listed(backend().settings)
@@ -96,8 +96,8 @@ def _clusters(known: list[RepositoryCondition]) -> dict[str, set[int]]:
 
 
 def _matching(
-    known: list[RepositoryCondition], filters: FleetFilters, targets: dict[str, set[int]], clusters: dict[str, set[int]]
-) -> list[RepositoryCondition]:
+    known: list[RepositoryStatus], filters: FleetFilters, targets: dict[str, set[int]], clusters: dict[str, set[int]]
+) -> list[RepositoryStatus]:
     text = filters.q.casefold()
     by_target = {each for name, ids in targets.items() if text in name.casefold() for each in ids}
     return [
@@ -109,7 +109,7 @@ def _matching(
     ]
 
 
-def _shortened(each: RepositoryCondition, text: str) -> RepositoryCondition:
+def _shortened(each: RepositoryStatus, text: str) -> RepositoryStatus:
     """Keeps the targets that were searched for, and then the worst."""
     targets = sorted(each.targets, key=lambda target: text.casefold() not in (target.name or "").casefold())
     return replace(each, targets=tuple(targets[:TARGETS_SHOWN]), more_targets=len(targets[TARGETS_SHOWN:]))

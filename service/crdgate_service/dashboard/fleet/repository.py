@@ -11,11 +11,11 @@ from sqlalchemy.orm import Session
 from crdgate.backend.auth.principals import Principal
 from crdgate.backend.auth.tokens import READ_RUNS
 from crdgate.backend.db import has_text
-from crdgate.backend.db.gate import GateQuestion
+from crdgate.backend.db.gate import StoredSyncRequest
 from crdgate.backend.db.models import DEFAULT, FAILURE, PULL, SUCCESS, SUPERSEDED, Acceptance, Head, Repository, Run
 from crdgate.backend.fleet import Counts
 from crdgate.backend.forges.events import BRANCHES
-from crdgate_service.dashboard.fleet.standings import RepositoryCondition, Standings, counts_of
+from crdgate_service.dashboard.fleet.status import FleetStatus, RepositoryStatus, counts_of
 from crdgate_service.request import backend
 from crdgate_service.shapes import PageNumber, Paging, Searched, Time
 
@@ -60,7 +60,7 @@ class AcceptedCommit:
 
 @dataclass(frozen=True)
 class RepositoryOverview:
-    standing: RepositoryCondition
+    standing: RepositoryStatus
     baseline: RepositoryBaseline | None
     acceptances: list[AcceptedCommit]
     acceptances_paging: Paging
@@ -80,8 +80,8 @@ def repository(who: Principal, arguments: RepositoryFilters, repository_id: int)
         found = session.get(Repository, repository_id)
         if found is None or not who.may(READ_RUNS, found):
             abort(404, "There is no such repository.")
-        standings = Standings(session, Repository.id == repository_id)
-        [standing] = standings.with_trends(standings.with_targets([standings.all[repository_id]]))
+        statuses = FleetStatus(session, Repository.id == repository_id)
+        [standing] = statuses.with_trends(statuses.with_targets([statuses.all[repository_id]]))
         return RepositoryOverview(
             standing,
             _baseline(session, standing),
@@ -91,7 +91,7 @@ def repository(who: Principal, arguments: RepositoryFilters, repository_id: int)
         )
 
 
-def _baseline(session: Session, standing: RepositoryCondition) -> RepositoryBaseline | None:
+def _baseline(session: Session, standing: RepositoryStatus) -> RepositoryBaseline | None:
     """What the next commit on the default branch will be judged against."""
     own = {"repository_id": standing.repository.id}
     verdicts = select(Run).filter_by(kind=DEFAULT, **own).where(Run.state.in_((SUCCESS, FAILURE)))
@@ -143,14 +143,18 @@ def _may_read(session: Session, who: Principal, repository_id: int) -> ColumnEle
     """A gate run tells of all its git sources, so it takes the right to read each."""
     if who.may_everywhere(READ_RUNS):
         return true()
-    sources = cast(GateQuestion.repositories, Text)
+    sources = cast(StoredSyncRequest.repositories, Text)
     asked = select(sources).join(Run).where(Run.repository_id == repository_id).correlate(None)
     closed = [
         text
         for text in session.scalars(asked.distinct())
         if not all(who.may(READ_RUNS, Repository(forge=forge, name=name)) for forge, name in json.loads(text).values())
     ]
-    return Run.id.not_in(asked.with_only_columns(GateQuestion.run_id).where(sources.in_(closed))) if closed else true()
+    return (
+        Run.id.not_in(asked.with_only_columns(StoredSyncRequest.run_id).where(sources.in_(closed)))
+        if closed
+        else true()
+    )
 
 
 def _listed(run: Run) -> RepositoryRun:

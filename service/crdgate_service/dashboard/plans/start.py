@@ -119,7 +119,7 @@ def _from_source(who: Principal, text: str) -> UpgradePlan:
 
 def _from_repository(who: Principal, arguments: NewPlan) -> UpgradePlan:
     with backend().store.read() as session:
-        found = repositories.find_written(session, arguments.repository, partial(who.may, READ_RUNS))
+        found = repositories.find_by_name(session, arguments.repository, partial(who.may, READ_RUNS))
     if found is None:
         abort(404, f"There is no repository {arguments.repository}.")
     branch, path = arguments.branch or found.default_branch, inside_path(arguments.path or ".")

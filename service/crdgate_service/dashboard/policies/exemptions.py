@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session
 from crdgate.backend.auth.principals import Principal
 from crdgate.backend.auth.tokens import READ_RUNS
 from crdgate.backend.db import has_text
-from crdgate.backend.db.fleet import PolicyCheck, StoredExemption, StoredWaiver
+from crdgate.backend.db.fleet import PolicyCheck, StoredExemption, StoredImplicitExemption
 from crdgate.backend.db.models import Repository, now
 from crdgate.config import SETTINGS_FILE
 from crdgate_service.dashboard.freshness import count_stale
@@ -44,7 +44,7 @@ class ExemptionEntry:
 
 
 @dataclass(frozen=True)
-class Waiver:
+class ImplicitExemption:
     """An exemption without an end, in all but name."""
 
     repository: RepositoryName
@@ -59,7 +59,7 @@ class ExemptionList:
     counts: dict[str, int]
     exemptions: list[ExemptionEntry]
     paging: Paging
-    waivers: list[Waiver]
+    waivers: list[ImplicitExemption]
     waivers_paging: Paging
     stale_repositories: int  # whose part in this is missing, or from an earlier check
 
@@ -83,8 +83,8 @@ def list_exemptions(who: Principal, arguments: ExemptionQuery) -> ExemptionList:
         counts = dict(zip(groups, session.execute(counting.join(Repository).where(wanted)).one(), strict=True))
         paging = Paging.of(counts[arguments.show or "all"], arguments.page)
         entries = exemptions_where(session, and_(wanted, groups[arguments.show or "all"]), paging)
-        mentioned = has_text(session, arguments.q, Repository.name, StoredWaiver.subject)
-        waivers = _waivers(session, and_(reach, mentioned), arguments.waivers_page)
+        mentioned = has_text(session, arguments.q, Repository.name, StoredImplicitExemption.subject)
+        waivers = _implicit_exemptions(session, and_(reach, mentioned), arguments.waivers_page)
         return ExemptionList(counts, entries, paging, *waivers, count_stale(session, who))
 
 
@@ -117,15 +117,22 @@ def _entry(row: StoredExemption, repository: RepositoryName, sha: str) -> Exempt
     )
 
 
-def _waivers(session: Session, wanted: ColumnElement[bool], page: int) -> tuple[list[Waiver], Paging]:
-    counting = select(func.count()).select_from(StoredWaiver).join(Repository).where(wanted)
+def _implicit_exemptions(
+    session: Session, wanted: ColumnElement[bool], page: int
+) -> tuple[list[ImplicitExemption], Paging]:
+    counting = select(func.count()).select_from(StoredImplicitExemption).join(Repository).where(wanted)
     paging = Paging.of(session.execute(counting).scalar_one(), page)
     rows = session.execute(
-        select(StoredWaiver, Repository, PolicyCheck.sha)
-        .join(Repository, Repository.id == StoredWaiver.repository_id)
+        select(StoredImplicitExemption, Repository, PolicyCheck.sha)
+        .join(Repository, Repository.id == StoredImplicitExemption.repository_id)
         .join(PolicyCheck)
         .where(wanted)
-        .order_by(StoredWaiver.findings.desc().nulls_last(), Repository.name, Repository.id, StoredWaiver.position)
+        .order_by(
+            StoredImplicitExemption.findings.desc().nulls_last(),
+            Repository.name,
+            Repository.id,
+            StoredImplicitExemption.position,
+        )
         .offset(paging.offset)
         .limit(paging.size)
     )
@@ -133,5 +140,5 @@ def _waivers(session: Session, wanted: ColumnElement[bool], page: int) -> tuple[
     for each, repository, sha in rows:
         name = RepositoryName.of(repository)
         url = None if each.how == "report" else file_url(name, sha, SETTINGS_FILE)
-        waivers.append(Waiver(name, cast(How, each.how), each.subject, each.findings, url))
+        waivers.append(ImplicitExemption(name, cast(How, each.how), each.subject, each.findings, url))
     return waivers, paging

@@ -52,8 +52,8 @@ def find(run_id: int) -> Run | None:
 
 def _may_read(who: Principal, run: Run) -> bool:
     """A gate run shows files of all its Application's sources."""
-    asked = presync.find(backend(), run.id) if run.kind == GATE else None
-    return who.may(READ_RUNS, run.repository) and (asked is None or presync.may(who, READ_RUNS, asked.span))
+    stored = presync.find(backend(), run.id) if run.kind == GATE else None
+    return who.may(READ_RUNS, run.repository) and (stored is None or presync.may(who, READ_RUNS, stored.span))
 
 
 Page = Callable[[Principal, int], ResponseReturnValue]

@@ -21,7 +21,7 @@ from crdgate_service import identity
 from crdgate_service.dashboard.run import access
 from crdgate_service.dashboard.run.access import LINK_HOLDER, readable
 from crdgate_service.dashboard.run.findings import FindingFilter, RunFindings, page_of
-from crdgate_service.dashboard.run.view import Run, describe, whole
+from crdgate_service.dashboard.run.view import RunView, describe, whole
 from crdgate_service.request import backend, href, root
 from crdgate_service.routing import Done, Download
 from crdgate_service.shapes import Arguments, Paging
@@ -35,7 +35,7 @@ class Rows:
 
 @dataclass(frozen=True)
 class RunPage:
-    run: Run
+    run: RunView
     found: RunFindings
     skipped: Rows
     schemas: Rows
@@ -64,7 +64,7 @@ def _filter() -> FindingFilter:
         return FindingFilter.model_validate({name: value for name, value in given.items() if name not in wrong})
 
 
-def _rows(view: Run, name: str) -> Rows:
+def _rows(view: RunView, name: str) -> Rows:
     rows = view.result[name] if view.result else []
     paging = Paging.of(len(rows), max(request.args.get(f"{name}_page", 1, type=int), 1))
     return Rows(rows[paging.offset : paging.offset + paging.size], paging)
@@ -84,7 +84,7 @@ class ReportFormat(Arguments):
     format: Literal["text", "json", "markdown", "sarif", "junit", "gitlab", "github"] = "json"
 
 
-def get_run(who: Principal, run_id: int) -> Run:
+def get_run(who: Principal, run_id: int) -> RunView:
     """One run, with its whole report."""
     return whole(who, access.readable(who, run_id))
 
@@ -110,7 +110,7 @@ def download_run_patch(who: Principal, run_id: int) -> Download:
     """The sure fixes of a run's findings, for `git apply`."""
     run = access.readable(who, run_id)
     with backend().store.read() as session:
-        patch = session.scalar(select(models.Report.patch).filter_by(run_id=run.id))
+        patch = session.scalar(select(models.StoredReport.patch).filter_by(run_id=run.id))
     return Download(patch or abort(404, "This run has no patch."), f"crdgate-{run.id}.patch", "text/x-diff")
 
 

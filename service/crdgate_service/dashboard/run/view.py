@@ -11,7 +11,7 @@ from crdgate.backend.auth.principals import Principal
 from crdgate.backend.auth.tokens import WRITE_RUNS
 from crdgate.backend.db import models
 from crdgate.backend.db.gate import GATE
-from crdgate.backend.db.models import Acceptance, Message, Report
+from crdgate.backend.db.models import Acceptance, Message, StoredReport
 from crdgate.backend.notify import outbox
 from crdgate.backend.runs import acceptance, reports
 from crdgate.core.findings import Skip
@@ -58,7 +58,7 @@ class RunStep:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Run:
+class RunView:
     """One commit on one ref, judged against one baseline."""
 
     id: int
@@ -99,18 +99,18 @@ class Run:
     result: Annotated[dict[str, Any] | None, Field(description="What `crdgate check --format json` prints.")]
 
 
-_ADAPTER = TypeAdapter(Run)
+_ADAPTER = TypeAdapter(RunView)
 
 
-def describe(session: Session, who: Principal, run: models.Run) -> Run:
+def describe(session: Session, who: Principal, run: models.Run) -> RunView:
     """Its `result` lacks the findings."""
-    report = session.get(Report, run.id) if run.finished_at else None
+    report = session.get(StoredReport, run.id) if run.finished_at else None
     forge, name = backend().forges.get(run.repository.forge), run.repository.name
     newest_error = select(Message.last_error).filter_by(run_id=run.id).order_by(Message.id.desc()).limit(1)
     again = select(models.Run.id).filter_by(repository_id=run.repository_id, ref=run.ref, sha=run.sha)
     accepted, status_error = _acceptances(session, run), session.scalar(newest_error)
     stored = run.stored_sha or run.base_sha or ""
-    return Run(
+    return RunView(
         id=run.id,
         forge=run.repository.forge,
         repository=name,
@@ -147,7 +147,7 @@ def describe(session: Session, who: Principal, run: models.Run) -> Run:
     )
 
 
-def whole(who: Principal, run: models.Run) -> Run:
+def whole(who: Principal, run: models.Run) -> RunView:
     with backend().store.read() as session:
         view = describe(session, who, run)
         return replace(view, result=reports.load(session, run.id)) if view.result else view
@@ -167,7 +167,7 @@ def _acceptances(session: Session, run: models.Run) -> dict[str, RunAcceptance]:
 def _actions(session: Session, who: Principal, run: models.Run) -> list[Literal["rerun", "accept"]]:
     if not run.finished_at or run.kind == GATE or not who.may(WRITE_RUNS, run.repository):
         return []
-    return ["rerun"] if acceptance.obstacle(session, run) else ["rerun", "accept"]
+    return ["rerun"] if acceptance.why_not_accept(session, run) else ["rerun", "accept"]
 
 
 def _timings(run: models.Run, measured: dict[str, float]) -> list[RunStep]:
@@ -178,7 +178,7 @@ def _timings(run: models.Run, measured: dict[str, float]) -> list[RunStep]:
     return [RunStep(step, round(max(seconds[step], 0), 3)) for step in _STEPS if step in seconds]
 
 
-def _fix(report: Report) -> RunFix | None:
+def _fix(report: StoredReport) -> RunFix | None:
     if not report.patch:
         return RunFix(None, False, report.unfixed) if report.unfixed else None
     start = b"\n".join(report.patch[:DIFF_BYTES].split(b"\n")[:DIFF_LINES])

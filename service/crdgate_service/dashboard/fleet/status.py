@@ -8,7 +8,7 @@ from typing import Any, cast, get_args
 from sqlalchemy import ColumnElement, Row, case, exists, func, select
 from sqlalchemy.orm import Session, aliased
 
-from crdgate.backend.db.fleet import TREND_LENGTH, Standing, TargetStanding
+from crdgate.backend.db.fleet import TREND_LENGTH, StoredRepositoryStatus, StoredTargetStatus
 from crdgate.backend.db.models import DEFAULT, FAILURE, PUSHED, Head, Repository, Run
 from crdgate.backend.fleet import Counts, State
 from crdgate.backend.forges.events import BRANCHES
@@ -21,7 +21,7 @@ _NEWEST, _EARLIER = aliased(Run), aliased(Run)  # slow to make, so made once
 
 
 @dataclass(frozen=True)
-class Condition:
+class CheckStatus:
     """Of a repository's default branch, or of one target on it. Without a report, there are no counts."""
 
     state: State
@@ -32,30 +32,30 @@ class Condition:
 
 
 @dataclass(frozen=True)
-class TargetCondition:
+class TargetStatus:
     name: str | None  # None for what belongs to no named target
-    condition: Condition
+    condition: CheckStatus
 
 
 @dataclass(frozen=True)
-class RepositoryCondition:
+class RepositoryStatus:
     repository: RepositoryName
     default_branch: str | None
     report_only: bool
     run_id: int | None  # the run that the condition is from
     checked_at: Time | None
     pending_run_id: int | None  # a newer one that is queued or running
-    condition: Condition
-    targets: tuple[TargetCondition, ...] = ()  # worst first
+    condition: CheckStatus
+    targets: tuple[TargetStatus, ...] = ()  # worst first
     more_targets: int = 0  # that are left out here
 
 
-def rank(condition: Condition) -> tuple[int, ...]:
+def rank(condition: CheckStatus) -> tuple[int, ...]:
     counts = condition.counts or Counts()
     return WORST_FIRST.index(condition.state), -counts.new_errors, -counts.inherited_errors, -counts.warnings
 
 
-class Standings:
+class FleetStatus:
     """The repositories that meet a condition. Targets and trends are read only for those that are shown."""
 
     def __init__(self, session: Session, which: ColumnElement[bool]) -> None:
@@ -67,29 +67,29 @@ class Standings:
     def target_names(self) -> dict[str, set[int]]:
         """With the repositories that have each."""
         names = defaultdict(set)
-        named = select(TargetStanding.name, Repository.id).join(Repository).where(self._which)
+        named = select(StoredTargetStatus.name, Repository.id).join(Repository).where(self._which)
         for name, repository_id in self._session.execute(named):
             if name:
                 names[name].add(repository_id)
         return names
 
-    def with_targets(self, shown: Sequence[RepositoryCondition], only: str = "") -> list[RepositoryCondition]:
+    def with_targets(self, shown: Sequence[RepositoryStatus], only: str = "") -> list[RepositoryStatus]:
         """Asked for by name, a target stays in sight when the newest check says nothing about it."""
         ids = [each.repository.id for each in shown if only or each.repository.id in self._recorded]
-        wanted = select(*TargetStanding.__table__.columns).where(TargetStanding.repository_id.in_(ids))
+        wanted = select(*StoredTargetStatus.__table__.columns).where(StoredTargetStatus.repository_id.in_(ids))
         found = defaultdict(list)
-        for row in self._session.execute(wanted.where(TargetStanding.name == only) if only else wanted):
+        for row in self._session.execute(wanted.where(StoredTargetStatus.name == only) if only else wanted):
             whole = self.all[row.repository_id].condition
             if row.repository_id in self._recorded:
                 found[row.repository_id].append(_target(row, whole.state == "unlisted"))
             else:
                 state: State = "unlisted" if whole.state == "unlisted" else "unknown"
-                found[row.repository_id].append(TargetCondition(row.name, Condition(state, whole.reason, None)))
+                found[row.repository_id].append(TargetStatus(row.name, CheckStatus(state, whole.reason, None)))
         for targets in found.values():
             targets.sort(key=lambda each: (rank(each.condition), each.name is None, each.name))
         return [replace(each, targets=tuple(found.get(each.repository.id, ()))) for each in shown]
 
-    def with_trends(self, shown: Sequence[RepositoryCondition]) -> list[RepositoryCondition]:
+    def with_trends(self, shown: Sequence[RepositoryStatus]) -> list[RepositoryStatus]:
         trends = _trends(self._session, [each.repository.id for each in shown])
         return [
             replace(each, condition=replace(each.condition, trend=tuple(trends[each.repository.id]))) for each in shown
@@ -110,18 +110,26 @@ def _state(run_state: str | None, counts: Counts | None) -> State:
 def _read(session: Session, which: ColumnElement[bool]) -> Sequence[Row[Any]]:
     newest, earlier = _NEWEST, _EARLIER
     # An old commit that was checked again says nothing about the present.
-    was_tip = (earlier.cause == PUSHED) | (earlier.sha == Head.sha) | (earlier.id == Standing.run_id)
+    was_tip = (earlier.cause == PUSHED) | (earlier.sha == Head.sha) | (earlier.id == StoredRepositoryStatus.run_id)
     last = select(earlier.id).where(earlier.repository_id == Repository.id, earlier.kind == DEFAULT)
     last = last.where(earlier.ref == Head.ref, earlier.finished_at.is_not(None), was_tip)
-    last = last.order_by(earlier.id.desc()).limit(1).correlate(Repository, Head, Standing)
+    last = last.order_by(earlier.id.desc()).limit(1).correlate(Repository, Head, StoredRepositoryStatus)
     is_finished = select(newest.finished_at).where(newest.id == Head.run_id).scalar_subquery().is_not(None)
-    ref = func.coalesce(BRANCHES + Repository.default_branch, Standing.ref)
-    has_gap = exists().where(TargetStanding.repository_id == Repository.id, TargetStanding.state == "unknown")
+    ref = func.coalesce(BRANCHES + Repository.default_branch, StoredRepositoryStatus.ref)
+    has_gap = exists().where(StoredTargetStatus.repository_id == Repository.id, StoredTargetStatus.state == "unknown")
     tips = (
-        select(Repository.id, Repository.forge, Repository.name, Repository.default_branch, Standing.failing_since)
-        .add_columns(Head.run_id.label("newest_id"), Standing.run_id.label("recorded_id"), has_gap.label("has_gap"))
+        select(
+            Repository.id,
+            Repository.forge,
+            Repository.name,
+            Repository.default_branch,
+            StoredRepositoryStatus.failing_since,
+        )
+        .add_columns(
+            Head.run_id.label("newest_id"), StoredRepositoryStatus.run_id.label("recorded_id"), has_gap.label("has_gap")
+        )
         .add_columns(case((is_finished, Head.run_id), else_=last.scalar_subquery()).label("run_id"))
-        .outerjoin(Standing, Standing.repository_id == Repository.id)
+        .outerjoin(StoredRepositoryStatus, StoredRepositoryStatus.repository_id == Repository.id)
         .outerjoin(Head, (Head.repository_id == Repository.id) & (Head.ref == ref) & Head.open)
         .where(which)
         .cte("tips")
@@ -131,7 +139,7 @@ def _read(session: Session, which: ColumnElement[bool]) -> Sequence[Row[Any]]:
     return session.execute(verdicts.outerjoin(Run, Run.id == tips.c.run_id)).all()
 
 
-def _summarise(row: Row[Any]) -> RepositoryCondition:
+def _summarise(row: Row[Any]) -> RepositoryStatus:
     forge, counts = backend().settings.forges.get(row.forge), counts_of(row.summary)
     state, is_recorded = _state(row.state, counts), row.run_id == row.recorded_id
     reason = row.description if state in ("failing", "unknown") else None
@@ -141,24 +149,24 @@ def _summarise(row: Row[Any]) -> RepositoryCondition:
         reason = "Its first check has not ended yet." if row.newest_id else "No default branch has been checked."
     elif state in ("passing", "warning") and is_recorded and row.has_gap:
         state, reason = "warning", "In one of its targets, no object was checked."
-    return RepositoryCondition(
+    return RepositoryStatus(
         repository=RepositoryName(row.id, row.forge, row.name),
         default_branch=row.default_branch,
         report_only=bool(forge and forge.mode == REPORT),
         run_id=row.run_id,
         checked_at=row.finished_at,
         pending_run_id=None if row.newest_id == row.run_id else row.newest_id,
-        condition=Condition(state, reason, counts, row.failing_since if is_recorded and state == "failing" else None),
+        condition=CheckStatus(state, reason, counts, row.failing_since if is_recorded and state == "failing" else None),
     )
 
 
-def _target(row: Row[Any], is_unlisted: bool) -> TargetCondition:
+def _target(row: Row[Any], is_unlisted: bool) -> TargetStatus:
     counts = Counts(row.new_errors, row.inherited_errors, row.warnings, row.checked, row.objects)
     reason = "No object was checked." if row.state == "unknown" else row.first_error
-    condition = Condition(cast(State, row.state), reason, counts, row.failing_since, tuple(row.trend))
+    condition = CheckStatus(cast(State, row.state), reason, counts, row.failing_since, tuple(row.trend))
     if is_unlisted:
         condition = replace(condition, state="unlisted", reason=None, failing_since=None)
-    return TargetCondition(row.name or None, condition)
+    return TargetStatus(row.name or None, condition)
 
 
 def _trends(session: Session, ids: list[int]) -> dict[int, list[State]]:

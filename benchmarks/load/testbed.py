@@ -34,7 +34,7 @@ SHORT = Size(60, 5, senders=4, outage_seconds=0, silent_seconds=0.5, lease_secon
 
 
 @dataclass(frozen=True)
-class Scene:
+class Testbed:
     size: Size
     forge: Forge
     service: Deployment
@@ -62,7 +62,7 @@ class Scene:
 
 
 @contextlib.contextmanager
-def staged(size: Size, workers: int, *, small_disk: bool = False) -> Iterator[Scene]:
+def start_testbed(size: Size, workers: int, *, small_disk: bool = False) -> Iterator[Testbed]:
     deadline = time.monotonic() + size.most_seconds
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="crdgate-load-"))).resolve()
@@ -74,4 +74,4 @@ def staged(size: Size, workers: int, *, small_disk: bool = False) -> Iterator[Sc
         service = stack.enter_context(Deployment(folder, forge.url, workers, path, lease_seconds=size.lease_seconds))
         service.start_all()
         burst = stack.enter_context(Burst(forge, service.port, pushes, size.senders))
-        yield Scene(size, forge, service, burst, disk, deadline)
+        yield Testbed(size, forge, service, burst, disk, deadline)
