@@ -101,9 +101,9 @@ def _by_target(report: dict[str, Any], declared: list[str]) -> tuple[dict[str, C
     targets = defaultdict(Counts, {_stored(name): Counts() for name in declared})
     for use in report.get("schemas", ()):
         targets[_stored(use["target"])].checked += use["count"]
-    for each in (*report.get("schemas", ()), *report.get("skipped", ())):
-        if each["count"]:
-            targets[_stored(each["target"])].objects += each["count"]
+    for group in (*report.get("schemas", ()), *report.get("skipped", ())):
+        if group["count"]:
+            targets[_stored(group["target"])].objects += group["count"]
     first_errors = {}
     for finding in report.get("findings", ()):
         # What this commit breaks in another member of the cluster carries that member's targets.
@@ -134,7 +134,7 @@ def _failing_since(session: Session, run: Run) -> datetime | None:
 def record_inventory(session: Session, run: Run, outcome: Outcome) -> None:
     if (targets := outcome.facts.get("inventory")) is None:
         return
-    fresh = {each["fingerprint"]: each for each in targets}
+    fresh = {target["fingerprint"]: target for target in targets}
     stale = []
     for kept in session.scalars(select(CrdTarget).filter_by(repository_id=run.repository_id)).all():
         if fresh.pop(kept.fingerprint, None):
@@ -167,7 +167,8 @@ def record_policies(session: Session, run: Run, outcome: Outcome) -> None:
     digest, check = _digest(facts["exemptions"], waivers), session.get(PolicyCheck, run.repository_id)
     if check is None or check.digest != digest:
         dated = [
-            each | {"expires": each["expires"] and date.fromisoformat(each["expires"])} for each in facts["exemptions"]
+            exemption | {"expires": exemption["expires"] and date.fromisoformat(exemption["expires"])}
+            for exemption in facts["exemptions"]
         ]
         for model, rows in ((StoredExemption, dated), (StoredImplicitExemption, waivers)):
             session.execute(delete(model).where(model.repository_id == run.repository_id))
@@ -244,7 +245,7 @@ def queue_backfill(backend: Backend) -> None:
     forges = backend.settings.forges
     with backend.store.read() as session:
         found = session.execute(_unrecorded().order_by(Repository.id))
-        stale = [each for each, forge, name in found if forge in forges and forges[forge].lists(name)]
+        stale = [repository_id for repository_id, forge, name in found if forge in forges and forges[forge].lists(name)]
         if not stale:
             return
         under_way = select(func.count(Run.id)).where(Run.state.in_((QUEUED, RUNNING)), Run.cause == BACKFILL)

@@ -52,11 +52,15 @@ def read_member(text: str, settings: Settings) -> ListedMember:
         raise ValueError("is not of the form [FORGE:]REPOSITORY[#TARGET]")
     if forge and forge not in settings.forges:
         raise ValueError(f"names the forge {forge}, which is not among `forges`")
-    forges = [name for name, each in settings.forges.items() if forge in ("", name) and each.lists(repository)]
+    forges = [
+        name for name, candidate in settings.forges.items() if forge in ("", name) and candidate.lists(repository)
+    ]
     if not forges:
         raise ValueError(f"is not among the `repositories` of {f'the forge {forge}' if forge else 'any forge'}")
     if len(forges) > 1:
-        raise ValueError(f"may be on several forges; write {' or '.join(f'{each}:{text}' for each in forges)}")
+        raise ValueError(
+            f"may be on several forges; write {' or '.join(f'{candidate}:{text}' for candidate in forges)}"
+        )
     return ListedMember(forges[0], repository, target.rstrip("/"))
 
 
@@ -78,19 +82,26 @@ def find_fault(settings: Settings) -> tuple[tuple[str, ...], str] | None:
 
 
 def listed(settings: Settings) -> dict[str, list[ListedMember]]:
-    return {name: [read_member(text, settings) for text in each.members] for name, each in settings.clusters.items()}
+    return {
+        name: [read_member(text, settings) for text in cluster.members] for name, cluster in settings.clusters.items()
+    }
 
 
 def bindings_of(key: str, members: dict[str, list[ListedMember]], settings: Settings) -> tuple[ClusterBinding, ...]:
-    targets = {name: {each.target for each in found if each.key == key} for name, found in members.items()}
-    places = {name: {each.rstrip("/") for each in found.destinations} for name, found in settings.clusters.items()}
+    targets = {name: {member.target for member in found if member.key == key} for name, found in members.items()}
+    places = {
+        name: {destination.rstrip("/") for destination in found.destinations}
+        for name, found in settings.clusters.items()
+    }
     return tuple(
         ClusterBinding(
             name,
             frozenset(own - {""}),
             "" in own,
             frozenset(places[name]),
-            frozenset(each for other in members if other != name for each in (other, *targets[other], *places[other])),
+            frozenset(
+                place for other in members if other != name for place in (other, *targets[other], *places[other])
+            ),
         )
         for name, own in targets.items()
         if own

@@ -78,7 +78,7 @@ def override(
 
 
 def subject(made: GateOverride) -> str:
-    return f"{made.application} at {', '.join(each[:12] for each in made.revisions)}"
+    return f"{made.application} at {', '.join(revision[:12] for revision in made.revisions)}"
 
 
 def audited_in(made: GateOverride) -> int | None:
@@ -122,7 +122,7 @@ def _held_sync(
         sync = SyncRequest.from_json(row.body)
         is_meant = namespace in ("", sync.namespace) and run in (None, row.run_id)
         matches = (
-            each == revision or (len(revision) >= SHORTEST_ID and each.startswith(revision)) for each in sync.revisions
+            full == revision or (len(revision) >= SHORTEST_ID and full.startswith(revision)) for full in sync.revisions
         )
         if is_meant and any(matches) and (who is None or may(who, tokens.OVERRIDE_GATE, row.span)):
             found.setdefault((row.run.repository_id, sync.title, *sorted(sync.destination.items())), row)
@@ -146,7 +146,7 @@ def submit(backend: Backend, sync: SyncRequest, who: Principal) -> StoredSyncReq
     settings, main = backend.settings, main_source(sync.sources)
     if main is None:
         raise CouldNotRun("none of the Application's sources is a git repository, so no CRDs or policies are known.")
-    known = {each.url: locate(settings, each.url) for each in sync.sources if each.is_git}
+    known = {source.url: locate(settings, source.url) for source in sync.sources if source.is_git}
     places = {url: place for url, place in known.items() if place}
     if missing := sorted(known.keys() - places.keys()):
         raise CouldNotRun(f"{address(missing[0])} is not among the `repositories` of any of the service's forges.")
@@ -154,7 +154,7 @@ def submit(backend: Backend, sync: SyncRequest, who: Principal) -> StoredSyncReq
         forge, name = places[main.url]
         repository = repositories.lock_named(session, settings.forges[forge], name)
         deployed = _last_allowed(session, repository, sync) if sync.deployed is None else sync.deployed
-        earlier = {each.url: locate(settings, each.url) for each in deployed if each.is_git}
+        earlier = {source.url: locate(settings, source.url) for source in deployed if source.is_git}
         # An Application that has moved here from elsewhere starts afresh.
         sync = replace(sync, deployed=deployed if all(earlier.values()) else ())
         places |= {url: place for url, place in earlier.items() if place and sync.deployed}
@@ -183,7 +183,7 @@ def locate(settings: Settings, url: str) -> tuple[str, str] | None:
     """The forge and repository that a URL means. Only these names are kept: the URL itself is never fetched."""
     wanted = address(url)
     # Addresses have no port, since SSH has another. Of two forges on one host, the one spelt alike goes first.
-    for forge in sorted(settings.forges.values(), key=lambda each: not url.startswith(each.url.rstrip("/") + "/")):
+    for forge in sorted(settings.forges.values(), key=lambda forge: not url.startswith(forge.url.rstrip("/") + "/")):
         for base in filter(None, (forge.url, forge.ssh_url)):
             prefix = f"{address(base)}/".lower()
             name = wanted[len(prefix) :]

@@ -25,11 +25,11 @@ def find_by_name(session: Session, text: str, counts: Callable[[Repository], boo
     """As a person writes it: `owner/name` or `forge:owner/name`, in any case. Only those that `counts` are seen."""
     forge, _, name = text.rpartition(":")
     named = session.scalars(select(Repository).where(_in_any_case(name)))
-    found = [each for each in named if forge in ("", each.forge) and counts(each)]
-    if len({each.forge for each in found}) == 1:  # on a plain git remote, names may differ in case alone
-        found = [each for each in found if each.name == name] or found
+    found = [repository for repository in named if forge in ("", repository.forge) and counts(repository)]
+    if len({repository.forge for repository in found}) == 1:  # on a plain git remote, names may differ in case alone
+        found = [repository for repository in found if repository.name == name] or found
     if len(found) > 1:
-        raise CouldNotRun(f"say which: {' or '.join(f'{each.forge}:{each.name}' for each in found)}")
+        raise CouldNotRun(f"say which: {' or '.join(f'{repository.forge}:{repository.name}' for repository in found)}")
     return found[0] if found else None
 
 

@@ -33,9 +33,13 @@ _REFUSALS = {
 def document(operations: Iterable[Operation]) -> dict[str, Any]:
     whole: dict[str, Any] = json.loads(Path(__file__).with_name("openapi.json").read_text())
     every = list(operations)
-    answers = [(each, "serialization", each.adapter) for each in every if each.answer is not Download]
+    answers = [
+        (operation, "serialization", operation.adapter) for operation in every if operation.answer is not Download
+    ]
     bodies = [
-        (each, "validation", TypeAdapter(each.arguments)) for each in every if each.method == "post" and each.arguments
+        (operation, "validation", TypeAdapter(operation.arguments))
+        for operation in every
+        if operation.method == "post" and operation.arguments
     ]
     shapes: Any = answers + bodies
     schemas, shared = TypeAdapter.json_schemas(shapes, ref_template="#/components/schemas/{model}")
@@ -43,9 +47,11 @@ def document(operations: Iterable[Operation]) -> dict[str, Any]:
     if clash := components.keys() & shared.get("$defs", {}).keys():
         raise ValueError(f"two schemas are named {min(clash)}")
     components.update(shared.get("$defs", {}))
-    for each in every:
-        described = _describe(each, schemas.get((each, "serialization")), schemas.get((each, "validation")))
-        whole["paths"].setdefault(API + _VARIABLE.sub(r"{\2}", each.path), {})[each.method] = described
+    for operation in every:
+        described = _describe(
+            operation, schemas.get((operation, "serialization")), schemas.get((operation, "validation"))
+        )
+        whole["paths"].setdefault(API + _VARIABLE.sub(r"{\2}", operation.path), {})[operation.method] = described
     return whole
 
 
@@ -101,7 +107,7 @@ def _document() -> dict[str, Any]:
 @routes.get("/snapshots")
 def list_snapshots() -> Response:
     identity.token_holder(tokens.READ_SNAPSHOTS)
-    return jsonify(snapshots=[_describe_snapshot(each) for each in snapshots.list_all(backend())])
+    return jsonify(snapshots=[_describe_snapshot(stored) for stored in snapshots.list_all(backend())])
 
 
 @routes.put("/snapshots/<name>")

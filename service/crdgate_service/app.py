@@ -91,7 +91,7 @@ def _set_up_templates(app: Flask) -> None:
     templates = app.jinja_env
     templates.trim_blocks = templates.lstrip_blocks = True
     templates.finalize = shown
-    templates.filters.update({each.__name__: each for each in FILTERS})
+    templates.filters.update({function.__name__: function for function in FILTERS})
     templates.globals.update(root=request.root, href=request.href, changed=request.changed, who=identity.current)
 
 

@@ -47,7 +47,7 @@ def override() -> tuple[Response, int]:
     body = _body()
     application, revision, by, reason = words = [body.get(key) for key in ("application", "revision", "by", "reason")]
     run_id = body.get("run")
-    if not all(type(each) is str for each in words) or not (run_id is None or type(run_id) is int):
+    if not all(type(word) is str for word in words) or not (run_id is None or type(run_id) is int):
         abort(400, "Give `application`, `revision`, `by` and `reason` as text, and `run`, if any, as a number.")
     try:
         made = presync.override(backend(), str(application), str(revision), str(by), str(reason), run_id, who)
@@ -74,7 +74,7 @@ def _describe(stored: StoredSyncRequest, decision: str, override: GateOverride |
         "id": run.id,
         "application": sync.title,
         "revisions": sync.revisions,
-        "deployed_revisions": [each.revision for each in sync.deployed or ()],
+        "deployed_revisions": [source.revision for source in sync.deployed or ()],
         "decision": decision,
         "state": run.state,
         "mode": run.mode,

@@ -30,7 +30,7 @@ class NoRole(Forbidden):
     name = "You have no role here yet"
 
     def __init__(self, who: Principal) -> None:
-        groups = ", ".join(f"`{each}`" for each in who.groups)
+        groups = ", ".join(f"`{group}`" for group in who.groups)
         why = f"none of your groups has a role: {groups}" if groups else "your provider named no group of yours"
         super().__init__(
             f"You are signed in as {who.name}, but {why}. Ask whoever runs crdgate to add one under `login.roles`. "

@@ -78,11 +78,11 @@ def go_to_provider() -> Response:
 @routes.get("/login/callback")
 def return_from_provider() -> Response:
     provider, state, attempts = _provider(), request.args.get("state", ""), session.get("attempts", [])
-    kept = next((each for each in attempts if _is_same(each["attempt"]["state"], state)), None)
+    kept = next((attempt for attempt in attempts if _is_same(attempt["attempt"]["state"], state)), None)
     if kept is None or time.time() - kept["at"] > ATTEMPT_SECONDS:
         where = backend().settings.base_url
         _refuse("login", 400, f"This sign-in took too long, or did not start in this browser at {where}.")
-    session["attempts"] = [each for each in attempts if each is not kept]
+    session["attempts"] = [attempt for attempt in attempts if attempt is not kept]
     try:
         person = provider.finish(oidc.LoginAttempt(**kept["attempt"]), request.args)
     except LoginFailed as error:

@@ -175,4 +175,4 @@ def _parse(shape: type[Arguments], given: dict[str, Any]) -> Arguments:
     try:
         return shape.model_validate(given)
     except ValidationError as error:
-        abort(400, " ".join(f"`{'.'.join(map(str, each['loc']))}`: {each['msg']}." for each in error.errors()))
+        abort(400, " ".join(f"`{'.'.join(map(str, fault['loc']))}`: {fault['msg']}." for fault in error.errors()))

@@ -29,7 +29,7 @@ class Member(Story):
         self.repo = WorkRepo(folder / f"work-{name}", str(self.remote))
 
     def deliver(self, *events):
-        return super().deliver(*(dataclasses.replace(each, repository=self.name) for each in events))
+        return super().deliver(*(dataclasses.replace(event, repository=self.name) for event in events))
 
     def work(self):
         for _ in range(6):

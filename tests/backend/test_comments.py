@@ -180,7 +180,7 @@ def test_on_a_real_gitea_that_is_only_polled_the_comment_appears_is_updated_and_
 
     def comment_with(words):
         listed = gitea.api("GET", f"/repos/{name}/issues/1/comments")
-        return listed if any(words in each["body"] for each in listed) else None
+        return listed if any(words in comment["body"] for comment in listed) else None
 
     with Deployment(tmp_path, gitea, forges={"main": forge}) as service:
         service.start_all()

@@ -42,7 +42,7 @@ def test_the_migrations_give_the_tables_of_the_models(backend):
 def test_processes_that_start_together_all_find_the_database_ready(either_database):
     env = {"CRDGATE_DATA_DIR": str(either_database.data_dir), "CRDGATE_DATABASE_URL": either_database.database_url}
     done = at_once(3, lambda: run_crdgate("token", "list", env=env))
-    assert [(each.returncode, each.stderr) for each in done] == [(0, "")] * 3
+    assert [(future.returncode, future.stderr) for future in done] == [(0, "")] * 3
 
 
 def test_a_database_from_a_newer_release_is_refused(backend):

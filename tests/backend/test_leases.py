@@ -48,7 +48,7 @@ def test_an_outage_costs_no_attempt_and_the_earlier_claim_stays_void(backend, mo
     queue_one_of_each(backend)
     first = claim(backend, model)
     assert attempts.settle(backend, first, Outcome.error("503", outage=True))
-    assert [(each.state, each.attempts) for each in rows(backend, model)] == [("queued", 0)]
+    assert [(row.state, row.attempts) for row in rows(backend, model)] == [("queued", 0)]
     make_due(backend, model)
     second = claim(backend, model)
     assert (second.attempts, leases.renew(backend, first)) == (first.attempts, False)
@@ -75,4 +75,4 @@ def test_a_plan_task_is_not_tried_again_beside_the_run_that_died_with_it(setting
     monkeypatch.setattr(worker, "_attempt", attempt)
     worker.execute(run)
     assert started == [run]
-    assert [(each.state, each.attempts) for each in rows(backend, PlanTask)] == [("queued", 1)]
+    assert [(task.state, task.attempts) for task in rows(backend, PlanTask)] == [("queued", 1)]

@@ -50,7 +50,7 @@ def test_reports_stored_in_one_piece_come_through_the_upgrade_whole(either_datab
         assert {n: Result.from_json(reports.load(session, n)) for n in results} == results
         assert not any("findings" in body for body in session.scalars(select(StoredReport.body)))
     visitor = Visitor(backend)
-    assert [each["rule"] for each in visitor.get("/runs/1/findings")["findings"]] == ["b", "a"]
+    assert [finding["rule"] for finding in visitor.get("/runs/1/findings")["findings"]] == ["b", "a"]
     assert visitor.get("/runs/1/findings?target=east")["inherited"] == 1
     page = visitor.page("/runs/1")
     assert "<mark>spec</mark>" in page

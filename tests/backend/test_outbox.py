@@ -69,7 +69,10 @@ def test_pauses_double_up_to_five_minutes(backend, forge):
 def test_a_permanent_refusal_is_recorded_and_the_next_status_goes_out(backend, forge):
     forge.faults = [ForgeError("422", permanent=True)]
     send_all(backend)
-    assert [(each.state, each.last_error) for each in rows(backend, Message)] == [("failed", "422"), ("sent", None)]
+    assert [(message.state, message.last_error) for message in rows(backend, Message)] == [
+        ("failed", "422"),
+        ("sent", None),
+    ]
 
 
 def test_a_status_whose_sender_died_is_sent_after_the_lease(backend, forge):

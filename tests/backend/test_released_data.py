@@ -175,12 +175,12 @@ def test_work_that_was_waiting_is_done(upgraded, client, tmp_path):
 
     run = api(client, f"/runs/{queued['push']}")
     findings = api(client, f"/runs/{queued['push']}/report")["findings"]
-    assert [(each["rule"], each["file"]) for each in findings if each["new"] and each["severity"] == "error"] == [
-        ("admission.unknown-field", "production/late.yaml")
-    ]
+    assert [
+        (finding["rule"], finding["file"]) for finding in findings if finding["new"] and finding["severity"] == "error"
+    ] == [("admission.unknown-field", "production/late.yaml")]
     statuses = [state for sha, state in upgraded.forges["main"].statuses if sha == run["sha"]]
     assert (statuses[0], statuses[-1]) == ("pending", "failure")
     assert api(client, f"/gate/{queued['gate']}")["decision"] == "block"
     plan = api(client, f"/plans/{queued['plan']}")
-    verdicts = {each["repository"]["name"]: each["state"] for each in plan["repositories"]}
+    verdicts = {repository["repository"]["name"]: repository["state"] for repository in plan["repositories"]}
     assert verdicts == {"platform": "unaffected", "shop": "breaks", "mail": "breaks"}

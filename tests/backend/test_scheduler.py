@@ -48,7 +48,7 @@ def stopped(backend, work, *, slow=True):
     if slow:
         with backend.store.write() as session:
             session.execute(update(Run).filter_by(state="running").values(started_at=now() - timedelta(minutes=1)))
-    return [scheduler.should_stop(backend, each) for each in work]
+    return [scheduler.should_stop(backend, item) for item in work]
 
 
 def test_repositories_take_turns_and_the_gate_goes_first(fleet):

@@ -19,7 +19,9 @@ from tests.support.deployment import Deployment
 from tests.support.service import CRD, QUEUE, queue_run, rows
 
 CONTENT = json.loads(data_file("format-1.json").read_bytes())
-FIRST, LATER, OTHER = (pack(CONTENT | each) for each in ({}, {"taken_at": "2027-01-01T00:00:00Z"}, {"policies": []}))
+FIRST, LATER, OTHER = (
+    pack(CONTENT | change) for change in ({}, {"taken_at": "2027-01-01T00:00:00Z"}, {"policies": []})
+)
 
 
 def bearer(backend, *scopes):
@@ -58,7 +60,10 @@ def test_a_change_and_a_refusal_are_audited_and_a_repeat_is_not(web):
     headers = bearer(web.backend, "snapshots:write:prod")
     for name in ("prod", "prod", "test"):
         web.put(f"/api/v1/snapshots/{name}", data=FIRST, headers=headers)
-    assert [(each.subject, each.refused) for each in rows(web.backend, AuditEntry)] == [("prod", False), ("test", True)]
+    assert [(entry.subject, entry.refused) for entry in rows(web.backend, AuditEntry)] == [
+        ("prod", False),
+        ("test", True),
+    ]
 
 
 def test_only_a_change_checks_default_branches_again_and_a_burst_costs_one_run(backend):
@@ -76,7 +81,7 @@ def test_only_a_change_checks_default_branches_again_and_a_burst_costs_one_run(b
     assert put(OTHER) and put(FIRST)
     assert [(run.cause, run.ref) for run in rows(backend, Run)[2:]] == [("snapshot", "refs/heads/main")]
     listed = client.get("/api/v1/snapshots", headers=headers)
-    assert [(each["name"], each["kubernetes"], each["crds"]) for each in listed.json["snapshots"]] == [
+    assert [(snapshot["name"], snapshot["kubernetes"], snapshot["crds"]) for snapshot in listed.json["snapshots"]] == [
         ("prod", "1.34", 1)
     ]
     check_answer(client, "/api/v1/snapshots", "get", listed)
@@ -121,7 +126,7 @@ def test_a_real_clusters_snapshot_judges_a_pushed_overlay(gitea, apiserver, tmp_
         status = gitea.wait_for_status(name, sha)
         assert status["status"] == "failure", status["description"]
         result = service.run(link)["result"]
-    found = [(each["rule"], each["name"], each["file"], each["line"]) for each in result["findings"]]
+    found = [(finding["rule"], finding["name"], finding["file"], finding["line"]) for finding in result["findings"]]
     assert found == [("admission.unknown-field", "live-orders", "overlay/patch.yaml", 5)]
-    assert [each["source"] for each in result["schemas"]] == ["snapshot production"]
+    assert [use["source"] for use in result["schemas"]] == ["snapshot production"]
     assert any((tmp_path / "data/cache").rglob("*"))

@@ -39,7 +39,7 @@ def test_a_newer_push_replaces_the_queued_runs_of_the_pull_request_and_its_branc
     story.work()
     assert [(run.superseded, run.started_at) for run in story.runs(story.old)] == [(True, None)] * 2
     assert (story.history(story.old), story.status(story.new)) == (["pending", "error"], "failure")
-    assert [each.run.sha for each in rows(story.backend, Message) if each.kind == "comment"] == [story.new]
+    assert [message.run.sha for message in rows(story.backend, Message) if message.kind == "comment"] == [story.new]
 
     sent = []
     monkeypatch.setattr(story.backend.forges["main"], "post_status", lambda *status: sent.append(status[-1]))

@@ -25,7 +25,9 @@ def test_a_gate_run_goes_first_is_shared_and_posts_no_status(gate):
     assert verdicts.claim_next(gate.backend).id == first.json["id"]
     assert verdicts.claim_next(gate.backend).kind == "default"
     assert gate.sync("orders", gate.push(START))["decision"] == "allow"
-    assert [each.sha for each in rows(gate.backend, Head)] == [each.subject for each in rows(gate.backend, Message)]
+    assert [head.sha for head in rows(gate.backend, Head)] == [
+        message.subject for message in rows(gate.backend, Message)
+    ]
     assert len(rows(gate.backend, Head)) == 1
 
 
@@ -40,11 +42,13 @@ def test_an_override_needs_its_own_scope_covers_one_sync_and_is_recorded(gate):
     body = {"application": "orders", "revision": new[:8], "by": "on-call", "reason": "<b>urgent</b>"}
     allowed, elsewhere = gate.token("sre", "gate:override"), gate.token("other", "gate:override", "values")
     tries = [(body, gate.headers), (body, elsewhere), (body | {"reason": " "}, allowed), (body, allowed)]
-    replies = [gate.web.post("/api/v1/gate/overrides", json=each, headers=headers) for each, headers in tries]
-    assert [each.status_code for each in replies] == [403, 400, 400, 201]
+    replies = [gate.web.post("/api/v1/gate/overrides", json=sent, headers=headers) for sent, headers in tries]
+    assert [reply.status_code for reply in replies] == [403, 400, 400, 201]
     answer = gate.post(gate.sync_request("orders", new, old)).json
     assert (answer["decision"], answer["override"]["by"], answer["override"]["token"]) == ("allow", "on-call", "sre")
-    recorded = [(each.decision, each.token, bool(each.override_id)) for each in rows(gate.backend, GateDecision)]
+    recorded = [
+        (decision.decision, decision.token, bool(decision.override_id)) for decision in rows(gate.backend, GateDecision)
+    ]
     assert recorded == [("block", "job", False), ("allow", "job", True)]
     page = gate.web.get(answer["url"]).text
     assert "&lt;b&gt;urgent" in page and "retensionDays" in page
@@ -116,8 +120,11 @@ def test_the_job_waits_for_the_sync_result_and_reads_several_sources():
     sync_request = from_cluster(
         lambda: application("db", "moved-on") | {"status": {"operationState": next(states), "history": history}}
     )
-    assert [(each.fields, each.revision) for each in sync_request.sources] == [(sources[0], "2.0.0"), (sources[1], SHA)]
-    assert [each.revision for each in sync_request.deployed] == ["1.0.0", "b" * 40]
+    assert [(source.fields, source.revision) for source in sync_request.sources] == [
+        (sources[0], "2.0.0"),
+        (sources[1], SHA),
+    ]
+    assert [source.revision for source in sync_request.deployed] == ["1.0.0", "b" * 40]
 
 
 def test_retention_keeps_what_counts_as_deployed(gate):
@@ -126,13 +133,13 @@ def test_retention_keeps_what_counts_as_deployed(gate):
 
     commits = [gate.push(START), gate.push({}), gate.push({})]
     elsewhere = sync(commits[0], destination={"name": "staging", "namespace": "shop"})["id"]
-    allowed = [sync(each)["id"] for each in commits]
+    allowed = [sync(commit)["id"] for commit in commits]
     bad = gate.push({"operator/crd.yaml": NEW_CRD, "orders/db.yaml": MOVED})
     assert sync(bad)["decision"] == "block"
     with gate.backend.store.write() as session:
         session.execute(update(Run).values(finished_at=now() - timedelta(days=4000)))
     assert retention.remove_old_runs(gate.backend) == 2
-    assert {each.id for each in rows(gate.backend, Run)} == {elsewhere, *allowed[1:]}
+    assert {run.id for run in rows(gate.backend, Run)} == {elsewhere, *allowed[1:]}
     answer = sync(bad)
     assert (answer["decision"], answer["deployed_revisions"]) == ("block", commits[2:])
 
@@ -142,7 +149,7 @@ def test_reading_a_gate_run_takes_a_token_for_all_its_repositories(gate):
     sync_request["sources"].append({"repoURL": gate.repo.url.replace("platform.git", "values.git"), "path": "more"})
     route = f"/api/v1/runs/{gate.post(sync_request).json['id']}"
     readers = [gate.token(pattern, "runs:read", pattern) for pattern in ("platform", "values", "*")]
-    assert [gate.web.get(route, headers=each).status_code for each in readers] == [404, 404, 200]
+    assert [gate.web.get(route, headers=reader).status_code for reader in readers] == [404, 404, 200]
 
 
 @pytest.mark.parametrize(("kind", "names"), [("gitea", ["Team/App"]), ("git", ["TEAM/APP", "Team/App", "team/app"])])
@@ -153,7 +160,7 @@ def test_a_repository_has_one_row_spelt_as_its_forge_does_unless_names_are_paths
     for name, from_forge in (("Team/App", True), ("TEAM/APP", False)):
         delivery = Delivery(name, "push", (Push(name, "refs/heads/main", SHA, "main"),))
         deliveries.accept(gate.backend, forge, delivery, from_forge)
-    assert sorted(each.name for each in rows(gate.backend, Repository)) == names
+    assert sorted(repository.name for repository in rows(gate.backend, Repository)) == names
 
 
 @pytest.mark.parametrize(("scope", "status"), [("snapshots:write:production", 0), ("gate", 2), ("runs:read", 2)])

@@ -51,13 +51,13 @@ def cluster(apiserver):
 
 def test_both_forms_pass_helm_lint_the_restricted_level_and_crdgate(cluster):
     run(require("helm"), "lint", "--strict", CHART)
-    built = [each for part in ("hook", "access") for each in yaml.safe_load_all(kustomized(part))]
+    built = [manifest for part in ("hook", "access") for manifest in yaml.safe_load_all(kustomized(part))]
     objects = [*rendered("a" * 53), *rendered("any", part="access"), *built]
-    for each in objects:
-        each["metadata"].setdefault("namespace", NAMESPACE)
-        reply = cluster.dry_run(each, "Strict")
+    for object in objects:
+        object["metadata"].setdefault("namespace", NAMESPACE)
+        reply = cluster.dry_run(object, "Strict")
         assert (reply.status_code, reply.headers.get("Warning")) == (201, None), reply.text
-    for job in (each for each in objects if each["kind"] == "Job"):  # the level is enforced on pods alone
+    for job in (object for object in objects if object["kind"] == "Job"):  # the level is enforced on pods alone
         pod = {"apiVersion": "v1", "kind": "Pod", "metadata": job["metadata"], "spec": job["spec"]["template"]["spec"]}
         assert cluster.dry_run(pod).status_code == 201
         del pod["spec"]["securityContext"]
@@ -86,8 +86,8 @@ def start_sync(cluster, name, url, revision, deployed):
     source = value["spec"]["source"]
     operation = {"phase": "Running", "syncResult": {"revision": revision, "source": source}}
     status = {"operationState": operation, "history": [{"revision": deployed, "source": source}]}
-    for each in (value | {"status": status | {"sync": {"revision": deployed}}}, *rendered(name, part="access")):
-        assert cluster.create(each).is_success
+    for sent in (value | {"status": status | {"sync": {"revision": deployed}}}, *rendered(name, part="access")):
+        assert cluster.create(sent).is_success
     attributes = {"namespace": "argocd", "verb": "get", "group": "argoproj.io", "resource": "applications"}
     spec = {
         "user": f"system:serviceaccount:{NAMESPACE}:crdgate-{name}",

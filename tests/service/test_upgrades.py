@@ -40,7 +40,7 @@ def verdict(story, files):
     """The commit's status, and the rules of its findings."""
     sha = story.push(files)
     findings = story.view(sha)["result"]["findings"]
-    return story.status(sha), [each["rule"] for each in findings]
+    return story.status(sha), [finding["rule"] for finding in findings]
 
 
 RED = "failure", ["upgrade.field-pruned"]

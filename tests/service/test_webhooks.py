@@ -27,10 +27,10 @@ def signed(body):
 
 def test_a_push_is_answered_with_its_run_and_a_redelivery_with_the_same(web):
     delivery = webhook()
-    answers = [deliver(web, each) for each in (delivery, delivery, webhook())]
+    answers = [deliver(web, sent) for sent in (delivery, delivery, webhook())]
     (run,) = rows(web.backend, Run)
     link = {"id": run.id, "ref": "refs/heads/main", "sha": SHA, "url": web.backend.links.url(run)}
-    assert [(each.status_code, each.json) for each in answers] == [(202, {"runs": [link], "ignored": None})] * 3
+    assert [(answer.status_code, answer.json) for answer in answers] == [(202, {"runs": [link], "ignored": None})] * 3
     assert len(rows(web.backend, Message)) == 1
 
 
@@ -83,7 +83,7 @@ def test_many_branches_at_one_commit_derive_its_status_once(web):
     with mock.patch.object(statuses, "shown", wraps=statuses.shown) as shown:
         deliveries.accept(web.backend, web.backend.settings.forges["main"], Delivery("1", "push", pushes))
     assert shown.call_count <= len(pushes) + 1
-    assert [each.body["state"] for each in rows(web.backend, Message)] == ["pending"]
+    assert [message.body["state"] for message in rows(web.backend, Message)] == ["pending"]
 
 
 def test_an_unknown_forge_is_not_found(web):
@@ -104,7 +104,7 @@ def test_a_delivery_of_no_interest_is_recorded_as_ignored(web, delivery, reason)
     answer = deliver(web, delivery)
     assert (answer.status_code, answer.json["runs"]) == (202, [])
     assert reason in answer.json["ignored"]
-    assert [each.ignored for each in rows(web.backend, ReceivedDelivery)] == [answer.json["ignored"]]
+    assert [delivery.ignored for delivery in rows(web.backend, ReceivedDelivery)] == [answer.json["ignored"]]
     assert rows(web.backend, Run) == []
 
 

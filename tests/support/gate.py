@@ -15,8 +15,8 @@ from crdgate_workers.worker import job_for
 from tests.support import ROOT
 from tests.support.git import WorkRepo, bare_repo
 
-OLD_CRD, NEW_CRD = ((ROOT / f"examples/crds/{each}/databases.yaml").read_text() for each in ("1.0", "2.0"))
-ORDERS, REVIEWS = ((ROOT / f"examples/manifests/{each}.yaml").read_text() for each in ("orders", "reviews"))
+OLD_CRD, NEW_CRD = ((ROOT / f"examples/crds/{version}/databases.yaml").read_text() for version in ("1.0", "2.0"))
+ORDERS, REVIEWS = ((ROOT / f"examples/manifests/{name}.yaml").read_text() for name in ("orders", "reviews"))
 TLS = "  tls:\n    secretName: orders-tls\n    minVersion: TLSv1.3\n"
 MOVED = ORDERS.replace(TLS, "  networking:\n    tls: {secretName: orders-tls, minVersion: TLSv1.3}\n")
 TYPO = ORDERS.replace("retentionDays", "retensionDays")
@@ -81,7 +81,9 @@ class Gate:
 
 def errors(answer):
     found = answer["result"]["findings"]
-    return [(each["rule"], each["file"]) for each in found if each["severity"] == "error" and each["new"]]
+    return [
+        (finding["rule"], finding["file"]) for finding in found if finding["severity"] == "error" and finding["new"]
+    ]
 
 
 @pytest.fixture

@@ -131,7 +131,7 @@ class IdleCheckers:
             if repository is None:
                 return self._idle.pop()
             seen_by = self._seen_by.get(repository, [])
-            checker = next((each for each in seen_by if each in self._idle), self._idle[-1])
+            checker = next((known for known in seen_by if known in self._idle), self._idle[-1])
             self._seen_by[repository] = list(dict.fromkeys((checker, *seen_by)))
             self._idle.remove(checker)
             return checker

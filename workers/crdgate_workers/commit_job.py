@@ -41,7 +41,7 @@ class _OutOfTime(BaseException):
 
 def work_out(scenario: Scenario, env: Environment, report: Report, seconds_left: float) -> Fix | None:
     """None if there is nothing to fix."""
-    rules = {each.rule for each in report.result.findings}  # one may be switched off
+    rules = {finding.rule for finding in report.result.findings}  # one may be switched off
     if report.result.checked > MOST_OBJECTS_FOR_TYPOS:
         rules.discard("admission.unknown-field")
     moves = [move for rule in _FIXABLE if rule in rules for move in report.moves(rule)]

@@ -45,14 +45,16 @@ class GateJob(Job):
 
     def _trees(self, wanted: tuple[ResolvedSource, ...], opened: _Trees, attempt: JobAttempt) -> _Trees:
         """Two spellings of one repository share a tree, through `opened`."""
-        sources = [each for each in wanted if each.is_git]
+        sources = [source for source in wanted if source.is_git]
         for source in sources:
             remote = self.remotes[source.url]
             if (remote.url, source.revision) not in opened:
                 mirror = self.workspace.mirror(remote)
                 commit = mirror.fetch_commit(source.revision, _likely_ref(source) or self.default_ref)
                 opened[remote.url, source.revision] = attempt.stack.enter_context(mirror.tree(commit))
-        return {(each.url, each.revision): opened[self.remotes[each.url].url, each.revision] for each in sources}
+        return {
+            (source.url, source.revision): opened[self.remotes[source.url].url, source.revision] for source in sources
+        }
 
 
 def _likely_ref(source: ResolvedSource) -> str | None:

@@ -123,7 +123,9 @@ class Workspace:
         """With `replays`, a CRD change is replayed over the other members of its clusters."""
         limits, fetch, members = self.limits.for_engine(), self.fetch, None
         if self.membership.bindings:
-            others = [MirroredMember(each, self.mirror, attempt.stack, attempt.read) for each in self.membership.others]
+            others = [
+                MirroredMember(other, self.mirror, attempt.stack, attempt.read) for other in self.membership.others
+            ]
             members = Members(self.membership.bindings, others, replays, repr((fetch.allowed_hosts, fetch.mirrors)))
         downloads = Downloads(fetch=True, allowed_hosts=fetch.allowed_hosts, mirrors=fetch.mirrors)
         return Environment(
@@ -177,4 +179,4 @@ def _is_disk_full(error: Exception, mirrors: Path) -> bool:
         usage = shutil.disk_usage(mirrors)
         if usage.total > 0 and usage.free < LEAST_FREE_BYTES:
             return True
-    return any(os.strerror(each) in str(error) for each in NO_ROOM)
+    return any(os.strerror(code) in str(error) for code in NO_ROOM)

@@ -88,7 +88,7 @@ class Provider:
         granted = self._exchange(attempt, answer["code"])
         claims = self._verify(attempt, granted)
         if self._groups(claims) is None or not any(map(claims.get, _NAMES)):
-            claims = self._userinfo(granted, claims["sub"]) | {name: each for name, each in claims.items() if each}
+            claims = self._userinfo(granted, claims["sub"]) | {name: value for name, value in claims.items() if value}
         name = next(filter(None, map(claims.get, _NAMES)), claims["sub"])
         return Person(str(claims["sub"]), str(name), self._groups(claims) or ())
 

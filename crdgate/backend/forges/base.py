@@ -87,7 +87,9 @@ class GitRemote:
                 options += ["IdentitiesOnly=yes", f'IdentityFile="{self.ssh_key_file}"']
             if self.ssh_known_hosts_file:
                 options += [f'UserKnownHostsFile="{self.ssh_known_hosts_file}"', f"GlobalKnownHostsFile={os.devnull}"]
-            environment["GIT_SSH_COMMAND"] = shlex.join(["ssh", "-F", os.devnull, *(f"-o{each}" for each in options)])
+            environment["GIT_SSH_COMMAND"] = shlex.join(
+                ["ssh", "-F", os.devnull, *(f"-o{option}" for option in options)]
+            )
         return environment
 
     def redact(self, text: str) -> str:
@@ -141,7 +143,10 @@ class Forge(ABC):
         """Keeps crdgate's one comment on a pull request, found by marker and author. None removes it."""
         marker = HTML_MARKER if self.renders_html else PLAIN_MARKER
         listed = self.list_comments(repository, number)
-        ours = sorted((each for each in listed if each.mine and each.text.startswith(marker)), key=lambda each: each.id)
+        ours = sorted(
+            (comment for comment in listed if comment.mine and comment.text.startswith(marker)),
+            key=lambda comment: comment.id,
+        )
         if text is not None:
             text = f"{marker}\n\n{text}".strip()
             if not ours:

@@ -62,7 +62,7 @@ class Bitbucket(Forge):
         repository = payload.repository("repository.full_name")
         default_branch = self._recent_main_branch(repository)
         if name == PUSH:
-            read = [_change(repository, each, default_branch) for each in payload.each("push.changes")]
+            read = [_change(repository, change, default_branch) for change in payload.each("push.changes")]
         else:
             read = [_pull_request(repository, payload, "pullrequest.", default_branch)]
         return Delivery.of(identity, name, repository, *read)
@@ -84,9 +84,9 @@ class Bitbucket(Forge):
     def list_comments(self, repository: str, number: int) -> list[Comment]:
         path = _comments(repository, number)
         return [
-            Comment(each.id("id"), each.optional_text("content.raw") or "", self._is_mine(path, each))
-            for each in self._list(path)
-            if not each.get("deleted")
+            Comment(comment.id("id"), comment.optional_text("content.raw") or "", self._is_mine(path, comment))
+            for comment in self._list(path)
+            if not comment.get("deleted")
         ]
 
     def create_comment(self, repository: str, number: int, text: str) -> None:
@@ -102,13 +102,15 @@ class Bitbucket(Forge):
     def open_pull_requests(self, repository: str) -> list[PullRequest]:
         default_branch = self._main_branch(repository)
         listed = self._list(f"repositories/{repository}/pullrequests", state="OPEN")
-        read = (_pull_request(repository, each, "", default_branch) for each in listed)
-        return [each for each in read if not isinstance(each, str)]
+        read = (_pull_request(repository, pull, "", default_branch) for pull in listed)
+        return [pull for pull in read if not isinstance(pull, str)]
 
     def add_webhook(self, repository: str, url: str) -> bool:
         path, secret = f"repositories/{repository}/hooks", self.settings.webhook_secret
         hook = {"description": STATUS_NAME, "url": url, "active": True, "events": HOOK_EVENTS, "secret": secret}
-        if known := next((each.text("uuid") for each in self._list(path) if each.get("url") == url), None):
+        if known := next(
+            (known_hook.text("uuid") for known_hook in self._list(path) if known_hook.get("url") == url), None
+        ):
             self._api.call("PUT", f"{path}/{quote(known, safe='')}", hook)
         else:
             self._api.call("POST", path, hook)

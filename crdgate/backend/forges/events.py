@@ -94,8 +94,8 @@ class Delivery:
     @classmethod
     def of(cls, id: str, name: str, repository: str, *read: Event | str) -> Delivery:
         """Each of `read` is an event, or the reason why a change gives none."""
-        events = tuple(each for each in read if not isinstance(each, str))
-        reason = next((each for each in read if isinstance(each, str)), "no ref changed")
+        events = tuple(event for event in read if not isinstance(event, str))
+        reason = next((event for event in read if isinstance(event, str)), "no ref changed")
         return cls(id, name, events, None if events else reason, repository)
 
 

@@ -52,8 +52,8 @@ class Gitea(Forge):
 
     def list_comments(self, repository: str, number: int) -> list[Comment]:
         return [
-            Comment(each.id("id"), each.optional_text("body") or "", each.get("user.id") == self._own_id)
-            for each in self._api.pages(f"repos/{repository}/issues/{number}/comments")
+            Comment(comment.id("id"), comment.optional_text("body") or "", comment.get("user.id") == self._own_id)
+            for comment in self._api.pages(f"repos/{repository}/issues/{number}/comments")
         ]
 
     def create_comment(self, repository: str, number: int, text: str) -> None:
@@ -70,13 +70,13 @@ class Gitea(Forge):
         if about.get("empty") or about.get("has_pull_requests") is False:  # the list would be a 404
             return []
         listed = self._api.pages(f"repos/{repository}/pulls", params={"state": "open", "sort": "oldest", **PAGE})
-        read = (_pull_request(repository, each, "", about.optional_branch("default_branch")) for each in listed)
-        return [each for each in read if not isinstance(each, str)]
+        read = (_pull_request(repository, pull, "", about.optional_branch("default_branch")) for pull in listed)
+        return [pull for pull in read if not isinstance(pull, str)]
 
     def add_webhook(self, repository: str, url: str) -> bool:
         path = f"repos/{repository}/hooks"
         try:
-            former = [each.id("id") for each in self._api.pages(path, params=PAGE) if each.get("config.url") == url]
+            former = [old.id("id") for old in self._api.pages(path, params=PAGE) if old.get("config.url") == url]
         except ForgeError as error:
             if error.code == 403:
                 raise ForgeError(f"only an administrator of {repository} may add its webhook", True, code=403) from None

@@ -84,9 +84,9 @@ class GitLab(Forge):
 
     def list_comments(self, repository: str, number: int) -> list[Comment]:
         return [
-            Comment(each.id("id"), each.optional_text("body") or "", each.get("author.id") == self._own_id)
-            for each in self._api.pages(_notes(repository, number), params={"sort": "asc", **PAGE})
-            if not each.get("system")
+            Comment(note.id("id"), note.optional_text("body") or "", note.get("author.id") == self._own_id)
+            for note in self._api.pages(_notes(repository, number), params={"sort": "asc", **PAGE})
+            if not note.get("system")
         ]
 
     def create_comment(self, repository: str, number: int, text: str) -> None:
@@ -104,15 +104,17 @@ class GitLab(Forge):
             return []
         params: api.Params = {"state": "opened", "sort": "asc", **PAGE}
         listed = self._api.pages(f"{_project(repository)}/merge_requests", params=params)
-        read = (_request(repository, each, "", "sha", project.optional_branch("default_branch")) for each in listed)
-        return [each for each in read if not isinstance(each, str)]
+        read = (
+            _request(repository, request, "", "sha", project.optional_branch("default_branch")) for request in listed
+        )
+        return [request for request in read if not isinstance(request, str)]
 
     def add_webhook(self, repository: str, url: str) -> bool:
         path, secret = f"{_project(repository)}/hooks", self.settings.webhook_secret
         signs = secret.startswith(SIGNING_PREFIX)
         hook = {"url": url, "push_events": True, "push_events_branch_filter": "", "merge_requests_events": True}
         hook["signing_token" if signs else "token"] = secret
-        known = next((each.id("id") for each in self._api.pages(path, params=PAGE) if each.get("url") == url), None)
+        known = next((old.id("id") for old in self._api.pages(path, params=PAGE) if old.get("url") == url), None)
         saved = self._api.call("PUT", f"{path}/{known}", hook) if known else self._api.call("POST", path, hook)
         if signs and not api.ResponseBody(saved).get("signing_token_present"):
             advice = f"choose a webhook_secret that does not start with {SIGNING_PREFIX}, and add the webhook again"
@@ -148,9 +150,11 @@ class GitLab(Forge):
             return
         # The pending status may be in an older pipeline, or on another ref. That pipeline would never end.
         path = f"{place.project}/repository/commits/{sha}/statuses"
-        for each in list(self._api.pages(path, params={"name": STATUS_NAME, **PAGE})):
-            if each.get("status") == "pending" and each.get("author.id") == self._own_id:
-                self._post_once(StatusLocation(place.project, each.text("ref"), each.get("pipeline_id")), sha, status)
+        for posted in list(self._api.pages(path, params={"name": STATUS_NAME, **PAGE})):
+            if posted.get("status") == "pending" and posted.get("author.id") == self._own_id:
+                self._post_once(
+                    StatusLocation(place.project, posted.text("ref"), posted.get("pipeline_id")), sha, status
+                )
 
     def _post_once(self, place: StatusLocation, sha: str, status: Status) -> None:
         body = {
@@ -213,7 +217,9 @@ def _is_signed(token: str, headers: Headers, body: bytes) -> bool:
         return False
     expected = f"v1,{base64.b64encode(hmac.digest(key, content, 'sha256')).decode()}"
     return (
-        bool(key) and is_fresh and any(_same(expected, each) for each in header(headers, "webhook-signature").split())
+        bool(key)
+        and is_fresh
+        and any(_same(expected, signature) for signature in header(headers, "webhook-signature").split())
     )
 
 

@@ -65,7 +65,7 @@ def _query(*conditions: ColumnElement[bool]) -> Executable:
     first, is_pushed = func.min(Run.id), Run.cause == PUSHED
     # As a bare column, it would lead SQLite to walk that column's index, through every run there ever was.
     repository_id = (Run.repository_id + literal_column("0")).label("owner")
-    each = (
+    counts = (
         select(
             repository_id,
             func.count().filter(Run.state == RUNNING).label("running"),
@@ -81,13 +81,13 @@ def _query(*conditions: ColumnElement[bool]) -> Executable:
         .subquery()
     ).c
     # A verdict on the default branch decides the baseline of the runs after it, so all but the gate's wait.
-    free = (case((id <= func.coalesce(each.barrier, id), id)) for id in (each.urgent, each.oldest))
-    run_id = func.coalesce(each.gate, *free)
-    served_at = select(Repository.served_at).where(Repository.id == each.owner).scalar_subquery()
+    free = (case((id <= func.coalesce(counts.barrier, id), id)) for id in (counts.urgent, counts.oldest))
+    run_id = func.coalesce(counts.gate, *free)
+    served_at = select(Repository.served_at).where(Repository.id == counts.owner).scalar_subquery()
     return (
-        select(run_id, each.owner, each.gate.is_not(None), each.running, each.queued)
+        select(run_id, counts.owner, counts.gate.is_not(None), counts.running, counts.queued)
         .where(run_id.is_not(None))
-        .order_by(each.gate.nulls_last(), each.running, each.pressing == 0, served_at.nulls_first(), run_id)
+        .order_by(counts.gate.nulls_last(), counts.running, counts.pressing == 0, served_at.nulls_first(), run_id)
         .limit(bindparam("most"))
     )
 

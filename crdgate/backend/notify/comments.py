@@ -41,4 +41,4 @@ def _brings_findings(session: Session, run: Run) -> bool:
     if run.state == FAILURE:
         return True
     report = reports.load(session, run.id)
-    return report is not None and any(each["new"] and not each.get("exempt") for each in report["findings"])
+    return report is not None and any(finding["new"] and not finding.get("exempt") for finding in report["findings"])

@@ -26,16 +26,16 @@ class PackedCrds:
 def pack(definitions: Iterable[Definition]) -> PackedCrds:
     """Refuses what could not be replayed, so that it cannot pass for harmless."""
     found: dict[GroupKind, Definition] = {}
-    for each in definitions:
-        place = each.manifest.origin.locate(("kind",))
+    for definition in definitions:
+        place = definition.manifest.origin.locate(("kind",))
         where = f"{place.file}, line {place.line}" if place.line else place.file
-        if each.crd is None:
-            raise CouldNotRun(f"{where}: the CRD {each.manifest.name} cannot be used: {each.loaded}")
-        if not found.setdefault((each.group, each.kind), each).same_as(each):
-            raise CouldNotRun(f"{where}: a second, different CRD of {each.kind}. Give one release at a time.")
+        if definition.crd is None:
+            raise CouldNotRun(f"{where}: the CRD {definition.manifest.name} cannot be used: {definition.loaded}")
+        if not found.setdefault((definition.group, definition.kind), definition).same_as(definition):
+            raise CouldNotRun(f"{where}: a second, different CRD of {definition.kind}. Give one release at a time.")
     if not found:
         raise CouldNotRun("There is no CustomResourceDefinition in what was given.")
-    values = [_essence(each.manifest) for each in found.values()]
+    values = [_essence(definition.manifest) for definition in found.values()]
     return PackedCrds(json.dumps(values).encode(), sorted(f"{kind}.{group}" for group, kind in found))
 
 
@@ -53,7 +53,7 @@ def from_texts(texts: Sequence[tuple[str, str]], limits: Limits) -> PackedCrds:
             if fault.rule != "yaml.duplicate-key":
                 raise CouldNotRun(f"{name}, line {fault.line or 1}: {fault.message}")
         manifests += [Manifest(document.value, document) for document in file.objects]
-    return pack(Definition(each) for each in manifests if is_crd(each))
+    return pack(Definition(manifest) for manifest in manifests if is_crd(manifest))
 
 
 def remote_source(text: str) -> str:

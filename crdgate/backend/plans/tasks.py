@@ -27,9 +27,11 @@ def create(backend: Backend, who: Principal, plan: UpgradePlan) -> int:
     forges = backend.settings.forges
     with backend.store.write() as session:
         reached = [
-            each.id
-            for each in session.scalars(select(Repository).order_by(Repository.name))
-            if who.may(WRITE_PLANS, each) and each.forge in forges and forges[each.forge].lists(each.name)
+            repository.id
+            for repository in session.scalars(select(Repository).order_by(Repository.name))
+            if who.may(WRITE_PLANS, repository)
+            and repository.forge in forges
+            and forges[repository.forge].lists(repository.name)
         ]
         if not reached:
             raise CouldNotRun("There is no repository to replay an upgrade over. One appears with its first push.")
@@ -104,10 +106,10 @@ def _store_effects(session: Session, task_id: int, effects: list[Effect]) -> Non
     changes: dict[str, list[Effect]] = defaultdict(list)
     for effect in effects:
         changes[hashlib.sha256(repr(effect.change).encode()).hexdigest()[:16]].append(effect)
-    rows = [_row(task_id, change, each) for change, alike in changes.items() for each in alike]
+    rows = [_row(task_id, change, effect) for change, alike in changes.items() for effect in alike]
     session.execute(insert(PlanFinding).execution_options(render_nulls=True), rows)
     for change, alike in changes.items():
-        objects = len({each.subject for each in alike})
+        objects = len({effect.subject for effect in alike})
         session.add(PlanChange(task_id=task_id, change=change, objects=objects, **alike[0].change))
 
 

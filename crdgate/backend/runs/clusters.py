@@ -38,13 +38,13 @@ def membership(backend: Backend, forge: str, repository: str) -> Membership:
         return Membership()
     others = []
     with backend.store.read() as session:
-        for key, each in {each.key: each for binding in bindings for each in members[binding.cluster]}.items():
+        for key, member in {member.key: member for binding in bindings for member in members[binding.cluster]}.items():
             if key != own:
                 state = _state(session, key)
-                name = state.repository.name if state else each.repository
-                shown = name if each.forge == forge else f"{each.forge}:{name}"
+                name = state.repository.name if state else member.repository
+                shown = name if member.forge == forge else f"{member.forge}:{name}"
                 known = (state.repository.default_ref, state.tip, state.deployed) if state else ()
-                remote = backend.forges[each.forge].remote(name)
+                remote = backend.forges[member.forge].remote(name)
                 others.append(OtherMember(key, shown, remote, bindings_of(key, members, settings), *known))
     return Membership(bindings, tuple(others))
 
@@ -53,7 +53,7 @@ def queue_outdated(backend: Backend) -> None:
     """Compares and does not listen, so no move is missed, and no repository's lock is held while another's is taken."""
     if not backend.settings.clusters:
         return
-    keys = {each.key for members in listed(backend.settings).values() for each in members}
+    keys = {member.key for members in listed(backend.settings).values() for member in members}
     with backend.store.read() as session:
         verdicts = session.execute(select(func.count(), func.max(MemberRun.run_id)).select_from(MemberRun)).one()
         moment = (*verdicts, time.monotonic() // QUIET_SECONDS)

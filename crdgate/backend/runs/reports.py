@@ -24,7 +24,7 @@ def save(session: Session, run_id: int, outcome: Outcome) -> None:
     connection.execute(insert(StoredReport), {"run_id": run_id, "body": body, **extras})
     if findings:
         ranked = sorted(enumerate(findings), key=lambda pair: _urgency(pair[1]))
-        rows = [_row(each, run_id=run_id, rank=rank, position=place) for rank, (place, each) in enumerate(ranked)]
+        rows = [_row(finding, run_id=run_id, rank=rank, position=place) for rank, (place, finding) in enumerate(ranked)]
         connection.execute(insert(StoredFinding), rows)
 
 
@@ -56,7 +56,7 @@ def _row(finding: dict[str, Any], **key: int) -> dict[str, Any]:
         for name, value in finding.items()
         if name not in columns or (type(value) is str and _UNSTORABLE.search(value))
     }
-    targets = {each["target"] for each in (finding, *finding.get("applies_to", ())) if each.get("target")}
+    targets = {place["target"] for place in (finding, *finding.get("applies_to", ())) if place.get("target")}
     return {**key, **columns, "targets": "\n".join(["", *sorted(targets), ""]), "rest": rest}
 
 

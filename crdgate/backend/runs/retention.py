@@ -62,7 +62,7 @@ def remove_old_runs(backend: Backend) -> int:
         session.execute(delete(Head).where(~Head.open, Head.moved_at < cutoff))
         session.execute(delete(RefusalCount).where(RefusalCount.last_at < cutoff))
         oldest = session.scalars(old.order_by(Run.id).limit(_BATCH + len(deployed)))
-        runs = [each for each in oldest if each not in deployed][:_BATCH]
+        runs = [run_id for run_id in oldest if run_id not in deployed][:_BATCH]
         session.execute(delete(Run).where(Run.id.in_(runs)))
         deliveries = session.scalars(old_deliveries.limit(20 * _BATCH)).all()
         session.execute(delete(ReceivedDelivery).where(ReceivedDelivery.id.in_(deliveries)))
@@ -77,7 +77,7 @@ def remove_old_decisions(backend: Backend) -> None:
     deployed = presync.runs_taken_as_deployed(backend)
     with backend.store.read() as session:
         old = session.execute(select(GateDecision.id, GateDecision.run_id).where(GateDecision.created_at < cutoff))
-        unneeded = [each for each, run_id in old if run_id not in deployed]
+        unneeded = [decision_id for decision_id, run_id in old if run_id not in deployed]
     for start in range(0, len(unneeded), _BATCH):
         with backend.store.write() as session:
             session.execute(delete(GateDecision).where(GateDecision.id.in_(unneeded[start : start + _BATCH])))

@@ -24,11 +24,11 @@ def forge_for(backend: Backend, text: str) -> tuple[Forge, str]:
     forge_name, _, name = text.rpartition(":")
     if not is_repository(name):
         raise CouldNotRun(f"{text!r} is not a repository's name. Write it as owner/name, or FORGE:owner/name.")
-    forges = [each for key, each in backend.forges.items() if forge_name in ("", key) and each.settings.lists(name)]
+    forges = [forge for key, forge in backend.forges.items() if forge_name in ("", key) and forge.settings.lists(name)]
     if not forges:
         raise CouldNotRun(f"no forge lists {text}. Add it to forges.NAME.repositories, and restart the service.")
     if len(forges) > 1:
-        raise CouldNotRun(f"say which: {' or '.join(f'{each.settings.name}:{name}' for each in forges)}")
+        raise CouldNotRun(f"say which: {' or '.join(f'{forge.settings.name}:{name}' for forge in forges)}")
     return forges[0], name
 
 

@@ -92,7 +92,7 @@ def list_decisions(who: Principal, arguments: DecisionSearch) -> DecisionList:
             _readable(session, who, row.span, scan=bool(arguments.q)),
             _matches(session, row, arguments.q, row.token),
         ]
-        counted = select(*(func.count().filter(row.decision == each) for each in (ALLOW, BLOCK, UNKNOWN)))
+        counted = select(*(func.count().filter(row.decision == decision) for decision in (ALLOW, BLOCK, UNKNOWN)))
         counts = dict(zip((ALLOW, BLOCK, UNKNOWN), session.execute(counted.where(*wanted)).one(), strict=True))
         overrides = session.scalars(
             select(func.count(GateOverride.id)).where(*_overrides(session, who, arguments))
@@ -105,7 +105,7 @@ def list_decisions(who: Principal, arguments: DecisionSearch) -> DecisionList:
         listed = select(row, Repository, GateOverride).select_from(row).where(row.id.in_(ids)).order_by(row.id.desc())
         listed = listed.outerjoin(Repository, Repository.id == row.repository_id)
         listed = listed.outerjoin(GateOverride, GateOverride.id == row.override_id)
-        decisions = [_entry(*each) for each in session.execute(listed)]
+        decisions = [_entry(*columns) for columns in session.execute(listed)]
     return DecisionList(counts[ALLOW], counts[BLOCK], counts[UNKNOWN], overrides, decisions, paging)
 
 
@@ -141,7 +141,7 @@ def _readable(
     spans = session.scalars(select(span).distinct())
     # A search reads every row anyway, and does so far sooner in order than through the index.
     return (span.concat("") if scan else span).in_(
-        [each for each in spans if each and presync.may(who, READ_RUNS, each)]
+        [stored for stored in spans if stored and presync.may(who, READ_RUNS, stored)]
     )
 
 
@@ -269,7 +269,7 @@ def _describe(stored: StoredSyncRequest, who: Principal | None) -> GateRun:
         application=sync.title,
         repository=RepositoryName.of(run.repository),
         revisions=sync.revisions,
-        deployed_revisions=[each.revision for each in sync.deployed or ()],
+        deployed_revisions=[source.revision for source in sync.deployed or ()],
         decision=decision,
         state=run.state,
         mode=run.mode,
@@ -279,13 +279,16 @@ def _describe(stored: StoredSyncRequest, who: Principal | None) -> GateRun:
         summary=run.summary,
         notes=body.get("notes", []),
         findings=[
-            GateFinding(each, finding_url(run, each) if each.line or each.repository else None) for each in findings
+            GateFinding(finding, finding_url(run, finding) if finding.line or finding.repository else None)
+            for finding in findings
         ],
-        skipped=[Skip(**each) for each in skipped[:MOST_SKIPS]],
+        skipped=[Skip(**skip) for skip in skipped[:MOST_SKIPS]],
         more_skipped=len(skipped[MOST_SKIPS:]),
         override=OverrideNote.of(override) if override else None,
         may_override=who is not None and decision in (BLOCK, UNKNOWN) and may(who, OVERRIDE_GATE, stored.span),
-        answers=[GivenAnswer(each.decision, bool(each.override_id), each.token, each.created_at) for each in given],
+        answers=[
+            GivenAnswer(answer.decision, bool(answer.override_id), answer.token, answer.created_at) for answer in given
+        ],
     )
 
 

@@ -80,7 +80,7 @@ class TokenRequest(Arguments):
     @classmethod
     def _split(cls, given: object) -> object:
         """The form has one box for them all."""
-        if isinstance(given, list) and all(isinstance(each, str) for each in given):
+        if isinstance(given, list) and all(isinstance(pattern, str) for pattern in given):
             return " ".join(given).replace(",", " ").split()
         return given
 
@@ -96,14 +96,16 @@ def me(who: Principal) -> Account:
 def list_tokens(who: Principal, arguments: Searched) -> TokenList:
     """The tokens that reach no further than you do."""
     text = arguments.q.lower()
-    found = [each for each in _within(who) if text in " ".join((each.name, *each.scopes, *each.repositories)).lower()]
+    found = [
+        token for token in _within(who) if text in " ".join((token.name, *token.scopes, *token.repositories)).lower()
+    ]
     paging = Paging.of(len(found), arguments.page)
-    offers = [GrantableScope(*each) for each in tokens.ALLOWS.items() if who.has(each[0])]
+    offers = [GrantableScope(*item) for item in tokens.ALLOWS.items() if who.has(item[0])]
     own = (pattern for grant in who.grants if tokens.WRITE_TOKENS in grant.scopes for pattern in grant.repositories)
     return TokenList(
-        [TokenSummary.of(each) for each in found[paging.offset : paging.offset + paging.size]],
+        [TokenSummary.of(token) for token in found[paging.offset : paging.offset + paging.size]],
         paging,
-        [each for each in offers if not tokens.beyond(who, [each.name], [])],
+        [scope for scope in offers if not tokens.beyond(who, [scope.name], [])],
         list(dict.fromkeys(own)),
     )
 
@@ -135,7 +137,7 @@ class Revocation(Arguments):
 @section.does("/tokens/revoke", tokens.WRITE_TOKENS, "token.revoke")
 def revoke_token(who: Principal, arguments: Revocation) -> Done[TokenSummary]:
     """End a token at once."""
-    token = next((each for each in _within(who) if each.name == arguments.name), None)
+    token = next((token for token in _within(who) if token.name == arguments.name), None)
     if token is None:
         abort(404, "There is no such token among those that you manage.")
     tokens.revoke(backend().store, token.name)
@@ -143,4 +145,6 @@ def revoke_token(who: Principal, arguments: Revocation) -> Done[TokenSummary]:
 
 
 def _within(who: Principal) -> list[Token]:
-    return [each for each in tokens.list_all(backend().store) if not tokens.beyond(who, each.scopes, each.repositories)]
+    return [
+        token for token in tokens.list_all(backend().store) if not tokens.beyond(who, token.scopes, token.repositories)
+    ]

@@ -199,7 +199,7 @@ class FakeGitHub:
         if identity != INSTALLATION:
             refuse(404, "Not Found")
         names = (request.get_json(silent=True) or {}).get("repositories")
-        granted = {each for each in self.repositories if not names or each.partition("/")[2] in names}
+        granted = {repository for repository in self.repositories if not names or repository.partition("/")[2] in names}
         require(granted, "There is at least one repository that does not exist or is not accessible")
         token, expiry = f"ghs_{secrets.token_hex(18)}", time.time() + self.token_seconds
         self.tokens[token] = (expiry, granted)
@@ -211,7 +211,7 @@ class FakeGitHub:
         require(status.get("state") in ("pending", "success", "failure", "error"), "state is not included in the list")
         require(len(description) <= 140, "description is too long (maximum is 140 characters)")
         require(all(ord(char) <= 0xFFFF for char in description), "description doesn't accept 4-byte Unicode")
-        same = sum((each["on"], each["context"]) == (status["on"], status["context"]) for each in self.statuses)
+        same = sum((posted["on"], posted["context"]) == (status["on"], status["context"]) for posted in self.statuses)
         require(same < 1000, "This SHA and context has reached the maximum number of statuses.")
         self.statuses.append(status)
         return status, 201
@@ -252,11 +252,16 @@ class FakeGitHub:
             require(output.get("title") and output.get("summary"), "title and summary are required")
             require(len(output["summary"].encode()) <= 65535, "summary exceeds a maximum bytesize of 65535")
             require(len(annotations) <= 50, "No more than 50 items are allowed")
-            for each in annotations:
-                require(each["path"] and 1 <= each["start_line"] <= each["end_line"], "the lines are not valid")
-                require(each["annotation_level"] in ("notice", "warning", "failure"), "annotation_level is not valid")
-                require(0 < len(each["message"].encode()) <= 64_000, "message is empty or too long")
-                require(len(each.get("title", "")) <= 255, "title is too long")
+            for annotation in annotations:
+                require(
+                    annotation["path"] and 1 <= annotation["start_line"] <= annotation["end_line"],
+                    "the lines are not valid",
+                )
+                require(
+                    annotation["annotation_level"] in ("notice", "warning", "failure"), "annotation_level is not valid"
+                )
+                require(0 < len(annotation["message"].encode()) <= 64_000, "message is empty or too long")
+                require(len(annotation.get("title", "")) <= 255, "title is too long")
             run["annotations"] += annotations
             run["output"] = {key: output[key] for key in ("title", "summary")}
             run["output"]["annotations_count"] = len(run["annotations"])
@@ -296,7 +301,9 @@ class FakeGitHub:
     def _add_hook(self):
         hook = {"id": next(self.ids), "on": g.repository, "active": True, "events": ["push"], **request.json}
         same = [
-            each for each in self.hooks if (each["on"], each["config"]["url"]) == (hook["on"], hook["config"]["url"])
+            known
+            for known in self.hooks
+            if (known["on"], known["config"]["url"]) == (hook["on"], hook["config"]["url"])
         ]
         require(not same, "Hook already exists on this repository")
         self.hooks.append(hook)

@@ -69,7 +69,7 @@ class Harness:
 
     def comments(self, repository, number):
         listed = self.repositories[repository].comments[number]
-        return [(each["id"], each["content"]["raw"]) for each in listed if not each["deleted"]]
+        return [(comment["id"], comment["content"]["raw"]) for comment in listed if not comment["deleted"]]
 
     def add_foreign_comment(self, repository, number, text):
         self.fake.add_comment(self.repositories[repository], number, text)

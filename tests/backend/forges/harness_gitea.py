@@ -97,11 +97,11 @@ class GiteaHarness:
 
     def statuses(self, repository, sha):
         posted = self.gitea.statuses(repository, sha)
-        return [(each["status"], each["description"], each["target_url"]) for each in posted]
+        return [(status["status"], status["description"], status["target_url"]) for status in posted]
 
     def comments(self, repository, number):
         listed = self.gitea.api("GET", f"/repos/{repository}/issues/{number}/comments")
-        return sorted((each["id"], each["body"]) for each in listed)
+        return sorted((comment["id"], comment["body"]) for comment in listed)
 
     def add_foreign_comment(self, repository, number, text):
         self.gitea.api("POST", f"/repos/{repository}/issues/{number}/comments?sudo={self.stranger}", {"body": text})

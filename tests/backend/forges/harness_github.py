@@ -79,11 +79,17 @@ class GitHubHarness:
         if self.app:
             runs = [run for run in self.fake.check_runs if (run["on"], run["name"]) == ((repository, sha), "crdgate")]
             return [(run["conclusion"] or "pending", run["output"]["title"], run["details_url"]) for run in runs]
-        ours = [each for each in self.fake.statuses if (each["on"], each["context"]) == ((repository, sha), "crdgate")]
-        return [(each["state"], each["description"], each["target_url"]) for each in ours]
+        ours = [
+            status
+            for status in self.fake.statuses
+            if (status["on"], status["context"]) == ((repository, sha), "crdgate")
+        ]
+        return [(run["state"], run["description"], run["target_url"]) for run in ours]
 
     def comments(self, repository, number):
-        return [(each["id"], each["body"]) for each in self.fake.comments if each["on"] == (repository, number)]
+        return [
+            (comment["id"], comment["body"]) for comment in self.fake.comments if comment["on"] == (repository, number)
+        ]
 
     def add_foreign_comment(self, repository, number, text):
         self.fake.add_comment(repository, number, "someone", text)

@@ -53,8 +53,15 @@ class Harness:
         return delivery("Merge Request Hook", request_payload(self.projects[repository], number, action), SECRET)
 
     def statuses(self, repository, sha):
-        found = [each for each in self.projects[repository].statuses if (each["sha"], each["name"]) == (sha, "crdgate")]
-        return [(each["state"].replace("failed", "failure"), each["description"], each["target_url"]) for each in found]
+        found = [
+            status
+            for status in self.projects[repository].statuses
+            if (status["sha"], status["name"]) == (sha, "crdgate")
+        ]
+        return [
+            (status["state"].replace("failed", "failure"), status["description"], status["target_url"])
+            for status in found
+        ]
 
     def comments(self, repository, number):
         return [(note["id"], note["body"]) for note in self.fake.notes[self.projects[repository].id, number]]

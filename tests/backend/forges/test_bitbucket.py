@@ -122,7 +122,7 @@ def test_paging_stays_at_the_apis_address(harness, name, listener):
     harness.fake.next_url = listener.url
     numbers = [harness.open_pull(name).number for _ in range(120)]
     listed = harness.forge.open_pull_requests(name)
-    assert [(each.number, each.default_branch) for each in listed] == [(number, "main") for number in numbers]
+    assert [(comment.number, comment.default_branch) for comment in listed] == [(number, "main") for number in numbers]
     assert listener.requests == []
 
 

@@ -158,7 +158,7 @@ def test_a_pull_request_from_a_deleted_fork_is_still_read(fake):
 def test_open_pull_requests_are_listed_past_one_page(fake):
     harness = GitHubHarness(fake)
     numbers = [harness.open_pull(REPOSITORY).number for _ in range(101)]
-    assert [each.number for each in harness.forge.open_pull_requests(REPOSITORY)] == numbers
+    assert [pull.number for pull in harness.forge.open_pull_requests(REPOSITORY)] == numbers
 
 
 def test_a_description_loses_its_emoji_and_fits(forge, fake):
@@ -303,7 +303,10 @@ def test_only_new_findings_in_the_commits_files_are_marked(app, fake):
     findings.append(finding(11, repository="team/apps"))
     app.post_status(REPOSITORY, SHA, verdict(findings + [finding(file=file) for file in elsewhere]))
     (run,) = fake.check_runs
-    marks = [(each["path"], each["start_line"], each["annotation_level"]) for each in run["annotations"]]
+    marks = [
+        (annotation["path"], annotation["start_line"], annotation["annotation_level"])
+        for annotation in run["annotations"]
+    ]
     assert marks == [(FILE, 7, "failure"), (FILE, 1, "failure"), (FILE, 3, "warning")]
     assert elsewhere[0] in run["output"]["summary"]
 
@@ -322,7 +325,10 @@ def test_a_retry_marks_each_line_once_wherever_the_first_try_stopped(app, fake, 
     failure_of(app.post_status, REPOSITORY, SHA, status)
     forge_at(fake.url, app=True).post_status(REPOSITORY, SHA, status)  # as another worker
     (run,) = fake.check_runs
-    assert (run["conclusion"], [each["start_line"] for each in run["annotations"]]) == ("failure", [*range(1, 121)])
+    assert (run["conclusion"], [annotation["start_line"] for annotation in run["annotations"]]) == (
+        "failure",
+        [*range(1, 121)],
+    )
 
 
 def test_a_verdict_given_up_half_way_leaves_no_marks_on_the_next(app, fake):

@@ -42,7 +42,7 @@ def post(harness, name, pull, state):
 
 
 def shown(project):
-    return [(each["ref"], each["state"]) for each in project.statuses]
+    return [(status["ref"], status["state"]) for status in project.statuses]
 
 
 def test_a_signing_token_covers_the_id_the_time_and_the_body(harness):
@@ -139,7 +139,7 @@ def test_the_verdict_joins_the_head_pipeline_and_ends_a_pending_status_elsewhere
     post(harness, name, pull, "success")
     branch = request["source_branch"]
     assert shown(project) == [(branch, "pending"), ("refs/merge-requests/1/head", "success"), (branch, "success")]
-    first, second, third = (each["pipeline_id"] for each in project.statuses)
+    first, second, third = (status["pipeline_id"] for status in project.statuses)
     assert (second, third) == (request["head_pipeline"]["id"], first)
 
 
@@ -160,7 +160,7 @@ def test_no_line_of_a_comment_is_a_quick_action(harness, name):
 
 def test_every_page_of_open_requests_is_read(harness, name):
     numbers = [harness.open_pull(name).number for _ in range(205)]
-    assert [each.number for each in harness.forge.open_pull_requests(name)] == numbers
+    assert [pull.number for pull in harness.forge.open_pull_requests(name)] == numbers
 
 
 def test_addresses_keep_nested_groups_and_a_path_prefix(harness):

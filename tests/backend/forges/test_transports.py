@@ -46,7 +46,7 @@ def certify(folder):
     today, pem = datetime.now(UTC), serialization.Encoding.PEM
 
     def signed(name, subject_key, extension):
-        issuer, subject = (x509.Name.from_rfc4514_string(f"CN={each}") for each in ("authority", name))
+        issuer, subject = (x509.Name.from_rfc4514_string(f"CN={part}") for part in ("authority", name))
         dates = (today - timedelta(days=1), today + timedelta(days=1))
         draft = x509.CertificateBuilder(issuer, subject, subject_key.public_key(), x509.random_serial_number(), *dates)
         return draft.add_extension(extension, critical=False).sign(ca_key, hashes.SHA256()).public_bytes(pem)
@@ -112,7 +112,7 @@ def test_paging_takes_only_the_query_from_a_link(listener):
     pages = {"/api/list?limit=1": (200, elsewhere, b'[{"n": 1}]'), "/api/list?page=2": (200, {}, b'[{"n": 2}]')}
     listener.answer = lambda request: pages[request.path]
     client = api.RestClient(f"{listener.url}/api", lambda: api.bearer("token-value"))
-    assert [each.get("n") for each in client.pages("list", params={"limit": 1})] == [1, 2]
+    assert [item.get("n") for item in client.pages("list", params={"limit": 1})] == [1, 2]
 
 
 def test_endless_paging_is_an_error_and_not_a_short_list(listener, monkeypatch):

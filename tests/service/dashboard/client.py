@@ -55,8 +55,8 @@ class Visitor:
 def hold_to(web, method, path, status, body):
     if not _DOCUMENT:
         _DOCUMENT.update(_closed(web.get("/api/v1/openapi.json").json))
-    known = (each for each in _DOCUMENT["paths"] if re.fullmatch(re.sub(r"\{\w+\}", "[^/]+", each), path))
-    described = _DOCUMENT["paths"][min(known, key=lambda each: each.count("{"))][method]
+    known = (template for template in _DOCUMENT["paths"] if re.fullmatch(re.sub(r"\{\w+\}", "[^/]+", template), path))
+    described = _DOCUMENT["paths"][min(known, key=lambda template: template.count("{"))][method]
     content = described["responses"][str(status)]["content"]
     if "application/json" in content:
         schema = content["application/json"]["schema"] | {"components": _DOCUMENT["components"]}

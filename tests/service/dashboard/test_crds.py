@@ -38,14 +38,14 @@ def test_it_tells_what_runs_which_version_and_who_is_late(story):
     visitor = Visitor(story.backend)
     view = visitor.get("/crds")
     assert view["totals"] == {"kinds": 2, "drifting": 1, "deprecated": 1, "unknown": 1, "deprecated_uses": 2}
-    assert [each["name"] for each in view["columns"]] == ["production", "staging"]
+    assert [column["name"] for column in view["columns"]] == ["production", "staging"]
     queue, thing = view["kinds"]
     assert [cell["entries"][0]["version"]["release"] for cell in queue["cells"]] == [None, "2.0.0"]
     assert thing["cells"][1]["entries"][0]["version"]["certainty"] == "unknown"
     for query, kinds in {"show=unknown": ["Thing"], "q=SHOP": ["Queue"], "column=target:production": ["Queue"]}.items():
-        assert [each["kind"] for each in visitor.get(f"/crds?{query}")["kinds"]] == kinds
+        assert [kind["kind"] for kind in visitor.get(f"/crds?{query}")["kinds"]] == kinds
     targets = visitor.get(f"/crds/{NAME}")["targets"]
-    assert [(each["source"], each["objects"]) for each in targets] == [
+    assert [(target["source"], target["objects"]) for target in targets] == [
         ("production/crd.yaml", {"v1": 1}),
         ("staging/crd.yaml", {}),
     ]
@@ -70,7 +70,7 @@ def test_descriptions_are_no_drift_and_a_cluster_is_a_column(story):
     story.push(FLEET | {"production/crd.yaml": CRD.replace("{type: string}", "{description: Where, type: string}")})
     view = Visitor(story.backend).get("/crds")
     assert view["totals"]["drifting"] == 0
-    assert [each["key"] for each in view["columns"]] == ["cluster:eu", "target:production"]
+    assert [column["key"] for column in view["columns"]] == ["cluster:eu", "target:production"]
 
 
 def test_rows_are_written_only_when_they_changed_and_queries_do_not_grow(story, monkeypatch):
@@ -141,4 +141,4 @@ def test_a_team_is_not_told_where_its_cluster_has_a_crd_from(story, tmp_path):
     assert (target["borrowed"], target["source"], target["version"]["certainty"]) == (True, None, "known")
     page = team.page(f"/crds/{NAME}")
     assert "Another repository of its cluster" in page
-    assert [each for each in ("platform", "hidden/", "2.0.0") if each in page] == []
+    assert [secret for secret in ("platform", "hidden/", "2.0.0") if secret in page] == []

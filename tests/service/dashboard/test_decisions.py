@@ -38,7 +38,7 @@ def test_decisions_and_overrides_are_listed_searched_and_outlive_their_runs(gate
     assert made["by"].startswith("test-")
 
     view = admin.get("/decisions")
-    assert [view[each] for each in ("allowed", "blocked", "unknown", "overrides")] == [2, 1, 0, 1]
+    assert [view[key] for key in ("allowed", "blocked", "unknown", "overrides")] == [2, 1, 0, 1]
     assert view["decisions"][0]["override"] == made and "retensionDays" in view["decisions"][2]["description"]
     for query, runs in {
         "decision=block": [run],
@@ -46,16 +46,16 @@ def test_decisions_and_overrides_are_listed_searched_and_outlive_their_runs(gate
         f"q={gate.new[:9]}": [run, run],
         "q=%25": [],
     }.items():
-        assert [each["run_id"] for each in admin.get(f"/decisions?{query}")["decisions"]] == runs
-    assert [each["run_id"] for each in admin.get("/decisions/overrides?q=paused")["overrides"]] == [run]
+        assert [decision["run_id"] for decision in admin.get(f"/decisions?{query}")["decisions"]] == runs
+    assert [override["run_id"] for override in admin.get("/decisions/overrides?q=paused")["overrides"]] == [run]
     for path in ("/decisions", "/decisions/overrides", f"/gate/{run}"):
         assert "&lt;b&gt;paused" in admin.page(path)
     assert admin.queries("/decisions") == queries
 
     with gate.backend.store.write() as session:
         session.execute(delete(Run))
-    assert [each["run_id"] for each in admin.get("/decisions")["decisions"]] == [None] * 3
-    assert [each["run_id"] for each in admin.get("/decisions/overrides")["overrides"]] == [None]
+    assert [decision["run_id"] for decision in admin.get("/decisions")["decisions"]] == [None] * 3
+    assert [override["run_id"] for override in admin.get("/decisions/overrides")["overrides"]] == [None]
 
 
 def test_a_sync_is_seen_and_overridden_only_by_who_counts_in_all_its_repositories(gate):
@@ -70,12 +70,12 @@ def test_a_sync_is_seen_and_overridden_only_by_who_counts_in_all_its_repositorie
     viewer.post(f"/gate/{run}/override", 403, reason="mine")
     assert "Let this sync through" not in viewer.page(f"/gate/{run}")
     both.post(f"/gate/{run}/override", reason="ours")
-    seen = [each.get("/decisions") for each in (one, both)]
-    assert [(len(each["decisions"]), each["overrides"]) for each in seen] == [(1, 0), (2, 1)]
+    seen = [visitor.get("/decisions") for visitor in (one, both)]
+    assert [(len(view["decisions"]), view["overrides"]) for view in seen] == [(1, 0), (2, 1)]
     assert one.get("/decisions/overrides")["overrides"] == []
     with gate.backend.store.write() as session:
         session.execute(update(GateDecision).values(span=None))
-    assert [each.get("/decisions")["paging"]["total"] for each in (both, viewer)] == [0, 2]
+    assert [visitor.get("/decisions")["paging"]["total"] for visitor in (both, viewer)] == [0, 2]
 
 
 def test_a_link_opens_the_page_alone_and_looking_is_no_answer(gate):
@@ -85,7 +85,7 @@ def test_a_link_opens_the_page_alone_and_looking_is_no_answer(gate):
     assert gate.web.post(f"/api/v1/gate/{run}/override?{signature}", json={"reason": "x"}).status_code == 401
     assert gate.web.get(f"/api/v1/gate/{run}/summary?{signature}").status_code == 401
     view = Visitor(gate.backend).get(f"/gate/{run}/summary")
-    assert [each["finding"]["rule"] for each in view["findings"]] == ["admission.unknown-field"]
+    assert [finding["finding"]["rule"] for finding in view["findings"]] == ["admission.unknown-field"]
     assert len(rows(gate.backend, GateDecision)) == len(view["answers"]) == 1
 
 
@@ -119,7 +119,7 @@ def test_old_answers_and_overrides_go_but_what_counts_as_deployed_stays(gate):
     admin.post(f"/gate/{recent}/override", reason="recent")
 
     retention.tidy_if_due(gate.backend)
-    assert {each.run_id for each in rows(gate.backend, GateDecision)} == {deployed, recent}
-    assert {each.reason for each in rows(gate.backend, GateOverride)} == {"used", "recent"}
+    assert {decision.run_id for decision in rows(gate.backend, GateDecision)} == {deployed, recent}
+    assert {override.reason for override in rows(gate.backend, GateOverride)} == {"used", "recent"}
     submitted = gate.post(gate.sync_request("orders", gate.old) | {"deployed": None})
     assert submitted.json["deployed_revisions"] == [gate.new]

@@ -39,15 +39,19 @@ def failing(permanent, text="answered 422"):
 
 @on_both_databases
 def test_a_webhook_shows_its_runs_or_why_it_has_none_to_who_reads_its_repository(story):
-    admin, team, other = (Visitor(story.backend, each) for each in ("*", "app", "other"))
+    admin, team, other = (Visitor(story.backend, pattern) for pattern in ("*", "app", "other"))
     sha = story.push(WEST)
     queries = team.queries("/deliveries")
     story.deliver(RerunRequest("app", sha))
     for name in ("app", "stranger"):
         deliveries.accept(story.backend, story.forge, Delivery(name, "<i>tag", (), "tags are not checked", name))
     tag, again, pushed = team.get("/deliveries")["deliveries"]
-    assert [[run["state"] for run in each["runs"]] for each in (tag, again, pushed)] == [[], ["queued"], ["success"]]
-    assert [each.get("/deliveries")["ignored"] for each in (admin, team, other)] == [2, 1, 0]
+    assert [[run["state"] for run in delivery["runs"]] for delivery in (tag, again, pushed)] == [
+        [],
+        ["queued"],
+        ["success"],
+    ]
+    assert [visitor.get("/deliveries")["ignored"] for visitor in (admin, team, other)] == [2, 1, 0]
     assert other.get("/deliveries")["forges"] == []
     for query, total in {"q=STRANGER": 1, "q=_": 0, "outcome=accepted": 2, "forge=else": 0}.items():
         view = admin.get(f"/deliveries?{query}")
@@ -61,13 +65,13 @@ def test_refusals_are_counted_in_a_few_rows_with_few_writes_and_none_of_their_te
     for index in range(20):
         assert admin.web.post("/webhooks/main", data="their text").status_code == 401
         assert admin.web.post(f"/webhooks/their-{index}").status_code == 404
-    assert [each["at_least"] for each in admin.get("/deliveries")["refused"]] == [1, 1]
+    assert [refusal["at_least"] for refusal in admin.get("/deliveries")["refused"]] == [1, 1]
     clock[0] += deliveries.WRITE_EVERY_SECONDS
     admin.web.post("/webhooks/main")
     admin.web.post("/webhooks/main", data=b"their", headers={SIGNATURE_HEADER: sign(SECRET, b"their")})
     admin.web.post("/webhooks/main", data=bytes(story.backend.settings.limits.webhook_bytes + 1))
     refused = admin.get("/deliveries")["refused"]
-    counts = {each["reason"]: each["at_least"] for each in refused}
+    counts = {refusal["reason"]: refusal["at_least"] for refusal in refused}
     assert counts == {"bad-signature": 21, "unknown-forge": 1, "unreadable": 1, "too-large": 1}
     assert "their" not in json.dumps(refused) and "Bad signature" in admin.page("/deliveries")
     assert Visitor(story.backend, "app").get("/deliveries")["refused"] is None
@@ -79,7 +83,10 @@ def test_a_retry_never_puts_an_older_status_over_a_newer_one(story):
     story.push(WEST)
     send(story, failing(permanent=True))
     newer, older = admin.get("/deliveries/outbox")["messages"]
-    assert [(each["state"], each["may_retry"]) for each in (newer, older)] == [("failed", True), ("replaced", False)]
+    assert [(message["state"], message["may_retry"]) for message in (newer, older)] == [
+        ("failed", True),
+        ("replaced", False),
+    ]
     assert admin.get("/deliveries/outbox?state=replaced&kind=status&q=APP")["messages"] == [older]
     assert admin.page("/deliveries/outbox").count("Retry now") == 1
     viewer, retry = Visitor(story.backend, scopes=["runs:read"]), f"/deliveries/outbox/{newer['id']}/retry"
@@ -144,7 +151,7 @@ def test_rows_from_before_these_pages_find_their_repositories(tmp_path, request,
     store.disconnect()
     team = Visitor(Backend(settings), "app")
     view = team.get("/decisions")
-    assert ([each["description"] for each in view["decisions"]], view["overrides"]) == (["why"], 1)
+    assert ([decision["description"] for decision in view["decisions"]], view["overrides"]) == (["why"], 1)
     [delivery] = team.get("/deliveries")["deliveries"]
     assert (delivery["repository_name"], len(delivery["runs"])) == ("app", 1)
     team.backend.store.disconnect()

@@ -28,7 +28,7 @@ BROKEN = {"production/orders.yaml": QUEUE.replace("region", "regoin")}
 
 def settle(story, name, *findings):
     queue_run(story.backend, repository=name)
-    uses = tuple(SchemaUse(target=each, api_version="v1", kind="Pod", source="built in", count=1) for each in "ab")
+    uses = tuple(SchemaUse(target=letter, api_version="v1", kind="Pod", source="built in", count=1) for letter in "ab")
     result = Result(findings=findings, checked=2, schemas=uses)
     outcome = Outcome("success" if result.passed else "failure", "said", result.to_json())
     attempts.settle(story.backend, verdicts.claim_next(story.backend), outcome)
@@ -39,7 +39,7 @@ def first(visitor, query=""):
 
 
 def states(entry):
-    return {each["name"]: each["condition"]["state"] for each in entry["targets"]}
+    return {target["name"]: target["condition"]["state"] for target in entry["targets"]}
 
 
 def delete_fleet_status(story):
@@ -97,7 +97,7 @@ def test_findings_count_for_each_target_they_apply_to_and_the_others_get_a_row(s
     settle(story, "app", shared, Finding(rule="yaml.syntax", message="<i>bad</i>"))
     admin = Visitor(story.backend)
     assert states(first(admin)) == {None: "failing", "a": "warning", "b": "warning"}
-    assert [each["condition"]["counts"]["warnings"] for each in first(admin)["targets"]] == [0, 1, 1]
+    assert [target["condition"]["counts"]["warnings"] for target in first(admin)["targets"]] == [0, 1, 1]
     assert "&lt;i&gt;bad" in admin.page("/")
 
 
@@ -115,7 +115,7 @@ def test_the_fleet_is_worst_first_filtered_and_kept_to_what_one_may_read(story):
     story.backend.settings = dataclasses.replace(story.backend.settings, forges={"main": forge}, clusters=clusters)
 
     def names(query):
-        return [each["repository"]["name"] for each in admin.get(f"/fleet?{query}")["repositories"]]
+        return [repository["repository"]["name"] for repository in admin.get(f"/fleet?{query}")["repositories"]]
 
     assert names("") == ["shop/red", "shop/amber", "bank/green", "gone/red"]
     assert (names("state=failing"), names("state=unlisted")) == (["shop/red"], ["gone/red"])
@@ -141,10 +141,10 @@ def test_a_repository_lists_its_heads_and_runs_but_no_gate_run_that_tells_of_ano
     viewer = Visitor(story.backend, "app")
 
     def names(query, visitor=viewer):
-        return [each["name"] for each in visitor.get(f"/repositories/1?{query}")["runs"]]
+        return [run["name"] for run in visitor.get(f"/repositories/1?{query}")["runs"]]
 
     heads = viewer.get("/repositories/1")["heads"]
-    assert [(each["name"], each["state"]) for each in heads] == [("#7", "failure"), ("<b>typo", "failure")]
+    assert [(head["name"], head["state"]) for head in heads] == [("#7", "failure"), ("<b>typo", "failure")]
     assert names("") == ["app", "#7", "<b>typo", "main"]
     assert names("kind=gate", Visitor(story.backend)) == ["other", "app"]
     assert (names("state=success"), names("q=%237"), names("q=%25%00")) == (["main"], ["#7"], [])

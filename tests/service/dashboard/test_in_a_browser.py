@@ -35,7 +35,7 @@ def sign_in(fleet, new_page):
 @contextlib.contextmanager
 def paused_checkers(service):
     below = psutil.Process(service.process.pid).children(recursive=True)
-    checkers = [each for each in below if "crdgate_workers.checker" in each.cmdline()]
+    checkers = [item for item in below if "crdgate_workers.checker" in item.cmdline()]
     with contextlib.ExitStack() as stack:
         for checker in checkers:
             checker.suspend()
@@ -117,7 +117,7 @@ def test_what_an_upgrade_would_break_comes_with_tls_first_and_a_patch_that_mends
 
     def fields_lost():
         done = run_crdgate("upgrade", "--to", NEXT_RELEASE, "--format", "json", cwd=tmp_path / "clone")
-        return {each["field"] for each in json.loads(done.stdout)["findings"]}
+        return {finding["field"] for finding in json.loads(done.stdout)["findings"]}
 
     assert "spec.tls" in fields_lost()
     subprocess.run(["git", "apply", download.value.path()], cwd=tmp_path / "clone", check=True)
@@ -133,7 +133,7 @@ def test_who_is_exempt_from_what_is_listed_by_expiry(sign_in):
         "shop/orders.*policy.shop.three-brokers.*recommendations.*(119|120) days left",
     )
     rows = page.get_by_role("region", name="Exemptions").locator("tbody tr")
-    expect(rows).to_contain_text([re.compile(each, re.DOTALL) for each in wanted])
+    expect(rows).to_contain_text([re.compile(pattern, re.DOTALL) for pattern in wanted])
 
 
 def test_the_keyboard_alone_finds_a_repository_and_runs_it_again_and_the_page_follows(sign_in):
@@ -188,11 +188,11 @@ def test_a_secrets_value_is_on_no_page_and_in_no_download_log_or_table(fleet, si
     row(page).get_by_role("link", name="bank-login.yaml").click()
     run = urlsplit(page.url).path
     downloads = page.eval_on_selector_all("a[href*='/report?']", "links => links.map(each => each.href)")
-    texts = [page.request.get(each).text() for each in (run, f"/api/v1{run}", *downloads)]
+    texts = [page.request.get(path).text() for path in (run, f"/api/v1{run}", *downloads)]
     assert len(downloads) >= 7
     assert all("bank-login" in text for text in texts)
-    texts += [page.request.get(each).text() for each in ("/", "/decisions", "/policies/admission.schema")]
-    texts += [each.read_text(errors="replace") for each in (fleet.log, *(fleet.folder / "data").glob("crdgate.db*"))]
+    texts += [page.request.get(path).text() for path in ("/", "/decisions", "/policies/admission.schema")]
+    texts += [file.read_text(errors="replace") for file in (fleet.log, *(fleet.folder / "data").glob("crdgate.db*"))]
     assert not any(SECRET_VALUE in text for text in texts)
 
 

@@ -109,7 +109,7 @@ def test_a_provider_that_is_down_or_refuses_is_named_as_the_cause(service, provi
     assert "invalid_client" in sign_in(web, provider).text
     page = web.get(provider.approve(web.get("/login/start").location) + "&error=access_denied&error_description=<b>")
     assert "access_denied: &lt;b&gt;" in page.text
-    assert [(each.action, each.refused) for each in rows(backend, AuditEntry)] == [("session.start", True)] * 3
+    assert [(entry.action, entry.refused) for entry in rows(backend, AuditEntry)] == [("session.start", True)] * 3
 
 
 def test_a_changed_role_holds_at_once_and_having_none_is_explained(service, provider):
@@ -143,8 +143,8 @@ def test_the_hooks_key_opens_one_verdict_for_a_day(service, monkeypatch):
     key = backend.links.verdict_key(mine)
     assert web.get(f"/webhooks/main/runs/{mine.id}?key={key}").json["state"] == "queued"
     monkeypatch.setattr(links, "VERDICT_LIFETIME", -links.VERDICT_LIFETIME)
-    for each, wrong in ((other, key), (mine, "9" + key[1:]), (mine, ""), (mine, backend.links.verdict_key(mine))):
-        assert web.get(f"/webhooks/main/runs/{each.id}?key={wrong}").status_code == 404
+    for run, wrong in ((other, key), (mine, "9" + key[1:]), (mine, ""), (mine, backend.links.verdict_key(mine))):
+        assert web.get(f"/webhooks/main/runs/{run.id}?key={wrong}").status_code == 404
 
 
 def test_doctor_asks_the_provider_and_trusts_a_private_authority(tmp_path):
@@ -158,7 +158,7 @@ def test_doctor_asks_the_provider_and_trusts_a_private_authority(tmp_path):
             roles = {"all": dataclasses.asdict(ROLES["all"])}
             login = {"issuer": provider.url, "client_id": "a", "ca_file": ca_file, "roles": roles}
             file.write_text(json.dumps({"login": login}))
-            found = next(each for each in diagnose(file) if each.subject == "login")
+            found = next(check for check in diagnose(file) if check.subject == "login")
             assert (found.state, text in found.detail) == (state, True), found
 
 

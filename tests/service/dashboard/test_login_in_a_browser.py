@@ -83,7 +83,7 @@ def test_teams_in_gitea_become_an_admin_and_a_viewer_of_their_own_repositories(g
         admin.get_by_label("Name", exact=True).fill("deploys")
         admin.get_by_role("button", name="Create token").click()
         bearer = {"Authorization": f"Bearer {admin.inner_text('.secret')}"}
-        assert [get(each, headers=bearer).status_code for each in (own, foreign)] == [200, 404]
+        assert [get(link, headers=bearer).status_code for link in (own, foreign)] == [200, 404]
         admin.goto(f"{url}/audit?action=token.create")
         expect(admin.locator("tbody tr")).to_contain_text([lead.name])
         admin.get_by_role("button", name="Sign out").click()

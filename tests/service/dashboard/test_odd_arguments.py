@@ -12,7 +12,7 @@ FITTING = {"reason": "why", "name": "n", "scopes": ["runs:read"], "repositories"
 
 def address(operation, text="x"):
     parts = operation.path.split("/")
-    return "/".join("1" if each.startswith("<int") else text if each.startswith("<") else each for each in parts)
+    return "/".join("1" if part.startswith("<int") else text if part.startswith("<") else part for part in parts)
 
 
 @on_both_databases
@@ -27,7 +27,7 @@ def test_no_argument_of_any_operation_ends_in_a_server_error(tmp_path, database_
         if visitor.web.open(f"/api/v1{path}", method=method, headers=visitor.headers, **more).status_code >= 500:
             failed.append(f"{method} {path[:60]} {more!r:.100}")
 
-    for operation in (each for section in SECTIONS for each in section.operations):
+    for operation in (operation for section in SECTIONS for operation in section.operations):
         fields = operation.arguments.model_fields if operation.arguments else {}
         if operation.method == "post":
             fitting = {name: value for name, value in FITTING.items() if name in fields}

@@ -72,7 +72,7 @@ def planned(visitor, **body):
 
 
 def by_name(view):
-    return {each["repository"]["name"]: each for each in view["repositories"]}
+    return {repository["repository"]["name"]: repository for repository in view["repositories"]}
 
 
 @pytest.fixture(scope="module")
@@ -95,7 +95,7 @@ def plan(admin):
 def test_each_repository_gets_its_verdict_and_what_is_not_known_is_never_safe(admin, plan):
     found = by_name(admin.get(plan))
     states = {"shop": "breaks", "early": "breaks", "plain": "safe", "web": "unaffected"}
-    assert {name: each["state"] for name, each in found.items()} == states | {"blind": "unknown", "torn": "unknown"}
+    assert {name: result["state"] for name, result in found.items()} == states | {"blind": "unknown", "torn": "unknown"}
     assert "No current CRD of Queue" in found["blind"]["reason"]
     assert "orders.yaml" in found["torn"]["reason"]
     page = admin.page(plan)
@@ -106,13 +106,13 @@ def test_each_repository_gets_its_verdict_and_what_is_not_known_is_never_safe(ad
 
 def test_security_losses_come_first_and_each_change_has_its_step(admin, plan):
     view = admin.get(plan)
-    told = [(each["field"], each["moved_to"], each["consequence"], each["step"]) for each in view["changes"]]
+    told = [(change["field"], change["moved_to"], change["consequence"], change["step"]) for change in view["changes"]]
     assert set(told[:2]) == {("spec.tls", "spec.networking.tls", "tls", "during"), ("spec.tls", None, "tls", "before")}
     assert told[2:] == [("spec.colour", None, None, "before"), ("spec.region", None, None, "before")]
     assert view["targets_by_step"] == {"now": 1, "before": 2, "during": 1, "after": 0, "unknown": 1}
-    assert [each["repository"]["name"] for each in admin.get(f"{plan}/rollout?step=now")["targets"]] == ["plain"]
+    assert [target["repository"]["name"] for target in admin.get(f"{plan}/rollout?step=now")["targets"]] == ["plain"]
     colour = f"{plan}/changes/{view['changes'][2]['id']}"
-    assert [(each["file"], each["line"]) for each in admin.get(colour)["objects"]] == [
+    assert [(object["file"], object["line"]) for object in admin.get(colour)["objects"]] == [
         ("red.yaml", 6),
         ("rose.yaml", 6),
     ]
@@ -126,7 +126,7 @@ def test_git_applies_the_patch_and_the_rest_is_listed(story, admin, plan, tmp_pa
     story.repos["shop"].git("apply", str(tmp_path / "fix.patch"))
     assert "+  networking:\n+    tls:" in story.repos["shop"].git("diff")
     detail = admin.get(path)
-    assert {(each["name"], each["field"]) for each in detail["unfixed"]} == {
+    assert {(left["name"], left["field"]) for left in detail["unfixed"]} == {
         (name, field) for name in ("red", "rose") for field in ("spec.colour", "spec.region")
     }
     assert (detail["result"]["mended_objects"], detail["patch_steps"]) == (1, ["during"])
@@ -189,7 +189,7 @@ def test_a_rejected_form_comes_back_with_the_reason_and_what_was_typed(admin):
     assert "No plan was started. The text, line" in page
     assert ">\na: [\n&lt;/textarea&gt;</textarea>" in page and page.count('value="&#34;Two&#34;"') == 1
     page = send(404, repository="shoq", branch="next", path="crds")
-    assert all(each in page for each in ("no repository shoq", 'value="shoq"', 'value="next"', 'value="crds"'))
+    assert all(text in page for text in ("no repository shoq", 'value="shoq"', 'value="next"', 'value="crds"'))
 
 
 def test_the_form_takes_files_and_names_the_one_at_fault(story):
@@ -222,7 +222,7 @@ def test_a_source_that_may_not_be_fetched_leaves_every_repository_unknown(story,
         view = admin.get(planned(admin, source=source))
         assert "fetch.allowed_hosts" in view["plan"]["error"]
         assert view["plan"]["totals"]["unknown"] == len(FLEET)
-        assert "sesame" not in str(view) + str([each.wanted for each in rows(story.backend, UpgradePlan)])
+        assert "sesame" not in str(view) + str([plan.wanted for plan in rows(story.backend, UpgradePlan)])
     Visitor(story.backend, scopes=["plans:write"]).post("/plans", 403, source="snapshot:production")
 
 

@@ -104,13 +104,13 @@ def admin(story):
 def test_what_would_fail_leaves_out_the_exempted_the_doubtful_and_what_fails_already(team, rule, failing):
     view = team.get(f"/policies/{rule}")
     assert view["hits"]
-    assert [(each["findings"], each["reasons"]) for each in view["failing"]] == failing
+    assert [(failing["findings"], failing["reasons"]) for failing in view["failing"]] == failing
 
 
 def test_rules_with_hits_come_first_and_can_be_filtered(team):
     first = team.get("/policies")["rules"][0]
     assert (first["id"], first["counts"]["errors"], first["repositories"]) == ("admission.unknown-field", 1, 1)
-    assert [each["id"] for each in team.get("/policies?q=LIVE+IN+THE&origin=repository")["rules"]] == [
+    assert [rule["id"] for rule in team.get("/policies?q=LIVE+IN+THE&origin=repository")["rules"]] == [
         "policy.cluster.east"
     ]
     assert team.get("/policies?show=exempted")["paging"]["total"] == 2
@@ -118,9 +118,9 @@ def test_rules_with_hits_come_first_and_can_be_filtered(team):
 
 
 def test_rules_of_one_id_are_one_row_only_if_they_are_alike(admin):
-    assert [each["definitions"] for each in admin.get("/policies?q=shop.lowered")["rules"]] == [2]
+    assert [rule["definitions"] for rule in admin.get("/policies?q=shop.lowered")["rules"]] == [2]
     rules = admin.get("/policies?q=shop.mild")["rules"]
-    views = [admin.get(f"/policies/policy.shop.mild?variant={each['variant']}") for each in rules]
+    views = [admin.get(f"/policies/policy.shop.mild?variant={rule['variant']}") for rule in rules]
     told = {(view["summary"], view["hits"][0]["repository"]["name"], len(view["exemptions"])) for view in views}
     assert told == {("Mild.", "app", 1), ("Theirs.", "other", 0)}
 
@@ -150,15 +150,18 @@ def test_markup_stays_text_and_a_secret_in_an_example_is_left_out(team):
 
 def test_exemptions_are_listed_by_expiry_and_the_endless_settings_apart(team):
     view = team.get("/exemptions")
-    told = [(each["days_left"], each["matches"], each["excuses"], each["line"]) for each in view["exemptions"]]
+    told = [
+        (exemption["days_left"], exemption["matches"], exemption["excuses"], exemption["line"])
+        for exemption in view["exemptions"]
+    ]
     assert told == [(-1, 1, 0, 8), (0, 1, 1, 7), (31, 1, 1, 6), (None, 0, 0, 5)]
     assert view["counts"] == {"all": 4, "expired": 1, "soon": 1, "later": 1, "endless": 1, "unused": 1}
-    assert [(each["how"], each["findings"]) for each in view["waivers"]] == [
+    assert [(waiver["how"], waiver["findings"]) for waiver in view["waivers"]] == [
         ("lowered", 2),
         ("off", 2),
         ("ignored", None),
     ]
-    assert [each["reason"] for each in team.get("/exemptions?show=unused")["exemptions"]] == ["waits"]
+    assert [exemption["reason"] for exemption in team.get("/exemptions?show=unused")["exemptions"]] == ["waits"]
     assert team.get("/exemptions?q=%25")["counts"]["all"] == 0
 
 
@@ -198,7 +201,7 @@ def test_hits_are_capped_and_paged_but_counted_exactly_and_report_mode_holds_err
     view = visitor.get("/policies/admission.unknown-field?page=2")
     assert [hit["name"] for hit in view["hits"]] == [f"q{n}" for n in range(50, 60)]
     assert (view["counts"]["would_fail"], view["hits_left_out"], view["failing"][0]["reasons"]) == (70, 10, ["report"])
-    assert [(each["how"], each["findings"]) for each in visitor.get("/exemptions")["waivers"]] == [("report", 70)]
+    assert [(waiver["how"], waiver["findings"]) for waiver in visitor.get("/exemptions")["waivers"]] == [("report", 70)]
 
 
 def test_rows_follow_the_branch_are_written_only_when_they_change_and_outlive_their_run(tmp_path):
@@ -206,14 +209,16 @@ def test_rows_follow_the_branch_are_written_only_when_they_change_and_outlive_th
     story.push(FILES)
     event.listen(story.backend.store.engine, "before_cursor_execute", lambda *given: statements.append(given[2]))
     story.push({"README.md": "Hello."})
-    assert any(RuleCount.__tablename__ in each for each in statements)
-    assert not [each for each in statements if each.startswith(("INSERT INTO rule_", "INSERT INTO exemptions"))]
+    assert any(RuleCount.__tablename__ in statement for statement in statements)
+    assert not [
+        statement for statement in statements if statement.startswith(("INSERT INTO rule_", "INSERT INTO exemptions"))
+    ]
     story.push({".crdgate.yaml": None, "pack.yaml": None, "typo.yaml": None})
     with story.backend.store.write() as session:
         session.execute(update(Head).values(run_id=None))
         session.execute(delete(Run))
     visitor = Visitor(story.backend)
-    assert [each["id"] for each in visitor.get("/policies?show=hits")["rules"]] == ["policy.cluster.east"]
+    assert [rule["id"] for rule in visitor.get("/policies?show=hits")["rules"]] == ["policy.cluster.east"]
     assert [hit["run"] for hit in visitor.get("/policies/policy.cluster.east")["hits"]] == [None]
     assert visitor.get("/exemptions")["counts"]["all"] == 0
 
@@ -227,7 +232,7 @@ def test_the_organisations_rules_show_before_any_run_and_take_no_exemption(tmp_p
     story.push(FILES)
     view = visitor.get("/policies/policy.shop.dated")
     assert (view["fixed"], view["counts"]["would_fail"], view["exemptions"][0]["excuses"]) == (True, 2, 0)
-    assert [each["how"] for each in visitor.get("/exemptions")["waivers"]] == ["ignored"]
+    assert [waiver["how"] for waiver in visitor.get("/exemptions")["waivers"]] == ["ignored"]
 
 
 def test_postgresql_gives_the_same_answers(admin, tmp_path, migrated_postgres_url):

@@ -44,7 +44,7 @@ def test_the_patch_for_a_moved_field_applies_and_shows_nothing_of_a_secret_in_it
     assert run["fix"] == {"diff": patch, "cut": False, "unfixed": []}
     assert "+    region: west" in page
     assert "hunter2" not in page + patch
-    steps = [each["step"] for each in run["timings"]]
+    steps = [timing["step"] for timing in run["timings"]]
     assert steps == ["waiting", "fetch", "settings", "baseline", "read", "checks", "fix", "other"]
     assert "timings" not in run["result"]
     apply(story, patch)
@@ -98,11 +98,11 @@ def test_a_signed_link_opens_its_downloads_and_offers_no_way_out(story):
     sha, web = story.push(MISSPELT), Visitor(story.backend).web
     page, result = story.page(sha).text, Result.from_json(story.view(sha)["result"])
     assert not re.search(r'method="post"|repositories/|aria-label="Sections"', page)
-    links = [each.replace("&amp;", "&") for each in re.findall(r'href="\.\.([^"]+)" download', page)]
-    assert [web.get(each).text for each in links[:-1]] == [report.render(each, result) for each in report.FORMATS]
+    links = [link.replace("&amp;", "&") for link in re.findall(r'href="\.\.([^"]+)" download', page)]
+    assert [web.get(link).text for link in links[:-1]] == [report.render(name, result) for name in report.FORMATS]
     assert web.get(links[-1]).text.startswith("--- a/orders.yaml")
     other = path_of(story, story.push(GOOD))
-    assert {web.get(each.replace(path_of(story, sha), other)).status_code for each in links} == {404}
+    assert {web.get(link.replace(path_of(story, sha), other)).status_code for link in links} == {404}
     assert web.post(f"{path_of(story, sha)}/rerun?{links[-1].partition('?')[2]}").status_code == 401
 
 
@@ -155,12 +155,15 @@ def test_findings_are_filtered_and_paged_in_as_many_queries_however_many(story):
     wanted = {"": "W1O", "new=false": "O", "severity=error": "WO", "rule=b": "W1", "target=east": "W1"}
     wanted |= {"target=west": "O", "q=APPS/": "W", "q=%25": "1", "q=_": "", "q=%00&target=West": "1"}
     for query, initials in wanted.items():
-        assert "".join(each["message"][0] for each in visitor.get(f"{small}/findings?{query}")["findings"]) == initials
+        assert (
+            "".join(finding["message"][0] for finding in visitor.get(f"{small}/findings?{query}")["findings"])
+            == initials
+        )
     last = visitor.get(f"{large}/findings?page=9")
     assert (last["paging"]["page"], last["inherited"], last["targets"]["east"]) == (3, 100, 200)
     assert Result.from_json(visitor.get(large)["result"]) == many
     page = visitor.page(f"{large}?skipped_page=2")
-    assert [each in page for each in ("skip 0.", "skip 59.", "schema 0.", "schema 59.")] == [False, True, True, False]
+    assert [text in page for text in ("skip 0.", "skip 59.", "schema 0.", "schema 59.")] == [False, True, True, False]
     assert visitor.queries(small) == visitor.queries(large)
 
 

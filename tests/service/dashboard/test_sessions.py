@@ -83,7 +83,7 @@ def test_processes_share_a_session_and_signing_out_ends_it_in_all(backend):
     assert second.get("/api/v1/me").status_code == 200
     assert send(web, "/logout").status_code == 303
     assert second.get("/api/v1/me").status_code == 401
-    assert [each.action for each in rows(backend, AuditEntry)] == ["session.start", "session.end"]
+    assert [entry.action for entry in rows(backend, AuditEntry)] == ["session.start", "session.end"]
 
 
 def test_cookies_keep_to_the_public_address(tmp_path):

@@ -21,7 +21,9 @@ THEIRS = {
 
 def addresses(method):
     """With the ids of both repositories, and of their runs."""
-    for operation in (each for section in SECTIONS for each in section.operations if each.method == method):
+    for operation in (
+        operation for section in SECTIONS for operation in section.operations if operation.method == method
+    ):
         path = operation.path.replace("<int:plan_id>", "1").replace("<name>", "Queue.shop.example.com")
         path = path.replace("<path:rule>", "admission.unknown-field")
         yield from {re.sub(r"<.*?>", id, path) for id in "12"}

@@ -51,17 +51,21 @@ def test_nobody_makes_sees_or_revokes_a_token_beyond_their_own(backend):
         shop.post("/tokens/revoke", 404, name=f"beyond-{number}")
     shop.post("/tokens", name="mine", scopes=READ, repositories=["main:Shop/web-*"])
     listed = shop.get("/tokens")
-    assert [each["name"] for each in listed["tokens"]] == ["mine"]
-    assert [each["name"] for each in listed["grantable_scopes"]] == [*READ, "tokens:write"]
-    assert [each.refused for each in rows(backend, AuditEntry)] == [True] * 10 + [False]
+    assert [token["name"] for token in listed["tokens"]] == ["mine"]
+    assert [scope["name"] for scope in listed["grantable_scopes"]] == [*READ, "tokens:write"]
+    assert [entry.refused for entry in rows(backend, AuditEntry)] == [True] * 10 + [False]
     assert shop.get("/me")["via"] == "token"
 
 
 def test_a_pattern_counts_as_within_another_only_if_every_name_that_it_matches_is():
-    patterns = ["".join(each) for n in (1, 2) for each in itertools.product(["a", "*", "?", "[ab]", "[!a]"], repeat=n)]
-    names = [Repository(forge="f", name="".join(each)) for n in (1, 2, 3) for each in itertools.product("ab", repeat=n)]
-    holders = {each: Principal("", "token", (Grant(frozenset("s"), (each,)),)) for each in patterns}
-    reach = {pattern: {each.name for each in names if who.may("s", each)} for pattern, who in holders.items()}
+    patterns = [
+        "".join(parts) for n in (1, 2) for parts in itertools.product(["a", "*", "?", "[ab]", "[!a]"], repeat=n)
+    ]
+    names = [
+        Repository(forge="f", name="".join(letters)) for n in (1, 2, 3) for letters in itertools.product("ab", repeat=n)
+    ]
+    holders = {pattern: Principal("", "token", (Grant(frozenset("s"), (pattern,)),)) for pattern in patterns}
+    reach = {pattern: {name.name for name in names if who.may("s", name)} for pattern, who in holders.items()}
     within = [(outer, inner) for outer in patterns for inner in patterns if holders[outer].may_in_all("s", inner)]
     assert ("a*", "a[ab]") in within
     assert [(outer, inner) for outer, inner in within if not reach[inner] <= reach[outer]] == []
@@ -98,7 +102,7 @@ def test_an_admin_reads_the_entries_of_their_repositories_and_their_own(backend)
     shop.post("/tokens", 403, name="wide", scopes=READ, repositories=["*"])
 
     def actions(visitor, query=""):
-        return [each["action"] for each in visitor.get(f"/audit?{query}")["entries"]]
+        return [entry["action"] for entry in visitor.get(f"/audit?{query}")["entries"]]
 
     assert actions(shop) == shop.get("/audit")["actions"][::-1] == ["token.create", "run.rerun"]
     assert actions(shop, "q=bank") == []
@@ -128,6 +132,6 @@ def test_what_is_done_at_the_terminal_is_audited(tmp_path):
         (accept, "app --reason old"),
     ]:
         assert runner.invoke(command.command, words, catch_exceptions=False).exit_code == 0
-    entries = [(each.action, each.via, each.repository_id) for each in rows(story.backend, AuditEntry)]
+    entries = [(entry.action, entry.via, entry.repository_id) for entry in rows(story.backend, AuditEntry)]
     wanted = [("token.create", None), ("token.revoke", None), ("link.create", None), ("run.accept", 1)]
     assert entries == [(action, "command", repository) for action, repository in wanted]

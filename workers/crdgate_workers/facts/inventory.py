@@ -60,21 +60,21 @@ def _summarise(definition: Definition) -> CrdSummary | None:
         return None
     versions = {
         name: (
-            each.served,
-            each.storage,
-            each.deprecated,
-            each.has_status,
-            each.scale,
-            normalized_schema(each.raw_schema),
+            version.served,
+            version.storage,
+            version.deprecated,
+            version.has_status,
+            version.scale,
+            normalized_schema(version.raw_schema),
         )
-        for name, each in crd.versions.items()
+        for name, version in crd.versions.items()
     }
     text = json.dumps((crd.namespaced, crd.prunes, crd.converts_by_webhook, versions), sort_keys=True)
     return CrdSummary(
         hashlib.sha256(text.encode()).hexdigest()[:12],
         tuple(sorted(crd.served)),
-        next((name for name, each in crd.versions.items() if each.storage), ""),
-        {name: each.deprecation_warning for name, each in crd.versions.items() if each.deprecated},
+        next((name for name, version in crd.versions.items() if version.storage), ""),
+        {name: version.deprecation_warning for name, version in crd.versions.items() if version.deprecated},
     )
 
 
@@ -96,7 +96,7 @@ def _release_of(definition: Definition, source: str) -> str:
 
 def _mark(definition: Definition, name: str) -> str:
     found = (value_at(definition.manifest.value, ("metadata", part, name)) for part in ("labels", "annotations"))
-    return next((each for each in found if type(each) is str), "")
+    return next((value for value in found if type(value) is str), "")
 
 
 EXAMPLES = 3
@@ -110,11 +110,11 @@ _UNKNOWN: Row = {"certainty": "unknown", "borrowed": False} | dict.fromkeys(
 
 def gather_inventory(report: Report) -> list[Row]:
     targets, describe = report.desired.clusters, cache(_describe)
-    found = [_inventory(each, describe, each.name is None and len(targets) > 1) for each in targets.values()]
+    found = [_inventory(target, describe, target.name is None and len(targets) > 1) for target in targets.values()]
     return [
-        each | {"fingerprint": hashlib.sha256(json.dumps(each).encode()).hexdigest()}
-        for each in found
-        if each["crds"] or each["outdated"] or each["name"]
+        row | {"fingerprint": hashlib.sha256(json.dumps(row).encode()).hexdigest()}
+        for row in found
+        if row["crds"] or row["outdated"] or row["name"]
     ]
 
 
@@ -143,7 +143,7 @@ def _inventory(target: ClusterState, describe: Callable[[Definition], Described]
         summary, first = described[0] if described else (None, _UNKNOWN)
         late = []
         if summary and first["certainty"] == "known" and not rivals:
-            late = [row for each in versions.values() if (row := _outdated_custom(target, each, summary, first))]
+            late = [row for objects in versions.values() if (row := _outdated_custom(target, objects, summary, first))]
         counts = {version: len(objects) for version, objects in sorted(versions.items())}
         uses = {"name": name, "objects": counts, "outdated": sum(row["objects"] for row in late)}
         crds += [row | uses for _, row in described] if rivals else [first | uses]
@@ -196,7 +196,7 @@ def _use(target: ClusterState, objects: list[Manifest], warning: str, *, served:
         "served": served,
         "warning": warning[:256],
         "objects": len(objects),
-        "examples": {"objects": [_example(target, each) for each in objects[:EXAMPLES]]},
+        "examples": {"objects": [_example(target, manifest) for manifest in objects[:EXAMPLES]]},
     }
 
 

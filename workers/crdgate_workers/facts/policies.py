@@ -37,10 +37,10 @@ def gather_policies(report: Report) -> dict[str, Any]:
         is_fixed = policies.is_organisation_rule(rule)
         levels = policies.organisation_rules if is_fixed else settings.rules
         level = levels.get(pattern := deciding_pattern(levels, rule))
-        hits = [(_state(each), each) for each in shown[rule]]
+        hits = [(_state(finding), finding) for finding in shown[rule]]
         if level == "off":
-            dropped = {_identity(each): each for each in found[rule]}.values()
-            hits += [("off", each) for each in dropped if _state(each) != "doubt"]
+            dropped = {_identity(finding): finding for finding in found[rule]}.values()
+            hits += [("off", finding) for finding in dropped if _state(finding) != "doubt"]
         elif not is_fixed:
             exemptable[rule] = found[rule]
         if not is_fixed:
@@ -56,9 +56,9 @@ def gather_policies(report: Report) -> dict[str, Any]:
 
 def _by_rule(findings: Iterable[Finding]) -> defaultdict[str, list[Finding]]:
     groups: defaultdict[str, list[Finding]] = defaultdict(list)
-    for each in findings:
-        if each.repository is None:  # another member's files are not this repository's to show
-            groups[each.rule].append(each)
+    for finding in findings:
+        if finding.repository is None:  # another member's files are not this repository's to show
+            groups[finding.rule].append(finding)
     return groups
 
 
@@ -91,9 +91,9 @@ def _counted(hits: list[tuple[str, Finding]]) -> dict[str, Any]:
         "states": dict(Counter(state for state, _ in hits)),
         "new": dict(Counter(state for state, finding in hits if finding.new)),
         "hits": [
-            {name: getattr(each, name) for name in ("new", "kind", "namespace", "name", "file", "line")}
-            | {"state": state, "message": _shortened(each.message), "targets": _targets(each)}
-            for state, each in kept
+            {name: getattr(finding, name) for name in ("new", "kind", "namespace", "name", "file", "line")}
+            | {"state": state, "message": _shortened(finding.message), "targets": _targets(finding)}
+            for state, finding in kept
         ],
     }
 
@@ -103,7 +103,7 @@ def _shortened(message: str) -> str:
 
 
 def _targets(finding: Finding) -> list[str]:
-    return sorted({name for name in (finding.target, *(each.target for each in finding.applies_to)) if name})
+    return sorted({name for name in (finding.target, *(place.target for place in finding.applies_to)) if name})
 
 
 def _users_rules(report: Report) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -114,11 +114,13 @@ def _users_rules(report: Report) -> Iterator[tuple[str, dict[str, Any]]]:
         yield rule.id, _defined(rule, "repository", definition)
     theirs = {rule.id for rule, _ in bound_policies(policies.organisation.objects)}
     for target in report.desired.clusters.values():
-        deployed = [each for each in target.manifests if each.group == ADMISSION_GROUP] + policies.repository.objects
+        deployed = [
+            manifest for manifest in target.manifests if manifest.group == ADMISSION_GROUP
+        ] + policies.repository.objects
         in_cluster = target.snapshot.policies if target.snapshot else []
         for rule, manifest in bound_policies([*policies.organisation.objects, *deployed, *in_cluster]):
             if rule.id not in theirs:
-                origin = "cluster" if any(manifest is each for each in in_cluster) else "repository"
+                origin = "cluster" if any(manifest is live for live in in_cluster) else "repository"
                 yield rule.id, _defined(rule, origin, manifest.value.get("spec"))
 
 
@@ -132,11 +134,13 @@ def _exemptions(report: Report, exemptable: dict[str, list[Finding]]) -> Iterato
     exemptions = report.config.settings.exemptions
     for finding in chain.from_iterable(exemptable.values()) if exemptions else ():
         by_name[finding.rule, finding.name].append(finding)
-    for each in exemptions:
-        rules = (rule for rule in exemptable if matches_rule(each.rule, rule))
-        likely = chain.from_iterable(by_name[rule, each.name] if each.name else exemptable[rule] for rule in rules)
-        matches = len({_identity(finding) for finding in likely if covers_finding(each, finding)})
-        yield asdict(each) | {"expires": each.expires and each.expires.isoformat(), "matches": matches}
+    for exemption in exemptions:
+        rules = (rule for rule in exemptable if matches_rule(exemption.rule, rule))
+        likely = chain.from_iterable(
+            by_name[rule, exemption.name] if exemption.name else exemptable[rule] for rule in rules
+        )
+        matches = len({_identity(finding) for finding in likely if covers_finding(exemption, finding)})
+        yield asdict(exemption) | {"expires": exemption.expires and exemption.expires.isoformat(), "matches": matches}
 
 
 def _implicit_exemptions(report: Report, softened: Counter[str]) -> Iterator[dict[str, Any]]:

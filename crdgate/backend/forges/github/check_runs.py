@@ -27,9 +27,11 @@ NO_VERDICT = "crdgate could not tell whether this commit is right."
 
 def annotations(result: Result, files: Container[str], blocking: bool) -> list[Annotation]:
     """For the new findings in `files`, the most urgent first, and in the same order every time."""
-    ours = (each for each in by_urgency(result) if each.new and not each.repository and each.file in files)
-    found = [_annotation(each, blocking) for each in ours]
-    return list({tuple(each.values()): each for each in found}.values())
+    ours = (
+        finding for finding in by_urgency(result) if finding.new and not finding.repository and finding.file in files
+    )
+    found = [_annotation(finding, blocking) for finding in ours]
+    return list({tuple(annotation.values()): annotation for annotation in found}.values())
 
 
 def summary(status: Status, result: Result | None, unmarked: int) -> str:

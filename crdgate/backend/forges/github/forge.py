@@ -153,8 +153,8 @@ class GitHub(Forge):
     def list_comments(self, repository: str, number: int) -> list[Comment]:
         login = self._login(self._account)
         return [
-            Comment(each.id("id"), each.optional_text("body") or "", each.get("user.login") == login)
-            for each in self._api(repository).pages(f"repos/{repository}/issues/{number}/comments", params=PAGE)
+            Comment(comment.id("id"), comment.optional_text("body") or "", comment.get("user.login") == login)
+            for comment in self._api(repository).pages(f"repos/{repository}/issues/{number}/comments", params=PAGE)
         ]
 
     def create_comment(self, repository: str, number: int, text: str) -> None:
@@ -170,7 +170,7 @@ class GitHub(Forge):
         # Oldest first, so that one opened meanwhile does not shift the pages.
         params: dict[str, str | int] = {"state": "open", "sort": "created", "direction": "asc", **PAGE}
         listed = self._api(repository).pages(f"repos/{repository}/pulls", params=params)
-        return [pull_request(repository, each) for each in listed]
+        return [pull_request(repository, pull) for pull in listed]
 
     def add_webhook(self, repository: str, url: str) -> bool:
         if self._app:
@@ -178,7 +178,7 @@ class GitHub(Forge):
         path = f"repos/{repository}/hooks"
         config = {"url": url, "content_type": "json", "secret": self.settings.webhook_secret}
         hook = {"active": True, "events": HOOK_EVENTS, "config": config}
-        if former := [each for each in self._by_token.pages(path, params=PAGE) if each.get("config.url") == url]:
+        if former := [old for old in self._by_token.pages(path, params=PAGE) if old.get("config.url") == url]:
             self._by_token.call("PATCH", f"{path}/{former[0].id('id')}", hook)
         else:
             self._by_token.call("POST", path, {"name": "web", **hook})

@@ -136,7 +136,7 @@ class GitHubApp:
         """An App has one webhook for all its repositories, which is its owner's to set."""
         self._installation(repository)
         events = self.describe().get("events")
-        if lacking := [each for each in NEEDED_EVENTS if not isinstance(events, list) or each not in events]:
+        if lacking := [event for event in NEEDED_EVENTS if not isinstance(events, list) or event not in events]:
             raise ForgeError(f"subscribe the App to these events in its settings: {', '.join(lacking)}", True)
         return ResponseBody(self._api.request("GET", "app/hook/config", allow={404}).data).get("url") == url
 

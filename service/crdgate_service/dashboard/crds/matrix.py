@@ -54,12 +54,12 @@ def columns_of(session: Session, who: Principal, settings: Settings) -> dict[Inv
             found[False, name or NO_TARGET][key].append(targets[name])
     columns = {
         InventoryColumn(f"{'cluster' if is_cluster else 'target'}:{name}", name, is_cluster, len(ids)): {
-            number: key for key, each in ids.items() for number in each
+            number: key for key, numbers in ids.items() for number in numbers
         }
         for (is_cluster, name), ids in found.items()
     }
-    order = sorted(columns, key=lambda each: (not each.is_cluster, -each.repositories, each.name))
-    return {each: columns[each] for each in order}
+    order = sorted(columns, key=lambda column: (not column.is_cluster, -column.repositories, column.name))
+    return {column: columns[column] for column in order}
 
 
 MOST_COLUMNS = 4
@@ -133,26 +133,26 @@ def crd_inventory(who: Principal, arguments: InventoryQuery) -> CrdInventory:
     """Kinds by clusters and targets, with the version of the CRD that each runs. Drifting kinds come first."""
     with backend().store.read() as session:
         columns = columns_of(session, who, backend().settings)
-        groups = _groups(session, {target for each in columns.values() for target in each})
+        groups = _groups(session, {target for column in columns.values() for target in column})
         uses = select(func.count()).select_from(OutdatedUse).where(readable(session, who, OutdatedUse.target_id))
         use_count, stale = session.scalar(uses) or 0, count_stale(session, who)
     schemas = {name: _schemas(found) for name, found in groups.items()}
     drifting = {name for name, digests in schemas.items() if len(digests) > 1}
-    deprecated = {name for name, found in groups.items() if any(each.outdated for each in found)}
-    unknown = {name for name, found in groups.items() if any(each.version.certainty == UNKNOWN for each in found)}
+    deprecated = {name for name, found in groups.items() if any(group.outdated for group in found)}
+    unknown = {name for name, found in groups.items() if any(group.version.certainty == UNKNOWN for group in found)}
     sets = {"all": set(groups), "drifting": drifting, "deprecated": deprecated, "unknown": unknown}
     names = {name for name in sets[arguments.show] if arguments.q.lower() in name.lower()}
-    chosen = [each for each in columns if arguments.column in ("", each.key)]
+    chosen = [column for column in columns if arguments.column in ("", column.key)]
     if arguments.column:
-        within = {target for each in chosen for target in columns[each]}
-        names = {name for name in names if any(not each.targets.isdisjoint(within) for each in groups[name])}
+        within = {target for column in chosen for target in columns[column]}
+        names = {name for name in names if any(not group.targets.isdisjoint(within) for group in groups[name])}
     order = sorted(names, key=lambda name: (name not in drifting, name not in deprecated, name.split(".", 1)[::-1]))
     paging = Paging.of(len(order), arguments.page, KINDS_A_PAGE)
     across = Paging.of(len(chosen), arguments.column_page, MOST_COLUMNS)
     shown, kinds = chosen[across.offset :][: across.size], []
     for name in order[paging.offset :][: paging.size]:
         kind, _, group = name.partition(".")
-        cells = [_cell(groups[name], columns[each], schemas[name]) for each in shown]
+        cells = [_cell(groups[name], columns[column], schemas[name]) for column in shown]
         kinds.append(InventoryKind(name, kind, group, len(schemas[name]), name in deprecated, name in unknown, cells))
     totals = InventoryTotals(len(groups), len(drifting), len(deprecated), len(unknown), use_count)
     return CrdInventory(totals, kinds, paging, shown, across, list(columns), stale)
@@ -162,9 +162,9 @@ def _groups(session: Session, visible: set[int]) -> dict[str, list[_Group]]:
     """By kind. Targets come as one text a group, which costs a fraction of a row for each."""
     keys = (TargetCrd.name, *VERSION, TargetCrd.borrowed, TargetCrd.outdated)
     ids = func.aggregate_strings(cast(TargetCrd.target_id, Text), " ").label("ids")
-    groups, by_text = defaultdict(list), {str(each): each for each in visible}
+    groups, by_text = defaultdict(list), {str(target_id): target_id for target_id in visible}
     for row in session.execute(select(*keys, ids).group_by(*keys)):
-        if targets := {by_text[each] for each in row.ids.split() if each in by_text}:
+        if targets := {by_text[text] for text in row.ids.split() if text in by_text}:
             groups[row.name].append(_Group(version_of(row), row.borrowed, row.outdated > 0, targets))
     return groups
 
@@ -172,9 +172,9 @@ def _groups(session: Session, visible: set[int]) -> dict[str, list[_Group]]:
 def _schemas(groups: list[_Group]) -> Counter[str | None]:
     """How many targets are known to run each."""
     targets: Counter[str | None] = Counter()
-    for each in groups:
-        if each.version.certainty == KNOWN:
-            targets[each.version.digest] += len(each.targets)
+    for group in groups:
+        if group.version.certainty == KNOWN:
+            targets[group.version.digest] += len(group.targets)
     return targets
 
 
@@ -182,12 +182,12 @@ def _cell(groups: list[_Group], column: dict[int, str], schemas: Counter[str | N
     """A borrowed CRD names no release, so it is counted with its owner's if the viewer sees that."""
     running: dict[CrdVersionRun, set[str]] = {}
     for group in sorted(
-        groups, key=lambda each: (each.borrowed, each.version.release or "", each.version.digest or "")
+        groups, key=lambda group: (group.borrowed, group.version.release or "", group.version.digest or "")
     ):
-        if repositories := {column[each] for each in group.targets & column.keys()}:
+        if repositories := {column[target_id] for target_id in group.targets & column.keys()}:
             version = group.version
             if group.borrowed:
-                version = next((each for each in running if replace(each, release=None) == version), version)
+                version = next((seen for seen in running if replace(seen, release=None) == version), version)
             running.setdefault(version, set()).update(repositories)
     most = max(schemas.values(), default=0)
     usual = [digest for digest, targets in schemas.items() if targets == most]
@@ -195,5 +195,5 @@ def _cell(groups: list[_Group], column: dict[int, str], schemas: Counter[str | N
         InventoryEntry(version, len(repositories), version.certainty == KNOWN and usual != [version.digest])
         for version, repositories in running.items()
     ]
-    entries.sort(key=lambda each: (each.version.certainty != KNOWN, -each.repositories))
+    entries.sort(key=lambda entry: (entry.version.certainty != KNOWN, -entry.repositories))
     return InventoryCell(entries[:MOST_A_CELL], len(entries[MOST_A_CELL:]))

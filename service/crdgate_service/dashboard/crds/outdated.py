@@ -59,10 +59,10 @@ def deprecated_uses(who: Principal, arguments: Searched) -> DeprecatedUses:
 
 
 def _use(use: OutdatedUse, target: CrdTarget, repository: Repository) -> DeprecatedUse:
-    def example(each: dict[str, Any]) -> DeprecatedObject:
-        file, line = each["file"], each["line"]
-        url = None if each["fetched"] else file_url(repository, target.sha, file, line)
-        return DeprecatedObject(each["name"], file, line, url)
+    def example(stored: dict[str, Any]) -> DeprecatedObject:
+        file, line = stored["file"], stored["line"]
+        url = None if stored["fetched"] else file_url(repository, target.sha, file, line)
+        return DeprecatedObject(stored["name"], file, line, url)
 
     return DeprecatedUse(
         RepositoryName.of(repository),

@@ -57,8 +57,8 @@ def fleet(who: Principal, arguments: FleetFilters) -> Fleet:
     inherited errors. `unlisted` is no longer in the settings. `q` looks in the names of repositories and targets.
     """
 
-    def deciding(each: RepositoryStatus) -> CheckStatus:
-        return each.targets[0].condition if arguments.target else each.condition
+    def deciding(status: RepositoryStatus) -> CheckStatus:
+        return status.targets[0].condition if arguments.target else status.condition
 
     with backend().store.read() as session:
         statuses = FleetStatus(session, who.reaches(session, READ_RUNS, Repository.id))
@@ -66,14 +66,14 @@ def fleet(who: Principal, arguments: FleetFilters) -> Fleet:
         clusters = _clusters(known)
         found = _matching(known, arguments, targets, clusters)
         if arguments.target:
-            found = [each for each in statuses.with_targets(found, arguments.target) if each.targets]
-        totals = Counter(deciding(each).state for each in found)
-        found = [each for each in found if arguments.state in (None, deciding(each).state)]
-        found.sort(key=lambda each: (rank(deciding(each)), each.repository.name.lower(), each.repository.id))
+            found = [status for status in statuses.with_targets(found, arguments.target) if status.targets]
+        totals = Counter(deciding(status).state for status in found)
+        found = [status for status in found if arguments.state in (None, deciding(status).state)]
+        found.sort(key=lambda status: (rank(deciding(status)), status.repository.name.lower(), status.repository.id))
         paging = Paging.of(len(found), arguments.page, REPOSITORIES_A_PAGE)
         shown = statuses.with_trends(found[paging.offset : paging.offset + paging.size])
         if not arguments.target:
-            shown = [_shortened(each, arguments.q) for each in statuses.with_targets(shown)]
+            shown = [_shortened(status, arguments.q) for status in statuses.with_targets(shown)]
     return Fleet(
         totals=FleetTotals(*(totals[state] for state in WORST_FIRST)),
         repositories=shown,
@@ -82,16 +82,16 @@ def fleet(who: Principal, arguments: FleetFilters) -> Fleet:
         sees_all=who.may_everywhere(READ_RUNS),
         target=arguments.target or None,
         targets=sorted(targets),
-        forges=sorted({each.repository.forge for each in known}),
+        forges=sorted({status.repository.forge for status in known}),
         clusters=sorted(clusters),
     )
 
 
 def _clusters(known: list[RepositoryStatus]) -> dict[str, set[int]]:
     """Only those with a member that the asker may read."""
-    ids = {membership.key_of(each.repository.forge, each.repository.name): each.repository.id for each in known}
+    ids = {membership.key_of(status.repository.forge, status.repository.name): status.repository.id for status in known}
     listed = membership.listed(backend().settings)
-    clusters = {name: {ids[each.key] for each in members if each.key in ids} for name, members in listed.items()}
+    clusters = {name: {ids[member.key] for member in members if member.key in ids} for name, members in listed.items()}
     return {name: members for name, members in clusters.items() if members}
 
 
@@ -99,17 +99,17 @@ def _matching(
     known: list[RepositoryStatus], filters: FleetFilters, targets: dict[str, set[int]], clusters: dict[str, set[int]]
 ) -> list[RepositoryStatus]:
     text = filters.q.casefold()
-    by_target = {each for name, ids in targets.items() if text in name.casefold() for each in ids}
+    by_target = {repository_id for name, ids in targets.items() if text in name.casefold() for repository_id in ids}
     return [
-        each
-        for each in known
-        if (text in each.repository.name.casefold() or each.repository.id in by_target)
-        and filters.forge in ("", each.repository.forge)
-        and (not filters.cluster or each.repository.id in clusters.get(filters.cluster, ()))
+        status
+        for status in known
+        if (text in status.repository.name.casefold() or status.repository.id in by_target)
+        and filters.forge in ("", status.repository.forge)
+        and (not filters.cluster or status.repository.id in clusters.get(filters.cluster, ()))
     ]
 
 
-def _shortened(each: RepositoryStatus, text: str) -> RepositoryStatus:
+def _shortened(status: RepositoryStatus, text: str) -> RepositoryStatus:
     """Keeps the targets that were searched for, and then the worst."""
-    targets = sorted(each.targets, key=lambda target: text.casefold() not in (target.name or "").casefold())
-    return replace(each, targets=tuple(targets[:TARGETS_SHOWN]), more_targets=len(targets[TARGETS_SHOWN:]))
+    targets = sorted(status.targets, key=lambda target: text.casefold() not in (target.name or "").casefold())
+    return replace(status, targets=tuple(targets[:TARGETS_SHOWN]), more_targets=len(targets[TARGETS_SHOWN:]))

@@ -113,7 +113,7 @@ def _acceptances(session: Session, repository_id: int, page: int) -> tuple[list[
     rows = session.scalars(
         select(Acceptance).where(own).order_by(Acceptance.id.desc()).offset(paging.offset).limit(FEW)
     )
-    return [AcceptedCommit(each.sha, each.accepted_by, each.reason, each.created_at) for each in rows], paging
+    return [AcceptedCommit(row.sha, row.accepted_by, row.reason, row.created_at) for row in rows], paging
 
 
 def _heads(session: Session, found: Repository, page: int) -> tuple[list[RepositoryRun], Paging]:

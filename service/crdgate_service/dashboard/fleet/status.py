@@ -75,7 +75,7 @@ class FleetStatus:
 
     def with_targets(self, shown: Sequence[RepositoryStatus], only: str = "") -> list[RepositoryStatus]:
         """Asked for by name, a target stays in sight when the newest check says nothing about it."""
-        ids = [each.repository.id for each in shown if only or each.repository.id in self._recorded]
+        ids = [status.repository.id for status in shown if only or status.repository.id in self._recorded]
         wanted = select(*StoredTargetStatus.__table__.columns).where(StoredTargetStatus.repository_id.in_(ids))
         found = defaultdict(list)
         for row in self._session.execute(wanted.where(StoredTargetStatus.name == only) if only else wanted):
@@ -86,13 +86,14 @@ class FleetStatus:
                 state: State = "unlisted" if whole.state == "unlisted" else "unknown"
                 found[row.repository_id].append(TargetStatus(row.name, CheckStatus(state, whole.reason, None)))
         for targets in found.values():
-            targets.sort(key=lambda each: (rank(each.condition), each.name is None, each.name))
-        return [replace(each, targets=tuple(found.get(each.repository.id, ()))) for each in shown]
+            targets.sort(key=lambda target: (rank(target.condition), target.name is None, target.name))
+        return [replace(status, targets=tuple(found.get(status.repository.id, ()))) for status in shown]
 
     def with_trends(self, shown: Sequence[RepositoryStatus]) -> list[RepositoryStatus]:
-        trends = _trends(self._session, [each.repository.id for each in shown])
+        trends = _trends(self._session, [status.repository.id for status in shown])
         return [
-            replace(each, condition=replace(each.condition, trend=tuple(trends[each.repository.id]))) for each in shown
+            replace(status, condition=replace(status.condition, trend=tuple(trends[status.repository.id])))
+            for status in shown
         ]
 
 

@@ -104,15 +104,15 @@ def summaries(
 ) -> list[PlanSummary]:
     sums = func.sum(PlanTask.objects), func.sum(PlanTask.broken), func.sum(PlanTask.mended)
     counted = select(PlanTask.plan_id, PlanTask.state, func.count(), *sums)
-    counted = counted.where(mine, PlanTask.plan_id.in_([each.id for each in plans]))
+    counted = counted.where(mine, PlanTask.plan_id.in_([plan.id for plan in plans]))
     counts: dict[int, Counter[str]] = defaultdict(Counter)
     for id, state, tasks, objects, broken, mended in session.execute(
         counted.group_by(PlanTask.plan_id, PlanTask.state)
     ):
         counts[id].update({state: tasks, "all": tasks, "objects": objects, "broken": broken, "mended": mended})
-    sources = select(Repository).where(Repository.id.in_([each.source_repository_id or 0 for each in plans]))
-    hidden = {each.id for each in session.scalars(sources) if not who.may(READ_RUNS, each)}
-    return [_summary(each, counts[each.id], each.source_repository_id in hidden) for each in plans if each.id in counts]
+    sources = select(Repository).where(Repository.id.in_([plan.source_repository_id or 0 for plan in plans]))
+    hidden = {source.id for source in session.scalars(sources) if not who.may(READ_RUNS, source)}
+    return [_summary(plan, counts[plan.id], plan.source_repository_id in hidden) for plan in plans if plan.id in counts]
 
 
 def objects(*conditions: ColumnElement[bool]) -> Select[PlanFinding, str | None, Repository]:
@@ -122,8 +122,8 @@ def objects(*conditions: ColumnElement[bool]) -> Select[PlanFinding, str | None,
 
 
 def _summary(plan: UpgradePlan, counts: Counter[str], hides_source: bool) -> PlanSummary:
-    verdicts = [counts[each] for each in (BREAKS, UNKNOWN, SAFE, UNAFFECTED)]
-    sums = [counts[each] for each in ("objects", "broken", "mended")]
+    verdicts = [counts[verdict] for verdict in (BREAKS, UNKNOWN, SAFE, UNAFFECTED)]
+    sums = [counts[name] for name in ("objects", "broken", "mended")]
     totals = PlanTotals(counts["all"], counts[QUEUED] + counts[RUNNING], *verdicts, *sums)
     source, error = plan.source, plan.error and plan.error.removeprefix("Could not check: ")
     if hides_source:

@@ -79,7 +79,7 @@ def list_exemptions(who: Principal, arguments: ExemptionQuery) -> ExemptionList:
         reach = who.reaches(session, READ_RUNS, Repository.id)
         texts = (getattr(StoredExemption, name) for name in ("rule", "reason", *_COVERS))
         wanted = and_(reach, has_text(session, arguments.q, Repository.name, *texts))
-        counting = select(*(func.count().filter(each) for each in groups.values())).select_from(StoredExemption)
+        counting = select(*(func.count().filter(group) for group in groups.values())).select_from(StoredExemption)
         counts = dict(zip(groups, session.execute(counting.join(Repository).where(wanted)).one(), strict=True))
         paging = Paging.of(counts[arguments.show or "all"], arguments.page)
         entries = exemptions_where(session, and_(wanted, groups[arguments.show or "all"]), paging)
@@ -98,7 +98,7 @@ def exemptions_where(session: Session, wanted: ColumnElement[bool], paging: Pagi
         .offset(paging.offset)
         .limit(paging.size)
     )
-    return [_entry(each, RepositoryName.of(repository), sha) for each, repository, sha in rows]
+    return [_entry(row, RepositoryName.of(repository), sha) for row, repository, sha in rows]
 
 
 def _entry(row: StoredExemption, repository: RepositoryName, sha: str) -> ExemptionEntry:
@@ -137,8 +137,8 @@ def _implicit_exemptions(
         .limit(paging.size)
     )
     waivers = []
-    for each, repository, sha in rows:
+    for row, repository, sha in rows:
         name = RepositoryName.of(repository)
-        url = None if each.how == "report" else file_url(name, sha, SETTINGS_FILE)
-        waivers.append(ImplicitExemption(name, cast(How, each.how), each.subject, each.findings, url))
+        url = None if row.how == "report" else file_url(name, sha, SETTINGS_FILE)
+        waivers.append(ImplicitExemption(name, cast(How, row.how), row.subject, row.findings, url))
     return waivers, paging

@@ -56,7 +56,7 @@ def _organisations(settings: Settings) -> Known:
     contents, known = _last_read.get(paths, ([], {}))
     try:
         sources = from_paths(paths, limits) if paths else []
-        current = [each.tree.read(path, limits.file_bytes) for each in sources for path in each.files()]
+        current = [source.tree.read(path, limits.file_bytes) for source in sources for path in source.files()]
         if current != contents:
             files = read_policy(settings)
             described = [*describe_packs(files.packs), *bound_policies(files.objects)]
@@ -86,7 +86,7 @@ class HitCounts:
     would_fail_new: int = 0
 
 
-COUNTED = tuple(each.name for each in fields(HitCounts))
+COUNTED = tuple(field.name for field in fields(HitCounts))
 _NONE = HitCounts()
 
 
@@ -152,7 +152,7 @@ def list_rules(who: Principal, arguments: RuleQuery) -> RuleList:
     chosen = chosen[paging.offset :][: paging.size]
     with backend().store.read() as session:
         owners = select(Repository).where(Repository.id.in_({row.first for row in chosen}))
-        names = {each.id: RepositoryName.of(each) for each in session.scalars(owners)}
+        names = {owner.id: RepositoryName.of(owner) for owner in session.scalars(owners)}
         stale = count_stale(session, who)
     rules = [
         RuleInForce(
@@ -183,11 +183,13 @@ def _rows(who: Principal) -> list[_Row]:
     with backend().store.read() as session:
         reach = who.reaches(session, READ_RUNS, RuleCount.repository_id)
         found: Sequence[Any] = session.connection().execute(counts.where(reach)).all()
-    for each in found:
-        rule, variant, *told = each[:5]
+    for columns in found:
+        rule, variant, *told = columns[:5]
         if not variant and (known := rows.get((rule, ""))):
             told = [known.origin, known.severity, known.summary]
         elif not variant:
             told = ["unknown", "error", stand_in(rule)[1].summary]
-        rows[rule, variant] = _Row._make((rule, variant, *told, *each[5:9], HitCounts(*each[9:]) if each[7] else _NONE))
+        rows[rule, variant] = _Row._make(
+            (rule, variant, *told, *columns[5:9], HitCounts(*columns[9:]) if columns[7] else _NONE)
+        )
     return list(rows.values())

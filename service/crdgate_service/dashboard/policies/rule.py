@@ -129,7 +129,7 @@ def show_rule(who: Principal, arguments: RuleArguments, rule: str) -> RuleView:
             severity=severity_of(told, settings),
             fixed=origin == "organisation" or bool(deciding_pattern(settings.rules, rule)),
             variant=variant,
-            variants=[RuleVariant(name, _name(each[0]), len(each)) for name, each in variants.items() if name],
+            variants=[RuleVariant(name, _name(members[0]), len(members)) for name, members in variants.items() if name],
             only=RepositoryName.of(only) if only else None,
             counts=counts,
             failing=[
@@ -174,7 +174,7 @@ def _hits(session: Session, rule: str, rows: Sequence[_Counts], paging: Paging) 
     query = select(RuleDetail.repository_id, RuleDetail.hits).where(
         RuleDetail.rule == rule, RuleDetail.repository_id.in_([row.repository_id for row, _ in parts])
     )
-    stored = {each.repository_id: each.hits for each in session.execute(query)}
+    stored = {detail.repository_id: detail.hits for detail in session.execute(query)}
     return [
         RuleHit(_name(row), row.run_id, url=file_url(_name(row), row.sha, hit["file"], hit["line"]), **hit)
         for row, part in parts

@@ -60,7 +60,9 @@ def page_of(session: Session, run: Run, wanted: FindingFilter) -> RunFindings:
     for rule, names, count in session.execute(select(*groups, func.count()).where(its_own).group_by(*groups)):
         rules[rule] += count
         targets.update(dict.fromkeys(filter(None, names.split("\n")), count))
-    linked = [RunFinding.from_json({**each, "url": finding_url(run, Finding.from_json(each))}) for each in found]
+    linked = [
+        RunFinding.from_json({**finding, "url": finding_url(run, Finding.from_json(finding))}) for finding in found
+    ]
     return RunFindings(
         linked, paging, counts[True], counts[False], *(dict(sorted(c.items())) for c in (rules, targets))
     )

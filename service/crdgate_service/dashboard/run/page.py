@@ -60,7 +60,7 @@ def _filter() -> FindingFilter:
     try:
         return FindingFilter.model_validate(given)
     except ValidationError as error:
-        wrong = {each["loc"][0] for each in error.errors()}
+        wrong = {fault["loc"][0] for fault in error.errors()}
         return FindingFilter.model_validate({name: value for name, value in given.items() if name not in wrong})
 
 

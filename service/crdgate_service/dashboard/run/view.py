@@ -131,7 +131,7 @@ def describe(session: Session, who: Principal, run: models.Run) -> RunView:
         state=cast(Any, run.state),
         superseded=run.superseded,
         description=run.description,
-        verdict=verdict_of(report.body["summary"], [Skip(**each) for each in report.body["skipped"]])
+        verdict=verdict_of(report.body["summary"], [Skip(**skip) for skip in report.body["skipped"]])
         if report
         else None,
         attempts=run.attempts,
@@ -161,7 +161,7 @@ def as_json(run: models.Run) -> Any:
 def _acceptances(session: Session, run: models.Run) -> dict[str, RunAcceptance]:
     its_own = select(Acceptance).filter_by(repository_id=run.repository_id)
     found = session.scalars(its_own.where(Acceptance.sha.in_([run.sha, run.stored_sha or run.sha])))
-    return {each.sha: RunAcceptance(each.accepted_by, each.reason, each.created_at) for each in found}
+    return {row.sha: RunAcceptance(row.accepted_by, row.reason, row.created_at) for row in found}
 
 
 def _actions(session: Session, who: Principal, run: models.Run) -> list[Literal["rerun", "accept"]]:
