@@ -11,7 +11,7 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from crdgate.source.manifests.document import SHELF
+from crdgate.source.manifests.cache import CACHE_NAME
 
 SAMPLE_SECONDS = 0.005
 
@@ -40,9 +40,9 @@ class Contender:
 
     def run(self, timed: bool = True) -> str:
         """Returns the output. Watching memory slows a program down, so that is done only in a run that is not timed."""
-        for shelf in self.cache.glob("crdgate/*"):
-            if not (self.warm and shelf.name == SHELF):
-                shutil.rmtree(shelf)
+        for folder in self.cache.glob("crdgate/*"):
+            if not (self.warm and folder.name == CACHE_NAME):
+                shutil.rmtree(folder)
         # No cluster may be asked for schemas.
         apart = {"XDG_CACHE_HOME": str(self.cache), "KUBECONFIG": os.devnull, "KUBERNETES_SERVICE_HOST": ""}
         with tempfile.TemporaryFile() as output:

@@ -88,7 +88,7 @@ def _make_room(folder: Path, wanted: int, most: int) -> bool:
 
 Value = TypeVar("Value")
 
-PARSED = 8  # bytes in memory for a byte of YAML, with its text
+PARSED_SIZE_FACTOR = 8  # bytes in memory for a byte of YAML, with its text
 ENTRY_BYTES = 400
 _LEAST_GROWTH = 4 * 2**20
 

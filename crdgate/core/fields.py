@@ -1,6 +1,16 @@
 """Reads values that nothing has validated yet. A field of the wrong type counts as absent."""
+from __future__ import annotations
 
 from typing import Any
+import hashlib
+import marshal
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
+from types import MappingProxyType
+from typing import Any, Protocol
+from crdgate.core.findings import FieldPath, Finding, Location, Problem, format_path
+from crdgate.source.manifests import Document
 
 
 def dig(value: Any, *path: str | int) -> Any:
@@ -35,3 +45,15 @@ def merged(base: Any, patch: Any) -> Any:
     if type(patch) is not dict or type(base) is not dict:
         return patch
     return base | {key: merged(base.get(key), value) for key, value in patch.items()}
+
+
+ABSENT = object()  # what `value_at` gives where there is no such field
+
+
+def value_at(value: Any, path: FieldPath) -> Any:
+    for step in path:
+        if type(value) is dict:
+            value = value.get(step, ABSENT)
+        else:
+            value = value[step] if type(value) is list and type(step) is int and step < len(value) else ABSENT
+    return value

@@ -123,13 +123,13 @@ REPLACEMENTS = {
 
 @dataclass(frozen=True, slots=True)
 class Lifecycle:
-    came: int
+    introduced: int
     deprecated: int | None
     removed: int | None
     off_by_default: bool
 
     def is_served(self, minor: int) -> bool:
-        return self.came <= minor and not self.is_removed(minor)
+        return self.introduced <= minor and not self.is_removed(minor)
 
     def is_removed(self, minor: int) -> bool:
         return self.removed is not None and self.removed <= minor
@@ -140,10 +140,10 @@ class Lifecycle:
 
 def _read_table() -> dict[tuple[str, str, str], Lifecycle]:
     table = {}
-    for api_version, came, *ends in map(str.split, _TABLE.strip().splitlines()):
+    for api_version, introduced, *ends in map(str.split, _TABLE.strip().splitlines()):
         group, _, version = api_version.rstrip("*").rpartition("/")
         deprecated, removed = (None if end == "-" else int(end) for end in ends[:2])
-        lifecycle = Lifecycle(int(came), deprecated, removed, api_version.endswith("*") or "alpha" in version)
+        lifecycle = Lifecycle(int(introduced), deprecated, removed, api_version.endswith("*") or "alpha" in version)
         for kind in ends[2:]:
             table[group, version, kind] = lifecycle
     return table

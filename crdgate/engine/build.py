@@ -33,10 +33,10 @@ def build(revision: Revision, settings: Settings, env: Environment) -> Repositor
     cached: dict[Hashable, RepositoryState] = dict(env.cache.get("states") or {})
     state = cached.pop(key, None)
     if state is None:
-        asked = env.downloads.asked
+        requests_before = env.downloads.request_count
         state = build_uncached(revision, settings, env)
         # A snapshot or a download may differ next time, and a renderer that failed may succeed.
-        if env.downloads.asked > asked or any(
+        if env.downloads.request_count > requests_before or any(
             cluster.snapshot or cluster.unreached for cluster in state.clusters.values()
         ):
             return state

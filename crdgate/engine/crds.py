@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from crdgate.admission.api_server import ApiServer
 from crdgate.admission.outcome import Outcome, unusable_crd_refusals
 from crdgate.admission.problems import describe
-from crdgate.core.cache import PARSED, MemoryCache
+from crdgate.core.cache import PARSED_SIZE_FACTOR, MemoryCache
 from crdgate.core.errors import CouldNotRun
 from crdgate.core.findings import Finding
 from crdgate.engine.scenario import Environment
@@ -138,5 +138,5 @@ def _loaded(definition: Definition, cache: MemoryCache) -> Crd | UnusableCrd:
     key = "crd", definition.manifest.fingerprint
     crd: Crd | None = cache.get(key)
     if crd is None and (crd := definition.crd):
-        cache.put(key, crd, PARSED * len(marshal.dumps(crd.raw)))
+        cache.put(key, crd, PARSED_SIZE_FACTOR * len(marshal.dumps(crd.raw)))
     return crd or definition.loaded

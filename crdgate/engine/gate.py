@@ -18,8 +18,8 @@ from crdgate.engine.sync_request import ResolvedSource, SyncRequest, address, ma
 from crdgate.engine.targets import Target, is_under
 from crdgate.render.argo import follow
 from crdgate.render.argo.application import cluster_name
-from crdgate.render.model import Context, Index, Rendered, by_kind
-from crdgate.render.sops import set_aside
+from crdgate.render.model import Context, ObjectIndex, Rendered, by_kind
+from crdgate.render.sops import as_decrypted
 from crdgate.source.inputs import Input
 from crdgate.source.objects import Manifest
 from crdgate.source.trees import MemoryTree, Tree
@@ -48,11 +48,11 @@ class RequestedApplication:
         if home is None:
             home = Target(None, env.context(repository, env.kube_version or KubeVersion(assumed=True)))
             targets = [*targets, home]
-        lookup = Index(lambda: by_kind(manifest for app in home.apps for manifest in app.manifests))
+        lookup = ObjectIndex(lambda: by_kind(manifest for app in home.apps for manifest in app.manifests))
         manifest, context = self._as_requested(main, home.context)
         if not (own := follow(manifest, context, lookup)):
             raise CouldNotRun(f"{self.entry} has no source with manifests, or a field of the wrong type.")
-        own = [replace(app, manifest=manifest, manifests=list(map(set_aside, app.manifests))) for app in own]
+        own = [replace(app, manifest=manifest, manifests=list(map(as_decrypted, app.manifests))) for app in own]
         targets = [
             replace(
                 target, apps=self._without_copies(target.apps, own, target is home) + (own if target is home else [])

@@ -11,7 +11,7 @@ from crdgate.engine.scenario import Revision
 from crdgate.source.inputs import Input
 from crdgate.source.manifests import is_manifest_name
 from crdgate.source.trees import FolderTree, GitTree, MemoryTree
-from crdgate.source.trees.git_command import Failure, Git, decode_path
+from crdgate.source.trees.git_command import Git, GitFailure, decode_path
 
 
 def revision_at(ref: str, head: Revision, stack: ExitStack) -> Revision:
@@ -71,6 +71,6 @@ def _git(folder: Path, *arguments: str) -> str:
         done = Git(cwd=folder).run(*arguments)
     except OSError as error:
         raise CouldNotRun(f"--base needs git, which cannot be started: {error.strerror}") from None
-    if done.code and done.failure is Failure.NOT_OWNED:
+    if done.code and done.failure is GitFailure.NOT_OWNED:
         raise CouldNotRun(f"git does not trust {folder}, which another user owns. Add it to git's safe.directory.")
     return "" if done.code else decode_path(done.output).removesuffix("\n")

@@ -14,13 +14,13 @@ from crdgate.engine.baseline import inherit_findings
 from crdgate.policy.loading import PolicyFiles
 from crdgate.render.model import ByKind, Rendered, by_kind
 from crdgate.schemas.catalog import Definition, GroupKind
-from crdgate.source.objects import Manifest, Unwritten
+from crdgate.source.objects import FileOrigin, Manifest
 
 if TYPE_CHECKING:
     from crdgate.schemas.sources.snapshot import Snapshot
 
 
-class Elsewhere(Unwritten):
+class Elsewhere(FileOrigin):
     """The origin of an object whose text is not for this repository's reports, such as another repository's CRD."""
 
 

@@ -55,12 +55,12 @@ def render_targets(sources: Sequence[Input], first_settings: Settings, env: Envi
             targets[name] = target = _configured(name, configured, source, env)
             own = [file for file in files if is_under(file, configured.paths)]
             found = discover(own, target.context)
-            target.apps, used, claimed = found.parts, used | found.files, claimed | set(own)
+            target.apps, used, claimed = found.apps, used | found.files, claimed | set(own)
             findings += _missing_paths(name, configured, source)
         claimed |= used
         context = env.context(source, env.kube_version or _only_kube_version(targets))
         found = discover([file for file in files if file not in claimed], context)
-        for app in found.parts:
+        for app in found.apps:
             cluster = app.destination
             paths = (cluster,) if cluster and source.root is None and source.tree.kind(cluster) == "folder" else ()
             targets.setdefault(cluster, Target(cluster, context, paths)).apps.append(app)

@@ -16,7 +16,7 @@ from crdgate.core.limits import DEFAULT_LIMITS, Limits
 from crdgate.policy.model import Pack
 from crdgate.source.inputs import Input
 from crdgate.source.manifests import Document, read_manifests
-from crdgate.source.manifests.document import Kept
+from crdgate.source.manifests.cache import DocumentCache
 from crdgate.source.objects import Manifest
 
 if TYPE_CHECKING:
@@ -113,9 +113,9 @@ def _bytes(name: str) -> bytes:
 
 def _document(name: str, data: bytes) -> Document:
     file = f"crdgate/policy/packs/{name}.yaml"
-    kept = Kept(file, data, DEFAULT_LIMITS)
-    if not (documents := kept.documents()):
-        kept.keep(documents := read_documents(file, data, DEFAULT_LIMITS))
+    cached = DocumentCache(file, data, DEFAULT_LIMITS)
+    if not (documents := cached.get()):
+        cached.put(documents := read_documents(file, data, DEFAULT_LIMITS))
     return documents[0]
 
 

@@ -16,14 +16,14 @@ from crdgate.core.parallel import map_in_threads
 from crdgate.render.follow import HELM_RELEASE, LOCAL_CLUSTER, Root, follow_all, leaders
 from crdgate.render.layout import Layout, as_unrendered, is_template, is_tool_settings
 from crdgate.render.model import ByKind, Context, Rendered, by_kind
-from crdgate.render.sops import set_aside
+from crdgate.render.sops import as_decrypted
 from crdgate.source.inputs import Contents
 from crdgate.source.objects import Manifest
 
 
 @dataclass
 class Discovered:
-    parts: list[Rendered] = field(default_factory=list)  # each with its cluster as `destination`, where that is told
+    apps: list[Rendered] = field(default_factory=list)  # each with its cluster as `destination`, where that is told
     files: set[str] = field(default_factory=set)  # those that held objects or were rendered
 
 
@@ -136,8 +136,8 @@ class _Discovery:
             for part in (*own, *root.followed):
                 if part.destination is None or (cluster and part.destination == LOCAL_CLUSTER):
                     part.destination = cluster
-                part.manifests = [set_aside(each) if "sops" in each.value else each for each in part.manifests]
-                found.parts.append(part)
+                part.manifests = [as_decrypted(each) if "sops" in each.value else each for each in part.manifests]
+                found.apps.append(part)
                 found.files |= part.inputs
             # A Flux Kustomization that is commented out lacks the variables that its parent would patch in.
             switched_off = root.is_flux and not root.own.entry and all(p.partial for p in own if p.manifests)
@@ -148,7 +148,7 @@ class _Discovery:
             Skip(code="not-applied", reason=reason, count=0, file=self._shown(each))
             for each in self.layout.unused_components(claimed)
         ]
-        found.parts.append(Rendered("", skips=unused))
+        found.apps.append(Rendered("", skips=unused))
         return found
 
     def _loose_parts(self, paths: list[str]) -> Iterator[Rendered]:

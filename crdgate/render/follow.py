@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from crdgate.core.findings import Problem
 from crdgate.core.parallel import map_in_threads
-from crdgate.render.model import ByKind, Context, Index, Rendered
+from crdgate.render.model import ByKind, Context, ObjectIndex, Rendered
 from crdgate.source.objects import Manifest
 
 FLUX_KUSTOMIZATION = ("kustomize.toolkit.fluxcd.io", "Kustomization")
@@ -47,15 +47,17 @@ def leaders(manifests: Iterable[Manifest]) -> list[Manifest]:
 def follow_all(roots: Sequence[Root], context: Context, written: Callable[[], ByKind]) -> None:
     """Fills in `followed`. An object may need one that is rendered later, so a root may take a second pass."""
     roots = [root for root in roots if leaders(root.own.manifests)]
-    indexes = [Index(written) for _ in roots]
+    indexes = [ObjectIndex(written) for _ in roots]
     _follow_in_waves(list(zip(roots, indexes, strict=True)), context)
     again = [
-        (root, Index(written, index.rendered)) for root, index in zip(roots, indexes, strict=True) if index.is_outdated
+        (root, ObjectIndex(written, index.rendered))
+        for root, index in zip(roots, indexes, strict=True)
+        if index.is_outdated
     ]
     _follow_in_waves(again, context)
 
 
-def _follow_in_waves(roots: list[tuple[Root, Index]], context: Context) -> None:
+def _follow_in_waves(roots: list[tuple[Root, ObjectIndex]], context: Context) -> None:
     for root, _ in roots:
         root.followed = []
     wave = [(root, index, root.own) for root, index in roots]
@@ -93,7 +95,7 @@ def _follow_in_waves(roots: list[tuple[Root, Index]], context: Context) -> None:
                 wave.append((root, index, child))
 
 
-def _follow(manifest: Manifest, context: Context, index: Index) -> list[Rendered]:
+def _follow(manifest: Manifest, context: Context, index: ObjectIndex) -> list[Rendered]:
     module = importlib.import_module(f"crdgate.render.{FOLLOWERS[manifest.group, manifest.kind]}")
     children: list[Rendered] = module.follow(manifest, context, index)
     return children

@@ -70,7 +70,7 @@ def by_kind(manifests: Iterable[Manifest]) -> ByKind:
     return dict(index)
 
 
-class Index:
+class ObjectIndex:
     """Looks among the objects that one root has rendered so far, then among the repository's files as written."""
 
     def __init__(self, written: Callable[[], ByKind], earlier: ByKind | None = None) -> None:

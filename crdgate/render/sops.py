@@ -14,7 +14,7 @@ def is_encrypted(value: dict[str, Any]) -> bool:
     return type(sops) is dict and "mac" in sops
 
 
-def set_aside(manifest: Manifest) -> Manifest:
+def as_decrypted(manifest: Manifest) -> Manifest:
     """The object as it is once decrypted: without `sops`, and with each encrypted value unknown."""
     if not is_encrypted(manifest.value):
         return manifest

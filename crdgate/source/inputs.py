@@ -11,13 +11,14 @@ from itertools import repeat
 from pathlib import Path
 from typing import cast
 
-from crdgate.core.cache import PARSED, MemoryCache
+from crdgate.core.cache import PARSED_SIZE_FACTOR, MemoryCache
 from crdgate.core.errors import CouldNotRun, TooLarge, TreeError
 from crdgate.core.findings import Finding
 from crdgate.core.limits import Limits
 from crdgate.core.parallel import map_in_processes
 from crdgate.source.manifests import is_manifest_name, read_manifests
-from crdgate.source.manifests.document import Document, Kept, Packed, pack, unpack
+from crdgate.source.manifests.cache import DocumentCache
+from crdgate.source.manifests.document import Document, Packed, pack, unpack
 from crdgate.source.objects import Manifest
 from crdgate.source.trees import FolderTree, MemoryTree, Tree, find_root
 
@@ -105,7 +106,7 @@ class Reader:
             if contents is None:
                 data = source.tree.read(path, self.limits.file_bytes) if data is None else data
                 contents = self._parse(shown, data)
-                self.cache.put(key, contents, len(data) * PARSED if any(contents) else 0)
+                self.cache.put(key, contents, len(data) * PARSED_SIZE_FACTOR if any(contents) else 0)
             return contents
         except TooLarge as error:
             advice = "Split the file, or leave it out of the check."
@@ -117,13 +118,13 @@ class Reader:
     def _parse(self, shown: str, data: bytes) -> Contents:
         """A sound file of nothing but CRDs is parsed once, and from then on comes from the disk cache."""
         may_be_crds = len(data) >= _WORTH_KEEPING_BYTES and b"CustomResourceDefinition" in data
-        kept = Kept(shown, data, self.limits) if may_be_crds else None
-        if kept and (documents := kept.documents()):
+        on_disk = DocumentCache(shown, data, self.limits) if may_be_crds else None
+        if on_disk and (documents := on_disk.get()):
             return [Manifest(document.value, document) for document in documents], []
         file = read_manifests(shown, data, self.limits)
         manifests = [Manifest(document.value, document) for document in file.objects]
-        if kept and not file.findings and all((each.group, each.kind) == _CRD for each in manifests):
-            kept.keep(file.objects)
+        if on_disk and not file.findings and all((each.group, each.kind) == _CRD for each in manifests):
+            on_disk.put(file.objects)
         return manifests, file.findings
 
 

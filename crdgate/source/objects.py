@@ -32,7 +32,7 @@ class Origin(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
-class Unwritten:
+class FileOrigin:
     """The origin of an object that has no line to point at or to edit."""
 
     file: str

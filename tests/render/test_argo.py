@@ -6,8 +6,8 @@ import yaml
 from crdgate.core.kube_version import KubeVersion
 from crdgate.core.limits import Limits
 from crdgate.render.argo import follow
-from crdgate.render.argo.templates import Parameters, Unknown
-from crdgate.render.model import Context, Index
+from crdgate.render.argo.templates import NotEvaluated, Parameters
+from crdgate.render.model import Context, ObjectIndex
 from crdgate.source.downloads import Downloads
 from crdgate.source.inputs import Input, Reader
 from crdgate.source.trees import MemoryTree
@@ -36,7 +36,7 @@ def run(spec, files, kind="Application", fetch=False, remotes=(URL,)):
     repository = Input(MemoryTree({path: text.encode() for path, text in files.items()}))
     context = Context(repository, Reader(Limits()), KubeVersion(), Downloads(fetch=fetch), remotes)
     (manifest,), _ = context.reader.read(repository, "app.yaml")
-    return follow(manifest, context, Index(dict))
+    return follow(manifest, context, ObjectIndex(dict))
 
 
 def spec_for(**source):
@@ -239,7 +239,7 @@ def test_simple_go_templates_are_worked_out(text, wanted):
     "text", ["{{ if .n }}a{{ end }}", "{{ .gone }}", "{{ .n", "{{ }}", "{{ lower .n }}", "{{ ( }}"]
 )
 def test_other_go_templates_are_not_guessed(text):
-    with pytest.raises(Unknown):
+    with pytest.raises(NotEvaluated):
         Parameters({"n": 3}, go=True).fill(text)
 
 

@@ -18,7 +18,7 @@ from crdgate.core.findings import Problem
 from crdgate.core.kube_version import KubeVersion
 from crdgate.core.limits import DEFAULT_LIMITS
 from crdgate.render.flux import follow
-from crdgate.render.model import Context, Index, by_kind
+from crdgate.render.model import Context, ObjectIndex, by_kind
 from crdgate.source.downloads import Downloads
 from crdgate.source.inputs import Input, Reader
 from crdgate.source.objects import Manifest
@@ -63,7 +63,7 @@ def prepare(cluster, files, fetch=False):
     context = Context(source, Reader(DEFAULT_LIMITS), KubeVersion(), Downloads(fetch), ("https://127.0.0.1/org/ours",))
     objects, faults = context.reader.read(source, "cluster.yaml")
     assert not faults
-    return objects[0], context, Index(lambda: by_kind(objects))
+    return objects[0], context, ObjectIndex(lambda: by_kind(objects))
 
 
 def render(cluster, files, fetch=False):

@@ -1,4 +1,4 @@
-from crdgate.render.sops import set_aside
+from crdgate.render.sops import as_decrypted
 from crdgate.source.manifests import read_manifests
 from crdgate.source.objects import Manifest
 
@@ -20,7 +20,7 @@ def read(text):
 
 def test_ciphertext_is_unknown_and_the_sops_key_is_dropped():
     encrypted = read(SECRET + "sops: {mac: 'ENC[x]'}")
-    plain = set_aside(encrypted)
+    plain = as_decrypted(encrypted)
     assert plain.unknown == {("type",): "${TYPE}", ("stringData", "password"): "", ("ports", 1): ""}
     assert "sops" not in plain.value
     assert "sops" in encrypted.value
@@ -30,4 +30,4 @@ def test_ciphertext_is_unknown_and_the_sops_key_is_dropped():
 def test_a_document_without_a_mac_is_not_encrypted():
     for ending in ("", "sops: {version: 3}", "sops: mac"):
         manifest = read(SECRET + ending)
-        assert set_aside(manifest) is manifest
+        assert as_decrypted(manifest) is manifest

@@ -27,8 +27,8 @@ def version_problems(manifest: Manifest, builtins: Builtins, kube_version: KubeV
     if lifecycle.is_removed(kube_version.minor):
         message = f"{what} was removed in Kubernetes 1.{lifecycle.removed}. {_REFUSED}"
         return [Problem(_UNSERVED, _AT, message, _move(manifest, builtins) or "Remove it: nothing took its place.")]
-    if kube_version.minor < lifecycle.came:
-        message = f"{what} came in Kubernetes 1.{lifecycle.came}, and this target runs {kube_version}. {_REFUSED}"
+    if kube_version.minor < lifecycle.introduced:
+        message = f"{what} came in Kubernetes 1.{lifecycle.introduced}, and this target runs {kube_version}. {_REFUSED}"
         advice = _use(manifest, builtins) or "Upgrade the cluster first, or name its real version."
         return [Problem(_UNSERVED, _AT, message, advice)]
     if builtins.is_live and builtins.find(manifest.group, manifest.version, manifest.kind) is None:

@@ -20,9 +20,9 @@ from crdgate.core.errors import MirrorError, Unreadable
 from crdgate.source.trees import GitTree
 from crdgate.source.trees.git_command import (
     ANY_PROTOCOL,
-    Failure,
-    Finished,
     Git,
+    GitFailure,
+    GitResult,
     RepositoryTooLarge,
     TooMuchOutput,
     service_environment,
@@ -33,8 +33,8 @@ COMMIT = re.compile(r"[0-9a-f]{12,64}")  # some forges shorten the ids in their 
 SILENT_SECONDS = 60  # a server that is still counting objects says so every few seconds
 OUTPUT_BYTES = 256 * 2**20  # the ids of six million commits
 ADVICE = {
-    Failure.LOGIN_REFUSED: "the forge refused the token or the SSH key",
-    Failure.UNKNOWN_HOST_KEY: "the server's SSH host key is not among the known hosts (ssh_known_hosts_file)",
+    GitFailure.LOGIN_REFUSED: "the forge refused the token or the SSH key",
+    GitFailure.UNKNOWN_HOST_KEY: "the server's SSH host key is not among the known hosts (ssh_known_hosts_file)",
 }
 # The settings name the folder, so it is trusted although the account that takes pushes owns it.
 LOCAL_UPLOAD_PACK = "--upload-pack=git -c 'safe.directory=*' upload-pack"
@@ -78,7 +78,7 @@ class Mirror:
         except Unreadable as error:
             raise self._damaged(str(error)) from None
 
-    def ask(self, *arguments: str, also: Sequence[int] = ()) -> Finished:
+    def ask(self, *arguments: str, also: Sequence[int] = ()) -> GitResult:
         """Runs git on what was fetched. It must exit with 0 or one of `also`, or the mirror counts as damaged."""
         with self._time_limit():
             answer = self._git(*arguments)
@@ -156,7 +156,7 @@ class Mirror:
             if commit := not fetched.code and (self._kept(sha, ref) or self._complete_commit(sha)):
                 self._git("gc", "--auto", "--quiet")
                 return commit
-            if not (fetched.failure is Failure.NO_REF if fetched.code else source == name):
+            if not (fetched.failure is GitFailure.NO_REF if fetched.code else source == name):
                 # Even a refusal is tried again, since someone can mend the token or the forge's settings.
                 message = f"cannot fetch commit {sha[:12]}: {_reason(fetched)}"
                 raise _MaybeTheMirror(message, outage=fetched.failure.outage)
@@ -192,7 +192,7 @@ class Mirror:
             raise MirrorError(f"cannot fetch from the repository: {_reason(listed)}", outage=listed.failure.outage)
         return listed.text
 
-    def _git(self, *arguments: str, git_dir: Path | None = None, repository_bytes: float = math.inf) -> Finished:
+    def _git(self, *arguments: str, git_dir: Path | None = None, repository_bytes: float = math.inf) -> GitResult:
         remotes = (self.remote, *(other for _, other, _ in self.remote.elsewhere))
         tokens = {key: value for remote in remotes for key, value in remote.git_config().items()}
         environment = service_environment(ANY_PROTOCOL, ("GIT_SSH_COMMAND", "SSH_AUTH_SOCK"), tokens)
@@ -243,7 +243,7 @@ class Mirror:
                 raise
 
 
-def _reason(done: Finished) -> str:
+def _reason(done: GitResult) -> str:
     return ADVICE.get(done.failure) or done.reason[:300]
 
 

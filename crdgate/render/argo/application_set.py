@@ -11,7 +11,7 @@ from crdgate.core.findings import FieldPath, Problem, Skip
 from crdgate.render.argo.application import entry_of, follow_application
 from crdgate.render.argo.fields import Fields, Within
 from crdgate.render.argo.generators import MOST_APPLICATIONS, Generators
-from crdgate.render.argo.templates import MissingKey, Parameters, Unknown, normalized
+from crdgate.render.argo.templates import MissingKey, NotEvaluated, Parameters, normalized
 from crdgate.render.helm.output import with_namespace
 from crdgate.render.model import Context, Lookup, Rendered
 from crdgate.source.manifests import parse
@@ -36,7 +36,7 @@ class _Filling:
             if type(value) is dict:
                 pairs = ((self.parameters.fill(key), self.fill(item, (*path, key))) for key, item in value.items())
                 return {key: item for key, item in pairs if item is not _LOST}
-        except Unknown as error:
+        except NotEvaluated as error:
             self.gaps[path] = str(error)
             return _LOST
         if type(value) is not list:

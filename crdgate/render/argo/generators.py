@@ -14,7 +14,7 @@ from crdgate.core.fields import merged
 from crdgate.core.findings import Finding
 from crdgate.render.argo.fields import Fields
 from crdgate.render.argo.globs import matches
-from crdgate.render.argo.templates import Parameters, Unknown, normalized
+from crdgate.render.argo.templates import NotEvaluated, Parameters, normalized
 from crdgate.render.model import Context, Rendered
 from crdgate.render.repositories import open_repository
 from crdgate.source.manifests import parse
@@ -36,7 +36,7 @@ class Generators:
             for each in islice(self._expand(generator, outer), MOST_APPLICATIONS + 1):
                 if each.gap or _selects(generator.child("selector"), each):
                     yield each
-        except Unknown as error:
+        except NotEvaluated as error:
             yield dataclasses.replace(self.blank, gap=str(error))
 
     def _expand(self, generator: Fields, outer: Parameters | None) -> Iterator[Parameters]:
@@ -47,7 +47,7 @@ class Generators:
         if generator.child("matrix"):
             return self._matrix(generator.child("matrix").children("generators"))
         kind = next((each for each in _UNEXPANDED if each in generator.value), "unknown")
-        raise Unknown(f"its {kind} generator cannot be expanded from the repository")
+        raise NotEvaluated(f"its {kind} generator cannot be expanded from the repository")
 
     def _parameters(self, values: dict[str, Any]) -> Parameters:
         return dataclasses.replace(self.blank, values=values if self.blank.go else dict(_flattened(values)))
@@ -57,13 +57,13 @@ class Generators:
         if text := options.text("elementsYaml"):
             listed = self._mappings("elementsYaml", _filled(text, outer).encode(errors="replace"))
             if listed is None:
-                raise Unknown("its elementsYaml is not a list of mappings")
+                raise NotEvaluated("its elementsYaml is not a list of mappings")
             elements += listed
         return map(self._parameters, elements)
 
     def _matrix(self, pair: list[Fields]) -> Iterator[Parameters]:
         if len(pair) != 2:
-            raise Unknown("its matrix does not have two generators")
+            raise NotEvaluated("its matrix does not have two generators")
         for first in self.expand(pair[0]):
             for second in self.expand(pair[1], first):
                 yield dataclasses.replace(
@@ -82,7 +82,7 @@ class Generators:
         opened = open_repository(url, revision, hint, self.context, options.at("repoURL"), self.report.entry)
         if isinstance(opened, Rendered):
             self.report.findings += (each for each in opened.findings if each not in self.report.findings)
-            raise Unknown("its git generator reads another repository")
+            raise NotEvaluated("its git generator reads another repository")
         self.report.pinned &= opened.pinned
         tree = opened.source.tree
         for path in _folders(tree) if of_folders else tree.walk():
@@ -120,7 +120,7 @@ class Generators:
         scope = dataclasses.replace(outer, values=merged(outer.values, own.values)) if outer else own
         try:
             extra = {key: scope.fill(text) for key, text in options.labels("values").items()}
-        except Unknown as error:
+        except NotEvaluated as error:
             return dataclasses.replace(own, gap=str(error))
         return self._parameters(merged(own.values, {"values": extra})) if extra else own
 

@@ -18,7 +18,7 @@ _LONGEST_TEXT = 1_000_000
 _MOST_TOKENS = 100
 
 
-class Unknown(Exception):
+class NotEvaluated(Exception):
     """The text cannot be worked out here. The message is the reason."""
 
 
@@ -32,7 +32,7 @@ def normalized(name: str) -> str:
 
 def printed(value: Any) -> str:
     if type(value) in (dict, list) or value is None:
-        raise Unknown("its template prints a parameter that is missing or is not plain text")
+        raise NotEvaluated("its template prints a parameter that is missing or is not plain text")
     return str(value).lower() if type(value) is bool else str(value)
 
 
@@ -105,7 +105,7 @@ class Parameters:
         if name in self.values:
             return printed(self.values[name])
         if self.gap:
-            raise Unknown(self.gap)
+            raise NotEvaluated(self.gap)
         return tag[0]
 
     def _fill_go(self, text: str) -> str:
@@ -113,7 +113,7 @@ class Parameters:
         while (start := text.find("{{", position)) >= 0:
             action = _ACTION.match(text, start)
             if action is None:
-                raise Unknown("its template has an action that cannot be read")
+                raise NotEvaluated("its template has an action that cannot be read")
             pieces.append(text[position:start].rstrip() if action[1] else text[position:start])
             if not action[2].startswith("/*"):
                 pieces.append(printed(self._evaluate(action[2])))
@@ -129,7 +129,7 @@ class Parameters:
                     return value
         except (TypeError, ValueError, LookupError, AttributeError):
             pass
-        raise Unknown("its template has an action that cannot be worked out")
+        raise NotEvaluated("its template has an action that cannot be worked out")
 
     def _pipeline(self, tokens: list[str]) -> Any:
         piped: list[Any] = []
@@ -162,16 +162,16 @@ class Parameters:
         if _FIELD.fullmatch(token.removeprefix("$")):
             return self._field(token.removeprefix("$"))
         word = token if token.isidentifier() else "a variable"
-        raise Unknown(f"its template uses {word}, which is not evaluated")
+        raise NotEvaluated(f"its template uses {word}, which is not evaluated")
 
     def _field(self, field: str) -> Any:
         value: Any = self.values
         if self.gap and field == ".":
-            raise Unknown(self.gap)
+            raise NotEvaluated(self.gap)
         for step in filter(None, field.split(".")):
             if type(value) is not dict or step not in value:
                 if self.gap:
-                    raise Unknown(self.gap)
+                    raise NotEvaluated(self.gap)
                 if self.strict:
                     raise MissingKey(field)
                 return None

@@ -9,7 +9,7 @@ from crdgate.render.flux.release import render_release
 from crdgate.render.flux.stops import Stop, entry_of
 from crdgate.render.flux.substitution import mark_unfilled
 from crdgate.render.model import Context, Lookup, Rendered
-from crdgate.render.sops import set_aside
+from crdgate.render.sops import as_decrypted
 from crdgate.source.objects import Manifest
 
 __all__ = ["follow"]
@@ -39,5 +39,5 @@ def follow(manifest: Manifest, context: Context, lookup: Lookup) -> list[Rendere
 
 def _with_unknowns(manifest: Manifest) -> Manifest:
     """Unless a Flux Kustomization rendered the object, whatever deploys it may still fill in its variables."""
-    plain = set_aside(manifest)
+    plain = as_decrypted(manifest)
     return plain if (manifest.entry or "").startswith("Kustomization ") else mark_unfilled(plain)

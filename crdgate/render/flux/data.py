@@ -12,7 +12,7 @@ from crdgate.core.fields import mapping, text
 from crdgate.core.findings import Finding, Problem
 from crdgate.render.flux.stops import is_unknown
 from crdgate.render.model import Lookup, Rendered
-from crdgate.render.sops import set_aside
+from crdgate.render.sops import as_decrypted
 from crdgate.source.objects import Manifest
 
 _CIPHERTEXT = "ENC[AES256_GCM,"  # a generator can put an encrypted file, or a line of one, into a key
@@ -25,7 +25,7 @@ def read_data(reference: Any, namespace: str | None, lookup: Lookup) -> dict[str
     found = lookup.find("", kind, namespace, text(reference, "name")) if kind in ("ConfigMap", "Secret") else None
     if found is None:
         return None
-    holder = set_aside(found)
+    holder = as_decrypted(found)
     data: dict[str, str | None] = {}
     for section in ("data", "stringData") if kind == "Secret" else ("data",):
         for key, written in mapping(holder.value, section).items():

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from crdgate.core.cache import PARSED, cache_key, cached
+from crdgate.core.cache import PARSED_SIZE_FACTOR, cache_key, cached
 from crdgate.core.findings import FieldPath, Finding, Location
 from crdgate.core.limits import Limits
 from crdgate.render.helm.chart import Chart
@@ -53,7 +53,7 @@ def read_output(output: bytes, chart: Chart, namespace: str | None, reader: Read
     files = (part for path, data in chart.files.items() for part in (path, data))
     key = "templated", cache_key(output, repr(chart.places), *files), namespace, into.entry
     work = partial(_read, output, chart, namespace, reader.limits, Rendered(into.entry))
-    read = cached(reader.cache, key, work, (PARSED + 1) * len(output))
+    read = cached(reader.cache, key, work, (PARSED_SIZE_FACTOR + 1) * len(output))
     into.manifests += read.manifests
     into.findings += read.findings
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from crdgate.core.cache import PARSED, cache_key, cached, read_cached, write_cached
+from crdgate.core.cache import PARSED_SIZE_FACTOR, cache_key, cached, read_cached, write_cached
 from crdgate.core.errors import TreeError
 from crdgate.core.fields import dig
 from crdgate.core.findings import FieldPath, Finding, Location, Skip, SkipCode
@@ -255,7 +255,7 @@ def _read_output(output: bytes, plan: BuildPlan, root: Layer, rendered: Rendered
     read = partial(_built_objects, output, rendered.entry, keep_origin, reader.limits)
     key = "built", cache_key(output), rendered.entry, keep_origin
     lineage = Lineage(root, reader.limits)
-    for value, path, manifest in cached(reader.cache, key, read, PARSED * len(output)):
+    for value, path, manifest in cached(reader.cache, key, read, PARSED_SIZE_FACTOR * len(output)):
         if INCOMPLETE in (dig(value, "metadata", "annotations") or {}):
             reason = "an input of its generator was left out"
             rendered.skips.append(Skip(code="unavailable", reason=reason, api_version="v1", kind=value["kind"]))

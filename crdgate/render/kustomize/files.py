@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
-from crdgate.core.cache import PARSED, MemoryCache, cached
+from crdgate.core.cache import PARSED_SIZE_FACTOR, MemoryCache, cached
 from crdgate.core.fields import dig
 from crdgate.core.findings import FieldPath, Location
 from crdgate.core.limits import Limits
@@ -96,7 +96,7 @@ class File:
     @cached_property
     def parsed(self) -> ParsedFile:
         read = partial(parse, self.shown, self.data, self._limits)
-        return cached(self._cache, ("parsed", self.shown, self.data), read, PARSED * len(self.data))
+        return cached(self._cache, ("parsed", self.shown, self.data), read, PARSED_SIZE_FACTOR * len(self.data))
 
     def spots(self) -> list[Spot]:
         return [Spot.of(document) for document in self.parsed.documents]

@@ -16,7 +16,7 @@ from crdgate.schemas.model import RawSchema
 from crdgate.schemas.sources.json_schema import synthetic_crd, to_crd_schema
 from crdgate.schemas.sources.named import downloaded
 from crdgate.schemas.sources.operators import Operator, operator_of, release_order, version_in_use
-from crdgate.source.objects import Manifest, Unwritten
+from crdgate.source.objects import FileOrigin, Manifest
 from crdgate.source.trees import FolderTree
 
 _AT_ONCE = 8
@@ -97,7 +97,7 @@ class SchemaCatalog:
             if (schema := self._schema(group, version, kind)) is not None:
                 found.setdefault((group, kind), {})[version] = to_crd_schema(schema)
         return [
-            Definition(Manifest(synthetic_crd(group, kind, schemas), Unwritten(SOURCE)), SOURCE, pinned=False)
+            Definition(Manifest(synthetic_crd(group, kind, schemas), FileOrigin(SOURCE)), SOURCE, pinned=False)
             for (group, kind), schemas in found.items()
         ]
 

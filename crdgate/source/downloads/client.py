@@ -74,7 +74,7 @@ class Downloads:
     ) -> None:
         self.fetch = fetch
         self.offline = offline
-        self.asked = 0  # how often something was asked for, granted or not
+        self.request_count = 0  # how often something was asked for, granted or not
         self.limits = limits or DownloadLimits()
         self._access = Access(allowed_hosts, mirrors or {})
         self._store = Store(offline, self.limits.fresh_seconds, repr(self._access.allowed_hosts))
@@ -142,7 +142,7 @@ class Downloads:
             return self._store.get(url, self._store.key("index", url), download)
 
     def _permit(self, url: str, named: bool) -> None:
-        self.asked += 1
+        self.request_count += 1
         if not (named or self.fetch):
             how = "add its host to the service's `fetch.allowed_hosts`" if self._access.restricted else "pass --fetch"
             raise NotFetched(f"{url} was not fetched. To allow it, {how}")

@@ -17,9 +17,9 @@ from crdgate.source.downloads.client import Store
 from crdgate.source.downloads.web import Web
 from crdgate.source.trees import GitTree
 from crdgate.source.trees.git_command import (
-    Failure,
-    Finished,
     Git,
+    GitFailure,
+    GitResult,
     RepositoryTooLarge,
     TooMuchOutput,
     service_environment,
@@ -115,7 +115,7 @@ class Remote:
         fetch = ("fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head")
         wanted, shallow = "refs/wanted", f"+{name or ref.lower()}:refs/wanted"
         # A shortened commit, or a server that gives only whole branches, takes the whole history.
-        if self._ask(folder, (*fetch, "--depth=1"), shallow, allow=(Failure.NO_REF, Failure.NO_SHALLOW)).code:
+        if self._ask(folder, (*fetch, "--depth=1"), shallow, allow=(GitFailure.NO_REF, GitFailure.NO_SHALLOW)).code:
             everything = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
             self._ask(folder, fetch, *([f"+{name}:refs/wanted"] if name else everything))
             wanted = wanted if name else ref.lower()
@@ -130,7 +130,7 @@ class Remote:
         pairs = re.findall(r"^([0-9a-f]+)\t(.+)$", listing.text, re.MULTILINE)
         return {name.removesuffix("^{}"): commit for commit, name in pairs}
 
-    def _ask(self, folder: Path, command: tuple[str, ...], *refs: str, allow: tuple[Failure, ...] = ()) -> Finished:
+    def _ask(self, folder: Path, command: tuple[str, ...], *refs: str, allow: tuple[GitFailure, ...] = ()) -> GitResult:
         """Calls the remote, and again after a failure that may pass. Raises on any other that is not allowed."""
         pauses = list(self._limits.pauses)
         while True:
@@ -138,21 +138,21 @@ class Remote:
             done = self._git(folder, *command, "--", self._url, *refs)
             if not done.code or (failure := done.failure) in allow:
                 return done
-            if failure is Failure.REDIRECTED and self._access.restricted and self._url == self._name:
+            if failure is GitFailure.REDIRECTED and self._access.restricted and self._url == self._name:
                 # git would follow a redirect to any host, so it is followed here.
                 answer = self._web.get(self._url.rstrip("/") + _DISCOVERY, self._limits.file_bytes)
                 self._url = answer.url.removesuffix(_DISCOVERY)
                 if self._url != self._name:
                     continue
-            if failure is Failure.NO_REPOSITORY:
+            if failure is GitFailure.NO_REPOSITORY:
                 raise NotFound(f"{self._name} is not a git repository, or is a private one")
-            if failure.permanent or failure is Failure.SILENT or not pauses:  # silence was a long wait already
-                if failure in (Failure.SILENT, Failure.UNREACHABLE):
+            if failure.permanent or failure is GitFailure.SILENT or not pauses:  # silence was a long wait already
+                if failure in (GitFailure.SILENT, GitFailure.UNREACHABLE):
                     self._access.mark_down(self._address, f"{self._address} could not be reached earlier in this run")
                 raise self._unavailable(done.reason[:1000], failure.permanent)
             time.sleep(pauses.pop(0))
 
-    def _git(self, folder: Path, *arguments: str) -> Finished:
+    def _git(self, folder: Path, *arguments: str) -> GitResult:
         limits = self._limits
         environment = service_environment("http:https") if self._access.restricted else user_environment()
         git = Git(folder, environment, _SETTINGS | silence_limit(limits.silence_seconds), cwd=folder)

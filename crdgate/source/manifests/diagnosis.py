@@ -6,7 +6,7 @@ import re
 import yaml
 
 from crdgate.core.limits import Limits
-from crdgate.source.manifests.faults import Fault, Unrendered, refused, too_deep
+from crdgate.source.manifests.faults import ParseError, Unrendered, refused, too_deep
 
 _CONFLICT = re.compile(r"^(?:<{7}|>{7})(?: |$)|^={7}$", re.MULTILINE)
 _FENCE = re.compile(r"^```", re.MULTILINE)
@@ -38,9 +38,9 @@ _CAUSES = {
 _POINT_AT_START = ("could not find expected ':'", "did not find expected ','", "found unexpected end of stream")
 
 
-def diagnose(error: Exception, text: str, offset: int, limits: Limits) -> Fault:
+def diagnose(error: Exception, text: str, offset: int, limits: Limits) -> ParseError:
     """Explains an error met in `text`, which starts at `offset` in its file."""
-    if isinstance(error, Fault) and error.rule != "yaml.syntax":
+    if isinstance(error, ParseError) and error.rule != "yaml.syntax":
         return error
     if conflict := _CONFLICT.search(text):
         cause = "it holds the markers of an unresolved merge conflict"
@@ -70,8 +70,8 @@ def diagnose(error: Exception, text: str, offset: int, limits: Limits) -> Fault:
     return fault
 
 
-def _as_reported(error: Exception, text: str, offset: int) -> Fault:
-    if isinstance(error, Fault):
+def _as_reported(error: Exception, text: str, offset: int) -> ParseError:
+    if isinstance(error, ParseError):
         return error
     if isinstance(error, json.JSONDecodeError):
         cause = f"it is not valid JSON ({error.msg.removesuffix(' at').removesuffix(' starting').lower()})"

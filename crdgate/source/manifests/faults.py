@@ -3,7 +3,7 @@
 from crdgate.core.limits import Limits
 
 
-class Fault(Exception):
+class ParseError(Exception):
     """`offset` counts characters from the start of the file. No text here quotes a value: it may be a Secret's."""
 
     def __init__(self, offset: int, message: str, help: str, rule: str = "yaml.syntax") -> None:
@@ -14,7 +14,7 @@ class Fault(Exception):
         self.rule = rule
 
 
-class Unrendered(Fault):
+class Unrendered(ParseError):
     """The parser stopped on a line that holds the braces of a template."""
 
 
@@ -24,22 +24,22 @@ class Expansion:
     characters = 0
 
 
-def refused(offset: int, cause: str, help: str, kind: type[Fault] = Fault) -> Fault:
+def refused(offset: int, cause: str, help: str, kind: type[ParseError] = ParseError) -> ParseError:
     return kind(offset, f"kubectl will refuse this document: {cause}", help)
 
 
-def too_deep(offset: int, limits: Limits) -> Fault:
+def too_deep(offset: int, limits: Limits) -> ParseError:
     message = f"this document is nested more than {limits.nesting} levels deep, so it was not checked"
-    return Fault(offset, message, "flatten it", "yaml.limit")
+    return ParseError(offset, message, "flatten it", "yaml.limit")
 
 
-def too_many_nodes(offset: int, limits: Limits) -> Fault:
+def too_many_nodes(offset: int, limits: Limits) -> ParseError:
     message = f"this document has more than {limits.nodes:,} nodes once aliases are expanded, so it was not checked"
-    return Fault(offset, message, "split it, or use fewer nested aliases", "yaml.limit")
+    return ParseError(offset, message, "split it, or use fewer nested aliases", "yaml.limit")
 
 
-def too_much_text(offset: int, limits: Limits) -> Fault:
+def too_much_text(offset: int, limits: Limits) -> ParseError:
     message = (
         f"this file's aliases expand to more than {limits.file_bytes:,} characters, so this document was not checked"
     )
-    return Fault(offset, message, "use fewer aliases of large values", "yaml.limit")
+    return ParseError(offset, message, "use fewer aliases of large values", "yaml.limit")

@@ -8,7 +8,7 @@ from crdgate.core.findings import Finding, Location, Severity, format_path
 from crdgate.core.limits import DEFAULT_LIMITS, Limits
 from crdgate.source.manifests import json_values, simple_yaml
 from crdgate.source.manifests.document import Document, identity
-from crdgate.source.manifests.faults import Expansion, Fault, Unrendered, refused
+from crdgate.source.manifests.faults import Expansion, ParseError, Unrendered, refused
 from crdgate.source.manifests.positions import Node
 from crdgate.source.manifests.source import Part, SourceText, decode, first_undecodable
 
@@ -105,7 +105,7 @@ class _Reader:
                 if crowded:
                     json_values.refuse_crowded(text, opening.end(), start, self.limits)
                 value, repeats, stop = json_values.build(text, opening.end(), start, self.limits)
-            except Fault as fault:
+            except ParseError as fault:
                 return self._unread(fault, start + done, end)
             except ValueError as error:
                 from crdgate.source.manifests.diagnosis import diagnose
@@ -119,7 +119,7 @@ class _Reader:
         # As kubectl does, read as YAML whatever turned out not to be JSON.
         return self._read_yaml(text[done:], start + done, json_error)
 
-    def _read_yaml(self, text: str, start: int, json_error: Fault | None) -> None:
+    def _read_yaml(self, text: str, start: int, json_error: ParseError | None) -> None:
         end = start + len(text)
         if simple := simple_yaml.build(text, self.limits):
             return self._add(simple, (start, end, "yaml"), False)
@@ -129,7 +129,7 @@ class _Reader:
 
         try:
             value, repeats, dots = yaml_values.build(text, start, self.limits, self._expansion)
-        except (Fault, YAMLError, UnicodeDecodeError) as error:
+        except (ParseError, YAMLError, UnicodeDecodeError) as error:
             from crdgate.source.manifests.diagnosis import diagnose
 
             is_json = json_error and isinstance(error, YAMLError)
@@ -139,7 +139,7 @@ class _Reader:
         if dots is not None and (more := _CONTENT.search(self.source.text, dots, end)):
             self._add(value, (start, more.start(), "yaml"), repeats)
             message = "kubectl will silently ignore this text, because it follows `...` with no `---`"
-            return self._unread(Fault(more.end() - 1, message, "put a `---` line before it"), more.start(), end)
+            return self._unread(ParseError(more.end() - 1, message, "put a `---` line before it"), more.start(), end)
         return self._add(value, (start, end, "yaml"), repeats)
 
     def _add(self, value: Any, part: Part, repeats: bool) -> None:
@@ -149,14 +149,14 @@ class _Reader:
         if repeats:
             self._report_repeats(Document(value, self.source, part), part)
 
-    def _unread(self, fault: Fault, start: int, end: int) -> None:
+    def _unread(self, fault: ParseError, start: int, end: int) -> None:
         self.source.parts.append((start, end, "unread"))
         self.is_template |= isinstance(fault, Unrendered)
         text = self.source.text[start:end]
         kind, name = _KIND.search(text), _NAME.search(text)
         self._report(fault, {"kind": kind and kind[1], "metadata": {"name": name and name[1]}})
 
-    def _report(self, fault: Fault, value: Any = None, severity: Severity = "error") -> None:
+    def _report(self, fault: ParseError, value: Any = None, severity: Severity = "error") -> None:
         finding = Finding(rule=fault.rule, severity=severity, message=fault.message, help=fault.help, **identity(value))
         self._pending.setdefault(fault.offset, (finding, fault.offset + 1))
 
@@ -194,7 +194,9 @@ class _Reader:
         in_a_value = any(
             "\ufffd" in (node.text or "") or "\ufffd" in "".join(node.fields or ()) for node in self._nodes()
         )
-        self._report(Fault(offset, message, "save the file as UTF-8"), severity="error" if in_a_value else "warning")
+        self._report(
+            ParseError(offset, message, "save the file as UTF-8"), severity="error" if in_a_value else "warning"
+        )
 
     def _nodes(self) -> Iterator[Node]:
         for part in self.source.parts:

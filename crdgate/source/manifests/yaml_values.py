@@ -19,7 +19,7 @@ from yaml import (
 from yaml._yaml import CParser
 
 from crdgate.core.limits import Limits
-from crdgate.source.manifests.faults import Expansion, Fault, refused, too_deep, too_many_nodes, too_much_text
+from crdgate.source.manifests.faults import Expansion, ParseError, refused, too_deep, too_many_nodes, too_much_text
 from crdgate.source.manifests.scalars import NUMBER_STARTS, TAG, WORDS, BadScalar, as_key, as_value, resolve
 
 # To kubectl `[a:]` holds the text `a:`. libyaml refuses it, so it is shown another character there.
@@ -200,7 +200,7 @@ def _aliased(anchor: _Anchor | None, offset: int) -> _Anchor:
         raise refused(offset, cause, "quote the value if it is text; an anchor does not reach past `---`")
     if anchor.open:
         message = "this alias is inside the value that it names, so the document never ends; kubectl will refuse it"
-        raise Fault(offset, message, "break the cycle: move the alias out of its anchor's value", "yaml.limit")
+        raise ParseError(offset, message, "break the cycle: move the alias out of its anchor's value", "yaml.limit")
     return anchor
 
 
@@ -213,9 +213,9 @@ def _check_expansion(nodes: int, depth: int, characters: int, offset: int, limit
         raise too_much_text(offset, limits)
 
 
-def _collection_as_key(offset: int) -> Fault:
+def _collection_as_key(offset: int) -> ParseError:
     return refused(offset, "a mapping or a list is used as a key", "quote it if it is text")
 
 
-def _bad_merge(offset: int) -> Fault:
+def _bad_merge(offset: int) -> ParseError:
     return refused(offset, "`<<` merges only a mapping, or a list of mappings", "give it an alias of a mapping")

@@ -66,7 +66,7 @@ def silence_limit(seconds: float) -> dict[str, str]:
     return {"http.lowSpeedLimit": "1", "http.lowSpeedTime": str(max(1, round(seconds)))}
 
 
-class Failure(enum.Enum):
+class GitFailure(enum.Enum):
     """Why git failed. It tells only in words, so each value is a pattern for its stderr. The first to match holds."""
 
     SILENT = r"operation too slow|RPC failed; curl 28"
@@ -90,14 +90,14 @@ class Failure(enum.Enum):
 
     @property
     def outage(self) -> bool:
-        return self in (Failure.SILENT, Failure.UNREACHABLE, Failure.OVERLOADED)
+        return self in (GitFailure.SILENT, GitFailure.UNREACHABLE, GitFailure.OVERLOADED)
 
     @property
     def permanent(self) -> bool:
-        return not self.outage and self is not Failure.OTHER
+        return not self.outage and self is not GitFailure.OTHER
 
 
-class Finished(NamedTuple):
+class GitResult(NamedTuple):
     code: int
     output: bytes
     errors: str
@@ -107,9 +107,9 @@ class Finished(NamedTuple):
         return self.output.decode(errors="replace")
 
     @property
-    def failure(self) -> Failure:
+    def failure(self) -> GitFailure:
         unquoted = re.sub(r"'[^'\s]*/[^'\s]*'", "''", self.errors)  # a URL or a path may hold any of the words
-        return next(each for each in Failure if re.search(each.value, unquoted, re.IGNORECASE))
+        return next(each for each in GitFailure if re.search(each.value, unquoted, re.IGNORECASE))
 
     @property
     def reason(self) -> str:
@@ -163,7 +163,7 @@ class Git:
         deadline: float = math.inf,
         output_bytes: float = math.inf,
         repository_bytes: float = math.inf,
-    ) -> Finished:
+    ) -> GitResult:
         """Raises `TimeoutError` at the `time.monotonic()` deadline, `TooMuchOutput` or `RepositoryTooLarge`."""
         watched = min(deadline, output_bytes, repository_bytes) < math.inf
         with self.start(*arguments, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
@@ -180,7 +180,7 @@ class Git:
                     if repository_bytes < math.inf and self._size() > repository_bytes:
                         raise RepositoryTooLarge(f"it is over the limit of {repository_bytes:,} bytes")
                     if ended:
-                        return Finished(process.returncode, output, errors.decode(errors="replace"))
+                        return GitResult(process.returncode, output, errors.decode(errors="replace"))
                     if time.monotonic() > deadline:
                         raise TimeoutError
             finally:

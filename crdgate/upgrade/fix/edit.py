@@ -12,7 +12,7 @@ from yaml import YAMLError
 
 from crdgate.core.findings import FieldPath
 from crdgate.source.manifests import parse
-from crdgate.source.manifests.faults import Fault
+from crdgate.source.manifests.faults import ParseError
 from crdgate.source.manifests.positions import Node
 from crdgate.source.manifests.scalars import resolve
 from crdgate.source.objects import value_at
@@ -168,7 +168,7 @@ def edited(text: str, is_json: bool, edit: Edit) -> str:
         result = new.text.removesuffix(ending)
         if read_values(result) == [expected] and _comments(new) == _comments(old):
             return result
-    except (YAMLError, Fault):
+    except (YAMLError, ParseError):
         pass
     raise CannotFix(ANCHORS if old.has_aliases else UNSURE)
 

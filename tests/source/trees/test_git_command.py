@@ -5,9 +5,9 @@ import time
 import pytest
 
 from crdgate.source.trees.git_command import (
-    Failure,
-    Finished,
     Git,
+    GitFailure,
+    GitResult,
     TooMuchOutput,
     service_environment,
     user_environment,
@@ -30,13 +30,13 @@ def ls_remote(url):
 @pytest.mark.parametrize(
     ("status", "failure", "permanent"),
     [
-        (302, Failure.REDIRECTED, True),
-        (401, Failure.LOGIN_REFUSED, True),
-        (403, Failure.REFUSED, True),
-        (404, Failure.NO_REPOSITORY, True),
-        (408, Failure.OVERLOADED, False),
-        (429, Failure.OVERLOADED, False),
-        (503, Failure.OVERLOADED, False),
+        (302, GitFailure.REDIRECTED, True),
+        (401, GitFailure.LOGIN_REFUSED, True),
+        (403, GitFailure.REFUSED, True),
+        (404, GitFailure.NO_REPOSITORY, True),
+        (408, GitFailure.OVERLOADED, False),
+        (429, GitFailure.OVERLOADED, False),
+        (503, GitFailure.OVERLOADED, False),
     ],
 )
 def test_a_servers_answer_is_lasting_or_an_outage(status, failure, permanent):
@@ -47,11 +47,11 @@ def test_a_servers_answer_is_lasting_or_an_outage(status, failure, permanent):
 
 
 def test_other_failures_are_told_apart(repo, tmp_path):
-    assert ls_remote(f"http://127.0.0.1:{free_port()}/app").failure is Failure.UNREACHABLE
-    assert ls_remote(str(tmp_path / "none")).failure is Failure.NO_REPOSITORY
-    assert ls_remote("git://127.0.0.1/app").failure is Failure.REFUSED
+    assert ls_remote(f"http://127.0.0.1:{free_port()}/app").failure is GitFailure.UNREACHABLE
+    assert ls_remote(str(tmp_path / "none")).failure is GitFailure.NO_REPOSITORY
+    assert ls_remote("git://127.0.0.1/app").failure is GitFailure.REFUSED
     git = Git(repo.path / ".git", service_environment("file"))
-    assert git.run("fetch", str(repo.path), "refs/heads/certificate").failure is Failure.NO_REF
+    assert git.run("fetch", str(repo.path), "refs/heads/certificate").failure is GitFailure.NO_REF
 
 
 @pytest.mark.parametrize(
@@ -64,7 +64,7 @@ def test_other_failures_are_told_apart(repo, tmp_path):
     ],
 )
 def test_what_is_not_known_to_last_may_pass_but_is_no_outage(errors):
-    failure = Finished(128, b"", errors).failure
+    failure = GitResult(128, b"", errors).failure
     assert not (failure.permanent or failure.outage)
 
 

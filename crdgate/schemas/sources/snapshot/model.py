@@ -11,11 +11,11 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from crdgate.core.cache import PARSED
+from crdgate.core.cache import PARSED_SIZE_FACTOR
 from crdgate.core.errors import CouldNotRun
 from crdgate.core.kube_version import KubeVersion
 from crdgate.schemas.catalog import Definition
-from crdgate.source.objects import Manifest, Unwritten
+from crdgate.source.objects import FileOrigin, Manifest
 
 if TYPE_CHECKING:
     from crdgate.schemas.builtin import Builtins
@@ -132,7 +132,7 @@ class Snapshot:
         self._content, self.label = content, label
         self.kube_version = KubeVersion.parse(content["kubernetes"])
         self.taken_at = datetime.fromisoformat(content["taken_at"]).astimezone(UTC)
-        origin = Unwritten(label)
+        origin = FileOrigin(label)
         self.definitions = [Definition(Manifest(crd, origin), label) for crd in content["definitions"]]
         # ValidatingAdmissionPolicies, their bindings and params, and every Namespace
         self.policies = [Manifest(each, origin) for each in content["policies"]]
@@ -145,7 +145,7 @@ class Snapshot:
 
     @property
     def weight(self) -> int:
-        return PARSED * len(marshal.dumps(self._content))
+        return PARSED_SIZE_FACTOR * len(marshal.dumps(self._content))
 
     @cached_property
     def digest(self) -> str:

@@ -1,4 +1,4 @@
-"""Parsed CRDs are kept on disk, and a run that finds them says just what a cold one says."""
+"""Parsed CRDs are cached on disk, and a run that finds them says just what a cold one says."""
 
 import dataclasses
 import os
@@ -11,7 +11,7 @@ from crdgate.core.limits import DEFAULT_LIMITS
 from crdgate.policy import loading
 from crdgate.source import inputs
 from crdgate.source.inputs import Reader, from_bytes
-from crdgate.source.manifests import document
+from crdgate.source.manifests import cache as document_cache
 from tests.support.engine import check_files
 
 PADDING = b"# " + b"x" * 5000 + b"\n"
@@ -50,7 +50,7 @@ def parsed(monkeypatch):
 
 
 def entries():
-    return sorted((cache.cache_folder() / document.SHELF).glob("*"))
+    return sorted((cache.cache_folder() / document_cache.CACHE_NAME).glob("*"))
 
 
 def check(crds, name="crds.yaml"):
@@ -87,7 +87,7 @@ def test_an_edited_file_is_read_again():
 
 def test_other_reading_code_finds_nothing(parsed, monkeypatch):
     check(CRD)
-    monkeypatch.setattr(document, "reading_code", lambda: "edited")
+    monkeypatch.setattr(document_cache, "_parser_fingerprint", lambda: "edited")
     check(CRD)
     assert parsed.count("crds.yaml") == 2
 
@@ -100,7 +100,7 @@ def test_a_cached_file_is_still_held_to_lower_limits():
 
 
 @pytest.mark.parametrize("rest", [b"---\n" + SECRET, b"---\n" + SECRET + b"  - [\n", b"metadata: {name: twice}\n"])
-def test_a_file_with_a_secret_or_a_fault_is_not_kept(rest):
+def test_a_file_with_a_secret_or_a_fault_is_not_cached(rest):
     check(CRD + rest)
     assert entries() == []
 
@@ -121,10 +121,10 @@ def test_a_cache_that_cannot_be_written_changes_nothing(tmp_path, monkeypatch):
     assert check(CRD) == cold
 
 
-def test_the_shelf_stays_within_its_bound_and_keeps_what_is_used(monkeypatch, parsed):
+def test_the_cache_stays_within_its_bound_and_keeps_what_is_used(monkeypatch, parsed):
     check(CRD, "used.yaml")
     bound = 5 * entries()[0].stat().st_size
-    monkeypatch.setattr(document, "SHELF_BYTES", bound)
+    monkeypatch.setattr(document_cache, "MAX_CACHE_BYTES", bound)
     monkeypatch.setattr(cache, "_room", {})
     for number in range(12):
         for entry in entries():

@@ -1,0 +1,62 @@
+"""The disk cache of parsed documents, for large files of CRDs."""
+
+from __future__ import annotations
+
+import marshal
+import sys
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+from crdgate.core.cache import cache_key, read_cached, write_cached
+from crdgate.core.limits import Limits
+from crdgate.source.manifests.document import Document
+from crdgate.source.manifests.source import SourceText, decode
+
+CACHE_NAME = "parsed"
+
+
+MAX_CACHE_BYTES = 256 * 1024 * 1024
+
+
+class DocumentCache:
+    """One file's place in the cache. Positions are worked out from its text on demand, as they always are."""
+
+    def __init__(self, file: str, data: bytes, limits: Limits) -> None:
+        self._file, self._data = file, data
+        code = _parser_fingerprint()
+        self._key = code and cache_key(code, repr(limits), data)
+
+    def get(self) -> list[Document] | None:
+        if not self._key or (stored := read_cached(CACHE_NAME, self._key, touch=True)) is None:
+            return None
+        source = SourceText(self._file, decode(self._data))
+        try:
+            source.parts, entries = marshal.loads(stored)
+            return [Document(value, source, part, prefix) for value, part, prefix in entries]
+        except (EOFError, ValueError, TypeError):
+            return None
+
+    def put(self, documents: list[Document]) -> None:
+        """Stores their values, so none may be a Secret. The rest of the file's text is not stored."""
+        if not self._key or not documents:
+            return
+        entries = [(each.value, *each.written[1:]) for each in documents]
+        try:
+            stored = marshal.dumps((documents[0].written[0].parts, entries))
+        except ValueError:  # nested too deeply
+            return
+        write_cached(CACHE_NAME, self._key, stored, shelf_bytes=MAX_CACHE_BYTES)
+
+
+@cache
+def _parser_fingerprint() -> str:
+    """Changes with whatever decides how a file is read. Empty, so that nothing is kept, if that cannot be told."""
+    yaml = find_spec("yaml")  # its first file names its version, and is quicker to read than to import
+    own = sorted(Path(__file__).parent.rglob("*.py"))
+    if not (own and yaml and yaml.origin):
+        return ""
+    try:
+        return cache_key(sys.version, *(file.read_bytes() for file in (*own, Path(yaml.origin))))
+    except OSError:
+        return ""
