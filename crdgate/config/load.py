@@ -1,4 +1,4 @@
-"""Reads `.crdgate.yaml`, and refuses whatever is wrong in it by line."""
+"""Loads `.crdgate.yaml`. Errors name their line."""
 
 from __future__ import annotations
 
@@ -18,14 +18,7 @@ SETTINGS_FILE = ".crdgate.yaml"
 _MISNAMED = ".crdgate.yml"
 
 if TYPE_CHECKING:
-    from typing import Protocol
-
-    class Files(Protocol):
-        """The part of a `crdgate.source.trees.Tree` that is needed here."""
-
-        def children(self, folder: str) -> list[str]: ...
-
-        def read(self, path: str, max_bytes: int) -> bytes: ...
+    from crdgate.source.trees import Tree
 
 
 def settings_schema() -> dict[str, Any]:
@@ -33,7 +26,7 @@ def settings_schema() -> dict[str, Any]:
     return schema
 
 
-def load_settings(tree: Files, limits: Limits = DEFAULT_LIMITS) -> Settings:
+def load_settings(tree: Tree, limits: Limits = DEFAULT_LIMITS) -> Settings:
     names = tree.children("")
     if SETTINGS_FILE in names:
         return parse_settings(tree.read(SETTINGS_FILE, limits.file_bytes), limits)

@@ -1,4 +1,4 @@
-"""What `.crdgate.yaml` says. Paths are normalised, and "" is the root. Lines take no part in comparisons."""
+"""The contents of `.crdgate.yaml`. Paths are normalised, and "" is the root. Comparisons ignore `line`."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ class CrdSource:
 
     @property
     def label(self) -> str:
-        """For reports, so with no credentials."""
+        """The source as reports show it, with no credentials."""
         if self.git:
             return without_credentials(self.git) + _after("@", self.ref) + _after("#", self.path)
         if self.helm:
@@ -59,26 +59,26 @@ def parse_source(text: str) -> CrdSource:
         rest, _, path = text.removeprefix("git+").partition("#")
         url, ref = _split_version(rest)
         if not url or ref == "":
-            raise _misspelt(text, "git+URL@REF#PATH")
+            raise _bad_source(text, "git+URL@REF#PATH")
         return CrdSource(git=url, ref=ref, path=inside_path(path.lstrip("/")))
     if text.startswith(("helm+", "oci://")):
         chart, version = _split_version(text.removeprefix("helm+"))
         if tagged := _OCI_TAG.fullmatch(chart):
             chart, version = tagged[1], version or tagged[2]
         if not version or not re.fullmatch(r"(https?|oci)://[^/]+/.+", chart):
-            raise _misspelt(text, "oci://HOST/CHART@VERSION or helm+https://HOST/CHART@VERSION")
+            raise _bad_source(text, "oci://HOST/CHART@VERSION or helm+https://HOST/CHART@VERSION")
         return CrdSource(helm=chart, version=version)
     if text.startswith(("https://", "http://")):
         url, pinned, digest = text.partition("#sha256=")
         if pinned and not re.fullmatch(r"[0-9a-fA-F]{64}", digest):
-            raise _misspelt(text, "URL#sha256=DIGEST, with 64 hexadecimal digits")
+            raise _bad_source(text, "URL#sha256=DIGEST, with 64 hexadecimal digits")
         return CrdSource(url=url, sha256=digest.lower() or None)
     if text.startswith("snapshot:"):
         if text == "snapshot:":
-            raise _misspelt(text, "snapshot:NAME")
+            raise _bad_source(text, "snapshot:NAME")
         return CrdSource(snapshot=text.removeprefix("snapshot:"))
     if not text or re.match(r"[a-z0-9+]+://", text):
-        raise _misspelt(text, "a path, an https URL, git+URL@REF#PATH, helm+URL/CHART@VERSION or snapshot:NAME")
+        raise _bad_source(text, "a path, an https URL, git+URL@REF#PATH, helm+URL/CHART@VERSION or snapshot:NAME")
     return CrdSource(path=text)
 
 
@@ -103,7 +103,7 @@ def _after(mark: str, text: str | None) -> str:
     return mark + text if text else ""
 
 
-def _misspelt(text: str, form: str) -> CouldNotRun:
+def _bad_source(text: str, form: str) -> CouldNotRun:
     return CouldNotRun(f"{without_credentials(text)!r} is not a source of CRDs. Write it as {form}.")
 
 

@@ -1,4 +1,4 @@
-"""Holds a YAML document that a person wrote to a JSON Schema, and says what is wrong by line, in plain words."""
+"""Validates a hand-written YAML document against a JSON Schema, with a plain message and a line for each error."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from crdgate.source.manifests import Document, parse
 if TYPE_CHECKING:
     from jsonschema import ValidationError
 
-MOST_FAULTS = 10
+_MAX_ERRORS = 10
 _TYPES = {
     "object": "a mapping",
     "array": "a list",
@@ -29,11 +29,12 @@ _TYPES = {
 
 def read_documents(file: str, data: bytes, limits: Limits) -> list[Document]:
     """The documents that are not empty. Raises CouldNotRun on bad syntax or a repeated key."""
-    parsed = parse(file, data, limits)
+    parsed = parse(file, data, limits, for_kubectl=False)
     for finding in parsed.findings:
         if finding.severity == "error":
-            cause = finding.message.removeprefix("kubectl will refuse this document: ")
-            raise CouldNotRun(f"{file}:{finding.line}: {cause}. {finding.help[:1].upper()}{finding.help[1:]}.")
+            raise CouldNotRun(
+                f"{file}:{finding.line}: {finding.message}. {finding.help[:1].upper()}{finding.help[1:]}."
+            )
     return parsed.documents
 
 
@@ -43,7 +44,7 @@ def refusal(document: Document, path: FieldPath, cause: str) -> CouldNotRun:
 
 
 def validated(document: Document, schema: Mapping[str, Any]) -> Any:
-    """The document's value, if the schema takes it. Otherwise raises CouldNotRun, with one fault a line.
+    """The document's value, if it is valid. Otherwise raises CouldNotRun, with one error per line.
 
     Where the schema wants text, an unquoted `1.30` or `off` is taken as written. An empty list or mapping is absent.
     Beside a `pattern` or a choice of schemas, `patternErrorMessage` or `errorMessage` says what is wanted.
@@ -53,26 +54,26 @@ def validated(document: Document, schema: Mapping[str, Any]) -> Any:
     validator = validator_for(schema)(schema)
     value = json.loads(json.dumps(document.value))  # a copy in which aliases share nothing
     errors = list(validator.iter_errors(value))
-    while sum(_reread(document, value, error) for error in errors):
+    while sum(_coerce(document, value, error) for error in errors):
         errors = list(validator.iter_errors(value))
     if not errors:
         return value
     # A misspelt key explains the one that is missing, and a wrong type whatever else is said of that value.
     causes = ("type", "additionalProperties")
     explained = {tuple(error.absolute_path) for error in errors if error.validator in causes}
-    faults = {
+    messages = {
         (document.locate(path).line or 0, cause)
         for error in errors
         if error.validator in causes or tuple(error.absolute_path) not in explained
         for path, cause in _explain(error)
     }
-    lines = [f"{document.file}:{line}: {cause}" for line, cause in sorted(faults)]
-    more = [f"and {len(lines) - MOST_FAULTS} more."] if len(lines) > MOST_FAULTS else []
-    raise CouldNotRun("\n".join(lines[:MOST_FAULTS] + more))
+    lines = [f"{document.file}:{line}: {cause}" for line, cause in sorted(messages)]
+    more = [f"and {len(lines) - _MAX_ERRORS} more."] if len(lines) > _MAX_ERRORS else []
+    raise CouldNotRun("\n".join(lines[:_MAX_ERRORS] + more))
 
 
-def choices(word: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest of the known names, or else all of them."""
+def _suggestion(word: str, known: Iterable[str]) -> str:
+    """A sentence that suggests the closest known name, or else lists them all."""
     import difflib
 
     names = {name.lower(): name for name in known}
@@ -80,8 +81,8 @@ def choices(word: str, known: Iterable[str]) -> str:
     return f"Did you mean `{names[near[0]]}`?" if near else f"Use one of: {', '.join(names.values())}."
 
 
-def _reread(document: Document, root: Any, error: ValidationError) -> bool:
-    """Mends the value that the error is about, if YAML read it otherwise than it was meant."""
+def _coerce(document: Document, root: Any, error: ValidationError) -> bool:
+    """Fixes a value in `root` that YAML gave an unintended type. Returns whether it changed anything."""
     path = tuple(error.absolute_path)
     if not path or error.validator not in ("type", "enum") or isinstance(error.instance, str | list | dict):
         return False
@@ -113,7 +114,7 @@ def _explain(error: ValidationError) -> Iterator[tuple[FieldPath, str]]:
             known = schema.get("properties", {})
             for key in value.keys() - known.keys():
                 place = f" in {subject}" if path else ""
-                yield (*path, key), f"`{_printable(key)}` is not a known key{place}. {choices(key, known)}"
+                yield (*path, key), f"`{_printable(key)}` is not a known key{place}. {_suggestion(key, known)}"
         case "required":
             yield from ((path, f"{subject} needs `{key}`.") for key in wanted if key not in value)
         case "dependentRequired":
@@ -126,7 +127,7 @@ def _explain(error: ValidationError) -> Iterator[tuple[FieldPath, str]]:
             names = [wanted] if isinstance(wanted, str) else wanted
             yield path, f"{subject} must be {' or '.join(_TYPES[name] for name in names)}, but is {_shown(value)}."
         case "enum":
-            yield path, f"{subject} cannot be {_shown(value)}. {choices(str(value), map(str, wanted))}"
+            yield path, f"{subject} cannot be {_shown(value)}. {_suggestion(str(value), map(str, wanted))}"
         case "pattern":
             advice = schema.get("patternErrorMessage", f"It must match {wanted}.")
             lead = "has a key that " if "propertyNames" in error.absolute_schema_path else ""

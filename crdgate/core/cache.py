@@ -1,6 +1,7 @@
-"""Results kept by content: on disk, and in the memory of a process that checks many commits.
+"""Content-addressed caches: on disk, and in the memory of a process that checks many commits.
 
-A key holds everything that its value depends on, so nothing is ever invalidated. What is missing or damaged is a miss.
+A key holds everything that its value depends on, so nothing is ever invalidated: unused entries age out.
+A missing or damaged entry is a miss.
 """
 
 from __future__ import annotations
@@ -16,7 +17,13 @@ from typing import Any, TypeVar
 from crdgate import __version__
 
 _DIGEST_BYTES = 32
-_room: dict[Path, int] = {}  # what this process may still write to a bounded shelf before it measures it again
+_room: dict[Path, int] = {}  # bytes that this process may write to a bounded cache before measuring it again
+
+Value = TypeVar("Value")
+
+PARSED_SIZE_FACTOR = 8  # bytes in memory for a byte of YAML, with its text
+_ENTRY_BYTES = 400
+_LEAST_GROWTH = 4 * 2**20
 
 
 def cache_folder() -> Path:
@@ -31,9 +38,9 @@ def cache_key(*parts: str | bytes) -> str:
     return digest.hexdigest()
 
 
-def read_cached(shelf: str, key: str, touch: bool = False) -> bytes | None:
-    """With `touch`, the entry counts as new again, and so is among the last to be removed."""
-    file = cache_folder() / shelf / key
+def read_cached(cache_name: str, key: str, touch: bool = False) -> bytes | None:
+    """`touch` marks the entry as recently used, so that it is evicted last."""
+    file = cache_folder() / cache_name / key
     try:
         stored = file.read_bytes()
     except OSError:
@@ -45,17 +52,17 @@ def read_cached(shelf: str, key: str, touch: bool = False) -> bytes | None:
     return data if hashlib.sha256(data).digest() == stored[:_DIGEST_BYTES] else None
 
 
-def write_cached(shelf: str, key: str, data: bytes, shelf_bytes: int | None = None) -> None:
-    """Only its owner can read the file, since rendered output may hold Secrets.
+def write_cached(cache_name: str, key: str, data: bytes, max_bytes: int | None = None) -> None:
+    """Only the owner can read the file, since rendered output may hold Secrets.
 
-    Past `shelf_bytes`, the shelf's oldest entries make room.
+    Past `max_bytes`, the oldest entries of that cache are evicted.
     """
     import tempfile
 
-    folder = cache_folder() / shelf
+    folder = cache_folder() / cache_name
     with contextlib.suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
-        if shelf_bytes is not None and not _make_room(folder, _DIGEST_BYTES + len(data), shelf_bytes):
+        if max_bytes is not None and not _make_room(folder, _DIGEST_BYTES + len(data), max_bytes):
             return
         descriptor, temporary = tempfile.mkstemp(dir=folder)
         try:
@@ -66,12 +73,12 @@ def write_cached(shelf: str, key: str, data: bytes, shelf_bytes: int | None = No
             os.unlink(temporary)
 
 
-def _make_room(folder: Path, wanted: int, most: int) -> bool:
-    if wanted > most // 2:
+def _make_room(folder: Path, needed: int, max_bytes: int) -> bool:
+    if needed > max_bytes // 2:
         return False
-    if _room.get(folder, 0) < wanted:
-        # Room for many more, or a run over thousands of files would list the shelf for each.
-        _room[folder] = max(wanted, most // 8)
+    if _room.get(folder, 0) < needed:
+        # Room for many more, or a run over thousands of files would list the folder for each.
+        _room[folder] = max(needed, max_bytes // 8)
         entries = []
         for file in folder.iterdir():
             with contextlib.suppress(OSError):  # another run removed it
@@ -80,31 +87,24 @@ def _make_room(folder: Path, wanted: int, most: int) -> bool:
         taken = _room[folder]
         for _, size, file in sorted(entries, reverse=True):
             taken += size
-            if taken > most:
+            if taken > max_bytes:
                 file.unlink(missing_ok=True)
-    _room[folder] -= wanted
+    _room[folder] -= needed
     return True
 
 
-Value = TypeVar("Value")
-
-PARSED_SIZE_FACTOR = 8  # bytes in memory for a byte of YAML, with its text
-ENTRY_BYTES = 400
-_LEAST_GROWTH = 4 * 2**20
-
-
 class MemoryCache:
-    """Weights are estimates, in bytes. Whoever gets a value shares it with later runs, and must not change it."""
+    """Weights are estimated sizes in bytes. Values are shared with later runs, so callers must not change them."""
 
     def __init__(self) -> None:
         self.weight = 0
-        self._used: dict[Hashable, tuple[Any, int]] = {}  # since it last aged
+        self._used: dict[Hashable, tuple[Any, int]] = {}  # since the last eviction
         self._unused: dict[Hashable, tuple[Any, int]] = {}
         self._weight_when_aged = 0
-        self._weighing = threading.Lock()
+        self._lock = threading.Lock()
 
     def get(self, key: Hashable) -> Any:
-        """None if it is not known."""
+        """The value, or None on a miss."""
         if (entry := self._used.get(key)) is None:
             if (entry := self._unused.pop(key, None)) is None:
                 return None
@@ -116,13 +116,13 @@ class MemoryCache:
         return [entry[0] if (entry := used(key)) else self.get(key) for key in keys]
 
     def put(self, key: Hashable, value: object, weight: int = 0) -> None:
-        with self._weighing:
+        with self._lock:
             replaced = self._used.get(key) or self._unused.pop(key, None)
-            self._used[key] = value, weight + ENTRY_BYTES
-            self.weight += weight + ENTRY_BYTES - (replaced[1] if replaced else 0)
+            self._used[key] = value, weight + _ENTRY_BYTES
+            self.weight += weight + _ENTRY_BYTES - (replaced[1] if replaced else 0)
 
     def age(self) -> None:
-        """Each time that it has grown by a quarter, it drops what was not used since the time before."""
+        """Once the cache has grown by a quarter, evicts the entries that were not used since the last eviction."""
         if self.weight - self._weight_when_aged > max(self._weight_when_aged // 4, _LEAST_GROWTH):
             self._used, self._unused = {}, self._used
             self.weight = self._weight_when_aged = sum(weight for _, weight in self._unused.values())
@@ -132,10 +132,10 @@ class MemoryCache:
         self.weight = self._weight_when_aged = 0
 
 
-def cached(cache: MemoryCache | None, key: Hashable, work: Callable[[], Value], weight: int = 0) -> Value:
+def cached(cache: MemoryCache | None, key: Hashable, compute: Callable[[], Value], weight: int = 0) -> Value:
     if cache is None:
-        return work()
+        return compute()
     value: Value | None = cache.get(key)
     if value is None:
-        cache.put(key, value := work(), weight)
+        cache.put(key, value := compute(), weight)
     return value

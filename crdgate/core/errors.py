@@ -23,9 +23,9 @@ from crdgate.core.masking import without_credentials
 
 
 class CouldNotRun(Exception):
-    """crdgate cannot tell whether the input is right. The text names the cause, for the user.
+    """crdgate cannot tell whether the input is valid. The message names the cause, for the user.
 
-    A `permanent` error comes back on every try, as a 404 does. Any other may pass, as a 503 does. In an `outage` the
+    A `permanent` error recurs on every try, as a 404 does. Any other is transient, as a 503 is. In an `outage` the
     other side takes no calls at all, so other work should wait too.
     """
 
@@ -38,7 +38,7 @@ class CouldNotRun(Exception):
 
 
 class TreeError(CouldNotRun):
-    """A path cannot be used."""
+    """A path in a folder or a commit cannot be used."""
 
 
 class LeavesTree(TreeError):
@@ -46,11 +46,11 @@ class LeavesTree(TreeError):
 
 
 class Dangling(TreeError):
-    """Nothing is there: the path is missing, or a symlink in it leads nowhere or loops."""
+    """The path is missing, or a symlink in it leads nowhere or loops."""
 
 
 class Unreadable(TreeError):
-    """Something is there, but it cannot be read."""
+    """The path exists, but cannot be read."""
 
 
 class TooLarge(TreeError):
@@ -60,7 +60,7 @@ class TooLarge(TreeError):
 
 
 class DownloadError(CouldNotRun):
-    """Its text has no final stop, and no credentials."""
+    """A download was refused or failed. The message has no final stop and no credentials."""
 
     def __init__(self, message: str, permanent: bool | None = None) -> None:
         printable = "".join(char if char.isprintable() else " " for char in without_credentials(message))
@@ -68,11 +68,11 @@ class DownloadError(CouldNotRun):
 
 
 class NotFetched(DownloadError):
-    """It was not allowed. The text says how to allow it."""
+    """The download is not allowed. The message says how to allow it."""
 
 
 class Unavailable(DownloadError):
-    """It was tried and failed, or is not in the cache of an offline run."""
+    """The download failed, or is not in the cache of an offline run."""
 
 
 class NotFound(Unavailable):
@@ -84,7 +84,7 @@ class Unauthorized(Unavailable):
 
 
 class MirrorError(CouldNotRun):
-    """A commit cannot be had. The text holds no token."""
+    """A commit cannot be fetched. The message holds no token."""
 
     permanent = False
 
@@ -122,6 +122,6 @@ class LoginFailed(CouldNotRun):
 
 
 class LoginRefused(LoginFailed):
-    """The provider said no, or its word does not hold."""
+    """The identity provider refused the login, or its answer is not valid."""
 
     permanent = True

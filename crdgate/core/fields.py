@@ -1,20 +1,15 @@
 """Reads values that nothing has validated yet. A field of the wrong type counts as absent."""
-from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
-import hashlib
-import marshal
-from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass
-from functools import cached_property
-from types import MappingProxyType
-from typing import Any, Protocol
-from crdgate.core.findings import FieldPath, Finding, Location, Problem, format_path
-from crdgate.source.manifests import Document
+
+from crdgate.core.findings import FieldPath
+
+ABSENT = object()
 
 
 def dig(value: Any, *path: str | int) -> Any:
-    """None where there is no such field."""
+    """The value at `path`, or None if there is none."""
     for step in path:
         if isinstance(value, dict):
             value = value.get(step)
@@ -41,19 +36,26 @@ def items(value: Any, *path: str | int) -> list[Any]:
 
 
 def merged(base: Any, patch: Any) -> Any:
-    """Mappings are joined; anything else in `patch` replaces what `base` has."""
+    """Merges mappings recursively. Anything else in `patch` replaces what `base` has."""
     if type(patch) is not dict or type(base) is not dict:
         return patch
     return base | {key: merged(base.get(key), value) for key, value in patch.items()}
 
 
-ABSENT = object()  # what `value_at` gives where there is no such field
-
-
 def value_at(value: Any, path: FieldPath) -> Any:
+    """Like `dig`, but returns ABSENT for a missing field, to tell it from a null."""
     for step in path:
         if type(value) is dict:
             value = value.get(step, ABSENT)
         else:
-            value = value[step] if type(value) is list and type(step) is int and step < len(value) else ABSENT
+            value = value[step] if type(value) is list and type(step) is int and 0 <= step < len(value) else ABSENT
     return value
+
+
+def strings(value: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, str]]:
+    """Every string in the value, with its path."""
+    if isinstance(value, str):
+        yield path, value
+    elif isinstance(value, dict | list):
+        for step, each in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from strings(each, (*path, step))

@@ -1,4 +1,4 @@
-"""What a check gives back: findings, where they are, and what was left unchecked."""
+"""The result of a check: findings, their locations, and what was skipped."""
 
 from __future__ import annotations
 
@@ -52,17 +52,17 @@ class Problem:
     severity: Severity = "error"
     new: bool = True
     secret: bool = False  # its line may hold a secret, so no frame is shown
-    once: bool = False  # the same for many objects, and told for the first
-    field: FieldPath | None = None  # where the server names the field otherwise than by its path
+    once: bool = False  # the same for many objects, so reported only for the first
+    field: FieldPath | None = None  # the server's name for the field, if it differs from `path`
     moved_to: FieldPath | None = None
-    moves: tuple[tuple[FieldPath, FieldPath], ...] = ()  # from and to: the edits that surely mend it
+    moves: tuple[tuple[FieldPath, FieldPath], ...] = ()  # from and to: the field moves that are certain to fix it
     rollout: Rollout | None = None
     consequence: str | None = None  # the protection that is lost, such as "tls"
     downgrade: Downgrade | None = None
     check: str = ""  # the name of the check that found it
 
     def uncertain(self, why: str) -> Problem:
-        """The same as a warning, since it may be wrong."""
+        """This problem downgraded to a warning, since it may be wrong."""
         return dataclasses.replace(self, severity="warning", downgrade="uncertain", help=f"{self.help} {why}".strip())
 
 
@@ -113,11 +113,11 @@ class Finding:
     help: str = ""
     frame: Frame | None = None
     entry: str | None = None  # the overlay, chart or Flux or Argo CD object that rendered the object
-    schema: str | None = None  # where the schema that judged it came from
+    schema: str | None = None  # where the schema that validated it came from
     applies_to: tuple[Occurrence, ...] = ()
     downgrade: Downgrade | None = None
     exempt: str | None = None  # the reason of the exemption that made it a warning
-    moved_to: str | None = None  # where a new CRD keeps the field, if that is sure
+    moved_to: str | None = None  # where a new CRD keeps the field, if that is certain
     consequence: str | None = None  # the protection that is lost, such as "tls"
     repository: str | None = None  # that holds `file`, if it is another member of the cluster
     commit: str | None = None  # of that repository
@@ -137,7 +137,7 @@ class Finding:
         return (*place, self.rule, *subject, self.field or "", self.message, self.severity, self.new)
 
     def to_json(self) -> dict[str, Any]:
-        """As `asdict` would, which is twenty times slower."""
+        """The same as `asdict`, which is twenty times slower."""
         frame = self.frame and _fields(self.frame)
         return _fields(self) | {"frame": frame, "applies_to": tuple(map(_fields, self.applies_to))}
 
@@ -146,7 +146,7 @@ class Finding:
         frame = data.get("frame")
         if frame:
             frame = Frame(frame["first_line"], tuple(frame["lines"]), frame["width"])
-        applies_to = tuple(Occurrence(**each) for each in data.get("applies_to", ()))
+        applies_to = tuple(Occurrence(**fields) for fields in data.get("applies_to", ()))
         return cls(**{**data, "frame": frame, "applies_to": applies_to})
 
 
@@ -165,7 +165,7 @@ class Skip:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class SchemaUse:
-    """Which schema judged the objects of one kind, and how many."""
+    """Which schema validated the objects of one kind, and how many."""
 
     target: str | None = None
     api_version: str
@@ -181,7 +181,7 @@ class Result:
     checked: int = 0
     skipped: tuple[Skip, ...] = ()
     schemas: tuple[SchemaUse, ...] = ()
-    notes: tuple[str, ...] = ()  # how the run was judged, where that differs from what was asked
+    notes: tuple[str, ...] = ()  # how the run differed from what was requested
 
     @property
     def passed(self) -> bool:

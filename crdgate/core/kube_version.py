@@ -1,4 +1,4 @@
-"""A Kubernetes release, and the behaviour that depends on it."""
+"""A Kubernetes version, and the behaviour that depends on it."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ NEWEST_BUNDLED_MINOR = 34
 @dataclass(frozen=True, order=True, slots=True)
 class KubeVersion:
     minor: int = NEWEST_BUNDLED_MINOR
-    assumed: bool = field(default=False, compare=False)  # nobody said which; the cluster may run a newer one
+    assumed: bool = field(default=False, compare=False)  # no version was configured; the cluster may run a newer one
 
     @classmethod
     def parse(cls, text: str) -> KubeVersion:

@@ -1,8 +1,8 @@
-"""When each version of a built-in kind came, was deprecated and went, as minor releases of Kubernetes 1.x."""
+"""The Kubernetes 1.x minor in which each built-in API version was introduced, deprecated and removed."""
 
 from dataclasses import dataclass
 
-# apiVersion, came, deprecated, removed, kinds. "-" is "not yet", and 11 is "in 1.11 or before".
+# apiVersion, introduced, deprecated, removed, kinds. "-" is "not yet", and 11 is "in 1.11 or before".
 # A * marks a beta that is off by default, as every alpha is.
 _TABLE = """
 v1 11 - - Binding ConfigMap Event LimitRange Namespace Node PersistentVolume PersistentVolumeClaim Pod PodTemplate
@@ -149,6 +149,5 @@ def _read_table() -> dict[tuple[str, str, str], Lifecycle]:
     return table
 
 
-LIFECYCLES = _read_table()
-"""By group, version and kind."""
+LIFECYCLES = _read_table()  # by group, version and kind
 GROUPS = frozenset(group for group, _, _ in LIFECYCLES)

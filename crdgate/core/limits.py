@@ -1,4 +1,4 @@
-"""Bounds on untrusted input. Past one comes a quick, clear refusal."""
+"""Limits on untrusted input. Input past a limit is refused quickly, with a message."""
 
 import os
 import re
@@ -7,8 +7,8 @@ from dataclasses import dataclass, fields
 
 from crdgate.core.errors import CouldNotRun
 
-MOST_NESTING = 500  # what can be set: much deeper values would overflow the stack of Python's C code
-_FRAMES_A_LEVEL = 20
+MOST_NESTING = 500  # the highest setting: much deeper values would overflow the stack of Python's C code
+_FRAMES_PER_LEVEL = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,19 +20,19 @@ class Limits:
 
     @property
     def documents(self) -> int:
-        """In one file. No file of real manifests has so many, and each costs time however small it is."""
+        """The limit for one file. Real manifests stay far below it, and even an empty document costs time."""
         return max(self.file_bytes // 64, 1000)
 
     def deepen_stack(self) -> None:
-        """Values are walked recursively, so Python must allow for the deepest."""
-        sys.setrecursionlimit(max(sys.getrecursionlimit(), 1000 + _FRAMES_A_LEVEL * self.nesting))
+        """Raises Python's recursion limit to fit `nesting`, since values are walked recursively."""
+        sys.setrecursionlimit(max(sys.getrecursionlimit(), 1000 + _FRAMES_PER_LEVEL * self.nesting))
 
 
 DEFAULT_LIMITS = Limits()
 
 
 def limits_from_environment() -> Limits:
-    """For the command line, from the same variables as the service's."""
+    """Reads the command line's limits from the variables that the service uses too."""
     values = {}
     for field in fields(Limits):
         variable = f"CRDGATE_LIMITS__{field.name.upper()}"

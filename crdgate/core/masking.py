@@ -1,4 +1,4 @@
-"""Keeps what a URL may hold in secret out of messages."""
+"""Removes credentials from the URLs in a message."""
 
 import re
 

@@ -8,9 +8,10 @@ from collections.abc import Hashable, Iterable
 from typing import Any
 
 from crdgate.admission.api_server import Admission
+from crdgate.core.fields import ABSENT, value_at
 from crdgate.core.findings import Finding, Problem
 from crdgate.schemas.model import Schema
-from crdgate.source.objects import ABSENT, Manifest, value_at
+from crdgate.source.objects import Manifest
 
 _NEVER_INHERITED = ("render.", "coverage.nothing-checked")
 

@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from crdgate.admission.api_server import Admission
 from crdgate.admission.ratchet import same_json
+from crdgate.core.fields import value_at
 from crdgate.engine.pairing import LivePairing, Pairing, likeliest_origin
 from crdgate.engine.scenario import Dependents, Scope
 from crdgate.engine.state import ClusterState, RepositoryState, States
 from crdgate.policy.policy_set import PolicySet, TargetPolicies
 from crdgate.policy.subject import TargetContext
 from crdgate.schemas.catalog import GroupKind
-from crdgate.source.objects import Manifest, value_at
+from crdgate.source.objects import Manifest
 
 if TYPE_CHECKING:
     from crdgate.upgrade.replay import Replay

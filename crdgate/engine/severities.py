@@ -10,11 +10,12 @@ from functools import cache
 
 from crdgate.admission.api_server import Admission
 from crdgate.config import Exemption
+from crdgate.core.fields import ABSENT, value_at
 from crdgate.core.findings import FieldPath, Finding, Problem
 from crdgate.engine.config import EffectiveConfig
 from crdgate.policy.policy_set import deciding_pattern, matches_rule
 from crdgate.source.inputs import Input
-from crdgate.source.objects import ABSENT, Manifest, value_at
+from crdgate.source.objects import Manifest
 
 _VARIABLE = re.compile(r"\$\{[A-Za-z_][^}]*\}|\$\([A-Z_]+\)|\$[A-Z][A-Z_]+")
 _UNPINNED_SCHEMA = "This schema is from {source}, which may not be the version that the cluster runs."

@@ -6,9 +6,10 @@ from typing import Any
 
 import yaml
 
+from crdgate.core.fields import value_at
 from crdgate.policy.model import Example, Pack, PackRule
 from crdgate.report import rules
-from crdgate.source.objects import Manifest, value_at
+from crdgate.source.objects import Manifest
 
 
 def explanations(packs: list[Pack]) -> list[rules.Rule]:

@@ -7,12 +7,12 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from crdgate.admission.messages import show
+from crdgate.core.fields import value_at
 from crdgate.core.findings import format_path
 from crdgate.policy.paths import FieldValue, Pattern, find_fields, is_set, root_of
 from crdgate.policy.subject import Subject, shown
 from crdgate.policy.syntax import FieldRef, as_list
 from crdgate.source.manifests import Document
-from crdgate.source.objects import value_at
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,10 +10,10 @@ from itertools import repeat
 from typing import Any, NamedTuple
 
 from crdgate.admission.messages import JSON_TYPES
+from crdgate.core.fields import ABSENT, value_at
 from crdgate.core.findings import FieldPath
 from crdgate.policy.subject import Subject
 from crdgate.schemas.model import Schema
-from crdgate.source.objects import ABSENT, value_at
 
 
 class Wildcard(Enum):

@@ -7,10 +7,11 @@ from typing import Any
 
 from crdgate.admission.api_server import ApiServer
 from crdgate.admission.messages import show
+from crdgate.core.fields import value_at
 from crdgate.core.findings import FieldPath
 from crdgate.render.model import by_kind
 from crdgate.schemas.model import Schema
-from crdgate.source.objects import Manifest, value_at
+from crdgate.source.objects import Manifest
 
 
 @dataclass(frozen=True, slots=True)

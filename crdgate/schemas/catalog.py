@@ -8,8 +8,9 @@ from functools import cached_property
 from typing import Any
 from weakref import WeakValueDictionary
 
+from crdgate.core.fields import value_at
 from crdgate.schemas.crd import CRD_GROUP, CRD_KIND, Crd, UnusableCrd, load_crd
-from crdgate.source.objects import Manifest, value_at
+from crdgate.source.objects import Manifest
 
 GroupKind = tuple[str, str]
 

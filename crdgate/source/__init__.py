@@ -1,1 +1,1 @@
-"""From git, folders and downloads to Kubernetes objects, each with the way back to its line."""
+"""Reads git commits, folders and downloads into Kubernetes objects that know their source lines."""

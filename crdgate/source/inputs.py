@@ -1,4 +1,4 @@
-"""The files to check: some paths in a tree, under the names by which the user knows them."""
+"""The files to check, and the reader that turns them into objects and findings."""
 
 from __future__ import annotations
 
@@ -24,20 +24,23 @@ from crdgate.source.trees import FolderTree, MemoryTree, Tree, find_root
 
 STANDARD_INPUT = "<stdin>"
 _CRD = ("apiextensions.k8s.io", "CustomResourceDefinition")
-_WORTH_KEEPING_BYTES = 4096
+_MIN_CACHED_BYTES = 4096
 
 Contents = tuple[list[Manifest], list[Finding]]
 
 
 @dataclass(frozen=True)
 class Input:
+    """Some paths in a tree."""
+
     tree: Tree
     paths: tuple[str, ...] = ("",)
     root: Path | None = None  # where the tree lies on disk, when files are shown relative to the working directory
     label: str = ""  # names a tree that was fetched
-    required: bool = True  # False where it may rightly hold nothing of use
+    required: bool = True  # False if it is no error to find nothing in it
 
     def shown(self, path: str) -> str:
+        """The path as reports show it."""
         if self.label:
             return f"{self.label}/{path}"
         return path if self.root is None else Path(os.path.relpath(self.root / path)).as_posix()
@@ -60,7 +63,7 @@ class Input:
 
 
 class Reader:
-    """Reads the manifests in files. With a `memory`, a file that two revisions share is read once."""
+    """Reads the manifests in files. With a `cache`, a file that two revisions share is parsed once."""
 
     def __init__(self, limits: Limits, cache: MemoryCache | None = None, processes: int = 1) -> None:
         self.limits, self.cache, self._processes = limits, cache, processes
@@ -72,19 +75,19 @@ class Reader:
         findings: list[Finding] = []
         files = 0
         for source in sources:
-            for objects, faults in self._read_here(source, source.files()):
+            for objects, file_findings in self._read_serially(source, source.files()):
                 manifests += objects
-                findings += faults
-                files += bool(objects or faults)
+                findings += file_findings
+                files += bool(objects or file_findings)
         return manifests, findings, files
 
     def read_each(self, source: Input, paths: list[str]) -> list[Contents]:
-        """What another process reads is not remembered, so a reader that is to remember works alone."""
+        """Reads in parallel only without a cache, since what another process reads would not be cached."""
         if self.cache is None and isinstance(source.tree, FolderTree):
             return map_in_processes(partial(self.read, source), paths, self._processes, _packed, _unpacked)
-        return self._read_here(source, paths)
+        return self._read_serially(source, paths)
 
-    def _read_here(self, source: Input, paths: list[str]) -> list[Contents]:
+    def _read_serially(self, source: Input, paths: list[str]) -> list[Contents]:
         if self.cache is None:
             return [self.read(source, path) for path in source.tree.read_ahead(paths)]
         names = map(source.shown, paths) if source.label or source.root else paths
@@ -112,12 +115,12 @@ class Reader:
             advice = "Split the file, or leave it out of the check."
             return [], [Finding(rule="yaml.limit", file=shown, message=f"{error}.", help=advice)]
         except TreeError as error:
-            advice = "Mend or remove it: what cannot be read cannot be checked."
+            advice = "Fix or remove it: what cannot be read cannot be checked."
             return [], [Finding(rule="yaml.unreadable", file=shown, message=f"{error}.", help=advice)]
 
     def _parse(self, shown: str, data: bytes) -> Contents:
-        """A sound file of nothing but CRDs is parsed once, and from then on comes from the disk cache."""
-        may_be_crds = len(data) >= _WORTH_KEEPING_BYTES and b"CustomResourceDefinition" in data
+        """A file of CRDs alone, with no findings, is parsed once and then comes from the disk cache."""
+        may_be_crds = len(data) >= _MIN_CACHED_BYTES and b"CustomResourceDefinition" in data
         on_disk = DocumentCache(shown, data, self.limits) if may_be_crds else None
         if on_disk and (documents := on_disk.get()):
             return [Manifest(document.value, document) for document in documents], []

@@ -1,4 +1,4 @@
-"""A Kubernetes object on its way to a cluster, and the way back to where it was written."""
+"""A Kubernetes object, the app that deploys it, and the origin that locates its fields."""
 
 from __future__ import annotations
 
@@ -13,11 +13,10 @@ from typing import Any, Protocol
 from crdgate.core.findings import FieldPath, Finding, Location, Problem, format_path
 from crdgate.source.manifests import Document
 
-# The fields whose values only the cluster knows, each with what stands there: "${REGION}". An empty text, as for
+# The fields whose values only the cluster knows, each with its placeholder: "${REGION}". An empty one, as for
 # ciphertext, needs no warning.
 Unknown = Mapping[FieldPath, str]
 _ALL_KNOWN: Unknown = MappingProxyType({})
-ABSENT = object()  # what `value_at` gives where there is no such field
 
 
 class Origin(Protocol):
@@ -27,7 +26,7 @@ class Origin(Protocol):
     def locate(self, path: FieldPath) -> Location: ...
 
     def trace(self, path: FieldPath) -> list[tuple[Document, FieldPath]]:
-        """Each YAML document that sets this field, and its path there, the last word first. For editing them."""
+        """Each YAML document that sets this field, and its path there, the winning one first. For editing."""
         ...
 
 
@@ -61,7 +60,7 @@ class App:
 
     @cached_property
     def fingerprint(self) -> bytes:
-        """Ask for it only once discovery has ended."""
+        """Cached, so read it only after discovery has set the fields."""
         flags = self.foreign, self.pinned, self.recreates, self.is_root, self.partial
         owners = (each and each.fingerprint for each in (self.manifest, self.parent))
         return hashlib.sha256(repr((self.entry, self.destination, flags, *owners)).encode()).digest()
@@ -96,12 +95,12 @@ class Manifest:
             metadata = {}
         self.name = _text(metadata.get("name")) or _text(metadata.get("generateName"))
         self.namespace = _text(metadata.get("namespace"))
-        self.app: App | None = None  # None for an object that lies loose in a file
+        self.app: App | None = None  # None for an object in a plain file that no app deploys
         self._fingerprint = b""
 
     @property
     def fingerprint(self) -> bytes:
-        """The same for the same content in the same place and app, on whichever line."""
+        """A hash of the content, place and app. Line numbers do not count."""
         if not self._fingerprint:
             # Format 2 writes equal values alike, whichever parts they share.
             content = marshal.dumps((self.value, dict(self.unknown), self.place, self.entry), 2)
@@ -119,24 +118,24 @@ class Manifest:
         return Manifest(self.value, self.origin, self.entry, self.unknown)
 
     def deployed_by(self, app: App) -> Manifest:
-        """A copy, since two commits share what they render alike, though their apps may differ."""
+        """A copy with `app` set. The original may be cached and shared by two commits whose apps differ."""
         copy = self.copy()
         copy.app, copy._fingerprint = app, self.fingerprint + app.fingerprint
         return copy
 
     @property
     def identity(self) -> tuple[str, str, str | None, str | None]:
-        """What a cluster knows it by."""
+        """What identifies the object in a cluster."""
         return self.group, self.kind, self.namespace, self.name
 
     @property
     def place(self) -> str:
-        """Tells apart two objects of one name."""
+        """The app or file that the object comes from, which tells apart two objects of one name."""
         return self.entry or self.origin.file
 
     @property
     def generated(self) -> bool:
-        """The server makes up its name, so each apply creates another."""
+        """Whether the server generates its name, so that each apply creates another object."""
         return self.name is None or not self.value["metadata"].get("name")
 
     def finding(self, problem: Problem, target: str | None = None, schema: str | None = None) -> Finding:
@@ -163,15 +162,6 @@ class Manifest:
             column=location.column,
             frame=None if problem.secret else location.frame,
         )
-
-
-def value_at(value: Any, path: FieldPath) -> Any:
-    for step in path:
-        if type(value) is dict:
-            value = value.get(step, ABSENT)
-        else:
-            value = value[step] if type(value) is list and type(step) is int and step < len(value) else ABSENT
-    return value
 
 
 def _text(value: Any) -> str | None:

@@ -9,9 +9,10 @@ from typing import Any, Protocol
 from crdgate.admission.consequences import Consequence, consequence_of
 from crdgate.admission.messages import listing, show
 from crdgate.admission.outcome import Dropped
+from crdgate.core.fields import ABSENT, value_at
 from crdgate.core.findings import FieldPath, Problem, Rollout, Severity, format_path
 from crdgate.schemas.model import Schema
-from crdgate.source.objects import ABSENT, Manifest, value_at
+from crdgate.source.objects import Manifest
 from crdgate.upgrade.moves import NewPath, find_move
 
 ROLLOUT_ADVICE: dict[Rollout, str] = {

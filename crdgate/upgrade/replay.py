@@ -14,12 +14,13 @@ from crdgate.admission.outcome import UNRESOLVED, Dropped, Outcome, Refusal
 from crdgate.admission.problems import sentence
 from crdgate.admission.prune import copy_json, prune
 from crdgate.admission.ratchet import same_json
+from crdgate.core.fields import ABSENT, value_at
 from crdgate.core.findings import FieldPath, Problem, format_path
 from crdgate.schemas.catalog import Definition, GroupKind
 from crdgate.schemas.crd import Crd, CrdVersion
 from crdgate.schemas.legacy import as_served
 from crdgate.schemas.model import Schema
-from crdgate.source.objects import ABSENT, Manifest, value_at
+from crdgate.source.objects import Manifest
 from crdgate.upgrade.losses import Losses, Stated, declares
 
 

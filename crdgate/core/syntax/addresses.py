@@ -1,16 +1,32 @@
-"""IP addresses, prefixes, MAC addresses and host names, as Go reads them. A refusal is a ValueError in Go's words."""
+"""IP addresses, prefixes, MAC addresses and host names, as Go reads them. Parsers raise ValueError in Go's words.
+
+Kubernetes still takes leading zeros in `ipv4` and `cidr` ("sloppy" parsing), but not in `ipv6`.
+"""
 
 import unicodedata
 from typing import NamedTuple
 
+from crdgate.core.syntax.names import dns_label, dns_subdomain
 from crdgate.core.syntax.patterns import compiled, matcher
 from crdgate.core.syntax.quoting import quoted
+
+_is_hex_group = matcher("[0-9a-fA-F]{1,4}")
+# Over a name's shape, where `a` is any letter and `0` any digit or symbol. A name with
+# no dot may hold a dash only in second place, and the last label of any other is letters.
+_has_hostname_shape = matcher(r"[a0]-?[a0]*+|(?:[a0][a0-]*+(?<!-)\.)++a{2,}")
+
+_PAIR, _QUAD = "[0-9a-fA-F]{2}", "[0-9a-fA-F]{4}"
+is_mac = matcher(
+    "|".join(
+        [rf"{_PAIR}(?:{separator}{_PAIR}){{{size - 1}}}" for size in (6, 8, 20) for separator in ":-"]
+        + [rf"{_QUAD}(?:\.{_QUAD}){{{size // 2 - 1}}}" for size in (6, 8, 20)]
+    )
+)
 
 
 class Address(NamedTuple):
     number: int
-    bits: int
-    """32 or 128."""
+    bits: int  # 32 or 128
     zone: str = ""
 
     @property
@@ -73,9 +89,9 @@ def _four_octets(text: str) -> int:
         if len(digits) > 3 or int(digits or "0") > 255:
             raise ValueError("IPv4 field has value >255")
         if after and after[0] != ".":
-            raise _at("unexpected character", after)
+            raise _error_at("unexpected character", after)
         if not digits or after == ".":
-            raise _at("IPv4 field must have at least one digit", after)
+            raise _error_at("IPv4 field must have at least one digit", after)
         number = number << 8 | int(digits)
         if not after:
             if place < 3:
@@ -100,35 +116,35 @@ def _eight_groups(text: str) -> int:
         rest = _past_colon(after)
         if rest.startswith(":"):
             if gap is not None:
-                raise _at("multiple :: in address", rest)
+                raise _error_at("multiple :: in address", rest)
             gap, rest = len(groups), rest[1:]
     if rest:
-        raise _at("trailing garbage after address", rest)
+        raise _error_at("trailing garbage after address", rest)
     return _joined(groups, gap)
 
 
 def _group(rest: str, after: str) -> str:
     size = len(rest) - len(after)
     if size > 4:
-        raise _at("each group must have 4 or less digits", rest)
+        raise _error_at("each group must have 4 or less digits", rest)
     if not size:
-        raise _at("each colon-separated field must have at least one digit", rest)
+        raise _error_at("each colon-separated field must have at least one digit", rest)
     return rest[:size]
 
 
 def _last_two_groups(rest: str, count: int, gap: int | None) -> tuple[int, int]:
     if gap is None and count != 6:
-        raise _at("embedded IPv4 address must replace the final 2 fields of the address", rest)
+        raise _error_at("embedded IPv4 address must replace the final 2 fields of the address", rest)
     if count > 6:
-        raise _at("too many hex fields to fit an embedded IPv4 at the end of the address", rest)
+        raise _error_at("too many hex fields to fit an embedded IPv4 at the end of the address", rest)
     return divmod(_four_octets(rest), 0x10000)
 
 
 def _past_colon(rest: str) -> str:
     if rest and rest[0] != ":":
-        raise _at("unexpected character, want colon", rest)
+        raise _error_at("unexpected character, want colon", rest)
     if rest == ":":
-        raise _at("colon must be followed by more characters", rest)
+        raise _error_at("colon must be followed by more characters", rest)
     return rest[1:]
 
 
@@ -142,25 +158,8 @@ def _joined(groups: list[int], gap: int | None) -> int:
     return sum(group << 16 * place for place, group in enumerate(reversed(groups)))
 
 
-def _at(reason: str, rest: str) -> ValueError:
+def _error_at(reason: str, rest: str) -> ValueError:
     return ValueError(f"{reason} (at {quoted(rest)})")
-
-
-_LABEL = "[a-z0-9][a-z0-9-]*+(?<!-)"
-_is_label = matcher(_LABEL)
-_is_dotted_labels = matcher(rf"{_LABEL}(?:\.{_LABEL})*+")
-_is_hex_group = matcher("[0-9a-fA-F]{1,4}")
-# Over a name's shape, where `a` is any letter and `0` any digit or symbol. A name with
-# no dot may hold a dash only in second place, and the last label of any other is letters.
-_has_hostname_shape = matcher(r"[a0]-?[a0]*+|(?:[a0][a0-]*+(?<!-)\.)++a{2,}")
-
-_PAIR, _QUAD = "[0-9a-fA-F]{2}", "[0-9a-fA-F]{4}"
-is_mac = matcher(
-    "|".join(
-        [rf"{_PAIR}(?:{separator}{_PAIR}){{{size - 1}}}" for size in (6, 8, 20) for separator in ":-"]
-        + [rf"{_QUAD}(?:\.{_QUAD}){{{size // 2 - 1}}}" for size in (6, 8, 20)]
-    )
-)
 
 
 def is_ipv4(text: str) -> bool:
@@ -187,11 +186,11 @@ def is_cidr(text: str) -> bool:
 
 
 def is_short_name(text: str) -> bool:
-    return len(text) <= 63 and _is_label(text)
+    return dns_label(text) is None
 
 
 def is_long_name(text: str) -> bool:
-    return len(text) <= 253 and _is_dotted_labels(text)
+    return dns_subdomain(text) is None
 
 
 def is_hostname(text: str) -> bool:

@@ -17,8 +17,8 @@ _ENCODED_WORD = (
 
 
 def is_email(text: str) -> bool:
-    reader = _Reader(text)
-    return reader.mailbox(may_be_group=True) and reader.comments() and reader.at == len(text)
+    parser = _MailboxParser(text)
+    return parser.mailbox(may_be_group=True) and parser.comments() and parser.at == len(text)
 
 
 def _has_unknown_charset(word: str) -> bool:
@@ -26,7 +26,7 @@ def _has_unknown_charset(word: str) -> bool:
     return encoded is not None and encoded[1].casefold() not in ("utf-8", "iso-8859-1", "us-ascii")
 
 
-class _Reader:
+class _MailboxParser:
     """Each method moves past one part of the grammar, and says whether it was well formed."""
 
     def __init__(self, text: str) -> None:

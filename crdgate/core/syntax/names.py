@@ -1,4 +1,4 @@
-"""Kubernetes' rules for names. Each gives what is wrong with a name, or None."""
+"""Kubernetes' rules for names. Each rule returns what is wrong with a name, or None."""
 
 import re
 from collections.abc import Callable
@@ -52,5 +52,5 @@ def qualified_name(name: str) -> str | None:
     return label_value(rest) if rest else "needs a name"
 
 
-def _too_long(name: str, most: int) -> str:
-    return f"may have at most {most} characters, not {len(name)}"
+def _too_long(name: str, limit: int) -> str:
+    return f"may have at most {limit} characters, not {len(name)}"

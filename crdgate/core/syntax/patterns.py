@@ -1,4 +1,8 @@
-"""Regular expressions as Go reads them, and our own, which compile on first use."""
+"""Regular expressions: users' patterns, and crdgate's own.
+
+Users' patterns run on RE2, as in Go: Python's `re` has another syntax, and backtracks. crdgate's own compile on
+first use, and their character classes are ASCII, as in Go.
+"""
 
 import functools
 import re
@@ -23,11 +27,11 @@ def matcher(pattern: str) -> Callable[[str], bool]:
 
 @lru_cache(maxsize=4096)
 def compile_pattern(pattern: str) -> Callable[[str], bool]:
-    """Gives a test of whether the pattern is found in a text. Raises ValueError for a pattern that Go refuses."""
+    """Returns a test of whether a text contains the pattern. Raises ValueError for a pattern that Go refuses."""
     search = _program(pattern).search
     # The same few values recur through a repository, and a call into RE2 costs far more than a look-up.
-    remembered = lru_cache(maxsize=512)(lambda text: search(utf8(text)) is not None)
-    return lambda text: remembered(text) if len(text) < 256 else search(utf8(text)) is not None
+    cached_search = lru_cache(maxsize=512)(lambda text: search(utf8(text)) is not None)
+    return lambda text: cached_search(text) if len(text) < 256 else search(utf8(text)) is not None
 
 
 def find_all(pattern: str, text: str) -> Iterator[str]:

@@ -22,15 +22,13 @@ _LARGEST_BINARY = Decimal(2**63 - 1)
 class Amount(NamedTuple):
     """A quantity with the way Go holds it, which shows in CEL: `1000m` and `1.5Gi` are not integers there."""
 
-    value: Decimal
-    """Its exponent is Go's scale."""
-    compact: bool
-    """Held as a scaled 64-bit integer, not as a decimal of any length."""
+    value: Decimal  # its exponent is Go's scale
+    compact: bool  # held as a scaled 64-bit integer, not as a decimal of any length
 
 
 def parse_quantity(text: str) -> Decimal:
     """The exact value, for comparing. Raises ValueError with the server's reason."""
-    return _remembered(text).value if len(text) < 32 else parse_amount(text).value
+    return _cached_amount(text).value if len(text) < 32 else parse_amount(text).value
 
 
 def parse_amount(text: str) -> Amount:
@@ -58,7 +56,7 @@ def parse_amount(text: str) -> Amount:
     return Amount(_in_billionths(value), False)
 
 
-_remembered = lru_cache(maxsize=512)(parse_amount)  # decoding reads each one, and then several rules do
+_cached_amount = lru_cache(maxsize=512)(parse_amount)  # decoding reads each one, and then several rules do
 
 
 def _power_of_ten(suffix: str) -> int:

@@ -1,4 +1,4 @@
-"""Text as Go holds and quotes it."""
+"""Go's UTF-8 encoding and `%q` quoting of text."""
 
 _ESCAPES = {
     "\a": r"\a", "\b": r"\b", "\f": r"\f", "\n": r"\n", "\r": r"\r", "\t": r"\t", "\v": r"\v", "\\": r"\\", '"': r"\"",

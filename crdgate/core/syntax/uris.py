@@ -1,4 +1,4 @@
-"""URLs as Go's net/url reads them. A refusal is a ValueError in Go's words."""
+"""URLs as Go's net/url reads them. Parsers raise ValueError in Go's words."""
 
 from typing import NamedTuple
 from urllib.parse import quote, unquote_to_bytes
@@ -23,7 +23,7 @@ _is_escaped_fragment = matcher(r"[\w\-.~!$&'()*+,;=:@\[\]%/?]*+")
 
 
 class Url(NamedTuple):
-    """Two are equal when Go writes them alike. All but the host and the query are escaped."""
+    """Two URLs are equal when Go prints them alike. All fields but the host and the query are escaped."""
 
     scheme: str = ""
     opaque: str = ""
@@ -41,7 +41,7 @@ class Url(NamedTuple):
         return name[1:-1] if name.startswith("[") and name.endswith("]") else name, port
 
     def parameters(self) -> dict[str, list[str]]:
-        """Go passes over a pair that holds a semicolon or a bad escape."""
+        """The query parameters. Go skips a pair that holds a semicolon or a bad escape."""
         found: dict[str, list[str]] = {}
         for pair in (self.query or "").split("&"):
             if pair and not compiled(f";|{_BAD_ESCAPE}").search(pair):

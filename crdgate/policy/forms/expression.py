@@ -11,13 +11,13 @@ from crdgate.admission.messages import show
 from crdgate.cel import Budget, CelCompileError, CelError, CostExceeded, Program, ast, compile_expression
 from crdgate.cel.parser import parse
 from crdgate.config.validation import refusal
+from crdgate.core.fields import ABSENT, value_at
 from crdgate.core.findings import FieldPath, format_path
 from crdgate.policy.forms.base import NAMESPACE_UNKNOWN, CaseInput, Form, Violation
 from crdgate.policy.paths import FieldValue, Pattern, Wildcard, is_malformed, reaches, root_of, wildcards
 from crdgate.policy.subject import holds_secret, is_secret, placed
 from crdgate.policy.syntax import FieldRef, as_list, field_ref, item_documents, pattern_at
 from crdgate.source.manifests import Document
-from crdgate.source.objects import ABSENT, value_at
 
 _EXPRESSIONS = ("expression", "messageExpression", "warnIf")
 _OTHERS_UNKNOWN = "This depends on other objects, with values that only the cluster knows, so it only warns."

@@ -5,13 +5,13 @@ from __future__ import annotations
 import json
 from typing import Any
 
+from crdgate.core.fields import ABSENT, value_at
 from crdgate.core.findings import FieldPath, format_path
 from crdgate.policy.forms.base import PathsForm, Violation
 from crdgate.policy.paths import FieldValue, Pattern, is_malformed, is_set
 from crdgate.policy.subject import Subject, is_hidden, shown
 from crdgate.policy.syntax import as_list
 from crdgate.source.manifests import Document
-from crdgate.source.objects import ABSENT, value_at
 
 _LAST_APPLIED = ("metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration")
 _APPLIERS = ("kubectl", "argocd-controller", "kustomize-controller")

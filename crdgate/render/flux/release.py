@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from crdgate.core.errors import TreeError
-from crdgate.core.fields import dig, items, mapping, merged, text
+from crdgate.core.fields import dig, items, mapping, merged, strings, text
 from crdgate.core.findings import FieldPath, Finding, Location
 from crdgate.core.limits import Limits
 from crdgate.render import helm, kustomize
@@ -18,7 +18,6 @@ from crdgate.render.flux.data import conceal, read_data
 from crdgate.render.flux.kustomization import patches_and_images, with_common_metadata
 from crdgate.render.flux.sources import SOURCES, Opener, clean
 from crdgate.render.flux.stops import entry_of, failed, is_unknown, require_known, unresolved, warning
-from crdgate.render.flux.substitution import strings
 from crdgate.render.model import Context, Lookup, Rendered
 from crdgate.source.inputs import Input
 from crdgate.source.manifests import Document, parse

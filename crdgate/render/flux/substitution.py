@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
 import yaml
 
-from crdgate.core.fields import dig, items, mapping, text
+from crdgate.core.fields import dig, items, mapping, strings, text
 from crdgate.core.findings import FieldPath, Finding
 from crdgate.core.limits import Limits
 from crdgate.render.flux.data import read_data
@@ -128,14 +128,6 @@ def mark_unfilled(manifest: Manifest) -> Manifest:
         if path[:2] != ("spec", "patches") and (names := _OPENING.findall(each))
     }
     return Manifest(manifest.value, manifest.origin, manifest.entry, {**unknown, **manifest.unknown})
-
-
-def strings(value: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, str]]:
-    if isinstance(value, str):
-        yield path, value
-    elif isinstance(value, dict | list):
-        for step, each in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from strings(each, (*path, step))
 
 
 def _undefined(manifest: Manifest, fields: dict[str, FieldPath]) -> Finding:

@@ -1,6 +1,6 @@
-"""Files, git commits and charts from elsewhere: fetched only when allowed, verified, and cached."""
+"""Downloads of files, git commits and charts: made only when allowed, verified, and cached."""
 
-from crdgate.source.downloads.access import Chart, Checkout, DownloadLimits
+from crdgate.source.downloads.access import DownloadLimits
 from crdgate.source.downloads.client import Downloads
 
-__all__ = ["Chart", "Checkout", "DownloadLimits", "Downloads", "Unavailable"]
+__all__ = ["DownloadLimits", "Downloads"]

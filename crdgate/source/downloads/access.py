@@ -1,4 +1,4 @@
-"""Where a download really goes, whether it may, its limits, and what it gives."""
+"""Mirrors, allowed hosts and limits for downloads, and the types that downloads return."""
 
 from __future__ import annotations
 
@@ -12,6 +12,14 @@ from typing import NamedTuple
 from crdgate.core.errors import CouldNotRun, NotFetched, Unavailable
 from crdgate.source.trees import Tree
 
+_MIRRORS_VARIABLE = "CRDGATE_MIRRORS"
+
+# Narrower than any client's parser, so that none of them can see another host in the same text.
+_WEB_URL = re.compile(
+    r"https?://(?:[\w.~%!$&'()*+,;=:-]*@)?(?P<host>[\w.-]+|\[[0-9a-f:.]+\])(?::(?P<port>[0-9]{1,5}))?(?:[/?#].*)?",
+    re.ASCII | re.IGNORECASE,
+)
+
 
 class Checkout(NamedTuple):
     tree: Tree
@@ -19,7 +27,7 @@ class Checkout(NamedTuple):
     pinned: bool  # by a tag or a commit, not a branch
 
 
-class Chart(NamedTuple):
+class FetchedChart(NamedTuple):
     tree: Tree  # Chart.yaml is at its root
     version: str
     pinned: bool  # by an exact version or a digest, not a range
@@ -35,20 +43,10 @@ class DownloadLimits:
     seconds: float = 300  # for one download, with its retries
     silence_seconds: float = 20
     pauses: tuple[float, ...] = (0.3, 1.2)  # before each retry
-    fresh_seconds: float = 600  # for whatever is not pinned
+    fresh_seconds: float = 600  # how long an unpinned download stays cached
 
 
-MIRRORS_VARIABLE = "CRDGATE_MIRRORS"
-
-
-# Narrower than any client's parser, so that none of them can see another host in the same text.
-_WEB_URL = re.compile(
-    r"https?://(?:[\w.~%!$&'()*+,;=:-]*@)?(?P<host>[\w.-]+|\[[0-9a-f:.]+\])(?::(?P<port>[0-9]{1,5}))?(?:[/?#].*)?",
-    re.ASCII | re.IGNORECASE,
-)
-
-
-def web_address(url: str) -> str | None:
+def host_and_port(url: str) -> str | None:
     """`host:port`, if this is an HTTP or HTTPS URL."""
     match = _WEB_URL.fullmatch(url)
     if not match:
@@ -56,7 +54,9 @@ def web_address(url: str) -> str | None:
     return f"{match['host'].lower()}:{match['port'] or (443 if url.lower().startswith('https') else 80)}"
 
 
-class Access:
+class HostPolicy:
+    """Which hosts may be contacted, through which mirrors, and which were found to be down in this run."""
+
     def __init__(self, allowed_hosts: Sequence[str] | None, mirrors: Mapping[str, str]) -> None:
         self.allowed_hosts = None if allowed_hosts is None else sorted(host.lower() for host in allowed_hosts)
         pairs = {**_mirrors_in_environment(), **mirrors}
@@ -68,7 +68,7 @@ class Access:
         return self.allowed_hosts is not None
 
     def mirrored(self, url: str) -> str:
-        """The longest prefix wins. It must end where a part of the URL does."""
+        """The URL rewritten by the longest mirror prefix that ends at a boundary between its parts."""
         for prefix in sorted(self._mirrors, key=len, reverse=True):
             rest = url[len(prefix) :]
             if url.startswith(prefix) and (rest[:1] in ("", "/") or rest == ".git" or prefix.endswith(":")):
@@ -78,17 +78,17 @@ class Access:
     def check(self, url: str) -> None:
         if self.allowed_hosts is None:
             return
-        address = web_address(url)
+        address = host_and_port(url)
         if address is None:
             raise NotFetched(
                 f"{url} was not fetched: the service fetches only HTTP and HTTPS URLs on the hosts in its "
                 "`fetch.allowed_hosts`"
             )
         host = address.rpartition(":")[0]
-        if not any(each in (host, address) or _matches(each, host, address) for each in self.allowed_hosts):
+        if not any(allowed in (host, address) or _matches(allowed, host, address) for allowed in self.allowed_hosts):
             raise NotFetched(f"{url} was not fetched. To allow it, add {host} to the service's `fetch.allowed_hosts`")
 
-    def check_up(self, address: str, url: str) -> None:
+    def raise_if_down(self, address: str, url: str) -> None:
         if cause := self._down.get(address):
             raise Unavailable(f"cannot fetch {url}: {cause}", permanent=False)
 
@@ -102,10 +102,12 @@ def _matches(pattern: str, host: str, address: str) -> bool:
 
 def _mirrors_in_environment() -> dict[str, str]:
     mirrors = {}
-    for number, pair in enumerate(os.environ.get(MIRRORS_VARIABLE, "").split(","), 1):
+    for number, pair in enumerate(os.environ.get(_MIRRORS_VARIABLE, "").split(","), 1):
         prefix, _, mirror = (part.strip() for part in pair.partition("="))
         if prefix and mirror:
             mirrors[prefix] = mirror
         elif pair.strip():
-            raise CouldNotRun(f"entry {number} of {MIRRORS_VARIABLE} is not FROM=TO, where each is the start of a URL.")
+            raise CouldNotRun(
+                f"entry {number} of {_MIRRORS_VARIABLE} is not FROM=TO, where each is the start of a URL."
+            )
     return mirrors

@@ -1,5 +1,7 @@
 """Charts, from an HTTP repository or a registry, unpacked in memory."""
 
+from __future__ import annotations
+
 import io
 import posixpath
 import re
@@ -9,15 +11,74 @@ from dataclasses import dataclass
 
 from crdgate.core.errors import NotFound, Unavailable
 from crdgate.core.limits import Limits
-from crdgate.source.downloads.access import Chart, DownloadLimits
-from crdgate.source.downloads.client import Store
+from crdgate.source.downloads.access import DownloadLimits, FetchedChart
+from crdgate.source.downloads.client import DownloadCache
 from crdgate.source.downloads.registry import Registry, split_reference
 from crdgate.source.downloads.versions import is_exact, is_range, newest
-from crdgate.source.downloads.web import Web, gunzip, join_url, verify
+from crdgate.source.downloads.web import HttpClient, gunzip, join_url, verify
 from crdgate.source.manifests import Document, parse
 from crdgate.source.trees import MemoryTree, Tree
 
-_LONGEST_PATH = 1024
+_MAX_PATH_LENGTH = 1024
+
+_MAX_INDEX_NODES = 20_000_000
+_ENTRIES = re.compile(rb"^entries: *\r?\n( +)(?=[^\s#])", re.MULTILINE)
+
+
+class ChartDownloader:
+    def __init__(self, http: HttpClient, cache: DownloadCache, index: Callable[[str], bytes]) -> None:
+        self._http = http
+        self._cache = cache
+        self._index = index
+
+    def get(self, repository: str, name: str, constraint: str) -> FetchedChart:
+        chart = f"{repository}/{name}".rstrip("/")
+        if in_registry := chart.startswith("oci://"):
+            chart, suffix = split_reference(chart)
+            constraint = suffix if "sha256:" in suffix or not constraint else constraint
+        hosts = self._http.hosts
+        url = Registry(chart, self._http).base if in_registry else hosts.mirrored(f"{repository}/index.yaml")
+        hosts.check(url)
+        what = f"{chart} {constraint}".rstrip()
+        pinned = is_exact(constraint) or (in_registry and "sha256:" in constraint)
+        trees: list[Tree] = []
+
+        def download() -> tuple[bytes, bool]:
+            data = self._pull(chart, constraint) if in_registry else self._download(repository, name, url, constraint)
+            trees.append(unpack_chart(what, data, self._http.limits))  # so that only a real chart is cached
+            return data, pinned
+
+        data = self._cache.get(what, self._cache.key("chart", url, name, constraint), download)
+        tree = trees[0] if trees else unpack_chart(what, data, self._http.limits)
+        return FetchedChart(tree, _declared_version(tree, self._http.limits.unpacked_bytes) or constraint, pinned)
+
+    def _download(self, repository: str, name: str, index_url: str, constraint: str) -> bytes:
+        entries = _index_entries(index_url, self._index(index_url), name)
+        if not entries:
+            raise NotFound(f"{repository} has no chart named {name}")
+        version = _choose(f"{repository}/{name}", entries, constraint)
+        entry = entries[version]
+        if entry.url.startswith("oci://"):
+            chart, suffix = split_reference(entry.url)
+            return self._pull(chart, suffix or version)
+        url = self._http.hosts.mirrored(join_url(f"{repository}/", entry.url))
+        data = self._http.get(url, self._http.limits.file_bytes).body
+        if entry.digest:
+            verify(url, data, entry.digest)
+        return data
+
+    def _pull(self, chart: str, constraint: str) -> bytes:
+        registry = Registry(chart, self._http)
+        if "sha256:" in constraint or not is_range(constraint):
+            return registry.pull(constraint.rpartition("@")[2])
+        # A tag cannot hold +, so helm writes _ for it.
+        if is_exact(constraint):
+            try:
+                return registry.pull(constraint.lstrip("= ").replace("+", "_"))
+            except NotFound:
+                pass  # the tag may differ by a v, or by build metadata
+        tags = {tag.replace("_", "+"): tag for tag in registry.tags()}
+        return registry.pull(tags[_choose(chart, tags, constraint)])
 
 
 def unpack_chart(what: str, data: bytes, limits: DownloadLimits) -> MemoryTree:
@@ -50,40 +111,36 @@ def unpack_chart(what: str, data: bytes, limits: DownloadLimits) -> MemoryTree:
 
 def _below_top(what: str, name: str) -> str:
     parts = name.replace("\\", "/").split("/")
-    if not parts[0] or ".." in parts or "\0" in name or len(name) > _LONGEST_PATH:
+    if not parts[0] or ".." in parts or "\0" in name or len(name) > _MAX_PATH_LENGTH:
         raise Unavailable(f"{what} holds a path that is unsafe to unpack: {name[:200]}")
     return "/".join([part for part in parts if part not in ("", ".")][1:])
 
 
-_MOST_NODES = 20_000_000
-_ENTRIES = re.compile(rb"^entries: *\r?\n( +)(?=[^\s#])", re.MULTILINE)
-
-
 @dataclass(frozen=True)
-class Release:
+class _IndexEntry:
     url: str
     digest: str
 
 
-def releases(url: str, index: bytes, name: str) -> dict[str, Release]:
-    """By version. Empty if the repository has no such chart."""
-    limits = Limits(file_bytes=max(2 * len(index), Limits().file_bytes), nodes=_MOST_NODES)
+def _index_entries(url: str, index: bytes, name: str) -> dict[str, _IndexEntry]:
+    """The chart's entries in a repository index, by version. Empty if the index has no such chart."""
+    limits = Limits(file_bytes=max(2 * len(index), Limits().file_bytes), nodes=_MAX_INDEX_NODES)
     section = _section(index, name)
     document = (_entries(url, section, limits) if section else None) or _entries(url, index, limits)
     if document is None:
         raise Unavailable(f"{url} is not the index of a chart repository")
-    listed = document.child((name,))
-    found: dict[str, Release] = {}
-    for position, entry in enumerate(listed.value if isinstance(listed.value, list) else ()):
+    entries = document.child((name,))
+    found: dict[str, _IndexEntry] = {}
+    for position, entry in enumerate(entries.value if isinstance(entries.value, list) else ()):
         if isinstance(entry, dict) and isinstance(entry.get("urls"), list) and entry["urls"]:
-            version = _text(listed, position, "version")
-            found.setdefault(version, Release(str(entry["urls"][0]), _text(listed, position, "digest")))
+            version = _text(entries, position, "version")
+            found.setdefault(version, _IndexEntry(str(entry["urls"][0]), _text(entries, position, "digest")))
     return found
 
 
-def _text(listed: Document, position: int, key: str) -> str:
-    value = listed.value[position].get(key)
-    return value or "" if value is None or isinstance(value, str) else listed.plain_text((position, key)) or ""
+def _text(entries: Document, position: int, key: str) -> str:
+    value = entries.value[position].get(key)
+    return value or "" if value is None or isinstance(value, str) else entries.plain_text((position, key)) or ""
 
 
 def _entries(url: str, text: bytes, limits: Limits) -> Document | None:
@@ -92,7 +149,7 @@ def _entries(url: str, text: bytes, limits: Limits) -> Document | None:
 
 
 def _section(index: bytes, name: str) -> bytes | None:
-    """An index of that chart alone, where the layout is the usual one. The whole may take many seconds to parse."""
+    """Cuts the index down to one chart, if its layout is the usual one. The whole may take many seconds to parse."""
     entries = _ENTRIES.search(index)
     if not entries:
         return None
@@ -105,69 +162,15 @@ def _section(index: bytes, name: str) -> bytes | None:
     return b"entries:" + index[start.start() : end.start() if end else None] + b"\n"
 
 
-class Charts:
-    def __init__(self, web: Web, store: Store, index: Callable[[str], bytes]) -> None:
-        self._web = web
-        self._store = store
-        self._index = index
-
-    def get(self, repository: str, name: str, wanted: str) -> Chart:
-        chart = f"{repository}/{name}".rstrip("/")
-        if in_registry := chart.startswith("oci://"):
-            chart, suffix = split_reference(chart)
-            wanted = suffix if "sha256:" in suffix or not wanted else wanted
-        access = self._web.access
-        place = Registry(chart, self._web).base if in_registry else access.mirrored(f"{repository}/index.yaml")
-        access.check(place)
-        what = f"{chart} {wanted}".rstrip()
-        pinned = is_exact(wanted) or (in_registry and "sha256:" in wanted)
-        trees: list[Tree] = []
-
-        def download() -> tuple[bytes, bool]:
-            data = self._pull(chart, wanted) if in_registry else self._download(repository, name, place, wanted)
-            trees.append(unpack_chart(what, data, self._web.limits))  # so that only a real chart is cached
-            return data, pinned
-
-        data = self._store.get(what, self._store.key("chart", place, name, wanted), download)
-        tree = trees[0] if trees else unpack_chart(what, data, self._web.limits)
-        return Chart(tree, _declared_version(tree, self._web.limits.unpacked_bytes) or wanted, pinned)
-
-    def _download(self, repository: str, name: str, index_url: str, wanted: str) -> bytes:
-        listed = releases(index_url, self._index(index_url), name)
-        if not listed:
-            raise NotFound(f"{repository} has no chart named {name}")
-        version = _choose(f"{repository}/{name}", listed, wanted)
-        release = listed[version]
-        if release.url.startswith("oci://"):
-            chart, suffix = split_reference(release.url)
-            return self._pull(chart, suffix or version)
-        url = self._web.access.mirrored(join_url(f"{repository}/", release.url))
-        data = self._web.get(url, self._web.limits.file_bytes).body
-        if release.digest:
-            verify(url, data, release.digest)
-        return data
-
-    def _pull(self, chart: str, wanted: str) -> bytes:
-        registry = Registry(chart, self._web)
-        if "sha256:" in wanted or not is_range(wanted):
-            return registry.pull(wanted.rpartition("@")[2])
-        # A tag cannot hold +, so helm writes _ for it.
-        if is_exact(wanted):
-            try:
-                return registry.pull(wanted.lstrip("= ").replace("+", "_"))
-            except NotFound:
-                pass  # the tag may differ by a v, or by build metadata
-        tags = {tag.replace("_", "+"): tag for tag in registry.tags()}
-        return registry.pull(tags[_choose(chart, tags, wanted)])
-
-
-def _choose(chart: str, versions: Collection[str], wanted: str) -> str:
-    if version := newest(versions, wanted):
+def _choose(chart: str, versions: Collection[str], constraint: str) -> str:
+    if version := newest(versions, constraint):
         return version
-    if not is_range(wanted):
-        raise Unavailable(f"cannot fetch {chart}: `{wanted}` is neither a version nor a range of versions")
+    if not is_range(constraint):
+        raise Unavailable(f"cannot fetch {chart}: `{constraint}` is neither a version nor a range of versions")
     latest = newest(versions, "*")
-    raise NotFound(f"{chart} has no version {wanted or 'released'}" + (f"; the newest is {latest}" if latest else ""))
+    raise NotFound(
+        f"{chart} has no version {constraint or 'released'}" + (f"; the newest is {latest}" if latest else "")
+    )
 
 
 def _declared_version(tree: Tree, max_bytes: int) -> str | None:

@@ -1,4 +1,4 @@
-"""The one door to the network: it chooses between the cache and a download. Heavy modules load on first use."""
+"""The entry point for every download: serves it from the cache, or fetches it. Heavy modules load on first use."""
 
 from __future__ import annotations
 
@@ -10,58 +10,19 @@ from typing import Any, Self, TypeVar
 
 from crdgate.core.cache import cache_key, read_cached, write_cached
 from crdgate.core.errors import DownloadError, NotFetched, NotFound, Unavailable
-from crdgate.source.downloads.access import (
-    Access,
-    Chart,
-    Checkout,
-    DownloadLimits,
-)
-from crdgate.source.downloads.web import Web, verify
+from crdgate.source.downloads.access import Checkout, DownloadLimits, FetchedChart, HostPolicy
+from crdgate.source.downloads.web import HttpClient, verify
 
-_SHELF = "downloads"
-
-
-class Store:
-    def __init__(self, offline: bool, fresh_seconds: float, scope: str) -> None:
-        """Runs with another `scope` share nothing, since they may have been allowed to follow other redirects."""
-        self.offline = offline
-        self._fresh_seconds = fresh_seconds
-        self._scope = scope
-
-    def key(self, *parts: str) -> str:
-        return cache_key(self._scope, *parts)
-
-    def get(self, what: str, key: str, download: Callable[[], tuple[bytes, bool]], again: bool = False) -> bytes:
-        """`download` gives the bytes, and whether they are pinned. `again` passes over what is cached."""
-        if not again and (stored := read_cached(_SHELF, key)):
-            header, _, data = stored.partition(b"\n")
-            state, when = header.split()
-            if state == b"pinned" or self.offline or 0 <= time.time() - float(when) < self._fresh_seconds:
-                if state == b"missing":
-                    raise NotFound(data.decode())
-                return data
-        if self.offline:
-            raise Unavailable(f"{what} is not in the cache. Run once without --offline to fetch it", permanent=False)
-        try:
-            data, pinned = download()
-        except NotFound as error:
-            self._keep(key, b"missing", str(error).encode())
-            raise
-        self._keep(key, b"pinned" if pinned else b"loose", data)
-        return data
-
-    def _keep(self, key: str, state: bytes, data: bytes) -> None:
-        write_cached(_SHELF, key, b"%b %d\n%b" % (state, int(time.time()), data))
-
+_CACHE_NAME = "downloads"
 
 T = TypeVar("T")
 
 
 class Downloads:
-    """Serves one run, from any thread: the same question always gets the same answer, even about a branch.
+    """The downloads of one run. Thread-safe, and a repeated request gets the same result, even for a branch.
 
-    `named` says that the settings or the command line name the thing, so that it needs no `fetch`.
-    `allowed_hosts` binds named things too; None means any host, and local git repositories.
+    `named` means that the settings or the command line name the download, so that it needs no `fetch`.
+    `allowed_hosts` restricts named downloads too; None allows any host, and local git repositories.
     """
 
     def __init__(
@@ -74,14 +35,14 @@ class Downloads:
     ) -> None:
         self.fetch = fetch
         self.offline = offline
-        self.request_count = 0  # how often something was asked for, granted or not
+        self.request_count = 0  # including requests that were refused
         self.limits = limits or DownloadLimits()
-        self._access = Access(allowed_hosts, mirrors or {})
-        self._store = Store(offline, self.limits.fresh_seconds, repr(self._access.allowed_hosts))
-        self._web = Web(self._access, self.limits)
+        self._hosts = HostPolicy(allowed_hosts, mirrors or {})
+        self._cache = DownloadCache(offline, self.limits.fresh_seconds, repr(self._hosts.allowed_hosts))
+        self._http = HttpClient(self._hosts, self.limits)
         self._open = ExitStack()
         self._locks: dict[tuple[str, ...], threading.Lock] = {}
-        self._answers: dict[tuple[str, ...], Any] = {}
+        self._results: dict[tuple[str, ...], Any] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -90,71 +51,104 @@ class Downloads:
         self.close()
 
     def close(self) -> None:
-        """The trees that were given out end here."""
-        self._answers.clear()
-        self._web.close()
+        """Also closes the trees that were returned."""
+        self._results.clear()
+        self._http.close()
         self._open.close()
 
     def file(self, url: str, sha256: str | None = None, named: bool = False) -> bytes:
         self._permit(url, named)
-        url = self._access.mirrored(url)
-        self._access.check(url)
+        url = self._hosts.mirrored(url)
+        self._hosts.check(url)
         key = ("file", url, sha256 or "")
 
         def download() -> tuple[bytes, bool]:
-            data = self._web.get(url, self.limits.file_bytes).body
+            data = self._http.get(url, self.limits.file_bytes).body
             if sha256:
                 verify(url, data, sha256)
             return data, bool(sha256)
 
-        return self._once(key, lambda: self._store.get(url, self._store.key(*key), download))
+        return self._once(key, lambda: self._cache.get(url, self._cache.key(*key), download))
 
     def git(self, url: str, ref: str | None = None, named: bool = False) -> Checkout:
         """`ref` is a tag, a branch, a full ref or a commit. Without one, the default branch."""
-        from crdgate.source.downloads.git import Remote
+        from crdgate.source.downloads.git import GitRemote
 
         self._permit(url, named)
-        remote = Remote(url, self._web, self._store)
+        remote = GitRemote(url, self._http, self._cache)
         return self._once(("git", url, ref or ""), lambda: remote.checkout(ref or "HEAD", self._open))
 
     def git_tags(self, url: str, named: bool = False) -> list[str]:
-        """With `crdgate.source.downloads.versions.newest`, resolves a range of tags."""
-        from crdgate.source.downloads.git import Remote
+        """The repository's tags, for `versions.newest` to resolve a range."""
+        from crdgate.source.downloads.git import GitRemote
 
         self._permit(url, named)
-        return self._once(("tags", url), Remote(url, self._web, self._store).tags)
+        return self._once(("tags", url), GitRemote(url, self._http, self._cache).tags)
 
-    def chart(self, repository: str, name: str, version: str | None, named: bool = False) -> Chart:
+    def chart(self, repository: str, name: str, version: str | None, named: bool = False) -> FetchedChart:
         """`version` is exact or a range, and none means the newest. In a registry it may be a tag or a digest too."""
-        from crdgate.source.downloads.charts import Charts
+        from crdgate.source.downloads.charts import ChartDownloader
 
-        repository, wanted = repository.rstrip("/"), (version or "").strip()
+        repository, constraint = repository.rstrip("/"), (version or "").strip()
         self._permit(f"{repository}/{name}".rstrip("/"), named)
-        charts = Charts(self._web, self._store, self._index)
-        return self._once(("chart", repository, name, wanted), lambda: charts.get(repository, name, wanted))
+        charts = ChartDownloader(self._http, self._cache, self._index)
+        return self._once(("chart", repository, name, constraint), lambda: charts.get(repository, name, constraint))
 
     def _index(self, url: str) -> bytes:
         def download() -> tuple[bytes, bool]:
-            return self._web.get(url, self.limits.index_bytes, compressed=True).body, False
+            return self._http.get(url, self.limits.index_bytes, compressed=True).body, False
 
-        # Kept on disk and not in memory, since it is large.
+        # Cached on disk and not in memory, since it is large.
         with self._locks.setdefault(("index", url), threading.Lock()):
-            return self._store.get(url, self._store.key("index", url), download)
+            return self._cache.get(url, self._cache.key("index", url), download)
 
     def _permit(self, url: str, named: bool) -> None:
         self.request_count += 1
         if not (named or self.fetch):
-            how = "add its host to the service's `fetch.allowed_hosts`" if self._access.restricted else "pass --fetch"
+            how = "add its host to the service's `fetch.allowed_hosts`" if self._hosts.restricted else "pass --fetch"
             raise NotFetched(f"{url} was not fetched. To allow it, {how}")
 
-    def _once(self, key: tuple[str, ...], work: Callable[[], T]) -> T:
+    def _once(self, key: tuple[str, ...], fetch: Callable[[], T]) -> T:
         with self._locks.setdefault(key, threading.Lock()):
-            if key not in self._answers:
+            if key not in self._results:
                 try:
-                    self._answers[key] = work()
+                    self._results[key] = fetch()
                 except DownloadError as error:
-                    self._answers[key] = error
-            answer: T = self._answers[key]
-        if isinstance(answer, DownloadError):
-            raise type(answer)(str(answer), answer.permanent)
-        return answer
+                    self._results[key] = error
+            result: T = self._results[key]
+        if isinstance(result, DownloadError):
+            raise type(result)(str(result), result.permanent)
+        return result
+
+
+class DownloadCache:
+    def __init__(self, offline: bool, fresh_seconds: float, scope: str) -> None:
+        """Runs with another `scope` share nothing, since they may have been allowed to follow other redirects."""
+        self.offline = offline
+        self._fresh_seconds = fresh_seconds
+        self._scope = scope
+
+    def key(self, *parts: str) -> str:
+        return cache_key(self._scope, *parts)
+
+    def get(self, what: str, key: str, download: Callable[[], tuple[bytes, bool]], refresh: bool = False) -> bytes:
+        """`download` returns the bytes and whether they are pinned. `refresh` ignores what is cached."""
+        if not refresh and (stored := read_cached(_CACHE_NAME, key)):
+            header, _, data = stored.partition(b"\n")
+            state, when = header.split()
+            if state == b"pinned" or self.offline or 0 <= time.time() - float(when) < self._fresh_seconds:
+                if state == b"missing":
+                    raise NotFound(data.decode())
+                return data
+        if self.offline:
+            raise Unavailable(f"{what} is not in the cache. Run once without --offline to fetch it", permanent=False)
+        try:
+            data, pinned = download()
+        except NotFound as error:
+            self._put(key, b"missing", str(error).encode())
+            raise
+        self._put(key, b"pinned" if pinned else b"loose", data)
+        return data
+
+    def _put(self, key: str, state: bytes, data: bytes) -> None:
+        write_cached(_CACHE_NAME, key, b"%b %d\n%b" % (state, int(time.time()), data))

@@ -1,4 +1,4 @@
-"""One commit of a remote repository. Each is kept in a bare repository of its own, which never changes once whole."""
+"""Fetches one commit of a remote repository. Each is cached as its own bare repository, never changed once complete."""
 
 import contextlib
 import os
@@ -12,9 +12,9 @@ from pathlib import Path
 
 from crdgate.core.cache import cache_folder
 from crdgate.core.errors import NotFound, TreeError, Unavailable
-from crdgate.source.downloads.access import Checkout, web_address
-from crdgate.source.downloads.client import Store
-from crdgate.source.downloads.web import Web
+from crdgate.source.downloads.access import Checkout, host_and_port
+from crdgate.source.downloads.client import DownloadCache
+from crdgate.source.downloads.web import HttpClient
 from crdgate.source.trees import GitTree
 from crdgate.source.trees.git_command import (
     Git,
@@ -34,14 +34,14 @@ _SETTINGS = {"gc.auto": "0", "maintenance.auto": "false", "fetch.unpackLimit": "
 _DISCOVERY = "/info/refs?service=git-upload-pack"
 
 
-class Remote:
-    def __init__(self, url: str, web: Web, store: Store) -> None:
-        self._web, self._access, self._limits, self._store = web, web.access, web.limits, store
-        url = self._access.mirrored(url)
-        self._access.check(url)
+class GitRemote:
+    def __init__(self, url: str, http: HttpClient, cache: DownloadCache) -> None:
+        self._http, self._hosts, self._limits, self._cache = http, http.hosts, http.limits, cache
+        url = self._hosts.mirrored(url)
+        self._hosts.check(url)
         self._local = url.startswith("file://") or not re.match("[^/]*:", url)
         host = _HOST.match(url)
-        self._address = web_address(url) or (host[1] if host and not self._local else url)
+        self._address = host_and_port(url) or (host[1] if host and not self._local else url)
         if not url.isprintable() or not url or "-" in (url[0], self._address[0]):
             raise Unavailable(f"{url!r} is not the URL of a git repository")
         self._name = url
@@ -68,29 +68,29 @@ class Remote:
         what, key = f"{self._name} at {ref}", ("ref", ref)
         commit, pinned = self._cached(what, key, download).decode().split()
         if not fetched:
-            if tree := self._kept(commit, closing):
+            if tree := self._open_cached(commit, closing):
                 return Checkout(tree, commit, pinned == "1")
-            self._cached(what, key, download, again=True)
+            self._cached(what, key, download, refresh=True)
         return fetched[0]
 
     def _cached(
-        self, what: str, key: tuple[str, ...], download: Callable[[], tuple[bytes, bool]], again: bool = False
+        self, what: str, key: tuple[str, ...], download: Callable[[], tuple[bytes, bool]], refresh: bool = False
     ) -> bytes:
         if self._local:  # it needs no network, and its refs may have moved a moment ago
             return download()[0]
-        return self._store.get(what, self._store.key("git", self._name, *key), download, again)
+        return self._cache.get(what, self._cache.key("git", self._name, *key), download, refresh)
 
-    def _home(self, commit: str) -> Path:
-        return cache_folder().absolute() / "git" / self._store.key(self._name, commit)
+    def _cache_path(self, commit: str) -> Path:
+        return cache_folder().absolute() / "git" / self._cache.key(self._name, commit)
 
-    def _kept(self, commit: str, closing: ExitStack) -> GitTree | None:
-        home = self._home(commit)
-        if not os.path.isdir(home):
+    def _open_cached(self, commit: str, closing: ExitStack) -> GitTree | None:
+        path = self._cache_path(commit)
+        if not os.path.isdir(path):
             return None
         try:
-            return closing.enter_context(GitTree(home, commit))
+            return closing.enter_context(GitTree(path, commit))
         except TreeError:
-            shutil.rmtree(home, ignore_errors=True)
+            shutil.rmtree(path, ignore_errors=True)
             return None
 
     def _fetch(self, ref: str, closing: ExitStack) -> Checkout:
@@ -101,11 +101,11 @@ class Remote:
         if name is None and not _COMMIT.fullmatch(ref):
             raise NotFound(f"{self._name} has no tag or branch named {ref}")
         pinned = name is None or name.startswith("refs/tags/")
-        if name and (tree := self._kept(refs[name], closing)):
+        if name and (tree := self._open_cached(refs[name], closing)):
             return Checkout(tree, refs[name], pinned)
         commit = self._fetch_commit(folder, name, ref)
-        with contextlib.suppress(OSError):  # if another run was first, or there is no cache, it serves where it is
-            folder = folder.rename(self._home(commit))
+        with contextlib.suppress(OSError):  # if another run was first, or there is no cache, it is used in place
+            folder = folder.rename(self._cache_path(commit))
         try:
             return Checkout(closing.enter_context(GitTree(folder, commit)), commit, pinned)
         except TreeError as error:
@@ -113,48 +113,52 @@ class Remote:
 
     def _fetch_commit(self, folder: Path, name: str | None, ref: str) -> str:
         fetch = ("fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head")
-        wanted, shallow = "refs/wanted", f"+{name or ref.lower()}:refs/wanted"
+        local_ref, shallow = "refs/wanted", f"+{name or ref.lower()}:refs/wanted"
         # A shortened commit, or a server that gives only whole branches, takes the whole history.
-        if self._ask(folder, (*fetch, "--depth=1"), shallow, allow=(GitFailure.NO_REF, GitFailure.NO_SHALLOW)).code:
+        if self._call_remote(
+            folder, (*fetch, "--depth=1"), shallow, allow=(GitFailure.NO_REF, GitFailure.NO_SHALLOW)
+        ).code:
             everything = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
-            self._ask(folder, fetch, *([f"+{name}:refs/wanted"] if name else everything))
-            wanted = wanted if name else ref.lower()
-        found = self._git(folder, "rev-parse", "--verify", f"{wanted}^{{commit}}")
+            self._call_remote(folder, fetch, *([f"+{name}:refs/wanted"] if name else everything))
+            local_ref = local_ref if name else ref.lower()
+        found = self._git(folder, "rev-parse", "--verify", f"{local_ref}^{{commit}}")
         if found.code:
             raise NotFound(f"{self._name} has no tag, branch or commit {ref}")
         return found.text.strip()
 
     def _refs(self, folder: Path, *patterns: str) -> dict[str, str]:
         """The commit of each ref. An annotated tag's comes after the tag's own id, and so replaces it."""
-        listing = self._ask(folder, ("ls-remote",), *patterns, *(f"{pattern}^{{}}" for pattern in patterns))
+        listing = self._call_remote(folder, ("ls-remote",), *patterns, *(f"{pattern}^{{}}" for pattern in patterns))
         pairs = re.findall(r"^([0-9a-f]+)\t(.+)$", listing.text, re.MULTILINE)
         return {name.removesuffix("^{}"): commit for commit, name in pairs}
 
-    def _ask(self, folder: Path, command: tuple[str, ...], *refs: str, allow: tuple[GitFailure, ...] = ()) -> GitResult:
-        """Calls the remote, and again after a failure that may pass. Raises on any other that is not allowed."""
+    def _call_remote(
+        self, folder: Path, command: tuple[str, ...], *refs: str, allow: tuple[GitFailure, ...] = ()
+    ) -> GitResult:
+        """Runs a git command against the remote, retrying transient failures. Raises on a failure not in `allow`."""
         pauses = list(self._limits.pauses)
         while True:
-            self._access.check_up(self._address, self._name)
+            self._hosts.raise_if_down(self._address, self._name)
             done = self._git(folder, *command, "--", self._url, *refs)
             if not done.code or (failure := done.failure) in allow:
                 return done
-            if failure is GitFailure.REDIRECTED and self._access.restricted and self._url == self._name:
+            if failure is GitFailure.REDIRECTED and self._hosts.restricted and self._url == self._name:
                 # git would follow a redirect to any host, so it is followed here.
-                answer = self._web.get(self._url.rstrip("/") + _DISCOVERY, self._limits.file_bytes)
-                self._url = answer.url.removesuffix(_DISCOVERY)
+                response = self._http.get(self._url.rstrip("/") + _DISCOVERY, self._limits.file_bytes)
+                self._url = response.url.removesuffix(_DISCOVERY)
                 if self._url != self._name:
                     continue
             if failure is GitFailure.NO_REPOSITORY:
                 raise NotFound(f"{self._name} is not a git repository, or is a private one")
             if failure.permanent or failure is GitFailure.SILENT or not pauses:  # silence was a long wait already
                 if failure in (GitFailure.SILENT, GitFailure.UNREACHABLE):
-                    self._access.mark_down(self._address, f"{self._address} could not be reached earlier in this run")
+                    self._hosts.mark_down(self._address, f"{self._address} could not be reached earlier in this run")
                 raise self._unavailable(done.reason[:1000], failure.permanent)
             time.sleep(pauses.pop(0))
 
     def _git(self, folder: Path, *arguments: str) -> GitResult:
         limits = self._limits
-        environment = service_environment("http:https") if self._access.restricted else user_environment()
+        environment = service_environment("http:https") if self._hosts.restricted else user_environment()
         git = Git(folder, environment, _SETTINGS | silence_limit(limits.silence_seconds), cwd=folder)
         try:
             return git.run(
@@ -177,10 +181,10 @@ class Remote:
     @contextlib.contextmanager
     def _scratch(self) -> Iterator[Path]:
         """An empty repository, beside the cached ones if it can be."""
-        shelf = cache_folder().absolute() / "git"
+        parent = cache_folder().absolute() / "git"
         try:
-            shelf.mkdir(parents=True, exist_ok=True)
-            folder = Path(tempfile.mkdtemp(prefix="partial-", dir=shelf))
+            parent.mkdir(parents=True, exist_ok=True)
+            folder = Path(tempfile.mkdtemp(prefix="partial-", dir=parent))
         except OSError:
             folder = Path(tempfile.mkdtemp(prefix="crdgate-"))
         try:

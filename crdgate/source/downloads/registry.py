@@ -6,16 +6,17 @@ from typing import Any
 from urllib.parse import urlencode
 
 from crdgate.core.errors import Unauthorized, Unavailable
-from crdgate.source.downloads.access import web_address
-from crdgate.source.downloads.web import Answer, Web, join_url, refuse_downgrade, verify
+from crdgate.core.fields import items
+from crdgate.source.downloads.access import host_and_port
+from crdgate.source.downloads.web import HttpClient, HttpResponse, join_url, refuse_downgrade, verify
 
 _MANIFEST_TYPES = "application/vnd.oci.image.manifest.v1+json, application/vnd.docker.distribution.manifest.v2+json"
 _CHART_LAYERS = ("application/vnd.cncf.helm.chart.content.v1.tar+gzip", "application/tar+gzip")
 _JSON_BYTES = 16 * 2**20
-_MOST_PAGES = 200
+_MAX_PAGES = 200
 _DIGEST = re.compile(r"sha256:[0-9a-f]{64}|sha512:[0-9a-f]{128}")
 _TAG = re.compile(r"\w[\w.-]{0,127}", re.ASCII)
-_PLACE = re.compile(r"(oci|https?)://([^/]+)((?:/\w[\w.-]*)+)", re.ASCII)
+_REPOSITORY_URL = re.compile(r"(oci|https?)://([^/]+)((?:/\w[\w.-]*)+)", re.ASCII)
 _LOOPBACK = re.compile(r"(localhost|127(\.[0-9]+){3}|\[::1\])(:[0-9]+)?")
 _DOCKER_HUB = ("docker.io", "index.docker.io")
 
@@ -29,32 +30,32 @@ def split_reference(url: str) -> tuple[str, str]:
 class Registry:
     """One repository in a registry. A mirror may give it an http:// or https:// address."""
 
-    def __init__(self, url: str, web: Web) -> None:
-        place = _PLACE.fullmatch(web.access.mirrored(url))
-        if not place:
+    def __init__(self, url: str, http: HttpClient) -> None:
+        match = _REPOSITORY_URL.fullmatch(http.hosts.mirrored(url))
+        if not match:
             raise Unavailable(f"cannot fetch {url}: it is not of the form oci://HOST/PATH")
-        scheme, host, path = place.groups()
+        scheme, host, path = match.groups()
         if scheme == "oci":
             scheme = "http" if _LOOPBACK.fullmatch(host) else "https"
         self.base = f"{scheme}://{'registry-1.docker.io' if host in _DOCKER_HUB else host}/v2{path}"
         self._url = url
         self._scope = f"repository:{path[1:]}:pull"
-        self._web = web
+        self._http = http
         self._headers = {"Accept": f"{_MANIFEST_TYPES}, application/json"}
 
     def tags(self) -> list[str]:
         tags: list[str] = []
         url = f"{self.base}/tags/list"
-        for _ in range(_MOST_PAGES):
-            answer = self._get(url, _JSON_BYTES)
-            tags += [tag for tag in _list(_object(answer).get("tags")) if isinstance(tag, str)]
-            following = re.search(r'<([^<>]+)>\s*;\s*rel="?next', answer.headers.get("link", ""))
+        for _ in range(_MAX_PAGES):
+            response = self._get(url, _JSON_BYTES)
+            tags += [tag for tag in items(_object(response), "tags") if isinstance(tag, str)]
+            following = re.search(r'<([^<>]+)>\s*;\s*rel="?next', response.headers.get("link", ""))
             if not following:
                 return tags
             url = join_url(url, following[1])
-            if web_address(url) != web_address(self.base):
+            if host_and_port(url) != host_and_port(self.base):
                 raise Unavailable(f"cannot list the tags of {self._url}: the list goes on at another host")
-        raise Unavailable(f"cannot list the tags of {self._url}: they fill over {_MOST_PAGES} pages")
+        raise Unavailable(f"cannot list the tags of {self._url}: they fill over {_MAX_PAGES} pages")
 
     def pull(self, reference: str) -> bytes:
         """The chart's archive, by tag or digest."""
@@ -62,22 +63,22 @@ class Registry:
         by_digest = _DIGEST.fullmatch(reference)
         if not by_digest and not _TAG.fullmatch(reference):
             raise Unavailable(f"cannot fetch {self._url}: `{reference}` is not a version, a range, a tag or a digest")
-        answer = self._get(f"{self.base}/manifests/{reference}", _JSON_BYTES)
-        if digest := reference if by_digest else answer.headers.get("docker-content-digest"):
-            verify(f"the manifest of {what}", answer.body, digest)
-        for layer in _list(_object(answer).get("layers")):
+        response = self._get(f"{self.base}/manifests/{reference}", _JSON_BYTES)
+        if digest := reference if by_digest else response.headers.get("docker-content-digest"):
+            verify(f"the manifest of {what}", response.body, digest)
+        for layer in items(_object(response), "layers"):
             if isinstance(layer, dict) and layer.get("mediaType") in _CHART_LAYERS:
                 digest = str(layer.get("digest"))
                 if not _DIGEST.fullmatch(digest):
                     raise Unavailable(f"the manifest of {what} gives the chart no valid digest")
-                data = self._get(f"{self.base}/blobs/{digest}", self._web.limits.file_bytes).body
+                data = self._get(f"{self.base}/blobs/{digest}", self._http.limits.file_bytes).body
                 verify(what, data, digest)
                 return data
         raise Unavailable(f"{what} is not a Helm chart")
 
-    def _get(self, url: str, max_bytes: int) -> Answer:
+    def _get(self, url: str, max_bytes: int) -> HttpResponse:
         try:
-            return self._web.get(url, max_bytes, self._headers)
+            return self._http.get(url, max_bytes, self._headers)
         except Unauthorized as error:
             fields = dict(re.findall(r'\b(realm|service|scope)="([^"]*)"', error.challenge))
             if not error.challenge.lower().startswith("bearer ") or "realm" not in fields:
@@ -85,23 +86,19 @@ class Registry:
         realm = fields.pop("realm")
         refuse_downgrade(url, realm)
         query = urlencode({"scope": self._scope} | fields)
-        grant = _object(self._web.get(f"{realm}{'&' if '?' in realm else '?'}{query}", _JSON_BYTES))
+        grant = _object(self._http.get(f"{realm}{'&' if '?' in realm else '?'}{query}", _JSON_BYTES))
         token = grant.get("token") or grant.get("access_token")
         if not isinstance(token, str) or not re.fullmatch("[!-~]+", token):
             raise Unavailable(f"cannot fetch {self._url}: {realm} gave no token")
         self._headers["Authorization"] = f"Bearer {token}"
-        return self._web.get(url, max_bytes, self._headers)
+        return self._http.get(url, max_bytes, self._headers)
 
 
-def _object(answer: Answer) -> dict[str, Any]:
+def _object(response: HttpResponse) -> dict[str, Any]:
     try:
-        value = json.loads(answer.body)
+        value = json.loads(response.body)
     except (ValueError, RecursionError):
         value = None
     if not isinstance(value, dict):
-        raise Unavailable(f"{answer.url} did not answer as a registry does")
+        raise Unavailable(f"{response.url} did not answer as a registry does")
     return value
-
-
-def _list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []

@@ -11,7 +11,7 @@ _TERM = re.compile(
     r"(!=|>=|=>|<=|=<|~>|[=<>~^]|)\s*v?((?:[0-9]+|[xX*])(?:\.(?:[0-9]+|[xX*])){0,2})" + _SUFFIX + r"(?:[\s,]+|$)"
 )
 _SPAN = re.compile(r"([^\s,]+)\s+-\s+([^\s,]+)")
-_LONGEST = 256
+_MAX_LENGTH = 256
 
 
 class Version(NamedTuple):
@@ -23,24 +23,24 @@ class Version(NamedTuple):
 
 
 def parse_version(text: str) -> Version | None:
-    match = _VERSION.fullmatch(text) if len(text) <= _LONGEST else None
+    match = _VERSION.fullmatch(text) if len(text) <= _MAX_LENGTH else None
     return _version([int(part or 0) for part in match.groups()[:3]], match[4]) if match else None
 
 
-def is_exact(wanted: str) -> bool:
-    return bool(_EXACT.fullmatch(wanted))
+def is_exact(constraint: str) -> bool:
+    return bool(_EXACT.fullmatch(constraint))
 
 
-def is_range(wanted: str) -> bool:
-    return _alternatives(wanted) is not None
+def is_range(constraint: str) -> bool:
+    return _alternatives(constraint) is not None
 
 
-def newest(versions: Iterable[str], wanted: str) -> str | None:
-    """The version spelt as `wanted`, or else the highest in that range. None if there is none, or it is no range."""
+def newest(versions: Iterable[str], constraint: str) -> str | None:
+    """The version equal to `constraint`, or else the highest in that range. None if none fits, or it is no range."""
     texts = list(versions)
-    if wanted and wanted in texts:
-        return wanted
-    alternatives = _alternatives(wanted) or []
+    if constraint and constraint in texts:
+        return constraint
+    alternatives = _alternatives(constraint) or []
     fitting = [
         (version, text)
         for text in texts
@@ -61,11 +61,11 @@ def _version(numbers: list[int], prerelease: str | None) -> Version:
     return Version((*numbers, 0, 0, 0)[:3], not prerelease, keys)
 
 
-def _alternatives(wanted: str) -> list[list[_Term]] | None:
-    if len(wanted) > _LONGEST:
+def _alternatives(constraint: str) -> list[list[_Term]] | None:
+    if len(constraint) > _MAX_LENGTH:
         return None
     alternatives = []
-    for part in _SPAN.sub(r">=\1 <=\2", wanted or "*").split("||"):
+    for part in _SPAN.sub(r">=\1 <=\2", constraint or "*").split("||"):
         text, terms = part.strip(), []
         while match := _TERM.match(text):
             given = [int(number) for number in re.split("[xX*]", match[2])[0].split(".") if number]

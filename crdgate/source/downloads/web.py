@@ -11,32 +11,32 @@ from typing import TYPE_CHECKING, NamedTuple
 from crdgate import __version__
 from crdgate.core.errors import NotFound, Unauthorized, Unavailable
 from crdgate.core.masking import without_credentials
-from crdgate.source.downloads.access import Access, DownloadLimits, web_address
+from crdgate.source.downloads.access import DownloadLimits, HostPolicy, host_and_port
 
 if TYPE_CHECKING:
     import logging
 
     import httpx
 
-MOST_REDIRECTS = 10
-LONGEST_PAUSE = 10
+_MAX_REDIRECTS = 10
+_MAX_RETRY_SECONDS = 10
 _REDIRECTS = (301, 302, 303, 307, 308)
-_PASSING = (408, 429, 500, 502, 503, 504)
+_TRANSIENT = (408, 429, 500, 502, 503, 504)
 
 
-class Answer(NamedTuple):
+class HttpResponse(NamedTuple):
     url: str
     status: int
     headers: Mapping[str, str]
     body: bytes = b""
 
 
-class Web:
-    def __init__(self, access: Access, limits: DownloadLimits) -> None:
-        self.access = access
+class HttpClient:
+    def __init__(self, hosts: HostPolicy, limits: DownloadLimits) -> None:
+        self.hosts = hosts
         self.limits = limits
         self._client: httpx.Client | None = None
-        self._starting = threading.Lock()
+        self._lock = threading.Lock()
 
     def close(self) -> None:
         if self._client:
@@ -45,82 +45,82 @@ class Web:
 
     def get(
         self, url: str, max_bytes: int, headers: Mapping[str, str] | None = None, compressed: bool = False
-    ) -> Answer:
-        """The successful answer. `url` has been through the mirrors already."""
+    ) -> HttpResponse:
+        """Returns a successful response, or raises. The caller has applied the mirrors to `url`."""
         deadline = time.monotonic() + self.limits.seconds
         sent = {"User-Agent": f"crdgate/{__version__}", "Accept-Encoding": "gzip" if compressed else "identity"}
         sent |= headers or {}
-        here = url
-        for _ in range(MOST_REDIRECTS + 1):
-            answer = self._with_retries(here, sent, max_bytes, deadline)
-            if answer.status not in _REDIRECTS or "location" not in answer.headers:
-                return _successful(url, answer)
-            there = join_url(here, answer.headers["location"])
-            refuse_downgrade(here, there)
-            if web_address(there) != web_address(here):
+        current = url
+        for _ in range(_MAX_REDIRECTS + 1):
+            response = self._with_retries(current, sent, max_bytes, deadline)
+            if response.status not in _REDIRECTS or "location" not in response.headers:
+                return _successful(url, response)
+            target = join_url(current, response.headers["location"])
+            refuse_downgrade(current, target)
+            if host_and_port(target) != host_and_port(current):
                 sent.pop("Authorization", None)
-            here = there
-        raise Unavailable(f"cannot fetch {url}: it redirects more than {MOST_REDIRECTS} times")
+            current = target
+        raise Unavailable(f"cannot fetch {url}: it redirects more than {_MAX_REDIRECTS} times")
 
-    def _with_retries(self, url: str, headers: Mapping[str, str], max_bytes: int, deadline: float) -> Answer:
+    def _with_retries(self, url: str, headers: Mapping[str, str], max_bytes: int, deadline: float) -> HttpResponse:
         import httpx
 
-        self.access.check(url)
-        address = web_address(url)
+        self.hosts.check(url)
+        address = host_and_port(url)
         if address is None:
             raise Unavailable(f"cannot fetch {url}: it is not an HTTP or HTTPS URL")
         pauses = list(self.limits.pauses)
         while True:
-            self.access.check_up(address, url)
-            asked_pause = 0.0
+            self.hosts.raise_if_down(address, url)
+            requested_pause = 0.0
             try:
-                answer = self._request(url, headers, max_bytes, deadline)
+                response = self._request(url, headers, max_bytes, deadline)
             except (httpx.InvalidURL, httpx.LocalProtocolError, UnicodeError):
                 raise Unavailable(f"cannot fetch {url}: it is not a valid URL") from None
             except httpx.RequestError as error:
-                silent = isinstance(error, httpx.TimeoutException)
-                if silent or not pauses:  # silence has cost enough time already
-                    cause = f"{address} did not answer in time" if silent else f"{address}: {error}"
-                    if silent or isinstance(error, httpx.ConnectError):
-                        self.access.mark_down(address, cause)
+                timed_out = isinstance(error, httpx.TimeoutException)
+                if timed_out or not pauses:  # a timeout has cost enough time already
+                    cause = f"{address} did not answer in time" if timed_out else f"{address}: {error}"
+                    if timed_out or isinstance(error, httpx.ConnectError):
+                        self.hosts.mark_down(address, cause)
                     raise Unavailable(f"cannot fetch {url}: {cause}", permanent=False) from None
             else:
-                if answer.status not in _PASSING or not pauses:
-                    return answer
-                retry_after = answer.headers.get("retry-after", "")
-                asked_pause = float(retry_after) if retry_after.isdecimal() else 0
-            time.sleep(max(pauses.pop(0), min(asked_pause, LONGEST_PAUSE)))
+                if response.status not in _TRANSIENT or not pauses:
+                    return response
+                retry_after = response.headers.get("retry-after", "")
+                requested_pause = float(retry_after) if retry_after.isdecimal() else 0
+            time.sleep(max(pauses.pop(0), min(requested_pause, _MAX_RETRY_SECONDS)))
 
-    def _request(self, url: str, headers: Mapping[str, str], max_bytes: int, deadline: float) -> Answer:
+    def _request(self, url: str, headers: Mapping[str, str], max_bytes: int, deadline: float) -> HttpResponse:
         import httpx
 
         self._check_time(url, deadline)
         parsed = httpx.URL(url)
         login = (parsed.username, parsed.password) if parsed.userinfo else None
         bare = parsed.copy_with(username=None, password=None)
-        with self._started().stream("GET", bare, headers=headers, auth=login) as response:
+        with self._open_client().stream("GET", bare, headers=headers, auth=login) as stream:
             body = bytearray()
-            if response.status_code == 200:
-                zipped = headers["Accept-Encoding"] == response.headers.get("content-encoding") == "gzip"
-                for chunk in response.iter_raw():
+            if stream.status_code == 200:
+                zipped = headers["Accept-Encoding"] == stream.headers.get("content-encoding") == "gzip"
+                for chunk in stream.iter_raw():
                     body += chunk
                     self._check_time(url, deadline)
                     if len(body) > max_bytes:
                         raise Unavailable(f"cannot fetch {url}: it is over the limit of {max_bytes:,} bytes")
                 if zipped:
-                    return Answer(url, 200, response.headers, gunzip(url, bytes(body), max_bytes))
-            return Answer(url, response.status_code, response.headers, bytes(body))
+                    return HttpResponse(url, 200, stream.headers, gunzip(url, bytes(body), max_bytes))
+            return HttpResponse(url, stream.status_code, stream.headers, bytes(body))
 
     def _check_time(self, url: str, deadline: float) -> None:
         if time.monotonic() > deadline:
             raise Unavailable(f"cannot fetch {url}: it took over {self.limits.seconds:g} seconds", permanent=False)
 
-    def _started(self) -> httpx.Client:
+    def _open_client(self) -> httpx.Client:
         import logging
 
         import httpx
 
-        with self._starting:
+        with self._lock:
             logging.getLogger("httpx").addFilter(_hide_credentials)
             try:
                 self._client = self._client or httpx.Client(timeout=self.limits.silence_seconds)
@@ -135,16 +135,17 @@ def _hide_credentials(record: logging.LogRecord) -> bool:
     return True
 
 
-def _successful(url: str, answer: Answer) -> Answer:
-    if answer.status == 200:
-        return answer
-    if answer.status in (404, 410):
-        raise NotFound(f"{url} does not exist (HTTP {answer.status})")
-    if answer.status == 401:
+def _successful(url: str, response: HttpResponse) -> HttpResponse:
+    if response.status == 200:
+        return response
+    if response.status in (404, 410):
+        raise NotFound(f"{url} does not exist (HTTP {response.status})")
+    if response.status == 401:
         error = Unauthorized(f"cannot fetch {url}: it needs a login (HTTP 401)")
-        error.challenge = answer.headers.get("www-authenticate", "")
+        error.challenge = response.headers.get("www-authenticate", "")
         raise error
-    raise Unavailable(f"cannot fetch {url}: the server answered HTTP {answer.status}", answer.status not in _PASSING)
+    permanent = response.status not in _TRANSIENT
+    raise Unavailable(f"cannot fetch {url}: the server answered HTTP {response.status}", permanent)
 
 
 def join_url(base: str, link: str) -> str:
@@ -156,9 +157,9 @@ def join_url(base: str, link: str) -> str:
         raise Unavailable(f"{base} points to something that is not a valid URL") from None
 
 
-def refuse_downgrade(here: str, there: str) -> None:
-    if here.lower().startswith("https:") and there.lower().startswith("http:"):
-        raise Unavailable(f"cannot fetch {here}: it leads to {there}, which is not HTTPS")
+def refuse_downgrade(current: str, target: str) -> None:
+    if current.lower().startswith("https:") and target.lower().startswith("http:"):
+        raise Unavailable(f"cannot fetch {current}: it leads to {target}, which is not HTTPS")
 
 
 def verify(what: str, data: bytes, digest: str) -> None:

@@ -20,7 +20,7 @@ MAX_CACHE_BYTES = 256 * 1024 * 1024
 
 
 class DocumentCache:
-    """One file's place in the cache. Positions are worked out from its text on demand, as they always are."""
+    """One file's cache entry. Positions are not stored: they are computed from the text on demand."""
 
     def __init__(self, file: str, data: bytes, limits: Limits) -> None:
         self._file, self._data = file, data
@@ -38,7 +38,7 @@ class DocumentCache:
             return None
 
     def put(self, documents: list[Document]) -> None:
-        """Stores their values, so none may be a Secret. The rest of the file's text is not stored."""
+        """Stores the documents' values, so none may be a Secret. The rest of the file's text is not stored."""
         if not self._key or not documents:
             return
         entries = [(each.value, *each.written[1:]) for each in documents]
@@ -46,12 +46,12 @@ class DocumentCache:
             stored = marshal.dumps((documents[0].written[0].parts, entries))
         except ValueError:  # nested too deeply
             return
-        write_cached(CACHE_NAME, self._key, stored, shelf_bytes=MAX_CACHE_BYTES)
+        write_cached(CACHE_NAME, self._key, stored, max_bytes=MAX_CACHE_BYTES)
 
 
 @cache
 def _parser_fingerprint() -> str:
-    """Changes with whatever decides how a file is read. Empty, so that nothing is kept, if that cannot be told."""
+    """A hash of the code that parses files. Empty, which turns the cache off, if that code cannot be read."""
     yaml = find_spec("yaml")  # its first file names its version, and is quicker to read than to import
     own = sorted(Path(__file__).parent.rglob("*.py"))
     if not (own and yaml and yaml.origin):

@@ -1,14 +1,14 @@
-"""One document's value, the way back from a field to its text, and the disk cache of large files' documents."""
+"""One parsed document: its value, and the location of each field."""
 
 from __future__ import annotations
 
 from typing import Any
 
+from crdgate.core.fields import ABSENT, mapping, value_at
 from crdgate.core.findings import FieldPath, Location
 from crdgate.source.manifests.positions import Node
 from crdgate.source.manifests.source import Part, SourceText
 
-_ABSENT = object()
 Packed = tuple[str, str, list[Part], list[tuple[Any, Part, FieldPath]]] | None
 
 
@@ -32,23 +32,23 @@ class Document:
 
     @property
     def written(self) -> tuple[SourceText, Part, FieldPath]:
-        """The text, the stretch of it that holds this document, and the path to the value in there."""
+        """The file's text, the part of it that holds this document, and this value's path in that document."""
         return self._source, self._part, self._prefix
 
     def has(self, path: FieldPath) -> bool:
-        return self._get(path) is not _ABSENT
+        return value_at(self.value, path) is not ABSENT
 
     def child(self, path: FieldPath) -> Document:
         """A view of the value at `path`, which is None where there is no such field."""
-        value = self._get(path)
-        return Document(None if value is _ABSENT else value, self._source, self._part, (*self._prefix, *path))
+        value = value_at(self.value, path)
+        return Document(None if value is ABSENT else value, self._source, self._part, (*self._prefix, *path))
 
     def with_value(self, value: Any) -> Document:
         """Another value whose fields are traced to this document's text."""
         return Document(value, self._source, self._part, self._prefix)
 
     def locate(self, path: FieldPath = ()) -> Location:
-        """The field's key or the list item's start; failing that, the nearest parent's."""
+        """The location of the field's key or the list item; if it is missing, of its nearest parent."""
         if span := self._source.key_span(self._part, (*self._prefix, *path)):
             return self._source.locate(*span)
         node, _ = self._find(path)
@@ -72,20 +72,9 @@ class Document:
     def _find(self, path: FieldPath) -> tuple[Node, Node | None]:
         return self._source.tree(self._part).find((*self._prefix, *path))
 
-    def _get(self, path: FieldPath) -> Any:
-        value = self.value
-        for step in path:
-            if isinstance(value, dict):
-                value = value.get(step, _ABSENT)
-            elif isinstance(value, list) and isinstance(step, int) and 0 <= step < len(value):
-                value = value[step]
-            else:
-                return _ABSENT
-        return value
-
 
 def pack(documents: list[Document]) -> Packed:
-    """The documents of one file as plain data."""
+    """One file's documents as plain data, to send to another process."""
     if not documents:
         return None
     source = documents[0]._source
@@ -103,8 +92,7 @@ def unpack(packed: Packed) -> list[Document]:
 
 def identity(value: Any) -> dict[str, Any]:
     """The fields of a Finding that say which object it is about, as far as they are known."""
-    fields = value if isinstance(value, dict) else {}
-    metadata = fields["metadata"] if isinstance(fields.get("metadata"), dict) else {}
+    fields, metadata = mapping(value), mapping(value, "metadata")
     known = {
         "api_version": fields.get("apiVersion"),
         "kind": fields.get("kind"),

@@ -1,10 +1,12 @@
-"""Why a document cannot be read, before that is traced to a line."""
+"""The errors of parsing a document. The reader turns their offsets into lines."""
 
 from crdgate.core.limits import Limits
 
+KUBECTL_REFUSES = "kubectl will refuse this document: "
+
 
 class ParseError(Exception):
-    """`offset` counts characters from the start of the file. No text here quotes a value: it may be a Secret's."""
+    """`offset` counts characters from the start of the file. No message quotes a value, which may be a Secret's."""
 
     def __init__(self, offset: int, message: str, help: str, rule: str = "yaml.syntax") -> None:
         super().__init__(message)
@@ -14,18 +16,18 @@ class ParseError(Exception):
         self.rule = rule
 
 
-class Unrendered(ParseError):
+class InvalidSyntax(ParseError):
+    """kubectl refuses the document. The message gives only the cause."""
+
+
+class Unrendered(InvalidSyntax):
     """The parser stopped on a line that holds the braces of a template."""
 
 
 class Expansion:
-    """The text that aliases stand for in a file's documents so far. Many small ones could each be at the limit."""
+    """Counts the characters that aliases expand to in a whole file, as many documents could each be at the limit."""
 
     characters = 0
-
-
-def refused(offset: int, cause: str, help: str, kind: type[ParseError] = ParseError) -> ParseError:
-    return kind(offset, f"kubectl will refuse this document: {cause}", help)
 
 
 def too_deep(offset: int, limits: Limits) -> ParseError:

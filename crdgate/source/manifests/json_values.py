@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from crdgate.core.limits import Limits
-from crdgate.source.manifests.faults import refused, too_deep, too_many_nodes
+from crdgate.source.manifests.faults import InvalidSyntax, too_deep, too_many_nodes
 from crdgate.source.manifests.scalars import BadScalar, as_number, as_value
 
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
@@ -13,12 +13,12 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 _PUNCTUATION = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?|([\[{])|([\]}])|(,)')
 
 
-def may_be_crowded(text: str, limits: Limits) -> bool:
+def may_exceed_nodes(text: str, limits: Limits) -> bool:
     return len(text) > limits.nodes and sum(map(text.count, ",[{")) > limits.nodes
 
 
-def refuse_crowded(text: str, start: int, offset: int, limits: Limits) -> None:
-    """Counts before anything is built, since values take thirty times the memory of their text."""
+def check_size_before_parsing(text: str, start: int, offset: int, limits: Limits) -> None:
+    """Counts punctuation, since parsed values take thirty times the memory of their text."""
     opened = closed = commas = 0
     for match in _PUNCTUATION.finditer(text, start):
         opened += match.lastindex == 1
@@ -35,14 +35,14 @@ def refuse_crowded(text: str, start: int, offset: int, limits: Limits) -> None:
 def build(text: str, start: int, offset: int, limits: Limits) -> tuple[Any, bool, int]:
     """Reads the JSON value at `start` in `text`, which starts at `offset` in its file.
 
-    Gives the value, whether a key is repeated, and where it ends. Raises Fault, or ValueError if it is not JSON.
+    Returns the value, whether a key is repeated, and where it ends. Raises ParseError, or ValueError if it is not JSON.
     """
-    repeats = False
+    has_duplicates = False
 
     def mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        nonlocal repeats
+        nonlocal has_duplicates
         result = dict(pairs)
-        repeats = repeats or len(result) < len(pairs)
+        has_duplicates = has_duplicates or len(result) < len(pairs)
         return result
 
     decoder = json.JSONDecoder(object_pairs_hook=mapping, parse_float=_float, parse_int=_int, parse_constant=_constant)
@@ -55,8 +55,8 @@ def build(text: str, start: int, offset: int, limits: Limits) -> tuple[Any, bool
     except RecursionError:
         raise too_deep(offset + start, limits) from None
     except BadScalar:
-        raise refused(offset + start, "a number in it is too large", "quote the number") from None
-    return value, repeats, end
+        raise InvalidSyntax(offset + start, "a number in it is too large", "quote the number") from None
+    return value, has_duplicates, end
 
 
 def _float(text: str) -> int | float:

@@ -15,7 +15,7 @@ _MENTION = re.compile(
     re.IGNORECASE,
 )
 _MENTION_WORDS = ("ecret", "gdata", "g_data", "opaque", "ubernete")  # every mention has one
-# For text in lower case. A pattern that starts with a word is sought many times quicker.
+# For text in lower case. A pattern that starts with a word is searched many times faster.
 _DATA_KEY = re.compile(r"""data(?:(?<![a-z]data)|(?<=stringdata)(?<![a-z]stringdata))\\?["']?\s*:""")
 _CONFIG_MAP = re.compile(r"^kind: *ConfigMap *$", re.MULTILINE)
 _HARMLESS_START = re.compile(
@@ -55,27 +55,27 @@ def mask_unread(text: str, file_mentions_secret: bool) -> str:
     for line in text.split("\n"):
         harmless = _HARMLESS_START.match(line)
         kept = harmless.end() if harmless else 0
-        lines.append(line[:kept] + _blot(line[kept:]))
+        lines.append(line[:kept] + _asterisks(line[kept:]))
     return "\n".join(lines)
 
 
 def mask(text: str, offset: int, root: Node, near_a_secret: bool) -> str:
     """Masks a parsed document, whose text starts at `offset` in its file."""
     nodes = [node for _, node in root.walk()]
-    holders = [holder for node in nodes for holder in _holders(node)]
+    secret_nodes = [secret for node in nodes for secret in _secret_nodes(node)]
     # A stray `---` can cut a Secret's values off from its kind.
     kind = _kind(root)
     if kind == "secret" or (not kind and (near_a_secret or "data" in (root.fields or ()))):
-        holders.append(root)
-    spans = [(node.start, node.end) for node in _hidden(holders)]
+        secret_nodes.append(root)
+    spans = [(node.start, node.end) for node in _nodes_to_hide(secret_nodes)]
     spans += [(node.start, node.end) for node in nodes if node.text and _embeds_secret(node.text)]
-    if holders or mentions_secret(text):
-        spans += _comments(text, offset, nodes, everywhere=bool(holders))
+    if secret_nodes or mentions_secret(text):
+        spans += _comments(text, offset, nodes, everywhere=bool(secret_nodes))
     pieces, done = [], 0
     for start, end in sorted(spans):
         start, end = max(start - offset, done), end - offset
         if start < end:
-            pieces += [text[done:start], _blot(text[start:end])]
+            pieces += [text[done:start], _asterisks(text[start:end])]
             done = end
     return "".join(pieces) + text[done:]
 
@@ -89,7 +89,7 @@ def _text(node: Node, name: str) -> str:
     return (field[1].text or "") if field else ""
 
 
-def _holders(node: Node) -> Iterator[Node]:
+def _secret_nodes(node: Node) -> Iterator[Node]:
     """The parts of this mapping, itself included, whose values are secret."""
     if not node.fields:
         return
@@ -119,10 +119,10 @@ def _wrapped(node: Node) -> Node:
     return wrapper
 
 
-def _hidden(holders: list[Node]) -> Iterator[Node]:
+def _nodes_to_hide(secret_nodes: list[Node]) -> Iterator[Node]:
     pending: list[Node] = []
-    for holder in set(holders):
-        pending += [holder] if holder.fields is None else _unless_harmless(holder)
+    for secret in set(secret_nodes):
+        pending += [secret] if secret.fields is None else _unless_harmless(secret)
     seen: set[Node] = set()
     while pending:
         node = pending.pop()
@@ -174,5 +174,5 @@ def _comments(text: str, offset: int, nodes: list[Node], everywhere: bool) -> It
         yield from ((offset + comment.start() + 1, offset + comment.end()) for comment in comments)
 
 
-def _blot(text: str) -> str:
+def _asterisks(text: str) -> str:
     return _LINE_CONTENT.sub(lambda match: "***"[: len(match[0])].ljust(len(match[0])), text)

@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 from crdgate.core.findings import FieldPath, Finding, format_path
 from crdgate.core.limits import DEFAULT_LIMITS, Limits
 from crdgate.source.manifests.document import Document, identity
+from crdgate.source.manifests.faults import KUBECTL_REFUSES
 from crdgate.source.manifests.reader import parse
 
 _TYPE_FIELDS = {"apiVersion": "the API group and version, such as `apps/v1`", "kind": "a kind, such as `Deployment`"}
 _API_VERSION = re.compile(r"(?:[a-z0-9.-]+/)?v\d+(?:(?:alpha|beta)\d+)?")
 _FIRST_KEY = re.compile(r"""^([ \t]{0,200}+)["']?\w++["']? *:""", re.MULTILINE)
 _FLOW_START = re.compile(r"^(?:--- +)?[^\S\n]{0,80}+\{(?![{%])", re.MULTILINE)
-_TELLING_KEYS = r"""["']?(apiVersion|kind|metadata)["']?[ \t]*:"""
+_MANIFEST_KEYS = r"""["']?(apiVersion|kind|metadata)["']?[ \t]*:"""
 
 
 class ManifestFile(NamedTuple):
@@ -29,20 +30,20 @@ def read_manifests(file: str, data: bytes, limits: Limits = DEFAULT_LIMITS) -> M
     parsed = parse(file, data, limits)
     objects: list[Document] = []
     findings: list[Finding] = []
-    strays = []
+    non_objects = []
     for document in parsed.documents:
         if _is_object(document.value):
             _unwrap(document, objects, findings)
         else:
-            strays.append(document)
-    if strays:
+            non_objects.append(document)
+    if non_objects:
         # kubectl refuses every document that is no object, which matters if the file is one that it is given.
         among_manifests = any("metadata" in each.value for each in objects)
-        for stray in strays:
-            if among_manifests or _meant_as_manifest(stray.value):
-                findings.append(_not_an_object(stray))
+        for other in non_objects:
+            if among_manifests or _meant_as_manifest(other.value):
+                findings.append(_not_an_object(other))
     if parsed.findings:
-        has_objects = len(strays) < len(parsed.documents)
+        has_objects = len(non_objects) < len(parsed.documents)
         unread = any(finding.rule != "yaml.duplicate-key" for finding in parsed.findings)
         if has_objects or findings or (unread and _looks_like_manifest(parsed.text)):
             findings = sorted(parsed.findings + findings, key=Finding.sort_key)
@@ -109,7 +110,7 @@ def _meant_as_manifest(value: Any) -> bool:
 
 
 def _spelling(value: dict[str, Any], field: str) -> str | None:
-    """The key that was meant to be `field`."""
+    """`field`, or the key that looks like a misspelling of it."""
     if field in value:
         return field
     from difflib import get_close_matches
@@ -122,23 +123,23 @@ def _spelling(value: dict[str, Any], field: str) -> str | None:
 def _not_an_object(document: Document) -> Finding:
     value = document.value
     if type(value) is list:
-        help = "part the objects with `---`, or put them under the `items` of a `kind: List`"
+        help = "separate the objects with `---`, or put them under the `items` of a `kind: List`"
         return _finding(document, (), "it is a list, not an object with `apiVersion` and `kind`", help)
     if type(value) is not dict:
         return _finding(
             document, (), "it is not an object with `apiVersion` and `kind`", "remove it, or comment it out"
         )
-    faults: list[tuple[FieldPath, str, str]] = []
+    problems: list[tuple[FieldPath, str, str]] = []
     for field, meaning in _TYPE_FIELDS.items():
         key = _spelling(value, field)
         if key is None:
-            faults.append(((), f"it has no `{field}`", f"add `{field}` with {meaning}"))
+            problems.append(((), f"it has no `{field}`", f"add `{field}` with {meaning}"))
         elif key != field:
-            faults.append(((key,), f"it has no `{field}`, only `{key}`", f"rename `{key}` to `{field}`"))
+            problems.append(((key,), f"it has no `{field}`, only `{key}`", f"rename `{key}` to `{field}`"))
         elif not _is_name(value[field]):
             problem = "is empty" if value[field] in (None, "") else "is not a string"
-            faults.append(((field,), f"`{field}` {problem}", f"set `{field}` to {meaning}"))
-    paths, causes, helps = zip(*faults, strict=True)
+            problems.append(((field,), f"`{field}` {problem}", f"set `{field}` to {meaning}"))
+    paths, causes, helps = zip(*problems, strict=True)
     if paths == ((), ()):
         help = "add them, or remove the `---` above if this belongs to the document before"
         return _finding(document, (), "it has no `apiVersion` and no `kind`", help)
@@ -149,7 +150,7 @@ def _finding(document: Document, path: FieldPath, cause: str, help: str) -> Find
     return Finding(
         rule="admission.metadata",
         field=format_path(path) or None,
-        message=f"kubectl will refuse this document: {cause}",
+        message=KUBECTL_REFUSES + cause,
         help=help,
         **identity(document.value),
     ).at(document.locate(path))
@@ -159,18 +160,18 @@ def _looks_like_manifest(text: str) -> bool:
     """Whether text that cannot be parsed has two of `apiVersion`, `kind` and `metadata` at its top level."""
     text = text.replace("\0", "").lstrip("\ufffd")  # or a manifest in UTF-32 would pass as some other file
     if "{" in text and _FLOW_START.search(text):
-        keys = _telling_keys(r"[{,\n][ \t]*", text)
+        keys = _manifest_keys(r"[{,\n][ \t]*", text)
         if "apiVersion" in keys and len(keys) > 1:
             return True
     first = _FIRST_KEY.search(text)
     indent = first[1] if first and not re.search(r"^- ", text[: first.start()], re.MULTILINE) else ""
-    return len(_telling_keys(f"^(?:{indent})?", text)) > 1
+    return len(_manifest_keys(f"^(?:{indent})?", text)) > 1
 
 
-def _telling_keys(before: str, text: str) -> set[str]:
-    """Stops when it has enough, since the text may be huge."""
+def _manifest_keys(before: str, text: str) -> set[str]:
+    """Stops at `apiVersion` and one more key, since the text may be huge."""
     keys = set()
-    for match in re.finditer(before + _TELLING_KEYS, text, re.MULTILINE):
+    for match in re.finditer(before + _MANIFEST_KEYS, text, re.MULTILINE):
         keys.add(match[1])
         if "apiVersion" in keys and len(keys) > 1:
             break

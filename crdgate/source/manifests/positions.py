@@ -1,4 +1,4 @@
-"""The second pass, over a document known to be readable: where each key and value is."""
+"""Builds a tree of the positions of keys and values: a second pass, over a document that is known to parse."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ class Node:
                 self.fields[key.key] = (key, value)
 
     def find(self, path: FieldPath) -> tuple[Node, Node | None]:
-        """Gives what to point at for `path` or its nearest parent, and its value if the path is all there."""
+        """The node to point at for `path` or its nearest parent, and the value node if the whole path exists."""
         shown = node = self
         for step in path:
             if node.fields is not None and step in node.fields:
@@ -73,7 +73,7 @@ class Node:
                 pending.pop()
 
     def _below(self, path: FieldPath) -> Iterator[tuple[FieldPath, Node]]:
-        """One at a time: a million long paths would fill gigabytes."""
+        """Lazy, since a million long paths would fill gigabytes."""
         if self.fields is None:
             return (((*path, index), item) for index, item in enumerate(self.children))
         return ((path if key.merges else (*path, key.key), value) for key, value in self.pairs())

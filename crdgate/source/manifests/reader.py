@@ -8,7 +8,7 @@ from crdgate.core.findings import Finding, Location, Severity, format_path
 from crdgate.core.limits import DEFAULT_LIMITS, Limits
 from crdgate.source.manifests import json_values, simple_yaml
 from crdgate.source.manifests.document import Document, identity
-from crdgate.source.manifests.faults import Expansion, ParseError, Unrendered, refused
+from crdgate.source.manifests.faults import KUBECTL_REFUSES, Expansion, InvalidSyntax, ParseError, Unrendered
 from crdgate.source.manifests.positions import Node
 from crdgate.source.manifests.source import Part, SourceText, decode, first_undecodable
 
@@ -27,28 +27,35 @@ class ParsedFile(NamedTuple):
     is_template: bool = False  # a document cannot be parsed because it was never rendered
 
 
-def parse(file: str, data: bytes, limits: Limits = DEFAULT_LIMITS) -> ParsedFile:
-    """Reads any YAML or JSON. Bad input gives findings, never an exception."""
+def parse(file: str, data: bytes, limits: Limits = DEFAULT_LIMITS, *, for_kubectl: bool = True) -> ParsedFile:
+    """Reads any YAML or JSON. Bad input gives findings, never an exception.
+
+    Turn `for_kubectl` off for a file that is no manifest, so that a syntax error does not mention kubectl.
+    """
     if len(data) > limits.file_bytes:
         message = f"this file is larger than the limit of {limits.file_bytes:,} bytes, so it was not checked"
         return _unchecked(file, message, decode(data[:_HEAD_BYTES]))
     text = decode(data)
     if "\0" in text:
         cause = "the file holds NUL bytes, as it does when saved as UTF-32, or as UTF-16 with no byte order mark"
-        fault = refused(text.index("\0"), cause, "save the file as UTF-8")
-        finding = Finding(rule=fault.rule, message=fault.message, help=fault.help)
+        error = InvalidSyntax(text.index("\0"), cause, "save the file as UTF-8")
+        finding = Finding(rule=error.rule, message=_message(error, for_kubectl), help=error.help)
         # No frame, since a Secret could not be recognised in such text, and so not masked.
-        return ParsedFile([], [finding.at(Location(file, text.count("\n", 0, fault.offset) + 1, 1))], text)
-    reader = _Reader(SourceText(file, text), limits)
+        return ParsedFile([], [finding.at(Location(file, text.count("\n", 0, error.offset) + 1, 1))], text)
+    parser = _FileParser(SourceText(file, text), limits, for_kubectl)
     try:
-        for start, end in reader.split():
-            reader.read(start, end)
+        for start, end in parser.split():
+            parser.read(start, end)
     except _TooManyDocuments:
         message = f"this file has more than {limits.documents:,} documents, so it was not checked"
         return _unchecked(file, message, text)
     if "\ufffd" in text and (undecodable := first_undecodable(data)) is not None:
-        reader.report_undecodable(undecodable)
-    return ParsedFile(reader.documents, reader.findings(), text, reader.is_template)
+        parser.report_undecodable(undecodable)
+    return ParsedFile(parser.documents, parser.findings(), text, parser.is_template)
+
+
+def _message(error: ParseError, for_kubectl: bool) -> str:
+    return KUBECTL_REFUSES + error.message if for_kubectl and isinstance(error, InvalidSyntax) else error.message
 
 
 def _unchecked(file: str, message: str, text: str) -> ParsedFile:
@@ -60,20 +67,21 @@ class _TooManyDocuments(Exception):
     pass
 
 
-class _Reader:
-    def __init__(self, source: SourceText, limits: Limits) -> None:
+class _FileParser:
+    def __init__(self, source: SourceText, limits: Limits, for_kubectl: bool) -> None:
         self.source = source
         self.limits = limits
+        self._for_kubectl = for_kubectl
         self.documents: list[Document] = []
         self.is_template = False
         self._expansion = Expansion()
-        # One finding a place. They are located last, since a frame may reach into documents not yet read.
+        # One finding per offset. They are located last, since a frame may reach into documents not yet read.
         self._pending: dict[int, tuple[Finding, int]] = {}
 
     def findings(self) -> list[Finding]:
         if not self._pending:
             return []
-        return [each.at(self.source.locate(start, end)) for start, (each, end) in sorted(self._pending.items())]
+        return [finding.at(self.source.locate(start, end)) for start, (finding, end) in sorted(self._pending.items())]
 
     def split(self) -> Iterator[tuple[int, int]]:
         text, start = self.source.text, 0
@@ -81,14 +89,15 @@ class _Reader:
             raise _TooManyDocuments
         for dashes in _DASHES.finditer("\n" + text) if "---" in text else ():
             at, rest = dashes.start(), dashes[1]
-            crowded = rest.strip()[:1] not in ("", "#")
-            if crowded:
+            has_text = rest.strip()[:1] not in ("", "#")
+            if has_text:
                 cause = "only a comment may follow `---` on its line"
-                self._report(refused(at, cause, "move the rest to the next line, or indent the line if it is text"))
+                help = "move the rest to the next line, or indent the line if it is text"
+                self._report(InvalidSyntax(at, cause, help))
                 if not rest[0].isspace() and rest.strip("- "):
                     continue
             yield start, at
-            start = at + 3 if crowded and rest[0].isspace() else min(len(text), dashes.end())
+            start = at + 3 if has_text and rest[0].isspace() else min(len(text), dashes.end())
         yield start, len(text)
 
     def read(self, start: int, end: int) -> None:
@@ -100,19 +109,19 @@ class _Reader:
             if len(self.source.parts) >= self.limits.documents:
                 raise _TooManyDocuments
             if not done:
-                crowded = json_values.may_be_crowded(text, self.limits)
+                may_be_too_large = json_values.may_exceed_nodes(text, self.limits)
             try:
-                if crowded:
-                    json_values.refuse_crowded(text, opening.end(), start, self.limits)
-                value, repeats, stop = json_values.build(text, opening.end(), start, self.limits)
-            except ParseError as fault:
-                return self._unread(fault, start + done, end)
+                if may_be_too_large:
+                    json_values.check_size_before_parsing(text, opening.end(), start, self.limits)
+                value, has_duplicates, stop = json_values.build(text, opening.end(), start, self.limits)
+            except ParseError as error:
+                return self._unread(error, start + done, end)
             except ValueError as error:
                 from crdgate.source.manifests.diagnosis import diagnose
 
                 json_error = diagnose(error, text, start, self.limits)
                 break
-            self._add(value, (start + done, start + stop, "json"), repeats)
+            self._add(value, (start + done, start + stop, "json"), has_duplicates)
             done = stop
         if done and not text[done:].strip():
             return None
@@ -128,7 +137,7 @@ class _Reader:
         from crdgate.source.manifests import yaml_values
 
         try:
-            value, repeats, dots = yaml_values.build(text, start, self.limits, self._expansion)
+            value, has_duplicates, dots = yaml_values.build(text, start, self.limits, self._expansion)
         except (ParseError, YAMLError, UnicodeDecodeError) as error:
             from crdgate.source.manifests.diagnosis import diagnose
 
@@ -137,30 +146,31 @@ class _Reader:
                 json_error if json_error and is_json else diagnose(error, text, start, self.limits), start, end
             )
         if dots is not None and (more := _CONTENT.search(self.source.text, dots, end)):
-            self._add(value, (start, more.start(), "yaml"), repeats)
+            self._add(value, (start, more.start(), "yaml"), has_duplicates)
             message = "kubectl will silently ignore this text, because it follows `...` with no `---`"
             return self._unread(ParseError(more.end() - 1, message, "put a `---` line before it"), more.start(), end)
-        return self._add(value, (start, end, "yaml"), repeats)
+        return self._add(value, (start, end, "yaml"), has_duplicates)
 
-    def _add(self, value: Any, part: Part, repeats: bool) -> None:
+    def _add(self, value: Any, part: Part, has_duplicates: bool) -> None:
         self.source.parts.append(part)
         if value is not None:
             self.documents.append(Document(value, self.source, part))
-        if repeats:
-            self._report_repeats(Document(value, self.source, part), part)
+        if has_duplicates:
+            self._report_duplicate_keys(Document(value, self.source, part), part)
 
-    def _unread(self, fault: ParseError, start: int, end: int) -> None:
+    def _unread(self, error: ParseError, start: int, end: int) -> None:
         self.source.parts.append((start, end, "unread"))
-        self.is_template |= isinstance(fault, Unrendered)
+        self.is_template |= isinstance(error, Unrendered)
         text = self.source.text[start:end]
         kind, name = _KIND.search(text), _NAME.search(text)
-        self._report(fault, {"kind": kind and kind[1], "metadata": {"name": name and name[1]}})
+        self._report(error, {"kind": kind and kind[1], "metadata": {"name": name and name[1]}})
 
-    def _report(self, fault: ParseError, value: Any = None, severity: Severity = "error") -> None:
-        finding = Finding(rule=fault.rule, severity=severity, message=fault.message, help=fault.help, **identity(value))
-        self._pending.setdefault(fault.offset, (finding, fault.offset + 1))
+    def _report(self, error: ParseError, value: Any = None, severity: Severity = "error") -> None:
+        message = _message(error, self._for_kubectl)
+        finding = Finding(rule=error.rule, severity=severity, message=message, help=error.help, **identity(value))
+        self._pending.setdefault(error.offset, (finding, error.offset + 1))
 
-    def _report_repeats(self, document: Document, part: Part) -> None:
+    def _report_duplicate_keys(self, document: Document, part: Part) -> None:
         for path, node in self.source.tree(part).walk():
             if node.fields is None:
                 continue
@@ -180,7 +190,7 @@ class _Reader:
                         field=format_path(field[:-1] if hidden else field),
                         message=f"{'a key' if hidden else f'`{key.key}`'} is set twice, {where}; "
                         "the first value will be lost, and strict tools refuse the file",
-                        help="remove one of the two, or add the `-` or `---` that should part them",
+                        help="remove one of the two, or add the `-` or `---` that should separate them",
                         **identity(owner.value),
                     )
                     self._pending.setdefault(key.start, (finding, key.end))

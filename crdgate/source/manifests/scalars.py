@@ -30,7 +30,7 @@ _TAG_TYPES = {"null": type(None), "bool": bool, "int": int, "float": float}
 
 
 class BadScalar(Exception):
-    """Its arguments are the cause and the help."""
+    """A scalar that kubectl refuses. The arguments are the cause and the help."""
 
 
 def resolve(text: str, plain: bool, tag: str | None) -> Scalar:

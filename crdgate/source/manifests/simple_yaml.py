@@ -1,4 +1,4 @@
-"""A short cut for documents in plain block style, which most manifests are.
+"""A fast path for documents in plain block style, which most manifests are: their values and key positions.
 
 libyaml makes several Python objects for each scalar. Here a line is one look-up, since most lines recur. Anything
 unusual, and every error, is left to libyaml; a property test holds the two to the same values.
@@ -26,16 +26,22 @@ _LINE = re.compile(
     """,
     re.VERBOSE | re.ASCII,
 )
-_LONGEST_LINE, _MOST_REMEMBERED = 200, 16384
+_MAX_LINE_LENGTH, _MAX_CACHED_LINES = 200, 16384
 # What a line is. The forms of a list's item follow those of a mapping's key, and come in the same order.
 _PAIR, _OPEN, _EMPTY, _ITEM_PAIR, _ITEM_OPEN, _ITEM_EMPTY, _BLANK, _UNUSUAL = range(8)
 
 # Its form, the column where it starts, its key, its value (or the type of an empty one), and the column after its dash.
 Line = tuple[int, int, str | None, Any, int]
 
+_MAX_OUTLINE_LENGTH = 8000  # a look-up may pass every line, so a tree serves a longer one better
+_LINE_START = re.compile(r"^( *+)(?![#\n]|\Z)(- ++)?(?:(\w[\w./-]*+):(?![^ \n]))?", re.MULTILINE | re.ASCII)
+
+Span = tuple[int, int]
+Mark = tuple[int, bool, Span | None]  # a key or a dash: its depth, whether it is a dash, and the key on its line
+
 
 def build(text: str, limits: Limits) -> dict[str, Any] | None:
-    """The document's value, or None if it is not for this short cut."""
+    """The document's value, or None if it needs the full parser."""
     lines = text.split("\n", limits.nodes // 4)
     column, deepest = 0, limits.nesting - 3
     if 4 * len(lines) > limits.nodes or deepest < 1:
@@ -44,7 +50,7 @@ def build(text: str, limits: Limits) -> dict[str, Any] | None:
     current: Any = root
     stack: list[tuple[int, Any]] = []
     open_key = None  # a key whose value, if it has one, starts on a later line
-    for form, start, key, value, inner in map(_known_line, lines):
+    for form, start, key, value, inner in map(_cached_line, lines):
         if form < _ITEM_PAIR:
             if start > column:
                 if open_key is None or len(stack) >= deepest:
@@ -90,17 +96,17 @@ def build(text: str, limits: Limits) -> dict[str, Any] | None:
     return root or None
 
 
-class _Lines(dict[str, Line]):
+class _LineCache(dict[str, Line]):
     def __missing__(self, line: str) -> Line:
-        if len(line) > _LONGEST_LINE:
+        if len(line) > _MAX_LINE_LENGTH:
             return _UNUSUAL, 0, None, None, 0
-        if len(self) >= _MOST_REMEMBERED:
+        if len(self) >= _MAX_CACHED_LINES:
             self.clear()
         read = self[line] = _read_line(line)
         return read
 
 
-_known_line = _Lines().__getitem__
+_cached_line = _LineCache().__getitem__
 
 
 def _read_line(line: str) -> Line:
@@ -128,14 +134,9 @@ def _read_line(line: str) -> Line:
     return (form + _ITEM_PAIR if dash else form), len(indent), key, value, len(indent) + len(dash or "")
 
 
-_LONGEST = 8000  # a look-up may pass every line, so a tree serves a longer one better
-_LINE_START = re.compile(r"^( *+)(?![#\n]|\Z)(- ++)?(?:(\w[\w./-]*+):(?![^ \n]))?", re.MULTILINE | re.ASCII)
-
-Span = tuple[int, int]
-Mark = tuple[int, bool, Span | None]  # a key or a dash: its depth, whether it is a dash, and the key on its line
-
-
 class Outline:
+    """Finds keys in a short document by indentation alone, which spares a second parse."""
+
     def __init__(self, text: str) -> None:
         self._text = text
         self._marks: list[Mark] = []
@@ -170,5 +171,5 @@ class Outline:
 
 
 def outline_of(text: str) -> Outline | None:
-    """None if the text is not so simple."""
-    return Outline(text) if len(text) <= _LONGEST and build(text, DEFAULT_LIMITS) else None
+    """None unless the text is short and in plain block style."""
+    return Outline(text) if len(text) <= _MAX_OUTLINE_LENGTH and build(text, DEFAULT_LIMITS) else None

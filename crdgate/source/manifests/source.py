@@ -17,6 +17,13 @@ from crdgate.source.manifests.simple_yaml import Outline, outline_of
 
 _MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
+# A stretch of the text that holds one document: its start, its end, and how it was read.
+Part = tuple[int, int, Literal["yaml", "json", "unread"]]
+
+_CONTEXT_LINES = 2
+_MAX_LINE_LENGTH = 200
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+
 
 def byte_order_mark(data: bytes) -> tuple[bytes, str]:
     """The mark, which may be empty, and the encoding of what follows it."""
@@ -42,14 +49,6 @@ def first_undecodable(data: bytes) -> int | None:
     return None
 
 
-# A stretch of the text that holds one document: its start, its end, and how it was read.
-Part = tuple[int, int, Literal["yaml", "json", "unread"]]
-
-_CONTEXT_LINES = 2
-_LONGEST_LINE = 200
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
-
-
 class SourceText:
     def __init__(self, file: str, text: str) -> None:
         self.file = file
@@ -66,7 +65,7 @@ class SourceText:
         return self._trees[part]
 
     def key_span(self, part: Part, path: FieldPath) -> tuple[int, int] | None:
-        """What to point at for a field, if that can be told without a tree."""
+        """The span of a field's key, if it can be found without building a tree."""
         span = (outline := self._outline(part)) and outline.key_span(path)
         return (part[0] + span[0], part[0] + span[1]) if span else None
 
@@ -87,7 +86,7 @@ class SourceText:
     def _locate(self, start: int, end: int) -> Location:
         line = self.line_of(start)
         column = start - self._line_starts[line - 1] + 1
-        if column > _LONGEST_LINE:
+        if column > _MAX_LINE_LENGTH:
             return Location(self.file, line, column)
         first = max(1, line - _CONTEXT_LINES)
         last = max(line, min(line + _CONTEXT_LINES, self.line_of(len(self.text) - 1)))
@@ -115,8 +114,8 @@ class SourceText:
     def _shown_line(self, number: int) -> str:
         start = self._line_starts[number - 1]
         end = self._line_starts[number] - 1 if number < len(self._line_starts) else len(self.text)
-        line = _UNPRINTABLE.sub("\ufffd", self.shown(start, min(end, start + _LONGEST_LINE))).rstrip(" ")
-        return line + "…" if end - start > _LONGEST_LINE else line
+        line = _UNPRINTABLE.sub("\ufffd", self.shown(start, min(end, start + _MAX_LINE_LENGTH))).rstrip(" ")
+        return line + "…" if end - start > _MAX_LINE_LENGTH else line
 
     def _masked(self, part: Part, stop: int) -> str:
         if part not in self._masks:

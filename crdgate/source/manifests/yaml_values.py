@@ -19,49 +19,55 @@ from yaml import (
 from yaml._yaml import CParser
 
 from crdgate.core.limits import Limits
-from crdgate.source.manifests.faults import Expansion, ParseError, refused, too_deep, too_many_nodes, too_much_text
+from crdgate.source.manifests.faults import (
+    Expansion,
+    InvalidSyntax,
+    ParseError,
+    too_deep,
+    too_many_nodes,
+    too_much_text,
+)
 from crdgate.source.manifests.scalars import NUMBER_STARTS, TAG, WORDS, BadScalar, as_key, as_value, resolve
 
 # To kubectl `[a:]` holds the text `a:`. libyaml refuses it, so it is shown another character there.
 _LAST_COLON = re.compile(r":(?=[,\]}])(?<=[\w:/=.-]:)")
-_STAND_IN = "\U0010fffd"
+_PLACEHOLDER = "\U0010fffd"
 _ESCAPED_SLASH = re.compile(r"(?<!\\)(?:\\\\)*+\\/")
+
+# What the open collection awaits, when that is not the value of a string key.
+_KEY, _ITEM, _MERGE = object(), object(), object()
+_MAY_NOT_BE_TEXT = NUMBER_STARTS | {"", "<"}
 
 
 def event_reader(text: str, offset: int) -> Callable[[], Any]:
-    """Gives a function that returns the next event of `text`, which starts at `offset` in its file."""
+    """Returns a function that gives the next event of `text`, which starts at `offset` in its file."""
     if "?" in text or "\\/" in text or _LAST_COLON.search(text):
-        return _corrected(text, offset).__next__
+        return _events_as_go_yaml(text, offset).__next__
     return CParser(text).get_event
 
 
-def _corrected(text: str, offset: int) -> Iterator[Any]:
-    shown, colons = (text, 0) if _STAND_IN in text else _LAST_COLON.subn(_STAND_IN, text)
+def _events_as_go_yaml(text: str, offset: int) -> Iterator[Any]:
+    shown, colons = (text, 0) if _PLACEHOLDER in text else _LAST_COLON.subn(_PLACEHOLDER, text)
     next_event: Any = CParser(shown).get_event
     flow_depth = 0
     while event := next_event():
         if type(event) is ScalarEvent:
             scalar: Any = event
             if colons:
-                scalar.value = scalar.value.replace(_STAND_IN, ":")
+                scalar.value = scalar.value.replace(_PLACEHOLDER, ":")
             if flow_depth and not scalar.style and "?" in scalar.value:
                 cause = "an unquoted value inside `[ ]` or `{ }` cannot hold a `?`"
-                raise refused(offset + scalar.start_mark.index, cause, "quote the value")
+                raise InvalidSyntax(offset + scalar.start_mark.index, cause, "quote the value")
             if scalar.style == '"' and (
                 slash := _ESCAPED_SLASH.search(text, scalar.start_mark.index, scalar.end_mark.index)
             ):
                 cause = "`\\/` is an unknown escape in YAML"
-                raise refused(offset + slash.end() - 2, cause, "use single quotes, or remove the backslash")
+                raise InvalidSyntax(offset + slash.end() - 2, cause, "use single quotes, or remove the backslash")
         elif isinstance(event, CollectionStartEvent):
             flow_depth += bool(event.flow_style)
         elif flow_depth and isinstance(event, CollectionEndEvent):
             flow_depth -= 1
         yield event
-
-
-# What the open collection awaits, when that is not the value of a string key.
-_KEY, _ITEM, _MERGE = object(), object(), object()
-_MAY_NOT_BE_TEXT = NUMBER_STARTS | {"", "<"}
 
 
 class _Anchor:
@@ -81,25 +87,25 @@ def is_merge_key(event: Any) -> bool:
     return bool(event.value == "<<" and (event.implicit[0] or event.tag == TAG + "merge"))
 
 
-def build(text: str, offset: int, limits: Limits, earlier: Expansion | None = None) -> tuple[Any, bool, int | None]:
+def build(text: str, offset: int, limits: Limits, expansion: Expansion | None = None) -> tuple[Any, bool, int | None]:
     """Reads the first document of `text`, which starts at `offset` in its file.
 
-    Gives its value, whether a key may be repeated, and the offset of the `...` that ends it, if one does.
-    Raises Fault or YAMLError.
+    Returns its value, whether a key may be repeated, and the offset of the `...` that ends it, if one does.
+    Raises ParseError or YAMLError.
     """
     next_event = event_reader(text, offset)
     next_event()
     if type(next_event()) is StreamEndEvent:
         return None, False, None
 
-    earlier = earlier or Expansion()
+    expansion = expansion or Expansion()
     current: Any = []
     slot: Any = _ITEM
     stack: list[tuple[Any, Any, _Anchor | None]] = []
     anchors: dict[str, _Anchor] = {}
     deepest = aliased_characters = nodes = 0
-    most_nodes, words, may_not_be_text = limits.nodes, WORDS, _MAY_NOT_BE_TEXT
-    repeats = False
+    max_nodes, words, may_not_be_text = limits.nodes, WORDS, _MAY_NOT_BE_TEXT
+    has_duplicates = False
     value: Any
     try:
         while True:
@@ -108,7 +114,7 @@ def build(text: str, offset: int, limits: Limits, earlier: Expansion | None = No
             if kind is ScalarEvent:
                 value = event.value
                 nodes += 1
-                if nodes > most_nodes:
+                if nodes > max_nodes:
                     raise too_many_nodes(offset + event.start_mark.index, limits)
                 if value in words or value[:1] in may_not_be_text or event.tag or event.anchor:
                     scalar = resolve(value, not event.style, event.tag)
@@ -120,7 +126,7 @@ def build(text: str, offset: int, limits: Limits, earlier: Expansion | None = No
                     value = as_key(scalar) if slot is _KEY else as_value(scalar)
                 if slot is _KEY:
                     if value in current:
-                        repeats = True
+                        has_duplicates = True
                     slot = value
                     continue
             elif kind is MappingStartEvent or kind is SequenceStartEvent:
@@ -135,7 +141,7 @@ def build(text: str, offset: int, limits: Limits, earlier: Expansion | None = No
                 stack.append((current, slot, anchor))
                 current, slot = value, _KEY if kind is MappingStartEvent else _ITEM
                 nodes += 1
-                if nodes > most_nodes:
+                if nodes > max_nodes:
                     raise too_many_nodes(offset + event.start_mark.index, limits)
                 if len(stack) > deepest:
                     deepest = len(stack)
@@ -156,23 +162,23 @@ def build(text: str, offset: int, limits: Limits, earlier: Expansion | None = No
                 nodes += anchor.nodes
                 aliased_characters += anchor.characters
                 deepest = max(deepest, len(stack) + anchor.depth)
-                _check_expansion(nodes, deepest, earlier.characters + aliased_characters, at, limits)
+                _check_expansion(nodes, deepest, expansion.characters + aliased_characters, at, limits)
                 if slot is _KEY:
                     if anchor.depth:
                         raise _collection_as_key(at)
                     slot = as_key(anchor.value)
-                    repeats = repeats or slot in current
+                    has_duplicates = has_duplicates or slot in current
                     continue
                 if slot is _MERGE and type(anchor.value) is not dict:
                     raise _bad_merge(at)
                 value = as_value(anchor.value)
             else:
                 assert kind is DocumentEndEvent
-                earlier.characters += aliased_characters
+                expansion.characters += aliased_characters
                 if event.explicit:
-                    return current[0], repeats, offset + event.start_mark.index
+                    return current[0], has_duplicates, offset + event.start_mark.index
                 next_event()  # raises if something stands after the document's root
-                return current[0], repeats, None
+                return current[0], has_duplicates, None
 
             if slot is _ITEM:
                 current.append(value)
@@ -183,7 +189,7 @@ def build(text: str, offset: int, limits: Limits, earlier: Expansion | None = No
                 current[slot] = value
                 slot = _KEY
     except BadScalar as error:
-        raise refused(offset + event.start_mark.index, *error.args) from None
+        raise InvalidSyntax(offset + event.start_mark.index, *error.args) from None
 
 
 def _merge(mapping: dict[str, Any], merged: Any, offset: int) -> None:
@@ -197,7 +203,7 @@ def _merge(mapping: dict[str, Any], merged: Any, offset: int) -> None:
 def _aliased(anchor: _Anchor | None, offset: int) -> _Anchor:
     if anchor is None:
         cause = "`*` starts an alias, and no anchor of that name comes before it in this document"
-        raise refused(offset, cause, "quote the value if it is text; an anchor does not reach past `---`")
+        raise InvalidSyntax(offset, cause, "quote the value if it is text; an anchor does not reach past `---`")
     if anchor.open:
         message = "this alias is inside the value that it names, so the document never ends; kubectl will refuse it"
         raise ParseError(offset, message, "break the cycle: move the alias out of its anchor's value", "yaml.limit")
@@ -214,8 +220,8 @@ def _check_expansion(nodes: int, depth: int, characters: int, offset: int, limit
 
 
 def _collection_as_key(offset: int) -> ParseError:
-    return refused(offset, "a mapping or a list is used as a key", "quote it if it is text")
+    return InvalidSyntax(offset, "a mapping or a list is used as a key", "quote it if it is text")
 
 
 def _bad_merge(offset: int) -> ParseError:
-    return refused(offset, "`<<` merges only a mapping, or a list of mappings", "give it an alias of a mapping")
+    return InvalidSyntax(offset, "`<<` merges only a mapping, or a list of mappings", "give it an alias of a mapping")

@@ -1,4 +1,4 @@
-"""A folder or a git commit, read alike."""
+"""One interface for reading a folder or a git commit."""
 
 from crdgate.source.trees.base import Tree
 from crdgate.source.trees.folder import FolderTree, find_root

@@ -1,4 +1,4 @@
-"""What every tree offers, and the one place where paths and symlinks are kept inside it."""
+"""The Tree interface, and the path resolution that keeps every path and symlink inside the root."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from crdgate.core.errors import Dangling, LeavesTree, TreeError, Unreadable
 
 Entry = Literal["file", "folder", "link"]
 
-MAX_LINKS = 40  # as on Linux
+_MAX_LINKS = 40  # as on Linux
 
 
 def join(folder: str, name: str) -> str:
@@ -69,15 +69,15 @@ class Tree(ABC):
         return self._read(real, max_bytes)
 
     def content_id(self, path: str) -> str | None:
-        """A name for the file's bytes that costs no read (git's blob id), where the tree has one."""
+        """An id of the file's content that costs no read (git's blob id), if the tree has one."""
         return None
 
     def content_ids(self, paths: Sequence[str]) -> list[str | None]:
-        """Those that are at hand. `content_id` may know more."""
+        """The content ids that need no path resolution, and None for the rest."""
         return [None] * len(paths)
 
     def read_ahead(self, paths: Sequence[str]) -> Iterator[str]:
-        """Gives the paths back, each when it is quickest to read."""
+        """Yields the paths in order, prefetching their content if the tree can."""
         return iter(paths)
 
     def submodules(self) -> list[str]:
@@ -87,9 +87,9 @@ class Tree(ABC):
     def _resolve(self, path: str, *, follow_last: bool) -> str:
         if path.startswith("/"):
             raise LeavesTree(f"{path} is an absolute path; only paths inside the repository are read")
-        real, ahead, links, cause = "", path.split("/")[::-1], 0, ""
-        while ahead:
-            name = ahead.pop()
+        real, pending, links, cause = "", path.split("/")[::-1], 0, ""
+        while pending:
+            name = pending.pop()
             if real not in self._real_folders:
                 raise Dangling(f"{path} does not exist: {real} is not a folder")
             if name in ("", "."):
@@ -107,11 +107,11 @@ class Tree(ABC):
                 raise Dangling(f"{path} leads nowhere{cause}" if cause else f"{path} does not exist")
             if entry == "folder":
                 self._real_folders.add(step)
-            if entry != "link" or not (ahead or follow_last):
+            if entry != "link" or not (pending or follow_last):
                 real = step
                 continue
             links += 1
-            if links > MAX_LINKS:
+            if links > _MAX_LINKS:
                 raise Dangling(f"{path} leads into a loop of symlinks")
             target = self._link_target(step)
             cause = f": {'it' if step == path else step} is a symlink to {target}"
@@ -120,7 +120,7 @@ class Tree(ABC):
                 if inside is None:
                     raise LeavesTree(f"{path} leads outside the repository{cause}")
                 real, target = "", inside
-            ahead += target.split("/")[::-1]
+            pending += target.split("/")[::-1]
         return real
 
     def _from_root(self, absolute: str) -> str | None:

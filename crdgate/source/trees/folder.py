@@ -11,8 +11,8 @@ from crdgate.core.errors import TooLarge, Unreadable
 from crdgate.source.trees.base import Entry, Tree, join
 from crdgate.source.trees.git_command import Git, decode_path
 
-ROOT_MARKERS = (".git", ".crdgate.yaml")
-ENVIRONMENT_MARKERS = frozenset({"pyvenv.cfg", "conda-meta"})
+_ROOT_MARKERS = (".git", ".crdgate.yaml")
+_ENVIRONMENT_MARKERS = frozenset({"pyvenv.cfg", "conda-meta"})
 _SMALL_BYTES = 32 * 1024
 _READ_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 
@@ -21,7 +21,7 @@ def find_root(path: str | os.PathLike[str]) -> Path | None:
     """The nearest folder, from `path` itself upward, that holds `.git` or `.crdgate.yaml`."""
     start = Path(os.path.abspath(path))
     for folder in (start, *start.parents):
-        if any(os.path.exists(folder / marker) for marker in ROOT_MARKERS):
+        if any(os.path.exists(folder / marker) for marker in _ROOT_MARKERS):
             return folder
     return None
 
@@ -33,7 +33,7 @@ class FolderTree(Tree):
         super().__init__()
         self.root = Path(os.path.realpath(root))
         self._prefix = os.path.join(self.root, "")
-        self._walked: set[str] = set()  # regular files by their real paths, which spares asking the system again
+        self._walked: set[str] = set()  # regular files by their real paths, to save system calls
 
     def resolve(self, path: str) -> str:
         return path if path in self._walked else super().resolve(path)
@@ -81,13 +81,13 @@ class FolderTree(Tree):
 
     def _files_below(self, folder: str) -> Iterator[str]:
         ignored = set() if self._is_ignored(folder) else self._ignored_below(folder)
-        ahead = [] if folder in ignored else [folder]
-        while ahead:
-            current = ahead.pop()
+        pending = [] if folder in ignored else [folder]
+        while pending:
+            current = pending.pop()
             entries = self._scan(current)
             if current != folder:
                 names = {entry.name for entry in entries}
-                if names & ENVIRONMENT_MARKERS:
+                if names & _ENVIRONMENT_MARKERS:
                     continue
                 if ".git" in names:  # a submodule or another repository, with ignore rules of its own
                     ignored |= self._ignored_below(current)
@@ -96,7 +96,7 @@ class FolderTree(Tree):
                 if entry.name in (".git", "node_modules") or path in ignored:
                     continue
                 if entry.is_dir(follow_symlinks=False):
-                    ahead.append(path)
+                    pending.append(path)
                     continue
                 if entry.is_file(follow_symlinks=False) and "/.git" not in f"/{path.lower()}":
                     self._walked.add(path)
@@ -113,7 +113,7 @@ class FolderTree(Tree):
         return {folder if path == "./" else join(folder, path.removesuffix("/")) for path in paths or ()}
 
     def _git(self, folder: str, *arguments: str) -> list[str] | None:
-        """The records that git prints; None if it says no, or if there is no git or no work tree."""
+        """The records that git prints; None if it fails, or if there is no git or no work tree."""
         start = Path(os.path.realpath(self.root / folder))
         if not any(os.path.lexists(each / ".git") for each in (start, *start.parents)):
             return None
@@ -143,7 +143,7 @@ class FolderTree(Tree):
         return content
 
     def _read_small(self, path: str, max_bytes: int) -> bytes | None:
-        """Most manifests are tiny, and cost less to read than to ask about."""
+        """Skips the stat call, which costs more than reading a typical manifest. None if the file is larger."""
         descriptor = os.open(self._prefix + path, _READ_FLAGS)
         try:
             content = os.read(descriptor, min(max_bytes, _SMALL_BYTES))

@@ -1,4 +1,4 @@
-"""The one way to run git: with no prompt and no hook, within limits, and leaving nothing running."""
+"""Runs git with no prompts and no hooks, within limits, and leaves no process behind."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ _REPOSITORY = {
 
 
 def local_environment() -> dict[str, str]:
-    """For reading. With no protocol allowed, a partial clone cannot fetch a missing object unasked."""
+    """For reading. With no protocol allowed, a partial clone cannot fetch a missing object by itself."""
     return _inherited(_USER_SETTINGS) | {"GIT_ALLOW_PROTOCOL": ""}
 
 
@@ -62,12 +62,12 @@ def _inherited(names: Iterable[str]) -> dict[str, str]:
 
 
 def silence_limit(seconds: float) -> dict[str, str]:
-    """The settings that give up on an HTTP server that has fallen silent."""
+    """The git settings that time out an HTTP server which sends nothing."""
     return {"http.lowSpeedLimit": "1", "http.lowSpeedTime": str(max(1, round(seconds)))}
 
 
 class GitFailure(enum.Enum):
-    """Why git failed. It tells only in words, so each value is a pattern for its stderr. The first to match holds."""
+    """Why git failed. git has no error codes, so each value is a pattern for its stderr. The first match wins."""
 
     SILENT = r"operation too slow|RPC failed; curl 28"
     UNREACHABLE = (
@@ -115,8 +115,10 @@ class GitResult(NamedTuple):
     def reason(self) -> str:
         """Git's first paragraph as one line. A server's words are in it, and may quote what it was sent."""
         lines = self.errors.strip().partition("\n\n")[0].splitlines()
-        said = (re.sub("^(fatal|error): ", "", line) for line in lines if not line.startswith(("warning:", "hint:")))
-        printable = "".join(filter(str.isprintable, " ".join(said)))
+        messages = (
+            re.sub("^(fatal|error): ", "", line) for line in lines if not line.startswith(("warning:", "hint:"))
+        )
+        printable = "".join(filter(str.isprintable, " ".join(messages)))
         return re.sub(r"://[^/@\s]+@", "://", printable).rstrip(".") or "git gave no reason"
 
 

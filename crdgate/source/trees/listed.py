@@ -9,7 +9,7 @@ Folders = dict[str, dict[str, Entry]]  # each with the names in it
 
 
 def add_path(folders: Folders, path: str, entry: Entry) -> bool:
-    """False if something else stood there."""
+    """Adds the path and its folders. Returns False if the name was taken."""
     was_free = True
     if entry == "folder":
         folders.setdefault(path, {})
@@ -25,7 +25,7 @@ def add_path(folders: Folders, path: str, entry: Entry) -> bool:
 
 
 def remove_path(folders: Folders, path: str) -> None:
-    """With the folders that this leaves empty."""
+    """Removes the path, and the folders that this leaves empty."""
     folder, _, name = path.rpartition("/")
     del folders[folder][name]
     while folder and not folders[folder]:
@@ -50,12 +50,12 @@ class ListedTree(Tree):
         return self._folders[folder]
 
     def _files_below(self, folder: str) -> Iterable[str]:
-        ahead = [folder]
-        while ahead:
-            folder = ahead.pop()
+        pending = [folder]
+        while pending:
+            folder = pending.pop()
             for name, entry in self._folders[folder].items():
                 if entry == "folder":
-                    ahead.append(join(folder, name))
+                    pending.append(join(folder, name))
                 else:
                     yield join(folder, name)
 

@@ -8,11 +8,10 @@ from typing import Any
 
 import yaml
 
-from crdgate.core.fields import dig
+from crdgate.core.fields import ABSENT, dig, value_at
 from crdgate.core.findings import FieldPath, format_path
 from crdgate.source.manifests.positions import Node, json_tree
 from crdgate.source.manifests.yaml_values import event_reader
-from crdgate.source.objects import ABSENT, value_at
 
 
 class CannotFix(Exception):

@@ -10,12 +10,12 @@ from typing import Any
 
 from yaml import YAMLError
 
+from crdgate.core.fields import value_at
 from crdgate.core.findings import FieldPath
 from crdgate.source.manifests import parse
 from crdgate.source.manifests.faults import ParseError
 from crdgate.source.manifests.positions import Node
 from crdgate.source.manifests.scalars import resolve
-from crdgate.source.objects import value_at
 from crdgate.upgrade.fix.document import ANCHORS, CannotFix, DocumentText, MapEntry, moved, shared_steps, with_field
 
 _PLAIN_KEY = re.compile(r"[A-Za-z_][\w./-]*")

@@ -7,11 +7,11 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from crdgate.core.fields import value_at
 from crdgate.core.findings import FieldPath, format_path
 from crdgate.source.manifests import Document
 from crdgate.source.manifests.positions import Node
 from crdgate.source.manifests.source import Part, SourceText, decode
-from crdgate.source.objects import value_at
 from crdgate.upgrade.fix.document import CannotFix, shared_steps
 from crdgate.upgrade.fix.edit import Edit, read_values
 

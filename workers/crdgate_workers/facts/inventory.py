@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+from crdgate.core.fields import value_at
 from crdgate.core.lifecycle import LIFECYCLES
 from crdgate.core.masking import without_credentials
 from crdgate.engine.pipeline import Report
 from crdgate.engine.state import ClusterState, Elsewhere
 from crdgate.schemas.catalog import Definition, GroupKind
 from crdgate.schemas.normalize import normalized_schema
-from crdgate.source.objects import Manifest, value_at
+from crdgate.source.objects import Manifest
 
 MOST_CACHED = 20_000
 LONGEST_RELEASE = 64
