@@ -142,7 +142,7 @@ def _some_repository(backend: Backend, forge: Forge) -> str | None:
     with backend.store.read() as session:
         newest = select(Repository.name).filter_by(forge=forge.settings.name).order_by(Repository.id.desc())
         known = session.scalars(newest.limit(20)).all()
-    named = [each for each in forge.settings.repositories if not re.search(r"[*?\[]", each)]
+    named = [pattern for pattern in forge.settings.repositories if not re.search(r"[*?\[]", pattern)]
     return next(filter(forge.settings.lists, (*known, *named)), None)
 
 

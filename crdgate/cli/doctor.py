@@ -17,9 +17,11 @@ def command(config: Path | None) -> int:
     from crdgate.report.escaping import inert
 
     failed = False
-    for each in diagnose(config):
-        click.echo(f"{click.style(f'{each.state:<8}', fg=_COLOURS[each.state])}{each.subject}: {inert(each.detail)}")
-        if each.remedy:
-            click.echo(f"{'':<8}{each.remedy}")
-        failed |= each.state == "failed"
+    for diagnosis in diagnose(config):
+        click.echo(
+            f"{click.style(f'{diagnosis.state:<8}', fg=_COLOURS[diagnosis.state])}{diagnosis.subject}: {inert(diagnosis.detail)}"
+        )
+        if diagnosis.remedy:
+            click.echo(f"{'':<8}{diagnosis.remedy}")
+        failed |= diagnosis.state == "failed"
     return int(failed)

@@ -26,7 +26,7 @@ def command(rule: str | None, markdown: bool) -> None:
     prefix = (rule or "").removesuffix("*").removesuffix(".")
     if prefix.startswith("policy.cluster."):  # the rest is the name of a policy in some cluster
         prefix = rule = "policy.cluster"
-    chosen = [each for each in known if not prefix or f"{each.id}.".startswith(f"{prefix}.")]
+    chosen = [found for found in known if not prefix or f"{found.id}.".startswith(f"{prefix}.")]
     if not chosen:
         raise CouldNotRun(f"there is no rule {rule!r}.{_suggestion(prefix, known)} `crdgate explain` lists them all.")
     if markdown:

@@ -152,4 +152,4 @@ def _report(answer: dict[str, Any]) -> int:
 
 
 def _short(revisions: list[str]) -> str:
-    return ", ".join(each[:12] if len(each) >= 40 else each for each in revisions)
+    return ", ".join(revision[:12] if len(revision) >= 40 else revision for revision in revisions)

@@ -33,9 +33,9 @@ def from_cluster(read: Callable[[], dict[str, Any]]) -> SyncRequest:
         time.sleep(PAUSE_SECONDS)
     spec = application.get("spec") or {}
     deployed = _resolved((status.get("history") or [{}])[-1])
-    for each in (syncing, deployed):
-        if each["revisions"] and not each["sources"]:
-            each["sources"] = _sources(spec)
+    for state in (syncing, deployed):
+        if state["revisions"] and not state["sources"]:
+            state["sources"] = _sources(spec)
     return SyncRequest.from_json(
         _about(metadata["name"], metadata["namespace"], spec) | syncing | {"deployed": deployed}
     )

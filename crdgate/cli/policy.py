@@ -77,7 +77,11 @@ def impact(
         result = run(Scenario(revision), env).result
     # What could not be read, rendered or evaluated may hide more.
     limits = ("yaml.", "render.", "coverage.unresolved", "coverage.nothing-checked", "policy.dead-rule")
-    kept = (each for each in result.findings if trial.is_organisation_rule(each.rule) or each.rule.startswith(limits))
+    kept = (
+        finding
+        for finding in result.findings
+        if trial.is_organisation_rule(finding.rule) or finding.rule.startswith(limits)
+    )
     return print_report(dataclasses.replace(result, findings=tuple(kept)), format)
 
 
@@ -106,7 +110,9 @@ def _catalog(paths: tuple[str, ...]) -> Catalog:
     if not definitions:
         raise CouldNotRun(f"there is no CRD in {', '.join(paths)}.")
     catalog = Catalog([definitions])
-    for each in definitions:
-        if catalog.crd(each.group, each.kind) is None:
-            raise CouldNotRun(f"{each.source}: the CRD of {each.kind or 'a kind'} is invalid, or another one differs.")
+    for definition in definitions:
+        if catalog.crd(definition.group, definition.kind) is None:
+            raise CouldNotRun(
+                f"{definition.source}: the CRD of {definition.kind or 'a kind'} is invalid, or another one differs."
+            )
     return catalog

@@ -85,8 +85,8 @@ def propose(repository: Input, env: Environment) -> Proposal:
     if targets:
         fetched = env.downloads.fetch
         settings = {
-            name: TargetSettings(each.paths, kubernetes, tuple(pin.source for pin in each.pins if fetched))
-            for name, each in targets.items()
+            name: TargetSettings(target.paths, kubernetes, tuple(pin.source for pin in target.pins if fetched))
+            for name, target in targets.items()
         }
         planned = _coverage(build(revision, Settings(settings), env), {} if fetched else targets)
         if planned.seen >= coverage.seen:
@@ -94,34 +94,47 @@ def propose(repository: Input, env: Environment) -> Proposal:
         else:
             targets = {}
             notes.append("No target was written, since more objects are checked when each run finds them itself.")
-    discovered = [name for name, each in bare.clusters.items() if name and not (targets and each.paths)]
-    everything = any(each.paths == ("",) for each in targets.values())
+    discovered = [name for name, cluster in bare.clusters.items() if name and not (targets and cluster.paths)]
+    everything = any(target.paths == ("",) for target in targets.values())
     return Proposal(targets, [] if everything else sorted(discovered), kubernetes, coverage, list(dict.fromkeys(notes)))
 
 
 def _clusters(state: RepositoryState) -> dict[str, tuple[tuple[str, ...], list[ClusterState]]]:
     """Each target to write, with its paths and the discovered targets that it stands for."""
-    found = [each for each in state.clusters.values() if each.manifests]
-    rooted = sorted((each for each in found if each.paths and each.paths != (".",)), key=lambda each: each.paths)
+    found = [cluster for cluster in state.clusters.values() if cluster.manifests]
+    rooted = sorted(
+        (cluster for cluster in found if cluster.paths and cluster.paths != (".",)), key=lambda cluster: cluster.paths
+    )
     if not rooted:
         # Several Argo CD destinations cannot be told apart by path, and must not be merged.
-        is_one = found and sum(each.name is not None for each in found) <= 1
+        is_one = found and sum(cluster.name is not None for cluster in found) <= 1
         return {_DEFAULT_NAME: (("",), found)} if is_one else {}
-    short = Counter(posixpath.basename(each.name or "") for each in found)
+    short = Counter(posixpath.basename(cluster.name or "") for cluster in found)
     clusters = {}
-    for each in rooted:
-        name = posixpath.basename(each.paths[0])
-        clusters[name if short[name] == 1 else each.paths[0]] = each.paths, [each]
+    for cluster in rooted:
+        name = posixpath.basename(cluster.paths[0])
+        clusters[name if short[name] == 1 else cluster.paths[0]] = cluster.paths, [cluster]
     return clusters
 
 
 def _pins(members: list[ClusterState], state: RepositoryState) -> list[Pin]:
     """For the operators whose kinds are used, whose CRDs the repository lacks, and whose version it tells."""
     manifests = [manifest for target in members for manifest in target.manifests]
-    defined = {(each.group, each.kind) for target in state.clusters.values() for each in target.deployed if each.pinned}
-    lacking = {kind: operator_of(*kind) for kind in {(each.group, each.kind) for each in manifests} - defined}
-    versions = {each: version_in_use(each, manifests) for each in set(lacking.values()) if each}
-    pins = {each: Pin(each, version) for each, version in versions.items() if version and each.covers(version)}
+    defined = {
+        (definition.group, definition.kind)
+        for target in state.clusters.values()
+        for definition in target.deployed
+        if definition.pinned
+    }
+    lacking = {
+        kind: operator_of(*kind) for kind in {(manifest.group, manifest.kind) for manifest in manifests} - defined
+    }
+    versions = {operator: version_in_use(operator, manifests) for operator in set(lacking.values()) if operator}
+    pins = {
+        operator: Pin(operator, version)
+        for operator, version in versions.items()
+        if version and operator.covers(version)
+    }
     # A pinned source speaks for its whole group, so another operator's kinds there would read as unknown.
     shared = {group for (group, _), operator in lacking.items() if operator not in pins}
     safe = (pin for pin in pins.values() if not (pin.operator.kinds and shared.intersection(pin.operator.groups)))
@@ -133,7 +146,7 @@ def _coverage(state: RepositoryState, unfetched: dict[str, PlannedTarget]) -> Co
     for target in state.clusters.values():
         planned = unfetched.get(target.name or "")
         # A target that names no source borrows those of the others.
-        pins = (planned and planned.pins) or [pin for each in unfetched.values() for pin in each.pins]
+        pins = (planned and planned.pins) or [pin for other in unfetched.values() for pin in other.pins]
         for manifest in target.manifests:
             answer = target.server.admit(manifest)
             if answer.source:

@@ -48,7 +48,7 @@ def command(
         raise click.UsageError("--diff prints a patch, so it takes no --format.")
     with contextlib.ExitStack() as stack:
         revision, env = open_sources(paths, (), options, stack)
-        scenario = dry_run(revision, *(load_crds(each, revision.inputs[0], env) for each in (old, new)))
+        scenario = dry_run(revision, *(load_crds(sources, revision.inputs[0], env) for sources in (old, new)))
         report = run(scenario, env)
         if not report.desired.compared:
             raise CouldNotRun(

@@ -43,7 +43,7 @@ def dead_parts(rule: PackRule, case: Case, world: TargetContext) -> Iterator[Fin
     if unknown:
         siblings = [world.cluster.catalog.kinds_in(group) for group in case.match.wanted("group")]
         for kind in unknown if siblings and all(siblings) else ():
-            near = nearest(kind, [each for kinds in siblings for each in kinds if each not in schemas])
+            near = nearest(kind, [name for kinds in siblings for name in kinds if name not in schemas])
             if near and near != kind:  # otherwise its CRD is just not in this target
                 yield dead(case.source, f"matches the kind {kind}, which this target's CRDs lack", near)
         return  # the fields may be those of the kind that is not known
@@ -67,7 +67,7 @@ def _schemas(match: RuleMatch, world: TargetContext) -> dict[str, list[Schema]]:
             found.setdefault(kind, []).extend(version.schema if crd.prunes else _ANYTHING for version in versions)
     for (group, kind), manifests in world.by_kind.items():
         if match.takes_kind(group, kind) and not catalog.crd(group, kind):
-            for version in {each.version for each in manifests if match.takes("version", each.version)}:
+            for version in {manifest.version for manifest in manifests if match.takes("version", manifest.version)}:
                 builtin = world.cluster.builtins.find(group, version, kind)
                 found.setdefault(kind, []).append(builtin.schema if builtin else _ANYTHING)
     # A rule for any kind may be meant for one that this target lacks.

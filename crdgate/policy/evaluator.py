@@ -80,7 +80,7 @@ class PackEvaluator:
         """The rules for a kind, each with whether its date has come, and the kinds that they read besides."""
         cases = self._cases_for(group, kind)
         rules = [(rule.full_id, (rule.enforce_from or self._today) <= self._today) for rule, _ in cases]
-        return rules, {each for _, case in cases for each in case.form.neighbours()}
+        return rules, {other for _, case in cases for other in case.form.neighbours()}
 
     def dead_rules(self) -> list[Finding]:
         """Built-in packs span many releases of an operator, so they are never reported."""

@@ -57,7 +57,9 @@ def _failures(pack: Pack, rule: PackRule, cluster: ApiServer) -> Iterator[Exampl
 def _mismatch(example: Example, problems: list[Problem]) -> str:
     if unresolved := [problem for problem in problems if problem.rule == "coverage.unresolved"]:
         return unresolved[0].message
-    got = "; ".join(f"{each.severity} at {format_path(each.path) or 'the object'}: {each.message}" for each in problems)
+    got = "; ".join(
+        f"{problem.severity} at {format_path(problem.path) or 'the object'}: {problem.message}" for problem in problems
+    )
     if example.passes:
         return got and f"it should pass, but got {got}"
     if not problems:

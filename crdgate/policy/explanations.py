@@ -21,10 +21,10 @@ def _explained(rule: PackRule, pack: Pack) -> rules.Rule:
     if rule.enforce_from:
         why.append(f"It only warns until {rule.enforce_from}.")
     sources = rule.checked_against or pack.checked_against
-    why += [f"Checked against {each.repository} {each.release}." for each in sources]
+    why += [f"Checked against {source.repository} {source.release}." for source in sources]
     advice = dict.fromkeys(case.help for case in rule.cases if case.help)
     bad, good = (
-        next((_shown(each) for each in rule.examples if each.passes is passes), "") for passes in (False, True)
+        next((_shown(example) for example in rule.examples if example.passes is passes), "") for passes in (False, True)
     )
     return rules.Rule(
         id=rule.full_id,
@@ -44,7 +44,7 @@ class _PlainDumper(yaml.SafeDumper):
 
 def _shown(example: Example) -> str:
     stored = [("# stored\n", example.old)] if example.old else []
-    documents = [*stored, ("# applied\n" if stored else "", example.object), *(("", each) for each in example.others)]
+    documents = [*stored, ("# applied\n" if stored else "", example.object), *(("", other) for other in example.others)]
     return "---\n".join(
         title + yaml.dump(value, Dumper=_PlainDumper, sort_keys=False, default_flow_style=None, width=100)
         for title, value in documents
@@ -65,23 +65,23 @@ def describe_packs(packs: list[Pack]) -> Iterator[tuple[rules.Rule, Any]]:
 def bound_policies(sources: Iterable[Manifest]) -> Iterator[tuple[rules.Rule, Manifest]]:
     """The ValidatingAdmissionPolicies that a binding names. The first of a name wins."""
     named: dict[tuple[str, str | None], Manifest] = {}
-    for each in sources:
-        if each.group == ADMISSION_GROUP and each.name:
-            named.setdefault((each.kind, each.name), each)
+    for source in sources:
+        if source.group == ADMISSION_GROUP and source.name:
+            named.setdefault((source.kind, source.name), source)
     actions: dict[str, set[str]] = {}
-    for (kind, _), each in named.items():
+    for (kind, _), source in named.items():
         if kind == "ValidatingAdmissionPolicyBinding":
-            name = str(value_at(each.value, ("spec", "policyName")))
-            actions.setdefault(name, set()).update(map(str, _listed(each, "validationActions")))
+            name = str(value_at(source.value, ("spec", "policyName")))
+            actions.setdefault(name, set()).update(map(str, _listed(source, "validationActions")))
     for name, asked in actions.items():
         if policy := named.get(("ValidatingAdmissionPolicy", name)):
             yield _explained_policy(policy, asked), policy
 
 
 def _explained_policy(policy: Manifest, actions: set[str]) -> rules.Rule:
-    validations = [each for each in _listed(policy, "validations") if type(each) is dict]
-    messages = [each["message"].strip() for each in validations if type(each.get("message")) is str]
-    tests = [f"`{' '.join(str(each.get('expression')).split())}`" for each in validations]
+    validations = [validation for validation in _listed(policy, "validations") if type(validation) is dict]
+    messages = [validation["message"].strip() for validation in validations if type(validation.get("message")) is str]
+    tests = [f"`{' '.join(str(validation.get('expression')).split())}`" for validation in validations]
     why = f"This is a ValidatingAdmissionPolicy, bound with {' and '.join(sorted(actions)) or 'nothing'}."
     return rules.Rule(
         id=f"policy.cluster.{policy.name}",

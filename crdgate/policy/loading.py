@@ -143,7 +143,7 @@ def read_policies(sources: Iterable[Input], limits: Limits) -> PolicyFiles:
             manifests = read_manifests(shown, data, limits)
             if not manifests.objects:
                 files.packs += load_pack(shown, data, limits)
-            elif fault := next((each for each in manifests.findings if each.fails), None):
+            elif fault := next((finding for finding in manifests.findings if finding.fails), None):
                 raise CouldNotRun(f"{shown}:{fault.line}: {fault.message}")
             files.objects += [Manifest(document.value, document) for document in manifests.objects]
     refuse_repeats(files.packs)

@@ -27,7 +27,7 @@ class WhenCondition:
 
     def met(self, subject: Subject, pattern: Pattern) -> str | None:
         """In words, how it holds at `pattern`, which is its own with some wildcards filled in."""
-        spot = next((each for each in find_fields(root_of(subject), pattern) if self._holds(each.value)), None)
+        spot = next((found for found in find_fields(root_of(subject), pattern) if self._holds(found.value)), None)
         return None if spot is None else f"{format_path(spot.path)} {self._state(subject, spot)}"
 
     def _holds(self, written: Any) -> bool:
@@ -49,7 +49,7 @@ class WhenCondition:
 
 
 def _is_among(value: Any, choices: Any) -> bool:
-    return any(value == each and (type(value) is bool) == (type(each) is bool) for each in as_list(choices))
+    return any(value == choice and (type(value) is bool) == (type(choice) is bool) for choice in as_list(choices))
 
 
 class RuleMatch:
@@ -85,4 +85,4 @@ class RuleMatch:
 
 
 def _fits(value: str, wanted: str | list[str]) -> bool:
-    return any(value == each or ("*" in each and fnmatchcase(value, each)) for each in as_list(wanted))
+    return any(value == pattern or ("*" in pattern and fnmatchcase(value, pattern)) for pattern in as_list(wanted))

@@ -109,13 +109,15 @@ class Pack:
 
     def matches(self) -> list[RuleMatch]:
         cases = [case.match for rule in self.rules for case in rule.cases]
-        return cases + [move.match for move in self.moves] + [each.match for each in self.consequences]
+        return cases + [move.match for move in self.moves] + [stated.match for stated in self.consequences]
 
 
 def stated_move(packs: Iterable[Pack], group: str, kind: str, path: FieldPath) -> FieldPath | None:
     """The most exact statement wins, and the first among equals."""
     moves = (move for pack in packs for move in pack.moves if move.match.takes_kind(group, kind))
-    move = max((each for each in moves if _covers(each.old, path)), key=lambda each: len(each.old), default=None)
+    move = max(
+        (stated for stated in moves if _covers(stated.old, path)), key=lambda stated: len(stated.old), default=None
+    )
     if move is None:
         return None
     filled = (real for step, real in zip(move.old, path, strict=False) if isinstance(step, Wildcard))
@@ -124,8 +126,12 @@ def stated_move(packs: Iterable[Pack], group: str, kind: str, path: FieldPath) -
 
 def stated_consequence(packs: Iterable[Pack], group: str, kind: str, path: FieldPath) -> tuple[str, str] | None:
     """The topic and the effect."""
-    stated = (each for pack in packs for each in pack.consequences if each.match.takes_kind(group, kind))
-    best = max((each for each in stated if _covers(each.field, path)), key=lambda each: len(each.field), default=None)
+    stated = (
+        consequence for pack in packs for consequence in pack.consequences if consequence.match.takes_kind(group, kind)
+    )
+    best = max(
+        (found for found in stated if _covers(found.field, path)), key=lambda found: len(found.field), default=None
+    )
     return (best.topic, best.effect) if best else None
 
 

@@ -19,10 +19,10 @@ from crdgate.source.manifests import Document
 def build_pack(source: Document, whole: Callable[[], Document], builtin: bool) -> Pack:
     """`source` may lack the examples, which are read from `whole` if asked for."""
     rules: dict[str, PackRule] = {}
-    for index, each in enumerate(item_documents(source, "rules")):
-        rule = _rule(source, each, partial(_examples, whole, index))
+    for index, item in enumerate(item_documents(source, "rules")):
+        rule = _rule(source, item, partial(_examples, whole, index))
         if first := rules.get(rule.full_id):
-            raise refusal(each, ("id",), f"the id `{each.value['id']}` is taken by line {first.location.line}.")
+            raise refusal(item, ("id",), f"the id `{item.value['id']}` is taken by line {first.location.line}.")
         rules[rule.full_id] = rule
     return Pack(
         name=source.value["name"],
@@ -64,7 +64,7 @@ def _case(rule: Document, case: Document) -> Case:
         raise refusal(case, (names[1],), f"`{names[1]}` is a second form. Give each its own entry under `cases`.")
     form = FORMS[names[0]](case.child((names[0],)))
     outer, inner = rule.value.get("match", {}), case.value.get("match", {})
-    when = {path: each.child(("when", path)) for each in (rule, case) for path in each.value.get("when", ())}
+    when = {path: owner.child(("when", path)) for owner in (rule, case) for path in owner.value.get("when", ())}
     return Case(
         match=RuleMatch(outer | inner | {"labels": outer.get("labels", {}) | inner.get("labels", {})}),
         conditions=tuple(_condition(path, source) for path, source in when.items()),
@@ -86,9 +86,9 @@ def _condition(path: str, source: Document) -> WhenCondition:
 def _examples(whole: Callable[[], Document], rule: int) -> tuple[Example, ...]:
     examples = whole().child(("rules", rule, "examples"))
     return tuple(
-        Example(verdict == "pass", each.value.get("name") or f"{verdict} example {number}", each)
+        Example(verdict == "pass", example.value.get("name") or f"{verdict} example {number}", example)
         for verdict in ("pass", "fail")
-        for number, each in enumerate(item_documents(examples, verdict), 1)
+        for number, example in enumerate(item_documents(examples, verdict), 1)
     )
 
 
@@ -109,7 +109,7 @@ def _kinds(source: Document) -> RuleMatch:
 
 
 def _checked_against(source: Document) -> tuple[CheckedAgainst, ...]:
-    return tuple(CheckedAgainst(**each.value) for each in item_documents(source, "checkedAgainst"))
+    return tuple(CheckedAgainst(**item.value) for item in item_documents(source, "checkedAgainst"))
 
 
 def _text(source: Document, key: str) -> str:

@@ -150,7 +150,7 @@ def _step(spot: FieldValue, step: str | int | Wildcard, keys: tuple[str, ...], i
     if step is Wildcard.ITEM:
         return _items(spot, keys)
     if step is Wildcard.VALUE:
-        new, old = (each if type(each) is dict else {} for each in (spot.value, spot.old))
+        new, old = (side if type(side) is dict else {} for side in (spot.value, spot.old))
         if is_last:  # the entries are themselves the fields, so one that went has been cleared
             return map(spot.child, new | old)
         return (spot.child(name) if name in old else spot.child(name)._replace(old=ABSENT) for name in new)
@@ -166,7 +166,7 @@ def _items(spot: FieldValue, keys: tuple[str, ...]) -> Iterator[FieldValue]:
         return
     both = [*items, *olds]
     choices = (keys, tuple(spot.schema.list_keys) if spot.schema else (), ("name",))
-    keys = next((each for each in choices if all(any(_key(item, each)) for item in both)), ())
+    keys = next((choice for choice in choices if all(any(_key(item, choice)) for item in both)), ())
     stored: dict[tuple[str, ...], list[Any]] = {}
     for old in reversed(olds):  # items that share a key, as all do without keys, are paired in order
         stored.setdefault(_key(old, keys), []).append(old)

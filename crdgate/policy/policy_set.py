@@ -63,8 +63,8 @@ class PolicySet:
         """No repository can lower such a rule, turn it off or be exempt from it."""
         if any(rule.startswith(f"policy.{pack.name}.") for pack in self.organisation.packs):
             return True
-        policies = (each for each in self.organisation.objects if each.kind == "ValidatingAdmissionPolicy")
-        return any(rule == f"policy.cluster.{each.name}" for each in policies) or any(
+        policies = (manifest for manifest in self.organisation.objects if manifest.kind == "ValidatingAdmissionPolicy")
+        return any(rule == f"policy.cluster.{policy.name}" for policy in policies) or any(
             matches_rule(pattern, rule) for pattern in self.organisation_rules
         )
 
@@ -73,7 +73,7 @@ class PolicySet:
 
         if rule.endswith("*") or rule.startswith("policy.cluster.") or find_rule(rule):
             return True
-        return any(each.full_id == rule for pack in (*self.packs, *builtin_packs()) for each in pack.rules)
+        return any(known.full_id == rule for pack in (*self.packs, *builtin_packs()) for known in pack.rules)
 
 
 class TargetPolicies:
@@ -84,7 +84,7 @@ class TargetPolicies:
         self._world = world
         self._packs = policy_set.packs + builtin_packs({group for group, _ in world.by_kind})
         self._policies = PackEvaluator(self._packs, world, policy_set.today)
-        own = [each for (group, _), found in world.by_kind.items() if group == _BINDING[0] for each in found]
+        own = [manifest for (group, _), found in world.by_kind.items() if group == _BINDING[0] for manifest in found]
         self._policy_set, self._own = policy_set, own
         self._cluster = _admission_policies(
             [*policy_set.organisation.objects, *own, *policy_set.repository.objects, *in_cluster], world
@@ -100,8 +100,8 @@ class TargetPolicies:
         sources: list[str | bytes] = []
         for files in (self._policy_set.organisation, self._policy_set.repository):
             sources += (repr(files.names), *files.contents)
-        for each in self._own if self._cluster else ():
-            sources += (each.fingerprint, each.origin.file)
+        for manifest in self._own if self._cluster else ():
+            sources += (manifest.fingerprint, manifest.origin.file)
         return cache_key(*sources)
 
     def dependencies(self, group: str, kind: str) -> tuple[list[tuple[str, bool]], set[tuple[str, str]]]:
@@ -128,7 +128,7 @@ class TargetPolicies:
 
 
 def _admission_policies(sources: Sequence[Manifest], world: TargetContext) -> AdmissionPolicies | None:
-    if not any((each.group, each.kind) == _BINDING for each in sources):
+    if not any((source.group, source.kind) == _BINDING for source in sources):
         return None
     from crdgate.policy.admission_policies import AdmissionPolicies
 

@@ -40,7 +40,7 @@ class TargetContext:
     def every(self, group: str, kind: str) -> list[Subject]:
         """The target's objects of one kind. The cluster may hold more, from other repositories."""
         if (group, kind) not in self._subjects:
-            self._subjects[group, kind] = [self.subject(each) for each in self.by_kind.get((group, kind), ())]
+            self._subjects[group, kind] = [self.subject(manifest) for manifest in self.by_kind.get((group, kind), ())]
         return self._subjects[group, kind]
 
     def subject(
@@ -100,15 +100,15 @@ class Neighbours:
 
     def objects(self, group: str, kind: str) -> list[dict[str, Any]]:
         if (group, kind) not in self._objects:
-            self._objects[group, kind] = [placed(each, each.object) for each in self._world.every(group, kind)]
+            self._objects[group, kind] = [placed(subject, subject.object) for subject in self._world.every(group, kind)]
         return self._objects[group, kind]
 
     def objects_in(self, group: str, kind: str, namespace: str) -> list[dict[str, Any]]:
         """With those that may end up there, since their namespace is set at apply time."""
         if (group, kind) not in self._by_namespace:
             index = self._by_namespace[group, kind] = {}
-            for each in self.objects(group, kind):
-                index.setdefault(str(each["metadata"].get("namespace") or ""), []).append(each)
+            for value in self.objects(group, kind):
+                index.setdefault(str(value["metadata"].get("namespace") or ""), []).append(value)
         index = self._by_namespace[group, kind]
         return (index.get(namespace, []) if namespace else []) + index.get("", [])
 
@@ -121,13 +121,13 @@ class Neighbours:
         """By namespace. None holds those that have none, or get it at apply time."""
         if (group, kind) not in self._names:
             names = self._names[group, kind] = {}
-            for each in self._world.every(group, kind):
-                names.setdefault(each.namespace, set()).add(each.manifest.name or "")
+            for subject in self._world.every(group, kind):
+                names.setdefault(subject.namespace, set()).add(subject.manifest.name or "")
         return self._names[group, kind]
 
     def has_unknowns(self, group: str, kind: str) -> bool:
         """One of them holds a variable that only the cluster can fill in."""
-        return any(any(each.manifest.unknown.values()) for each in self._world.every(group, kind))
+        return any(any(subject.manifest.unknown.values()) for subject in self._world.every(group, kind))
 
     def is_namespaced(self, group: str, kind: str) -> bool:
         """True, too, when that is not known."""
@@ -145,5 +145,5 @@ def placed(subject: Subject, value: dict[str, Any]) -> dict[str, Any]:
     if type(metadata) is not dict:
         return value | {"metadata": {}}
     if subject.namespace is None and "namespace" in metadata:
-        return value | {"metadata": {name: each for name, each in metadata.items() if name != "namespace"}}
+        return value | {"metadata": {name: item for name, item in metadata.items() if name != "namespace"}}
     return value

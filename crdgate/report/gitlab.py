@@ -14,8 +14,8 @@ def render(result: Result, color: bool = False) -> str:
         Finding(rule="not-checked", severity="warning", message=f"Not checked: {line}")
         for line in skip_lines(result.skipped)
     ]
-    entries = [_entry(each, mark, _severity(each)) for each, mark in fingerprinted(by_urgency(result))]
-    entries += [_entry(each, mark, "info") for each, mark in fingerprinted(skips)]
+    entries = [_entry(finding, mark, _severity(finding)) for finding, mark in fingerprinted(by_urgency(result))]
+    entries += [_entry(skip, mark, "info") for skip, mark in fingerprinted(skips)]
     return json.dumps(entries, indent=2) + "\n"
 
 

@@ -35,7 +35,7 @@ def render(result: Result, color: bool = False) -> str:
         "tool": {"driver": {"name": "crdgate", "version": __version__, "rules": [_rule(rule) for rule in rules]}},
         "invocations": [{"executionSuccessful": True, "toolExecutionNotifications": _notifications(result)}],
         "columnKind": "unicodeCodePoints",
-        "results": [_result(each, rules[each.rule], mark) for each, mark in fingerprinted(findings)],
+        "results": [_result(finding, rules[finding.rule], mark) for finding, mark in fingerprinted(findings)],
     }
     return json.dumps({"$schema": SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2) + "\n"
 

@@ -25,7 +25,9 @@ def in_reading_order(result: Result) -> list[Finding]:
 
 def by_urgency(result: Result) -> list[Finding]:
     """For a report that may be cut short: new errors, new warnings, then the inherited likewise."""
-    return sorted(result.findings, key=lambda each: (not each.new, each.severity != "error", not each.consequence))
+    return sorted(
+        result.findings, key=lambda finding: (not finding.new, finding.severity != "error", not finding.consequence)
+    )
 
 
 def place(finding: Finding) -> str:
@@ -49,7 +51,7 @@ def _identity(finding: Finding) -> str:
         entry = None if finding.entry == finding.file else finding.entry
         parts = (identity, entry and f"from {entry}", finding.target and f"target {finding.target}")
         return ", ".join(filter(None, parts))
-    places = [_applies(each) for each in finding.applies_to]
+    places = [_applies(occurrence) for occurrence in finding.applies_to]
     more = f" and {len(places) - _PLACES_SHOWN} more" if len(places) > _PLACES_SHOWN else ""
     return f"{identity}, in {len(places)} places: {', '.join(places[:_PLACES_SHOWN])}{more}".removeprefix(", ")
 
@@ -187,8 +189,17 @@ WHOLE_REPOSITORY = "."  # the path of a finding without a file, where a format d
 def fingerprinted(findings: Iterable[Finding]) -> Iterator[tuple[Finding, str]]:
     """Lines and wording play no part. Findings that are otherwise alike are told apart by their order."""
     seen: Counter[tuple[str | None, ...]] = Counter()
-    for each in findings:
-        group = (each.api_version or "").rpartition("/")[0]
-        identity = (each.rule, each.target, each.file, group, each.kind, each.namespace, each.name, each.field)
+    for finding in findings:
+        group = (finding.api_version or "").rpartition("/")[0]
+        identity = (
+            finding.rule,
+            finding.target,
+            finding.file,
+            group,
+            finding.kind,
+            finding.namespace,
+            finding.name,
+            finding.field,
+        )
         seen[identity] += 1
-        yield each, hashlib.sha256(json.dumps([*identity, seen[identity]]).encode()).hexdigest()[:32]
+        yield finding, hashlib.sha256(json.dumps([*identity, seen[identity]]).encode()).hexdigest()[:32]

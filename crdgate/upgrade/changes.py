@@ -30,7 +30,7 @@ def unreported_changes(
         for change in breaking_changes(old, new):
             if change.refused:
                 problem = Problem("crd.invalid", change.at, change.message, change.help)
-            elif any(_explains(*each, change) for each in met.get((definition.group, definition.kind), ())):
+            elif any(_explains(*reported, change) for reported in met.get((definition.group, definition.kind), ())):
                 continue
             else:
                 problem = _schema_changed(change, old, new)

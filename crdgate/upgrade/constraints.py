@@ -129,9 +129,9 @@ def _bounds(old: Schema, new: Schema) -> Iterator[tuple[str, str]]:
         before, after = (_edge(schema, keyword, sign, whole=old.type == "integer") for schema in (old, new))
         if after > before:
             said = [
-                f"{words[bool(each.raw.get(f'exclusive{keyword.title()}'))]} {show(each.raw[keyword])}"
-                for each in (new, old)
-                if each.raw.get(keyword) is not None
+                f"{words[bool(schema.raw.get(f'exclusive{keyword.title()}'))]} {show(schema.raw[keyword])}"
+                for schema in (new, old)
+                if schema.raw.get(keyword) is not None
             ]
             yield keyword, "must now be " + ", instead of ".join(said)
     step, was = new.raw.get("multipleOf"), old.raw.get("multipleOf") or (1 if old.type == "integer" else None)
@@ -176,7 +176,7 @@ def _branches(old: Schema, new: Schema) -> Iterator[Tightening]:
     for keyword, branches in new.branches.items():
         before = [normalized_schema(branch.raw) for branch in old.branches.get(keyword, ())]
         after = [normalized_schema(branch.raw) for branch in branches]
-        none_added, none_gone = all(each in before for each in after), all(each in after for each in before)
+        none_added, none_gone = all(branch in before for branch in after), all(branch in after for branch in before)
         harmless = {"allOf": none_added, "anyOf": bool(before) and none_gone}.get(keyword, none_added and none_gone)
         if not harmless and not all(map(_only_types, branches)):
             yield (keyword,), f"has {'a changed' if before else 'a new'} `{keyword}`. {_REFUSED}", UPDATE_OBJECTS

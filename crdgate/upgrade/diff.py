@@ -146,7 +146,7 @@ def _type_name(schema: Schema) -> str:
     types = _types(schema)
     if types == _ANY_TYPE:
         return "any value"
-    return " or ".join(TYPE_NAMES[each] for each in sorted(types - {"integer"} if "number" in types else types))
+    return " or ".join(TYPE_NAMES[name] for name in sorted(types - {"integer"} if "number" in types else types))
 
 
 _REFUSED = "The API server would refuse the new CRD."
@@ -182,7 +182,7 @@ def _versions(old: Crd, new: Crd) -> Iterator[CrdChange]:
         elif name in old.served and name not in new.served:
             fate, at = "is removed", _nearest(new, "versions")
             if name in new.versions:
-                index = next(i for i, each in enumerate(new.raw["spec"]["versions"]) if each["name"] == name)
+                index = next(i for i, version in enumerate(new.raw["spec"]["versions"]) if version["name"] == name)
                 fate, at = "is no longer served", (*at, index)
                 at += ("served",) if "served" in new.raw["spec"]["versions"][index] else ()
             message = f"{old.kind} {name} {fate}. The API server would refuse every request in that version."

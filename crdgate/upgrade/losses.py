@@ -101,7 +101,9 @@ class Losses:
         value = value_at(self.earlier.value, path)
         move = self._move(path, value)
         places = (move.to,) if move.to else move.candidates
-        place = next((each for each in places if value_at(self.manifest.value, each) is not ABSENT), None)
+        place = next(
+            (candidate for candidate in places if value_at(self.manifest.value, candidate) is not ABSENT), None
+        )
         place = place or next(_only_in_new(self.manifest.value, self.old, self.new, ()), None)
         if place is None:
             return None  # the manifest gave the field up

@@ -168,14 +168,16 @@ class Replay:
         losses = Losses(manifest, earlier, before.schema, after.schema, now.stored, self._stated)
         paths = dict.fromkeys(field.path for field in (*now.dropped, *dropped))
         told = [
-            path for path in paths if all(value_at(each, path) is not ABSENT for each in (manifest.value, was.stored))
+            path for path in paths if all(value_at(value, path) is not ABSENT for value in (manifest.value, was.stored))
         ]
         yield from map(losses.of_manifest, told)
         held = [field for field in dropped if value_at(stored, field.path) is not ABSENT]
         yield from losses.of_storage(held, told)
 
         refusals = [
-            each for each in _beyond(now, was) if not _is_newly_set(each.path, manifest, earlier, before.schema)
+            refusal
+            for refusal in _beyond(now, was)
+            if not _is_newly_set(refusal.path, manifest, earlier, before.schema)
         ]
         if refusals:
             ratchets = not admit_custom(manifest.value, new, after, kube_version, reread).refused
@@ -188,7 +190,9 @@ class Replay:
 
         named = {refusal.path for refusal in stale}
         yield from (
-            each for each in changed_defaults(manifest.value, before.schema, after.schema) if each.path not in named
+            problem
+            for problem in changed_defaults(manifest.value, before.schema, after.schema)
+            if problem.path not in named
         )
         if needs_webhook(old, new, manifest.version):
             yield _webhook_unknown(manifest)
@@ -197,7 +201,7 @@ class Replay:
 def _beyond(outcome: Outcome, known: Outcome) -> list[Refusal]:
     """The refusals of one outcome that the other lacks."""
     had = set(map(_identity, known.refusals))
-    return [each for each in outcome.refusals if each.rule != UNRESOLVED and _identity(each) not in had]
+    return [refusal for refusal in outcome.refusals if refusal.rule != UNRESOLVED and _identity(refusal) not in had]
 
 
 def _is_newly_set(path: FieldPath, manifest: Manifest, earlier: Manifest, old: Schema) -> bool:

@@ -17,7 +17,7 @@ def repo(tmp_path):
 
 def new_flags(folder, *words):
     run = run_crdgate("check", *words, "--base", "HEAD", "--format", "json", cwd=folder)
-    return run.returncode, {each["file"]: each["new"] for each in json.loads(run.stdout)["findings"]}
+    return run.returncode, {finding["file"]: finding["new"] for finding in json.loads(run.stdout)["findings"]}
 
 
 def test_uncommitted_work_is_compared_with_the_commit_from_any_folder(repo):

@@ -69,7 +69,7 @@ def test_each_flux_cluster_is_a_target_and_no_less_is_checked(tmp_path):
     repository(tmp_path, clusters | {"apps/queue.yaml": resource(), "vendor/crd.yaml": crd()})
     before = checked(tmp_path)
     run_crdgate("init", "--kubernetes-version", "1.33", cwd=tmp_path)
-    assert {name: (each.paths, each.kubernetes) for name, each in targets(tmp_path).items()} == {
+    assert {name: (target.paths, target.kubernetes) for name, target in targets(tmp_path).items()} == {
         name: ((f"clusters/{name}",), "1.33") for name in ("production", "no", "a: b")
     }
     assert checked(tmp_path) == before == 4

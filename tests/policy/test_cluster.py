@@ -28,7 +28,7 @@ def manifest(value, unknown=()):
 
 def recorded(manifests):
     content = {"kubernetes": "v1.34.0", "taken_at": "2026-01-01T00:00:00Z", "definitions": []}
-    return Snapshot(content | {"policies": [each.value for each in manifests]}, "the snapshot").policies
+    return Snapshot(content | {"policies": [source.value for source in manifests]}, "the snapshot").policies
 
 
 def builtin(kind, name="a", namespace="shop", api_version="v1", **fields):
@@ -85,7 +85,7 @@ def test_only_a_verdict_that_depends_on_the_unknown_is_left_open(expression, exp
     sources, around = bound(expression), world()
     policies, subject = AdmissionPolicies(sources, around), around.subject(manifest(queue()))
     for _ in range(20):  # long enough for the evaluator to switch to generated code
-        assert [(each.rule, each.severity) for each in policies.check(subject)] == expected
+        assert [(problem.rule, problem.severity) for problem in policies.check(subject)] == expected
 
 
 @pytest.mark.parametrize(("expression", "expected"), [("true", PASSED), ("false", NOT_CHECKED)])
@@ -164,7 +164,7 @@ def test_a_missing_field_that_the_server_may_default_is_not_a_denial():
 )
 def test_a_problem_points_at_the_field_that_was_read(expression, path):
     sources = bound(expression, variables=[{"name": "spec", "expression": "object.spec"}])
-    assert [each.path for each in check(sources, queue(parts=[{"size": 1}, {"size": 9}]))] == [path]
+    assert [problem.path for problem in check(sources, queue(parts=[{"size": 1}, {"size": 9}]))] == [path]
 
 
 @pytest.mark.parametrize("expression", ["false", "{'a': true}[object.data.key] == true"])

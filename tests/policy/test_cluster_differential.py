@@ -144,7 +144,7 @@ def bound_policy(name, policy, binding):
 def random_policy(rng, name, kind):
     params = sometimes(rng, 0.4, paramKind=rng.choice([LEASE, LEASE, LEASE, NAMESPACE]))
     pool = COMMON + (DEPLOYMENT * 3 if kind == "Deployment" else CUSTOM) + WITH_PARAMS * 5 * len(params)
-    conditions = [{"name": f"c{i}", "expression": each} for i, each in enumerate(rng.sample(CONDITIONS, 2))]
+    conditions = [{"name": f"c{i}", "expression": condition} for i, condition in enumerate(rng.sample(CONDITIONS, 2))]
     policy = {
         "matchConstraints": {"resourceRules": [rule(rng, kind)], **criteria(rng, kind)},
         "variables": [
@@ -152,7 +152,9 @@ def random_policy(rng, name, kind):
             {"name": "twice", "expression": "variables.count * 2"},
             {"name": "owner", "expression": "object.metadata.annotations.owner"},
         ],
-        "validations": [{"expression": each, **rng.choice(MESSAGES)} for each in rng.sample(pool, rng.randint(1, 3))],
+        "validations": [
+            {"expression": expression, **rng.choice(MESSAGES)} for expression in rng.sample(pool, rng.randint(1, 3))
+        ],
         **params,
         **sometimes(rng, 0.25, matchConditions=conditions),
         **sometimes(rng, 0.3, failurePolicy="Ignore"),
@@ -208,7 +210,7 @@ def recorded(objects):
 
 
 def world_of(objects):
-    cluster = ApiServer(Catalog([[Definition(manifest(each), "--crds") for each in CRDS]]), KubeVersion(34))
+    cluster = ApiServer(Catalog([[Definition(manifest(crd), "--crds") for crd in CRDS]]), KubeVersion(34))
     return TargetContext(None, cluster, list(map(manifest, objects)), has_snapshot=True)
 
 
@@ -232,16 +234,16 @@ def wait_until_loaded(apiserver, store):
     validations = [{"expression": "false", "messageExpression": "'loaded ' + params.metadata.name"}]
     reference = {"name": "low", "parameterNotFoundAction": "Deny"}
     policy = {"paramKind": LEASE, "matchConstraints": {"resourceRules": rules}, "validations": validations}
-    for each in bound_policy("bound-last", policy, {"validationActions": ["Deny"], "paramRef": reference}):
-        store(each)
+    for source in bound_policy("bound-last", policy, {"validationActions": ["Deny"], "paramRef": reference}):
+        store(source)
     probe = make(KINDS["Crate"], "Crate", "probe", "bound-dev", {CASE: "bound-last"})
     wait_for("the policies", lambda: "loaded low" in apiserver.dry_run(probe).text)
 
 
 def server_verdict(reply):
     """The first reason for a denial, and every warning."""
-    warnings = [re.search(r"with binding '.*?': (.*)\"$", each) for each in reply.headers.get_list("warning")]
-    warned = {re.sub(r"\\(.)", r"\1", each[1]) for each in warnings if each}
+    warnings = [re.search(r"with binding '.*?': (.*)\"$", header) for header in reply.headers.get_list("warning")]
+    warned = {re.sub(r"\\(.)", r"\1", found[1]) for found in warnings if found}
     if reply.is_success:
         return None, warned
     assert "denied request: " in reply.text, reply.text
@@ -255,14 +257,14 @@ def without_cause(message):
 
 def test_generated_policies_deny_and_warn_as_on_the_server(apiserver, server):
     rng = random.Random(SEED)
-    for each in SURROUNDINGS:
-        server(each)
+    for source in SURROUNDINGS:
+        server(source)
     places = {
         kind: [(name, space) for name in "ab" for space in list(NAMESPACES)[: 1 if kind == "Depot" else 3]]
         for kind in KINDS
     }
     cases = {f"bound-{number}": rng.choice(["Crate", *KINDS]) for number in range(POLICIES)}
-    sources = [each for name, kind in cases.items() for each in random_policy(rng, name, kind)]
+    sources = [source for name, kind in cases.items() for source in random_policy(rng, name, kind)]
     requests = []
     for case, kind in cases.items():
         for _ in range(REQUESTS_EACH):
@@ -273,8 +275,8 @@ def test_generated_policies_deny_and_warn_as_on_the_server(apiserver, server):
         for place in places[kind]:
             old = random_object(rng, kind, *place)
             stored[kind, place] = (old, *server(old))
-    for each in sources:
-        server(each)
+    for source in sources:
+        server(source)
     wait_until_loaded(apiserver, server)
 
     world = world_of(SURROUNDINGS)
@@ -305,8 +307,8 @@ def test_generated_policies_deny_and_warn_as_on_the_server(apiserver, server):
 
     assert not differences, f"{len(differences)} of {len(requests)} differ: {differences[:3]}"
     expected = [(k, update, end) for k in KINDS for update in (False, True) for end in ("denied", "warned", "passed")]
-    assert min(tally[each] for each in (*expected, *CAUSES)) >= 3, f"the cases are lopsided: {tally}"
-    assert sum(tally[each] for each in expected if each[2] == "passed") < 0.75 * len(requests), tally
+    assert min(tally[key] for key in (*expected, *CAUSES)) >= 3, f"the cases are lopsided: {tally}"
+    assert sum(tally[key] for key in expected if key[2] == "passed") < 0.75 * len(requests), tally
 
 
 CAUSES = ("resulted in error", "no params found", "failed expression", "plain words", "got ", "owner ")

@@ -34,12 +34,14 @@ def exempting(keys=""):
 
 
 def verdicts(files, **options):
-    return [(each.rule, each.severity) for each in check_files(files, today=TODAY, **options).findings]
+    return [(finding.rule, finding.severity) for finding in check_files(files, today=TODAY, **options).findings]
 
 
 def test_an_exempted_finding_stays_with_its_reason():
     result = check_files(BAD | exempting("name: orders, field: spec, expires: 2027-03-01"), today=TODAY)
-    assert [(each.rule, each.severity, each.exempt) for each in result.findings] == [(RULE, "warning", "a sale")]
+    assert [(finding.rule, finding.severity, finding.exempt) for finding in result.findings] == [
+        (RULE, "warning", "a sale")
+    ]
     assert "exempt: a sale" in render("text", result)
 
 
@@ -105,7 +107,7 @@ def test_a_pack_may_state_a_move_that_cannot_be_inferred():
     pack = PACK + "moves: [{group: shop.example.com, kind: Queue, from: spec.colour, to: spec.zone}]\n"
     files = OWN | {"policies/shop.yaml": pack, "a.json": resource({"replicas": 1, "colour": "a"})}
     before, after = (files | {"crd.json": crd(struct(replicas=INTEGER, **{name: TEXT}))} for name in ("colour", "zone"))
-    assert [each.moved_to for each in check_files(after, base=tree(before)).findings] == ["spec.zone"]
+    assert [finding.moved_to for finding in check_files(after, base=tree(before)).findings] == ["spec.zone"]
 
 
 def test_impact_shows_what_a_rule_would_fail_before_its_date(tmp_path):
@@ -114,7 +116,7 @@ def test_impact_shows_what_a_rule_would_fail_before_its_date(tmp_path):
     for name, value in (BAD | {"b.json": resource({"replicas": 1, "typo": 1}, name="b")}).items():
         (tmp_path / "apps" / name).write_text(json.dumps(value))
     run = run_crdgate("policy", "impact", "new.yaml", "apps", "--format", "json", cwd=tmp_path)
-    assert (run.returncode, [each["rule"] for each in json.loads(run.stdout)["findings"]]) == (1, [RULE])
+    assert (run.returncode, [finding["rule"] for finding in json.loads(run.stdout)["findings"]]) == (1, [RULE])
 
 
 def pull_request(base, change, **options):
@@ -126,7 +128,7 @@ def test_renaming_a_target_escapes_no_rule_that_names_it():
     base = GOOD | {".crdgate.yaml": settings, "policies/shop.yaml": PACK.replace("Queue}", "Queue, target: prod}")}
     renamed = {".crdgate.yaml": settings.replace("prod", "live")}
     assert pull_request(base, renamed).passed
-    assert [each.rule for each in pull_request(base, BAD | renamed).findings] == [RULE]
+    assert [finding.rule for finding in pull_request(base, BAD | renamed).findings] == [RULE]
 
 
 def test_a_path_cannot_shelter_in_an_exempted_target():
@@ -154,7 +156,7 @@ def test_the_pull_request_that_mends_a_pack_keeps_the_other_settings_and_the_bas
     base = GOOD | {".crdgate.yaml": "policies: [policies]\nignore: [junk]", "policies/shop.yaml": "name: 1"}
     base |= {name: resource({"replicas": 1, "typo": 1}, name=name[0]) for name in ("junk/a.json", "b.json")}
     result = pull_request(base, {"policies/shop.yaml": PACK})
-    assert [(each.file, each.new) for each in result.findings] == [("b.json", False)]
+    assert [(finding.file, finding.new) for finding in result.findings] == [("b.json", False)]
 
 
 def test_ignore_does_not_touch_the_organisations_severities():
@@ -164,14 +166,14 @@ def test_ignore_does_not_touch_the_organisations_severities():
 
 def test_an_old_breach_in_an_ignored_file_is_inherited():
     result = pull_request(BAD | {".crdgate.yaml": "ignore: [a.json]"}, {}, policies=ORGANISATION)
-    assert [(each.rule, each.new) for each in result.findings] == [(RULE, False)]
+    assert [(finding.rule, finding.new) for finding in result.findings] == [(RULE, False)]
 
 
 def test_an_exempted_object_does_not_hide_the_others_of_its_kind():
     topics = {f"{name}.json": {"apiVersion": "mq.io/v1", "kind": "Topic", "metadata": {"name": name}} for name in "tu"}
     settings = "rules: {coverage.no-schema: error}\nexemptions: [{rule: coverage.no-schema, name: t, reason: soon}]"
     result = check_files(GOOD | topics | {".crdgate.yaml": settings})
-    assert [each.name for each in result.findings if each.fails] == ["u"]
+    assert [finding.name for finding in result.findings if finding.fails] == ["u"]
 
 
 def test_policies_in_a_mounted_config_map_are_read_once(tmp_path):

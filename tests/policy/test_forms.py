@@ -74,14 +74,14 @@ def policies(rule, world, today=date(2030, 1, 1)):
 
 def check(rule, value, old=None, others=(), unknown=None, **options):
     subject = manifest(value, unknown)
-    others = [each if isinstance(each, Manifest) else manifest(each) for each in others]
+    others = [other if isinstance(other, Manifest) else manifest(other) for other in others]
     world = TargetContext("prod", CLUSTER, [subject, *others])
     stored = old and CLUSTER.store(manifest(old))
     return policies(rule, world, **options).check(world.subject(subject, old=stored))
 
 
 def found(*args, **options):
-    return [f"{each.severity} {format_path(each.path)}" for each in check(*args, **options)]
+    return [f"{problem.severity} {format_path(problem.path)}" for problem in check(*args, **options)]
 
 
 ONCE = "immutable: {paths: [spec.endpoint.host, spec.endpoint.port], onceSet: true}"
@@ -100,7 +100,7 @@ ONCE = "immutable: {paths: [spec.endpoint.host, spec.endpoint.port], onceSet: tr
     ],
 )
 def test_a_field_set_once_is_judged_path_by_path(old, new, fields):
-    assert found(ONCE, queue(endpoint=new), queue(endpoint=old)) == [f"error spec.endpoint.{each}" for each in fields]
+    assert found(ONCE, queue(endpoint=new), queue(endpoint=old)) == [f"error spec.endpoint.{field}" for field in fields]
 
 
 def test_an_immutable_field_is_free_on_creation_only():
@@ -155,7 +155,7 @@ def managed(manager, field):
 def test_omitting_what_a_controller_filled_in_does_not_clear_it(path, metadata, severities):
     live = queue(region="x")
     live["metadata"] |= {"uid": "1"} | metadata
-    assert [each.severity for each in check(f"immutable: {path}", queue(), live)] == severities
+    assert [problem.severity for problem in check(f"immutable: {path}", queue(), live)] == severities
     assert found(f"immutable: {path}", queue(region="y"), live) == [f"error {path}"]
 
 
@@ -165,7 +165,7 @@ def test_omitting_what_a_controller_filled_in_does_not_clear_it(path, metadata, 
 )
 def test_a_reference_stays_in_its_namespace(own, other, severities):
     problems = check("sameNamespace: spec.ref.namespace", queue(own, ref={"name": "a", "namespace": other}))
-    assert [each.severity for each in problems] == severities
+    assert [problem.severity for problem in problems] == severities
 
 
 def test_a_required_field_is_asked_for_with_its_condition():
@@ -217,7 +217,7 @@ def test_setting_a_controllers_field_warns_once():
 )
 def test_a_missing_object_fails_only_where_the_target_holds_its_like(ref, others, severities):
     rule = "references: {path: spec.ref.name, kind: Secret, namespacePath: spec.ref.namespace}"
-    assert [each.severity for each in check(rule, queue(ref={"name": "a"} | ref), others=others)] == severities
+    assert [problem.severity for problem in check(rule, queue(ref={"name": "a"} | ref), others=others)] == severities
 
 
 def test_cel_runs_for_each_item_with_its_stored_counterpart():
@@ -286,7 +286,7 @@ def test_a_value_that_only_the_cluster_knows_fails_nothing():
 def test_a_rule_holds_only_for_what_it_matches(match, namespace, severities):
     value = queue(namespace)
     value["metadata"]["labels"] = {"tier": "a"}
-    assert [each.severity for each in check(f"{{match: {match}, requires: spec.region}}", value)] == severities
+    assert [problem.severity for problem in check(f"{{match: {match}, requires: spec.region}}", value)] == severities
 
 
 def test_a_rule_warns_until_the_day_it_is_enforced():
@@ -351,10 +351,10 @@ def test_nor_are_those_of_an_embedded_secret(rule):
 )
 def test_a_rule_that_could_never_fire_is_reported(rule, says):
     findings = policies(rule, TargetContext("prod", CLUSTER, [manifest(secret())])).dead_rules()
-    assert [(each.rule, each.severity, each.file) for each in findings] == [
+    assert [(finding.rule, finding.severity, finding.file) for finding in findings] == [
         ("policy.dead-rule", "warning", "p.yaml")
     ] * bool(says)
-    assert all(says in f"{each.message} {each.help}" for each in findings)
+    assert all(says in f"{finding.message} {finding.help}" for finding in findings)
 
 
 EVERY_FORM = """
@@ -384,4 +384,4 @@ def test_no_object_however_malformed_breaks_a_rule_or_differs_from_itself(kind, 
     engine, subject = PackEvaluator(RULES, world, date.max), manifest(value)
     engine.check(world.subject(subject, old=value | {"spec": old_spec}))
     unchanged = engine.check(world.subject(subject, old=CLUSTER.store(subject)))
-    assert not [each for each in unchanged if "cannot change" in each.message]
+    assert not [problem for problem in unchanged if "cannot change" in problem.message]

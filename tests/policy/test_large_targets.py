@@ -20,8 +20,8 @@ def test_grants_in_other_namespaces_do_not_use_up_a_routes_cost_budget():
         {"route.json": route | {"spec": {"rules": [{"backendRefs": backends}]}}, "grants.json": grants}
     )
     about_policy = [
-        each for each in result.findings if each.rule not in ("coverage.no-schema", "coverage.nothing-checked")
+        finding for finding in result.findings if finding.rule not in ("coverage.no-schema", "coverage.nothing-checked")
     ]
-    assert [(each.rule, each.field) for each in about_policy] == [
+    assert [(finding.rule, finding.field) for finding in about_policy] == [
         ("policy.gateway-api.reference-grant", "spec.rules[0].backendRefs[2000]")
     ]

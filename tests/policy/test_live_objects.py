@@ -55,6 +55,6 @@ def test_an_omitted_immutable_field_is_cleared_only_if_a_manifest_wrote_it(tmp_p
         (tmp_path / name).write_text(json.dumps(value))
     run = run_crdgate("check", "new.json", "--crds", "crd.json", "--old", "old.json", "--format", "json", cwd=tmp_path)
     findings = json.loads(run.stdout)["findings"]
-    assert [(each["rule"], each["severity"]) for each in findings] == [
+    assert [(finding["rule"], finding["severity"]) for finding in findings] == [
         ("policy.cluster-api-azure.endpoint-immutable", severity) for severity in severities
     ]

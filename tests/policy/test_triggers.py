@@ -68,8 +68,8 @@ def test_each_form_finds_with_its_triggers_what_it_finds_without(monkeypatch, ru
 
 def test_so_do_the_built_in_packs_on_their_worn_examples(monkeypatch):
     chance, packs = random.Random(2), builtin_packs()
-    examples = [each.source.value["object"] for pack in packs for rule in pack.rules for each in rule.examples]
-    manifests = [manifest(each | {"spec": worn(chance, each.get("spec"))}) for each in examples]
+    examples = [example.source.value["object"] for pack in packs for rule in pack.rules for example in rule.examples]
+    manifests = [manifest(example | {"spec": worn(chance, example.get("spec"))}) for example in examples]
     world = TargetContext("prod", CLUSTER, manifests)
     checker, subjects = PackEvaluator(packs, world, date.max), list(map(world.subject, manifests))
     quick, full = with_and_without_triggers(monkeypatch, checker, subjects)

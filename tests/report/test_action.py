@@ -32,7 +32,9 @@ def repo(tmp_path):
 @pytest.fixture
 def run_action(tmp_path):
     def run(folder, event=None, **given):
-        inputs = {name: given.get(name.replace("-", "_"), each["default"]) for name, each in ACTION["inputs"].items()}
+        inputs = {
+            name: given.get(name.replace("-", "_"), declared["default"]) for name, declared in ACTION["inputs"].items()
+        }
         expressions = {f"${{{{ inputs.{name} }}}}": value for name, value in inputs.items()}
         env = {name: expressions.get(value, "") for name, value in STEP["env"].items()} | (event or {})
         env |= {"PYTHON": sys.executable, "RUNNER_TEMP": tmp_path, "GITHUB_STEP_SUMMARY": tmp_path / "summary.md"}

@@ -17,11 +17,11 @@ def sarif_run(*findings, **more):
 
 
 def sarif_marks(*findings):
-    return [each["partialFingerprints"]["primaryLocationLineHash"] for each in sarif_run(*findings)["results"]]
+    return [result["partialFingerprints"]["primaryLocationLineHash"] for result in sarif_run(*findings)["results"]]
 
 
 def gitlab_marks(*findings):
-    return [each["fingerprint"] for each in json.loads(render("gitlab", Result(findings=findings)))]
+    return [entry["fingerprint"] for entry in json.loads(render("gitlab", Result(findings=findings)))]
 
 
 def junit_cases(result):
@@ -38,11 +38,11 @@ def test_a_fingerprint_survives_a_moved_line_and_is_never_shared(marks):
 def test_sarif_gives_every_result_a_rule_a_place_and_a_baseline_state():
     run = sarif_run(INHERITED, replace(TYPO, file="a b/ü#.yaml"), WARNING, Finding(rule="policy.own.x", message="m"))
     rules, results = run["tool"]["driver"]["rules"], run["results"]
-    assert [rules[each["ruleIndex"]]["id"] for each in results] == [each["ruleId"] for each in results]
+    assert [rules[result["ruleIndex"]]["id"] for result in results] == [result["ruleId"] for result in results]
     assert all(rule[part]["text"] for rule in rules for part in ("shortDescription", "fullDescription", "help"))
     assert rules[0]["shortDescription"]["text"] == find_rule(TYPO.rule).summary
-    assert [each["baselineState"] for each in results] == ["new", "new", "new", "unchanged"]
-    assert [each["locations"][0]["physicalLocation"] for each in results[:2]] == [
+    assert [result["baselineState"] for result in results] == ["new", "new", "new", "unchanged"]
+    assert [result["locations"][0]["physicalLocation"] for result in results[:2]] == [
         {
             "artifactLocation": {"uri": "a%20b/%C3%BC%23.yaml"},
             "region": {"startLine": 10, "startColumn": 3, "endColumn": 10},

@@ -28,7 +28,7 @@ def report_with(text):
 
 
 def markup_and_words(report):
-    tokens = [each for block in PARSER.parse(report) for each in block.children or [block]]
+    tokens = [token for block in PARSER.parse(report) for token in block.children or [block]]
     markup = [token.type for token in tokens if token.type not in ("text", "code_inline")]
     return markup, " ".join(token.content for token in tokens if token.type == "text")
 

@@ -21,7 +21,7 @@ def frame_of(line, column, width):
     return [row[4:] for row in render("text", Result(findings=(finding,))).splitlines()[4:6]]
 
 
-@pytest.mark.parametrize("format", [each for each in FORMATS if each != "sarif"])  # SARIF holds the rules' texts
+@pytest.mark.parametrize("format", [name for name in FORMATS if name != "sarif"])  # SARIF holds the rules' texts
 def test_the_report_matches_its_snapshot(format):
     snapshot = data_file("snapshots/text.txt").with_stem(format)
     if os.environ.get("UPDATE_SNAPSHOTS"):

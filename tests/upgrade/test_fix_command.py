@@ -74,7 +74,7 @@ def test_fix_edits_the_file_keeps_its_mode_and_tells_the_order(repository):
     assert "spec.tls to spec.networking.tls" in notes
     assert "pause the operator" in notes
     assert (repository.root / "cache.yaml").stat().st_mode & 0o777 == 0o640
-    assert sorted(each.name for each in repository.root.iterdir()) == [".git", "cache.yaml", "link.yaml"]
+    assert sorted(file.name for file in repository.root.iterdir()) == [".git", "cache.yaml", "link.yaml"]
     assert (repository.root / "link.yaml").is_symlink()
 
 

@@ -23,16 +23,16 @@ def path(text):
 
 
 def plan(data, *moves, gone=()):
-    objects = [Manifest(each.value, each) for each in read_manifests("a.yaml", data).objects]
+    objects = [Manifest(document.value, document) for document in read_manifests("a.yaml", data).objects]
     pairs = [tuple(map(path, move.split(">"))) for move in moves]
-    sure = [FieldMove(each, *pair) for each in objects for pair in pairs if each.origin.has(pair[0])]
+    sure = [FieldMove(manifest, *pair) for manifest in objects for pair in pairs if manifest.origin.has(pair[0])]
     assert sure
     return plan_fix(sure, lambda name: (name, data), objects, gone)
 
 
 def fixed(text, *moves, **options):
     result = plan(text.encode(), *moves, **options)
-    assert [each.reason for each in result.refusals] == []
+    assert [refusal.reason for refusal in result.refusals] == []
     return result.changes["a.yaml"].decode()
 
 

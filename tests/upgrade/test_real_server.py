@@ -172,8 +172,10 @@ class Upgrade:
         files = {"crd.json": self.old, "orders.json": self.manifest}
         findings = upgrade_report(files, [], [str(folder / "new.json")]).result.findings
         # A dropped default only warns.
-        told = (each for each in findings if each.severity == "error" or each.rule == "upgrade.field-pruned")
-        return {each.rule for each in told if each.rule.startswith("upgrade.")}
+        told = (
+            finding for finding in findings if finding.severity == "error" or finding.rule == "upgrade.field-pruned"
+        )
+        return {finding.rule for finding in told if finding.rule.startswith("upgrade.")}
 
 
 def content(obj):

@@ -13,7 +13,7 @@ SECURE, MIGRATED = {"tls": {"secretName": "a"}}, {"networking": {"tls": {"secret
 
 
 def upgrade(before, after, spec, new_spec=None):
-    old, new = (each if "apiVersion" in each else crd(each) for each in (before, after))
+    old, new = (schema if "apiVersion" in schema else crd(schema) for schema in (before, after))
     head = {"crd.json": new, "a.json": resource(spec if new_spec is None else new_spec)}
     return check_files(head, base=tree({"crd.json": old, "a.json": resource(spec)})).findings
 
@@ -42,13 +42,13 @@ def test_where_the_old_crd_knows_both_fields_the_manifest_goes_first():
 
 
 def test_an_object_that_gives_the_field_up_has_no_finding():
-    assert [each.file for each in upgrade(BEFORE, AFTER, SECURE, {})] == ["crd.json"]
+    assert [finding.file for finding in upgrade(BEFORE, AFTER, SECURE, {})] == ["crd.json"]
 
 
 def test_a_new_object_is_judged_by_the_new_crd_alone():
     head = {"crd.json": crd(AFTER), "a.json": resource(SECURE)}
     findings = check_files(head, base=tree({"crd.json": crd(BEFORE)})).findings
-    assert [each.rule for each in findings if each.fails] == ["admission.unknown-field"]
+    assert [finding.rule for finding in findings if finding.fails] == ["admission.unknown-field"]
 
 
 def test_a_tighter_bound_fails_though_ratcheting_would_hide_it():
@@ -59,7 +59,7 @@ def test_a_tighter_bound_fails_though_ratcheting_would_hide_it():
 
 def test_a_fault_under_both_crds_stays_inherited():
     findings = upgrade(BEFORE, AFTER, {"size": "x", "typo": 1})
-    assert [(each.rule, each.new) for each in findings if each.file == "a.json"] == [
+    assert [(finding.rule, finding.new) for finding in findings if finding.file == "a.json"] == [
         ("admission.schema", False),
         ("admission.unknown-field", False),
     ]
@@ -68,7 +68,7 @@ def test_a_fault_under_both_crds_stays_inherited():
 def test_an_old_default_makes_the_stored_object_invalid_until_the_manifest_sets_it():
     before, after = struct(budget={**TEXT, "default": "Managed"}), struct(budget=struct(mode=TEXT))
     assert rules(upgrade(before, after, {})) == [("upgrade.stored-invalid", "spec.budget", "error")]
-    assert not any(each.fails for each in upgrade(before, after, {}, {"budget": {"mode": "Managed"}}))
+    assert not any(finding.fails for finding in upgrade(before, after, {}, {"budget": {"mode": "Managed"}}))
 
 
 def test_a_dropped_default_fails_no_commit():
@@ -91,7 +91,7 @@ def test_what_a_conversion_webhook_does_is_said_to_be_unknown():
         return both
 
     findings = upgrade(converted(BEFORE), converted(AFTER), {"size": 1})
-    assert [each.rule for each in findings if each.file == "a.json"] == ["coverage.unresolved"]
+    assert [finding.rule for finding in findings if finding.file == "a.json"] == ["coverage.unresolved"]
 
 
 def test_a_crd_that_only_moved_to_another_source_removes_nothing():
@@ -122,7 +122,7 @@ def test_a_changed_pin_is_replayed():
 def test_a_branch_inherits_a_red_upgrade_from_its_destination():
     good, red = ({"crd.json": crd(spec), "a.json": resource(SECURE)} for spec in (BEFORE, AFTER))
     result = check_files(red, base=tree(red), stored=tree(good))
-    assert [(each.rule, each.new) for each in result.findings if each.file == "a.json"] == [
+    assert [(finding.rule, finding.new) for finding in result.findings if finding.file == "a.json"] == [
         ("upgrade.field-pruned", False)
     ]
 
@@ -144,7 +144,7 @@ def test_what_if_starts_from_the_current_crds(kube_versions):
 
 def test_what_if_needs_no_objects(kube_versions):
     result = upgrade_report({}, *kube_versions).result
-    assert (result.passed, [each.rule for each in result.findings]) == (True, ["upgrade.schema-changed"])
+    assert (result.passed, [finding.rule for finding in result.findings]) == (True, ["upgrade.schema-changed"])
 
 
 def test_what_if_with_nothing_to_compare_cannot_run(kube_versions, tmp_path):
@@ -154,8 +154,8 @@ def test_what_if_with_nothing_to_compare_cannot_run(kube_versions, tmp_path):
 
 
 def what_if(folder, before, after, manifest):
-    for name, each in (("old", before), ("new", after)):
-        (folder / f"{name}.json").write_text(json.dumps(each if "apiVersion" in each else crd(each)))
+    for name, schema in (("old", before), ("new", after)):
+        (folder / f"{name}.json").write_text(json.dumps(schema if "apiVersion" in schema else crd(schema)))
     return upgrade_report({"a.json": manifest}, [str(folder / "old.json")], [str(folder / "new.json")])
 
 
@@ -182,12 +182,14 @@ def test_a_parent_with_a_homeless_child_is_not_fixed(tmp_path):
 def test_a_change_that_no_object_meets_names_the_move():
     (finding,) = upgrade(BEFORE, AFTER, {})
     assert (finding.rule, finding.moved_to) == ("upgrade.schema-changed", "spec.networking.tls")
-    (finding,) = upgrade(*(struct(nodes={"type": "array", "items": each}) for each in (BEFORE, AFTER)), {})
+    (finding,) = upgrade(*(struct(nodes={"type": "array", "items": schema}) for schema in (BEFORE, AFTER)), {})
     assert "moved to spec.nodes[*].networking.tls" in finding.help
 
 
 def test_what_if_leaves_the_status_out(tmp_path):
-    before, after = (crd(root=struct(spec=BEFORE, status=each)) for each in (struct(a=TEXT, b=TEXT), struct(b=INTEGER)))
+    before, after = (
+        crd(root=struct(spec=BEFORE, status=status)) for status in (struct(a=TEXT, b=TEXT), struct(b=INTEGER))
+    )
     assert what_if(tmp_path, before, after, resource(status={"a": "x", "b": "y"})).result.passed
 
 
@@ -209,5 +211,5 @@ def test_a_change_from_or_to_an_empty_default_is_seen(before, after):
 
 
 def test_a_broken_crd_is_not_said_to_be_removed():
-    found = {each.rule for each in upgrade(BEFORE, {**crd(), "spec": {}}, {})}
+    found = {finding.rule for finding in upgrade(BEFORE, {**crd(), "spec": {}}, {})}
     assert ("crd.invalid" in found, "upgrade.kind-removed" in found) == (True, False)

@@ -40,7 +40,9 @@ class _ObjectLookup:
         self._indexes: dict[tuple[str, str], _Index] = {}
         self._views: dict[Manifest, Any] = {}
         # A snapshot holds only the params that its own bindings select.
-        self._recorded = [Binding(each) for each in sources if each.kind == BINDING and self._is_from_snapshot(each)]
+        self._recorded = [
+            Binding(source) for source in sources if source.kind == BINDING and self._is_from_snapshot(source)
+        ]
 
     def namespace(self, request: AdmissionRequest) -> Any:
         name = request.namespace
@@ -92,22 +94,22 @@ class _ObjectLookup:
     def _knows_all(self, policy: Policy, binding: Binding) -> bool:
         if not self._world.has_snapshot or (policy.param_version, policy.param_kind) == ("v1", "Secret"):
             return False
-        return any((each.policy, each.param_ref) == (binding.policy, binding.param_ref) for each in self._recorded)
+        return any((other.policy, other.param_ref) == (binding.policy, binding.param_ref) for other in self._recorded)
 
     def _select(
         self, named: dict[str | None, list[Manifest]], reference: dict[str, Any], request: AdmissionRequest
     ) -> list[Any]:
         if name := text(reference, "name"):
             return [self._choose(named[name], request)] if name in named else []
-        values = [self._choose(each, request) for each in named.values()]
+        values = [self._choose(copies, request) for copies in named.values()]
         answers = [(value, selects(mapping(reference, "selector"), value)) for value in values]
         return [value if answer is True else answer for value, answer in answers if answer]
 
     def _choose(self, copies: list[Manifest], request: AdmissionRequest) -> Any:
         """Overlays may define one object several times."""
-        near = [each for each in copies if each.place == request.subject.manifest.place] or copies
+        near = [copy for copy in copies if copy.place == request.subject.manifest.place] or copies
         first = near[0]
-        if any(each.value != first.value for each in near[1:]):
+        if any(copy.value != first.value for copy in near[1:]):
             about = f"the {first.kind} {first.name}, which the repository defines in more than one way"
             return Unknown(about, "Give each cluster a target of its own in .crdgate.yaml.")
         if first not in self._views:
@@ -119,14 +121,16 @@ class _ObjectLookup:
         """The target's own objects come after the other sources, but before a snapshot's."""
         if (group, kind) not in self._indexes:
             own = self._world.by_kind.get((group, kind), [])
-            ranked = [each for each in self._sources if (each.group, each.kind) == (group, kind)]
+            ranked = [source for source in self._sources if (source.group, source.kind) == (group, kind)]
             is_own, recorded = set(own), set(filter(self._is_from_snapshot, ranked))
             index: _Index = {}
-            for each in dict.fromkeys((*(each for each in ranked if each not in recorded), *own, *ranked)):
-                is_placed = self._world.cluster.is_namespaced(each) and ("metadata", "namespace") not in each.unknown
-                copies = index.setdefault(each.namespace if is_placed else None, {}).setdefault(each.name, [])
-                if not copies or (each in is_own and copies[0] in is_own):
-                    copies.append(each)
+            for manifest in dict.fromkeys((*(source for source in ranked if source not in recorded), *own, *ranked)):
+                is_placed = (
+                    self._world.cluster.is_namespaced(manifest) and ("metadata", "namespace") not in manifest.unknown
+                )
+                copies = index.setdefault(manifest.namespace if is_placed else None, {}).setdefault(manifest.name, [])
+                if not copies or (manifest in is_own and copies[0] in is_own):
+                    copies.append(manifest)
             self._indexes[group, kind] = index
         return self._indexes[group, kind]
 
@@ -149,9 +153,9 @@ class AdmissionPolicies:
         self._world, self._met = world, UnknownLog()
         self._lookup = _ObjectLookup(sources, world, self._met)
         self._policies = {
-            name: Policy(each, world.cluster.kube_version) for name, each in _named(sources, POLICY).items()
+            name: Policy(manifest, world.cluster.kube_version) for name, manifest in _named(sources, POLICY).items()
         }
-        self._bindings = [Binding(each) for each in _named(sources, BINDING).values()]
+        self._bindings = [Binding(manifest) for manifest in _named(sources, BINDING).values()]
         self._bound = [
             (policy, binding)
             for binding in self._bindings
@@ -214,9 +218,9 @@ class AdmissionPolicies:
 
 def _named(sources: list[Manifest], kind: str) -> dict[str, Manifest]:
     named: dict[str, Manifest] = {}
-    for each in sources:
-        if (each.group, each.kind) == (GROUP, kind) and each.name:
-            named.setdefault(each.name, each)
+    for source in sources:
+        if (source.group, source.kind) == (GROUP, kind) and source.name:
+            named.setdefault(source.name, source)
     return named
 
 

@@ -54,7 +54,7 @@ def _rewritten(node: ast.Expr) -> ast.Expr:
     if isinstance(node, ast.Select):
         return node._replace(operand=_rewritten(node.operand))
     if isinstance(node, ast.ListExpr | ast.MapExpr):
-        entries = tuple(each._replace(value=_rewritten(each.value)) for each in node.entries)
+        entries = tuple(entry._replace(value=_rewritten(entry.value)) for entry in node.entries)
         return node._replace(entries=entries)
     if not isinstance(node, ast.Call):
         return node
@@ -62,7 +62,9 @@ def _rewritten(node: ast.Expr) -> ast.Expr:
         return ast.Ident(node.offset, "authorizer")
     if node.function in ("_==_", "_!=_") and any(map(_is_null, node.args)):
         # `==` measures its operands first, which a partly known object cannot bear.
-        return node._replace(args=tuple(ast.Call(node.offset, "type", (_rewritten(each),)) for each in node.args))
+        return node._replace(
+            args=tuple(ast.Call(node.offset, "type", (_rewritten(argument),)) for argument in node.args)
+        )
     target = node.target and _rewritten(node.target)
     return node._replace(args=tuple(map(_rewritten, node.args)), target=target)
 
@@ -135,7 +137,7 @@ def field_of(
     for at, step in enumerate(shared):
         if step == _EACH:
             # The item to blame is the first that fails alone, where the empty list passes.
-            where = tuple(0 if each == _EACH else each for each in shared[:at])
+            where = tuple(0 if earlier == _EACH else earlier for earlier in shared[:at])
             listed = peek(value, *where)
             if type(listed) is not list or fails(replaced(value, where, [], met)):
                 break

@@ -34,7 +34,7 @@ def match(criteria: dict[str, Any], request: AdmissionRequest, namespace: Callab
     excluded = _match_rules(items(criteria, "excludeResourceRules"), request, is_exact)
     answers: list[Maybe] = [found.doubt or True, excluded is None or excluded.doubt or False]
     if selector := mapping(criteria, "objectSelector"):
-        answers.append(_any(selects(selector, each) for each in (request.object, request.old) if each is not None))
+        answers.append(_any(selects(selector, value) for value in (request.object, request.old) if value is not None))
     if (selector := mapping(criteria, "namespaceSelector")) and request.namespace:
         answers.append(selects(selector, request.object if request.is_namespace else namespace()))
     answer = _all(answers)
@@ -44,8 +44,8 @@ def match(criteria: dict[str, Any], request: AdmissionRequest, namespace: Callab
 def selects(selector: dict[str, Any], value: Any) -> Maybe:
     wanted = [(key, "In", [label]) for key, label in mapping(selector, "matchLabels").items()]
     wanted += [
-        (text(each, "key"), text(each, "operator"), items(each, "values"))
-        for each in items(selector, "matchExpressions")
+        (text(requirement, "key"), text(requirement, "operator"), items(requirement, "values"))
+        for requirement in items(selector, "matchExpressions")
     ]
     return _all(_meets(peek(value, "metadata", "labels", key), operator, values) for key, operator, values in wanted)
 
@@ -77,7 +77,7 @@ def _fits(rule: Any, request: AdmissionRequest) -> Maybe:
         return False
     if text(rule, "scope") == ("Cluster" if request.subject.namespaced else "Namespaced"):
         return False
-    resources = [each.removesuffix("/*") for each in items(rule, "resources") if type(each) is str]
+    resources = [resource.removesuffix("/*") for resource in items(rule, "resources") if type(resource) is str]
     kind = request.kind.lower()
     plurals = [request.subject.plural] if request.subject.plural else [f"{kind}s", f"{kind}es", f"{kind[:-1]}ies", kind]
     if not any(_has(resources, plural) for plural in plurals):
@@ -92,12 +92,12 @@ def _has(listed: list[Any], value: str) -> bool:
 
 
 def _all(answers: Iterable[Maybe]) -> Maybe:
-    open_answers = [each for each in answers if each is not True]
+    open_answers = [answer for answer in answers if answer is not True]
     return False not in open_answers and next(iter(open_answers), True)
 
 
 def _any(answers: Iterable[Maybe]) -> Maybe:
-    open_answers = [each for each in answers if each is not False]
+    open_answers = [answer for answer in answers if answer is not False]
     return True in open_answers or next(iter(open_answers), False)
 
 
@@ -140,18 +140,18 @@ class Policy:
         self.conditions = self._compile_each("matchConditions", "expression")
         self._names.append("variables")
         self.variables: dict[str, Expression] = {}
-        for index, each in enumerate(items(spec, "variables")):
+        for index, variable in enumerate(items(spec, "variables")):
             if expression := self._compile("variables", index, "expression"):
-                self.variables[text(each, "name")] = expression
-            self._declared.append(text(each, "name"))
+                self.variables[text(variable, "name")] = expression
+            self._declared.append(text(variable, "name"))
         self.annotations = self._compile_each("auditAnnotations", "valueExpression")
         self.validations: list[PolicyValidation] = []
-        for index, each in enumerate(items(spec, "validations")):
+        for index, validation in enumerate(items(spec, "validations")):
             expression = self._compile("validations", index, "expression")
-            has_own = text(each, "messageExpression").strip()
+            has_own = text(validation, "messageExpression").strip()
             message = self._compile("validations", index, "messageExpression") if has_own else None
             if expression:
-                self.validations.append(PolicyValidation(expression, text(each, "message").strip(), message))
+                self.validations.append(PolicyValidation(expression, text(validation, "message").strip(), message))
         self.problems += [self._not_run(path, "is only set at apply time") for path in unknown_in_spec(manifest)]
 
     def _compile_each(self, section: str, field: str) -> list[Expression]:

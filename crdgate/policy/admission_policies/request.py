@@ -196,10 +196,10 @@ class AdmissionRequest:
             versions = list(self.crd.versions)
         else:
             builtins = self._world.cluster.builtins
-            served = [each.rpartition("/")[2] for each in builtins.versions_of(self.group, self.kind)]
-            kinds = {each: builtins.find(self.group, each, self.kind) for each in served}
-            versions = [each for each, kind in kinds.items() if kind and not kind.off_by_default]
-        return [each for each in versions if each != self.version]
+            served = [api_version.rpartition("/")[2] for api_version in builtins.versions_of(self.group, self.kind)]
+            kinds = {version: builtins.find(self.group, version, self.kind) for version in served}
+            versions = [version for version, kind in kinds.items() if kind and not kind.off_by_default]
+        return [version for version in versions if version != self.version]
 
     def inputs(self, version: str) -> dict[str, Any]:
         """CEL's variables, for a policy that matched the object as `version`."""

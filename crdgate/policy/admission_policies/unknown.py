@@ -52,7 +52,7 @@ class PartialObject(Mapping[str, Any]):
         return iter(self.fields)
 
     def __len__(self) -> int:
-        if doubt := self.rest or next((each for each in self.fields.values() if type(each) is Unknown), None):
+        if doubt := self.rest or next((value for value in self.fields.values() if type(value) is Unknown), None):
             raise Undecidable(doubt)
         return len(self.fields)
 

@@ -39,13 +39,13 @@ class PolicyValidator:
 
     def verdicts(self) -> Verdicts:
         scope = self._scope(Budget(_CONDITIONS_BUDGET), namespaceObject=None)
-        results = [(each, self._run(scope, each)) for each in self.policy.conditions]
+        results = [(condition, self._run(scope, condition)) for condition in self.policy.conditions]
         if scope.budget.left < 0:
             return self._error(_OUT_OF_BUDGET)
         if any(result is False for _, result in results):
             return []
         doubt = next((result for _, result in results if type(result) is Unknown), None)
-        failed = [self._reason(each, result) for each, result in results if type(result) is EvalError]
+        failed = [self._reason(condition, result) for condition, result in results if type(result) is EvalError]
         if failed:
             return unless_unknown(self._error(failed[0] if len(failed) == 1 else f"[{', '.join(failed)}]"), doubt)
         return unless_unknown([*self._validate(), *self._annotate()], doubt)
@@ -72,9 +72,11 @@ class PolicyValidator:
         if not self.policy.fails_closed or not self.policy.annotations:
             return []
         scope = self._scope(Budget())
-        results = [(each, self._run(scope, each)) for each in self.policy.annotations]
+        results = [(annotation, self._run(scope, annotation)) for annotation in self.policy.annotations]
         return [
-            PolicyFailure(self._reason(each, got), (), True, True) for each, got in results if type(got) is EvalError
+            PolicyFailure(self._reason(annotation, got), (), True, True)
+            for annotation, got in results
+            if type(got) is EvalError
         ]
 
     def _scope(self, budget: Budget, **changed: Any) -> Activation:

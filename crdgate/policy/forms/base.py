@@ -39,7 +39,7 @@ class CaseInput(NamedTuple):
             if not self.conditions:
                 yield spot, ""
                 continue
-            met = [each.met(self.subject, bound(each.pattern, pattern, spot.path)) for each in self.conditions]
+            met = [test.met(self.subject, bound(test.pattern, pattern, spot.path)) for test in self.conditions]
             if all(met):
                 yield spot, f" when {listing(filter(None, met), 'and')}"
 

@@ -33,7 +33,7 @@ class Cel(Form):
     def __init__(self, source: Document) -> None:
         self._source = source
         self._each = list(map(field_ref, item_documents(source, "forEach")))
-        self._starts = tuple(each.patterns[0] for each in self._each) or ((),)
+        self._starts = tuple(ref.patterns[0] for ref in self._each) or ((),)
         self._keys = tuple(as_list(source.value.get("keys")))
         field = pattern_at(source.child(("field",))) if "field" in source.value else ()
         if wildcards(field):
@@ -85,7 +85,7 @@ class Cel(Form):
         return fields
 
     def neighbours(self) -> list[tuple[str, str]]:
-        return [(each.group, each.kind) for each in self._others.values()]
+        return [(others.group, others.kind) for others in self._others.values()]
 
     def fields(self) -> list[FieldRef]:
         return self._fields
@@ -143,7 +143,7 @@ class Cel(Form):
     def _sees_secret(self, trial: CaseInput) -> bool:
         if is_secret(trial.subject) or holds_secret([trial.subject.object, trial.subject.old]):
             return True
-        return any(trial.neighbours.holds_secret(each.group, each.kind) for each in self._others.values())
+        return any(trial.neighbours.holds_secret(others.group, others.kind) for others in self._others.values())
 
 
 class _UnplacedMetadata(dict[str, Any]):

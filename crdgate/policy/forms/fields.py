@@ -103,7 +103,7 @@ class Immutable(PathsForm):
     def _defaulted(self, spot: FieldValue) -> FieldValue:
         if self._default is None:
             return spot
-        value, old = (self._default if each in (None, "") else each for each in (spot.value, spot.old))
+        value, old = (self._default if side in (None, "") else side for side in (spot.value, spot.old))
         return spot._replace(value=value, old=old)
 
 
@@ -122,7 +122,7 @@ def _first_difference(subject: Subject, spot: FieldValue) -> FieldValue:
         steps = list(spot.value | spot.old)
     elif type(spot.value) is list and type(spot.old) is list and len(spot.value) == len(spot.old):
         steps = list(range(len(spot.value)))
-    child = next((each for each in map(spot.child, steps) if differ(each.value, each.old)), None)
+    child = next((inner for inner in map(spot.child, steps) if differ(inner.value, inner.old)), None)
     return spot if child is None or is_hidden(subject, child.path) else _first_difference(subject, child)
 
 

@@ -52,7 +52,7 @@ def moved(value: Any, source: FieldPath, destination: FieldPath, drop: int = 0) 
 
 
 def _without(value: Any, path: FieldPath) -> Any:
-    return with_field(value, path[:-1], {k: each for k, each in value_at(value, path[:-1]).items() if k != path[-1]})
+    return with_field(value, path[:-1], {k: item for k, item in value_at(value, path[:-1]).items() if k != path[-1]})
 
 
 ANCHORS = "the edit would disturb an anchor, an alias or a merge key"

@@ -64,7 +64,7 @@ class _Overlay(Tree):
 
     def content_ids(self, paths: Sequence[str]) -> list[str | None]:
         ids = zip(paths, self._below.content_ids(paths), strict=True)
-        return [None if path in self._changes else each for path, each in ids]
+        return [None if path in self._changes else content_id for path, content_id in ids]
 
     def submodules(self) -> list[str]:
         return self._below.submodules()

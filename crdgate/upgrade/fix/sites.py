@@ -141,9 +141,9 @@ def _repointed(move: FieldMove, siblings: Sequence[FieldMove], patch: Document, 
     depth = len(destination)
     if not below and patch.value[path[0]].get("op") == "add":
         # `add` makes no parents, so it must add the first one that is missing.
-        made = [each.destination for each in siblings if _is_set_before(each, move, patch, path)]
+        made = [sibling.destination for sibling in siblings if _is_set_before(sibling, move, patch, path)]
         present = [at for at in range(depth) if type(value_at(move.manifest.value, destination[:at])) is dict]
-        depth = min(depth, 1 + max(present + [shared_steps(each, destination) for each in made]))
+        depth = min(depth, 1 + max(present + [shared_steps(other, destination) for other in made]))
     steps = [str(step).replace("~", "~0").replace("/", "~1") for step in destination[:depth]]
     value = (path[0], "value")
     wrap = (value, (*value, *destination[depth:])) if destination[depth:] else None

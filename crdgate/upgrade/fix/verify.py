@@ -44,7 +44,9 @@ def verified_plan(
         try:
             after = run(files.overlaid(plan.changes))
             # The run says which of the emptied parents the new CRDs do not have.
-            lost = {(each.kind or "", each.field or "") for each in after.result.findings if each.rule in _LOST}
+            lost = {
+                (finding.kind or "", finding.field or "") for finding in after.result.findings if finding.rule in _LOST
+            }
             if any(dropped(move, gone | lost) != dropped(move, gone) for move in plan.made):
                 gone |= lost
                 continue
@@ -90,5 +92,5 @@ def _summary(manifest: Manifest, value: Any) -> tuple[str, str]:
 def _unpatched(value: Any) -> Any:
     """Inline patches are judged by the objects that they give."""
     if type(value) is dict:
-        return {key: _unpatched(each) for key, each in value.items() if key != "patch" or type(each) is not str}
+        return {key: _unpatched(item) for key, item in value.items() if key != "patch" or type(item) is not str}
     return list(map(_unpatched, value)) if type(value) is list else value
