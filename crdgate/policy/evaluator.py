@@ -1,4 +1,4 @@
-"""Runs packs over the objects of one target."""
+"""Evaluates policy packs on the objects of one target."""
 
 from __future__ import annotations
 
@@ -9,51 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 from crdgate.core.findings import Finding, Problem
 from crdgate.policy.paths import Pattern
-from crdgate.policy.subject import Neighbours
 
 if TYPE_CHECKING:
     from crdgate.policy.model import Case, Pack, PackRule
     from crdgate.policy.subject import Subject, TargetContext
 
 
-class Triggers:
-    """Many patterns as one tree, so that one walk finds all that lead to a value."""
-
-    __slots__ = ("_each", "_fields", "_numbers")
-
-    def __init__(self) -> None:
-        self._numbers: list[int] = []
-        self._fields: dict[str, Triggers] = {}
-        self._each: Triggers | None = None
-
-    def add(self, pattern: Pattern, number: int) -> None:
-        node = self
-        for step in pattern:
-            if isinstance(step, str):
-                node = node._fields.setdefault(step, Triggers())
-            else:  # an index is taken for any item: too many cases do no harm
-                node._each = node._each or Triggers()
-                node = node._each
-        node._numbers.append(number)
-
-    def gather(self, value: Any, found: list[int]) -> None:
-        """Adds the number of each pattern that leads to a value, once for each such value."""
-        if self._numbers:
-            found += self._numbers
-        kind, fields, each = type(value), self._fields, self._each
-        if kind is dict:
-            for name in fields:
-                if name in value:
-                    fields[name].gather(value[name], found)
-        if each is not None and (kind is list or kind is dict):
-            for item in value if kind is list else value.values():
-                each.gather(item, found)
-
-
 class PackEvaluator:
-    def __init__(self, packs: Iterable[Pack], world: TargetContext, today: date) -> None:
-        self._packs, self._world, self._today = list(packs), world, today
-        self._neighbours = Neighbours(world)
+    def __init__(self, packs: Iterable[Pack], context: TargetContext, today: date) -> None:
+        self._packs, self._context, self._today = list(packs), context, today
         self._by_kind: dict[tuple[str, str], list[tuple[PackRule, Case]]] = {}
         self._triggers: dict[tuple[str, str], Triggers] = {}
 
@@ -71,30 +35,31 @@ class PackEvaluator:
                 return []
             cases = [cases[number] for number in sorted(set(numbers))]
 
-        from crdgate.policy.violations import judge
+        from crdgate.policy.violations import evaluate_cases
 
-        matching = [(rule, case) for rule, case in cases if case.match.takes_object(subject)]
-        return judge(subject, matching, self._neighbours, self._today)
+        matching = [(rule, case) for rule, case in cases if case.match.matches_object(subject)]
+        return evaluate_cases(subject, matching, self._context, self._today)
 
     def dependencies(self, group: str, kind: str) -> tuple[list[tuple[str, bool]], set[tuple[str, str]]]:
-        """The rules for a kind, each with whether its date has come, and the kinds that they read besides."""
+        """For a cache key: the kind's rules, each with whether it is enforced yet, and the other kinds they read."""
         cases = self._cases_for(group, kind)
         rules = [(rule.full_id, (rule.enforce_from or self._today) <= self._today) for rule, _ in cases]
-        return rules, {other for _, case in cases for other in case.form.neighbours()}
+        return rules, {other for _, case in cases for other in case.form.other_kinds()}
 
     def dead_rules(self) -> list[Finding]:
-        """Built-in packs span many releases of an operator, so they are never reported."""
+        """Findings for users' rules that can never fire. Built-in packs span many releases, so they are exempt."""
         cases = self._cases(pack for pack in self._packs if not pack.builtin)
         if not cases:
             return []
-        from crdgate.policy.dead_rules import dead_parts
+        from crdgate.policy.dead_rules import dead_rule_findings
 
-        return list(dict.fromkeys(finding for rule, case in cases for finding in dead_parts(rule, case, self._world)))
+        findings = (finding for rule, case in cases for finding in dead_rule_findings(rule, case, self._context))
+        return list(dict.fromkeys(findings))
 
     def _cases_for(self, group: str, kind: str) -> list[tuple[PackRule, Case]]:
         if (group, kind) not in self._by_kind:
             cases = self._cases(self._packs)
-            self._by_kind[group, kind] = [(rule, case) for rule, case in cases if case.match.takes_kind(group, kind)]
+            self._by_kind[group, kind] = [(rule, case) for rule, case in cases if case.match.matches_kind(group, kind)]
         return self._by_kind[group, kind]
 
     def _triggers_for(self, group: str, kind: str) -> Triggers:
@@ -108,12 +73,49 @@ class PackEvaluator:
 
     def _cases(self, packs: Iterable[Pack]) -> list[tuple[PackRule, Case]]:
         cases = ((rule, case) for pack in packs for rule in pack.rules for case in rule.cases)
-        return [(rule, case) for rule, case in cases if case.match.takes("target", self._world.target or "")]
+        return [(rule, case) for rule, case in cases if case.match.matches("target", self._context.target or "")]
 
     def _comparable(self, subject: Subject) -> Subject:
-        """An object that a webhook converts from another version may keep its fields anywhere. Admission says so."""
+        """Drops the old object if a webhook converts it, as its fields may be anywhere. Admission reports that."""
         manifest = subject.manifest
         if subject.old is None or subject.old.get("apiVersion") == manifest.api_version:
             return subject
-        crd = self._world.cluster.catalog.crd(manifest.group, manifest.kind)
+        crd = self._context.server.catalog.crd(manifest.group, manifest.kind)
         return subject if crd and not crd.converts_by_webhook else dataclasses.replace(subject, old=None)
+
+
+class Triggers:
+    """A trie of the cases' trigger paths.
+
+    One walk finds the cases that an object may break at all: most rules are about fields that most objects lack.
+    """
+
+    __slots__ = ("_any_item", "_fields", "_numbers")
+
+    def __init__(self) -> None:
+        self._numbers: list[int] = []
+        self._fields: dict[str, Triggers] = {}
+        self._any_item: Triggers | None = None
+
+    def add(self, pattern: Pattern, number: int) -> None:
+        node = self
+        for step in pattern:
+            if isinstance(step, str):
+                node = node._fields.setdefault(step, Triggers())
+            else:  # an index counts as any item, since running an extra case is harmless
+                node._any_item = node._any_item or Triggers()
+                node = node._any_item
+        node._numbers.append(number)
+
+    def gather(self, value: Any, found: list[int]) -> None:
+        """Adds to `found` the number of each pattern that selects a value, once for each such value."""
+        if self._numbers:
+            found += self._numbers
+        kind, fields, any_item = type(value), self._fields, self._any_item
+        if kind is dict:
+            for name in fields:
+                if name in value:
+                    fields[name].gather(value[name], found)
+        if any_item is not None and (kind is list or kind is dict):
+            for item in value if kind is list else value.values():
+                any_item.gather(item, found)

@@ -29,28 +29,28 @@ class ExampleFailure(NamedTuple):
 
 
 def run_examples(packs: Iterable[Pack], catalog: Catalog | None = None) -> list[ExampleFailure]:
-    """The examples that go wrong, and the rules that lack some. `catalog` prunes and defaults the objects."""
-    cluster = ApiServer(catalog or Catalog([]), KubeVersion())
-    return [failure for pack in packs for rule in pack.rules for failure in _failures(pack, rule, cluster)]
+    """Reports each failing example, and each rule that lacks examples. `catalog` prunes and defaults the objects."""
+    server = ApiServer(catalog or Catalog([]), KubeVersion())
+    return [failure for pack in packs for rule in pack.rules for failure in _failures(pack, rule, server)]
 
 
-def run_example(pack: Pack, rule: PackRule, example: Example, cluster: ApiServer) -> list[Problem]:
+def _run_example(pack: Pack, rule: PackRule, example: Example, server: ApiServer) -> list[Problem]:
     source = example.source
     manifest = _manifest(source.child(("object",)))
     targets = [target.replace("*", "") for case in rule.cases for target in case.match.wanted("target")]
     target = source.value.get("target") or next(iter(targets), None)
-    world = TargetContext(target, cluster, [manifest, *map(_manifest, item_documents(source, "others"))])
-    old = cluster.store(_manifest(source.child(("old",)))) if example.old else None
-    policies = PackEvaluator([dataclasses.replace(pack, rules=(rule,))], world, date.max)
-    return policies.check(world.subject(manifest, old=old))
+    context = TargetContext(target, server, [manifest, *map(_manifest, item_documents(source, "others"))])
+    old = server.store(_manifest(source.child(("old",)))) if example.old else None
+    policies = PackEvaluator([dataclasses.replace(pack, rules=(rule,))], context, date.max)
+    return policies.check(context.subject(manifest, old=old))
 
 
-def _failures(pack: Pack, rule: PackRule, cluster: ApiServer) -> Iterator[ExampleFailure]:
+def _failures(pack: Pack, rule: PackRule, server: ApiServer) -> Iterator[ExampleFailure]:
     for verdict in ("pass", "fail"):
         if not any(example.passes == (verdict == "pass") for example in rule.examples):
             yield ExampleFailure(rule.full_id, rule.location, f"it has no {verdict} example.")
     for example in rule.examples:
-        if cause := _mismatch(example, run_example(pack, rule, example, cluster)):
+        if cause := _mismatch(example, _run_example(pack, rule, example, server)):
             yield ExampleFailure(rule.full_id, example.source.locate(), f"{example.name}: {cause}")
 
 

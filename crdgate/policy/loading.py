@@ -1,4 +1,4 @@
-"""Reads packs and ValidatingAdmissionPolicies: a user's with every check, the built-in ones quickly."""
+"""Loads packs and ValidatingAdmissionPolicies. Users' files are validated; built-in packs are not, for speed."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from crdgate.config.validation import read_documents, refusal, validated
 from crdgate.core.errors import CouldNotRun
@@ -19,11 +19,45 @@ from crdgate.source.manifests import Document, read_manifests
 from crdgate.source.manifests.cache import DocumentCache
 from crdgate.source.objects import Manifest
 
-if TYPE_CHECKING:
-    from crdgate.policy.model import Pack
-
 BUILTIN_FOLDER = Path(__file__).with_name("packs")
 _EXAMPLES = re.compile(rb"^( +)examples:.*\n(?:\1 .*\n|\n)*", re.MULTILINE)
+
+
+@dataclass
+class PolicyFiles:
+    packs: list[Pack] = field(default_factory=list)
+    objects: list[Manifest] = field(default_factory=list)  # ValidatingAdmissionPolicies, their bindings and params
+    contents: list[bytes] = field(default_factory=list)
+    names: list[str] = field(default_factory=list)  # of the files with those contents
+
+    @property
+    def names_targets(self) -> bool:
+        return any(match.wanted("target") for pack in self.packs for match in pack.rule_matches())
+
+
+def read_policies(sources: Iterable[Input], limits: Limits) -> PolicyFiles:
+    """Raises CouldNotRun on a broken file, since going on would disable its rules."""
+    files = PolicyFiles()
+    for source in sources:
+        # A mounted ConfigMap shows each file under two names.
+        for path in sorted(set(map(source.tree.resolve, source.files()))):
+            shown, data = source.shown(path), source.tree.read(path, limits.file_bytes)
+            files.contents.append(data)
+            files.names.append(shown)
+            manifests = read_manifests(shown, data, limits)
+            if not manifests.objects:
+                files.packs += load_pack(shown, data, limits)
+            elif fault := next((finding for finding in manifests.findings if finding.fails), None):
+                raise CouldNotRun(f"{shown}:{fault.line}: {fault.message}")
+            files.objects += [Manifest(document.value, document) for document in manifests.objects]
+    _refuse_duplicate_names(files.packs)
+    return files
+
+
+def load_packs(sources: Iterable[Input], limits: Limits = DEFAULT_LIMITS) -> list[Pack]:
+    if packs := read_policies(sources, limits).packs:
+        return packs
+    raise CouldNotRun("there is no policy pack in these paths.")
 
 
 def pack_schema() -> dict[str, Any]:
@@ -37,7 +71,7 @@ def load_pack(file: str, data: bytes, limits: Limits = DEFAULT_LIMITS) -> list[P
     for pack in packs:
         if pack.name in ("cluster", "dead-rule", *builtin_names()):
             raise refusal(pack.source, ("name",), f"the name `{pack.name}` is reserved. Choose another.")
-    refuse_repeats(packs)
+    _refuse_duplicate_names(packs)
     return packs
 
 
@@ -49,11 +83,11 @@ def read_checked(file: str, data: bytes, limits: Limits = DEFAULT_LIMITS) -> lis
 
 
 def _checked_pack(document: Document) -> Pack:
-    from crdgate.policy.parser import build_pack
+    from crdgate.policy.parser import parse_pack
 
     source = document.with_value(validated(document, pack_schema()))
-    pack = build_pack(source, lambda: source, builtin=False)
-    if not pack.matches():
+    pack = parse_pack(source, lambda: source, builtin=False)
+    if not pack.rule_matches():
         raise refusal(source, (), "this pack has no `rules`, `moves` or `consequences`.")
     for rule in pack.rules:
         for case in rule.cases:
@@ -61,7 +95,7 @@ def _checked_pack(document: Document) -> Pack:
     return pack
 
 
-def refuse_repeats(packs: Iterable[Pack]) -> None:
+def _refuse_duplicate_names(packs: Iterable[Pack]) -> None:
     seen: dict[str, Pack] = {}
     for pack in packs:
         if (first := seen.setdefault(pack.name, pack)) is not pack:
@@ -76,7 +110,7 @@ def builtin_names() -> list[str]:
 
 
 def builtin_packs(groups: Collection[str] | None = None) -> list[Pack]:
-    """Those that concern any of these API groups, or all. Tests validate them, so this does not."""
+    """The built-in packs for these API groups, or all of them. Only the tests validate them."""
     if groups is None:
         return [_builtin(name) for name in builtin_names()]
     # Built-in packs are about CRDs, whose groups have a dot. They name a group in full, or as `*.example.com`.
@@ -85,19 +119,23 @@ def builtin_packs(groups: Collection[str] | None = None) -> list[Pack]:
     words = [word.encode(errors="replace") for word in (*groups, *families)]
     named = [name for name in builtin_names() if any(word in _bytes(name) for word in words)]
     likely = [_builtin(name) for name in named if any(word in _without_examples(name) for word in words)]
-    return [pack for pack in likely if any(match.takes("group", group) for match in pack.matches() for group in groups)]
+    return [
+        pack
+        for pack in likely
+        if any(match.matches("group", group) for match in pack.rule_matches() for group in groups)
+    ]
 
 
 @cache
 def _builtin(name: str) -> Pack:
-    from crdgate.policy.parser import build_pack
+    from crdgate.policy.parser import parse_pack
 
-    return build_pack(_document(name, _without_examples(name)), partial(_whole, name), builtin=True)
+    return parse_pack(_document(name, _without_examples(name)), partial(_whole, name), builtin=True)
 
 
 @cache
 def _without_examples(name: str) -> bytes:
-    """They are most of a pack, and a check needs none. Every other line keeps its number."""
+    """Blanks the examples: they are most of a pack, and a check needs none. Lines keep their numbers."""
     return _EXAMPLES.sub(lambda found: b"\n" * found[0].count(b"\n"), _bytes(name))
 
 
@@ -117,40 +155,3 @@ def _document(name: str, data: bytes) -> Document:
     if not (documents := cached.get()):
         cached.put(documents := read_documents(file, data, DEFAULT_LIMITS))
     return documents[0]
-
-
-@dataclass
-class PolicyFiles:
-    packs: list[Pack] = field(default_factory=list)
-    objects: list[Manifest] = field(default_factory=list)  # ValidatingAdmissionPolicies, their bindings and params
-    contents: list[bytes] = field(default_factory=list)
-    names: list[str] = field(default_factory=list)  # of the files with those contents
-
-    @property
-    def names_targets(self) -> bool:
-        return any(match.wanted("target") for pack in self.packs for match in pack.matches())
-
-
-def read_policies(sources: Iterable[Input], limits: Limits) -> PolicyFiles:
-    """A broken file stops the run, since going on would disable its rules."""
-    files = PolicyFiles()
-    for source in sources:
-        # A mounted ConfigMap offers each file under two names.
-        for path in sorted(set(map(source.tree.resolve, source.files()))):
-            shown, data = source.shown(path), source.tree.read(path, limits.file_bytes)
-            files.contents.append(data)
-            files.names.append(shown)
-            manifests = read_manifests(shown, data, limits)
-            if not manifests.objects:
-                files.packs += load_pack(shown, data, limits)
-            elif fault := next((finding for finding in manifests.findings if finding.fails), None):
-                raise CouldNotRun(f"{shown}:{fault.line}: {fault.message}")
-            files.objects += [Manifest(document.value, document) for document in manifests.objects]
-    refuse_repeats(files.packs)
-    return files
-
-
-def load_packs(sources: Iterable[Input], limits: Limits = DEFAULT_LIMITS) -> list[Pack]:
-    if packs := read_policies(sources, limits).packs:
-        return packs
-    raise CouldNotRun("there is no policy pack in these paths.")

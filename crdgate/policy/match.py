@@ -1,4 +1,4 @@
-"""Which objects a rule is about: its `match` and its `when`."""
+"""Which objects a rule applies to: its `match` and its `when`."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from crdgate.admission.messages import show
 from crdgate.core.fields import value_at
 from crdgate.core.findings import format_path
 from crdgate.policy.paths import FieldValue, Pattern, find_fields, is_set, root_of
-from crdgate.policy.subject import Subject, shown
+from crdgate.policy.subject import Subject, show_masked
 from crdgate.policy.syntax import FieldRef, as_list
 from crdgate.source.manifests import Document
 
@@ -26,9 +26,9 @@ class WhenCondition:
         return FieldRef((self.pattern,), self.source)
 
     def met(self, subject: Subject, pattern: Pattern) -> str | None:
-        """In words, how it holds at `pattern`, which is its own with some wildcards filled in."""
-        spot = next((found for found in find_fields(root_of(subject), pattern) if self._holds(found.value)), None)
-        return None if spot is None else f"{format_path(spot.path)} {self._state(subject, spot)}"
+        """Says how the condition holds, or None if it does not. `pattern` is its own, with wildcards bound."""
+        found = next((field for field in find_fields(root_of(subject), pattern) if self._holds(field.value)), None)
+        return None if found is None else f"{format_path(found.path)} {self._state(subject, found)}"
 
     def _holds(self, written: Any) -> bool:
         tests = self.tests
@@ -40,12 +40,12 @@ class WhenCondition:
             and tests.get("present") in (None, written is not None)
         )
 
-    def _state(self, subject: Subject, spot: FieldValue) -> str:
-        if spot.value in (None, ""):
+    def _state(self, subject: Subject, found: FieldValue) -> str:
+        if found.value in (None, ""):
             return f"is {show(self.tests['default'])} by default" if "default" in self.tests else "is not set"
-        if type(spot.value) in (dict, list):
-            return "is set" if is_set(spot.value) else "is empty"
-        return f"is {shown(subject, spot.path, spot.value)}"
+        if type(found.value) in (dict, list):
+            return "is set" if is_set(found.value) else "is empty"
+        return f"is {show_masked(subject, found.path, found.value)}"
 
 
 def _is_among(value: Any, choices: Any) -> bool:
@@ -53,36 +53,36 @@ def _is_among(value: Any, choices: Any) -> bool:
 
 
 class RuleMatch:
-    def __init__(self, written: dict[str, Any]) -> None:
-        self._written = written
-        self._takes_all_of_a_kind = written.keys() <= {"group", "kind", "target"}
+    def __init__(self, spec: dict[str, Any]) -> None:
+        self._spec = spec
+        self._matches_whole_kind = spec.keys() <= {"group", "kind", "target"}
 
     def wanted(self, key: str) -> list[str]:
-        """Empty where anything matches."""
-        return as_list(self._written.get(key))
+        """The values that the match lists for `key`. Empty if any value matches."""
+        return as_list(self._spec.get(key))
 
-    def takes(self, key: str, value: str) -> bool:
-        return key not in self._written or _fits(value, self._written[key])
+    def matches(self, key: str, value: str) -> bool:
+        return key not in self._spec or _matches_glob(value, self._spec[key])
 
-    def takes_kind(self, group: str, kind: str) -> bool:
-        return self.takes("group", group) and self.takes("kind", kind)
+    def matches_kind(self, group: str, kind: str) -> bool:
+        return self.matches("group", group) and self.matches("kind", kind)
 
-    def takes_object(self, subject: Subject) -> bool:
-        """A namespace that is only set at apply time may be any."""
-        if self._takes_all_of_a_kind:
+    def matches_object(self, subject: Subject) -> bool:
+        """A namespace that is only set at apply time matches any namespace."""
+        if self._matches_whole_kind:
             return True
-        if not self.takes("version", subject.manifest.version):
+        if not self.matches("version", subject.manifest.version):
             return False
-        if not self.takes("operation", "create" if subject.old is None else "update"):
+        if not self.matches("operation", "create" if subject.old is None else "update"):
             return False
-        for name, wanted in self._written.get("labels", {}).items():
+        for name, wanted in self._spec.get("labels", {}).items():
             label = value_at(subject.object, ("metadata", "labels", name))
-            if type(label) is not str or not _fits(label, wanted):
+            if type(label) is not str or not _matches_glob(label, wanted):
                 return False
         if not subject.namespaced:
-            return "namespace" not in self._written
-        return subject.namespace is None or self.takes("namespace", subject.namespace)
+            return "namespace" not in self._spec
+        return subject.namespace is None or self.matches("namespace", subject.namespace)
 
 
-def _fits(value: str, wanted: str | list[str]) -> bool:
+def _matches_glob(value: str, wanted: str | list[str]) -> bool:
     return any(value == pattern or ("*" in pattern and fnmatchcase(value, pattern)) for pattern in as_list(wanted))

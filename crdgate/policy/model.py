@@ -1,4 +1,4 @@
-"""A pack, once it is read."""
+"""A parsed policy pack: its rules, and the field moves and consequences that it states for upgrades."""
 
 from __future__ import annotations
 
@@ -14,7 +14,6 @@ from crdgate.policy.paths import Pattern, Wildcard, overlaps
 if TYPE_CHECKING:
     from crdgate.policy.forms.base import Form
     from crdgate.policy.match import RuleMatch, WhenCondition
-    from crdgate.policy.paths import Pattern
     from crdgate.policy.syntax import FieldRef
     from crdgate.source.manifests import Document
 
@@ -61,8 +60,6 @@ class Case:
 class PackRule:
     full_id: str
     summary: str
-    message: str
-    help: str
     enforce_from: date | None
     checked_against: tuple[CheckedAgainst, ...]
     cases: tuple[Case, ...]
@@ -71,7 +68,7 @@ class PackRule:
 
     @property
     def severity(self) -> Severity:
-        """That of its most severe case."""
+        """The severity of its most severe case."""
         return "error" if any(case.severity == "error" for case in self.cases) else "warning"
 
     @property
@@ -99,22 +96,20 @@ class StatedConsequence(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Pack:
     name: str
-    description: str
-    checked_against: tuple[CheckedAgainst, ...]
     rules: tuple[PackRule, ...]
     moves: tuple[StatedMove, ...]
     consequences: tuple[StatedConsequence, ...]
     builtin: bool
     source: Document
 
-    def matches(self) -> list[RuleMatch]:
+    def rule_matches(self) -> list[RuleMatch]:
         cases = [case.match for rule in self.rules for case in rule.cases]
         return cases + [move.match for move in self.moves] + [stated.match for stated in self.consequences]
 
 
 def stated_move(packs: Iterable[Pack], group: str, kind: str, path: FieldPath) -> FieldPath | None:
-    """The most exact statement wins, and the first among equals."""
-    moves = (move for pack in packs for move in pack.moves if move.match.takes_kind(group, kind))
+    """Where the packs say that a field moved. The longest matching path wins, then the first."""
+    moves = (move for pack in packs for move in pack.moves if move.match.matches_kind(group, kind))
     move = max(
         (stated for stated in moves if _covers(stated.old, path)), key=lambda stated: len(stated.old), default=None
     )
@@ -125,9 +120,12 @@ def stated_move(packs: Iterable[Pack], group: str, kind: str, path: FieldPath) -
 
 
 def stated_consequence(packs: Iterable[Pack], group: str, kind: str, path: FieldPath) -> tuple[str, str] | None:
-    """The topic and the effect."""
+    """The topic and the effect that the packs state for the loss of a field."""
     stated = (
-        consequence for pack in packs for consequence in pack.consequences if consequence.match.takes_kind(group, kind)
+        consequence
+        for pack in packs
+        for consequence in pack.consequences
+        if consequence.match.matches_kind(group, kind)
     )
     best = max(
         (found for found in stated if _covers(found.field, path)), key=lambda found: len(found.field), default=None

@@ -1,4 +1,4 @@
-"""A pack's document to its rules. It refuses, by line, what the JSON Schema cannot."""
+"""Builds a Pack from its document, and reports by line the errors that the JSON Schema cannot find."""
 
 from __future__ import annotations
 
@@ -16,8 +16,8 @@ from crdgate.policy.syntax import item_documents, pattern_at
 from crdgate.source.manifests import Document
 
 
-def build_pack(source: Document, whole: Callable[[], Document], builtin: bool) -> Pack:
-    """`source` may lack the examples, which are read from `whole` if asked for."""
+def parse_pack(source: Document, whole: Callable[[], Document], builtin: bool) -> Pack:
+    """`source` may lack the examples. They are read from `whole` on first use."""
     rules: dict[str, PackRule] = {}
     for index, item in enumerate(item_documents(source, "rules")):
         rule = _rule(source, item, partial(_examples, whole, index))
@@ -26,8 +26,6 @@ def build_pack(source: Document, whole: Callable[[], Document], builtin: bool) -
         rules[rule.full_id] = rule
     return Pack(
         name=source.value["name"],
-        description=_text(source, "description"),
-        checked_against=_checked_against(source),
         rules=tuple(rules.values()),
         moves=tuple(map(_move, item_documents(source, "moves"))),
         consequences=tuple(map(_consequence, item_documents(source, "consequences"))),
@@ -46,8 +44,6 @@ def _rule(pack: Document, rule: Document, examples: Callable[[], tuple[Example, 
     return PackRule(
         full_id=f"policy.{pack.value['name']}.{rule.value['id']}",
         summary=_text(rule, "summary") or _text(rule, "message"),
-        message=_text(rule, "message"),
-        help=_text(rule, "help"),
         enforce_from=enforce_from,
         checked_against=_checked_against(rule) or _checked_against(pack),
         cases=tuple(_case(rule, case) for case in item_documents(rule, "cases") or [rule]),

@@ -1,9 +1,8 @@
-"""Paths with wildcards, as packs write them, and the places in an object that they name."""
+"""Field paths with wildcards, and the values in an object that they select."""
 
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Iterable, Iterator
 from enum import Enum
 from itertools import repeat
@@ -23,26 +22,6 @@ class Wildcard(Enum):
 
 Pattern = tuple[str | int | Wildcard, ...]
 
-_STEP = re.compile(
-    r"""\.(?P<name>[^\s.\[\]*"']+|\*)|\.?\[(?:(?P<index>[0-9]{1,9}|\*)|"(?P<a>[^"]+)"|'(?P<b>[^']+)')]"""
-)
-
-
-def parse_pattern(text: str) -> Pattern:
-    """Raises ValueError, with a sentence for the user."""
-    steps: list[str | int | Wildcard] = []
-    dotted, at = f".{text}", 0
-    while at < len(dotted):
-        step = _STEP.match(dotted, at)
-        if step is None:
-            raise ValueError(f'{text!r} is not a path. Write it as spec.rules[*].name or metadata.labels["a.b/c"].')
-        if step["index"]:
-            steps.append(Wildcard.ITEM if step["index"] == "*" else int(step["index"]))
-        else:
-            steps.append(Wildcard.VALUE if step["name"] == "*" else step["name"] or step["a"] or step["b"])
-        at = step.end()
-    return tuple(steps)
-
 
 def format_pattern(pattern: Pattern) -> str:
     parts = (s.value if isinstance(s, Wildcard) else f"[{s}]" if isinstance(s, int) else f".{s}" for s in pattern)
@@ -54,15 +33,15 @@ def wildcards(pattern: Pattern) -> list[Wildcard]:
 
 
 def overlaps(pattern: Pattern, path: FieldPath) -> bool:
-    """One leads into the other, or they are the same."""
+    """Whether one path is a prefix of the other, or both are the same."""
     return all(
         step == real or step is (Wildcard.ITEM if isinstance(real, int) else Wildcard.VALUE)
         for step, real in zip(pattern, path, strict=False)
     )
 
 
-def bound(pattern: Pattern, like: Pattern, path: FieldPath) -> Pattern:
-    """`pattern`, with the start that it shares with `like` replaced by that of `path`, which `like` matched."""
+def bind_wildcards(pattern: Pattern, like: Pattern, path: FieldPath) -> Pattern:
+    """Fills in the wildcards that `pattern` shares with `like`, from the `path` that `like` matched."""
     shared = 0
     while shared < min(len(pattern), len(like)) and pattern[shared] == like[shared]:
         shared += 1
@@ -70,9 +49,11 @@ def bound(pattern: Pattern, like: Pattern, path: FieldPath) -> Pattern:
 
 
 class FieldValue(NamedTuple):
+    """One field of an object, with its value in the stored object and its schema."""
+
     path: FieldPath
     value: Any  # None where it is absent
-    old: Any  # None where the stored object lacks it, and ABSENT where that lacks the item which holds it
+    old: Any  # None if the stored object lacks the field, ABSENT if it lacks the item that holds the field
     schema: Schema | None
     missing: bool = False  # it or a parent is absent though the schema requires it
 
@@ -87,7 +68,7 @@ class FieldValue(NamedTuple):
 
     @property
     def malformed(self) -> bool:
-        """Admission refuses this value, so a rule need not."""
+        """Whether admission refuses this value, so that a rule need not report it."""
         _, value, _, schema, missing = self
         if missing or value is None or schema is None:
             return missing
@@ -102,19 +83,19 @@ def root_of(subject: Subject) -> FieldValue:
 
 
 def find_fields(start: FieldValue, pattern: Pattern, keys: tuple[str, ...] = ()) -> list[FieldValue]:
-    """Absent fields are among them. What is malformed, or lies inside something that is, is not."""
+    """The fields that `pattern` selects, absent ones too. Malformed fields, and all inside them, are left out."""
     found = [start]
     for depth, step in enumerate(pattern, 1):
         parents, found = found, []
-        for spot in parents:
-            for child in _step(spot, step, keys, depth == len(pattern)):
+        for field in parents:
+            for child in _step(field, step, keys, depth == len(pattern)):
                 if not child.malformed:
                     found.append(child)
     return found
 
 
 def reaches(value: Any, pattern: Pattern) -> bool:
-    """Whether any value lies there. It is far cheaper than `find_fields`, and most objects lack most fields."""
+    """Whether `pattern` selects any value. Far cheaper than `find_fields`, and most objects lack most fields."""
     for depth, step in enumerate(pattern, 1):
         if isinstance(step, Wildcard):
             inner = value.values() if type(value) is dict else value if type(value) is list else ()
@@ -125,54 +106,55 @@ def reaches(value: Any, pattern: Pattern) -> bool:
     return value is not None
 
 
-def is_malformed(spot: FieldValue, pattern: Pattern) -> bool:
-    """Admission refuses something on the way to these fields, or inside them."""
-    if spot.malformed or spot.schema is None:
-        return spot.malformed
+def is_malformed(field: FieldValue, pattern: Pattern) -> bool:
+    """Whether admission refuses something on the way to these fields, or inside them."""
+    if field.malformed or field.schema is None:
+        return field.malformed
     if pattern:
-        return any(is_malformed(child, pattern[1:]) for child in _step(spot, pattern[0], (), False))
-    if type(spot.value) is dict:
-        return any(is_malformed(spot.child(name), ()) for name in (*spot.value, *spot.schema.required))
-    return type(spot.value) is list and any(is_malformed(spot.child(at), ()) for at in range(len(spot.value)))
+        return any(is_malformed(child, pattern[1:]) for child in _step(field, pattern[0], (), False))
+    if type(field.value) is dict:
+        return any(is_malformed(field.child(name), ()) for name in (*field.value, *field.schema.required))
+    return type(field.value) is list and any(is_malformed(field.child(at), ()) for at in range(len(field.value)))
 
 
 def is_set(value: Any) -> bool:
-    """It differs from Go's zero value."""
+    """Whether the value differs from Go's zero value."""
     return any(map(is_set, value.values())) if type(value) is dict else value is not ABSENT and bool(value)
 
 
-def _step(spot: FieldValue, step: str | int | Wildcard, keys: tuple[str, ...], is_last: bool) -> Iterable[FieldValue]:
+def _step(field: FieldValue, step: str | int | Wildcard, keys: tuple[str, ...], is_last: bool) -> Iterable[FieldValue]:
     if type(step) is str:
-        return (spot.child(step),) if type(spot.value) is dict or spot.value is None else ()
-    holder = list if step is Wildcard.ITEM or isinstance(step, int) else dict
-    if spot.value is not None and type(spot.value) is not holder:
+        return (field.child(step),) if type(field.value) is dict or field.value is None else ()
+    container = list if step is Wildcard.ITEM or isinstance(step, int) else dict
+    if field.value is not None and type(field.value) is not container:
         return ()
     if step is Wildcard.ITEM:
-        return _items(spot, keys)
+        return _items(field, keys)
     if step is Wildcard.VALUE:
-        new, old = (side if type(side) is dict else {} for side in (spot.value, spot.old))
-        if is_last:  # the entries are themselves the fields, so one that went has been cleared
-            return map(spot.child, new | old)
-        return (spot.child(name) if name in old else spot.child(name)._replace(old=ABSENT) for name in new)
-    return (spot.child(step),)
+        new, old = (side if type(side) is dict else {} for side in (field.value, field.old))
+        if is_last:  # the entries are the selected fields, so a removed entry counts as cleared
+            return map(field.child, new | old)
+        return (field.child(name) if name in old else field.child(name)._replace(old=ABSENT) for name in new)
+    return (field.child(step),)
 
 
-def _items(spot: FieldValue, keys: tuple[str, ...]) -> Iterator[FieldValue]:
-    items, olds = spot.value or [], spot.old if type(spot.old) is list else []
-    schema = spot.schema.items if spot.schema else None
+def _items(field: FieldValue, keys: tuple[str, ...]) -> Iterator[FieldValue]:
+    """Pairs each list item with its stored one: by `keys`, the schema's list keys, `name`, or else by position."""
+    items, olds = field.value or [], field.old if type(field.old) is list else []
+    schema = field.schema.items if field.schema else None
     if not olds:
         for index, item in enumerate(items):
-            yield FieldValue((*spot.path, index), item, ABSENT, schema)
+            yield FieldValue((*field.path, index), item, ABSENT, schema)
         return
     both = [*items, *olds]
-    choices = (keys, tuple(spot.schema.list_keys) if spot.schema else (), ("name",))
+    choices = (keys, tuple(field.schema.list_keys) if field.schema else (), ("name",))
     keys = next((choice for choice in choices if all(any(_key(item, choice)) for item in both)), ())
     stored: dict[tuple[str, ...], list[Any]] = {}
     for old in reversed(olds):  # items that share a key, as all do without keys, are paired in order
         stored.setdefault(_key(old, keys), []).append(old)
     for index, item in enumerate(items):
         same = stored.get(_key(item, keys))
-        yield FieldValue((*spot.path, index), item, same.pop() if same else ABSENT, schema)
+        yield FieldValue((*field.path, index), item, same.pop() if same else ABSENT, schema)
 
 
 def _key(item: Any, keys: tuple[str, ...]) -> tuple[str, ...]:

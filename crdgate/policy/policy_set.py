@@ -1,4 +1,4 @@
-"""The policies that hold in a run: the built-in packs, the repository's, and the organisation's."""
+"""The policies in force in a run: the built-in packs, the repository's, and the organisation's."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ class PolicySet:
 
     @property
     def packs(self) -> list[Pack]:
-        """Those of users. A repository cannot replace the organisation's pack with one of the same name."""
+        """The users' packs. A repository cannot replace the organisation's pack with one of the same name."""
         taken = {pack.name for pack in self.organisation.packs}
         return self.organisation.packs + [pack for pack in self.repository.packs if pack.name not in taken]
 
@@ -77,17 +77,19 @@ class PolicySet:
 
 
 class TargetPolicies:
-    """The policies as they bear on one target."""
+    """The packs and admission policies that apply to one target."""
 
-    def __init__(self, policy_set: PolicySet, world: TargetContext, in_cluster: Sequence[Manifest]) -> None:
+    def __init__(self, policy_set: PolicySet, context: TargetContext, in_cluster: Sequence[Manifest]) -> None:
         """`in_cluster` are the admission policies, params and Namespaces of its snapshot."""
-        self._world = world
-        self._packs = policy_set.packs + builtin_packs({group for group, _ in world.by_kind})
-        self._policies = PackEvaluator(self._packs, world, policy_set.today)
-        own = [manifest for (group, _), found in world.by_kind.items() if group == _BINDING[0] for manifest in found]
-        self._policy_set, self._own = policy_set, own
-        self._cluster = _admission_policies(
-            [*policy_set.organisation.objects, *own, *policy_set.repository.objects, *in_cluster], world
+        self._context = context
+        self._packs = policy_set.packs + builtin_packs({group for group, _ in context.by_kind})
+        self._evaluator = PackEvaluator(self._packs, context, policy_set.today)
+        deployed = [
+            manifest for (group, _), found in context.by_kind.items() if group == _BINDING[0] for manifest in found
+        ]
+        self._policy_set, self._deployed = policy_set, deployed
+        self._admission = _admission_policies(
+            [*policy_set.organisation.objects, *deployed, *policy_set.repository.objects, *in_cluster], context
         )
 
     @property
@@ -96,29 +98,29 @@ class TargetPolicies:
 
     @cached_property
     def digest(self) -> str:
-        """Of what the rules were read from, but for the built-in packs and the snapshot."""
+        """A hash of the rules' sources, except for the built-in packs and the snapshot."""
         sources: list[str | bytes] = []
         for files in (self._policy_set.organisation, self._policy_set.repository):
             sources += (repr(files.names), *files.contents)
-        for manifest in self._own if self._cluster else ():
+        for manifest in self._deployed if self._admission else ():
             sources += (manifest.fingerprint, manifest.origin.file)
         return cache_key(*sources)
 
     def dependencies(self, group: str, kind: str) -> tuple[list[tuple[str, bool]], set[tuple[str, str]]]:
-        rules, neighbours = self._policies.dependencies(group, kind)
-        return rules, neighbours | self._cluster.neighbours() if self._cluster else neighbours
+        rules, kinds = self._evaluator.dependencies(group, kind)
+        return rules, kinds | self._admission.other_kinds() if self._admission else kinds
 
     def check(self, manifest: Manifest, admitted: dict[str, Any] | None, old: dict[str, Any] | None) -> list[Problem]:
-        applies = self._policies.applies_to(manifest.group, manifest.kind)
-        if not applies and self._cluster is None:
+        applies = self._evaluator.applies_to(manifest.group, manifest.kind)
+        if not applies and self._admission is None:
             return []
-        subject = self._world.subject(manifest, admitted, old)
-        problems = self._policies.check(subject) if applies else []
-        return problems + self._cluster.check(subject) if self._cluster else problems
+        subject = self._context.subject(manifest, admitted, old)
+        problems = self._evaluator.check(subject) if applies else []
+        return problems + self._admission.check(subject) if self._admission else problems
 
     def findings(self) -> list[Finding]:
-        """About the rules themselves."""
-        return self._policies.dead_rules() + (self._cluster.findings() if self._cluster else [])
+        """Findings about the rules themselves."""
+        return self._evaluator.dead_rules() + (self._admission.findings() if self._admission else [])
 
     def move(self, group: str, kind: str, path: FieldPath) -> FieldPath | None:
         return stated_move(self._packs, group, kind, path)
@@ -127,9 +129,9 @@ class TargetPolicies:
         return stated_consequence(self._packs, group, kind, path)
 
 
-def _admission_policies(sources: Sequence[Manifest], world: TargetContext) -> AdmissionPolicies | None:
+def _admission_policies(sources: Sequence[Manifest], context: TargetContext) -> AdmissionPolicies | None:
     if not any((source.group, source.kind) == _BINDING for source in sources):
         return None
     from crdgate.policy.admission_policies import AdmissionPolicies
 
-    return AdmissionPolicies(list(sources), world)
+    return AdmissionPolicies(list(sources), context)

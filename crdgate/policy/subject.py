@@ -13,9 +13,15 @@ from crdgate.render.model import by_kind
 from crdgate.schemas.model import Schema
 from crdgate.source.objects import Manifest
 
+NAMESPACE: FieldPath = ("metadata", "namespace")
+_SECRET_FIELDS = ("data", "stringData")
+_PUBLIC_FIELDS = (("type",), ("immutable",), ("metadata", "name"), NAMESPACE, ("metadata", "labels"))
+
 
 @dataclass(frozen=True, slots=True)
 class Subject:
+    """The object that a policy is evaluated on."""
+
     manifest: Manifest
     object: dict[str, Any]  # pruned and defaulted by its CRD, where one is known. It may be invalid.
     old: dict[str, Any] | None = None  # the stored object, on an update
@@ -26,18 +32,23 @@ class Subject:
     @property
     def namespace(self) -> str | None:
         """None for a cluster-scoped object, and where the namespace is only set at apply time."""
-        is_unknown = ("metadata", "namespace") in self.manifest.unknown
-        return self.manifest.namespace if self.namespaced and not is_unknown else None
+        return self.manifest.namespace if self.namespaced and NAMESPACE not in self.manifest.unknown else None
 
 
 class TargetContext:
-    def __init__(self, target: str | None, cluster: ApiServer, manifests: list[Manifest], has_snapshot: bool = False):
-        """`knows_cluster` says that a snapshot lists the cluster's Namespaces and its policies' params."""
-        self.target, self.cluster, self.has_snapshot = target, cluster, has_snapshot
+    """One target's API server and objects, with cached lookups for rules that read other objects."""
+
+    def __init__(self, target: str | None, server: ApiServer, manifests: list[Manifest], has_snapshot: bool = False):
+        """`has_snapshot` says that a snapshot lists the cluster's Namespaces and its policies' params."""
+        self.target, self.server, self.has_snapshot = target, server, has_snapshot
         self.by_kind = by_kind(manifests)
         self._subjects: dict[tuple[str, str], list[Subject]] = {}
+        self._objects: dict[tuple[str, str], list[dict[str, Any]]] = {}
+        self._names: dict[tuple[str, str], dict[str | None, set[str]]] = {}
+        self._by_namespace: dict[tuple[str, str], dict[str, list[dict[str, Any]]]] = {}
+        self._secret: dict[tuple[str, str], bool] = {}
 
-    def every(self, group: str, kind: str) -> list[Subject]:
+    def _of_kind(self, group: str, kind: str) -> list[Subject]:
         """The target's objects of one kind. The cluster may hold more, from other repositories."""
         if (group, kind) not in self._subjects:
             self._subjects[group, kind] = [self.subject(manifest) for manifest in self.by_kind.get((group, kind), ())]
@@ -46,65 +57,24 @@ class TargetContext:
     def subject(
         self, manifest: Manifest, admitted: dict[str, Any] | None = None, old: dict[str, Any] | None = None
     ) -> Subject:
-        """`admitted` spares the pruning and defaulting, where admission has just done them."""
-        value = admitted or self.cluster.store(manifest)
-        if crd := self.cluster.catalog.crd(manifest.group, manifest.kind):
+        """Pass `admitted` if admission has already pruned and defaulted the object."""
+        value = admitted or self.server.store(manifest)
+        if crd := self.server.catalog.crd(manifest.group, manifest.kind):
             version = crd.versions.get(manifest.version)
             return Subject(manifest, value, old, version.schema if version else None, crd.namespaced, crd.plural)
-        if builtin := self.cluster.builtins.find(manifest.group, manifest.version, manifest.kind):
+        if builtin := self.server.builtins.find(manifest.group, manifest.version, manifest.kind):
             return Subject(manifest, value, old, builtin.schema, builtin.namespaced, builtin.plural)
         return Subject(manifest, value, old)
 
-
-_SECRET_FIELDS = ("data", "stringData")
-_HARMLESS = (("type",), ("immutable",), ("metadata", "name"), ("metadata", "namespace"), ("metadata", "labels"))
-
-
-def is_secret(subject: Subject) -> bool:
-    return (subject.manifest.group, subject.manifest.kind) == ("", "Secret")
-
-
-def holds_secret(value: Any) -> bool:
-    """It is a Secret's manifest, or embeds one."""
-    if type(value) is not dict:
-        return type(value) is list and any(map(holds_secret, value))
-    if value.get("kind") == "Secret" and any(name in value for name in _SECRET_FIELDS):
-        return True
-    for item in value.values():  # noqa: SIM110  twice as quick
-        if type(item) is not str and holds_secret(item):
-            return True
-    return False
-
-
-def is_hidden(subject: Subject, path: FieldPath) -> bool:
-    if is_secret(subject):
-        return path[:2] not in _HARMLESS
-    return any(
-        step in _SECRET_FIELDS and value_at(root, (*path[:depth], "kind")) == "Secret"
-        for depth, step in enumerate(path)
-        for root in (subject.object, subject.old)
-    )
-
-
-def shown(subject: Subject, path: FieldPath, value: Any) -> str:
-    return "a hidden value" if is_hidden(subject, path) or holds_secret(value) else show(value)
-
-
-class Neighbours:
-    def __init__(self, world: TargetContext) -> None:
-        self._world = world
-        self._objects: dict[tuple[str, str], list[dict[str, Any]]] = {}
-        self._names: dict[tuple[str, str], dict[str | None, set[str]]] = {}
-        self._by_namespace: dict[tuple[str, str], dict[str, list[dict[str, Any]]]] = {}
-        self._secret: dict[tuple[str, str], bool] = {}
-
     def objects(self, group: str, kind: str) -> list[dict[str, Any]]:
         if (group, kind) not in self._objects:
-            self._objects[group, kind] = [placed(subject, subject.object) for subject in self._world.every(group, kind)]
+            self._objects[group, kind] = [
+                with_known_namespace(subject, subject.object) for subject in self._of_kind(group, kind)
+            ]
         return self._objects[group, kind]
 
     def objects_in(self, group: str, kind: str, namespace: str) -> list[dict[str, Any]]:
-        """With those that may end up there, since their namespace is set at apply time."""
+        """The objects in a namespace, and those whose namespace is only set at apply time."""
         if (group, kind) not in self._by_namespace:
             index = self._by_namespace[group, kind] = {}
             for value in self.objects(group, kind):
@@ -118,29 +88,60 @@ class Neighbours:
         return self._secret[group, kind]
 
     def names(self, group: str, kind: str) -> dict[str | None, set[str]]:
-        """By namespace. None holds those that have none, or get it at apply time."""
+        """The objects' names by namespace. None is for no namespace, or one that is set at apply time."""
         if (group, kind) not in self._names:
             names = self._names[group, kind] = {}
-            for subject in self._world.every(group, kind):
+            for subject in self._of_kind(group, kind):
                 names.setdefault(subject.namespace, set()).add(subject.manifest.name or "")
         return self._names[group, kind]
 
     def has_unknowns(self, group: str, kind: str) -> bool:
-        """One of them holds a variable that only the cluster can fill in."""
-        return any(any(subject.manifest.unknown.values()) for subject in self._world.every(group, kind))
+        """Whether an object of the kind holds a variable that only the cluster can fill in."""
+        return any(any(subject.manifest.unknown.values()) for subject in self._of_kind(group, kind))
 
     def is_namespaced(self, group: str, kind: str) -> bool:
-        """True, too, when that is not known."""
-        if crd := self._world.cluster.catalog.crd(group, kind):
+        """An unknown kind counts as namespaced."""
+        if crd := self.server.catalog.crd(group, kind):
             return crd.namespaced
-        if found := self._world.every(group, kind):
+        if found := self._of_kind(group, kind):
             return found[0].namespaced
-        builtin = self._world.cluster.builtins.find(group, "v1", kind)
+        builtin = self.server.builtins.find(group, "v1", kind)
         return builtin is None or builtin.namespaced
 
 
-def placed(subject: Subject, value: dict[str, Any]) -> dict[str, Any]:
-    """The object, with `metadata.namespace` only where that is known."""
+def is_secret(subject: Subject) -> bool:
+    return (subject.manifest.group, subject.manifest.kind) == ("", "Secret")
+
+
+def holds_secret(value: Any) -> bool:
+    """Whether the value is a Secret's manifest, or embeds one."""
+    if type(value) is not dict:
+        return type(value) is list and any(map(holds_secret, value))
+    if value.get("kind") == "Secret" and any(name in value for name in _SECRET_FIELDS):
+        return True
+    for item in value.values():  # noqa: SIM110  twice as quick
+        if type(item) is not str and holds_secret(item):
+            return True
+    return False
+
+
+def is_hidden(subject: Subject, path: FieldPath) -> bool:
+    if is_secret(subject):
+        return path[:2] not in _PUBLIC_FIELDS
+    return any(
+        step in _SECRET_FIELDS and value_at(root, (*path[:depth], "kind")) == "Secret"
+        for depth, step in enumerate(path)
+        for root in (subject.object, subject.old)
+    )
+
+
+def show_masked(subject: Subject, path: FieldPath, value: Any) -> str:
+    """A value as a rule's message shows it. A Secret's values are never shown."""
+    return "a hidden value" if is_hidden(subject, path) or holds_secret(value) else show(value)
+
+
+def with_known_namespace(subject: Subject, value: dict[str, Any]) -> dict[str, Any]:
+    """The object, without `metadata.namespace` if that is only set at apply time."""
     metadata = value.get("metadata")
     if type(metadata) is not dict:
         return value | {"metadata": {}}

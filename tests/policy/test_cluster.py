@@ -50,13 +50,13 @@ def bound(expression, binding=None, version="v1", validation=None, **spec):
     ]
 
 
-def world(manifests=(), has_snapshot=False, definition=QUEUES):
+def context(manifests=(), has_snapshot=False, definition=QUEUES):
     cluster = ApiServer(Catalog([[Definition(manifest(definition), "--crds")]]), KubeVersion(34))
     return TargetContext("prod", cluster, list(manifests), has_snapshot)
 
 
 def check(sources, value=None, around=None, unknown=()):
-    around = around or world()
+    around = around or context()
     return AdmissionPolicies(sources, around).check(around.subject(manifest(value or queue(), unknown)))
 
 
@@ -82,7 +82,7 @@ def verdict(*args, **options):
     ],
 )
 def test_only_a_verdict_that_depends_on_the_unknown_is_left_open(expression, expected):
-    sources, around = bound(expression), world()
+    sources, around = bound(expression), context()
     policies, subject = AdmissionPolicies(sources, around), around.subject(manifest(queue()))
     for _ in range(20):  # long enough for the evaluator to switch to generated code
         assert [(problem.rule, problem.severity) for problem in policies.check(subject)] == expected
@@ -107,7 +107,7 @@ def test_a_namespace_is_selected_by_name_without_being_known():
     assert [verdict(sources, queue(name)) for name in ("shop", "other", None)] == [DENIED, PASSED, NOT_CHECKED]
 
 
-def test_a_value_set_at_apply_time_is_not_judged():
+def test_a_value_set_at_apply_time_is_not_checked():
     options = {"value": queue(region="${X}"), "unknown": [("spec", "region")]}
     assert verdict(bound("object.spec.region == 'eu'"), **options) == NOT_CHECKED
     assert verdict(bound("object.spec.replicas == 2"), **options) == DENIED
@@ -116,20 +116,20 @@ def test_a_value_set_at_apply_time_is_not_judged():
 def test_a_param_is_missing_only_if_a_snapshot_would_have_held_it():
     sources = bound("true", {"paramRef": SIZES}, paramKind=CONFIG_MAP)
     assert verdict(sources) == NOT_CHECKED
-    assert verdict(recorded(sources), around=world(has_snapshot=True)) == DENIED
-    assert verdict(sources, around=world(sources, has_snapshot=True)) == NOT_CHECKED
+    assert verdict(recorded(sources), around=context(has_snapshot=True)) == DENIED
+    assert verdict(sources, around=context(sources, has_snapshot=True)) == NOT_CHECKED
     secret = bound("true", {"paramRef": SIZES}, paramKind=CONFIG_MAP | {"kind": "Secret"})
-    assert verdict(recorded(secret), around=world(has_snapshot=True)) == NOT_CHECKED
+    assert verdict(recorded(secret), around=context(has_snapshot=True)) == NOT_CHECKED
 
 
 def test_the_first_source_of_a_name_wins():
     assert verdict(bound("true") + bound("false")) == PASSED
     low, high = (manifest(builtin("ConfigMap", "sizes", data={"least": least})) for least in "13")
     sources = bound("object.spec.replicas >= int(params.data.least)", {"paramRef": SIZES}, paramKind=CONFIG_MAP)
-    assert verdict([*sources, high], around=world([low])) == DENIED
-    assert verdict([*sources, *recorded([high])], around=world([low])) == PASSED
+    assert verdict([*sources, high], around=context([low])) == DENIED
+    assert verdict([*sources, *recorded([high])], around=context([low])) == PASSED
     assert verdict([*sources, *recorded([high])]) == DENIED
-    assert verdict(sources, around=world([low, high])) == NOT_CHECKED
+    assert verdict(sources, around=context([low, high])) == NOT_CHECKED
 
 
 def test_a_version_that_a_webhook_converts_to_is_not_guessed():
@@ -137,7 +137,7 @@ def test_a_version_that_a_webhook_converts_to_is_not_guessed():
     definition["spec"]["versions"].append({**definition["spec"]["versions"][0], "name": "v2", "storage": False})
     definition["spec"]["conversion"] = {"strategy": "Webhook"}
     options = {"matchConstraints": {"resourceRules": [EVERYTHING | {"apiVersions": ["v2"]}]}}
-    around = world(definition=definition)
+    around = context(definition=definition)
     assert verdict(bound("object.spec.replicas == 2", **options), around=around) == NOT_CHECKED
     assert verdict(bound("object.metadata.name == 'other'", **options), around=around) == DENIED
 
@@ -178,7 +178,7 @@ def test_no_message_shows_a_secret(expression):
         "paramKind": CONFIG_MAP | {"kind": "Secret"},
     }
     sources = bound(expression.replace("object", "params"), {"paramRef": SIZES}, **options)
-    [problem] = check(sources, around=world([manifest(secret)]))
+    [problem] = check(sources, around=context([manifest(secret)]))
     assert (problem.severity, "aHVudGVy" in repr(problem)) == ("error", False)
 
 
@@ -197,14 +197,14 @@ def test_v1beta1_and_audit_are_understood_and_policies_are_exempt():
 
 @pytest.mark.parametrize("expression", ["object.spec.", "params.a == 1", "variables.nope", "'a'.startWith('a')"])
 def test_a_policy_that_does_not_compile_is_reported_once_and_not_run(expression):
-    [finding] = AdmissionPolicies(bound(expression), world()).findings()
+    [finding] = AdmissionPolicies(bound(expression), context()).findings()
     assert (finding.rule, finding.severity) == DENIED[0]
     assert finding.field == "spec.validations[0].expression"
     assert verdict(bound(expression)) == PASSED
 
 
 def test_a_binding_without_its_policy_is_a_warning():
-    [finding] = AdmissionPolicies(bound("false")[1:], world()).findings()
+    [finding] = AdmissionPolicies(bound("false")[1:], context()).findings()
     assert (finding.rule, finding.severity, finding.field) == (*NOT_CHECKED[0], "spec.policyName")
 
 

@@ -209,7 +209,7 @@ def recorded(objects):
     return Snapshot(content, "the snapshot").policies
 
 
-def world_of(objects):
+def context_of(objects):
     cluster = ApiServer(Catalog([[Definition(manifest(crd), "--crds") for crd in CRDS]]), KubeVersion(34))
     return TargetContext(None, cluster, list(map(manifest, objects)), has_snapshot=True)
 
@@ -279,10 +279,10 @@ def test_generated_policies_deny_and_warn_as_on_the_server(apiserver, server):
         server(source)
     wait_until_loaded(apiserver, server)
 
-    world = world_of(SURROUNDINGS)
-    policies = AdmissionPolicies(recorded(sources), world)
+    context = context_of(SURROUNDINGS)
+    policies = AdmissionPolicies(recorded(sources), context)
     assert policies.findings() == []
-    tally, differences = Counter(), []
+    counts, differences = Counter(), []
     for value, place, is_update in requests:
         old, path, revision = stored[value["kind"], place]
         path = path.replace(old["apiVersion"], value["apiVersion"])
@@ -295,20 +295,20 @@ def test_generated_policies_deny_and_warn_as_on_the_server(apiserver, server):
                 reply.status_code = 201
         denied, warned = server_verdict(reply)
 
-        subject = world.subject(manifest(value), old=world.cluster.store(manifest(old)) if is_update else None)
+        subject = context.subject(manifest(value), old=context.server.store(manifest(old)) if is_update else None)
         said = {"error": set(), "warning": set()}
         for problem in policies.check(subject):
             said[problem.severity].add(without_cause(problem.message.split("this object: ", 1)[-1]))
         agrees = without_cause(denied) in said["error"] if denied else not said["error"]
         if not agrees or said["warning"] != set(map(without_cause, warned)):
             differences.append((value, is_update, denied, warned, said))
-        tally[value["kind"], is_update, "denied" if denied else "warned" if warned else "passed"] += 1
-        tally.update(cause for cause in CAUSES if cause in f"{denied} {warned}")
+        counts[value["kind"], is_update, "denied" if denied else "warned" if warned else "passed"] += 1
+        counts.update(cause for cause in CAUSES if cause in f"{denied} {warned}")
 
     assert not differences, f"{len(differences)} of {len(requests)} differ: {differences[:3]}"
     expected = [(k, update, end) for k in KINDS for update in (False, True) for end in ("denied", "warned", "passed")]
-    assert min(tally[key] for key in (*expected, *CAUSES)) >= 3, f"the cases are lopsided: {tally}"
-    assert sum(tally[key] for key in expected if key[2] == "passed") < 0.75 * len(requests), tally
+    assert min(counts[key] for key in (*expected, *CAUSES)) >= 3, f"the cases are lopsided: {counts}"
+    assert sum(counts[key] for key in expected if key[2] == "passed") < 0.75 * len(requests), counts
 
 
 CAUSES = ("resulted in error", "no params found", "failed expression", "plain words", "got ", "owner ")
@@ -336,7 +336,7 @@ ROLE = {
 
 
 def known_part(seen, answer):
-    """`seen` as JSON, with the server's own value wherever it is in doubt."""
+    """`seen` as JSON, with the server's own value wherever it is unknown."""
     if isinstance(seen, Unknown):
         return answer
     if isinstance(seen, list):
@@ -372,6 +372,6 @@ def test_a_policy_sees_a_built_in_object_as_the_server_defaults_it(apiserver, ap
     value = make(api_version, kind, "defaulted", None if kind == "Namespace" else "default", **fields)
     reply = apiserver.dry_run(value)
     assert reply.is_success, reply.text
-    world = world_of([])
-    seen = AdmissionRequest(world.subject(manifest(value)), world, UnknownLog()).object
+    context = context_of([])
+    seen = AdmissionRequest(context.subject(manifest(value)), context, UnknownLog()).object
     assert known_part(seen, reply.json()) == reply.json()

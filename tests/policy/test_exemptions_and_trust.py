@@ -52,7 +52,7 @@ def test_an_exemption_for_something_else_is_unused(keys):
     assert verdicts(BAD | exempting(keys)) == [("settings.exemption-unused", "warning"), (RULE, "error")]
 
 
-def test_an_expired_exemption_is_reported_and_no_baseline_excuses_its_finding():
+def test_an_expired_exemption_is_reported_and_no_baseline_hides_its_finding():
     files = BAD | exempting("expires: 2027-02-28")
     assert verdicts(files) == [("settings.exemption-expired", "warning"), (RULE, "error")]
     assert not check_files(files, base=tree(files), today=TODAY).passed
@@ -61,7 +61,7 @@ def test_an_expired_exemption_is_reported_and_no_baseline_excuses_its_finding():
 @pytest.mark.parametrize(
     "change", [exempting(), {".crdgate.yaml": ""}, {"policies/shop.yaml": PACK.replace("< 5", "< 50")}]
 )
-def test_a_pull_request_cannot_excuse_itself(change):
+def test_a_pull_request_cannot_exempt_itself(change):
     result = check_files(BAD | OWN | change, base=tree(GOOD | OWN), trust_base=True)
     assert (result.passed, any("once it has merged" in note for note in result.notes)) == (False, True)
 
@@ -131,7 +131,7 @@ def test_renaming_a_target_escapes_no_rule_that_names_it():
     assert [finding.rule for finding in pull_request(base, BAD | renamed).findings] == [RULE]
 
 
-def test_a_path_cannot_shelter_in_an_exempted_target():
+def test_a_path_cannot_hide_in_an_exempted_target():
     exemption = "exemptions: [{rule: '*', target: dev, reason: a sandbox}]\n"
     base = {"crd.json": crd(), "apps/a.json": resource(), "dev/a.json": resource(name="trial")}
     base[".crdgate.yaml"] = exemption + "targets: {prod: {paths: [apps]}, dev: {paths: [dev]}}"
@@ -141,7 +141,7 @@ def test_a_path_cannot_shelter_in_an_exempted_target():
 
 
 @pytest.mark.parametrize("keys", ["", "expires: 2020-01-01"])
-def test_the_pull_request_that_removes_a_stale_exemption_can_pass(keys):
+def test_the_pull_request_that_removes_an_unused_exemption_can_pass(keys):
     strict = 'rules: {"settings.*": error}\n'
     base = GOOD | {".crdgate.yaml": f"{strict}exemptions: [{{rule: admission.cel, reason: a sale, {keys}}}]"}
     assert not pull_request(base, {}).passed
@@ -152,7 +152,7 @@ def test_deleting_an_expired_exemption_does_not_hand_its_finding_down():
     assert not check_files(BAD | OWN, base=tree(BAD | exempting("expires: 2027-02-28")), today=TODAY).passed
 
 
-def test_the_pull_request_that_mends_a_pack_keeps_the_other_settings_and_the_baseline():
+def test_the_pull_request_that_fixes_a_pack_keeps_the_other_settings_and_the_baseline():
     base = GOOD | {".crdgate.yaml": "policies: [policies]\nignore: [junk]", "policies/shop.yaml": "name: 1"}
     base |= {name: resource({"replicas": 1, "typo": 1}, name=name[0]) for name in ("junk/a.json", "b.json")}
     result = pull_request(base, {"policies/shop.yaml": PACK})
@@ -164,7 +164,7 @@ def test_ignore_does_not_touch_the_organisations_severities():
     assert verdicts(files, rules={"admission.*": "error"}) == [("admission.unknown-field", "error")]
 
 
-def test_an_old_breach_in_an_ignored_file_is_inherited():
+def test_an_old_violation_in_an_ignored_file_is_inherited():
     result = pull_request(BAD | {".crdgate.yaml": "ignore: [a.json]"}, {}, policies=ORGANISATION)
     assert [(finding.rule, finding.new) for finding in result.findings] == [(RULE, False)]
 

@@ -67,17 +67,17 @@ def secret(name="a", namespace="shop", **data):
     return {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name, "namespace": namespace}, "data": data}
 
 
-def policies(rule, world, today=date(2030, 1, 1)):
+def policies(rule, context, today=date(2030, 1, 1)):
     rule = {"id": "r", "match": {"group": "shop.example.com", "kind": "Queue"}} | yaml.safe_load(rule)
-    return PackEvaluator(load_pack("p.yaml", json.dumps({"name": "p", "rules": [rule]}).encode()), world, today)
+    return PackEvaluator(load_pack("p.yaml", json.dumps({"name": "p", "rules": [rule]}).encode()), context, today)
 
 
 def check(rule, value, old=None, others=(), unknown=None, **options):
     subject = manifest(value, unknown)
     others = [other if isinstance(other, Manifest) else manifest(other) for other in others]
-    world = TargetContext("prod", CLUSTER, [subject, *others])
+    context = TargetContext("prod", CLUSTER, [subject, *others])
     stored = old and CLUSTER.store(manifest(old))
-    return policies(rule, world, **options).check(world.subject(subject, old=stored))
+    return policies(rule, context, **options).check(context.subject(subject, old=stored))
 
 
 def found(*args, **options):
@@ -99,7 +99,7 @@ ONCE = "immutable: {paths: [spec.endpoint.host, spec.endpoint.port], onceSet: tr
         ({"host": "a", "port": 1}, "a:1", []),
     ],
 )
-def test_a_field_set_once_is_judged_path_by_path(old, new, fields):
+def test_a_field_set_once_is_checked_path_by_path(old, new, fields):
     assert found(ONCE, queue(endpoint=new), queue(endpoint=old)) == [f"error spec.endpoint.{field}" for field in fields]
 
 
@@ -168,7 +168,7 @@ def test_a_reference_stays_in_its_namespace(own, other, severities):
     assert [problem.severity for problem in problems] == severities
 
 
-def test_a_required_field_is_asked_for_with_its_condition():
+def test_a_required_field_is_reported_with_its_condition():
     rule = "{when: {spec.auth: [ssh, token], spec.region: {in: x, default: x}}, requires: spec.ref.name}"
     (problem,) = check(rule, queue(auth="ssh"))
     assert problem.message == 'spec.ref.name must be set when spec.auth is "ssh" and spec.region is "x" by default.'
@@ -177,7 +177,7 @@ def test_a_required_field_is_asked_for_with_its_condition():
     assert not check(rule, queue(auth="ssh", ref={"name": "a"}))
 
 
-def test_rules_are_silent_where_admission_speaks():
+def test_rules_are_silent_where_admission_refuses():
     assert not check("requires: spec.ref.name", queue(ref={}))
     assert not check("{when: {spec.auth: {notIn: ssh}}, unused: spec.region}", queue(auth="shh", region="x"))
     assert not check("cel: {expression: object.spec.size > 1}", queue(size="two"))
@@ -215,7 +215,7 @@ def test_setting_a_controllers_field_warns_once():
         ({"namespace": "far"}, [secret("a"), secret("b", "far")], ["error"]),
     ],
 )
-def test_a_missing_object_fails_only_where_the_target_holds_its_like(ref, others, severities):
+def test_a_missing_object_fails_only_where_the_target_has_others_of_its_kind(ref, others, severities):
     rule = "references: {path: spec.ref.name, kind: Secret, namespacePath: spec.ref.namespace}"
     assert [problem.severity for problem in check(rule, queue(ref={"name": "a"} | ref), others=others)] == severities
 
@@ -380,8 +380,8 @@ RULES = load_pack("p.yaml", json.dumps({"name": "p", "rules": [{"id": "r"} | yam
 @given(st.sampled_from(["Queue", "Unknown"]), JUNK, JUNK, JUNK)
 def test_no_object_however_malformed_breaks_a_rule_or_differs_from_itself(kind, spec, old_spec, metadata):
     value = queue() | {"kind": kind, "spec": spec, "metadata": metadata}
-    world = TargetContext(None, CLUSTER, [])
-    engine, subject = PackEvaluator(RULES, world, date.max), manifest(value)
-    engine.check(world.subject(subject, old=value | {"spec": old_spec}))
-    unchanged = engine.check(world.subject(subject, old=CLUSTER.store(subject)))
+    context = TargetContext(None, CLUSTER, [])
+    engine, subject = PackEvaluator(RULES, context, date.max), manifest(value)
+    engine.check(context.subject(subject, old=value | {"spec": old_spec}))
+    unchanged = engine.check(context.subject(subject, old=CLUSTER.store(subject)))
     assert not [problem for problem in unchanged if "cannot change" in problem.message]

@@ -64,7 +64,7 @@ def test_a_rule_tells_what_explain_needs():
         + "    controllerOwned: a\n    summary: S\n    help: H"
     )
     ((rule,),) = (pack.rules for pack in load_pack("p.yaml", text.encode()))
-    assert (rule.full_id, rule.severity, rule.summary, rule.help) == ("policy.shop.a", "warning", "S", "H")
+    assert (rule.full_id, rule.severity, rule.summary, rule.cases[0].help) == ("policy.shop.a", "warning", "S", "H")
     assert (rule.location.file, rule.location.line, rule.checked_against) == ("p.yaml", 4, (("r", "1.10"),))
 
 
@@ -82,7 +82,7 @@ def test_every_example_in_the_manual_loads():
         else:
             has_form = any(f"{form}:" in part for form in FORMS)
             text = HEAD + re.sub(r"(?m)^", "    ", part if has_form else part + "requires: a")
-        assert load_pack("manual", text.encode())[0].matches()
+        assert load_pack("manual", text.encode())[0].rule_matches()
 
 
 @pytest.mark.parametrize("name", builtin_names())
@@ -106,7 +106,7 @@ def test_every_builtin_rule_has_pass_and_fail_examples_that_hold(pack):
 
 @pytest.mark.parametrize("pack", builtin_packs(), ids=lambda pack: pack.name)
 def test_a_builtin_pack_is_found_by_each_of_its_groups_and_no_other(pack):
-    for match in pack.matches():
+    for match in pack.rule_matches():
         assert match.wanted("group")
         for group in match.wanted("group"):
             assert pack in builtin_packs([group.replace("*", "any")])

@@ -33,13 +33,13 @@ FULL = {
 }
 
 
-def worn(chance, value):
+def mutated(chance, value):
     """With some parts gone, and some of another type."""
     if chance.random() < 0.08:
         return chance.choice(ODD)
     if type(value) is dict:
-        return {name: worn(chance, item) for name, item in value.items() if chance.random() < 0.8}
-    return [worn(chance, item) for item in value if chance.random() < 0.8] if type(value) is list else value
+        return {name: mutated(chance, item) for name, item in value.items() if chance.random() < 0.8}
+    return [mutated(chance, item) for item in value if chance.random() < 0.8] if type(value) is list else value
 
 
 def with_and_without_triggers(monkeypatch, checker, subjects):
@@ -59,19 +59,19 @@ def with_and_without_triggers(monkeypatch, checker, subjects):
 @pytest.mark.parametrize("rule", RULES)
 def test_each_form_finds_with_its_triggers_what_it_finds_without(monkeypatch, rule):
     chance = random.Random(1)
-    manifests = [manifest(queue() | {"spec": worn(chance, FULL)}) for _ in range(100)]
-    world = TargetContext("prod", CLUSTER, manifests)
-    quick, full = with_and_without_triggers(monkeypatch, policies(rule, world), list(map(world.subject, manifests)))
+    manifests = [manifest(queue() | {"spec": mutated(chance, FULL)}) for _ in range(100)]
+    context = TargetContext("prod", CLUSTER, manifests)
+    quick, full = with_and_without_triggers(monkeypatch, policies(rule, context), list(map(context.subject, manifests)))
     assert quick == full
     assert any(full) != rule.startswith("immutable")
 
 
-def test_so_do_the_built_in_packs_on_their_worn_examples(monkeypatch):
+def test_the_built_in_packs_find_the_same_with_and_without_triggers(monkeypatch):
     chance, packs = random.Random(2), builtin_packs()
     examples = [example.source.value["object"] for pack in packs for rule in pack.rules for example in rule.examples]
-    manifests = [manifest(example | {"spec": worn(chance, example.get("spec"))}) for example in examples]
-    world = TargetContext("prod", CLUSTER, manifests)
-    checker, subjects = PackEvaluator(packs, world, date.max), list(map(world.subject, manifests))
+    manifests = [manifest(example | {"spec": mutated(chance, example.get("spec"))}) for example in examples]
+    context = TargetContext("prod", CLUSTER, manifests)
+    checker, subjects = PackEvaluator(packs, context, date.max), list(map(context.subject, manifests))
     quick, full = with_and_without_triggers(monkeypatch, checker, subjects)
     assert quick == full
     assert sum(map(bool, full)) > 20

@@ -161,7 +161,7 @@ def _network_policy(policy: Json) -> None:
             _fill(port, protocol="TCP")
 
 
-# For these kinds a field that is still missing is missing on the server too, but for volumes' details.
+# For these kinds a field that is still missing is missing on the server too, except inside volumes.
 DEFAULTS: dict[tuple[str, str], Callable[[Json], object]] = {
     ("v1", "Pod"): _pod,
     ("v1", "Service"): _service,

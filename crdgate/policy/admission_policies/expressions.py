@@ -1,4 +1,4 @@
-"""A policy's CEL: compiling it, running it with lazy variables, and finding the field that a failure is about."""
+"""A policy's CEL: compiles it, runs it with lazy variables, and finds the field that a failure is about."""
 
 from __future__ import annotations
 
@@ -18,6 +18,10 @@ _AUTHORIZER_METHODS = frozenset(
     "path group serviceAccount resource subresource namespace name fieldSelector labelSelector "
     "check allowed reason errored error".split()
 )
+_ANY_ITEM = -1  # a step of a path
+_MAX_ITEMS_TRIED = 20
+_LOOPS = frozenset(("all", "exists", "exists_one", "filter", "map"))
+Names = dict[str, FieldPath]
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +65,7 @@ def _rewritten(node: ast.Expr) -> ast.Expr:
     if node.target is not None and node.function in _AUTHORIZER_METHODS:
         return ast.Ident(node.offset, "authorizer")
     if node.function in ("_==_", "_!=_") and any(map(_is_null, node.args)):
-        # `==` measures its operands first, which a partly known object cannot bear.
+        # `==` measures its operands first, which raises Undecidable on a partly known object.
         return node._replace(
             args=tuple(ast.Call(node.offset, "type", (_rewritten(argument),)) for argument in node.args)
         )
@@ -74,28 +78,28 @@ def _is_null(node: ast.Expr) -> bool:
 
 
 class Activation(Mapping[str, Any]):
-    """Runs expressions on one budget. As a mapping it is `variables`, each worked out once, when first read."""
+    """Runs expressions on one cost budget. As a mapping it is CEL's `variables`, each computed on first read."""
 
     def __init__(
-        self, inputs: dict[str, Any], variables: dict[str, Expression], met: UnknownLog, budget: Budget
+        self, inputs: dict[str, Any], variables: dict[str, Expression], log: UnknownLog, budget: Budget
     ) -> None:
-        self.inputs, self.variables, self.met, self.budget = inputs, variables, met, budget
-        self._bindings = PartialObject({**inputs, "variables": self}, met)
+        self.inputs, self.variables, self.log, self.budget = inputs, variables, log, budget
+        self._bindings = PartialObject({**inputs, "variables": self}, log)
         self._results: dict[str, Any] = {}
 
     def run(self, expression: Expression) -> Any:
-        """Its value, a Failed, or the Doubt that it depends on."""
-        before = len(self.met)
+        """Returns the expression's value, an EvalError, or the Unknown that it depends on."""
+        before = len(self.log)
         try:
             return expression.program.evaluate(self._bindings, self.budget)
         except Undecidable as error:
-            return error.doubt
+            return error.unknown
         except TooMuchWork:
             return Unknown("more values than crdgate handles in one expression")
         except (CelError, CostExceeded) as error:
-            return self.met[before] if len(self.met) > before else EvalError(error)
+            return self.log[before] if len(self.log) > before else EvalError(error)
         finally:
-            del self.met[before:]
+            del self.log[before:]
 
     def __getitem__(self, name: str) -> Any:
         if name not in self._results:
@@ -104,7 +108,7 @@ class Activation(Mapping[str, Any]):
         if type(result) is EvalError:
             message = f'composited variable "{name}" fails to evaluate: {result.error}'
             raise NoSuchKey(result.error.key, message) if isinstance(result.error, NoSuchKey) else CelError(message)
-        return self.met.meet(result) if type(result) is Unknown else result
+        return self.log.hit(result) if type(result) is Unknown else result
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.variables)
@@ -113,16 +117,10 @@ class Activation(Mapping[str, Any]):
         return len(self.variables)
 
 
-_EACH = -1  # in a path, any item of a list
-_MOST_ITEMS_TRIED = 20
-_LOOPS = frozenset(("all", "exists", "exists_one", "filter", "map"))
-Names = dict[str, FieldPath]
-
-
 def field_of(
-    expression: Expression, variables: dict[str, Expression], value: Any, fails: Callable[[Any], bool], met: UnknownLog
+    expression: Expression, variables: dict[str, Expression], value: Any, fails: Callable[[Any], bool], log: UnknownLog
 ) -> FieldPath:
-    """The deepest field that holds all that it reads of `value`. `fails` tries it on another object."""
+    """The deepest field of `value` that holds all that the expression reads. `fails` runs it on another object."""
     names: Names = {"object": ()}
     read: dict[str, set[FieldPath]] = {}
     for name, variable in variables.items():
@@ -135,16 +133,16 @@ def field_of(
 
     found: list[str | int] = []
     for at, step in enumerate(shared):
-        if step == _EACH:
-            # The item to blame is the first that fails alone, where the empty list passes.
-            where = tuple(0 if earlier == _EACH else earlier for earlier in shared[:at])
+        if step == _ANY_ITEM:
+            # Point at the first item that fails on its own, provided that the empty list passes.
+            where = tuple(0 if earlier == _ANY_ITEM else earlier for earlier in shared[:at])
             listed = peek(value, *where)
-            if type(listed) is not list or fails(replaced(value, where, [], met)):
+            if type(listed) is not list or fails(replaced(value, where, [], log)):
                 break
-            trials = (replaced(value, where, [item], met) for item in listed[:_MOST_ITEMS_TRIED])
-            if (blamed := next(((i, trial) for i, trial in enumerate(trials) if fails(trial)), None)) is None:
+            variants = (replaced(value, where, [item], log) for item in listed[:_MAX_ITEMS_TRIED])
+            if (culprit := next(((i, variant) for i, variant in enumerate(variants) if fails(variant)), None)) is None:
                 break
-            step, value = blamed
+            step, value = culprit
         found.append(step)
     return tuple(found)
 
@@ -172,6 +170,6 @@ def _reads(node: ast.Expr, names: Names, read: dict[str, set[FieldPath]]) -> Ite
         if isinstance(node, ast.Call) and node.function in _LOOPS and node.target and len(node.args) == 2:
             source, item = _path(node.target, names), ast.dotted_name(node.args[0])
             if source is not None and item:
-                names = {**names, item: (*source, _EACH)}
+                names = {**names, item: (*source, _ANY_ITEM)}
         for child in ast.children(node):
             yield from _reads(child, names, read)

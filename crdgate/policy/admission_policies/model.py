@@ -1,4 +1,7 @@
-"""Policies and bindings, and which requests they match. A field of the wrong type counts as absent."""
+"""Policies and bindings, and the requests that they match.
+
+A field of the wrong type counts as absent, since admission reports it.
+"""
 
 from __future__ import annotations
 
@@ -16,91 +19,6 @@ from crdgate.policy.admission_policies.unknown import Unknown, peek
 from crdgate.source.objects import Manifest
 
 Maybe = bool | Unknown
-
-
-class ResourceMatch(NamedTuple):
-    version: str
-    doubt: Unknown | None  # it may not match after all
-
-
-def match(criteria: dict[str, Any], request: AdmissionRequest, namespace: Callable[[], Any]) -> ResourceMatch | None:
-    """`namespace` gives the request's Namespace."""
-    is_exact = criteria.get("matchPolicy") == "Exact"
-    found: ResourceMatch | None = ResourceMatch(request.version, None)
-    if rules := items(criteria, "resourceRules"):
-        found = _match_rules(rules, request, is_exact)
-    if found is None:
-        return None
-    excluded = _match_rules(items(criteria, "excludeResourceRules"), request, is_exact)
-    answers: list[Maybe] = [found.doubt or True, excluded is None or excluded.doubt or False]
-    if selector := mapping(criteria, "objectSelector"):
-        answers.append(_any(selects(selector, value) for value in (request.object, request.old) if value is not None))
-    if (selector := mapping(criteria, "namespaceSelector")) and request.namespace:
-        answers.append(selects(selector, request.object if request.is_namespace else namespace()))
-    answer = _all(answers)
-    return ResourceMatch(found.version, answer if isinstance(answer, Unknown) else None) if answer else None
-
-
-def selects(selector: dict[str, Any], value: Any) -> Maybe:
-    wanted = [(key, "In", [label]) for key, label in mapping(selector, "matchLabels").items()]
-    wanted += [
-        (text(requirement, "key"), text(requirement, "operator"), items(requirement, "values"))
-        for requirement in items(selector, "matchExpressions")
-    ]
-    return _all(_meets(peek(value, "metadata", "labels", key), operator, values) for key, operator, values in wanted)
-
-
-def _meets(label: Any, operator: str, values: list[Any]) -> Maybe:
-    if isinstance(label, Unknown):
-        return label
-    if operator in ("Exists", "DoesNotExist"):
-        return (label is not None) == (operator == "Exists")
-    return (label is not None and label in values) == (operator == "In")
-
-
-def _match_rules(rules: list[Any], request: AdmissionRequest, is_exact: bool) -> ResourceMatch | None:
-    fitting = [(items(rule, "apiVersions"), answer) for rule in rules if (answer := _fits(rule, request))]
-    if not fitting:
-        return None
-    matches = [(request.version, answer) for versions, answer in fitting if _has(versions, request.version)]
-    if not is_exact:
-        matches += [(v, answer) for versions, answer in fitting for v in request.other_versions if _has(versions, v)]
-    if not matches:
-        return None
-    answer = _any(answer for _, answer in matches)
-    return ResourceMatch(matches[0][0], answer if isinstance(answer, Unknown) else None)
-
-
-def _fits(rule: Any, request: AdmissionRequest) -> Maybe:
-    """Everything but the version."""
-    if not _has(items(rule, "apiGroups"), request.group) or not _has(items(rule, "operations"), request.operation):
-        return False
-    if text(rule, "scope") == ("Cluster" if request.subject.namespaced else "Namespaced"):
-        return False
-    resources = [resource.removesuffix("/*") for resource in items(rule, "resources") if type(resource) is str]
-    kind = request.kind.lower()
-    plurals = [request.subject.plural] if request.subject.plural else [f"{kind}s", f"{kind}es", f"{kind[:-1]}ies", kind]
-    if not any(_has(resources, plural) for plural in plurals):
-        return False
-    if names := items(rule, "resourceNames"):
-        return request.name if isinstance(request.name, Unknown) else request.name in names
-    return True
-
-
-def _has(listed: list[Any], value: str) -> bool:
-    return value in listed or "*" in listed
-
-
-def _all(answers: Iterable[Maybe]) -> Maybe:
-    open_answers = [answer for answer in answers if answer is not True]
-    return False not in open_answers and next(iter(open_answers), True)
-
-
-def _any(answers: Iterable[Maybe]) -> Maybe:
-    open_answers = [answer for answer in answers if answer is not False]
-    return True in open_answers or next(iter(open_answers), False)
-
-
 GROUP = "admissionregistration.k8s.io"
 POLICY, BINDING = "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"
 _INPUTS = ("object", "oldObject", "request", "namespaceObject", "authorizer")
@@ -121,10 +39,11 @@ class Binding:
         self.actions = items(spec, "validationActions")
         self.match = mapping(spec, "matchResources")
         self.param_ref = mapping(spec, "paramRef")
+        self.unknown = _unknown_in_spec(manifest)
 
 
 class Policy:
-    """It can be run only if it has no `problems`."""
+    """A compiled ValidatingAdmissionPolicy. It can run only if it has no `problems`."""
 
     def __init__(self, manifest: Manifest, kube_version: KubeVersion) -> None:
         spec = mapping(manifest.value, "spec")
@@ -152,11 +71,11 @@ class Policy:
             message = self._compile("validations", index, "messageExpression") if has_own else None
             if expression:
                 self.validations.append(PolicyValidation(expression, text(validation, "message").strip(), message))
-        self.problems += [self._not_run(path, "is only set at apply time") for path in unknown_in_spec(manifest)]
+        self.problems += [self._not_run(path, "is only set at apply time") for path in _unknown_in_spec(manifest)]
 
     def _compile_each(self, section: str, field: str) -> list[Expression]:
         count = len(items(self.manifest.value, "spec", section))
-        return [each for index in range(count) if (each := self._compile(section, index, field))]
+        return [compiled for index in range(count) if (compiled := self._compile(section, index, field))]
 
     def _compile(self, *steps: str | int) -> Expression | None:
         path = ("spec", *steps)
@@ -177,6 +96,89 @@ class Policy:
         return Problem("coverage.unresolved", path, message, "Try `kubectl apply --dry-run=server`.", "warning")
 
 
-def unknown_in_spec(manifest: Manifest) -> list[FieldPath]:
-    """The first field that bears on a verdict and is only set at apply time, if there is one."""
+def _unknown_in_spec(manifest: Manifest) -> list[FieldPath]:
+    """The first field, if any, that affects the verdict and is only set at apply time."""
     return [path for path in manifest.unknown if path[:1] == ("spec",) and path[-1] != "message"][:1]
+
+
+class ResourceMatch(NamedTuple):
+    version: str
+    unknown: Unknown | None  # set if the match depends on an unknown value
+
+
+def match(criteria: dict[str, Any], request: AdmissionRequest, namespace: Callable[[], Any]) -> ResourceMatch | None:
+    """Tests a request against `matchConstraints` or `matchResources`. `namespace` returns its Namespace."""
+    is_exact = criteria.get("matchPolicy") == "Exact"
+    found: ResourceMatch | None = ResourceMatch(request.version, None)
+    if rules := items(criteria, "resourceRules"):
+        found = _match_rules(rules, request, is_exact)
+    if found is None:
+        return None
+    excluded = _match_rules(items(criteria, "excludeResourceRules"), request, is_exact)
+    results: list[Maybe] = [found.unknown or True, excluded is None or excluded.unknown or False]
+    if selector := mapping(criteria, "objectSelector"):
+        results.append(_any(selects(selector, value) for value in (request.object, request.old) if value is not None))
+    if (selector := mapping(criteria, "namespaceSelector")) and request.namespace:
+        results.append(selects(selector, request.object if request.is_namespace else namespace()))
+    result = _all(results)
+    return ResourceMatch(found.version, result if isinstance(result, Unknown) else None) if result else None
+
+
+def selects(selector: dict[str, Any], value: Any) -> Maybe:
+    wanted = [(key, "In", [label]) for key, label in mapping(selector, "matchLabels").items()]
+    wanted += [
+        (text(requirement, "key"), text(requirement, "operator"), items(requirement, "values"))
+        for requirement in items(selector, "matchExpressions")
+    ]
+    return _all(_meets(peek(value, "metadata", "labels", key), operator, values) for key, operator, values in wanted)
+
+
+def _meets(label: Any, operator: str, values: list[Any]) -> Maybe:
+    if isinstance(label, Unknown):
+        return label
+    if operator in ("Exists", "DoesNotExist"):
+        return (label is not None) == (operator == "Exists")
+    return (label is not None and label in values) == (operator == "In")
+
+
+def _match_rules(rules: list[Any], request: AdmissionRequest, is_exact: bool) -> ResourceMatch | None:
+    fitting = [(items(rule, "apiVersions"), result) for rule in rules if (result := _fits(rule, request))]
+    if not fitting:
+        return None
+    matches = [(request.version, result) for versions, result in fitting if _has(versions, request.version)]
+    if not is_exact:
+        matches += [(v, result) for versions, result in fitting for v in request.other_versions if _has(versions, v)]
+    if not matches:
+        return None
+    result = _any(result for _, result in matches)
+    return ResourceMatch(matches[0][0], result if isinstance(result, Unknown) else None)
+
+
+def _fits(rule: Any, request: AdmissionRequest) -> Maybe:
+    """Whether a resource rule matches the request, apart from its version."""
+    if not _has(items(rule, "apiGroups"), request.group) or not _has(items(rule, "operations"), request.operation):
+        return False
+    if text(rule, "scope") == ("Cluster" if request.subject.namespaced else "Namespaced"):
+        return False
+    resources = [resource.removesuffix("/*") for resource in items(rule, "resources") if type(resource) is str]
+    kind = request.kind.lower()
+    plurals = [request.subject.plural] if request.subject.plural else [f"{kind}s", f"{kind}es", f"{kind[:-1]}ies", kind]
+    if not any(_has(resources, plural) for plural in plurals):
+        return False
+    if names := items(rule, "resourceNames"):
+        return request.name if isinstance(request.name, Unknown) else request.name in names
+    return True
+
+
+def _has(listed: list[Any], value: str) -> bool:
+    return value in listed or "*" in listed
+
+
+def _all(results: Iterable[Maybe]) -> Maybe:
+    undecided = [result for result in results if result is not True]
+    return False not in undecided and next(iter(undecided), True)
+
+
+def _any(results: Iterable[Maybe]) -> Maybe:
+    undecided = [result for result in results if result is not False]
+    return True in undecided or next(iter(undecided), False)

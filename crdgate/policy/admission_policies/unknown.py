@@ -12,39 +12,39 @@ from crdgate.core.findings import FieldPath
 
 @dataclass(frozen=True, slots=True)
 class Unknown:
-    """Stands for a value or a verdict. `about` completes "it depends on"."""
+    """A value or a verdict that only the cluster knows. `about` completes the sentence "it depends on ..."."""
 
     about: str
     help: str = "Only the cluster can tell: try `kubectl apply --dry-run=server`."
 
 
 class Undecidable(Exception):
-    """A partly known object was measured or compared whole. Not a CelError, which `!=` would take for a difference."""
+    """A partly known object was measured or compared. Not a CelError, which `!=` would take for a difference."""
 
-    def __init__(self, doubt: Unknown) -> None:
-        self.doubt = doubt
+    def __init__(self, unknown: Unknown) -> None:
+        self.unknown = unknown
 
 
 class UnknownLog(list[Unknown]):
-    """Those that running expressions have met. CEL keeps only the first of several errors, so they are noted here."""
+    """The unknowns that running expressions have read. CEL itself keeps only the first of several errors."""
 
-    def meet(self, doubt: Unknown) -> NoReturn:
-        self.append(doubt)
-        raise CelError(doubt.about)
+    def hit(self, unknown: Unknown) -> NoReturn:
+        self.append(unknown)
+        raise CelError(unknown.about)
 
 
 class PartialObject(Mapping[str, Any]):
-    """An object in which a field may be a Doubt. With `rest`, so is every field that it lacks."""
+    """An object whose fields may be Unknown. With `rest`, so is every field that it lacks."""
 
-    def __init__(self, fields: dict[str, Any], met: UnknownLog, rest: Unknown | None = None) -> None:
-        self.fields, self.met, self.rest = fields, met, rest
+    def __init__(self, fields: dict[str, Any], log: UnknownLog, rest: Unknown | None = None) -> None:
+        self.fields, self.log, self.rest = fields, log, rest
 
     def peek(self, key: str) -> Any:
         return self.fields.get(key, self.rest)
 
     def __getitem__(self, key: str) -> Any:
         value = self.fields.get(key, self.rest) if self.rest else self.fields[key]
-        return self.met.meet(value) if type(value) is Unknown else value
+        return self.log.hit(value) if type(value) is Unknown else value
 
     def __iter__(self) -> Iterator[str]:
         if self.rest:
@@ -52,13 +52,13 @@ class PartialObject(Mapping[str, Any]):
         return iter(self.fields)
 
     def __len__(self) -> int:
-        if doubt := self.rest or next((value for value in self.fields.values() if type(value) is Unknown), None):
-            raise Undecidable(doubt)
+        if unknown := self.rest or next((value for value in self.fields.values() if type(value) is Unknown), None):
+            raise Undecidable(unknown)
         return len(self.fields)
 
 
 def peek(value: Any, *path: str | int) -> Any:
-    """What is at a path: a value, a Doubt, or None."""
+    """The value at a path, an Unknown, or None. It never raises."""
     for step in path:
         if type(value) is Unknown:
             break
@@ -71,18 +71,18 @@ def peek(value: Any, *path: str | int) -> Any:
     return value
 
 
-def replaced(value: Any, path: FieldPath, new: Any, met: UnknownLog) -> Any:
-    """A copy with `new` at `path`, if its parent is there. A list with a Doubt for an item is in doubt as a whole."""
+def replaced(value: Any, path: FieldPath, new: Any, log: UnknownLog) -> Any:
+    """A copy with `new` at `path`, if its parent exists. A list with an Unknown item becomes Unknown as a whole."""
     if not path:
         return new
     step, is_last = path[0], len(path) == 1
     if type(value) is list and isinstance(step, int) and step < len(value):
-        item = replaced(value[step], path[1:], new, met)
+        item = replaced(value[step], path[1:], new, log)
         return item if type(item) is Unknown else [*value[:step], item, *value[step + 1 :]]
     fields = value.fields if isinstance(value, PartialObject) else value
     if type(fields) is not dict or isinstance(step, int) or not (is_last or step in fields):
         return value
-    fields = {**fields, step: replaced(fields.get(step), path[1:], new, met)}
+    fields = {**fields, step: replaced(fields.get(step), path[1:], new, log)}
     if isinstance(value, PartialObject):
-        return PartialObject(fields, met, value.rest)
-    return PartialObject(fields, met) if type(fields[step]) is Unknown else fields
+        return PartialObject(fields, log, value.rest)
+    return PartialObject(fields, log) if type(fields[step]) is Unknown else fields

@@ -27,9 +27,9 @@ class PolicyFailure(NamedTuple):
 Verdicts = list[PolicyFailure | Unknown]
 
 
-def unless_unknown(verdicts: Verdicts, doubt: Unknown | None) -> Verdicts:
-    """Where a policy may not apply, what passes still passes."""
-    return [doubt] if doubt and verdicts else verdicts
+def unless_unknown(verdicts: Verdicts, unknown: Unknown | None) -> Verdicts:
+    """Replaces failures with `unknown` if the policy may not apply. What passes still passes."""
+    return [unknown] if unknown and verdicts else verdicts
 
 
 class PolicyValidator:
@@ -38,25 +38,25 @@ class PolicyValidator:
         self.is_secret = "Secret" in (request.kind, policy.param_kind)
 
     def verdicts(self) -> Verdicts:
-        scope = self._scope(Budget(_CONDITIONS_BUDGET), namespaceObject=None)
-        results = [(condition, self._run(scope, condition)) for condition in self.policy.conditions]
-        if scope.budget.left < 0:
+        cel = self._activation(Budget(_CONDITIONS_BUDGET), namespaceObject=None)
+        results = [(condition, self._run(cel, condition)) for condition in self.policy.conditions]
+        if cel.budget.left < 0:
             return self._error(_OUT_OF_BUDGET)
         if any(result is False for _, result in results):
             return []
-        doubt = next((result for _, result in results if type(result) is Unknown), None)
+        unknown = next((result for _, result in results if type(result) is Unknown), None)
         failed = [self._reason(condition, result) for condition, result in results if type(result) is EvalError]
         if failed:
-            return unless_unknown(self._error(failed[0] if len(failed) == 1 else f"[{', '.join(failed)}]"), doubt)
-        return unless_unknown([*self._validate(), *self._annotate()], doubt)
+            return unless_unknown(self._error(failed[0] if len(failed) == 1 else f"[{', '.join(failed)}]"), unknown)
+        return unless_unknown([*self._validate(), *self._annotate()], unknown)
 
     def _validate(self) -> Verdicts:
-        scope = self._scope(Budget())
+        cel = self._activation(Budget())
         verdicts: Verdicts = []
         for validation in self.policy.validations:
             expression = validation.expression
-            result = self._run(scope, expression)
-            if scope.budget.left < 0:
+            result = self._run(cel, expression)
+            if cel.budget.left < 0:
                 return self._error(_OUT_OF_BUDGET)
             if type(result) is Unknown:
                 verdicts += [result]
@@ -64,26 +64,26 @@ class PolicyValidator:
                 is_costly = isinstance(result.error, CostExceeded)
                 verdicts += self._error(self._reason(expression, result), () if is_costly else self._field(expression))
             elif result is not True:
-                verdicts.append(PolicyFailure(self._message(validation, scope.budget.left), self._field(expression)))
+                verdicts.append(PolicyFailure(self._message(validation, cel.budget.left), self._field(expression)))
         return verdicts
 
     def _annotate(self) -> Verdicts:
         """An audit annotation that fails denies the request."""
         if not self.policy.fails_closed or not self.policy.annotations:
             return []
-        scope = self._scope(Budget())
-        results = [(annotation, self._run(scope, annotation)) for annotation in self.policy.annotations]
+        cel = self._activation(Budget())
+        results = [(annotation, self._run(cel, annotation)) for annotation in self.policy.annotations]
         return [
             PolicyFailure(self._reason(annotation, got), (), True, True)
             for annotation, got in results
             if type(got) is EvalError
         ]
 
-    def _scope(self, budget: Budget, **changed: Any) -> Activation:
-        return Activation(self.inputs | changed, self.policy.variables, self.request.met, budget)
+    def _activation(self, budget: Budget, **changed: Any) -> Activation:
+        return Activation(self.inputs | changed, self.policy.variables, self.request.log, budget)
 
-    def _run(self, scope: Activation, expression: Expression) -> Any:
-        result = scope.run(expression)
+    def _run(self, cel: Activation, expression: Expression) -> Any:
+        result = cel.run(expression)
         if type(result) is EvalError and isinstance(result.error, NoSuchKey):
             key = result.error.key
             if may_be_defaulted(self.request.subject, self.request.crd, key):
@@ -100,7 +100,7 @@ class PolicyValidator:
 
     def _message(self, validation: PolicyValidation, budget: int) -> str:
         if validation.message_expression and not self.is_secret:
-            result = self._scope(Budget(budget)).run(validation.message_expression)
+            result = self._activation(Budget(budget)).run(validation.message_expression)
             message = result.strip() if type(result) is str else ""
             if message and "\n" not in message and len(message.encode(errors="replace")) <= _LONGEST_MESSAGE:
                 return message
@@ -110,9 +110,9 @@ class PolicyValidator:
         budget = Budget()
 
         def fails(value: Any) -> bool:
-            return self._scope(budget, object=value).run(expression) is not True
+            return self._activation(budget, object=value).run(expression) is not True
 
-        return field_of(expression, self.policy.variables, self.inputs["object"], fails, self.request.met)
+        return field_of(expression, self.policy.variables, self.inputs["object"], fails, self.request.log)
 
 
 def _one_line(source: str) -> str:

@@ -1,4 +1,4 @@
-"""What every form is given, and gives back."""
+"""The interface of a rule's form: it takes one object, and yields violations."""
 
 from __future__ import annotations
 
@@ -9,39 +9,40 @@ from typing import ClassVar, NamedTuple
 from crdgate.admission.messages import listing
 from crdgate.core.findings import FieldPath, Severity
 from crdgate.policy.match import WhenCondition
-from crdgate.policy.paths import FieldValue, Pattern, bound, find_fields, root_of
-from crdgate.policy.subject import Neighbours, Subject
+from crdgate.policy.paths import FieldValue, Pattern, bind_wildcards, find_fields, root_of
+from crdgate.policy.subject import Subject, TargetContext
 from crdgate.policy.syntax import FieldRef, field_ref, item_documents
 from crdgate.source.manifests import Document
 
-NAMESPACE: FieldPath = ("metadata", "namespace")
 NAMESPACE_UNKNOWN = "This depends on a namespace that is only set at apply time, so it only warns."
 
 
 class Violation(NamedTuple):
     path: FieldPath
-    facts: str
+    message: str
     only_warns: bool = False
-    doubt: str = ""  # why it only warns, where the facts do not say
-    unresolved: bool = False  # the rule could not be run, and `facts` is the cause
+    caveat: str = ""  # why it only warns, if the message does not say
+    unresolved: bool = False  # the rule could not be run, and `message` is the cause
 
 
 class CaseInput(NamedTuple):
-    """One object, put to one case of a rule."""
+    """What one case of a rule is evaluated on."""
 
     subject: Subject
-    neighbours: Neighbours
+    context: TargetContext
     conditions: tuple[WhenCondition, ...]
 
-    def spots(self, pattern: Pattern, keys: tuple[str, ...] = ()) -> Iterator[tuple[FieldValue, str]]:
-        """The places where the conditions hold, each with a clause that says how: ` when spec.mode is "fast"`."""
-        for spot in find_fields(root_of(self.subject), pattern, keys):
+    def select(self, pattern: Pattern, keys: tuple[str, ...] = ()) -> Iterator[tuple[FieldValue, str]]:
+        """The fields for which the conditions hold, each with a clause such as ` when spec.mode is "fast"`."""
+        for field in find_fields(root_of(self.subject), pattern, keys):
             if not self.conditions:
-                yield spot, ""
+                yield field, ""
                 continue
-            met = [test.met(self.subject, bound(test.pattern, pattern, spot.path)) for test in self.conditions]
+            met = [
+                test.met(self.subject, bind_wildcards(test.pattern, pattern, field.path)) for test in self.conditions
+            ]
             if all(met):
-                yield spot, f" when {listing(filter(None, met), 'and')}"
+                yield field, f" when {listing(filter(None, met), 'and')}"
 
 
 class Form(ABC):
@@ -49,26 +50,26 @@ class Form(ABC):
 
     @abstractmethod
     def __init__(self, source: Document) -> None:
-        """Raises CouldNotRun at the line of what is wrong."""
+        """Raises CouldNotRun with the line of a mistake in the pack."""
 
     @abstractmethod
     def fields(self) -> list[FieldRef]:
-        """The fields that it reads. Raises CouldNotRun for whatever `__init__` left unread and is wrong."""
+        """The fields that the form reads. Raises CouldNotRun for a mistake that `__init__` did not look for."""
 
     def triggers(self) -> list[Pattern]:
-        """A new object that has none of these fields cannot break the rule."""
+        """A new object that has none of these fields cannot break the rule, so it is skipped."""
         return [()]
 
     @abstractmethod
-    def check(self, trial: CaseInput) -> Iterator[Violation]: ...
+    def check(self, inputs: CaseInput) -> Iterator[Violation]: ...
 
-    def neighbours(self) -> list[tuple[str, str]]:
-        """The groups and kinds of the other objects that it may read. An answer is kept until one of those changes."""
+    def other_kinds(self) -> list[tuple[str, str]]:
+        """The groups and kinds of other objects that it may read. A change to one invalidates its cached result."""
         return []
 
 
 class PathsForm(Form):
-    """A form that judges each of some paths separately."""
+    """A form that checks each of its paths separately."""
 
     keys: tuple[str, ...] = ()
 
@@ -79,13 +80,13 @@ class PathsForm(Form):
         return self._fields
 
     def triggers(self) -> list[Pattern]:
-        return [field.patterns[0] for field in self._fields]
+        return [ref.patterns[0] for ref in self._fields]
 
-    def check(self, trial: CaseInput) -> Iterator[Violation]:
-        for field in self._fields:
-            for spot, when in trial.spots(field.patterns[0], self.keys):
-                if breach := self.judge(trial.subject, spot, when):
-                    yield breach
+    def check(self, inputs: CaseInput) -> Iterator[Violation]:
+        for ref in self._fields:
+            for field, when in inputs.select(ref.patterns[0], self.keys):
+                if violation := self.check_field(inputs.subject, field, when):
+                    yield violation
 
     @abstractmethod
-    def judge(self, subject: Subject, spot: FieldValue, when: str) -> Violation | None: ...
+    def check_field(self, subject: Subject, field: FieldValue, when: str) -> Violation | None: ...

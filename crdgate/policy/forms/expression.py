@@ -1,4 +1,4 @@
-"""`cel`: whatever the short forms cannot say."""
+"""The `cel` form: a CEL expression, for what the other forms cannot express."""
 
 from __future__ import annotations
 
@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 
 from crdgate.admission.messages import show
 from crdgate.cel import Budget, CelCompileError, CelError, CostExceeded, Program, ast, compile_expression
+from crdgate.cel.errors import NoSuchKey
 from crdgate.cel.parser import parse
 from crdgate.config.validation import refusal
 from crdgate.core.fields import ABSENT, value_at
 from crdgate.core.findings import FieldPath, format_path
 from crdgate.policy.forms.base import NAMESPACE_UNKNOWN, CaseInput, Form, Violation
 from crdgate.policy.paths import FieldValue, Pattern, Wildcard, is_malformed, reaches, root_of, wildcards
-from crdgate.policy.subject import holds_secret, is_secret, placed
+from crdgate.policy.subject import holds_secret, is_secret, with_known_namespace
 from crdgate.policy.syntax import FieldRef, as_list, field_ref, item_documents, pattern_at
 from crdgate.source.manifests import Document
 
@@ -32,8 +33,8 @@ class _Others(NamedTuple):
 class Cel(Form):
     def __init__(self, source: Document) -> None:
         self._source = source
-        self._each = list(map(field_ref, item_documents(source, "forEach")))
-        self._starts = tuple(ref.patterns[0] for ref in self._each) or ((),)
+        self._for_each = list(map(field_ref, item_documents(source, "forEach")))
+        self._starts = tuple(ref.patterns[0] for ref in self._for_each) or ((),)
         self._keys = tuple(as_list(source.value.get("keys")))
         field = pattern_at(source.child(("field",))) if "field" in source.value else ()
         if wildcards(field):
@@ -54,7 +55,7 @@ class Cel(Form):
 
     @cached_property
     def _programs(self) -> dict[str, Program]:
-        known = ["object", "oldObject", *(("self", "oldSelf") if self._each else ()), *self._others]
+        known = ["object", "oldObject", *(("self", "oldSelf") if self._for_each else ()), *self._others]
         programs = {}
         for name, source in self._sources.items():
             try:
@@ -68,7 +69,7 @@ class Cel(Form):
 
     @cached_property
     def _fields(self) -> list[FieldRef]:
-        fields = list(self._each)
+        fields = list(self._for_each)
         if self._field:
             fields.append(
                 FieldRef(tuple((*start, *self._field) for start in self._starts), self._source.child(("field",)))
@@ -80,11 +81,11 @@ class Cel(Form):
             for root, *steps in _selections(parse(program.source)):
                 if root in ("object", "oldObject"):
                     fields.append(FieldRef((tuple(steps),), self._sources[name]))
-                elif root in ("self", "oldSelf") and self._each:
+                elif root in ("self", "oldSelf") and self._for_each:
                     fields.append(FieldRef(tuple((*start, *steps) for start in self._starts), self._sources[name]))
         return fields
 
-    def neighbours(self) -> list[tuple[str, str]]:
+    def other_kinds(self) -> list[tuple[str, str]]:
         return [(others.group, others.kind) for others in self._others.values()]
 
     def fields(self) -> list[FieldRef]:
@@ -93,93 +94,93 @@ class Cel(Form):
     def triggers(self) -> list[Pattern]:
         return [(*start, *self._having) for start in self._starts]
 
-    def check(self, trial: CaseInput) -> Iterator[Violation]:
-        subject = trial.subject
+    def check(self, inputs: CaseInput) -> Iterator[Violation]:
+        subject = inputs.subject
         starts = [start for start in self._starts if reaches(subject.object, (*start, *self._having))]
         if not starts:
             return
         budget = Budget()
-        new, old = placed(subject, subject.object), subject.old and placed(subject, subject.old)
+        new = with_known_namespace(subject, subject.object)
+        old = subject.old and with_known_namespace(subject, subject.old)
         for start in starts:
-            for spot, when in trial.spots(start, self._keys):
-                if not reaches(spot.value, self._having):
+            for item, when in inputs.select(start, self._keys):
+                if not reaches(item.value, self._having):
                     continue
-                scope = _Scope(self._programs, self._others, trial, budget)
-                scope.update(
-                    object=new, oldObject=old, self=spot.value, oldSelf=None if spot.old is ABSENT else spot.old
+                bindings = _Bindings(self._programs, self._others, inputs, budget)
+                bindings.update(
+                    object=new, oldObject=old, self=item.value, oldSelf=None if item.old is ABSENT else item.old
                 )
                 if subject.namespaced and subject.namespace is None:
-                    scope["object"] = new | {"metadata": _UnplacedMetadata(new["metadata"])}
-                if breach := self._judge(trial, scope, spot, when):
-                    yield breach
+                    bindings["object"] = new | {"metadata": _MetadataWithoutNamespace(new["metadata"])}
+                if violation := self._check_field(inputs, bindings, item, when):
+                    yield violation
 
-    def _judge(self, trial: CaseInput, scope: _Scope, spot: FieldValue, when: str) -> Violation | None:
-        path = (*spot.path, *self._field)
+    def _check_field(self, inputs: CaseInput, bindings: _Bindings, item: FieldValue, when: str) -> Violation | None:
+        path = (*item.path, *self._field)
         try:
-            if scope.truth("expression"):
+            if bindings.truth("expression"):
                 return None
-            only_warns = "warnIf" in self._programs and scope.truth("warnIf")
+            only_warns = "warnIf" in self._programs and bindings.truth("warnIf")
         except (CelError, CostExceeded) as error:
-            root = root_of(trial.subject)
+            root = root_of(inputs.subject)
             if any(is_malformed(root, pattern) for field in self._fields for pattern in field.patterns if pattern):
                 return None
-            cause = "its expression failed" if self._sees_secret(trial) else str(error)
-            return Violation(path, cause, unresolved=True)
-        facts, doubt = None, self._doubt(trial, scope)
-        if "messageExpression" in self._programs and not self._sees_secret(trial):
-            with suppress(CelError, CostExceeded):  # the verdict stands without its wording
-                facts = scope["messageExpression"]
-        if type(facts) is not str or not facts.strip():
-            facts = f"{format_path(path) or 'This ' + trial.subject.manifest.kind} breaks this rule{when}."
-        return Violation(path, " ".join(facts.split()), only_warns, doubt)
+            cause = "its expression failed" if self._sees_secret(inputs) else str(error)
+            lacks_namespace = isinstance(error, NoSuchKey) and error.key == "namespace"
+            return Violation(path, cause, caveat=NAMESPACE_UNKNOWN if lacks_namespace else "", unresolved=True)
+        message, caveat = None, self._caveat(inputs, bindings)
+        if "messageExpression" in self._programs and not self._sees_secret(inputs):
+            with suppress(CelError, CostExceeded):  # fall back to the default message
+                message = bindings["messageExpression"]
+        if type(message) is not str or not message.strip():
+            message = f"{format_path(path) or 'This ' + inputs.subject.manifest.kind} breaks this rule{when}."
+        return Violation(path, " ".join(message.split()), only_warns, caveat)
 
-    def _doubt(self, trial: CaseInput, scope: _Scope) -> str:
-        metadata = scope["object"]["metadata"]
-        if isinstance(metadata, _UnplacedMetadata) and metadata.was_asked:
+    def _caveat(self, inputs: CaseInput, bindings: _Bindings) -> str:
+        metadata = bindings["object"]["metadata"]
+        if isinstance(metadata, _MetadataWithoutNamespace) and metadata.namespace_read:
             return NAMESPACE_UNKNOWN
-        read = (kind for name, kind in self._others.items() if name in scope)
-        return _OTHERS_UNKNOWN if any(trial.neighbours.has_unknowns(kind.group, kind.kind) for kind in read) else ""
+        read = (kind for name, kind in self._others.items() if name in bindings)
+        return _OTHERS_UNKNOWN if any(inputs.context.has_unknowns(kind.group, kind.kind) for kind in read) else ""
 
-    def _sees_secret(self, trial: CaseInput) -> bool:
-        if is_secret(trial.subject) or holds_secret([trial.subject.object, trial.subject.old]):
+    def _sees_secret(self, inputs: CaseInput) -> bool:
+        if is_secret(inputs.subject) or holds_secret([inputs.subject.object, inputs.subject.old]):
             return True
-        return any(trial.neighbours.holds_secret(others.group, others.kind) for others in self._others.values())
+        return any(inputs.context.holds_secret(others.group, others.kind) for others in self._others.values())
 
 
-class _UnplacedMetadata(dict[str, Any]):
-    """Metadata without a namespace. A verdict is in doubt only if the expression came to ask for one."""
+class _MetadataWithoutNamespace(dict[str, Any]):
+    """Notes whether an expression read the namespace: only then is its result uncertain."""
 
-    was_asked = False
+    namespace_read = False
 
     def __contains__(self, name: object) -> bool:
-        self.was_asked |= name == "namespace"
+        self.namespace_read |= name == "namespace"
         return super().__contains__(name)
 
     def __missing__(self, name: str) -> Any:
-        self.was_asked |= name == "namespace"
+        self.namespace_read |= name == "namespace"
         raise KeyError(name)
 
     def get(self, name: str, default: Any = None) -> Any:
         return self[name] if name in self else default  # noqa: SIM401
 
 
-class _Scope(dict[str, Any]):
-    """The values of names. Variables and other objects are worked out only if an expression reads them."""
+class _Bindings(dict[str, Any]):
+    """CEL's variables. A rule's `variables` and `others` are computed only if an expression reads them."""
 
     def __init__(
-        self, programs: dict[str, Program], others: dict[str, _Others], trial: CaseInput, budget: Budget
+        self, programs: dict[str, Program], others: dict[str, _Others], inputs: CaseInput, budget: Budget
     ) -> None:
-        self._programs, self._others, self._trial, self._budget = programs, others, trial, budget
+        self._programs, self._others, self._inputs, self._budget = programs, others, inputs, budget
         self._failures: dict[str, CelError] = {}
 
     def __missing__(self, name: str) -> Any:
         if name in self._others:
-            (group, kind, key), neighbours = self._others[name], self._trial.neighbours
+            (group, kind, key), context = self._others[name], self._inputs.context
             namespace = value_at(self["self"], (key,)) if key else None
             found = (
-                neighbours.objects_in(group, kind, namespace)
-                if type(namespace) is str
-                else neighbours.objects(group, kind)
+                context.objects_in(group, kind, namespace) if type(namespace) is str else context.objects(group, kind)
             )
             return self.setdefault(name, found)
         if name not in self._failures:
@@ -197,7 +198,7 @@ class _Scope(dict[str, Any]):
 
 
 def _selections(root: ast.Expr) -> Iterator[Pattern]:
-    """Each longest chain such as `object.spec.?size`, its variable first."""
+    """The longest chains of field selections, such as `object.spec.?size`, each starting with its variable."""
     pending = [root]
     while pending:
         node, steps = pending.pop(), []

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from crdgate.admission.messages import show
 from crdgate.core.findings import format_path
 from crdgate.policy.forms.base import NAMESPACE_UNKNOWN, CaseInput, Form, PathsForm, Violation
-from crdgate.policy.paths import FieldValue, Pattern, bound, find_fields, root_of
-from crdgate.policy.subject import Subject, shown
+from crdgate.policy.paths import FieldValue, Pattern, bind_wildcards, find_fields, root_of
+from crdgate.policy.subject import Subject, show_masked
 from crdgate.policy.syntax import FieldRef, field_ref, item_documents
 from crdgate.source.manifests import Document
 
@@ -14,14 +14,14 @@ _ELSEWHERE = "It may live in another repository, so this only warns."
 
 
 class SameNamespace(PathsForm):
-    def judge(self, subject: Subject, spot: FieldValue, when: str) -> Violation | None:
-        if not subject.namespaced or type(spot.value) is not str or spot.value in ("", subject.manifest.namespace):
+    def check_field(self, subject: Subject, field: FieldValue, when: str) -> Violation | None:
+        if not subject.namespaced or type(field.value) is not str or field.value in ("", subject.manifest.namespace):
             return None
-        lead = f"{format_path(spot.path)} is {shown(subject, spot.path, spot.value)}, but must be"
+        lead = f"{format_path(field.path)} is {show_masked(subject, field.path, field.value)}, but must be"
         own = f"the {subject.manifest.kind}'s own namespace"
         if subject.namespace is None:
-            return Violation(spot.path, f"{lead} {own}{when}. That is only set at apply time, and may differ.", True)
-        return Violation(spot.path, f"{lead} {own}, {show(subject.namespace)}{when and ',' + when}.")
+            return Violation(field.path, f"{lead} {own}{when}. That is only set at apply time, and may differ.", True)
+        return Violation(field.path, f"{lead} {own}, {show(subject.namespace)}{when and ',' + when}.")
 
 
 class References(Form):
@@ -33,35 +33,37 @@ class References(Form):
     def fields(self) -> list[FieldRef]:
         return [self._name, *self._namespaces]
 
-    def neighbours(self) -> list[tuple[str, str]]:
+    def other_kinds(self) -> list[tuple[str, str]]:
         return [(self._group, self._kind)]
 
     def triggers(self) -> list[Pattern]:
         return [self._name.patterns[0]]
 
-    def check(self, trial: CaseInput) -> Iterator[Violation]:
-        for spot, _ in trial.spots(self._name.patterns[0]):
-            if type(spot.value) is str and spot.value and (breach := self._judge(trial, spot)):
-                yield breach
+    def check(self, inputs: CaseInput) -> Iterator[Violation]:
+        for field, _ in inputs.select(self._name.patterns[0]):
+            if type(field.value) is str and field.value and (violation := self._check_field(inputs, field)):
+                yield violation
 
-    def _judge(self, trial: CaseInput, spot: FieldValue) -> Violation | None:
-        names = trial.neighbours.names(self._group, self._kind)
-        namespaced = trial.neighbours.is_namespaced(self._group, self._kind)
-        namespace = self._namespace(trial.subject, spot) if namespaced else None
-        there = names.get(namespace, set())
-        if spot.value in there:
+    def _check_field(self, inputs: CaseInput, field: FieldValue) -> Violation | None:
+        names = inputs.context.names(self._group, self._kind)
+        namespaced = inputs.context.is_namespaced(self._group, self._kind)
+        namespace = self._namespace(inputs.subject, field) if namespaced else None
+        in_namespace = names.get(namespace, set())
+        if field.value in in_namespace:
             return None
         place = f" in {show(namespace)}" if namespace else ""
-        named = f"{self._kind} {shown(trial.subject, spot.path, spot.value)}{place}"
-        facts = f"{format_path(spot.path)} names the {named}, which is not among this target's manifests."
-        if namespaced and (namespace is None or spot.value in names.get(None, ())):
-            return Violation(spot.path, facts, doubt=NAMESPACE_UNKNOWN)
-        is_sure = bool(there) and not any("${" in name for name in there)
-        return Violation(spot.path, facts, doubt="" if is_sure else _ELSEWHERE)
+        named = f"{self._kind} {show_masked(inputs.subject, field.path, field.value)}{place}"
+        message = f"{format_path(field.path)} names the {named}, which is not among this target's manifests."
+        if namespaced and (namespace is None or field.value in names.get(None, ())):
+            return Violation(field.path, message, caveat=NAMESPACE_UNKNOWN)
+        is_certain = bool(in_namespace) and not any("${" in name for name in in_namespace)
+        return Violation(field.path, message, caveat="" if is_certain else _ELSEWHERE)
 
     def _namespace(self, subject: Subject, name: FieldValue) -> str | None:
-        for field in self._namespaces:
-            for spot in find_fields(root_of(subject), bound(field.patterns[0], self._name.patterns[0], name.path)):
-                if type(spot.value) is str and spot.value:
-                    return spot.value
+        for ref in self._namespaces:
+            for field in find_fields(
+                root_of(subject), bind_wildcards(ref.patterns[0], self._name.patterns[0], name.path)
+            ):
+                if type(field.value) is str and field.value:
+                    return field.value
         return subject.namespace

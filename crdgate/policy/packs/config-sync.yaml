@@ -77,7 +77,7 @@ rules:
     examples:
       pass:
         - object: &keyed {<<: *root, spec: {git: {<<: *repo, auth: ssh, secretRef: {name: key}}}}
-        - name: a block that is not in use is not judged
+        - name: a block that is not in use is not checked
           object: {<<: *team, spec: {sourceType: oci, oci: *image, git: {<<: *repo, auth: ssh}}}
       fail:
         - {object: {<<: *root, spec: {git: {<<: *repo, auth: githubapp}}}, says: [secretRef, githubapp]}
@@ -148,7 +148,7 @@ rules:
       pass:
         - object: *by-account
         - object: *no-email
-        - {name: an unused address is not judged, object: {<<: *root, spec: {git: {<<: *repo, gcpServiceAccountEmail: x}}}}
+        - {name: an unused address is not checked, object: {<<: *root, spec: {git: {<<: *repo, gcpServiceAccountEmail: x}}}}
       fail:
         - name: too short
           object:

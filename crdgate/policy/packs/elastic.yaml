@@ -327,7 +327,7 @@ rules:
     cel:
       forEach: spec.nodeSets
       variables:
-        # Each setting may be dotted or nested. Roles that are not a list are not judged.
+        # Each setting may be dotted or nested. Roles that are not a list are not checked.
         configs: self.filter(n, n.?count.orValue(0) != 0).map(n, n.?config.orValue({}))
       expression: >-
         size(self) == 0 || variables.configs.exists(c, [c[?'node.roles'].or(c.?node.?roles).orValue(null)].exists(roles,
