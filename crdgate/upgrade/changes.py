@@ -1,4 +1,4 @@
-"""Breaking changes to a CRD that no known object runs into."""
+"""Reports the breaking changes to a CRD that affect no known object."""
 
 from __future__ import annotations
 
@@ -19,18 +19,25 @@ from crdgate.upgrade.replay import Replay
 def unreported_changes(
     replay: Replay, found: Iterable[tuple[Manifest, Iterable[Problem]]], target: str | None
 ) -> Iterator[Finding]:
-    """`found` is of all targets: a CRD may serve several, and an object's finding says more than its cause."""
-    met: dict[GroupKind, set[tuple[str, str, FieldPath]]] = {}
+    """Findings for the CRD changes that no object's finding already explains.
+
+    `found` covers all targets, since one CRD may serve several.
+    """
+    reported_at: dict[GroupKind, set[tuple[str, str, FieldPath]]] = {}
     for manifest, problems in found:
         for problem in problems:
             if problem.rule.startswith("upgrade."):
                 path = problem.field if problem.rule == "upgrade.ordering" and problem.field else problem.path
-                met.setdefault((manifest.group, manifest.kind), set()).add((problem.rule, manifest.version, path))
+                reported_at.setdefault((manifest.group, manifest.kind), set()).add(
+                    (problem.rule, manifest.version, path)
+                )
     for definition, old, new in replay.changed_crds():
         for change in breaking_changes(old, new):
             if change.refused:
                 problem = Problem("crd.invalid", change.at, change.message, change.help)
-            elif any(_explains(*reported, change) for reported in met.get((definition.group, definition.kind), ())):
+            elif any(
+                _explains(*reported, change) for reported in reported_at.get((definition.group, definition.kind), ())
+            ):
                 continue
             else:
                 problem = _schema_changed(change, old, new)
@@ -41,15 +48,15 @@ def _schema_changed(change: CrdChange, old: Crd, new: Crd) -> Problem:
     problem = Problem("upgrade.schema-changed", change.at, change.message, change.help, "warning")
     versions = [change.version] if change.version else [name for name in new.served if name in old.served]
     schemas = [(old.versions[name].schema, new.versions[name].schema) for name in versions] if change.field else []
-    places = {to for before, after in schemas if (to := _new_place(change.field, before, after))}
-    if len(places) != 1:
+    paths = {to for before, after in schemas if (to := _new_path(change.field, before, after))}
+    if len(paths) != 1:
         return problem
-    (to,) = places
+    (to,) = paths
     advice = f"It moved to {format_path(to).replace('[0]', '[*]')}. Before upgrading, look for objects that set it."
     return replace(problem, help=advice, moved_to=None if ANY in change.field else to)
 
 
-def _new_place(field: tuple[str, ...], old: Schema, new: Schema) -> FieldPath | None:
+def _new_path(field: tuple[str, ...], old: Schema, new: Schema) -> FieldPath | None:
     path: FieldPath = ()
     schema: Schema | None = old
     for step in field:
@@ -63,5 +70,5 @@ def _explains(rule: str, version: str, path: FieldPath, change: CrdChange) -> bo
         return version == change.version if rule == "upgrade.version-unserved" else not path
     if not all(step in ("*", own) for step, own in zip(change.field, path, strict=False)):
         return False
-    # A rule or a new required field on a parent is met by a refusal below it.
+    # A rule or a new required field on a parent is explained by a refusal just below it.
     return len(path) <= len(change.field) or (rule.endswith("-invalid") and len(path) == len(change.field) + 1)

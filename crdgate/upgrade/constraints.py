@@ -1,4 +1,4 @@
-"""The keywords of one schema node that refuse more than they did."""
+"""Finds the validation keywords of one schema node that are tighter in the new CRD."""
 
 import math
 from collections.abc import Iterator
@@ -14,70 +14,15 @@ from crdgate.core.kube_version import NEWEST_BUNDLED_MINOR
 from crdgate.schemas.formats import format_checker
 from crdgate.schemas.model import Schema
 from crdgate.schemas.normalize import normalized_rule, normalized_schema
+from crdgate.upgrade.places import RESOURCE_FIELDS
 
-
-def _holds_without_new_fields(rule: str, old: Schema, new: Schema) -> bool:
-    """True for `!has(self.mirror) || ...` when `mirror` is new. The old CRD must have pruned. False when unsure."""
-    try:
-        tree = parse(rule)
-        tested = {name for node in walk(tree) if (name := _tested(node))}
-        return _truth(tree, {name for name in tested if _is_absent(name, tested, old, new)}) is True
-    except (CelCompileError, RecursionError):
-        return False
-
-
-def _tested(node: Expr) -> str | None:
-    if isinstance(node, Call) and node.function == "has" and node.target is None and len(node.args) == 1:
-        return dotted_name(node.args[0])
-    return None
-
-
-def _is_absent(name: str, tested: set[str], old: Schema, new: Schema) -> bool:
-    reached, *steps = name.split(".")
-    if reached not in ("self", "oldSelf") or not steps or steps[0] in ("apiVersion", "kind", "metadata"):
-        return False
-    for step in steps[:-1]:
-        reached += f".{step}"
-        before, after = old.properties[step], new.properties[step]
-        # Looking into a parent that is not there is an error, and an error refuses the object.
-        if not (before and after) or not (reached in tested or step in old.required or step in new.defaulted):
-            return False
-        if after.default is not None and after.default != before.default:
-            return False
-        old, new = before, after
-    last = steps[-1]
-    had_room = old.properties[last] or old.is_map or old.preserves_unknown
-    return not had_room and bool(new.properties[last]) and last not in new.defaulted
-
-
-def _truth(node: Expr, absent: set[str]) -> bool | None:
-    """None where it depends on the object."""
-    if isinstance(node, Literal):
-        return node.value if type(node.value) is bool else None
-    if not isinstance(node, Call):
-        return None
-    if _tested(node) in absent:
-        return False
-    values = [_truth(argument, absent) for argument in node.args]
-    if node.function in ("_||_", "_&&_"):
-        decisive = node.function == "_||_"
-        return decisive if decisive in values else None if None in values else not decisive
-    if node.function == "_?_:_":
-        return None if values[0] is None else values[1 if values[0] else 2]
-    if None in values:
-        return None
-    if node.function in ("_==_", "_!=_"):
-        return (values[0] == values[1]) == (node.function == "_==_")
-    return not values[0] if node.function == "!_" else None
-
-
-Tightening = tuple[FieldPath, str, str]  # the keyword's place in the node, what follows the field's name, and the help
+Tightening = tuple[FieldPath, str, str]  # the keyword's path in the node, the message after the field's name, the help
 
 UPDATE_OBJECTS = "Before upgrading, look for objects that would no longer fit, and change them."
 _REFUSED = "A value that does not fit would be refused."
 _MERGES = "Server-side apply would merge it differently."
 _OWNERS = "Check the objects in which more than one tool or controller writes this field."
-_LONGEST_RULE = 160
+_MAX_RULE_LENGTH = 160
 _SIZES = {"Length": "character", "Items": "item", "Properties": "field"}
 _VALUE_KEYWORDS = (
     *("enum", "pattern", "format", "minLength", "maxLength", "multipleOf"),
@@ -90,7 +35,7 @@ def tightenings(old: Schema, new: Schema, *, pruned: bool) -> Iterator[Tightenin
     if old.raw.get("enum") and old.type not in ("object", "array"):
         yield from _lost_values(old, new)
     else:
-        for keyword, what in (*_bounds(old, new), *_sizes(old, new), *_forms(old, new)):
+        for keyword, what in (*_bounds(old, new), *_sizes(old, new), *_value_forms(old, new)):
             yield (keyword,), f"{what}. {_REFUSED}", UPDATE_OBJECTS
     if old.nullable and not new.nullable:
         yield (), "may no longer be null. A null would be dropped, defaulted or refused.", UPDATE_OBJECTS
@@ -102,7 +47,7 @@ def tightenings(old: Schema, new: Schema, *, pruned: bool) -> Iterator[Tightenin
 
 
 def _lost_values(old: Schema, new: Schema) -> Iterator[Tightening]:
-    """An enum lists all that an object can hold, so each value is simply tried."""
+    """The old enum lists every possible value, so each is validated against the new schema."""
     limits = [
         Schema({keyword: schema.raw[keyword] for keyword in _VALUE_KEYWORDS if keyword in schema.raw})
         for schema in (old, new)
@@ -126,25 +71,25 @@ def _bounds(old: Schema, new: Schema) -> Iterator[tuple[str, str]]:
     if old.type not in ("", "integer", "number"):
         return
     for keyword, sign, words in (("minimum", 1, ("at least", "above")), ("maximum", -1, ("at most", "below"))):
-        before, after = (_edge(schema, keyword, sign, whole=old.type == "integer") for schema in (old, new))
+        before, after = (_bound(schema, keyword, sign, is_integer=old.type == "integer") for schema in (old, new))
         if after > before:
-            said = [
+            limits = [
                 f"{words[bool(schema.raw.get(f'exclusive{keyword.title()}'))]} {show(schema.raw[keyword])}"
                 for schema in (new, old)
                 if schema.raw.get(keyword) is not None
             ]
-            yield keyword, "must now be " + ", instead of ".join(said)
+            yield keyword, "must now be " + ", instead of ".join(limits)
     step, was = new.raw.get("multipleOf"), old.raw.get("multipleOf") or (1 if old.type == "integer" else None)
     if step and not (was and math.isclose(math.remainder(was, step), 0, abs_tol=abs(step) * 1e-9)):
         yield "multipleOf", f"must now be a multiple of {show(step)}"
 
 
-def _edge(schema: Schema, keyword: str, sign: int, *, whole: bool) -> tuple[float, bool]:
-    """A bound, turned so that the tighter of two is the greater."""
+def _bound(schema: Schema, keyword: str, sign: int, *, is_integer: bool) -> tuple[float, bool]:
+    """A minimum or maximum, signed so that the tighter of two compares greater."""
     if (bound := schema.raw.get(keyword)) is None:
         return -math.inf, False
     bound, exclusive = sign * bound, bool(schema.raw.get(f"exclusive{keyword.title()}"))
-    if whole:
+    if is_integer:
         return math.floor(bound) + 1 if exclusive else math.ceil(bound), False
     return bound, exclusive
 
@@ -158,7 +103,7 @@ def _sizes(old: Schema, new: Schema) -> Iterator[tuple[str, str]]:
                 yield keyword + suffix, f"must now have {words} {counted(after, unit)}{was}"
 
 
-def _forms(old: Schema, new: Schema) -> Iterator[tuple[str, str]]:
+def _value_forms(old: Schema, new: Schema) -> Iterator[tuple[str, str]]:
     if (allowed := new.raw.get("enum")) and any(value not in allowed for value in old.raw.get("enum") or [...]):
         yield "enum", f"must now be {listing(sorted(map(show, allowed)))}"
     if old.type not in ("", "string"):
@@ -183,7 +128,7 @@ def _branches(old: Schema, new: Schema) -> Iterator[Tightening]:
 
 
 def _only_types(branch: Schema) -> bool:
-    """As generators write beside x-kubernetes-int-or-string. Types are compared on their own."""
+    """Whether a branch only lists types, as generators write for int-or-string. Types are compared elsewhere."""
     return (
         bool(branch.raw)
         and branch.raw.keys() <= {"type", "anyOf"}
@@ -199,7 +144,7 @@ def _rules(old: Schema, new: Schema, pruned: bool) -> Iterator[Tightening]:
             if pruned and _holds_without_new_fields(rule.get("rule") or "", old, new):
                 continue
             shown = " ".join((rule.get("rule") or "").split())
-            shown = shown if len(shown) <= _LONGEST_RULE else shown[:_LONGEST_RULE] + "…"
+            shown = shown if len(shown) <= _MAX_RULE_LENGTH else shown[:_MAX_RULE_LENGTH] + "…"
             what = f"has a new or changed rule, `{shown}`. An object or an update that breaks it would be refused."
             advice = (
                 f"{UPDATE_OBJECTS} The rule says: {show(rule['message'], 160)}"
@@ -228,3 +173,58 @@ def _topology(old: Schema, new: Schema) -> Iterator[Tightening]:
 
 def _list_type(schema: Schema) -> str:
     return f"map by {listing(sorted(schema.list_keys), 'and')}" if schema.list_type == "map" else schema.list_type
+
+
+def _holds_without_new_fields(rule: str, old: Schema, new: Schema) -> bool:
+    """True for `!has(self.mirror) || ...` when `mirror` is new. The old CRD must have pruned. False when unsure."""
+    try:
+        tree = parse(rule)
+        tested = {name for node in walk(tree) if (name := _has_argument(node))}
+        return _constant_value(tree, {name for name in tested if _is_absent(name, tested, old, new)}) is True
+    except (CelCompileError, RecursionError):
+        return False
+
+
+def _has_argument(node: Expr) -> str | None:
+    if isinstance(node, Call) and node.function == "has" and node.target is None and len(node.args) == 1:
+        return dotted_name(node.args[0])
+    return None
+
+
+def _is_absent(name: str, tested: set[str], old: Schema, new: Schema) -> bool:
+    reached, *steps = name.split(".")
+    if reached not in ("self", "oldSelf") or not steps or steps[0] in RESOURCE_FIELDS:
+        return False
+    for step in steps[:-1]:
+        reached += f".{step}"
+        before, after = old.properties[step], new.properties[step]
+        # Looking into a parent that is not there is an error, and an error refuses the object.
+        if not (before and after) or not (reached in tested or step in old.required or step in new.defaulted):
+            return False
+        if after.default is not None and after.default != before.default:
+            return False
+        old, new = before, after
+    last = steps[-1]
+    had_room = old.properties[last] or old.is_map or old.preserves_unknown
+    return not had_room and bool(new.properties[last]) and last not in new.defaulted
+
+
+def _constant_value(node: Expr, absent: set[str]) -> bool | None:
+    """The value of an expression if the `absent` fields are not set. None if it depends on the object."""
+    if isinstance(node, Literal):
+        return node.value if type(node.value) is bool else None
+    if not isinstance(node, Call):
+        return None
+    if _has_argument(node) in absent:
+        return False
+    values = [_constant_value(argument, absent) for argument in node.args]
+    if node.function in ("_||_", "_&&_"):
+        decisive = node.function == "_||_"
+        return decisive if decisive in values else None if None in values else not decisive
+    if node.function == "_?_:_":
+        return None if values[0] is None else values[1 if values[0] else 2]
+    if None in values:
+        return None
+    if node.function in ("_==_", "_!=_"):
+        return (values[0] == values[1]) == (node.function == "_==_")
+    return not values[0] if node.function == "!_" else None

@@ -1,4 +1,4 @@
-"""A field that surely belongs at another path, which is what `--fix` acts on."""
+"""A field whose new path is certain, so that `--fix` can move it."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""Fields that the new CRD drops: what that does, where they went, and in which order to act."""
+"""Reports the fields that the new CRD drops: the consequence, where they moved, and the order of the rollout."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from crdgate.core.findings import FieldPath, Problem, Rollout, Severity, format_
 from crdgate.schemas.model import Schema
 from crdgate.source.objects import Manifest
 from crdgate.upgrade.moves import NewPath, find_move
+from crdgate.upgrade.places import RESOURCE_FIELDS
 
 ROLLOUT_ADVICE: dict[Rollout, str] = {
     "manifest-first": "The current CRD knows both fields, so roll out the manifest first, and upgrade afterwards.",
@@ -22,8 +23,8 @@ ROLLOUT_ADVICE: dict[Rollout, str] = {
 }
 
 
-class Stated(Protocol):
-    """What policy packs say outright, which outranks what is inferred."""
+class PackStatements(Protocol):
+    """The moves and consequences that policy packs state. They outrank inferred ones."""
 
     def move(self, group: str, kind: str, path: FieldPath) -> FieldPath | None: ...
 
@@ -31,62 +32,62 @@ class Stated(Protocol):
 
 
 @dataclass(frozen=True)
-class Losses:
+class DroppedFields:
     manifest: Manifest
     earlier: Manifest  # the manifest from which the cluster's object was stored
     old: Schema
     new: Schema
     kept: dict[str, Any]  # the object under the new CRD
-    stated: Stated
+    stated: PackStatements
 
     def of_manifest(self, path: FieldPath) -> Problem:
-        """A field that the manifest sets, the old CRD keeps and the new one drops."""
+        """The problem for a field that the manifest sets, the old CRD keeps and the new one drops."""
         value, name = value_at(self.manifest.value, path), format_path(path)
-        move, moves = self._move(path, value), self._sure_moves(path)
+        move, moves = self._move(path, value), self._certain_moves(path)
         cause = f"the new CRD has no {name}"
         places = [to for _, to in moves] or move.candidates[:1]
         if move.to:
             cause = f"the new CRD moves {name} to {format_path(move.to)}"
             advice = f"Move it to {format_path(move.to)}; `crdgate upgrade --fix` does that."
         elif moves:
-            steps = listing((f"{format_path(part)} to {format_path(to)}" for part, to in moves), "and")
+            steps = listing((f"{format_path(source)} to {format_path(to)}" for source, to in moves), "and")
             advice = f"Move {steps}; `crdgate upgrade --fix` does that."
         elif move.candidates:
             advice = f"It may have moved to {listing(map(format_path, move.candidates))}: see the release notes."
         else:
             advice = "See the operator's release notes for what replaces it, and remove it before the upgrade."
-        story = f"{cause}, and the API server will silently drop it from the stored object"
-        problem = self._pruned(path, value, story, advice, "error", move.to)
+        detail = f"{cause}, and the API server will silently drop it from the stored object"
+        problem = self._pruned(path, value, detail, advice, "error", move.to)
         if not places:
             return problem
         rollout = self._rollout(*places)
         return replace(problem, help=f"{advice} {ROLLOUT_ADVICE[rollout]}", moves=tuple(moves), rollout=rollout)
 
-    def _sure_moves(self, path: FieldPath) -> list[tuple[FieldPath, FieldPath]]:
-        """The sure moves that save all of a dropped field: its own, or one for each of its children."""
+    def _certain_moves(self, path: FieldPath) -> list[tuple[FieldPath, FieldPath]]:
+        """The certain moves that save all of a dropped field: its own, or one for each of its children."""
         value = value_at(self.manifest.value, path)
         if to := self._move(path, value).to:
             return [(path, to)]
         children = [(*path, name) for name in value] if type(value) is dict else []
-        parts = [self._sure_moves(child) if declares(self.old, child) else [] for child in children]
-        moves = [move for part in parts for move in part]
-        return moves if all(parts) and len({to for _, to in moves}) == len(moves) else []
+        child_moves = [self._certain_moves(child) if declares(self.old, child) else [] for child in children]
+        moves = [move for found in child_moves for move in found]
+        return moves if all(child_moves) and len({to for _, to in moves}) == len(moves) else []
 
-    def of_storage(self, dropped: list[Dropped], told: list[FieldPath]) -> Iterator[Problem]:
-        """What the stored object loses, apart from what was `told` of the manifest."""
-        shapes = set(map(_any_item, told))
+    def of_storage(self, dropped: list[Dropped], reported: list[FieldPath]) -> Iterator[Problem]:
+        """Problems for the fields that the stored object loses, except those already `reported`."""
+        shapes = set(map(_without_indexes, reported))
         for field in dropped:
-            if field.path in told:
+            if field.path in reported:
                 continue
             if value_at(self.earlier.value, field.path) is ABSENT:
                 yield self._lost_default(field)
-            elif _any_item(field.path) not in shapes and (problem := self._migrated(field.path)):
+            elif _without_indexes(field.path) not in shapes and (problem := self._migrated(field.path)):
                 yield problem
 
     def _lost_default(self, field: Dropped) -> Problem:
-        """It only warns, since no change to a manifest could mend it."""
+        """Only a warning, since no change to a manifest could fix it."""
         name, move = format_path(field.path), self._move(field.path, field.value)
-        story = (
+        detail = (
             f"the stored object holds {name}, which the old CRD defaulted to {show(field.value)}; the new CRD drops it"
         )
         advice = (
@@ -94,10 +95,10 @@ class Losses:
         )
         if move.to:
             advice = f"No manifest sets it. To keep that value, set {format_path(move.to)}."
-        return self._pruned(field.path, field.value, story, advice, "warning", move.to)
+        return self._pruned(field.path, field.value, detail, advice, "warning", move.to)
 
     def _migrated(self, path: FieldPath) -> Problem | None:
-        """The commit is right, but the cluster takes the CRD and the manifest one after the other."""
+        """Warns if the commit moves the field correctly: the CRD and the manifest are applied separately."""
         value = value_at(self.earlier.value, path)
         move = self._move(path, value)
         places = (move.to,) if move.to else move.candidates
@@ -106,13 +107,15 @@ class Losses:
         )
         place = place or next(_only_in_new(self.manifest.value, self.old, self.new, ()), None)
         if place is None:
-            return None  # the manifest gave the field up
-        story = (
+            return None  # the manifest removed the field, and set nothing in its place
+        detail = (
             f"the new CRD drops {format_path(path)} from the stored object as soon as it is applied, "
             f"before this manifest sets {format_path(place)}"
         )
         lost = self._consequence(path, value)
-        message = f"During the rollout this {self.manifest.kind} {lost.effect}: {story}." if lost else _sentence(story)
+        message = (
+            f"During the rollout this {self.manifest.kind} {lost.effect}: {detail}." if lost else _sentence(detail)
+        )
         moved_to = move.to if move.to == place else None
         topic = lost.topic if lost else None
         advice = ROLLOUT_ADVICE[self._rollout(place)]
@@ -122,7 +125,7 @@ class Losses:
 
     def _move(self, path: FieldPath, value: Any) -> NewPath:
         to = self.stated.move(self.manifest.group, self.manifest.kind, path)
-        # A pack speaks of all of an operator's releases, and this one may not have the place.
+        # A pack covers all of an operator's releases, and this one may not have the new field.
         return NewPath(to, ()) if to and declares(self.new, to) else find_move(path, value, self.old, self.new)
 
     def _consequence(self, path: FieldPath, value: Any, kept: dict[str, Any] | None = None) -> Consequence | None:
@@ -133,19 +136,19 @@ class Losses:
         return "manifest-first" if all(declares(self.old, path) for path in destinations) else "pause-operator"
 
     def _pruned(
-        self, path: FieldPath, value: Any, story: str, advice: str, severity: Severity, to: FieldPath | None
+        self, path: FieldPath, value: Any, detail: str, advice: str, severity: Severity, to: FieldPath | None
     ) -> Problem:
         lost = self._consequence(path, value, self.kept)
-        message = f"This {self.manifest.kind} {lost.effect}: {story}." if lost else _sentence(story)
+        message = f"This {self.manifest.kind} {lost.effect}: {detail}." if lost else _sentence(detail)
         topic = lost.topic if lost else None
         return Problem("upgrade.field-pruned", path, message, advice, severity, moved_to=to, consequence=topic)
 
 
-def _sentence(story: str) -> str:
-    return f"{story[0].upper()}{story[1:]}."
+def _sentence(detail: str) -> str:
+    return f"{detail[0].upper()}{detail[1:]}."
 
 
-def _any_item(path: FieldPath) -> FieldPath:
+def _without_indexes(path: FieldPath) -> FieldPath:
     return tuple(0 if isinstance(step, int) else step for step in path)
 
 
@@ -165,5 +168,5 @@ def _only_in_new(value: Any, old: Schema, new: Schema, path: FieldPath) -> Itera
         before, after = old.child(step), new.child(step)
         if after and before:
             yield from _only_in_new(item, before, after, (*path, step))
-        elif after and not old.preserves_unknown and (path or step not in ("apiVersion", "kind", "metadata")):
+        elif after and not old.preserves_unknown and (path or step not in RESOURCE_FIELDS):
             yield (*path, step)

@@ -1,4 +1,4 @@
-"""The places that a field could move between, and what names and descriptions say about them."""
+"""Compares schema fields by their shape, name and description, to tell whether one replaces another."""
 
 from __future__ import annotations
 
@@ -8,17 +8,46 @@ from functools import lru_cache
 from typing import Any
 
 from crdgate.admission.consequences import words_of
+from crdgate.admission.messages import JSON_TYPES
 from crdgate.core.findings import FieldPath
 from crdgate.schemas.model import RawSchema, Schema
 
 Names = tuple[str, ...]
 
-_JSON_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string", list: "array", dict: "object"}
-_OBJECT_FIELDS = ("apiVersion", "kind", "metadata")
+RESOURCE_FIELDS = ("apiVersion", "kind", "metadata")
+_MAX_DESCRIPTION = 2000
+_STOP_WORDS = frozenset(
+    "a an the of to for in on is are be and or that this it if as by with will which when can used use "
+    "define specify configure configuration set setting optional field".split()
+)
+# Two names that differ in one of these hold values that mean different things.
+_CONTRASTS = frozenset(
+    "disable no not skip insecure exclude deny ignore without min max "
+    "ms milli millisecond second sec minute hour day byte kb mb gb mi gi percent percentage "
+    "file path dir secret selector regex url".split()
+)
+# They wrap fields and add no meaning.
+_WRAPPERS = frozenset({"spec", "metadata", "config", "configuration", "setting", "option"})
+# A second workload has `resources` and `env` of its own, which are not the main one's.
+_OTHER_WORKLOADS = frozenset({"exporter", "sidecar", "agent", "job", "init", "proxy", "reloader"})
+_SAME_WORD = {"disabled": "disable", "enabled": "enable", "excluded": "exclude", "minimum": "min", "maximum": "max"}
+
+_NAME = r"[`'\"]?\.?([A-Za-z][\w\[\]*]*(?:\.[A-Za-z][\w\[\]*]*)*)"
+_DEPRECATED = re.compile(r"deprecat|obsolete|(?:be|been|was|is) (?:removed|moved|renamed|replaced|superseded)", re.I)
+_SUCCESSOR = re.compile(
+    r"\b(?:use|using|(?:replaced|superseded) (?:by|with)|(?:moved?|renamed|migrate) (?:to|under|into)|in favou?r of)"
+    rf"\s+(?:the\s+)?(?:new\s+)?(?:(?:field|property)\s+)?{_NAME}",
+    re.I,
+)
+_PREDECESSOR = re.compile(
+    r"\b(?:replaces|supersedes|formerly|(?:renamed|moved) from|previously (?:named|called))"
+    rf"\s+(?:the\s+)?(?:(?:deprecated|old|former)\s+)?(?:field\s+)?{_NAME}",
+    re.I,
+)
 
 
 def scope_of(path: FieldPath, old: Schema, new: Schema) -> tuple[int, Schema, Schema] | None:
-    """How many steps of the path no move can change, and the two schemas there."""
+    """The subtree that a move cannot leave: its depth in `path`, and its old and new schema."""
     scope = (0, old, new)
     before: Schema | None = old
     after: Schema | None = new
@@ -34,11 +63,11 @@ def scope_of(path: FieldPath, old: Schema, new: Schema) -> tuple[int, Schema, Sc
     return scope
 
 
-def places_in(raw: RawSchema, at: Names = ()) -> Iterator[tuple[Names, RawSchema]]:
+def fields_in(raw: RawSchema, at: Names = ()) -> Iterator[tuple[Names, RawSchema]]:
     """Every field that is reached without entering a list or a map."""
     for name, child in (raw.get("properties") or {}).items():
         yield (*at, name), child or {}
-        yield from places_in(child or {}, (*at, name))
+        yield from fields_in(child or {}, (*at, name))
 
 
 def shared_parents(one: Names, other: Names) -> int:
@@ -46,7 +75,7 @@ def shared_parents(one: Names, other: Names) -> int:
 
 
 def shape_of(raw: RawSchema, depth: int = 2) -> frozenset[str]:
-    """The names and choices just below a field: what tells one structure from another."""
+    """The field names and enum values just below a field, which tell one structure from another."""
     for inner in (raw.get("items"), raw.get("additionalProperties")):
         if type(inner) is dict:
             return shape_of(inner, depth)
@@ -69,10 +98,10 @@ def type_of(raw: RawSchema) -> str:
 
 
 def fits(value: Any, schema: Schema) -> bool:
-    """Whether the place would keep the whole value, as it is written."""
+    """Whether a field with this schema would keep the whole value unchanged."""
     if value is None:
         return True
-    found = _JSON_TYPES.get(type(value))
+    found = JSON_TYPES.get(type(value))
     allowed = ("integer", "string") if schema.int_or_string else (schema.type or found,)
     if found not in allowed and (found, schema.type) != ("integer", "number"):
         return False
@@ -84,41 +113,10 @@ def fits(value: Any, schema: Schema) -> bool:
 
 
 def _keeps(parent: Schema, name: str, value: Any) -> bool:
-    if parent.embedded and name in _OBJECT_FIELDS:
+    if parent.embedded and name in RESOURCE_FIELDS:
         return True
     child = parent.child(name)
     return fits(value, child) if child else parent.preserves_unknown or parent.is_map
-
-
-_LONGEST_READ = 2000
-_FILLER = frozenset(
-    "a an the of to for in on is are be and or that this it if as by with will which when can used use "
-    "define specify configure configuration set setting optional field".split()
-)
-# Two names that differ in one of these hold values that mean different things.
-_CONTRASTS = frozenset(
-    "disable no not skip insecure exclude deny ignore without min max "
-    "ms milli millisecond second sec minute hour day byte kb mb gb mi gi percent percentage "
-    "file path dir secret selector regex url".split()
-)
-# They wrap fields and add no meaning.
-_WRAPPERS = frozenset({"spec", "metadata", "config", "configuration", "setting", "option"})
-# A second workload has `resources` and `env` of its own, which are not the main one's.
-_OTHER_WORKLOADS = frozenset({"exporter", "sidecar", "agent", "job", "init", "proxy", "reloader"})
-_SAME_WORD = {"disabled": "disable", "enabled": "enable", "excluded": "exclude", "minimum": "min", "maximum": "max"}
-
-_NAME = r"[`'\"]?\.?([A-Za-z][\w\[\]*]*(?:\.[A-Za-z][\w\[\]*]*)*)"
-_RETIRED = re.compile(r"deprecat|obsolete|(?:be|been|was|is) (?:removed|moved|renamed|replaced|superseded)", re.I)
-_SUCCESSOR = re.compile(
-    r"\b(?:use|using|(?:replaced|superseded) (?:by|with)|(?:moved?|renamed|migrate) (?:to|under|into)|in favou?r of)"
-    rf"\s+(?:the\s+)?(?:new\s+)?(?:(?:field|property)\s+)?{_NAME}",
-    re.I,
-)
-_PREDECESSOR = re.compile(
-    r"\b(?:replaces|supersedes|formerly|(?:renamed|moved) from|previously (?:named|called))"
-    rf"\s+(?:the\s+)?(?:(?:deprecated|old|former)\s+)?(?:field\s+)?{_NAME}",
-    re.I,
-)
 
 
 def _stem(word: str) -> str:
@@ -129,17 +127,17 @@ def _stem(word: str) -> str:
 
 @lru_cache(maxsize=8192)
 def stems(text: str) -> frozenset[str]:
-    return frozenset(map(_stem, words_of(text[:_LONGEST_READ])))
+    return frozenset(map(_stem, words_of(text[:_MAX_DESCRIPTION])))
 
 
 def overlap(one: frozenset[str], other: frozenset[str]) -> float:
     return len(one & other) / len(one | other) if one and other else 0.0
 
 
-def gist(description: str, name: str) -> frozenset[str]:
-    """A description's telling words, without the field's own name, with which Go comments begin."""
+def keywords(description: str, name: str) -> frozenset[str]:
+    """The significant words of a description, without the field's own name, with which Go comments begin."""
     first, _, rest = description.strip().partition(" ")
-    return stems(rest if first.strip("`").lower() == name.lower() else description) - _FILLER
+    return stems(rest if first.strip("`").lower() == name.lower() else description) - _STOP_WORDS
 
 
 def contrast(one: Names, other: Names) -> bool:
@@ -163,13 +161,13 @@ def describes_a_type(description: str, name: str) -> bool:
     return len(words_of(first)) > 1 and first.isalnum() and not stems(name) <= stems(first)
 
 
-def is_retired(description: str) -> bool:
-    return _RETIRED.search(description) is not None
+def is_deprecated(description: str) -> bool:
+    return _DEPRECATED.search(description) is not None
 
 
 def successors(description: str) -> list[Names]:
     """The fields that a deprecation notice points to, in lower case."""
-    notice = _RETIRED.search(description)
+    notice = _DEPRECATED.search(description)
     if notice is None:
         return []
     start = description.rfind(". ", 0, notice.start()) + 1
@@ -181,5 +179,5 @@ def predecessors(description: str) -> list[Names]:
 
 
 def _mentions(pattern: re.Pattern[str], text: str) -> list[Names]:
-    found = pattern.findall(text[:_LONGEST_READ])
+    found = pattern.findall(text[:_MAX_DESCRIPTION])
     return [tuple(re.sub(r"[\[\]*]", "", mention).lower().split(".")) for mention in found]

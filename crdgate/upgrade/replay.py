@@ -1,8 +1,11 @@
-"""Stores each object under the old CRD, reads it under the new one, and judges both it and its manifest."""
+"""Stores each object under the old CRD, reads it under the new one, and validates both it and its manifest.
+
+The server prunes and defaults when it decodes an object, from a request or from etcd. When it converts one to another
+version, it only prunes.
+"""
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Collection, Iterator
 from typing import Any
 
@@ -21,100 +24,12 @@ from crdgate.schemas.crd import Crd, CrdVersion
 from crdgate.schemas.legacy import as_served
 from crdgate.schemas.model import Schema
 from crdgate.source.objects import Manifest
-from crdgate.upgrade.losses import Losses, Stated, declares
-
-
-def as_stored(manifest: dict[str, Any], crd: Crd, version: CrdVersion) -> dict[str, Any]:
-    """What etcd holds: decoded as the version that it was sent in, then converted to the storage version."""
-    stored = read_custom(manifest, crd, version).stored
-    if version.has_status:
-        stored.pop("status", None)
-    storage = _storage(crd)
-    if storage is None or storage is version or crd.converts_by_webhook:
-        return stored
-    return _convert(stored, crd, storage, [])
-
-
-def read_back(stored: dict[str, Any], old: Crd, new: Crd, version: CrdVersion) -> tuple[dict[str, Any], list[Dropped]]:
-    """etcd still holds the old storage version, so the new CRD's schema for that version decodes the object."""
-    storage = _storage(old)
-    held_as = new.versions.get(storage.name) if storage else None
-    if held_as is None or held_as is version or needs_webhook(old, new, version.name):
-        outcome = read_custom(stored, new, version)
-        return outcome.stored, outcome.dropped
-    outcome = read_custom(stored, new, held_as)
-    return _convert(outcome.stored, new, version, outcome.dropped), outcome.dropped
-
-
-def needs_webhook(old: Crd, new: Crd, version: str) -> bool:
-    """Whether a conversion webhook stands between etcd and this version, before or after the upgrade."""
-    storage = _storage(old)
-    return storage is not None and storage.name != version and (old.converts_by_webhook or new.converts_by_webhook)
-
-
-def _convert(resource: dict[str, Any], crd: Crd, version: CrdVersion, dropped: list[Dropped]) -> dict[str, Any]:
-    return prune(resource, version.schema, dropped) if crd.prunes else resource
-
-
-def _storage(crd: Crd) -> CrdVersion | None:
-    return next((version for version in crd.versions.values() if version.storage), None)
-
-
-def changed_defaults(value: Any, old: Schema, new: Schema, path: FieldPath = ()) -> Iterator[Problem]:
-    if type(value) is list and old.items and new.items:
-        for index, item in enumerate(value):
-            yield from changed_defaults(item, old.items, new.items, (*path, index))
-    if type(value) is not dict:
-        return
-    for name in dict.fromkeys((*value, *old.defaulted, *new.defaulted)):
-        before, after = old.child(name), new.child(name)
-        if before is None or after is None or (not path and name == "status"):
-            continue
-        if value.get(name) is not None:
-            yield from changed_defaults(value[name], before, after, (*path, name))
-        elif name in value and before.nullable:
-            continue
-        else:
-            yield from _of_unset((*path, name), before, after)
-
-
-def _of_unset(path: FieldPath, before: Schema, after: Schema) -> Iterator[Problem]:
-    if same_json(before.default, after.default):
-        if before.default is not None:
-            yield from changed_defaults(before.default, before, after, path)
-    elif {} not in (before.default, after.default):
-        yield _changed(path, before.default, after.default)
-    elif not same_json(_filled(before) or None, _filled(after) or None):
-        # An empty default only lets those below it apply, so a change among them says more.
-        below = list(changed_defaults(before.default or {}, before, after, path))
-        yield from below or [_changed(path, _filled(before), _filled(after))]
-
-
-def _filled(schema: Schema) -> Any:
-    value = copy_json(schema.default)
-    if value is not None:
-        apply_defaults(value, schema)
-    return value
-
-
-def _changed(path: FieldPath, before: Any, after: Any) -> Problem:
-    name = format_path(path)
-    if before is None:
-        message = f"{name} is not set, and the new CRD defaults it to {show(after)}, in the stored object too."
-        advice = "Set it, unless that is the value that you want."
-    else:
-        fresh = "none" if after is None else show(after)
-        message = (
-            f"{name} is not set, and its default changes from {show(before)} to {fresh}. The stored object keeps "
-            f"{show(before)}; created again, as in a restore or a new cluster, it gets {fresh}."
-        )
-        advice = "Set it to the value that you want, so that both agree."
-    return Problem("upgrade.default-changed", path, message, advice, "warning")
+from crdgate.upgrade.losses import DroppedFields, PackStatements, declares
 
 
 class Replay:
-    def __init__(self, old: ApiServer, new: ApiServer, removed: Collection[GroupKind], stated: Stated) -> None:
-        """`removed` are the kinds whose CRDs leave the cluster. Any other without one is only out of sight."""
+    def __init__(self, old: ApiServer, new: ApiServer, removed: Collection[GroupKind], stated: PackStatements) -> None:
+        """`removed` are the kinds whose CRDs leave the cluster. Any other missing CRD is just not known."""
         self.old, self.new, self._removed, self._stated = old, new, removed, stated
         self._changes: dict[GroupKind, tuple[Crd, Crd | None] | None] = {}
 
@@ -155,57 +70,136 @@ class Replay:
         return list(self._replay(manifest, earlier if earlier.version == manifest.version else manifest, old, new))
 
     def _replay(self, manifest: Manifest, earlier: Manifest, old: Crd, new: Crd) -> Iterator[Problem]:
-        before, after, kube_version = (
-            old.versions[manifest.version],
-            new.versions[manifest.version],
-            self.new.kube_version,
-        )
+        before, after = old.versions[manifest.version], new.versions[manifest.version]
+        kube_version = self.new.kube_version
         was = admit_custom(manifest.value, old, before, self.old.kube_version)
         now = admit_custom(manifest.value, new, after, kube_version)
         stored = as_stored(earlier.value, old, before)
         reread, dropped = read_back(stored, old, new, after)
 
-        losses = Losses(manifest, earlier, before.schema, after.schema, now.stored, self._stated)
+        fields = DroppedFields(manifest, earlier, before.schema, after.schema, now.stored, self._stated)
         paths = dict.fromkeys(field.path for field in (*now.dropped, *dropped))
-        told = [
+        in_manifest = [
             path for path in paths if all(value_at(value, path) is not ABSENT for value in (manifest.value, was.stored))
         ]
-        yield from map(losses.of_manifest, told)
-        held = [field for field in dropped if value_at(stored, field.path) is not ABSENT]
-        yield from losses.of_storage(held, told)
+        yield from map(fields.of_manifest, in_manifest)
+        in_storage = [field for field in dropped if value_at(stored, field.path) is not ABSENT]
+        yield from fields.of_storage(in_storage, in_manifest)
 
-        refusals = [
-            refusal
-            for refusal in _beyond(now, was)
-            if not _is_newly_set(refusal.path, manifest, earlier, before.schema)
-        ]
+        refusals = _new_refusals(now, was)
+        refusals = [found for found in refusals if not _is_newly_set(found.path, manifest, earlier, before.schema)]
         if refusals:
             ratchets = not admit_custom(manifest.value, new, after, kube_version, reread).refused
             yield from (_now_invalid(refusal, manifest.kind, ratchets) for refusal in refusals)
         applied = reread if same_json(manifest.value, earlier.value) else _with_old_defaults(manifest, old)
-        stale = (
-            [] if was.refused and earlier is manifest else _beyond(admit_custom(applied, new, after, kube_version), now)
-        )
-        yield from (_stored_invalid(refusal, manifest.kind) for refusal in stale)
+        stored_refusals = []
+        if not (was.refused and earlier is manifest):
+            stored_refusals = _new_refusals(admit_custom(applied, new, after, kube_version), now)
+        yield from (_stored_invalid(refusal, manifest.kind) for refusal in stored_refusals)
 
-        named = {refusal.path for refusal in stale}
-        yield from (
-            problem
-            for problem in changed_defaults(manifest.value, before.schema, after.schema)
-            if problem.path not in named
-        )
-        if needs_webhook(old, new, manifest.version):
+        named = {refusal.path for refusal in stored_refusals}
+        defaults = _changed_defaults(manifest.value, before.schema, after.schema)
+        yield from (problem for problem in defaults if problem.path not in named)
+        if _needs_webhook(old, new, manifest.version):
             yield _webhook_unknown(manifest)
 
 
-def _beyond(outcome: Outcome, known: Outcome) -> list[Refusal]:
-    """The refusals of one outcome that the other lacks."""
+def as_stored(manifest: dict[str, Any], crd: Crd, version: CrdVersion) -> dict[str, Any]:
+    """What etcd holds: decoded as the version that it was sent in, then converted to the storage version."""
+    stored = read_custom(manifest, crd, version).stored
+    if version.has_status:
+        stored.pop("status", None)
+    storage = _storage(crd)
+    if storage is None or storage is version or crd.converts_by_webhook:
+        return stored
+    return _convert(stored, crd, storage, [])
+
+
+def read_back(stored: dict[str, Any], old: Crd, new: Crd, version: CrdVersion) -> tuple[dict[str, Any], list[Dropped]]:
+    """etcd still holds the old storage version, so the new CRD's schema for that version decodes the object."""
+    storage = _storage(old)
+    stored_version = new.versions.get(storage.name) if storage else None
+    if stored_version is None or stored_version is version or _needs_webhook(old, new, version.name):
+        outcome = read_custom(stored, new, version)
+        return outcome.stored, outcome.dropped
+    outcome = read_custom(stored, new, stored_version)
+    return _convert(outcome.stored, new, version, outcome.dropped), outcome.dropped
+
+
+def _needs_webhook(old: Crd, new: Crd, version: str) -> bool:
+    """Whether a conversion webhook stands between etcd and this version, before or after the upgrade."""
+    storage = _storage(old)
+    return storage is not None and storage.name != version and (old.converts_by_webhook or new.converts_by_webhook)
+
+
+def _convert(resource: dict[str, Any], crd: Crd, version: CrdVersion, dropped: list[Dropped]) -> dict[str, Any]:
+    return prune(resource, version.schema, dropped) if crd.prunes else resource
+
+
+def _storage(crd: Crd) -> CrdVersion | None:
+    return next((version for version in crd.versions.values() if version.storage), None)
+
+
+def _changed_defaults(value: Any, old: Schema, new: Schema, path: FieldPath = ()) -> Iterator[Problem]:
+    if type(value) is list and old.items and new.items:
+        for index, item in enumerate(value):
+            yield from _changed_defaults(item, old.items, new.items, (*path, index))
+    if type(value) is not dict:
+        return
+    for name in dict.fromkeys((*value, *old.defaulted, *new.defaulted)):
+        before, after = old.child(name), new.child(name)
+        if before is None or after is None or (not path and name == "status"):
+            continue
+        if value.get(name) is not None:
+            yield from _changed_defaults(value[name], before, after, (*path, name))
+        elif name in value and before.nullable:
+            continue
+        else:
+            yield from _of_unset((*path, name), before, after)
+
+
+def _of_unset(path: FieldPath, before: Schema, after: Schema) -> Iterator[Problem]:
+    if same_json(before.default, after.default):
+        if before.default is not None:
+            yield from _changed_defaults(before.default, before, after, path)
+    elif {} not in (before.default, after.default):
+        yield _default_changed(path, before.default, after.default)
+    elif not same_json(_full_default(before) or None, _full_default(after) or None):
+        # An empty default only lets those below it apply, so a change among them says more.
+        below = list(_changed_defaults(before.default or {}, before, after, path))
+        yield from below or [_default_changed(path, _full_default(before), _full_default(after))]
+
+
+def _full_default(schema: Schema) -> Any:
+    value = copy_json(schema.default)
+    if value is not None:
+        apply_defaults(value, schema)
+    return value
+
+
+def _default_changed(path: FieldPath, before: Any, after: Any) -> Problem:
+    name = format_path(path)
+    if before is None:
+        message = f"{name} is not set, and the new CRD defaults it to {show(after)}, in the stored object too."
+        advice = "Set it, unless that is the value that you want."
+    else:
+        fresh = "none" if after is None else show(after)
+        message = (
+            f"{name} is not set, and its default changes from {show(before)} to {fresh}. The stored object keeps "
+            f"{show(before)}; created again, as in a restore or a new cluster, it gets {fresh}."
+        )
+        advice = "Set it to the value that you want, so that both agree."
+    return Problem("upgrade.default-changed", path, message, advice, "warning")
+
+
+def _new_refusals(outcome: Outcome, known: Outcome) -> list[Refusal]:
+    """The refusals of `outcome` that `known` lacks."""
     had = set(map(_identity, known.refusals))
     return [refusal for refusal in outcome.refusals if refusal.rule != UNRESOLVED and _identity(refusal) not in had]
 
 
 def _is_newly_set(path: FieldPath, manifest: Manifest, earlier: Manifest, old: Schema) -> bool:
-    """A fault in a field that only the new CRD has, and that this commit first sets, is the edit's own."""
+    """Whether the commit first sets a field that only the new CRD has. An error there is not the upgrade's."""
     field = next((path[:depth] for depth in range(1, len(path) + 1) if not declares(old, path[:depth])), None)
     return field is not None and value_at(earlier.value, field) is ABSENT is not value_at(manifest.value, field)
 
@@ -221,17 +215,13 @@ def _with_old_defaults(manifest: Manifest, old: Crd) -> dict[str, Any]:
     return applied
 
 
-def _from_refusal(rule: str, refusal: Refusal, message: str, advice: str) -> Problem:
-    return dataclasses.replace(Problem(rule, refusal.path, message, advice), field=refusal.field)
-
-
 def _now_invalid(refusal: Refusal, kind: str, ratchets: bool) -> Problem:
     if ratchets:
         effect = f"Ratcheting hides this until the field is edited or the {kind} is created again; then it is refused."
     else:
         effect = f"The API server will refuse the next change to this {kind}."
     message = sentence(f"Under the new CRD, {refusal.cause}", effect)
-    return _from_refusal("upgrade.now-invalid", refusal, message, refusal.help)
+    return Problem("upgrade.now-invalid", refusal.path, message, refusal.help, field=refusal.field)
 
 
 def _stored_invalid(refusal: Refusal, kind: str) -> Problem:
@@ -240,7 +230,7 @@ def _stored_invalid(refusal: Refusal, kind: str) -> Problem:
         cause, "The manifest is fine, but the operator may fail to read the object, and a restore is refused."
     )
     advice = "Set the field in the manifest, in its new form, so that applying it replaces the old default."
-    return _from_refusal("upgrade.stored-invalid", refusal, message, advice)
+    return Problem("upgrade.stored-invalid", refusal.path, message, advice, field=refusal.field)
 
 
 def _kind_removed(old: Crd) -> Problem:

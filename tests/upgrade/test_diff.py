@@ -114,14 +114,14 @@ HARMLESS = [
 
 
 @pytest.mark.parametrize(("old", "new", "field", "says"), BREAKING)
-def test_a_breaking_change_is_told_once_at_its_field(old, new, field, says):
+def test_a_breaking_change_is_reported_once_at_its_field(old, new, field, says):
     [change] = changes(crd(version(spec=old)), crd(version(spec=new)))
     assert (change.version, change.field, change.refused) == ("v1", ("spec", *filter(None, field.split("."))), False)
     assert says in change.message
 
 
 @pytest.mark.parametrize(("old", "new"), HARMLESS)
-def test_a_change_that_takes_all_old_objects_is_not_told(old, new):
+def test_a_change_that_takes_all_old_objects_is_not_reported(old, new):
     assert changes(crd(version(spec=old)), crd(version(spec=new))) == []
 
 

@@ -25,9 +25,9 @@ def path(text):
 def plan(data, *moves, gone=()):
     objects = [Manifest(document.value, document) for document in read_manifests("a.yaml", data).objects]
     pairs = [tuple(map(path, move.split(">"))) for move in moves]
-    sure = [FieldMove(manifest, *pair) for manifest in objects for pair in pairs if manifest.origin.has(pair[0])]
-    assert sure
-    return plan_fix(sure, lambda name: (name, data), objects, gone)
+    moves = [FieldMove(manifest, *pair) for manifest in objects for pair in pairs if manifest.origin.has(pair[0])]
+    assert moves
+    return plan_fix(moves, lambda name: (name, data), objects, gone)
 
 
 def fixed(text, *moves, **options):
@@ -141,7 +141,7 @@ def test_a_file_with_bytes_that_writing_it_back_would_lose_is_left_alone():
         ("x: &s {tls: 1}\nspec:\n  <<: *s\n", "anchor"),
         ("x: &s {p: 1}\nspec:\n  net: *s\n  tls: 1\n", "anchor"),
         ("spec:\n  tls: 1\nsops: {mac: x}\n", "SOPS"),
-        ("spec:\n  tls: 1\n  tls: 2\n", "mended first"),
+        ("spec:\n  tls: 1\n  tls: 2\n", "fixed first"),
     ],
 )
 def test_what_cannot_be_edited_safely_is_refused_with_its_reason(body, reason):

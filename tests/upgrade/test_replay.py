@@ -45,7 +45,7 @@ def test_an_object_that_gives_the_field_up_has_no_finding():
     assert [finding.file for finding in upgrade(BEFORE, AFTER, SECURE, {})] == ["crd.json"]
 
 
-def test_a_new_object_is_judged_by_the_new_crd_alone():
+def test_a_new_object_is_validated_by_the_new_crd_alone():
     head = {"crd.json": crd(AFTER), "a.json": resource(SECURE)}
     findings = check_files(head, base=tree({"crd.json": crd(BEFORE)})).findings
     assert [finding.rule for finding in findings if finding.fails] == ["admission.unknown-field"]
@@ -134,33 +134,33 @@ def kube_versions(tmp_path):
     return [str(tmp_path / "old.json")], [str(tmp_path / "new.json")]
 
 
-def test_what_if_starts_from_the_current_crds(kube_versions):
-    what_if = upgrade_report({"crd.json": crd(BEFORE), "a.json": resource(SECURE)}, [], kube_versions[1])
-    assert rules(what_if.result.findings) == [("upgrade.field-pruned", "spec.tls", "error")]
-    assert [(move.source, move.destination) for move in what_if.moves("upgrade.field-pruned")] == [
+def test_dry_run_starts_from_the_current_crds(kube_versions):
+    dry_run = upgrade_report({"crd.json": crd(BEFORE), "a.json": resource(SECURE)}, [], kube_versions[1])
+    assert rules(dry_run.result.findings) == [("upgrade.field-pruned", "spec.tls", "error")]
+    assert [(move.source, move.destination) for move in dry_run.moves("upgrade.field-pruned")] == [
         (("spec", "tls"), ("spec", "networking", "tls"))
     ]
 
 
-def test_what_if_needs_no_objects(kube_versions):
+def test_dry_run_needs_no_objects(kube_versions):
     result = upgrade_report({}, *kube_versions).result
     assert (result.passed, [finding.rule for finding in result.findings]) == (True, ["upgrade.schema-changed"])
 
 
-def test_what_if_with_nothing_to_compare_cannot_run(kube_versions, tmp_path):
+def test_dry_run_with_nothing_to_compare_cannot_run(kube_versions, tmp_path):
     (tmp_path / "a.json").write_text(json.dumps(resource()))
     done = run_crdgate("upgrade", "a.json", "--to", *kube_versions[1], cwd=tmp_path)
     assert (done.returncode, "--from" in done.stderr) == (2, True)
 
 
-def what_if(folder, before, after, manifest):
+def dry_run(folder, before, after, manifest):
     for name, schema in (("old", before), ("new", after)):
         (folder / f"{name}.json").write_text(json.dumps(schema if "apiVersion" in schema else crd(schema)))
     return upgrade_report({"a.json": manifest}, [str(folder / "old.json")], [str(folder / "new.json")])
 
 
 def test_fix_moves_the_children_of_a_dissolved_parent(tmp_path):
-    answer = what_if(tmp_path, AFTER, BEFORE, resource(MIGRATED))
+    answer = dry_run(tmp_path, AFTER, BEFORE, resource(MIGRATED))
     assert rules(answer.result.findings) == [("upgrade.field-pruned", "spec.networking", "error")]
     assert "Move spec.networking.tls to spec.tls" in answer.result.findings[0].help
     (tmp_path / "a.json").write_text(json.dumps(resource(MIGRATED), indent=1))
@@ -169,10 +169,10 @@ def test_fix_moves_the_children_of_a_dissolved_parent(tmp_path):
     assert json.loads((tmp_path / "a.json").read_text()) == resource(SECURE)
 
 
-def test_a_parent_with_a_homeless_child_is_not_fixed(tmp_path):
+def test_a_parent_with_a_child_that_has_no_new_path_is_not_fixed(tmp_path):
     before = struct(networking=struct(tls=TLS, mesh=TEXT), size=INTEGER)
     assert (
-        what_if(tmp_path, before, BEFORE, resource({"networking": {**SECURE, "mesh": "on"}})).moves(
+        dry_run(tmp_path, before, BEFORE, resource({"networking": {**SECURE, "mesh": "on"}})).moves(
             "upgrade.field-pruned"
         )
         == []
@@ -186,11 +186,11 @@ def test_a_change_that_no_object_meets_names_the_move():
     assert "moved to spec.nodes[*].networking.tls" in finding.help
 
 
-def test_what_if_leaves_the_status_out(tmp_path):
+def test_dry_run_leaves_the_status_out(tmp_path):
     before, after = (
         crd(root=struct(spec=BEFORE, status=status)) for status in (struct(a=TEXT, b=TEXT), struct(b=INTEGER))
     )
-    assert what_if(tmp_path, before, after, resource(status={"a": "x", "b": "y"})).result.passed
+    assert dry_run(tmp_path, before, after, resource(status={"a": "x", "b": "y"})).result.passed
 
 
 def test_a_fault_in_a_newly_set_field_is_not_blamed_on_the_upgrade():

@@ -1,4 +1,4 @@
-"""One document's text as it was written: where its entries and comments begin and end."""
+"""One document in two forms: its value, which a move changes, and the positions of its entries and comments."""
 
 from __future__ import annotations
 
@@ -13,9 +13,14 @@ from crdgate.core.findings import FieldPath, format_path
 from crdgate.source.manifests.positions import Node, json_tree
 from crdgate.source.manifests.yaml_values import event_reader
 
+ANCHORS = "the edit would disturb an anchor, an alias or a merge key"
+_COMMENT = re.compile(r"#.*")
+_COMMA = re.compile(r"(?:\s|#.*+)*+,")
+_LINE_REST = re.compile(r"[ \t]*,?(?P<comment>[ \t]+#.*|)[ \t]*\n")
+
 
 class CannotFix(Exception):
-    """The text says why, for the user."""
+    """The message tells the user why."""
 
 
 def shared_steps(one: FieldPath, other: FieldPath) -> int:
@@ -24,7 +29,7 @@ def shared_steps(one: FieldPath, other: FieldPath) -> int:
 
 
 def with_field(value: Any, path: FieldPath, new: Any) -> Any:
-    """Copies what it changes, since aliases share their values."""
+    """A copy of `value` with `new` at `path`. Nothing is changed in place, since aliases share their values."""
     if not path:
         return new
     copy = {} if value is None else value.copy()
@@ -33,7 +38,10 @@ def with_field(value: Any, path: FieldPath, new: Any) -> Any:
 
 
 def moved(value: Any, source: FieldPath, destination: FieldPath, drop: int = 0) -> Any:
-    """Up to `drop` of the source's parents go too, if they are left empty."""
+    """The value after a move, against which every text edit is verified.
+
+    Up to `drop` of the source's parents are removed too, if they are left empty.
+    """
     if value_at(value, source) is ABSENT:
         raise CannotFix("another move takes it along")
     if value_at(value, destination) is not ABSENT and destination[: len(source)] != source:
@@ -55,26 +63,20 @@ def _without(value: Any, path: FieldPath) -> Any:
     return with_field(value, path[:-1], {k: item for k, item in value_at(value, path[:-1]).items() if k != path[-1]})
 
 
-ANCHORS = "the edit would disturb an anchor, an alias or a merge key"
-_COMMENT = re.compile(r"#.*")
-_COMMA = re.compile(r"(?:\s|#.*+)*+,")
-_LINE_REST = re.compile(r"[ \t]*,?(?P<comment>[ \t]+#.*|)[ \t]*\n")
-
-
 @dataclass(frozen=True)
 class MapEntry:
-    holder: Node
+    mapping: Node
     key: Node
     value: Node
 
     def neighbour(self, distance: int) -> MapEntry | None:
-        index = self.holder.children.index(self.key) + 2 * distance
-        pair = self.holder.children[index : index + 2] if index >= 0 else []
-        return MapEntry(self.holder, *pair) if pair else None
+        index = self.mapping.children.index(self.key) + 2 * distance
+        pair = self.mapping.children[index : index + 2] if index >= 0 else []
+        return MapEntry(self.mapping, *pair) if pair else None
 
 
 class DocumentText:
-    """`text` ends with a newline. An alias is a leaf here, and merge keys are not followed."""
+    """Positions in `text`, which ends with a newline. An alias is a leaf, and merge keys are not followed."""
 
     def __init__(self, text: str, is_json: bool) -> None:
         self.text, self.is_json = text, is_json
@@ -86,10 +88,10 @@ class DocumentText:
         return self.root.find(path)[1]
 
     def entry(self, path: FieldPath) -> MapEntry:
-        holder = self.node(path[:-1])
-        if holder is None or path[-1] not in (holder.fields or ()):
+        mapping = self.node(path[:-1])
+        if mapping is None or path[-1] not in (mapping.fields or ()):
             raise CannotFix(ANCHORS)
-        return MapEntry(holder, *(holder.fields or {})[str(path[-1])])
+        return MapEntry(mapping, *(mapping.fields or {})[str(path[-1])])
 
     def line_start(self, offset: int) -> int:
         return self.text.rfind("\n", 0, offset) + 1
@@ -114,7 +116,7 @@ class DocumentText:
     def bottom(self, entry: MapEntry) -> int:
         """Where an entry's last line ends, with the comments that are indented below it."""
         end = self.text.index("\n", entry.value.end - 1) + 1
-        while not entry.holder.style and self._comment_column(end) > self.column(entry.key):
+        while not entry.mapping.style and self._comment_column(end) > self.column(entry.key):
             end = self.text.index("\n", end) + 1
         return end
 
@@ -123,7 +125,7 @@ class DocumentText:
         return match.end() - 1 if match else None
 
     def own_lines(self, entry: MapEntry) -> str | None:
-        """If a flow entry shares no line with another: the comment at its end, which may be empty."""
+        """The comment after a flow entry, or "". None if the entry shares a line with another."""
         rest = _LINE_REST.match(self.text, entry.value.end)
         if not rest or self.lead(entry.key).strip() or (self.comma_after(entry) or 0) >= rest.end():
             return None

@@ -16,6 +16,8 @@ from crdgate.source.trees import Tree
 from crdgate.source.trees.base import Entry
 from crdgate.upgrade.fix.document import CannotFix
 
+_LINE_END = re.compile(r"\r\n|\r|\n")
+
 
 class EditableFiles:
     def __init__(self, inputs: Sequence[Input], limits: Limits) -> None:
@@ -23,19 +25,14 @@ class EditableFiles:
         self._read: dict[str, tuple[str, bytes] | None] = {}
 
     def read(self, shown: str) -> tuple[str, bytes] | None:
-        """The name after following symlinks, and the bytes. None for what is not a file of these inputs."""
+        """The file's name after following symlinks, and its bytes. None if it is not a file of these inputs."""
         if shown not in self._read:
             self._read[shown] = None
-            if found := self.find(shown):
-                source, path = found
-                self._read[shown] = source.shown(path), source.tree.read(path, self.limits.file_bytes)
+            for source in self.inputs:
+                if path := _real_path(source, shown):
+                    self._read[shown] = source.shown(path), source.tree.read(path, self.limits.file_bytes)
+                    break
         return self._read[shown]
-
-    def find(self, shown: str) -> tuple[Input, str] | None:
-        for source in self.inputs:
-            if path := _real_path(source, shown):
-                return source, path
-        return None
 
     def overlaid(self, changes: Mapping[str, bytes]) -> list[Input]:
         """The inputs as they would be after the changes."""
@@ -88,10 +85,8 @@ class _Overlay(Tree):
         return self._changes[path] if path in self._changes else self._below._read(path, max_bytes)
 
 
-_LINE_END = re.compile(r"\r\n|\r|\n")
-
-
 def saved_like(original: bytes, text: str) -> bytes:
+    """Encodes `text` with the byte order mark, encoding and line ends of `original`."""
     mark, encoding = byte_order_mark(original)
     try:
         old = original[len(mark) :].decode(encoding)

@@ -29,7 +29,7 @@ def _file_diff(file: str, old: bytes, new: bytes) -> bytes:
 
 
 def _context(file: str, old: bytes, olds: list[bytes], news: list[bytes]) -> int:
-    """As many lines around a change as show nothing of a Secret. git needs one."""
+    """The most lines of context that show nothing of a Secret. git needs at least one."""
     source = parse(file, old).documents[0].written[0]
     pairs = zip(source.text.split("\n"), source.shown(0, len(source.text)).split("\n"), strict=False)
     hidden = {number for number, (line, shown) in enumerate(pairs) if line != shown}
@@ -49,7 +49,7 @@ def _name(path: str) -> bytes:
 
 
 def write(plan: FixPlan) -> None:
-    """Every new file is complete beside the old one before the first is replaced."""
+    """Writes every new file beside its old one first, and only then replaces them."""
     staged: dict[str, str] = {}
     done: list[str] = []
     try:
@@ -90,6 +90,6 @@ def change_notes(plan: FixPlan) -> Iterator[str]:
     moves = defaultdict(set)
     for move in plan.made:
         moves[move.manifest.kind, format_path(move.source)].add(format_path(move.destination))
-    told = (f"{source} to {to} ({kind})" for (kind, source), all_to in sorted(moves.items()) for to in sorted(all_to))
-    yield f"Changed {', '.join(plan.changes)}: moved {', '.join(told)}."
+    listed = (f"{source} to {to} ({kind})" for (kind, source), all_to in sorted(moves.items()) for to in sorted(all_to))
+    yield f"Changed {', '.join(plan.changes)}: moved {', '.join(listed)}."
     yield from dict.fromkeys(f"About the rollout. {ROLLOUT_ADVICE[move.rollout]}" for move in plan.made if move.rollout)

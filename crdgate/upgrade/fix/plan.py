@@ -1,4 +1,4 @@
-"""Texts and moves in, new texts and refusals out. Nothing is written here."""
+"""Plans a fix: from field moves to the new bytes of each file, and the moves that are refused. Writes nothing."""
 
 from __future__ import annotations
 
@@ -13,9 +13,9 @@ from crdgate.core.findings import FieldPath
 from crdgate.source.manifests import parse
 from crdgate.source.objects import Manifest
 from crdgate.upgrade.fix.document import CannotFix, moved, with_field
-from crdgate.upgrade.fix.edit import UNSURE, Edit, edited, read_values
+from crdgate.upgrade.fix.edit import MISREAD, Edit, edited, read_values
 from crdgate.upgrade.fix.files import saved_like
-from crdgate.upgrade.fix.sites import Gone, Piece, Read, Site, Sites
+from crdgate.upgrade.fix.sites import ReadFile, RemovedFields, Site, Sites, Span
 
 if TYPE_CHECKING:
     from crdgate.upgrade.field_move import FieldMove
@@ -38,15 +38,17 @@ class FixPlan:
 
 
 def identity(manifest: Manifest) -> tuple[str, str]:
-    """The same for an object however often it is rendered."""
+    """A key that is the same for every rendering of one object."""
     return manifest.place, json.dumps(manifest.value, sort_keys=True)
 
 
-def plan_fix(moves: Iterable[FieldMove], read: Read, objects: Iterable[Manifest] = (), gone: Gone = ()) -> FixPlan:
-    """A move is made in every place that sets the field, or in none. `objects` may share files with the moved."""
+def plan_fix(
+    moves: Iterable[FieldMove], read: ReadFile, objects: Iterable[Manifest] = (), removed: RemovedFields = ()
+) -> FixPlan:
+    """Makes each move in every place that sets the field, or in none. `objects` may share files with the moves."""
     ordered = sorted(moves, key=lambda move: len(move.destination))
-    planner = _Planner(ordered, Sites(read), gone)
-    planner.mind(objects)
+    planner = _Planner(ordered, Sites(read), removed)
+    planner.refuse_shared(objects)
     while True:
         planner.spread_refusals()
         refused = len(planner.reasons)
@@ -62,7 +64,7 @@ def plan_fix(moves: Iterable[FieldMove], read: Read, objects: Iterable[Manifest]
 
 
 class _Planner:
-    def __init__(self, moves: Sequence[FieldMove], sites: Sites, gone: Gone) -> None:
+    def __init__(self, moves: Sequence[FieldMove], sites: Sites, removed: RemovedFields) -> None:
         self.moves, self.sites = moves, sites
         self.reasons: dict[int, str] = {}  # moves are known by their index
         self.edits: dict[Site, Edit] = {}
@@ -75,7 +77,7 @@ class _Planner:
         for index, move in enumerate(moves):
             try:
                 moved(move.manifest.value, move.source, move.destination)
-                wanted = sites.edits(move, siblings[self.owners[index]], gone)
+                wanted = sites.edits(move, siblings[self.owners[index]], removed)
             except CannotFix as error:
                 self.reasons[index] = str(error)
                 for site in self._sites_of(move.manifest, move.source):
@@ -88,7 +90,7 @@ class _Planner:
         for site in clashes:
             self._refuse(site, _SHARED.format(site[0].file))
 
-    def mind(self, objects: Iterable[Manifest]) -> None:
+    def refuse_shared(self, objects: Iterable[Manifest]) -> None:
         sources = defaultdict(set)
         for move in self.moves:
             sources[move.manifest.kind].add(move.source)
@@ -123,20 +125,20 @@ class _Planner:
 
     def _edit_file(self, file: str, sites: list[Site]) -> bytes:
         old = text = self.sites.texts[file]
-        pieces: dict[Piece, str] = {}
+        spans: dict[Span, str] = {}
         for site in sites:
-            piece = site[0]
+            span = site[0]
             try:
-                current = pieces.get(piece, old[piece.start : piece.end])
-                pieces[piece] = edited(current, piece.is_json, self.edits[site])
+                current = spans.get(span, old[span.start : span.end])
+                spans[span] = edited(current, span.is_json, self.edits[site])
             except CannotFix as error:
                 self._refuse(site, str(error))
-        meant = {}
-        for piece, new in sorted(pieces.items(), key=lambda pair: -pair[0].start):
-            text = text[: piece.start] + new + text[piece.end :]
-            meant[piece] = (read_values(old[piece.start : piece.end]) or [None])[0], (read_values(new) or [None])[0]
+        intended = {}
+        for span, new in sorted(spans.items(), key=lambda pair: -pair[0].start):
+            text = text[: span.start] + new + text[span.end :]
+            intended[span] = (read_values(old[span.start : span.end]) or [None])[0], (read_values(new) or [None])[0]
         data = saved_like(self.sites.originals[file], text)
-        _check_file(self.sites.originals[file], data, meant)
+        _check_file(self.sites.originals[file], data, intended)
         return data
 
     def _sites_of(self, manifest: Manifest, path: FieldPath) -> list[Site]:
@@ -151,27 +153,27 @@ class _Planner:
             self.reasons.setdefault(index, reason)
 
 
-def _check_file(old: bytes, new: bytes, meant: dict[Piece, tuple[Any, Any]]) -> None:
-    """Each piece was checked alone. This reads them in their file, as it will be saved."""
+def _check_file(old: bytes, new: bytes, intended: dict[Span, tuple[Any, Any]]) -> None:
+    """Each span was verified alone. This verifies them in the whole file, as it will be saved."""
     before, after = parse("", old), parse("", new)
     if len(after.documents) != len(before.documents) or len(after.findings) > len(before.findings):
-        raise CannotFix(UNSURE)
+        raise CannotFix(MISREAD)
     values = {document.written[1][0]: document.value for document in before.documents}
     patches = []
-    for piece, (was, now) in meant.items():
-        if piece.document is None:
+    for span, (was, now) in intended.items():
+        if span.document is None:
             patches.append((was, now))
-        elif piece.item is None:
-            values[piece.document] = now
+        elif span.item is None:
+            values[span.document] = now
         else:
-            item = now if piece.is_json else now[0]
-            values[piece.document] = with_field(values[piece.document], ("items", piece.item), item)
+            item = now if span.is_json else now[0]
+            values[span.document] = with_field(values[span.document], ("items", span.item), item)
     if not _agree(list(values.values()), [document.value for document in after.documents], patches):
-        raise CannotFix(UNSURE)
+        raise CannotFix(MISREAD)
 
 
 def _agree(old: Any, new: Any, patches: list[tuple[Any, Any]]) -> bool:
-    """Whether they are equal but for inline patches that were changed as meant."""
+    """Whether the values are equal, except for inline patches that were changed as intended."""
     if old == new or type(old) is not type(new):
         return bool(old == new)
     if type(old) is dict:

@@ -18,17 +18,17 @@ from crdgate.upgrade.fix.edit import Edit, read_values
 if TYPE_CHECKING:
     from crdgate.upgrade.field_move import FieldMove
 
-# Takes a file's name in a finding. Gives its real name and its bytes, or None if it may not be edited.
-Read = Callable[[str], tuple[str, bytes] | None]
+# Takes a file's name in a finding. Returns its real name and its bytes, or None if it may not be edited.
+ReadFile = Callable[[str], tuple[str, bytes] | None]
 # The fields that the new CRDs no longer have, by kind.
-Gone = Collection[tuple[str, str]]
+RemovedFields = Collection[tuple[str, str]]
 # An alias, or a dash with its item on a later line: such a List is not edited item by item.
-_TANGLED = re.compile(r"[\s\[{,]\*\w|^ *- *(?:#.*)?$", re.MULTILINE)
+_NOT_SPLITTABLE = re.compile(r"[\s\[{,]\*\w|^ *- *(?:#.*)?$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
-class Piece:
-    """The stretch of a file's text that holds one document, one item of a List, or one inline patch."""
+class Span:
+    """The range of a file's text that holds one document, one item of a List, or one inline patch."""
 
     file: str
     start: int
@@ -38,13 +38,13 @@ class Piece:
     item: int | None = None  # its index in a List. In YAML it has its dash, and so reads as a list of one.
 
 
-Site = tuple[Piece, FieldPath]
+Site = tuple[Span, FieldPath]
 
 
 class Sites:
-    def __init__(self, read: Read) -> None:
+    def __init__(self, read: ReadFile) -> None:
         self._read = read
-        self._tangled: dict[str, bool] = {}
+        self._unsplittable: dict[str, bool] = {}
         self.originals: dict[str, bytes] = {}
         self.texts: dict[str, str] = {}
 
@@ -61,22 +61,26 @@ class Sites:
         if root.find(("sops", "mac"))[1]:
             raise CannotFix("the file is encrypted with SOPS, and its MAC covers the paths: use `sops edit`")
         if source.text != text:
-            return Piece(file, *_inline_span(text, source, part), syntax == "json"), path
-        whole = Piece(file, start, end, syntax == "json", start)
+            return Span(file, *_inline_span(text, source, part), syntax == "json"), path
+        whole = Span(file, start, end, syntax == "json", start)
         items = root.find(("items",))[1]
-        if not items or prefix[:1] != ("items",) or (not whole.is_json and (items.style or self._is_tangled(file))):
+        if (
+            not items
+            or prefix[:1] != ("items",)
+            or (not whole.is_json and (items.style or self._is_unsplittable(file)))
+        ):
             return whole, path
         # A List from a cluster can be huge, and each edit reads its piece several times.
         index = int(path[1])
         start, end = _item_span(text, items, index, whole.is_json)
         return replace(whole, start=start, end=end, item=index), path[2:] if whole.is_json else (0, *path[2:])
 
-    def _is_tangled(self, file: str) -> bool:
-        if file not in self._tangled:
-            self._tangled[file] = bool(_TANGLED.search(self.texts[file]))
-        return self._tangled[file]
+    def _is_unsplittable(self, file: str) -> bool:
+        if file not in self._unsplittable:
+            self._unsplittable[file] = bool(_NOT_SPLITTABLE.search(self.texts[file]))
+        return self._unsplittable[file]
 
-    def edits(self, move: FieldMove, siblings: Sequence[FieldMove], gone: Gone) -> dict[Site, Edit]:
+    def edits(self, move: FieldMove, siblings: Sequence[FieldMove], removed: RemovedFields) -> dict[Site, Edit]:
         """`siblings` are all the moves in the same object."""
         source, destination = move.source, move.destination
         shared = min(shared_steps(source, destination), len(source) - 1)
@@ -94,7 +98,9 @@ class Sites:
             elif type(document.value) is list and len(path) - own < 2:
                 raise CannotFix("it moves out of the value of a JSON patch")
             else:
-                edits[site] = Edit(at, move=(at, (*at[:-own], *destination[shared:])), drop=dropped(move, gone))
+                edits[site] = Edit(
+                    at, move=(at, (*at[:-own], *destination[shared:])), drop=parents_to_drop(move, removed)
+                )
         return edits
 
 
@@ -124,10 +130,10 @@ def _item_span(text: str, items: Node, index: int, is_json: bool) -> tuple[int, 
     return start, item.end if text[line : item.end].strip() else line
 
 
-def dropped(move: FieldMove, gone: Gone) -> int:
-    """How many of the source's parents must go when empty. Others stay as `{}`, which still takes defaults."""
+def parents_to_drop(move: FieldMove, removed: RemovedFields) -> int:
+    """How many of the source's parents are removed if left empty. Others stay as `{}`, which takes defaults."""
     for length in range(shared_steps(move.source, move.destination) + 1, len(move.source)):
-        if (move.manifest.kind, format_path(move.source[:length])) in gone:
+        if (move.manifest.kind, format_path(move.source[:length])) in removed:
             return len(move.source) - length
     return 0
 
