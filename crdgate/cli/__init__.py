@@ -50,7 +50,7 @@ def cli() -> None:
 
 def main() -> None:
     """Exits with 0 when passed, 1 on new errors, and 2 when it could not tell."""
-    atexit.register(gc.freeze)  # or the interpreter searches the whole heap for garbage, only to end
+    atexit.register(gc.freeze)  # skips the full garbage collection at exit
     try:
         sys.exit(cli(standalone_mode=False))
     except click.ClickException as error:

@@ -6,14 +6,14 @@ from typing import Unpack
 
 import click
 
-from crdgate.cli.options import SourceOptions, collect_rarely, open_sources, source_options
+from crdgate.cli.options import SourceOptions, collect_rarely, open_inputs, open_sources, source_options
 from crdgate.cli.output import format_option, print_report
 
 
 @click.command("check")
 @click.argument("paths", nargs=-1, metavar="[PATH]...")
 @click.option("--crds", multiple=True, metavar="PATH", help="A file or folder of the cluster's CRDs. May be repeated.")
-@click.option("--old", metavar="PATH", help="The objects now stored in the cluster: these are judged as updates.")
+@click.option("--old", metavar="PATH", help="The objects now stored in the cluster: these are validated as updates.")
 @click.option("--base", metavar="REF", help="A git commit to compare with. Findings that it had too fail nothing.")
 @click.option("--policies", multiple=True, metavar="PATH", help="Policies that the repository cannot switch off.")
 @source_options
@@ -32,7 +32,6 @@ def command(
     PATH is a file, a folder, or - for standard input; the default is the working directory.
     """
     collect_rarely()
-    from crdgate.cli.options import open_inputs
     from crdgate.engine.history import revision_at
     from crdgate.engine.pipeline import run
     from crdgate.engine.scenario import Scenario

@@ -1,4 +1,4 @@
-"""Tests what the service depends on, and says how to mend what fails."""
+"""Tests what the service depends on, and says how to fix what fails."""
 
 import re
 import shutil
@@ -22,7 +22,7 @@ from crdgate.backend.settings_reader import load_settings
 from crdgate.backend.webhooks import onboarding
 from crdgate.core.errors import CouldNotRun
 
-OLDEST_GIT = (2, 38)  # the first with `merge-tree --write-tree`
+_OLDEST_GIT = (2, 38)  # the first with `merge-tree --write-tree`
 _STALLED_SECONDS = 300
 
 
@@ -46,9 +46,9 @@ def diagnose(config: Path | None) -> Iterator[Diagnosis]:
         yield _broker(settings)
     if settings.login.issuer:
         remedy = "Check login.issuer, and login.ca_file if its certificate is a private one."
-        yield _tried("login", partial(_discover, settings), remedy)
+        yield _attempt("login", partial(_discover, settings), remedy)
     if settings.policies:
-        yield _tried("policies", partial(_read_policies, settings), "Correct the file, or the `policies` setting.")
+        yield _attempt("policies", partial(_read_policies, settings), "Correct the file, or the `policies` setting.")
     try:
         backend = Backend(settings)
     except CouldNotRun as error:
@@ -59,22 +59,22 @@ def diagnose(config: Path | None) -> Iterator[Diagnosis]:
     for name, forge in backend.forges.items():
         if forge.posts_statuses:
             remedy = f"Check forges.{name}.url and its token, and ca_file if its certificate is a private one."
-            yield _tried(f"forge {name}", partial(_sign_in, forge), remedy)
+            yield _attempt(f"forge {name}", partial(_sign_in, forge), remedy)
         if repository := _some_repository(backend, forge):
             remedy = "The token or SSH key must be allowed to read the repository."
-            yield _tried(f"forge {name}, git", partial(_list_refs, backend, forge, repository), remedy)
+            yield _attempt(f"forge {name}, git", partial(_list_refs, backend, forge, repository), remedy)
 
 
-def _tried(subject: str, attempt: Callable[[], str], remedy: str) -> Diagnosis:
+def _attempt(subject: str, test: Callable[[], str], remedy: str) -> Diagnosis:
     try:
-        return Diagnosis(subject, "ok", attempt())
+        return Diagnosis(subject, "ok", test())
     except CouldNotRun as error:
         return Diagnosis(subject, "failed", str(error), remedy)
 
 
 def _programs() -> Iterator[Diagnosis]:
     git = _version("git", "--version")
-    if git and tuple(map(int, git.split(".")[:2])) >= OLDEST_GIT:
+    if git and tuple(map(int, git.split(".")[:2])) >= _OLDEST_GIT:
         yield Diagnosis("git", "ok", git)
     else:
         yield Diagnosis("git", "failed", git or "not found", "Install git 2.38 or newer.")

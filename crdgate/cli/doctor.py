@@ -12,15 +12,14 @@ _COLOURS = {"ok": "green", "warning": "yellow", "failed": "red"}
 @click.command("doctor")
 @config_option
 def command(config: Path | None) -> int:
-    """Test the service's settings, database, broker, renderers and forges, and say how to mend what fails."""
+    """Test the service's settings, database, broker, renderers and forges, and say how to fix what fails."""
     from crdgate.cli.diagnosis import diagnose
     from crdgate.report.escaping import inert
 
     failed = False
     for diagnosis in diagnose(config):
-        click.echo(
-            f"{click.style(f'{diagnosis.state:<8}', fg=_COLOURS[diagnosis.state])}{diagnosis.subject}: {inert(diagnosis.detail)}"
-        )
+        state = click.style(f"{diagnosis.state:<8}", fg=_COLOURS[diagnosis.state])
+        click.echo(f"{state}{diagnosis.subject}: {inert(diagnosis.detail)}")
         if diagnosis.remedy:
             click.echo(f"{'':<8}{diagnosis.remedy}")
         failed |= diagnosis.state == "failed"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import getpass
-import json
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,22 +10,22 @@ from urllib.parse import quote
 
 import click
 
-from crdgate.cli.options import read_token
+from crdgate.cli.options import kubeconfig_option, read_token, token_option
+from crdgate.cli.output import print_report
 from crdgate.cli.serve import config_option
-from crdgate.core.errors import CouldNotRun
+from crdgate.core.errors import CouldNotRun, NoAnswer
 from crdgate.core.findings import Result
+from crdgate.report.escaping import inert
 
 if TYPE_CHECKING:
     from crdgate.engine.sync_request import SyncRequest
-
-FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 @click.group("gate", invoke_without_command=True)
 @click.option("--url", metavar="URL", help="The crdgate service.")
 @click.option("--application", metavar="NAME", help="The Application that is being synced.")
 @click.option("--namespace", default="argocd", show_default=True, help="The namespace of the Application itself.")
-@click.option("--kubeconfig", type=FILE, help="[default: KUBECONFIG, then ~/.kube/config, then the pod's account]")
+@kubeconfig_option
 @click.option("--spec", metavar="JSON", help="The Application's spec, where the cluster does not hold it.")
 @click.option("--revision", "revisions", multiple=True, metavar="ID", help="With --spec: one for each source.")
 @click.option(
@@ -36,7 +35,7 @@ FILE = click.Path(dir_okay=False, path_type=Path)
     metavar="ID",
     help="With --spec: one for each source.  [default: the last sync that the gate let through]",
 )
-@click.option("--token-file", type=FILE, help="Holds the service's token.  [default: CRDGATE_TOKEN]")
+@token_option
 @click.option("--timeout", type=click.IntRange(1), default=600, show_default=True, help="Seconds to wait.")
 @click.option("--fail-open", is_flag=True, help="Go ahead when the service is down, or its decision is unknown.")
 @click.pass_context
@@ -59,9 +58,7 @@ def command(
     """
     if context.invoked_subcommand:
         return
-    from crdgate.cli.gate_client import ask_service
-    from crdgate.core.errors import NoAnswer
-    from crdgate.report.escaping import inert
+    from crdgate.cli.gate_client import from_spec, request_decision
 
     if not (url and application):
         raise click.UsageError("Give --url and --application.")
@@ -69,11 +66,11 @@ def command(
         raise click.UsageError("--spec and --revision go together, and --deployed-revision needs both.")
     token = read_token(token_file, "the gate", "gate")
     if spec:
-        question = _from_spec(application, namespace, spec, revisions, deployed)
+        request = from_spec(application, namespace, spec, revisions, deployed)
     else:
-        question = _from_cluster(application, namespace, kubeconfig)
+        request = _from_cluster(application, namespace, kubeconfig)
     try:
-        status = _report(ask_service(url, token, question, timeout))
+        status = _report(request_decision(url, token, request, timeout))
     except NoAnswer as error:
         if not fail_open:
             raise CouldNotRun(f"{inert(str(error))}\nThe sync is blocked, since it was not checked.") from None
@@ -98,20 +95,8 @@ def override(application: str, revision: str, reason: str, by: str, run: int | N
     from crdgate.backend.context import Backend
     from crdgate.backend.settings_reader import load_settings
 
-    made = presync.override(Backend(load_settings(config)), application, revision, by, reason, run)
-    click.echo(f"{made.application} may sync to {_short(made.revisions)}. Start the sync again.")
-
-
-def _from_spec(
-    name: str, namespace: str, spec: str, revisions: tuple[str, ...], deployed: tuple[str, ...]
-) -> SyncRequest:
-    from crdgate.cli.gate_client import from_spec
-
-    try:
-        value = json.loads(spec)
-    except ValueError as error:
-        raise CouldNotRun(f"--spec is not JSON: {error}") from None
-    return from_spec(name, namespace, value, revisions, deployed)
+    overridden = presync.override(Backend(load_settings(config)), application, revision, by, reason, run)
+    click.echo(f"{overridden.application} may sync to {_short(overridden.revisions)}. Start the sync again.")
 
 
 def _from_cluster(name: str, namespace: str, kubeconfig: Path | None) -> SyncRequest:
@@ -125,9 +110,6 @@ def _from_cluster(name: str, namespace: str, kubeconfig: Path | None) -> SyncReq
 
 
 def _report(answer: dict[str, Any]) -> int:
-    from crdgate.cli.output import print_report
-    from crdgate.core.errors import NoAnswer
-    from crdgate.report.escaping import inert
 
     def say(text: str) -> None:
         click.echo(inert(text))
@@ -143,8 +125,8 @@ def _report(answer: dict[str, Any]) -> int:
         say("The sync is blocked. To let it through all the same, run this where the service's settings are:")
         say(f"  crdgate gate override {application} {answer['revisions'][0]} --reason '...'")
         return 1
-    if made := answer["override"]:
-        say(f"{made['by']} overrode the gate at {made['at']}: {made['reason']}")
+    if overridden := answer["override"]:
+        say(f"{overridden['by']} overrode the gate at {overridden['at']}: {overridden['reason']}")
     elif answer["state"] == "failure":
         say("The repository is in report mode.")
     say("The sync goes ahead.")

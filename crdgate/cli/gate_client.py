@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,13 +13,16 @@ from crdgate.core.errors import CouldNotRun, NoAnswer
 from crdgate.engine.sync_request import SyncRequest
 from crdgate.schemas.sources.snapshot.kubeconfig import bearer
 
-PATIENCE_SECONDS = 30
-PAUSE_SECONDS = 0.5
+_SYNC_RESULT_SECONDS = 30
+_POLL_SECONDS = 0.5
+_RETRY_SECONDS = (1, 2, 4)  # enough to outlast a restart of the service
+_REQUEST_SECONDS = 30
+_DECISIONS = ("pending", "allow", "block", "unknown")
 
 
 def from_cluster(read: Callable[[], dict[str, Any]]) -> SyncRequest:
-    """Argo CD creates the hook before it writes down what it is syncing, so that may take a moment."""
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    """Polls the Application with `read`, since Argo CD creates the hook before it records what it is syncing."""
+    deadline = time.monotonic() + _SYNC_RESULT_SECONDS
     while True:
         application = read()
         metadata, status = application["metadata"], application.get("status") or {}
@@ -30,26 +34,32 @@ def from_cluster(read: Callable[[], dict[str, Any]]) -> SyncRequest:
             raise CouldNotRun(
                 f"the Application {metadata['name']} is not being synced: it has no status.operationState.syncResult."
             )
-        time.sleep(PAUSE_SECONDS)
+        time.sleep(_POLL_SECONDS)
     spec = application.get("spec") or {}
     deployed = _resolved((status.get("history") or [{}])[-1])
     for state in (syncing, deployed):
         if state["revisions"] and not state["sources"]:
             state["sources"] = _sources(spec)
     return SyncRequest.from_json(
-        _about(metadata["name"], metadata["namespace"], spec) | syncing | {"deployed": deployed}
+        _common_fields(metadata["name"], metadata["namespace"], spec) | syncing | {"deployed": deployed}
     )
 
 
-def from_spec(name: str, namespace: str, spec: Any, revisions: Sequence[str], deployed: Sequence[str]) -> SyncRequest:
+def from_spec(
+    name: str, namespace: str, spec_json: str, revisions: Sequence[str], deployed: Sequence[str]
+) -> SyncRequest:
+    try:
+        spec = json.loads(spec_json)
+    except ValueError as error:
+        raise CouldNotRun(f"--spec is not JSON: {error}") from None
     if type(spec) is not dict or not (sources := _sources(spec)):
         raise CouldNotRun("--spec must be an Application's spec, with `source` or `sources`.")
     earlier = {"sources": sources, "revisions": list(deployed)} if deployed else None
-    asked = {"sources": sources, "revisions": list(revisions), "deployed": earlier}
-    return SyncRequest.from_json(_about(name, namespace, spec) | asked)
+    syncing = {"sources": sources, "revisions": list(revisions), "deployed": earlier}
+    return SyncRequest.from_json(_common_fields(name, namespace, spec) | syncing)
 
 
-def _about(name: str, namespace: str, spec: dict[str, Any]) -> dict[str, Any]:
+def _common_fields(name: str, namespace: str, spec: dict[str, Any]) -> dict[str, Any]:
     policy = spec.get("syncPolicy")
     return {
         "application": name,
@@ -60,40 +70,34 @@ def _about(name: str, namespace: str, spec: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _sources(holder: dict[str, Any]) -> Any:
+def _sources(state: dict[str, Any]) -> Any:
     """Argo CD writes an empty `source` beside `sources`."""
-    source = holder.get("source")
-    return holder.get("sources") or ([source] if type(source) is dict and source.get("repoURL") else [])
+    source = state.get("source")
+    return state.get("sources") or ([source] if type(source) is dict and source.get("repoURL") else [])
 
 
-def _resolved(holder: dict[str, Any]) -> dict[str, Any]:
-    revisions = holder.get("revisions") or ([holder["revision"]] if holder.get("revision") else [])
-    return {"sources": _sources(holder), "revisions": revisions}
+def _resolved(state: dict[str, Any]) -> dict[str, Any]:
+    revisions = state.get("revisions") or ([state["revision"]] if state.get("revision") else [])
+    return {"sources": _sources(state), "revisions": revisions}
 
 
-POLL_SECONDS = 0.5
-PAUSES = (1, 2, 4)  # enough to outlast a restart of the service
-REQUEST_SECONDS = 30
-_DECISIONS = ("pending", "allow", "block", "unknown")
-
-
-def ask_service(url: str, token: str, question: SyncRequest, seconds: float) -> dict[str, Any]:
-    """No redirect is followed, so the token stays at `url`."""
+def request_decision(url: str, token: str, request: SyncRequest, seconds: float) -> dict[str, Any]:
+    """Sends the request, and polls for the decision. No redirect is followed, so the token stays at `url`."""
     if not url.startswith(("http://", "https://")):
         raise CouldNotRun("the service's address must start with http:// or https://.")
     deadline, route = time.monotonic() + seconds, f"{url.rstrip('/')}/api/v1/gate"
-    with httpx.Client(headers={"Authorization": bearer(token)}, timeout=min(seconds, REQUEST_SECONDS)) as http:
-        answer = _call(http, "POST", route, question.to_json(), deadline)
+    with httpx.Client(headers={"Authorization": bearer(token)}, timeout=min(seconds, _REQUEST_SECONDS)) as http:
+        answer = _call(http, "POST", route, request.to_json(), deadline)
         while answer["decision"] == "pending":
             if time.monotonic() > deadline:
                 raise NoAnswer(f"there is no verdict after {seconds:g} seconds. See {answer['url']}")
-            time.sleep(POLL_SECONDS)
+            time.sleep(_POLL_SECONDS)
             answer = _call(http, "GET", f"{route}/{answer['id']}", None, deadline)
     return answer
 
 
 def _call(http: httpx.Client, method: str, url: str, body: Any, deadline: float) -> dict[str, Any]:
-    pauses = list(PAUSES)
+    pauses = list(_RETRY_SECONDS)
     while True:
         try:
             reply = http.request(method, url, json=body)
@@ -117,4 +121,4 @@ def _read(reply: httpx.Response) -> dict[str, Any]:
         cause = str(answer["error"])[:500]
     except (ValueError, TypeError, KeyError):
         cause = "That is not an answer from crdgate. Is --url the service's address?"
-    raise CouldNotRun(f"the service refused the question ({reply.status_code}): {cause if cause.isprintable() else ''}")
+    raise CouldNotRun(f"the service refused the request ({reply.status_code}): {cause if cause.isprintable() else ''}")

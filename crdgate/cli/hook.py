@@ -40,9 +40,7 @@ def command(url: str, repository: str | None, secret_file: Path | None, timeout:
 
     secret = _read_secret(secret_file)
     updates = hook_client.read_updates(sys.stdin.buffer.read())
-    sys.exit(
-        hook_client.check_push(url, secret, repository or hook_client.repository_name(), updates, timeout, click.echo)
-    )
+    sys.exit(hook_client.check_push(url, secret, repository or hook_client.repository_name(), updates, timeout))
 
 
 def _read_secret(file: Path | None) -> str:

@@ -1,20 +1,22 @@
-"""The sending end of the `git` forge: tells the service of a push, and waits for its verdicts."""
+"""The client of the `git` forge: sends a push to the service, and waits for its verdicts."""
 
 import os
 import re
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+import click
 import httpx
 
 from crdgate.backend.forges.events import BRANCHES
 from crdgate.backend.forges.git import RefUpdate, write_delivery
 from crdgate.core.errors import CouldNotRun
 from crdgate.core.findings import Result
+from crdgate.report.escaping import inert
 from crdgate.source.trees.git_command import Git
 
 PASSED, FAILED, UNKNOWN = 0, 1, 2
@@ -48,20 +50,18 @@ def repository_name() -> str:
     return (folder.parent if folder.name == ".git" else folder).name.removesuffix(".git")
 
 
-def check_push(
-    url: str, secret: str, repository: str, updates: Sequence[RefUpdate], timeout: float, say: Callable[[str], None]
-) -> int:
-    """Says each verdict, and returns the exit status of the worst."""
+def check_push(url: str, secret: str, repository: str, updates: Sequence[RefUpdate], timeout: float) -> int:
+    """Prints each verdict, and returns the worst exit status."""
     deadline = time.monotonic() + timeout
     headers, body = write_delivery(secret, repository, updates, _default_branch())
     with httpx.Client(timeout=REQUEST_SECONDS, headers={"Accept": "application/json"}) as client:
         runs, ignored = _deliver(client, url, headers, body)
         if not runs:
-            say(_printable(f"crdgate: nothing was checked: {ignored or 'the push brought no commit to a branch'}"))
+            click.echo(inert(f"crdgate: nothing was checked: {ignored or 'the push brought no commit to a branch'}"))
         worst = PASSED
         for run in runs:
             text, status = _describe(run, _await_verdict(client, _polling_url(url, run), deadline))
-            say(text)
+            click.echo(text)
             worst = max(worst, status)
     return worst
 
@@ -84,19 +84,18 @@ def _deliver(
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         raise CouldNotRun(f"{not_checked} cannot be reached ({str(error) or type(error).__name__})") from error
     if not response.is_success:
-        reason = REFUSALS.get(response.status_code) or _printable(" ".join(response.text.split())[:200])
+        reason = REFUSALS.get(response.status_code) or inert(" ".join(response.text.split())[:200])
         raise CouldNotRun(f"{not_checked} answered {response.status_code}: {reason}")
     try:
         answer = response.json()
-        return [QueuedRun(run["ref"], run["sha"], run["url"], run.get("key", "")) for run in answer["runs"]], answer[
-            "ignored"
-        ]
+        runs = [QueuedRun(run["ref"], run["sha"], run["url"], run.get("key", "")) for run in answer["runs"]]
+        return runs, answer["ignored"]
     except (ValueError, LookupError, TypeError) as error:
         raise CouldNotRun(f"{not_checked} did not answer as crdgate does") from error
 
 
 def _polling_url(webhook: str, run: QueuedRun) -> str:
-    """The page, by way of the address that took the webhook: the git server may not reach the public one."""
+    """The run's page under the webhook's address, since the git server may not reach the public one."""
     page = urlsplit(run.url)
     route = re.search(r"/runs/[^/]+$", page.path)
     if route and run.key:
@@ -135,16 +134,11 @@ def _describe(run: QueuedRun, answer: dict[str, Any]) -> tuple[str, int]:
     branch = run.ref.removeprefix(BRANCHES)
     # A description is written to stand alone in a status, so it may open with the verdict too.
     description = str(answer.get("description")).removeprefix(f"{verdict.capitalize()}: ")
-    lines = [_printable(f"crdgate: {branch} ({run.sha[:7]}) {verdict}: {description}")]
+    lines = [inert(f"crdgate: {branch} ({run.sha[:7]}) {verdict}: {description}")]
     if answer.get("result"):
         from crdgate.report.text import render
 
         result = Result.from_json(answer["result"])
         if result.findings or result.skipped or result.notes:
             lines += ["", render(result, color=False).rstrip("\n"), ""]
-    return "\n".join([*lines, _printable(f"Details: {run.url}")]), status
-
-
-def _printable(text: str) -> str:
-    """Names come from whoever pushed, and must not steer a terminal."""
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+    return "\n".join([*lines, inert(f"Details: {run.url}")]), status

@@ -40,19 +40,19 @@ def command(
         raise click.UsageError("init uses the network only with --fetch. Add it, or give --catalog a folder.")
     with contextlib.ExitStack() as stack:
         _, env = open_sources([str(root)], (), options, stack)
-        plan = propose(Input(FolderTree(root)), env)
+        proposal = propose(Input(FolderTree(root)), env)
 
     if print_only:
-        click.echo(settings_text(plan), nl=False)
+        click.echo(settings_text(proposal), nl=False)
     else:
-        _write(file, settings_text(plan))
+        _write(file, settings_text(proposal))
         click.echo(f"Wrote {file}.")
-    click.echo(advice(plan, fetch, catalog is not None), err=print_only)
+    click.echo(advice(proposal, fetch, catalog is not None), err=print_only)
     return 0
 
 
 def _write(file: Path, text: str) -> None:
-    """By renaming, so that a failure keeps the old file, and a symlink is replaced rather than followed."""
+    """Writes by renaming, so that a failure keeps the old file, and a symlink is replaced rather than followed."""
     partial = file.with_name(f"{file.name}.{os.getpid()}")
     try:
         with partial.open("x", encoding="utf-8") as stream:

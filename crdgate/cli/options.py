@@ -1,4 +1,4 @@
-"""The options that `check` and `upgrade` share, and the files and environment that they stand for."""
+"""The options that commands share, and the inputs and environment that they stand for."""
 
 from __future__ import annotations
 
@@ -20,6 +20,14 @@ from crdgate.source.inputs import STANDARD_INPUT, Input, from_bytes, from_paths
 if TYPE_CHECKING:
     from crdgate.engine.scenario import Environment, Revision
 
+Command = TypeVar("Command", bound=Callable[..., Any])
+_QUIET_SECONDS = 1
+FILE = click.Path(dir_okay=False, path_type=Path)
+kubeconfig_option = click.option(
+    "--kubeconfig", type=FILE, help="[default: KUBECONFIG, then ~/.kube/config, then the pod's account]"
+)
+token_option = click.option("--token-file", type=FILE, help="Holds the service's token.  [default: CRDGATE_TOKEN]")
+
 
 def open_inputs(paths: Sequence[str]) -> list[Input]:
     limits = limits_from_environment()
@@ -37,10 +45,6 @@ def read_token(file: Path | None, needed_by: str, scope: str) -> str:
     if not token.strip():
         raise CouldNotRun(f"{needed_by} needs a token with the scope {scope}, in CRDGATE_TOKEN or --token-file.")
     return token.strip()
-
-
-Command = TypeVar("Command", bound=Callable[..., Any])
-_QUIET_SECONDS = 1
 
 
 class SourceOptions(TypedDict):
@@ -69,7 +73,7 @@ def source_options(command: Command) -> Command:
 
 
 def collect_rarely() -> None:
-    """Modules and manifests are many small objects, and hardly any of them become garbage."""
+    """Runs the garbage collector rarely: modules and manifests are many small objects, and few become garbage."""
     gc.set_threshold(1_000_000)
 
 
@@ -78,20 +82,19 @@ def open_sources(
 ) -> tuple[Revision, Environment]:
     collect_rarely()
     from crdgate.core.kube_version import KubeVersion
-    from crdgate.core.limits import limits_from_environment
     from crdgate.core.parallel import usable_cores
     from crdgate.engine.history import remotes_of
     from crdgate.engine.scenario import Environment, Revision
     from crdgate.source.downloads import Downloads
 
-    version, catalog = options["kubernetes_version"], options["catalog"]
+    version = options["kubernetes_version"]
     kube_version = KubeVersion.parse(version) if version is not None else None
     inputs = open_inputs(paths or (".",))
     return Revision(inputs, open_inputs(crds)), Environment(
         kube_version=kube_version,
         limits=limits_from_environment(),
         downloads=stack.enter_context(Downloads(fetch=options["fetch"], offline=options["offline"])),
-        catalog=catalog,
+        catalog=options["catalog"],
         remotes=remotes_of(inputs[0]),
         snapshots=dict(map(_snapshot_file, options["snapshot"])),
         processes=options["jobs"] or usable_cores(),
@@ -111,7 +114,7 @@ def _snapshot_file(text: str) -> tuple[str, bytes]:
 
 
 def _progress(stack: ExitStack) -> Callable[[str], None]:
-    """One line at a terminal, once the work has taken long enough to be felt. It is gone when the stack closes."""
+    """Shows a progress line at a terminal, after the first second. The line is erased when the stack closes."""
     if not sys.stderr.isatty():
         return lambda _: None
     started = time.monotonic()

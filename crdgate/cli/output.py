@@ -12,7 +12,7 @@ format_option = click.option("--format", type=click.Choice(FORMATS), default="te
 
 
 def print_report(result: Result, format: str) -> int:
-    """Gives the exit status."""
+    """Prints the report, and returns the exit status."""
     color = not os.environ.get("NO_COLOR") and (sys.stdout.isatty() or bool(os.environ.get("FORCE_COLOR")))
     try:
         sys.stdout.buffer.write(render(format, result, color).encode(errors="backslashreplace"))

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Unpack
 
 import click
 
-from crdgate.cli.options import SourceOptions, open_sources, source_options
+from crdgate.cli.options import SourceOptions, open_inputs, open_sources, source_options
 from crdgate.cli.output import format_option, print_report
 from crdgate.core.errors import CouldNotRun
+from crdgate.core.limits import limits_from_environment
 
 if TYPE_CHECKING:
     from crdgate.schemas.catalog import Catalog
@@ -34,7 +35,6 @@ def test(paths: tuple[str, ...], builtin: bool, crds: tuple[str, ...]) -> int:
 
     PATH is a pack's file or a folder of them; the default is the `policies` of .crdgate.yaml.
     """
-    from crdgate.cli.options import open_inputs
     from crdgate.policy.examples import run_examples
     from crdgate.policy.loading import builtin_packs, load_packs
     from crdgate.report.escaping import inert
@@ -62,7 +62,6 @@ def impact(
     pack: str, paths: tuple[str, ...], crds: tuple[str, ...], format: str, **options: Unpack[SourceOptions]
 ) -> int:
     """Show what the rules in PACK, a file or a folder, would fail today if all were in force."""
-    from crdgate.cli.options import open_inputs
     from crdgate.engine.pipeline import run
     from crdgate.engine.scenario import Scenario
     from crdgate.policy.loading import PolicyFiles, read_policies
@@ -71,22 +70,21 @@ def impact(
     with contextlib.ExitStack() as stack:
         revision, env = open_sources(paths, crds, options, stack)
         env = dataclasses.replace(env, policies=open_inputs([pack]), today=date.max)
-        trial = PolicySet(PolicyFiles(), read_policies(env.policies, env.limits), {}, env.today)
-        if not trial.organisation.contents:
+        policies = PolicySet(PolicyFiles(), read_policies(env.policies, env.limits), {}, env.today)
+        if not policies.organisation.contents:
             raise CouldNotRun(f"{pack} holds no policy.")
         result = run(Scenario(revision), env).result
-    # What could not be read, rendered or evaluated may hide more.
-    limits = ("yaml.", "render.", "coverage.unresolved", "coverage.nothing-checked", "policy.dead-rule")
+    # Also show what could not be read, rendered or evaluated, since it may hide more failures.
+    gaps = ("yaml.", "render.", "coverage.unresolved", "coverage.nothing-checked", "policy.dead-rule")
     kept = (
         finding
         for finding in result.findings
-        if trial.is_organisation_rule(finding.rule) or finding.rule.startswith(limits)
+        if policies.is_organisation_rule(finding.rule) or finding.rule.startswith(gaps)
     )
     return print_report(dataclasses.replace(result, findings=tuple(kept)), format)
 
 
 def _repository_packs() -> Input:
-    from crdgate.cli.options import open_inputs
     from crdgate.config.load import SETTINGS_FILE, load_settings
 
     here = open_inputs(["."])[0]
@@ -97,8 +95,6 @@ def _repository_packs() -> Input:
 
 
 def _catalog(paths: tuple[str, ...]) -> Catalog:
-    from crdgate.cli.options import open_inputs
-    from crdgate.core.limits import limits_from_environment
     from crdgate.schemas.catalog import Catalog, Definition, is_crd
     from crdgate.source.inputs import Reader
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from crdgate.cli.serve import config_option
-from crdgate.core.errors import CouldNotRun
+from crdgate.core.errors import CouldNotRun, ForgeError
 
 
 @click.group("repo")
@@ -32,7 +32,6 @@ def add(repository: str, accept: bool | None, no_webhook: bool, timeout: int, co
     from crdgate.backend.settings_reader import load_settings
     from crdgate.backend.webhooks import onboarding
     from crdgate.cli.output import print_report
-    from crdgate.core.errors import ForgeError
 
     backend = Backend(load_settings(config))
     forge, name = onboarding.forge_for(backend, repository)
@@ -63,8 +62,8 @@ def add(repository: str, accept: bool | None, no_webhook: bool, timeout: int, co
     click.echo(page)
     if result.passed:
         return 0
-    question = "Accept this commit as the baseline, so that only new findings fail?"
-    if not (click.confirm(question) if accept is None and sys.stdin.isatty() else accept):
+    prompt = "Accept this commit as the baseline, so that only new findings fail?"
+    if not (click.confirm(prompt) if accept is None and sys.stdin.isatty() else accept):
         options = ["--config", str(config)] if config else []
         command = shlex.join(["crdgate", "accept", repository, *options])
         click.echo(f"It stays red. To accept it later: {command} --reason ...")

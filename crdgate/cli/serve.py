@@ -55,5 +55,5 @@ def command(config: Path | None, host: str | None, port: int | None) -> None:
             log.info("sign in at %s (once, within %d minutes; `crdgate token link` makes another)", link, LINK_MINUTES)
         if not settings.broker_url:
             backend.queue.open_pipe()
-        parts = {"web server": lambda: Server(backend, listener).run()}
-        supervise(parts if settings.broker_url else {**parts, "worker": work})
+        processes = {"web server": lambda: Server(backend, listener).run()}
+        supervise(processes if settings.broker_url else {**processes, "worker": work})

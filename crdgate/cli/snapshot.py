@@ -6,19 +6,17 @@ from pathlib import Path
 
 import click
 
-from crdgate.cli.options import read_token
+from crdgate.cli.options import FILE, kubeconfig_option, read_token, token_option
 from crdgate.core.errors import CouldNotRun
-
-FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 @click.command("snapshot")
-@click.option("--kubeconfig", type=FILE, help="[default: KUBECONFIG, then ~/.kube/config, then the pod's account]")
+@kubeconfig_option
 @click.option("--context", metavar="NAME", help="The kubeconfig's context.  [default: its current one]")
 @click.option("--output", "-o", type=FILE, help="Write it here: plain JSON for - or *.json, else gzipped.")
 @click.option("--to", "url", metavar="URL", help="Send it to the crdgate service at this address.")
 @click.option("--name", metavar="NAME", help="Its name in the service, as in `snapshot: NAME`.")
-@click.option("--token-file", type=FILE, help="Holds the service's token.  [default: CRDGATE_TOKEN]")
+@token_option
 def command(
     kubeconfig: Path | None,
     context: str | None,
@@ -56,7 +54,7 @@ def _say(text: str) -> None:
 
 
 def _write(file: Path, data: bytes) -> None:
-    """An earlier snapshot stays whole until the new one is."""
+    """Writes by renaming, so that a failure keeps the earlier snapshot."""
     try:
         if str(file) == "-":
             sys.stdout.buffer.write(data)

@@ -21,211 +21,13 @@ from crdgate.source.inputs import Input
 from crdgate.source.objects import Manifest
 
 _DEFAULT_NAME = "default"
+_MAX_REASONS = 8
 
-
-@dataclass(frozen=True)
-class Pin:
-    operator: Operator
-    version: str
-
-    @property
-    def source(self) -> CrdSource:
-        operator = self.operator
-        if url := operator.whole_url(self.version):
-            return CrdSource(url=url)
-        return CrdSource(git=operator.git_url, ref=operator.ref(self.version), path=operator.folder)
-
-
-@dataclass(frozen=True)
-class PlannedTarget:
-    paths: tuple[str, ...]
-    pins: list[Pin]
-
-
-@dataclass
-class Coverage:
-    checked: int = 0
-    awaiting: Counter[Pin] = field(default_factory=Counter)  # objects whose pinned source is not downloaded yet
-    gaps: Counter[tuple[str, str, str]] = field(default_factory=Counter)  # by group, kind and reason
-    left_out: Counter[str] = field(default_factory=Counter)  # what could not be rendered, and so not counted, by reason
-    seen: set[tuple[str, str, str | None]] = field(default_factory=set)  # the checked objects, by file, kind and name
-
-    @property
-    def objects(self) -> int:
-        return self.checked + self.awaiting.total() + self.gaps.total()
-
-
-@dataclass(frozen=True)
-class Proposal:
-    targets: dict[str, PlannedTarget]
-    discovered: list[str]  # clusters that have no folder of their own, and that each run tells apart anew
-    kubernetes: str | None
-    coverage: Coverage
-    notes: list[str]
-
-
-def propose(repository: Input, env: Environment) -> Proposal:
-    """Uses the network only if `env` may fetch, or name a catalog by URL."""
-    revision, notes = Revision([repository]), []
-    kubernetes = str(env.kube_version) if env.kube_version else None
-    bare = build(revision, Settings(), env)
-    coverage = _coverage(bare, {})
-
-    targets: dict[str, PlannedTarget] = {}
-    for name, (paths, members) in _clusters(bare).items():
-        pins = _pins(members, bare)
-        for pin in list(pins) if env.downloads.fetch else ():
-            try:
-                load_definitions(pin.source, env.context(repository, members[0].server.kube_version))
-            except CouldNotRun as error:
-                pins.remove(pin)
-                notes.append(f"{pin.operator.name} {pin.version} was not pinned: {error}")
-        targets[name] = PlannedTarget(paths, pins)
-
-    if targets:
-        fetched = env.downloads.fetch
-        settings = {
-            name: TargetSettings(target.paths, kubernetes, tuple(pin.source for pin in target.pins if fetched))
-            for name, target in targets.items()
-        }
-        planned = _coverage(build(revision, Settings(settings), env), {} if fetched else targets)
-        if planned.seen >= coverage.seen:
-            coverage = planned
-        else:
-            targets = {}
-            notes.append("No target was written, since more objects are checked when each run finds them itself.")
-    discovered = [name for name, cluster in bare.clusters.items() if name and not (targets and cluster.paths)]
-    everything = any(target.paths == ("",) for target in targets.values())
-    return Proposal(targets, [] if everything else sorted(discovered), kubernetes, coverage, list(dict.fromkeys(notes)))
-
-
-def _clusters(state: RepositoryState) -> dict[str, tuple[tuple[str, ...], list[ClusterState]]]:
-    """Each target to write, with its paths and the discovered targets that it stands for."""
-    found = [cluster for cluster in state.clusters.values() if cluster.manifests]
-    rooted = sorted(
-        (cluster for cluster in found if cluster.paths and cluster.paths != (".",)), key=lambda cluster: cluster.paths
-    )
-    if not rooted:
-        # Several Argo CD destinations cannot be told apart by path, and must not be merged.
-        is_one = found and sum(cluster.name is not None for cluster in found) <= 1
-        return {_DEFAULT_NAME: (("",), found)} if is_one else {}
-    short = Counter(posixpath.basename(cluster.name or "") for cluster in found)
-    clusters = {}
-    for cluster in rooted:
-        name = posixpath.basename(cluster.paths[0])
-        clusters[name if short[name] == 1 else cluster.paths[0]] = cluster.paths, [cluster]
-    return clusters
-
-
-def _pins(members: list[ClusterState], state: RepositoryState) -> list[Pin]:
-    """For the operators whose kinds are used, whose CRDs the repository lacks, and whose version it tells."""
-    manifests = [manifest for target in members for manifest in target.manifests]
-    defined = {
-        (definition.group, definition.kind)
-        for target in state.clusters.values()
-        for definition in target.deployed
-        if definition.pinned
-    }
-    lacking = {
-        kind: operator_of(*kind) for kind in {(manifest.group, manifest.kind) for manifest in manifests} - defined
-    }
-    versions = {operator: version_in_use(operator, manifests) for operator in set(lacking.values()) if operator}
-    pins = {
-        operator: Pin(operator, version)
-        for operator, version in versions.items()
-        if version and operator.covers(version)
-    }
-    # A pinned source speaks for its whole group, so another operator's kinds there would read as unknown.
-    shared = {group for (group, _), operator in lacking.items() if operator not in pins}
-    safe = (pin for pin in pins.values() if not (pin.operator.kinds and shared.intersection(pin.operator.groups)))
-    return sorted(safe, key=lambda pin: pin.operator.name.lower())
-
-
-def _coverage(state: RepositoryState, unfetched: dict[str, PlannedTarget]) -> Coverage:
-    coverage = Coverage()
-    for target in state.clusters.values():
-        planned = unfetched.get(target.name or "")
-        # A target that names no source borrows those of the others.
-        pins = (planned and planned.pins) or [pin for other in unfetched.values() for pin in other.pins]
-        for manifest in target.manifests:
-            answer = target.server.admit(manifest)
-            if answer.source:
-                coverage.checked += 1
-                coverage.seen.add((manifest.origin.file, manifest.kind, manifest.name))
-            elif pin := _pin_for(manifest, pins):
-                coverage.awaiting[pin] += 1
-            else:
-                coverage.gaps[manifest.group, manifest.kind, answer.skipped] += 1
-    coverage.left_out.update(skip.reason for skip in set(state.skips))
-    return coverage
-
-
-def _pin_for(manifest: Manifest, pins: list[Pin]) -> Pin | None:
-    operator = operator_of(manifest.group, manifest.kind)
-    return next((pin for pin in pins if pin.operator is operator), None)
-
-
-_NO_CRD = "no CRD is known"
-_MOST_REASONS = 8
-
-_WAYS = {
+_OPTIONS = {
     "--fetch": "downloads the charts that you deploy, known operators' CRDs, and public JSON Schemas",
     "--catalog": "takes a folder or URL of JSON Schemas, such as a copy of datreeio/CRDs-catalog; these only warn",
     "crdgate snapshot": "reads the exact CRDs from a cluster; name the result in `crds`",
 }
-
-
-def advice(plan: Proposal, fetched: bool, catalog: bool) -> str:
-    """`fetched` and `catalog` say which flags the plan was made with, and so which ways are left."""
-    flags = " --fetch" * fetched + " --catalog ..." * catalog
-    lines = [*plan.notes, *_covered(plan.coverage, flags), *_gaps(plan.coverage, fetched, catalog)]
-    if left_out := plan.coverage.left_out:
-        lines += ["", "Left out, and not counted above:"]
-        ranked = sorted(left_out.items(), key=lambda row: (-row[1], row[0]))
-        lines += [f"  {count:>5}  {reason}" for reason, count in ranked[:_MOST_REASONS]]
-        if len(ranked) > _MOST_REASONS:
-            lines.append(f"         and {len(ranked) - _MOST_REASONS} more, which `crdgate check` lists")
-    return "\n".join(map(inert, lines))
-
-
-def _covered(coverage: Coverage, flags: str) -> Iterator[str]:
-    if not coverage.objects:
-        yield "No Kubernetes object was found, so `crdgate check` has nothing to check yet."
-        return
-    awaiting = coverage.awaiting.total()
-    covered = coverage.checked + awaiting
-    share = 100 * covered // coverage.objects  # rounded down, so that 100% means all
-    yield f"`crdgate check{flags}` covers {covered:,} of {coverage.objects:,} objects ({share}%)."
-    if awaiting:
-        names = ", ".join(sorted(f"{pin.operator.name} {pin.version}" for pin in coverage.awaiting))
-        yield f"That counts on {names} for {awaiting:,} of them. The first check downloads those CRDs."
-
-
-def _gaps(coverage: Coverage, fetched: bool, catalog: bool) -> Iterator[str]:
-    if not coverage.gaps:
-        return
-    rows = [
-        (count, f"{kind} ({group or 'core'})", _remedy(group, kind, reason, fetched, catalog))
-        for (group, kind, reason), count in coverage.gaps.items()
-    ]
-    width = max(len(name) for _, name, _ in rows)
-    yield from ("", "Not covered:")
-    for count, name, remedy in sorted(rows, key=lambda row: (-row[0], row[1])):
-        yield f"  {count:>5}  {name:<{width}}  {remedy}"
-    if ways := [f"{way} {does}." for way, does in _WAYS.items() if any(way in remedy for _, _, remedy in rows)]:
-        yield from ("", *ways)
-
-
-def _remedy(group: str, kind: str, reason: str, fetched: bool, catalog: bool) -> str:
-    if reason != _NO_CRD:
-        return reason
-    if fetched:
-        return "crdgate snapshot, or a source in `crds`"
-    if operator := operator_of(group, kind):
-        return f"--fetch, which knows {operator.name}"
-    return "try --fetch; else crdgate snapshot" if catalog else "try --fetch or --catalog; else crdgate snapshot"
-
-
 _HEAD = """\
 # Settings for crdgate. Every key is optional.
 
@@ -255,20 +57,218 @@ _TAIL = """
 """
 
 
-def settings_text(plan: Proposal) -> str:
+@dataclass(frozen=True)
+class Pin:
+    operator: Operator
+    version: str
+
+    @property
+    def source(self) -> CrdSource:
+        operator = self.operator
+        if url := operator.whole_url(self.version):
+            return CrdSource(url=url)
+        return CrdSource(git=operator.git_url, ref=operator.ref(self.version), path=operator.folder)
+
+
+@dataclass(frozen=True)
+class PlannedTarget:
+    paths: tuple[str, ...]
+    pins: list[Pin]
+
+
+@dataclass
+class Coverage:
+    checked: int = 0
+    awaiting: Counter[Pin] = field(default_factory=Counter)  # objects whose pinned source is not downloaded yet
+    gaps: Counter[tuple[str, str, str]] = field(default_factory=Counter)  # by group, kind and reason; "" for no CRD
+    left_out: Counter[str] = field(default_factory=Counter)  # what could not be rendered, and so not counted, by reason
+    seen: set[tuple[str, str, str | None]] = field(default_factory=set)  # the checked objects, by file, kind and name
+
+    @property
+    def objects(self) -> int:
+        return self.checked + self.awaiting.total() + self.gaps.total()
+
+
+@dataclass(frozen=True)
+class Proposal:
+    targets: dict[str, PlannedTarget]
+    discovered: list[str]  # clusters that have no folder of their own, and that each run discovers again
+    kube_version: str | None
+    coverage: Coverage
+    notes: list[str]
+
+
+def propose(repository: Input, env: Environment) -> Proposal:
+    """Proposes targets and pins. Uses the network only if `env` may fetch, or names a catalog by URL."""
+    revision, notes = Revision([repository]), []
+    kube_version = str(env.kube_version) if env.kube_version else None
+    unconfigured = build(revision, Settings(), env)
+    coverage = _coverage(unconfigured, {})
+
+    targets: dict[str, PlannedTarget] = {}
+    for name, (paths, members) in _clusters(unconfigured).items():
+        pins = _pins(members, unconfigured)
+        for pin in list(pins) if env.downloads.fetch else ():
+            try:
+                load_definitions(pin.source, env.context(repository, members[0].server.kube_version))
+            except CouldNotRun as error:
+                pins.remove(pin)
+                notes.append(f"{pin.operator.name} {pin.version} was not pinned: {error}")
+        targets[name] = PlannedTarget(paths, pins)
+
+    if targets:
+        fetched = env.downloads.fetch
+        settings = {
+            name: TargetSettings(target.paths, kube_version, tuple(pin.source for pin in target.pins if fetched))
+            for name, target in targets.items()
+        }
+        planned = _coverage(build(revision, Settings(settings), env), {} if fetched else targets)
+        if planned.seen >= coverage.seen:
+            coverage = planned
+        else:
+            targets = {}
+            notes.append("No target was written, since more objects are checked when each run finds them itself.")
+    discovered = [name for name, cluster in unconfigured.clusters.items() if name and not (targets and cluster.paths)]
+    everything = any(target.paths == ("",) for target in targets.values())
+    return Proposal(
+        targets, [] if everything else sorted(discovered), kube_version, coverage, list(dict.fromkeys(notes))
+    )
+
+
+def _clusters(state: RepositoryState) -> dict[str, tuple[tuple[str, ...], list[ClusterState]]]:
+    """Each target to write, with its paths and the discovered targets that it stands for."""
+    found = [cluster for cluster in state.clusters.values() if cluster.manifests]
+    rooted = sorted(
+        (cluster for cluster in found if cluster.paths and cluster.paths != (".",)), key=lambda cluster: cluster.paths
+    )
+    if not rooted:
+        # Several Argo CD destinations cannot be told apart by path, and must not be merged.
+        is_one = found and sum(cluster.name is not None for cluster in found) <= 1
+        return {_DEFAULT_NAME: (("",), found)} if is_one else {}
+    short = Counter(posixpath.basename(cluster.name or "") for cluster in found)
+    clusters = {}
+    for cluster in rooted:
+        name = posixpath.basename(cluster.paths[0])
+        clusters[name if short[name] == 1 else cluster.paths[0]] = cluster.paths, [cluster]
+    return clusters
+
+
+def _pins(members: list[ClusterState], state: RepositoryState) -> list[Pin]:
+    """Pins each operator whose kinds are used, whose CRDs the repository lacks, and whose version it shows."""
+    manifests = [manifest for target in members for manifest in target.manifests]
+    defined = {
+        (definition.group, definition.kind)
+        for target in state.clusters.values()
+        for definition in target.deployed
+        if definition.pinned
+    }
+    operators = {
+        kind: operator_of(*kind) for kind in {(manifest.group, manifest.kind) for manifest in manifests} - defined
+    }
+    versions = {operator: version_in_use(operator, manifests) for operator in set(operators.values()) if operator}
+    pins = {
+        operator: Pin(operator, version)
+        for operator, version in versions.items()
+        if version and operator.covers(version)
+    }
+    # A pinned source is taken to define its whole group, so another operator's kinds there would be unknown.
+    shared = {group for (group, _), operator in operators.items() if operator not in pins}
+    safe = (pin for pin in pins.values() if not (pin.operator.kinds and shared.intersection(pin.operator.groups)))
+    return sorted(safe, key=lambda pin: pin.operator.name.lower())
+
+
+def _coverage(state: RepositoryState, unfetched: dict[str, PlannedTarget]) -> Coverage:
+    coverage = Coverage()
+    for target in state.clusters.values():
+        planned = unfetched.get(target.name or "")
+        # A target that names no source borrows those of the others.
+        pins = (planned and planned.pins) or [pin for other in unfetched.values() for pin in other.pins]
+        for manifest in target.manifests:
+            admission = target.server.admit(manifest)
+            if admission.source:
+                coverage.checked += 1
+                coverage.seen.add((manifest.origin.file, manifest.kind, manifest.name))
+            elif pin := _pin_for(manifest, pins):
+                coverage.awaiting[pin] += 1
+            else:
+                has_no_crd = any(problem.rule == "coverage.no-schema" for problem in admission.problems)
+                coverage.gaps[manifest.group, manifest.kind, "" if has_no_crd else admission.skipped] += 1
+    coverage.left_out.update(skip.reason for skip in set(state.skips))
+    return coverage
+
+
+def _pin_for(manifest: Manifest, pins: list[Pin]) -> Pin | None:
+    operator = operator_of(manifest.group, manifest.kind)
+    return next((pin for pin in pins if pin.operator is operator), None)
+
+
+def advice(proposal: Proposal, fetched: bool, catalog: bool) -> str:
+    """What the proposal covers, and how to cover more. `fetched` and `catalog` are the flags that it was made with."""
+    flags = " --fetch" * fetched + " --catalog ..." * catalog
+    lines = [*proposal.notes, *_covered(proposal.coverage, flags), *_gaps(proposal.coverage, fetched, catalog)]
+    if left_out := proposal.coverage.left_out:
+        lines += ["", "Left out, and not counted above:"]
+        ranked = sorted(left_out.items(), key=lambda row: (-row[1], row[0]))
+        lines += [f"  {count:>5}  {reason}" for reason, count in ranked[:_MAX_REASONS]]
+        if len(ranked) > _MAX_REASONS:
+            lines.append(f"         and {len(ranked) - _MAX_REASONS} more, which `crdgate check` lists")
+    return "\n".join(map(inert, lines))
+
+
+def _covered(coverage: Coverage, flags: str) -> Iterator[str]:
+    if not coverage.objects:
+        yield "No Kubernetes object was found, so `crdgate check` has nothing to check yet."
+        return
+    awaiting = coverage.awaiting.total()
+    covered = coverage.checked + awaiting
+    share = 100 * covered // coverage.objects  # rounded down, so that 100% means all
+    yield f"`crdgate check{flags}` covers {covered:,} of {coverage.objects:,} objects ({share}%)."
+    if awaiting:
+        names = ", ".join(sorted(f"{pin.operator.name} {pin.version}" for pin in coverage.awaiting))
+        yield f"That counts on {names} for {awaiting:,} of them. The first check downloads those CRDs."
+
+
+def _gaps(coverage: Coverage, fetched: bool, catalog: bool) -> Iterator[str]:
+    if not coverage.gaps:
+        return
+    rows, suggested = [], set[str]()
+    for (group, kind, reason), count in coverage.gaps.items():
+        remedy, options = (reason, ()) if reason else _remedy(group, kind, fetched, catalog)
+        rows.append((count, f"{kind} ({group or 'core'})", remedy))
+        suggested.update(options)
+    width = max(len(name) for _, name, _ in rows)
+    yield from ("", "Not covered:")
+    for count, name, remedy in sorted(rows, key=lambda row: (-row[0], row[1])):
+        yield f"  {count:>5}  {name:<{width}}  {remedy}"
+    if suggested:
+        yield from ("", *(f"{option} {does}." for option, does in _OPTIONS.items() if option in suggested))
+
+
+def _remedy(group: str, kind: str, fetched: bool, catalog: bool) -> tuple[str, tuple[str, ...]]:
+    """How to get the CRD of a kind, and the keys of `_OPTIONS` that this advice names."""
+    if fetched:
+        return "crdgate snapshot, or a source in `crds`", ("crdgate snapshot",)
+    if operator := operator_of(group, kind):
+        return f"--fetch, which knows {operator.name}", ("--fetch",)
+    if catalog:
+        return "try --fetch; else crdgate snapshot", ("--fetch", "crdgate snapshot")
+    return "try --fetch or --catalog; else crdgate snapshot", tuple(_OPTIONS)
+
+
+def settings_text(proposal: Proposal) -> str:
     lines = [_HEAD]
-    if plan.discovered:
+    if proposal.discovered:
         lines.append("# These are found on each run, and need no entry:")
-        lines += [f"#   {inert(name)}" for name in plan.discovered]
-    lines.append("targets:" if plan.targets else _EXAMPLE_TARGET)
-    for name, target in plan.targets.items():
-        lines += [f"  {_scalar(name)}:", *(f"    {line}" for line in _target(target, plan.kubernetes))]
+        lines += [f"#   {inert(name)}" for name in proposal.discovered]
+    lines.append("targets:" if proposal.targets else _EXAMPLE_TARGET)
+    for name, target in proposal.targets.items():
+        lines += [f"  {_scalar(name)}:", *(f"    {line}" for line in _target(target, proposal.kube_version))]
     return "\n".join([*lines, _TAIL])
 
 
-def _target(target: PlannedTarget, kubernetes: str | None) -> Iterator[str]:
+def _target(target: PlannedTarget, kube_version: str | None) -> Iterator[str]:
     yield f"paths: [{', '.join(_scalar(path or '.') for path in target.paths)}]"
-    yield f'kubernetes: "{kubernetes}"' if kubernetes else '# kubernetes: "1.34"  # the newest known, unless set'
+    yield f'kubernetes: "{kube_version}"' if kube_version else '# kubernetes: "1.34"  # the newest known, unless set'
     if target.pins:
         yield "# The versions that this repository deploys. Raise each one in the commit that upgrades its operator."
         yield "crds:"
@@ -282,7 +282,7 @@ def _target(target: PlannedTarget, kubernetes: str | None) -> Iterator[str]:
 
 
 def _scalar(text: str) -> str:
-    """Quoted, unless YAML cannot take it for anything but this text."""
+    """The text as a YAML scalar, quoted unless it can only be read as this string."""
     is_plain = re.fullmatch(r"[A-Za-z][\w./-]*", text, re.ASCII) and not re.fullmatch(
         "y|n|yes|no|on|off|true|false|null", text, re.IGNORECASE
     )

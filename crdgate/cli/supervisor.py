@@ -15,18 +15,18 @@ STOP_SECONDS = 10
 log = logging.getLogger(__name__)
 
 
-def supervise(parts: Mapping[str, Callable[[], None]]) -> None:
+def supervise(targets: Mapping[str, Callable[[], None]]) -> None:
     signals: list[int] = []
     for number in STOP_SIGNALS:
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, lambda number, _: signals.append(number))
-    children = {name: _start(part) for name, part in parts.items()}
+    children = {name: _start(target) for name, target in targets.items()}
     started = time.monotonic()
     while not signals:
         for name, child in children.items():
             if not child.is_alive() and time.monotonic() - started > RESTART_SECONDS:
                 log.warning("the %s ended with status %s; starting it again", name, child.exitcode)
-                children[name], started = _start(parts[name]), time.monotonic()
+                children[name], started = _start(targets[name]), time.monotonic()
         time.sleep(0.1)
     for child in children.values():
         child.terminate()
@@ -38,17 +38,17 @@ def supervise(parts: Mapping[str, Callable[[], None]]) -> None:
         child.join()
 
 
-def _start(part: Callable[[], None]) -> BaseProcess:
-    child = multiprocessing.get_context("fork").Process(target=_run, args=(part, os.getpid()))
+def _start(target: Callable[[], None]) -> BaseProcess:
+    child = multiprocessing.get_context("fork").Process(target=_run, args=(target, os.getpid()))
     child.start()
     return child
 
 
-def _run(part: Callable[[], None], parent: int) -> None:
+def _run(target: Callable[[], None], parent: int) -> None:
     for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN if number == signal.SIGHUP else signal.SIG_DFL)
     threading.Thread(target=_stop_when_orphaned, args=(parent,), daemon=True).start()
-    part()
+    target()
 
 
 def _stop_when_orphaned(parent: int) -> None:

@@ -11,6 +11,7 @@ import click
 from crdgate.cli.options import SourceOptions, open_sources, source_options
 from crdgate.cli.output import format_option, print_report
 from crdgate.core.errors import CouldNotRun
+from crdgate.report.escaping import inert
 
 if TYPE_CHECKING:
     from crdgate.core.findings import Result
@@ -57,15 +58,15 @@ def command(
         if not fix and not diff:
             stack.close()
             return print_report(report.result, format)
-        plan, left = plan_fix(scenario, env, report, report.moves("upgrade.field-pruned"))
-    return _print_diff(plan) if diff else print_report(_carry_out(plan, left.result), format)
+        plan, remaining = plan_fix(scenario, env, report, report.moves("upgrade.field-pruned"))
+    return _print_diff(plan) if diff else print_report(_write_fix(plan, remaining.result), format)
 
 
-def _carry_out(plan: FixPlan, left: Result) -> Result:
+def _write_fix(plan: FixPlan, remaining: Result) -> Result:
     from crdgate.upgrade.fix.output import change_notes, refusal_notes, write
 
     write(plan)
-    return dataclasses.replace(left, notes=(*left.notes, *change_notes(plan), *refusal_notes(plan)))
+    return dataclasses.replace(remaining, notes=(*remaining.notes, *change_notes(plan), *refusal_notes(plan)))
 
 
 def _print_diff(plan: FixPlan) -> int:
@@ -73,6 +74,6 @@ def _print_diff(plan: FixPlan) -> int:
     from crdgate.upgrade.fix.output import refusal_notes
 
     for note in refusal_notes(plan):
-        click.echo("".join(char if char.isprintable() else "\ufffd" for char in note), err=True)
+        click.echo(inert(note), err=True)
     click.echo(unified_diff(plan), nl=False)
     return 1 if plan.changes else 0

@@ -1,4 +1,4 @@
-"""Writes a result out. Each format is the `render` of the module with its name, imported on use."""
+"""Report formats. Each is the `render` function of the module with its name, imported on use."""
 
 import importlib
 

@@ -1,14 +1,21 @@
-"""Makes untrusted text safe to show, at a terminal and in Markdown."""
+"""Makes untrusted text safe to show in a terminal and in Markdown.
+
+In Markdown, backslashes are not enough: forges look for mentions, references and links after rendering, and skip only
+code.
+"""
 
 import re
 import unicodedata
 
 # Controls, invisible formatting (bidi overrides among it), lone surrogates, line and paragraph separators.
 _ACTIVE_CATEGORIES = frozenset({"Cc", "Cf", "Cs", "Zl", "Zp"})
+_TOKEN = re.compile(r"(?P<open>\(?)(?:`(?P<quoted>[^`]+)`|(?P<word>\S+?))(?P<close>[.,;:?)]*)(?=\s|$)")
+_PLAIN_WORD = re.compile(r"[A-Za-z]+(?:['-][A-Za-z]+)*|[0-9]{1,3}(?:,[0-9]{3})*|[0-9]{1,6}")
+_LIKE_A_COMMIT = re.compile(r"[a-fA-F]{7}")
 
 
 def inert(text: str) -> str:
-    """One line of plain text: whatever a terminal would act on is spelt out, as `\\x1b`."""
+    """One line of plain text, with control and invisible characters escaped, as in `\\x1b`."""
     if text.isprintable():
         return text
     return "".join(ascii(char)[1:-1] if unicodedata.category(char) in _ACTIVE_CATEGORIES else char for char in text)
@@ -23,11 +30,6 @@ def _char_cells(char: str) -> int:
     if unicodedata.category(char) in ("Mn", "Me"):
         return 0
     return 2 if unicodedata.east_asian_width(char) in ("W", "F") else 1
-
-
-_TOKEN = re.compile(r"(?P<open>\(?)(?:`(?P<quoted>[^`]+)`|(?P<word>\S+?))(?P<close>[.,;:?)]*)(?=\s|$)")
-_PLAIN_WORD = re.compile(r"[A-Za-z]+(?:['-][A-Za-z]+)*|[0-9]{1,3}(?:,[0-9]{3})*|[0-9]{1,6}")
-_LIKE_A_COMMIT = re.compile(r"[a-fA-F]{7}")
 
 
 def code(text: str) -> str:
@@ -45,7 +47,7 @@ def code_block(lines: list[str]) -> str:
 
 
 def prose(text: str) -> str:
-    """Plain words stay as they are, and all else becomes code. For the middle of a line: `1.` would start a list."""
+    """Keeps plain words, and turns all else into code. Only for the middle of a line: `1.` would start a list."""
     return _TOKEN.sub(_token, inert(text))
 
 

@@ -33,7 +33,7 @@ def _finding(finding: Finding) -> Element:
     case = _case(finding.rule, finding.file, subject(finding), finding.field)
     if finding.fails:
         detail = SubElement(case, "failure", type=inert(finding.rule), message=inert(finding.message))
-    else:  # it fails nothing, yet it is no pass
+    else:  # neither a failure nor a pass
         label = "warning" if finding.new else f"inherited {finding.severity}"
         detail = SubElement(case, "skipped", message=f"{label}: {inert(finding.message)}")
     detail.text = "\n".join(filter(None, (inert(place(finding)), one_line(finding))))

@@ -34,7 +34,7 @@ def render(result: Result, color: bool = False, limit: int = COMMENT_BYTES) -> s
 
 
 def comment(result: Result, footer: str, limit: int = COMMENT_BYTES) -> str:
-    """For a pull request. A lost protection comes before all else, even if it is only a warning."""
+    """The report as a pull request's comment. A lost protection comes first, even if it is only a warning."""
     lost = [finding for finding in by_urgency(result) if finding.new and finding.consequence and not finding.exempt]
     lead = ""
     if lost:
@@ -57,14 +57,14 @@ def _heading(finding: Finding) -> str:
 def _finding(finding: Finding) -> str:
     about = (keep_start(part, _TEXT_LENGTH) for part in (place(finding), subject(finding), finding.rule) if part)
     parts = [f"**{finding.severity.capitalize()}:** {_text(finding.message)}", " · ".join(map(code, about))]
-    if finding.new and (rows := summary.rows(finding)):
+    if finding.new and (rows := summary.frame_rows(finding)):
         parts.append(code_block(_frame_lines(rows)))
     if finding.help:
         parts.append(f"*Help:* {_text(finding.help)}")
     return "\n\n".join(parts)
 
 
-def _frame_lines(rows: list[summary.Row]) -> list[str]:
+def _frame_lines(rows: list[summary.FrameRow]) -> list[str]:
     margin = len(str(rows[-1].number))
     lines = []
     for row in rows:
@@ -81,11 +81,8 @@ def _text(text: str) -> str:
 def _list(title: str, lines: list[str]) -> list[str]:
     if len(lines) > _LINES_SHOWN + 1:
         lines = [*lines[:_LINES_SHOWN], f"and {len(lines) - _LINES_SHOWN:,} more"]
-    return [f"### {title}", code_block([_inert_line(line) for line in lines])] if lines else []
-
-
-def _inert_line(line: str) -> str:
-    return "- " + inert(keep_start(line, _TEXT_LENGTH))
+    items = ["- " + inert(keep_start(line, _TEXT_LENGTH)) for line in lines]
+    return [f"### {title}", code_block(items)] if items else []
 
 
 def _left_out(findings: list[Finding], lists: bool) -> str:

@@ -21,23 +21,25 @@ from crdgate.report.summary import (
 
 Json = dict[str, Any]
 
-SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
-MOST_RESULTS = 5000  # GitHub shows no more. With messages cut, this also keeps an upload under its 10 MB.
+_SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+_MAX_RESULTS = 5000  # GitHub shows no more. With messages cut, this also keeps an upload under its 10 MB.
 _TEXT_LENGTH = 1000  # GitHub takes 1,024 characters of a rule's description
 # In a SARIF message, brackets make links and braces make placeholders.
 _LITERAL = str.maketrans({"\\": "\\\\", "[": "\\[", "]": "\\]", "{": "{{", "}": "}}"})
 
 
 def render(result: Result, color: bool = False) -> str:
-    findings = by_urgency(result)[:MOST_RESULTS]
+    findings = by_urgency(result)[:_MAX_RESULTS]
     rules = {rule: index for index, rule in enumerate(sorted({finding.rule for finding in findings}))}
     run = {
         "tool": {"driver": {"name": "crdgate", "version": __version__, "rules": [_rule(rule) for rule in rules]}},
         "invocations": [{"executionSuccessful": True, "toolExecutionNotifications": _notifications(result)}],
         "columnKind": "unicodeCodePoints",
-        "results": [_result(finding, rules[finding.rule], mark) for finding, mark in fingerprinted(findings)],
+        "results": [
+            _result(finding, rules[finding.rule], fingerprint) for finding, fingerprint in fingerprinted(findings)
+        ],
     }
-    return json.dumps({"$schema": SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2) + "\n"
+    return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2) + "\n"
 
 
 def _rule(rule_id: str) -> Json:
@@ -79,7 +81,7 @@ def _result(finding: Finding, rule_index: int, fingerprint: str) -> Json:
 def _notifications(result: Result) -> list[Json]:
     lines = [("note", line) for line in (f"{verdict(result)}.", *result.notes)]
     lines += [("warning", f"Not checked: {line}") for line in skip_lines(result.skipped)]
-    if (surplus := len(result.findings) - MOST_RESULTS) > 0:
+    if (surplus := len(result.findings) - _MAX_RESULTS) > 0:
         lines.append(("warning", f"This report leaves out {plural(surplus, 'finding')}; --format json lists them all."))
     return [{"level": level, "message": _message(line)} for level, line in lines]
 

@@ -9,9 +9,13 @@ from typing import NamedTuple
 from crdgate.core.findings import Finding, Occurrence, Result, SchemaUse, Skip
 from crdgate.report.escaping import cells, inert
 
-HEADLINE_LENGTH = 140  # GitHub refuses a longer status description
+_HEADLINE_LENGTH = 140  # GitHub refuses a longer status description
 _PLACE_LENGTH = 56
 _PLACES_SHOWN = 5
+_NAMES_SHOWN = 5
+_FRAME_WIDTH = 120  # characters shown of a line; minified JSON is all one line
+_FRAME_LEAD = 40  # of those, how many come before a field that lies far to the right
+WHOLE_REPOSITORY = "."  # the path of a finding without a file, where a format demands one
 
 
 def plural(count: int, noun: str) -> str:
@@ -33,10 +37,10 @@ def by_urgency(result: Result) -> list[Finding]:
 def place(finding: Finding) -> str:
     """`file:line:column`, or as much of it as is known."""
     parts = (finding.file, finding.line, finding.line and finding.column)
-    return _elsewhere(finding) + ":".join(str(part) for part in parts if part) if finding.file else ""
+    return _repository_prefix(finding) + ":".join(str(part) for part in parts if part) if finding.file else ""
 
 
-def _elsewhere(finding: Finding) -> str:
+def _repository_prefix(finding: Finding) -> str:
     return f"{finding.repository}: " if finding.repository else ""
 
 
@@ -51,18 +55,18 @@ def _identity(finding: Finding) -> str:
         entry = None if finding.entry == finding.file else finding.entry
         parts = (identity, entry and f"from {entry}", finding.target and f"target {finding.target}")
         return ", ".join(filter(None, parts))
-    places = [_applies(occurrence) for occurrence in finding.applies_to]
+    places = [_occurrence(occurrence) for occurrence in finding.applies_to]
     more = f" and {len(places) - _PLACES_SHOWN} more" if len(places) > _PLACES_SHOWN else ""
     return f"{identity}, in {len(places)} places: {', '.join(places[:_PLACES_SHOWN])}{more}".removeprefix(", ")
 
 
-def _applies(place: Occurrence) -> str:
+def _occurrence(place: Occurrence) -> str:
     what = place.entry or place.name or ""
     return f"{what} ({place.target})".strip() if place.target else what
 
 
 def one_line(finding: Finding) -> str:
-    """A whole finding but its place, as one inert line."""
+    """The whole finding, without its place, as one inert line."""
     about = subject(finding)
     parts = ("" if finding.new else "(inherited)", about and f"{about}:", finding.message, finding.help)
     return inert(" ".join(filter(None, parts)))
@@ -74,7 +78,7 @@ def verdict(result: Result) -> str:
 
 
 def verdict_of(summary: Mapping[str, int], skipped: Sequence[Skip]) -> str:
-    """For who has the counts, and not the findings."""
+    """The same as `verdict`, from a result's counts alone."""
     checked, failed = summary["checked"], summary["new_errors"]
     inherited = summary["errors"] - summary["new_errors"]
     counts = ((summary["new_errors"], "error"), (inherited, "inherited error"), (summary["warnings"], "warning"))
@@ -92,14 +96,14 @@ def headline(result: Result) -> str:
     """A commit status's description: the first new error and its place, or else the verdict."""
     errors = [finding for finding in result.findings if finding.fails]
     if not errors:
-        return keep_start(verdict(result), HEADLINE_LENGTH)
+        return keep_start(verdict(result), _HEADLINE_LENGTH)
     first = errors[0]
     where = ""
     if first.file:
         line = f":{first.line}" if first.line else ""
-        where = inert(_elsewhere(first)) + _keep_end(inert(first.file) + line, _PLACE_LENGTH) + ": "
+        where = inert(_repository_prefix(first)) + _keep_end(inert(first.file) + line, _PLACE_LENGTH) + ": "
     more = f" (+{plural(len(errors) - 1, 'more error')})" if len(errors) > 1 else ""
-    return keep_start(where + inert(first.message), HEADLINE_LENGTH - len(more)) + more
+    return keep_start(where + inert(first.message), _HEADLINE_LENGTH - len(more)) + more
 
 
 def _left_out(counted: int, skipped: Sequence[Skip]) -> list[str]:
@@ -114,9 +118,6 @@ def keep_start(text: str, length: int) -> str:
 
 def _keep_end(text: str, length: int) -> str:
     return text if len(text) <= length else "..." + text[3 - length :]
-
-
-_NAMES_SHOWN = 5
 
 
 def skip_lines(skips: Iterable[Skip]) -> list[str]:
@@ -150,23 +151,20 @@ def _counted(name: str, count: int) -> str:
     return f"{name} ({count:,})" if count else name
 
 
-_WINDOW = 120  # characters shown of a line; minified JSON is all one line
-_LEAD = 40  # of those, how many come before a field that lies far to the right
-
-
-class Row(NamedTuple):
+class FrameRow(NamedTuple):
     number: int
     text: str
     underline: str  # spaces and carets; empty on a line that only gives context
 
 
-def rows(finding: Finding) -> list[Row]:
+def frame_rows(finding: Finding) -> list[FrameRow]:
+    """The lines of a finding's code frame, cut to a window around the field."""
     frame = finding.frame
     if frame is None:
         return []
     start = max((finding.column or 1) - 1, 0)
-    left = start - _LEAD if start > _WINDOW - _LEAD else 0
-    right = left + _WINDOW
+    left = start - _FRAME_LEAD if start > _FRAME_WIDTH - _FRAME_LEAD else 0
+    right = left + _FRAME_WIDTH
     laid_out = []
     for number, line in enumerate(frame.lines, frame.first_line):
         opening = "..." if left and line else ""
@@ -175,7 +173,7 @@ def rows(finding: Finding) -> list[Row]:
         if number == finding.line and finding.column:
             field = _show(line[start : min(start + frame.width, right)])
             underline = " " * cells(opening + _show(line[left:start])) + "^" * max(cells(field), 1)
-        laid_out.append(Row(number, text, underline))
+        laid_out.append(FrameRow(number, text, underline))
     return laid_out
 
 
@@ -183,11 +181,8 @@ def _show(source: str) -> str:
     return inert(source.replace("\t", "    "))
 
 
-WHOLE_REPOSITORY = "."  # the path of a finding without a file, where a format demands one
-
-
 def fingerprinted(findings: Iterable[Finding]) -> Iterator[tuple[Finding, str]]:
-    """Lines and wording play no part. Findings that are otherwise alike are told apart by their order."""
+    """Pairs each finding with a hash that ignores its line and wording. Duplicates are told apart by order."""
     seen: Counter[tuple[str | None, ...]] = Counter()
     for finding in findings:
         group = (finding.api_version or "").rpartition("/")[0]

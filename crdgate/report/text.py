@@ -13,23 +13,23 @@ from crdgate.report.summary import in_reading_order, place, skip_lines, source_l
 Style = Callable[..., str]
 
 _GROUPS_SHOWN = 10
-_ALIKE_SHOWN = 3  # of the warnings about coverage that one remedy would mend
+_REPEATS_SHOWN = 3  # of the coverage warnings that have the same fix
 
 
 def render(result: Result, color: bool = False) -> str:
     style: Style = click.style if color else _plain
     blocks: list[Iterable[str]] = []
-    alike: Counter[tuple[str, str]] = Counter()
+    repeats: Counter[tuple[str, str]] = Counter()
     for finding in in_reading_order(result):
         if finding.severity == "warning" and finding.rule.startswith("coverage."):
-            alike[finding.rule, finding.help] += 1
-        if finding.fails or alike[finding.rule, finding.help] <= _ALIKE_SHOWN:
+            repeats[finding.rule, finding.help] += 1
+        if finding.fails or repeats[finding.rule, finding.help] <= _REPEATS_SHOWN:
             blocks.append(_finding(finding, style))
     blocks.append(
-        f"{style(f'warning[{rule}]', fg='yellow', bold=True)}: {count - _ALIKE_SHOWN:,} more like those above; "
+        f"{style(f'warning[{rule}]', fg='yellow', bold=True)}: {count - _REPEATS_SHOWN:,} more like those above; "
         "--format json lists them all"
-        for (rule, _), count in alike.items()
-        if count > _ALIKE_SHOWN
+        for (rule, _), count in repeats.items()
+        if count > _REPEATS_SHOWN
     )
     blocks += [
         [f"{style('note:', fg='cyan', bold=True)} {inert(note)}" for note in result.notes],
@@ -55,7 +55,7 @@ def _finding(finding: Finding, style: Style) -> Iterator[str]:
     label = f"{'' if finding.new else 'inherited '}{finding.severity}[{inert(finding.rule)}]"
     yield f"{style(label, fg=colour, bold=True)}: {style(inert(finding.message), bold=True)}"
 
-    rows = summary.rows(finding)
+    rows = summary.frame_rows(finding)
     margin = len(str(rows[-1].number)) if rows else 1
 
     def gutter(mark: str, number: int | str = "") -> str:

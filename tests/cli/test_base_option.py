@@ -59,7 +59,7 @@ def test_a_renamed_file_keeps_its_history_when_it_is_named_alone(repo):
     assert new_flags(repo.path, "apps/b.json", "--crds", "vendor") == (0, {"apps/b.json": False})
 
 
-def test_a_renamed_crd_file_excuses_nothing(repo):
+def test_a_renamed_crd_file_hides_nothing(repo):
     repo.commit({"apps/a.json": json.dumps(resource({"replicas": 1}))})
     repo.git("mv", "vendor/crd.json", "vendor/v2.json")
     (repo.path / "vendor/v2.json").write_text(json.dumps(crd(struct(replicas={**INTEGER, "minimum": 2}))))

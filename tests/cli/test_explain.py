@@ -6,7 +6,7 @@ import pytest
 
 from crdgate.policy.explanations import explanations
 from crdgate.policy.loading import builtin_packs
-from crdgate.report.rules import all_rules, families, find_rule, rules_under
+from crdgate.report.rules import all_rules, families, find_rule
 from tests.support import ROOT
 
 
@@ -52,7 +52,7 @@ def test_only_a_whole_id_finds_a_rule():
 def test_every_entry_is_well_formed_and_in_its_family_file():
     rules = all_rules()
     assert len({rule.id for rule in rules}) == len(rules)
-    assert {rule for family in families() for rule in rules_under(family)} == set(rules)
+    assert [find_rule(rule.id) for rule in rules] == rules
     for rule in rules:
         assert rule.severity in ("error", "warning"), rule.id
         assert bool(rule.bad) == bool(rule.good), rule.id

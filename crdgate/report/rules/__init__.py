@@ -17,6 +17,16 @@ import yaml
 from crdgate.core.findings import Severity
 
 _HERE = files(__name__)
+_WIDTH = 80
+_INTRODUCTION = """\
+<!-- Written by `crdgate explain --markdown`. Edit crdgate/report/rules/families/ instead. -->
+
+# Rules
+
+Every finding names its rule, and `crdgate explain RULE` prints the same text as this page,
+with examples for the rules of policy packs too.
+A new error fails the check. A warning does not.
+The examples use [a small CRD](#the-crd-in-the-examples)."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -40,18 +50,8 @@ def all_rules() -> list[Rule]:
 
 
 def find_rule(rule_id: str) -> Rule | None:
-    return next((rule for rule in rules_under(rule_id) if rule.id == rule_id), None)
-
-
-def rules_under(prefix: str) -> list[Rule]:
-    """The rules whose id is `prefix`, or goes on from it after a dot."""
-    return [
-        rule
-        for family in families()
-        if _is_under(prefix, family) or _is_under(family, prefix)
-        for rule in _load(family)
-        if _is_under(rule.id, prefix)
-    ]
+    family = rule_id.partition(".")[0]
+    return next((rule for rule in _load(family) if rule.id == rule_id), None) if family in families() else None
 
 
 def example_crd() -> str:
@@ -59,26 +59,10 @@ def example_crd() -> str:
     return (_HERE / "example-crd.yaml").read_text(encoding="utf-8")
 
 
-def _is_under(name: str, prefix: str) -> bool:
-    return f"{name}.".startswith(f"{prefix}.")
-
-
 @functools.cache
 def _load(family: str) -> tuple[Rule, ...]:
     entries = yaml.safe_load((_HERE / "families" / f"{family}.yaml").read_text(encoding="utf-8"))
     return tuple(Rule(**entry) for entry in entries)
-
-
-_WIDTH = 80
-_INTRODUCTION = """\
-<!-- Written by `crdgate explain --markdown`. Edit crdgate/report/rules/families/ instead. -->
-
-# Rules
-
-Every finding names its rule, and `crdgate explain RULE` prints the same text as this page,
-with examples for the rules of policy packs too.
-A new error fails the check. A warning does not.
-The examples use [a small CRD](#the-crd-in-the-examples)."""
 
 
 def listing(rules: Sequence[Rule]) -> str:

@@ -50,7 +50,7 @@
     Two definitions, such as two releases of one CRD, disagree, and nothing says which one the cluster has. A
     verdict from the wrong one would mislead, so crdgate does not guess.
   fix: >-
-    Remove the stale copy, or check each cluster's folder in a run of its own. For a CRD, you can also name
+    Remove the outdated copy, or check each cluster's folder in a run of its own. For a CRD, you can also name
     the right one with `--crds PATH`.
   bad: |
     apiVersion: apiextensions.k8s.io/v1
@@ -125,4 +125,4 @@
     conversion webhook would do. That part is neither right nor wrong; the rest was checked.
   fix: >-
     The finding says what is missing and how to supply it. Where only the cluster can know, there is nothing
-    to mend.
+    to fix.

@@ -7,7 +7,7 @@
     bases and a template error. A path or symlink that leaves the repository is refused too, and so is a render
     that passes the limits on time, memory or output.
   fix: >-
-    Mend what the message names. It gives the renderer's own words, without a Secret's values.
+    Fix what the message names. It gives the renderer's own words, without a Secret's values.
 
 - id: render.unavailable
   severity: error

@@ -4,14 +4,14 @@
   why: >-
     The findings that it covered count in full again, and as new: the baseline passed only thanks to it.
   fix: >-
-    Mend the findings and remove the exemption, or give it a new date in a pull request of its own.
+    Fix the findings and remove the exemption, or give it a new date in a pull request of its own.
 
 - id: settings.exemption-unused
   severity: warning
   summary: An exemption matches no finding.
   why: >-
     It is misspelt, or no longer needed, or names a rule of the organisation, from which a repository cannot
-    be exempt. Left in place, it could excuse a later mistake.
+    be exempt. Left in place, it could hide a later mistake.
   fix: >-
     Remove or correct it, unless it was merged ahead of the change that needs it.
 
