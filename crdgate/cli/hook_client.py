@@ -17,6 +17,7 @@ from crdgate.backend.forges.git import RefUpdate, write_delivery
 from crdgate.core.errors import CouldNotRun
 from crdgate.core.findings import Result
 from crdgate.report.escaping import inert
+from crdgate.report.text import render
 from crdgate.source.trees.git_command import Git
 
 PASSED, FAILED, UNKNOWN = 0, 1, 2
@@ -136,8 +137,6 @@ def _describe(run: QueuedRun, answer: dict[str, Any]) -> tuple[str, int]:
     description = str(answer.get("description")).removeprefix(f"{verdict.capitalize()}: ")
     lines = [inert(f"crdgate: {branch} ({run.sha[:7]}) {verdict}: {description}")]
     if answer.get("result"):
-        from crdgate.report.text import render
-
         result = Result.from_json(answer["result"])
         if result.findings or result.skipped or result.notes:
             lines += ["", render(result, color=False).rstrip("\n"), ""]

@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from crdgate.cli.options import SourceOptions, open_sources
+from crdgate.cli.output import replace_file
 from crdgate.core.errors import CouldNotRun
 
 
@@ -45,20 +46,10 @@ def command(
     if print_only:
         click.echo(settings_text(proposal), nl=False)
     else:
-        _write(file, settings_text(proposal))
+        try:
+            replace_file(file, settings_text(proposal).encode())
+        except OSError as error:
+            raise CouldNotRun(f"cannot write {file}: {error.strerror}.") from None
         click.echo(f"Wrote {file}.")
     click.echo(advice(proposal, fetch, catalog is not None), err=print_only)
     return 0
-
-
-def _write(file: Path, text: str) -> None:
-    """Writes by renaming, so that a failure keeps the old file, and a symlink is replaced rather than followed."""
-    partial = file.with_name(f"{file.name}.{os.getpid()}")
-    try:
-        with partial.open("x", encoding="utf-8") as stream:
-            stream.write(text)
-        partial.replace(file)
-    except OSError as error:
-        with contextlib.suppress(OSError):
-            partial.unlink()
-        raise CouldNotRun(f"cannot write {file}: {error.strerror}.") from None

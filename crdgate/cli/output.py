@@ -1,7 +1,8 @@
-"""How commands print a result."""
+"""How commands print a result, and write a file."""
 
 import os
 import sys
+from pathlib import Path
 
 import click
 
@@ -20,3 +21,14 @@ def print_report(result: Result, format: str) -> int:
     except BrokenPipeError:  # as under `| head`; the verdict still stands
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return 0 if result.passed else 1
+
+
+def replace_file(file: Path, data: bytes) -> None:
+    """Writes by renaming, so that a failure keeps the old file, and a symlink is replaced rather than followed."""
+    partial = file.with_name(f".{file.name}.{os.getpid()}")
+    try:
+        with partial.open("xb") as stream:
+            stream.write(data)
+        partial.replace(file)
+    finally:
+        partial.unlink(missing_ok=True)

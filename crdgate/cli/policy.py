@@ -70,17 +70,13 @@ def impact(
     with contextlib.ExitStack() as stack:
         revision, env = open_sources(paths, crds, options, stack)
         env = dataclasses.replace(env, policies=open_inputs([pack]), today=date.max)
-        policies = PolicySet(PolicyFiles(), read_policies(env.policies, env.limits), {}, env.today)
-        if not policies.organisation.contents:
+        draft = PolicySet(PolicyFiles(), read_policies(env.policies, env.limits), {}, env.today)
+        if not draft.organisation.contents:
             raise CouldNotRun(f"{pack} holds no policy.")
         result = run(Scenario(revision), env).result
     # Also show what could not be read, rendered or evaluated, since it may hide more failures.
     gaps = ("yaml.", "render.", "coverage.unresolved", "coverage.nothing-checked", "policy.dead-rule")
-    kept = (
-        finding
-        for finding in result.findings
-        if policies.is_organisation_rule(finding.rule) or finding.rule.startswith(gaps)
-    )
+    kept = (found for found in result.findings if draft.is_organisation_rule(found.rule) or found.rule.startswith(gaps))
     return print_report(dataclasses.replace(result, findings=tuple(kept)), format)
 
 
@@ -106,9 +102,7 @@ def _catalog(paths: tuple[str, ...]) -> Catalog:
     if not definitions:
         raise CouldNotRun(f"there is no CRD in {', '.join(paths)}.")
     catalog = Catalog([definitions])
-    for definition in definitions:
-        if catalog.crd(definition.group, definition.kind) is None:
-            raise CouldNotRun(
-                f"{definition.source}: the CRD of {definition.kind or 'a kind'} is invalid, or another one differs."
-            )
+    for crd in definitions:
+        if catalog.crd(crd.group, crd.kind) is None:
+            raise CouldNotRun(f"{crd.source}: the CRD of {crd.kind or 'a kind'} is invalid, or another one differs.")
     return catalog

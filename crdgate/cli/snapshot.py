@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from crdgate.cli.options import FILE, kubeconfig_option, read_token, token_option
+from crdgate.cli.output import replace_file
 from crdgate.core.errors import CouldNotRun
 
 
@@ -54,18 +55,12 @@ def _say(text: str) -> None:
 
 
 def _write(file: Path, data: bytes) -> None:
-    """Writes by renaming, so that a failure keeps the earlier snapshot."""
     try:
         if str(file) == "-":
             sys.stdout.buffer.write(data)
         elif file.exists() and not file.is_file():
             file.write_bytes(data)
         else:
-            partial = file.resolve().with_name(f".{file.name}.{os.getpid()}")
-            try:
-                partial.write_bytes(data)
-                partial.replace(file.resolve())
-            finally:
-                partial.unlink(missing_ok=True)
+            replace_file(file.resolve(), data)
     except OSError as error:
         raise CouldNotRun(f"cannot write {file}: {error.strerror}") from None

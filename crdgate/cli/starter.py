@@ -129,25 +129,22 @@ def propose(repository: Input, env: Environment) -> Proposal:
             targets = {}
             notes.append("No target was written, since more objects are checked when each run finds them itself.")
     discovered = [name for name, cluster in unconfigured.clusters.items() if name and not (targets and cluster.paths)]
-    everything = any(target.paths == ("",) for target in targets.values())
-    return Proposal(
-        targets, [] if everything else sorted(discovered), kube_version, coverage, list(dict.fromkeys(notes))
-    )
+    if any(target.paths == ("",) for target in targets.values()):
+        discovered = []
+    return Proposal(targets, sorted(discovered), kube_version, coverage, list(dict.fromkeys(notes)))
 
 
 def _clusters(state: RepositoryState) -> dict[str, tuple[tuple[str, ...], list[ClusterState]]]:
     """Each target to write, with its paths and the discovered targets that it stands for."""
     found = [cluster for cluster in state.clusters.values() if cluster.manifests]
-    rooted = sorted(
-        (cluster for cluster in found if cluster.paths and cluster.paths != (".",)), key=lambda cluster: cluster.paths
-    )
+    rooted = [cluster for cluster in found if cluster.paths and cluster.paths != (".",)]
     if not rooted:
         # Several Argo CD destinations cannot be told apart by path, and must not be merged.
         is_one = found and sum(cluster.name is not None for cluster in found) <= 1
         return {_DEFAULT_NAME: (("",), found)} if is_one else {}
     short = Counter(posixpath.basename(cluster.name or "") for cluster in found)
     clusters = {}
-    for cluster in rooted:
+    for cluster in sorted(rooted, key=lambda cluster: cluster.paths):
         name = posixpath.basename(cluster.paths[0])
         clusters[name if short[name] == 1 else cluster.paths[0]] = cluster.paths, [cluster]
     return clusters
@@ -156,21 +153,11 @@ def _clusters(state: RepositoryState) -> dict[str, tuple[tuple[str, ...], list[C
 def _pins(members: list[ClusterState], state: RepositoryState) -> list[Pin]:
     """Pins each operator whose kinds are used, whose CRDs the repository lacks, and whose version it shows."""
     manifests = [manifest for target in members for manifest in target.manifests]
-    defined = {
-        (definition.group, definition.kind)
-        for target in state.clusters.values()
-        for definition in target.deployed
-        if definition.pinned
-    }
-    operators = {
-        kind: operator_of(*kind) for kind in {(manifest.group, manifest.kind) for manifest in manifests} - defined
-    }
+    defined = {(crd.group, crd.kind) for target in state.clusters.values() for crd in target.deployed if crd.pinned}
+    used = {(manifest.group, manifest.kind) for manifest in manifests}
+    operators = {kind: operator_of(*kind) for kind in used - defined}
     versions = {operator: version_in_use(operator, manifests) for operator in set(operators.values()) if operator}
-    pins = {
-        operator: Pin(operator, version)
-        for operator, version in versions.items()
-        if version and operator.covers(version)
-    }
+    pins = {known: Pin(known, version) for known, version in versions.items() if version and known.covers(version)}
     # A pinned source is taken to define its whole group, so another operator's kinds there would be unknown.
     shared = {group for (group, _), operator in operators.items() if operator not in pins}
     safe = (pin for pin in pins.values() if not (pin.operator.kinds and shared.intersection(pin.operator.groups)))

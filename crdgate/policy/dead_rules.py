@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from crdgate.admission.messages import listing, nearest
 from crdgate.core.findings import Finding
@@ -18,30 +19,16 @@ _METADATA_FIELDS = (
     "name generateName namespace labels annotations finalizers ownerReferences uid resourceVersion generation "
     "creationTimestamp deletionTimestamp deletionGracePeriodSeconds managedFields selfLink"
 ).split()
-_RESOURCE = Schema(
-    {
-        "properties": {
-            "apiVersion": {},
-            "kind": {},
-            "metadata": {"properties": dict.fromkeys(_METADATA_FIELDS, _ANYTHING.raw)},
-        }
-    }
-)
+_METADATA = {"properties": dict.fromkeys(_METADATA_FIELDS, _ANYTHING.raw)}
+_RESOURCE = Schema({"properties": {"apiVersion": {}, "kind": {}, "metadata": _METADATA}})
 
 
 def dead_rule_findings(rule: PackRule, case: Case, context: TargetContext) -> Iterator[Finding]:
     def dead(source: Document, cause: str, near: str | None, field: str | None = None) -> Finding:
         advice = f"Did you mean {near}?" if near else "Correct it, or narrow the rule's `match`."
         message = f"{rule.full_id} {cause}, so it cannot work as written."
-        finding = Finding(
-            rule="policy.dead-rule",
-            severity="warning",
-            target=context.target,
-            message=message,
-            help=advice,
-            field=field,
-        )
-        return finding.at(source.locate())
+        finding = Finding(rule="policy.dead-rule", severity="warning", message=message, help=advice, field=field)
+        return replace(finding, target=context.target).at(source.locate())
 
     schemas = _schemas(case.match, context)
     unknown = [kind for kind in case.match.wanted("kind") if "*" not in kind and kind not in schemas]

@@ -5,14 +5,12 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterable
 from datetime import date
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from crdgate.core.findings import Finding, Problem
+from crdgate.policy.model import Case, Pack, PackRule
 from crdgate.policy.paths import Pattern
-
-if TYPE_CHECKING:
-    from crdgate.policy.model import Case, Pack, PackRule
-    from crdgate.policy.subject import Subject, TargetContext
+from crdgate.policy.subject import Subject, TargetContext
 
 
 class PackEvaluator:

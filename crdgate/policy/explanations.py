@@ -48,10 +48,8 @@ def _explained(rule: PackRule) -> rules.Rule:
         why.append(f"It only warns until {rule.enforce_from}.")
     why += [f"Checked against {source.repository} {source.release}." for source in rule.checked_against]
     advice = dict.fromkeys(case.help for case in rule.cases if case.help)
-    bad, good = (
-        next((_example_yaml(example) for example in rule.examples if example.passes is passes), "")
-        for passes in (False, True)
-    )
+    first = {example.passes: example for example in reversed(rule.examples)}
+    bad, good = (_example_yaml(first[passes]) if passes in first else "" for passes in (False, True))
     return rules.Rule(
         id=rule.full_id,
         severity=rule.severity,

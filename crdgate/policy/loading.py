@@ -119,11 +119,7 @@ def builtin_packs(groups: Collection[str] | None = None) -> list[Pack]:
     words = [word.encode(errors="replace") for word in (*groups, *families)]
     named = [name for name in builtin_names() if any(word in _bytes(name) for word in words)]
     likely = [_builtin(name) for name in named if any(word in _without_examples(name) for word in words)]
-    return [
-        pack
-        for pack in likely
-        if any(match.matches("group", group) for match in pack.rule_matches() for group in groups)
-    ]
+    return [pack for pack in likely if any(pack.has_group(group) for group in groups)]
 
 
 @cache

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from crdgate.core.findings import FieldPath, Location, Severity
 from crdgate.policy.paths import Pattern, Wildcard, overlaps
@@ -82,8 +82,8 @@ class PackRule:
 
 class StatedMove(NamedTuple):
     match: RuleMatch
-    old: Pattern
-    new: Pattern
+    field: Pattern
+    to: Pattern
 
 
 class StatedConsequence(NamedTuple):
@@ -91,6 +91,9 @@ class StatedConsequence(NamedTuple):
     field: Pattern
     topic: str
     effect: str
+
+
+_Stated = TypeVar("_Stated", StatedMove, StatedConsequence)
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,32 +109,27 @@ class Pack:
         cases = [case.match for rule in self.rules for case in rule.cases]
         return cases + [move.match for move in self.moves] + [stated.match for stated in self.consequences]
 
+    def has_group(self, group: str) -> bool:
+        return any(match.matches("group", group) for match in self.rule_matches())
+
 
 def stated_move(packs: Iterable[Pack], group: str, kind: str, path: FieldPath) -> FieldPath | None:
-    """Where the packs say that a field moved. The longest matching path wins, then the first."""
-    moves = (move for pack in packs for move in pack.moves if move.match.matches_kind(group, kind))
-    move = max(
-        (stated for stated in moves if _covers(stated.old, path)), key=lambda stated: len(stated.old), default=None
-    )
+    """Where the packs say that a field moved."""
+    move = _most_specific((move for pack in packs for move in pack.moves), group, kind, path)
     if move is None:
         return None
-    filled = (real for step, real in zip(move.old, path, strict=False) if isinstance(step, Wildcard))
-    return (*(next(filled) if isinstance(step, Wildcard) else step for step in move.new), *path[len(move.old) :])
+    filled = (real for step, real in zip(move.field, path, strict=False) if isinstance(step, Wildcard))
+    return (*(next(filled) if isinstance(step, Wildcard) else step for step in move.to), *path[len(move.field) :])
 
 
 def stated_consequence(packs: Iterable[Pack], group: str, kind: str, path: FieldPath) -> tuple[str, str] | None:
     """The topic and the effect that the packs state for the loss of a field."""
-    stated = (
-        consequence
-        for pack in packs
-        for consequence in pack.consequences
-        if consequence.match.matches_kind(group, kind)
-    )
-    best = max(
-        (found for found in stated if _covers(found.field, path)), key=lambda found: len(found.field), default=None
-    )
+    best = _most_specific((stated for pack in packs for stated in pack.consequences), group, kind, path)
     return (best.topic, best.effect) if best else None
 
 
-def _covers(pattern: Pattern, path: FieldPath) -> bool:
-    return len(pattern) <= len(path) and overlaps(pattern, path)
+def _most_specific(statements: Iterable[_Stated], group: str, kind: str, path: FieldPath) -> _Stated | None:
+    """The statement about `path` or its nearest parent. The first wins a tie."""
+    of_kind = (stated for stated in statements if stated.match.matches_kind(group, kind))
+    covering = (stated for stated in of_kind if len(stated.field) <= len(path) and overlaps(stated.field, path))
+    return max(covering, key=lambda stated: len(stated.field), default=None)

@@ -40,7 +40,7 @@ def overlaps(pattern: Pattern, path: FieldPath) -> bool:
     )
 
 
-def bind_wildcards(pattern: Pattern, like: Pattern, path: FieldPath) -> Pattern:
+def bind(pattern: Pattern, like: Pattern, path: FieldPath) -> Pattern:
     """Fills in the wildcards that `pattern` shares with `like`, from the `path` that `like` matched."""
     shared = 0
     while shared < min(len(pattern), len(like)) and pattern[shared] == like[shared]:

@@ -64,9 +64,8 @@ class PolicySet:
         if any(rule.startswith(f"policy.{pack.name}.") for pack in self.organisation.packs):
             return True
         policies = (manifest for manifest in self.organisation.objects if manifest.kind == "ValidatingAdmissionPolicy")
-        return any(rule == f"policy.cluster.{policy.name}" for policy in policies) or any(
-            matches_rule(pattern, rule) for pattern in self.organisation_rules
-        )
+        names = (f"policy.cluster.{policy.name}" for policy in policies)
+        return rule in names or any(matches_rule(pattern, rule) for pattern in self.organisation_rules)
 
     def has_rule(self, rule: str) -> bool:
         from crdgate.report.rules import find_rule
@@ -84,13 +83,14 @@ class TargetPolicies:
         self._context = context
         self._packs = policy_set.packs + builtin_packs({group for group, _ in context.by_kind})
         self._evaluator = PackEvaluator(self._packs, context, policy_set.today)
-        deployed = [
-            manifest for (group, _), found in context.by_kind.items() if group == _BINDING[0] for manifest in found
-        ]
+        deployed = [own for (group, _), found in context.by_kind.items() if group == _BINDING[0] for own in found]
         self._policy_set, self._deployed = policy_set, deployed
-        self._admission = _admission_policies(
-            [*policy_set.organisation.objects, *deployed, *policy_set.repository.objects, *in_cluster], context
-        )
+        sources = [*policy_set.organisation.objects, *deployed, *policy_set.repository.objects, *in_cluster]
+        self._admission: AdmissionPolicies | None = None
+        if any((source.group, source.kind) == _BINDING for source in sources):
+            from crdgate.policy import admission_policies
+
+            self._admission = admission_policies.AdmissionPolicies(sources, context)
 
     @property
     def pack_names(self) -> list[str]:
@@ -127,11 +127,3 @@ class TargetPolicies:
 
     def consequence(self, group: str, kind: str, path: FieldPath) -> tuple[str, str] | None:
         return stated_consequence(self._packs, group, kind, path)
-
-
-def _admission_policies(sources: Sequence[Manifest], context: TargetContext) -> AdmissionPolicies | None:
-    if not any((source.group, source.kind) == _BINDING for source in sources):
-        return None
-    from crdgate.policy.admission_policies import AdmissionPolicies
-
-    return AdmissionPolicies(list(sources), context)

@@ -6,18 +6,10 @@ from urllib.parse import quote
 
 from crdgate import __version__
 from crdgate.core.findings import Finding, Result
+from crdgate.report import summary
 from crdgate.report.escaping import code_block, inert
 from crdgate.report.rules import find_rule
-from crdgate.report.summary import (
-    WHOLE_REPOSITORY,
-    by_urgency,
-    fingerprinted,
-    keep_start,
-    one_line,
-    plural,
-    skip_lines,
-    verdict,
-)
+from crdgate.report.summary import by_urgency, fingerprinted, keep_start, one_line, plural, skip_lines, verdict
 
 Json = dict[str, Any]
 
@@ -66,7 +58,7 @@ def _result(finding: Finding, rule_index: int, fingerprint: str) -> Json:
         region["startColumn"] = finding.column
         if finding.frame and finding.frame.width:
             region["endColumn"] = finding.column + finding.frame.width
-    uri = quote(finding.file or WHOLE_REPOSITORY, errors="surrogateescape")
+    uri = quote(finding.file or summary.WHOLE_REPOSITORY, errors="surrogateescape")
     return {
         "ruleId": inert(finding.rule),
         "ruleIndex": rule_index,

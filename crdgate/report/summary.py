@@ -29,9 +29,7 @@ def in_reading_order(result: Result) -> list[Finding]:
 
 def by_urgency(result: Result) -> list[Finding]:
     """For a report that may be cut short: new errors, new warnings, then the inherited likewise."""
-    return sorted(
-        result.findings, key=lambda finding: (not finding.new, finding.severity != "error", not finding.consequence)
-    )
+    return sorted(in_reading_order(result), key=lambda finding: (not finding.new, finding.severity != "error"))
 
 
 def place(finding: Finding) -> str:
@@ -186,15 +184,7 @@ def fingerprinted(findings: Iterable[Finding]) -> Iterator[tuple[Finding, str]]:
     seen: Counter[tuple[str | None, ...]] = Counter()
     for finding in findings:
         group = (finding.api_version or "").rpartition("/")[0]
-        identity = (
-            finding.rule,
-            finding.target,
-            finding.file,
-            group,
-            finding.kind,
-            finding.namespace,
-            finding.name,
-            finding.field,
-        )
+        resource = (group, finding.kind, finding.namespace, finding.name)
+        identity = (finding.rule, finding.target, finding.file, *resource, finding.field)
         seen[identity] += 1
         yield finding, hashlib.sha256(json.dumps([*identity, seen[identity]]).encode()).hexdigest()[:32]

@@ -146,12 +146,8 @@ def _rules(old: Schema, new: Schema, pruned: bool) -> Iterator[Tightening]:
             shown = " ".join((rule.get("rule") or "").split())
             shown = shown if len(shown) <= _MAX_RULE_LENGTH else shown[:_MAX_RULE_LENGTH] + "…"
             what = f"has a new or changed rule, `{shown}`. An object or an update that breaks it would be refused."
-            advice = (
-                f"{UPDATE_OBJECTS} The rule says: {show(rule['message'], 160)}"
-                if rule.get("message")
-                else UPDATE_OBJECTS
-            )
-            yield ("x-kubernetes-validations", index), what, advice
+            quote = f" The rule says: {show(rule['message'], 160)}" if rule.get("message") else ""
+            yield ("x-kubernetes-validations", index), what, UPDATE_OBJECTS + quote
 
 
 def _topology(old: Schema, new: Schema) -> Iterator[Tightening]:

@@ -102,9 +102,7 @@ class DroppedFields:
         value = value_at(self.earlier.value, path)
         move = self._move(path, value)
         places = (move.to,) if move.to else move.candidates
-        place = next(
-            (candidate for candidate in places if value_at(self.manifest.value, candidate) is not ABSENT), None
-        )
+        place = next((to for to in places if value_at(self.manifest.value, to) is not ABSENT), None)
         place = place or next(_only_in_new(self.manifest.value, self.old, self.new, ()), None)
         if place is None:
             return None  # the manifest removed the field, and set nothing in its place

@@ -68,9 +68,7 @@ def _pod(pod: Json) -> None:
             _fill(port, hostPort=port["containerPort"])
     tolerations = spec.setdefault("tolerations", [])
     for key in ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"):
-        if not any(
-            given.get("key", key) == key and given.get("effect") in (None, "NoExecute") for given in tolerations
-        ):
+        if not any(own.get("key", key) == key and own.get("effect") in (None, "NoExecute") for own in tolerations):
             tolerations.append({"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300})
 
 

@@ -66,9 +66,7 @@ def _rewritten(node: ast.Expr) -> ast.Expr:
         return ast.Ident(node.offset, "authorizer")
     if node.function in ("_==_", "_!=_") and any(map(_is_null, node.args)):
         # `==` measures its operands first, which raises Undecidable on a partly known object.
-        return node._replace(
-            args=tuple(ast.Call(node.offset, "type", (_rewritten(argument),)) for argument in node.args)
-        )
+        return node._replace(args=tuple(ast.Call(node.offset, "type", (_rewritten(arg),)) for arg in node.args))
     target = node.target and _rewritten(node.target)
     return node._replace(args=tuple(map(_rewritten, node.args)), target=target)
 

@@ -81,14 +81,13 @@ class AdmissionRequest:
 
     def inputs(self, version: str) -> dict[str, Any]:
         """CEL's variables, for a policy that matched the object as `version`."""
-        resource = self.subject.plural or Unknown("the name of a resource whose CRD is not known")
+        plural = self.subject.plural or Unknown("the name of a resource whose CRD is not known")
+        resource = {"group": self.group, "version": self.version, "resource": plural}
         fields = {
             "kind": {"group": self.group, "version": version, "kind": self.kind},
             "requestKind": {"group": self.group, "version": self.version, "kind": self.kind},
-            "resource": PartialObject({"group": self.group, "version": version, "resource": resource}, self.log),
-            "requestResource": PartialObject(
-                {"group": self.group, "version": self.version, "resource": resource}, self.log
-            ),
+            "resource": PartialObject(resource | {"version": version}, self.log),
+            "requestResource": PartialObject(resource, self.log),
             "operation": self.operation,
             "name": self.name,
             **({"namespace": self.namespace} if self.namespace else {}),
@@ -108,9 +107,8 @@ class AdmissionRequest:
         if self.crd and not self.crd.converts_by_webhook:
             return replaced(value, ("apiVersion",), api_version, self.log)
         fields = {"apiVersion": api_version, "kind": self.kind, "metadata": peek(value, "metadata")}
-        return PartialObject(
-            fields, self.log, Unknown(f"the object as {api_version}, to which only the cluster can convert it")
-        )
+        rest = Unknown(f"the object as {api_version}, to which only the cluster can convert it")
+        return PartialObject(fields, self.log, rest)
 
 
 def policy_view(subject: Subject, value: dict[str, Any], crd: Crd | None, log: UnknownLog, is_new: bool = False) -> Any:

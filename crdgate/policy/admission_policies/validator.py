@@ -72,11 +72,9 @@ class PolicyValidator:
         if not self.policy.fails_closed or not self.policy.annotations:
             return []
         cel = self._activation(Budget())
-        results = [(annotation, self._run(cel, annotation)) for annotation in self.policy.annotations]
+        results = [(audit, self._run(cel, audit)) for audit in self.policy.annotations]
         return [
-            PolicyFailure(self._reason(annotation, got), (), True, True)
-            for annotation, got in results
-            if type(got) is EvalError
+            PolicyFailure(self._reason(audit, got), (), True, True) for audit, got in results if type(got) is EvalError
         ]
 
     def _activation(self, budget: Budget, **changed: Any) -> Activation:

@@ -9,7 +9,7 @@ from typing import ClassVar, NamedTuple
 from crdgate.admission.messages import listing
 from crdgate.core.findings import FieldPath, Severity
 from crdgate.policy.match import WhenCondition
-from crdgate.policy.paths import FieldValue, Pattern, bind_wildcards, find_fields, root_of
+from crdgate.policy.paths import FieldValue, Pattern, bind, find_fields, root_of
 from crdgate.policy.subject import Subject, TargetContext
 from crdgate.policy.syntax import FieldRef, field_ref, item_documents
 from crdgate.source.manifests import Document
@@ -38,9 +38,7 @@ class CaseInput(NamedTuple):
             if not self.conditions:
                 yield field, ""
                 continue
-            met = [
-                test.met(self.subject, bind_wildcards(test.pattern, pattern, field.path)) for test in self.conditions
-            ]
+            met = [when.met(self.subject, bind(when.pattern, pattern, field.path)) for when in self.conditions]
             if all(met):
                 yield field, f" when {listing(filter(None, met), 'and')}"
 

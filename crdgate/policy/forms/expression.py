@@ -70,13 +70,9 @@ class Cel(Form):
     @cached_property
     def _fields(self) -> list[FieldRef]:
         fields = list(self._for_each)
-        if self._field:
-            fields.append(
-                FieldRef(tuple((*start, *self._field) for start in self._starts), self._source.child(("field",)))
-            )
-        if self._having:
-            having = tuple((*start, *self._having) for start in self._starts)
-            fields.append(FieldRef(having, self._source.child(("having",))))
+        for key, path in (("field", self._field), ("having", self._having)):
+            if path:
+                fields.append(FieldRef(tuple((*start, *path) for start in self._starts), self._source.child((key,))))
         for name, program in self._programs.items():
             for root, *steps in _selections(parse(program.source)):
                 if root in ("object", "oldObject"):
@@ -179,10 +175,9 @@ class _Bindings(dict[str, Any]):
         if name in self._others:
             (group, kind, key), context = self._others[name], self._inputs.context
             namespace = value_at(self["self"], (key,)) if key else None
-            found = (
-                context.objects_in(group, kind, namespace) if type(namespace) is str else context.objects(group, kind)
-            )
-            return self.setdefault(name, found)
+            if type(namespace) is str:
+                return self.setdefault(name, context.objects_in(group, kind, namespace))
+            return self.setdefault(name, context.objects(group, kind))
         if name not in self._failures:
             try:
                 return self.setdefault(name, self._programs[name].evaluate(self, self._budget))

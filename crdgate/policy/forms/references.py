@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from crdgate.admission.messages import show
 from crdgate.core.findings import format_path
 from crdgate.policy.forms.base import NAMESPACE_UNKNOWN, CaseInput, Form, PathsForm, Violation
-from crdgate.policy.paths import FieldValue, Pattern, bind_wildcards, find_fields, root_of
+from crdgate.policy.paths import FieldValue, Pattern, bind, find_fields, root_of
 from crdgate.policy.subject import Subject, show_masked
 from crdgate.policy.syntax import FieldRef, field_ref, item_documents
 from crdgate.source.manifests import Document
@@ -61,9 +61,7 @@ class References(Form):
 
     def _namespace(self, subject: Subject, name: FieldValue) -> str | None:
         for ref in self._namespaces:
-            for field in find_fields(
-                root_of(subject), bind_wildcards(ref.patterns[0], self._name.patterns[0], name.path)
-            ):
+            for field in find_fields(root_of(subject), bind(ref.patterns[0], self._name.patterns[0], name.path)):
                 if type(field.value) is str and field.value:
                     return field.value
         return subject.namespace

@@ -7,18 +7,16 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from crdgate.core.findings import FieldPath
 from crdgate.source.manifests import parse
 from crdgate.source.objects import Manifest
+from crdgate.upgrade.field_move import FieldMove
 from crdgate.upgrade.fix.document import CannotFix, moved, with_field
 from crdgate.upgrade.fix.edit import MISREAD, Edit, edited, read_values
 from crdgate.upgrade.fix.files import saved_like
 from crdgate.upgrade.fix.sites import ReadFile, RemovedFields, Site, Sites, Span
-
-if TYPE_CHECKING:
-    from crdgate.upgrade.field_move import FieldMove
 
 _SHARED = "{} is shared with an object that needs another edit, or none"
 

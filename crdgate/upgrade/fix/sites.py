@@ -5,18 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 from crdgate.core.fields import value_at
 from crdgate.core.findings import FieldPath, format_path
 from crdgate.source.manifests import Document
 from crdgate.source.manifests.positions import Node
 from crdgate.source.manifests.source import Part, SourceText, decode
+from crdgate.upgrade.field_move import FieldMove
 from crdgate.upgrade.fix.document import CannotFix, shared_steps
 from crdgate.upgrade.fix.edit import Edit, read_values
-
-if TYPE_CHECKING:
-    from crdgate.upgrade.field_move import FieldMove
 
 # Takes a file's name in a finding. Returns its real name and its bytes, or None if it may not be edited.
 ReadFile = Callable[[str], tuple[str, bytes] | None]

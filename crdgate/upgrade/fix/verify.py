@@ -6,19 +6,17 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from crdgate.core.errors import CouldNotRun
 from crdgate.core.findings import Finding, Result
 from crdgate.source.inputs import Input
 from crdgate.source.objects import Manifest
+from crdgate.upgrade.field_move import FieldMove
 from crdgate.upgrade.fix.document import CannotFix, moved
 from crdgate.upgrade.fix.files import EditableFiles
 from crdgate.upgrade.fix.plan import FixPlan, RefusedMove, identity, plan_fix
 from crdgate.upgrade.fix.sites import RemovedFields, parents_to_drop
-
-if TYPE_CHECKING:
-    from crdgate.upgrade.field_move import FieldMove
 
 _GROUPS_WITH_PATCHES = ("kustomize.toolkit.fluxcd.io", "argoproj.io")
 _DROPPING_RULES = ("upgrade.field-pruned", "admission.unknown-field")
@@ -44,11 +42,8 @@ def verified_plan(
         try:
             after = run(files.overlaid(plan.changes))
             # Its findings show which of the emptied parents the new CRDs do not have.
-            lost = {
-                (finding.kind or "", finding.field or "")
-                for finding in after.result.findings
-                if finding.rule in _DROPPING_RULES
-            }
+            findings = after.result.findings
+            lost = {(found.kind or "", found.field or "") for found in findings if found.rule in _DROPPING_RULES}
             if any(parents_to_drop(move, removed | lost) != parents_to_drop(move, removed) for move in plan.made):
                 removed |= lost
                 continue
