@@ -145,7 +145,7 @@ class Settings:
         return compile_globs(self.ignore)
 
     def __getstate__(self) -> dict[str, object]:
-        return {each.name: getattr(self, each.name) for each in dataclasses.fields(self)}
+        return {declared.name: getattr(self, declared.name) for declared in dataclasses.fields(self)}
 
 
 def compile_globs(globs: tuple[str, ...]) -> GitIgnoreSpec:

@@ -32,9 +32,8 @@ def read_documents(file: str, data: bytes, limits: Limits) -> list[Document]:
     parsed = parse(file, data, limits, for_kubectl=False)
     for finding in parsed.findings:
         if finding.severity == "error":
-            raise CouldNotRun(
-                f"{file}:{finding.line}: {finding.message}. {finding.help[:1].upper()}{finding.help[1:]}."
-            )
+            advice = finding.help[:1].upper() + finding.help[1:]
+            raise CouldNotRun(f"{file}:{finding.line}: {finding.message}. {advice}.")
     return parsed.documents
 
 
@@ -96,7 +95,7 @@ def _coerce(document: Document, root: Any, error: ValidationError) -> bool:
         if is_property:
             parent.pop(path[-1], None)
         return is_property
-    wants_text = "string" in wanted if error.validator == "type" else any(isinstance(each, str) for each in wanted)
+    wants_text = "string" in wanted if error.validator == "type" else any(isinstance(choice, str) for choice in wanted)
     text = document.plain_text(path) if wants_text else None
     if text is not None:
         parent[path[-1]] = text
@@ -147,4 +146,4 @@ def _shown(value: Any) -> str:
 
 
 def _printable(text: str) -> str:
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in without_credentials(text)[:200])
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in without_credentials(text)[:200])

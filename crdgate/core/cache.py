@@ -4,8 +4,6 @@ A key holds everything that its value depends on, so nothing is ever invalidated
 A missing or damaged entry is a miss.
 """
 
-from __future__ import annotations
-
 import contextlib
 import hashlib
 import os

@@ -57,5 +57,5 @@ def strings(value: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, str]]
     if isinstance(value, str):
         yield path, value
     elif isinstance(value, dict | list):
-        for step, each in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from strings(each, (*path, step))
+        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from strings(item, (*path, step))

@@ -1,1 +1,1 @@
-"""From files to what a cluster receives: discovery, kustomize, helm, Flux and Argo CD."""
+"""Renders files into what a cluster receives: discovery, kustomize, helm, Flux and Argo CD."""

@@ -1,6 +1,4 @@
-"""Remembers work on a commit's files together with the paths that it looked at, found or not."""
-
-from __future__ import annotations
+"""Caches a computation over a commit's files for as long as the paths that it read, or missed, stay the same."""
 
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, TypeVar, cast
@@ -11,11 +9,11 @@ from crdgate.source.trees import GitTree
 
 Value = TypeVar("Value")
 
-_KEPT = 3  # a head and its baselines may each have another
-_BYTES_A_PATH = 300
+_RESULTS_PER_KEY = 3  # a head and its baselines may each have their own
+_BYTES_PER_PATH = 300
 
 
-class _Done(NamedTuple):
+class _CachedResult(NamedTuple):
     paths: list[str]
     states: list[tuple[str, ...]]
     value: Any
@@ -23,22 +21,22 @@ class _Done(NamedTuple):
 
 
 def while_unchanged(
-    source: Input, context: Context, key: Hashable, work: Callable[[], tuple[Value, int | None]]
+    source: Input, context: Context, key: Hashable, compute: Callable[[], tuple[Value, int | None]]
 ) -> Value:
-    """`work` lists no folder. It gives a value and its weight, which is None if it depends on more than the files."""
+    """`compute` must list no folder. It returns a value and its weight, or None for the weight to prevent caching."""
     cache, tree = context.reader.cache, source.tree
     if cache is None or not isinstance(tree, GitTree) or tree is not context.repository.tree:
-        return work()[0]
+        return compute()[0]
     key = key, source.label, source.root, tuple(tree.submodules())
-    known: list[_Done] = cache.get(key) or []
-    for done in known:
-        if list(map(tree.state_of, done.paths)) == done.states:
-            return cast(Value, done.value)
+    known: list[_CachedResult] = cache.get(key) or []
+    for result in known:
+        if list(map(tree.state_of, result.paths)) == result.states:
+            return cast(Value, result.value)
     with tree.watched() as seen:
-        value, weight = work()
+        value, weight = compute()
     if weight is not None:
         paths = list(seen)
-        done = _Done(paths, list(map(tree.state_of, paths)), value, weight + _BYTES_A_PATH * len(paths))
-        known = [done, *known][:_KEPT]
-        cache.put(key, known, sum(each.weight for each in known))
+        result = _CachedResult(paths, list(map(tree.state_of, paths)), value, weight + _BYTES_PER_PATH * len(paths))
+        known = [result, *known][:_RESULTS_PER_KEY]
+        cache.put(key, known, sum(result.weight for result in known))
     return value

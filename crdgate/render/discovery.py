@@ -1,9 +1,7 @@
 """Classifies files by what refers to them, and renders each thing that nothing refers to.
 
-Entry points come first, since the kustomizations, charts and files that they deploy must not be checked alone too.
+Flux and Argo CD apps come first, since the kustomizations, charts and files they deploy must not be checked alone too.
 """
-
-from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -11,10 +9,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from operator import itemgetter
 
-from crdgate.core.findings import Skip
 from crdgate.core.parallel import map_in_threads
-from crdgate.render.follow import HELM_RELEASE, LOCAL_CLUSTER, Root, follow_all, leaders
-from crdgate.render.layout import Layout, as_unrendered, is_template, is_tool_settings
+from crdgate.render.follow import HELM_RELEASE, LOCAL_CLUSTER, Root, app_manifests, follow_all
+from crdgate.render.layout import RepositoryLayout, as_unrendered, is_template, is_tool_settings
 from crdgate.render.model import ByKind, Context, Rendered, by_kind
 from crdgate.render.sops import as_decrypted
 from crdgate.source.inputs import Contents
@@ -23,7 +20,7 @@ from crdgate.source.objects import Manifest
 
 @dataclass
 class Discovered:
-    apps: list[Rendered] = field(default_factory=list)  # each with its cluster as `destination`, where that is told
+    apps: list[Rendered] = field(default_factory=list)  # each with its cluster as `destination`, if that is known
     files: set[str] = field(default_factory=set)  # those that held objects or were rendered
 
 
@@ -34,7 +31,7 @@ def discover(files: list[str], context: Context) -> Discovered:
 
 class _Discovery:
     def __init__(self, files: list[str], context: Context) -> None:
-        self.context, self.layout = context, Layout(files, context)
+        self.context, self.layout = context, RepositoryLayout(files, context)
         self.roots: list[Root] = []
         self.claimed: set[str] = set()
         self._contents: dict[str, Contents] = {}
@@ -56,7 +53,7 @@ class _Discovery:
             if _deploy_folders(root.own.manifests):
                 self._add([root])
         for folder in sorted(layout.kustomizations, key=_shallowest_first):
-            if _deploy_folders(each for path in layout.files_of(folder) for each in self._read(path)[0]):
+            if _deploy_folders(manifest for path in layout.files_of(folder) for manifest in self._read(path)[0]):
                 self._add_rendered(self._kustomization_root, {folder: layout.kustomizations[folder]})
         for folder in sorted(layout.charts, key=_shallowest_first):
             if layout.chart_mentions(folder, (b"argoproj.io/", b"kustomize.toolkit.fluxcd.io/")):
@@ -71,7 +68,7 @@ class _Discovery:
             ]
         )
         self._add_rendered(self._chart_root, layout.charts)
-        return self._settle(loose)
+        return self._collect(loose)
 
     def _read(self, path: str) -> Contents:
         if path not in self._contents:
@@ -114,14 +111,14 @@ class _Discovery:
     def _shown(self, path: str) -> str:
         return self.context.repository.shown(path) or "."
 
-    def _settle(self, loose: list[str]) -> Discovered:
-        """Drops each root that turned out to be deployed by another, or by its own entry points."""
+    def _collect(self, loose: list[str]) -> Discovered:
+        """Collects the apps, dropping each root that turned out to be deployed by another root, or by its own apps."""
         found = Discovered(files=set(loose))
         claims = {id(root): root.claims for root in self.roots if root.followed}
         alive = []
         for root in self.roots:
             if root.files and all(
-                any(file in each for key, each in claims.items() if key != id(root)) for file in root.files
+                any(file in files for key, files in claims.items() if key != id(root)) for file in root.files
             ):
                 claims.pop(id(root), None)
             else:
@@ -131,60 +128,55 @@ class _Discovery:
             if root.own.entry:
                 own = [] if root.files <= claimed else [root.own]
             else:
-                own = list(self._loose_parts(sorted(root.files - claimed)))
+                own = list(self._plain_files(sorted(root.files - claimed)))
             cluster = self._shown(root.folder.removesuffix("/flux-system")) if root.is_flux else None
-            for part in (*own, *root.followed):
-                if part.destination is None or (cluster and part.destination == LOCAL_CLUSTER):
-                    part.destination = cluster
-                part.manifests = [as_decrypted(each) if "sops" in each.value else each for each in part.manifests]
-                found.apps.append(part)
-                found.files |= part.inputs
+            for app in (*own, *root.followed):
+                if app.destination is None or (cluster and app.destination == LOCAL_CLUSTER):
+                    app.destination = cluster
+                app.manifests = list(map(as_decrypted, app.manifests))
+                found.apps.append(app)
+                found.files |= app.inputs
             # A Flux Kustomization that is commented out lacks the variables that its parent would patch in.
-            switched_off = root.is_flux and not root.own.entry and all(p.partial for p in own if p.manifests)
-            for part in (*own, *root.followed) if switched_off and any(p.manifests for p in own) else own:
-                part.is_root = True
-        reason = "a kustomize component that nothing uses"
-        unused = [
-            Skip(code="not-applied", reason=reason, count=0, file=self._shown(each))
-            for each in self.layout.unused_components(claimed)
-        ]
-        found.apps.append(Rendered("", skips=unused))
+            disabled = root.is_flux and not root.own.entry and all(app.partial for app in own if app.manifests)
+            for app in (*own, *root.followed) if disabled and any(app.manifests for app in own) else own:
+                app.is_root = True
+        unused = Rendered("")
+        for folder in self.layout.unused_components(claimed):
+            unused.skip("not-applied", "a kustomize component that nothing uses", self._shown(folder))
+        found.apps.append(unused)
         return found
 
-    def _loose_parts(self, paths: list[str]) -> Iterator[Rendered]:
-        """Of files in one folder."""
+    def _plain_files(self, paths: list[str]) -> Iterator[Rendered]:
+        """The objects of one folder's files that nothing refers to."""
         may_be_patches = bool(paths) and self.layout.lies_in_a_kustomization(paths[0])
         read = [self._contents[path] for path in paths]
-        whole = Rendered("", [manifest for manifests, findings in read for manifest in manifests])
-        if not (may_be_patches or any(map(itemgetter(1), read)) or any(map(is_tool_settings, whole.manifests))):
-            yield whole
+        plain = Rendered("", [manifest for manifests, findings in read for manifest in manifests])
+        if not (may_be_patches or any(map(itemgetter(1), read)) or any(map(is_tool_settings, plain.manifests))):
+            yield plain
             return
-        whole = Rendered("")
+        plain = Rendered("")
         for path in paths:
             manifests, findings = self._read(path)
             objects = [manifest for manifest in manifests if not is_tool_settings(manifest)]
             if len(objects) < len(manifests):
-                whole.skips.append(
-                    Skip(code="not-applied", reason="the settings of a tool", count=0, file=self._shown(path))
-                )
+                plain.skip("not-applied", "the settings of a tool", self._shown(path))
                 findings = findings if objects else []
             repository, limits = self.context.repository, self.context.reader.limits
             if path not in repository.paths and is_template(repository.tree, path, findings, limits):
-                whole.skips.append(
-                    Skip(code="unsupported", reason="a template of another tool", count=0, file=self._shown(path))
-                )
-                findings = [as_unrendered(each) for each in findings]
-            whole.findings += findings
+                plain.skip("unsupported", "a template of another tool", self._shown(path))
+                findings = [as_unrendered(finding) for finding in findings]
+            plain.findings += findings
             if may_be_patches:
                 entry = self._shown(path)
-                yield Rendered(entry, [Manifest(each.value, each.origin, entry) for each in objects], partial=True)
+                patches = [Manifest(manifest.value, manifest.origin, entry) for manifest in objects]
+                yield Rendered(entry, patches, partial=True)
             else:
-                whole.manifests += objects
-        yield whole
+                plain.manifests += objects
+        yield plain
 
 
 def _deploy_folders(manifests: Iterable[Manifest]) -> bool:
-    return any((each.group, each.kind) != HELM_RELEASE for each in leaders(manifests))
+    return any((manifest.group, manifest.kind) != HELM_RELEASE for manifest in app_manifests(manifests))
 
 
 def _shallowest_first(path: str) -> tuple[int, str]:

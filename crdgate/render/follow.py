@@ -1,6 +1,4 @@
-"""Follows Flux and Argo CD objects to what they deploy, and on from there."""
-
-from __future__ import annotations
+"""Renders what Flux and Argo CD objects deploy, recursively."""
 
 import importlib
 from collections.abc import Callable, Iterable, Sequence
@@ -13,23 +11,31 @@ from crdgate.source.objects import Manifest
 
 FLUX_KUSTOMIZATION = ("kustomize.toolkit.fluxcd.io", "Kustomization")
 HELM_RELEASE = ("helm.toolkit.fluxcd.io", "HelmRelease")
-FOLLOWERS = {
+# Each kind with the package that renders it, which is imported on first use.
+_APP_KINDS = {
     FLUX_KUSTOMIZATION: "flux",
     HELM_RELEASE: "flux",
     ("argoproj.io", "Application"): "argo",
     ("argoproj.io", "ApplicationSet"): "argo",
 }
-_GROUPS = frozenset(group for group, _ in FOLLOWERS)
+_GROUPS = frozenset(group for group, _ in _APP_KINDS)
 LOCAL_CLUSTER = "in-cluster"
-_DEEPEST = 12
+_MAX_DEPTH = 12
+
+_TOO_DEEP = Problem(
+    "render.failed",
+    ("spec",),
+    f"This is the {_MAX_DEPTH + 1}th app in a chain where each deploys the next, so it was not followed.",
+    "Look for a cycle in which each round changes a name or a value.",
+)
 
 
 @dataclass
 class Root:
-    """A kustomization, a chart or a folder of files that nothing refers to, and all that follows from it."""
+    """A kustomization, a chart or a folder of files that nothing refers to, and the apps that it deploys."""
 
     folder: str
-    files: set[str]  # whoever uses these uses the root
+    files: set[str]  # an app that uses these deploys the root
     own: Rendered
     followed: list[Rendered] = field(default_factory=list)
     is_flux: bool = False
@@ -39,14 +45,18 @@ class Root:
         return set().union(*(rendered.inputs for rendered in self.followed))
 
 
-def leaders(manifests: Iterable[Manifest]) -> list[Manifest]:
-    """Those that lead to other objects."""
-    return [each for each in manifests if each.group in _GROUPS and (each.group, each.kind) in FOLLOWERS]
+def app_manifests(manifests: Iterable[Manifest]) -> list[Manifest]:
+    """The Flux and Argo CD objects that deploy other objects."""
+    return [
+        manifest
+        for manifest in manifests
+        if manifest.group in _GROUPS and (manifest.group, manifest.kind) in _APP_KINDS
+    ]
 
 
 def follow_all(roots: Sequence[Root], context: Context, written: Callable[[], ByKind]) -> None:
     """Fills in `followed`. An object may need one that is rendered later, so a root may take a second pass."""
-    roots = [root for root in roots if leaders(root.own.manifests)]
+    roots = [root for root in roots if app_manifests(root.own.manifests)]
     indexes = [ObjectIndex(written) for _ in roots]
     _follow_in_waves(list(zip(roots, indexes, strict=True)), context)
     again = [
@@ -62,23 +72,17 @@ def _follow_in_waves(roots: list[tuple[Root, ObjectIndex]], context: Context) ->
         root.followed = []
     wave = [(root, index, root.own) for root, index in roots]
     seen: set[tuple[object, ...]] = set()
-    for depth in range(_DEEPEST + 1):
+    for depth in range(_MAX_DEPTH + 1):
         steps = []
         for root, index, parent in wave:
             index.add(parent.manifests)
-            for manifest in leaders(parent.manifests):
+            for manifest in app_manifests(parent.manifests):
                 # Flux's first Kustomization deploys itself, and so may an app of apps.
-                identity = (
-                    id(root),
-                    parent.destination,
-                    manifest.kind,
-                    manifest.name,
-                    repr(manifest.value.get("spec")),
-                )
-                if (*identity, manifest.namespace) in seen:
+                identity = id(root), parent.destination, manifest.identity, repr(manifest.value.get("spec"))
+                if identity in seen:
                     continue
-                seen.add((*identity, manifest.namespace))
-                if depth == _DEEPEST:
+                seen.add(identity)
+                if depth == _MAX_DEPTH:
                     parent.findings.append(manifest.finding(_TOO_DEEP))
                 else:
                     steps.append((root, index, parent, manifest))
@@ -96,14 +100,6 @@ def _follow_in_waves(roots: list[tuple[Root, ObjectIndex]], context: Context) ->
 
 
 def _follow(manifest: Manifest, context: Context, index: ObjectIndex) -> list[Rendered]:
-    module = importlib.import_module(f"crdgate.render.{FOLLOWERS[manifest.group, manifest.kind]}")
+    module = importlib.import_module(f"crdgate.render.{_APP_KINDS[manifest.group, manifest.kind]}")
     children: list[Rendered] = module.follow(manifest, context, index)
     return children
-
-
-_TOO_DEEP = Problem(
-    "render.failed",
-    ("spec",),
-    f"This is the {_DEEPEST + 1}th entry point in a chain where each deploys the next, so it was not followed.",
-    "Look for a cycle in which each round changes a name or a value.",
-)

@@ -1,4 +1,4 @@
-"""What can be told of a repository's files without rendering: its charts, its kustomizations, and the rest."""
+"""Sorts a repository's files, without rendering, into charts, kustomizations and plain files."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from crdgate.core.errors import TreeError
 from crdgate.core.findings import Finding
 from crdgate.core.limits import Limits
-from crdgate.render.model import KUSTOMIZATION_NAMES, Context
+from crdgate.render.model import Context, kustomization_files
 from crdgate.source.manifests import parse
 from crdgate.source.objects import Manifest
 from crdgate.source.trees import Tree
@@ -21,13 +21,20 @@ if TYPE_CHECKING:
 
 _CHART_FOLDERS = ("templates", "charts", "crds", "ci", "tests")
 
+_TOOL_GROUPS = frozenset(
+    "audit.k8s.io backstage.io chainsaw.kyverno.io cli.kyverno.io eksctl.io k0sctl.k0sproject.io k3d.io kind.x-k8s.io "
+    "kind.sigs.k8s.io kpt.dev kubeadm.k8s.io kuttl.dev scaffolder.backstage.io scorecard.operatorframework.io "
+    "skaffold ctlptl.dev viaduct.ai apiserver.k8s.io clusterctl.cluster.x-k8s.io".split()
+)
+_TOOL_SUFFIXES = (".config.k8s.io", ".plugin.fluxcd.io")
 
-class Layout:
+
+class RepositoryLayout:
     def __init__(self, files: list[str], context: Context) -> None:
         self._context = context
         tree = context.repository.tree
-        # A file may have been named alone, so the folders above it are asked too.
-        folders = {above for folder in {file.rpartition("/")[0] for file in files} for above in _and_above(folder)}
+        # A file may have been named alone, so the folders above it are searched too.
+        folders = {above for folder in {file.rpartition("/")[0] for file in files} for above in _and_parents(folder)}
         charts = {folder for folder in folders if tree.kind(join(folder, "Chart.yaml")) == "file"}
         self.charts: dict[str, str] = {}  # those that are no subchart, each with its Chart.yaml
         self.outside_charts: list[str] = []
@@ -37,42 +44,39 @@ class Layout:
             else:
                 self.charts[chart] = join(chart, "Chart.yaml")
 
-        self._key_files = {
-            folder: found
+        self._file_by_folder = {
+            folder: found[0]
             for folder in sorted(folders)
-            if (
-                found := next(
-                    (join(folder, n) for n in KUSTOMIZATION_NAMES if tree.kind(join(folder, n)) == "file"), None
-                )
-            )
-            and _chart_of(found, charts) is None
+            if (found := kustomization_files(tree, folder)) and _chart_of(found[0], charts) is None
         }
         listed = set(self.outside_charts)
-        scans = {folder: self._scan(folder) for folder in self._key_files}
+        scans = {folder: self._scan(folder) for folder in self._file_by_folder}
         self._scans = {
             folder: scan
             for folder, scan in scans.items()
-            if self._key_files[folder] in listed or not listed.isdisjoint(set(scan.files) - _of_bases(scan, scans))
+            if self._file_by_folder[folder] in listed
+            or not listed.isdisjoint(set(scan.files) - _files_of_bases(scan, scans))
         }
-        self._bases = {base for folder, scan in self._scans.items() for base in _one_way(folder, scan, scans)}
+        self._bases = {base for folder, scan in self._scans.items() for base in _acyclic_bases(folder, scan, scans)}
         self.kustomizations = {  # those that no other uses, each with its kustomization file
-            folder: self._key_files[folder]
+            folder: self._file_by_folder[folder]
             for folder, scan in self._scans.items()
             if folder not in self._bases and not scan.is_component
         }
-        used = {file for scan in self._scans.values() for file in scan.files} | set(self._key_files.values())
+        used = {file for scan in self._scans.values() for file in scan.files} | set(self._file_by_folder.values())
         self.loose = [file for file in self.outside_charts if file not in used]
 
     def files_of(self, kustomization: str) -> list[str]:
         return [file for file in self._scans[kustomization].files if file.endswith((".yaml", ".yml", ".json"))]
 
     def unused_components(self, claimed: set[str]) -> list[str]:
-        components = (folder for folder, scan in self._scans.items() if scan.is_component)
-        return [folder for folder in components if folder not in self._bases and self._key_files[folder] not in claimed]
+        unused = (folder for folder, scan in self._scans.items() if scan.is_component and folder not in self._bases)
+        return [folder for folder in unused if self._file_by_folder[folder] not in claimed]
 
     def lies_in_a_kustomization(self, file: str) -> bool:
         """A file there that nothing uses may be a patch which is commented out."""
-        return bool(self._key_files) and any(each in self._key_files for each in _and_above(file.rpartition("/")[0]))
+        parents = _and_parents(file.rpartition("/")[0])
+        return bool(self._file_by_folder) and any(folder in self._file_by_folder for folder in parents)
 
     def chart_mentions(self, chart: str, words: tuple[bytes, ...]) -> bool:
         tree = self._context.repository.tree
@@ -89,7 +93,7 @@ class Layout:
         return scan(self._context.repository, folder, self._context)
 
 
-def _and_above(folder: str) -> Iterator[str]:
+def _and_parents(folder: str) -> Iterator[str]:
     yield folder
     while folder:
         folder = folder.rpartition("/")[0]
@@ -99,7 +103,7 @@ def _and_above(folder: str) -> Iterator[str]:
 def _chart_of(file: str, charts: set[str]) -> str | None:
     """The outermost chart that a file is part of. Other manifests may lie in a chart's folder, as at a root."""
     owner = None
-    for folder in _and_above(file.rpartition("/")[0]):
+    for folder in _and_parents(file.rpartition("/")[0]):
         if folder in charts:
             first, _, rest = file.removeprefix(join(folder, "")).partition("/")
             if (
@@ -111,27 +115,22 @@ def _chart_of(file: str, charts: set[str]) -> str | None:
     return owner
 
 
-def _of_bases(scan: Scan, scans: dict[str, Scan]) -> set[str]:
+def _files_of_bases(scan: Scan, scans: dict[str, Scan]) -> set[str]:
     return {file for base in scan.folders if base in scans for file in scans[base].files}
 
 
-def _one_way(folder: str, scan: Scan, scans: dict[str, Scan]) -> Iterator[str]:
+def _acyclic_bases(folder: str, scan: Scan, scans: dict[str, Scan]) -> Iterator[str]:
     """The bases of a kustomization. Of several in a cycle the first stays a root, so that the cycle is reported."""
     for base in scan.folders:
         if not (base in scans and folder in scans[base].folders and base <= folder):
             yield base
 
 
-_GROUPS = frozenset(
-    "audit.k8s.io backstage.io chainsaw.kyverno.io cli.kyverno.io eksctl.io k0sctl.k0sproject.io k3d.io kind.x-k8s.io "
-    "kind.sigs.k8s.io kpt.dev kubeadm.k8s.io kuttl.dev scaffolder.backstage.io scorecard.operatorframework.io "
-    "skaffold ctlptl.dev viaduct.ai apiserver.k8s.io clusterctl.cluster.x-k8s.io".split()
-)
-_GROUP_ENDS = (".config.k8s.io", ".plugin.fluxcd.io")
-
-
 def is_template(tree: Tree, path: str, findings: list[Finding], limits: Limits) -> bool:
-    """Ansible, Terraform and others keep theirs in such a folder. Elsewhere, stray braces are more likely a mistake."""
+    """Whether a file that does not parse is another tool's template.
+
+    Ansible, Terraform and others keep theirs in `templates`. Elsewhere, stray braces are more likely a mistake.
+    """
     if "templates" not in path.split("/")[:-1] or all(finding.rule != "yaml.syntax" for finding in findings):
         return False
     return parse(path, tree.read(path, limits.file_bytes), limits).is_template
@@ -146,7 +145,7 @@ def as_unrendered(finding: Finding) -> Finding:
 
 
 def is_tool_settings(manifest: Manifest) -> bool:
-    if manifest.group in _GROUPS or manifest.group.endswith(_GROUP_ENDS) or manifest.api_version == "builtin":
+    if manifest.group in _TOOL_GROUPS or manifest.group.endswith(_TOOL_SUFFIXES) or manifest.api_version == "builtin":
         return True
     metadata = manifest.value.get("metadata")
     if type(metadata) is not dict:

@@ -1,22 +1,26 @@
-"""What the renderers, and the followers of Flux and Argo CD objects, take and give."""
+"""The types that all renderers share: their context, their result, and the index of other objects."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
-from crdgate.core.findings import Finding, Skip
+from crdgate.core.findings import Finding, Skip, SkipCode
 from crdgate.core.kube_version import KubeVersion
 from crdgate.source.inputs import Input, Reader
 from crdgate.source.objects import App, Manifest
 from crdgate.source.trees import Tree
+from crdgate.source.trees.base import join
 
 if TYPE_CHECKING:
     from crdgate.source.downloads import Downloads
 
 KUSTOMIZATION_NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
+
+ByKind = dict[tuple[str, str], list[Manifest]]
+_Query = tuple[str, str, str | None, str | None]
 
 
 @dataclass(frozen=True)
@@ -29,12 +33,12 @@ class Context:
     downloads: Downloads
     remotes: tuple[str, ...] = ()  # the URLs by which the repository is known, if any
     progress: Callable[[str], None] = lambda _: None
-    checkouts: Mapping[str, Tree] = field(default_factory=dict)  # other repositories that are at hand, by URL
+    checkouts: Mapping[str, Tree] = field(default_factory=dict)  # other repositories that are already fetched, by URL
 
 
 @dataclass(eq=False)
 class Rendered(App):
-    """An app, with what it sends to a cluster. With an empty `entry`, loose files."""
+    """An app, with what it sends to a cluster. With an empty `entry`, plain files that no app deploys."""
 
     manifests: list[Manifest] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
@@ -43,24 +47,26 @@ class Rendered(App):
     inputs: set[str] = field(default_factory=set)
 
     def deployed(self) -> list[Manifest]:
-        """Its objects, each of which knows this app."""
-        return [each.deployed_by(self) for each in self.manifests] if self.entry else self.manifests
+        """Its objects, with `app` set."""
+        return [manifest.deployed_by(self) for manifest in self.manifests] if self.entry else self.manifests
+
+    def skip(self, code: SkipCode, reason: str, file: str | None) -> Rendered:
+        """Records that objects were left out, which cannot be counted. Returns this app."""
+        self.skips.append(Skip(code=code, reason=reason, count=0, file=file))
+        return self
 
     def copy(self) -> Rendered:
         manifests, findings, skips = list(self.manifests), list(self.findings), list(self.skips)
         return replace(self, manifests=manifests, findings=findings, skips=skips, inputs=set(self.inputs))
 
 
-class Lookup(Protocol):
-    """The other objects of the cluster, as far as the repository holds them."""
-
-    def find(self, group: str, kind: str, namespace: str | None, name: str) -> Manifest | None: ...
-
-    def every(self, group: str, kind: str) -> list[Manifest]: ...
+def entry_of(manifest: Manifest) -> str:
+    """The name of the app that a Flux or Argo CD object defines: `HelmRelease shop/cache`."""
+    return f"{manifest.kind} " + "/".join(filter(None, (manifest.namespace, manifest.name)))
 
 
-ByKind = dict[tuple[str, str], list[Manifest]]
-_Query = tuple[str, str, str | None, str | None]
+def kustomization_files(tree: Tree, folder: str) -> list[str]:
+    return [path for name in KUSTOMIZATION_NAMES if tree.kind(path := join(folder, name)) == "file"]
 
 
 def by_kind(manifests: Iterable[Manifest]) -> ByKind:
@@ -70,49 +76,56 @@ def by_kind(manifests: Iterable[Manifest]) -> ByKind:
     return dict(index)
 
 
+class CannotRender(Exception):
+    """An app, or one of its sources, cannot be rendered. `rendered` holds the finding that says why."""
+
+    def __init__(self, rendered: Rendered) -> None:
+        self.rendered = rendered
+
+
 class ObjectIndex:
-    """Looks among the objects that one root has rendered so far, then among the repository's files as written."""
+    """Finds a cluster's objects: among those that one root has rendered so far, then in the repository's files."""
 
     def __init__(self, written: Callable[[], ByKind], earlier: ByKind | None = None) -> None:
-        """`earlier` is all that a first pass rendered, which holds what this pass has yet to reach."""
+        """`earlier` is what the first pass rendered, including objects that this pass has not reached yet."""
         self.rendered: ByKind = {}
         self._earlier, self._written = earlier or {}, written
-        self._answers: list[tuple[_Query, list[Manifest]]] = []
+        self._results: list[tuple[_Query, list[Manifest]]] = []
 
     def add(self, manifests: Iterable[Manifest]) -> None:
         for kind, found in by_kind(manifests).items():
             self.rendered.setdefault(kind, []).extend(found)
 
     def find(self, group: str, kind: str, namespace: str | None, name: str) -> Manifest | None:
-        return next(iter(self._ask((group, kind, namespace, name))), None)
+        return next(iter(self._query((group, kind, namespace, name))), None)
 
     def every(self, group: str, kind: str) -> list[Manifest]:
-        return self._ask((group, kind, None, None))
+        return self._query((group, kind, None, None))
 
     @property
     def is_outdated(self) -> bool:
-        """Whether something that was asked for has been rendered since."""
-        return any(_values(self._answer(query)) != _values(given) for query, given in self._answers)
+        """Whether an earlier lookup would now have another result."""
+        return any(_values(self._search(query)) != _values(given) for query, given in self._results)
 
-    def _ask(self, query: _Query) -> list[Manifest]:
-        answer = self._answer(query)
-        self._answers.append((query, answer))
-        return answer
+    def _query(self, query: _Query) -> list[Manifest]:
+        result = self._search(query)
+        self._results.append((query, result))
+        return result
 
-    def _answer(self, query: _Query) -> list[Manifest]:
-        return _among(self._earlier, query) or _among(self.rendered, query) or _among(self._written(), query)
+    def _search(self, query: _Query) -> list[Manifest]:
+        return _matching(self._earlier, query) or _matching(self.rendered, query) or _matching(self._written(), query)
 
 
-def _among(index: ByKind, query: _Query) -> list[Manifest]:
+def _matching(index: ByKind, query: _Query) -> list[Manifest]:
     group, kind, namespace, name = query
     found = index.get((group, kind), [])
     if name is None:
         return list(found)
-    named = [each for each in found if each.name == name]
-    exact = [each for each in named if each.namespace == namespace]
-    matches = exact or [each for each in named if None in (namespace, each.namespace)]
+    named = [manifest for manifest in found if manifest.name == name]
+    in_namespace = [manifest for manifest in named if manifest.namespace == namespace]
+    matches = in_namespace or [manifest for manifest in named if None in (namespace, manifest.namespace)]
     # Two that differ belong to two clusters, and neither may be taken for this one's.
-    return matches[:1] if all(each.value == matches[0].value for each in matches) else []
+    return matches[:1] if all(manifest.value == matches[0].value for manifest in matches) else []
 
 
 def _values(manifests: list[Manifest]) -> list[object]:

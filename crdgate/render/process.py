@@ -1,11 +1,11 @@
 """Runs kustomize or helm on untrusted input: with none of the caller's secrets, and within limits."""
 
-from __future__ import annotations
-
 import contextlib
 import errno
 import functools
+import json
 import os
+import re
 import selectors
 import shutil
 import signal
@@ -19,13 +19,14 @@ from pathlib import Path
 from crdgate.core.limits import Limits
 
 MEMORY_BYTES = 2 * 2**30
-OUTPUT_FILES = 4  # the output may be this many times the limit for one file
+_OUTPUT_FILES = 4  # the output may be this many times the limit for one file
 _ERROR_BYTES = 64 * 1024
+_NOT_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 
 # Inputs are fetched before a renderer starts. Should a URL slip through, Go refuses this port without dialling.
-_NO_PROXY_THERE = "http://127.0.0.1:99999"
+_DEAD_PROXY = "http://127.0.0.1:99999"
 _NO_NETWORK = {
-    **dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "http_proxy", "https_proxy"), _NO_PROXY_THERE),
+    **dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "http_proxy", "https_proxy"), _DEAD_PROXY),
     "GIT_ALLOW_PROTOCOL": "",
     "GIT_CONFIG_GLOBAL": os.devnull,
     "GIT_CONFIG_NOSYSTEM": "1",
@@ -34,17 +35,12 @@ _NO_NETWORK = {
 
 
 class RenderFailed(Exception):
-    """The renderer refused its input, or passed a limit. `words` may hold scratch paths and the input's values."""
-
-    def __init__(self, words: str) -> None:
-        super().__init__(words)
-        self.words = words
+    """The renderer refused its input, or passed a limit. The message may hold scratch paths and the input's values."""
 
 
 class RendererMissing(Exception):
     def __init__(self, program: str, reason: str = "is not installed, or not on PATH") -> None:
         super().__init__(f"{program} {reason}")
-        self.program = program
 
 
 def renderer_identity(program: str) -> str:
@@ -72,7 +68,7 @@ def stage(files: Mapping[str, bytes]) -> Iterator[Path]:
 
 
 def run_renderer(program: str, arguments: Sequence[str], cwd: str | os.PathLike[str], limits: Limits) -> bytes:
-    """What the program prints. Raises `RenderFailed` or `RendererMissing`."""
+    """Returns the program's stdout. Raises `RenderFailed` or `RendererMissing`."""
     executable = _find(program, os.environ.get("PATH"))
     with stage({}) as home:
         try:
@@ -138,7 +134,7 @@ def _collect(process: subprocess.Popen[bytes], program: str, limits: Limits) -> 
     assert process.stderr
     deadline = time.monotonic() + limits.render_seconds
     too_slow = RenderFailed(f"{program} did not finish within {limits.render_seconds:g} seconds")
-    most = OUTPUT_FILES * limits.file_bytes
+    max_bytes = _OUTPUT_FILES * limits.file_bytes
     output, errors = bytearray(), bytearray()
     with selectors.DefaultSelector() as selector:
         selector.register(process.stdout, selectors.EVENT_READ, output)
@@ -152,10 +148,16 @@ def _collect(process: subprocess.Popen[bytes], program: str, limits: Limits) -> 
                 else:
                     selector.unregister(stream.fileobj)
             del errors[:-_ERROR_BYTES]
-            if len(output) > most:
-                raise RenderFailed(f"{program} printed more than {most:,} bytes")
+            if len(output) > max_bytes:
+                raise RenderFailed(f"{program} printed more than {max_bytes:,} bytes")
     try:
         process.wait(max(deadline - time.monotonic(), 0))
     except subprocess.TimeoutExpired:
         raise too_slow from None
     return bytes(output), bytes(errors)
+
+
+def json_for_yaml_parser(value: object) -> bytes:
+    """JSON that helm and kustomize, which read it as YAML, take as written."""
+    text = json.dumps(value, ensure_ascii=False)
+    return _NOT_IN_YAML.sub(lambda match: f"\\u{ord(match[0]):04x}", text).encode(errors="replace")

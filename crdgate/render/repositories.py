@@ -1,40 +1,38 @@
-"""Which repository a Flux source or an Argo CD Application means: this one, or one to fetch."""
-
-from __future__ import annotations
+"""Resolves the URL in a Flux source or an Argo CD Application to this repository, or fetches another."""
 
 import re
 from dataclasses import dataclass
 
 from crdgate.core.errors import CouldNotRun, DownloadError, NotFetched
-from crdgate.core.findings import Finding, Location, Skip
+from crdgate.core.findings import Finding, Location
 from crdgate.render.model import Context, Rendered
 from crdgate.source.inputs import Input
 
 
 @dataclass(frozen=True)
-class Opened:
+class OpenedRepository:
     source: Input
     foreign: bool = False
     pinned: bool = True
-    sure: bool = True  # False when only the path being here says that it is this repository
+    certain: bool = True  # False when it is only guessed to be this repository, from its name or the path
 
 
 def open_repository(
     url: str, revision: str | None, path: str, context: Context, at: Location, entry: str
-) -> Opened | Rendered:
-    """This repository is always taken at the commit being checked. A Rendered says why another cannot be had."""
+) -> OpenedRepository | Rendered:
+    """This repository is always read at the commit being checked. A Rendered says why another was not fetched."""
     ours = {_address(remote) for remote in context.remotes}
     address = _address(url)
     if address in ours:
-        return Opened(context.repository)
+        return OpenedRepository(context.repository)
     if url in context.checkouts:
-        return Opened(Input(context.checkouts[url], label=address), foreign=True)
+        return OpenedRepository(Input(context.checkouts[url], label=address), foreign=True)
     # A fork, a mirror, or a copy without its remotes.
-    same_name = any(_name(each) == _name(address) for each in ours)
+    same_name = any(_name(remote) == _name(address) for remote in ours)
     folder = re.split(r"[*?\[{]", path)[0].rpartition("/")[0] if re.search(r"[*?\[{]", path) else path
-    telling = folder.strip("./") != "" and context.repository.tree.kind(folder.strip("/")) == "folder"
-    if same_name or (telling and not any(map(_is_hosted, ours))):
-        return Opened(context.repository, sure=False)
+    path_is_here = folder.strip("./") != "" and context.repository.tree.kind(folder.strip("/")) == "folder"
+    if same_name or (path_is_here and not any(map(_is_hosted, ours))):
+        return OpenedRepository(context.repository, certain=False)
     try:
         checkout = context.downloads.git(url, None if revision in ("", "HEAD") else revision)
     except DownloadError as error:
@@ -43,12 +41,8 @@ def open_repository(
             raise CouldNotRun(message, error.permanent) from None
         message = f"{entry} deploys from another repository, {address}, so its objects were not checked."
         finding = Finding(rule="coverage.unresolved", severity="warning", message=message, help=str(error)).at(at)
-        return Rendered(
-            entry,
-            findings=[finding],
-            skips=[Skip(code="unavailable", reason="in another repository", count=0, file=at.file)],
-        )
-    return Opened(Input(checkout.tree, label=address), foreign=True, pinned=checkout.pinned)
+        return Rendered(entry, findings=[finding]).skip("unavailable", "in another repository", at.file)
+    return OpenedRepository(Input(checkout.tree, label=address), foreign=True, pinned=checkout.pinned)
 
 
 def _address(url: str) -> str:

@@ -1,7 +1,5 @@
 """The files to check, and the reader that turns them into objects and findings."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 from collections.abc import Iterable
@@ -126,7 +124,7 @@ class Reader:
             return [Manifest(document.value, document) for document in documents], []
         file = read_manifests(shown, data, self.limits)
         manifests = [Manifest(document.value, document) for document in file.objects]
-        if on_disk and not file.findings and all((each.group, each.kind) == _CRD for each in manifests):
+        if on_disk and not file.findings and all((manifest.group, manifest.kind) == _CRD for manifest in manifests):
             on_disk.put(file.objects)
         return manifests, file.findings
 

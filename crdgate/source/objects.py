@@ -62,7 +62,7 @@ class App:
     def fingerprint(self) -> bytes:
         """Cached, so read it only after discovery has set the fields."""
         flags = self.foreign, self.pinned, self.recreates, self.is_root, self.partial
-        owners = (each and each.fingerprint for each in (self.manifest, self.parent))
+        owners = (owner and owner.fingerprint for owner in (self.manifest, self.parent))
         return hashlib.sha256(repr((self.entry, self.destination, flags, *owners)).encode()).digest()
 
 

@@ -51,12 +51,12 @@ def deploy(files, **source):
 
 def names(rendered):
     assert rendered.findings == []
-    return [each.name for each in rendered.manifests]
+    return [manifest.name for manifest in rendered.manifests]
 
 
 def test_a_folder_goes_to_the_destination():
     rendered = deploy({"q/a.yaml": queue("a"), "q/deep/b.yaml": queue("b"), "q/c.jsonnet": "{}"}, path="./q/")
-    assert [(each.name, each.namespace, each.entry) for each in rendered.manifests] == [
+    assert [(manifest.name, manifest.namespace, manifest.entry) for manifest in rendered.manifests] == [
         ("a", "shop", "Application argocd/app")
     ]
     assert (rendered.destination, rendered.inputs) == ("in-cluster", {"q/a.yaml", "q/c.jsonnet"})
@@ -105,7 +105,7 @@ def test_kustomize_options_are_applied_and_traced_to_the_application():
     options = {"namePrefix": "x-", "images": ["web=host:5000/web:2"], "patches": [patch], "commonLabels": {"a": "b"}}
     rendered = deploy(files, path="q", kustomize=options, directory={"recurse": False})
     assert sorted(names(rendered)) == ["x-a", "x-p"]
-    found = {each.kind: each for each in rendered.manifests}
+    found = {manifest.kind: manifest for manifest in rendered.manifests}
     assert found["Pod"].value["spec"]["containers"][0]["image"] == "host:5000/web:2"
     assert found["Pod"].value["metadata"]["labels"] == {"a": "b"}
     assert found["Queue"].origin.locate(("spec", "size")).file == "app.yaml"
@@ -145,7 +145,7 @@ def test_helm_values_come_in_argo_cds_order():
 )
 def test_values_that_cannot_be_had_are_reported_in_the_application(helm, rule):
     rendered = deploy(CHART, path="chart", helm=helm)
-    assert [(each.rule, each.file) for each in rendered.findings] == [(rule, "app.yaml")]
+    assert [(finding.rule, finding.file) for finding in rendered.findings] == [(rule, "app.yaml")]
     assert rendered.inputs >= set(CHART)
 
 
@@ -157,7 +157,7 @@ def test_a_chart_from_a_repository_takes_values_from_itself_and_from_git():
         chart = {"repoURL": server.url, "chart": "queue", "targetRevision": "1.0.0", "helm": helm}
         spec = {"sources": [chart, {"repoURL": URL, "ref": "git"}]}
         (unasked,), (asked,) = (run(spec, {"mine.yaml": "b: 2"}, fetch=fetch) for fetch in (False, True))
-    assert ([each.rule for each in unasked.findings], unasked.inputs) == (["coverage.unresolved"], {"mine.yaml"})
+    assert ([finding.rule for finding in unasked.findings], unasked.inputs) == (["coverage.unresolved"], {"mine.yaml"})
     assert (asked.manifests[0].value["spec"], asked.foreign) == ({"a": 1, "b": 2}, True)
 
 
@@ -212,7 +212,7 @@ def test_a_literal_path_is_rendered_though_the_clusters_are_unknown():
 def test_folders_are_rendered_though_the_other_half_of_a_matrix_is_unknown():
     matrix = {"matrix": {"generators": [{"clusters": {}}, FOLDERS]}}
     _, *sources = generate(matrix, "{{.name}}", APPS, path="{{.path.path}}/deep", goTemplate=True)
-    assert [each.inputs for each in sources] == [{"apps/A_b/deep/q.yaml"}, {"apps/c/deep/q.yaml"}]
+    assert [source.inputs for source in sources] == [{"apps/A_b/deep/q.yaml"}, {"apps/c/deep/q.yaml"}]
 
 
 def test_a_missing_parameter_fails_where_argo_cd_is_told_to():
@@ -272,4 +272,4 @@ def test_a_chart_whose_values_depend_on_the_cluster_only_warns_for_want_of_them(
     template = {"metadata": {"name": "{{name}}"}, "spec": spec_for(path="chart", helm=helm)}
     files = CHART | {"chart/templates/a.yaml": '{{ required "give a host" .Values.host }}'}
     _, chart = run({"generators": [{"clusters": {}}], "template": template}, files, "ApplicationSet")
-    assert ([each.rule for each in chart.findings], chart.partial) == (["coverage.unresolved"], True)
+    assert ([finding.rule for finding in chart.findings], chart.partial) == (["coverage.unresolved"], True)

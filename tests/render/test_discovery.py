@@ -35,7 +35,7 @@ def flux(name, path, **spec):
 
 
 def errors(result):
-    return [(each.rule, each.file, each.field) for each in result.findings if each.fails]
+    return [(finding.rule, finding.file, finding.field) for finding in result.findings if finding.fails]
 
 
 OVERLAYS = {
@@ -83,7 +83,9 @@ def test_each_flux_root_is_a_target_and_may_deploy_itself():
         files[f"clusters/{cluster}/flux-system/sync.yaml"] = flux("flux-system", f"./clusters/{cluster}")
         files[f"clusters/{cluster}/apps.yaml"] = flux("apps", "./apps", postBuild={"substitute": {"SIZE": size}})
     result = check_files(CRD | files)
-    assert [(each.target, each.field) for each in result.findings if each.fails] == [("clusters/prod", "spec.replicas")]
+    assert [(finding.target, finding.field) for finding in result.findings if finding.fails] == [
+        ("clusters/prod", "spec.replicas")
+    ]
     assert {(each.target, each.count) for each in result.skipped} == {("clusters/dev", 2), ("clusters/prod", 2)}
 
 
@@ -103,7 +105,7 @@ def test_variables_are_found_in_what_a_later_entry_point_deploys():
 
 def test_a_variable_that_nothing_here_fills_in_only_warns():
     result = check_files(CRD | {"q.yaml": queue(replicas="${SIZE}")})
-    assert [(each.field, each.severity) for each in result.findings] == [("spec.replicas", "warning")]
+    assert [(finding.field, finding.severity) for finding in result.findings] == [("spec.replicas", "warning")]
 
 
 def test_the_settings_of_tools_are_listed_and_not_checked():
@@ -126,7 +128,7 @@ def test_each_target_has_its_own_kubernetes_version():
     job = "{apiVersion: batch/v1beta1, kind: CronJob, metadata: {name: a}}"
     settings = 'targets: {old: {paths: [old], kubernetes: "1.20"}, new: {paths: [new], kubernetes: "1.30"}}'
     result = check_files({".crdgate.yaml": settings, "old/a.yaml": job, "new/a.yaml": job})
-    assert [each.target for each in result.findings if each.fails] == ["new"]
+    assert [finding.target for finding in result.findings if finding.fails] == ["new"]
 
 
 def test_a_snapshot_that_is_not_there_ends_the_run():

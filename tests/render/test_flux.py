@@ -73,7 +73,7 @@ def render(cluster, files, fetch=False):
 
 
 def the_queue(rendered):
-    (found,) = [each for each in rendered.manifests if each.kind == "Queue"]
+    (found,) = [manifest for manifest in rendered.manifests if manifest.kind == "Queue"]
     return found
 
 
@@ -83,7 +83,7 @@ def place(manifest, *path):
 
 
 def rules(rendered):
-    return [(each.rule, each.severity) for each in rendered.findings]
+    return [(finding.rule, finding.severity) for finding in rendered.findings]
 
 
 def test_a_kustomization_adds_its_own_fields_and_each_is_traced_to_its_line():
@@ -108,7 +108,7 @@ def test_a_kustomization_adds_its_own_fields_and_each_is_traced_to_its_line():
     assert rendered.findings == []
     orders = the_queue(rendered)
     assert (rendered.entry, rendered.recreates, rendered.destination) == ("Kustomization flux/apps", True, "flux/edge")
-    assert {(each.namespace, each.name) for each in rendered.manifests} == {
+    assert {(manifest.namespace, manifest.name) for manifest in rendered.manifests} == {
         ("shop", "p-orders-s"),
         ("shop", "p-extra-s"),
     }
@@ -135,13 +135,13 @@ def test_a_folder_without_a_kustomization_is_scanned_as_flux_does():
         "apps/own/unlisted.yaml": queue("e"),
     }
     rendered = render(kustomization(), files)
-    assert ({each.name for each in rendered.manifests}, rendered.findings) == ({"a", "kept", "d"}, [])
+    assert ({manifest.name for manifest in rendered.manifests}, rendered.findings) == ({"a", "kept", "d"}, [])
     assert [(skip.file, skip.count) for skip in rendered.skips] == [("apps/draft-b.yaml", 1)]
 
 
 def test_other_yaml_in_a_scanned_folder_fails_the_build():
     rendered = render(kustomization(), {"apps/q.yaml": queue(), "apps/values.yaml": "replicas: 1"})
-    assert [(each.rule, each.file) for each in rendered.findings] == [("render.failed", "apps/values.yaml")]
+    assert [(finding.rule, finding.file) for finding in rendered.findings] == [("render.failed", "apps/values.yaml")]
 
 
 @pytest.mark.parametrize(
@@ -160,7 +160,9 @@ def test_a_path_is_taken_through_its_source(kind, name, path, defined, expected)
     source = document(kind, name, f"spec: {{url: '{defined}'}}", api_version=SOURCES) if defined else ""
     cluster = kustomization(path=path, source=f"{{kind: {kind}, name: {name}}}") + source
     rendered = render(cluster, {"apps/q.yaml": queue()})
-    assert [each.name for each in rendered.manifests] + [each.rule for each in rendered.findings] == [expected]
+    assert [manifest.name for manifest in rendered.manifests] + [finding.rule for finding in rendered.findings] == [
+        expected
+    ]
 
 
 def test_a_generated_artifact_leads_back_to_the_files_that_it_copies():
@@ -181,7 +183,7 @@ def test_a_generated_artifact_leads_back_to_the_files_that_it_copies():
     files = {f"src/{name}.yaml": queue(name.rpartition("/")[2]) for name in names}
     rendered = render(kustomization(path="./", source="{kind: ExternalArtifact, name: apps}") + generator, files)
     used = {"src/base/b.yaml", "src/more/d.yaml", "src/prod.yaml"}
-    assert ({place(each, "spec")[0] for each in rendered.manifests}, rendered.inputs) == (used, used)
+    assert ({place(manifest, "spec")[0] for manifest in rendered.manifests}, rendered.inputs) == (used, used)
     assert not rendered.foreign
 
 
@@ -219,7 +221,7 @@ def test_what_a_parent_left_unknown_stays_unknown():
 def test_an_encrypted_secret_survives_the_build_and_wants_decryption(field, warnings):
     secret = document("Secret", "db", f"data: {{a: {CIPHERTEXT}}}", f"sops: {{mac: {CIPHERTEXT}}}")
     rendered = render(kustomization(field), {"apps/s.yaml": secret})
-    assert [each.name for each in rendered.manifests] == ["db"]
+    assert [manifest.name for manifest in rendered.manifests] == ["db"]
     assert rules(rendered) == [("coverage.unresolved", "warning")] * warnings
 
 

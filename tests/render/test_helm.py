@@ -98,7 +98,7 @@ def test_crds_keep_their_lines_and_tests_are_left_out():
     crd, queue = render(files).manifests
     at = crd.origin.locate(("metadata", "name"))
     assert (at.file, at.line, queue.kind) == ("orders/crds/widget.yaml", 5, "Queue")
-    assert [each.kind for each in render(files, include_crds=False).manifests] == ["Queue"]
+    assert [manifest.kind for manifest in render(files, include_crds=False).manifests] == ["Queue"]
 
 
 def test_subcharts_are_traced_through_aliases_paths_and_packages():
@@ -109,7 +109,7 @@ def test_subcharts_are_traced_through_aliases_paths_and_packages():
     ]
     files = chart(dependencies=dependencies, files={"charts/packed-1.0.0.tgz": chart_archive("packed", "1.0.0", BODY)})
     rendered = render(files | chart("orders/charts/other", "db") | chart("beside", "near"))
-    assert {each.name: each.origin.file for each in rendered.manifests} == {
+    assert {manifest.name: manifest.origin.file for manifest in rendered.manifests} == {
         "r-queue": "orders/templates/queue.yaml",
         "r-store": "orders/charts/other/templates/queue.yaml",
         "r-near": "beside/templates/queue.yaml",
@@ -133,7 +133,10 @@ def test_a_dependency_is_fetched_only_when_allowed_and_at_its_locked_version():
     assert (finding.rule, finding.file, finding.line) == ("coverage.unresolved", "orders/Chart.yaml", 6)
     assert "--fetch" in finding.help
     assert unasked.skips
-    assert {each.name: each.value["spec"]["replicas"] for each in asked.manifests} == {"r-db": 2, "r-queue": 2}
+    assert {manifest.name: manifest.value["spec"]["replicas"] for manifest in asked.manifests} == {
+        "r-db": 2,
+        "r-queue": 2,
+    }
 
 
 @pytest.mark.parametrize("keyword", ["$ref", "$schema", "\\u0024ref"])
@@ -228,7 +231,7 @@ def test_a_chart_that_cannot_be_gathered_says_why(files, says):
 
 def test_missing_helm_is_said(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert [each.rule for each in render(chart()).findings] == ["render.unavailable"]
+    assert [finding.rule for finding in render(chart()).findings] == ["render.unavailable"]
 
 
 def test_a_remote_chart_points_at_what_refers_to_it():
@@ -242,5 +245,5 @@ def test_a_remote_chart_points_at_what_refers_to_it():
         with pytest.raises(CouldNotRun):
             remote(server.url, "2.x", False, named=True)
     assert [(each.rule, each.line) for each in (unasked, absent)] == [("coverage.unresolved", 7)] * 2
-    assert [each.origin.locate(("metadata",)) for each in pinned.manifests] == [AT, AT]
+    assert [manifest.origin.locate(("metadata",)) for manifest in pinned.manifests] == [AT, AT]
     assert (pinned.foreign, pinned.pinned, ranged.pinned, pinned.inputs) == (True, True, False, set())

@@ -25,7 +25,7 @@ def app(more="", **files):
 
 
 def found(rendered):
-    return [(each.rule, each.file, each.line) for each in rendered.findings]
+    return [(finding.rule, finding.file, finding.line) for finding in rendered.findings]
 
 
 @pytest.fixture
@@ -88,13 +88,13 @@ def test_a_scan_lists_every_kind_of_input():
 def test_a_commit_is_built_and_a_file_may_lie_outside_its_folder(tmp_path):
     commit = WorkRepo(tmp_path).commit({"app/kustomization.yaml": "resources: [../q.yaml]", "q.yaml": QUEUE})
     with GitTree(tmp_path, commit) as tree:
-        assert [each.origin.file for each in built(tree).manifests] == ["q.yaml"]
+        assert [manifest.origin.file for manifest in built(tree).manifests] == ["q.yaml"]
 
 
 @pytest.mark.parametrize("folder", ["app", ""])
 def test_resources_stand_in_for_a_missing_kustomization(folder):
     rendered = built({"app/q.yaml": QUEUE}, folder, resources=["app/q.yaml"], overlay={"namespace": "shop"})
-    assert [(each.namespace, each.origin.file) for each in rendered.manifests] == [("shop", "app/q.yaml")]
+    assert [(manifest.namespace, manifest.origin.file) for manifest in rendered.manifests] == [("shop", "app/q.yaml")]
     assert built({"app/q.yaml": QUEUE}, folder, resources=[]).findings == []
 
 
@@ -199,7 +199,7 @@ def test_nothing_is_fetched_unasked_and_only_what_is_safe_is_built(web, line, ob
 def test_a_patch_for_an_object_that_was_not_fetched_is_no_error(web):
     more = f"bases: ['{web.url}/q.yaml']\npatches: [{{path: size.yaml}}]"
     rendered = built(app(more, size=QUEUE.replace("orders", "remote")))
-    assert [each.rule for each in rendered.findings] == ["coverage.unresolved"]
+    assert [finding.rule for finding in rendered.findings] == ["coverage.unresolved"]
 
 
 def test_allowed_files_are_fetched_once_and_built(web):
@@ -256,4 +256,4 @@ def test_kubectl_stands_in_for_kustomize_and_without_either_nothing_passes(tmp_p
     monkeypatch.setenv("PATH", str(tmp_path))
     assert found(built(app())) == [("render.unavailable", "app/kustomization.yaml", 1)]
     os.symlink(kubectl, tmp_path / "kubectl")
-    assert [each.name for each in built(app()).manifests] == ["orders"]
+    assert [manifest.name for manifest in built(app()).manifests] == ["orders"]

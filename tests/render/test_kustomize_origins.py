@@ -39,7 +39,7 @@ OPS = "patchesJson6902: [{path: ops.yaml, target: {kind: Deployment, name: web}}
 def rendered(more, **options):
     result = built(FILES | {"app/kustomization.yaml": f"resources: [../base]\n{more}"}, **options)
     assert result.findings == []
-    return {each.kind: each for each in result.manifests}
+    return {manifest.kind: manifest for manifest in result.manifests}
 
 
 def place(manifest, *path):
@@ -106,7 +106,7 @@ def test_two_copies_of_a_listed_base_each_have_their_own_patches():
         "base/kustomization.yaml": "resources: [list.yaml]",
         "base/list.yaml": "apiVersion: v1\nkind: List\nitems:\n" + item,
     }
-    places = {each.namespace: place(each, "spec", "region") for each in built(files).manifests}
+    places = {manifest.namespace: place(manifest, "spec", "region") for manifest in built(files).manifests}
     assert places == {"a": "a/p.yaml:5", "b": "base/list.yaml:4"}
 
 

@@ -25,12 +25,12 @@ def umbrella(template):
 def test_an_umbrella_charts_own_templates_are_checked():
     result = umbrella(queue(replicas=0))
     assert errors(result) == [("admission.schema", "shop/templates/q.yaml", "spec.replicas")]
-    assert "coverage.unresolved" in [each.rule for each in result.findings]
+    assert "coverage.unresolved" in [finding.rule for finding in result.findings]
 
 
 def test_they_only_warn_if_they_read_the_missing_charts_values():
     result = umbrella(queue(replicas=0).replace(": 0", ": {{ .Values.db.size }}"))
-    assert sorted((each.rule, each.fails) for each in result.findings) == [
+    assert sorted((finding.rule, finding.fails) for finding in result.findings) == [
         ("admission.schema", False),
         ("coverage.unresolved", False),
     ]
@@ -38,7 +38,7 @@ def test_they_only_warn_if_they_read_the_missing_charts_values():
 
 def test_a_chart_that_needs_the_missing_one_does_not_fail():
     result = umbrella('{{ include "db.all" . }}')
-    assert [(each.rule, each.fails) for each in result.findings] == [("coverage.unresolved", False)]
+    assert [(finding.rule, finding.fails) for finding in result.findings] == [("coverage.unresolved", False)]
 
 
 @pytest.mark.parametrize(("remote", "is_checked"), [(", 'http://127.0.0.1:1/all.yaml'", True), ("", False)])
@@ -51,8 +51,8 @@ def test_patches_for_a_base_that_was_not_fetched_do_not_hide_the_rest(remote, is
         "base/b.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: a.b, namespace: far}, data: {a: b}}",
     }
     rendered = built(files)
-    assert [each.name for each in rendered.manifests] == ["orders"] * is_checked
-    assert [each.rule for each in rendered.findings] == ["coverage.unresolved" if is_checked else "render.failed"]
+    assert [manifest.name for manifest in rendered.manifests] == ["orders"] * is_checked
+    assert [finding.rule for finding in rendered.findings] == ["coverage.unresolved" if is_checked else "render.failed"]
 
 
 def test_a_build_without_load_restrictions_does_not_answer_for_one_with_them(monkeypatch):
@@ -65,4 +65,4 @@ def test_a_build_without_load_restrictions_does_not_answer_for_one_with_them(mon
     monkeypatch.setattr(builder, "write_cached", lambda _, key, output: kept.update({key: output}))
     for restricted in (False, True, True):
         built({"app/kustomization.yaml": "resources: [q.yaml]", "app/q.yaml": QUEUE}, load_restrictions=restricted)
-    assert [len(each) for each in commands] == [3, 2]
+    assert [len(command) for command in commands] == [3, 2]

@@ -25,7 +25,7 @@ def test_an_artifact_may_be_packed_from_a_folder():
     }
     result = check_files(CRD | files)
     assert errors(result) == TOO_FEW
-    assert [each.target for each in result.findings if each.fails] == ["deploy/clusters/a"]
+    assert [finding.target for finding in result.findings if finding.fails] == ["deploy/clusters/a"]
 
 
 @pytest.mark.parametrize(
@@ -54,7 +54,7 @@ def test_a_template_of_another_tool_only_warns(folder, rule):
         "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: a\ndata:\n  {% for k in keys %}\n  a: b\n  {% endfor %}\n"
     )
     result = check_files(CRD | {f"{folder}/map.yaml": text})
-    assert [(each.rule, each.fails) for each in result.findings] == [(rule, rule == "yaml.syntax")]
+    assert [(finding.rule, finding.fails) for finding in result.findings] == [(rule, rule == "yaml.syntax")]
 
 
 @pytest.mark.parametrize(("listed", "fails"), [("[ks.yaml]", True), ("[]", False)])
@@ -65,4 +65,4 @@ def test_variables_only_warn_below_a_flux_kustomization_that_is_switched_off(lis
         "shop/q.yaml": queue(replicas=1, region="${REGION}"),
     }
     result = check_files(CRD | files)
-    assert [each.fails for each in result.findings if each.field == "spec.region"] == [fails]
+    assert [finding.fails for finding in result.findings if finding.field == "spec.region"] == [fails]

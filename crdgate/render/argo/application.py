@@ -1,18 +1,15 @@
 """Renders each source of an Application, and says where the objects go."""
 
-from __future__ import annotations
-
 import dataclasses
 from typing import Any
 
 from crdgate.core.errors import TreeError
 from crdgate.core.fields import merged
-from crdgate.core.findings import Skip
 from crdgate.render.argo.fields import Fields
 from crdgate.render.argo.helm_source import render_chart, render_remote_chart
-from crdgate.render.argo.source import ApplicationSource, LeftOut, render_directory, render_kustomization
+from crdgate.render.argo.source import ApplicationSource, render_directory, render_kustomization
 from crdgate.render.helm.output import with_namespace
-from crdgate.render.model import KUSTOMIZATION_NAMES, Context, Lookup, Rendered
+from crdgate.render.model import KUSTOMIZATION_NAMES, CannotRender, Context, ObjectIndex, Rendered, entry_of
 from crdgate.source.inputs import Input
 from crdgate.source.manifests import parse
 from crdgate.source.objects import Manifest
@@ -23,18 +20,14 @@ _LOCAL_SERVERS = ("https://kubernetes.default.svc", "https://kubernetes.default.
 _TOOLS = ("plugin", "helm", "kustomize", "directory")
 
 
-def entry_of(manifest: Manifest) -> str:
-    return f"{manifest.kind} {join(manifest.namespace or '', manifest.name or '')}"
-
-
 def cluster_name(name: str, server: str) -> str:
-    """What a destination's target is called."""
+    """The target name for an Application's destination."""
     server = server.rstrip("/")
     return name or (_LOCAL_CLUSTER if server.removesuffix(":443") in _LOCAL_SERVERS else server)
 
 
 def follow_application(
-    manifest: Manifest, context: Context, lookup: Lookup, entry: str | None = None, incomplete: bool = False
+    manifest: Manifest, context: Context, lookup: ObjectIndex, entry: str | None = None, incomplete: bool = False
 ) -> list[Rendered]:
     if manifest.name is None:
         return []
@@ -44,7 +37,7 @@ def follow_application(
     cluster = cluster_name(destination.text("name"), destination.text("server"))
     recreates = {"Force=true", "Replace=true"} <= set(spec.child("syncPolicy").texts("syncOptions"))
     results = []
-    for fields in spec.children("sources") or [spec.child("source") or _dry_source(spec)]:
+    for fields in spec.children("sources") or [spec.child("source") or spec.child("sourceHydrator").child("drySource")]:
         only_a_ref = fields.text("ref") and not fields.text("path") and not fields.text("chart")
         if only_a_ref or not fields.text("repoURL"):
             continue
@@ -53,16 +46,16 @@ def follow_application(
             if any(path[: len(fields.path)] == fields.path for path in manifest.unknown):
                 raise source.unresolved("its source holds a value that only the cluster knows", fields.at())
             rendered = _render(source)
-        except LeftOut as left_out:
-            rendered = left_out.rendered
+        except CannotRender as error:
+            rendered = error.rendered
         except TreeError as error:
             rendered = source.failed(str(error), fields.at("path")).rendered
         results.append(
             dataclasses.replace(
                 rendered,
                 manifests=[
-                    Manifest(with_namespace(each.value, source.namespace), each.origin, entry, each.unknown)
-                    for each in rendered.manifests
+                    Manifest(with_namespace(manifest.value, source.namespace), manifest.origin, entry, manifest.unknown)
+                    for manifest in rendered.manifests
                 ],
                 inputs=rendered.inputs | source.inputs,
                 destination=cluster or None,
@@ -71,10 +64,6 @@ def follow_application(
         )
     _drop_overridden(results)
     return results
-
-
-def _dry_source(spec: Fields) -> Fields:
-    return spec.child("sourceHydrator").child("drySource")
 
 
 def _render(source: ApplicationSource) -> Rendered:
@@ -107,9 +96,7 @@ def _render(source: ApplicationSource) -> Rendered:
 
 def _plugin(source: ApplicationSource) -> Rendered:
     reason = "rendered by an Argo CD plugin, which is not run"
-    return Rendered(
-        source.entry, skips=[Skip(code="unsupported", reason=reason, count=0, file=source.fields.origin.file)]
-    )
+    return Rendered(source.entry).skip("unsupported", reason, source.fields.origin.file)
 
 
 def _take_overrides(source: ApplicationSource, files: Input, folder: str) -> None:
@@ -145,5 +132,5 @@ def _drop_overridden(results: list[Rendered]) -> None:
     """Where two sources give the same object, the later wins."""
     later: set[tuple[str | None, ...]] = set()
     for rendered in reversed(results):
-        rendered.manifests = [each for each in rendered.manifests if each.generated or each.identity not in later]
-        later.update(each.identity for each in rendered.manifests)
+        rendered.manifests = [own for own in rendered.manifests if own.generated or own.identity not in later]
+        later.update(manifest.identity for manifest in rendered.manifests)

@@ -41,11 +41,11 @@ class Fields:
 
     def children(self, key: str) -> list[Fields]:
         items: list[Any] = _typed(self.value.get(key), [])
-        return [Fields(_typed(each, {}), self.origin, (*self.path, key, index)) for index, each in enumerate(items)]
+        return [Fields(_typed(item, {}), self.origin, (*self.path, key, index)) for index, item in enumerate(items)]
 
     def texts(self, key: str) -> list[str]:
         items: list[Any] = _typed(self.value.get(key), [])
-        return [_typed(each, "") for each in items]
+        return [_typed(item, "") for item in items]
 
     def labels(self, key: str) -> dict[str, str]:
         mapping = self.child(key)
@@ -53,7 +53,7 @@ class Fields:
 
 
 @dataclass(frozen=True)
-class Within:
+class NestedOrigin:
     """The origin of a value that is written at `prefix` in another object."""
 
     origin: Origin

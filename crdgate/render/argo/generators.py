@@ -1,7 +1,5 @@
 """Expands an ApplicationSet's generators into the parameters of each Application."""
 
-from __future__ import annotations
-
 import dataclasses
 import posixpath
 from collections.abc import Iterator
@@ -20,7 +18,7 @@ from crdgate.render.repositories import open_repository
 from crdgate.source.manifests import parse
 from crdgate.source.trees import Tree
 
-MOST_APPLICATIONS = 2000
+MAX_APPLICATIONS = 2000
 _UNEXPANDED = ("clusters", "clusterDecisionResource", "merge", "plugin", "pullRequest", "scmProvider")
 
 
@@ -33,9 +31,9 @@ class Generators:
     def expand(self, generator: Fields, outer: Parameters | None = None) -> Iterator[Parameters]:
         """`outer` holds the parameters of a matrix's first generator, which its second may use."""
         try:
-            for each in islice(self._expand(generator, outer), MOST_APPLICATIONS + 1):
-                if each.gap or _selects(generator.child("selector"), each):
-                    yield each
+            for parameters in islice(self._expand(generator, outer), MAX_APPLICATIONS + 1):
+                if parameters.gap or _selects(generator.child("selector"), parameters):
+                    yield parameters
         except NotEvaluated as error:
             yield dataclasses.replace(self.blank, gap=str(error))
 
@@ -46,14 +44,14 @@ class Generators:
             return self._git(generator.child("git"), outer)
         if generator.child("matrix"):
             return self._matrix(generator.child("matrix").children("generators"))
-        kind = next((each for each in _UNEXPANDED if each in generator.value), "unknown")
+        kind = next((name for name in _UNEXPANDED if name in generator.value), "unknown")
         raise NotEvaluated(f"its {kind} generator cannot be expanded from the repository")
 
     def _parameters(self, values: dict[str, Any]) -> Parameters:
         return dataclasses.replace(self.blank, values=values if self.blank.go else dict(_flattened(values)))
 
     def _list(self, options: Fields, outer: Parameters | None) -> Iterator[Parameters]:
-        elements = [_filled(each.value, outer) for each in options.children("elements")]
+        elements = [_filled(element.value, outer) for element in options.children("elements")]
         if text := options.text("elementsYaml"):
             listed = self._mappings("elementsYaml", _filled(text, outer).encode(errors="replace"))
             if listed is None:
@@ -73,20 +71,22 @@ class Generators:
     def _git(self, options: Fields, outer: Parameters | None) -> Iterator[Parameters]:
         of_folders = bool(options.children("directories"))
         rules = options.children("directories" if of_folders else "files")
-        wanted = [_filled(each.text("path"), outer) for each in rules if not each.flag("exclude")]
-        unwanted = [_filled(each.text("path"), outer) for each in rules if each.flag("exclude")]
+        wanted = [_filled(rule.text("path"), outer) for rule in rules if not rule.flag("exclude")]
+        unwanted = [_filled(rule.text("path"), outer) for rule in rules if rule.flag("exclude")]
         if not wanted:
             return
         url, revision = (_filled(options.text(key), outer) for key in ("repoURL", "revision"))
         hint = wanted[0] if of_folders or "*" in wanted[0] else posixpath.dirname(wanted[0])
         opened = open_repository(url, revision, hint, self.context, options.at("repoURL"), self.report.entry)
         if isinstance(opened, Rendered):
-            self.report.findings += (each for each in opened.findings if each not in self.report.findings)
+            self.report.findings += (finding for finding in opened.findings if finding not in self.report.findings)
             raise NotEvaluated("its git generator reads another repository")
         self.report.pinned &= opened.pinned
         tree = opened.source.tree
         for path in _folders(tree) if of_folders else tree.walk():
-            hits = [each for each in (*wanted, *unwanted) if matches(each, path, across_folders=not of_folders)]
+            hits = [
+                pattern for pattern in (*wanted, *unwanted) if matches(pattern, path, across_folders=not of_folders)
+            ]
             if not hits or set(hits) & set(unwanted):
                 continue
             if of_folders:
@@ -128,8 +128,8 @@ class Generators:
         parsed = parse(name, data, self.context.reader.limits)
         value = parsed.documents[0].value if parsed.documents else None
         items = value if type(value) is list else [{} if value is None else value]
-        broken = any(each.rule != "yaml.duplicate-key" for each in parsed.findings)
-        return None if broken or any(type(each) is not dict for each in items) else items
+        broken = any(finding.rule != "yaml.duplicate-key" for finding in parsed.findings)
+        return None if broken or any(type(item) is not dict for item in items) else items
 
 
 def _filled(value: Any, parameters: Parameters | None) -> Any:
@@ -162,9 +162,9 @@ def _selects(selector: Fields, parameters: Parameters) -> bool:
     if not selector:
         return True
     labels = dict(_flattened(parameters.values))
-    for each in selector.children("matchExpressions"):
-        key, operator = each.text("key"), each.text("operator")
-        holds = labels.get(key) in each.texts("values") if operator.endswith("In") else key in labels
+    for expression in selector.children("matchExpressions"):
+        key, operator = expression.text("key"), expression.text("operator")
+        holds = labels.get(key) in expression.texts("values") if operator.endswith("In") else key in labels
         if holds == (operator in ("NotIn", "DoesNotExist")):
             return False
     return selector.labels("matchLabels").items() <= labels.items()

@@ -1,6 +1,4 @@
-"""A source that is a chart, in git or in a chart repository."""
-
-from __future__ import annotations
+"""Renders an Application's source that is a chart, in git or in a chart repository."""
 
 import dataclasses
 import posixpath
@@ -13,20 +11,21 @@ from crdgate.core.findings import Location
 from crdgate.core.kube_version import KubeVersion
 from crdgate.render.argo.fields import Fields
 from crdgate.render.argo.globs import matches
-from crdgate.render.argo.source import ApplicationSource, LeftOut
+from crdgate.render.argo.source import ApplicationSource
 from crdgate.render.helm import template, template_remote
-from crdgate.render.helm.chart import OutOfReach, fetch
-from crdgate.render.model import Context, Rendered
-from crdgate.render.repositories import Opened
+from crdgate.render.helm.chart import MissingChart, fetch
+from crdgate.render.model import CannotRender, Context, Rendered
+from crdgate.render.repositories import OpenedRepository
+from crdgate.render.sops import is_encrypted
 from crdgate.source.inputs import Input
 from crdgate.source.manifests import parse
 from crdgate.source.trees.base import join
 
 
-def render_chart(source: ApplicationSource, opened: Opened, folder: str) -> Rendered:
+def render_chart(source: ApplicationSource, opened: OpenedRepository, folder: str) -> Rendered:
     try:
         settings = _settings(source, opened, folder)
-    except LeftOut:
+    except CannotRender:
         source.claim(opened.source, opened.source.tree.walk(folder))
         raise
     return template(opened.source, folder, _context(source), at=source.fields.at("path"), **settings)
@@ -40,7 +39,8 @@ def render_remote_chart(source: ApplicationSource) -> Rendered:
     url = url if "://" in url else f"oci://{url}"
     version = source.fields.text("targetRevision") or None
     fetched = fetch(url, name, version, source.context, at)
-    settings = _settings(source, None if isinstance(fetched, OutOfReach) else Opened(fetched[0], foreign=True), "")
+    chart = None if isinstance(fetched, MissingChart) else OpenedRepository(fetched[0], foreign=True)
+    settings = _settings(source, chart, "")
     return template_remote(url, name, version, _context(source), at=at, **settings)
 
 
@@ -52,7 +52,7 @@ def _context(source: ApplicationSource) -> Context:
     return dataclasses.replace(source.context, kube_version=kube_version)
 
 
-def _settings(source: ApplicationSource, chart: Opened | None, folder: str) -> dict[str, Any]:
+def _settings(source: ApplicationSource, chart: OpenedRepository | None, folder: str) -> dict[str, Any]:
     options = source.fields.child("helm")
     values = []
     for index, name in enumerate(options.texts("valueFiles")):
@@ -64,13 +64,13 @@ def _settings(source: ApplicationSource, chart: Opened | None, folder: str) -> d
     elif text := options.text("values"):
         values.append(_values(source, "helm.values", text.encode(errors="replace"), options.at("values")))
     parameters = [
-        (each.text("name"), source.expand(each.text("value")), each.flag("forceString"))
-        for each in options.children("parameters")
+        (fields.text("name"), source.expand(fields.text("value")), fields.flag("forceString"))
+        for fields in options.children("parameters")
     ]
-    for each in options.children("fileParameters"):
-        for files, path in _files(source, each.text("path"), chart, folder, each.at("path"), False):
-            text = source.read(files, path, each.at("path")).decode(errors="replace")
-            parameters.append((each.text("name"), text.translate({ord(c): f"\\{c}" for c in "\\,{"}), True))
+    for fields in options.children("fileParameters"):
+        for files, path in _files(source, fields.text("path"), chart, folder, fields.at("path"), False):
+            text = source.read(files, path, fields.at("path")).decode(errors="replace")
+            parameters.append((fields.text("name"), text.translate({ord(c): f"\\{c}" for c in "\\,{"}), True))
     return {
         "entry": source.entry,
         "release_name": options.text("releaseName") or source.name,
@@ -85,12 +85,12 @@ def _settings(source: ApplicationSource, chart: Opened | None, folder: str) -> d
 
 
 def _files(
-    source: ApplicationSource, name: str, chart: Opened | None, folder: str, at: Location, optional: bool
+    source: ApplicationSource, name: str, chart: OpenedRepository | None, folder: str, at: Location, optional: bool
 ) -> Iterator[tuple[Input, str]]:
     if "://" in name:
         raise source.unresolved("it takes values from a URL or a helm plugin", at)
     first, _, rest = name.partition("/")
-    holder = _referred(source, first)
+    holder = _source_by_ref(source, first)
     if holder:
         path = source.expand(rest).lstrip("/")
         chart = source.open(holder, posixpath.dirname(path))
@@ -106,29 +106,29 @@ def _files(
     if tree.kind(path) is None and any(sign in path for sign in "*?["):
         patterns = {path, path.replace("**/", "")}
         deep = "**" in path
-        found = [each for each in tree.walk() if any(matches(one, each, across_folders=deep) for one in patterns)]
-    for each in found or [path]:
-        if not optional or tree.kind(each):
-            yield chart.source, source.resolve(chart, each, at)
+        found = [file for file in tree.walk() if any(matches(one, file, across_folders=deep) for one in patterns)]
+    for file in found or [path]:
+        if not optional or tree.kind(file):
+            yield chart.source, source.resolve(chart, file, at)
 
 
-def _referred(source: ApplicationSource, variable: str) -> Fields | None:
-    holders = (each for each in source.spec.children("sources") if each.text("ref"))
-    return next((each for each in holders if variable == f"${each.text('ref')}"), None)
+def _source_by_ref(source: ApplicationSource, variable: str) -> Fields | None:
+    holders = (other for other in source.spec.children("sources") if other.text("ref"))
+    return next((fields for fields in holders if variable == f"${fields.text('ref')}"), None)
 
 
 def _values(source: ApplicationSource, name: str, data: bytes, at: Location | None) -> dict[str, Any]:
     """`at` is given for values that are no file of their own."""
     parsed = parse(name, data, source.context.reader.limits)
-    for fault in parsed.findings:
-        if fault.rule != "yaml.duplicate-key":
-            cause = f"{name} is not YAML that helm can read, at line {fault.line}"
-            raise source.failed(cause, at or Location(name, fault.line, fault.column))
+    for finding in parsed.findings:
+        if finding.rule != "yaml.duplicate-key":
+            cause = f"{name} is not YAML that helm can read, at line {finding.line}"
+            raise source.failed(cause, at or Location(name, finding.line, finding.column))
     values: dict[str, Any] = {}
     for document in parsed.documents:
         if document.value is not None and type(document.value) is not dict:
             raise source.failed(f"{name} is not a mapping of values", at or Location(name))
         values = merged(values, document.value or {})
-    if type(values.get("sops")) is dict and "mac" in values["sops"]:
+    if is_encrypted(values):
         raise source.unresolved(f"the values in {name} are encrypted", at or Location(name))
     return values

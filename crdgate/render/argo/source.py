@@ -1,17 +1,15 @@
-"""One source of an Application, and the two simple kinds: a folder of manifests, and a kustomization."""
-
-from __future__ import annotations
+"""One source of an Application, and its rendering as a folder of manifests or as a kustomization."""
 
 import re
 from dataclasses import dataclass, field
 from typing import Any
 
 from crdgate.core.errors import LeavesTree, TreeError
-from crdgate.core.findings import Finding, Location, Skip, SkipCode
-from crdgate.render.argo.fields import Fields, Within
+from crdgate.core.findings import Finding, Location, SkipCode
+from crdgate.render.argo.fields import Fields, NestedOrigin
 from crdgate.render.argo.globs import matches
-from crdgate.render.model import Context, Lookup, Rendered
-from crdgate.render.repositories import Opened, open_repository
+from crdgate.render.model import CannotRender, Context, ObjectIndex, Rendered
+from crdgate.render.repositories import OpenedRepository, open_repository
 from crdgate.source.inputs import Input
 from crdgate.source.objects import Manifest
 from crdgate.source.trees.base import join
@@ -21,12 +19,10 @@ _REVISION = "abcdef0123456789abcdef0123456789abcdef01"
 _VARIABLE = re.compile(r"\$(?:(\$)|\{(\w+)\}|(\w+))", re.ASCII)
 _FIXED_REVISION = re.compile(r"[0-9a-f]{7,40}|.*\d+\.\d+.*")
 
+_SUFFIXES = (".yaml", ".yml", ".json", ".jsonnet")
+_OPT_OUT = b"+argocd:skip-file-rendering"
 
-class LeftOut(Exception):
-    """A source cannot be rendered. `rendered` says why."""
-
-    def __init__(self, rendered: Rendered) -> None:
-        self.rendered = rendered
+_IMAGE = re.compile(r"(.*?)(?::([^:/@]*))?(?:@(.*))?", re.DOTALL)
 
 
 @dataclass
@@ -36,7 +32,7 @@ class ApplicationSource:
     name: str
     entry: str
     context: Context
-    lookup: Lookup
+    lookup: ObjectIndex
     incomplete: bool = False  # some of its settings are known only to the cluster
     inputs: set[str] = field(default_factory=set)
 
@@ -62,23 +58,23 @@ class ApplicationSource:
         }
         return _VARIABLE.sub(lambda match: match[1] or variables.get(match[2] or match[3], ""), text)
 
-    def open(self, fields: Fields, path: str) -> Opened:
+    def open(self, fields: Fields, path: str) -> OpenedRepository:
         url, revision = fields.text("repoURL"), fields.text("targetRevision")
         opened = open_repository(url, revision, path, self.context, fields.at("repoURL"), self.entry)
         if isinstance(opened, Rendered):
-            raise LeftOut(opened)
+            raise CannotRender(opened)
         if not opened.foreign and _FIXED_REVISION.fullmatch(revision):
-            return Opened(opened.source, sure=False)  # that revision may have files which this one lacks
+            return OpenedRepository(opened.source, certain=False)  # that revision may have files which this one lacks
         return opened
 
-    def resolve(self, opened: Opened, path: str, at: Location) -> str:
+    def resolve(self, opened: OpenedRepository, path: str, at: Location) -> str:
         try:
             return opened.source.tree.resolve(path)
         except TreeError as error:
-            if (opened.sure and not self.incomplete) or isinstance(error, LeavesTree):
+            if (opened.certain and not self.incomplete) or isinstance(error, LeavesTree):
                 raise self.failed(str(error), at) from None
-            doubt = "it is not known whether it is needed" if opened.sure else "it may be in the revision named"
-            raise self.unresolved(f"{error} in this commit, but {doubt}", at) from None
+            reason = "it is not known whether it is needed" if opened.certain else "it may be in the revision named"
+            raise self.unresolved(f"{error} in this commit, but {reason}", at) from None
 
     def read(self, source: Input, path: str, at: Location) -> bytes:
         self.claim(source, [path])
@@ -91,25 +87,19 @@ class ApplicationSource:
         if source.tree is self.context.repository.tree:
             self.inputs.update(paths)
 
-    def failed(self, cause: str, at: Location) -> LeftOut:
+    def failed(self, cause: str, at: Location) -> CannotRender:
         message = f"Argo CD cannot render {self.entry}: {cause}."
         finding = Finding(rule="render.failed", message=message, help="Until it renders, none of it is deployed.")
         return self._left_out(finding.at(at), "render-failed", "a source that does not render")
 
-    def unresolved(self, cause: str, at: Location) -> LeftOut:
+    def unresolved(self, cause: str, at: Location) -> CannotRender:
         message = f"{self.entry} was not checked: {cause}."
         advice = "To check it, pipe `argocd app manifests` into `crdgate check -`."
         finding = Finding(rule="coverage.unresolved", severity="warning", message=message, help=advice)
         return self._left_out(finding.at(at), "unavailable", "a source that is out of reach")
 
-    def _left_out(self, finding: Finding, code: SkipCode, reason: str) -> LeftOut:
-        return LeftOut(
-            Rendered(self.entry, findings=[finding], skips=[Skip(code=code, reason=reason, count=0, file=finding.file)])
-        )
-
-
-_SUFFIXES = (".yaml", ".yml", ".json", ".jsonnet")
-_OPT_OUT = b"+argocd:skip-file-rendering"
+    def _left_out(self, finding: Finding, code: SkipCode, reason: str) -> CannotRender:
+        return CannotRender(Rendered(self.entry, findings=[finding]).skip(code, reason, finding.file))
 
 
 def render_directory(source: ApplicationSource, files: Input, folder: str) -> Rendered:
@@ -126,15 +116,13 @@ def render_directory(source: ApplicationSource, files: Input, folder: str) -> Re
             continue
         source.claim(files, [path])
         if name.endswith(".jsonnet"):
-            rendered.skips.append(
-                Skip(code="unsupported", reason="Jsonnet, which is not rendered", count=0, file=files.shown(path))
-            )
+            rendered.skip("unsupported", "Jsonnet, which is not rendered", files.shown(path))
         elif _opts_out(source, files, path):
             reason = "marked for Argo CD to skip"
-            rendered.skips.append(Skip(code="not-applied", reason=reason, count=0, file=files.shown(path)))
+            rendered.skip("not-applied", reason, files.shown(path))
         else:
             manifests, findings = source.context.reader.read(files, path)
-            rendered.manifests += (Manifest(each.value, each.origin, source.entry) for each in manifests)
+            rendered.manifests += (Manifest(manifest.value, manifest.origin, source.entry) for manifest in manifests)
             rendered.findings += findings
     return rendered
 
@@ -146,9 +134,6 @@ def _opts_out(source: ApplicationSource, files: Input, path: str) -> bool:
         return False  # the reader says what is wrong with it
 
 
-_IMAGE = re.compile(r"(.*?)(?::([^:/@]*))?(?:@(.*))?", re.DOTALL)
-
-
 def render_kustomization(source: ApplicationSource, files: Input, folder: str) -> Rendered:
     from crdgate.render.kustomize import build
 
@@ -158,7 +143,7 @@ def render_kustomization(source: ApplicationSource, files: Input, folder: str) -
         source.context,
         entry=source.entry,
         overlay=_overlay(source, files, folder) or None,
-        overlay_origin=Within(source.fields.origin, (*source.fields.path, "kustomize")).locate,
+        overlay_origin=NestedOrigin(source.fields.origin, (*source.fields.path, "kustomize")).locate,
         load_restrictions=_restricts_loading(source),
     )
 
@@ -166,9 +151,10 @@ def render_kustomization(source: ApplicationSource, files: Input, folder: str) -
 def _overlay(source: ApplicationSource, files: Input, folder: str) -> dict[str, Any]:
     options = source.fields.child("kustomize")
     overlay: dict[str, Any] = {key: options.text(key) for key in ("namePrefix", "nameSuffix", "namespace")}
-    overlay["images"] = [_image(source.expand(each)) for each in options.texts("images")]
+    overlay["images"] = [_image(source.expand(image)) for image in options.texts("images")]
     overlay["replicas"] = [
-        {"name": each.text("name"), "count": _number(each.value.get("count"))} for each in options.children("replicas")
+        {"name": fields.text("name"), "count": _number(fields.value.get("count"))}
+        for fields in options.children("replicas")
     ]
     if labels := {key: source.expand(value) for key, value in options.labels("commonLabels").items()}:
         reach = {
@@ -178,11 +164,11 @@ def _overlay(source: ApplicationSource, files: Input, folder: str) -> dict[str, 
         overlay["labels"] = [{"pairs": labels, **reach}]
     expand = source.expand if options.flag("commonAnnotationsEnvsubst") else str
     overlay["commonAnnotations"] = {key: expand(value) for key, value in options.labels("commonAnnotations").items()}
-    overlay["patches"] = [each.value for each in options.children("patches")]
+    overlay["patches"] = [fields.value for fields in options.children("patches")]
     overlay["components"] = [
-        each
-        for each in options.texts("components")
-        if not options.flag("ignoreMissingComponents") or files.tree.kind(join(folder, each))
+        component
+        for component in options.texts("components")
+        if not options.flag("ignoreMissingComponents") or files.tree.kind(join(folder, component))
     ]
     return {key: value for key, value in overlay.items() if value}
 
@@ -201,6 +187,6 @@ def _number(value: Any) -> Any:
 
 
 def _restricts_loading(source: ApplicationSource) -> bool:
-    """Only where the repository holds Argo CD's settings can it be known that they do not lift the restriction."""
+    """True only if the repository holds `argocd-cm`, and that leaves kustomize's load restrictions on."""
     settings = source.lookup.find("", "ConfigMap", None, "argocd-cm")
     return settings is not None and "LoadRestrictionsNone" not in str(settings.value.get("data"))

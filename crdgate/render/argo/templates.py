@@ -1,7 +1,5 @@
 """Fills an ApplicationSet's parameters into text: fasttemplate, and Go templates that need no control flow."""
 
-from __future__ import annotations
-
 import json
 import posixpath
 import re
@@ -14,23 +12,23 @@ _STRING = r""""(?:[^"\\]|\\.)*+"|`[^`]*+`"""
 _ACTION = re.compile(rf"""\{{\{{(-\s)?((?:{_STRING}|[^"`{{}}])*?)(\s-)?\}}\}}""")
 _TOKEN = re.compile(rf"{_STRING}|[()|]|[^\s()|]+")
 _FIELD = re.compile(r"\.|(\.\w+)+")
-_LONGEST_TEXT = 1_000_000
-_MOST_TOKENS = 100
+_MAX_LENGTH = 1_000_000
+_MAX_TOKENS = 100
 
 
 class NotEvaluated(Exception):
-    """The text cannot be worked out here. The message is the reason."""
+    """crdgate cannot evaluate the template. The message is the reason."""
 
 
 class MissingKey(Exception):
-    """Argo CD will stop at this parameter."""
+    """The template names a missing parameter, which Argo CD refuses."""
 
 
 def normalized(name: str) -> str:
     return re.sub(r"[^-a-z0-9.]", "-", name.lower())[:253].strip("-.")
 
 
-def printed(value: Any) -> str:
+def _printed(value: Any) -> str:
     if type(value) in (dict, list) or value is None:
         raise NotEvaluated("its template prints a parameter that is missing or is not plain text")
     return str(value).lower() if type(value) is bool else str(value)
@@ -55,11 +53,11 @@ def _printf(form: str, *values: Any) -> str:
     pieces = re.split("%[sv]", form)
     if "%" in "".join(pieces):
         raise ValueError(form)
-    return "".join(a + b for a, b in zip(pieces, [*map(printed, values), ""], strict=True))
+    return "".join(a + b for a, b in zip(pieces, [*map(_printed, values), ""], strict=True))
 
 
 def _replace(old: str, new: str, text: str) -> str:
-    if text.count(old) * len(new) > _LONGEST_TEXT:
+    if text.count(old) * len(new) > _MAX_LENGTH:
         raise ValueError(old)
     return text.replace(old, new)
 
@@ -74,10 +72,10 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "normalize": normalized,
     "or": lambda *values: next(filter(None, values), values[-1]),
     "printf": _printf,
-    "quote": lambda value: json.dumps(printed(value), ensure_ascii=False),
+    "quote": lambda value: json.dumps(_printed(value), ensure_ascii=False),
     "replace": _replace,
     "toJson": lambda value: json.dumps(value, sort_keys=True, separators=(",", ":")),
-    "toString": printed,
+    "toString": _printed,
     "trim": str.strip,
     "trimPrefix": lambda prefix, text: text.removeprefix(prefix),
     "trimSuffix": lambda suffix, text: text.removesuffix(suffix),
@@ -103,7 +101,7 @@ class Parameters:
     def _fill_tag(self, tag: re.Match[str]) -> str:
         name = tag[1].strip()
         if name in self.values:
-            return printed(self.values[name])
+            return _printed(self.values[name])
         if self.gap:
             raise NotEvaluated(self.gap)
         return tag[0]
@@ -116,14 +114,14 @@ class Parameters:
                 raise NotEvaluated("its template has an action that cannot be read")
             pieces.append(text[position:start].rstrip() if action[1] else text[position:start])
             if not action[2].startswith("/*"):
-                pieces.append(printed(self._evaluate(action[2])))
+                pieces.append(_printed(self._evaluate(action[2])))
             position = len(text) - len(text[action.end() :].lstrip()) if action[3] else action.end()
         return "".join([*pieces, text[position:]])
 
     def _evaluate(self, action: str) -> Any:
         tokens = _TOKEN.findall(action)[::-1]
         try:
-            if len(tokens) <= _MOST_TOKENS:
+            if len(tokens) <= _MAX_TOKENS:
                 value = self._pipeline(tokens)
                 if not tokens:
                     return value
@@ -142,7 +140,7 @@ class Parameters:
                 value = function(*arguments, *piped)
             else:
                 (value,) = (*arguments, *piped)
-            if type(value) is str and len(value) > _LONGEST_TEXT:
+            if type(value) is str and len(value) > _MAX_LENGTH:
                 raise ValueError
             if tokens[-1:] != ["|"]:
                 return value

@@ -1,14 +1,11 @@
-"""What a Flux Kustomization or HelmRelease sends to its cluster."""
-
-from __future__ import annotations
+"""Renders Flux Kustomizations and HelmReleases."""
 
 from crdgate.core.fields import mapping, text
-from crdgate.render.flux.data import conceal, secrets_in
+from crdgate.render.flux.data import mask_secrets, secrets_in
 from crdgate.render.flux.kustomization import render_kustomization
 from crdgate.render.flux.release import render_release
-from crdgate.render.flux.stops import Stop, entry_of
 from crdgate.render.flux.substitution import mark_unfilled
-from crdgate.render.model import Context, Lookup, Rendered
+from crdgate.render.model import CannotRender, Context, ObjectIndex, Rendered, entry_of
 from crdgate.render.sops import as_decrypted
 from crdgate.source.objects import Manifest
 
@@ -20,20 +17,20 @@ _RENDERERS = {
 }
 
 
-def follow(manifest: Manifest, context: Context, lookup: Lookup) -> list[Rendered]:
+def follow(manifest: Manifest, context: Context, lookup: ObjectIndex) -> list[Rendered]:
     """The object may be invalid: fields of the wrong type count as absent, and admission reports them."""
     render = _RENDERERS.get((manifest.group, manifest.kind))
     if render is None or not mapping(manifest.value, "spec"):
         return []
     try:
         rendered = render(_with_unknowns(manifest), context, lookup)
-    except Stop as stop:
-        rendered = stop.rendered
+    except CannotRender as error:
+        rendered = error.rendered
     rendered.entry = entry_of(manifest)
     remote = mapping(manifest.value, "spec", "kubeConfig")
     if name := text(remote, "secretRef", "name") or text(remote, "configMapRef", "name"):
         rendered.destination = f"{manifest.namespace}/{name}" if manifest.namespace else name
-    conceal(rendered, secrets_in(manifest))
+    mask_secrets(rendered, secrets_in(manifest))
     return [rendered]
 
 

@@ -1,7 +1,5 @@
 """The ConfigMaps and Secrets from which Flux takes variables and values."""
 
-from __future__ import annotations
-
 import base64
 import dataclasses
 import re
@@ -10,16 +8,16 @@ from typing import Any
 
 from crdgate.core.fields import mapping, text
 from crdgate.core.findings import Finding, Problem
-from crdgate.render.flux.stops import is_unknown
-from crdgate.render.model import Lookup, Rendered
+from crdgate.render.flux.errors import is_unknown
+from crdgate.render.model import ObjectIndex, Rendered
 from crdgate.render.sops import as_decrypted
 from crdgate.source.objects import Manifest
 
 _CIPHERTEXT = "ENC[AES256_GCM,"  # a generator can put an encrypted file, or a line of one, into a key
-_SHORTEST_SECRET = 3  # hiding every `1` would leave no message to read
+_MIN_SECRET_LENGTH = 3  # hiding every `1` would leave no message to read
 
 
-def read_data(reference: Any, namespace: str | None, lookup: Lookup) -> dict[str, str | None] | None:
+def read_data(reference: Any, namespace: str | None, lookup: ObjectIndex) -> dict[str, str | None] | None:
     """Each key's text, or None where only the cluster knows it. None if the repository lacks the object."""
     kind = text(reference, "kind")
     found = lookup.find("", kind, namespace, text(reference, "name")) if kind in ("ConfigMap", "Secret") else None
@@ -46,22 +44,22 @@ def _decode(encoded: str) -> str | None:
         return None
 
 
-def conceal(rendered: Rendered, secrets: Collection[str]) -> None:
-    """Keeps values that came from a Secret out of the findings, now and later, about what was made from them."""
-    every = secrets_in(*rendered.manifests).union(secrets)
-    telling = sorted((each for each in every if len(each) >= _SHORTEST_SECRET), key=len, reverse=True)
-    if telling:
-        pattern = re.compile("|".join(rf"(?<!\w){re.escape(each)}(?!\w)" for each in telling))
-        rendered.manifests = [_Discreet(each, telling, pattern) for each in rendered.manifests]
-        rendered.findings = [_without(pattern, each) for each in rendered.findings]
+def mask_secrets(rendered: Rendered, secrets: Collection[str]) -> None:
+    """Masks values that came from a Secret in the app's findings, and in later findings about its objects."""
+    all_secrets = secrets_in(*rendered.manifests).union(secrets)
+    maskable = sorted((secret for secret in all_secrets if len(secret) >= _MIN_SECRET_LENGTH), key=len, reverse=True)
+    if maskable:
+        pattern = re.compile("|".join(rf"(?<!\w){re.escape(secret)}(?!\w)" for secret in maskable))
+        rendered.manifests = [_MaskedManifest(manifest, maskable, pattern) for manifest in rendered.manifests]
+        rendered.findings = [_masked(pattern, finding) for finding in rendered.findings]
 
 
 def secrets_in(*manifests: Manifest) -> set[str]:
     """The values of Secrets that went into these objects, and so may go into what they deploy."""
-    return {secret for each in manifests if isinstance(each, _Discreet) for secret in each.secrets}
+    return {secret for manifest in manifests if isinstance(manifest, _MaskedManifest) for secret in manifest.secrets}
 
 
-class _Discreet(Manifest):
+class _MaskedManifest(Manifest):
     __slots__ = ("_pattern", "secrets")
 
     def __init__(self, manifest: Manifest, secrets: Collection[str], pattern: re.Pattern[str]) -> None:
@@ -69,13 +67,13 @@ class _Discreet(Manifest):
         self.secrets, self._pattern = secrets, pattern
 
     def copy(self) -> Manifest:
-        return _Discreet(self, self.secrets, self._pattern)
+        return _MaskedManifest(self, self.secrets, self._pattern)
 
     def finding(self, problem: Problem, target: str | None = None, schema: str | None = None) -> Finding:
-        return _without(self._pattern, super().finding(problem, target, schema))
+        return _masked(self._pattern, super().finding(problem, target, schema))
 
 
-def _without(secrets: re.Pattern[str], finding: Finding) -> Finding:
+def _masked(secrets: re.Pattern[str], finding: Finding) -> Finding:
     texts = {name: getattr(finding, name) for name in ("message", "help", "name", "namespace", "field")}
-    hidden: dict[str, Any] = {name: secrets.sub("***", each) for name, each in texts.items() if each}
+    hidden: dict[str, Any] = {name: secrets.sub("***", value) for name, value in texts.items() if value}
     return dataclasses.replace(finding, **hidden)

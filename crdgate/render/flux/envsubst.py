@@ -1,7 +1,5 @@
 """The `${...}` forms that Flux expands. Where Flux differs from bash, this follows Flux."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,7 +14,7 @@ _MAX_LENGTH = 4 * 1024 * 1024  # more than any object that a cluster stores
 
 
 class BadSubstitution(Exception):
-    """The text says what is wrong, and quotes nothing of the input."""
+    """Flux would fail on the expression. The message quotes nothing of the input."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +61,7 @@ def _expression(text: str, at: int, resolve: Resolve, depth: int) -> tuple[str |
         raise BadSubstitution("a `${` has no closing brace where Flux expects one")
     if isinstance(value, Opaque) or unused:
         return value, at + 1
-    if opaque := [each for each in arguments if isinstance(each, Opaque)]:
+    if opaque := [part for part in arguments if isinstance(part, Opaque)]:
         return opaque[0], at + 1
     return str(len(value.encode(errors="replace"))) if counts else _apply(operator, value, *map(str, arguments)), at + 1
 

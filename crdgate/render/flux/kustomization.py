@@ -1,6 +1,4 @@
-"""A Flux Kustomization: build, substitute, then add the common metadata."""
-
-from __future__ import annotations
+"""Renders a Flux Kustomization: builds it, substitutes variables, then adds the common metadata."""
 
 import posixpath
 from dataclasses import dataclass
@@ -9,10 +7,10 @@ from typing import Any
 from crdgate.core.fields import items, mapping, text
 from crdgate.core.findings import FieldPath, Location
 from crdgate.render import kustomize
-from crdgate.render.flux.data import conceal
+from crdgate.render.flux.data import mask_secrets
+from crdgate.render.flux.errors import failure, require_known, warning
 from crdgate.render.flux.scan import scan
-from crdgate.render.flux.sources import FluxSource, Opener
-from crdgate.render.flux.stops import entry_of, failure, require_known, warning
+from crdgate.render.flux.sources import FluxSource, SourceResolver
 from crdgate.render.flux.substitution import (
     Variables,
     inherited_placeholders,
@@ -20,10 +18,33 @@ from crdgate.render.flux.substitution import (
     read_variables,
     substitute,
 )
-from crdgate.render.model import Context, Lookup, Rendered
+from crdgate.render.model import Context, ObjectIndex, Rendered, entry_of, kustomization_files
 from crdgate.render.sops import is_encrypted
 from crdgate.source.manifests import Document
 from crdgate.source.objects import Manifest, Origin
+
+_TEXT_FIELDS = {"namespace": "targetNamespace", "namePrefix": "namePrefix", "nameSuffix": "nameSuffix"}
+
+
+def render_kustomization(owner: Manifest, context: Context, lookup: ObjectIndex) -> Rendered:
+    spec = owner.value["spec"]
+    require_known(owner, ("spec", "path"), ("spec", "sourceRef"), ("spec", "components"))
+    resolver = SourceResolver(owner, ("spec", "path"), context, lookup)
+    source, folder = resolver.folder(spec.get("sourceRef"), owner.namespace, text(spec, "path"))
+    rendered = source.claim(_build(owner, source, folder, source.context(context)), context)
+    rendered.recreates = spec.get("force") is True
+    if not mapping(spec, "decryption"):
+        _warn_of_ciphertext(rendered)
+    variables = read_variables(owner, lookup)
+    inherited = inherited_placeholders(owner)
+    if variables.expands:
+        variables.values = dict.fromkeys(inherited) | variables.values
+        _substitute(rendered, owner, variables, context)
+    if inherited:
+        rendered.manifests = [mark_placeholders(manifest, inherited) for manifest in rendered.manifests]
+    rendered.manifests = [with_common_metadata(manifest, owner) for manifest in rendered.manifests]
+    mask_secrets(rendered, variables.secrets)
+    return rendered
 
 
 def with_common_metadata(manifest: Manifest, owner: Manifest) -> Manifest:
@@ -35,14 +56,14 @@ def with_common_metadata(manifest: Manifest, owner: Manifest) -> Manifest:
             added.update({("metadata", section, key): ("spec", "commonMetadata", section, key) for key in common})
     if not added:
         return manifest
-    unknown = {path: each for path, each in manifest.unknown.items() if path not in added}
+    unknown = {path: placeholder for path, placeholder in manifest.unknown.items() if path not in added}
     unknown.update({path: owner.unknown[there] for path, there in added.items() if there in owner.unknown})
-    origin = _Added(manifest.origin, owner.origin, added)
+    origin = _CommonMetadataOrigin(manifest.origin, owner.origin, added)
     return Manifest({**manifest.value, "metadata": metadata}, origin, manifest.entry, unknown)
 
 
 @dataclass(frozen=True)
-class _Added:
+class _CommonMetadataOrigin:
     own: Origin
     owner: Origin
     added: dict[FieldPath, FieldPath]
@@ -58,56 +79,32 @@ class _Added:
         return (self.owner.trace(self.added[path]) if path in self.added else []) + self.own.trace(path)
 
 
-_TEXT_FIELDS = {"namespace": "targetNamespace", "namePrefix": "namePrefix", "nameSuffix": "nameSuffix"}
-
-
-def render_kustomization(owner: Manifest, context: Context, lookup: Lookup) -> Rendered:
-    spec = owner.value["spec"]
-    require_known(owner, ("spec", "path"), ("spec", "sourceRef"), ("spec", "components"))
-    opener = Opener(owner, ("spec", "path"), context, lookup)
-    source, folder = opener.folder(spec.get("sourceRef"), owner.namespace, text(spec, "path"))
-    rendered = source.claim(_build(owner, source, folder, source.context(context)), context)
-    rendered.recreates = spec.get("force") is True
-    if not mapping(spec, "decryption"):
-        _warn_of_ciphertext(rendered)
-    variables = read_variables(owner, lookup)
-    inherited = inherited_placeholders(owner)
-    if variables.expands:
-        variables.values = dict.fromkeys(inherited) | variables.values
-        _substitute(rendered, owner, variables, context)
-    if inherited:
-        rendered.manifests = [mark_placeholders(each, inherited) for each in rendered.manifests]
-    rendered.manifests = [with_common_metadata(each, owner) for each in rendered.manifests]
-    conceal(rendered, variables.secrets)
-    return rendered
-
-
 def _build(owner: Manifest, source: FluxSource, folder: str, context: Context) -> Rendered:
     def overlay_origin(path: FieldPath) -> Location:
         if not path or path[0] not in overlay:
             return owner.origin.locate(("spec", "path"))
         return owner.origin.locate(("spec", _TEXT_FIELDS.get(str(path[0]), path[0]), *path[1:]))
 
-    notes = Rendered(entry_of(owner))
+    scanned = Rendered(entry_of(owner))
     overlay = _overlay(owner.value["spec"], source, folder)
     resources = None
-    if kustomize.kustomization_file(source.input.tree, folder) is None:
-        resources = scan(source, folder, context, notes)
+    if not kustomization_files(source.input.tree, folder):
+        resources = scan(source, folder, context, scanned)
         if not resources and "components" not in overlay:
-            return notes
+            return scanned
     rendered = kustomize.build(
         source.input,
         folder,
         context,
-        entry=notes.entry,
+        entry=scanned.entry,
         overlay=overlay,
         overlay_origin=overlay_origin,
         resources=resources,
         load_restrictions=False,
     )
-    rendered.findings += notes.findings
-    rendered.skips += notes.skips
-    rendered.inputs |= notes.inputs
+    rendered.findings += scanned.findings
+    rendered.skips += scanned.skips
+    rendered.inputs |= scanned.inputs
     return rendered
 
 
@@ -115,10 +112,12 @@ def _overlay(spec: dict[str, Any], source: FluxSource, folder: str) -> dict[str,
     """The fields that Flux writes into the folder's kustomization."""
     overlay: dict[str, Any] = {name: text(spec, there) for name, there in _TEXT_FIELDS.items()}
     overlay["components"] = [
-        each
-        for each in items(spec, "components")
-        if isinstance(each, str)
-        and (spec.get("ignoreMissingComponents") is not True or source.input.tree.kind(posixpath.join(folder, each)))
+        component
+        for component in items(spec, "components")
+        if isinstance(component, str)
+        and (
+            spec.get("ignoreMissingComponents") is not True or source.input.tree.kind(posixpath.join(folder, component))
+        )
     ]
     return {name: value for name, value in overlay.items() if value} | patches_and_images(spec)
 
@@ -126,14 +125,14 @@ def _overlay(spec: dict[str, Any], source: FluxSource, folder: str) -> dict[str,
 def patches_and_images(holder: Any) -> dict[str, Any]:
     """Only the fields that Flux has: kustomize's others, such as a patch's `path`, never reach it."""
     patches = [
-        {"patch": text(each, "patch")} | ({"target": each["target"]} if mapping(each, "target") else {})
-        for each in items(holder, "patches")
-        if text(each, "patch")
+        {"patch": text(patch, "patch")} | ({"target": patch["target"]} if mapping(patch, "target") else {})
+        for patch in items(holder, "patches")
+        if text(patch, "patch")
     ]
     images = [
-        {key: each[key] for key in ("name", "newName", "newTag", "digest") if text(each, key)}
-        for each in items(holder, "images")
-        if text(each, "name")
+        {key: image[key] for key in ("name", "newName", "newTag", "digest") if text(image, key)}
+        for image in items(holder, "images")
+        if text(image, "name")
     ]
     return {name: value for name, value in (("patches", patches), ("images", images)) if value}
 
@@ -143,14 +142,14 @@ def _substitute(rendered: Rendered, owner: Manifest, variables: Variables, conte
         message = f"Flux cannot build {rendered.entry}: `{invalid[0]}` is not a valid name for a variable."
         advice = "Use letters, digits and underscores, and start with no digit."
         rendered.findings.append(failure(owner, ("spec", "postBuild", "substitute", invalid[0]), message, advice))
-    results = [substitute(each, variables, context.reader.limits) for each in rendered.manifests]
+    results = [substitute(manifest, variables, context.reader.limits) for manifest in rendered.manifests]
     rendered.manifests = [manifest for manifest, _ in results if manifest is not None]
     rendered.findings += [finding for _, findings in results for finding in findings]
 
 
 def _warn_of_ciphertext(rendered: Rendered) -> None:
-    for each in rendered.manifests:
-        if (each.group, each.kind) == ("", "Secret") and is_encrypted(each.value):
+    for manifest in rendered.manifests:
+        if (manifest.group, manifest.kind) == ("", "Secret") and is_encrypted(manifest.value):
             message = f"This Secret is encrypted, but {rendered.entry} sets no decryption, so Flux may refuse it."
             advice = "Set spec.decryption.provider to sops there, unless the cluster adds it."
-            rendered.findings.append(warning(each, ("sops",), message, advice))
+            rendered.findings.append(warning(manifest, ("sops",), message, advice))

@@ -1,7 +1,5 @@
 """The resources that Flux lists for a folder with no kustomization file."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterator
 
@@ -32,11 +30,11 @@ codeship-steps.yml
 """
 _IGNORE_FILE_BYTES = 1024 * 1024
 
-Rules = list[tuple[str, GitIgnoreSpec]]  # each with the folder to which it is relative; the last has the last word
+Rules = list[tuple[str, GitIgnoreSpec]]  # each with the folder to which it is relative; the last match wins
 
 
 def scan(source: FluxSource, folder: str, context: Context, notes: Rendered) -> list[str]:
-    """Files, and folders that have a kustomization. What is left out, and why, goes into `notes`."""
+    """Lists files, and folders that have a kustomization. Skips and findings go into `notes`."""
     tree = source.input.tree
     rules = [("", _spec(_DEFAULT_IGNORES))]
     steps = folder.split("/") if folder else []
@@ -47,7 +45,7 @@ def scan(source: FluxSource, folder: str, context: Context, notes: Rendered) -> 
         if tree.kind(path) == "folder":
             resources.append(path)
             continue
-        objects, faults = context.reader.read(source.input, path)
+        objects, findings = context.reader.read(source.input, path)
         shown = source.input.shown(path)
         if ignored:
             notes.inputs.add(path)
@@ -55,10 +53,10 @@ def scan(source: FluxSource, folder: str, context: Context, notes: Rendered) -> 
                 notes.skips.append(
                     Skip(code="not-applied", reason="ignored by its Flux source", count=len(objects), file=shown)
                 )
-        elif objects or faults:
+        elif objects or findings:
             resources.append(path)
         elif _has_content(tree, path, context):
-            notes.findings.append(_not_kubernetes(shown, notes.entry, source.sure))
+            notes.findings.append(_not_kubernetes(shown, notes.entry, source.certain))
     return resources
 
 
@@ -95,26 +93,28 @@ def _spec(patterns: str) -> GitIgnoreSpec:
 
 def _is_ignored(path: str, rules: Rules) -> bool:
     for folder, spec in reversed(rules):
-        verdict = spec.check_file(path.removeprefix(f"{folder}/")).include
-        if verdict is not None:
-            return verdict
+        ignored = spec.check_file(path.removeprefix(f"{folder}/")).include
+        if ignored is not None:
+            return ignored
     return False
 
 
 def _has_content(tree: Tree, path: str, context: Context) -> bool:
     limits = context.reader.limits
     parsed = parse(path, tree.read(path, limits.file_bytes), limits)
-    return bool(parsed.findings) or any(each.value and not _is_empty_list(each.value) for each in parsed.documents)
+    return bool(parsed.findings) or any(
+        document.value and not _is_empty_list(document.value) for document in parsed.documents
+    )
 
 
 def _is_empty_list(value: object) -> bool:
     return isinstance(value, dict) and str(value.get("kind")).endswith("List") and not value.get("items")
 
 
-def _not_kubernetes(file: str, entry: str, sure: bool) -> Finding:
+def _not_kubernetes(file: str, entry: str, certain: bool) -> Finding:
     return Finding(
-        rule="render.failed" if sure else "coverage.unresolved",
-        severity="error" if sure else "warning",
+        rule="render.failed" if certain else "coverage.unresolved",
+        severity="error" if certain else "warning",
         file=file,
         message=f"Flux cannot build {entry}: it reads every YAML file in its folder, and this is no Kubernetes object.",
         help="List the file in .sourceignore, or add a kustomization.yaml that names the manifests.",

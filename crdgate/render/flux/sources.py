@@ -1,4 +1,4 @@
-"""From a Flux `sourceRef` to files, including artifacts that Flux puts together from several sources."""
+"""Resolves a Flux `sourceRef` to files, including artifacts that Flux assembles from several sources."""
 
 from __future__ import annotations
 
@@ -14,8 +14,8 @@ from typing import Any
 from crdgate.core.errors import TreeError
 from crdgate.core.fields import items, text
 from crdgate.core.findings import FieldPath
-from crdgate.render.flux.stops import Stop, entry_of, failed, is_unknown, unresolved
-from crdgate.render.model import Context, Lookup, Rendered
+from crdgate.render.flux.errors import failed, is_unknown, unresolved
+from crdgate.render.model import CannotRender, Context, ObjectIndex, Rendered, entry_of
 from crdgate.render.repositories import open_repository
 from crdgate.source.inputs import Input
 from crdgate.source.objects import Manifest
@@ -29,87 +29,7 @@ _GLOB = re.compile(r"[*?\[{]")
 _CHOICE = re.compile(r"\{([^{}]*)\}")
 _MAX_CHOICES = 4
 
-
-class _CopiedTree(ListedTree):
-    def __init__(self, copies: Copies) -> None:
-        self._copies = copies
-        super().__init__((path, "file") for path in copies)
-
-    def _read(self, path: str, max_bytes: int) -> bytes:
-        source, original = self._copies[path]
-        return source.tree.read(original, max_bytes)
-
-
-@dataclass(frozen=True)
-class Artifact(Input):
-    copies: Copies = field(default_factory=dict, compare=False)
-
-    @classmethod
-    def of(cls, copies: Copies) -> Artifact:
-        return cls(_CopiedTree(copies), copies=copies)
-
-    def shown(self, path: str) -> str:
-        if path not in self.copies:
-            return path
-        source, original = self.copies[path]
-        return source.shown(original)
-
-
-def own_file(source: Input, path: str, repository: Input) -> str | None:
-    """Where a source's file lies in the repository, if it does."""
-    while isinstance(source, Artifact) and path in source.copies:
-        source, path = source.copies[path]
-    return path if source.tree is repository.tree else None
-
-
-def clean(path: str) -> str:
-    """A path as Flux takes it: from the source's root, which `..` cannot leave."""
-    return posixpath.normpath("/" + path).strip("/")
-
-
-def copy_contents(tree: Tree, folder: str, to: str) -> Iterator[tuple[str, str]]:
-    """Each file below a folder, and where it lands."""
-    if tree.kind(folder) == "folder":
-        real = tree.resolve(folder)
-        for path in tree.walk(real):
-            if tree.kind(path) == "file":
-                yield path, join(clean(to), path[len(real) :].lstrip("/"))
-
-
-def copy(tree: Tree, pattern: str, to: str, excluded: list[str], root: str = "") -> Iterator[tuple[str, str]]:
-    """One copy rule of an ArtifactGenerator, which works like `cp -r`. The source starts at `root` in the tree."""
-    named, folder = clean(join(root, clean(pattern))), ""
-    if glob := _GLOB.search(named):
-        folder = named[: glob.start()].rpartition("/")[0]
-        contents = copy_contents(tree, folder, to if named == join(folder, "**") else join(to, folder[len(root) :]))
-        pairs = [pair for pair in contents if named == join(folder, "**") or _matches(named, pair[0])]
-    elif tree.kind(named) == "file":
-        into_folder = to.endswith("/") or not clean(to)
-        pairs = [(named, clean(join(to, posixpath.basename(named)) if into_folder else to))]
-    else:
-        folder = named
-        pairs = list(copy_contents(tree, named, join(to, posixpath.basename(clean(pattern)))))
-    for path, landing in pairs:
-        spellings = (path[len(root) :].lstrip("/"), path.removeprefix(f"{folder}/"), posixpath.basename(path))
-        if not any(_matches(each, spelling) for each in excluded for spelling in spellings):
-            yield path, landing
-
-
-def _matches(pattern: str, path: str) -> bool:
-    if (choice := _CHOICE.search(pattern)) and pattern.count("{") <= _MAX_CHOICES:
-        before, after = pattern[: choice.start()], pattern[choice.end() :]
-        return any(_matches(before + each + after, path) for each in choice[1].split(","))
-    names = path.split("/")
-    reached = {0}  # how many of the names the pattern's steps so far can have matched
-    for step in pattern.split("/"):
-        if step == "**":
-            reached = set(range(min(reached, default=len(names) + 1), len(names) + 1))
-        else:
-            reached = {count + 1 for count in reached if count < len(names) and fnmatchcase(names[count], step)}
-    return len(names) in reached
-
-
-SOURCES = "source.toolkit.fluxcd.io"
+SOURCE_GROUP = "source.toolkit.fluxcd.io"
 _BOOTSTRAP = "flux-system"  # the source from which Flux itself is installed
 _MAX_DEPTH = 4  # of sources made from sources
 
@@ -119,7 +39,7 @@ class FluxSource:
     input: Input
     foreign: bool = False
     pinned: bool = True
-    sure: bool = True  # False when it is only likely that the source holds these files
+    certain: bool = True  # False when it is only likely that the source holds these files
     ignore: str = ""
     root: str = ""  # the folder that was packed as the artifact
 
@@ -128,33 +48,33 @@ class FluxSource:
         return replace(context, repository=self.input) if isinstance(self.input, Artifact) else context
 
     def claim(self, rendered: Rendered, context: Context) -> Rendered:
-        """Says where the objects came from, and names the files that were used as the repository does."""
+        """Sets the app's `foreign` and `pinned`, and maps its inputs to paths in the repository."""
         rendered.foreign |= self.foreign
         rendered.pinned &= self.pinned
-        own = (own_file(self.input, path, context.repository) for path in rendered.inputs)
+        own = (_repository_path(self.input, path, context.repository) for path in rendered.inputs)
         rendered.inputs = {path for path in own if path is not None}
         return rendered
 
 
 @dataclass(frozen=True)
-class Opener:
-    """Opens sources for one Kustomization or HelmRelease. Raises `Stop` where it cannot."""
+class SourceResolver:
+    """Opens sources for one Kustomization or HelmRelease. Raises `CannotRender` where it cannot."""
 
     owner: Manifest
     at: FieldPath  # the owner's field that names the path
     context: Context
-    lookup: Lookup
+    lookup: ObjectIndex
 
     def folder(self, reference: Any, namespace: str | None, path: str) -> tuple[FluxSource, str]:
         """The source, and the real path of a folder in it."""
-        source = self._open(reference, namespace, clean(path), 0)
+        source = self._open(reference, namespace, clean_path(path), 0)
         try:
-            folder = source.input.tree.resolve(clean(join(source.root, clean(path))))
+            folder = source.input.tree.resolve(clean_path(join(source.root, clean_path(path))))
             source.input.tree.children(folder)
         except TreeError as error:
-            stop = failed if source.sure and source.pinned else unresolved
+            error_for = failed if source.certain and source.pinned else unresolved
             advice = f"Correct the path: it starts at the root of {text(reference, 'kind')} {text(reference, 'name')}."
-            raise stop(self.owner, self.at, str(error), advice) from None
+            raise error_for(self.owner, self.at, str(error), advice) from None
         return source, folder
 
     def _open(self, reference: Any, namespace: str | None, path: str, depth: int) -> FluxSource:
@@ -166,7 +86,7 @@ class Opener:
             raise self._unresolved("its sources include each other", "Break the cycle.")
         if kind == "ExternalArtifact":
             return self._generated(name, namespace, depth)
-        found = self.lookup.find(SOURCES, kind, namespace, name)
+        found = self.lookup.find(SOURCE_GROUP, kind, namespace, name)
         repository = self.context.repository
         here = repository.tree.kind(path) == "folder"
         if name == _BOOTSTRAP and (here or (found is None and kind == "GitRepository")):
@@ -174,9 +94,9 @@ class Opener:
         elif found is not None and kind == "GitRepository" and not is_unknown(found, ("spec", "url")):
             source = self._git(found, path)
         elif here and (path or depth):  # every repository has a root, so that tells nothing
-            source = FluxSource(repository, sure=found is None and kind == "GitRepository")
+            source = FluxSource(repository, certain=found is None and kind == "GitRepository")
         elif kind != "GitRepository" and (root := self._packed_folder(path)):
-            source = FluxSource(repository, sure=False, root=root)
+            source = FluxSource(repository, certain=False, root=root)
         else:
             cause = f"they come from {kind} {name}, which does not seem to be this repository"
             raise self._unresolved(cause, "Check them in the repository that holds them.")
@@ -204,61 +124,144 @@ class Opener:
         at = self.owner.origin.locate(self.at)
         opened = open_repository(url, None if guessed else revision, path, self.context, at, entry_of(self.owner))
         if isinstance(opened, Rendered):
-            raise Stop(opened)
-        return FluxSource(opened.source, opened.foreign, opened.pinned, opened.sure)
+            raise CannotRender(opened)
+        return FluxSource(opened.source, opened.foreign, opened.pinned, opened.certain)
 
     def _with_includes(self, source: FluxSource, repository: Manifest, depth: int) -> FluxSource:
         includes = items(repository.value, "spec", "include")
         if not includes:
             return source
-        copies: Copies = {to: (source.input, path) for path, to in copy_contents(source.input.tree, "", "")}
+        copies: Copies = {to: (source.input, path) for path, to in _copy_contents(source.input.tree, "", "")}
         for include in includes:
-            name, folder = text(include, "repository", "name"), clean(text(include, "fromPath"))
-            part = self._open({"kind": "GitRepository", "name": name}, repository.namespace, folder, depth + 1)
-            for path, to in copy_contents(part.input.tree, folder, text(include, "toPath") or name):
-                copies[to] = (part.input, path)
-            source = replace(source, pinned=source.pinned and part.pinned, sure=source.sure and part.sure)
+            name, folder = text(include, "repository", "name"), clean_path(text(include, "fromPath"))
+            nested = self._open({"kind": "GitRepository", "name": name}, repository.namespace, folder, depth + 1)
+            for path, to in _copy_contents(nested.input.tree, folder, text(include, "toPath") or name):
+                copies[to] = (nested.input, path)
+            source = replace(source, pinned=source.pinned and nested.pinned, certain=source.certain and nested.certain)
         return replace(source, input=Artifact.of(copies))
 
     def _generated(self, name: str, namespace: str | None, depth: int) -> FluxSource:
         generator, artifact = self._generator_of(name, namespace)
-        references = {text(each, "alias"): each for each in items(generator.value, "spec", "sources")}
+        references = {text(reference, "alias"): reference for reference in items(generator.value, "spec", "sources")}
         copies: Copies = {}
-        parts = []
+        sources = []
         for rule in items(artifact, "copy"):
             alias, _, pattern = text(rule, "from").removeprefix("@").partition("/")
             if text(rule, "strategy") not in ("", "Overwrite") or is_unknown(generator, ("spec",)):
                 cause = f"only the cluster can work out what {entry_of(generator)} puts into {name}"
                 raise self._unresolved(cause, "Only plain copy rules are followed, not Merge or Extract.")
-            folder = clean(pattern.partition("*")[0].rpartition("/")[0])
-            part = self._open(references.get(alias), generator.namespace, folder, depth + 1)
-            excluded = [each for each in items(rule, "exclude") if isinstance(each, str)]
-            for path, to in copy(part.input.tree, pattern, text(rule, "to").partition("/")[2], excluded, part.root):
-                copies[to] = (part.input, path)
-            parts.append(part)
+            folder = clean_path(pattern.partition("*")[0].rpartition("/")[0])
+            nested = self._open(references.get(alias), generator.namespace, folder, depth + 1)
+            excluded = [glob for glob in items(rule, "exclude") if isinstance(glob, str)]
+            for path, to in _apply_copy_rule(
+                nested.input.tree, pattern, text(rule, "to").partition("/")[2], excluded, nested.root
+            ):
+                copies[to] = (nested.input, path)
+            sources.append(nested)
         return FluxSource(
             Artifact.of(copies),
-            foreign=all(part.foreign for part in parts),
-            pinned=all(part.pinned for part in parts),
-            sure=all(part.sure for part in parts),
+            foreign=all(nested.foreign for nested in sources),
+            pinned=all(nested.pinned for nested in sources),
+            certain=all(nested.certain for nested in sources),
         )
 
     def _generator_of(self, name: str, namespace: str | None) -> tuple[Manifest, Any]:
-        makers = [
+        generators = [
             (generator, artifact)
             for generator in self.lookup.every("source.extensions.fluxcd.io", "ArtifactGenerator")
             if namespace is None or generator.namespace in (None, namespace)
             for artifact in items(generator.value, "spec", "artifacts")
             if text(artifact, "name") == name
         ]
-        if not makers:
+        if not generators:
             cause = f"no ArtifactGenerator in the repository makes ExternalArtifact {name}"
             raise self._unresolved(cause, "Check them in the repository that holds them.")
         # Clusters that share a repository each have a generator of the same name, kept near its users.
-        return max(makers, key=lambda maker: _shared_folders(maker[0].origin.file, self.owner.origin.file))
+        return max(generators, key=lambda pair: _shared_folders(pair[0].origin.file, self.owner.origin.file))
 
-    def _unresolved(self, cause: str, help: str) -> Stop:
+    def _unresolved(self, cause: str, help: str) -> CannotRender:
         return unresolved(self.owner, self.at, cause, help)
+
+
+class _CopiedTree(ListedTree):
+    def __init__(self, copies: Copies) -> None:
+        self._copies = copies
+        super().__init__((path, "file") for path in copies)
+
+    def _read(self, path: str, max_bytes: int) -> bytes:
+        source, original = self._copies[path]
+        return source.tree.read(original, max_bytes)
+
+
+@dataclass(frozen=True)
+class Artifact(Input):
+    copies: Copies = field(default_factory=dict, compare=False)
+
+    @classmethod
+    def of(cls, copies: Copies) -> Artifact:
+        return cls(_CopiedTree(copies), copies=copies)
+
+    def shown(self, path: str) -> str:
+        if path not in self.copies:
+            return path
+        source, original = self.copies[path]
+        return source.shown(original)
+
+
+def _repository_path(source: Input, path: str, repository: Input) -> str | None:
+    """Where a source's file lies in the repository, if it does."""
+    while isinstance(source, Artifact) and path in source.copies:
+        source, path = source.copies[path]
+    return path if source.tree is repository.tree else None
+
+
+def clean_path(path: str) -> str:
+    """A path as Flux takes it: from the source's root, which `..` cannot leave."""
+    return posixpath.normpath("/" + path).strip("/")
+
+
+def _copy_contents(tree: Tree, folder: str, to: str) -> Iterator[tuple[str, str]]:
+    """Each file below a folder, and where it lands."""
+    if tree.kind(folder) == "folder":
+        real = tree.resolve(folder)
+        for path in tree.walk(real):
+            if tree.kind(path) == "file":
+                yield path, join(clean_path(to), path[len(real) :].lstrip("/"))
+
+
+def _apply_copy_rule(
+    tree: Tree, pattern: str, to: str, excluded: list[str], root: str = ""
+) -> Iterator[tuple[str, str]]:
+    """One copy rule of an ArtifactGenerator, which works like `cp -r`. The source starts at `root` in the tree."""
+    named, folder = clean_path(join(root, clean_path(pattern))), ""
+    if glob := _GLOB.search(named):
+        folder = named[: glob.start()].rpartition("/")[0]
+        contents = _copy_contents(tree, folder, to if named == join(folder, "**") else join(to, folder[len(root) :]))
+        pairs = [pair for pair in contents if named == join(folder, "**") or _matches(named, pair[0])]
+    elif tree.kind(named) == "file":
+        into_folder = to.endswith("/") or not clean_path(to)
+        pairs = [(named, clean_path(join(to, posixpath.basename(named)) if into_folder else to))]
+    else:
+        folder = named
+        pairs = list(_copy_contents(tree, named, join(to, posixpath.basename(clean_path(pattern)))))
+    for path, destination in pairs:
+        spellings = (path[len(root) :].lstrip("/"), path.removeprefix(f"{folder}/"), posixpath.basename(path))
+        if not any(_matches(exclusion, spelling) for exclusion in excluded for spelling in spellings):
+            yield path, destination
+
+
+def _matches(pattern: str, path: str) -> bool:
+    if (choice := _CHOICE.search(pattern)) and pattern.count("{") <= _MAX_CHOICES:
+        before, after = pattern[: choice.start()], pattern[choice.end() :]
+        return any(_matches(before + option + after, path) for option in choice[1].split(","))
+    names = path.split("/")
+    reached = {0}  # how many of the names the pattern's steps so far can have matched
+    for step in pattern.split("/"):
+        if step == "**":
+            reached = set(range(min(reached, default=len(names) + 1), len(names) + 1))
+        else:
+            reached = {count + 1 for count in reached if count < len(names) and fnmatchcase(names[count], step)}
+    return len(names) in reached
 
 
 def _shared_folders(one: str, other: str) -> int:

@@ -1,6 +1,8 @@
-"""Flux's `postBuild`: its variables, and their substitution in one object."""
+"""Flux's `postBuild`: reads its variables, and substitutes them in one object.
 
-from __future__ import annotations
+Flux writes the object as YAML, expands the text and parses it again, so the source's quotes do not matter. No
+variable holds a line break, so doing that per scalar gives the same object, and shows which field took which variable.
+"""
 
 import json
 import re
@@ -15,13 +17,21 @@ from crdgate.core.findings import FieldPath, Finding
 from crdgate.core.limits import Limits
 from crdgate.render.flux.data import read_data
 from crdgate.render.flux.envsubst import BadSubstitution, Opaque, expand
-from crdgate.render.flux.stops import failure, is_unknown, warning
-from crdgate.render.model import Lookup
+from crdgate.render.flux.errors import failure, is_unknown, warning
+from crdgate.render.model import ObjectIndex
 from crdgate.source.manifests import parse
 from crdgate.source.objects import Manifest
 
-PLACEHOLDER = re.compile(r"\$\{(\w+)\}")
+_PLACEHOLDER = re.compile(r"\$\{(\w+)\}")
 _NAME = re.compile(r"[_A-Za-z][_A-Za-z0-9]*")
+
+_OPT_OUT = "kustomize.toolkit.fluxcd.io/substitute"
+_ESCAPE_ADVICE = f"To keep the text, write `$${{...}}`, or annotate the object with `{_OPT_OUT}: disabled`."
+# What stands for a variable without a value while the text is read again. YAML takes it as part of any string.
+_MARK = re.compile("\ue000([?!])(\\w+)\ue001")
+_UNKNOWN, _UNDEFINED = "?", "!"
+_OPENING = re.compile(r"\$\{(\w+)")
+_NAMES_SHOWN = 5
 
 
 @dataclass
@@ -49,7 +59,7 @@ class Variables:
         self.overridable.update(self.values)
 
 
-def read_variables(kustomization: Manifest, lookup: Lookup) -> Variables:
+def read_variables(kustomization: Manifest, lookup: ObjectIndex) -> Variables:
     post_build = mapping(kustomization.value, "spec", "postBuild")
     variables = Variables(always=text(post_build, "substituteStrategy") == "Always")
     for reference in items(post_build, "substituteFrom"):
@@ -75,17 +85,8 @@ def inherited_placeholders(kustomization: Manifest) -> set[str]:
         name
         for path, placeholder in kustomization.unknown.items()
         if path[:2] != ("spec", "postBuild")
-        for name in PLACEHOLDER.findall(placeholder)
+        for name in _PLACEHOLDER.findall(placeholder)
     }
-
-
-_OPT_OUT = "kustomize.toolkit.fluxcd.io/substitute"
-_ESCAPE_ADVICE = f"To keep the text, write `$${{...}}`, or annotate the object with `{_OPT_OUT}: disabled`."
-# What stands for a variable without a value while the text is read again. YAML takes it as part of any string.
-_MARK = re.compile("\ue000([?!])(\\w+)\ue001")
-_UNKNOWN, _UNDEFINED = "?", "!"
-_OPENING = re.compile(r"\$\{(\w+)")
-_NAMES_SHOWN = 5
 
 
 def substitute(manifest: Manifest, variables: Variables, limits: Limits) -> tuple[Manifest | None, list[Finding]]:
@@ -112,8 +113,8 @@ def mark_placeholders(manifest: Manifest, names: Collection[str]) -> Manifest:
     """Records as unknown each field in which one of these variables still stands."""
     unknown = {
         path: " ".join(f"${{{name}}}" for name in found)
-        for path, each in strings(manifest.value)
-        if (found := [name for name in PLACEHOLDER.findall(each) if name in names])
+        for path, scalar in strings(manifest.value)
+        if (found := [name for name in _PLACEHOLDER.findall(scalar) if name in names])
     }
     if not unknown:
         return manifest
@@ -124,8 +125,8 @@ def mark_unfilled(manifest: Manifest) -> Manifest:
     """Records as unknown each field of a Flux object that names a variable. Its patches may rightly do so."""
     unknown = {
         path: " ".join(f"${{{name}}}" for name in names)
-        for path, each in strings(manifest.value)
-        if path[:2] != ("spec", "patches") and (names := _OPENING.findall(each))
+        for path, scalar in strings(manifest.value)
+        if path[:2] != ("spec", "patches") and (names := _OPENING.findall(scalar))
     }
     return Manifest(manifest.value, manifest.origin, manifest.entry, {**unknown, **manifest.unknown})
 
@@ -153,9 +154,9 @@ class _Expander:
     def value(self, value: Any, path: FieldPath) -> Any:
         if isinstance(value, dict):
             keys = [self._key(key, path) if _expands(key) else key for key in value]
-            return {key: self.value(each, (*path, key)) for key, each in zip(keys, value.values(), strict=True)}
+            return {key: self.value(item, (*path, key)) for key, item in zip(keys, value.values(), strict=True)}
         if isinstance(value, list):
-            return [self.value(each, (*path, index)) for index, each in enumerate(value)]
+            return [self.value(item, (*path, index)) for index, item in enumerate(value)]
         if not isinstance(value, str) or not _expands(value):
             return value
         self.path = path
@@ -193,9 +194,9 @@ class _Expander:
 
     def _unmark(self, value: Any, path: FieldPath) -> Any:
         if isinstance(value, dict):
-            return {_MARK.sub(_unmarked, key): self._unmark(each, (*path, key)) for key, each in value.items()}
+            return {_MARK.sub(_unmarked, key): self._unmark(item, (*path, key)) for key, item in value.items()}
         if isinstance(value, list):
-            return [self._unmark(each, (*path, index)) for index, each in enumerate(value)]
+            return [self._unmark(item, (*path, index)) for index, item in enumerate(value)]
         if not isinstance(value, str) or not (marks := _MARK.findall(value)):
             return value
         self.unknown[path] = " ".join(dict.fromkeys(f"${{{name}}}" for mark, name in marks if mark == _UNKNOWN))

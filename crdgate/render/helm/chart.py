@@ -1,6 +1,4 @@
-"""Gathers a chart and its dependencies into the files that helm is given, and remembers where each came from."""
-
-from __future__ import annotations
+"""Collects a chart and its dependencies into the files that helm is given, with the source of each."""
 
 import gzip
 import io
@@ -18,30 +16,6 @@ from crdgate.source.inputs import Input
 from crdgate.source.manifests import Document, parse
 from crdgate.source.trees.base import join
 
-
-class BadArchive(Exception):
-    pass
-
-
-def unpack(data: bytes, max_bytes: int) -> dict[str, bytes]:
-    """The regular files, by their paths below the archive's one top folder."""
-    files = {}
-    try:
-        plain = gzip.GzipFile(fileobj=io.BytesIO(data)).read(max_bytes + 1)
-        if len(plain) > max_bytes:
-            raise BadArchive(f"it unpacks to more than {max_bytes:,} bytes")
-        with tarfile.open(fileobj=io.BytesIO(plain), mode="r:") as archive:
-            for member in archive:
-                steps = [step for step in member.name.split("/")[1:] if step not in ("", ".")]
-                if ".." in steps:
-                    raise BadArchive(f"{member.name} leads outside it")
-                if steps and member.isreg() and not member.issparse() and (file := archive.extractfile(member)):
-                    files["/".join(steps)] = file.read()
-    except (OSError, EOFError, zlib.error, tarfile.TarError) as error:
-        raise BadArchive(str(error)) from None
-    return files
-
-
 _MAX_DEPTH = 16
 _MAX_FILES = 50_000
 _EXACT_VERSION = re.compile(r"=?v?\d+\.\d+\.\d+(?:[-+][\w.+-]+)?")
@@ -49,7 +23,7 @@ _OBJECTS = re.compile(r"(^|/)(templates|crds)/")
 _STANDARD_DRAFT = re.compile(r"https?://json-schema\.org/(draft-0[467]/|draft/(2019-09|2020-12)/)?schema#?")
 
 
-class Refused(Exception):
+class InvalidChart(Exception):
     """The chart cannot be rendered as it is written."""
 
     def __init__(self, message: str, at: Location) -> None:
@@ -58,21 +32,21 @@ class Refused(Exception):
 
 
 @dataclass(frozen=True)
-class OutOfReach:
+class MissingChart:
     what: str
     help: str
     at: Location
 
 
 @dataclass(frozen=True)
-class Place:
+class FileSource:
     location: Location
     editable: bool  # the location is the file itself, not an archive or a reference that leads to it
 
 
 def fetch(
     repository: str, name: str, version: str | None, context: Context, at: Location, named: bool = False
-) -> tuple[Input, bool] | OutOfReach:
+) -> tuple[Input, bool] | MissingChart:
     """The chart, and whether its version is pinned."""
     address = re.sub(r"//[^/]*@", "//", repository)
     what = f"the chart {' '.join(filter(None, (name, version)))} from {address}"
@@ -82,12 +56,12 @@ def fetch(
         pinned = isinstance(error, Unavailable) and _EXACT_VERSION.fullmatch(version or "")
         if named or pinned:
             raise CouldNotRun(f"{what} cannot be had: {error}", error.permanent) from None
-        return OutOfReach(what, str(error), at)
+        return MissingChart(what, str(error), at)
     return Input(chart.tree), chart.pinned
 
 
-class Chart:
-    """Paths are those in the scratch copy, relative to the top chart."""
+class StagedChart:
+    """A chart's files by their paths in the scratch copy, relative to the top chart."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -95,25 +69,25 @@ class Chart:
         self._bytes = 0
         self._documents: dict[str, Document | None] = {}
         self.files: dict[str, bytes] = {}
-        self.places: dict[str, Place] = {}
+        self.places: dict[str, FileSource] = {}
         self.inputs: set[str] = set()
-        self.missing: list[OutOfReach] = []
+        self.missing: list[MissingChart] = []
         self.stand_ins: dict[str, bytes] = {}  # an empty chart for each that is missing
         self._missing_names: set[str] = set()
         self._imports_values = False
         self.pinned = True
 
     def add(self, source: Input, folder: str, packaged_at: Location | None = None, prefix: str = "") -> None:
-        """Findings in a chart that is `packaged_at` a reference are shown there. Raises `Refused`."""
+        """Adds a chart and its dependencies, or raises `InvalidChart`. Findings in a package point at `packaged_at`."""
         here = packaged_at or Location(source.shown(join(folder, "Chart.yaml")))
         if prefix.count("/") > 2 * _MAX_DEPTH:
-            raise Refused("its dependencies form a cycle", here)
+            raise InvalidChart("its dependencies form a cycle", here)
         try:
             self._copy(source, source.tree.resolve(folder), prefix, packaged_at)
         except TreeError as error:
-            raise Refused(str(error), here) from None
+            raise InvalidChart(str(error), here) from None
         if join(prefix, "Chart.yaml") not in self.files:
-            raise Refused(f"{source.shown(folder) or '.'} has no Chart.yaml", here)
+            raise InvalidChart(f"{source.shown(folder) or '.'} has no Chart.yaml", here)
         if packaged_at:
             self.files.pop(join(prefix, ".helmignore"), None)  # helm applied it when it made the package
         self._open_archives(prefix)
@@ -133,7 +107,7 @@ class Chart:
         return document.value if document else {}
 
     def offline_files(self, with_schemas: bool) -> dict[str, bytes]:
-        """Without the schemas that would make helm load something from elsewhere."""
+        """The files, without the schemas that would make helm load something from elsewhere."""
         return {
             path: data
             for path, data in self.files.items()
@@ -152,14 +126,14 @@ class Chart:
         )
 
     def path_of(self, helm_path: str) -> str | None:
-        """helm calls each chart by its name or alias, whatever its folder is: `shop/charts/db/templates/a.yaml`."""
+        """The staged path for helm's, which names a chart by its name or alias: `shop/charts/db/templates/a.yaml`."""
         prefix, steps = "", helm_path.split("/")[1:]
         while len(steps) > 2 and steps[0] == "charts":
-            wanted = [each for each, _ in self._dependencies(prefix) if each.get("alias") == steps[1]]
+            wanted = [dependency for dependency, _ in self._dependencies(prefix) if dependency.get("alias") == steps[1]]
             name = wanted[0].get("name") if wanted else steps[1]
-            found = [each for each in self._subcharts(prefix) if self.metadata(each).get("name") == name]
-            versions = [each.get("version") for each in wanted]
-            found.sort(key=lambda each: self.metadata(each).get("version") not in versions)
+            found = [subchart for subchart in self._subcharts(prefix) if self.metadata(subchart).get("name") == name]
+            versions = [dependency.get("version") for dependency in wanted]
+            found.sort(key=lambda subchart: self.metadata(subchart).get("version") not in versions)
             if not found:
                 return None
             prefix, steps = found[0], steps[2:]
@@ -180,7 +154,7 @@ class Chart:
         paths = tree.walk(folder)
         if tree.kind(charts := join(folder, "charts")) == "folder" and tree.resolve(charts) == charts:
             # What `helm dependency build` leaves is usually ignored by git.
-            paths = sorted({*paths, *(each for each in tree.children(charts) if each.endswith(".tgz"))})
+            paths = sorted({*paths, *(child for child in tree.children(charts) if child.endswith(".tgz"))})
         ours = tree is self._context.repository.tree
         if ours:
             self.inputs.update(paths)
@@ -191,15 +165,15 @@ class Chart:
                 continue
             if ours:
                 self.inputs.add(real)
-            place = Place(packaged_at or Location(source.shown(real)), editable=packaged_at is None)
+            place = FileSource(packaged_at or Location(source.shown(real)), editable=packaged_at is None)
             self._put(staged, tree.read(real, self._limits.file_bytes), place)
 
-    def _put(self, path: str, data: bytes, place: Place) -> None:
+    def _put(self, path: str, data: bytes, place: FileSource) -> None:
         self.files[path], self.places[path] = data, place
         self._bytes += len(data)
-        most = 4 * self._limits.file_bytes
-        if self._bytes > most or len(self.files) > _MAX_FILES:
-            raise Refused(f"it holds more than {most:,} bytes or {_MAX_FILES:,} files", place.location)
+        max_bytes = 4 * self._limits.file_bytes
+        if self._bytes > max_bytes or len(self.files) > _MAX_FILES:
+            raise InvalidChart(f"it holds more than {max_bytes:,} bytes or {_MAX_FILES:,} files", place.location)
 
     def _open_archives(self, prefix: str) -> None:
         packaged = re.compile(re.escape(join(prefix, "")) + r"(charts/[^/]+/)*charts/[^/_.][^/]*\.tgz", re.DOTALL)
@@ -208,13 +182,13 @@ class Chart:
             at = self.places[path].location
             try:
                 if path.count("/") > 2 * _MAX_DEPTH:
-                    raise BadArchive("its subcharts nest too deeply")
-                members = unpack(self.files.pop(path), self._limits.file_bytes)
-            except BadArchive as error:
-                raise Refused(f"the subchart {path} cannot be unpacked: {error}", at) from None
+                    raise _BadArchive("its subcharts nest too deeply")
+                members = _unpack(self.files.pop(path), self._limits.file_bytes)
+            except _BadArchive as error:
+                raise InvalidChart(f"the subchart {path} cannot be unpacked: {error}", at) from None
             for name, data in members.items():
                 staged = f"{path.removesuffix('.tgz')}-unpacked/{name}"
-                self._put(staged, data, Place(at, editable=False))
+                self._put(staged, data, FileSource(at, editable=False))
                 if packaged.fullmatch(staged):
                     pending.append(staged)
 
@@ -227,15 +201,15 @@ class Chart:
             document = self.document(join(prefix, name))
             if document and type(listed := document.value.get("dependencies")) is list:
                 return [
-                    (each, document.child(("dependencies", index)))
-                    for index, each in enumerate(listed)
-                    if type(each) is dict and type(each.get("name")) is str
+                    (dependency, document.child(("dependencies", index)))
+                    for index, dependency in enumerate(listed)
+                    if type(dependency) is dict and type(dependency.get("name")) is str
                 ]
         return []
 
     def _add_dependencies(self, source: Input, folder: str, prefix: str, packaged_at: Location | None) -> None:
-        present = [self.metadata(each).get("name") for each in self._subcharts(prefix)]
-        locked = [each for each, _ in self._dependencies(prefix, lock=True)]
+        present = [self.metadata(subchart).get("name") for subchart in self._subcharts(prefix)]
+        locked = [dependency for dependency, _ in self._dependencies(prefix, lock=True)]
         added = set()
         for index, (dependency, document) in enumerate(self._dependencies(prefix)):
             name, repository = dependency["name"], dependency.get("repository")
@@ -249,29 +223,52 @@ class Chart:
                 try:
                     real = source.tree.resolve(path if path.startswith("/") else join(folder, path))
                 except TreeError as error:
-                    raise Refused(f"its dependency {name} cannot be read: {error}", at) from None
+                    raise InvalidChart(f"its dependency {name} cannot be read: {error}", at) from None
                 self.add(source, real, packaged_at, staged)
                 continue
             if "://" not in repository:
                 advice = "Give the repository's URL: its alias is known only to the machine that added it."
-                self._lack(OutOfReach(f"the chart {name} from {repository}", advice, at), dependency, staged)
+                self._add_missing(MissingChart(f"the chart {name} from {repository}", advice, at), dependency, staged)
                 continue
-            versions = {str(each.get("version")) for each in locked if each["name"] == name}
+            versions = {str(entry.get("version")) for entry in locked if entry["name"] == name}
             if len(versions) == 1 and not _EXACT_VERSION.fullmatch(version or ""):
                 version = versions.pop()
             fetched = fetch(repository, name, version, self._context, at)
-            if isinstance(fetched, OutOfReach):
-                self._lack(fetched, dependency, staged)
+            if isinstance(fetched, MissingChart):
+                self._add_missing(fetched, dependency, staged)
             else:
                 self.pinned &= fetched[1]
                 self.add(fetched[0], "", at, staged)
 
-    def _lack(self, missing: OutOfReach, dependency: dict[str, Any], staged: str) -> None:
+    def _add_missing(self, missing: MissingChart, dependency: dict[str, Any], staged: str) -> None:
         self.missing.append(missing)
         about = {"apiVersion": "v2", "name": dependency["name"], "version": "0.0.0"}
         self.stand_ins[join(staged, "Chart.yaml")] = json.dumps(about).encode()
         self._missing_names |= {dependency["name"], str(dependency.get("alias") or dependency["name"])}
         self._imports_values |= "import-values" in dependency
+
+
+class _BadArchive(Exception):
+    pass
+
+
+def _unpack(data: bytes, max_bytes: int) -> dict[str, bytes]:
+    """The regular files, by their paths below the archive's one top folder."""
+    files = {}
+    try:
+        plain = gzip.GzipFile(fileobj=io.BytesIO(data)).read(max_bytes + 1)
+        if len(plain) > max_bytes:
+            raise _BadArchive(f"it unpacks to more than {max_bytes:,} bytes")
+        with tarfile.open(fileobj=io.BytesIO(plain), mode="r:") as archive:
+            for member in archive:
+                steps = [step for step in member.name.split("/")[1:] if step not in ("", ".")]
+                if ".." in steps:
+                    raise _BadArchive(f"{member.name} leads outside it")
+                if steps and member.isreg() and not member.issparse() and (file := archive.extractfile(member)):
+                    files["/".join(steps)] = file.read()
+    except (OSError, EOFError, zlib.error, tarfile.TarError) as error:
+        raise _BadArchive(str(error)) from None
+    return files
 
 
 def _refers_elsewhere(schema: bytes) -> bool:

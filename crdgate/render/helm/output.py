@@ -1,6 +1,4 @@
-"""Reads what helm printed into objects, each with the way back to its template."""
-
-from __future__ import annotations
+"""Reads helm's output into objects, and locates their fields in the templates."""
 
 import dataclasses
 import re
@@ -9,9 +7,10 @@ from functools import partial
 from typing import Any
 
 from crdgate.core.cache import PARSED_SIZE_FACTOR, cache_key, cached
+from crdgate.core.fields import dig
 from crdgate.core.findings import FieldPath, Finding, Location
 from crdgate.core.limits import Limits
-from crdgate.render.helm.chart import Chart
+from crdgate.render.helm.chart import StagedChart
 from crdgate.render.model import Rendered
 from crdgate.source.inputs import Reader
 from crdgate.source.manifests import Document, read_manifests
@@ -20,6 +19,15 @@ from crdgate.source.objects import Manifest, Origin
 _SOURCE = re.compile(rb"^---\n# Source: (.*)\n", re.MULTILINE)
 _CRD_FILE = re.compile(r"(charts/[^/]+/)*crds/")
 _TEST_HOOKS = {"test", "test-success", "test-failure"}
+
+
+def read_output(output: bytes, chart: StagedChart, namespace: str | None, reader: Reader, into: Rendered) -> None:
+    files = (part for path, data in chart.files.items() for part in (path, data))
+    key = "templated", cache_key(output, repr(chart.places), *files), namespace, into.entry
+    work = partial(_read, output, chart, namespace, reader.limits, Rendered(into.entry))
+    read = cached(reader.cache, key, work, (PARSED_SIZE_FACTOR + 1) * len(output))
+    into.manifests += read.manifests
+    into.findings += read.findings
 
 
 class TemplateOrigin:
@@ -39,7 +47,7 @@ class TemplateOrigin:
             return self._location
         text = self._text.decode(errors="replace")
         written = list(re.finditer(rf"""(?:^[ \t-]*|[{{,][ \t]*)(["']?{re.escape(key)}["']?):(?!\S)""", text, re.M))
-        rendered = {each for value in self._siblings for each in _paths_to(key, value, ())}
+        rendered = {found for value in self._siblings for found in _paths_to(key, value, ())}
         if len(written) != 1 or rendered != {tuple(step for step in present if type(step) is str)}:
             return self._location
         start = written[0].start(1)
@@ -49,16 +57,7 @@ class TemplateOrigin:
         return []
 
 
-def read_output(output: bytes, chart: Chart, namespace: str | None, reader: Reader, into: Rendered) -> None:
-    files = (part for path, data in chart.files.items() for part in (path, data))
-    key = "templated", cache_key(output, repr(chart.places), *files), namespace, into.entry
-    work = partial(_read, output, chart, namespace, reader.limits, Rendered(into.entry))
-    read = cached(reader.cache, key, work, (PARSED_SIZE_FACTOR + 1) * len(output))
-    into.manifests += read.manifests
-    into.findings += read.findings
-
-
-def _read(output: bytes, chart: Chart, namespace: str | None, limits: Limits, into: Rendered) -> Rendered:
+def _read(output: bytes, chart: StagedChart, namespace: str | None, limits: Limits, into: Rendered) -> Rendered:
     _, *parts = _SOURCE.split(output)
     siblings: dict[str, list[Any]] = {}
     for name, text in zip(parts[::2], parts[1::2], strict=True):
@@ -68,7 +67,9 @@ def _read(output: bytes, chart: Chart, namespace: str | None, limits: Limits, in
         source = chart.files[path] if path and place.editable else b""
         verbatim = bool(source and path and _CRD_FILE.match(path))
         file = read_manifests(place.location.file, source if verbatim else text, limits)
-        into.findings += (each if verbatim else _in_output(each, helm_path, place.location) for each in file.findings)
+        into.findings += (
+            finding if verbatim else _in_output(finding, helm_path, place.location) for finding in file.findings
+        )
         for document in file.objects:
             if _is_test(document.value):
                 continue
@@ -95,9 +96,8 @@ def _in_output(finding: Finding, helm_path: str, location: Location) -> Finding:
 
 
 def _is_test(value: Any) -> bool:
-    for key in ("metadata", "annotations", "helm.sh/hook"):
-        value = value.get(key) if type(value) is dict else None
-    return type(value) is str and {hook.strip() for hook in value.split(",")} <= _TEST_HOOKS
+    hooks = dig(value, "metadata", "annotations", "helm.sh/hook")
+    return type(hooks) is str and {hook.strip() for hook in hooks.split(",")} <= _TEST_HOOKS
 
 
 def _present(value: Any, path: FieldPath) -> FieldPath:

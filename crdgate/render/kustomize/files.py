@@ -1,4 +1,4 @@
-"""The files that a build reads, and places in them."""
+"""The files that a kustomize build reads, and values in them with their locations."""
 
 from __future__ import annotations
 
@@ -12,28 +12,13 @@ from crdgate.core.cache import PARSED_SIZE_FACTOR, MemoryCache, cached
 from crdgate.core.fields import dig
 from crdgate.core.findings import FieldPath, Location
 from crdgate.core.limits import Limits
-from crdgate.render.model import KUSTOMIZATION_NAMES
 from crdgate.source.manifests import Document, ParsedFile, parse
-from crdgate.source.trees import Tree
-from crdgate.source.trees.base import join
 
 _LITERAL_BLOCK = re.compile(r"(?::|^\s*-) +(?:&\S+ +)?\|[-+\d]* *(?:#.*)?$")
 
 
-def is_kustomization_name(path: str) -> bool:
-    return path.rpartition("/")[2] in KUSTOMIZATION_NAMES
-
-
-def kustomization_file(tree: Tree, folder: str) -> str | None:
-    return next(iter(kustomization_files(tree, folder)), None)
-
-
-def kustomization_files(tree: Tree, folder: str) -> list[str]:
-    return [path for name in KUSTOMIZATION_NAMES if tree.kind(path := join(folder, name)) == "file"]
-
-
 @dataclass(frozen=True)
-class Spot:
+class Located:
     """A value, and where it was written. An inline patch is a `document` of its own."""
 
     value: Any
@@ -42,20 +27,20 @@ class Spot:
     path: FieldPath = ()
 
     @classmethod
-    def of(cls, document: Document) -> Spot:
+    def of(cls, document: Document) -> Located:
         return cls(document.value, document.locate, document)
 
-    def at(self, *path: str | int) -> Spot:
-        return Spot(dig(self.value, *path), self.where, self.document, (*self.path, *path))
+    def at(self, *path: str | int) -> Located:
+        return Located(dig(self.value, *path), self.where, self.document, (*self.path, *path))
 
-    def items(self, *path: str | int) -> list[Spot]:
+    def items(self, *path: str | int) -> list[Located]:
         listed = self.at(*path)
         return [listed.at(index) for index in range(len(listed.value))] if isinstance(listed.value, list) else []
 
     def locate(self) -> Location:
         return self.where(self.path)
 
-    def matching(self, pattern: str) -> Iterator[Spot]:
+    def matching(self, pattern: str) -> Iterator[Located]:
         """The fields that `a.*.b` names. Go matches keys in any case, so `Resources` is loaded too."""
         step, _, rest = pattern.partition(".")
         if step == "*":
@@ -63,10 +48,10 @@ class Spot:
         else:
             keys = self.value if isinstance(self.value, dict) else ()
             found = [self.at(key) for key in keys if key.casefold() == step.casefold()]
-        for spot in found:
-            yield from spot.matching(rest) if rest else (spot,)
+        for node in found:
+            yield from node.matching(rest) if rest else (node,)
 
-    def embedded(self, limits: Limits) -> list[Spot]:
+    def embedded(self, limits: Limits) -> list[Located]:
         """The YAML documents in this text. In a `|` block each field has its own line, else all share the key's."""
         if not isinstance(self.value, str):
             return []
@@ -75,14 +60,15 @@ class Spot:
         if key.line and len(shown) > 1 and _LITERAL_BLOCK.search(shown[0]) and shown[1].strip():
             margin = " " * (_indent(shown[1]) - _indent(lines[0]))
             text = "\n" * key.line + "\n".join(line if line.startswith("---") else margin + line for line in lines)
-            return [Spot.of(each) for each in parse(key.file, text.encode(), limits).documents]
+            return [Located.of(document) for document in parse(key.file, text.encode(), limits).documents]
         return [
-            Spot(each.value, lambda _: key, each) for each in parse(key.file, self.value.encode(), limits).documents
+            Located(document.value, lambda _: key, document)
+            for document in parse(key.file, self.value.encode(), limits).documents
         ]
 
 
-class File:
-    """Read and parsed when first asked for. `data` may raise `TreeError`."""
+class BuildFile:
+    """A file that is read and parsed on first use. `data` may raise `TreeError`."""
 
     def __init__(self, shown: str, read: Callable[[], bytes], limits: Limits, cache: MemoryCache | None = None) -> None:
         self.shown, self._read, self._limits, self._cache = shown, read, limits, cache
@@ -90,7 +76,7 @@ class File:
     @cached_property
     def data(self) -> bytes:
         data = self._read()
-        self._read = lambda: data  # a file that is remembered must not keep its tree alive
+        self._read = lambda: data  # a file that is cached must not keep its tree alive
         return data
 
     @cached_property
@@ -98,18 +84,18 @@ class File:
         read = partial(parse, self.shown, self.data, self._limits)
         return cached(self._cache, ("parsed", self.shown, self.data), read, PARSED_SIZE_FACTOR * len(self.data))
 
-    def spots(self) -> list[Spot]:
-        return [Spot.of(document) for document in self.parsed.documents]
+    def nodes(self) -> list[Located]:
+        return [Located.of(document) for document in self.parsed.documents]
 
 
-def without_lists(spots: list[Spot]) -> list[Spot]:
-    """Each `List` gives way to its items."""
+def without_lists(nodes: list[Located]) -> list[Located]:
+    """Replaces each `List` with its items."""
     found = []
-    for spot in spots:
-        if str(dig(spot.value, "kind")).endswith("List") and "items" in spot.value:
-            found += without_lists(spot.items("items"))
+    for node in nodes:
+        if str(dig(node.value, "kind")).endswith("List") and "items" in node.value:
+            found += without_lists(node.items("items"))
         else:
-            found.append(spot)
+            found.append(node)
     return found
 
 

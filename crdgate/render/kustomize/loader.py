@@ -1,6 +1,4 @@
-"""Finds what one reference names, in the tree or among the downloads, and gives it a place in the scratch folder."""
-
-from __future__ import annotations
+"""Resolves a kustomization's reference, in the tree or by download, and stages it in the scratch folder."""
 
 import posixpath
 import re
@@ -11,7 +9,7 @@ from weakref import WeakKeyDictionary
 from crdgate.core.cache import cache_key
 from crdgate.core.errors import DownloadError, NotFetched, TreeError
 from crdgate.core.findings import Finding, Skip, SkipCode
-from crdgate.render.kustomize.files import File, Spot
+from crdgate.render.kustomize.files import BuildFile, Located
 from crdgate.render.kustomize.plan import BuildPlan
 from crdgate.render.model import Context
 from crdgate.source.inputs import Input, Reader
@@ -26,6 +24,10 @@ _REPOSITORY_END = re.compile(r"_git/[^/]+|(?=//)|\.git(?=/|$)")
 _FILE = re.compile(r"\.(?:ya?ml|json)$|/releases/(?:latest/)?download/|/raw/", re.IGNORECASE)
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
 _QUERY = re.compile(r"([?&](?!ref=|version=)[^=&]*=)[^&]*")
+
+TREE = "crdgate-tree"
+
+_files: WeakKeyDictionary[Reader, dict[tuple[Input, str], BuildFile]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -61,11 +63,6 @@ def without_credentials(reference: str) -> str:
     return _QUERY.sub(r"\1***", _CREDENTIALS.sub("", reference))
 
 
-TREE = "crdgate-tree"
-
-_files: WeakKeyDictionary[Reader, dict[tuple[Input, str], File]] = WeakKeyDictionary()
-
-
 @dataclass(frozen=True)
 class Folder:
     source: Input
@@ -76,7 +73,7 @@ class Folder:
     def staged(self) -> str:
         return join(self.mount, self.path).rstrip("/")
 
-    def way_to(self, staged: str) -> str:
+    def relative_path(self, staged: str) -> str:
         """Always starts with a dot, so that kustomize cannot take it for a URL."""
         way = posixpath.relpath(f"/{staged}", f"/{self.staged}")
         return way if way.startswith("../") else f"./{way}"
@@ -84,12 +81,12 @@ class Folder:
 
 @dataclass(frozen=True)
 class Staged:
-    file: File
+    file: BuildFile
     path: str
 
 
 class Loader:
-    """Whatever it cannot give, it records in the plan as a fault or a gap."""
+    """Records whatever it cannot load in the plan, as an error or a gap."""
 
     def __init__(self, source: Input, context: Context, plan: BuildPlan, download: bool) -> None:
         self.source, self.context, self.plan, self.download = source, context, plan, download
@@ -97,32 +94,32 @@ class Loader:
         self._files = _files.setdefault(context.reader, {})
         plan.names[TREE] = source.label
 
-    def load(self, folder: Folder, reference: str, spot: Spot, folders: bool) -> Folder | Staged | None:
+    def load(self, folder: Folder, reference: str, node: Located, folders: bool) -> Folder | Staged | None:
         """`folders` says whether a kustomization may stand here, or only a file."""
         path = reference if reference.startswith("/") else join(folder.path, reference)
         git = git_reference(reference) if folders and folder.source.tree.kind(path) != "file" else None
         if git or is_web(reference):
-            return self._remote(folder, reference, git, spot)
+            return self._remote(folder, reference, git, node)
         if reference.lower().removeprefix("git::").startswith("file://"):
-            self.fault(spot, f"{reference} leads outside the repository", "Use a path inside the repository.")
+            self.error(node, f"{reference} leads outside the repository", "Use a path inside the repository.")
             return None
-        found = self.local(Folder(folder.source, path, folder.mount), spot)
+        found = self.local(Folder(folder.source, path, folder.mount), node)
         if isinstance(found, Folder) and not folders:
-            self.fault(spot, f"{reference} is a folder, where a file is needed", "Name a file.")
+            self.error(node, f"{reference} is a folder, where a file is needed", "Name a file.")
             return None
         if isinstance(found, Staged) and not found.path.startswith(f"{folder.staged}/"):
-            self.plan.reaches_out = True
+            self.plan.loads_outside_root = True
         return found
 
-    def local(self, wanted: Folder, spot: Spot) -> Folder | Staged | None:
+    def local(self, wanted: Folder, node: Located) -> Folder | Staged | None:
         source, tree = wanted.source, wanted.source.tree
         written = posixpath.normpath(wanted.path)
         try:
             real = tree.resolve(wanted.path)
         except TreeError as error:
             self.use(source, written)
-            if not self.in_submodule(source, written, spot):
-                self.fault(spot, str(error).replace(wanted.path, written, 1), "Correct the path, or add what it names.")
+            if not self.in_submodule(source, written, node):
+                self.error(node, str(error).replace(wanted.path, written, 1), "Correct the path, or add what it names.")
             return None
         if tree.kind(real) == "folder":
             return Folder(source, real, wanted.mount)
@@ -133,16 +130,16 @@ class Loader:
         self.plan.staged[staged.path] = staged.file
         return staged
 
-    def in_submodule(self, source: Input, path: str, spot: Spot) -> bool:
+    def in_submodule(self, source: Input, path: str, node: Located) -> bool:
         for submodule in source.tree.submodules():
             if f"{path}/".startswith(f"{submodule}/"):
-                self.gap(spot, f"{path} is in a submodule that is not checked out", "Check out the submodule.")
+                self.gap(node, f"{path} is in a submodule that is not checked out", "Check out the submodule.")
                 return True
         return False
 
-    def file(self, source: Input, real: str) -> File:
+    def file(self, source: Input, real: str) -> BuildFile:
         limits = self.limits
-        file = File(
+        file = BuildFile(
             source.shown(real), lambda: source.tree.read(real, limits.file_bytes), limits, self.context.reader.cache
         )
         return self._files.setdefault((source, real), file)
@@ -155,26 +152,26 @@ class Loader:
         if source.tree is self.context.repository.tree:
             self.plan.inputs.add(path)
 
-    def invent(self, folder: Folder, data: bytes, shown: str) -> Staged:
+    def stage_generated(self, folder: Folder, data: bytes, shown: str) -> Staged:
         """Stages a file that the tree does not have."""
         name = f"crdgate-{cache_key(shown, data)[:16]}"
-        staged = Staged(File(shown, lambda: data, self.limits), join(folder.staged, name))
+        staged = Staged(BuildFile(shown, lambda: data, self.limits), join(folder.staged, name))
         self.plan.staged[staged.path] = staged.file
         self.plan.names[name] = shown
         return staged
 
-    def fault(self, spot: Spot, cause: str, help: str) -> None:
+    def error(self, node: Located, cause: str, help: str) -> None:
         finding = Finding(rule="render.failed", message=f"kustomize cannot build this: {cause}", help=help)
-        self.plan.faults.append(finding.at(spot.locate()))
+        self.plan.errors.append(finding.at(node.locate()))
 
-    def gap(self, spot: Spot, reason: str, help: str, code: SkipCode = "unavailable") -> None:
+    def gap(self, node: Located, reason: str, help: str, code: SkipCode = "unavailable") -> None:
         if self.download:
-            place, message = spot.locate(), f"{reason}, so what depends on it was not checked"
+            place, message = node.locate(), f"{reason}, so what depends on it was not checked"
             finding = Finding(rule="coverage.unresolved", severity="warning", message=message, help=help)
             self.plan.gaps.append(finding.at(place))
             self.plan.skips.append(Skip(code=code, reason=reason, count=0, file=place.file))
 
-    def _remote(self, folder: Folder, url: str, git: GitReference | None, spot: Spot) -> Folder | Staged | None:
+    def _remote(self, folder: Folder, url: str, git: GitReference | None, node: Located) -> Folder | Staged | None:
         if not self.download:
             return None
         self.plan.downloads = True
@@ -182,20 +179,20 @@ class Loader:
         try:
             if git is None or not git.certain:
                 try:
-                    return self.invent(folder, self.context.downloads.file(url), shown)
+                    return self.stage_generated(folder, self.context.downloads.file(url), shown)
                 except DownloadError:
                     if git is None:
                         raise
             checkout = self.context.downloads.git(git.url, git.ref)
         except NotFetched:
-            self.gap(spot, f"{shown} was not fetched", "Run with --fetch, or copy it into the repository.")
+            self.gap(node, f"{shown} was not fetched", "Run with --fetch, or copy it into the repository.")
             return None
         except DownloadError as error:
             cause = str(error).replace(url, shown).rstrip(".")
-            self.gap(spot, f"{shown} could not be fetched ({cause})", "Check the URL, and run with --fetch again.")
+            self.gap(node, f"{shown} could not be fetched ({cause})", "Check the URL, and run with --fetch again.")
             return None
         label = f"{without_credentials(git.url)}@{git.ref}"
         mount = f"crdgate-{cache_key(label)[:16]}"
         self.plan.names[mount] = label
         self.plan.pinned &= checkout.pinned
-        return self.local(Folder(Input(checkout.tree, label=label), git.folder, mount), spot)
+        return self.local(Folder(Input(checkout.tree, label=label), git.folder, mount), node)

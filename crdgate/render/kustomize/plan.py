@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from crdgate.core.fields import dig
 from crdgate.core.findings import FieldPath, Finding, Location, Skip
-from crdgate.render.kustomize.files import File, Spot
+from crdgate.render.kustomize.files import BuildFile, Located
 from crdgate.render.model import KUSTOMIZATION_NAMES
 from crdgate.source.trees.base import join
 
@@ -20,13 +20,19 @@ Role = Literal["objects", "component", "changes", "setting", "data"]
 # Marks a generated object that lacks an input, so that it can be left out of the output.
 INCOMPLETE = "crdgate.invalid/incomplete"
 
+_REPLACED_BY_NAME = ("images", "replicas")
+
+STAND_IN = "stand-in"  # a stand-in's value of the INCOMPLETE annotation
+_NO_TARGET = re.compile(r"no matches for Id (\w+)\.(\w+)\.([^/\s]+)/(\S+)\.([^.\s;]+);")
+_FOLDER = re.compile(r"recursed accumulation of path '([^']+)'")
+
 
 @dataclass
 class Layer:
     """A kustomization, or the configuration of one builtin plugin, with what each of its references led to."""
 
-    spot: Spot
-    loaded: dict[FieldPath, File | Layer] = field(default_factory=dict)
+    node: Located
+    loaded: dict[FieldPath, BuildFile | Layer] = field(default_factory=dict)
     plugins: dict[str, list[Layer]] = field(default_factory=dict)
 
 
@@ -34,31 +40,28 @@ class Layer:
 class BuildPlan:
     root: Layer | None = None
     folder: str = ""  # the root's, in the scratch folder
-    staged: dict[str, File] = field(default_factory=dict)
+    staged: dict[str, BuildFile] = field(default_factory=dict)
     rewritten: dict[str, bytes] = field(default_factory=dict)  # these win over `staged`
     layers: list[Layer] = field(default_factory=list)
-    yaml: dict[str, File] = field(default_factory=dict)  # what kustomize reads as YAML
-    mentions: dict[str, Spot] = field(default_factory=dict)  # where each staged path is referred to
-    names: dict[str, str] = field(default_factory=dict)  # the user's words for the names made up in staging
+    yaml: dict[str, BuildFile] = field(default_factory=dict)  # what kustomize reads as YAML
+    mentions: dict[str, Located] = field(default_factory=dict)  # where each staged path is referred to
+    names: dict[str, str] = field(default_factory=dict)  # what to show for each name generated in staging
     files: set[str] = field(default_factory=set)  # of the tree that is built
     folders: set[str] = field(default_factory=set)
     inputs: set[str] = field(default_factory=set)  # of the repository that is checked
-    faults: list[Finding] = field(default_factory=list)
+    errors: list[Finding] = field(default_factory=list)
     gaps: list[Finding] = field(default_factory=list)
     skips: list[Skip] = field(default_factory=list)
     trustworthy: bool = True  # False when something that changes other objects is left out
-    reaches_out: bool = False  # a file lies outside the folder of the kustomization that loads it
+    loads_outside_root: bool = False  # a file lies outside the folder of the kustomization that loads it
     downloads: bool = False  # it depends on more than the tree
     pinned: bool = True
 
 
-_REPLACED_BY_NAME = ("images", "replicas")
-
-
-def with_overlay(own: Spot, overlay: Spot) -> Spot:
+def with_overlay(own: Located, overlay: Located) -> Located:
     """Lists are appended to, maps are merged, and anything else is replaced."""
     merged: dict[str, Any] = dict(own.value)
-    written: dict[FieldPath, Spot] = {}
+    written: dict[FieldPath, Located] = {}
     for key, added in overlay.value.items():
         if added in (None, "", [], {}):
             continue
@@ -80,22 +83,20 @@ def with_overlay(own: Spot, overlay: Spot) -> Spot:
                 return written[path[:length]].at(*path[length:]).locate()
         return own.at(*path).locate()
 
-    return Spot(merged, where)
+    return Located(merged, where)
 
 
-def nowhere_in(file: str) -> Callable[[FieldPath], Location]:
+def file_only(file: str) -> Callable[[FieldPath], Location]:
     return lambda _: Location(file)
 
 
-STAND_IN = "stand-in"  # the value of its INCOMPLETE annotation
-_NO_TARGET = re.compile(r"no matches for Id (\w+)\.(\w+)\.([^/\s]+)/(\S+)\.([^.\s;]+);")
-_FOLDER = re.compile(r"recursed accumulation of path '([^']+)'")
+def add_stand_in(files: dict[str, bytes], root: str, stderr: str) -> str | None:
+    """Adds the object that kustomize missed to the kustomization that patches it, and returns that one's folder.
 
-
-def add_stand_in(files: dict[str, bytes], root: str, complaint: str) -> str | None:
-    """Adds the object that kustomize missed to the kustomization that patches it, and gives that one's folder."""
-    missed = _NO_TARGET.search(complaint)
-    folder = [root, *_FOLDER.findall(complaint)][-1]
+    A patch for an object of a base that was not fetched stops the whole build. A stand-in lets the rest be checked.
+    """
+    missed = _NO_TARGET.search(stderr)
+    folder = [root, *_FOLDER.findall(stderr)][-1]
     if missed is None or join(folder, KUSTOMIZATION_NAMES[0]) not in files:
         return None
     kind, version, group, name, namespace = missed.groups()

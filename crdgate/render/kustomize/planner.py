@@ -4,11 +4,7 @@ kustomize is no sandbox: it reads any path and downloads any URL. So it never se
 configurations, only copies written from what was read here, in which each reference is a path in the scratch folder.
 """
 
-from __future__ import annotations
-
-import json
 import posixpath
-import re
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -18,14 +14,15 @@ from crdgate.core.errors import TreeError
 from crdgate.core.fields import dig
 from crdgate.core.findings import FieldPath
 from crdgate.render.cache import while_unchanged
-from crdgate.render.kustomize.files import File, Spot, kustomization_files, without_lists
+from crdgate.render.kustomize.files import BuildFile, Located, without_lists
 from crdgate.render.kustomize.loader import TREE, Folder, Loader, Staged
-from crdgate.render.kustomize.plan import INCOMPLETE, BuildPlan, Layer, Role, nowhere_in, with_overlay
-from crdgate.render.model import KUSTOMIZATION_NAMES, Context
+from crdgate.render.kustomize.plan import INCOMPLETE, BuildPlan, Layer, Role, file_only, with_overlay
+from crdgate.render.model import KUSTOMIZATION_NAMES, Context, kustomization_files
+from crdgate.render.process import json_for_yaml_parser
 from crdgate.source.inputs import Input, Reader
 from crdgate.source.trees.base import join
 
-MAX_DEPTH = 60
+_MAX_DEPTH = 60
 
 _GENERATOR: dict[str, Role] = {"files.*": "data", "envs.*": "data", "env": "data"}
 _REFERENCES: dict[str, Role] = {
@@ -52,7 +49,6 @@ _MAY_BE_INLINE = ("patchesStrategicMerge.*", "paths.*")
 _CHART_VALUES = ("valuesFile", "additionalValuesFiles.*", "values")
 # A folder of plugin configurations that does more could compute a URL or a path.
 _ONLY_GATHERS = {"apiVersion", "kind", "metadata", "resources", "bases", "namePrefix", "nameSuffix"}
-_NOT_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 _REMOVED = object()
 
 Edits = dict[FieldPath, Any]
@@ -69,7 +65,7 @@ _scans: WeakKeyDictionary[Reader, dict[tuple[Input, str], Scan]] = WeakKeyDictio
 
 
 def scan(source: Input, folder: str, context: Context) -> Scan:
-    """Starts no program and downloads nothing. What is broken is passed over: `build` reports it."""
+    """Lists what a kustomization uses, with no program or download. Errors are ignored, since `build` reports them."""
     known = _scans.setdefault(context.reader, {})
     if (source, folder) not in known:
         known[source, folder] = while_unchanged(
@@ -80,7 +76,7 @@ def scan(source: Input, folder: str, context: Context) -> Scan:
 
 def _scan(source: Input, folder: str, context: Context) -> tuple[Scan, int]:
     plan = Planner(source, context, download=False).start(folder)
-    is_component = plan.root is not None and dig(plan.root.spot.value, "kind") == "Component"
+    is_component = plan.root is not None and dig(plan.root.node.value, "kind") == "Component"
     return Scan(frozenset(plan.files), frozenset(plan.folders), is_component), 0
 
 
@@ -91,192 +87,198 @@ class Planner:
         self._layers: dict[str, Layer | None] = {}
         self._open: list[Folder] = []
 
-    def start(self, path: str, overlay: Spot | None = None, resources: list[str] | None = None) -> BuildPlan:
-        asked = Spot(None, overlay.where if overlay else nowhere_in(self.source.shown(path) or "."))
-        folder = self.loader.local(Folder(self.source, path, TREE), asked)
+    def start(self, path: str, overlay: Located | None = None, resources: list[str] | None = None) -> BuildPlan:
+        referrer = Located(None, overlay.where if overlay else file_only(self.source.shown(path) or "."))
+        folder = self.loader.local(Folder(self.source, path, TREE), referrer)
         if isinstance(folder, Staged):
-            self.loader.fault(asked, f"{path} is a file, where a folder is needed", "Name its folder.")
+            self.loader.error(referrer, f"{path} is a file, where a folder is needed", "Name its folder.")
         if not isinstance(folder, Folder):
             return self.plan
         if resources is None or kustomization_files(self.source.tree, folder.path):
-            spot = self._read(folder, asked)
+            node = self._read(folder, referrer)
         else:
-            spot = Spot({"resources": [folder.way_to(join(TREE, each)) for each in resources]}, asked.where)
-        if spot is not None:
-            spot = with_overlay(spot, overlay) if overlay else spot
+            node = Located(
+                {"resources": [folder.relative_path(join(TREE, resource)) for resource in resources]}, referrer.where
+            )
+        if node is not None:
+            node = with_overlay(node, overlay) if overlay else node
             self.plan.folder = folder.staged
-            self.plan.root = self._follow(folder, spot, {("buildMetadata",): _with_origins(spot)})
+            self.plan.root = self._follow(folder, node, {("buildMetadata",): _with_origins(node)})
         return self.plan
 
-    def _read(self, folder: Folder, asker: Spot) -> Spot | None:
+    def _read(self, folder: Folder, referrer: Located) -> Located | None:
         paths, shown = kustomization_files(folder.source.tree, folder.path), folder.source.shown(folder.path) or "."
         if not paths:
-            if not self.loader.in_submodule(folder.source, folder.path, asker):
-                self.loader.fault(asker, f"{shown} has no kustomization.yaml", "Add one, or name the files themselves.")
+            if not self.loader.in_submodule(folder.source, folder.path, referrer):
+                self.loader.error(
+                    referrer, f"{shown} has no kustomization.yaml", "Add one, or name the files themselves."
+                )
             return None
-        found = [self.loader.local(Folder(folder.source, path, folder.mount), asker) for path in paths]
+        found = [self.loader.local(Folder(folder.source, path, folder.mount), referrer) for path in paths]
         if len(found) > 1 or not isinstance(found[0], Staged):
-            self.loader.fault(asker, f"{shown} has several kustomization files", "Keep one of them.")
+            self.loader.error(referrer, f"{shown} has several kustomization files", "Keep one of them.")
             return None
         del self.plan.staged[found[0].path]
         file = found[0].file
-        spots = self._parsed(file, asker)
-        if spots and isinstance(spots[0].value, dict) and spots[0].value:
-            return spots[0]
-        if spots is not None:
-            whole = Spot(None, nowhere_in(file.shown))
-            self.loader.fault(whole, f"{file.shown} is empty, or not a mapping", "List its `resources`.")
+        nodes = self._parsed(file, referrer)
+        if nodes and isinstance(nodes[0].value, dict) and nodes[0].value:
+            return nodes[0]
+        if nodes is not None:
+            whole = Located(None, file_only(file.shown))
+            self.loader.error(whole, f"{file.shown} is empty, or not a mapping", "List its `resources`.")
         return None
 
-    def _parsed(self, file: File, asker: Spot) -> list[Spot] | None:
+    def _parsed(self, file: BuildFile, referrer: Located) -> list[Located] | None:
         try:
-            unread = [each for each in file.parsed.findings if each.fails and each.rule != "yaml.duplicate-key"]
+            unread = [
+                finding for finding in file.parsed.findings if finding.fails and finding.rule != "yaml.duplicate-key"
+            ]
         except TreeError as error:
-            self.loader.fault(asker, str(error), "Mend or remove it.")
+            self.loader.error(referrer, str(error), "Fix or remove it.")
             return None
         self.plan.yaml[file.shown] = file
-        self.plan.faults += unread
-        return None if unread else file.spots()
+        self.plan.errors += unread
+        return None if unread else file.nodes()
 
-    def _enter(self, folder: Folder, asker: Spot) -> Layer | None:
-        opened = [each.staged for each in self._open]
+    def _enter(self, folder: Folder, referrer: Located) -> Layer | None:
+        opened = [folder.staged for folder in self._open]
         if folder.staged in opened:
             ring = [*self._open[opened.index(folder.staged) :], folder]
-            cycle = " -> ".join(each.source.shown(each.path) or "." for each in ring)
-            self.loader.fault(asker, f"these kustomizations form a cycle: {cycle}", "Remove one of the references.")
+            cycle = " -> ".join(folder.source.shown(folder.path) or "." for folder in ring)
+            self.loader.error(referrer, f"these kustomizations form a cycle: {cycle}", "Remove one of the references.")
             return None
-        if len(opened) > MAX_DEPTH:
-            self.loader.fault(asker, f"kustomizations are nested more than {MAX_DEPTH} deep", "Nest fewer.")
+        if len(opened) > _MAX_DEPTH:
+            self.loader.error(referrer, f"kustomizations are nested more than {_MAX_DEPTH} deep", "Nest fewer.")
             return None
         if folder.staged not in self._layers:
             if folder.source.tree is self.source.tree:
                 self.plan.folders.add(folder.path)
-            spot = self._read(folder, asker)
-            self._layers[folder.staged] = self._follow(folder, spot, {}) if spot else None
+            node = self._read(folder, referrer)
+            self._layers[folder.staged] = self._follow(folder, node, {}) if node else None
         return self._layers[folder.staged]
 
-    def _follow(self, folder: Folder, spot: Spot, edits: Edits) -> Layer:
+    def _follow(self, folder: Folder, node: Located, edits: Edits) -> Layer:
         self._open.append(folder)
-        layer = self._references(folder, spot, _REFERENCES, edits)
+        layer = self._references(folder, node, _REFERENCES, edits)
         for field in ("generators", "transformers", "validators"):
-            for listed in spot.matching(field):
+            for listed in node.matching(field):
                 if isinstance(listed.value, list):
                     edits[listed.path] = self._plugins(folder, listed, field, layer)
         for field in ("helmCharts", "helmChartInflationGenerator"):
-            for charts in spot.matching(field):
+            for charts in node.matching(field):
                 edits[charts.path] = []
                 for chart in charts.items():
                     self._chart(folder, chart)
         self._open.pop()
-        self.plan.rewritten[join(folder.staged, KUSTOMIZATION_NAMES[0])] = _written(spot, edits)
+        self.plan.rewritten[join(folder.staged, KUSTOMIZATION_NAMES[0])] = _serialized(node, edits)
         return layer
 
-    def _references(self, folder: Folder, owner: Spot, roles: dict[str, Role], edits: Edits) -> Layer:
+    def _references(self, folder: Folder, owner: Located, roles: dict[str, Role], edits: Edits) -> Layer:
         layer = Layer(owner)
         self.plan.layers.append(layer)
         for pattern, role in roles.items():
-            for spot in owner.matching(pattern):
-                if not isinstance(spot.value, str) or not spot.value:
+            for node in owner.matching(pattern):
+                if not isinstance(node.value, str) or not node.value:
                     continue
-                key, reference = _keyed(spot.value) if pattern.endswith("files.*") else ("", spot.value)
+                key, reference = _keyed(node.value) if pattern.endswith("files.*") else ("", node.value)
                 found: Folder | Staged | None
                 if pattern in _MAY_BE_INLINE and _is_inline(reference):
-                    found = self.loader.invent(folder, reference.encode(), "an inline patch")
+                    found = self.loader.stage_generated(folder, reference.encode(), "an inline patch")
                 else:
-                    found = self.loader.load(folder, reference, spot, folders=role in ("objects", "component"))
+                    found = self.loader.load(folder, reference, node, folders=role in ("objects", "component"))
                     if isinstance(found, Staged):
-                        layer.loaded[spot.path] = found.file
+                        layer.loaded[node.path] = found.file
                         if role in ("objects", "changes"):
                             self.plan.yaml[found.file.shown] = found.file
                 if isinstance(found, Folder):
-                    inner = self._enter(found, spot)
+                    inner = self._enter(found, node)
                     found = found if inner else None
-                    layer.loaded |= {spot.path: inner} if inner else {}
+                    layer.loaded |= {node.path: inner} if inner else {}
                 if found is None and role == "data":
-                    found = self.loader.invent(folder, b"", "a missing input")
-                    generator = spot.path[:-1] if pattern.endswith("env") else spot.path[:-2]
+                    found = self.loader.stage_generated(folder, b"", "a missing input")
+                    generator = node.path[:-1] if pattern.endswith("env") else node.path[:-2]
                     edits[*generator, "options", "annotations", INCOMPLETE] = "true"
                 if found is None:
-                    edits[spot.path] = _REMOVED
+                    edits[node.path] = _REMOVED
                     self.plan.trustworthy &= role == "objects"
                     continue
                 staged = found.staged if isinstance(found, Folder) else found.path
-                edits[spot.path] = key + folder.way_to(staged)
-                self.plan.mentions[staged] = self.plan.mentions[folder.way_to(staged)] = spot
+                edits[node.path] = key + folder.relative_path(staged)
+                self.plan.mentions[staged] = self.plan.mentions[folder.relative_path(staged)] = node
         return layer
 
-    def _plugins(self, folder: Folder, listed: Spot, field: str, layer: Layer) -> list[str]:
+    def _plugins(self, folder: Folder, listed: Located, field: str, layer: Layer) -> list[str]:
         """The paths of the builtin plugins' configurations. Like kustomize, it takes the inline ones first."""
         paths = []
-        for item in sorted(listed.items(), key=lambda each: not _is_inline(str(each.value))):
+        for item in sorted(listed.items(), key=lambda value: not _is_inline(str(value.value))):
             configurations = self._configurations(folder, item)
             complete = configurations is not None
-            for spot in without_lists(configurations or []):
-                kind = dig(spot.value, "kind")
-                if dig(spot.value, "apiVersion") != "builtin":
-                    self._foreign_plugin(folder, item, spot)
+            for node in without_lists(configurations or []):
+                kind = dig(node.value, "kind")
+                if dig(node.value, "apiVersion") != "builtin":
+                    self._foreign_plugin(folder, item, node)
                     complete = False
                 elif kind == "HelmChartInflationGenerator":
-                    self._chart(folder, spot)
+                    self._chart(folder, node)
                 else:
                     edits: Edits = {}
                     layer.plugins.setdefault(field, []).append(
-                        self._references(folder, spot, _PLUGIN_REFERENCES, edits)
+                        self._references(folder, node, _PLUGIN_REFERENCES, edits)
                     )
-                    staged = self.loader.invent(folder, _written(spot, edits), f"the {kind}")
-                    paths.append(folder.way_to(staged.path))
+                    staged = self.loader.stage_generated(folder, _serialized(node, edits), f"the {kind}")
+                    paths.append(folder.relative_path(staged.path))
             self.plan.trustworthy &= complete or field != "transformers"
         return paths
 
-    def _configurations(self, folder: Folder, item: Spot) -> list[Spot] | None:
+    def _configurations(self, folder: Folder, item: Located) -> list[Located] | None:
         if _is_inline(str(item.value)):
-            if not (spots := item.embedded(self.loader.limits)):
-                self.loader.fault(item, "this is neither a path nor a plugin's configuration", "Correct its YAML.")
-            return spots
+            if not (nodes := item.embedded(self.loader.limits)):
+                self.loader.error(item, "this is neither a path nor a plugin's configuration", "Correct its YAML.")
+            return nodes
         found = self.loader.load(folder, str(item.value), item, folders=True)
         if isinstance(found, Staged):
             return self._parsed(found.file, item)
         layer = found and self._enter(found, item)
         return self._gathered(layer, item) if layer else None
 
-    def _gathered(self, layer: Layer, asker: Spot) -> list[Spot] | None:
-        listed = layer.spot.items("resources") + layer.spot.items("bases")
-        if layer.spot.value.keys() - _ONLY_GATHERS or any(each.path not in layer.loaded for each in listed):
+    def _gathered(self, layer: Layer, referrer: Located) -> list[Located] | None:
+        listed = layer.node.items("resources") + layer.node.items("bases")
+        if layer.node.value.keys() - _ONLY_GATHERS or any(value.path not in layer.loaded for value in listed):
             reason = "this folder computes the configuration of plugins, or lacks a part of it"
-            self.loader.gap(asker, reason, "List the finished configurations instead.", "unsupported")
+            self.loader.gap(referrer, reason, "List the finished configurations instead.", "unsupported")
             return None
-        spots: list[Spot] = []
+        nodes: list[Located] = []
         for part in layer.loaded.values():
-            more = self._parsed(part, asker) if isinstance(part, File) else self._gathered(part, asker)
+            more = self._parsed(part, referrer) if isinstance(part, BuildFile) else self._gathered(part, referrer)
             if more is None:
                 return None
-            spots += more
-        return spots
+            nodes += more
+        return nodes
 
-    def _foreign_plugin(self, folder: Folder, item: Spot, spot: Spot) -> None:
-        self._use_quietly(folder, spot, ("files.*", "secretFrom.*.files.*", "secretFrom.*.envs.*"))
-        if isinstance(kind := dig(spot.value, "kind"), str):
+    def _foreign_plugin(self, folder: Folder, item: Located, node: Located) -> None:
+        self._claim_inputs(folder, node, ("files.*", "secretFrom.*.files.*", "secretFrom.*.envs.*"))
+        if isinstance(kind := dig(node.value, "kind"), str):
             reason = f"the plugin {kind} is a program of its own, which crdgate does not run"
             self.loader.gap(
                 item, reason, "To check its output, pipe your own build to `crdgate check -`.", "unsupported"
             )
         else:
-            self.loader.fault(item, "this plugin's configuration has no `kind`", "Add `apiVersion` and `kind`.")
+            self.loader.error(item, "this plugin's configuration has no `kind`", "Add `apiVersion` and `kind`.")
 
-    def _chart(self, folder: Folder, chart: Spot) -> None:
-        self._use_quietly(folder, chart, _CHART_VALUES)
+    def _chart(self, folder: Folder, chart: Located) -> None:
+        self._claim_inputs(folder, chart, _CHART_VALUES)
         name = dig(chart.value, "name") or dig(chart.value, "chartName") or "named here"
         help = "To check it, pipe `kustomize build --enable-helm` to `crdgate check -`."
         self.loader.gap(
             chart, f"the chart {name} needs kustomize to run helm, which crdgate does not allow", help, "unsupported"
         )
 
-    def _use_quietly(self, folder: Folder, owner: Spot, patterns: tuple[str, ...]) -> None:
-        """The inputs of what is left out are not manifests either."""
+    def _claim_inputs(self, folder: Folder, owner: Located, patterns: tuple[str, ...]) -> None:
+        """Marks the input files of a skipped plugin or chart as used, so that they are not checked as manifests."""
         for pattern in patterns:
-            for spot in owner.matching(pattern):
-                path = join(folder.path, str(spot.value).rpartition("=")[2])
-                if isinstance(spot.value, str) and folder.source.tree.kind(path) == "file":
+            for node in owner.matching(pattern):
+                path = join(folder.path, str(node.value).rpartition("=")[2])
+                if isinstance(node.value, str) and folder.source.tree.kind(path) == "file":
                     self.loader.use(folder.source, folder.source.tree.resolve(path))
 
 
@@ -290,18 +292,18 @@ def _keyed(text: str) -> tuple[str, str]:
     return (f"{key}=", path) if equals else (f"{posixpath.basename(text)}=", text)
 
 
-def _with_origins(spot: Spot) -> Any:
-    asked = dig(spot.value, "buildMetadata") or []
-    return [*asked, "originAnnotations"] if isinstance(asked, list) and "originAnnotations" not in asked else asked
+def _with_origins(node: Located) -> Any:
+    options = dig(node.value, "buildMetadata") or []
+    is_missing = isinstance(options, list) and "originAnnotations" not in options
+    return [*options, "originAnnotations"] if is_missing else options
 
 
-def _written(spot: Spot, edits: Edits) -> bytes:
-    value = spot.value
+def _serialized(node: Located, edits: Edits) -> bytes:
+    value = node.value
     # From the end, so that a removal moves no item that is still to be edited.
     for path in sorted(edits, key=lambda path: [(isinstance(step, str), step) for step in path], reverse=True):
-        value = _edited(value, path[len(spot.path) :], edits[path])
-    text = _NOT_IN_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", json.dumps(value, ensure_ascii=False))
-    return text.encode(errors="replace")
+        value = _edited(value, path[len(node.path) :], edits[path])
+    return json_for_yaml_parser(value)
 
 
 def _edited(value: Any, path: FieldPath, new: Any) -> Any:

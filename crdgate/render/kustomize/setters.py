@@ -1,6 +1,4 @@
-"""Asks one base, patch or kustomization field whether it sets a field of a built object."""
-
-from __future__ import annotations
+"""Setters: each tells whether one base, patch or kustomization field sets a given field of a built object."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,7 +6,7 @@ from typing import Any
 
 from crdgate.core.fields import dig
 from crdgate.core.findings import FieldPath
-from crdgate.render.kustomize.files import Spot
+from crdgate.render.kustomize.files import Located
 
 _MERGE_KEYS = ("mountPath", "devicePath", "name", "containerPort", "port", "ip", "topologyKey", "uid")
 _IDENTITY = (("apiVersion",), ("kind",), ("metadata", "name"), ("metadata", "namespace"))
@@ -16,29 +14,29 @@ _IDENTITY = (("apiVersion",), ("kind",), ("metadata", "name"), ("metadata", "nam
 
 @dataclass(frozen=True)
 class Hit:
-    spot: Spot
+    node: Located
     depth: int  # how many steps of the field's path were found
     replaces: bool = False  # nothing that came before is left of this field
-    literal: bool = True  # the spot is the field itself, not an instruction that computes it
+    literal: bool = True  # `node` is the field itself, not an instruction that computes it
 
 
 # Takes the built object and a path in it.
 Setter = Callable[[Any, FieldPath], Hit | None]
 
 
-def base(spot: Spot) -> Setter:
-    return lambda built, path: _descend(spot, built, path, 0, by_position=True)
+def base(node: Located) -> Setter:
+    return lambda built, path: _descend(node, built, path, 0, by_position=True)
 
 
-def merge_patch(spot: Spot) -> Setter:
+def merge_patch(node: Located) -> Setter:
     def sets(built: Any, path: FieldPath) -> Hit | None:
-        hit = _descend(spot, built, path, 0, by_position=False)
-        return None if path in _IDENTITY or (hit.spot.value is None and dig(built, *path) is not None) else hit
+        hit = _descend(node, built, path, 0, by_position=False)
+        return None if path in _IDENTITY or (hit.node.value is None and dig(built, *path) is not None) else hit
 
     return sets
 
 
-def json_operation(operation: Spot) -> Setter:
+def json_operation(operation: Located) -> Setter:
     steps = pointer(dig(operation.value, "path"))
     verb = dig(operation.value, "op")
 
@@ -60,42 +58,42 @@ def json_operation(operation: Spot) -> Setter:
         hit = _descend(value, dig(built, *path[: len(steps)]), path, len(steps), by_position=True)
         # The key is written in `path`, so that is the line for a field that is unknown or misspelt.
         if len(path) == len(steps):
-            return Hit(Spot(value.value, value.where, None, operation.at("path").path), hit.depth, replaces=True)
-        return Hit(hit.spot, hit.depth, replaces=True)
+            return Hit(Located(value.value, value.where, None, operation.at("path").path), hit.depth, replaces=True)
+        return Hit(hit.node, hit.depth, replaces=True)
 
     return sets
 
 
-def instruction(spot: Spot, applies: Callable[[Any, FieldPath], bool]) -> Setter:
-    return lambda built, path: Hit(spot, len(path), literal=False) if applies(built, path) else None
+def instruction(node: Located, applies: Callable[[Any, FieldPath], bool]) -> Setter:
+    return lambda built, path: Hit(node, len(path), literal=False) if applies(built, path) else None
 
 
-def exactly(spot: Spot, *field: str) -> Setter:
-    return instruction(spot, lambda _, path: path == field)
+def exactly(node: Located, *field: str) -> Setter:
+    return instruction(node, lambda _, path: path == field)
 
 
-def pairs(spot: Spot, *holders: str) -> Setter:
+def pairs(node: Located, *holders: str) -> Setter:
     """Labels or annotations, wherever they were put."""
 
     def sets(built: Any, path: FieldPath) -> Hit | None:
-        if len(path) < 2 or path[-2] not in holders or not isinstance(spot.value, dict) or path[-1] not in spot.value:
+        if len(path) < 2 or path[-2] not in holders or not isinstance(node.value, dict) or path[-1] not in node.value:
             return None
-        pair = spot.at(path[-1])
+        pair = node.at(path[-1])
         return Hit(pair, len(path), literal=False) if pair.value == dig(built, *path) else None
 
     return sets
 
 
-def image(spot: Spot) -> Setter:
-    name = str(dig(spot.value, "newName") or dig(spot.value, "name"))
+def image(node: Located) -> Setter:
+    name = str(dig(node.value, "newName") or dig(node.value, "name"))
 
     def applies(built: Any, path: FieldPath) -> bool:
         return path[-1:] == ("image",) and f"{dig(built, *path)}:".startswith((f"{name}:", f"{name}@"))
 
-    return instruction(spot, applies)
+    return instruction(node, applies)
 
 
-def replacement(field: Spot) -> Setter:
+def replacement(field: Located) -> Setter:
     steps = _dotted(str(field.value))
 
     def applies(built: Any, path: FieldPath) -> bool:
@@ -127,22 +125,22 @@ def _dotted(text: str) -> list[str]:
     return [step.strip("[]") for step in steps]
 
 
-def _descend(spot: Spot, built: Any, path: FieldPath, depth: int, by_position: bool) -> Hit:
+def _descend(node: Located, built: Any, path: FieldPath, depth: int, by_position: bool) -> Hit:
     """Follows `path[depth:]` through the written and the built value side by side, as far as both go."""
     for step in path[depth:]:
         written: str | int | None = None
-        if isinstance(spot.value, dict) and step in spot.value:
+        if isinstance(node.value, dict) and step in node.value:
             written = step
-        elif isinstance(spot.value, list) and isinstance(built, list) and isinstance(step, int) and step < len(built):
-            written = _same_item(built[step], spot.value, step, by_position and len(built) == len(spot.value))
+        elif isinstance(node.value, list) and isinstance(built, list) and isinstance(step, int) and step < len(built):
+            written = _same_item(built[step], node.value, step, by_position and len(built) == len(node.value))
         if written is None:
             break
-        spot, built, depth = spot.at(written), dig(built, step), depth + 1
-    return Hit(spot, depth)
+        node, built, depth = node.at(written), dig(built, step), depth + 1
+    return Hit(node, depth)
 
 
 def _same_item(item: Any, items: list[Any], position: int, by_position: bool) -> int | None:
-    """Which of `items` is `item`: by value, else by merge key, else by likeness, else by position."""
+    """Which of `items` is `item`: by value, else by merge key, else by similarity, else by position."""
     order = sorted(range(len(items)), key=lambda index: abs(index - position))
     if (equal := next((index for index in order if items[index] == item), None)) is not None:
         return equal
@@ -150,13 +148,13 @@ def _same_item(item: Any, items: list[Any], position: int, by_position: bool) ->
         keys = [key for key in _MERGE_KEYS if key in item]
         for key in keys:
             if keyed := [index for index in order if dig(items[index], key) == item[key]]:
-                return max(keyed, key=lambda index: _likeness(item, items[index]))
+                return max(keyed, key=lambda index: _similarity(item, items[index]))
         if not keys and order:
-            closest = max(order, key=lambda index: _likeness(item, items[index]))
-            if 2 * _likeness(item, items[closest]) >= len(item) > 0:
+            closest = max(order, key=lambda index: _similarity(item, items[index]))
+            if 2 * _similarity(item, items[closest]) >= len(item) > 0:
                 return closest
     return position if by_position and 0 <= position < len(items) else None
 
 
-def _likeness(one: dict[str, Any], other: Any) -> int:
+def _similarity(one: dict[str, Any], other: Any) -> int:
     return sum(dig(other, key) == value for key, value in one.items())

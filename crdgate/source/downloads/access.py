@@ -1,7 +1,5 @@
 """Mirrors, allowed hosts and limits for downloads, and the types that downloads return."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -12,7 +10,7 @@ from typing import NamedTuple
 from crdgate.core.errors import CouldNotRun, NotFetched, Unavailable
 from crdgate.source.trees import Tree
 
-_MIRRORS_VARIABLE = "CRDGATE_MIRRORS"
+_MIRRORS_ENV = "CRDGATE_MIRRORS"
 
 # Narrower than any client's parser, so that none of them can see another host in the same text.
 _WEB_URL = re.compile(
@@ -102,12 +100,10 @@ def _matches(pattern: str, host: str, address: str) -> bool:
 
 def _mirrors_in_environment() -> dict[str, str]:
     mirrors = {}
-    for number, pair in enumerate(os.environ.get(_MIRRORS_VARIABLE, "").split(","), 1):
+    for number, pair in enumerate(os.environ.get(_MIRRORS_ENV, "").split(","), 1):
         prefix, _, mirror = (part.strip() for part in pair.partition("="))
         if prefix and mirror:
             mirrors[prefix] = mirror
         elif pair.strip():
-            raise CouldNotRun(
-                f"entry {number} of {_MIRRORS_VARIABLE} is not FROM=TO, where each is the start of a URL."
-            )
+            raise CouldNotRun(f"entry {number} of {_MIRRORS_ENV} is not FROM=TO, where each is the start of a URL.")
     return mirrors

@@ -1,7 +1,5 @@
 """Charts, from an HTTP repository or a registry, unpacked in memory."""
 
-from __future__ import annotations
-
 import io
 import posixpath
 import re
@@ -168,9 +166,8 @@ def _choose(chart: str, versions: Collection[str], constraint: str) -> str:
     if not is_range(constraint):
         raise Unavailable(f"cannot fetch {chart}: `{constraint}` is neither a version nor a range of versions")
     latest = newest(versions, "*")
-    raise NotFound(
-        f"{chart} has no version {constraint or 'released'}" + (f"; the newest is {latest}" if latest else "")
-    )
+    hint = f"; the newest is {latest}" if latest else ""
+    raise NotFound(f"{chart} has no version {constraint or 'released'}{hint}")
 
 
 def _declared_version(tree: Tree, max_bytes: int) -> str | None:

@@ -1,7 +1,5 @@
 """The entry point for every download: serves it from the cache, or fetches it. Heavy modules load on first use."""
 
-from __future__ import annotations
-
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence

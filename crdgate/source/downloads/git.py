@@ -115,11 +115,9 @@ class GitRemote:
         fetch = ("fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head")
         local_ref, shallow = "refs/wanted", f"+{name or ref.lower()}:refs/wanted"
         # A shortened commit, or a server that gives only whole branches, takes the whole history.
-        if self._call_remote(
-            folder, (*fetch, "--depth=1"), shallow, allow=(GitFailure.NO_REF, GitFailure.NO_SHALLOW)
-        ).code:
+        if self._contact(folder, (*fetch, "--depth=1"), shallow, allow=(GitFailure.NO_REF, GitFailure.NO_SHALLOW)).code:
             everything = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
-            self._call_remote(folder, fetch, *([f"+{name}:refs/wanted"] if name else everything))
+            self._contact(folder, fetch, *([f"+{name}:refs/wanted"] if name else everything))
             local_ref = local_ref if name else ref.lower()
         found = self._git(folder, "rev-parse", "--verify", f"{local_ref}^{{commit}}")
         if found.code:
@@ -128,11 +126,11 @@ class GitRemote:
 
     def _refs(self, folder: Path, *patterns: str) -> dict[str, str]:
         """The commit of each ref. An annotated tag's comes after the tag's own id, and so replaces it."""
-        listing = self._call_remote(folder, ("ls-remote",), *patterns, *(f"{pattern}^{{}}" for pattern in patterns))
+        listing = self._contact(folder, ("ls-remote",), *patterns, *(f"{pattern}^{{}}" for pattern in patterns))
         pairs = re.findall(r"^([0-9a-f]+)\t(.+)$", listing.text, re.MULTILINE)
         return {name.removesuffix("^{}"): commit for commit, name in pairs}
 
-    def _call_remote(
+    def _contact(
         self, folder: Path, command: tuple[str, ...], *refs: str, allow: tuple[GitFailure, ...] = ()
     ) -> GitResult:
         """Runs a git command against the remote, retrying transient failures. Raises on a failure not in `allow`."""

@@ -1,7 +1,5 @@
 """The disk cache of parsed documents, for large files of CRDs."""
 
-from __future__ import annotations
-
 import marshal
 import sys
 from functools import cache
@@ -10,8 +8,8 @@ from pathlib import Path
 
 from crdgate.core.cache import cache_key, read_cached, write_cached
 from crdgate.core.limits import Limits
-from crdgate.source.manifests.document import Document
-from crdgate.source.manifests.source import SourceText, decode
+from crdgate.source.manifests.document import Document, pack, unpack
+from crdgate.source.manifests.source import decode
 
 CACHE_NAME = "parsed"
 
@@ -30,20 +28,18 @@ class DocumentCache:
     def get(self) -> list[Document] | None:
         if not self._key or (stored := read_cached(CACHE_NAME, self._key, touch=True)) is None:
             return None
-        source = SourceText(self._file, decode(self._data))
         try:
-            source.parts, entries = marshal.loads(stored)
-            return [Document(value, source, part, prefix) for value, part, prefix in entries]
+            parts, entries = marshal.loads(stored)
+            return unpack((self._file, decode(self._data), parts, entries))
         except (EOFError, ValueError, TypeError):
             return None
 
     def put(self, documents: list[Document]) -> None:
         """Stores the documents' values, so none may be a Secret. The rest of the file's text is not stored."""
-        if not self._key or not documents:
+        if not self._key or (packed := pack(documents)) is None:
             return
-        entries = [(each.value, *each.written[1:]) for each in documents]
         try:
-            stored = marshal.dumps((documents[0].written[0].parts, entries))
+            stored = marshal.dumps(packed[2:])
         except ValueError:  # nested too deeply
             return
         write_cached(CACHE_NAME, self._key, stored, max_bytes=MAX_CACHE_BYTES)

@@ -6,7 +6,7 @@ import re
 import yaml
 
 from crdgate.core.limits import Limits
-from crdgate.source.manifests.faults import InvalidSyntax, ParseError, Unrendered, too_deep
+from crdgate.source.manifests.faults import BadSyntax, ParseError, Unrendered, too_deep
 
 _CONFLICT = re.compile(r"^(?:<{7}|>{7})(?: |$)|^={7}$", re.MULTILINE)
 _FENCE = re.compile(r"^```", re.MULTILINE)
@@ -44,9 +44,9 @@ def diagnose(error: Exception, text: str, offset: int, limits: Limits) -> ParseE
         return error
     if conflict := _CONFLICT.search(text):
         cause = "it holds the markers of an unresolved merge conflict"
-        return InvalidSyntax(offset + conflict.start(), cause, "resolve the conflict and remove the markers")
+        return BadSyntax(offset + conflict.start(), cause, "resolve the conflict and remove the markers")
     if fence := _FENCE.search(text):
-        return InvalidSyntax(offset + fence.start(), "it holds a Markdown code fence", "remove the lines of backticks")
+        return BadSyntax(offset + fence.start(), "it holds a Markdown code fence", "remove the lines of backticks")
     reported = _from_parser(error, text, offset)
     if "maximum nesting depth" in (getattr(error, "problem", None) or ""):  # libyaml can reach its own limit first
         return too_deep(reported.offset, limits)
@@ -60,13 +60,13 @@ def diagnose(error: Exception, text: str, offset: int, limits: Limits) -> ParseE
     if isinstance(error, yaml.MarkedYAMLError):
         if text[at : at + 1] == "\t" or (_TAB_INDENT.match(text, start) and not text.lstrip().startswith("{")):
             cause = "this line is indented with a tab, which YAML forbids"
-            return InvalidSyntax(offset + text.index("\t", start), cause, "replace the tab with spaces")
+            return BadSyntax(offset + text.index("\t", start), cause, "replace the tab with spaces")
         if odd := _ODD_AFTER_KEY.search(text, text.rfind("\n", 0, max(0, start - 1)) + 1, end):
             cause = "this key's `:` is followed by a no-break space or another character that only looks like a space"
-            return InvalidSyntax(offset + odd.end() - 1, cause, "put an ordinary space after the `:`")
+            return BadSyntax(offset + odd.end() - 1, cause, "put an ordinary space after the `:`")
         if odd := _ODD_INDENT.match(text, start):
             cause = "this line is indented with a no-break space or another character that only looks like a space"
-            return InvalidSyntax(offset + odd.end() - 1, cause, "indent it with ordinary spaces")
+            return BadSyntax(offset + odd.end() - 1, cause, "indent it with ordinary spaces")
     return reported
 
 
@@ -75,17 +75,15 @@ def _from_parser(error: Exception, text: str, offset: int) -> ParseError:
         return error
     if isinstance(error, json.JSONDecodeError):
         cause = f"it is not valid JSON ({error.msg.removesuffix(' at').removesuffix(' starting').lower()})"
-        return InvalidSyntax(
-            offset + error.pos, cause, "check the commas, quotes and brackets here and on the line above"
-        )
+        return BadSyntax(offset + error.pos, cause, "check the commas, quotes and brackets here and on the line above")
     if isinstance(error, UnicodeDecodeError):
-        return InvalidSyntax(
+        return BadSyntax(
             offset, "a tag in it has a `%` escape that is not UTF-8", "quote the value that starts with `!`"
         )
     if not isinstance(error, yaml.MarkedYAMLError) or error.problem_mark is None:
         control = _CONTROL.search(text)
         cause = "it holds a control character, which YAML forbids"
-        return InvalidSyntax(
+        return BadSyntax(
             offset + (control.start() if control else 0), cause, "remove it, or escape it in double quotes"
         )
     problem = error.problem or ""
@@ -94,4 +92,4 @@ def _from_parser(error: Exception, text: str, offset: int) -> ParseError:
         (words for start, words in _CAUSES.items() if problem.startswith(start)),
         (f"it is not valid YAML ({problem})", "check the indentation and quoting here, and on the line above"),
     )
-    return InvalidSyntax(offset + min(mark.index, max(0, len(text) - 1)), cause, help)
+    return BadSyntax(offset + min(mark.index, max(0, len(text) - 1)), cause, help)

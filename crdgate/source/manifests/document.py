@@ -78,7 +78,12 @@ def pack(documents: list[Document]) -> Packed:
     if not documents:
         return None
     source = documents[0]._source
-    return source.file, source.text, source.parts, [(each.value, each._part, each._prefix) for each in documents]
+    return (
+        source.file,
+        source.text,
+        source.parts,
+        [(document.value, document._part, document._prefix) for document in documents],
+    )
 
 
 def unpack(packed: Packed) -> list[Document]:

@@ -16,11 +16,11 @@ class ParseError(Exception):
         self.rule = rule
 
 
-class InvalidSyntax(ParseError):
+class BadSyntax(ParseError):
     """kubectl refuses the document. The message gives only the cause."""
 
 
-class Unrendered(InvalidSyntax):
+class Unrendered(BadSyntax):
     """The parser stopped on a line that holds the braces of a template."""
 
 

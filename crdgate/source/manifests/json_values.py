@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from crdgate.core.limits import Limits
-from crdgate.source.manifests.faults import InvalidSyntax, too_deep, too_many_nodes
+from crdgate.source.manifests.faults import BadSyntax, too_deep, too_many_nodes
 from crdgate.source.manifests.scalars import BadScalar, as_number, as_value
 
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
@@ -55,7 +55,7 @@ def build(text: str, start: int, offset: int, limits: Limits) -> tuple[Any, bool
     except RecursionError:
         raise too_deep(offset + start, limits) from None
     except BadScalar:
-        raise InvalidSyntax(offset + start, "a number in it is too large", "quote the number") from None
+        raise BadSyntax(offset + start, "a number in it is too large", "quote the number") from None
     return value, has_duplicates, end
 
 
@@ -75,14 +75,14 @@ def _check_size(value: Any, offset: int, limits: Limits) -> None:
     level, depth, nodes = [value], 0, 1
     while level:
         depth += 1
-        nodes += sum(len(each) * (2 if type(each) is dict else 1) for each in level)
+        nodes += sum(len(collection) * (2 if type(collection) is dict else 1) for collection in level)
         if depth > limits.nesting:
             raise too_deep(offset, limits)
         if nodes > limits.nodes:
             raise too_many_nodes(offset, limits)
         level = [
             child
-            for each in level
-            for child in (each.values() if type(each) is dict else each)
+            for collection in level
+            for child in (collection.values() if type(collection) is dict else collection)
             if type(child) is dict or type(child) is list
         ]

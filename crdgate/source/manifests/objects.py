@@ -38,7 +38,7 @@ def read_manifests(file: str, data: bytes, limits: Limits = DEFAULT_LIMITS) -> M
             non_objects.append(document)
     if non_objects:
         # kubectl refuses every document that is no object, which matters if the file is one that it is given.
-        among_manifests = any("metadata" in each.value for each in objects)
+        among_manifests = any("metadata" in document.value for document in objects)
         for other in non_objects:
             if among_manifests or _meant_as_manifest(other.value):
                 findings.append(_not_an_object(other))

@@ -8,7 +8,7 @@ from crdgate.core.findings import Finding, Location, Severity, format_path
 from crdgate.core.limits import DEFAULT_LIMITS, Limits
 from crdgate.source.manifests import json_values, simple_yaml
 from crdgate.source.manifests.document import Document, identity
-from crdgate.source.manifests.faults import KUBECTL_REFUSES, Expansion, InvalidSyntax, ParseError, Unrendered
+from crdgate.source.manifests.faults import KUBECTL_REFUSES, BadSyntax, Expansion, ParseError, Unrendered
 from crdgate.source.manifests.positions import Node
 from crdgate.source.manifests.source import Part, SourceText, decode, first_undecodable
 
@@ -38,7 +38,7 @@ def parse(file: str, data: bytes, limits: Limits = DEFAULT_LIMITS, *, for_kubect
     text = decode(data)
     if "\0" in text:
         cause = "the file holds NUL bytes, as it does when saved as UTF-32, or as UTF-16 with no byte order mark"
-        error = InvalidSyntax(text.index("\0"), cause, "save the file as UTF-8")
+        error = BadSyntax(text.index("\0"), cause, "save the file as UTF-8")
         finding = Finding(rule=error.rule, message=_message(error, for_kubectl), help=error.help)
         # No frame, since a Secret could not be recognised in such text, and so not masked.
         return ParsedFile([], [finding.at(Location(file, text.count("\n", 0, error.offset) + 1, 1))], text)
@@ -55,7 +55,7 @@ def parse(file: str, data: bytes, limits: Limits = DEFAULT_LIMITS, *, for_kubect
 
 
 def _message(error: ParseError, for_kubectl: bool) -> str:
-    return KUBECTL_REFUSES + error.message if for_kubectl and isinstance(error, InvalidSyntax) else error.message
+    return KUBECTL_REFUSES + error.message if for_kubectl and isinstance(error, BadSyntax) else error.message
 
 
 def _unchecked(file: str, message: str, text: str) -> ParsedFile:
@@ -93,7 +93,7 @@ class _FileParser:
             if has_text:
                 cause = "only a comment may follow `---` on its line"
                 help = "move the rest to the next line, or indent the line if it is text"
-                self._report(InvalidSyntax(at, cause, help))
+                self._report(BadSyntax(at, cause, help))
                 if not rest[0].isspace() and rest.strip("- "):
                     continue
             yield start, at

@@ -20,8 +20,8 @@ from yaml._yaml import CParser
 
 from crdgate.core.limits import Limits
 from crdgate.source.manifests.faults import (
+    BadSyntax,
     Expansion,
-    InvalidSyntax,
     ParseError,
     too_deep,
     too_many_nodes,
@@ -57,12 +57,12 @@ def _events_as_go_yaml(text: str, offset: int) -> Iterator[Any]:
                 scalar.value = scalar.value.replace(_PLACEHOLDER, ":")
             if flow_depth and not scalar.style and "?" in scalar.value:
                 cause = "an unquoted value inside `[ ]` or `{ }` cannot hold a `?`"
-                raise InvalidSyntax(offset + scalar.start_mark.index, cause, "quote the value")
+                raise BadSyntax(offset + scalar.start_mark.index, cause, "quote the value")
             if scalar.style == '"' and (
                 slash := _ESCAPED_SLASH.search(text, scalar.start_mark.index, scalar.end_mark.index)
             ):
                 cause = "`\\/` is an unknown escape in YAML"
-                raise InvalidSyntax(offset + slash.end() - 2, cause, "use single quotes, or remove the backslash")
+                raise BadSyntax(offset + slash.end() - 2, cause, "use single quotes, or remove the backslash")
         elif isinstance(event, CollectionStartEvent):
             flow_depth += bool(event.flow_style)
         elif flow_depth and isinstance(event, CollectionEndEvent):
@@ -189,7 +189,7 @@ def build(text: str, offset: int, limits: Limits, expansion: Expansion | None = 
                 current[slot] = value
                 slot = _KEY
     except BadScalar as error:
-        raise InvalidSyntax(offset + event.start_mark.index, *error.args) from None
+        raise BadSyntax(offset + event.start_mark.index, *error.args) from None
 
 
 def _merge(mapping: dict[str, Any], merged: Any, offset: int) -> None:
@@ -203,7 +203,7 @@ def _merge(mapping: dict[str, Any], merged: Any, offset: int) -> None:
 def _aliased(anchor: _Anchor | None, offset: int) -> _Anchor:
     if anchor is None:
         cause = "`*` starts an alias, and no anchor of that name comes before it in this document"
-        raise InvalidSyntax(offset, cause, "quote the value if it is text; an anchor does not reach past `---`")
+        raise BadSyntax(offset, cause, "quote the value if it is text; an anchor does not reach past `---`")
     if anchor.open:
         message = "this alias is inside the value that it names, so the document never ends; kubectl will refuse it"
         raise ParseError(offset, message, "break the cycle: move the alias out of its anchor's value", "yaml.limit")
@@ -220,8 +220,8 @@ def _check_expansion(nodes: int, depth: int, characters: int, offset: int, limit
 
 
 def _collection_as_key(offset: int) -> ParseError:
-    return InvalidSyntax(offset, "a mapping or a list is used as a key", "quote it if it is text")
+    return BadSyntax(offset, "a mapping or a list is used as a key", "quote it if it is text")
 
 
 def _bad_merge(offset: int) -> ParseError:
-    return InvalidSyntax(offset, "`<<` merges only a mapping, or a list of mappings", "give it an alias of a mapping")
+    return BadSyntax(offset, "`<<` merges only a mapping, or a list of mappings", "give it an alias of a mapping")

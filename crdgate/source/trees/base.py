@@ -1,7 +1,5 @@
 """The Tree interface, and the path resolution that keeps every path and symlink inside the root."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, Self

@@ -1,7 +1,5 @@
 """A folder on disk."""
 
-from __future__ import annotations
-
 import os
 import stat
 from collections.abc import Iterable, Iterator
@@ -115,7 +113,7 @@ class FolderTree(Tree):
     def _git(self, folder: str, *arguments: str) -> list[str] | None:
         """The records that git prints; None if it fails, or if there is no git or no work tree."""
         start = Path(os.path.realpath(self.root / folder))
-        if not any(os.path.lexists(each / ".git") for each in (start, *start.parents)):
+        if not any(os.path.lexists(parent / ".git") for parent in (start, *start.parents)):
             return None
         try:
             done = Git(cwd=self.root / folder).run(*arguments)

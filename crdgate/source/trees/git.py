@@ -1,7 +1,5 @@
 """A commit, read from git's objects with no checkout."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import subprocess
@@ -84,7 +82,7 @@ class GitTree(ListedTree):
             batch = paths[start : start + _BATCH_SIZE]
             blobs = filter(None, map(self._blobs.get, batch))
             self._prefetched = self._read_blobs(
-                {each: size for each, size, _ in blobs if size and size <= _SMALL_BYTES}
+                {blob_id: size for blob_id, size, _ in blobs if size and size <= _SMALL_BYTES}
             )
             yield from batch
         self._prefetched = {}
@@ -134,7 +132,7 @@ class GitTree(ListedTree):
             self._reader = self._reader or Git(self.git_dir).start("cat-file", "--batch")
             requests, replies = cast(IO[bytes], self._reader.stdin), cast(IO[bytes], self._reader.stdout)
             with contextlib.suppress(BrokenPipeError):
-                requests.write("".join(f"{each}\n" for each in sizes).encode())
+                requests.write("".join(f"{size}\n" for size in sizes).encode())
                 requests.flush()
                 for object_id, size in sizes.items():
                     if replies.readline() != f"{object_id} blob {size}\n".encode():
@@ -179,7 +177,7 @@ def _list_commit(git_dir: Path, commit: str, cache: MemoryCache | None) -> _List
     listing = listing or _list_in_full(git_dir, commit)
     if listing.is_whole and listing.is_regular:
         known = dict([*known.items(), (commit, listing)][-_CACHED_LISTINGS:])
-        cache.put("listings", known, sum(len(each.blobs) * _BYTES_PER_FILE for each in known.values()))
+        cache.put("listings", known, sum(len(listing.blobs) * _BYTES_PER_FILE for listing in known.values()))
     return listing
 
 
@@ -235,7 +233,7 @@ def _list_by_diff(git_dir: Path, known: str, before: _Listing, commit: str) -> _
 
 def _sizes(git_dir: Path, blobs: list[str]) -> dict[str, int]:
     with Git(git_dir).start("cat-file", "--batch-check") as git:
-        output, _ = git.communicate("".join(f"{each}\n" for each in blobs).encode())
+        output, _ = git.communicate("".join(f"{blob}\n" for blob in blobs).encode())
     records = (line.split() for line in output.decode().splitlines())
     return {record[0]: int(record[2]) for record in records if record[1:2] == ["blob"]}
 

@@ -1,7 +1,5 @@
 """Runs git with no prompts and no hooks, within limits, and leaves no process behind."""
 
-from __future__ import annotations
-
 import contextlib
 import enum
 import math
@@ -109,7 +107,7 @@ class GitResult(NamedTuple):
     @property
     def failure(self) -> GitFailure:
         unquoted = re.sub(r"'[^'\s]*/[^'\s]*'", "''", self.errors)  # a URL or a path may hold any of the words
-        return next(each for each in GitFailure if re.search(each.value, unquoted, re.IGNORECASE))
+        return next(failure for failure in GitFailure if re.search(failure.value, unquoted, re.IGNORECASE))
 
     @property
     def reason(self) -> str:

@@ -175,7 +175,7 @@ def test_ranges_hold_the_versions_that_they_hold_in_helm(start, helm):
     for wanted in RANGES:
         found = json.loads(helm("search", "repo", "r/app", "--versions", f"--version={wanted}", "-o", "json"))
         theirs = [each["version"] for each in found]
-        ours = sorted((each for each in VERSIONS if newest([each], wanted)), key=parse_version, reverse=True)
+        ours = sorted((version for version in VERSIONS if newest([version], wanted)), key=parse_version, reverse=True)
         assert (wanted, ours) == (wanted, theirs)
 
 

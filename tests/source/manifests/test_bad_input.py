@@ -39,7 +39,9 @@ def test_a_broken_document_is_explained_and_hides_no_other(text, line, words):
 
 
 def test_a_document_that_kubectl_would_drop_after_dots_is_reported():
-    assert [(each.line, "silently" in each.message) for each in read(f"{HEAD}...\n{HEAD}").findings] == [(5, True)]
+    assert [(finding.line, "silently" in finding.message) for finding in read(f"{HEAD}...\n{HEAD}").findings] == [
+        (5, True)
+    ]
 
 
 def test_broken_json_is_explained_as_json():
@@ -50,7 +52,7 @@ def test_broken_json_is_explained_as_json():
 @pytest.mark.parametrize(("line", "severity"), [(b"spec: caf\xe9", "error"), (b"a: 1 #caf\xe9", "warning")])
 def test_undecodable_bytes_fail_only_where_they_change_a_value(line, severity):
     result = read_manifests("a.yaml", HEAD.encode() + line)
-    assert [(each.severity, each.line, each.column) for each in result.findings] == [(severity, 4, 10)]
+    assert [(finding.severity, finding.line, finding.column) for finding in result.findings] == [(severity, 4, 10)]
     assert "UTF-8" in result.findings[0].message and len(result.objects) == 1
 
 
@@ -86,7 +88,7 @@ def test_a_repeated_key_names_both_lines_and_the_last_wins(text):
 )
 def test_past_a_limit_the_document_is_refused(text, limits):
     result = read(text, **limits)
-    assert ([each.rule for each in result.findings], result.objects) == (["yaml.limit"], [])
+    assert ([finding.rule for finding in result.findings], result.objects) == (["yaml.limit"], [])
 
 
 def test_a_document_at_the_limit_is_read():
@@ -156,7 +158,7 @@ def test_no_input_crashes_the_reader_and_every_field_has_a_place():
         data = data[: chance.choice([None, None, -1])]
         read_manifests("a", data)
         parsed = parse("a", data)
-        assert all(1 <= each.line <= parsed.text.count("\n") + 1 for each in parsed.findings), data
+        assert all(1 <= finding.line <= parsed.text.count("\n") + 1 for finding in parsed.findings), data
         for document in parsed.documents:
             for key in document.value if isinstance(document.value, dict) else ():
                 document.plain_text((key,))

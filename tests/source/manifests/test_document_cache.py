@@ -71,12 +71,12 @@ def test_a_cached_run_agrees_with_a_cold_one_down_to_the_frames(crds, file, pars
     cold, warm = check(crds), check(crds)
     assert parsed.count("crds.yaml") == 1
     assert warm == cold
-    assert any(each.file == file and each.frame for each in warm.findings)
+    assert any(finding.file == file and finding.frame for finding in warm.findings)
 
 
 def test_a_moved_file_is_found_by_its_content_and_told_by_its_new_name(parsed):
     check(BROKEN)
-    assert "moved.yaml" in {each.file for each in check(BROKEN, "moved.yaml").findings}
+    assert "moved.yaml" in {finding.file for finding in check(BROKEN, "moved.yaml").findings}
     assert "moved.yaml" not in parsed
 
 
@@ -96,7 +96,7 @@ def test_a_cached_file_is_still_held_to_lower_limits():
     check(CRD)
     reader = Reader(dataclasses.replace(DEFAULT_LIMITS, nesting=3))
     _, findings, _ = reader.read_all([from_bytes("crds.yaml", PADDING + CRD)])
-    assert [each.rule for each in findings] == ["yaml.limit"]
+    assert [finding.rule for finding in findings] == ["yaml.limit"]
 
 
 @pytest.mark.parametrize("rest", [b"---\n" + SECRET, b"---\n" + SECRET + b"  - [\n", b"metadata: {name: twice}\n"])

@@ -50,4 +50,6 @@ def test_a_file_that_is_no_manifest_is_left_alone_in_any_encoding(mark, encoding
 def test_a_replacement_character_that_was_typed_is_not_the_undecodable_byte():
     typed = f"{BOM}{YAML}# \ufffd\r\n".encode()
     assert read_manifests("a.yaml", typed).findings == []
-    assert [(each.line, each.column) for each in read_manifests("a.yaml", typed + b"# \xe9").findings] == [(8, 3)]
+    assert [(finding.line, finding.column) for finding in read_manifests("a.yaml", typed + b"# \xe9").findings] == [
+        (8, 3)
+    ]

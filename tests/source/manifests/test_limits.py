@@ -14,7 +14,7 @@ QUEUE = "apiVersion: shop.example.com/v1\nkind: Queue\nmetadata: {name: a}\nspec
 
 
 def messages(text, **limits):
-    return [each.message for each in parse("a.yaml", text.encode(), Limits(**limits)).findings]
+    return [finding.message for finding in parse("a.yaml", text.encode(), Limits(**limits)).findings]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,38 @@
+"""The findings for a Flux object that is wrong, or that depends on what only the cluster knows."""
+
+from crdgate.core.findings import FieldPath, Finding, Problem
+from crdgate.render.model import CannotRender, Rendered, entry_of
+from crdgate.source.objects import Manifest
+
+
+def is_unknown(manifest: Manifest, path: FieldPath) -> bool:
+    """Whether only the cluster knows the field, a part of it, or what holds it."""
+    return any(unknown[: len(path)] == path[: len(unknown)] for unknown in manifest.unknown)
+
+
+def warning(manifest: Manifest, path: FieldPath, message: str, help: str) -> Finding:
+    return manifest.finding(Problem("coverage.unresolved", path, message, help, "warning"))
+
+
+def failure(manifest: Manifest, path: FieldPath, message: str, help: str) -> Finding:
+    return manifest.finding(Problem("render.failed", path, message, help))
+
+
+def unresolved(manifest: Manifest, path: FieldPath, cause: str, help: str) -> CannotRender:
+    entry = entry_of(manifest)
+    finding = warning(manifest, path, f"The objects of {entry} were not checked: {cause}.", help)
+    rendered = Rendered(entry, findings=[finding])
+    return CannotRender(rendered.skip("unavailable", "its Flux source is out of reach", finding.file))
+
+
+def failed(manifest: Manifest, path: FieldPath, cause: str, help: str) -> CannotRender:
+    entry = entry_of(manifest)
+    finding = failure(manifest, path, f"Flux cannot build {entry}: {cause}.", help)
+    return CannotRender(Rendered(entry, findings=[finding]))
+
+
+def require_known(manifest: Manifest, *paths: FieldPath) -> None:
+    for path in paths:
+        if is_unknown(manifest, path):
+            advice = "Give the variable a value in the repository, or a default."
+            raise unresolved(manifest, path, "only the cluster knows where they come from", advice)
