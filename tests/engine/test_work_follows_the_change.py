@@ -48,7 +48,7 @@ def push(tmp_path):
 def test_only_the_changed_file_is_parsed_and_only_its_object_admitted(push, monkeypatch):
     files = {f"apps/{number}.yaml": queue(f"q{number}", replicas=number) for number in range(70)}
     check = push(files | {"crd.yaml": queue_crd()}, {"apps/1.yaml": queue("q1", region="east")})
-    asked = calls_of(monkeypatch, GitTree, "_ask")
+    asked = calls_of(monkeypatch, GitTree, "_read_blobs")
     assert len(check(0).findings) == 64
     assert len(asked) == 2  # for 71 files
 
@@ -106,7 +106,7 @@ def test_a_listing_worked_out_by_difference_is_the_listing(tmp_path, monkeypatch
         snapshots.append({path: chance.choice(["", "text", Link("a")]) for path in leaves})
     shas, cache = commit_all(tmp_path, snapshots), MemoryCache()
     whole = [git.list_commit(tmp_path, sha, None) for sha in shas]
-    in_full = calls_of(monkeypatch, git, "_in_full")
+    in_full = calls_of(monkeypatch, git, "_list_in_full")
     worked_out = [git.list_commit(tmp_path, sha, cache) for sha in shas]
     assert [(each.folders, each.blobs) for each in worked_out] == [(each.folders, each.blobs) for each in whole]
     assert len(in_full) == 1

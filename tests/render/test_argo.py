@@ -74,10 +74,10 @@ def test_include_and_exclude_choose_files(options, wanted):
 
 
 def test_a_missing_path_is_an_error_only_where_it_is_surely_missing():
-    (sure,) = deploy({}, path="gone").findings
+    (certain,) = deploy({}, path="gone").findings
     (fork,) = deploy({}, path="gone", repoURL="http://127.0.0.1:9/other/deploy.git").findings
     (tag,) = deploy({}, path="gone", targetRevision="v1.2.0").findings
-    assert (sure.rule, sure.file, sure.line) == ("render.failed", "app.yaml", 9)
+    assert (certain.rule, certain.file, certain.line) == ("render.failed", "app.yaml", 9)
     assert fork.rule == tag.rule == "coverage.unresolved"
 
 

@@ -41,7 +41,7 @@ class GitTree(ListedTree):
         self._reading, self._process = threading.RLock(), os.getpid()
         self._watch = threading.local()
         self._prefetched: dict[str, bytes] = {}
-        self._listing = _list_commit(self.git_dir, commit, cache)
+        self._listing = list_commit(self.git_dir, commit, cache)
         super().__init__()
         self._folders, self._blobs = self._listing.folders, self._listing.blobs
 
@@ -166,7 +166,7 @@ class _Listing:
             self.is_whole &= size is not None
 
 
-def _list_commit(git_dir: Path, commit: str, cache: MemoryCache | None) -> _Listing:
+def list_commit(git_dir: Path, commit: str, cache: MemoryCache | None) -> _Listing:
     """With a cache, `commit` must be an object id, not a ref that can move."""
     if cache is None:
         return _list_in_full(git_dir, commit)

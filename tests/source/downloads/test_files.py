@@ -17,7 +17,7 @@ def test_without_permission_not_even_the_cache_is_used(run, server):
     assert server.requests == ["a"]
 
 
-def test_what_is_pinned_is_kept_for_good_and_the_rest_for_a_while(run, server):
+def test_what_is_pinned_is_cached_for_good_and_the_rest_for_a_while(run, server):
     url = f"{server.url}/a"
     assert run().file(url) == run().file(url, DIGEST) == b"content"
     server.files["a"] = "changed"
@@ -32,7 +32,7 @@ def test_offline_asks_no_server(run, server):
     assert server.requests == []
 
 
-def test_a_missing_file_is_remembered_for_a_while(run, server):
+def test_a_missing_file_is_cached_for_a_while(run, server):
     for _ in range(2):
         with pytest.raises(NotFound, match="404"):
             run().file(f"{server.url}/b")

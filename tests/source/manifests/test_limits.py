@@ -91,7 +91,7 @@ def test_the_command_line_takes_limits_from_variables(tmp_path, monkeypatch, var
     assert done.returncode == code and words in done.stdout + done.stderr
 
 
-def test_the_deepest_nesting_that_can_be_set_is_judged(tmp_path, monkeypatch):
+def test_the_deepest_nesting_that_can_be_set_is_validated(tmp_path, monkeypatch):
     schema = "{type: object, additionalProperties: " * 490 + "{type: string}" + "}" * 490
     (tmp_path / "crd.yaml").write_text(CRD.replace("{type: string}", schema))
     (tmp_path / "a.yaml").write_text(QUEUE % ("{a: " * 490 + "[" * 8 + "]" * 8 + "}" * 490))
