@@ -129,7 +129,7 @@ def main() -> None:
     if options.repositories < 10 or options.repeats < 1:
         parser.error("give at least 10 repositories and 1 repeat")
     with tempfile.TemporaryDirectory() as folder:
-        forges = {FORGE: ForgeSettings(FORGE, "git", f"{folder}/forge", repositories=("*",))}
+        forges = {FORGE: ForgeSettings(name=FORGE, type="git", url=f"{folder}/forge", repositories=("*",))}
         data_dir = Path(folder, "data")
         backend = Backend(Settings(data_dir=data_dir, database_url=options.database_url, forges=forges))
         with backend.store.read() as session:

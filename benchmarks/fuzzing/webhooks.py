@@ -56,7 +56,12 @@ def prepare(folder: Path) -> Callable[[bytes], None]:
     # No worker runs, so only Bitbucket's reader would call its forge.
     mock.patch.object(Bitbucket, "_main_branch", return_value="main").start()
     kinds = ("gitea", "github", "gitlab", "bitbucket", "git")
-    forges = {kind: ForgeSettings(kind, kind, "http://127.0.0.1", "token", SECRET, ("ci/*",)) for kind in kinds}
+    forges = {
+        kind: ForgeSettings(
+            name=kind, type=kind, url="http://127.0.0.1", token="token", webhook_secret=SECRET, repositories=("ci/*",)
+        )
+        for kind in kinds
+    }
     backend = Backend(Settings(data_dir=folder, forges=forges))
     app = create_app(backend)
     app.testing = True  # so that a fault comes with its traceback

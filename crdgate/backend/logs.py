@@ -24,7 +24,7 @@ class JsonLines(logging.Formatter):
         return json.dumps(entry)
 
 
-def start_logging(log_format: str = "") -> None:
+def start_logging(log_format: str | None = None) -> None:
     log_format = log_format or os.environ.get(_INHERITED) or ("text" if sys.stderr.isatty() else "json")
     os.environ[_INHERITED] = log_format
     handler = logging.StreamHandler()

@@ -1,32 +1,138 @@
-"""The service's settings. `settings_reader` fills them from a file and the environment."""
+"""The service's settings. `settings_reader` fills them from a file and the environment.
 
-from dataclasses import dataclass, field
+A variable gives everything as text, so a list or a mapping may come as text too. No message may quote a secret.
+"""
+
+import difflib
+import os
+import re
+from collections.abc import Callable
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
 
-from crdgate.core.limits import DEFAULT_LIMITS, Limits
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
-ENFORCE, REPORT = MODES = ("enforce", "report")
-VIEWER, ADMIN = ROLES = ("viewer", "admin")
+from crdgate.core.limits import DEFAULT_LIMITS, MOST_NESTING, Limits
+
+ENFORCE, REPORT = "enforce", "report"
+ADMIN = "admin"
+SECRETS = {"database_url", "broker_url", "signing_key", "token", "webhook_secret", "private_key", "client_secret"}
 
 
-@dataclass(frozen=True)
-class ForgeSettings:
-    name: str
+class InvalidSetting(ValueError):
+    """`path` leads to the setting at fault, from the one that is being validated."""
+
+    def __init__(self, problem: str, *path: str) -> None:
+        super().__init__(problem)
+        self.path = path
+
+
+def is_url(url: str, *schemes: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in schemes and parts.port != 0 and bool(parts.hostname or parts.scheme == "sqlite")
+    except ValueError:
+        return False
+
+
+def _must(holds: Callable[[str], object], problem: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if text and not holds(text):
+            raise ValueError(problem)
+        return text
+
+    return AfterValidator(check)
+
+
+def _url(*schemes: str) -> AfterValidator:
+    starts = " or ".join(f"{scheme}://" for scheme in schemes)
+    return _must(lambda url: is_url(url, *schemes), f"must be a URL that starts with {starts}")
+
+
+def _split(separator: str) -> BeforeValidator:
+    def split(value: object) -> object:
+        return [item.strip() for item in re.split(separator, value) if item.strip()] if type(value) is str else value
+
+    return BeforeValidator(split)
+
+
+def _pairs(value: object) -> object:
+    """Reads `KEY=VALUE,KEY=VALUE`."""
+    if not isinstance(value, str):
+        return value
+    pairs = [pair.partition("=") for pair in value.replace(",", " ").split()]
+    if not all(key and item for key, _, item in pairs):
+        raise ValueError("must be a mapping; in a variable, KEY=VALUE,KEY=VALUE")
+    return {key: item for key, _, item in pairs}
+
+
+def _absolute(path: str | Path) -> str:
+    return str(Path(os.path.expanduser(path)).absolute())
+
+
+Number = Annotated[int, Field(gt=0, lt=10**18), BeforeValidator(str)]  # through text, or `true` would be 1
+NotEmpty = Annotated[str, Field(min_length=1)]
+Secret = Annotated[str, Field(repr=False)]
+Name = Annotated[str, BeforeValidator(str)]  # YAML reads some as numbers
+AbsolutePath = Annotated[str, AfterValidator(_absolute)]
+Folder = Annotated[Path, AfterValidator(lambda path: Path(_absolute(path)))]
+Host = Annotated[NotEmpty, _must(re.compile("[^/@]+").fullmatch, "must be a host, such as github.com, and not a URL")]
+_LIST = _split(r"[,\s]")
+Words = Annotated[tuple[str, ...], _LIST]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, hide_input_in_errors=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_keys(cls, given: Any) -> Any:
+        """Refuses an unknown key, reads a secret's `_file`, and leaves a null to its default."""
+        if not isinstance(given, dict):
+            return given
+        secret_files = {f"{name}_file": name for name in SECRETS & cls.model_fields.keys()}
+        values = {}
+        for key, value in given.items():
+            if secret := secret_files.get(key):
+                if secret in given:
+                    raise InvalidSetting(f"cannot be set together with {secret}", key)
+                values[secret] = _read_secret(key, value)
+            elif key not in cls.model_fields:
+                near = difflib.get_close_matches(str(key), [*cls.model_fields, *secret_files], 1)
+                raise InvalidSetting("is not known" + (f"; did you mean {near[0]}?" if near else ""), str(key))
+            elif value is not None:
+                values[key] = value
+        return values
+
+
+def _read_secret(key: str, file: object) -> str:
+    try:
+        if secret := Path(_absolute(str(file))).read_text(encoding="utf-8-sig").strip():
+            return secret
+        problem = "is empty"
+    except (OSError, ValueError) as error:
+        problem = f"cannot be read: {error.strerror}" if isinstance(error, OSError) else "is not UTF-8 text"
+    raise InvalidSetting(f"names {file}, which {problem}", key)
+
+
+class ForgeSettings(Section):
+    name: str = ""  # its key in `forges`
     type: str
-    url: str
-    token: str = field(default="", repr=False)
-    webhook_secret: str = field(default="", repr=False)
-    repositories: tuple[str, ...] = ()
-    mode: str = ENFORCE
+    url: NotEmpty
+    token: Secret = ""
+    webhook_secret: Secret = ""
+    repositories: Words = ()
+    mode: Literal["enforce", "report"] = "enforce"
     api_url: str = ""  # where it is not the one that `url` implies
     app_id: str = ""  # a GitHub App's, in place of `token`
-    private_key: str = field(default="", repr=False)
+    private_key: Secret = ""
     ca_file: str = ""  # a private certificate authority, for the API and for git
     ssh_url: str = ""  # fetch over SSH from below this address
     ssh_key_file: str = ""
     ssh_known_hosts_file: str = ""
-    poll_seconds: int = 0  # 0: rely on webhooks
+    poll_seconds: Number = 0  # unless it is set, only webhooks tell of a push
 
     @property
     def ignores_case(self) -> bool:
@@ -38,18 +144,17 @@ class ForgeSettings:
         return any(fnmatchcase(repository.lower(), pattern.lower()) for pattern in self.repositories)
 
 
-@dataclass(frozen=True)
-class LimitSettings:
-    file_bytes: int = DEFAULT_LIMITS.file_bytes
-    nesting: int = DEFAULT_LIMITS.nesting
-    nodes: int = DEFAULT_LIMITS.nodes
-    webhook_bytes: int = 25 * 1024**2
-    snapshot_bytes: int = 32 * 1024**2
-    repository_bytes: int = 2 * 1024**3
-    render_seconds: int = int(DEFAULT_LIMITS.render_seconds)
-    run_seconds: int = 600
-    run_attempts: int = 3
-    outage_seconds: int = 600
+class LimitSettings(Section):
+    file_bytes: Number = DEFAULT_LIMITS.file_bytes
+    nesting: Number = Field(default=DEFAULT_LIMITS.nesting, le=MOST_NESTING)
+    nodes: Number = DEFAULT_LIMITS.nodes
+    webhook_bytes: Number = 25 * 1024**2
+    snapshot_bytes: Number = 32 * 1024**2
+    repository_bytes: Number = 2 * 1024**3
+    render_seconds: Number = int(DEFAULT_LIMITS.render_seconds)
+    run_seconds: Number = 600
+    run_attempts: Number = 3
+    outage_seconds: Number = 600
 
     def for_engine(self) -> Limits:
         return Limits(
@@ -57,65 +162,65 @@ class LimitSettings:
         )
 
 
-@dataclass(frozen=True)
-class FetchSettings:
-    allowed_hosts: tuple[str, ...] = ()
-    mirrors: dict[str, str] = field(default_factory=dict, repr=False)  # an address may hold a password
-    catalog: str = field(default="", repr=False)
+class FetchSettings(Section):
+    allowed_hosts: Annotated[tuple[Host, ...], _LIST] = ()
+    # An address may hold a password.
+    mirrors: Annotated[dict[NotEmpty, NotEmpty], BeforeValidator(_pairs)] = Field(default={}, repr=False)
+    catalog: Annotated[Secret, AfterValidator(lambda text: text if "://" in text else text and _absolute(text))] = ""
 
 
-@dataclass(frozen=True)
-class ClusterSettings:
-    members: tuple[str, ...] = ()  # [FORGE:]REPOSITORY[#TARGET]
-    destinations: tuple[str, ...] = ()  # its names and server URLs in Argo CD
+class ClusterSettings(Section):
+    members: Words = ()  # [FORGE:]REPOSITORY[#TARGET]
+    destinations: Words = ()  # its names and server URLs in Argo CD
 
 
-@dataclass(frozen=True)
-class RetentionSettings:
-    run_days: int = 90
-    mirror_days: int = 30
-    audit_days: int = 400
+class RetentionSettings(Section):
+    run_days: Number = 90
+    mirror_days: Number = 30
+    audit_days: Number = 400
 
 
-@dataclass(frozen=True)
-class RoleSettings:
-    role: str
-    groups: tuple[str, ...]
-    repositories: tuple[str, ...]
+class RoleSettings(Section):
+    role: Literal["viewer", "admin"]
+    groups: Annotated[tuple[str, ...], Field(min_length=1), _split(",")]  # a group's name may hold spaces
+    repositories: Annotated[tuple[str, ...], Field(min_length=1), _LIST]
 
 
-@dataclass(frozen=True)
-class LoginSettings:
-    issuer: str = ""  # without it there is no login, and `serve` prints a sign-in link
+class LoginSettings(Section):
+    issuer: Annotated[str, _url("https", "http")] = ""  # without it there is no login: `serve` prints a sign-in link
     client_id: str = ""
-    client_secret: str = field(default="", repr=False)
+    client_secret: Secret = ""
     ca_file: str = ""
-    scopes: tuple[str, ...] = ("openid", "profile", "email", "groups")
+    scopes: Words = ("openid", "profile", "email", "groups")
     groups_claim: str = "groups"
-    session_hours: int = 12
-    roles: dict[str, RoleSettings] = field(default_factory=dict)
+    session_hours: Number = Field(default=12, le=24 * 365)
+    roles: dict[Name, RoleSettings] = {}
 
 
-@dataclass(frozen=True)
-class Settings:
-    public_url: str = ""  # without it, links lead to the address that `serve` listens on
-    host: str = "127.0.0.1"
-    port: int = 8080
-    data_dir: Path = Path("data")
-    database_url: str = field(default="", repr=False)
-    broker_url: str = field(default="", repr=False)
-    signing_key: str = field(default="", repr=False)
-    concurrency: int = 2
-    lease_seconds: int = 30
+class Settings(Section):
+    public_url: Annotated[str, _url("http", "https")] = ""  # without it, links lead to the listening address
+    host: NotEmpty = "127.0.0.1"
+    port: Number = Field(default=8080, le=65535)
+    data_dir: Folder = Field(default=Path("data"), validate_default=True)
+    database_url: Annotated[Secret, _url("postgresql", "postgres", "postgresql+psycopg", "sqlite")] = ""
+    broker_url: Annotated[Secret, _url("redis", "rediss")] = ""
+    signing_key: Annotated[Secret, _must(lambda key: len(key) >= 32, "must have at least 32 characters")] = ""
+    concurrency: Number = 2
+    lease_seconds: Number = 30
     limits: LimitSettings = LimitSettings()
-    fetch: FetchSettings = field(default_factory=FetchSettings)
-    policies: tuple[str, ...] = ()  # the organisation's files and folders
-    rules: dict[str, str] = field(default_factory=dict)  # the organisation's severities
-    clusters: dict[str, ClusterSettings] = field(default_factory=dict)
+    fetch: FetchSettings = FetchSettings()
+    policies: Annotated[tuple[AbsolutePath, ...], _LIST] = ()  # the organisation's files and folders
+    rules: Annotated[dict[NotEmpty, Literal["error", "warning"]], BeforeValidator(_pairs)] = {}  # and its severities
+    clusters: dict[Name, ClusterSettings] = {}
     retention: RetentionSettings = RetentionSettings()
-    login: LoginSettings = field(default_factory=LoginSettings)
-    log_format: str = ""  # json or text; by default text at a terminal, and JSON elsewhere
-    forges: dict[str, ForgeSettings] = field(default_factory=dict)
+    login: LoginSettings = LoginSettings()
+    log_format: Literal["json", "text"] | None = None  # by default text at a terminal, and JSON elsewhere
+    forges: dict[Name, ForgeSettings] = {}
+
+    @field_validator("forges")
+    @classmethod
+    def _name_forges(cls, forges: dict[str, ForgeSettings]) -> dict[str, ForgeSettings]:
+        return {key: forge.model_copy(update={"name": forge.name or key}) for key, forge in forges.items()}
 
     @property
     def address(self) -> str:

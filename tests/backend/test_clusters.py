@@ -51,8 +51,8 @@ def members(request, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     url = request.getfixturevalue("postgres_url") if getattr(request, "param", "") == "postgresql" else ""
     story = Story(tmp_path, database_url=url)
-    live = {"live": ClusterSettings(("platform", "team"))}
-    settings = dataclasses.replace(story.backend.settings, clusters=live, limits=LimitSettings(run_attempts=1))
+    live = {"live": ClusterSettings(members=("platform", "team"))}
+    settings = story.backend.settings.model_copy(update={"clusters": live, "limits": LimitSettings(run_attempts=1)})
     story.backend = Backend(settings)
     yield Member(story, tmp_path, "platform"), Member(story, tmp_path, "team")
     story.backend.store.disconnect()

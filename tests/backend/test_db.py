@@ -1,4 +1,3 @@
-import dataclasses
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
@@ -55,13 +54,14 @@ def test_a_database_from_a_newer_release_is_refused(backend):
 def test_a_database_that_is_down_is_named_without_its_password(settings):
     url = f"postgresql://crdgate:hunter2@127.0.0.1:{free_port()}/db"
     with pytest.raises(CouldNotRun, match="database_url") as refusal:
-        Backend(dataclasses.replace(settings, database_url=url))
+        Backend(settings.model_copy(update={"database_url": url}))
     assert "hunter2" not in str(refusal.value)
 
 
 def test_a_link_made_on_one_host_opens_on_another(settings, postgres_url, tmp_path):
     one, other = (
-        Backend(dataclasses.replace(settings, database_url=postgres_url, data_dir=tmp_path / name)) for name in "ab"
+        Backend(settings.model_copy(update={"database_url": postgres_url, "data_dir": tmp_path / name}))
+        for name in "ab"
     )
     run = queue_run(one)
     assert other.links.opens(run, one.links.url(run).partition("sig=")[2])

@@ -1,7 +1,6 @@
 """Runs, plan tasks, outbox messages and polls are claimed alike."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 import pytest
 from sqlalchemy import inspect, select
@@ -52,7 +51,9 @@ def test_an_outage_costs_no_attempt_and_the_earlier_claim_stays_void(backend, mo
     make_due(backend, model)
     second = claim(backend, model)
     assert (second.attempts, leases.renew(backend, first)) == (first.attempts, False)
-    backend.settings = replace(backend.settings, limits=replace(backend.settings.limits, outage_seconds=0))
+    backend.settings = backend.settings.model_copy(
+        update={"limits": backend.settings.limits.model_copy(update={"outage_seconds": 0})}
+    )
     assert attempts.settle(backend, second, Outcome.error("503", outage=True))
     assert rows(backend, model)[0].state in ("error", "unknown")
 

@@ -1,5 +1,3 @@
-import dataclasses
-
 import pytest
 
 from crdgate.backend.context import Backend
@@ -33,7 +31,7 @@ def story(tmp_path):
 
 def restart(story, **settings):
     story.backend.store.disconnect()
-    story.backend = Backend(dataclasses.replace(story.backend.settings, **settings))
+    story.backend = Backend(story.backend.settings.model_copy(update=settings))
     adopt_policy(story.backend)
 
 

@@ -1,4 +1,3 @@
-import dataclasses
 import threading
 import time
 
@@ -86,7 +85,7 @@ def test_a_status_whose_sender_died_is_sent_after_the_lease(backend, forge):
 
 
 def test_no_second_sender_overtakes_one_that_is_slower_than_the_lease(backend, forge):
-    backend.settings, overtaken = dataclasses.replace(backend.settings, lease_seconds=1), []
+    backend.settings, overtaken = backend.settings.model_copy(update={"lease_seconds": 1}), []
 
     def slow(*_):
         del forge.post_status
@@ -118,8 +117,8 @@ def test_a_forge_that_is_out_is_left_alone_for_a_while(backend, forge):
 
 
 def test_a_forge_that_hangs_holds_up_no_other(settings):
-    other = dataclasses.replace(settings.forges["main"], name="other")
-    backend = Backend(dataclasses.replace(settings, forges=settings.forges | {"other": other}))
+    other = settings.forges["main"].model_copy(update={"name": "other"})
+    backend = Backend(settings.model_copy(update={"forges": settings.forges | {"other": other}}))
     queue_run(backend)
     deliveries.accept(backend, other, Delivery("1", "push", (Push("ci/app", "refs/heads/main", "b" * 40),)))
     backend.forges, released = {"main": StandInForge(), "other": StandInForge()}, threading.Event()

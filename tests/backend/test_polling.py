@@ -25,7 +25,7 @@ class Listing(PlainGit):
 
 def polled(folder, database_url="", repositories=("app", "team/*")):
     story = Story(folder, database_url=database_url)
-    story.forge = dataclasses.replace(story.forge, repositories=repositories, poll_seconds=600)
+    story.forge = story.forge.model_copy(update={"repositories": repositories, "poll_seconds": 600})
     story.backend.settings.forges["main"] = story.forge
     story.listing = story.backend.forges["main"] = Listing(story.forge)
     return story

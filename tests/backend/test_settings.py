@@ -1,7 +1,5 @@
 import json
 import socket
-import subprocess
-import sys
 
 import pytest
 
@@ -43,7 +41,7 @@ def test_nothing_may_be_fetched_until_hosts_are_allowed(load):
 
 @pytest.mark.parametrize("fetch", [{"allowed_hosts": ["https://a.example"]}, {"mirrors": ["a"]}, {"mirrors": "a"}])
 def test_a_malformed_fetch_setting_is_named(load, fetch):
-    with pytest.raises(CouldNotRun, match=f"setting fetch.{next(iter(fetch))} "):
+    with pytest.raises(CouldNotRun, match=f"setting fetch.{next(iter(fetch))}[ .]"):
         load({"fetch": fetch})
 
 
@@ -71,12 +69,6 @@ def test_a_secret_in_a_variable_replaces_a_file_that_is_not_there(load):
     assert load({"broker_url_file": "/no/such/file"}, {"CRDGATE_BROKER_URL": "redis://a"}).broker_url == "redis://a"
 
 
-def test_a_checking_process_does_not_load_pydantic():
-    script = "import sys, crdgate_workers.checker; print(*sys.modules)"
-    modules = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
-    assert ("crdgate.backend.settings" in modules, "pydantic" in modules) == (True, False)
-
-
 def test_variables_of_the_command_line_and_of_kubernetes_services_are_left_alone(load):
     environ = {
         "CRDGATE_DEBUG": "1",
@@ -95,7 +87,7 @@ def test_variables_of_the_command_line_and_of_kubernetes_services_are_left_alone
         ({}, {"CRDGATE_BROKER": "x"}, r"broker \(CRDGATE_BROKER\) is not known"),
         ({}, {"CRDGATE_PORT": "eighty"}, "CRDGATE_PORT.* whole number"),
         ({}, {"CRDGATE_PORT__X": "1"}, "CRDGATE_PORT__X.* whole number"),
-        ({"port": 70000}, {}, "port .* at most"),
+        ({"port": 70000}, {}, "port .* 65535"),
         ({"concurrency": True}, {}, "concurrency .* whole number"),
         ({"limits": {"nesting": 501}}, {}, "limits.nesting"),
         ({"limits": {"run_seconds": 0}}, {}, "limits.run_seconds"),
@@ -117,6 +109,12 @@ def test_variables_of_the_command_line_and_of_kubernetes_services_are_left_alone
         ("port: 2026-13-45", {}, "not valid YAML"),
         ({}, {"CRDGATE_SIGNING_KEY_FILE": "/dev/null"}, r"signing_key_file \(CRDGATE_SIGNING_KEY_FILE\) .* empty"),
         ({"forges": {"m": {"ulr": "x"}}}, {}, r"forges.m.ulr \(.*settings.yaml\) .* did you mean url"),
+        ({"forges": {"m": FORGE | {"name": "other"}}}, {}, "forges.m.name .* not known"),
+        ({"forges": {7: FORGE | {"mode": "warn"}}}, {}, "forges.7.mode .* must be 'enforce' or 'report'"),
+        ("forges: {7: {type: git}}", {}, "forges.7.url .* required"),
+        ({"fetch": {"mirrors": {"https://u:hunter2@a.example/": 1}}}, {}, "fetch.mirrors .* text"),
+        ({}, {"CRDGATE_RULES": "a.b=off"}, r"rules.a.b \(CRDGATE_RULES\) must be 'error' or 'warning'"),
+        ({"data_dir": 5}, {}, "data_dir .* path"),
         ("[]", {}, "mapping"),
     ],
 )

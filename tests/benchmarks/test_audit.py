@@ -27,7 +27,11 @@ def audited(tmp_path):
         return audit([push], forge.record)
 
     with Forge(tmp_path, silent_seconds=0) as forge:
-        client = make_forge(ForgeSettings("main", "gitea", forge.url, "token", "secret", ("*",)))
+        client = make_forge(
+            ForgeSettings(
+                name="main", type="gitea", url=forge.url, token="token", webhook_secret="secret", repositories=("*",)
+            )
+        )
         yield audited
 
 

@@ -117,7 +117,7 @@ def test_the_organisations_policy_holds_although_the_repository_ignores_the_file
 
 
 def test_the_members_of_a_cluster_share_crds_and_their_changes(tmp_path):
-    gate = Gate(tmp_path, clusters={"production": ClusterSettings(("platform", "values"))})
+    gate = Gate(tmp_path, clusters={"production": ClusterSettings(members=("platform", "values"))})
     team, old = repository(tmp_path, "values"), gate.push({"operator/crd.yaml": START["operator/crd.yaml"]})
     sha = push(team, {"orders/db.yaml": TYPO})
     answer = gate.answer(gate.sync_request("orders", sha, repoURL=team.url))
@@ -178,7 +178,7 @@ def test_a_source_that_is_rendered_in_part_is_in_doubt_unless_argo_cd_skips_the_
 
 
 def test_the_gate_tells_of_a_member_that_was_not_replayed_in_full(tmp_path):
-    gate = Gate(tmp_path, clusters={"production": ClusterSettings(("platform", "values"))})
+    gate = Gate(tmp_path, clusters={"production": ClusterSettings(members=("platform", "values"))})
     team, old = repository(tmp_path, "values"), gate.push({"operator/crd.yaml": START["operator/crd.yaml"]})
     push(team, {"reviews/db.yaml": REVIEWS, "orders/kustomization.yaml": "resources: [missing.yaml]"})
     answer = gate.sync("operator", gate.push({"operator/crd.yaml": NEW_CRD}), old)

@@ -1,4 +1,3 @@
-import dataclasses
 import re
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -59,7 +58,7 @@ def test_every_setting_of_the_service_is_in_a_table():
         r"(?m)^\| (`.*?) \|", "".join((ROOT / "docs" / name).read_text() for name in ("service.md", "access.md"))
     )
     groups = [value for name, value in vars(settings).items() if name.endswith("Settings")]
-    keys = {field.name for group in groups for field in dataclasses.fields(group)}
+    keys = {name for group in groups for name in group.model_fields}
     assert keys - set(re.findall(r"\w+", " ".join(rows))) == {"name"}  # a forge's name is its key
 
 

@@ -94,7 +94,7 @@ def test_a_bad_question_is_refused_with_its_cause(gate, change, complaint):
     ],
 )
 def test_a_url_only_names_a_repository_of_a_forge(url, name):
-    forge = ForgeSettings("main", "gitea", "https://git.example.com", repositories=("team/*",))
+    forge = ForgeSettings(name="main", type="gitea", url="https://git.example.com", repositories=("team/*",))
     assert presync.locate(Settings(forges={"main": forge}), url) == (name and ("main", name))
 
 
@@ -154,7 +154,7 @@ def test_reading_a_gate_run_takes_a_token_for_all_its_repositories(gate):
 
 @pytest.mark.parametrize(("kind", "names"), [("gitea", ["Team/App"]), ("git", ["TEAM/APP", "Team/App", "team/app"])])
 def test_a_repository_has_one_row_spelt_as_its_forge_does_unless_names_are_paths(gate, kind, names):
-    forge = ForgeSettings("main", kind, "https://git.example.com", repositories=("team/*",))
+    forge = ForgeSettings(name="main", type=kind, url="https://git.example.com", repositories=("team/*",))
     with gate.backend.store.write() as session:
         repositories.lock_named(session, forge, "team/app")
     for name, from_forge in (("Team/App", True), ("TEAM/APP", False)):

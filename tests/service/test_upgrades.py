@@ -1,5 +1,3 @@
-import dataclasses
-
 import pytest
 
 from crdgate.backend.context import Backend
@@ -16,7 +14,7 @@ MIGRATED = {"orders.yaml": QUEUE.replace("  region", "  placement:\n    region")
 def story(tmp_path):
     story = Story(tmp_path)
     story.backend.store.disconnect()
-    settings = dataclasses.replace(story.backend.settings, fetch=FetchSettings(allowed_hosts=("127.0.0.1",)))
+    settings = story.backend.settings.model_copy(update={"fetch": FetchSettings(allowed_hosts=("127.0.0.1",))})
     story.backend = Backend(settings)
     yield story
     story.backend.store.disconnect()

@@ -1,4 +1,3 @@
-import dataclasses
 import io
 from unittest import mock
 
@@ -70,8 +69,8 @@ def test_a_pull_request_first_seen_closed_can_be_reopened(web):
 
 def test_a_push_of_too_many_branches_is_refused_whole(settings, monkeypatch):
     monkeypatch.setattr("crdgate_service.webhooks.MOST_BRANCHES", 2)
-    forge = dataclasses.replace(settings.forges["main"], type="git")
-    backend = Backend(dataclasses.replace(settings, forges={"main": forge}))
+    forge = settings.forges["main"].model_copy(update={"type": "git"})
+    backend = Backend(settings.model_copy(update={"forges": {"main": forge}}))
     web, updates = create_app(backend).test_client(), [RefUpdate(SHA, SHA, f"refs/heads/{name}") for name in "abc"]
     answer = deliver(web, write_delivery(SECRET, "ci/app", updates))
     assert (answer.status_code, rows(backend, Run)) == (413, []) and "more than 2 branches" in answer.json["error"]
@@ -109,7 +108,7 @@ def test_a_delivery_of_no_interest_is_recorded_as_ignored(web, delivery, reason)
 
 
 def test_a_push_is_stored_while_the_broker_is_down(settings):
-    backend = Backend(dataclasses.replace(settings, broker_url=f"redis://127.0.0.1:{free_port()}"))
+    backend = Backend(settings.model_copy(update={"broker_url": f"redis://127.0.0.1:{free_port()}"}))
     web = create_app(backend).test_client()
     assert deliver(web, webhook()).status_code == 202
     assert [run.state for run in rows(backend, Run)] == ["queued"]

@@ -45,7 +45,14 @@ def application(name, url, **source):
 class Gate:
     def __init__(self, folder, mode="enforce", **settings):
         self.folder, self.repo = folder, repository(folder)
-        forge = ForgeSettings("main", "git", str(folder / "git"), "", "secret", ("platform", "values"), mode)
+        forge = ForgeSettings(
+            name="main",
+            type="git",
+            url=str(folder / "git"),
+            webhook_secret="secret",
+            repositories=("platform", "values"),
+            mode=mode,
+        )
         self.backend = Backend(Settings(data_dir=folder / "data", forges={"main": forge}, **settings))
         self.web = create_app(self.backend).test_client()
         self.headers = self.token("job", "gate")

@@ -1,6 +1,5 @@
 """Settings, a backend and a web client, with no worker; and signed webhooks to send them."""
 
-import dataclasses
 import json
 import uuid
 from datetime import timedelta
@@ -67,7 +66,14 @@ def make_due(backend, model):
 
 @pytest.fixture
 def settings(tmp_path):
-    forge = ForgeSettings("main", "gitea", f"http://127.0.0.1:{free_port()}", "forge-token", SECRET, ("ci/*",))
+    forge = ForgeSettings(
+        name="main",
+        type="gitea",
+        url=f"http://127.0.0.1:{free_port()}",
+        token="forge-token",
+        webhook_secret=SECRET,
+        repositories=("ci/*",),
+    )
     return Settings(data_dir=tmp_path / "data", forges={"main": forge}, limits=LimitSettings(webhook_bytes=4096))
 
 
@@ -75,7 +81,7 @@ def settings(tmp_path):
 def either_database(request, settings):
     postgres = "migrated_postgres_url" if "backend" in request.fixturenames else "postgres_url"
     url = request.getfixturevalue(postgres) if request.param == "postgresql" else ""
-    return dataclasses.replace(settings, database_url=url)
+    return settings.model_copy(update={"database_url": url})
 
 
 @pytest.fixture

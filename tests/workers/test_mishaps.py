@@ -3,7 +3,6 @@
 import errno
 import os
 import socket
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -73,7 +72,7 @@ def test_a_run_waits_for_room_on_the_disk_without_using_up_its_attempts(tmp_path
 
 
 def test_messages_do_not_pile_up_while_no_worker_takes_them(settings, redis_url):
-    waker = queue.Queue(replace(settings, broker_url=redis_url))
+    waker = queue.Queue(settings.model_copy(update={"broker_url": redis_url}))
     for _ in range(2 * queue.ENOUGH_WAITING):
         waker.wake(1)
     with redis.Redis.from_url(redis_url) as client:
@@ -81,7 +80,7 @@ def test_messages_do_not_pile_up_while_no_worker_takes_them(settings, redis_url)
 
 
 def test_runs_that_lost_their_worker_are_not_tried_side_by_side_again(settings, monkeypatch):
-    backend = Backend(replace(settings, concurrency=3))
+    backend = Backend(settings.model_copy(update={"concurrency": 3}))
     for name in ("fatal", "innocent"):
         queue_run(backend, repository=f"ci/{name}")
         attempts.settle(backend, verdicts.claim_next(backend), Outcome.error("the worker died", retry=True))

@@ -12,7 +12,7 @@ import re
 import shutil
 import traceback
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -111,7 +111,7 @@ class Workspace:
     fetch: FetchSettings = field(default_factory=FetchSettings)
     snapshots: dict[str, Path] = field(default_factory=dict)
     policies: tuple[str, ...] = ()
-    rules: dict[str, str] = field(default_factory=dict)
+    rules: Mapping[str, str] = field(default_factory=dict)
     membership: Membership = field(default_factory=Membership)
 
     def mirror(self, remote: GitRemote | None = None) -> Mirror:

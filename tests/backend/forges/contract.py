@@ -4,7 +4,6 @@ Such a module offers `start(request)`: a context manager that yields a `Harness`
 request, for `getfixturevalue("tmp_path_factory")` and the like. One harness serves all the tests.
 """
 
-import dataclasses
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -92,7 +91,7 @@ class Contract:
         assert not harness.forge.verify({}, body)
         assert not harness.forge.verify(dict.fromkeys(headers, "é"), body)
         for secret in ("another", ""):
-            other = make_forge(dataclasses.replace(harness.forge.settings, webhook_secret=secret))
+            other = make_forge(harness.forge.settings.model_copy(update={"webhook_secret": secret}))
             assert not other.verify(headers, body)
 
     def test_a_push_and_a_deletion_are_read_and_each_delivery_has_its_own_id(self, harness, shared):
@@ -210,10 +209,10 @@ class Contract:
 
     def test_ssh_and_a_private_authority_reach_the_remote(self, harness, shared):
         files = {"ssh_key_file": "/keys/id", "ssh_known_hosts_file": "/keys/hosts"}
-        remote = make_forge(dataclasses.replace(harness.forge.settings, ssh_url="git@host:", **files)).remote(shared)
+        remote = make_forge(harness.forge.settings.model_copy(update={"ssh_url": "git@host:", **files})).remote(shared)
         assert (remote.url, remote.ssh_key_file, remote.token) == (f"git@host:{shared}.git", "/keys/id", "")
         with pytest.raises(ForgeError, match="cannot read certificates"):
-            make_forge(dataclasses.replace(harness.forge.settings, ca_file="/missing/ca.pem")).whoami()
+            make_forge(harness.forge.settings.model_copy(update={"ca_file": "/missing/ca.pem"})).whoami()
 
     def test_a_rate_limit_and_a_server_error_are_worth_retrying(self, harness, shared):
         sha, _ = harness.push(shared, "limited")

@@ -29,7 +29,11 @@ def start(request=None):
 class Harness:
     def __init__(self, fake):
         self.fake, self.repositories = fake, fake.repositories
-        self.forge = make_forge(ForgeSettings("main", "bitbucket", fake.url, TOKEN, SECRET, api_url=fake.api_url))
+        self.forge = make_forge(
+            ForgeSettings(
+                name="main", type="bitbucket", url=fake.url, token=TOKEN, webhook_secret=SECRET, api_url=fake.api_url
+            )
+        )
 
     def make_repository(self):
         name = self.fake.add_repository(f"platform/apps-{len(self.repositories)}").name

@@ -59,7 +59,16 @@ class GiteaHarness:
         self.gitea, self.url, self.relay, self.deliveries, self.faults = gitea, url, relay, [], []
         body = {"name": uuid.uuid4().hex, "scopes": SCOPES}
         token = gitea.client.post(f"/users/{gitea.user}/tokens", json=body, auth=(gitea.user, gitea.token))
-        self.forge = make_forge(ForgeSettings("main", "gitea", url, token.json()["sha1"], "secret", ("*",)))
+        self.forge = make_forge(
+            ForgeSettings(
+                name="main",
+                type="gitea",
+                url=url,
+                token=token.json()["sha1"],
+                webhook_secret="secret",
+                repositories=("*",),
+            )
+        )
         self.stranger = f"stranger-{uuid.uuid4().hex[:8]}"
         account = {"username": self.stranger, "email": f"{self.stranger}@example.invalid", "password": uuid.uuid4().hex}
         gitea.api("POST", "/admin/users", account | {"must_change_password": False})

@@ -18,7 +18,9 @@ NO_COMMIT = "0" * 40
 
 def forge_at(url, app=False, **changes):
     credentials = {"app_id": str(APP_ID), "private_key": private_key()} if app else {"token": TOKEN}
-    return make_forge(ForgeSettings("main", "github", url, webhook_secret=SECRET, **{**credentials, **changes}))
+    return make_forge(
+        ForgeSettings(name="main", type="github", url=url, webhook_secret=SECRET, **{**credentials, **changes})
+    )
 
 
 def signed(event, body):

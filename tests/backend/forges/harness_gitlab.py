@@ -20,7 +20,9 @@ def start(request=None):
 class Harness:
     def __init__(self, fake):
         self.fake, self.projects = fake, {}
-        self.forge = make_forge(ForgeSettings("main", "gitlab", fake.url, TOKEN, SECRET))
+        self.forge = make_forge(
+            ForgeSettings(name="main", type="gitlab", url=fake.url, token=TOKEN, webhook_secret=SECRET)
+        )
 
     def make_repository(self, role="maintainer"):
         name = f"platform/team/apps-{len(self.projects)}"

@@ -1,7 +1,5 @@
 """What is peculiar to Bitbucket Cloud, against a stand-in. The rest is in the contract."""
 
-import dataclasses
-
 import pytest
 
 from crdgate.backend.context import Backend
@@ -35,7 +33,7 @@ def name(harness):
 
 
 def changed(harness, **settings):
-    return make_forge(dataclasses.replace(harness.forge.settings, **settings))
+    return make_forge(harness.forge.settings.model_copy(update=settings))
 
 
 def test_atlassians_sample_signature_verifies_only_with_its_prefix(harness):
@@ -161,7 +159,7 @@ def test_addresses_come_from_the_settings(harness):
 def test_a_forks_pull_request_is_fetched_judged_and_answered_by_its_short_id(harness, tmp_path):
     """With real git and the real engine; a folder stands in for the git server."""
     target, fork = (harness.fake.add_repository(name) for name in ("platform/app", "visitor/app"))
-    forge = dataclasses.replace(harness.forge.settings, url=str(tmp_path), repositories=("platform/*",))
+    forge = harness.forge.settings.model_copy(update={"url": str(tmp_path), "repositories": ("platform/*",)})
     backend = Backend(Settings(data_dir=tmp_path / "data", forges={"main": forge}))
     client = create_app(backend).test_client()
 

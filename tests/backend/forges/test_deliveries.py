@@ -19,7 +19,7 @@ every_forge = pytest.mark.parametrize("kind", ["gitea", "forgejo", "git"])
 
 
 def forge(kind, secret="secret", url="http://127.0.0.1:1"):
-    return make_forge(ForgeSettings("main", kind, url, webhook_secret=secret))
+    return make_forge(ForgeSettings(name="main", type=kind, url=url, webhook_secret=secret))
 
 
 def push(kind, secret="secret", repository="team/app", ref="refs/heads/main", sha=SHA, default="main", **extra):

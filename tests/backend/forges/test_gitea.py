@@ -13,7 +13,7 @@ RED = Status("failure", "1 error", "http://127.0.0.1/runs/1")
 
 
 def forge_at(url, token="token-value"):
-    return make_forge(ForgeSettings("main", "gitea", url, token, "secret"))
+    return make_forge(ForgeSettings(name="main", type="gitea", url=url, token=token, webhook_secret="secret"))
 
 
 @pytest.fixture(scope="module")

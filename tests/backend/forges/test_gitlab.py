@@ -1,7 +1,6 @@
 """What is peculiar to GitLab, against a stand-in. The rest is in the contract."""
 
 import base64
-import dataclasses
 import time
 from datetime import datetime
 
@@ -34,7 +33,7 @@ def project(harness, name):
 
 
 def changed(harness, **settings):
-    return make_forge(dataclasses.replace(harness.forge.settings, **settings))
+    return make_forge(harness.forge.settings.model_copy(update=settings))
 
 
 def post(harness, name, pull, state):

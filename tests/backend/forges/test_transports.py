@@ -72,7 +72,7 @@ def https(tmp_path):
 
 
 def forge_and_mirror(folder, url, **settings):
-    forge = make_forge(ForgeSettings("main", "gitea", url, "token-value", **settings))
+    forge = make_forge(ForgeSettings(name="main", type="gitea", url=url, token="token-value", **settings))
     return forge, Mirror(folder / "mirror", forge.remote("team/app"), 10**7, 60)
 
 
@@ -125,7 +125,7 @@ def test_endless_paging_is_an_error_and_not_a_short_list(listener, monkeypatch):
 @pytest.mark.parametrize("kind", ["bitbucket", "gitea", "github", "gitlab"])
 def test_json_from_something_that_is_no_forge_is_a_failed_call_that_points_at_the_url(listener, kind):
     listener.answer = lambda request: (200, {}, b'{"values": [{}]}' if kind == "bitbucket" else b"[{}]")
-    forge = make_forge(ForgeSettings("main", kind, listener.url, token="token"))
+    forge = make_forge(ForgeSettings(name="main", type=kind, url=listener.url, token="token"))
     calls = (forge.whoami, lambda: forge.put_comment("team/app", 1, "Hello"), lambda: forge.open_pull_requests("a/b"))
     for call in calls:
         with pytest.raises(ForgeError, match="check the forge's url"):

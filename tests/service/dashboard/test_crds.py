@@ -66,7 +66,7 @@ def test_it_tells_what_runs_which_version_and_who_is_late(story):
 
 
 def test_descriptions_are_no_drift_and_a_cluster_is_a_column(story):
-    story.backend.settings.clusters["eu"] = ClusterSettings(("app#staging",))
+    story.backend.settings.clusters["eu"] = ClusterSettings(members=("app#staging",))
     story.push(FLEET | {"production/crd.yaml": CRD.replace("{type: string}", "{description: Where, type: string}")})
     view = Visitor(story.backend).get("/crds")
     assert view["totals"]["drifting"] == 0
@@ -133,7 +133,7 @@ def test_a_guess_is_no_drift(story):
 
 
 def test_a_team_is_not_told_where_its_cluster_has_a_crd_from(story, tmp_path):
-    story.backend.settings.clusters["live"] = ClusterSettings(("platform", "team"))
+    story.backend.settings.clusters["live"] = ClusterSettings(members=("platform", "team"))
     Member(story, tmp_path, "platform").push({"hidden/crd.yaml": NEW})
     Member(story, tmp_path, "team").push({"orders.yaml": QUEUE})
     team = Visitor(story.backend, "team")

@@ -1,5 +1,4 @@
 import json
-from dataclasses import replace
 
 import pytest
 from alembic import command
@@ -107,7 +106,7 @@ def test_a_retry_never_puts_an_older_status_over_a_newer_one(story):
 
 def test_a_waiting_message_can_be_hurried_but_not_while_it_is_being_sent(story):
     admin, sent = Visitor(story.backend), []
-    story.backend.settings.forges["main"] = replace(story.forge, token="a-long-token")
+    story.backend.settings.forges["main"] = story.forge.model_copy(update={"token": "a-long-token"})
     story.push(WEST)
     send(story, failing(False, "POST http://me:password@127.0.0.1/x answered 500: a-long-token"))
     [waiting] = admin.get("/deliveries/outbox")["messages"]

@@ -1,5 +1,3 @@
-import dataclasses
-
 from sqlalchemy import delete
 
 from crdgate.backend import fleet
@@ -110,9 +108,9 @@ def test_the_fleet_is_worst_first_filtered_and_kept_to_what_one_may_read(story):
     settle(story, "shop/red", Finding(rule="x", message="m", target="a"))
     settle(story, "shop/amber", Finding(rule="x", message="m", target="a", new=False))
     settle(story, "gone/red", Finding(rule="x", message="m", target="secret"))
-    forge = dataclasses.replace(story.forge, repositories=("shop/*", "bank/*"), mode="report")
-    clusters = {"vault": ClusterSettings(("bank/green",))}
-    story.backend.settings = dataclasses.replace(story.backend.settings, forges={"main": forge}, clusters=clusters)
+    forge = story.forge.model_copy(update={"repositories": ("shop/*", "bank/*"), "mode": "report"})
+    clusters = {"vault": ClusterSettings(members=("bank/green",))}
+    story.backend.settings = story.backend.settings.model_copy(update={"forges": {"main": forge}, "clusters": clusters})
 
     def names(query):
         return [repository["repository"]["name"] for repository in admin.get(f"/fleet?{query}")["repositories"]]

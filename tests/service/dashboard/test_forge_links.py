@@ -8,7 +8,9 @@ from tests.support.service import SECRET
 
 
 def test_a_finding_links_to_the_commit_that_holds_its_file_or_nowhere(tmp_path):
-    forge = ForgeSettings("main", "gitea", "http://localhost", "token", SECRET, ("*",))
+    forge = ForgeSettings(
+        name="main", type="gitea", url="http://localhost", token="token", webhook_secret=SECRET, repositories=("*",)
+    )
     backend = Backend(Settings(data_dir=tmp_path, forges={"main": forge}))
     run = Run(repository=Repository(forge="main", name="shop/app"), sha="aaa")
 

@@ -1,6 +1,5 @@
 """Signing in through a provider. test_login_in_a_browser.py does it with a real one."""
 
-import dataclasses
 import json
 
 import pytest
@@ -19,7 +18,10 @@ from tests.support import free_port
 from tests.support.programs import require, run
 from tests.support.service import queue_run, rows
 
-ROLES = {"owners": RoleSettings("admin", ("owners",), ("shop/*",)), "all": RoleSettings("viewer", ("staff",), ("*",))}
+ROLES = {
+    "owners": RoleSettings(role="admin", groups=("owners",), repositories=("shop/*",)),
+    "all": RoleSettings(role="viewer", groups=("staff",), repositories=("*",)),
+}
 
 
 @pytest.fixture
@@ -31,8 +33,10 @@ def provider():
 @pytest.fixture
 def service(tmp_path, provider):
     def make(**changes):
-        login = dataclasses.replace(LoginSettings(provider.url, CLIENT_ID, CLIENT_SECRET, roles=ROLES), **changes)
-        forge = ForgeSettings("main", "git", str(tmp_path), "", "secret", ("*",))
+        login = LoginSettings(
+            issuer=provider.url, client_id=CLIENT_ID, client_secret=CLIENT_SECRET, roles=ROLES
+        ).model_copy(update=changes)
+        forge = ForgeSettings(name="main", type="git", url=str(tmp_path), webhook_secret="secret", repositories=("*",))
         return Backend(Settings(data_dir=tmp_path, login=login, forges={"main": forge}))
 
     return make
@@ -143,8 +147,8 @@ def test_the_hooks_key_opens_one_verdict_for_a_day(service, monkeypatch):
     key = backend.links.verdict_key(mine)
     assert web.get(f"/webhooks/main/runs/{mine.id}?key={key}").json["state"] == "queued"
     monkeypatch.setattr(links, "VERDICT_LIFETIME", -links.VERDICT_LIFETIME)
-    for run, wrong in ((other, key), (mine, "9" + key[1:]), (mine, ""), (mine, backend.links.verdict_key(mine))):
-        assert web.get(f"/webhooks/main/runs/{run.id}?key={wrong}").status_code == 404
+    for asked, wrong in ((other, key), (mine, "9" + key[1:]), (mine, ""), (mine, backend.links.verdict_key(mine))):
+        assert web.get(f"/webhooks/main/runs/{asked.id}?key={wrong}").status_code == 404
 
 
 def test_doctor_asks_the_provider_and_trusts_a_private_authority(tmp_path):
@@ -155,7 +159,7 @@ def test_doctor_asks_the_provider_and_trusts_a_private_authority(tmp_path):
     run(require("openssl"), *made.split(), "-out", certificate, "-keyout", key)
     with start_provider((certificate, key)) as provider:
         for ca_file, state, text in (("", "failed", "CERTIFICATE"), (str(certificate), "ok", "/login/callback")):
-            roles = {"all": dataclasses.asdict(ROLES["all"])}
+            roles = {"all": ROLES["all"].model_dump()}
             login = {"issuer": provider.url, "client_id": "a", "ca_file": ca_file, "roles": roles}
             file.write_text(json.dumps({"login": login}))
             found = next(check for check in diagnose(file) if check.subject == "login")
@@ -170,7 +174,9 @@ def test_a_login_can_be_set_by_variables_alone_and_a_wrong_one_is_named(tmp_path
     def load(**changes):
         return load_settings(None, {f"CRDGATE_LOGIN__{name}": value for name, value in (given | changes).items()})
 
-    assert load().login.roles == {"a": RoleSettings("admin", ("Site Admins", "ops"), ("a/*", "b/*"))}
+    assert load().login.roles == {
+        "a": RoleSettings(role="admin", groups=("Site Admins", "ops"), repositories=("a/*", "b/*"))
+    }
     assert (load().login.client_secret, "hush" in repr(load())) == ("hush", False)
     for name, value in {"ISSUER": "", "ROLES__A__ROLE": "owner", "ROLES__A__REPOSITORIES": ""}.items():
         with pytest.raises(CouldNotRun, match=f"login.{name.lower().replace('__', '.')} "):

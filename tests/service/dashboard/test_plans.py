@@ -1,7 +1,6 @@
 import io
 import json
 import re
-from dataclasses import replace
 from datetime import timedelta
 
 import pytest
@@ -233,15 +232,15 @@ def test_crds_come_from_an_allowed_host_or_a_snapshot(tmp_path, monkeypatch):
     snapshots.put(backend, "staging", pack(content | {"definitions": [yaml.safe_load(NEW)]}))
     admin = Visitor(backend)
     with FileServer() as server:
-        backend.settings = replace(backend.settings, fetch=FetchSettings((server.host,)))
+        backend.settings = backend.settings.model_copy(update={"fetch": FetchSettings(allowed_hosts=(server.host,))})
         for source in (server.add("crds.yaml", NEW), "snapshot:staging"):
             assert admin.get(planned(admin, source=source))["plan"]["totals"]["broken_objects"] == 1
 
 
 def test_a_member_starts_from_the_crds_that_its_cluster_shares(tmp_path):
     story = fill(tmp_path, {"operators": {"crd.yaml": OLD}, "team": {"orders.yaml": SECURE}})
-    clusters = {"production": ClusterSettings(("operators", "team"))}
-    story.backend.settings = replace(story.backend.settings, clusters=clusters)
+    clusters = {"production": ClusterSettings(members=("operators", "team"))}
+    story.backend.settings = story.backend.settings.model_copy(update={"clusters": clusters})
     admin = Visitor(story.backend)
     assert by_name(admin.get(planned(admin, text=NEW)))["team"]["state"] == "breaks"
 

@@ -1,6 +1,5 @@
 """The pages of policies and exemptions, fed by pushes that really ran."""
 
-from dataclasses import replace
 from datetime import timedelta
 
 import pytest
@@ -226,7 +225,7 @@ def test_rows_follow_the_branch_are_written_only_when_they_change_and_outlive_th
 def test_the_organisations_rules_show_before_any_run_and_take_no_exemption(tmp_path):
     (path := tmp_path / "pack.yaml").write_text(PACK)
     story = Story(tmp_path)
-    story.backend.settings = replace(story.backend.settings, policies=(str(path),))
+    story.backend.settings = story.backend.settings.model_copy(update={"policies": (str(path),)})
     visitor = Visitor(story.backend)
     assert visitor.get("/policies?origin=organisation")["counts"]["all"] == 5
     story.push(FILES)

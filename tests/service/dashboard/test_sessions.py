@@ -19,7 +19,7 @@ OPEN = {"static", "api.openapi_document", "health.alive", "health.ready", "healt
 
 @pytest.fixture
 def backend(tmp_path):
-    forge = ForgeSettings("main", "git", str(tmp_path), "", "secret", ("*",))
+    forge = ForgeSettings(name="main", type="git", url=str(tmp_path), webhook_secret="secret", repositories=("*",))
     return Backend(Settings(data_dir=tmp_path, forges={"main": forge}, limits=LimitSettings(snapshot_bytes=50_000)))
 
 
