@@ -130,14 +130,24 @@ def api(client, path):
     return answer.json if answer.is_json else answer.text
 
 
+def stored_part(path, answer):
+    """Which built-in rules there are, and how they are explained, comes from the code and may change."""
+    if path == "/policies":
+        return [stored_part(f"/policies/{rule['id']}", rule) for rule in answer["rules"] if rule["repositories"]]
+    if path.startswith("/policies/") and answer["origin"] == "crdgate":
+        return {key: value for key, value in answer.items() if key not in ("summary", "why", "fix", "bad", "good")}
+    return answer
+
+
 def test_every_row_of_every_table_is_kept(stored, upgraded):
     assert [name for name, rows in stored.items() if not rows] == []
     assert differences(stored, read_tables(upgraded.store.engine), "database") == []
 
 
 def test_the_api_answers_as_it_did(client):
-    answers = RELEASED["answers"]
-    assert differences(answers, {path: api(client, path) for path in answers}, "api") == []
+    then = {path: stored_part(path, answer) for path, answer in RELEASED["answers"].items()}
+    assert len(then["/policies"]) == 5
+    assert differences(then, {path: stored_part(path, api(client, path)) for path in then}, "api") == []
 
 
 def test_every_page_opens_in_a_session_from_before(client):
