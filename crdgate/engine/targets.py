@@ -73,10 +73,10 @@ def is_under(file: str, folders: tuple[str, ...]) -> bool:
 
 
 def load_crd_source(source: CrdSource, context: Context, env: Environment) -> list[Definition]:
-    from crdgate.schemas.sources.named import load_source
+    from crdgate.schemas.sources.named import load_definitions
 
     snapshot = _snapshot(source, context.repository, env)
-    return snapshot.definitions if snapshot else load_source(source, context)
+    return snapshot.definitions if snapshot else load_definitions(source, context)
 
 
 def _files(source: Input, settings: Settings) -> tuple[list[str], list[Skip]]:
@@ -107,7 +107,12 @@ def _configured(name: str, settings: TargetSettings, source: Input, env: Environ
     named: list[Definition] = []
     for crd_source, taken in zip(settings.crds, snapshots, strict=True):
         earlier = {(definition.group, definition.kind) for definition in named}
-        loaded = taken.definitions if taken else load_crd_source(crd_source, context, env)
+        try:
+            loaded = taken.definitions if taken else load_crd_source(crd_source, context, env)
+        except CouldNotRun as error:
+            where = f"{SETTINGS_FILE}:{crd_source.line}" if crd_source.line else SETTINGS_FILE
+            message = f"{where}: the CRD source {crd_source.label} cannot be used: {error}"
+            raise CouldNotRun(message, error.permanent) from error
         named += [definition for definition in loaded if (definition.group, definition.kind) not in earlier]
     return Target(name, context, settings.paths, named=named, snapshot=snapshot)
 

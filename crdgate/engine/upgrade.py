@@ -35,7 +35,7 @@ def load_crds(sources: Sequence[str], repository: Input, env: Environment) -> li
         try:
             loaded = load_crd_source(source, env.context(files, env.kube_version or KubeVersion()), env)
         except CouldNotRun as error:
-            raise CouldNotRun(f"{label}: {error.__cause__ or error}", error.permanent) from error
+            raise CouldNotRun(f"{label}: {error}", error.permanent) from error
         # The user asks about these very CRDs, pinned or not.
         definitions += [Definition(definition.manifest, label) for definition in loaded]
     return definitions

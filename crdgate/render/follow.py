@@ -87,7 +87,7 @@ def _follow_in_waves(roots: list[tuple[Root, ObjectIndex]], context: Context) ->
                 else:
                     steps.append((root, index, parent, manifest))
         wave = []
-        results = map_in_threads(lambda step: _follow(step[3], context, step[1]), steps, context.progress)
+        results = map_in_threads(lambda step: _follow(*step[1:], context), steps, context.progress)
         for (root, index, parent, manifest), children in zip(steps, results, strict=True):
             root.is_flux |= parent is root.own and (manifest.group, manifest.kind) == FLUX_KUSTOMIZATION
             for child in children:
@@ -99,7 +99,9 @@ def _follow_in_waves(roots: list[tuple[Root, ObjectIndex]], context: Context) ->
                 wave.append((root, index, child))
 
 
-def _follow(manifest: Manifest, context: Context, index: ObjectIndex) -> list[Rendered]:
+def _follow(index: ObjectIndex, parent: Rendered, manifest: Manifest, context: Context) -> list[Rendered]:
+    manifest = manifest.copy()
+    manifest.app = parent
     module = importlib.import_module(f"crdgate.render.{_APP_KINDS[manifest.group, manifest.kind]}")
     children: list[Rendered] = module.follow(manifest, context, index)
     return children

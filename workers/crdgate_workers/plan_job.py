@@ -34,10 +34,7 @@ class PlanJob(Job):
     def _fetch_crds(self, attempt: JobAttempt, env: Environment) -> Outcome:
         source = parse_source(self.source) if self.source else CrdSource(path=self.path)
         tree = MemoryTree({}) if self.source else self._tip(attempt)[1]
-        try:
-            crds = pack(load_crd_source(source, env.context(Input(tree), KubeVersion()), env))
-        except CouldNotRun as error:
-            raise (error.__cause__ or error) from None  # without the words about .crdgate.yaml
+        crds = pack(load_crd_source(source, env.context(Input(tree), KubeVersion()), env))
         return Outcome("success", f"{len(crds.kinds)} CRDs", facts={"crds": crds})
 
     def _tip(self, attempt: JobAttempt) -> tuple[str, Tree]:

@@ -36,5 +36,5 @@ def follow(manifest: Manifest, context: Context, lookup: ObjectIndex) -> list[Re
 
 def _with_unknowns(manifest: Manifest) -> Manifest:
     """Unless a Flux Kustomization rendered the object, whatever deploys it may still fill in its variables."""
-    plain = as_decrypted(manifest)
-    return plain if (manifest.entry or "").startswith("Kustomization ") else mark_unfilled(plain)
+    plain, parent = as_decrypted(manifest), manifest.app and manifest.app.manifest
+    return plain if parent and parent.kind == "Kustomization" else mark_unfilled(plain)

@@ -23,15 +23,6 @@ _MOVING = re.compile(r"/(latest|main|master|HEAD|stable|develop|trunk|release-[0
 Found = tuple[list[Manifest], bool]  # the objects, and whether they are pinned
 
 
-def load_source(source: CrdSource, context: Context) -> list[Definition]:
-    """As `load_definitions`, but an error names the source's line in the settings."""
-    try:
-        return load_definitions(source, context)
-    except CouldNotRun as error:
-        where = f"{SETTINGS_FILE}:{source.line}" if source.line else SETTINGS_FILE
-        raise CouldNotRun(f"{where}: the CRD source {source.label} cannot be used: {error}", error.permanent) from error
-
-
 def load_definitions(source: CrdSource, context: Context) -> list[Definition]:
     """The source's CRDs. Raises CouldNotRun if it cannot be fetched or holds none."""
     manifests, pinned = _load(source, context)

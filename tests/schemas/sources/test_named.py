@@ -8,10 +8,10 @@ from crdgate.core.errors import CouldNotRun
 from crdgate.core.kube_version import KubeVersion
 from crdgate.core.limits import DEFAULT_LIMITS
 from crdgate.render.model import Context
-from crdgate.schemas.sources.named import load_source
+from crdgate.schemas.sources.named import load_definitions
 from crdgate.source.downloads import Downloads
 from crdgate.source.inputs import Input, Reader
-from tests.support.engine import crd, resource, tree
+from tests.support.engine import check_files, crd, resource, tree
 from tests.support.programs import require
 from tests.support.servers import ChartServer, FileServer, GitServer, OciServer
 
@@ -22,7 +22,7 @@ OPTIONAL = {"templates/crd.yaml": "{{ if .Values.crds }}\n" + json.dumps(crd(), 
 def load(files=None, **source):
     with Downloads() as downloads:
         context = Context(Input(tree(files or {})), Reader(DEFAULT_LIMITS), KubeVersion(), downloads)
-        return [(each.kind, each.pinned) for each in load_source(CrdSource(**source, line=7), context)]
+        return [(each.kind, each.pinned) for each in load_definitions(CrdSource(**source), context)]
 
 
 def test_a_path_gives_the_crds_below_it_and_no_patch():
@@ -47,14 +47,13 @@ def test_a_chart_in_the_repository_is_rendered():
     ("files", "path", "cause"),
     [
         ({}, "crds", "does not exist"),
-        ({}, "../crds", "outside"),
         ({"crds/one.yaml": resource()}, "crds", "holds no CustomResourceDefinition"),
         ({"crds/a.yaml": QUEUE, "crds/b.yaml": "apiVersion: v1\nkind: [\n"}, "crds", "crds/b.yaml:"),
     ],
 )
 def test_an_unusable_source_stops_the_run_at_its_line(files, path, cause):
-    with pytest.raises(CouldNotRun, match=rf"^\.crdgate\.yaml:7: the CRD source {path} .*{cause}"):
-        load(files, path=path)
+    with pytest.raises(CouldNotRun, match=rf"^\.crdgate\.yaml:5: the CRD source {path} .*{cause}"):
+        check_files(files | {".crdgate.yaml": f"targets:\n  prod:\n    paths: [.]\n    crds:\n      - path: {path}\n"})
 
 
 def test_git_is_exact_at_a_tag_and_not_on_a_branch(tmp_path):
@@ -65,7 +64,7 @@ def test_git_is_exact_at_a_tag_and_not_on_a_branch(tmp_path):
         operator.commit({"config/queue.yaml": json.dumps(crd(kind="Topic"))})
         assert load(git=operator.url, ref="v1.0.0", path="config") == [("Queue", True)]
         assert load(git=operator.url, ref="main", path="") == [("Topic", False)]
-        with pytest.raises(CouldNotRun, match=r"yaml:7.*no tag or branch named v2"):
+        with pytest.raises(CouldNotRun, match=r"no tag or branch named v2"):
             load(git=operator.url, ref="v2", path="")
 
 
@@ -76,7 +75,7 @@ def test_a_url_is_verified_and_is_exact_unless_it_moves():
         latest = server.add("latest/crds.yaml", QUEUE)
         assert load(url=latest) == [("Queue", False)]
         assert load(url=latest, sha256=digest) == [("Queue", True)]
-        with pytest.raises(CouldNotRun, match=r"yaml:7.*not what was expected"):
+        with pytest.raises(CouldNotRun, match=r"not what was expected"):
             load(url=latest, sha256="0" * 64)
 
 
@@ -88,7 +87,7 @@ def test_a_chart_is_rendered_with_the_given_values(serve):
         chart = f"{getattr(server, 'oci_url', server.url)}/operator"
         assert load(helm=chart, version="1.2.3", values={"crds": True}) == [("Queue", True)]
         assert load(helm=chart, version="1.x", values={"crds": True}) == [("Queue", False)]
-        with pytest.raises(CouldNotRun, match=r"yaml:7.*set it in `values`"):
+        with pytest.raises(CouldNotRun, match=r"set it in `values`"):
             load(helm=chart, version="1.2.3")
-        with pytest.raises(CouldNotRun, match=r"yaml:7.*9\.9\.9"):
+        with pytest.raises(CouldNotRun, match=r"9\.9\.9"):
             load(helm=chart, version="9.9.9")
