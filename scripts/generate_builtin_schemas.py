@@ -81,17 +81,17 @@ class Prober:
     def enums(self, name, path):
         found = {}
         for field, schema in self.published[name].get("properties", {}).items():
-            if "enum" in schema and (offered := self.offered_instead(path, field, "NoSuchValue")):
-                unnamed = set(schema["enum"]) - offered
-                taken = {value for value in unnamed if not self.offered_instead(path, field, value)}
-                found[field] = sorted((offered | taken) - {""})
+            if "enum" in schema and (supported := self.supported_values(path, field, "NoSuchValue")):
+                unnamed = set(schema["enum"]) - supported
+                taken = {value for value in unnamed if not self.supported_values(path, field, value)}
+                found[field] = sorted((supported | taken) - {""})
         return found
 
-    def offered_instead(self, path, field, value):
+    def supported_values(self, path, field, value):
         """The values that the server lists when it refuses this one."""
         messages = (cause["message"] for cause in self.causes(nest(path, {field: value})))
         lists = (message.partition(f'"{value}": supported values: ')[2] for message in messages)
-        return {each for text in lists for each in re.findall(r'"([^"]*)"', text)}
+        return {value for text in lists for value in re.findall(r'"([^"]*)"', text)}
 
     def is_deprecated(self):
         return "is deprecated" in self.server.client.get(self.url).headers.get("warning", "")
@@ -107,7 +107,7 @@ class Prober:
                 seen.add(name)
                 yield name, path
                 fields = self.definitions[name].get("properties", {})
-                queue += [(fields[each], (*path, each)) for each in fields if each not in ("metadata", "status")]
+                queue += [(fields[field], (*path, field)) for field in fields if field not in ("metadata", "status")]
 
 
 def nest(path, value):
@@ -123,7 +123,7 @@ def names_field(cause, path, field):
     return said[-2:] == meant[-2:] or said[: len(meant)] == meant
 
 
-def survey(server, known=()):
+def probe_kinds(server, known=()):
     """The server's kinds in compact form, without those already known."""
     client = server.client
     paths = [path for path in client.get("/openapi/v3").json()["paths"] if re.fullmatch(r"api/v1|apis/.+/.+", path)]
@@ -143,9 +143,9 @@ def read_release(binary):
     with tempfile.TemporaryDirectory() as folder:
         with start_apiserver(Path(folder, "default"), binary) as server:
             minor = int(re.match(r"v1\.(\d+)", server.client.get("/version").json()["gitVersion"])[1])
-            default = survey(server)
+            default = probe_kinds(server)
         with start_apiserver(Path(folder, "everything"), binary, EVERYTHING_ON) as server:
-            optional = survey(server, default["kinds"])
+            optional = probe_kinds(server, default["kinds"])
     kinds = default["kinds"] | {key: {**kind, "off_by_default": True} for key, kind in optional["kinds"].items()}
     return minor, {"kinds": kinds, "definitions": default["definitions"] | optional["definitions"]}
 

@@ -1,4 +1,4 @@
-"""A stand-in for one cluster's API server: finds an object's schema, then admits it."""
+"""Simulates one cluster's API server: finds an object's schema, then runs admission on the object."""
 
 from __future__ import annotations
 
@@ -22,19 +22,19 @@ if TYPE_CHECKING:
     from crdgate.schemas.builtin import Builtins
 
 
-ADD_CRD = "Add its CRD to the repository, or name a source for it: `crdgate init` shows the ways."
+_ADD_CRD = "Add its CRD to the repository, or name a source for it: `crdgate init` shows the ways."
 
 
 @dataclass(slots=True)
 class Admission:
-    """What the cluster says to one object. It was checked if `source` is set; otherwise `skipped` says why not."""
+    """The result of admitting one object. `source` names the schema that was used, or `skipped` says why none was."""
 
     problems: list[Problem] = field(default_factory=list)
     source: str = ""
     skipped: str = ""
     schema: Schema | None = None
     note: str = ""  # for the report as a whole
-    unpinned: bool = False  # the schema may not be the cluster's
+    unpinned: bool = False  # the schema's source is not pinned, so the cluster's may differ
     stored: dict[str, Any] | None = None  # a custom resource, pruned and defaulted
     old: dict[str, Any] | None = None  # the stored object that it updates
 
@@ -44,12 +44,12 @@ class Admission:
 
 
 def is_refusal(problem: Problem) -> bool:
-    """An unknown field is an error too, but the server only drops it."""
+    """Whether the server would reject the object for this. An unknown field is an error too, but it is only pruned."""
     return problem.severity == "error" and problem.rule != "admission.unknown-field"
 
 
-class Installation(Protocol):
-    """What is known of a real cluster."""
+class LiveCluster(Protocol):
+    """A real cluster's Kubernetes version and built-in kinds, as a snapshot gives them."""
 
     @property
     def kube_version(self) -> KubeVersion: ...
@@ -59,21 +59,21 @@ class Installation(Protocol):
 
 
 class ApiServer:
-    def __init__(self, catalog: Catalog, kube_version: KubeVersion, installation: Installation | None = None) -> None:
+    def __init__(self, catalog: Catalog, kube_version: KubeVersion, live_cluster: LiveCluster | None = None) -> None:
         self.catalog, self.kube_version = catalog, kube_version
-        self._installation = installation if installation and installation.kube_version == kube_version else None
+        self._live_cluster = live_cluster if live_cluster and live_cluster.kube_version == kube_version else None
 
     @cached_property
     def builtins(self) -> Builtins:
         from crdgate.schemas.builtin import builtins_for
 
-        return self._installation.builtins if self._installation else builtins_for(self.kube_version)
+        return self._live_cluster.builtins if self._live_cluster else builtins_for(self.kube_version)
 
     def admit(self, manifest: Manifest, old: dict[str, Any] | None = None) -> Admission:
         """Validates a creation, or an update of the stored object `old`."""
-        answer = self._admit(manifest, old)
-        answer.old = old
-        return answer
+        admission = self._admit(manifest, old)
+        admission.old = old
+        return admission
 
     def _admit(self, manifest: Manifest, old: dict[str, Any] | None) -> Admission:
         definitions = self.catalog.definitions(manifest.group, manifest.kind)
@@ -85,12 +85,12 @@ class ApiServer:
             return Admission(skipped="its CRD is invalid")
         if not definitions[0].pinned and manifest.version not in definitions[0].crd.versions:
             return self._without_crd(manifest)
-        answer = self._admit_custom(manifest, definitions[0].crd, old)
-        answer.source, answer.unpinned = definitions[0].source, not definitions[0].pinned
-        return answer
+        admission = self._admit_custom(manifest, definitions[0].crd, old)
+        admission.source, admission.unpinned = definitions[0].source, not definitions[0].pinned
+        return admission
 
     def store(self, manifest: Manifest) -> dict[str, Any]:
-        """The object that applying a manifest leaves in this cluster."""
+        """Returns the object as the cluster would store it: a custom resource is pruned and defaulted."""
         crd = self.catalog.crd(manifest.group, manifest.kind)
         crd = crd and as_served(crd, self.kube_version)
         version = crd.versions.get(manifest.version) if crd else None
@@ -102,7 +102,7 @@ class ApiServer:
         return stored
 
     def is_namespaced(self, manifest: Manifest) -> bool:
-        """True, too, when the kind is not known."""
+        """Whether the object's kind is namespaced. An unknown kind counts as namespaced."""
         if crd := self.catalog.crd(manifest.group, manifest.kind):
             return crd.namespaced
         builtin = self.builtins.find(manifest.group, manifest.version, manifest.kind)
@@ -113,24 +113,28 @@ class ApiServer:
         version = crd.versions.get(manifest.version)
         if version is None or not version.served:
             return Admission([_unserved(manifest, crd)])
-        meant = written.versions[version.name]
-        answer = Admission(schema=meant.schema)
+        declared = written.versions[version.name]
+        admission = Admission(schema=declared.schema)
         if old is not None and old["apiVersion"] != manifest.api_version:
             if crd.converts_by_webhook:
-                answer.problems.append(_converted_by_webhook(old["apiVersion"]))
+                admission.problems.append(_converted_by_webhook(old["apiVersion"]))
             old = None if crd.converts_by_webhook else {**old, "apiVersion": manifest.api_version}
         outcome = admit_custom(manifest.value, crd, version, self.kube_version, old)
-        answer.stored = outcome.stored
+        admission.stored = outcome.stored
         if outcome.refusals or outcome.dropped:
-            answer.problems += describe(outcome, manifest.kind, version.schema)
+            admission.problems += describe(outcome, manifest.kind, version.schema)
         if crd is not written:
-            intended = admit_custom(manifest.value, written, meant, self.kube_version, old)
-            answer.problems += describe_unenforced(intended, outcome, manifest.kind, meant.schema, self.kube_version)
+            intended = admit_custom(manifest.value, written, declared, self.kube_version, old)
+            admission.problems += describe_unenforced(
+                intended, outcome, manifest.kind, declared.schema, self.kube_version
+            )
         if version.deprecated:
-            answer.problems.append(_deprecated(manifest, crd))
-        if not self.kube_version.runs_cel and meant.has_rules:
-            answer.note = f"Kubernetes {self.kube_version} ignores the validation rules of CRDs, so they were not run."
-        return answer
+            admission.problems.append(_deprecated(manifest, crd))
+        if not self.kube_version.runs_cel and declared.has_rules:
+            admission.note = (
+                f"Kubernetes {self.kube_version} ignores the validation rules of CRDs, so they were not run."
+            )
+        return admission
 
     def _admit_builtin(self, manifest: Manifest, old: dict[str, Any] | None) -> Admission | None:
         from crdgate.admission.builtin import admit_builtin
@@ -139,8 +143,8 @@ class ApiServer:
         if admitted is None:
             return None
         problems, outcome, kind = admitted
-        answer = Admission(problems, self.builtins.source, note=self.builtins.stand_in or "")
-        answer.schema = kind.schema if kind else None
+        admission = Admission(problems, self.builtins.source, note=self.builtins.stand_in or "")
+        admission.schema = kind.schema if kind else None
         refused = any(problem.severity == "error" for problem in problems)
         if is_crd(manifest) and not refused:
             from crdgate.admission.crds.review import review_crd
@@ -148,22 +152,22 @@ class ApiServer:
             outcome = outcome or Outcome(manifest.value)
             problems += review_crd(manifest, old, outcome, self.kube_version)
         if outcome is not None:
-            problems += describe(outcome, manifest.kind, answer.schema or Schema({}))
+            problems += describe(outcome, manifest.kind, admission.schema or Schema({}))
         elif not refused:
-            answer.source, answer.skipped = "", "no schema is bundled for this version of the kind"
+            admission.source, admission.skipped = "", "no schema is bundled for this version of the kind"
         if manifest.kind == "Secret":
-            answer.problems = problems = list(map(without_secret_keys, problems))
+            admission.problems = problems = list(map(without_secret_keys, problems))
         if self.kube_version.minor > NEWEST_BUNDLED_MINOR and self.builtins.stand_in:
-            answer.problems = [
-                _maybe_newer(each) if each.rule == "admission.unknown-field" else each for each in problems
+            admission.problems = [
+                _maybe_newer(problem) if problem.rule == "admission.unknown-field" else problem for problem in problems
             ]
-        return answer
+        return admission
 
     def _without_crd(self, manifest: Manifest) -> Admission:
         if "." not in manifest.group and "${" not in manifest.group:
             message = f"No server has the group {manifest.group}: a CRD's group has a dot. It would refuse this object."
-            homes = [*self.builtins.groups_with(manifest.kind), *self.catalog.groups_with(manifest.kind)]
-            advice = f"{manifest.kind} is in {listing(each or 'v1' for each in homes)}." if homes else "Correct it."
+            groups = [*self.builtins.groups_with(manifest.kind), *self.catalog.groups_with(manifest.kind)]
+            advice = f"{manifest.kind} is in {listing(group or 'v1' for group in groups)}." if groups else "Correct it."
             return Admission([Problem("admission.unknown-kind", ("apiVersion",), message, advice)], "the known kinds")
         kinds = [] if manifest.group in self.builtins.aggregated else self.catalog.kinds_in(manifest.group)
         if kinds and manifest.kind not in kinds:
@@ -172,9 +176,9 @@ class ApiServer:
             advice = f"Did you mean {near}?" if near else f"Its kinds are {listing(kinds, 'and')}. If not, add its CRD."
             return Admission([Problem("admission.unknown-kind", ("kind",), message, advice)], source="the known kinds")
         message = f"No CRD is known for {manifest.kind} in {manifest.group}, so objects of this kind are not checked."
-        advice = ADD_CRD
+        advice = _ADD_CRD
         if near := nearest(manifest.group, self.catalog.groups_with(manifest.kind)):
-            advice = f"Did you mean the group {near}? If not: {ADD_CRD}"
+            advice = f"Did you mean the group {near}? If not: {_ADD_CRD}"
         return Admission(
             [Problem("coverage.no-schema", ("kind",), message, advice, "warning", once=True)], skipped="no CRD is known"
         )
@@ -185,7 +189,7 @@ def _maybe_newer(problem: Problem) -> Problem:
 
 
 def _converted_by_webhook(stored_as: str) -> Problem:
-    message = f"This object is stored as {stored_as}, and a webhook converts it, so it was judged as a new object."
+    message = f"This object is stored as {stored_as}, and a webhook converts it, so it was validated as a new object."
     advice = "Rules that compare it with its old value were not run. Change the version in a commit of its own."
     return Problem("coverage.unresolved", ("apiVersion",), message, advice, "warning")
 

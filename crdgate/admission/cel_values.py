@@ -1,6 +1,7 @@
-"""JSON values as a CRD's rules see them. Only what the schema makes differ from plain JSON is converted."""
+"""Converts JSON into the CEL values that a CRD's rules see. Values that CEL reads as plain JSON are not converted.
 
-from __future__ import annotations
+The server compares objects, sets and map lists partly by their JSON, so the converted values keep it.
+"""
 
 import binascii
 from collections.abc import Callable, Iterator, Mapping
@@ -11,106 +12,113 @@ from crdgate.admission.messages import JSON_TYPES, TYPE_NAMES
 from crdgate.admission.ratchet import same_json
 from crdgate.cel.errors import CelError, CelPanic
 from crdgate.cel.standard import read_timestamp
-from crdgate.cel.values import CustomList, CustomMap, Duration, Timestamp, Unreadable, equal
+from crdgate.cel.values import RESERVED, CustomList, CustomMap, Duration, InvalidValue, Timestamp, equal
 from crdgate.core.syntax.patterns import compiled
 from crdgate.core.syntax.times import parse_date, parse_duration
 from crdgate.schemas.model import RawSchema, Schema
 
+Converter = Callable[[Any], Any]
 
-class Object(CustomMap):
-    """An object that differs from its JSON. No rule can read a null or undeclared field, but it counts in `==`."""
+_ESCAPES = (("__", "__underscores__"), (".", "__dot__"), ("-", "__dash__"), ("/", "__slash__"))
+_STRING = {"type": "string"}
+_OPEN_OBJECT = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+_METADATA = {**_OPEN_OBJECT, "properties": {"name": _STRING, "generateName": _STRING}}
+
+
+class SchemaObject(CustomMap):
+    """An object whose CEL view differs from its JSON. Rules cannot read null or undeclared fields, but `==` does."""
 
     __slots__ = ("json", "names")
     json: dict[str, Any]
-    names: dict[str, str]  # what a rule calls each declared field, at least those in `json`
+    names: dict[str, str]  # the escaped name of each declared field, at least of those in `json`
 
     def __iter__(self) -> Iterator[str]:
-        return (self.names[name] for name in self.json if self.shows(name))
+        return (self.names[name] for name in self.json if self.is_visible(name))
 
     def __len__(self) -> int:
         return len(self.json)
 
-    def shows(self, name: str) -> bool:
+    def is_visible(self, name: str) -> bool:
         return name in self.names and self.json.get(name) is not None
 
     def equals(self, other: Mapping[Any, Any]) -> bool:
         theirs = _json_of(other)
         for name, value in self.json.items():
             if name not in self.names:
-                if type(other) is Untyped:
+                if type(other) is UntypedObject:
                     raise CelError("no such overload: an optional oldSelf cannot be compared with undeclared fields")
                 if name in theirs and not same_json(value, theirs[name]):
                     return False
             elif value is None:
-                if _shows(other, name):
+                if _is_visible(other, name):
                     return False
-            elif not _shows(other, name) or not equal(_field(self, name), _field(other, name)):
+            elif not _is_visible(other, name) or not equal(_field(self, name), _field(other, name)):
                 return False
         return True
 
 
-class Untyped(CustomMap):
+class UntypedObject(CustomMap):
     """An object that the server reads without its schema."""
 
     __slots__ = ()
 
     def equals(self, other: Mapping[Any, Any]) -> bool:
-        return all(_shows(other, name) and equal(value, _field(other, name)) for name, value in self.items())
+        return all(_is_visible(other, name) and equal(value, _field(other, name)) for name, value in self.items())
 
 
 def untyped(value: Any) -> Any:
     if type(value) is dict:
-        return Untyped({name: untyped(item) for name, item in value.items()})
+        return UntypedObject({name: untyped(item) for name, item in value.items()})
     return [untyped(item) for item in value] if type(value) is list else value
 
 
 def _json_of(value: Any) -> Any:
-    return value.json if type(value) is Object else value
+    return value.json if type(value) is SchemaObject else value
 
 
-def _shows(container: Mapping[Any, Any], name: str) -> bool:
-    return container.shows(name) if type(container) is Object else name in container
+def _is_visible(container: Mapping[Any, Any], name: str) -> bool:
+    return container.is_visible(name) if type(container) is SchemaObject else name in container
 
 
 def _field(container: Mapping[Any, Any], name: str) -> Any:
-    return container[container.names[name] if type(container) is Object else name]
+    return container[container.names[name] if type(container) is SchemaObject else name]
 
 
 def _hashed(value: Any) -> Any:
-    """A value as the key of a Go map."""
+    """Returns the value as a key of a Go map. Raises CelPanic for a type that Go cannot hash."""
     if isinstance(value, dict | list | bytes):
         raise CelPanic("the server cannot compare or join sets of objects, lists or bytes: hash of unhashable type")
-    return object() if type(value) is Unreadable else (type(value), value)
+    return object() if type(value) is InvalidValue else (type(value), value)
 
 
 class SetList(CustomList):
-    """The server looks the right side's typed items up in the left side's JSON, so 1.0 does not find `1`."""
+    """A list of type set. The server looks the right side's CEL values up in the left's JSON, so 1.0 misses `1`."""
 
     __slots__ = ("json",)
     json: list[Any]
 
     @staticmethod
-    def _sought(item: Any) -> Any:
-        return object() if item is None else _hashed(item)  # nor is CEL's null that of JSON
+    def _lookup_key(item: Any) -> Any:
+        return object() if item is None else _hashed(item)  # CEL's null does not find JSON's either
 
     def equals(self, other: list[Any]) -> bool:
         mine = set(map(_hashed, self.json))
-        return all(self._sought(item) in mine for item in other)
+        return all(self._lookup_key(item) in mine for item in other)
 
     def concatenate(self, other: list[Any]) -> list[Any]:
         merged, seen = SetList(self), set(map(_hashed, self.json))
         merged.json = list(self.json)
         for item in other:
-            if (key := self._sought(item)) not in seen:
+            if (key := self._lookup_key(item)) not in seen:
                 seen.add(key)
                 merged.json.append(item)
                 is_read_twice = type(item) in (Duration, Timestamp)
-                merged.append(Unreadable("invalid data, expected a string") if is_read_twice else item)
+                merged.append(InvalidValue("invalid data, expected a string") if is_read_twice else item)
         return merged
 
 
 class MapList(CustomList):
-    """Items pair by their keys: order does not count in `==`, and `+` merges."""
+    """A list of type map. Items pair by their keys: order does not count in `==`, and `+` merges."""
 
     __slots__ = ("names",)
     names: list[str]
@@ -127,30 +135,18 @@ class MapList(CustomList):
     def concatenate(self, other: list[Any]) -> list[Any]:
         merged = MapList(self)
         merged.names = self.names
-        places = {self._key(item): place for place, item in enumerate(self)}
+        indexes = {self._key(item): index for index, item in enumerate(self)}
         for item in other:
-            if (key := self._key(item)) in places:
-                merged[places[key]] = item
+            if (key := self._key(item)) in indexes:
+                merged[indexes[key]] = item
             else:
                 merged.append(item)
         return merged
 
 
-Converter = Callable[[Any], Any]
-
-_RESERVED = frozenset(
-    "true false null in as break const continue else for function if import let loop package namespace return "
-    "var void while".split()
-)
-_ESCAPES = (("__", "__underscores__"), (".", "__dot__"), ("-", "__dash__"), ("/", "__slash__"))
-_STRING = {"type": "string"}
-_OPEN_OBJECT = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
-_METADATA = {**_OPEN_OBJECT, "properties": {"name": _STRING, "generateName": _STRING}}
-
-
 def escape(name: str) -> str:
-    """What a rule calls a field."""
-    if name in _RESERVED:
+    """Returns the name by which a rule refers to a field."""
+    if name in RESERVED:
         return f"__{name}__"
     for text, escaped in _ESCAPES:
         name = name.replace(text, escaped)
@@ -173,7 +169,10 @@ _FORMATS: dict[str, Converter] = {
 
 
 def converter(schema: Schema, is_root: bool, checks_types: bool) -> Converter | None:
-    """None where plain JSON will do. `checks_types` is for values that may not fit the schema, as on an update."""
+    """Returns a function from JSON to a CEL value, or None if plain JSON will do.
+
+    `checks_types` is for values that may not fit the schema, as on an update.
+    """
     return _converter({**schema.raw, "x-kubernetes-embedded-resource": True} if is_root else schema.raw, checks_types)
 
 
@@ -190,7 +189,7 @@ def _converter(raw: RawSchema, checks_types: bool) -> Converter | None:
     if kind == "string" and raw.get("format") in _FORMATS:
         return partial(_formatted, raw)
     if kind == "number":
-        return lambda value: float(value) if type(value) in (int, float) else _misfit(raw, value)
+        return lambda value: float(value) if type(value) in (int, float) else _wrong_type(raw, value)
     wanted = {"string": str, "integer": int, "boolean": bool}.get(kind or "")
     return partial(_scalar, raw, (wanted,)) if wanted else None
 
@@ -213,22 +212,22 @@ def _is_plain(raw: RawSchema) -> bool:
     )
 
 
-def _misfit(raw: RawSchema, value: Any) -> Any:
+def _wrong_type(raw: RawSchema, value: Any) -> Any:
     if value is None and raw.get("nullable"):
         return None
     wanted = TYPE_NAMES.get(raw.get("type") or "", "an integer or a string")
-    return Unreadable(f"invalid data, expected {wanted}, got {TYPE_NAMES[JSON_TYPES[type(value)]]}")
+    return InvalidValue(f"invalid data, expected {wanted}, got {TYPE_NAMES[JSON_TYPES[type(value)]]}")
 
 
 def _scalar(raw: RawSchema, wanted: tuple[type, ...], value: Any) -> Any:
-    return value if type(value) in wanted else _misfit(raw, value)
+    return value if type(value) in wanted else _wrong_type(raw, value)
 
 
 def _formatted(raw: RawSchema, value: Any) -> Any:
     try:
-        return _FORMATS[raw["format"]](value) if type(value) is str else _misfit(raw, value)
+        return _FORMATS[raw["format"]](value) if type(value) is str else _wrong_type(raw, value)
     except ValueError as error:
-        return Unreadable(f"invalid {raw['format']} formatted string: {error}")
+        return InvalidValue(f"invalid {raw['format']} formatted string: {error}")
 
 
 def _list_converter(raw: RawSchema, checks_types: bool) -> Converter:
@@ -237,7 +236,7 @@ def _list_converter(raw: RawSchema, checks_types: bool) -> Converter:
 
     def convert(value: Any) -> Any:
         if type(value) is not list:
-            return _misfit(raw, value)
+            return _wrong_type(raw, value)
         items = value if convert_item is None else map(convert_item, value)
         if list_type == "set":
             unique = SetList(items)
@@ -257,9 +256,11 @@ def _object_converter(raw: RawSchema, checks_types: bool) -> Converter:
     if raw.get("x-kubernetes-embedded-resource"):
         declared = _with_identity(declared)
     elif type(raw.get("additionalProperties")) is dict:
-        each = _converter(raw["additionalProperties"], checks_types) or (lambda item: item)
+        convert_value = _converter(raw["additionalProperties"], checks_types) or (lambda item: item)
         return lambda value: (
-            {key: each(item) for key, item in value.items()} if type(value) is dict else _misfit(raw, value)
+            {key: convert_value(item) for key, item in value.items()}
+            if type(value) is dict
+            else _wrong_type(raw, value)
         )
 
     # Filled as fields are met, since an object sets few of those that its schema declares.
@@ -269,10 +270,10 @@ def _object_converter(raw: RawSchema, checks_types: bool) -> Converter:
 
     def convert(value: Any) -> Any:
         if type(value) is not dict:
-            return _misfit(raw, value)
+            return _wrong_type(raw, value)
         if plain.issuperset(value):
             return value
-        result, is_plain = Object(), True
+        result, is_plain = SchemaObject(), True
         result.json, result.names = value, names
         for name, item in value.items():
             if name not in converters and name in declared:
@@ -286,7 +287,7 @@ def _object_converter(raw: RawSchema, checks_types: bool) -> Converter:
                 continue
             escaped, convert_field = names[name], converters[name]
             result[escaped] = converted = item if convert_field is None else convert_field(item)
-            if name in _RESERVED:
+            if name in RESERVED:
                 result[name] = converted
             is_plain = is_plain and converted is item and escaped == name
         return value if is_plain else result
@@ -295,7 +296,10 @@ def _object_converter(raw: RawSchema, checks_types: bool) -> Converter:
 
 
 def _with_identity(declared: dict[str, RawSchema]) -> dict[str, RawSchema]:
-    """A resource shows its type and names, and no other metadata unless its schema declares all of those itself."""
+    """Adds the fields that rules see on any resource: apiVersion, kind, metadata.name and metadata.generateName.
+
+    Other metadata is visible only if the schema declares all four itself.
+    """
     metadata = (declared.get("metadata") or {}).get("properties") or {}
     if {"apiVersion", "kind"} <= declared.keys() and {"name", "generateName"} <= metadata.keys():
         return {**declared, "metadata": {**declared["metadata"], **_OPEN_OBJECT}}

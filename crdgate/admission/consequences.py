@@ -1,6 +1,4 @@
-"""What it means to lose a field that protects traffic or data. Judged by the field's name and value alone."""
-
-from __future__ import annotations
+"""Describes the effect of losing a field that protects traffic or data, from the field's name and value alone."""
 
 import re
 from collections.abc import Iterator
@@ -22,7 +20,7 @@ class _Topic(NamedTuple):
     settings: str  # names that only tune it
 
 
-# Gravest first. The patterns match whole words of a name, joined by spaces.
+# Most serious first. The patterns match whole words of a name, joined by spaces.
 _TOPICS = (
     _Topic("tls", "TLS", "would run without TLS, in plaintext", "tls|ssl", "mtls|https|ca (?:bundle|certs?)|ciphers?"),
     _Topic(
@@ -62,38 +60,38 @@ def words_of(text: str) -> list[str]:
     return [word.lower() for word in _WORD.findall(text)]
 
 
-def consequence_of(path: FieldPath, value: Any, meant: str | None = None, kept: Any = None) -> Consequence | None:
-    """What losing `value` at `path` does.
+def consequence_of(path: FieldPath, value: Any, intended: str | None = None, kept: Any = None) -> Consequence | None:
+    """Returns the effect of losing `value` at `path`, or None if it protected nothing.
 
-    `meant` is the name that a misspelt last step stands for. `kept` is what remains of the object, where the
-    feature may still be on.
+    `intended` is the correct spelling of a misspelt last step. `kept` is what remains of the object, in which the
+    feature may still be enabled.
     """
-    if meant:
-        path = (*path[:-1], meant)
+    if intended:
+        path = (*path[:-1], intended)
     names = tuple(step for step in path if isinstance(step, str))
     if not names or any(map(_is_free_form, names)):
         return None
     lost = list(_settings_in(names, value))
     for topic in _TOPICS:
-        about = [each for each in lost if _is_about(topic, each)]
-        if any(_is_whole(topic, each, len(names)) for each in about) and not _is_on(topic, kept, names):
+        is_lost = any(_is_about(topic, setting) and _is_whole_feature(topic, setting, len(names)) for setting in lost)
+        if is_lost and not _is_still_enabled(topic, kept, names):
             return Consequence(topic.name, topic.without)
     for topic in _TOPICS:
-        if any(_is_about(topic, each) for each in lost):
+        if any(_is_about(topic, setting) for setting in lost):
             return Consequence(topic.name, f"would lose part of its {topic.label} settings")
     return None
 
 
-def _is_on(topic: _Topic, kept: Any, lost: tuple[str, ...]) -> bool:
+def _is_still_enabled(topic: _Topic, kept: Any, lost: tuple[str, ...]) -> bool:
     """Whether the feature is also set at a place other than the one around the lost field."""
     if type(kept) is not dict:
         return False
-    remaining = (each for name, value in kept.items() for each in _settings_in((name,), value))
+    remaining = (setting for name, value in kept.items() for setting in _settings_in((name,), value))
     inside = _is_about(topic, lost[:-1])
     return any(
-        _is_whole(topic, each, 0)
-        and not (inside and each[: len(lost) - 1] == lost[:-1] and each[-1] not in _SWITCH_WORDS)
-        for each in remaining
+        _is_whole_feature(topic, setting, 0)
+        and not (inside and setting[: len(lost) - 1] == lost[:-1] and setting[-1] not in _SWITCH_WORDS)
+        for setting in remaining
     )
 
 
@@ -102,7 +100,7 @@ def _is_free_form(name: str) -> bool:
 
 
 def _settings_in(names: tuple[str, ...], value: Any) -> Iterator[tuple[str, ...]]:
-    """The names down to each value that turns something on or tunes it."""
+    """Yields the path of names to each value that enables or configures something."""
     if _is_free_form(names[-1]):
         return
     if type(value) is list:
@@ -131,7 +129,7 @@ def _is_about(topic: _Topic, names: tuple[str, ...]) -> bool:
     return any(re.search(pattern, " ".join(words_of(name))) for name in names)
 
 
-def _is_whole(topic: _Topic, names: tuple[str, ...], lost_depth: int) -> bool:
+def _is_whole_feature(topic: _Topic, names: tuple[str, ...], lost_depth: int) -> bool:
     """Whether the object's own feature, or the switch that turns it on, is among what is lost."""
     for depth, name in enumerate(names, 1):
         if re.fullmatch(topic.features, " ".join(word for word in words_of(name) if word not in _PLAIN_WORDS)):

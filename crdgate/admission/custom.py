@@ -25,7 +25,7 @@ def admit_custom(
     kube_version: KubeVersion,
     old: dict[str, Any] | None = None,
 ) -> Outcome:
-    """Judges a creation, or an update of the stored object `old`."""
+    """Validates a creation, or an update of the stored object `old`. A valid new object takes the quick path."""
     if old is None and (stored := stored_if_valid(manifest, crd, version, kube_version)) is not None:
         return Outcome(stored, [], [])
     return admit_in_steps(manifest, crd, version, kube_version, old)
@@ -48,23 +48,23 @@ def admit_in_steps(
         if old is not None and "status" in old:
             resource["status"] = old["status"]
 
-    undecoded = {refusal.path for refusal in refusals}
+    decode_errors = {refusal.path for refusal in refusals}
     metadata = resource.setdefault("metadata", {})
     identity = check_identity(metadata, names.dns_subdomain, crd.namespaced)
-    refusals += [refusal for refusal in identity if undecoded.isdisjoint((refusal.path, ("metadata",)))]
+    refusals += [refusal for refusal in identity if decode_errors.isdisjoint((refusal.path, ("metadata",)))]
     refusals += check_metadata(metadata)
 
     pair = Pair.of_resource(resource, old, schema) if old is not None and kube_version.ratchets else None
-    validation = SchemaValidator(kube_version.minor)
-    validation.check(resource, schema, (), pair)
-    refusals += validation.refusals
+    validator = SchemaValidator(kube_version.minor)
+    validator.check(resource, schema, (), pair)
+    refusals += validator.refusals
     if version.scale:
         named = {refusal.path for refusal in refusals if not refusal.ratcheted}
         refusals += [refusal for refusal in check_scale(resource, version.scale) if refusal.path not in named]
-    for path, inner in embedded_resources(validation.parts):
-        refusals += [refusal for refusal in check_embedded(inner, path) if refusal.path not in undecoded]
-    repeats = list(check_list_types(validation.parts))
-    # One such fault anywhere in the stored object turns this step off, in every release.
+    for path, inner in embedded_resources(validator.parts):
+        refusals += [refusal for refusal in check_embedded(inner, path) if refusal.path not in decode_errors]
+    repeats = list(check_list_types(validator.parts))
+    # In every Kubernetes version, one such error anywhere in the stored object turns this step off.
     if repeats and old is not None and breaks_list_types(parts_of(old, schema)):
         repeats = [dataclasses.replace(repeat, ratcheted=True) for repeat in repeats]
     refusals += repeats
@@ -75,12 +75,12 @@ def admit_in_steps(
         else:
             from crdgate.admission.rules import check_rules  # CEL is slow to import, and many CRDs have no rules
 
-            refusals += check_rules(resource, schema, validation.parts, old, pair, kube_version)
+            refusals += check_rules(resource, schema, validator.parts, old, pair, kube_version)
     return outcome
 
 
 def read_custom(manifest: dict[str, Any], crd: Crd, version: CrdVersion) -> Outcome:
-    """What the server does on decoding an object, from a request or from storage: prune, then default."""
+    """Prunes and then defaults a copy of an object, as the server does on decoding it from a request or from etcd."""
     outcome = Outcome({})
     schema = version.schema
     outcome.stored = resource = prune(manifest, schema, outcome.dropped) if crd.prunes else copy_json(manifest)
@@ -95,6 +95,6 @@ def read_custom(manifest: dict[str, Any], crd: Crd, version: CrdVersion) -> Outc
             ]
     metadata = copy_json(resource.get("metadata"))
     apply_defaults(resource, schema)
-    if "metadata" in resource:  # no server takes a CRD with defaults in there, and they may be of any type
+    if "metadata" in resource:  # undo defaults in metadata: no server accepts them, and they may have any type
         resource["metadata"] = metadata or {}
     return outcome

@@ -29,7 +29,7 @@ class Decoder:
         self.rule, self.dropped, self.refusals = rule, dropped, refusals
 
     def decode(self, value: Any, schema: Schema, path: FieldPath) -> Any:
-        """A copy of the value without unknown fields and nulls. What has the wrong type is noted and left out."""
+        """Returns a copy without unknown fields and nulls. A value of the wrong type is refused and left out."""
         kind = type(value)
         if value is None:
             return None
@@ -48,9 +48,9 @@ class Decoder:
 
     def _decode_object(self, value: dict[str, Any], schema: Schema, path: FieldPath) -> Any:
         if schema.additional is not None:
-            each = schema.additional
+            values = schema.additional
             return {
-                name: item if type(item) is each.plain_type else self._decode_item(item, each, (*path, name))
+                name: item if type(item) is values.plain_type else self._decode_item(item, values, (*path, name))
                 for name, item in value.items()
             }
         if schema.preserves_unknown:
@@ -79,13 +79,13 @@ class Decoder:
             return self._decode_quantity(value, path)
         if type(value) is int:
             return self._decode_scalar(value, "int32", path)
-        return value if type(value) is str else self.refuse(path, *wrong_type("an integer or a string", value))
+        return value if type(value) is str else self.refuse(path, *wrong_type("int-or-string", value))
 
     def _decode_quantity(self, value: Any, path: FieldPath) -> Any:
         if type(value) in (int, float):
             return value
         if type(value) is not str:
-            return self.refuse(path, wrong_type("a quantity", value)[0], _UNITS)
+            return self.refuse(path, wrong_type("quantity", value)[0], _UNITS)
         text = value.strip(" ")  # the server trims the raw JSON, where other white space is escaped
         try:
             parse_quantity(text)

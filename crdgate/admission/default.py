@@ -31,7 +31,7 @@ def apply_defaults(value: Any, schema: Schema) -> None:
 
 
 def default_of(schema: Schema | None) -> Any:
-    """The server tidies the metadata of resources embedded in a default, as it does in an object."""
+    """Returns a copy of a schema's default. The metadata of embedded resources is decoded, as it is in an object."""
     assert schema is not None
     if type(schema.default) in _SCALARS:
         return schema.default

@@ -1,4 +1,4 @@
-"""The schema keywords that limit one value: bounds, lengths, patterns, formats and enums."""
+"""Validates one value against the schema keywords that limit it: bounds, lengths, patterns, formats and enums."""
 
 import json
 from collections.abc import Iterator
@@ -26,12 +26,12 @@ def check_keywords(value: Any, raw: RawSchema, path: FieldPath, minor: int) -> I
     elif kind is dict:
         yield from _check_size(len(value), raw.get("minProperties"), raw.get("maxProperties"), "field", path)
     allowed = raw.get("enum")
-    if allowed and not (value in allowed if kind is str else any(_is_member(value, each) for each in allowed)):
+    if allowed and not (value in allowed if kind is str else any(_is_member(value, member) for member in allowed)):
         yield _not_allowed(value, allowed, path)
 
 
 def is_whole(number: float) -> bool:
-    """Go's test of whether a float stands for an integer, which forgives rounding."""
+    """Whether a float is an integer by the server's test, which allows for rounding errors."""
     if not -_LARGEST_EXACT <= number <= _LARGEST_EXACT:
         return False
     whole = float(int(number))
@@ -105,7 +105,7 @@ def _is_member(value: Any, member: Any) -> bool:
 
 
 def _not_allowed(value: Any, allowed: list[Any], path: FieldPath) -> Refusal:
-    near = nearest(value, [each for each in allowed if type(each) is str]) if type(value) is str else None
+    near = nearest(value, [member for member in allowed if type(member) is str]) if type(value) is str else None
     complaint = f"must be {listing(map(show, allowed))}, not {show(value)}"
     advice = f"Did you mean {json.dumps(near)}?" if near else "Use one of the allowed values."
     return Refusal(path, complaint, advice, blocks_rules=True)

@@ -15,7 +15,7 @@ def check_list_types(parts: Iterable[Part]) -> Iterator[Refusal]:
         if schema.list_type == "atomic" or type(items) is not list:
             continue
         keyed = schema.list_type == "map"
-        if len(items) < 2 or (keyed and _has_a_stray_item(items)):
+        if len(items) < 2 or (keyed and _has_non_object_item(items)):
             continue  # validation names an item of the wrong type
         first_seen: dict[Any, int] = {}
         repeated = set()  # the server names only the first repeat of each
@@ -28,13 +28,15 @@ def check_list_types(parts: Iterable[Part]) -> Iterator[Refusal]:
             repeated.add(first)
             if keyed:
                 names = listing(schema.list_keys, "and")
-                yield Refusal((*path, index), f"has the same {names} as item {first}: {show(item)}", _keyed_help(names))
+                advice = f"Give each item its own {names}, or join the two."
+                yield Refusal((*path, index), f"has the same {names} as item {first}: {show(item)}", advice)
             else:
                 yield Refusal((*path, index), f"repeats item {first}: {show(item)}", "Remove the repeat.")
 
 
-def surely_unique(items: list[Any], schema: Schema) -> bool:
-    try:  # Python takes 1 for true, so it may see a repeat where the server sees none, but never the reverse
+def has_unique_items(items: list[Any], schema: Schema) -> bool:
+    """A fast test for the quick path. It may report a repeat that the server does not, as 1 == True in Python."""
+    try:
         found = set([tuple(map(item.get, schema.list_keys)) for item in items] if schema.list_type == "map" else items)
     except (TypeError, AttributeError):
         return not any(check_list_types([((), items, schema)]))
@@ -42,19 +44,15 @@ def surely_unique(items: list[Any], schema: Schema) -> bool:
 
 
 def breaks_list_types(parts: Iterable[Part]) -> bool:
-    """Whether the server's own step finds fault: with a repeat, or with a map list's item that is not an object."""
+    """Whether the server's list type step fails: on a repeat, or on an item of a map list that is not an object."""
     lists = [part for part in parts if type(part[1]) is list]
     return any(check_list_types(lists)) or any(
-        schema.list_type == "map" and _has_a_stray_item(items) for _, items, schema in lists
+        schema.list_type == "map" and _has_non_object_item(items) for _, items, schema in lists
     )
 
 
-def _has_a_stray_item(items: list[Any]) -> bool:
+def _has_non_object_item(items: list[Any]) -> bool:
     return any(item is not None and type(item) is not dict for item in items)
-
-
-def _keyed_help(names: str) -> str:
-    return f"Give each item its own {names}, or join the two."
 
 
 def _identity(item: Any) -> Any:

@@ -1,4 +1,4 @@
-"""How values and types are written in messages, and guesses at what a misspelt name meant."""
+"""Formats values, types and lists for messages, and suggests corrections for misspelt names."""
 
 import json
 from collections import deque
@@ -16,6 +16,8 @@ TYPE_NAMES = {
     "object": "an object",
     "array": "a list",
     "null": "null",
+    "int-or-string": "an integer or a string",
+    "quantity": "a quantity",
 }
 JSON_TYPES = {
     str: "string",
@@ -38,7 +40,7 @@ def counted(number: int, unit: str) -> str:
 
 
 def listing(words: Iterable[str], last: str = "or", most: int = 12) -> str:
-    """`a, b or c`, cut short when there are many."""
+    """Joins words as `a, b or c`. After `most` of them it gives only the number of the rest."""
     items = list(words)
     if len(items) > most:
         items = [*items[:most], f"{len(items) - most} more"]
@@ -46,9 +48,9 @@ def listing(words: Iterable[str], last: str = "or", most: int = 12) -> str:
 
 
 def wrong_type(wanted: str, value: Any) -> tuple[str, str]:
-    """The complaint and the help for a value of another JSON type. Neither shows the value, which may be secret."""
+    """Returns the complaint and help for a value of the wrong type. Neither shows the value, which may be secret."""
     found = JSON_TYPES[type(value)]
-    if "integer" in wanted and found == "number" and abs(value) >= 2**63:
+    if wanted in ("integer", "int-or-string") and found == "number" and abs(value) >= 2**63:
         return "is too large for an integer", "Use a number that fits in 64 bits."
     return f"must be {TYPE_NAMES.get(wanted, wanted)}, not {TYPE_NAMES[found]}", _type_help(wanted, found, value)
 
@@ -56,9 +58,9 @@ def wrong_type(wanted: str, value: Any) -> tuple[str, str]:
 def _type_help(wanted: str, found: str, value: Any) -> str:
     if found == "null":
         return "Give it a value, or remove it."
-    if "string" in wanted and found == "boolean":
+    if wanted in ("string", "int-or-string") and found == "boolean":
         return "Quote the value: YAML reads true, false, yes, no, on, off, y and n as booleans."
-    if "string" in wanted and found in ("integer", "number"):
+    if wanted in ("string", "int-or-string") and found in ("integer", "number"):
         return "Quote the value: YAML reads it as a number."
     if wanted == "boolean" and found == "string":
         return "Write true or false, without quotes."
@@ -75,7 +77,7 @@ _FARTHEST_MOVE = 4  # steps up and down the schema; a field of the same name fur
 
 
 def nearest(word: str, candidates: Iterable[str]) -> str | None:
-    """The candidate that a slip of the hand would turn into `word`."""
+    """Returns the candidate of which `word` is likely a misspelling, or None."""
     import difflib
 
     by_plain = {_plain(candidate): candidate for candidate in sorted(candidates, reverse=True)}
@@ -88,7 +90,7 @@ def _plain(word: str) -> str:
 
 
 def rightful_parent(root: Schema, path: FieldPath, value: Any) -> FieldPath | None:
-    """The nearest object that declares a field of this name and type: where a wrongly indented field belongs."""
+    """Returns the path of the nearest object that declares a field of this name and type, for a misindented field."""
     *parent, name = path
     ancestors: list[tuple[FieldPath, Schema]] = [((), root)]
     for step in parent:
@@ -105,14 +107,14 @@ def rightful_parent(root: Schema, path: FieldPath, value: Any) -> FieldPath | No
             return at
         if distance == _FARTHEST_MOVE:
             continue
-        neighbours = [(place, above) for place, above in ancestors if place == at[:-1]]
+        neighbours = [(other, above) for other, above in ancestors if other == at[:-1]]
         neighbours += [((*at, key), child) for key, child in schema.fields() if at or key != "status"]
-        if schema.items is not None and not any(place[:-1] == at for place, _ in ancestors[1:]):
+        if schema.items is not None and not any(other[:-1] == at for other, _ in ancestors[1:]):
             neighbours.append(((*at, 0), schema.items))
-        for place, neighbour in neighbours:
-            if place not in seen and neighbour.type in ("object", "array"):
-                seen.add(place)
-                pending.append((place, neighbour, distance + 1))
+        for other, neighbour in neighbours:
+            if other not in seen and neighbour.type in ("object", "array"):
+                seen.add(other)
+                pending.append((other, neighbour, distance + 1))
     return None
 
 

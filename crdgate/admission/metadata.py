@@ -1,4 +1,4 @@
-"""An object's metadata: its name, namespace, labels, annotations, owners and finalizers."""
+"""Decodes and validates an object's metadata: its name, namespace, labels, annotations, owners and finalizers."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -13,6 +13,12 @@ from crdgate.schemas.model import RawSchema, Schema
 RULE = "admission.metadata"
 MAX_ANNOTATION_BYTES = 256 * 1024
 _GENERATED_SUFFIX = "x7k2p"  # stands for the five random characters after a generateName
+
+_EMBEDDED_NAME_RULES: dict[str, names.NameRule] = {
+    "name": names.path_segment,
+    "generateName": lambda prefix: names.path_segment(prefix + "a"),
+    "namespace": names.dns_label,
+}
 
 _TEXTS = frozenset((str,))
 _TEXT, _FLAG = {"type": "string"}, {"type": "boolean"}
@@ -58,7 +64,7 @@ def decode_metadata(resource: dict[str, Any], path: FieldPath, outcome: Outcome)
 
 
 def plain_metadata(metadata: Any) -> dict[str, Any] | None:
-    """A copy, if it holds only a name, a namespace, labels and annotations, which decoding would leave as they are."""
+    """Returns a copy of metadata that needs no decoding: only a name, namespace, labels and annotations. Else None."""
     if type(metadata) is not dict:
         return None
     copy = metadata.copy()
@@ -74,7 +80,7 @@ def plain_metadata(metadata: Any) -> dict[str, Any] | None:
 
 
 def check_identity(metadata: dict[str, Any], name_rule: names.NameRule, namespaced: bool) -> Iterator[Refusal]:
-    """Checks the name and namespace of an object, and settles them as the server would."""
+    """Checks the name and namespace. Like the server, it fills in a generated name and drops a needless namespace."""
     prefix = metadata.get("generateName")
     if prefix and (fault := name_rule(prefix[:-2] + "a" if len(prefix) > 1 and prefix[-1] == "-" else prefix)):
         yield _bad_name(("metadata", "generateName"), prefix, fault)
@@ -92,9 +98,9 @@ def check_identity(metadata: dict[str, Any], name_rule: names.NameRule, namespac
 
 
 def check_metadata(metadata: dict[str, Any], path: FieldPath = ("metadata",)) -> Iterator[Refusal]:
-    """Checks all of decoded metadata but the name and namespace."""
+    """Checks decoded metadata, except the name and namespace."""
     if labels := metadata.get("labels"):
-        yield from check_labels(labels, (*path, "labels"))
+        yield from _check_labels(labels, (*path, "labels"))
     if annotations := metadata.get("annotations"):
         yield from _check_annotations(annotations, (*path, "annotations"))
     if owners := metadata.get("ownerReferences"):
@@ -103,7 +109,7 @@ def check_metadata(metadata: dict[str, Any], path: FieldPath = ("metadata",)) ->
         yield from _check_finalizers(finalizers, (*path, "finalizers"))
 
 
-def check_labels(labels: dict[str, str], path: FieldPath) -> Iterator[Refusal]:
+def _check_labels(labels: dict[str, str], path: FieldPath) -> Iterator[Refusal]:
     for key, value in labels.items():
         if fault := names.qualified_name(key):
             yield Refusal((*path, key), f"has a key that {fault}", "Rename the label.", RULE)
@@ -113,11 +119,12 @@ def check_labels(labels: dict[str, str], path: FieldPath) -> Iterator[Refusal]:
 
 
 def check_embedded(resource: dict[str, Any], path: FieldPath) -> Iterator[Refusal]:
-    """An embedded resource needs an apiVersion and a kind, and may go without a name."""
+    """Checks an embedded resource, which needs an apiVersion and a kind, but no name."""
     for field in ("apiVersion", "kind"):
         at, value = (*path, field), resource.get(field)
         if field not in resource:
-            yield Refusal(at, "is required", f"Add `{field}` to the embedded object.", RULE, blocks_rules=True)
+            advice = f"Add `{field}` to the embedded object."
+            yield Refusal(at, "is required", advice, RULE, blocks_rules=True, missing=True)
         elif type(value) is not str:
             yield Refusal(at, *wrong_type("string", value), RULE, blocks_rules=True)
         elif not value:
@@ -127,16 +134,12 @@ def check_embedded(resource: dict[str, Any], path: FieldPath) -> Iterator[Refusa
         elif field == "kind" and names.dns_1035_label(value.lower()):
             yield _bad_name(at, value, "must start with a letter and hold only letters, digits and '-'")
     metadata, at = resource.get("metadata") or {}, (*path, "metadata")
-    for field, rule in (("name", names.path_segment), ("generateName", _path_prefix), ("namespace", names.dns_label)):
+    for field, rule in _EMBEDDED_NAME_RULES.items():
         if field in metadata and (fault := rule(metadata[field])):
             yield _bad_name((*at, field), metadata[field], fault)
     if metadata.get("generation", 0) < 0:
         yield Refusal((*at, "generation"), "may not be negative", "Remove it.", RULE)
     yield from check_metadata(metadata, at)
-
-
-def _path_prefix(prefix: str) -> str | None:
-    return names.path_segment(prefix + "a")
 
 
 def _bad_name(path: FieldPath, name: str, fault: str) -> Refusal:

@@ -1,6 +1,4 @@
-"""What admission makes of one object."""
-
-from __future__ import annotations
+"""The result of admission for one object: what is stored, what is pruned and why it is refused."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,7 +7,7 @@ from crdgate.core.findings import FieldPath, format_path
 from crdgate.schemas.crd import UnusableCrd
 from crdgate.schemas.model import Schema
 
-UNRESOLVED = "coverage.unresolved"  # the rule of a "refusal" which only says that something could not be judged
+UNRESOLVED = "coverage.unresolved"  # the rule of a Refusal that only reports what could not be validated
 
 
 @dataclass(slots=True)
@@ -21,8 +19,9 @@ class Refusal:
     help: str = ""
     rule: str = "admission.schema"
     blocks_rules: bool = False  # the server runs no CEL rule on an object with such an error
-    ratcheted: bool = False  # let through on an update, since the value is as it is stored
-    field: FieldPath | None = None  # where the server names the field otherwise than by its path
+    ratcheted: bool = False  # allowed on an update, since the value is unchanged
+    missing: bool = False  # the schema requires the field, and it is absent
+    field: FieldPath | None = None  # the path that the server reports, if it is not `path`
 
     @property
     def cause(self) -> str:
@@ -51,5 +50,5 @@ class Outcome:
 
 
 def unusable_crd_refusals(error: UnusableCrd) -> list[Refusal]:
-    advice = "Mend the CRD: objects cannot be checked against it as it is."
+    advice = "Fix the CRD: objects cannot be checked against it as it is."
     return [Refusal(path, complaint, advice, "crd.invalid") for path, complaint in error.faults]

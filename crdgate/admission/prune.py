@@ -6,16 +6,16 @@ from crdgate.admission.outcome import Dropped
 from crdgate.core.findings import FieldPath
 from crdgate.schemas.model import Schema
 
-_RESOURCE_FIELDS = ("apiVersion", "kind", "metadata")
+RESOURCE_FIELDS = ("apiVersion", "kind", "metadata")
 
 
 def prune(resource: dict[str, Any], schema: Schema, dropped: list[Dropped]) -> dict[str, Any]:
-    """Gives a pruned copy of a resource, and adds what it lost to `dropped`."""
+    """Returns a pruned copy of a resource, and appends the fields that it removed to `dropped`."""
     return _prune_object(resource, schema, (), dropped, schema.preserves_unknown, is_resource=True)
 
 
 def prune_value(value: Any, schema: Schema | None, path: FieldPath, dropped: list[Dropped], keep: bool = False) -> Any:
-    """`keep` says that a list around this value preserves unknown fields, which holds for its items too."""
+    """Returns a pruned copy. `keep` means that an enclosing list preserves unknown fields, so its items do too."""
     if schema is not None and schema.preserves_unknown:
         keep = True
     if type(value) is dict:
@@ -43,7 +43,7 @@ def _prune_object(
         elif item is None and child is not None:
             if child.nullable or child.default is not None:
                 kept[name] = None
-        elif is_resource and name in _RESOURCE_FIELDS:
+        elif is_resource and name in RESOURCE_FIELDS:
             kept[name] = copy_json(item)
         elif child is not None or schema.is_map:
             container = type(item) is dict or type(item) is list

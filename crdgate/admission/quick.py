@@ -1,7 +1,7 @@
-"""A short cut for the usual case: the creation of a custom resource with which nothing is wrong.
+"""The fast path for the usual case: the creation of a valid custom resource.
 
-One walk prunes, defaults and validates, and builds no paths. It can only say yes: at the first doubt the server's
-steps run one by one, and say what is wrong. A property test holds the two to the same answers.
+One walk prunes, defaults and validates, and builds no paths. It can only accept: on anything else it gives up, and
+`admit_in_steps` reports what is wrong. A property test checks that the two agree.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from crdgate.admission.default import apply_defaults, default_of
 from crdgate.admission.keywords import check_keywords
-from crdgate.admission.list_types import check_list_types, surely_unique
+from crdgate.admission.list_types import check_list_types, has_unique_items
 from crdgate.admission.metadata import check_identity, check_metadata, decode_metadata, plain_metadata
 from crdgate.admission.outcome import Dropped, Outcome
 from crdgate.admission.prune import copy_json, prune_value
@@ -28,31 +28,31 @@ from crdgate.schemas.model import Schema
 if TYPE_CHECKING:
     from crdgate.admission.rules import RuleSet
 
-Due = list[tuple["RuleSet", Any]]  # the rules that are yet to run, each with its value
-Step = Callable[[Any, Due], Any]  # gives what the server stores for a value, or raises _Doubt
-Field = tuple[type | None, Step]  # the type of which it takes any value, if there is one, and the step for the rest
+PendingRules = list[tuple["RuleSet", Any]]  # the CEL rules that are yet to run, each with its value
+Step = Callable[[Any, PendingRules], Any]  # returns the value as stored, or raises _NeedsFullAdmission
+FieldStep = tuple[type | None, Step]  # the type whose values need no check, if any, and the step for other values
 
 _RARE_KEYWORDS = frozenset(("exclusiveMinimum", "exclusiveMaximum", "multipleOf", "enum"))
 
 
-class _Doubt(Exception):
+class _NeedsFullAdmission(Exception):
     pass
 
 
 def stored_if_valid(
     manifest: dict[str, Any], crd: Crd, version: CrdVersion, kube_version: KubeVersion
 ) -> dict[str, Any] | None:
-    """The stored object, if the server surely takes the manifest and drops nothing of it."""
+    """Returns the stored object if the server certainly accepts the manifest and prunes nothing. Otherwise None."""
     if not crd.prunes or "metadata" not in manifest:
         return None
-    due: Due = []
+    pending: PendingRules = []
     try:
-        stored: dict[str, Any] = _resource_step(version, crd.namespaced, kube_version.minor)(manifest, due)
-    except _Doubt:
+        stored: dict[str, Any] = _resource_step(version, crd.namespaced, kube_version.minor)(manifest, pending)
+    except _NeedsFullAdmission:
         return None
     if version.scale and any(check_scale(stored, version.scale)):
         return None
-    return stored if not due or _rules().surely_hold(due) else None
+    return stored if not pending or _rules().rules_pass(pending) else None
 
 
 @lru_cache(maxsize=1)
@@ -66,18 +66,18 @@ def _rules() -> Any:
 def _resource_step(version: CrdVersion, namespaced: bool, minor: int) -> Step:
     schema = version.schema
     if schema.type != "object" or schema.is_map:
-        return _doubt
-    preset: dict[str, Step] = {name: _as_it_is for name in ("apiVersion", "kind") if schema.child(name) is None}
+        return _give_up
+    preset: dict[str, Step] = {name: _copy for name in ("apiVersion", "kind") if schema.child(name) is None}
     preset["metadata"] = _metadata_step(schema.child("metadata"), namespaced, minor)
     step = _object_step(schema, minor, preset, "status" if version.has_status else None)
-    return _with_last_checks(step, schema, minor, is_root=True)
+    return _with_branches_and_rules(step, schema, minor, is_root=True)
 
 
 def _step(schema: Schema, minor: int) -> Step:
     if schema.embedded:
-        return _doubt
+        return _give_up
     if schema.preserves_unknown:
-        return partial(_step_by_step, schema, minor)
+        return partial(_general_step, schema, minor)
     if schema.type == "object":
         step = _object_step(schema, minor, {}, None)
     elif schema.type == "array" and schema.items is not None:
@@ -87,21 +87,21 @@ def _step(schema: Schema, minor: int) -> Step:
     elif schema.type == "integer" and _RARE_KEYWORDS.isdisjoint(schema.raw):
         step = _integer_step(schema)
     else:
-        return partial(_step_by_step, schema, minor)
-    return _with_last_checks(step, schema, minor, is_root=False)
+        return partial(_general_step, schema, minor)
+    return _with_branches_and_rules(step, schema, minor, is_root=False)
 
 
-def _with_last_checks(step: Step, schema: Schema, minor: int, is_root: bool) -> Step:
+def _with_branches_and_rules(step: Step, schema: Schema, minor: int, is_root: bool) -> Step:
     rules = _creation_rules(schema, minor, is_root)
     if rules is None and not schema.branches:
         return step
 
-    def checked(value: Any, due: Due) -> Any:
-        value = step(value, due)
+    def checked(value: Any, pending: PendingRules) -> Any:
+        value = step(value, pending)
         if schema.branches and not SchemaValidator(minor).fits_branches(value, schema):
-            raise _Doubt
+            raise _NeedsFullAdmission
         if rules is not None:
-            due.append((rules, value))
+            pending.append((rules, value))
         return value
 
     return checked
@@ -114,62 +114,62 @@ def _creation_rules(schema: Schema, minor: int, is_root: bool) -> RuleSet | None
     return found if found.rules else None
 
 
-def _object_step(schema: Schema, minor: int, preset: dict[str, Step], unwritten: str | None) -> Step:
-    # It grows as fields are met, since an object sets few of those that its schema declares.
-    fields: dict[str | None, Field] = {name: (None, step) for name, step in preset.items()}
-    defaults = [(name, _Default(schema.properties[name], minor)) for name in schema.defaulted if name != unwritten]
+def _object_step(schema: Schema, minor: int, preset: dict[str, Step], ignored_field: str | None) -> Step:
+    # Filled as fields are met, since an object sets few of those that its schema declares.
+    fields: dict[str | None, FieldStep] = {name: (None, step) for name, step in preset.items()}
+    defaults = [(name, _Default(schema.properties[name], minor)) for name in schema.defaulted if name != ignored_field]
     required, constrained, declared = schema.required, schema.constrained, schema.properties.declared
 
-    def field(name: str) -> Field:
+    def field(name: str) -> FieldStep:
         key = name if name in declared else None  # the values of a map share one
         if key not in fields:
             fields[key] = _field(schema.child(name), minor)
         return fields[key]
 
-    def step(value: Any, due: Due) -> Any:
+    def step(value: Any, pending: PendingRules) -> Any:
         if type(value) is not dict:
-            raise _Doubt
+            raise _NeedsFullAdmission
         stored = value.copy()
         for name, item in value.items():
-            free, field_step = fields.get(name) or field(name)
-            if type(item) is not free:
-                stored[name] = field_step(item, due)
+            plain_type, field_step = fields.get(name) or field(name)
+            if type(item) is not plain_type:
+                stored[name] = field_step(item, pending)
         for name, default in defaults:
             if name not in stored:
-                stored[name] = default.take(due)
-        if unwritten:
-            stored.pop(unwritten, None)
+                stored[name] = default.take(pending)
+        if ignored_field:
+            stored.pop(ignored_field, None)
         for name in required:
             if name not in stored:
-                raise _Doubt
+                raise _NeedsFullAdmission
         if constrained and any(check_keywords(stored, schema.raw, (), minor)):
-            raise _Doubt
+            raise _NeedsFullAdmission
         return stored
 
     return step
 
 
-def _field(schema: Schema | None, minor: int) -> Field:
+def _field(schema: Schema | None, minor: int) -> FieldStep:
     if schema is None:
-        return None, _doubt
-    is_free = not (schema.constrained or schema.branches or schema.is_special)
-    return schema.plain_type if is_free else None, _step(schema, minor)
+        return None, _give_up
+    is_plain = not (schema.constrained or schema.branches or schema.is_special)
+    return schema.plain_type if is_plain else None, _step(schema, minor)
 
 
 def _list_step(schema: Schema, items: Schema, minor: int) -> Step:
     least, most = _bounds(schema, "minItems", "maxItems")
     if schema.raw.get("enum"):
-        return partial(_step_by_step, schema, minor)
+        return partial(_general_step, schema, minor)
     item_step, is_atomic = _step(items, minor), schema.list_type == "atomic"
 
-    def step(value: Any, due: Due) -> Any:
+    def step(value: Any, pending: PendingRules) -> Any:
         if type(value) is not list or not least <= len(value) <= most:
-            raise _Doubt
+            raise _NeedsFullAdmission
         stored = []
         for item in value:
-            stored.append(item_step(item, due))
-        if not (is_atomic or len(stored) < 2 or surely_unique(stored, schema)):
-            raise _Doubt
+            stored.append(item_step(item, pending))
+        if not (is_atomic or len(stored) < 2 or has_unique_items(stored, schema)):
+            raise _NeedsFullAdmission
         return stored
 
     return step
@@ -180,11 +180,11 @@ def _string_step(schema: Schema) -> Step:
     allowed, pattern = schema.raw.get("enum"), schema.raw.get("pattern")
     matches = compile_pattern(pattern) if pattern else None
 
-    def step(value: Any, _: Due) -> Any:
+    def step(value: Any, _: PendingRules) -> Any:
         if type(value) is not str or not least <= len(value) <= most:
-            raise _Doubt
+            raise _NeedsFullAdmission
         if (allowed and value not in allowed) or (matches and not matches(value)):
-            raise _Doubt
+            raise _NeedsFullAdmission
         return value
 
     return step
@@ -193,9 +193,9 @@ def _string_step(schema: Schema) -> Step:
 def _integer_step(schema: Schema) -> Step:
     least, most = _bounds(schema, "minimum", "maximum")
 
-    def step(value: Any, _: Due) -> Any:
+    def step(value: Any, _: PendingRules) -> Any:
         if type(value) is not int or not least <= value <= most:
-            raise _Doubt
+            raise _NeedsFullAdmission
         return value
 
     return step
@@ -210,18 +210,18 @@ def _metadata_step(schema: Schema | None, namespaced: bool, minor: int) -> Step:
     if schema is not None and schema.raw.keys() <= {"type", "description"} and schema.type == "object":
         schema = None
 
-    def step(value: Any, due: Due) -> Any:
+    def step(value: Any, pending: PendingRules) -> Any:
         if (metadata := plain_metadata(value)) is None:
             outcome = Outcome({"metadata": value})
             decode_metadata(outcome.stored, (), outcome)
             if outcome.refusals or outcome.dropped or value is None:
-                raise _Doubt
+                raise _NeedsFullAdmission
             metadata = outcome.stored["metadata"]
         for _ in check_identity(metadata, names.dns_subdomain, namespaced):
-            raise _Doubt
+            raise _NeedsFullAdmission
         for _ in check_metadata(metadata):
-            raise _Doubt
-        return _validated(metadata, schema, minor, due) if schema else metadata
+            raise _NeedsFullAdmission
+        return _validated(metadata, schema, minor, pending) if schema else metadata
 
     return step
 
@@ -229,52 +229,52 @@ def _metadata_step(schema: Schema | None, namespaced: bool, minor: int) -> Step:
 class _Default:
     """A field's default, which is validated once."""
 
-    __slots__ = ("_due", "_minor", "_schema", "_value")
+    __slots__ = ("_minor", "_pending", "_schema", "_value")
 
     def __init__(self, schema: Schema | None, minor: int) -> None:
         assert schema is not None
         self._schema, self._minor = schema, minor
         self._value: Any = None
-        self._due: Due = []
+        self._pending: PendingRules = []
 
-    def take(self, due: Due) -> Any:
+    def take(self, pending: PendingRules) -> Any:
         if self._value is None:
-            value, found = default_of(self._schema), Due()
+            value, found = default_of(self._schema), PendingRules()
             apply_defaults(value, self._schema)
             _validated(value, self._schema, self._minor, found)
-            self._due, self._value = found, value
-        due += self._due
+            self._pending, self._value = found, value
+        pending += self._pending
         return self._value if type(self._value) is str else copy_json(self._value)
 
 
-def _step_by_step(schema: Schema, minor: int, value: Any, due: Due) -> Any:
-    """For the nodes that are too rare to have a step of their own."""
+def _general_step(schema: Schema, minor: int, value: Any, pending: PendingRules) -> Any:
+    """Runs the ordinary steps on a node that is too rare to have a fast step of its own."""
     if (type(value) is str or type(value) is int) and (value, minor) in schema.accepted:
         return value
     dropped: list[Dropped] = []
     stored = prune_value(value, schema, (), dropped)
     if dropped or value is None:
-        raise _Doubt
+        raise _NeedsFullAdmission
     apply_defaults(stored, schema)
-    return _validated(stored, schema, minor, due)
+    return _validated(stored, schema, minor, pending)
 
 
-def _validated(value: Any, schema: Schema, minor: int, due: Due) -> Any:
-    validation = SchemaValidator(minor)
-    validation.check(value, schema, (), None)
-    if validation.refusals or (validation.parts and any(check_list_types(validation.parts))):
-        raise _Doubt
-    for _, part, node in validation.parts:
+def _validated(value: Any, schema: Schema, minor: int, pending: PendingRules) -> Any:
+    validator = SchemaValidator(minor)
+    validator.check(value, schema, (), None)
+    if validator.refusals or (validator.parts and any(check_list_types(validator.parts))):
+        raise _NeedsFullAdmission
+    for _, part, node in validator.parts:
         if node.embedded:
-            raise _Doubt
+            raise _NeedsFullAdmission
         if part is not None and (rules := _creation_rules(node, minor, is_root=False)):
-            due.append((rules, part))
+            pending.append((rules, part))
     return value
 
 
-def _as_it_is(value: Any, _: Due) -> Any:
+def _copy(value: Any, _: PendingRules) -> Any:
     return copy_json(value)
 
 
-def _doubt(value: Any, due: Due) -> Any:
-    raise _Doubt
+def _give_up(value: Any, pending: PendingRules) -> Any:
+    raise _NeedsFullAdmission

@@ -1,6 +1,6 @@
-"""Pairs each part of an updated object with the same part of the stored one, as the server does.
+"""Ratcheting: on an update, the server allows an error in any part of the object that is unchanged.
 
-An error in a part that is as it was stored is let through: that is ratcheting.
+This module walks the parts of an object, and pairs each with the same part of the stored one.
 """
 
 from __future__ import annotations
@@ -12,9 +12,11 @@ from typing import Any
 from crdgate.core.findings import FieldPath
 from crdgate.schemas.model import Schema
 
+Part = tuple[FieldPath, Any, Schema]
+
 
 def list_key(item: Any, schema: Schema) -> tuple[Any, ...] | None:
-    """What identifies an item of a map list, or None when it lacks a key."""
+    """Returns the key of an item of a map list, or None if a key field is missing."""
     if type(item) is not dict:
         return None
     parts = [item.get(name) for name in schema.list_keys]
@@ -24,14 +26,14 @@ def list_key(item: Any, schema: Schema) -> tuple[Any, ...] | None:
 
 
 def items_by_key(items: Any, schema: Schema) -> dict[tuple[Any, ...] | None, Any]:
-    """The items of a map list by key; the first of a repeated key wins. Other lists have no pairs."""
+    """Indexes a map list by key; the first of a repeated key wins. Any other list gives an empty index."""
     if schema.list_type != "map" or type(items) is not list:
         return {}
     return {key: item for item in reversed(items) if (key := list_key(item, schema)) is not None}
 
 
 def same_json(one: Any, other: Any) -> bool:
-    """Python holds 1, 1.0 and True equal; Go does not."""
+    """Whether two JSON values are equal as in Go, where 1, 1.0 and true all differ."""
     if type(one) is not type(other):
         return False
     if type(one) is dict:
@@ -86,11 +88,8 @@ class Pair:
         return same_json(new, old)
 
 
-Part = tuple[FieldPath, Any, Schema]
-
-
 def parts_of(value: Any, schema: Schema, path: FieldPath = ()) -> Iterator[Part]:
-    """The value and everything in it that the schema declares, parents first."""
+    """Yields the path, value and schema of a value and of all that its schema declares in it, parents first."""
     yield path, value, schema
     steps: Any = value.items() if type(value) is dict else enumerate(value) if type(value) is list else ()
     for step, item in steps:

@@ -1,4 +1,4 @@
-"""A CRD's `x-kubernetes-validations`, run as the server runs them."""
+"""Evaluates a CRD's `x-kubernetes-validations` on an object, as the server does."""
 
 import marshal
 from collections.abc import Iterable
@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from crdgate.admission.cel_values import converter, untyped
-from crdgate.admission.outcome import Refusal
+from crdgate.admission.outcome import UNRESOLVED, Refusal
 from crdgate.admission.ratchet import Pair, Part, items_by_key, list_key
 from crdgate.cel import Budget, CelCompileError, CelError, CostExceeded, Program, TooMuchWork, compile_expression
 from crdgate.cel.values import NONE, Optional
@@ -17,7 +17,7 @@ from crdgate.schemas.model import Schema
 
 _VARIABLES = frozenset(("self", "oldSelf"))
 _LONGEST_MESSAGE = 5 * 1024
-_MOST_REMEMBERED, _LARGEST_REMEMBERED = 8192, 2048
+_CACHE_SIZE, _MAX_CACHED_BYTES = 8192, 2048
 _SMALL_BUDGET = 100_000
 _VERBS = {
     "FieldValueRequired": "is required by",
@@ -28,17 +28,17 @@ _FIELD_STEP = r"\.([^.\[\]]+)|\['((?:\\.|[^\\'])*)'\]"
 _FIELD_ESCAPES = dict(zip("abfnrtv", "\a\b\f\n\r\t\v", strict=True))
 
 
-class _Rule:
-    __slots__ = ("fault", "is_transition", "optional_old", "program", "raw", "source")
+class _ValidationRule:
+    __slots__ = ("compile_error", "is_transition", "optional_old", "program", "raw", "source")
 
     def __init__(self, raw: dict[str, Any], kube_version: KubeVersion) -> None:
         self.raw, self.source = raw, raw["rule"]
         self.program: Program | None = None
-        self.fault = ""
+        self.compile_error = ""
         try:
             self.program = compile_expression(self.source, _VARIABLES, kube_version.minor, typed=True)
         except CelCompileError as error:
-            self.fault = str(error)
+            self.compile_error = str(error)
         self.is_transition = self.program is not None and "oldSelf" in self.program.variables_used
         self.optional_old = bool(raw.get("optionalOldSelf")) and kube_version.ratchets  # one feature gate holds both
 
@@ -47,19 +47,19 @@ class _Rule:
 
 
 class RuleSet:
-    """Those rules of one schema node that can run."""
+    """The compiled rules of one schema node that apply to a creation, or to an update."""
 
     __slots__ = ("convert", "needs_old", "rules")
 
     def __init__(self, schema: Schema, minor: int, is_root: bool, is_update: bool) -> None:
-        rules = [_Rule(raw, KubeVersion(minor)) for raw in schema.rules if (raw.get("rule") or "").strip()]
+        rules = [_ValidationRule(raw, KubeVersion(minor)) for raw in schema.rules if (raw.get("rule") or "").strip()]
         self.rules = [rule for rule in rules if is_update or rule.optional_old or not rule.is_transition]
         self.needs_old = is_update and any(rule.is_transition for rule in rules)
         self.convert = converter(schema, is_root, is_update) if self.rules else None
 
 
 rule_set = lru_cache(maxsize=8192)(RuleSet)
-# Values that passed, with the rough cost of that. Parts of objects recur through a repository.
+# A cache of the values that passed, with their rough cost. The same values recur throughout a repository.
 _passed: dict[tuple[RuleSet, bytes], int] = {}
 
 
@@ -71,26 +71,26 @@ def check_rules(
     pair: Pair | None,
     kube_version: KubeVersion,
 ) -> list[Refusal]:
-    """`pair` is None on a creation, and where the release does not ratchet."""
+    """Runs the rules of each part. `pair` is None on a creation, and if the Kubernetes version does not ratchet."""
     if not kube_version.runs_cel:
         return []
-    run = _Run(resource, schema, old, pair, kube_version.minor)
+    evaluator = _RuleEvaluator(resource, schema, old, pair, kube_version.minor)
     try:
         for path, value, node in parts:
             if node.rules and value is not None:
-                run.check(path, value, node)
+                evaluator.check(path, value, node)
     except CostExceeded:
         pass  # it is among the refusals, and the server runs no further rule
-    return run.refusals
+    return evaluator.refusals
 
 
-def surely_hold(due: list[tuple[RuleSet, Any]]) -> bool:
+def rules_pass(pending: list[tuple[RuleSet, Any]]) -> bool:
     """Whether a new object's values pass their rules, at a cost so low that the order cannot matter."""
     budget = Budget()
     budget.left = _SMALL_BUDGET
     allowance = budget.allowance
     try:
-        for rules, value in due:
+        for rules, value in pending:
             key = rules, marshal.dumps((value, None), 2)
             if (cost := _passed.get(key)) is not None:
                 allowance.left -= cost
@@ -100,20 +100,20 @@ def surely_hold(due: list[tuple[RuleSet, Any]]) -> bool:
             for rule in rules.rules:
                 if rule.program is None or rule.program.evaluate(bindings, budget) is not True:
                     return False
-            _remember(key, before - allowance.left - budget.left)
+            _cache_pass(key, before - allowance.left - budget.left)
     except (CelError, TooMuchWork, CostExceeded):
         return False
     return allowance.left > 0
 
 
-def _remember(key: tuple[RuleSet, bytes], cost: int) -> None:
-    if len(key[1]) <= _LARGEST_REMEMBERED:
-        if len(_passed) >= _MOST_REMEMBERED:
+def _cache_pass(key: tuple[RuleSet, bytes], cost: int) -> None:
+    if len(key[1]) <= _MAX_CACHED_BYTES:
+        if len(_passed) >= _CACHE_SIZE:
             _passed.clear()
         _passed[key] = cost
 
 
-class _Run:
+class _RuleEvaluator:
     def __init__(self, resource: Any, schema: Schema, old: Any, pair: Pair | None, minor: int) -> None:
         self.resource, self.schema, self.old, self.pair, self.minor = resource, schema, old, pair, minor
         self.budget = Budget()
@@ -134,7 +134,7 @@ class _Run:
         before, count = allowance.left + budget.left, len(self.refusals)
         self._evaluate(rules, path, value, old)
         if len(self.refusals) == count and not self._unresolved:
-            _remember(key, before - allowance.left - budget.left)
+            _cache_pass(key, before - allowance.left - budget.left)
 
     def _evaluate(self, rules: RuleSet, path: FieldPath, value: Any, old: Any) -> None:
         convert = rules.convert
@@ -149,39 +149,41 @@ class _Run:
                 elif "oldSelf" not in bindings:
                     continue
             if rule.program is None:
-                self._leave_unresolved(rule, path, rule.fault)
+                self._leave_unresolved(rule, path, rule.compile_error)
                 continue
             try:
                 if rule.program.evaluate(given, self.budget) is True:
                     continue
             except CelError as error:
-                self.refusals.append(rule.refusal(path, f"makes a rule of its CRD fail ({error}){_about(rule)}"))
+                self.refusals.append(rule.refusal(path, f"makes a rule of its CRD fail ({error}){_suffix(rule)}"))
             except TooMuchWork as error:
                 self._leave_unresolved(rule, path, str(error))
             except CostExceeded as error:
-                self.refusals.append(rule.refusal(path, f"is too costly for a rule of its CRD ({error}){_about(rule)}"))
+                self.refusals.append(
+                    rule.refusal(path, f"is too costly for a rule of its CRD ({error}){_suffix(rule)}")
+                )
                 raise
             else:
                 self._refuse(rule, path, bindings)
 
-    def _leave_unresolved(self, rule: _Rule, path: FieldPath, reason: str) -> None:
+    def _leave_unresolved(self, rule: _ValidationRule, path: FieldPath, reason: str) -> None:
         if rule.source not in self._unresolved:
             self._unresolved.add(rule.source)
             complaint = f"was not checked against a rule of its CRD: {reason}"
-            self.refusals.append(rule.refusal(path, complaint, "coverage.unresolved"))
+            self.refusals.append(rule.refusal(path, complaint, UNRESOLVED))
 
-    def _refuse(self, rule: _Rule, path: FieldPath, bindings: dict[str, Any]) -> None:
+    def _refuse(self, rule: _ValidationRule, path: FieldPath, bindings: dict[str, Any]) -> None:
         verb = _VERBS.get(rule.raw.get("reason") or "", "breaks")
-        refusal = rule.refusal((*path, *field_steps(rule.raw.get("fieldPath") or "")), f"{verb} a rule of its CRD")
+        refusal = rule.refusal((*path, *_field_steps(rule.raw.get("fieldPath") or "")), f"{verb} a rule of its CRD")
         refusal.ratcheted = not rule.is_transition and self._is_unchanged(path)
         self.refusals.append(refusal)
         message = None
         try:
             message = self._computed_message(rule, bindings)
         finally:
-            refusal.complaint += _about(rule, message) or f": failed rule: {' '.join(rule.source.split())}"
+            refusal.complaint += _suffix(rule, message) or f": failed rule: {' '.join(rule.source.split())}"
 
-    def _computed_message(self, rule: _Rule, bindings: dict[str, Any]) -> str | None:
+    def _computed_message(self, rule: _ValidationRule, bindings: dict[str, Any]) -> str | None:
         if not (source := rule.raw.get("messageExpression")):
             return None
         try:
@@ -209,7 +211,7 @@ class _Run:
         return old
 
     def _is_unchanged(self, path: FieldPath) -> bool:
-        """A value with no old one to pair with goes by its nearest parent that has one."""
+        """Whether the value at `path` is as stored. One with no old value goes by its nearest ancestor that has one."""
         pair = self.pair
         if pair is None or path[:1] in (("apiVersion",), ("kind",)):
             return False
@@ -221,17 +223,17 @@ class _Run:
 
 
 def _optional(old: Any, converted: Any) -> Optional:
-    """The server takes an optional apart and wraps it again, and an object or list loses its schema on the way."""
+    """Wraps oldSelf in an optional. The server unwraps and rewraps it, so an object or list loses its schema."""
     return Optional(untyped(old) if isinstance(converted, dict | list) else converted)
 
 
-def _about(rule: _Rule, message: str | None = None) -> str:
+def _suffix(rule: _ValidationRule, message: str | None = None) -> str:
     text = (message or rule.raw.get("message") or "").strip().removesuffix(".")
     return f": {text}" if text else ""
 
 
-def field_steps(field_path: str) -> list[str]:
-    """The names in a rule's `fieldPath`, such as `.limits['cpu.max']`. One that cannot be read has none."""
+def _field_steps(field_path: str) -> list[str]:
+    """Splits a rule's `fieldPath`, such as `.limits['cpu.max']`, into names. A malformed path gives none."""
     steps = list(compiled(_FIELD_STEP).finditer(field_path))
     if "".join(step[0] for step in steps) != field_path:
         return []

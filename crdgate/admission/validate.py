@@ -13,13 +13,13 @@ from crdgate.schemas.model import Schema
 
 
 def validate(value: Any, schema: Schema, kube_version: KubeVersion, path: FieldPath = ()) -> list[Refusal]:
-    validation = SchemaValidator(kube_version.minor)
-    validation.check(value, schema, path, None)
-    return validation.refusals
+    validator = SchemaValidator(kube_version.minor)
+    validator.check(value, schema, path, None)
+    return validator.refusals
 
 
 class SchemaValidator:
-    """One walk over a value. It also gathers the parts that later steps need, to spare them a walk of their own."""
+    """Validates a value in one walk, and collects the parts that later steps need so that they need not walk again."""
 
     __slots__ = ("minor", "parts", "refusals")
 
@@ -29,7 +29,7 @@ class SchemaValidator:
         self.parts: list[Part] = []
 
     def check(self, value: Any, schema: Schema, path: FieldPath, pair: Pair | None) -> None:
-        """`pair` joins the value with the stored one, on an update that ratchets."""
+        """Validates `value`. On an update that ratchets, `pair` links it to the stored value."""
         before = len(self.refusals)
         self._check(value, schema, path, pair)
         if pair is not None and len(self.refusals) > before and pair.unchanged:
@@ -46,7 +46,7 @@ class SchemaValidator:
         if schema.is_special:
             self.parts.append((path, value, schema))
         if JSON_TYPES[kind] != schema.type and not _has_type(value, schema, self.minor):
-            wanted = schema.type or ("an integer or a string" if schema.int_or_string else "string")
+            wanted = schema.type or ("int-or-string" if schema.int_or_string else "string")
             refusals.append(Refusal(path, *wrong_type(wanted, value), blocks_rules=True))
             return  # one cause, one finding
         if schema.constrained:
@@ -66,7 +66,7 @@ class SchemaValidator:
         for name in schema.required:
             if name not in value:
                 advice = f"Add `{name}` to {format_path(path) or 'the object'}."
-                self.refusals.append(Refusal((*path, name), "is required", advice, blocks_rules=True))
+                self.refusals.append(Refusal((*path, name), "is required", advice, blocks_rules=True, missing=True))
         properties, additional, minor = schema.properties, schema.additional, self.minor
         for name, item in value.items():
             child = properties[name] or additional
@@ -83,13 +83,13 @@ class SchemaValidator:
     def _check_branches(self, value: Any, schema: Schema, path: FieldPath) -> None:
         """Nothing ratchets inside a branch: its errors pass only if the whole value is as it was stored."""
         for keyword, branches in schema.branches.items():
-            trials = [SchemaValidator(self.minor) for _ in branches]
-            for branch, trial in zip(branches, trials, strict=True):
-                trial._check(value, branch, path, None)
-            failed = [trial.refusals for trial in trials if trial.refusals]
+            validators = [SchemaValidator(self.minor) for _ in branches]
+            for branch, validator in zip(branches, validators, strict=True):
+                validator._check(value, branch, path, None)
+            failed = [validator.refusals for validator in validators if validator.refusals]
             passed = len(branches) - len(failed)
             if keyword == "allOf":
-                self.refusals += [refusal for trial in trials for refusal in trial.refusals]
+                self.refusals += [refusal for validator in validators for refusal in validator.refusals]
             elif keyword == "not":
                 if passed:
                     self.refusals.append(_forbidden_form(branches[0], path))
@@ -106,17 +106,13 @@ def _has_type(value: Any, schema: Schema, minor: int) -> bool:
     if wanted == "number":
         return kind is int
     if wanted == "integer" or schema.int_or_string:
-        # Go's test forgives rounding, but the range check after it takes only a true integer.
-        return (
-            kind is int or (kind is str and schema.int_or_string) or (kind is float and _passes_as_int(value, schema))
-        )
+        # Go's test allows for rounding, but the range check after it takes only a true integer.
+        if kind is float:
+            return is_whole(value) and (schema.int_or_string or value.is_integer())
+        return kind is int or (kind is str and schema.int_or_string)
     if (name := schema.raw.get("format")) and format_checker(name, minor):
         return kind is str or kind is list  # the server skips the type test for both when a format is set
     return not wanted
-
-
-def _passes_as_int(value: float, schema: Schema) -> bool:
-    return is_whole(value) and (schema.int_or_string or value.is_integer())
 
 
 def _no_form_fits(failed: list[list[Refusal]], path: FieldPath) -> Refusal:

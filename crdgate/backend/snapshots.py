@@ -15,7 +15,7 @@ from crdgate.backend.db import insert_new
 from crdgate.backend.db.models import StoredSnapshot, now
 from crdgate.backend.runs import heads
 from crdgate.core.errors import CouldNotRun
-from crdgate.schemas.sources.snapshot import read_snapshot
+from crdgate.schemas.sources.snapshot.model import read_snapshot
 
 SPARE_SECONDS = 3600
 

@@ -78,7 +78,7 @@ def walk(node: Expr) -> Iterator[Expr]:
 
 
 def dotted_name(node: Expr | None) -> str | None:
-    """`a.b.c`, when the node is no more than that."""
+    """Returns `a.b.c` if the node is only a chain of names, else None."""
     fields = []
     while isinstance(node, Select) and not node.optional:
         fields.append(node.field)

@@ -13,7 +13,10 @@ _SCALARS = frozenset((str, int, bool, float, bytes, type(None)))
 
 
 class Meter:
-    """The server charges almost nothing to compare deep values or to join lists. `work` bounds those apart."""
+    """The cost and work left for one evaluation.
+
+    The server charges almost nothing to compare deep values or to join lists, so crdgate limits those as `work`.
+    """
 
     __slots__ = ("left", "typed", "work")
 
@@ -31,31 +34,31 @@ class Meter:
             self.spend(cost)
         else:
             self.spend(min(cost, 1))
-            self.labour(cost)
+            self.spend_work(cost)
 
-    def labour(self, steps: int) -> None:
+    def spend_work(self, steps: int) -> None:
         self.work -= steps
         if self.work < 0:
             raise TooMuchWork("it handles more values than crdgate allows")
 
     def read(self, value: Any) -> None:
-        """Counts everything in a value that is about to be read in full."""
+        """Counts as work every item in a value that is about to be read in full."""
         pending = [value]
         while pending:
             value = pending.pop()
             if type(value) is Optional:
                 pending.append(value.value)
             elif isinstance(value, list | dict | Mapping):
-                self.labour(len(value))
+                self.spend_work(len(value))
                 items = value if isinstance(value, list) else value.values()
                 pending += [item for item in items if type(item) not in _SCALARS]
 
 
 class Budget:
-    """What all the expressions run on one object may cost together.
+    """The cost that all expressions run on one object may have together.
 
-    Generated code draws rough costs from `allowance`, a hundredth of the whole. Once that is spent the
-    interpreter takes over and counts exactly, so only an exact count ever refuses an object.
+    Generated code draws rough costs from `allowance`, a hundredth of the total. Once that is spent the interpreter
+    takes over and counts exactly, so only an exact count ever refuses an object.
     """
 
     __slots__ = ("allowance", "left", "work")

@@ -1,4 +1,4 @@
-"""What can go wrong with an expression."""
+"""The errors of compiling and evaluating a CEL expression."""
 
 
 class CelCompileError(Exception):
@@ -10,11 +10,11 @@ class CelCompileError(Exception):
 
 
 class CelSyntaxError(CelCompileError):
-    """It is not CEL, or it is past the parser's limits."""
+    """The text is not CEL, or exceeds the parser's limits."""
 
 
 class CelUnknownName(CelCompileError):
-    """It names a function, variable or type that is not known."""
+    """The expression names an unknown function, variable or type."""
 
 
 class CelError(Exception):
@@ -32,7 +32,7 @@ class CostExceeded(Exception):
 
 
 class TooMuchWork(CostExceeded):
-    """It was stopped by a limit that the server lacks, so the server's verdict is not known."""
+    """An evaluation hit a limit of crdgate's own, so the server's result is unknown."""
 
 
 class CelPanic(Exception):

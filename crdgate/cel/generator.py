@@ -14,13 +14,13 @@ from crdgate.cel import operators
 from crdgate.cel.cost import Meter
 from crdgate.cel.errors import CostExceeded
 from crdgate.cel.macros import Macro
-from crdgate.cel.nodes import Apply, Choice, Constant, Fallback, Has, Index, Local, Logic, Node, Variable
-from crdgate.cel.values import Optional, Unreadable, checked_int
+from crdgate.cel.nodes import Apply, Conditional, Constant, Fallback, Has, Index, Local, Logic, Node, Variable
+from crdgate.cel.values import InvalidValue, Optional, checked_int
 
 Generated = Callable[[Meter, Mapping[str, Any]], Any]
 Code = tuple[str, type | None]  # Python source, and its value's type where that is certain
 
-_DEEPEST, _MOST_NODES = 30, 3000  # well inside Python's own limits
+_MAX_DEPTH, _MAX_NODES = 30, 3000  # well inside Python's own limits
 _COMPARISONS = {"_==_": "==", "_!=_": "!=", "_<_": "<", "_<=_": "<=", "_>_": ">", "_>=_": ">="}
 _STRING_TESTS = {"startsWith": "{}.startswith({})", "endsWith": "{}.endswith({})", "contains": "({}.find({}) >= 0)"}
 _LOOPS = {
@@ -40,14 +40,14 @@ class _Unsupported(Exception):
 
 
 def generate(root: Node) -> tuple[Generated, int] | None:
-    """The function and the rough cost of a call, or None for an expression that is left to the interpreter."""
+    """Returns the function and the rough cost of a call, or None if only the interpreter can run the expression."""
     writer = Writer()
     try:
         source = writer.function(root)
     except _Unsupported:
         return None
     namespace = {f"k{number}": value for number, value in enumerate(writer.constants)}
-    return eval(_compiled(source), namespace | RUNTIME), writer.count
+    return eval(_compiled(source), namespace | _RUNTIME), writer.count
 
 
 @lru_cache(maxsize=1024)
@@ -77,20 +77,20 @@ def _equals(meter: Meter, left: Any, right: Any) -> bool:
 def _has(container: Mapping[str, Any], field: str) -> bool:
     if (value := container.get(field)) is None:
         return field in container
-    if type(value) is Unreadable:
+    if type(value) is InvalidValue:
         raise TypeError
     return True
 
 
 def _field_or(container: Any, field: str, default: Any) -> Any:
     """`a.?b.orValue(c)`, without making the optional."""
-    if type(container) is dict and type(value := container.get(field, default)) is not Unreadable:
+    if type(container) is dict and type(value := container.get(field, default)) is not InvalidValue:
         return value
     found = operators.optional_index(container, field)
     return found.value if found.present else default
 
 
-RUNTIME: dict[str, Any] = {
+_RUNTIME: dict[str, Any] = {
     "__builtins__": {"all": all, "any": any, "len": len, "sum": sum},
     "as_optional": operators.as_optional,
     "checked_int": checked_int,
@@ -120,7 +120,7 @@ class Writer:
     def write(self, node: Node) -> Code:
         self.count += 1
         self.depth += 1
-        if self.depth > _DEEPEST or self.count > _MOST_NODES:
+        if self.depth > _MAX_DEPTH or self.count > _MAX_NODES:
             raise _Unsupported
         code = self._write(node)
         self.depth -= 1
@@ -150,7 +150,7 @@ class Writer:
                 return f"has({operand}, {field})", bool
             case Logic():
                 return f"({(' or ' if node.decisive else ' and ').join(map(self.condition, node.terms))})", bool
-            case Choice():
+            case Conditional():
                 (chosen, kind), (other, other_kind) = self.write(node.chosen), self.write(node.other)
                 return (
                     f"({chosen} if {self.condition(node.condition)} else {other})",

@@ -1,6 +1,7 @@
-"""An expression with its names and macros resolved. Running it node by node defines what CEL means here."""
+"""The interpreter: an expression as a tree of nodes, with its names and macros resolved.
 
-from __future__ import annotations
+It defines every result and cost. Generated code must agree with it.
+"""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -11,7 +12,7 @@ from crdgate.cel.operators import as_optional, index, optional_index, readable, 
 from crdgate.cel.values import Optional
 
 
-class Frame:
+class EvalFrame:
     __slots__ = ("bindings", "locals", "meter")
 
     def __init__(self, bindings: Mapping[str, Any], meter: Meter) -> None:
@@ -22,7 +23,7 @@ class Frame:
 class Node:
     __slots__ = ()
 
-    def run(self, frame: Frame) -> Any:
+    def run(self, frame: EvalFrame) -> Any:
         raise NotImplementedError
 
 
@@ -30,19 +31,19 @@ class Constant(Node):
     def __init__(self, value: Any) -> None:
         self.value = value
 
-    def run(self, frame: Frame) -> Any:
+    def run(self, frame: EvalFrame) -> Any:
         return self.value
 
 
 class Reference(Node):
-    """A name, or a way into one. The server does not charge for the name in a branch or in an index."""
+    """A variable, or a field or index of one. The server does not charge for the name in a branch or in an index."""
 
 
 class Variable(Reference):
     def __init__(self, name: str) -> None:
         self.name = name
 
-    def run(self, frame: Frame) -> Any:
+    def run(self, frame: EvalFrame) -> Any:
         frame.meter.spend(1)
         try:
             return readable(frame.bindings[self.name])
@@ -54,7 +55,7 @@ class Local(Reference):
     def __init__(self, slot: int) -> None:
         self.slot = slot
 
-    def run(self, frame: Frame) -> Any:
+    def run(self, frame: EvalFrame) -> Any:
         frame.meter.spend(1)
         return readable(frame.locals[self.slot])
 
@@ -66,7 +67,7 @@ class Index(Reference):
         self.operand, self.key, self.optional = operand, key, optional
         self.cost = int(not isinstance(key, Reference))
 
-    def run(self, frame: Frame) -> Any:
+    def run(self, frame: EvalFrame) -> Any:
         value = (optional_index if self.optional else index)(self.operand.run(frame), self.key.run(frame))
         if type(value) is not Optional or value.present:
             frame.meter.spend(self.cost)
@@ -77,7 +78,7 @@ class Has(Reference):
     def __init__(self, operand: Node, field: str) -> None:
         self.operand, self.field = operand, field
 
-    def run(self, frame: Frame) -> bool:
+    def run(self, frame: EvalFrame) -> bool:
         return optional_index(self.operand.run(frame), self.field).present
 
 
@@ -87,7 +88,7 @@ class Logic(Node):
     def __init__(self, decisive: bool, terms: list[Node]) -> None:
         self.decisive, self.terms = decisive, terms
 
-    def run(self, frame: Frame) -> bool:
+    def run(self, frame: EvalFrame) -> bool:
         failure = None
         for term in self.terms:
             try:
@@ -100,11 +101,11 @@ class Logic(Node):
         return not self.decisive
 
 
-class Choice(Node):
+class Conditional(Node):
     def __init__(self, condition: Node, chosen: Node, other: Node) -> None:
         self.condition, self.chosen, self.other = condition, chosen, other
 
-    def run(self, frame: Frame) -> Any:
+    def run(self, frame: EvalFrame) -> Any:
         branch = self.chosen if truth(self.condition.run(frame)) else self.other
         frame.meter.left += isinstance(branch, Reference)
         return branch.run(frame)
@@ -116,7 +117,7 @@ class Fallback(Node):
     def __init__(self, first: Node, second: Node, unwraps: bool) -> None:
         self.first, self.second, self.unwraps = first, second, unwraps
 
-    def run(self, frame: Frame) -> Any:
+    def run(self, frame: EvalFrame) -> Any:
         first = as_optional(self.first.run(frame))
         if not first.present:
             return self.second.run(frame)
@@ -129,7 +130,7 @@ class Apply(Node):
     def __init__(self, name: str, call: Callable[..., Any], args: list[Node]) -> None:
         self.name, self.call, self.args = name, call, args
 
-    def run(self, frame: Frame) -> Any:
+    def run(self, frame: EvalFrame) -> Any:
         args = self.args
         if len(args) == 2:
             return self.call(frame.meter, args[0].run(frame), args[1].run(frame))

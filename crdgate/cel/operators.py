@@ -14,10 +14,10 @@ from crdgate.cel.values import (
     NUMBERS,
     CustomList,
     Duration,
+    InvalidValue,
     Optional,
     Timestamp,
     UInt,
-    Unreadable,
     checked_int,
     checked_timestamp,
     checked_uint,
@@ -38,7 +38,7 @@ def truth(value: Any) -> bool:
 
 
 def readable(value: Any) -> Any:
-    if type(value) is Unreadable:
+    if type(value) is InvalidValue:
         raise CelError(value.reason)
     return value
 
@@ -49,12 +49,12 @@ def _find(container: Any, key: Any) -> Any:
         if kind not in _KEYS or key not in container:
             return _ABSENT
         # Python takes true for 1 and false for 0.
-        if kind is not str and key in (0, 1) and not any(equal(key, each) for each in container):
+        if kind is not str and key in (0, 1) and not any(equal(key, existing) for existing in container):
             return _ABSENT
         return readable(container[key])
     if isinstance(container, list) and kind in NUMBERS and (kind is not float or key.is_integer()):
         return readable(container[int(key)]) if 0 <= key < len(container) else _ABSENT
-    if kind is str and not isinstance(container, list | Unreadable):
+    if kind is str and not isinstance(container, list | InvalidValue):
         return _ABSENT
     raise no_overload("_[_]", container, key)
 
@@ -128,9 +128,9 @@ def is_in(meter: Meter, item: Any, container: Any) -> bool:
         with suppress(CelError):
             return item in container
     failure = None
-    for each in container:
+    for element in container:
         try:
-            if equal(each, item):
+            if equal(element, item):
                 return True
         except CelError as error:  # a later match wins over an item that cannot be read
             failure = failure or error
@@ -145,7 +145,7 @@ def is_in_constants(meter: Meter, item: Any, container: list[Any]) -> bool:
         return item in container
     if type(readable(item)) not in _KEYS:
         meter.read(container)
-    return any(equal(item, each) for each in container)
+    return any(equal(item, element) for element in container)
 
 
 def add(meter: Meter, left: Any, right: Any) -> Any:
@@ -157,7 +157,7 @@ def add(meter: Meter, left: Any, right: Any) -> Any:
     if kind is other and kind in NUMBERS:
         return _in_range(kind, left + right)
     if isinstance(left, list) and isinstance(right, list):
-        meter.labour(len(left) + len(right))
+        meter.spend_work(len(left) + len(right))
         return left.concatenate(right) if isinstance(left, CustomList) else [*left, *right]
     if kind is other is Duration:
         return Duration(checked_int(left.nanos + right.nanos))
@@ -238,13 +238,13 @@ def size(meter: Meter, value: Any) -> int:
 
 def make_list(optional: tuple[bool, ...], meter: Meter, *items: Any) -> list[Any]:
     meter.spend(10)
-    meter.labour(len(items))
+    meter.spend_work(len(items))
     return [item for _, item in _present(optional, items, items)] if any(optional) else list(items)
 
 
 def make_map(optional: tuple[bool, ...], meter: Meter, *keys_and_values: Any) -> dict[Any, Any]:
     meter.spend(30)
-    meter.labour(len(optional))
+    meter.spend_work(len(optional))
     entries = _present(optional, keys_and_values[::2], keys_and_values[1::2])
     for key, _ in entries:
         if type(key) not in _KEYS:

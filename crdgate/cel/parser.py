@@ -1,4 +1,4 @@
-"""Source text to a syntax tree, within cel-go's limits."""
+"""Tokenizes and parses CEL source into a syntax tree, within cel-go's limits."""
 
 import math
 import re
@@ -18,7 +18,7 @@ from crdgate.cel.ast import (
     dotted_name,
 )
 from crdgate.cel.errors import CelSyntaxError
-from crdgate.cel.values import INT_MAX, INT_MIN, UINT_MAX, UInt
+from crdgate.cel.values import INT_MAX, INT_MIN, RESERVED, UINT_MAX, UInt
 
 Token = tuple[str, str, int]  # kind, text, offset; an operator's kind is its text
 
@@ -37,9 +37,41 @@ _TOKEN = re.compile(
 _ESCAPE = re.compile(r"\\([0-3][0-7]{2}|[xX][0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|.)", re.DOTALL)
 _SIMPLE_ESCAPES = dict(zip("abfnrtv\\'\"`?", "\a\b\f\n\r\t\v\\'\"`?", strict=True))
 
+MAX_LENGTH = 100_000
+MAX_DEPTH = 250
+_STACK_FRAMES = 5_000  # enough to walk the deepest tree recursively
+_SHALLOW_TOKENS = 100
 
-def tokenize(source: str) -> list[Token]:
-    """The last token is of kind `end`."""
+_PRECEDENCE = {
+    "||": 1,
+    "&&": 2,
+    **dict.fromkeys("< <= > >= == != in".split(), 3),
+    "+": 4,
+    "-": 4,
+    "*": 5,
+    "/": 5,
+    "%": 5,
+}
+_CONSTANTS = {"true": True, "false": False, "null": None}
+_UNCOUNTED = frozenset(("_&&_", "_||_", "!_", "-_"))
+
+
+def parse(source: str) -> Expr:
+    if len(source) > MAX_LENGTH:
+        raise CelSyntaxError(f"the expression has {len(source)} characters, and the limit is {MAX_LENGTH}")
+    tokens = _tokenize(source)
+    if len(tokens) > _SHALLOW_TOKENS and sys.getrecursionlimit() < _STACK_FRAMES:
+        sys.setrecursionlimit(_STACK_FRAMES)
+    parser = _Parser(tokens)
+    tree = parser.expression()
+    parser.expect("end")
+    if len(tokens) > MAX_DEPTH:
+        _check_depth(tree)
+    return tree
+
+
+def _tokenize(source: str) -> list[Token]:
+    """Splits source into tokens, the last of kind `end`."""
     tokens = []
     for match in _TOKEN.finditer(source):
         kind = match.lastgroup or "end"
@@ -53,7 +85,7 @@ def tokenize(source: str) -> list[Token]:
     return tokens
 
 
-def string_value(text: str, offset: int) -> str | bytes:
+def _string_value(text: str, offset: int) -> str | bytes:
     quoted = text.lstrip("bBrR")
     prefix = text[: -len(quoted)].lower()
     width = 3 if len(quoted) >= 6 and quoted.startswith(quoted[0] * 3) else 1
@@ -74,42 +106,6 @@ def _unescape(escape: str, is_bytes: bool, offset: int) -> str:
         if code <= 0x10FFFF and not 0xD800 <= code <= 0xDFFF:
             return chr(code)
     raise CelSyntaxError(f"invalid escape \\{escape}", offset)
-
-
-MAX_LENGTH = 100_000
-MAX_DEPTH = 250
-_STACK_FRAMES = 5_000  # enough to walk the deepest tree recursively
-_SHALLOW_TOKENS = 100
-
-_PRECEDENCE = {
-    "||": 1,
-    "&&": 2,
-    **dict.fromkeys("< <= > >= == != in".split(), 3),
-    "+": 4,
-    "-": 4,
-    "*": 5,
-    "/": 5,
-    "%": 5,
-}
-_CONSTANTS = {"true": True, "false": False, "null": None}
-_RESERVED = frozenset(
-    "as break const continue else for function if import let loop package namespace return var void while".split()
-)
-_UNCOUNTED = frozenset(("_&&_", "_||_", "!_", "-_"))
-
-
-def parse(source: str) -> Expr:
-    if len(source) > MAX_LENGTH:
-        raise CelSyntaxError(f"the expression has {len(source)} characters, and the limit is {MAX_LENGTH}")
-    tokens = tokenize(source)
-    if len(tokens) > _SHALLOW_TOKENS and sys.getrecursionlimit() < _STACK_FRAMES:
-        sys.setrecursionlimit(_STACK_FRAMES)
-    parser = _Parser(tokens)
-    tree = parser.expression()
-    parser.expect("end")
-    if len(tokens) > MAX_DEPTH:
-        _check_depth(tree)
-    return tree
 
 
 def _too_deep(offset: int) -> CelSyntaxError:
@@ -252,11 +248,11 @@ class _Parser:
             self.take()
             return Literal(offset, _CONSTANTS[text])
         if kind == "name" or self.accept("."):
-            if (name := self.field_name()) in _RESERVED:
+            if (name := self.field_name()) in RESERVED:
                 raise CelSyntaxError(f"reserved identifier: {name}", offset)
             return Call(self.take()[2], name, self.arguments()) if self.kind == "(" else Ident(offset, name)
         if self.accept("string"):
-            return Literal(offset, string_value(text, offset))
+            return Literal(offset, _string_value(text, offset))
         if kind in ("integer", "double") or self.at_negative_number():
             sign = -1 if self.accept("-") else 1
             return Literal(offset, _number(self.take(), sign))

@@ -1,4 +1,4 @@
-"""An expression, ready to run."""
+"""Compiles an expression into a `Program`, which interprets it and, once it is hot, runs generated code."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from crdgate.cel.cost import CALL_LIMIT, Budget, Meter
 from crdgate.cel.errors import CelError, CelPanic, CostExceeded, TooMuchWork
-from crdgate.cel.nodes import Frame, Node
-from crdgate.cel.values import Unreadable
+from crdgate.cel.nodes import EvalFrame, Node
+from crdgate.cel.values import InvalidValue
 
 if TYPE_CHECKING:
     from crdgate.cel.generator import Generated
@@ -26,7 +26,7 @@ class Program:
         self._rough_cost = self._runs = 0
 
     def evaluate(self, bindings: Mapping[str, Any], budget: Budget | None = None) -> Any:
-        """Raises `CelError` or `CostExceeded`. A lazy binding may be read twice, so it should keep its values."""
+        """Raises `CelError` or `CostExceeded`. A lazy binding may be read twice, so it should cache its values."""
         budget = budget or Budget()
         if self._generated is None:
             self._runs += 1
@@ -40,17 +40,17 @@ class Program:
             meter.left -= self._rough_cost
             if meter.left > 0:
                 try:
-                    if type(result := self._generated(meter, bindings)) is not Unreadable:
+                    if type(result := self._generated(meter, bindings)) is not InvalidValue:
                         return result
                 except (CelError, CelPanic, CostExceeded, LookupError, TypeError, AttributeError):
-                    pass  # the interpreter knows whether this is absorbed, and what to call it
+                    pass  # the interpreter decides whether the error is absorbed, and gives its message
         return self.interpret(bindings, budget)
 
     def interpret(self, bindings: Mapping[str, Any], budget: Budget) -> Any:
         limit, work = min(CALL_LIMIT, budget.left), budget.work
         meter = Meter(limit, work, self.typed)
         try:
-            return self.root.run(Frame(bindings, meter))
+            return self.root.run(EvalFrame(bindings, meter))
         except CostExceeded as error:
             if error.args:
                 raise

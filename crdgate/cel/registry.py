@@ -1,17 +1,27 @@
-"""The functions that an expression may call, and the choice of an overload by the values at hand."""
+"""The registry of CEL functions, and the choice of an overload by the types of the arguments.
 
-from __future__ import annotations
+    @member("lowerAscii", str, cost=scan_cost)
+    def lower_ascii(text: str) -> str: ...
+
+A function signals failure with `CelError`, and never changes its arguments. Decorators may be stacked. A library
+function must also be listed in `crdgate.cel.library`.
+"""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from importlib import import_module
 from typing import Any, NamedTuple, TypeVar
 
 from crdgate.cel.cost import Meter
+from crdgate.cel.library import MODULES
 from crdgate.cel.values import CelValue, no_overload
 
 Implementation = TypeVar("Implementation", bound=Callable[..., Any])
 # `object` takes any value, `list` any list, `dict` any map; other types match exactly. A tuple is a choice.
 Parameter = type | tuple[type, ...]
+
+# These take a list without reading all of it.
+_SHALLOW = frozenset(("dyn", "type", "first", "last", "optional.of", "optional.ofNonZeroValue"))
 
 
 class Overload(NamedTuple):
@@ -27,7 +37,7 @@ class Overload(NamedTuple):
 
 def _fits(kind: type, wanted: Parameter) -> bool:
     if isinstance(wanted, tuple):
-        return any(_fits(kind, each) for each in wanted)
+        return any(_fits(kind, choice) for choice in wanted)
     return kind is wanted or (wanted is not int and issubclass(kind, Mapping if wanted is dict else wanted))
 
 
@@ -51,15 +61,7 @@ def function(
     return register
 
 
-def member(
-    name: str,
-    *parameters: Parameter,
-    cost: Callable[..., int] | None = None,
-    result_cost: Callable[[Any], int] | None = None,
-    since: int = 0,
-) -> Callable[[Implementation], Implementation]:
-    """Registers `receiver.name(...)`."""
-    return function(name, *parameters, cost=cost, result_cost=result_cost, since=since, is_member=True)
+member = partial(function, is_member=True)  # registers `receiver.name(...)`
 
 
 def traversal(value: Any) -> int:
@@ -68,7 +70,7 @@ def traversal(value: Any) -> int:
 
 
 def overloads(name: str, is_member: bool) -> list[Overload]:
-    """The live list: a library that is imported later may add to it, as for `string(ip)`."""
+    """Returns the registry's own list, to which a library that is imported later may add, as for `string(ip)`."""
     _load(name)
     return _OVERLOADS.get((name, is_member), [])
 
@@ -85,13 +87,8 @@ def is_library_type(name: str) -> bool:
 
 
 def _load(name: str) -> None:
-    modules = import_module("crdgate.cel.library").MODULES.get(name, ())
-    for module in (modules,) if isinstance(modules, str) else modules:
+    for module in MODULES.get(name, ()):
         import_module(f"crdgate.cel.library.{module}")
-
-
-# These take a list without reading all of it.
-_SHALLOW = frozenset(("dyn", "type", "first", "last", "optional.of", "optional.ofNonZeroValue"))
 
 
 def dispatcher(name: str, overloads: list[Overload]) -> Callable[..., Any]:
@@ -100,7 +97,7 @@ def dispatcher(name: str, overloads: list[Overload]) -> Callable[..., Any]:
     def call(meter: Meter, *args: Any) -> Any:
         kinds = tuple(map(type, args))
         if kinds not in chosen:
-            if (found := next((each for each in overloads if each.takes(kinds)), None)) is None:
+            if (found := next((overload for overload in overloads if overload.takes(kinds)), None)) is None:
                 raise no_overload(name, *args)
             chosen[kinds] = found, name not in _SHALLOW and any(issubclass(kind, list) for kind in kinds)
         overload, reads_lists = chosen[kinds]

@@ -1,4 +1,4 @@
-"""A syntax tree to runnable nodes: every name is looked up, and every macro recognised."""
+"""Turns a syntax tree into interpreter nodes: looks up every name, and recognises macros."""
 
 from collections.abc import Callable, Collection
 from contextlib import suppress
@@ -9,46 +9,15 @@ from crdgate.cel import ast, operators, registry, standard
 from crdgate.cel.cost import CALL_LIMIT, WORK_LIMIT, Meter
 from crdgate.cel.errors import CelError, CelSyntaxError, CelUnknownName
 from crdgate.cel.macros import SHAPES, Macro
-from crdgate.cel.nodes import Apply, Choice, Constant, Fallback, Has, Index, Local, Logic, Node, Variable
+from crdgate.cel.nodes import Apply, Conditional, Constant, Fallback, Has, Index, Local, Logic, Node, Variable
 from crdgate.cel.registry import dispatcher
-from crdgate.cel.values import CelType, Duration, Timestamp, UInt
+from crdgate.cel.values import TYPE_IDENTIFIERS, CelType, Duration, Timestamp, UInt
 
 _ZEROS = {float: 0.0, UInt: UInt(0), Duration: Duration(0), Timestamp: Duration(0)}
 _BINARY = frozenset("_==_ _!=_ _<_ _<=_ _>_ _>=_ _+_ _-_ _*_ _/_ _%_".split())
-_OF_A_DURATION = frozenset(("getHours", "getMinutes", "getSeconds", "getMilliseconds"))
-_NAME = "use of a sum"
+_DURATION_GETTERS = frozenset(("getHours", "getMinutes", "getSeconds", "getMilliseconds"))
+_SUM_OPERATION = "use of a sum"
 
-
-def with_typed_zeros(node: Node) -> Node:
-    if not isinstance(node, Apply) or not any(sums := tuple(map(_may_be_a_sum, node.args))):
-        return node
-    if node.name in _BINARY:
-        return Apply(_NAME, partial(_operate, node.call, sums), node.args)
-    if node.name in _OF_A_DURATION and len(sums) == 1:
-        return Apply(node.name, partial(_measure, node.call), node.args)
-    return node
-
-
-def _may_be_a_sum(node: Node) -> bool:
-    if isinstance(node, Choice):
-        return _may_be_a_sum(node.chosen) or _may_be_a_sum(node.other)
-    return isinstance(node, Apply) and node.name in ("sum", _NAME)
-
-
-def _zero_like(value: Any, kind: type) -> Any:
-    return _ZEROS.get(kind, 0) if type(value) is int and not value else value
-
-
-def _operate(call: Callable[..., Any], sums: tuple[bool, ...], meter: Meter, left: Any, right: Any) -> Any:
-    left = _zero_like(left, type(right)) if sums[0] else left
-    return call(meter, left, _zero_like(right, type(left)) if sums[1] else right)
-
-
-def _measure(call: Callable[..., Any], meter: Meter, value: Any) -> Any:
-    return call(meter, _zero_like(value, Duration))
-
-
-_TYPES = frozenset("bool bytes double int uint string list map null_type type optional_type".split())
 _CONVERSIONS = frozenset("bool bytes double int uint string duration timestamp dyn type".split())
 
 
@@ -62,7 +31,7 @@ class Resolver:
         if isinstance(node, ast.Literal):
             return Constant(node.value)
         if isinstance(node, ast.Call):
-            return with_typed_zeros(self._call(node))
+            return _with_typed_zeros(self._call(node))
         if isinstance(node, ast.Ident | ast.Select):
             return self._reference(node)
         if isinstance(node, ast.StructExpr):
@@ -80,7 +49,7 @@ class Resolver:
             if name in self.variables:
                 self.used.add(name)
                 return Variable(name)
-            if name in _TYPES or (root not in self.variables and registry.is_library_type(name)):
+            if name in TYPE_IDENTIFIERS or (root not in self.variables and registry.is_library_type(name)):
                 return Constant(CelType(name))
         if isinstance(node, ast.Ident):
             raise CelUnknownName(f"the variable {name} is not known", node.offset)
@@ -105,7 +74,8 @@ class Resolver:
             return Apply(name, direct, args)
         overloads = registry.overloads(name, target is not None)
         if not any(
-            len(each.parameters) == len(args) and each.since <= (self.minor or each.since) for each in overloads
+            len(overload.parameters) == len(args) and overload.since <= (self.minor or overload.since)
+            for overload in overloads
         ):
             count = len(node.args)
             raise CelUnknownName(
@@ -130,10 +100,10 @@ class Resolver:
 def _operation(name: str, args: list[Node]) -> Node | None:
     if name in ("_&&_", "_||_"):
         decisive = name == "_||_"
-        groups = [each.terms if isinstance(each, Logic) and each.decisive is decisive else [each] for each in args]
+        groups = [arg.terms if isinstance(arg, Logic) and arg.decisive is decisive else [arg] for arg in args]
         return Logic(decisive, [*groups[0], *groups[1]])
     if name == "_?_:_":
-        return Choice(*args)
+        return Conditional(*args)
     if name in ("_[_]", "_[?_]"):
         return Index(args[0], args[1], optional=name == "_[?_]")
     if name == "@in" and isinstance(args[1], Constant) and type(args[1].value) is list:
@@ -144,9 +114,45 @@ def _operation(name: str, args: list[Node]) -> Node | None:
 
 
 def _folded(node: Apply) -> Node:
-    """The server works out constant lists, maps and conversions beforehand, so they cost nothing."""
+    """Evaluates a constant list, map or conversion now. The server does too, so they cost nothing."""
     values = [argument.value for argument in node.args if isinstance(argument, Constant)]
     if len(values) == len(node.args):
         with suppress(CelError):
             return Constant(node.call(Meter(CALL_LIMIT, WORK_LIMIT), *values))
     return node
+
+
+def _with_typed_zeros(node: Node) -> Node:
+    """Gives the sum of an empty list the type that its use implies.
+
+    On the server that sum is the zero of the items' type, known from type checking. Here it is the int 0 until it is
+    used. The expression passed the server's type check, so the use tells the type.
+    """
+    if not isinstance(node, Apply) or not any(sums := tuple(map(_may_be_a_sum, node.args))):
+        return node
+    if node.name in _BINARY:
+        return Apply(_SUM_OPERATION, partial(_call_with_typed_zeros, node.call, sums), node.args)
+    if node.name in _DURATION_GETTERS and len(sums) == 1:
+        return Apply(node.name, partial(_call_on_duration, node.call), node.args)
+    return node
+
+
+def _may_be_a_sum(node: Node) -> bool:
+    if isinstance(node, Conditional):
+        return _may_be_a_sum(node.chosen) or _may_be_a_sum(node.other)
+    return isinstance(node, Apply) and node.name in ("sum", _SUM_OPERATION)
+
+
+def _zero_like(value: Any, kind: type) -> Any:
+    return _ZEROS.get(kind, 0) if type(value) is int and not value else value
+
+
+def _call_with_typed_zeros(
+    call: Callable[..., Any], sums: tuple[bool, ...], meter: Meter, left: Any, right: Any
+) -> Any:
+    left = _zero_like(left, type(right)) if sums[0] else left
+    return call(meter, left, _zero_like(right, type(left)) if sums[1] else right)
+
+
+def _call_on_duration(call: Callable[..., Any], meter: Meter, value: Any) -> Any:
+    return call(meter, _zero_like(value, Duration))

@@ -36,8 +36,26 @@ _DECIMAL = r"[+-]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]++)?"
 _HEXADECIMAL = r"[+-]?0[xX](?:[0-9a-fA-F]++\.?[0-9a-fA-F]*+|\.[0-9a-fA-F]++)[pP][+-]?[0-9]++"
 _NOT_FINITE = frozenset("nan inf +inf -inf infinity +infinity -infinity".split())
 
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_CYCLE = 146_097 * 86_400  # the calendar repeats every 400 years
+_DURATION_UNITS = {"getHours": 3600 * SECOND, "getMinutes": 60 * SECOND, "getSeconds": SECOND, "getMilliseconds": 10**6}
+_CLOCK_PARTS: dict[str, Callable[[datetime, int], int]] = {
+    "getFullYear": lambda _, year: year,
+    "getMonth": lambda clock, _: clock.month - 1,
+    "getDayOfYear": lambda clock, _: clock.timetuple().tm_yday - 1,
+    "getDayOfMonth": lambda clock, _: clock.day - 1,
+    "getDate": lambda clock, _: clock.day,
+    "getDayOfWeek": lambda clock, _: clock.isoweekday() % 7,
+    "getHours": lambda clock, _: clock.hour,
+    "getMinutes": lambda clock, _: clock.minute,
+    "getSeconds": lambda clock, _: clock.second,
+    "getMilliseconds": lambda clock, _: clock.microsecond // 1000,
+}
 
-def unconvertible(wanted: str) -> CelError:
+_ZERO_TIME = -62_135_596_800 * 10**9
+
+
+def _conversion_error(wanted: str) -> CelError:
     return CelError(f"type conversion error from 'string' to '{wanted}'")
 
 
@@ -45,7 +63,7 @@ def unconvertible(wanted: str) -> CelError:
 @function("bool", bool)
 @function("bytes", bytes)
 @function("string", str)
-def unchanged(value: Any) -> Any:
+def _identity(value: Any) -> Any:
     return value
 
 
@@ -80,14 +98,14 @@ def _whole_number(text: str) -> int | None:
 @function("int", str)
 def _int_of_string(text: str) -> int:
     if (value := _whole_number(text)) is None or not INT_MIN <= value <= INT_MAX:
-        raise unconvertible("int")
+        raise _conversion_error("int")
     return value
 
 
 @function("uint", str)
 def _uint_of_string(text: str) -> UInt:
     if (value := _whole_number(text)) is None or value > UINT_MAX or text[0] in "+-":
-        raise unconvertible("uint")
+        raise _conversion_error("uint")
     return UInt(value)
 
 
@@ -101,14 +119,14 @@ def _double_of_string(text: str) -> float:
     except OverflowError:
         pass
     if not compiled(_DECIMAL).fullmatch(text) or math.isinf(value := float(text)):
-        raise unconvertible("double")
+        raise _conversion_error("double")
     return value
 
 
 @function("bool", str)
 def _bool_of_string(text: str) -> bool:
     if text not in _BOOLS:
-        raise unconvertible("bool")
+        raise _conversion_error("bool")
     return _BOOLS[text]
 
 
@@ -121,7 +139,7 @@ def _string_of_bytes(value: bytes) -> str:
 
 
 @function("string", float)
-def string_of_double(value: float) -> str:
+def _string_of_double(value: float) -> str:
     """Go's %g: the fewest digits that read back, with an exponent from a million up."""
     if not math.isfinite(value):
         return "NaN" if math.isnan(value) else "+Inf" if value > 0 else "-Inf"
@@ -133,31 +151,15 @@ def string_of_double(value: float) -> str:
     return f"{'-' * (value < 0)}{mantissa}e+{len(whole) - 1:02}"
 
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_CYCLE = 146_097 * 86_400  # the calendar repeats every 400 years
-_DURATION_UNITS = {"getHours": 3600 * SECOND, "getMinutes": 60 * SECOND, "getSeconds": SECOND, "getMilliseconds": 10**6}
-_CLOCK_PARTS: dict[str, Callable[[datetime, int], int]] = {
-    "getFullYear": lambda _, year: year,
-    "getMonth": lambda clock, _: clock.month - 1,
-    "getDayOfYear": lambda clock, _: clock.timetuple().tm_yday - 1,
-    "getDayOfMonth": lambda clock, _: clock.day - 1,
-    "getDate": lambda clock, _: clock.day,
-    "getDayOfWeek": lambda clock, _: clock.isoweekday() % 7,
-    "getHours": lambda clock, _: clock.hour,
-    "getMinutes": lambda clock, _: clock.minute,
-    "getSeconds": lambda clock, _: clock.second,
-    "getMilliseconds": lambda clock, _: clock.microsecond // 1000,
-}
-
-function("timestamp", Timestamp)(unchanged)
-function("duration", Duration)(unchanged)
+function("timestamp", Timestamp)(_identity)
+function("duration", Duration)(_identity)
 function("timestamp", int)(lambda seconds: checked_timestamp(seconds * SECOND))
 function("int", Timestamp)(lambda moment: moment.nanos // SECOND)
 function("int", Duration)(lambda span: span.nanos)
 
 
 def read_timestamp(text: str) -> Timestamp:
-    """As the server reads a `date-time` field, where the zone is optional. Raises ValueError."""
+    """Parses a `date-time` field as the server does: the zone is optional. Raises ValueError."""
     nanos = parse_date_time(text)
     return Timestamp(nanos, _offset_of(text[-6:]) if text[-6:-5] in ("+", "-") else 0)
 
@@ -169,7 +171,7 @@ def _timestamp_of_string(text: str) -> Timestamp:
     except ValueError:
         moment = None
     if moment is None or not (text.endswith("Z") or text[-6:-5] in ("+", "-")):
-        raise unconvertible(Timestamp.type_name)
+        raise _conversion_error(Timestamp.type_name)
     return checked_timestamp(moment.nanos, moment.offset)
 
 
@@ -178,11 +180,11 @@ def _duration_of_string(text: str) -> Duration:
     try:
         return Duration(parse_go_duration(text))
     except ValueError:
-        raise unconvertible(Duration.type_name) from None
+        raise _conversion_error(Duration.type_name) from None
 
 
 @function("string", Timestamp)
-def string_of_timestamp(moment: Timestamp) -> str:
+def _string_of_timestamp(moment: Timestamp) -> str:
     clock, year = _clock(moment.nanos, moment.offset)
     fraction = f".{moment.nanos % SECOND:09}".rstrip("0").rstrip(".")
     hours, minutes = divmod(abs(moment.offset) // 60, 60)
@@ -191,7 +193,7 @@ def string_of_timestamp(moment: Timestamp) -> str:
 
 
 @function("string", Duration)
-def string_of_duration(span: Duration) -> str:
+def _string_of_duration(span: Duration) -> str:
     whole, nanos = divmod(abs(span.nanos), SECOND)
     seconds = whole + nanos / 1e9
     digits = f"{seconds:.9f}".rstrip("0") if 0 < seconds < 1e-4 else repr(seconds).removesuffix(".0")
@@ -199,7 +201,7 @@ def string_of_duration(span: Duration) -> str:
 
 
 def _clock(nanos: int, offset: int) -> tuple[datetime, int]:
-    """The wall clock, and its true year: an offset can lead to years that Python lacks."""
+    """Returns the wall clock time and its true year, since an offset can lead to a year that datetime lacks."""
     cycles, seconds = divmod(nanos // SECOND + offset, _CYCLE)
     clock = _EPOCH + timedelta(seconds=seconds, microseconds=nanos % SECOND // 1000)
     return clock, clock.year + 400 * cycles
@@ -244,14 +246,12 @@ for _name, _unit in _DURATION_UNITS.items():
     member(_name, Duration)(partial(_whole_units, _unit))
 
 
-_ZERO_TIME = -62_135_596_800 * 10**9
-
 member("startsWith", str, str, cost=lambda text, _: traversal(text))(str.startswith)
 member("endsWith", str, str, cost=lambda text, _: traversal(text))(str.endswith)
 member("contains", str, str, cost=lambda text, part: traversal(text) * traversal(part))(str.__contains__)
 
 
-def matches(meter: Meter, text: Any, pattern: Any) -> bool:
+def _matches(meter: Meter, text: Any, pattern: Any) -> bool:
     if type(text) is not str or type(pattern) is not str:
         raise no_overload("matches", text, pattern)
     meter.spend((len(text) + 10) // 10 * ((len(pattern) + 3) // 4))
@@ -263,7 +263,7 @@ def _matches_globally(meter: Meter, text: Any, pattern: Any) -> bool:
     if type(text) is not str or type(pattern) is not str:
         raise no_overload("matches", text, pattern)
     meter.spend(1)
-    meter.labour(traversal(text) + len(pattern))
+    meter.spend_work(traversal(text) + len(pattern))
     return _search(text, pattern)
 
 
@@ -308,5 +308,5 @@ DIRECT: dict[tuple[str, bool, int], Callable[..., Any]] = {
     ("size", False, 1): operators.size,
     ("size", True, 1): operators.size,
     ("matches", False, 2): _matches_globally,
-    ("matches", True, 2): matches,
+    ("matches", True, 2): _matches,
 }

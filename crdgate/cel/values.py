@@ -4,15 +4,18 @@ null, bool, int, double, string and bytes are Python's own. A list is a `list` a
 plain JSON needs no conversion. Tell them apart with `type(value) is`: bool and `UInt` are subclasses of int.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from crdgate.cel.errors import CelError as CelError
+from crdgate.cel.errors import CelError
 
 INT_MIN, INT_MAX, UINT_MAX = -(2**63), 2**63 - 1, 2**64 - 1
 SECOND = 10**9
+RESERVED = frozenset(
+    "true false null in as break const continue else for function if import let loop package namespace return "
+    "var void while".split()
+)
+TYPE_IDENTIFIERS = frozenset("bool bytes double int uint string list map null_type type optional_type".split())
 _FIRST_SECOND, _LAST_SECOND = -62_135_596_800, 253_402_300_799  # the years 1 to 9999
 
 
@@ -123,8 +126,8 @@ class CustomMap(dict[Any, Any]):
         raise NotImplementedError
 
 
-class Unreadable(CelValue):
-    """Stands for a value that could not be converted, and fails whatever uses it."""
+class InvalidValue(CelValue):
+    """A placeholder for a value that could not be converted. Any use of it raises CelError."""
 
     __slots__ = ("reason",)
     type_name = "error"
@@ -165,7 +168,7 @@ def type_name(value: Any) -> str:
 
 def no_overload(function: str, *arguments: Any) -> CelError:
     for argument in arguments:
-        if type(argument) is Unreadable:
+        if type(argument) is InvalidValue:
             return CelError(argument.reason)
     return CelError(f"no such overload: {function}({', '.join(map(type_name, arguments))})")
 
@@ -211,7 +214,7 @@ def equal(left: Any, right: Any) -> bool:
 
 
 def compare(left: Any, right: Any) -> int:
-    """-1, 0 or 1, as CEL's `<` orders them."""
+    """Returns -1, 0 or 1, as CEL's `<` orders the two values."""
     kind, other = type(left), type(right)
     if kind in NUMBERS and other in NUMBERS:
         if kind is float or other is float:

@@ -17,7 +17,7 @@ from crdgate.schemas.catalog import Definition, GroupKind
 from crdgate.source.objects import FileOrigin, Manifest
 
 if TYPE_CHECKING:
-    from crdgate.schemas.sources.snapshot import Snapshot
+    from crdgate.schemas.sources.snapshot.model import Snapshot
 
 
 class Elsewhere(FileOrigin):

@@ -19,7 +19,7 @@ from crdgate.schemas.catalog import Definition
 from crdgate.source.inputs import Input
 
 if TYPE_CHECKING:
-    from crdgate.schemas.sources.snapshot import Snapshot
+    from crdgate.schemas.sources.snapshot.model import Snapshot
 
 
 @dataclass
@@ -120,7 +120,7 @@ def _configured(name: str, settings: TargetSettings, source: Input, env: Environ
 def _snapshot(source: CrdSource, repository: Input, env: Environment) -> Snapshot | None:
     if not (name := source.snapshot):
         return None
-    from crdgate.schemas.sources.snapshot import read_snapshot
+    from crdgate.schemas.sources.snapshot.model import read_snapshot
 
     data = env.snapshots.get(name)
     if isinstance(data, Path):

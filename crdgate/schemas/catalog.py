@@ -1,14 +1,13 @@
-"""Which CRD judges which kind."""
+"""The catalog, which finds the CRD for a group and kind among sources of different priority."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable
 from functools import cached_property
-from typing import Any
 from weakref import WeakValueDictionary
 
-from crdgate.core.fields import value_at
+from crdgate.core.fields import text
 from crdgate.schemas.crd import CRD_GROUP, CRD_KIND, Crd, UnusableCrd, load_crd
 from crdgate.source.objects import Manifest
 
@@ -24,8 +23,15 @@ _SHARED_GROUPS = (
     "tekton.dev",
     "kubeflow.org",
 )
-# By the identity of its value, which a Crd keeps alive. Each target that has a CRD, and the review of it, share one.
+# Keyed by the id of the manifest's value, which the Crd keeps alive. All targets and the CRD's review share one load.
 _LOADED: WeakValueDictionary[int, Crd] = WeakValueDictionary()
+
+ApiKind = tuple[str, str, str]  # group, version, kind
+
+_LABEL = "[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?"
+_GROUP = re.compile(rf"{_LABEL}(?:\.{_LABEL})+")
+_VERSION = re.compile(_LABEL)
+_KIND = re.compile("[A-Za-z][-A-Za-z0-9]{0,62}")
 
 
 def is_crd(manifest: Manifest) -> bool:
@@ -33,14 +39,14 @@ def is_crd(manifest: Manifest) -> bool:
 
 
 class Definition:
-    """A CRD, and where it came from. It is read only if an object needs it."""
+    """A CRD's manifest and its source. The CRD is loaded only if an object needs it."""
 
     def __init__(self, manifest: Manifest, source: str = "", pinned: bool = True) -> None:
-        """A source that is not pinned to the cluster's version is not `exact`: it may be stale, so it only warns."""
+        """A source that is not `pinned` may differ from the cluster's version, so errors against it only warn."""
         self.manifest, self.pinned = manifest, pinned
         self.source = source or manifest.origin.file
-        self.group = _text_at(manifest.value, "spec", "group")
-        self.kind = _text_at(manifest.value, "spec", "names", "kind")
+        self.group = text(manifest.value, "spec", "group")
+        self.kind = text(manifest.value, "spec", "names", "kind")
 
     @cached_property
     def loaded(self) -> Crd | UnusableCrd:
@@ -52,39 +58,39 @@ class Definition:
 
     @property
     def crd(self) -> Crd | None:
-        """None when it is too broken to use."""
+        """The loaded CRD, or None if it is too broken to use."""
         return self.loaded if isinstance(self.loaded, Crd) else None
 
     def same_as(self, other: Definition) -> bool:
         if self.manifest.value.get("spec") == other.manifest.value.get("spec"):
             return bool(self.manifest.version == other.manifest.version)
-        return self.crd is not None and other.crd is not None and self.crd.substance == other.crd.substance
+        return self.crd is not None and other.crd is not None and self.crd.admission_key == other.crd.admission_key
 
 
 class Catalog:
     def __init__(self, ranks: Iterable[Iterable[Definition]]) -> None:
-        """`ranks` holds the sources from the most exact down. The first rank that has a kind decides it."""
+        """`ranks` holds the sources from the highest priority down. The first rank that has a kind defines it."""
         self._by_kind: dict[GroupKind, list[Definition]] = {}
         for rank in ranks:
-            offered: dict[GroupKind, list[Definition]] = {}
+            in_rank: dict[GroupKind, list[Definition]] = {}
             for definition in rank:
                 if not (definition.group and definition.kind):
                     continue
-                rivals = offered.setdefault((definition.group, definition.kind), [])
-                if not any(definition.same_as(rival) for rival in rivals):
-                    rivals.append(definition)
-            self._by_kind = offered | self._by_kind
+                candidates = in_rank.setdefault((definition.group, definition.kind), [])
+                if not any(definition.same_as(other) for other in candidates):
+                    candidates.append(definition)
+            self._by_kind = in_rank | self._by_kind
 
     def overridden_by(self, definitions: Iterable[Definition], without: Collection[GroupKind] = ()) -> Catalog:
-        """This catalog, outranked by other definitions."""
-        kept = (each for kind, found in self._by_kind.items() if kind not in without for each in found)
+        """Returns a catalog in which `definitions` take priority over these, and the kinds in `without` are removed."""
+        kept = (definition for kind, found in self._by_kind.items() if kind not in without for definition in found)
         return Catalog([definitions, kept])
 
     def kinds(self) -> list[GroupKind]:
         return sorted(self._by_kind)
 
     def definitions(self, group: str, kind: str) -> list[Definition]:
-        """None, one, or several that differ and rank alike."""
+        """Returns the kind's definitions. There are several only if they have the same rank and differ."""
         return self._by_kind.get((group, kind), [])
 
     def crd(self, group: str, kind: str) -> Crd | None:
@@ -92,26 +98,13 @@ class Catalog:
         return definitions[0].crd if len(definitions) == 1 else None
 
     def kinds_in(self, group: str) -> list[str]:
-        """Only an exact source can tell that a group lacks a kind."""
+        """Returns a group's kinds, from pinned sources only: no other can show that a group lacks a kind."""
         if group.endswith(_SHARED_GROUPS):
             return []
         return sorted(kind for (known, kind), found in self._by_kind.items() if known == group and found[0].pinned)
 
     def groups_with(self, kind: str) -> list[str]:
         return sorted(group for group, known in self._by_kind if known == kind)
-
-
-def _text_at(value: Any, *path: str) -> str:
-    text = value_at(value, path)
-    return text if type(text) is str else ""
-
-
-ApiKind = tuple[str, str, str]  # group, version, kind
-
-_LABEL = "[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?"
-_GROUP = re.compile(rf"{_LABEL}(?:\.{_LABEL})+")
-_VERSION = re.compile(_LABEL)
-_KIND = re.compile("[A-Za-z][-A-Za-z0-9]{0,62}")
 
 
 def is_well_formed(wanted: ApiKind) -> bool:

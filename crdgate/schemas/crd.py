@@ -1,6 +1,4 @@
-"""Reads a CustomResourceDefinition, v1 or v1beta1, into what admission needs of it."""
-
-from __future__ import annotations
+"""Loads a CustomResourceDefinition, v1 or v1beta1, and checks that its schema keywords have the right types."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -20,7 +18,7 @@ _NUMBER: Shape = ("a number", lambda value: type(value) in (int, float))
 _LIST: Shape = ("a list", lambda value: type(value) is list)
 _MAP: Shape = ("an object", lambda value: type(value) is dict)
 _NAMES: Shape = ("a list of strings", lambda value: type(value) is list and all(type(name) is str for name in value))
-_PROSE = ("description", "title", "example", "externalDocs")
+DOC_KEYWORDS = ("description", "title", "example", "externalDocs")
 _TYPES = ("", "object", "array", "string", "integer", "number", "boolean")
 
 _SHAPES: dict[str, Shape] = {
@@ -43,67 +41,6 @@ _RULE_SHAPES: dict[str, Shape] = {
     "optionalOldSelf": _FLAG,
 }
 
-
-def malformed_keywords(schema: Any, path: FieldPath) -> Iterator[tuple[FieldPath, str]]:
-    """Yields the place of each keyword that cannot be used, with what is wrong with it."""
-    for at, node in subschemas(schema, path):
-        yield from _misshapen(node, at, _SHAPES)
-        if type(node) is not dict:
-            continue
-        if type(pattern := node.get("pattern")) is str:
-            try:
-                compile_pattern(pattern)
-            except ValueError as error:
-                yield (*at, "pattern"), f"is not a regular expression that Go can read: {error}"
-        if type(rules := node.get("x-kubernetes-validations")) is list:
-            for index, rule in enumerate(rules):
-                yield from _misshapen(rule, (*at, "x-kubernetes-validations", index), _RULE_SHAPES)
-
-
-def subschemas(schema: Any, path: FieldPath) -> Iterator[tuple[FieldPath, Any]]:
-    """Yields a raw schema and all those inside it, each with its path in the CRD."""
-    pending = [(path, schema)]
-    while pending:
-        at, node = pending.pop()
-        if node is None:
-            continue
-        yield at, node
-        if type(node) is not dict:
-            continue
-        for keyword, value in node.items():
-            if type(value) is dict:
-                if keyword == "properties":
-                    pending += [((*at, keyword, name), child) for name, child in value.items()]
-                elif keyword in ("items", "additionalProperties", "not"):
-                    pending.append(((*at, keyword), value))
-            elif type(value) is list and keyword in ("allOf", "anyOf", "oneOf"):
-                pending += [((*at, keyword, index), child) for index, child in enumerate(value)]
-
-
-def without_prose(schema: Any) -> Any:
-    """A copy of a well-formed schema with no descriptions, titles or examples."""
-    if type(schema) is list:
-        return [without_prose(branch) for branch in schema]
-    if type(schema) is not dict:
-        return schema
-    bare = {keyword: value for keyword, value in schema.items() if keyword not in _PROSE}
-    for keyword in bare.keys() & {"items", "additionalProperties", "not", "allOf", "anyOf", "oneOf"}:
-        bare[keyword] = without_prose(bare[keyword])
-    if bare.get("properties"):
-        bare["properties"] = {name: without_prose(child) for name, child in bare["properties"].items()}
-    return bare
-
-
-def _misshapen(node: Any, path: FieldPath, shapes: dict[str, Shape]) -> Iterator[tuple[FieldPath, str]]:
-    if type(node) is not dict:
-        yield path, "must be an object"
-        return
-    for keyword, value in node.items():
-        shape = shapes.get(keyword)
-        if shape and value is not None and not shape[1](value):
-            yield (*path, keyword), f"must be {shape[0]}"
-
-
 CRD_GROUP, CRD_KIND = "apiextensions.k8s.io", "CustomResourceDefinition"
 
 _ANYTHING: RawSchema = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
@@ -111,7 +48,7 @@ _TYPE_NAMES = {str: "a string", bool: "a boolean", dict: "an object", list: "a l
 
 
 class UnusableCrd(Exception):
-    """The CRD is too broken to judge objects by."""
+    """The CRD is too broken to validate objects against."""
 
     def __init__(self, faults: list[tuple[FieldPath, str]]) -> None:
         super().__init__("; ".join(f"{format_path(path)} {complaint}" for path, complaint in faults))
@@ -166,25 +103,25 @@ class Crd:
         return [name for name, version in self.versions.items() if version.served]
 
     @cached_property
-    def substance(self) -> tuple[Any, ...]:
-        """All that bears on admission. Two copies of a CRD that differ only in their prose have the same."""
+    def admission_key(self) -> tuple[Any, ...]:
+        """All that affects admission. It is equal for two copies of a CRD that differ only in their descriptions."""
         versions = {
             name: (
-                each.served,
-                each.storage,
-                each.deprecated,
-                each.has_status,
-                each.scale,
-                without_prose(each.raw_schema),
+                version.served,
+                version.storage,
+                version.deprecated,
+                version.has_status,
+                version.scale,
+                _without_docs(version.raw_schema),
             )
-            for name, each in self.versions.items()
+            for name, version in self.versions.items()
         }
         return self.namespaced, self.prunes, self.converts_by_webhook, versions
 
 
 def load_crd(raw: dict[str, Any]) -> Crd:
-    """Raises UnusableCrd, with every fault that stands in the way."""
-    reader = _Reader(raw)
+    """Loads a CRD's manifest. Raises UnusableCrd with every fault that prevents it."""
+    reader = _CrdReader(raw)
     legacy = raw.get("apiVersion") == f"{CRD_GROUP}/v1beta1"
     scope = reader.get(("spec", "scope"), str, required=not legacy)
     if scope not in ("", "Namespaced", "Cluster"):
@@ -204,7 +141,7 @@ def load_crd(raw: dict[str, Any]) -> Crd:
     return crd
 
 
-class _Reader:
+class _CrdReader:
     """Reads typed values out of a CRD, noting each fault and going on."""
 
     def __init__(self, raw: dict[str, Any]) -> None:
@@ -235,8 +172,8 @@ class _Reader:
         listed = self.get(("spec", "versions"), list, required=not only)
         if only and not listed:
             return [self._version(("spec",), only, legacy, alone=True)]
-        places = [("spec", "versions", index) for index in range(len(listed))]
-        return [self._version(at, self.get((*at, "name"), str, required=True), legacy) for at in places]
+        paths = [("spec", "versions", index) for index in range(len(listed))]
+        return [self._version(at, self.get((*at, "name"), str, required=True), legacy) for at in paths]
 
     def _version(self, at: FieldPath, name: str, legacy: bool, *, alone: bool = False) -> CrdVersion:
         schema_path: FieldPath = (*at, "schema", "openAPIV3Schema")
@@ -264,3 +201,63 @@ class _Reader:
             raw_schema=schema or _ANYTHING,
             schema_path=schema_path if schema else None,
         )
+
+
+def malformed_keywords(schema: Any, path: FieldPath) -> Iterator[tuple[FieldPath, str]]:
+    """Yields the path of each keyword that cannot be used, and what is wrong with it."""
+    for at, node in subschemas(schema, path):
+        yield from _wrong_types(node, at, _SHAPES)
+        if type(node) is not dict:
+            continue
+        if type(pattern := node.get("pattern")) is str:
+            try:
+                compile_pattern(pattern)
+            except ValueError as error:
+                yield (*at, "pattern"), f"is not a regular expression that Go can read: {error}"
+        if type(rules := node.get("x-kubernetes-validations")) is list:
+            for index, rule in enumerate(rules):
+                yield from _wrong_types(rule, (*at, "x-kubernetes-validations", index), _RULE_SHAPES)
+
+
+def subschemas(schema: Any, path: FieldPath) -> Iterator[tuple[FieldPath, Any]]:
+    """Yields a raw schema and all those inside it, each with its path in the CRD."""
+    pending = [(path, schema)]
+    while pending:
+        at, node = pending.pop()
+        if node is None:
+            continue
+        yield at, node
+        if type(node) is not dict:
+            continue
+        for keyword, value in node.items():
+            if type(value) is dict:
+                if keyword == "properties":
+                    pending += [((*at, keyword, name), child) for name, child in value.items()]
+                elif keyword in ("items", "additionalProperties", "not"):
+                    pending.append(((*at, keyword), value))
+            elif type(value) is list and keyword in ("allOf", "anyOf", "oneOf"):
+                pending += [((*at, keyword, index), child) for index, child in enumerate(value)]
+
+
+def _without_docs(schema: Any) -> Any:
+    """A copy of a well-formed schema with no descriptions, titles or examples."""
+    if type(schema) is list:
+        return [_without_docs(branch) for branch in schema]
+    if type(schema) is not dict:
+        return schema
+    bare = {keyword: value for keyword, value in schema.items() if keyword not in DOC_KEYWORDS}
+    for keyword in bare.keys() & {"items", "additionalProperties", "not", "allOf", "anyOf", "oneOf"}:
+        bare[keyword] = _without_docs(bare[keyword])
+    if bare.get("properties"):
+        bare["properties"] = {name: _without_docs(child) for name, child in bare["properties"].items()}
+    return bare
+
+
+def _wrong_types(node: Any, path: FieldPath, shapes: dict[str, Shape]) -> Iterator[tuple[FieldPath, str]]:
+    if type(node) is not dict:
+        yield path, "must be an object"
+        return
+    for keyword, value in node.items():
+        shape = shapes.get(keyword)
+        if shape and value is not None and not shape[1](value):
+            yield (*path, keyword), f"must be {shape[0]}"

@@ -1,6 +1,4 @@
-"""What an old API server keeps of a v1beta1 CRD. It drops the parts that it does not know, without a word."""
-
-from __future__ import annotations
+"""What an old API server keeps of a v1beta1 CRD. It silently drops the parts that it does not know."""
 
 import copy
 from collections.abc import Iterator
@@ -30,32 +28,34 @@ _ALL_KNOWN_SINCE = max(_KEYWORDS_SINCE.values())
 class Ignored(NamedTuple):
     path: FieldPath  # in the CRD's manifest
     value: Any
-    since: int  # the first minor release that honours it
+    since: int  # the first Kubernetes minor version that honours it
 
 
-_kept: WeakKeyDictionary[Crd, dict[int, Crd | None]] = WeakKeyDictionary()
+_served_cache: WeakKeyDictionary[Crd, dict[int, Crd | None]] = WeakKeyDictionary()
 
 
 def as_served(crd: Crd, kube_version: KubeVersion) -> Crd:
-    """The CRD that this release works by: `crd` itself, unless a part of it is ignored."""
+    """Returns the CRD without the parts that this Kubernetes version drops: `crd` itself if there are none."""
     if kube_version.minor >= _ALL_KNOWN_SINCE:
         return crd
-    known = _kept.setdefault(crd, {})
+    known = _served_cache.setdefault(crd, {})
     if kube_version.minor not in known:
         known[kube_version.minor] = _without(crd, ignored_parts(crd, kube_version))
     return known[kube_version.minor] or crd
 
 
 def ignored_parts(crd: Crd, kube_version: KubeVersion) -> list[Ignored]:
-    """The outermost only: nothing from inside a schema that is ignored whole."""
+    """Returns the parts that this Kubernetes version drops, but nothing from inside a schema that it drops whole."""
     if not crd.legacy:
         return []
     return [
-        part for part in _dated_parts(crd, kube_version) if kube_version.minor < part.since and part.value is not None
+        part
+        for part in _versioned_parts(crd, kube_version)
+        if kube_version.minor < part.since and part.value is not None
     ]
 
 
-def _dated_parts(crd: Crd, kube_version: KubeVersion) -> Iterator[Ignored]:
+def _versioned_parts(crd: Crd, kube_version: KubeVersion) -> Iterator[Ignored]:
     spec = crd.raw["spec"]
     schemas: list[tuple[FieldPath, Any]] = [(("spec", "validation"), spec.get("validation"))]
     for index, version in enumerate(spec.get("versions") or ()):

@@ -12,12 +12,12 @@ _VALUE_KEYWORDS = frozenset(
     "minItems maxItems minProperties maxProperties".split()
 )
 _PLAIN_TYPES: dict[str, type] = {"string": str, "integer": int, "boolean": bool}
-_MOST_REMEMBERED = 256
+_CACHE_LIMIT = 256
 _COMBINATORS = ("allOf", "anyOf", "oneOf", "not")
 
 
 class Properties(dict[str, "Schema | None"]):
-    """An object's fields by name, None for one that it lacks.
+    """The schemas of an object's fields, by name. An undeclared field gives None.
 
     A field's schema is built on first use, since a manifest touches a small part of a large CRD.
     """
@@ -35,7 +35,7 @@ class Properties(dict[str, "Schema | None"]):
 
 
 class Schema:
-    """One node of an OpenAPI v3 schema. `raw` must have passed `shape.malformed_keywords`."""
+    """One node of an OpenAPI v3 schema. `raw` must have passed `crd.malformed_keywords`."""
 
     __slots__ = (
         "accepted",
@@ -80,7 +80,7 @@ class Schema:
 
         # Steps after validation look only at these nodes.
         self.is_special = self.embedded or self.list_type != "atomic" or bool(self.rules)
-        # Strings and integers that passed here. Most recur, and a look-up is cheaper than the keywords.
+        # A cache of the strings and integers that passed here. Most recur, and a look-up is cheaper than the keywords.
         self.accepted: set[tuple[str | int, int]] = set()
 
         declared = get("properties") or {}
@@ -97,7 +97,7 @@ class Schema:
         }
 
     def accept(self, value: str | int, minor: int) -> None:
-        if not self.is_special and len(self.accepted) < _MOST_REMEMBERED and len(str(value)) < _MOST_REMEMBERED:
+        if not self.is_special and len(self.accepted) < _CACHE_LIMIT and len(str(value)) < _CACHE_LIMIT:
             self.accepted.add((value, minor))
 
     def child(self, step: str | int) -> Schema | None:

@@ -10,9 +10,10 @@ from crdgate.admission.problems import describe
 from crdgate.core.findings import format_path
 from crdgate.core.kube_version import NEWEST_BUNDLED_MINOR, KubeVersion
 from crdgate.core.lifecycle import LIFECYCLES
-from crdgate.schemas.builtin import OLDEST_BUNDLED_MINOR, builtins_for, bundled
+from crdgate.schemas.builtin import OLDEST_BUNDLED_MINOR, builtins_for
 from crdgate.schemas.builtin.compact import compact, kind_key
 from crdgate.source.objects import Manifest
+from tests.support.builtin_schemas import bundled
 
 BUNDLED = range(OLDEST_BUNDLED_MINOR, NEWEST_BUNDLED_MINOR + 1)
 
@@ -72,10 +73,10 @@ CASES = {
         deployment(spec="strategy: {rollingUpdate: {maxSurge: 4294967296}}"),
         "spec.strategy.rollingUpdate.maxSurge",
     ),
-    **{f"the quantity {each}": (memory(each), None) for each in ("1Gi", "0.5", "129e6", "' 1Gi '", "null", "1E", "5.")},
+    **{f"the quantity {text}": (memory(text), None) for text in ("1Gi", "0.5", "129e6", "' 1Gi '", "null", "1E", "5.")},
     **{
-        f"the quantity {each}": (memory(each), f"{C}.resources.requests.memory")
-        for each in ("1GB", "1gi", "1K", "1 Gi", "''", "true", "[1]", '"1Gi\\n"')
+        f"the quantity {text}": (memory(text), f"{C}.resources.requests.memory")
+        for text in ("1GB", "1gi", "1K", "1 Gi", "''", "true", "[1]", '"1Gi\\n"')
     },
     "base64 over several lines": (make("v1 Secret", 'data: {a: "YW\\nJj\\n", b: "", c: null}'), None),
     "base64 without padding": (make("v1 Secret", "data: {a: YQ}"), "data.a"),
@@ -159,7 +160,7 @@ def test_the_bundle_is_what_the_real_server_publishes(apiserver):
 
 @pytest.mark.parametrize("minor", BUNDLED)
 def test_the_lifecycle_table_agrees_with_what_each_server_served(minor):
-    table = {kind_key(*key): each for key, each in LIFECYCLES.items() if each.is_served(minor)}
+    table = {kind_key(*key): lifecycle for key, lifecycle in LIFECYCLES.items() if lifecycle.is_served(minor)}
     served = bundled(minor)["kinds"]
     assert table.keys() == served.keys()
     for key, lifecycle in table.items():
@@ -168,11 +169,13 @@ def test_the_lifecycle_table_agrees_with_what_each_server_served(minor):
 
 
 @pytest.mark.parametrize("minor", [11, 16, 22, 28, *BUNDLED, 40])
-def test_every_kind_can_be_judged_in_every_release(minor):
+def test_every_kind_can_be_validated_in_every_kube_version(minor):
     for key, lifecycle in LIFECYCLES.items():
         problems = problems_of(make(kind_key(*key), "nonsense: 1"), minor)
         assert all(problem.help for problem in problems), key
-        refused = any(each.rule == "admission.version-unserved" and each.severity == "error" for each in problems)
+        refused = any(
+            problem.rule == "admission.version-unserved" and problem.severity == "error" for problem in problems
+        )
         assert refused != lifecycle.is_served(minor), key
 
 
@@ -224,7 +227,7 @@ def test_a_version_older_than_the_bundle_has_its_metadata_checked_and_no_outcome
     assert ([problem.path for problem in problems], outcome) == ([("metadata", "labels", "a")], None)
 
 
-def test_fields_follow_the_release():
+def test_fields_follow_the_kube_version():
     obj = deployment(pod="hostnameOverride: a")
     assert [problem.rule for problem in problems_of(obj, 33)] == ["admission.unknown-field"]
     assert problems_of(obj, 34) == []
@@ -265,7 +268,7 @@ def test_a_secrets_values_are_never_shown(body):
     assert "7654321" not in repr(problems)
 
 
-def test_an_update_is_judged_against_an_old_object_that_could_have_been_stored():
+def test_an_update_is_validated_against_an_old_object_that_could_have_been_stored():
     old = deployment()
     old["spec"]["selector"] = {"matchLabels": {"a": "c"}}
     assert [problem.path for problem in problems_of(deployment(), old=old)] == [("spec", "selector")]

@@ -1,4 +1,4 @@
-"""Each rule of the built-in kinds, judged by crdgate and by a real API server."""
+"""Each rule of the built-in kinds, validated by crdgate and by a real API server."""
 
 import json
 import os
@@ -64,13 +64,15 @@ def versions(kind, edits, name="web"):
     return (edited(obj, second), obj) if update else (obj, None)
 
 
-def judge(obj, old=None, minor=34):
+def validate(obj, old=None, minor=34):
     group, _, version = obj["apiVersion"].rpartition("/")
     return list(check_kind(group, version, obj["kind"], obj, old, KubeVersion(minor)))
 
 
 def fields(refusals):
-    return sorted({".".join(map(str, each.path if each.field is None else each.field)) for each in refusals})
+    return sorted(
+        {".".join(map(str, refusal.path if refusal.field is None else refusal.field)) for refusal in refusals}
+    )
 
 
 def server_fields(reply):
@@ -106,7 +108,7 @@ def fresh_name():
 
 @pytest.mark.parametrize(("kind", "edits", "expected"), TABLE)
 def test_a_rule_refuses_at_its_field(kind, edits, expected):
-    refusals = judge(*versions(kind, edits))
+    refusals = validate(*versions(kind, edits))
     assert fields(refusals) == expected
     for refusal in refusals:
         assert refusal.help and refusal.rule == "admission.builtin"
@@ -120,7 +122,7 @@ def test_the_real_server_gives_the_same_verdict_and_field(apiserver, kind, edits
         live = store(apiserver, old)
         reply = merge(apiserver, obj)
         apiserver.client.delete(address(apiserver, old))
-        assert fields(judge(obj, live)) == expected
+        assert fields(validate(obj, live)) == expected
     elif kind == "Service":  # a dry run does not look at node ports
         reply = apiserver.create(obj)
         apiserver.client.delete(address(apiserver, obj))
@@ -135,27 +137,27 @@ def test_the_defaults_of_a_live_object_are_no_change(apiserver, kind):
     obj = build(kind, name=fresh_name())
     reply = apiserver.dry_run(obj)
     assert reply.is_success, reply.text
-    assert judge(obj) == judge(obj, reply.json()) == judge(reply.json(), reply.json()) == []
+    assert validate(obj) == validate(obj, reply.json()) == validate(reply.json(), reply.json()) == []
 
 
 def test_a_service_may_stop_being_an_external_name_by_dropping_its_type():
-    assert judge(build("Service"), build("Service", "spec.type=ExternalName; spec.externalName=example.com")) == []
+    assert validate(build("Service"), build("Service", "spec.type=ExternalName; spec.externalName=example.com")) == []
 
 
 def test_a_selector_that_misses_shows_both_sets_of_labels():
-    [refusal] = judge(build("Deployment", "spec.selector.matchLabels.app=api"))
+    [refusal] = validate(build("Deployment", "spec.selector.matchLabels.app=api"))
     assert "app=api" in refusal.cause and "app=web" in refusal.cause
 
 
 def test_the_annotations_that_the_help_names_clear_an_immutable_change():
     obj, old = versions("Job", ">> spec.template.spec.containers.0.image=run:2")
-    [refusal] = judge(obj, old)
+    [refusal] = validate(obj, old)
     assert "containers[0].image" in refusal.cause
     annotations = re.findall("`(.*?)`", refusal.help)
     assert len(annotations) == 2
     for annotation in annotations:
         obj["metadata"]["annotations"] = yaml.safe_load(annotation)
-        assert judge(obj, old) == []
+        assert validate(obj, old) == []
 
 
 @pytest.mark.parametrize(
@@ -166,9 +168,9 @@ def test_the_annotations_that_the_help_names_clear_an_immutable_change():
         ("Pod", "spec.containers.0.env.0.name=1 a", 29, 30),
     ],
 )
-def test_a_rule_follows_the_release(kind, edits, refusing, silent):
-    assert judge(build(kind, edits), minor=refusing)
-    assert not judge(build(kind, edits), minor=silent)
+def test_a_rule_follows_the_kube_version(kind, edits, refusing, silent):
+    assert validate(build(kind, edits), minor=refusing)
+    assert not validate(build(kind, edits), minor=silent)
 
 
 def places(value, path=()):
@@ -211,14 +213,14 @@ def test_no_mutation_that_the_server_takes_is_refused(apiserver, updating):
         reply = merge(apiserver, obj) if updating else apiserver.dry_run(obj)
         if reply.status_code == 422:
             invalid += 1
-            caught += bool(judge(obj, original if updating else None))
+            caught += bool(validate(obj, original if updating else None))
         elif reply.is_success:
             accepted += 1
             # A merge fills gaps, which a manifest that is incomplete in itself cannot count on.
             if updating and apiserver.dry_run(edited(obj, "metadata.name=anew")).status_code == 422:
                 continue
             for old in (original, live[obj["kind"]]) if updating else (None,):
-                alarms += [f"{obj['kind']}: {refusal.cause}" for refusal in judge(obj, old)]
+                alarms += [f"{obj['kind']}: {refusal.cause}" for refusal in validate(obj, old)]
     for obj in live.values():
         apiserver.client.delete(address(apiserver, obj))
     print(f"{accepted} accepted, {invalid} refused, of which {caught} caught")

@@ -46,7 +46,7 @@ def test_losing_a_whole_feature_is_said_plainly(field, value, topic):
         ("spec.persistentVolumeClaimRetentionPolicy", {"whenDeleted": "Retain"}, "persistence"),
     ],
 )
-def test_losing_a_setting_or_one_part_is_told_calmly(field, value, label):
+def test_losing_a_setting_or_one_part_is_reported_as_partial(field, value, label):
     assert lose(field, value).effect == f"would lose part of its {label} settings"
 
 
@@ -81,7 +81,7 @@ def test_a_feature_that_is_still_set_elsewhere_is_not_called_lost():
 
 
 def test_the_settings_beside_a_lost_switch_do_not_keep_the_feature_on():
-    assert lose("spec.tls.enabeld", True, meant="enabled", kept={"spec": {"tls": CERTIFICATE}}).effect == PLAINTEXT
+    assert lose("spec.tls.enabeld", True, intended="enabled", kept={"spec": {"tls": CERTIFICATE}}).effect == PLAINTEXT
 
 
 def unknown(name, value):
@@ -97,7 +97,7 @@ def test_an_unknown_field_leads_with_its_consequence():
     assert (problem.consequence, problem.help) == ("tls", "Did you mean `tls`?")
 
 
-def test_any_other_unknown_field_is_told_without_one():
+def test_any_other_unknown_field_is_reported_without_one():
     problem = unknown("replica", 3)
     assert problem.message.startswith("spec.replica is not a field of Cache.")
     assert problem.consequence is None

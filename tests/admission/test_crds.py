@@ -69,7 +69,7 @@ def test_the_real_server_gives_the_same_verdict(apiserver, change, refused):
     assert reply.status_code in ((422,) if refused else (200, 201)), reply.text
 
 
-def test_a_costly_rule_is_told_which_bounds_to_set():
+def test_a_costly_rule_says_which_bounds_to_set():
     texts = {"type": "array", "items": {"type": "string"}}
     [refusal] = refusals(build(texts, {"rule": "self.all(x, x.contains('a'))"}))
     assert "maxItems on self and maxLength on self[*]" in refusal.help
@@ -80,7 +80,7 @@ def test_a_misspelt_field_in_a_rule_gets_the_near_name():
     assert refusal.help == "Did you mean ports?"
 
 
-def test_a_new_rule_may_use_only_the_functions_of_the_previous_release():
+def test_a_new_rule_may_use_only_the_functions_of_the_previous_kube_version():
     manifest = build({"type": "string"}, {"rule": "isIP(self)"})
     assert "from Kubernetes 1.31" in refusals(manifest, 30)[0].complaint
     assert not refusals(manifest, 31)
@@ -94,7 +94,7 @@ def test_a_cost_just_over_the_limit_is_not_held_against_an_older_server():
     assert not refusals(manifest, 32)
 
 
-def test_rules_are_not_judged_where_the_server_drops_them():
+def test_rules_are_not_checked_where_the_server_drops_them():
     assert not refusals(build(rule={"rule": "self =="}), 24)
 
 

@@ -127,7 +127,9 @@ def test_the_real_server_agrees_with_the_table_and_stores_the_same_spec(apiserve
         reply = apiserver.dry_run(manifest)
         assert server_refused(reply) == bool(refused), (manifest, reply.text)
         if reply.is_success:
-            warned = [each.split('\\"')[1] for each in reply.headers.get_list("warning") if "unknown field" in each]
+            warned = [
+                warning.split('\\"')[1] for warning in reply.headers.get_list("warning") if "unknown field" in warning
+            ]
             assert warned == dropped
             assert reply.json()["spec"] == admit(manifest).stored["spec"]
 

@@ -22,8 +22,8 @@ def crd(*schemas, api="v1beta1", unserved=(), **spec):
     """The first version is the storage version."""
     versions = [
         {"name": f"v{number}", "served": number not in unserved, "storage": number == 1}
-        | ({"schema": each} if each else {})
-        for number, each in enumerate(schemas or [None], 1)
+        | ({"schema": version_schema} if version_schema else {})
+        for number, version_schema in enumerate(schemas or [None], 1)
     ]
     spec |= {"group": "example.com", "scope": "Namespaced", "names": {"kind": "Queue", "plural": "queues"}}
     head = {"apiVersion": f"apiextensions.k8s.io/{api}", "kind": "CustomResourceDefinition"}
@@ -114,14 +114,14 @@ def test_defaulting_needs_1_16(minor, stored):
         ({"type": "array", "items": TEXT, "x-kubernetes-list-type": "set"}, 16),
     ],
 )
-def test_a_dropped_keyword_is_told_once(field, since):
+def test_a_dropped_keyword_is_reported_once(field, since):
     definition = crd(validation=schema(a=field, b=field))
     [problem] = told(definition, since - 1)
     assert (problem.rule, "2 times" in problem.message) == ("crd.schema-ignored", True)
     assert rules(definition, since) == []
 
 
-def test_a_keyword_whose_loss_changes_nothing_is_not_told():
+def test_a_keyword_whose_loss_changes_nothing_is_not_reported():
     port = {"x-kubernetes-int-or-string": True, "anyOf": [COUNT, TEXT]}
     free = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
     assert rules(crd(validation=schema(port=port, free=free)), 14) == []

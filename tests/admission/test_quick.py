@@ -79,7 +79,7 @@ def random_value(chance, schema):
         return [random_value(chance, schema["items"]) for _ in range(chance.randrange(3))]
     if schema["type"] == "object":
         fields = schema.get("properties") or dict.fromkeys("ab", schema.get("additionalProperties"))
-        return {name: random_value(chance, each) for name, each in fields.items() if chance.random() < 0.6}
+        return {name: random_value(chance, child) for name, child in fields.items() if chance.random() < 0.6}
     scalars = {"string": ["a", "bb", ""], "integer": [0, 1, 2], "number": [1, 2.5], "boolean": [True, False]}
     return chance.choice(scalars[schema["type"]])
 
@@ -105,7 +105,7 @@ def crd_of(schema, subresources, scope):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_the_short_cut_stores_what_the_steps_store_and_hides_nothing(seed):
+def test_the_quick_path_stores_what_the_steps_store_and_hides_nothing(seed):
     chance, valid, taken = random.Random(seed), 0, 0
     for _ in range(300):
         crd, kube_version = random_crd(chance), KubeVersion(chance.choice([22, 34, 34]))

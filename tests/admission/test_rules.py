@@ -33,7 +33,7 @@ def check(raw, new, old=None, minor=34):
     return check_root(fields(spec=raw), {"spec": new}, None if old is None else {"spec": old}, minor)
 
 
-def test_a_broken_rule_is_told_with_its_message_and_its_text():
+def test_a_broken_rule_is_reported_with_its_message_and_its_text():
     (refusal,) = check(ruled(INT, "self >\n 1", message="Too few."), 1)
     assert (refusal.rule, refusal.cause) == ("admission.cel", "spec breaks a rule of its CRD: Too few")
     assert refusal.help == "The rule is: self > 1"
@@ -69,10 +69,10 @@ def test_no_rule_runs_on_null_or_before_cel_existed():
 def test_an_unknown_function_is_reported_once_for_each_object():
     schema = Schema(fields(spec=listed(ruled(INT, "self.isPrime()"))))
     for _ in range(2):
-        assert [each.rule for each in check_root(schema, {"spec": [1, 2, 1]})] == ["coverage.unresolved"]
+        assert [refusal.rule for refusal in check_root(schema, {"spec": [1, 2, 1]})] == ["coverage.unresolved"]
 
 
-def test_a_value_that_passed_does_not_excuse_a_like_one():
+def test_a_value_that_passed_is_not_confused_with_a_similar_one():
     schema = Schema(fields(spec=ruled({}, "type(self) == int && (!oldSelf.hasValue())", optionalOldSelf=True)))
     assert check_root(schema, {"spec": 1}) == check_root(schema, {"spec": 1}, {}) == []
     assert check_root(schema, {"spec": True})
@@ -82,7 +82,7 @@ def test_a_value_that_passed_does_not_excuse_a_like_one():
 def test_a_transition_rule_runs_only_with_an_old_value():
     schema = fields(n=ruled(INT, "self >= oldSelf"))
     assert check(schema, {"n": 1}) == check(schema, {"n": 1}, {}) == check(schema, {"n": 1}, {"n": 0}) == []
-    assert [each.path for each in check(schema, {"n": 1}, {"n": 2})] == [("spec", "n")]
+    assert [refusal.path for refusal in check(schema, {"n": 1}, {"n": 2})] == [("spec", "n")]
 
 
 def test_optional_old_self_runs_on_creation_too():
@@ -94,7 +94,7 @@ def test_optional_old_self_runs_on_creation_too():
 def test_old_values_pair_by_key_in_a_map_list_and_not_at_all_in_other_lists():
     item = fields(name=TEXT, n=ruled(INT, "self == oldSelf"))
     old, new = [{"name": "a", "n": 1}, {"name": "b", "n": 2}], [{"name": "b", "n": 2}, {"name": "a", "n": 3}]
-    assert [each.path for each in check(listed(item, **BY_NAME), new, old)] == [("spec", 1, "n")]
+    assert [refusal.path for refusal in check(listed(item, **BY_NAME), new, old)] == [("spec", 1, "n")]
     assert check(listed(item), new, old) == []
 
 
@@ -109,7 +109,7 @@ def test_old_values_pair_by_key_in_a_map_list_and_not_at_all_in_other_lists():
     ],
 )
 def test_only_a_plain_rule_on_an_unchanged_value_ratchets(rule, old, minor, ratcheted):
-    assert [each.ratcheted for each in check(ruled(INT, rule), 1, old, minor)] == [ratcheted]
+    assert [refusal.ratcheted for refusal in check(ruled(INT, rule), 1, old, minor)] == [ratcheted]
 
 
 def test_an_item_of_an_atomic_list_ratchets_with_the_whole_list():
@@ -151,7 +151,7 @@ OPEN = {**fields(n=INT), "x-kubernetes-preserve-unknown-fields": True}
 )
 def test_a_rule_sees_values_as_the_schema_types_them(schema, value, rule):
     for old in (None, value):
-        assert [each.help for each in check(ruled(schema, rule, f"!({rule})"), value, old)] == [
+        assert [refusal.help for refusal in check(ruled(schema, rule, f"!({rule})"), value, old)] == [
             f"The rule is: !({rule})"
         ]
 
@@ -233,7 +233,7 @@ def test_joining_map_lists_does_not_read_a_key_of_the_wrong_type():
 )
 def test_the_sum_of_an_empty_list_is_the_zero_of_its_type(items, rule):
     for _ in range(20):
-        assert [each.help for each in check(ruled(listed(items), rule, f"!({rule})"), [])] == [
+        assert [refusal.help for refusal in check(ruled(listed(items), rule, f"!({rule})"), [])] == [
             f"The rule is: !({rule})"
         ]
 
@@ -249,7 +249,7 @@ def refused_paths(schema, new, old=None):
     return [refusal.path for refusal in outcome.refusals if not refusal.ratcheted]
 
 
-def test_a_stored_map_list_item_that_is_no_object_excuses_repeats_elsewhere():
+def test_a_stored_map_list_item_that_is_no_object_allows_repeats_elsewhere():
     schema = fields(x=MAP_LIST, y=SET)
     assert refused_paths(schema, {"x": [False], "y": [1, 1]}, {"x": [False]}).count(("y", 1)) == 0
     assert refused_paths(schema, {"x": [A], "y": [1, 1]}, {"x": [A]}) == [("y", 1)]

@@ -118,7 +118,7 @@ def test_an_unknown_name_is_reported_even_where_it_would_not_run(source):
         compile_expression(source, ["x"])
 
 
-def test_a_function_is_unknown_before_its_release():
+def test_a_function_is_unknown_before_its_kube_version():
     assert compile_expression("isIP('::1')", [], minor=31).evaluate({}) is True
     with pytest.raises(CelUnknownName):
         compile_expression("isIP('::1')", [], minor=29)

@@ -39,7 +39,10 @@ def test_an_expression_gives_the_recorded_answer(expression):
 
 def test_the_server_gives_the_recorded_answers(apiserver):
     # Looking a value up in a map that lacks it makes the server print it.
-    rules = [{"rule": f"{{'': true}}[{shown(each)}]", "message": f"#{index}"} for index, each in enumerate(ANSWERS)]
+    rules = [
+        {"rule": f"{{'': true}}[{shown(expression)}]", "message": f"#{index}"}
+        for index, expression in enumerate(ANSWERS)
+    ]
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-validations": rules}}
     spec = {
         "group": "library.example.com",
@@ -145,7 +148,7 @@ def test_a_quantity_with_a_huge_exponent_is_compared_without_being_written_out()
 @pytest.mark.parametrize(
     ("expression", "first"), [("isQuantity('1')", 28), ("isIP('::')", 30), ("isSemver('1.0.0')", 33)]
 )
-def test_a_library_is_unknown_before_its_release(expression, first):
+def test_a_library_is_unknown_before_its_kube_version(expression, first):
     assert evaluate(expression, minor=first) is True
     with pytest.raises(CelUnknownName):
         evaluate(expression, minor=first - 1)

@@ -4,14 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crdgate.schemas.formats import (
-    FORMATS,
-    describe_format,
-    format_checker,
-    parse_date,
-    parse_date_time,
-    parse_duration,
-)
+from crdgate.core.syntax.times import parse_date, parse_date_time, parse_duration
+from crdgate.schemas.formats import FORMATS, describe_format, format_checker
 
 SECOND = 10**9
 HOUR = 3600 * SECOND
@@ -71,7 +65,7 @@ VALUES = {
 
 
 @pytest.mark.parametrize("name", VALUES)
-def test_odd_values_are_judged_as_the_server_judges_them(name):
+def test_odd_values_are_validated_as_on_the_server(name):
     accepted, refused = VALUES[name]
     assert list(filter(format_checker(name, minor=35), accepted + refused)) == accepted
 
@@ -117,12 +111,12 @@ def test_a_time_that_go_cannot_parse_is_a_value_error(text):
 
 @given(st.text(st.sampled_from('019afhsTZ .:-/%@[]()<>"\\=?\0\xb2\udc80')))
 def test_any_text_gets_a_verdict(text):
-    assert all(isinstance(check(text), bool) for check in FORMATS.values())
+    assert all(isinstance(form.check(text), bool) for form in FORMATS.values())
 
 
-def test_very_long_numbers_are_judged_like_short_ones():
-    assert FORMATS["ipv4"]("0" * 10_000 + "1.2.3.4")
-    assert not FORMATS["cidr"]("1.2.3.4/" + "9" * 10_000)
+def test_very_long_numbers_are_validated_like_short_ones():
+    assert FORMATS["ipv4"].check("0" * 10_000 + "1.2.3.4")
+    assert not FORMATS["cidr"].check("1.2.3.4/" + "9" * 10_000)
     assert parse_duration("0" * 10_000 + "1s") == SECOND
 
 

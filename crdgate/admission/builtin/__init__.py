@@ -14,12 +14,93 @@ from crdgate.admission.problems import describe
 from crdgate.core.findings import FieldPath, Problem
 from crdgate.core.kube_version import KubeVersion
 from crdgate.core.syntax import names
-from crdgate.schemas.builtin import BuiltinKind, Builtins
+from crdgate.schemas.builtin import Builtins
+from crdgate.schemas.builtin.compact import BuiltinKind
 from crdgate.schemas.model import Schema
 from crdgate.source.objects import Manifest
 
+# The name rules that scripts/generate_builtin_schemas.py probes for.
+_NAME_RULES: dict[str, names.NameRule] = {
+    "path-segment": names.path_segment,
+    "subdomain": names.dns_subdomain,
+    "label": names.dns_label,
+    "1035-label": names.dns_1035_label,
+}
+_SYSTEM_PRIORITIES = ("system-cluster-critical", "system-node-critical")
 
-def check_constraints(obj: dict[str, Any], schema: Schema) -> list[Refusal]:
+_METADATA_ONLY = Schema({"type": "object", "properties": {"metadata": OBJECT_META.raw}})
+
+
+def admit_builtin(
+    manifest: Manifest, old: dict[str, Any] | None, builtins: Builtins, kube_version: KubeVersion
+) -> tuple[list[Problem], Outcome | None, BuiltinKind | None] | None:
+    """Returns the problems of the version or kind, the body's outcome, and the kind. None if the group is custom.
+
+    `old` is the stored or earlier manifest, undecoded. The outcome is None if the body was not validated, because its
+    version is not served or is too old to be bundled. In the latter case the problems include those of the metadata.
+    """
+    if not builtins.has_group(manifest.group) and "/" not in manifest.group:
+        return None
+    problems = version_problems(manifest, builtins, kube_version)
+    if kind := builtins.find(manifest.group, manifest.version, manifest.kind):
+        return problems, _admit(manifest, old, kind, kube_version), kind
+    if is_served(manifest, kube_version):
+        problems += describe(_admit_metadata(manifest), manifest.kind, _METADATA_ONLY)
+    return problems, None, None
+
+
+def _admit(manifest: Manifest, old: dict[str, Any] | None, kind: BuiltinKind, kube_version: KubeVersion) -> Outcome:
+    # Imported here, so that a run with custom resources alone does not load every kind's rules.
+    from crdgate.admission.builtin.rules import check_kind
+
+    outcome = _decode(manifest.value, kind)
+    obj, decoded = outcome.stored, not outcome.refusals
+    _add_refusals(outcome, [*_check_name(manifest, obj, kind), *check_metadata(obj["metadata"])])
+    if decoded:
+        stored = _decode_old(old, manifest, kind)
+        _add_refusals(outcome, check_kind(manifest.group, manifest.version, manifest.kind, obj, stored, kube_version))
+        _add_refusals(outcome, _check_constraints(obj, kind.schema))
+    return outcome
+
+
+def _admit_metadata(manifest: Manifest) -> Outcome:
+    outcome = Outcome({"metadata": manifest.value.get("metadata")})
+    decode_metadata(outcome.stored, (), outcome)
+    metadata = outcome.stored["metadata"]
+    _add_refusals(outcome, [*check_identity(metadata, names.path_segment, namespaced=False), *check_metadata(metadata)])
+    return outcome
+
+
+def _decode(value: dict[str, Any], kind: BuiltinKind) -> Outcome:
+    outcome = Outcome({})
+    decoder = Decoder("admission.schema", outcome.dropped, outcome.refusals)
+    outcome.stored = obj = decoder.decode({**value, "metadata": None}, kind.schema, ())
+    obj["metadata"] = value.get("metadata")
+    decode_metadata(obj, (), outcome)
+    obj.pop("status", None)  # it must decode, but a write does not set it
+    return outcome
+
+
+def _decode_old(old: dict[str, Any] | None, manifest: Manifest, kind: BuiltinKind) -> dict[str, Any] | None:
+    """Decodes the old object. None if it could not have been stored, or has another apiVersion with other fields."""
+    if old is None or old.get("apiVersion") != manifest.api_version:
+        return None
+    outcome = _decode(old, kind)
+    return None if outcome.refusals else outcome.stored
+
+
+def _add_refusals(outcome: Outcome, refusals: list[Refusal]) -> None:
+    """Adds refusals, except for fields that an earlier step refused: one cause gives one refusal."""
+    if not refusals:
+        return
+    named = {refusal.path for refusal in outcome.refusals if not refusal.ratcheted}
+    if ("metadata",) in named:
+        refusals = [refusal for refusal in refusals if refusal.path[:1] != ("metadata",)]
+    outcome.refusals += [refusal for refusal in refusals if refusal.path not in named]
+
+
+def _check_constraints(obj: dict[str, Any], schema: Schema) -> list[Refusal]:
+    """Checks the required fields and enums of a decoded object."""
     refusals: list[Refusal] = []
     _check_struct(obj, schema, (), refusals)
     return refusals
@@ -54,27 +135,20 @@ def _not_allowed(path: FieldPath, value: str, allowed: list[str]) -> Refusal:
     return Refusal(path, f"must be {listing(allowed)}, not {show(value)}", advice)
 
 
-_PROBED: dict[str, names.NameRule] = {
-    "path-segment": names.path_segment,
-    "subdomain": names.dns_subdomain,
-    "label": names.dns_label,
-    "1035-label": names.dns_1035_label,
-}
-_SYSTEM_PRIORITIES = ("system-cluster-critical", "system-node-critical")
-
-
-def check_name(manifest: Manifest, obj: dict[str, Any], kind: BuiltinKind) -> Iterator[Refusal]:
+def _check_name(manifest: Manifest, obj: dict[str, Any], kind: BuiltinKind) -> Iterator[Refusal]:
     if kind.name_rule == "none":  # a review is answered, not stored
         return
     metadata = obj["metadata"]
     name = metadata.get("name")
-    refusals = list(check_identity(metadata, _OWN.get(manifest.kind) or _PROBED[kind.name_rule], kind.namespaced))
+    refusals = list(
+        check_identity(metadata, _NAME_RULES_BY_KIND.get(manifest.kind) or _NAME_RULES[kind.name_rule], kind.namespaced)
+    )
     yield from refusals
-    if name and not refusals and (fault := _beyond_the_form(manifest.kind, name, obj.get("spec", {}))):
+    if name and not refusals and (fault := _kind_specific_name_fault(manifest.kind, name, obj.get("spec", {}))):
         yield Refusal(("metadata", "name"), f"is {show(name)}, but {fault}", "Change it to fit that rule.", RULE)
 
 
-def _beyond_the_form(kind: str, name: str, spec: dict[str, Any]) -> str | None:
+def _kind_specific_name_fault(kind: str, name: str, spec: dict[str, Any]) -> str | None:
     if kind == "CronJob" and len(name) > 52:
         return f"may have at most 52 characters, not {len(name)}, since its Jobs' names add 11"
     if kind == "Job" and len(name) > 63 and not spec.get("manualSelector"):
@@ -100,83 +174,10 @@ def _config_key(name: str) -> str | None:
     return "must hold at most 253 letters, digits, '-', '_' and '.'"
 
 
-# Kinds whose names are none of the four probed forms.
-_OWN: dict[str, names.NameRule] = {
+# Kinds whose names follow none of the rules in _NAME_RULES.
+_NAME_RULES_BY_KIND: dict[str, names.NameRule] = {
     "APIService": names.path_segment,
     "ClusterTrustBundle": names.path_segment,
     "IPAddress": _ip_address,
     "LeaseCandidate": _config_key,
 }
-
-
-_METADATA_ALONE = Schema({"type": "object", "properties": {"metadata": OBJECT_META.raw}})
-
-
-def admit_builtin(
-    manifest: Manifest, old: dict[str, Any] | None, builtins: Builtins, kube_version: KubeVersion
-) -> tuple[list[Problem], Outcome | None, BuiltinKind | None] | None:
-    """None if the group is not built in. `old` is the stored or earlier manifest, undecoded.
-
-    The problems are those of the version or kind. With no outcome the body was not checked, since its version is not
-    served or is too old to be bundled. In that last case the problems include those of the metadata.
-    """
-    if not builtins.has_group(manifest.group) and "/" not in manifest.group:
-        return None
-    problems = version_problems(manifest, builtins, kube_version)
-    if kind := builtins.find(manifest.group, manifest.version, manifest.kind):
-        return problems, _admit(manifest, old, kind, kube_version), kind
-    if is_served(manifest, kube_version):
-        problems += describe(_admit_metadata(manifest), manifest.kind, _METADATA_ALONE)
-    return problems, None, None
-
-
-def _admit(manifest: Manifest, old: dict[str, Any] | None, kind: BuiltinKind, kube_version: KubeVersion) -> Outcome:
-    # Imported here, so that a run with custom resources alone does not load every kind's rules.
-    from crdgate.admission.builtin.rules import check_kind
-
-    outcome = _read(manifest.value, kind)
-    obj, decoded = outcome.stored, not outcome.refusals
-    _add(outcome, [*check_name(manifest, obj, kind), *check_metadata(obj["metadata"])])
-    if decoded:
-        own = list(
-            check_kind(manifest.group, manifest.version, manifest.kind, obj, _stored(old, manifest, kind), kube_version)
-        )
-        _add(outcome, own)
-        _add(outcome, check_constraints(obj, kind.schema))
-    return outcome
-
-
-def _admit_metadata(manifest: Manifest) -> Outcome:
-    outcome = Outcome({"metadata": manifest.value.get("metadata")})
-    decode_metadata(outcome.stored, (), outcome)
-    metadata = outcome.stored["metadata"]
-    _add(outcome, [*check_identity(metadata, names.path_segment, namespaced=False), *check_metadata(metadata)])
-    return outcome
-
-
-def _read(value: dict[str, Any], kind: BuiltinKind) -> Outcome:
-    outcome = Outcome({})
-    decoder = Decoder("admission.schema", outcome.dropped, outcome.refusals)
-    outcome.stored = obj = decoder.decode({**value, "metadata": None}, kind.schema, ())
-    obj["metadata"] = value.get("metadata")
-    decode_metadata(obj, (), outcome)
-    obj.pop("status", None)  # it must decode, but a write does not set it
-    return outcome
-
-
-def _stored(old: dict[str, Any] | None, manifest: Manifest, kind: BuiltinKind) -> dict[str, Any] | None:
-    """The old object, unless it could not have been stored, or is in a version whose fields may mean other things."""
-    if old is None or old.get("apiVersion") != manifest.api_version:
-        return None
-    outcome = _read(old, kind)
-    return None if outcome.refusals else outcome.stored
-
-
-def _add(outcome: Outcome, refusals: list[Refusal]) -> None:
-    """One cause gives one refusal: a field that an earlier step refused is not named again."""
-    if not refusals:
-        return
-    named = {refusal.path for refusal in outcome.refusals if not refusal.ratcheted}
-    if ("metadata",) in named:
-        refusals = [refusal for refusal in refusals if refusal.path[:1] != ("metadata",)]
-    outcome.refusals += [refusal for refusal in refusals if refusal.path not in named]

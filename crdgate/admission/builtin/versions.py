@@ -1,4 +1,4 @@
-"""What a release says to a built-in apiVersion and kind: unknown, not there yet, off, deprecated or removed."""
+"""Checks a built-in apiVersion and kind against a Kubernetes version: unknown, too new, off, deprecated or removed."""
 
 import re
 
@@ -26,20 +26,21 @@ def version_problems(manifest: Manifest, builtins: Builtins, kube_version: KubeV
     what = f"{manifest.api_version} {manifest.kind}"
     if lifecycle.is_removed(kube_version.minor):
         message = f"{what} was removed in Kubernetes 1.{lifecycle.removed}. {_REFUSED}"
-        return [Problem(_UNSERVED, _AT, message, _move(manifest, builtins) or "Remove it: nothing took its place.")]
+        advice = _migration_advice(manifest, builtins) or "Remove it: nothing took its place."
+        return [Problem(_UNSERVED, _AT, message, advice)]
     if kube_version.minor < lifecycle.introduced:
         message = f"{what} came in Kubernetes 1.{lifecycle.introduced}, and this target runs {kube_version}. {_REFUSED}"
-        advice = _use(manifest, builtins) or "Upgrade the cluster first, or name its real version."
+        advice = _use_instead(manifest, builtins) or "Upgrade the cluster first, or name its real version."
         return [Problem(_UNSERVED, _AT, message, advice)]
     if builtins.is_live and builtins.find(manifest.group, manifest.version, manifest.kind) is None:
         message = f"The cluster does not serve {what}, says {builtins.source}. {_REFUSED}"
-        advice = _use(manifest, builtins) or "Switch it on with --runtime-config, and take a new snapshot."
+        advice = _use_instead(manifest, builtins) or "Switch it on with --runtime-config, and take a new snapshot."
         return [Problem(_UNSERVED, _AT, message, advice)]
     if lifecycle.off_by_default:
         message = (
             f"{what} is off by default in Kubernetes {kube_version}. Unless it is on, the API server would refuse it."
         )
-        advice = _use(manifest, builtins) or "Make sure that the API server's --runtime-config switches it on."
+        advice = _use_instead(manifest, builtins) or "Make sure that the API server's --runtime-config switches it on."
         return [Problem(_UNSERVED, _AT, message, advice, "warning", downgrade="uncertain")]
     return [_deprecated(manifest, lifecycle, builtins)] if lifecycle.is_deprecated(kube_version.minor) else []
 
@@ -47,7 +48,7 @@ def version_problems(manifest: Manifest, builtins: Builtins, kube_version: KubeV
 def _deprecated(manifest: Manifest, lifecycle: Lifecycle, builtins: Builtins) -> Problem:
     end = f", and Kubernetes 1.{lifecycle.removed} no longer serves it" if lifecycle.removed else ""
     message = f"{manifest.api_version} {manifest.kind} is deprecated{end}."
-    advice = _move(manifest, builtins) or "Move to its successor once the cluster serves it."
+    advice = _migration_advice(manifest, builtins) or "Move to its successor once the cluster serves it."
     return Problem("admission.version-deprecated", _AT, message, advice, "warning")
 
 
@@ -58,7 +59,7 @@ def _malformed(manifest: Manifest, builtins: Builtins) -> Problem | None:
         fault = "lacks a version"
     else:
         return None
-    advice = _use(manifest, builtins) or "Write the group, a '/' and the version, as in example.com/v1."
+    advice = _use_instead(manifest, builtins) or "Write the group, a '/' and the version, as in example.com/v1."
     return Problem(_UNKNOWN, _AT, f"The apiVersion {show(manifest.api_version)} {fault}. {_REFUSED}", advice)
 
 
@@ -66,40 +67,38 @@ def _unknown(manifest: Manifest, builtins: Builtins, kube_version: KubeVersion) 
     group, kind = manifest.group, manifest.kind
     kinds = builtins.kinds_in(group)
     elsewhere = kind not in kinds and bool(builtins.groups_with(kind))
-    # A release newer than any bundled may have a new version or kind, but will not have moved an old one.
+    # A Kubernetes newer than the bundled ones may have a new version or kind, but will not have moved an old one.
     is_guess = kube_version.minor > NEWEST_BUNDLED_MINOR and not builtins.is_live
     may_be_new = is_guess and bool(group and kinds) and not elsewhere
     if kube_version.assumed and kind in kinds and not may_be_new:  # a kind that is not stable yet will gain versions
-        may_be_new = all("alpha" in each or "beta" in each for each in builtins.versions_of(group, kind))
+        may_be_new = all("alpha" in version or "beta" in version for version in builtins.versions_of(group, kind))
     severity: Severity = "warning" if may_be_new else "error"
     later = "a later release" if kube_version.assumed else kube_version
-    verdict = f"Unless {later} added it, the API server would refuse this object." if may_be_new else _REFUSED
+    effect = f"Unless {later} added it, the API server would refuse this object." if may_be_new else _REFUSED
     known_to = builtins.source if may_be_new else f"Kubernetes {kube_version}"
+    served_as = _use_instead(manifest, builtins) or _optional_versions(manifest, builtins)
     if kind in kinds:
-        message = f"{known_to} does not serve {kind} as {manifest.api_version}. {verdict}"
-        return Problem(_UNSERVED, _AT, message, _use(manifest, builtins) or _listed(manifest, builtins), severity)
-    message = f"{manifest.api_version} has no kind {kind} in {known_to}. {verdict}"
+        message = f"{known_to} does not serve {kind} as {manifest.api_version}. {effect}"
+        return Problem(_UNSERVED, _AT, message, served_as, severity)
+    message = f"{manifest.api_version} has no kind {kind} in {known_to}. {effect}"
     if elsewhere:
-        return Problem(_UNKNOWN, _AT, message, _use(manifest, builtins) or _listed(manifest, builtins))
+        return Problem(_UNKNOWN, _AT, message, served_as)
+    advice = REPLACEMENTS.get(kind) or "Check the kind. If it is a custom one, its apiVersion needs its CRD's group."
     if near := nearest(kind, kinds):
         advice = f"Did you mean {near}?"
-    else:
-        advice = (
-            REPLACEMENTS.get(kind) or "Check the kind. If it is a custom one, its apiVersion needs its CRD's group."
-        )
     return Problem(_UNKNOWN, ("kind",), message, advice, severity)
 
 
 def _alternatives(manifest: Manifest, builtins: Builtins) -> list[str]:
     """The kind's other served apiVersions: those of its own group first, and those of `extensions` last."""
     groups = sorted(
-        builtins.groups_with(manifest.kind), key=lambda each: (each == "extensions", each != manifest.group)
+        builtins.groups_with(manifest.kind), key=lambda group: (group == "extensions", group != manifest.group)
     )
-    served = (each for group in groups for each in builtins.versions_of(group, manifest.kind))
-    return [each for each in served if each != manifest.api_version]
+    served = (api_version for group in groups for api_version in builtins.versions_of(group, manifest.kind))
+    return [api_version for api_version in served if api_version != manifest.api_version]
 
 
-def _use(manifest: Manifest, builtins: Builtins) -> str | None:
+def _use_instead(manifest: Manifest, builtins: Builtins) -> str | None:
     for api_version in _alternatives(manifest, builtins):
         group, _, version = api_version.rpartition("/")
         if (lifecycle := builtins.lifecycle(group, version, manifest.kind)) and not lifecycle.off_by_default:
@@ -107,10 +106,10 @@ def _use(manifest: Manifest, builtins: Builtins) -> str | None:
     return None
 
 
-def _move(manifest: Manifest, builtins: Builtins) -> str | None:
-    return _use(manifest, builtins) or REPLACEMENTS.get(manifest.kind) or _listed(manifest, builtins)
+def _migration_advice(manifest: Manifest, builtins: Builtins) -> str | None:
+    return _use_instead(manifest, builtins) or REPLACEMENTS.get(manifest.kind) or _optional_versions(manifest, builtins)
 
 
-def _listed(manifest: Manifest, builtins: Builtins) -> str:
+def _optional_versions(manifest: Manifest, builtins: Builtins) -> str:
     others = listing(_alternatives(manifest, builtins))
     return f"It is served as {others}, where the cluster has switched that on." if others else ""

@@ -1,4 +1,4 @@
-"""All that there is to say of a CRD that is applied: what the server refuses, and what it takes to no good."""
+"""Reviews a CRD that is applied: what the server refuses, which parts it ignores, and versions that lose data."""
 
 import dataclasses
 from collections.abc import Iterator
@@ -6,9 +6,10 @@ from itertools import permutations
 from typing import Any
 
 from crdgate.admission.crds import check_crd
-from crdgate.admission.crds.places import RESOURCE_FIELDS, RULE
+from crdgate.admission.crds.nodes import RULE
 from crdgate.admission.messages import listing
 from crdgate.admission.outcome import Outcome, unusable_crd_refusals
+from crdgate.admission.prune import RESOURCE_FIELDS
 from crdgate.core.findings import Problem
 from crdgate.core.kube_version import KubeVersion
 from crdgate.schemas.catalog import Definition
@@ -28,16 +29,41 @@ _EFFECTS = {
     "preserveUnknownFields": "it stores the fields that the schema does not declare",
 }
 
+_MAX_FIELDS = 8
 
-def check_ignored(crd: Crd, kube_version: KubeVersion) -> Iterator[Problem]:
-    """One problem for each keyword, at its first use."""
+
+def review_crd(
+    manifest: Manifest, old: dict[str, Any] | None, outcome: Outcome, kube_version: KubeVersion
+) -> list[Problem]:
+    """Adds the CRD's refusals to `outcome`, which holds the decoder's, and returns the other problems."""
+    crd = Definition(manifest).loaded
+    if isinstance(crd, UnusableCrd):
+        refusals = unusable_crd_refusals(crd)
+    else:
+        refusals = check_crd(crd, kube_version, (old and Definition(Manifest(old, manifest.origin)).crd) or None)
+    named = {refusal.path for refusal in refusals}
+    for refusal in outcome.refusals:
+        if refusal.path not in named:
+            rule = refusal.rule if refusal.path[:1] == ("metadata",) else RULE
+            refusals.append(dataclasses.replace(refusal, rule=rule))
+    outcome.refusals = refusals
+    if isinstance(crd, UnusableCrd) or outcome.refused:
+        return []
+    if problems := list(_check_ignored(crd, kube_version)):
+        explained = {part.path for part in ignored_parts(crd, kube_version)}
+        outcome.dropped = [dropped for dropped in outcome.dropped if dropped.path not in explained]
+    return [*problems, *_check_unconverted(crd, kube_version)]
+
+
+def _check_ignored(crd: Crd, kube_version: KubeVersion) -> Iterator[Problem]:
+    """Yields one problem for each keyword that this Kubernetes version drops, at its first use."""
     uses: dict[str, list[Ignored]] = {}
     for part in ignored_parts(crd, kube_version):
-        if _matters(part, crd):
+        if _has_effect(part, crd):
             uses.setdefault(str(part.path[-1]), []).append(part)
     for keyword, parts in uses.items():
         if keyword == "schema":
-            yield _per_version(crd, kube_version, parts)
+            yield _per_version_schemas_ignored(crd, kube_version, parts)
             continue
         first = min(parts, key=lambda part: (len(part.path), str(part.path)))
         often = f", which this CRD uses {len(parts)} times" if len(parts) > 1 else ""
@@ -46,7 +72,7 @@ def check_ignored(crd: Crd, kube_version: KubeVersion) -> Iterator[Problem]:
         yield Problem("crd.schema-ignored", first.path, message, advice)
 
 
-def _matters(part: Ignored, crd: Crd) -> bool:
+def _has_effect(part: Ignored, crd: Crd) -> bool:
     keyword = part.path[-1]
     if keyword == "schema":
         return type(part.value) is dict and bool(part.value.get("openAPIV3Schema"))
@@ -56,11 +82,11 @@ def _matters(part: Ignored, crd: Crd) -> bool:
         node: Any = crd.raw
         for step in part.path[:-1]:
             node = node[step]
-        return bool(part.value) and not (node.get("anyOf") or node.get("allOf"))  # those say it the older way
+        return bool(part.value) and not (node.get("anyOf") or node.get("allOf"))  # the older way to write int-or-string
     return keyword in _EFFECTS and part.value not in (False, "atomic")
 
 
-def _per_version(crd: Crd, kube_version: KubeVersion, parts: list[Ignored]) -> Problem:
+def _per_version_schemas_ignored(crd: Crd, kube_version: KubeVersion, parts: list[Ignored]) -> Problem:
     versions = crd.raw["spec"]["versions"]
     names = listing((versions[part.path[2]]["name"] for part in parts), "and")
     if kube_version.minor < _GATED_SINCE:
@@ -83,28 +109,28 @@ def _per_version(crd: Crd, kube_version: KubeVersion, parts: list[Ignored]) -> P
     return Problem("crd.schema-ignored", parts[0].path, f"{cause}. {effect}", advice)
 
 
-_MOST_FIELDS = 8
+def _check_unconverted(crd: Crd, kube_version: KubeVersion) -> Iterator[Problem]:
+    """Yields a problem if the versions' schemas differ and no webhook converts between them.
 
-
-def check_unconverted(crd: Crd, kube_version: KubeVersion) -> Iterator[Problem]:
-    """At most one problem. The schemas count even where the server ignores them: the operator does not."""
+    The schemas count even where the server ignores them, because the operator does not.
+    """
     served = as_served(crd, kube_version)
     if served.converts_by_webhook or len(crd.versions) < 2:
         return
     versions = [version for version in crd.versions.values() if version.served]
     # Every write passes through the storage version, served or not.
-    hidden = [version for version in crd.versions.values() if version.storage and not version.served]
+    unserved_storage = [version for version in crd.versions.values() if version.storage and not version.served]
     pairs = list(permutations(versions, 2))
     if served.prunes:
-        pairs += [(version, storage) for storage in hidden for version in versions]
+        pairs += [(version, storage) for storage in unserved_storage for version in versions]
     missing: dict[str, dict[str, None]] = {}
     for source, target in pairs:
-        if fields := list(_lacking(source.schema, target.schema, "", is_resource=True)):
+        if fields := list(_missing_fields(source.schema, target.schema, "", is_resource=True)):
             missing.setdefault(target.name, {}).update(dict.fromkeys(fields))
     forms = [normalized_schema(version.raw_schema) for version in versions]
     if not missing and all(form == forms[0] for form in forms):
         return
-    named = versions + [version for version in hidden if version.name in missing]
+    named = versions + [version for version in unserved_storage if version.name in missing]
     message = (
         f"The schemas of {crd.kind} {listing((version.name for version in named), 'and')} differ, "
         f"and nothing converts between them: the API server only changes apiVersion. {_effect(missing, served)}"
@@ -114,7 +140,7 @@ def check_unconverted(crd: Crd, kube_version: KubeVersion) -> Iterator[Problem]:
         advice = (
             f"Kubernetes {kube_version} drops this CRD's conversion webhook. Upgrade to 1.15, or serve one version."
         )
-    yield Problem("crd.versions-differ", _place(crd, named), message, advice, "warning")
+    yield Problem("crd.versions-differ", _problem_path(crd, named), message, advice, "warning")
 
 
 def _effect(missing: dict[str, dict[str, None]], crd: Crd) -> str:
@@ -124,7 +150,7 @@ def _effect(missing: dict[str, dict[str, None]], crd: Crd) -> str:
     for name in sorted(missing, key=lambda name: not crd.versions[name].storage):
         # The spec comes before the status, and a whole section before a detail.
         ranked = sorted(missing[name], key=lambda field: (field.startswith("status"), field.count("."), field))
-        fields = listing(ranked, "and", _MOST_FIELDS)
+        fields = listing(ranked, "and", _MAX_FIELDS)
         if not crd.prunes:
             sentences.append(f"A client of {name} does not know {fields}, and may lose that when it writes.")
         elif crd.versions[name].storage:
@@ -134,8 +160,10 @@ def _effect(missing: dict[str, dict[str, None]], crd: Crd) -> str:
     return " ".join(sentences)
 
 
-def _lacking(source: Schema, target: Schema, path: str, *, is_resource: bool, kept: bool = False) -> Iterator[str]:
-    """The topmost fields of `source` that `target` has no room for."""
+def _missing_fields(
+    source: Schema, target: Schema, path: str, *, is_resource: bool, kept: bool = False
+) -> Iterator[str]:
+    """Yields the topmost fields of `source` that `target` does not declare or preserve."""
     kept = kept or target.preserves_unknown
     if source.type and target.type and source.type != target.type:
         return
@@ -144,41 +172,22 @@ def _lacking(source: Schema, target: Schema, path: str, *, is_resource: bool, ke
             continue
         inner = f"{path}.{name}" if path else name
         if other := target.child(name):
-            yield from _lacking(field, other, inner, is_resource=other.embedded)
+            yield from _missing_fields(field, other, inner, is_resource=other.embedded)
         elif not kept and not target.is_map:
             yield inner
     if source.items and target.items:
-        yield from _lacking(source.items, target.items, f"{path}[*]", is_resource=target.items.embedded, kept=kept)
+        yield from _missing_fields(
+            source.items, target.items, f"{path}[*]", is_resource=target.items.embedded, kept=kept
+        )
     if source.additional and target.additional:
-        yield from _lacking(source.additional, target.additional, f"{path}.*", is_resource=target.additional.embedded)
+        yield from _missing_fields(
+            source.additional, target.additional, f"{path}.*", is_resource=target.additional.embedded
+        )
     elif (source.is_map or source.preserves_unknown) and target.type == "object" and not (kept or target.is_map):
         yield f"{path}.*" if path else "undeclared fields"
 
 
-def _place(crd: Crd, named: list[CrdVersion]) -> tuple[str | int, ...]:
-    """A name, so that the finding stays the same one when the schemas are edited."""
+def _problem_path(crd: Crd, named: list[CrdVersion]) -> tuple[str | int, ...]:
+    """Points at a version's name, so that the finding keeps its identity when the schemas are edited."""
     odd = next((version for version in named if not version.storage), named[0])
     return "spec", "versions", list(crd.versions).index(odd.name), "name"
-
-
-def review_crd(
-    manifest: Manifest, old: dict[str, Any] | None, outcome: Outcome, kube_version: KubeVersion
-) -> list[Problem]:
-    """Adds the CRD's refusals to `outcome`, which holds the decoder's. Gives the problems that are not refusals."""
-    crd = Definition(manifest).loaded
-    if isinstance(crd, UnusableCrd):
-        refusals = unusable_crd_refusals(crd)
-    else:
-        refusals = check_crd(crd, kube_version, (old and Definition(Manifest(old, manifest.origin)).crd) or None)
-    named = {refusal.path for refusal in refusals}
-    for refusal in outcome.refusals:
-        if refusal.path not in named:
-            rule = refusal.rule if refusal.path[:1] == ("metadata",) else RULE
-            refusals.append(dataclasses.replace(refusal, rule=rule))
-    outcome.refusals = refusals
-    if isinstance(crd, UnusableCrd) or outcome.refused:
-        return []
-    if problems := list(check_ignored(crd, kube_version)):
-        explained = {part.path for part in ignored_parts(crd, kube_version)}
-        outcome.dropped = [each for each in outcome.dropped if each.path not in explained]
-    return [*problems, *check_unconverted(crd, kube_version)]

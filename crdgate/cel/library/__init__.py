@@ -1,11 +1,12 @@
 """The libraries that Kubernetes adds to CEL. Results, errors and costs are the server's."""
 
-_FORMATS = (
-    "byte date datetime dns1035Label dns1035LabelPrefix dns1123Label dns1123LabelPrefix dns1123Subdomain "
-    "dns1123SubdomainPrefix labelValue qualifiedName uri uuid"
+FORMAT_FUNCTIONS = (
+    "format.byte format.date format.datetime format.dns1035Label format.dns1035LabelPrefix format.dns1123Label "
+    "format.dns1123LabelPrefix format.dns1123Subdomain format.dns1123SubdomainPrefix format.labelValue "
+    "format.qualifiedName format.uri format.uuid"
 )
 _NAMES = {
-    "formats": "format.named validate kubernetes.NamedFormat format." + _FORMATS.replace(" ", " format."),
+    "formats": f"format.named validate kubernetes.NamedFormat {FORMAT_FUNCTIONS}",
     "interpolation": "format",
     "lists": "@sortByAssociatedKeys distinct flatten lists.range reverse slice sort indexOf isSorted lastIndexOf "
     "max min sum sets.contains sets.equivalent sets.intersects",
@@ -20,12 +21,13 @@ _NAMES = {
 }
 
 
-def _modules_by_name() -> dict[str, tuple[str, ...]]:
-    found: dict[str, tuple[str, ...]] = {}
+def _modules_by_name() -> dict[str, list[str]]:
+    modules: dict[str, list[str]] = {}
     for module, names in _NAMES.items():
         for name in names.split():
-            found[name] = (*found.get(name, ()), module)
-    return found
+            modules.setdefault(name, []).append(module)
+    return modules
 
 
+# The modules that register each function or type, so that one is imported only when an expression needs it.
 MODULES = _modules_by_name()

@@ -1,32 +1,31 @@
-"""What several libraries share: their costs, and `isIP` and its like, which ask if a constructor would succeed."""
+"""What the CEL libraries share: cost functions, size limits, and `succeeds`."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from crdgate.cel.errors import TooMuchWork
+from crdgate.cel.errors import CelError, TooMuchWork
 from crdgate.cel.registry import traversal
-from crdgate.cel.values import CelError
 from crdgate.core.syntax.quoting import utf8
 
 # Far above what fits in a request to the server, which is 3 MiB.
-MOST_CHARACTERS = 32 << 20
-MOST_ITEMS = 4 << 20
+MAX_CHARACTERS = 32 << 20
+MAX_ITEMS = 4 << 20
 
 
-def read_once(text: str, *_: Any) -> int:
+def scan_cost(text: str, *_: Any) -> int:
     return traversal(text)
 
 
-def read_twice(text: str, *_: Any) -> int:
+def double_scan_cost(text: str, *_: Any) -> int:
     return (len(text) + 4) // 5
 
 
-def matching(text: str, pattern_length: int) -> int:
+def regex_cost(text: str, pattern_length: int) -> int:
     return (len(text) + 10) // 10 * ((pattern_length + 3) // 4)
 
 
-def walk(value: Any, *_: Any) -> int:
-    """A tenth of each string's bytes, rounded down, and 1 for each other scalar."""
+def walk_cost(value: Any, *_: Any) -> int:
+    """The cost of walking a value: a tenth of each string's bytes, rounded down, and 1 for each other scalar."""
     cost, seen, pending = 0, 0, [value]
     while pending:
         item = pending.pop()
@@ -35,20 +34,22 @@ def walk(value: Any, *_: Any) -> int:
         elif isinstance(item, bytes):
             cost += len(item) // 10
         elif isinstance(item, list | Mapping):
-            seen = within(seen + len(item), MOST_ITEMS)
+            seen = check_limit(seen + len(item), MAX_ITEMS)
             pending += item if isinstance(item, list) else [*item, *item.values()]
         else:
             cost += 1
     return cost
 
 
-def within(size: int, most: int) -> int:
+def check_limit(size: int, most: int) -> int:
     if size > most:
         raise TooMuchWork("it builds a larger value than crdgate allows")
     return size
 
 
 def succeeds(construct: Callable[..., Any]) -> Callable[..., bool]:
+    """Turns a constructor such as `ip` into its test, such as `isIP`."""
+
     def test(*arguments: Any) -> bool:
         try:
             construct(*arguments)

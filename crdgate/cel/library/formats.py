@@ -1,11 +1,11 @@
-"""Kubernetes' named formats. A rule can read the complaints, so they are the server's to the letter."""
+"""Kubernetes' named formats. A rule can read their error messages, so those are exactly the server's."""
 
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
 from crdgate.cel import registry
-from crdgate.cel.library.common import matching
+from crdgate.cel.library.common import regex_cost
 from crdgate.cel.values import NONE, CelValue, Optional
 from crdgate.core.syntax import codes, names, times, uris
 from crdgate.core.syntax.quoting import utf8
@@ -14,8 +14,14 @@ function = partial(registry.function, since=31)
 member = partial(registry.member, since=31)
 Check = Callable[[str], list[str]]
 
+_ENDS = "must start and end with an alphanumeric character"
+_LOWER = "must consist of lower case alphanumeric characters"
+_MIXED = f"consist of alphanumeric characters, '-', '_' or '.', and {_ENDS}"
+_LABEL_PATTERN = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+_TOKEN_PATTERN = "([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9]"
 
-class Format(CelValue):
+
+class NamedFormat(CelValue):
     __slots__ = ("check", "name", "pattern_length")
     type_name = "kubernetes.NamedFormat"
 
@@ -26,7 +32,7 @@ class Format(CelValue):
         return self.name
 
 
-class _Name(NamedTuple):
+class _NameFormat(NamedTuple):
     longest: int
     has_shape: Callable[[str], object]
     complaint: str
@@ -41,18 +47,12 @@ def _explained(rule: str, pattern: str, *examples: str) -> str:
     return f"{rule} (e.g. {shown}regex used for validation is '{pattern}')"
 
 
-_ENDS = "must start and end with an alphanumeric character"
-_LOWER = "must consist of lower case alphanumeric characters"
-_MIXED = f"consist of alphanumeric characters, '-', '_' or '.', and {_ENDS}"
-_LABEL_PATTERN = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
-_TOKEN_PATTERN = "([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9]"
-
-_LABEL = _Name(
+_LABEL = _NameFormat(
     63,
     names.is_label,
     _explained(f"a lowercase RFC 1123 label {_LOWER} or '-', and {_ENDS}", _LABEL_PATTERN, "my-name", "123-abc"),
 )
-_SUBDOMAIN = _Name(
+_SUBDOMAIN = _NameFormat(
     253,
     names.is_subdomain,
     _explained(
@@ -61,7 +61,7 @@ _SUBDOMAIN = _Name(
         "example.com",
     ),
 )
-_LABEL_1035 = _Name(
+_LABEL_1035 = _NameFormat(
     63,
     lambda text: names.is_label(text) and text[0].isalpha(),
     _explained(
@@ -71,14 +71,16 @@ _LABEL_1035 = _Name(
         "abc-123",
     ),
 )
-_LABEL_VALUE = _Name(
+_LABEL_VALUE = _NameFormat(
     63,
     lambda text: not text or names.is_token(text),
     _explained(
         f"a valid label must be an empty string or {_MIXED}", f"({_TOKEN_PATTERN})?", "MyValue", "my_value", "12345"
     ),
 )
-_NAME_PART = _Name(63, names.is_token, _explained(f"must {_MIXED}", _TOKEN_PATTERN, "MyName", "my.name", "123-abc"))
+_NAME_PART = _NameFormat(
+    63, names.is_token, _explained(f"must {_MIXED}", _TOKEN_PATTERN, "MyName", "my.name", "123-abc")
+)
 
 
 def _label(text: str) -> list[str]:
@@ -94,11 +96,11 @@ def _qualified_name(text: str) -> list[str]:
     empty = ["must be non-empty"]
     in_prefix = (_SUBDOMAIN.check(prefix) if prefix else empty) if slash else []
     in_name = ([] if name else empty) + _NAME_PART.check(name)
-    return [f"prefix part {each}" for each in in_prefix] + [f"name part {each}" for each in in_name]
+    return [f"prefix part {complaint}" for complaint in in_prefix] + [f"name part {complaint}" for complaint in in_name]
 
 
 def _prefix(check: Check) -> Check:
-    """A last dash is allowed: the server puts one letter in place of it and the byte before it."""
+    """Allows a trailing dash: the server replaces it and the byte before it with one letter."""
     return lambda text: check(
         utf8(text)[:-2].decode(errors="surrogateescape") + "a" if len(text) > 1 and text[-1] == "-" else text
     )
@@ -117,21 +119,21 @@ def _unless(test: Callable[[str], bool], complaint: str) -> Check:
 
 
 _FORMATS = {
-    each.name: each
-    for each in (
-        Format("dns1123Label", _label, 30),
-        Format("dns1123LabelPrefix", _prefix(_label), 30),
-        Format("dns1123Subdomain", _SUBDOMAIN.check, 60),
-        Format("dns1123SubdomainPrefix", _prefix(_SUBDOMAIN.check), 60),
-        Format("dns1035Label", _LABEL_1035.check, 30),
-        Format("dns1035LabelPrefix", _prefix(_LABEL_1035.check), 30),
-        Format("qualifiedName", _qualified_name, 60),
-        Format("labelValue", _LABEL_VALUE.check, 40),
-        Format("uri", _uri, 1103),
-        Format("uuid", _unless(codes.uuid(), "does not match the UUID format"), 70),
-        Format("byte", _unless(codes.is_base64, "invalid base64"), 84),
-        Format("date", _unless(times.is_date, "invalid date"), 71),
-        Format("datetime", _unless(times.is_date_time, "invalid datetime"), 71),
+    form.name: form
+    for form in (
+        NamedFormat("dns1123Label", _label, 30),
+        NamedFormat("dns1123LabelPrefix", _prefix(_label), 30),
+        NamedFormat("dns1123Subdomain", _SUBDOMAIN.check, 60),
+        NamedFormat("dns1123SubdomainPrefix", _prefix(_SUBDOMAIN.check), 60),
+        NamedFormat("dns1035Label", _LABEL_1035.check, 30),
+        NamedFormat("dns1035LabelPrefix", _prefix(_LABEL_1035.check), 30),
+        NamedFormat("qualifiedName", _qualified_name, 60),
+        NamedFormat("labelValue", _LABEL_VALUE.check, 40),
+        NamedFormat("uri", _uri, 1103),
+        NamedFormat("uuid", _unless(codes.uuid(), "does not match the UUID format"), 70),
+        NamedFormat("byte", _unless(codes.is_base64, "invalid base64"), 84),
+        NamedFormat("date", _unless(times.is_date, "invalid date"), 71),
+        NamedFormat("datetime", _unless(times.is_date_time, "invalid datetime"), 71),
     )
 }
 
@@ -144,7 +146,7 @@ def named(name: str) -> Optional:
     return Optional(_FORMATS[name]) if name in _FORMATS else NONE
 
 
-@member("validate", Format, str, cost=lambda form, text: matching(text, form.pattern_length))
-def validate(form: Format, text: str) -> Optional:
+@member("validate", NamedFormat, str, cost=lambda form, text: regex_cost(text, form.pattern_length))
+def validate(form: NamedFormat, text: str) -> Optional:
     complaints = form.check(text)
     return Optional(complaints) if complaints else NONE

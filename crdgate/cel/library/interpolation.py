@@ -5,9 +5,10 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from crdgate.cel.library.common import MOST_CHARACTERS, read_once, within
+from crdgate.cel.errors import CelError
+from crdgate.cel.library.common import MAX_CHARACTERS, check_limit, scan_cost
 from crdgate.cel.registry import member, overloads
-from crdgate.cel.values import INT_MAX, CelError, CelType, Duration, Timestamp, UInt, type_name
+from crdgate.cel.values import INT_MAX, CelType, Duration, Timestamp, UInt, type_name
 from crdgate.core.syntax.quoting import quoted, utf8
 
 _CLAUSE = re.compile(r"%%|%(?:\.([0-9]*))?(.?)", re.DOTALL)
@@ -17,7 +18,7 @@ _NOT_FINITE = ("NaN", "Infinity", "-Infinity")
 _PRINTABLE = (int, UInt, float, bool, str, bytes, Timestamp, Duration)
 
 
-@member("format", str, list, cost=read_once, since=29)
+@member("format", str, list, cost=scan_cost, since=29)
 def interpolate(template: str, arguments: list[Any]) -> str:
     used = length = 0
 
@@ -32,7 +33,7 @@ def interpolate(template: str, arguments: list[Any]) -> str:
             text = write(arguments[used], precision)
         except CelError as error:
             raise CelError(f"error during formatting: {error}") from None
-        used, length = used + 1, within(length + len(text), MOST_CHARACTERS)
+        used, length = used + 1, check_limit(length + len(text), MAX_CHARACTERS)
         return text
 
     return _CLAUSE.sub(fill, template)
@@ -57,7 +58,7 @@ def _parse(clause: re.Match[str]) -> tuple[Callable[[Any, int], str], int]:
     raise CelError(f"could not parse formatting clause: {reason}")
 
 
-def _refusal(rule: str, value: Any) -> CelError:
+def _type_error(rule: str, value: Any) -> CelError:
     return CelError(f"{rule}, was given {type_name(value)}")
 
 
@@ -72,8 +73,8 @@ def _plain(value: Any, _precision: int = 0) -> str:
         return value.name
     if type(value) not in _PRINTABLE:
         kinds = "strings, bools, bytes, ints, doubles, maps, lists, types, durations, and timestamps"
-        raise _refusal(f"string clause can only be used on {kinds}", value)
-    convert = next(each.run for each in overloads("string", False) if each.takes((type(value),)))
+        raise _type_error(f"string clause can only be used on {kinds}", value)
+    convert = next(overload.run for overload in overloads("string", False) if overload.takes((type(value),)))
     try:
         return str(convert(value))
     except CelError as error:
@@ -87,7 +88,7 @@ def _entries(entries: Mapping[Any, Any]) -> list[tuple[str, Any]]:
 def _joined(pieces: Iterable[str]) -> str:
     kept, length = [], 0
     for piece in pieces:
-        length = within(length + len(piece) + 2, MOST_CHARACTERS)
+        length = check_limit(length + len(piece) + 2, MAX_CHARACTERS)
         kept.append(piece)
     return ", ".join(kept)
 
@@ -109,7 +110,7 @@ def _nested(value: Any) -> str:
 def _integer(verb: str, rule: str, *also: type) -> Callable[[Any, int], str]:
     def write(value: Any, _precision: int) -> str:
         if type(value) not in (int, UInt, *also):
-            raise _refusal(rule, value)
+            raise _type_error(rule, value)
         if isinstance(value, int):
             return format(value, verb)
         digits = (utf8(value) if isinstance(value, str) else bytes(value)).hex()
@@ -121,8 +122,8 @@ def _integer(verb: str, rule: str, *also: type) -> Callable[[Any, int], str]:
 def _double(name: str, notation: Callable[[float, int], str]) -> Callable[[Any, int], str]:
     def write(value: Any, precision: int) -> str:
         if type(value) is not float and not (type(value) is str and value in _NOT_FINITE):
-            raise _refusal(f"{name} clause can only be used on doubles", value)
-        return notation(float(value) + 0.0, within(precision, 10**6))  # adding zero drops the sign of -0.0
+            raise _type_error(f"{name} clause can only be used on doubles", value)
+        return notation(float(value) + 0.0, check_limit(precision, 10**6))  # adding zero drops the sign of -0.0
 
     return write
 

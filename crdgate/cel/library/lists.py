@@ -5,10 +5,10 @@ from functools import cmp_to_key
 from itertools import accumulate, pairwise
 from typing import Any
 
-from crdgate.cel.library.common import MOST_ITEMS, walk, within
+from crdgate.cel.errors import CelError
+from crdgate.cel.library.common import MAX_ITEMS, check_limit, walk_cost
 from crdgate.cel.registry import function, member
 from crdgate.cel.values import (
-    CelError,
     Duration,
     Timestamp,
     UInt,
@@ -19,11 +19,16 @@ from crdgate.cel.values import (
     no_overload,
 )
 
-ORDERED = frozenset((int, UInt, float, bool, str, bytes, Duration, Timestamp))
+_ORDERED = frozenset((int, UInt, float, bool, str, bytes, Duration, Timestamp))
+
+_LISTS_SINCE = 34
+_NEW_LIST = 11  # the cost of the call, and of creating a list
+
+_SETS_SINCE = 29
 
 
-def order(left: Any, right: Any) -> int:
-    """The server's list functions take a pair that cannot be ordered as a tie."""
+def _order(left: Any, right: Any) -> int:
+    """Compares two items. The server's list functions treat a pair that cannot be ordered as equal."""
     try:
         return compare(left, right)
     except CelError:
@@ -31,21 +36,21 @@ def order(left: Any, right: Any) -> int:
 
 
 def _check_ordered(name: str, items: list[Any]) -> None:
-    if not ORDERED.issuperset(map(type, items)):
+    if not _ORDERED.issuperset(map(type, items)):
         raise no_overload(name, items)
 
 
-@member("isSorted", list, cost=walk)
+@member("isSorted", list, cost=walk_cost)
 def is_sorted(items: list[Any]) -> bool:
     _check_ordered("isSorted", items[:1])
     for left, right in pairwise(items):
         _check_ordered("isSorted", [right])
-        if order(left, right) > 0:
+        if _order(left, right) > 0:
             return False
     return True
 
 
-@member("sum", list, cost=walk)
+@member("sum", list, cost=walk_cost)
 def total(items: list[Any]) -> Any:
     if not items:
         return 0
@@ -69,33 +74,29 @@ def _extreme(name: str, items: list[Any], worse: int) -> Any:
     _check_ordered(name, items)
     best = items[0]
     for item in items:
-        if order(best, item) == worse:
+        if _order(best, item) == worse:
             best = item
     return best
 
 
-@member("min", list, cost=walk)
+@member("min", list, cost=walk_cost)
 def least(items: list[Any]) -> Any:
     return _extreme("min", items, 1)
 
 
-@member("max", list, cost=walk)
+@member("max", list, cost=walk_cost)
 def greatest(items: list[Any]) -> Any:
     return _extreme("max", items, -1)
 
 
-@member("indexOf", list, object, cost=walk)
+@member("indexOf", list, object, cost=walk_cost)
 def index_of(items: list[Any], wanted: Any) -> int:
     return next((index for index, item in enumerate(items) if equal(item, wanted)), -1)
 
 
-@member("lastIndexOf", list, object, cost=walk)
+@member("lastIndexOf", list, object, cost=walk_cost)
 def last_index_of(items: list[Any], wanted: Any) -> int:
     return next((index for index in reversed(range(len(items))) if equal(items[index], wanted)), -1)
-
-
-_LISTS_SINCE = 34
-_NEW_LIST = 11  # the call, and the making of a list
 
 
 def _pairwise_cost(items: list[Any]) -> int:
@@ -130,7 +131,7 @@ def flatten(items: list[Any], depth: int = 1) -> list[Any]:
         sizes = [len(item) for item in flat if isinstance(item, list)]
         if not sizes:
             break
-        within(sum(sizes), MOST_ITEMS)
+        check_limit(sum(sizes), MAX_ITEMS)
         flat = [inner for item in flat for inner in (item if isinstance(item, list) else (item,))]
     return flat
 
@@ -144,21 +145,21 @@ def sort(items: list[Any]) -> list[Any]:
 def sort_by_keys(items: list[Any], keys: list[Any]) -> list[Any]:
     """`items.sortBy(x, f(x))` is this, with `items.map(x, f(x))` as the keys.
 
-    Ties keep their order. The server's do too in a list of up to 12; past that their order is Go's secret.
+    Ties keep their order. The server's do too in a list of up to 12; beyond that Go's sort is not stable.
     """
-    if keys and type(keys[0]) not in ORDERED:
+    if keys and type(keys[0]) not in _ORDERED:
         raise CelError("list elements must be comparable")
     if len(set(map(type, keys))) > 1:
         raise CelError("list elements must have the same type")
     # A NaN ties with everything, so nothing moves past one.
-    walls = accumulate(int(key != key or before != before) for before, key in pairwise([None, *keys]))
-    ranks = list(zip(walls, map(cmp_to_key(order), keys), strict=True))
+    segments = accumulate(int(key != key or before != before) for before, key in pairwise([None, *keys]))
+    ranks = list(zip(segments, map(cmp_to_key(_order), keys), strict=True))
     return [items[index] for index in sorted(range(len(items)), key=ranks.__getitem__)]
 
 
 @function("lists.range", int, cost=lambda size: _NEW_LIST + max(size, 0), since=_LISTS_SINCE)
 def range_of(size: int) -> list[int]:
-    return list(range(within(size, MOST_ITEMS)))
+    return list(range(check_limit(size, MAX_ITEMS)))
 
 
 @member("reverse", list, cost=lambda items: _NEW_LIST + len(items), since=_LISTS_SINCE)
@@ -175,10 +176,7 @@ def distinct(items: list[Any]) -> list[Any]:
     return kept
 
 
-_SETS_SINCE = 29
-
-
-def _cost(left: list[Any], right: list[Any]) -> int:
+def _sets_cost(left: list[Any], right: list[Any]) -> int:
     return 1 + len(left) * len(right)
 
 
@@ -189,12 +187,12 @@ def _memberships(items: list[Any], pool: list[Any]) -> Iterator[bool]:
     return (any(equal(item, other) for other in pool) for item in items)
 
 
-@function("sets.contains", list, list, cost=_cost, since=_SETS_SINCE)
+@function("sets.contains", list, list, cost=_sets_cost, since=_SETS_SINCE)
 def contains(whole: list[Any], part: list[Any]) -> bool:
     return not part or (bool(whole) and all(_memberships(part, whole)))
 
 
-@function("sets.intersects", list, list, cost=_cost, since=_SETS_SINCE)
+@function("sets.intersects", list, list, cost=_sets_cost, since=_SETS_SINCE)
 def intersects(left: list[Any], right: list[Any]) -> bool:
     return bool(left and right) and any(_memberships(left, right))
 

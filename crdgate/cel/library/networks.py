@@ -3,8 +3,9 @@
 from functools import partial
 
 from crdgate.cel import registry
-from crdgate.cel.library.common import read_once, read_twice, succeeds
-from crdgate.cel.values import CelError, CelValue, no_overload
+from crdgate.cel.errors import CelError
+from crdgate.cel.library.common import double_scan_cost, scan_cost, succeeds
+from crdgate.cel.values import CelValue, no_overload
 from crdgate.core.syntax.addresses import Address, parse_address, parse_prefix
 from crdgate.core.syntax.quoting import quoted
 
@@ -35,7 +36,7 @@ class Cidr(CelValue):
         return self.address, self.length
 
 
-@function("ip", str, cost=read_once)
+@function("ip", str, cost=scan_cost)
 def ip(text: str) -> Ip:
     try:
         address = parse_address(text)
@@ -48,7 +49,7 @@ def ip(text: str) -> Ip:
     return Ip(address)
 
 
-@function("cidr", str, cost=read_once)
+@function("cidr", str, cost=scan_cost)
 def cidr(text: str) -> Cidr:
     try:
         address, length = parse_prefix(text)
@@ -64,7 +65,7 @@ def _byte_length(network: Cidr) -> int:
 
 
 def _ip_cost(network: Cidr, other: object) -> int:
-    return (_byte_length(network) + 4) // 5 + (read_once(other) if isinstance(other, str) else 0)
+    return (_byte_length(network) + 4) // 5 + (scan_cost(other) if isinstance(other, str) else 0)
 
 
 def _cidr_cost(network: Cidr, other: object) -> int:
@@ -123,9 +124,9 @@ def is_global_unicast(value: Ip) -> bool:
     return not (number == 0 or to_many or is_loopback(value) or is_link_local_unicast(value))
 
 
-function("isIP", str, cost=read_once)(succeeds(ip))
-function("isCIDR", str, cost=read_once)(succeeds(cidr))
-function("ip.isCanonical", str, cost=read_twice)(lambda text: str(ip(text).address) == text)
+function("isIP", str, cost=scan_cost)(succeeds(ip))
+function("isCIDR", str, cost=scan_cost)(succeeds(cidr))
+function("ip.isCanonical", str, cost=double_scan_cost)(lambda text: str(ip(text).address) == text)
 function("string", Ip)(lambda value: str(value.address))
 function("string", Cidr)(lambda network: f"{network.address}/{network.length}")
 member("family", Ip)(lambda value: 4 if value.address.bits == 32 else 6)

@@ -5,13 +5,14 @@ from decimal import Decimal
 from functools import partial
 
 from crdgate.cel import registry
-from crdgate.cel.library.common import read_once, succeeds, within
-from crdgate.cel.values import INT_MAX, INT_MIN, CelError, CelValue
+from crdgate.cel.errors import CelError
+from crdgate.cel.library.common import check_limit, scan_cost, succeeds
+from crdgate.cel.values import INT_MAX, INT_MIN, CelValue
 from crdgate.core.syntax.quantity import EXACT, Amount, parse_amount
 
 function = partial(registry.function, since=28)
 member = partial(registry.member, since=28)
-_MOST_DIGITS = 10_000
+_MAX_DIGITS = 10_000
 
 
 class Quantity(CelValue):
@@ -37,12 +38,12 @@ class Quantity(CelValue):
 
 
 class Sum(Quantity):
-    """What `add` and `sub` give. The server never finds one equal when it stands right of `==` or `!=`."""
+    """The result of `add` and `sub`. On the server it never compares equal on the right of `==` or `!=`."""
 
     __slots__ = ()
 
 
-@function("quantity", str, cost=read_once)
+@function("quantity", str, cost=scan_cost)
 def quantity(text: str) -> Quantity:
     try:
         return Quantity(parse_amount(text))
@@ -72,9 +73,9 @@ def add(left: Quantity, other: Quantity | int) -> Quantity:
     if left.compact and right.compact and not (left.value and right.value):
         return Sum(Amount(left.value if not right.value else right.value, True))
     scale = min(left.scale, right.scale)
-    within(max(left.value.adjusted(), right.value.adjusted()) - scale, _MOST_DIGITS)
+    check_limit(max(left.value.adjusted(), right.value.adjusted()) - scale, _MAX_DIGITS)
     total = Sum(Amount(EXACT.add(left.value, right.value), True))
-    total.compact = all(each.fits_at(scale) for each in (left, right, total))
+    total.compact = all(amount.fits_at(scale) for amount in (left, right, total))
     return total
 
 
@@ -93,7 +94,7 @@ def _as_quantity(value: Quantity | int) -> Quantity:
     return value if isinstance(value, Quantity) else Quantity(Amount(Decimal(value), True))
 
 
-function("isQuantity", str, cost=read_once)(succeeds(quantity))
+function("isQuantity", str, cost=scan_cost)(succeeds(quantity))
 function("sign", Quantity)(lambda amount: int(amount.value.compare(0)))
 member("isInteger", Quantity)(succeeds(as_integer))
 member("isGreaterThan", Quantity, Quantity)(lambda left, right: left.value > right.value)

@@ -4,8 +4,9 @@ import re
 from functools import partial
 
 from crdgate.cel import registry
-from crdgate.cel.library.common import read_once, succeeds
-from crdgate.cel.values import UINT_MAX, CelError, CelValue
+from crdgate.cel.errors import CelError
+from crdgate.cel.library.common import scan_cost, succeeds
+from crdgate.cel.values import UINT_MAX, CelValue
 from crdgate.core.syntax.quoting import quoted
 
 function = partial(registry.function, since=33)
@@ -24,12 +25,12 @@ class Semver(CelValue):
         self.numbers, self.prerelease = numbers, prerelease
 
     def key(self) -> tuple[tuple[int, ...], bool, tuple[Identifier, ...]]:
-        """In order of precedence."""
+        """Sorts in order of semver precedence."""
         return self.numbers, not self.prerelease, self.prerelease
 
 
-@function("semver", str, cost=read_once)
-@function("semver", str, bool, cost=read_once)
+@function("semver", str, cost=scan_cost)
+@function("semver", str, bool, cost=scan_cost)
 def semver(text: str, normalize: bool = False) -> Semver:
     if not text and not normalize:
         raise CelError("Version string empty")
@@ -94,8 +95,8 @@ def compare_to(left: Semver, right: Semver) -> int:
     return (left.key() > right.key()) - (left.key() < right.key())
 
 
-function("isSemver", str, cost=read_once)(succeeds(semver))
-function("isSemver", str, bool, cost=read_once)(succeeds(semver))
+function("isSemver", str, cost=scan_cost)(succeeds(semver))
+function("isSemver", str, bool, cost=scan_cost)(succeeds(semver))
 member("isGreaterThan", Semver, Semver)(lambda left, right: left.key() > right.key())
 member("isLessThan", Semver, Semver)(lambda left, right: left.key() < right.key())
 member("major", Semver)(lambda version: _signed(version.numbers[0]))

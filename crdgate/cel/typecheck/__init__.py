@@ -1,4 +1,4 @@
-"""What the API server decides about an expression before it ever runs: its type, and the most it could cost."""
+"""Static analysis of an expression, as the API server does it: its type, its literals and its worst-case cost."""
 
 import re
 from dataclasses import dataclass
@@ -28,19 +28,40 @@ _FORMATTABLE = {
     "s": "bool int uint double string bytes list map duration timestamp null type",
 }
 
+_parse = lru_cache(maxsize=4096)(parse)
 
-def check_literals(node: Typed, *, mixing: bool = False) -> None:
-    """`mixing` holds inside a call of format(), the one place where a list may mix types."""
+
+@dataclass(frozen=True, slots=True)
+class Analysis:
+    type: Type
+    cost: int
+    variables: frozenset[str]  # the variables that it reads
+    unbounded: tuple[tuple[str, str], ...]  # each value whose size had to be guessed, with its `missing_bound`
+
+
+def analyse(source: str, variables: dict[str, Type], self_type: Declared, minor: int) -> Analysis:
+    """Checks `source` with the libraries of Kubernetes 1.`minor`. Raises CelCompileError.
+
+    The server takes the sizes of every variable from one declaration, `self_type`.
+    """
+    tree, used = check_types(_parse(source), variables, minor)
+    _check_literals(tree)
+    estimator = CostEstimator(self_type, minor)
+    return Analysis(tree.type, estimator.estimate(tree).cost, used, tuple(estimator.unbounded.items()))
+
+
+def _check_literals(node: Typed, *, mixing: bool = False) -> None:
+    """Checks literal lists, maps and arguments. `mixing` is set inside format(), where a list may mix types."""
     if node.kind == "call":
         _check_call(node)
         mixing = mixing or node.name == "format"
     elif node.entry_types and not mixing:
         types = node.entry_types
         for column in [types] if node.kind == "list" else [types[::2], types[1::2]]:
-            if other := next((each for each in column if each != column[0]), None):
+            if other := next((kind for kind in column if kind != column[0]), None):
                 raise CelTypeError(f"a {node.kind} literal may not mix {column[0]} with {other}", node.offset)
     for part in node.parts:
-        check_literals(part, mixing=mixing)
+        _check_literals(part, mixing=mixing)
 
 
 def _check_call(call: Typed) -> None:
@@ -75,25 +96,3 @@ def _check_format(template: Typed, values: Typed) -> None:
             raise CelTypeError(f"format() does not know %{verb}", template.offset)
         if value.type.name not in ("dyn", *_FORMATTABLE[verb].split()):
             raise CelTypeError(f"format() cannot write {value.type} with %{verb}", value.offset)
-
-
-_parse = lru_cache(maxsize=4096)(parse)
-
-
-@dataclass(frozen=True, slots=True)
-class Analysis:
-    type: Type
-    cost: int
-    variables: frozenset[str]  # those that it reads
-    unbounded: tuple[tuple[str, str], ...]  # each value whose size had to be guessed, with its `missing_bound`
-
-
-def analyse(source: str, variables: dict[str, Type], subject: Declared, minor: int) -> Analysis:
-    """Checks `source` with the libraries of Kubernetes 1.`minor`. Raises CelCompileError.
-
-    The server takes the sizes of every variable from one declaration, `subject`.
-    """
-    tree, used = check_types(_parse(source), variables, minor)
-    check_literals(tree)
-    estimator = CostEstimator(subject, minor)
-    return Analysis(tree.type, estimator.estimate(tree).cost, used, tuple(estimator.unbounded.items()))

@@ -1,4 +1,4 @@
-"""Labels a syntax tree with types and overloads, or finds the first reason why it has none."""
+"""The type checker: labels a syntax tree with types and overloads, or raises the first type error."""
 
 from crdgate.cel.ast import Call, Entry, Expr, Ident, ListExpr, Literal, MapExpr, Select, dotted_name
 from crdgate.cel.errors import CelUnknownName
@@ -22,16 +22,11 @@ from crdgate.cel.typecheck.types import (
     most_general,
     optional_of,
 )
-from crdgate.cel.values import UInt
+from crdgate.cel.values import RESERVED, TYPE_IDENTIFIERS, UInt
 
-RESERVED = frozenset(
-    "true false null in as break const continue else for function if import let loop package namespace return "
-    "var void while".split()
-)
 _OPTIONALS_SINCE, _RESERVED_FIELDS_SINCE = 28, 31
 _LARGEST_TYPE = 2_000
 _LITERALS = {bool: BOOL, int: INT, UInt: UINT, float: DOUBLE, str: STRING, bytes: BYTES, type(None): NULL}
-_TYPE_NAMES = frozenset("bool int uint double string bytes list map null_type type optional_type".split())
 _TYPE_PACKAGES = ("google.protobuf.", "kubernetes.", "net.IP", "net.CIDR")
 # By name and number of arguments: how many variables it binds, and the first environment to have it.
 _MACROS = {
@@ -45,7 +40,7 @@ _MACROS = {
 
 
 class CelTooNew(CelTypeError):
-    """It needs the environment of a later minor version."""
+    """The expression needs the CEL environment of a later Kubernetes version."""
 
     def __init__(self, what: str, since: int, offset: int) -> None:
         super().__init__(f"{what} is too new", offset)
@@ -53,18 +48,18 @@ class CelTooNew(CelTypeError):
 
 
 def check_types(tree: Expr, variables: dict[str, Type], minor: int) -> tuple[Typed, frozenset[str]]:
-    """Gives the labelled tree, and the variables that it reads."""
-    checker = _Checker(variables, minor)
+    """Returns the typed tree, and the variables that it reads."""
+    checker = _TypeChecker(variables, minor)
     typed = checker.check(tree, {})
     resolve = checker.bindings.resolve
     for node in typed.walk():
         node.type = resolve(node.type, final=True)
         if node.entry_types:
-            node.entry_types = tuple(resolve(each, final=True) for each in node.entry_types)
+            node.entry_types = tuple(resolve(kind, final=True) for kind in node.entry_types)
     return typed, frozenset(checker.used)
 
 
-class _Checker:
+class _TypeChecker:
     def __init__(self, variables: dict[str, Type], minor: int) -> None:
         self.variables, self.minor = variables, minor
         self.bindings, self.functions = Bindings(), functions()
@@ -82,7 +77,9 @@ class _Checker:
         if isinstance(node, ListExpr | MapExpr):
             return self._aggregate(node, scope)
         if node.type_name.startswith(_TYPE_PACKAGES):
-            return Typed("list", DYN, node.offset, parts=tuple(self.check(each.value, scope) for each in node.entries))
+            return Typed(
+                "list", DYN, node.offset, parts=tuple(self.check(entry.value, scope) for entry in node.entries)
+            )
         raise CelTypeError(f"there is no type `{node.type_name}`", node.offset)
 
     def _require(self, what: str, since: int, offset: int) -> None:
@@ -97,7 +94,7 @@ class _Checker:
     def _name(self, node: Ident, scope: dict[str, Type]) -> Typed:
         if kind := scope.get(node.name) or self.variables.get(node.name):
             self.used.add(node.name)
-        elif node.name in _TYPE_NAMES:
+        elif node.name in TYPE_IDENTIFIERS:
             kind = Type("type", (Type(node.name),))
         else:
             raise CelTypeError(f"there is no variable `{node.name}`", node.offset)
@@ -209,12 +206,12 @@ class _Checker:
         name = node.function
         count, since = _MACROS[name, len(node.args)]
         self._require(f"`{name}`" + " with two variables" * (count == 2), since, node.offset)
-        binds = tuple(each.name for each in node.args[:count] if isinstance(each, Ident))
+        binds = tuple(arg.name for arg in node.args[:count] if isinstance(arg, Ident))
         if len(set(binds)) != count:
             raise CelTypeError(f"`{name}` must begin with the name of each variable, once", node.offset)
         bound = self._bound_types(name, over, count)
         inner = {**scope, **dict(zip(binds, bound, strict=True))}
-        bodies = [self.check(each, inner) for each in node.args[count:]]
+        bodies = [self.check(arg, inner) for arg in node.args[count:]]
         last = bodies[-1]
         tests = name in ("all", "exists", "exists_one", "existsOne")
         if tests or name == "filter" or len(bodies) == 2:

@@ -1,4 +1,4 @@
-"""The server's estimate of an expression's worst cost. Its oddities are kept, since they decide what is refused."""
+"""The server's estimate of an expression's worst-case cost. Its quirks are kept, since they decide what is refused."""
 
 from __future__ import annotations
 
@@ -6,9 +6,32 @@ import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from crdgate.cel.typecheck.types import BYTES, STRING, Declared, Overload, Type, Typed
+from crdgate.cel.typecheck.types import BYTES, STRING, Declared, Signature, Type, Typed
 
-HUGE = 2**64 - 1
+_MAX_UINT64 = 2**64 - 1
+
+_PARSERS = frozenset("cidr isIP isCIDR ip quantity isQuantity semver isSemver".split())
+_SET_PASSES = {"sets.contains": 1, "sets.intersects": 1, "sets.equivalent": 2}
+_FIXED_EQUALITY = {"IP": 1, "CIDR": 1, "Quantity": 1, "Semver": 1, "Format": 7}
+_FORMAT_PATTERN_COST = 32
+
+_NEW_LIST, _NEW_MAP = 10, 30
+_SIZED_BINDINGS_SINCE = 33
+_SCALARS = frozenset("bool int uint double duration timestamp".split())
+_MAP_KEY = Declared(STRING)  # the server counts a map's keys as empty
+# What a macro costs once, and what each iteration costs beyond the macro's own arguments.
+_MACRO_COSTS = {
+    "all": (1, 3),
+    "exists": (1, 4),
+    "exists_one": (2, 2),
+    "existsOne": (2, 2),
+    "filter": (_NEW_LIST + 1, _NEW_LIST + 3),
+    "map": (_NEW_LIST + 1, _NEW_LIST + 2),
+    "sortBy": (_NEW_LIST + 1, _NEW_LIST + 2),
+    "transformList": (_NEW_LIST + 1, _NEW_LIST + 2),
+    "transformMap": (_NEW_MAP + 1, 3),
+    "transformMapEntry": (_NEW_MAP + 1, 2),
+}
 
 
 class Size(NamedTuple):
@@ -19,21 +42,16 @@ class Size(NamedTuple):
         return Size(min(self.least, other.least), max(self.most, other.most))
 
 
-UNKNOWN, ONE = Size(0, HUGE), Size(1, 1)
-
-_PARSERS = frozenset("cidr isIP isCIDR ip quantity isQuantity semver isSemver".split())
-_SET_PASSES = {"sets.contains": 1, "sets.intersects": 1, "sets.equivalent": 2}
-_FIXED_EQUALITY = {"IP": 1, "CIDR": 1, "Quantity": 1, "Semver": 1, "Format": 7}
-_FORMAT_PATTERN_COST = 32
+UNKNOWN, ONE = Size(0, _MAX_UINT64), Size(1, 1)
 
 
 def _scan(size: int, factor: float = 0.1) -> int:
     """Rounds as the server does, in floating point."""
-    return min(HUGE, math.ceil(min(size, HUGE) * factor))
+    return min(_MAX_UINT64, math.ceil(min(size, _MAX_UINT64) * factor))
 
 
-def call_cost(call: Typed, overload: Overload, sizes: list[Size], item: Size) -> tuple[int, Size | None]:
-    """`sizes` are those of the call's parts, and `item` that of the items of the first."""
+def _call_cost(call: Typed, overload: Signature, sizes: list[Size], item: Size) -> tuple[int, Size | None]:
+    """Returns a call's cost and result size. `sizes` are those of its arguments, `item` of the first one's items."""
     name = call.name
     if not sizes:
         return 1, None
@@ -51,7 +69,7 @@ def call_cost(call: Typed, overload: Overload, sizes: list[Size], item: Size) ->
         case "_<_" | "_<=_" | "_>_" | "_>=_" if kind in (STRING, BYTES):
             return _scan(min(first.most, last.most)), None
         case "_+_" if kind.name in ("string", "bytes", "list"):
-            size = Size(first.least + last.least, min(HUGE, first.most + last.most))
+            size = Size(first.least + last.least, min(_MAX_UINT64, first.most + last.most))
             return 1 if kind.name == "list" else _scan(size.most), size
         case "@in" if overload.params[1].name == "list":
             return last.most, None
@@ -66,7 +84,7 @@ def call_cost(call: Typed, overload: Overload, sizes: list[Size], item: Size) ->
             return _scan(last.most) * _FORMAT_PATTERN_COST, None
         case "join":
             most = first.most * item.most + (last.most * max(first.most - 1, 0) if len(sizes) > 1 else 0)
-            return _scan(most), Size(0, min(HUGE, most))
+            return _scan(most), Size(0, min(_MAX_UINT64, most))
         case "string" if kind == BYTES:
             return _scan(first.most), Size(first.least // 4, first.most)
     if name in _SET_PASSES:
@@ -74,7 +92,7 @@ def call_cost(call: Typed, overload: Overload, sizes: list[Size], item: Size) ->
     return _text_cost(call, overload, sizes) if kind == STRING else (1, None)
 
 
-def _text_cost(call: Typed, overload: Overload, sizes: list[Size]) -> tuple[int, Size | None]:
+def _text_cost(call: Typed, overload: Signature, sizes: list[Size]) -> tuple[int, Size | None]:
     text, last = sizes[0], sizes[-1]
     match call.name:
         case "startsWith" | "endsWith":
@@ -94,7 +112,7 @@ def _text_cost(call: Typed, overload: Overload, sizes: list[Size]) -> tuple[int,
         case "ip.isCanonical":
             return _scan(text.most, 0.2), None
         case "bytes":
-            return _scan(text.most), Size(text.least, min(HUGE, text.most * 4))
+            return _scan(text.most), Size(text.least, min(_MAX_UINT64, text.most * 4))
         case "strings.quote":
             return _scan(text.most), Size(text.least + 2, (text.most * 2 + 2) % 2**64)
     return (_scan(text.most) if call.name in _PARSERS or call.name == "format" else 1), None
@@ -102,33 +120,14 @@ def _text_cost(call: Typed, overload: Overload, sizes: list[Size]) -> tuple[int,
 
 def _replaced(text: Size, old: Size, new: Size) -> Size:
     if old.least == 0:
-        return Size(0, min(HUGE, (text.most + 1) * new.most + text.most))
+        return Size(0, min(_MAX_UINT64, (text.most + 1) * new.most + text.most))
     if new.most <= old.least:
         return Size(0, text.most)
-    return Size(0, min(HUGE, -(-text.most // old.least) * new.most))
+    return Size(0, min(_MAX_UINT64, -(-text.most // old.least) * new.most))
 
 
-_NEW_LIST, _NEW_MAP = 10, 30
-_SIZED_BINDINGS_SINCE = 33
-_SCALARS = frozenset("bool int uint double duration timestamp".split())
-_MAP_KEY = Declared(STRING)  # the server counts a map's keys as empty
-# What a macro costs once, and what each round costs beyond the macro's own arguments.
-_MACRO_COSTS = {
-    "all": (1, 3),
-    "exists": (1, 4),
-    "exists_one": (2, 2),
-    "existsOne": (2, 2),
-    "filter": (_NEW_LIST + 1, _NEW_LIST + 3),
-    "map": (_NEW_LIST + 1, _NEW_LIST + 2),
-    "sortBy": (_NEW_LIST + 1, _NEW_LIST + 2),
-    "transformList": (_NEW_LIST + 1, _NEW_LIST + 2),
-    "transformMap": (_NEW_MAP + 1, 3),
-    "transformMapEntry": (_NEW_MAP + 1, 2),
-}
-
-
-class _Origin(NamedTuple):
-    """Where in the subject a value comes from. `declared` is None once the way is lost."""
+class _DeclaredPath(NamedTuple):
+    """Where in `self` a value comes from. `declared` is None if the path leaves the declared fields."""
 
     declared: Declared | None
     label: str
@@ -146,7 +145,7 @@ class _Entries(NamedTuple):
 class Estimate:
     cost: int = 0
     size: Size | None = None
-    origin: _Origin | None = None
+    origin: _DeclaredPath | None = None
     entries: _Entries | None = None
 
 
@@ -154,8 +153,8 @@ Scope = dict[str, Estimate]
 
 
 class CostEstimator:
-    def __init__(self, subject: Declared, minor: int) -> None:
-        self.subject, self.minor = subject, minor
+    def __init__(self, self_type: Declared, minor: int) -> None:
+        self.self_type, self.minor = self_type, minor
         self.unbounded: dict[str, str] = {}
 
     def estimate(self, node: Typed, scope: Scope | None = None) -> Estimate:
@@ -164,30 +163,30 @@ class CostEstimator:
             length = len(node.value) if isinstance(node.value, str | bytes) else 1
             return Estimate(0, Size(length, length))
         if node.kind == "name":
-            local = scope.get(node.name) or Estimate(origin=_Origin(self.subject, node.name))
+            local = scope.get(node.name) or Estimate(origin=_DeclaredPath(self.self_type, node.name))
             return Estimate(1, _size(local.origin, node.type) or local.size, local.origin, local.entries)
         if node.kind == "macro":
             found = self._macro(node, scope)
         else:
             parts = [self.estimate(part, scope) for part in node.parts]
             found = self._call(node, parts) if node.kind == "call" else self._combine(node, parts)
-        found.cost = min(HUGE, found.cost)
+        found.cost = min(_MAX_UINT64, found.cost)
         found.size = found.size or _size(found.origin, node.type)
         return found
 
-    def _step(self, origin: _Origin | None, step: str) -> _Origin:
-        if origin is None:  # the server reads any path of one step as the subject itself
-            return _Origin(self.subject, "")
+    def _step(self, origin: _DeclaredPath | None, step: str) -> _DeclaredPath:
+        if origin is None:  # the server reads any path of one step as `self`
+            return _DeclaredPath(self.self_type, "")
         declared, label = origin
         if declared is None:
             return origin
         if step == "@keys":
-            return _Origin(_MAP_KEY if declared.type.name == "map" else None, label)
+            return _DeclaredPath(_MAP_KEY if declared.type.name == "map" else None, label)
         if step in ("@items", "@values"):
-            return _Origin(declared.element, label and f"{label}[*]")
-        return _Origin(declared.fields.get(step), label and f"{label}.{step}")
+            return _DeclaredPath(declared.element, label and f"{label}[*]")
+        return _DeclaredPath(declared.fields.get(step), label and f"{label}.{step}")
 
-    def _note(self, origin: _Origin | None) -> None:
+    def _note(self, origin: _DeclaredPath | None) -> None:
         if origin and origin.label and origin.declared and origin.declared.missing_bound:
             self.unbounded[origin.label] = origin.declared.missing_bound
 
@@ -214,7 +213,7 @@ class CostEstimator:
         item = Size(0, items.declared.max_size) if items and items.declared else UNKNOWN
         found = Estimate(0 if node.overloads else 1)
         for overload in node.overloads:
-            cost, size = call_cost(node, overload, sizes, item)
+            cost, size = _call_cost(node, overload, sizes, item)
             found.cost = max(found.cost, cost)
             found.size = size.union(found.size or size) if size else found.size
             if node.name == "_[_]" and overload.params[0].name != "optional":
@@ -233,7 +232,7 @@ class CostEstimator:
     def _macro(self, node: Typed, scope: Scope) -> Estimate:
         over = self.estimate(node.parts[0], scope)
         if node.name.startswith("opt"):
-            # Older servers give this variable the size of the subject.
+            # Older servers give this variable the size of `self`.
             held = Estimate(origin=self._step(None, "") if self.minor < _SIZED_BINDINGS_SINCE else None)
             body = self.estimate(node.parts[1], {**scope, node.binds[0]: held})
             return Estimate(2 * over.cost + 2 + (node.name == "optMap") + _NEW_LIST + body.cost)
@@ -246,11 +245,11 @@ class CostEstimator:
         inner = {**scope, **dict(zip(node.binds, bound, strict=True))}
         self._note(over.origin)
         bodies = [self.estimate(part, inner) for part in node.parts[1:]]
-        once, each = _MACRO_COSTS[node.name]
-        rounds = over.size or UNKNOWN
-        found = Estimate(over.cost + once + rounds.most * (each + sum(body.cost for body in bodies)))
+        once, per_item = _MACRO_COSTS[node.name]
+        iterations = over.size or UNKNOWN
+        found = Estimate(over.cost + once + iterations.most * (per_item + sum(body.cost for body in bodies)))
         if node.type.name in ("list", "map"):
-            found.size = rounds
+            found.size = iterations
         if node.type.name == "list":
             kept = bodies[-1].size
             if node.name in ("filter", "sortBy"):
@@ -259,7 +258,7 @@ class CostEstimator:
         return found
 
 
-def _size(origin: _Origin | None, kind: Type) -> Size | None:
+def _size(origin: _DeclaredPath | None, kind: Type) -> Size | None:
     if origin and origin.declared:
         return Size(0, origin.declared.max_size)
     while kind.name == "optional":

@@ -1,9 +1,10 @@
-"""The functions of CEL and its Kubernetes libraries, by the minor version whose environment first has them."""
+"""The signatures of CEL's and Kubernetes' functions, by the first minor version whose environment has them."""
 
 import re
 from functools import cache
 
-from crdgate.cel.typecheck.types import Overload, Type
+from crdgate.cel.library import FORMAT_FUNCTIONS
+from crdgate.cel.typecheck.types import Signature, Type
 
 _ORDERED = "bool int uint double string bytes timestamp duration".split()
 _NUMBERS = ("int", "uint", "double")
@@ -19,10 +20,6 @@ _CONVERSIONS = {
     "duration": "duration string",
 }
 _CLOCK = "getHours getMinutes getSeconds getMilliseconds"
-_FORMATS = (
-    "dns1123Label dns1123Subdomain dns1035Label qualifiedName dns1123LabelPrefix dns1123SubdomainPrefix "
-    "dns1035LabelPrefix labelValue uri uuid byte date datetime"
-)
 
 # Each row: the names, then the parameters and the result. A leading "." makes the first parameter the receiver.
 _TABLE: dict[int, list[tuple[str, str]]] = {
@@ -105,7 +102,7 @@ _TABLE: dict[int, list[tuple[str, str]]] = {
         ("masked", ".CIDR CIDR"),
     ],
     31: [
-        (" ".join(f"format.{name}" for name in _FORMATS.split()), "Format"),
+        (FORMAT_FUNCTIONS, "Format"),
         ("format.named", "string optional(Format)"),
         ("validate", ".Format string optional(list(string))"),
     ],
@@ -133,8 +130,8 @@ _TABLE: dict[int, list[tuple[str, str]]] = {
 
 
 @cache
-def functions() -> dict[str, list[Overload]]:
-    table: dict[str, list[Overload]] = {}
+def functions() -> dict[str, list[Signature]]:
+    table: dict[str, list[Signature]] = {}
     for since, rows in _TABLE.items():
         for names, signatures in rows:
             for signature in signatures.split("; "):
@@ -142,7 +139,7 @@ def functions() -> dict[str, list[Overload]]:
                 generic = bool(re.search(r"\bA\b", signature))
                 for name in names.split():
                     table.setdefault(name, []).append(
-                        Overload(signature[0] == ".", tuple(params), result, since, generic)
+                        Signature(signature[0] == ".", tuple(params), result, since, generic)
                     )
     return table
 

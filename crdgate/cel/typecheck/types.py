@@ -1,4 +1,4 @@
-"""Static types, the tree that the checker labels with them, and whether one type may stand for another."""
+"""CEL's static types, the typed syntax tree, and type unification."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from crdgate.cel.errors import CelCompileError
 
 
 class CelTypeError(CelCompileError):
-    """Its parts do not fit together."""
+    """The expression fails type checking."""
 
 
 class CelUndefinedField(CelTypeError):
@@ -51,11 +51,11 @@ def optional_of(value: Type) -> Type:
 
 @dataclass(eq=False, slots=True)
 class Declared:
-    """What is known of a value from outside: its type, and how large it and its parts can be."""
+    """The declaration of a value: its type, and how large it and its parts can be."""
 
     type: Type
     max_size: int = 0
-    missing_bound: str = ""  # what would lower `max_size`, where that is only a guess
+    missing_bound: str = ""  # the keyword that would lower `max_size`, if that is only assumed
     element: Declared | None = None  # a list's item, or a map's value
     fields: dict[str, Declared] = field(default_factory=dict)
 
@@ -66,7 +66,7 @@ class Declared:
         return declared
 
 
-class Overload(NamedTuple):
+class Signature(NamedTuple):
     member: bool
     params: tuple[Type, ...]  # the receiver first
     result: Type
@@ -84,7 +84,7 @@ class Typed:
     name: str = ""
     parts: tuple[Typed, ...] = ()
     value: Any = None
-    overloads: tuple[Overload, ...] = ()
+    overloads: tuple[Signature, ...] = ()
     binds: tuple[str, ...] = ()  # a macro's variables
     entry_types: tuple[Type, ...] = ()  # of a list's or a map's parts, with the `?` entries unwrapped
 
@@ -99,6 +99,8 @@ _NEVER_NULL = frozenset("bool int uint double string bytes list map type".split(
 
 
 class Bindings:
+    """The types that type variables are bound to so far."""
+
     def __init__(self) -> None:
         self._bound: dict[str, Type] = {}
         self._undo: list[tuple[str, Type | None]] = []
@@ -109,9 +111,9 @@ class Bindings:
         return Type(f"?{self._count}")
 
     def instantiate(self, types: Sequence[Type]) -> list[Type]:
-        """A generic signature with variables of its own."""
+        """Returns a generic signature with fresh type variables."""
         self._count += 1
-        return [self._renamed(each) for each in types]
+        return [self._renamed(kind) for kind in types]
 
     def _renamed(self, kind: Type) -> Type:
         if kind.params:
@@ -122,11 +124,11 @@ class Bindings:
         while kind.name in self._bound:
             kind = self._bound[kind.name]
         if kind.params:
-            return Type(kind.name, tuple(self.resolve(each, final=final) for each in kind.params))
+            return Type(kind.name, tuple(self.resolve(param, final=final) for param in kind.params))
         return DYN if final and kind.is_variable else kind
 
     def assign(self, given: Sequence[Type], wanted: Sequence[Type]) -> bool:
-        """Binds nothing unless every pair fits."""
+        """Unifies the types pair by pair, and returns whether all fit. If not, it binds nothing."""
         self._undo.clear()
         if all(map(self._fits, given, wanted)):
             return True
@@ -170,7 +172,7 @@ class Bindings:
     def _occurs(self, variable: Type, kind: Type) -> bool:
         if kind.name in self._bound and kind != variable:
             return self._occurs(variable, self._bound[kind.name])
-        return kind == variable or any(self._occurs(variable, each) for each in kind.params)
+        return kind == variable or any(self._occurs(variable, param) for param in kind.params)
 
 
 def most_general(one: Type, other: Type) -> Type:

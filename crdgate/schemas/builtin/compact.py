@@ -39,13 +39,13 @@ _SELF_DECODING: dict[str, RawSchema] = {
 def compact(discovery: Iterable[Mapping[str, Any]], openapi: Iterable[Mapping[str, Any]]) -> Compact:
     """Takes APIResourceLists, as from /apis/apps/v1, and OpenAPI documents, as from /openapi/v3/apis/apps/v1.
 
-    Custom resources and aggregated APIs among them are passed over.
+    Custom resources and aggregated APIs among them are skipped.
     """
     published = published_schemas(openapi)
     roots = {
-        kind_key(each["group"], each["version"], each["kind"]): name
+        kind_key(gvk["group"], gvk["version"], gvk["kind"]): name
         for name, schema in published.items()
-        for each in schema.get("x-kubernetes-group-version-kind", ())
+        for gvk in schema.get("x-kubernetes-group-version-kind", ())
     }
     kinds = {}
     for resources in discovery:
@@ -66,7 +66,7 @@ def compact(discovery: Iterable[Mapping[str, Any]], openapi: Iterable[Mapping[st
 
 
 def published_schemas(openapi: Iterable[Mapping[str, Any]]) -> dict[str, RawSchema]:
-    """The schemas of Kubernetes' own types, whole, by their short names."""
+    """Returns the full published schemas of Kubernetes' own types, by their short names."""
     return {
         _short_name(name): schema
         for document in openapi

@@ -1,4 +1,4 @@
-"""The built-in kinds of one real cluster, with what probing found for the nearest bundled release."""
+"""The built-in kinds of a real cluster, with the constraints probed for the nearest bundled Kubernetes version."""
 
 import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
@@ -13,7 +13,7 @@ from crdgate.schemas.builtin.compact import BuiltinKind, compact, kind_key, publ
 def live_schemas(
     discovery: Iterable[Mapping[str, Any]], openapi: Sequence[Mapping[str, Any]], aggregated: Iterable[str]
 ) -> dict[str, Any]:
-    """The compact form, with the groups that other servers answer for, and each schema's published constraints."""
+    """Returns the compact form, plus the aggregated API groups and each schema's published constraints."""
     schemas = compact(discovery, openapi)
     published = {}
     for name, schema in published_schemas(openapi).items():
@@ -49,23 +49,26 @@ class LiveBuiltins(Builtins):
         key = group, version, kind
         if key not in self._found and key in self._served:
             probed = self._bundled_entry(kind_key(*key)) or {}
-            constraints = {name: self._fitted(name, each) for name, each in probed.get("constraints", {}).items()}
+            constraints = {
+                name: self._applicable_constraints(name, constraint)
+                for name, constraint in probed.get("constraints", {}).items()
+            }
             entry = probed | self._schemas["kinds"][kind_key(*key)]
             entry |= {"constraints": constraints, "off_by_default": False}
             self._found[key] = BuiltinKind(entry, self._schemas["definitions"].__getitem__)
         return self._found.get(key)
 
-    def _fitted(self, name: str, probed: dict[str, Any]) -> dict[str, Any]:
+    def _applicable_constraints(self, name: str, probed: dict[str, Any]) -> dict[str, Any]:
         fields = self._schemas["definitions"].get(name, {}).get("properties", {})
         required = [field for field in probed.get("required", ()) if field in fields]
         enums = {field: values for field, values in probed.get("enums", {}).items() if field in fields}
         if self._kube_version.minor != self._minor:
-            # Another release may be laxer than the one that was probed, so its own schemas must agree.
-            claims = self._schemas["published"].get(name, {"required": [], "enums": {}})
-            required = [field for field in required if field in claims["required"]]
+            # Another Kubernetes version may be laxer than the one that was probed, so its own schemas must agree.
+            published = self._schemas["published"].get(name, {"required": [], "enums": {}})
+            required = [field for field in required if field in published["required"]]
             enums = {
-                field: sorted({*enums[field], *claims["enums"][field]} - {""})
-                for field in enums.keys() & claims["enums"].keys()
+                field: sorted({*enums[field], *published["enums"][field]} - {""})
+                for field in enums.keys() & published["enums"].keys()
             }
         return {"required": required, "enums": enums}
 

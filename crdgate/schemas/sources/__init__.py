@@ -1,1 +1,1 @@
-"""Where CRDs come from."""
+"""The sources of CRDs: those that `.crdgate.yaml` names, operators' releases, schema catalogs and snapshots."""

@@ -1,7 +1,5 @@
 """CRDs for kinds that nothing else defines: from a known operator's release, or from a catalog of JSON Schemas."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -19,19 +17,50 @@ from crdgate.schemas.sources.operators import Operator, operator_of, release_ord
 from crdgate.source.objects import FileOrigin, Manifest
 from crdgate.source.trees import FolderTree
 
-_AT_ONCE = 8
+_PARALLEL_DOWNLOADS = 8
 
 Versions = dict[GroupKind, set[str]]
 
+PUBLIC_CATALOG = "https://raw.githubusercontent.com/datreeio/CRDs-catalog/main"
+_CATALOG_SOURCE = "schema catalog"
 
-def released_definitions(wanted: set[ApiKind], manifests: list[Manifest], context: Context) -> list[Definition]:
-    """What cannot be downloaded is left out."""
+_OPENSHIFT_FOLDER = "openshift/v4.15-strict"  # a site cannot be listed, so the release is named
+
+
+def find_definitions(
+    wanted: set[ApiKind], manifests: list[Manifest], context: Context, catalog: str | None
+) -> list[Definition]:
+    """Returns at most one definition for each kind: from a known operator's release, or else from a schema catalog.
+
+    `manifests` are the target's objects, which may show the operators' versions.
+    """
+    wanted = set(filter(is_well_formed, wanted))
+    found: list[Definition] = []
+    if wanted and context.downloads.fetch:
+        found += _from_releases(wanted, manifests, context)
+    if catalog is not None or context.downloads.fetch:
+        defined = {(definition.group, definition.kind) for definition in found}
+        rest = [(group, version, kind) for group, version, kind in wanted if (group, kind) not in defined]
+        found += _SchemaCatalog(catalog, context).definitions(rest)
+    defined = {(definition.group, definition.kind) for definition in found}
+    incomplete = {group for group, _, kind in wanted if (group, kind) not in defined}
+    # A pinned CRD makes the other kinds of its group read as typos, though their download may just have failed.
+    return [
+        Definition(definition.manifest, definition.source, definition.pinned and definition.group not in incomplete)
+        for definition in found
+    ]
+
+
+def _from_releases(wanted: set[ApiKind], manifests: list[Manifest], context: Context) -> list[Definition]:
+    """Downloads the wanted CRDs from known operators' releases. Those that cannot be downloaded are left out."""
     by_operator: dict[Operator, Versions] = {}
     for group, version, kind in sorted(wanted):
         if operator := operator_of(group, kind):
             by_operator.setdefault(operator, {}).setdefault((group, kind), set()).add(version)
-    with ThreadPoolExecutor(_AT_ONCE) as pool:
-        found = pool.map(lambda each: _from_release(each, by_operator[each], manifests, context), by_operator)
+    with ThreadPoolExecutor(_PARALLEL_DOWNLOADS) as pool:
+        found = pool.map(
+            lambda operator: _from_release(operator, by_operator[operator], manifests, context), by_operator
+        )
         return [definition for definitions in found for definition in definitions]
 
 
@@ -63,33 +92,27 @@ def _crds_at(url: str, context: Context) -> list[Manifest]:
     except NotFound:
         return []
     manifests, _, _ = context.reader.read_all([downloaded(url, data)])
-    return [each for each in manifests if is_crd(each)]
+    return [manifest for manifest in manifests if is_crd(manifest)]
 
 
 def _newest(operator: Operator, context: Context) -> str | None:
-    """By git's tags, which unlike a forge's API need no token and have no hourly limit."""
+    """Returns the newest release, by git tags: unlike a forge's API they need no token and have no rate limit."""
     release = re.compile(re.escape(operator.ref("")) + r"([0-9]{1,9}\.[0-9]{1,9}\.[0-9]{1,9})")
     matches = map(release.fullmatch, context.downloads.git_tags(operator.git_url))
     return max((match[1] for match in matches if match), key=release_order, default=None)
 
 
-PUBLIC_CATALOG = "https://raw.githubusercontent.com/datreeio/CRDs-catalog/main"
-SOURCE = "schema catalog"
-
-_OPENSHIFT_FOLDER = "openshift/v4.15-strict"  # a site cannot be listed, so the release is named
-
-
-class SchemaCatalog:
-    def __init__(self, place: str | None, context: Context) -> None:
-        """`place` is a folder or a URL; None stands for the public catalog."""
-        self._context, self._named = context, place is not None
-        self._place = (place or PUBLIC_CATALOG).rstrip("/")
+class _SchemaCatalog:
+    def __init__(self, location: str | None, context: Context) -> None:
+        """`location` is a folder or a URL; None stands for the public catalog."""
+        self._context, self._named = context, location is not None
+        self._location = (location or PUBLIC_CATALOG).rstrip("/")
         self._reachable = True
         self._folder: FolderTree | None = None
-        if place is not None and not re.match("https?://", place):
-            if not place or not Path(place).is_dir():
-                raise CouldNotRun(f"the catalog {place!r} is neither a folder nor an http or https URL.")
-            self._folder = FolderTree(Path(place).resolve())
+        if location is not None and not re.match("https?://", location):
+            if not location or not Path(location).is_dir():
+                raise CouldNotRun(f"the catalog {location!r} is neither a folder nor an http or https URL.")
+            self._folder = FolderTree(Path(location).resolve())
 
     def definitions(self, wanted: Iterable[ApiKind]) -> list[Definition]:
         found: dict[tuple[str, str], dict[str, RawSchema]] = {}
@@ -97,7 +120,11 @@ class SchemaCatalog:
             if (schema := self._schema(group, version, kind)) is not None:
                 found.setdefault((group, kind), {})[version] = to_crd_schema(schema)
         return [
-            Definition(Manifest(synthetic_crd(group, kind, schemas), FileOrigin(SOURCE)), SOURCE, pinned=False)
+            Definition(
+                Manifest(synthetic_crd(group, kind, schemas), FileOrigin(_CATALOG_SOURCE)),
+                _CATALOG_SOURCE,
+                pinned=False,
+            )
             for (group, kind), schemas in found.items()
         ]
 
@@ -116,11 +143,11 @@ class SchemaCatalog:
             if self._folder is not None:
                 return self._folder.read(path, self._context.reader.limits.file_bytes)
             if self._reachable:
-                return self._context.downloads.file(f"{self._place}/{path}", None, named=self._named)
+                return self._context.downloads.file(f"{self._location}/{path}", None, named=self._named)
         except (TreeError, NotFound, NotFetched):
             pass
         except Unavailable:
-            self._reachable = False  # each further kind would sit through the same retries
+            self._reachable = False  # each further kind would wait through the same retries
         return None
 
 
@@ -128,28 +155,3 @@ def _paths(group: str, version: str, kind: str) -> Iterator[str]:
     yield f"{group}/{kind.lower()}_{version}.json"
     if group.endswith(".openshift.io"):
         yield f"{_OPENSHIFT_FOLDER}/{kind.lower()}_{group}_{version}.json"
-
-
-def find_definitions(
-    wanted: set[ApiKind], manifests: list[Manifest], context: Context, catalog: str | None
-) -> list[Definition]:
-    """At most one definition a kind: from a known operator's release, or else from a catalog of JSON Schemas.
-
-    `manifests` are the target's objects, which may tell the operators' versions.
-    """
-    wanted = set(filter(is_well_formed, wanted))
-    found: list[Definition] = []
-    if wanted and context.downloads.fetch:
-        found += released_definitions(wanted, manifests, context)
-    if catalog is not None or context.downloads.fetch:
-        defined = {(definition.group, definition.kind) for definition in found}
-        rest = [(group, version, kind) for group, version, kind in wanted if (group, kind) not in defined]
-        found += SchemaCatalog(catalog, context).definitions(rest)
-    defined = {(definition.group, definition.kind) for definition in found}
-    incomplete = {group for group, _, kind in wanted if (group, kind) not in defined}
-    return [_doubted(each) if each.group in incomplete else each for each in found]
-
-
-def _doubted(definition: Definition) -> Definition:
-    """An exact CRD makes the other kinds of its group read as mistakes, though their download may just have failed."""
-    return Definition(definition.manifest, definition.source, pinned=False)

@@ -1,9 +1,7 @@
-"""Turns a JSON Schema back into a CRD's schema, so that objects are judged as a server would judge them.
+"""Converts a JSON Schema back into a CRD's schema, so that objects are validated as the API server would.
 
-What a CRD cannot say is left out, always in a way that accepts more.
+What a CRD cannot express is left out, always in a way that accepts more.
 """
-
-from __future__ import annotations
 
 from typing import Any
 from urllib.parse import unquote
@@ -23,12 +21,12 @@ _BEYOND_CRDS = frozenset(
     "patternProperties propertyNames dependencies dependentRequired dependentSchemas contains prefixItems if".split()
 )
 _COMBINATORS = ("allOf", "anyOf", "oneOf")
-_DEEPEST = 100
-_MOST_NODES = 100_000  # references can multiply a small file without end
+_MAX_DEPTH = 100
+_MAX_NODES = 100_000  # references can multiply a small file without end
 
 
 def synthetic_crd(group: str, kind: str, schemas: dict[str, RawSchema]) -> dict[str, Any]:
-    """A JSON Schema tells neither scope nor subresources. Those that refuse the least are assumed."""
+    """Builds a CRD around the schemas. They give no scope or subresources, so the most permissive are assumed."""
     versions = [
         {
             "name": version,
@@ -53,7 +51,7 @@ def to_crd_schema(document: dict[str, Any]) -> RawSchema:
     schema["type"] = "object"
     if "properties" in schema:
         schema["properties"]["metadata"] = _metadata(schema["properties"].get("metadata", {}))
-    if "required" in schema:  # the server sets it aside on every write of the object itself
+    if "required" in schema:  # the server ignores status on every write of the object itself
         schema["required"] = [name for name in schema["required"] if name != "status"]
     return schema
 
@@ -71,10 +69,10 @@ class _Converter:
         self.losses = 0  # how many restrictions were left out so far
 
     def convert(self, node: Any, depth: int, references: tuple[str, ...], *, in_branch: bool) -> RawSchema:
-        """`in_branch`: below a combinator, where a schema validates but does not prune."""
+        """Converts one node. `in_branch` means below a combinator, where a schema validates but does not prune."""
         self.nodes += 1
         node, references = self._resolved(node, references)
-        if type(node) is not dict or depth > _DEEPEST:
+        if type(node) is not dict or depth > _MAX_DEPTH:
             self.losses += 1
             return {} if in_branch else {_PRESERVE: True, "nullable": True}
 
@@ -147,7 +145,7 @@ class _Converter:
         return schema
 
     def _resolved(self, node: Any, references: tuple[str, ...]) -> tuple[Any, tuple[str, ...]]:
-        """The node with its `$ref` filled in. None for one that loops or leads to another file."""
+        """Returns the node with its `$ref` filled in, or None if the reference loops or leads to another file."""
         while type(node) is dict:
             only = node.get("allOf")
             if type(only) is list and len(only) == 1 and type(only[0]) is dict and "$ref" in only[0]:
@@ -155,7 +153,7 @@ class _Converter:
             reference = node.get("$ref")
             if type(reference) is not str:
                 break
-            if reference in references or self.nodes > _MOST_NODES or not reference.startswith("#/"):
+            if reference in references or self.nodes > _MAX_NODES or not reference.startswith("#/"):
                 return None, references
             self.nodes += 1
             target: Any = self.document
@@ -174,7 +172,7 @@ def _types(node: Any) -> set[str]:
 
 
 def _is_int_or_string(branches: Any) -> bool:
-    if type(branches) is not list or not all(type(each) is dict and set(each) == {"type"} for each in branches):
+    if type(branches) is not list or not all(type(branch) is dict and set(branch) == {"type"} for branch in branches):
         return False
     return {name for branch in branches for name in _types(branch)} - {"null"} == {"integer", "string"}
 

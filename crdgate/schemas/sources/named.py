@@ -1,7 +1,5 @@
 """The CRD sources that `.crdgate.yaml` names."""
 
-from __future__ import annotations
-
 import dataclasses
 import re
 from typing import Any
@@ -18,9 +16,9 @@ from crdgate.source.objects import Manifest
 from crdgate.source.trees import MemoryTree
 from crdgate.source.trees.base import join
 
-_MOVING = re.compile(r"/(latest|main|master|HEAD|stable|develop|trunk|release-[0-9.]+)/")
+_MOVING_REF = re.compile(r"/(latest|main|master|HEAD|stable|develop|trunk|release-[0-9.]+)/")
 
-Found = tuple[list[Manifest], bool]  # the objects, and whether they are pinned
+Loaded = tuple[list[Manifest], bool]  # the objects, and whether they are pinned
 
 
 def load_definitions(source: CrdSource, context: Context) -> list[Definition]:
@@ -34,19 +32,19 @@ def load_definitions(source: CrdSource, context: Context) -> list[Definition]:
 
 
 def downloaded(url: str, data: bytes) -> Input:
-    """One file, shown under its URL."""
+    """Wraps a downloaded file as an input whose findings show its URL."""
     folder, _, name = url.partition("?")[0].rstrip("/").rpartition("/")
     name = name if name.strip(".") and name.lower() != ".git" else "download"
     return Input(MemoryTree({name: data}), (name,), label=folder)
 
 
-def _load(source: CrdSource, context: Context) -> Found:
+def _load(source: CrdSource, context: Context) -> Loaded:
     if source.helm:
         return _from_chart(source, context)
     if source.url:
         data = context.downloads.file(source.url, source.sha256, named=True)
         manifests = _read(downloaded(source.label, data), context)
-        return manifests, bool(source.sha256) or not _MOVING.search(urlsplit(source.url).path)
+        return manifests, bool(source.sha256) or not _MOVING_REF.search(urlsplit(source.url).path)
     if source.git:
         checkout = context.downloads.git(source.git, source.ref, named=True)
         name = "/".join(urlsplit(source.git).path.removesuffix(".git").strip("/").split("/")[-2:])
@@ -56,7 +54,7 @@ def _load(source: CrdSource, context: Context) -> Found:
     return _from_tree(source, context)
 
 
-def _from_tree(source: CrdSource, context: Context) -> Found:
+def _from_tree(source: CrdSource, context: Context) -> Loaded:
     tree = context.repository.tree
     path = tree.resolve(source.path or "")
     is_chart = tree.kind(join(path, "Chart.yaml")) == "file"
@@ -66,12 +64,14 @@ def _from_tree(source: CrdSource, context: Context) -> Found:
         return _read(files, context), True
 
     # A patch names a CRD without defining it, and a template is no CRD until it is rendered.
-    plain = [each for each in context.reader.read_all([files])[0] if is_crd(each) and _is_whole(each)]
-    if plain and not (is_chart and any(_is_template(each.origin.file, files) for each in plain)):
+    plain = [
+        manifest for manifest in context.reader.read_all([files])[0] if is_crd(manifest) and _is_complete(manifest)
+    ]
+    if plain and not (is_chart and any(_is_template(crd.origin.file, files) for crd in plain)):
         return plain, True
     if is_kustomization:
-        return _outcome(kustomize.build(context.repository, path, context, entry=source.label))
-    return _outcome(
+        return _rendered_objects(kustomize.build(context.repository, path, context, entry=source.label))
+    return _rendered_objects(
         helm.template(
             context.repository,
             path,
@@ -84,7 +84,7 @@ def _from_tree(source: CrdSource, context: Context) -> Found:
     )
 
 
-def _from_chart(source: CrdSource, context: Context) -> Found:
+def _from_chart(source: CrdSource, context: Context) -> Loaded:
     repository, name = source.chart
     rendered = helm.template_remote(
         repository,
@@ -98,7 +98,7 @@ def _from_chart(source: CrdSource, context: Context) -> Found:
         namespace="default",
         values=_values(source),
     )
-    return _outcome(rendered)
+    return _rendered_objects(rendered)
 
 
 def _values(source: CrdSource) -> list[dict[str, Any]]:
@@ -108,12 +108,12 @@ def _values(source: CrdSource) -> list[dict[str, Any]]:
 def _read(files: Input, context: Context) -> list[Manifest]:
     manifests, findings, _ = context.reader.read_all([files])
     # A file that cannot be read may be the one that holds a CRD. Templates of charts further down are not such files.
-    _refuse_errors([each for each in findings if not _is_template(each.file or "", files)])
-    crds = [each for each in manifests if is_crd(each)]
-    return [each for each in crds if _is_whole(each)] or crds
+    _refuse_errors([finding for finding in findings if not _is_template(finding.file or "", files)])
+    crds = [manifest for manifest in manifests if is_crd(manifest)]
+    return [crd for crd in crds if _is_complete(crd)] or crds
 
 
-def _outcome(rendered: Rendered) -> Found:
+def _rendered_objects(rendered: Rendered) -> Loaded:
     _refuse_errors(rendered.findings)
     if not rendered.manifests and rendered.findings:
         raise CouldNotRun(rendered.findings[0].message)
@@ -133,6 +133,6 @@ def _is_template(file: str, files: Input) -> bool:
     return "/templates/" in "/" + file.removeprefix(files.shown(files.paths[0]))
 
 
-def _is_whole(crd: Manifest) -> bool:
+def _is_complete(crd: Manifest) -> bool:
     spec = crd.value.get("spec")
     return type(spec) is dict and "group" in spec and "names" in spec

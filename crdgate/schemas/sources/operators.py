@@ -1,12 +1,11 @@
 """The known operators of `operators.yaml`, and which version of one a cluster runs."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
+from itertools import chain
 from typing import Any
 
 from crdgate.core.fields import dig, items
@@ -14,10 +13,17 @@ from crdgate.schemas.catalog import plural
 from crdgate.source.manifests import parse
 from crdgate.source.objects import Manifest
 
+_RELEASE = re.compile(
+    r"v?([0-9]{1,9}\.[0-9]{1,9}\.[0-9]{1,9}(?:-(?:alpha|beta|rc)[.0-9]*[0-9])?)(?:-distroless|-ubi[0-9]*)?"
+)
+_WORKLOADS = ("Deployment", "StatefulSet", "DaemonSet")
+
+VersionedName = tuple[str, Any]  # the name of an image or a chart, and its version as written
+
 
 @dataclass(frozen=True, eq=False)
 class Operator:
-    """The head of `operators.yaml` explains the fields."""
+    """One entry of `operators.yaml`, whose header explains the fields."""
 
     name: str
     repository: str
@@ -27,7 +33,7 @@ class Operator:
     asset: str = ""
     file: str = ""
     folder: str = ""
-    each: list[str] = field(default_factory=lambda: ["{group}_{plural}.yaml"])
+    file_patterns: list[str] = field(default_factory=lambda: ["{group}_{plural}.yaml"])
     since: str = "0.0.0"
     images: list[str] = field(default_factory=list)
     charts: list[str] = field(default_factory=list)
@@ -45,16 +51,16 @@ class Operator:
         return release_order(version) >= release_order(self.since)
 
     def whole_url(self, version: str) -> str | None:
-        """The one file that holds all its CRDs, if there is one."""
+        """Returns the URL of the one file that holds all its CRDs, if there is one."""
         if self.asset:
             return f"{self.git_url}/releases/download/{self.ref(version)}/{self.asset.format(version=version)}"
         return self._raw_url(version, self.file) if self.file else None
 
     def urls(self, version: str, group: str, kind: str) -> list[str]:
-        """The files that may hold a kind's CRD."""
+        """Returns the URLs of the files that may hold a kind's CRD."""
         if whole := self.whole_url(version):
             return [whole]
-        names = [each.format(group=group, plural=plural(kind), kind=kind.lower()) for each in self.each]
+        names = [pattern.format(group=group, plural=plural(kind), kind=kind.lower()) for pattern in self.file_patterns]
         return [self._raw_url(version, f"{self.folder}/{name}") for name in names]
 
     def _raw_url(self, version: str, path: str) -> str:
@@ -72,28 +78,24 @@ def known_operators() -> list[Operator]:
 
 
 def operator_of(group: str, kind: str) -> Operator | None:
-    owners = (each for each in known_operators() if group in each.groups and (not each.kinds or kind in each.kinds))
-    return next(owners, None)
-
-
-_RELEASE = re.compile(
-    r"v?([0-9]{1,9}\.[0-9]{1,9}\.[0-9]{1,9}(?:-(?:alpha|beta|rc)[.0-9]*[0-9])?)(?:-distroless|-ubi[0-9]*)?"
-)
-_WORKLOADS = ("Deployment", "StatefulSet", "DaemonSet")
-
-Sighting = tuple[str, Any]  # the name of an image or a chart, and its version as written
+    in_group = (operator for operator in known_operators() if group in operator.groups)
+    return next((operator for operator in in_group if not operator.kinds or kind in operator.kinds), None)
 
 
 def version_in_use(operator: Operator, manifests: list[Manifest]) -> str | None:
-    """The version, without a `v`. None when nothing tells it, or the most direct evidence is a range or disagrees."""
+    """Returns the operator's version, without a `v`. None if nothing shows it, or the best evidence is ambiguous.
+
+    The evidence, best first: images, fields of its own objects, charts, labels. A range, or two versions, is ambiguous.
+    """
+    own_objects = [manifest for manifest in manifests if manifest.kind in operator.fields]
     for evidence in (
-        _named(operator.images, (image for each in manifests for image in _images(each))),
-        [dig(each.value, *operator.fields[each.kind].split(".")) for each in manifests if each.kind in operator.fields],
-        _named(operator.charts, (chart for each in manifests for chart in _charts(each) if _is_own(chart))),
-        [version for each in manifests if (version := _labelled(operator, each))],
+        _named(operator.images, chain.from_iterable(map(_images, manifests))),
+        [dig(manifest.value, *operator.fields[manifest.kind].split(".")) for manifest in own_objects],
+        _named(operator.charts, filter(_is_upstream, chain.from_iterable(map(_charts, manifests)))),
+        [version for manifest in manifests if (version := _version_label(operator, manifest))],
     ):
         if evidence:
-            versions = {_release(each) for each in evidence}
+            versions = {_release(written) for written in evidence}
             return versions.pop() if len(versions) == 1 else None
     return None
 
@@ -103,13 +105,13 @@ def _release(written: Any) -> str | None:
     return match[1] if match else None
 
 
-def _named(names: list[str], sightings: Iterable[Sighting]) -> list[Any]:
-    """Names match at the end, so that a copy in another registry counts."""
+def _named(names: list[str], candidates: Iterable[VersionedName]) -> list[Any]:
+    """Returns the versions of the candidates with one of these names. Suffixes match, so a mirror's copy counts."""
     endings = tuple(f"/{name}" for name in names)
-    return [version for name, version in sightings if f"/{name}".endswith(endings)] if names else []
+    return [version for name, version in candidates if f"/{name}".endswith(endings)] if names else []
 
 
-def _images(manifest: Manifest) -> Iterator[Sighting]:
+def _images(manifest: Manifest) -> Iterator[VersionedName]:
     if manifest.group == "apps" and manifest.kind in _WORKLOADS:
         for container in items(manifest.value, "spec", "template", "spec", "containers"):
             name, colon, tag = str(dig(container, "image")).partition("@")[0].rpartition(":")
@@ -117,7 +119,7 @@ def _images(manifest: Manifest) -> Iterator[Sighting]:
                 yield name, tag
 
 
-def _charts(manifest: Manifest) -> Iterator[Sighting]:
+def _charts(manifest: Manifest) -> Iterator[VersionedName]:
     spec = manifest.value.get("spec")
     match manifest.group, manifest.kind:
         case "helm.toolkit.fluxcd.io", "HelmRelease":
@@ -136,12 +138,12 @@ def _charts(manifest: Manifest) -> Iterator[Sighting]:
                     yield url, dig(source, "targetRevision")
 
 
-def _is_own(chart: Sighting) -> bool:
-    """Those who repackage operators keep the charts' names, but number them in their own way."""
+def _is_upstream(chart: VersionedName) -> bool:
+    """Whether a chart is the operator's own. Repackagers keep the charts' names, but use their own version numbers."""
     return not re.search("bitnami|truecharts", chart[0], re.IGNORECASE)
 
 
-def _labelled(operator: Operator, manifest: Manifest) -> Any:
+def _version_label(operator: Operator, manifest: Manifest) -> Any:
     labels = dig(manifest.value, "metadata", "labels")
     if operator.labels and all(dig(labels, key) == value for key, value in operator.labels.items()):
         return dig(labels, "app.kubernetes.io/version")

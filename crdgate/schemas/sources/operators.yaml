@@ -5,7 +5,7 @@
 # The CRDs are in one of:
 #   asset     a file attached to the release
 #   file      a file in the repository
-#   folder    one file a kind, named as one of `each`: {group}_{plural}.yaml unless given
+#   folder    one file a kind, named as one of `file_patterns`: {group}_{plural}.yaml unless given
 # since       the first release that keeps them there
 # The version is told by, from the most direct evidence down:
 #   images    the tag of a workload's image whose name ends so
@@ -38,7 +38,7 @@
   groups: [argoproj.io]
   kinds: [Application, ApplicationSet, AppProject]
   folder: manifests/crds
-  each: ["{kind}-crd.yaml"]
+  file_patterns: ["{kind}-crd.yaml"]
   images: [argoproj/argocd]
 
 - name: Argo Rollouts
@@ -97,7 +97,7 @@
   repository: cilium/cilium
   groups: [cilium.io]
   folder: pkg/k8s/apis/cilium.io/client/crds
-  each: ["v2/{plural}.yaml", "v2alpha1/{plural}.yaml"]
+  file_patterns: ["v2/{plural}.yaml", "v2alpha1/{plural}.yaml"]
   images: [cilium/cilium]
   charts: [cilium]
 

@@ -92,7 +92,9 @@ class Batch:
         return manifest
 
     def schemas_used_by(self, *manifests):
-        names = [(part, name) for each in manifests if each for part in self.parts for name in each.get(part, ())]
+        names = [
+            (part, name) for manifest in manifests if manifest for part in self.parts for name in manifest.get(part, ())
+        ]
         return {f"{part}.{name}": self.parts[part].get(name) for part, name in names}
 
     def _set_field(self, manifest, part):

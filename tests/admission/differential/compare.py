@@ -18,7 +18,7 @@ def disagreement(reply, outcome):
     if reply.status_code in (400, 500):
         return None  # the server could not decode the object, and names no field
 
-    warnings = (re.search(r'unknown field \\"(.*)\\""$', each) for each in reply.headers.get_list("warning"))
+    warnings = (re.search(r'unknown field \\"(.*)\\""$', warning) for warning in reply.headers.get_list("warning"))
     theirs = {_plain(match[1]) for match in warnings if match}
     ours = {_plain(format_path(dropped.path)) for dropped in outcome.dropped}
     if ours != theirs:
@@ -33,7 +33,7 @@ def _different_fields(causes, refusals):
     causes = [cause for cause in causes if "rules were not checked" not in cause["message"]]
     if any("must validate" in cause["message"] for cause in causes):
         return None  # which branch of a combinator gets the blame is not specified
-    ours = {_plain(format_path(each.field or each.path)): each.cause for each in refusals}
+    ours = {_plain(format_path(refusal.field or refusal.path)): refusal.cause for refusal in refusals}
     theirs = {_plain(cause.get("field", "").replace("<nil>", "")): cause["message"] for cause in causes}
     for field, message in theirs.items():
         if not any(name.startswith(field) for name in ours):

@@ -64,5 +64,7 @@ def _traits(reply, outcome):
         yield "pruned"
     if reply.is_success and any(refusal.ratcheted for refusal in outcome.refusals):
         yield "accepted by ratcheting"
-    if not reply.is_success and any(each.rule == "admission.cel" and not each.ratcheted for each in outcome.refusals):
+    if not reply.is_success and any(
+        refusal.rule == "admission.cel" and not refusal.ratcheted for refusal in outcome.refusals
+    ):
         yield "refused by CEL"

@@ -33,8 +33,8 @@ ODDITIES = [None, None, True, False, 0, 1, -1, 97, 2**31, 2**53 + 1, 2**63 - 1, 
 ODDITIES += [[1], ["a", "a"], [None], [{"a": 1}], {"a": 1}, {"a": {"b": None}}, "x" * 70]
 GOOD_METADATA = [{}, {"labels": {"app": "web"}}, {"annotations": {"a/b": "c d"}}, {"finalizers": ["example.com/a"]}]
 ODD_METADATA = [
-    *({"labels": each} for each in ({"a b": "c"}, {"a": "-"}, {"a": 1}, {"a": None}, {}, None, [])),
-    *({"finalizers": each} for each in (["a b"], ["orphan", "foregroundDeletion"], [], [None])),
+    *({"labels": labels} for labels in ({"a b": "c"}, {"a": "-"}, {"a": 1}, {"a": None}, {}, None, [])),
+    *({"finalizers": finalizers} for finalizers in (["a b"], ["orphan", "foregroundDeletion"], [], [None])),
     {"annotations": {"a/b/c": ""}},
     {"lables": {"a": "b"}},
     {"creationTimestamp": None},
@@ -110,7 +110,7 @@ def _string(rng, schema):
 
 def _integer(rng, schema):
     span = range(int(schema.get("minimum", -2)), int(schema.get("maximum", 12)) + 1)
-    return rng.choice([each for each in span if each % schema.get("multipleOf", 1) == 0] or span)
+    return rng.choice([number for number in span if number % schema.get("multipleOf", 1) == 0] or span)
 
 
 def _number(rng, schema):

@@ -12,12 +12,13 @@ import yaml
 
 from crdgate.core.errors import CouldNotRun
 from crdgate.core.kube_version import NEWEST_BUNDLED_MINOR
-from crdgate.schemas.builtin import builtins_for, bundled
-from crdgate.schemas.sources.snapshot import client, read_snapshot
+from crdgate.schemas.builtin import builtins_for
+from crdgate.schemas.sources.snapshot import client
 from crdgate.schemas.sources.snapshot.kubeconfig import find_access
-from crdgate.schemas.sources.snapshot.model import pack
+from crdgate.schemas.sources.snapshot.model import pack, read_snapshot
 from crdgate.schemas.sources.snapshot.take import take_snapshot
 from tests.support import ROOT, free_port, run_crdgate, wait_for
+from tests.support.builtin_schemas import bundled
 from tests.support.service import CRD
 
 ROLE = yaml.safe_load(
@@ -74,9 +75,9 @@ def server(apiserver):
         ]
         for index in range(len(ROLE["rules"])):
             objects += grant(f"without-{index}", ROLE["rules"][:index] + ROLE["rules"][index + 1 :])
-        for each in objects:
-            store(each)
-        as_last = {"Impersonate-User": each["metadata"]["name"]}
+        for item in objects:
+            store(item)
+        as_last = {"Impersonate-User": objects[-1]["metadata"]["name"]}
         wait_for("the roles", lambda: server.client.get("/api/v1/namespaces", headers=as_last).is_success)
         yield server
 
@@ -97,7 +98,7 @@ def take(file):
 def who(access):
     """Only a known account may list namespaces."""
     with client.connect(access) as connection:
-        return "shop" in [each["metadata"]["name"] for each in connection.items("/api/v1/namespaces")]
+        return "shop" in [namespace["metadata"]["name"] for namespace in connection.items("/api/v1/namespaces")]
 
 
 @pytest.fixture(scope="module")
@@ -123,11 +124,13 @@ def test_each_rule_of_the_role_is_needed_and_its_lack_is_named(server, tmp_path,
 
 
 def test_it_holds_crds_policies_their_params_and_namespaces(snapshot):
-    (queue,) = (each for each in snapshot.definitions if each.manifest.name == "queues.shop.example.com")
+    (queue,) = (
+        definition for definition in snapshot.definitions if definition.manifest.name == "queues.shop.example.com"
+    )
     assert (queue.crd.kind, queue.source) == ("Queue", "snapshot test")
     assert queue.manifest.value["status"] == {"storedVersions": ["v1"]}
     assert "Where." in str(queue.manifest.value)
-    found = {(each.kind, each.name): each.value for each in snapshot.policies}
+    found = {(item.kind, item.name): item.value for item in snapshot.policies}
     assert {name for kind, name in found if kind == "ConfigMap"} == {"named", "picked"}
     assert found["Namespace", "shop"]["metadata"]["labels"]["team"] == "shop"
     assert {("ValidatingAdmissionPolicy", "by-name"), ("ValidatingAdmissionPolicyBinding", "by-name")} <= set(found)

@@ -6,7 +6,8 @@ import pytest
 
 from crdgate.admission.builtin.versions import version_problems
 from crdgate.core.errors import CouldNotRun
-from crdgate.schemas.sources.snapshot import is_snapshot, model, read_snapshot
+from crdgate.schemas.sources.snapshot import model
+from crdgate.schemas.sources.snapshot.model import is_snapshot, read_snapshot
 from crdgate.source.objects import Manifest
 from tests.support import data_file
 
@@ -23,10 +24,12 @@ def changed(**keys):
 def test_format_1_opens(data):
     snapshot = read_snapshot(data, "snapshot production")
     assert (str(snapshot.kube_version), snapshot.taken_at.year) == ("1.34", 2026)
-    assert [(each.crd.kind, each.source) for each in snapshot.definitions] == [("Queue", "snapshot production")]
+    assert [(definition.crd.kind, definition.source) for definition in snapshot.definitions] == [
+        ("Queue", "snapshot production")
+    ]
     assert snapshot.builtins.find("", "v1", "Namespace").name_rule == "label"
     assert snapshot.builtins.find("apps", "v1", "Deployment") is None
-    assert [each.kind for each in snapshot.policies] == ["Namespace"]
+    assert [obj.kind for obj in snapshot.policies] == ["Namespace"]
 
 
 def test_the_digest_ignores_only_the_time():
@@ -66,7 +69,7 @@ def test_unpacking_is_limited(monkeypatch):
         read_snapshot(changed(), "it")
 
 
-def test_a_release_newer_than_the_bundle_needs_no_stand_in_and_may_be_laxer():
+def test_a_kube_version_newer_than_the_bundle_needs_no_stand_in_and_may_be_laxer():
     fields = {"type": {"type": "string"}, "sessionAffinity": {"type": "string"}}
     schemas = {
         "kinds": {"v1 Service": {"definition": "core.v1.ServiceSpec", "plural": "services", "namespaced": True}},
@@ -97,5 +100,5 @@ def test_the_cluster_alone_says_which_versions_are_served(name, severities):
     snapshot = read_snapshot(changed(schemas=CONTENT["schemas"] | {"kinds": kinds}), "it")
     manifest = Manifest(dict(zip(("apiVersion", "kind"), name.split(), strict=True)), None)
     assert [
-        each.severity for each in version_problems(manifest, snapshot.builtins, snapshot.kube_version)
+        problem.severity for problem in version_problems(manifest, snapshot.builtins, snapshot.kube_version)
     ] == severities

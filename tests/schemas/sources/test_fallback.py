@@ -28,7 +28,7 @@ def find(*wanted, manifests=(), catalog=None, fetch=False):
     with Downloads(fetch=fetch, limits=DownloadLimits(pauses=())) as downloads:
         context = Context(Input(tree({})), Reader(DEFAULT_LIMITS), KubeVersion(), downloads)
         found = find_definitions(set(wanted), list(manifests), context, catalog and str(catalog))
-    return [(each.kind, each.crd.served, each.source, each.pinned) for each in found]
+    return [(definition.kind, definition.crd.served, definition.source, definition.pinned) for definition in found]
 
 
 def write(folder, files):
@@ -43,7 +43,7 @@ def test_nothing_is_fetched_unasked(public):
     assert public.requests == []
 
 
-def test_the_release_in_use_is_exact(public):
+def test_the_release_in_use_is_pinned(public):
     public.release_cert_manager("v1.2.3")
     found = find(CERTIFICATE, manifests=running("jetstack/cert-manager-controller:v1.2.3"), fetch=True)
     assert found == [("Certificate", ["v1"], "cert-manager v1.2.3", True)]
@@ -75,8 +75,8 @@ def test_a_kind_that_could_not_be_downloaded_is_not_called_a_mistake(public):
     operator = running("ghcr.io/kedacore/keda:2.1.0")[0].value
     with Downloads(fetch=True) as downloads:
         result = check_files(files | {"operator.yaml": operator}, downloads=downloads)
-    assert [each.rule for each in result.findings if each.kind == "ScaledObject"] == ["coverage.no-schema"]
-    assert "KEDA v2.1.0" in [each.source for each in result.schemas]
+    assert [finding.rule for finding in result.findings if finding.kind == "ScaledObject"] == ["coverage.no-schema"]
+    assert "KEDA v2.1.0" in [schema.source for schema in result.schemas]
 
 
 def test_an_outage_leaves_kinds_without_a_schema(public):

@@ -21,7 +21,7 @@ def admit(spec_schema, spec, root=None, **fields):
 
 def test_an_unknown_field_is_pruned_not_refused():
     outcome = admit(closed(size=NUMBER), {"size": 1, "sise": {"a": 1}})
-    assert [each.path for each in outcome.dropped] == [("spec", "sise")]
+    assert [dropped.path for dropped in outcome.dropped] == [("spec", "sise")]
     assert not outcome.refusals
 
 
@@ -35,7 +35,7 @@ def test_a_default_meets_a_requirement():
     assert not admit(closed(["size"], size=NUMBER | {"default": 3}), {}).refusals
 
 
-def test_the_status_is_neither_required_nor_judged():
+def test_the_status_is_neither_required_nor_validated():
     assert not admit(closed(), {}, {"required": ["status"]}, status={"ready": 1}).refusals
 
 
@@ -63,7 +63,7 @@ def test_the_status_is_neither_required_nor_judged():
         ({"$ref": "other.json#/x"}, [1, {"a": {"b": 1}}], []),
     ],
 )
-def test_values_are_judged_as_the_json_schema_meant(schema, good, bad):
+def test_values_are_validated_as_the_json_schema_meant(schema, good, bad):
     root = {"definitions": {"text": TEXT, "tree": closed(name=TEXT, child={"$ref": "#/definitions/tree"})}}
     for value in good:
         outcome = admit(closed(field=schema), {"field": value}, root)

@@ -22,7 +22,7 @@ OPTIONAL = {"templates/crd.yaml": "{{ if .Values.crds }}\n" + json.dumps(crd(), 
 def load(files=None, **source):
     with Downloads() as downloads:
         context = Context(Input(tree(files or {})), Reader(DEFAULT_LIMITS), KubeVersion(), downloads)
-        return [(each.kind, each.pinned) for each in load_definitions(CrdSource(**source), context)]
+        return [(crd.kind, crd.pinned) for crd in load_definitions(CrdSource(**source), context)]
 
 
 def test_a_path_gives_the_crds_below_it_and_no_patch():
@@ -56,7 +56,7 @@ def test_an_unusable_source_stops_the_run_at_its_line(files, path, cause):
         check_files(files | {".crdgate.yaml": f"targets:\n  prod:\n    paths: [.]\n    crds:\n      - path: {path}\n"})
 
 
-def test_git_is_exact_at_a_tag_and_not_on_a_branch(tmp_path):
+def test_git_is_pinned_at_a_tag_and_not_on_a_branch(tmp_path):
     with GitServer(tmp_path) as server:
         operator = server.repository("operator")
         operator.commit({"config/queue.yaml": QUEUE})
@@ -68,7 +68,7 @@ def test_git_is_exact_at_a_tag_and_not_on_a_branch(tmp_path):
             load(git=operator.url, ref="v2", path="")
 
 
-def test_a_url_is_verified_and_is_exact_unless_it_moves():
+def test_a_url_is_verified_and_is_pinned_unless_it_moves():
     digest = hashlib.sha256(QUEUE.encode()).hexdigest()
     with FileServer() as server:
         assert load(url=server.add("v1.0.0/crds", QUEUE)) == [("Queue", True)]

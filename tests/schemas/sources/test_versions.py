@@ -47,11 +47,11 @@ def application(**source):
         ([manifest("apps/v1", "Deployment", ["odd"]), manifest("argoproj.io/v1alpha1", "Application", 3)], None),
     ],
 )
-def test_the_version_is_told_only_by_clear_evidence(manifests, expected):
+def test_the_version_is_detected_only_from_clear_evidence(manifests, expected):
     assert version_in_use(CERT_MANAGER, manifests) == expected
 
 
-def test_flux_is_told_by_its_labels_or_its_instance():
+def test_flux_is_detected_by_its_labels_or_its_instance():
     flux = operator_of("helm.toolkit.fluxcd.io", "HelmRelease")
     labels = {"app.kubernetes.io/part-of": "flux", "app.kubernetes.io/version": "v2.7.1"}
     instance = manifest("fluxcd.controlplane.io/v1", "FluxInstance", {"distribution": {"version": "2.6.4"}})

@@ -3,18 +3,18 @@
 Objects arrive decoded but not defaulted, so every rule allows for what the server would fill in.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from typing import Any
 
 from crdgate.admission.builtin.rules.changes import is_recreated
-from crdgate.admission.builtin.rules.field import Field, Run
+from crdgate.admission.builtin.rules.field import Field, RuleContext
 from crdgate.admission.outcome import Refusal
 from crdgate.core.kube_version import KubeVersion
 
 # Each module's KINDS maps a kind to its check. Beta versions, whose defaults and shapes differ, are left alone.
-_FAMILIES = {
+_MODULES = {
     ("", "v1"): {
         "pods": "Pod",
         "workloads": "ReplicationController",
@@ -37,19 +37,20 @@ _FAMILIES = {
 
 def check_kind(
     group: str, version: str, kind: str, obj: dict[str, Any], old: dict[str, Any] | None, kube_version: KubeVersion
-) -> Iterable[Refusal]:
-    """What the server would refuse in `obj`, as a new object or, given `old`, as an update merged into that."""
+) -> list[Refusal]:
+    """Runs the kind's own rules on `obj`: as a new object or, given `old`, as an update merged into that."""
     check = _check_for(group, version, kind)
     if check is None:
-        return ()
-    run = Run(kube_version.minor)
-    check(Field(obj, (), run), Field(None if old is None or is_recreated(obj) else old, (), Run(kube_version.minor)))
-    return run.refusals
+        return []
+    context = RuleContext(kube_version.minor)
+    old_field = Field(None if old is None or is_recreated(obj) else old, (), RuleContext(kube_version.minor))
+    check(Field(obj, (), context), old_field)
+    return context.refusals
 
 
 @cache
 def _check_for(group: str, version: str, kind: str) -> Callable[[Field, Field], None] | None:
-    for module, kinds in _FAMILIES.get((group, version), {}).items():
+    for module, kinds in _MODULES.get((group, version), {}).items():
         if kind in kinds.split():
             check: Callable[[Field, Field], None] = import_module(f"{__name__}.{module}").KINDS[kind]
             return check

@@ -10,7 +10,7 @@ from crdgate.admission.builtin.rules.selectors import check_selector, check_sele
 from crdgate.admission.messages import listing, show
 
 _DESCRIPTORS = ("@yearly", "@annually", "@monthly", "@weekly", "@daily", "@midnight", "@hourly")
-_FIELDS = (
+_SCHEDULE_FIELDS = (
     ("minute", 0, 59, ""),
     ("hour", 0, 23, ""),
     ("day of the month", 1, 31, ""),
@@ -21,43 +21,9 @@ _is_duration = re.compile(r"[-+]?(?:0|(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:ns|u
 _NUMBER = re.compile(r"\+?0*([0-9]{1,19})")
 
 
-def schedule_fault(schedule: str) -> str | None:
-    if schedule.startswith(("TZ=", "CRON_TZ=")):
-        schedule = schedule.partition(" ")[2].strip()
-    if schedule.startswith("@every "):
-        return None if _is_duration(schedule[7:]) else "@every needs a duration in h, m or s, such as 1h30m"
-    if schedule.startswith("@"):
-        return None if schedule in _DESCRIPTORS else f"the descriptors are {listing((*_DESCRIPTORS, '@every'), 'and')}"
-    fields = schedule.split()
-    if len(fields) != len(_FIELDS):
-        return f"a schedule has 5 fields (minute, hour, day, month, weekday), not {len(fields)}"
-    for text, (what, least, most, words) in zip(fields, _FIELDS, strict=True):
-        for part in filter(None, text.split(",")):
-            if not _is_range(part, least, most, words.split()):
-                return f"{show(part)} is no {what}, range or step: those run from {least} to {most}"
-    return None
-
-
-def _is_range(text: str, least: int, most: int, words: list[str]) -> bool:
-    span, slash, step = text.partition("/")
-    if slash and not _number(step):
-        return False
-    ends = span.split("-")
-    if ends[0] in ("*", "?"):  # the parser ignores what follows a dash here
-        return True
-    numbers = [least + words.index(end.lower()) if end.lower() in words else _number(end) for end in ends]
-    first, last = numbers[0], numbers[-1]
-    return len(ends) <= 2 and first is not None and last is not None and least <= first <= last <= most
-
-
-def _number(text: str) -> int | None:
-    match = _NUMBER.fullmatch(text)
-    return int(match[1]) if match else None
-
-
 _COUNTS = ("parallelism", "completions", "activeDeadlineSeconds", "backoffLimit", "ttlSecondsAfterFinished")
-# A suspended Job that has not started may still be given a place to run.
-_WHILE_SUSPENDED = ("metadata", "affinity", "nodeSelector", "tolerations", "schedulingGates", "resources")
+# A suspended Job that has not started may still change how its pods are scheduled.
+_MUTABLE_WHILE_SUSPENDED = ("metadata", "affinity", "nodeSelector", "tolerations", "schedulingGates", "resources")
 
 
 def _check_job_spec(spec: Field) -> None:
@@ -82,7 +48,7 @@ def _check_job(job: Field, old: Field) -> None:
         spec["selector"].require("Give a selector, or remove manualSelector.")
     if not before or (before["ttlSecondsAfterFinished"].given and not old["metadata"]["uid"]):
         return  # a Job that deletes itself may well be gone
-    ignore: tuple[str, ...] = _WHILE_SUSPENDED if before["suspend"] else ()
+    ignore: tuple[str, ...] = _MUTABLE_WHILE_SUSPENDED if before["suspend"] else ()
     if not before["template"]["spec"]["serviceAccountName"] and before["template"]["spec"]["serviceAccount"]:
         ignore = (*ignore, "serviceAccountName")
     immutable(spec["template"], before["template"], ignore=ignore)
@@ -117,7 +83,7 @@ def _check_schedule(spec: Field, before: Field) -> None:
         zone.refuse(f"is {show(zone.value)}, which is no time zone", "Use an IANA name, such as Europe/Berlin.")
     if not schedule.require('Give a schedule, such as "0 3 * * *".'):
         return
-    if fault := schedule_fault(schedule.value):
+    if fault := _schedule_fault(schedule.value):
         schedule.refuse(f"is {show(schedule.value)}, but {fault}", 'Write a schedule such as "0 3 * * *" or @daily.')
     elif "TZ" in schedule.value:
         tolerated = not spec.since(29) or "TZ" in (before["schedule"].value or "")
@@ -125,8 +91,42 @@ def _check_schedule(spec: Field, before: Field) -> None:
             schedule.refuse("may not name a time zone with TZ or CRON_TZ", "Move the zone to `spec.timeZone`.")
 
 
+def _schedule_fault(schedule: str) -> str | None:
+    if schedule.startswith(("TZ=", "CRON_TZ=")):
+        schedule = schedule.partition(" ")[2].strip()
+    if schedule.startswith("@every "):
+        return None if _is_duration(schedule[7:]) else "@every needs a duration in h, m or s, such as 1h30m"
+    if schedule.startswith("@"):
+        return None if schedule in _DESCRIPTORS else f"the descriptors are {listing((*_DESCRIPTORS, '@every'), 'and')}"
+    fields = schedule.split()
+    if len(fields) != len(_SCHEDULE_FIELDS):
+        return f"a schedule has 5 fields (minute, hour, day, month, weekday), not {len(fields)}"
+    for text, (what, least, most, words) in zip(fields, _SCHEDULE_FIELDS, strict=True):
+        for part in filter(None, text.split(",")):
+            if not _is_range(part, least, most, words.split()):
+                return f"{show(part)} is no {what}, range or step: those run from {least} to {most}"
+    return None
+
+
+def _is_range(text: str, least: int, most: int, words: list[str]) -> bool:
+    span, slash, step = text.partition("/")
+    if slash and not _number(step):
+        return False
+    ends = span.split("-")
+    if ends[0] in ("*", "?"):  # the parser ignores what follows a dash here
+        return True
+    numbers = [least + words.index(end.lower()) if end.lower() in words else _number(end) for end in ends]
+    first, last = numbers[0], numbers[-1]
+    return len(ends) <= 2 and first is not None and last is not None and least <= first <= last <= most
+
+
+def _number(text: str) -> int | None:
+    match = _NUMBER.fullmatch(text)
+    return int(match[1]) if match else None
+
+
 def _may_be_zone(name: str) -> bool:
-    """A machine that lacks the database, or its older names, cannot tell."""
+    """Whether `name` may be a time zone. A machine without the full tz database cannot tell, and accepts it."""
     return _loads(name) or (name not in ("", "Local") and not _loads("US/Eastern"))
 
 

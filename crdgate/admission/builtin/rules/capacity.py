@@ -1,4 +1,4 @@
-"""How many pods run, and which give way: autoscalers, disruption budgets and priority classes."""
+"""HorizontalPodAutoscalers, PodDisruptionBudgets and PriorityClasses."""
 
 from crdgate.admission.builtin.rules.changes import immutable, refuse_change
 from crdgate.admission.builtin.rules.field import Field

@@ -1,7 +1,7 @@
-"""Whether an update changes a field that may not change.
+"""Detects updates to immutable fields.
 
-The old object is an earlier manifest or a live object, and the new one is merged into it. So only what the new
-manifest states counts, and only when no default of the server's could be the same.
+The old object is an earlier manifest or a live object, and the new one is merged into it. So only the fields that the
+new manifest sets count, and only if their value cannot be the server's default.
 """
 
 from collections.abc import Collection
@@ -50,7 +50,7 @@ _UNCOMPARED = ("serviceAccount", "status", "kind", "creationTimestamp", "hostPor
 
 
 def is_recreated(obj: dict[str, Any]) -> bool:
-    """Whether the object asks Argo CD, Flux or Helm to delete and create it, which makes it no update."""
+    """Whether the object tells Argo CD, Flux or Helm to delete and create it, instead of updating it."""
     metadata = obj.get("metadata") or {}
     marks = {**(metadata.get("labels") or {}), **(metadata.get("annotations") or {})}
     options = marks.get("argocd.argoproj.io/sync-options", "")
@@ -67,7 +67,7 @@ def refuse_change(at: Field, named: FieldPath | None = None, why: str = "once th
 
 
 def immutable(new: Field, old: Field, named: FieldPath | None = None, ignore: Collection[str] = ()) -> None:
-    found = first_change(new.value, old.value, new.path, ignore)
+    found = _first_change(new.value, old.value, new.path, ignore)
     if found is not None:
         detail = "" if found == new.path else f", but {format_path(found[len(new.path) :])} differs"
         refuse_change(new, named, f"once the object exists{detail}")
@@ -79,14 +79,14 @@ def immutable_selector(new: Field, old: Field, named: FieldPath | None = None) -
         refuse_change(new, named)
 
 
-def first_change(new: Any, old: Any, path: FieldPath, ignore: Collection[str] = ()) -> FieldPath | None:
+def _first_change(new: Any, old: Any, path: FieldPath, ignore: Collection[str] = ()) -> FieldPath | None:
     if new is None or new == old:
         return None
     if isinstance(new, dict):
         for name, item in new.items():
             if name in ignore or name in _UNCOMPARED:
                 continue
-            if found := first_change(item, (old or {}).get(name), (*path, name), ignore):
+            if found := _first_change(item, (old or {}).get(name), (*path, name), ignore):
                 return found
         return None
     if isinstance(new, list) and new and isinstance(new[0], dict):
@@ -102,8 +102,8 @@ def _first_new_item(new: list[Any], old: list[Any], path: FieldPath, ignore: Col
     """A live list may hold items that others added, so each new item may match any old one."""
     for index, item in enumerate(new):
         at = (*path, index)
-        if all(first_change(item, each, at, ignore) for each in old):
-            return first_change(item, old[index], at, ignore) if index < len(old) else at
+        if all(_first_change(item, old_item, at, ignore) for old_item in old):
+            return _first_change(item, old[index], at, ignore) if index < len(old) else at
     return None
 
 

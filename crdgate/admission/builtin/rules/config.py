@@ -21,7 +21,7 @@ def _plain(texts: Field) -> dict[str, bytes]:
 
 
 def _decoded(texts: Field) -> dict[str, bytes]:
-    """Bad base64 is the decoder's to report, and is left as it is."""
+    """Decodes base64 values. Invalid base64 is left as it is, since the decoder reports it."""
     decoded = {}
     for key, text in texts.entries():
         try:
@@ -42,12 +42,14 @@ def _check_size(at: Field, size: int, named: tuple[str, ...]) -> None:
         at.refuse(f"may hold at most {MAX_BYTES} bytes, not {size}", "Split it, or keep the data in a volume.", named)
 
 
-def _check_frozen(obj: Field, old: Field, name: str, content: dict[str, bytes], before: dict[str, bytes]) -> None:
+def _check_immutable_data(
+    obj: Field, old: Field, name: str, content: dict[str, bytes], before: dict[str, bytes]
+) -> None:
     if old["immutable"] and any(before.get(key) != value for key, value in content.items()):
         refuse_change(obj[name], why="while the object is marked immutable")
 
 
-def _check_stays_frozen(obj: Field, old: Field) -> None:
+def _check_stays_immutable(obj: Field, old: Field) -> None:
     if old["immutable"] and obj["immutable"].value is False:
         refuse_change(obj["immutable"], why="once it is true")
 
@@ -58,12 +60,12 @@ def _check_config_map(obj: Field, old: Field) -> None:
         _check_keys(obj[name], name)
         content = read(obj[name])
         size += sum(map(len, content.values()))
-        _check_frozen(obj, old, name, content, read(old[name]))
+        _check_immutable_data(obj, old, name, content, read(old[name]))
     for key, _ in obj["binaryData"].entries():
         if obj["data"][key].given:
             obj["data"][key].refuse("is in binaryData too", "Keep the key in one of the two.")
     _check_size(obj["data"] or obj["binaryData"], size, ())
-    _check_stays_frozen(obj, old)
+    _check_stays_immutable(obj, old)
 
 
 def _secret_content(secret: Field) -> dict[str, bytes]:
@@ -79,8 +81,8 @@ def _check_secret(secret: Field, old: Field) -> None:
     _check_typed(secret, kind.value or "Opaque", before | content if old["metadata"]["uid"] else content)
     if old and kind and kind.value != (old["type"].value or "Opaque"):
         refuse_change(kind)
-    _check_frozen(secret, old, "data", content, before)
-    _check_stays_frozen(secret, old)
+    _check_immutable_data(secret, old, "data", content, before)
+    _check_stays_immutable(secret, old)
 
 
 def _check_typed(secret: Field, kind: str, content: dict[str, bytes]) -> None:

@@ -1,4 +1,4 @@
-"""A place in an object, and the small checks that all rules are made of."""
+"""`Field`: a value in a built-in object, with its path and the small checks that the kinds' rules are built from."""
 
 from __future__ import annotations
 
@@ -14,7 +14,9 @@ RULE = "admission.builtin"
 _new = object.__new__
 
 
-class Run:
+class RuleContext:
+    """What all the fields of one object share: the Kubernetes minor version, and the refusals so far."""
+
     __slots__ = ("minor", "refusals")
 
     def __init__(self, minor: int) -> None:
@@ -25,22 +27,22 @@ class Run:
 class Field:
     """A value and its path. An absent field has the value None, and so have all fields below it.
 
-    It is false when absent or zero, as in Go; `given` tells the two apart, for what Go holds by pointer.
-    `named` is always the path under which the server reports a refusal, where that is not the field's own.
+    A field is false when absent or zero, as in Go; `given` tells the two apart, for fields that are pointers in Go. In
+    every method, `named` is the path under which the server reports the refusal, if not the field's own.
     """
 
-    __slots__ = ("_parent", "_step", "run", "value")
+    __slots__ = ("_parent", "_step", "context", "value")
 
-    def __init__(self, value: Any, path: FieldPath, run: Run) -> None:
-        self.value, self.run = value, run
+    def __init__(self, value: Any, path: FieldPath, context: RuleContext) -> None:
+        self.value, self.context = value, context
         self._parent: Field | None = None
         self._step: Any = path
 
     def __getitem__(self, name: str) -> Field:
-        # Rules ask for dozens of fields an object and refuse hardly any, so this spares a call and the path.
+        # Hot path: rules read dozens of fields per object and refuse few, so skip __init__ and build the path lazily.
         child, value = _new(Field), self.value
         child.value = value.get(name) if value else None
-        child.run = self.run
+        child.context = self.context
         child._parent = self
         child._step = name
         return child
@@ -69,17 +71,17 @@ class Field:
 
     def _child(self, step: str | int, value: Any) -> Field:
         child = _new(Field)
-        child.value, child.run, child._parent, child._step = value, self.run, self, step
+        child.value, child.context, child._parent, child._step = value, self.context, self, step
         return child
 
     def present(self, *names: str) -> list[Field]:
         return [self[name] for name in names if name in self.value] if self.value else []
 
     def since(self, minor: int) -> bool:
-        return self.run.minor >= minor
+        return self.context.minor >= minor
 
     def refuse(self, complaint: str, advice: str, named: FieldPath | None = None) -> None:
-        self.run.refusals.append(Refusal(self.path, complaint, advice, RULE, field=named))
+        self.context.refusals.append(Refusal(self.path, complaint, advice, RULE, field=named))
 
     def require(self, advice: str = "", named: FieldPath | None = None) -> bool:
         if not self.value:
@@ -126,8 +128,8 @@ class Field:
             self.refuse(f"must be from {least} to {most}, not {self.value}", "Use a number in that range.", named)
 
     def not_negative(self, *names: str) -> None:
-        for each in self.present(*names):
-            each.at_least(0)
+        for field in self.present(*names):
+            field.at_least(0)
 
     def unique(self, seen: set[Hashable], named: FieldPath | None = None) -> None:
         if self.value and self.value in seen:
@@ -135,7 +137,7 @@ class Field:
         seen.add(self.value)
 
     def exactly_one(self, *names: str) -> None:
-        """The server reports none at the parent, and too many at each one after the first."""
+        """Requires exactly one of these fields. The server reports none at the parent, and any extra one at itself."""
         found = self.present(*names)
         if not found:
             self.refuse(f"needs one of {listing(names)}", "Add one, and check its indentation.")

@@ -68,8 +68,8 @@ def _check_backend(backend: Field) -> None:
 def _check_policy(policy: Field, old: Field) -> None:
     spec = policy["spec"]
     check_selector(spec["podSelector"])
-    for each in spec["policyTypes"]:
-        each.one_of("Ingress Egress", required=True)
+    for policy_type in spec["policyTypes"]:
+        policy_type.one_of("Ingress Egress", required=True)
     for direction, peers in (("ingress", "from"), ("egress", "to")):
         for rule in spec[direction]:
             for port in rule["ports"]:
@@ -99,12 +99,14 @@ def _check_peer(peer: Field) -> None:
     if block.given:
         block["cidr"].must_fit(values.cidr)
         if outer := values.parse_cidr(block["cidr"].value or ""):
-            for each in block["except"]:
-                each.fits(values.cidr)
-                inner = values.parse_cidr(each.value)
+            for excluded in block["except"]:
+                excluded.fits(values.cidr)
+                inner = values.parse_cidr(excluded.value)
                 comparable = inner is not None and inner.version == outer.version
                 if inner and comparable and (inner.network_address not in outer or inner.prefixlen <= outer.prefixlen):
-                    each.refuse(f"is {each.value}, which is not a smaller range within {outer}", "Narrow or remove it.")
+                    excluded.refuse(
+                        f"is {excluded.value}, which is not a smaller range within {outer}", "Narrow or remove it."
+                    )
 
 
 KINDS = {"Ingress": _check_ingress, "NetworkPolicy": _check_policy}

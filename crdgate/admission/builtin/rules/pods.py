@@ -22,8 +22,63 @@ _ENV_SOURCES = ("fieldRef", "resourceFieldRef", "configMapKeyRef", "secretKeyRef
 _PROBE_NUMBERS = ("initialDelaySeconds", "timeoutSeconds", "periodSeconds", "successThreshold", "failureThreshold")
 _PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
 
+# What a running pod may change, and what admission plugins or the scheduler fill in.
+_MUTABLE_POD_FIELDS = frozenset(
+    "image activeDeadlineSeconds tolerations terminationGracePeriodSeconds schedulingGates nodeName priority "
+    "priorityClassName preemptionPolicy overhead imagePullSecrets".split()
+)
 
-def check_containers(spec: Field, volumes: Collection[str]) -> None:
+
+def check_template(template: Field) -> None:
+    check_template_metadata(template)
+    check_pod_spec(template["spec"])
+
+
+def check_template_metadata(template: Field) -> None:
+    metadata = template["metadata"]
+    check_labels(metadata["labels"], (*template.path, "labels"))
+    for key, annotation in metadata["annotations"].entries():
+        if fault := names.qualified_name(key.lower()):
+            annotation.refuse(f"has a key that {fault}", "Rename the annotation.", (*template.path, "annotations"))
+
+
+def check_pod_spec(spec: Field, claims: Collection[str] = ()) -> None:
+    """Checks a pod spec except restartPolicy, whose allowed values depend on the kind."""
+    _check_containers(spec, check_volumes(spec["volumes"], claims))
+    check_scheduling(spec)
+    _check_security_context(spec["securityContext"])
+    spec["securityContext"]["fsGroupChangePolicy"].one_of("OnRootMismatch Always")
+    spec["dnsPolicy"].one_of("ClusterFirst ClusterFirstWithHostNet Default None")
+    if spec["dnsPolicy"].value == "None":
+        config = spec["dnsConfig"]
+        (config["nameservers"] if config.given else config).require("`dnsPolicy: None` needs a name server.")
+    for name in spec.present("serviceAccountName", "priorityClassName", "nodeName"):
+        name.fits_if_set(names.dns_subdomain)
+    for name in spec.present("hostname", "subdomain"):
+        name.fits_if_set(names.dns_label)
+    for alias in spec["hostAliases"]:
+        alias["ip"].must_fit(values.ip_address)
+
+
+def _check_pod(pod: Field, old: Field) -> None:
+    spec, before = pod["spec"], old["spec"]
+    check_pod_spec(spec)
+    spec["restartPolicy"].one_of("Always OnFailure Never")
+    spec["activeDeadlineSeconds"].at_least(1)
+    for container in (*spec["containers"], *spec["initContainers"]):
+        container["image"].fits(lambda image: "may not start or end with a space" if image != image.strip() else None)
+    if before:
+        mutable = set(_MUTABLE_POD_FIELDS)
+        if before["schedulingGates"]:
+            mutable |= {"nodeSelector", "affinity"}
+        if not old["metadata"]["uid"]:  # the live pod also has what a LimitRange or its limits gave it
+            mutable.add("resources")
+        if not before["serviceAccountName"]:
+            mutable.add("serviceAccountName")
+        immutable(spec, before, ignore=mutable)
+
+
+def _check_containers(spec: Field, volumes: Collection[str]) -> None:
     spec["containers"].require("Add a container, and check the indentation of `containers`.")
     seen: set[Hashable] = set()
     host_ports: set[Hashable] = set()
@@ -37,8 +92,8 @@ def check_containers(spec: Field, volumes: Collection[str]) -> None:
         if container["restartPolicy"].value == "Always":
             _check_probes_and_hooks(container)
         else:
-            for each in container.present("lifecycle", *_PROBES):
-                each.forbid("on an init container, unless it has `restartPolicy: Always`")
+            for field in container.present("lifecycle", *_PROBES):
+                field.forbid("on an init container, unless it has `restartPolicy: Always`")
 
 
 def _check_container(container: Field, volumes: Collection[str], seen: set[Hashable]) -> None:
@@ -56,14 +111,14 @@ def _check_container(container: Field, volumes: Collection[str], seen: set[Hasha
     if resources := container["resources"]:
         _check_resources(resources)
     if context := container["securityContext"]:
-        check_identities(context)
+        _check_security_context(context)
         if context["allowPrivilegeEscalation"].value is False and context["privileged"]:
             context.refuse("may not be privileged while allowPrivilegeEscalation is false", "Remove one of the two.")
 
 
-def check_identities(context: Field) -> None:
-    for each in context.present("runAsUser", "runAsGroup", "fsGroup"):
-        each.between(0, 2**31 - 1)
+def _check_security_context(context: Field) -> None:
+    for field in context.present("runAsUser", "runAsGroup", "fsGroup"):
+        field.between(0, 2**31 - 1)
     if (profile := context["seccompProfile"]).given:
         profile["type"].one_of("RuntimeDefault Localhost Unconfined", required=True)
 
@@ -88,7 +143,7 @@ def _check_ports(ports: Field, host_network: bool, host_ports: set[Hashable]) ->
 def _check_env_name(name: Field) -> None:
     if not name or _is_strict_env_name(name.value):
         return
-    if not _is_env_name(name.value):  # not shown: `NAME=secret` is the usual slip
+    if not _is_env_name(name.value):  # not shown: `NAME=secret` is the usual mistake
         name.refuse("must hold only printable ASCII, and no '='", "Put the name in `name` and the value in `value`.")
     elif not name.since(30):  # a feature gate decides from 1.30, and is on from 1.32
         name.refuse("must hold only letters, digits, '_', '-' and '.', and not start with a digit", "Rename it.")
@@ -147,21 +202,21 @@ def _check_mounts(container: Field, volumes: Collection[str]) -> None:
 
 def _check_resources(resources: Field) -> None:
     limits, requests = resources["limits"], resources["requests"]
-    for name, each in (*limits.entries(), *requests.entries()):
+    for name, quantity in (*limits.entries(), *requests.entries()):
         if "/" not in name and name not in ("cpu", "memory", "ephemeral-storage") and not name.startswith("hugepages-"):
-            each.refuse("is not a resource", "Use cpu, memory, ephemeral-storage, or a name with a domain.")
-        if str(each.value).startswith("-") and (values.amount(each.value) or 0) < 0:
-            each.refuse("may not be negative", "Use an amount of 0 or more.")
+            quantity.refuse("is not a resource", "Use cpu, memory, ephemeral-storage, or a name with a domain.")
+        if str(quantity.value).startswith("-") and (values.amount(quantity.value) or 0) < 0:
+            quantity.refuse("may not be negative", "Use an amount of 0 or more.")
     for name, request in requests.entries():
         limit = limits[name]
-        exact = name.startswith("hugepages-") or ("/" in name and "kubernetes.io/" not in name)
+        must_equal_limit = name.startswith("hugepages-") or ("/" in name and "kubernetes.io/" not in name)
         if not limit.given:
-            if exact:
+            if must_equal_limit:
                 request.refuse("needs a limit of the same amount", f"Add {name} to `limits`.", limits.path)
             continue
-        asked, most = values.amount(request.value), values.amount(limit.value)
-        if asked is not None and most is not None and (asked != most if exact else asked > most):
-            relation = "must equal" if exact else "may not be above"
+        requested, most = values.amount(request.value), values.amount(limit.value)
+        if requested is not None and most is not None and (requested != most if must_equal_limit else requested > most):
+            relation = "must equal" if must_equal_limit else "may not be above"
             complaint = f"is {request.value}, but {relation} its limit of {limit.value}"
             request.refuse(complaint, "Change the request or the limit.", requests.path)
 
@@ -185,62 +240,6 @@ def _check_handler(handler: Field, *actions: str) -> None:
         elif action.path[-1] != "sleep":
             values.check_port(action["port"])
             action["scheme"].one_of("HTTP HTTPS")
-
-
-# What a running pod may change, and what admission plugins or the scheduler fill in.
-_UNFIXED = frozenset(
-    "image activeDeadlineSeconds tolerations terminationGracePeriodSeconds schedulingGates nodeName priority "
-    "priorityClassName preemptionPolicy overhead imagePullSecrets".split()
-)
-
-
-def check_template_metadata(template: Field) -> None:
-    metadata = template["metadata"]
-    check_labels(metadata["labels"], (*template.path, "labels"))
-    for key, annotation in metadata["annotations"].entries():
-        if fault := names.qualified_name(key.lower()):
-            annotation.refuse(f"has a key that {fault}", "Rename the annotation.", (*template.path, "annotations"))
-
-
-def check_pod_spec(spec: Field, claims: Collection[str] = ()) -> None:
-    """All but restartPolicy, whose choices depend on the kind."""
-    check_containers(spec, check_volumes(spec["volumes"], claims))
-    check_scheduling(spec)
-    check_identities(spec["securityContext"])
-    spec["securityContext"]["fsGroupChangePolicy"].one_of("OnRootMismatch Always")
-    spec["dnsPolicy"].one_of("ClusterFirst ClusterFirstWithHostNet Default None")
-    if spec["dnsPolicy"].value == "None":
-        config = spec["dnsConfig"]
-        (config["nameservers"] if config.given else config).require("`dnsPolicy: None` needs a name server.")
-    for name in spec.present("serviceAccountName", "priorityClassName", "nodeName"):
-        name.fits_if_set(names.dns_subdomain)
-    for name in spec.present("hostname", "subdomain"):
-        name.fits_if_set(names.dns_label)
-    for alias in spec["hostAliases"]:
-        alias["ip"].must_fit(values.ip_address)
-
-
-def check_template(template: Field) -> None:
-    check_template_metadata(template)
-    check_pod_spec(template["spec"])
-
-
-def _check_pod(pod: Field, old: Field) -> None:
-    spec, before = pod["spec"], old["spec"]
-    check_pod_spec(spec)
-    spec["restartPolicy"].one_of("Always OnFailure Never")
-    spec["activeDeadlineSeconds"].at_least(1)
-    for container in (*spec["containers"], *spec["initContainers"]):
-        container["image"].fits(lambda image: "may not start or end with a space" if image != image.strip() else None)
-    if before:
-        unfixed = set(_UNFIXED)
-        if before["schedulingGates"]:
-            unfixed |= {"nodeSelector", "affinity"}
-        if not old["metadata"]["uid"]:  # the live pod also has what a LimitRange or its limits gave it
-            unfixed.add("resources")
-        if not before["serviceAccountName"]:
-            unfixed.add("serviceAccountName")
-        immutable(spec, before, ignore=unfixed)
 
 
 KINDS = {"Pod": _check_pod}

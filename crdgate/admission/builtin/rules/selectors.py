@@ -1,4 +1,4 @@
-"""Labels and selectors, and where a pod may run: tolerations, affinity and topology spread."""
+"""Labels, selectors and scheduling: tolerations, affinity and topology spread."""
 
 from typing import Any
 
@@ -6,6 +6,9 @@ from crdgate.admission.builtin.rules.field import Field
 from crdgate.admission.messages import show
 from crdgate.core.findings import FieldPath
 from crdgate.core.syntax import names
+
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
 def check_labels(labels: Field, named: FieldPath | None = None) -> None:
@@ -25,9 +28,9 @@ def check_selector(selector: Field, named: FieldPath | None = None) -> None:
         _check_term(term, "In NotIn Exists DoesNotExist", (*base, *term.path[-2:]))
 
 
-def check_node_term(term: Field) -> None:
-    for each in term["matchExpressions"]:
-        _check_term(each, "In NotIn Exists DoesNotExist Gt Lt", each.path)
+def _check_node_term(term: Field) -> None:
+    for expression in term["matchExpressions"]:
+        _check_term(expression, "In NotIn Exists DoesNotExist Gt Lt", expression.path)
 
 
 def _check_term(term: Field, operators: str, base: FieldPath) -> None:
@@ -43,31 +46,27 @@ def _check_term(term: Field, operators: str, base: FieldPath) -> None:
 
 
 def check_selects(selector: dict[str, Any], labels: Field) -> None:
-    """A workload's selector must pick the pods that its template makes."""
+    """Checks that a workload's selector matches the labels of its pod template."""
     have = labels.value or {}
     wanted = [(key, "In", [value]) for key, value in selector.get("matchLabels", {}).items()]
     for term in selector.get("matchExpressions", ()):
         wanted.append((term.get("key", ""), term.get("operator", ""), term.get("values", [])))
-    if not all(_holds(have.get(key), operator, values) for key, operator, values in wanted):
+    if not all(_term_matches(have.get(key), operator, values) for key, operator, values in wanted):
         asked = ", ".join(_describe(*term) for term in wanted)
         found = ", ".join(f"{key}={value}" for key, value in have.items())
         complaint = f"do not match the selector: it asks for {show(asked, 400)}, and the pods have {show(found, 400)}"
         labels.refuse(complaint, "Give the template every label that the selector asks for.")
 
 
-def _holds(value: str | None, operator: str, values: list[str]) -> bool:
-    verdicts = {"In": value in values, "NotIn": value not in values, "Exists": value is not None}
-    return value is None if operator == "DoesNotExist" else verdicts.get(operator, True)
+def _term_matches(value: str | None, operator: str, values: list[str]) -> bool:
+    results = {"In": value in values, "NotIn": value not in values, "Exists": value is not None}
+    return value is None if operator == "DoesNotExist" else results.get(operator, True)
 
 
 def _describe(key: str, operator: str, values: list[str]) -> str:
     if operator == "In" and len(values) == 1:
         return f"{key}={values[0]}"
     return f"{key} {operator} ({', '.join(values)})" if values else f"{key} {operator}"
-
-
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
 def check_scheduling(spec: Field) -> None:
@@ -93,7 +92,7 @@ def check_node_selector(selector: Field) -> None:
     if selector.given:
         selector["nodeSelectorTerms"].require()
         for term in selector["nodeSelectorTerms"]:
-            check_node_term(term)
+            _check_node_term(term)
 
 
 def _check_toleration(toleration: Field) -> None:
@@ -116,7 +115,7 @@ def _check_affinity(affinity: Field) -> None:
     check_node_selector(affinity["nodeAffinity"][_REQUIRED])
     for preference in affinity["nodeAffinity"][_PREFERRED]:
         _check_weight(preference["weight"])
-        check_node_term(preference["preference"])
+        _check_node_term(preference["preference"])
     for pods in affinity.present("podAffinity", "podAntiAffinity"):
         for term in pods[_REQUIRED]:
             _check_pod_term(term)

@@ -28,8 +28,8 @@ def _check_service(service: Field, old: Field) -> None:
         if not headless:
             spec["ports"].require("Add a port, or write `clusterIP: None` for a headless Service.")
     _check_ports(spec["ports"], kind == "ClusterIP" and before["type"].value not in _EXPOSED)
-    for each in spec["externalIPs"]:
-        each.fits(values.ip_address)
+    for external_ip in spec["externalIPs"]:
+        external_ip.fits(values.ip_address)
     if kind in _EXPOSED:
         spec["externalTrafficPolicy"].one_of("Cluster Local")
     elif spec["externalTrafficPolicy"] and not spec["externalIPs"] and not old:
@@ -38,8 +38,8 @@ def _check_service(service: Field, old: Field) -> None:
         if spec["loadBalancerSourceRanges"]:
             named = ("spec", "LoadBalancerSourceRanges")
             spec["loadBalancerSourceRanges"].forbid("unless the type is LoadBalancer", named)
-        for each in spec.present("loadBalancerClass", "allocateLoadBalancerNodePorts"):
-            each.forbid("unless the type is LoadBalancer")
+        for field in spec.present("loadBalancerClass", "allocateLoadBalancerNodePorts"):
+            field.forbid("unless the type is LoadBalancer")
 
 
 def _check_address(spec: Field, before: Field, kind: str) -> None:

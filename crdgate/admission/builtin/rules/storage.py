@@ -14,13 +14,23 @@ _NOT_SOURCES = frozenset(
     "volumeAttributesClassName volumeMode".split()
 )
 
+_REQUIRED_BY_SOURCE = {
+    "configMap": ("name",),
+    "secret": ("secretName",),
+    "persistentVolumeClaim": ("claimName",),
+    "nfs": ("server", "path"),
+    "csi": ("driver",),
+}
+# Of two sources in one volume, the server reports the later in this order. Unlisted sources come last.
+_SOURCE_ORDER = "emptyDir hostPath secret nfs persistentVolumeClaim downwardAPI configMap projected".split()
 
-def check_host_path(source: Field) -> None:
+
+def _check_host_path(source: Field) -> None:
     source["path"].must_fit(values.no_backsteps)
     source["type"].one_of("DirectoryOrCreate Directory FileOrCreate File Socket CharDevice BlockDevice")
 
 
-def check_claim_spec(spec: Field) -> None:
+def _check_claim_spec(spec: Field) -> None:
     _check_access(spec)
     check_selector(spec["selector"])
     _check_size(spec["resources"]["requests"]["storage"], (*spec.path, "resources", "storage"))
@@ -46,7 +56,7 @@ def _check_size(size: Field, named: tuple[str | int, ...]) -> None:
 
 def _check_claim(claim: Field, old: Field) -> None:
     spec, before = claim["spec"], old["spec"]
-    check_claim_spec(spec)
+    _check_claim_spec(spec)
     if not before:
         return
     for name in ("accessModes", "volumeMode"):
@@ -77,7 +87,7 @@ def _check_volume(volume: Field, old: Field) -> None:
         spec["nfs"].require_fields("server", "path")
         spec["csi"].require_fields("driver", "volumeHandle")
         if spec["hostPath"].given:
-            check_host_path(spec["hostPath"])
+            _check_host_path(spec["hostPath"])
         if spec["local"].given:
             spec["local"].require_fields("path")
             spec["nodeAffinity"].require("Say which node has the local volume.")
@@ -97,22 +107,11 @@ def _check_class(obj: Field, old: Field) -> None:
             immutable(obj[name], old[name])
 
 
-KINDS = {"PersistentVolumeClaim": _check_claim, "PersistentVolume": _check_volume, "StorageClass": _check_class}
-
-
-_NEEDED = {
-    "configMap": ("name",),
-    "secret": ("secretName",),
-    "persistentVolumeClaim": ("claimName",),
-    "nfs": ("server", "path"),
-    "csi": ("driver",),
-}
-# The server blames the later of two sources, in this order. All others follow.
-_ORDER = ("emptyDir", "hostPath", "secret", "nfs", "persistentVolumeClaim", "downwardAPI", "configMap", "projected")
-
-
 def check_volumes(volumes: Field, claims: Collection[str]) -> list[str]:
-    """Gives the names that containers may mount. A StatefulSet's `claims` replace volumes of the same name."""
+    """Checks a pod's volumes, and returns the names that containers may mount.
+
+    `claims` are a StatefulSet's volumeClaimTemplates, which replace volumes of the same name.
+    """
     seen: set[Hashable] = set()
     mountable = list(claims)
     for volume in volumes:
@@ -122,7 +121,8 @@ def check_volumes(volumes: Field, claims: Collection[str]) -> list[str]:
         name.must_fit(names.dns_label)
         name.unique(seen)
         mountable.append(name.value or "")
-        sources = sorted((key for key in volume.value if key != "name"), key=lambda key: (*_ORDER, key).index(key))
+        sources = [key for key in volume.value if key != "name"]
+        sources.sort(key=lambda key: (*_SOURCE_ORDER, key).index(key))
         if len(sources) > 1 and "image" not in sources:  # image is dropped where its feature gate is off
             advice = f"Keep one of {listing(sources)}. A patch removes the other by setting it to null."
             volume[sources[1]].refuse(f"may not be set together with {sources[0]}", advice)
@@ -132,12 +132,12 @@ def check_volumes(volumes: Field, claims: Collection[str]) -> list[str]:
 
 
 def _check_source(kind: str, source: Field) -> None:
-    source.require_fields(*_NEEDED.get(kind, ()))
+    source.require_fields(*_REQUIRED_BY_SOURCE.get(kind, ()))
     if kind == "hostPath":
-        check_host_path(source)
+        _check_host_path(source)
     elif kind == "ephemeral":
         if source["volumeClaimTemplate"].require():
-            check_claim_spec(source["volumeClaimTemplate"]["spec"])
+            _check_claim_spec(source["volumeClaimTemplate"]["spec"])
     elif kind in ("configMap", "secret", "projected", "downwardAPI"):
         _check_mode(source["defaultMode"])
     if kind in ("configMap", "secret"):
@@ -151,3 +151,6 @@ def _check_mode(mode: Field) -> None:
     if mode and not 0 <= mode.value <= 0o777:
         advice = "File modes are octal: write 0644 with its leading zero, or 420 in decimal."
         mode.refuse(f"must be from 0 to 0777 (511), not {mode.value}", advice)
+
+
+KINDS = {"PersistentVolumeClaim": _check_claim, "PersistentVolume": _check_volume, "StorageClass": _check_class}

@@ -1,4 +1,4 @@
-"""Values that many kinds share: ports, addresses, keys, paths, quantities and percentages."""
+"""Checks of values that many kinds share: ports, addresses, keys, paths, quantities and percentages."""
 
 import ipaddress
 import re
@@ -18,7 +18,7 @@ _LEADING_ZEROS = re.compile(r"(?<![0-9a-fA-F])0+(?=[0-9a-fA-F])")
 
 
 def amount(value: Any) -> Decimal | None:
-    """A quantity in thousandths, rounded up as the server stores it. None for what is no quantity."""
+    """Parses a quantity into thousandths, rounded up as the server stores it. None if it is not a quantity."""
     try:
         return EXACT.scaleb(parse_quantity(str(value).strip()), 3).to_integral_value(ROUND_UP)
     except ValueError:
@@ -34,7 +34,7 @@ def port_name(name: str) -> str | None:
 
 
 def check_port(port: Field, named: FieldPath | None = None) -> None:
-    """A port that must be given, by number or by name."""
+    """Checks a required port, given by number or by name."""
     if not port.given:
         port.require(named=named)
     elif isinstance(port.value, str):
@@ -62,7 +62,7 @@ def no_backsteps(path: str) -> str | None:
 
 
 def ip_address(text: str) -> str | None:
-    """Old fields still take leading zeros."""
+    """Returns what is wrong with an IP address, or None. Leading zeros pass, as in the server's older fields."""
     try:
         ipaddress.ip_address(_LEADING_ZEROS.sub("", text))
     except ValueError:
@@ -82,7 +82,7 @@ def cidr(text: str) -> str | None:
 
 
 def count_or_percent(at: Field, capped: bool = True) -> int | None:
-    """Checks a number of pods or a percentage, and gives its figure. `capped` allows at most 100%."""
+    """Checks a number of pods or a percentage, and returns the number. `capped` allows at most 100%."""
     if not isinstance(at.value, str):
         at.at_least(0)
         return None if at.value is None else int(at.value)

@@ -48,9 +48,9 @@ def _check_rule(rule: Field) -> None:
     rule.require_fields("operations", "apiGroups", "apiVersions", "resources")
     for operation in rule["operations"]:
         operation.one_of("CREATE UPDATE DELETE CONNECT *", required=True)
-    for each in rule.present("operations", "apiGroups", "apiVersions"):
-        if len(each) > 1 and "*" in each.value:
-            each.refuse("may hold nothing else beside '*'", "Keep '*' alone, or remove it.")
+    for field in rule.present("operations", "apiGroups", "apiVersions"):
+        if len(field) > 1 and "*" in field.value:
+            field.refuse("may hold nothing else beside '*'", "Keep '*' alone, or remove it.")
     rule["scope"].one_of("Cluster Namespaced *")
 
 

@@ -15,14 +15,14 @@ def _check_controller(spec: Field) -> None:
         complaint = "may not be empty" if selector.given else "is required"
         selector.refuse(complaint, "Give `matchLabels` the labels of the pod template.")
     else:
-        faults = len(spec.run.refusals)
+        faults = len(spec.context.refusals)
         check_selector(selector)
-        if len(spec.run.refusals) == faults:
+        if len(spec.context.refusals) == faults:
             check_selects(selector.value, spec["template"]["metadata"]["labels"])
-    _check_runs_for_ever(spec["template"]["spec"])
+    _check_long_running(spec["template"]["spec"])
 
 
-def _check_runs_for_ever(pod: Field) -> None:
+def _check_long_running(pod: Field) -> None:
     if (policy := pod["restartPolicy"]) and policy.value != "Always":
         policy.refuse("must be Always in this kind", "Remove it, or use a Job for pods that finish.")
     if pod["activeDeadlineSeconds"].given:
@@ -84,7 +84,7 @@ def _check_stateful_set(obj: Field, old: Field) -> None:
     if obj.since(34):  # earlier servers take any pod spec here, and refuse the pods later
         if before:
             _check_stateful_pods(before)
-        if not old.run.refusals:  # a set that was stored with a bad pod spec is not checked again
+        if not old.context.refusals:  # a set that was stored with a bad pod spec is not checked again
             _check_stateful_pods(spec)
         if not old:
             spec["serviceName"].fits_if_set(names.dns_label)
@@ -107,7 +107,7 @@ def _check_replication_controller(obj: Field, old: Field) -> None:
     if spec["template"].given or spec["template"].require():
         check_selects({"matchLabels": spec["selector"].value or {}}, spec["template"]["metadata"]["labels"])
         check_template(spec["template"])
-        _check_runs_for_ever(spec["template"]["spec"])
+        _check_long_running(spec["template"]["spec"])
 
 
 KINDS = {

@@ -1,4 +1,4 @@
-"""Reads from an API server, and hands a snapshot to the service."""
+"""HTTP calls for snapshots: reading from an API server, and sending a snapshot to the crdgate service."""
 
 import time
 from collections.abc import Iterator
@@ -9,12 +9,12 @@ import httpx
 
 from crdgate import __version__
 from crdgate.core.errors import CouldNotRun
-from crdgate.schemas.sources.snapshot.kubeconfig import Access, bearer, credentials
+from crdgate.schemas.sources.snapshot.kubeconfig import ClusterAccess, bearer, credentials
 
 PAGE_SIZE = 100
-PAUSES = (0.5, 2.0)
+RETRY_DELAYS = (0.5, 2.0)
 TIMEOUT = httpx.Timeout(120, connect=15)
-_PASSING = (429, 500, 502, 503, 504)
+_TRANSIENT_STATUSES = (429, 500, 502, 503, 504)
 _ADVICE = {
     401: "It did not accept the credentials: they may have expired.",
     403: "Grant this account the {role}.",
@@ -22,21 +22,21 @@ _ADVICE = {
 }
 
 
-class Client:
+class ClusterClient:
     def __init__(self, http: httpx.Client, server_name: str | None, role: str) -> None:
         self._http, self._role = http, role
         self._extensions = {"sni_hostname": server_name} if server_name else {}
         self._where = f"the cluster at {http.base_url.netloc.decode()}"
 
     def get(self, path: str, params: dict[str, str] | None = None) -> dict[str, Any]:
-        reply = self._ask(path, params)
+        reply = self._get_with_retries(path, params)
         try:
             body = reply.json()
         except ValueError:
             body = None
         if not reply.is_success:
-            said = str(body.get("message", "")) if isinstance(body, dict) else ""
-            cause = said[:500] if said and said.isprintable() else reply.reason_phrase
+            message = str(body.get("message", "")) if isinstance(body, dict) else ""
+            cause = message[:500] if message and message.isprintable() else reply.reason_phrase
             advice = _ADVICE.get(reply.status_code, "").format(role=self._role)
             raise CouldNotRun(f"{self._where} answered {reply.status_code} for {path}: {cause}. {advice}".strip())
         if not isinstance(body, dict):
@@ -44,31 +44,31 @@ class Client:
         return body
 
     def items(self, path: str, params: dict[str, str] | None = None) -> Iterator[dict[str, Any]]:
-        """Every object of a list, with the `apiVersion` and `kind` that the server leaves out."""
+        """Yields every object of a paged list, with the `apiVersion` and `kind` that the server leaves out."""
         params = {**(params or {}), "limit": str(PAGE_SIZE)}
         while True:
             page = self.get(path, params)
             head = {"apiVersion": page["apiVersion"], "kind": page["kind"].removesuffix("List")}
             yield from (head | item for item in page.get("items") or ())
-            if not (onward := page["metadata"].get("continue")):
+            if not (token := page["metadata"].get("continue")):
                 return
-            params["continue"] = onward
+            params["continue"] = token
 
-    def _ask(self, path: str, params: dict[str, str] | None) -> httpx.Response:
-        pauses = list(PAUSES)
+    def _get_with_retries(self, path: str, params: dict[str, str] | None) -> httpx.Response:
+        delays = list(RETRY_DELAYS)
         while True:
             try:
                 reply = self._http.get(path, params=params, extensions=self._extensions)
-                if reply.status_code not in _PASSING or not pauses:
+                if reply.status_code not in _TRANSIENT_STATUSES or not delays:
                     return reply
             except httpx.HTTPError as error:
-                if not pauses or isinstance(error, httpx.ConnectError | httpx.TimeoutException):
+                if not delays or isinstance(error, httpx.ConnectError | httpx.TimeoutException):
                     raise CouldNotRun(f"cannot reach {self._where}: {error}") from None
-            time.sleep(pauses.pop(0))
+            time.sleep(delays.pop(0))
 
 
 @contextmanager
-def connect(access: Access, role: str = "ClusterRole in docs/snapshots.md") -> Iterator[Client]:
+def connect(access: ClusterAccess, role: str = "ClusterRole in docs/snapshots.md") -> Iterator[ClusterClient]:
     """`role` is the RBAC role that the error for a 403 asks for."""
     server = str(access.cluster.get("server") or "")
     if not server:
@@ -87,11 +87,11 @@ def connect(access: Access, role: str = "ClusterRole in docs/snapshots.md") -> I
     except (httpx.InvalidURL, ValueError, ImportError):
         raise CouldNotRun("the kubeconfig's `server` or `proxy-url` is not an HTTP or HTTPS address.") from None
     with http:
-        yield Client(http, access.cluster.get("tls-server-name"), role)
+        yield ClusterClient(http, access.cluster.get("tls-server-name"), role)
 
 
 def send_snapshot(data: bytes, url: str, name: str, token: str) -> bool:
-    """Whether it differs from the one that the service had. No redirect is followed, so the token stays at `url`."""
+    """Uploads a snapshot, and returns whether it changed. No redirect is followed, so the token goes only to `url`."""
     headers = {"Authorization": bearer(token), "Content-Type": "application/octet-stream"}
     try:
         reply = httpx.put(f"{url.rstrip('/')}/api/v1/snapshots/{name}", content=data, headers=headers, timeout=120)

@@ -1,4 +1,4 @@
-"""Which cluster to read, and as whom: from kubeconfig files as kubectl merges them, or from the pod's own account."""
+"""Finds a cluster and its credentials: from kubeconfig files as kubectl merges them, or the pod's service account."""
 
 import base64
 import json
@@ -20,9 +20,11 @@ SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _SECTIONS = ("cluster", "user", "context")
 _FILE_KEYS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 
+PLUGIN_SECONDS = 300  # a person may have to log in
+
 
 @dataclass(frozen=True)
-class Access:
+class ClusterAccess:
     """A kubeconfig's `cluster` and `user`, with absolute paths."""
 
     cluster: dict[str, Any]
@@ -31,33 +33,33 @@ class Access:
 
 def find_access(
     kubeconfig: Path | None, context: str | None, environ: Mapping[str, str], account: Path = SERVICE_ACCOUNT
-) -> Access:
-    """A kubeconfig that was asked for and is missing is an error: another cluster must never stand in."""
+) -> ClusterAccess:
+    """Finds the cluster and user. A named kubeconfig that is missing is an error, lest another cluster be read."""
     if kubeconfig:
         return _from_files([kubeconfig], context)
     if listed := environ.get("KUBECONFIG"):
-        if files := [Path(each) for each in listed.split(os.pathsep) if os.path.exists(each)]:
+        if files := [Path(path) for path in listed.split(os.pathsep) if os.path.exists(path)]:
             return _from_files(files, context)
         raise CouldNotRun(f"KUBECONFIG names no file that exists: {listed}")
     home = environ.get("HOME") or environ.get("USERPROFILE")
-    if home and (usual := Path(home, ".kube", "config")).exists():
-        return _from_files([usual], context)
+    if home and (default := Path(home, ".kube", "config")).exists():
+        return _from_files([default], context)
     if not context and (host := environ.get("KUBERNETES_SERVICE_HOST")):
         address = f"{f'[{host}]' if ':' in host else host}:{environ.get('KUBERNETES_SERVICE_PORT', '443')}"
         cluster = {"server": f"https://{address}", "certificate-authority": str(account / "ca.crt")}
-        return Access(cluster, {"tokenFile": str(account / "token")})
+        return ClusterAccess(cluster, {"tokenFile": str(account / "token")})
     raise CouldNotRun("no kubeconfig was found. Name one with --kubeconfig or KUBECONFIG.")
 
 
-def _from_files(files: list[Path], context: str | None) -> Access:
-    """The first file to set a name, or the current context, wins."""
+def _from_files(files: list[Path], context: str | None) -> ClusterAccess:
+    """Merges kubeconfig files. The first file to set a name, or the current context, wins."""
     named: dict[str, dict[str, dict[str, Any]]] = {section: {} for section in _SECTIONS}
     for file in files:
         config = _read(file)
         context = context or config.get("current-context")
         for section in _SECTIONS:
             for name, entry in _entries(config, section, file):
-                named[section].setdefault(name, _anchored(entry, file.absolute().parent))
+                named[section].setdefault(name, _with_absolute_paths(entry, file.absolute().parent))
 
     def pick(section: str, name: object) -> dict[str, Any]:
         if not name or str(name) not in named[section]:
@@ -67,7 +69,9 @@ def _from_files(files: list[Path], context: str | None) -> Access:
         return named[section][str(name)]
 
     chosen = pick("context", context)
-    return Access(pick("cluster", chosen.get("cluster")), pick("user", chosen["user"]) if chosen.get("user") else {})
+    return ClusterAccess(
+        pick("cluster", chosen.get("cluster")), pick("user", chosen["user"]) if chosen.get("user") else {}
+    )
 
 
 def _read(file: Path) -> dict[str, Any]:
@@ -84,13 +88,13 @@ def _read(file: Path) -> dict[str, Any]:
 
 def _entries(config: dict[str, Any], section: str, file: Path) -> list[tuple[str, dict[str, Any]]]:
     try:
-        return [(str(each["name"]), {**(each.get(section) or {})}) for each in config.get(f"{section}s") or ()]
+        return [(str(entry["name"]), {**(entry.get(section) or {})}) for entry in config.get(f"{section}s") or ()]
     except (TypeError, KeyError):
         raise CouldNotRun(f"in {file}, each of `{section}s` needs a `name` and a `{section}` mapping") from None
 
 
-def _anchored(entry: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """Paths start at the file that names them. A plugin's bare name is looked for on the PATH."""
+def _with_absolute_paths(entry: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Resolves paths against the kubeconfig's folder. A plugin's bare name is left to be found on the PATH."""
     entry = entry | {key: str(folder / str(entry[key])) for key in _FILE_KEYS if entry.get(key)}
     plugin = entry.get("exec")
     if isinstance(plugin, dict) and os.sep in str(plugin.get("command")):
@@ -98,10 +102,7 @@ def _anchored(entry: dict[str, Any], folder: Path) -> dict[str, Any]:
     return entry
 
 
-PLUGIN_SECONDS = 300  # a person may have to log in
-
-
-def credentials(access: Access) -> tuple[ssl.SSLContext, list[tuple[str, str]]]:
+def credentials(access: ClusterAccess) -> tuple[ssl.SSLContext, list[tuple[str, str]]]:
     user = access.user
     token, certificate, key = _token(user), _content(user, "client-certificate"), _content(user, "client-key")
     if user.get("exec") and not (token or certificate):
@@ -116,7 +117,7 @@ def credentials(access: Access) -> tuple[ssl.SSLContext, list[tuple[str, str]]]:
 
 
 def bearer(token: str) -> str:
-    """The HTTP library would quote a malformed header in its error."""
+    """Returns an Authorization header. It checks the token, since httpx would quote a malformed one in its error."""
     if not (token.isascii() and token.isprintable()):
         raise CouldNotRun("the token holds a line break, or another character that a header cannot carry.")
     return f"Bearer {token.strip()}"
@@ -162,7 +163,7 @@ def _tls(cluster: dict[str, Any], certificate: bytes, key: bytes) -> ssl.SSLCont
 def _run_plugin(plugin: Any, cluster: dict[str, Any]) -> dict[str, str]:
     try:
         words = [str(word) for word in (plugin["command"], *(plugin.get("args") or ()))]
-        env = os.environ | {str(each["name"]): str(each["value"]) for each in plugin.get("env") or ()}
+        env = os.environ | {str(variable["name"]): str(variable["value"]) for variable in plugin.get("env") or ()}
     except (TypeError, KeyError):
         raise CouldNotRun("the kubeconfig's `exec` needs a `command`, and a name and value in each `env`.") from None
     env.pop("CRDGATE_TOKEN", None)
@@ -191,7 +192,7 @@ def _cluster_info(cluster: dict[str, Any]) -> dict[str, Any]:
     info = {key: cluster[key] for key in keys if key in cluster}
     if authority := _content(cluster, "certificate-authority"):
         info["certificate-authority-data"] = base64.b64encode(authority).decode()
-    for each in cluster.get("extensions") or ():
-        if isinstance(each, dict) and each.get("name") == "client.authentication.k8s.io/exec":
-            info["config"] = each.get("extension")
+    for extension in cluster.get("extensions") or ():
+        if isinstance(extension, dict) and extension.get("name") == "client.authentication.k8s.io/exec":
+            info["config"] = extension.get("extension")
     return info

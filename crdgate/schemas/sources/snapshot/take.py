@@ -1,4 +1,4 @@
-"""What a snapshot takes from a cluster."""
+"""Takes a snapshot of a cluster: its CRDs, built-in schemas and admission policies."""
 
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
@@ -9,27 +9,28 @@ from crdgate.core.errors import CouldNotRun
 from crdgate.core.kube_version import KubeVersion
 from crdgate.core.lifecycle import GROUPS
 from crdgate.schemas.builtin.live import live_schemas
-from crdgate.schemas.sources.snapshot.client import Client
+from crdgate.schemas.sources.snapshot.client import ClusterClient
 
 OLDEST_MINOR = 24  # the first to publish /openapi/v3 by default
-_POLICY_VERSIONS = [f"admissionregistration.k8s.io/{each}" for each in ("v1", "v1beta1", "v1alpha1")]
+_POLICY_VERSIONS = [f"admissionregistration.k8s.io/{version}" for version in ("v1", "v1beta1", "v1alpha1")]
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _SELECTORS = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Exists": "{}", "DoesNotExist": "!{}"}
 
 Object = dict[str, Any]
+Resources = dict[str, tuple[str, bool]]  # by "apiVersion kind": the plural, and whether the kind is namespaced
 
 
-def take_snapshot(client: Client, warn: Callable[[str], None]) -> Object:
-    """A part that cannot be read ends it: half a snapshot would pass what the cluster refuses."""
+def take_snapshot(client: ClusterClient, warn: Callable[[str], None]) -> Object:
+    """Reads a snapshot's content. Any failed read is fatal: a partial snapshot would pass what the cluster refuses."""
     version = str(client.get("/version").get("gitVersion"))
     if KubeVersion.parse(version).minor < OLDEST_MINOR:
         raise CouldNotRun(f"a snapshot needs Kubernetes 1.{OLDEST_MINOR} or newer, and this cluster runs {version}.")
     crds: list[Object] = [
-        _lasting(crd) | {"status": {"storedVersions": crd.get("status", {}).get("storedVersions") or []}}
+        _without_bookkeeping(crd) | {"status": {"storedVersions": crd.get("status", {}).get("storedVersions") or []}}
         for crd in client.items("/apis/apiextensions.k8s.io/v1/customresourcedefinitions")
     ]
     schemas = _builtin_schemas(client, {crd["spec"]["group"] for crd in crds})
-    policies = {_identity(each): _lasting(each) for each in _policies(client, _paths(schemas, crds), warn)}
+    policies = {_identity(obj): _without_bookkeeping(obj) for obj in _policies(client, _resources(schemas, crds), warn)}
     return {
         "kubernetes": version,
         "taken_at": datetime.now(UTC).isoformat(timespec="seconds"),
@@ -39,16 +40,16 @@ def take_snapshot(client: Client, warn: Callable[[str], None]) -> Object:
     }
 
 
-def _builtin_schemas(client: Client, custom: set[str]) -> Object:
-    """Aggregated APIs are never asked: they may be down, and they publish their own copies of the core types."""
-    specs = [each["spec"] for each in client.items("/apis/apiregistration.k8s.io/v1/apiservices")]
+def _builtin_schemas(client: ClusterClient, custom: set[str]) -> Object:
+    """Reads the built-in schemas. Aggregated APIs are skipped: they may be down, and publish copies of core types."""
+    specs = [service["spec"] for service in client.items("/apis/apiregistration.k8s.io/v1/apiservices")]
     aggregated = {spec.get("group", "") for spec in specs if spec.get("service")}
     published = client.get("/openapi/v3")["paths"]
     local = {(spec.get("group", ""), spec["version"]) for spec in specs if not spec.get("service")}
     local.add(("apiregistration.k8s.io", "v1"))  # the one API that has no APIService
     paths = [_api_path(f"{group}/{version}".lstrip("/")) for group, version in sorted(local) if group in GROUPS]
     newer = [_api_path(f"{group}/{version}") for group, version in sorted(local) if group not in GROUPS | custom]
-    served = {_api_path(each["groupVersion"]) for group in client.get("/apis")["groups"] for each in group["versions"]}
+    served = {_api_path(api["groupVersion"]) for group in client.get("/apis")["groups"] for api in group["versions"]}
     # An APIService can outlive its API. One that is built in and served must have its schemas.
     paths = [path for path in paths if path in served or path == "/api/v1"]
     paths = [path for path in newer if path in served and path[1:] in published] + paths
@@ -56,19 +57,18 @@ def _builtin_schemas(client: Client, custom: set[str]) -> Object:
     return live_schemas([client.get(path) for path in paths], openapi, aggregated)
 
 
-def _paths(schemas: Object, crds: list[Object]) -> dict[str, tuple[str, bool]]:
-    """By "apiVersion kind": the plural, and whether it is namespaced."""
+def _resources(schemas: Object, crds: list[Object]) -> Resources:
     found = {key: (kind["plural"], kind["namespaced"]) for key, kind in schemas["kinds"].items()}
     for spec in (crd["spec"] for crd in crds):
-        for version in (each["name"] for each in spec["versions"] if each["served"]):
+        for version in (entry["name"] for entry in spec["versions"] if entry["served"]):
             names = spec["names"]
             found[f"{spec['group']}/{version} {names['kind']}"] = names["plural"], spec["scope"] == "Namespaced"
     return found
 
 
-def _policies(client: Client, kinds: dict[str, tuple[str, bool]], warn: Callable[[str], None]) -> Iterator[Object]:
+def _policies(client: ClusterClient, kinds: Resources, warn: Callable[[str], None]) -> Iterator[Object]:
     yield from client.items("/api/v1/namespaces")
-    version = next((each for each in _POLICY_VERSIONS if f"{each} ValidatingAdmissionPolicy" in kinds), None)
+    version = next((api for api in _POLICY_VERSIONS if f"{api} ValidatingAdmissionPolicy" in kinds), None)
     if version is None:
         return
     param_kinds = {}
@@ -97,13 +97,13 @@ def _query(reference: Object) -> dict[str, str]:
         return {"fieldSelector": "metadata.name=" + "".join(f"\\{c}" if c in "\\,=" else c for c in name)}
     selector = reference.get("selector") or {}
     terms = [f"{key}={value}" for key, value in selector.get("matchLabels", {}).items()]
-    for each in selector.get("matchExpressions", ()):
-        terms.append(_SELECTORS[each["operator"]].format(each["key"], ",".join(each.get("values", ()))))
+    for term in selector.get("matchExpressions", ()):
+        terms.append(_SELECTORS[term["operator"]].format(term["key"], ",".join(term.get("values", ()))))
     return {"labelSelector": ",".join(terms)}
 
 
-def _lasting(obj: Object) -> Object:
-    """Without the bookkeeping, which changes while the object does not."""
+def _without_bookkeeping(obj: Object) -> Object:
+    """Removes the metadata that changes while the object does not."""
     metadata = {key: obj["metadata"][key] for key in ("name", "namespace", "labels") if key in obj["metadata"]}
     annotations = {key: text for key, text in obj["metadata"].get("annotations", {}).items() if key != _LAST_APPLIED}
     return obj | {"metadata": metadata | ({"annotations": annotations} if annotations else {})}
