@@ -31,7 +31,7 @@ from crdgate.backend.runs import verdicts
 from crdgate.backend.webhooks import deliveries
 from crdgate.engine.sync_request import ResolvedSource, SyncRequest
 from crdgate_workers.job import run_job
-from crdgate_workers.worker import job_for
+from crdgate_workers.job_builder import job_for
 
 FORGE, MAIN = "main", "refs/heads/main"
 TARGETS = ("development", "staging", "production")

@@ -1,1 +1,1 @@
-"""What the web and worker processes share."""
+"""The code that the web and worker processes share."""

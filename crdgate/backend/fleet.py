@@ -1,4 +1,4 @@
-"""The fleet's status: what the dashboard keeps of the newest check of each default branch."""
+"""Records the fleet status for the dashboard: the newest check of each default branch."""
 
 import json
 from collections import Counter, defaultdict
@@ -7,10 +7,9 @@ from dataclasses import asdict, dataclass
 from datetime import date, datetime
 from typing import Any, Literal
 
-from sqlalchemy import Select, delete, func, insert, select
+from sqlalchemy import delete, func, insert, select
 from sqlalchemy.orm import Session
 
-from crdgate.backend.context import Backend
 from crdgate.backend.db.fleet import (
     TREND_LENGTH,
     CrdTarget,
@@ -28,16 +27,10 @@ from crdgate.backend.db.models import (
     DEFAULT,
     FAILURE,
     PUSHED,
-    QUEUED,
-    RUNNING,
     SUCCESS,
     Base,
-    Head,
-    Repository,
     Run,
-    StoredReport,
 )
-from crdgate.backend.forges.events import BRANCHES
 from crdgate.backend.jobs.outcome import Outcome
 from crdgate.backend.runs import heads
 from crdgate.backend.settings import REPORT
@@ -48,6 +41,8 @@ from crdgate.report.summary import headline, keep_start
 
 State = Literal["failing", "unknown", "warning", "passing", "unlisted"]  # worst first
 _LONGEST_NAME = 300  # PostgreSQL limits the size of a key
+_HELD_BACK = ("severity", "date", "binding", "lowered", "off")  # the states of a hit that enforcing makes an error
+_LONGEST_ID = 500  # PostgreSQL cannot index much more, and Kubernetes allows no such name
 
 
 @dataclass
@@ -67,7 +62,16 @@ class Counts:
         return "warning" if self.inherited_errors or self.warnings else "passing"
 
 
-def record_fleet(session: Session, run: Run, outcome: Outcome) -> None:
+def record(session: Session, run: Run, outcome: Outcome) -> None:
+    """Records a finished run, unless it rechecked an old commit. Call this under the repository's lock."""
+    head = heads.find(session, run.repository, run.repository.default_ref or run.ref)
+    is_current = head and head.ref == run.ref and (head.sha == run.sha or run.cause == PUSHED)
+    if run.kind == DEFAULT and outcome.report and is_current:
+        for recorder in RECORDERS:
+            recorder(session, run, outcome)
+
+
+def _record_status(session: Session, run: Run, outcome: Outcome) -> None:
     assert outcome.report
     key = {"repository_id": run.repository_id}
     status = session.get(StoredRepositoryStatus, run.repository_id)
@@ -97,7 +101,7 @@ def record_fleet(session: Session, run: Run, outcome: Outcome) -> None:
 
 
 def _by_target(report: dict[str, Any], declared: list[str]) -> tuple[dict[str, Counts], dict[str, str]]:
-    """Empty if no target has a name: then the repository's own counts say it all."""
+    """The counts and the first new error of each target. No counts if no target has a name."""
     targets = defaultdict(Counts, {_stored(name): Counts() for name in declared})
     for use in report.get("schemas", ()):
         targets[_stored(use["target"])].checked += use["count"]
@@ -125,24 +129,25 @@ def _stored(name: str | None) -> str:
 
 
 def _failing_since(session: Session, run: Run) -> datetime | None:
-    """For a repository whose earlier runs were never recorded."""
+    """When the branch began to fail, from the run history. For a repository with no recorded status yet."""
     own = (Run.repository_id == run.repository_id, Run.kind == DEFAULT, Run.ref == run.ref)
     passed = session.scalar(select(func.max(Run.id)).where(*own, Run.state == SUCCESS)) or 0
     return session.scalar(select(func.min(Run.finished_at)).where(*own, Run.state == FAILURE, Run.id > passed))
 
 
-def record_inventory(session: Session, run: Run, outcome: Outcome) -> None:
+def _record_inventory(session: Session, run: Run, outcome: Outcome) -> None:
+    """Stores the CRDs of each target. A target's rows are written only if they changed."""
     if (targets := outcome.facts.get("inventory")) is None:
         return
     fresh = {target["fingerprint"]: target for target in targets}
-    stale = []
-    for kept in session.scalars(select(CrdTarget).filter_by(repository_id=run.repository_id)).all():
-        if fresh.pop(kept.fingerprint, None):
-            kept.sha = run.sha
+    gone = []
+    for stored in session.scalars(select(CrdTarget).filter_by(repository_id=run.repository_id)).all():
+        if fresh.pop(stored.fingerprint, None):
+            stored.sha = run.sha
         else:
-            stale.append(kept.id)
-    if stale:
-        session.execute(delete(CrdTarget).where(CrdTarget.id.in_(stale)))
+            gone.append(stored.id)
+    if gone:
+        session.execute(delete(CrdTarget).where(CrdTarget.id.in_(gone)))
     for fingerprint, facts in fresh.items():
         target = CrdTarget(repository_id=run.repository_id, name=facts["name"], sha=run.sha, fingerprint=fingerprint)
         session.add(target)
@@ -152,11 +157,8 @@ def record_inventory(session: Session, run: Run, outcome: Outcome) -> None:
                 session.execute(insert(table), [row | {"target_id": target.id} for row in rows])
 
 
-HELD_BACK = ("severity", "date", "binding", "lowered", "off")  # the states of a hit that enforcing makes an error
-_LONGEST_ID = 500  # PostgreSQL cannot index much more, and Kubernetes allows no such name
-
-
-def record_policies(session: Session, run: Run, outcome: Outcome) -> None:
+def _record_policies(session: Session, run: Run, outcome: Outcome) -> None:
+    """Stores the repository's rules, hits and exemptions. Only what changed is written again."""
     if (facts := outcome.facts.get("policies")) is None:
         return
     _record_rules(session, run, {rule: found for rule, found in facts["rules"].items() if len(rule) <= _LONGEST_ID})
@@ -180,9 +182,9 @@ def _record_rules(session: Session, run: Run, rules: dict[str, dict[str, Any]]) 
     known = select(RuleCount.rule, RuleCount.digest).where(RuleCount.repository_id == run.repository_id)
     before = {row.rule: row.digest for row in session.execute(known)}
     digests = {rule: _digest(found, run.mode) for rule, found in rules.items()}
-    if stale := [rule for rule, digest in before.items() if digests.get(rule) != digest]:
+    if gone := [rule for rule, digest in before.items() if digests.get(rule) != digest]:
         for model in (RuleCount, RuleDetail):
-            session.execute(delete(model).where(model.repository_id == run.repository_id, model.rule.in_(stale)))
+            session.execute(delete(model).where(model.repository_id == run.repository_id, model.rule.in_(gone)))
     fresh = {rule: found for rule, found in rules.items() if before.get(rule) != digests[rule]}
     counts = [_counts(found, run) | {"rule": rule, "digest": digests[rule]} for rule, found in fresh.items()]
     details = [
@@ -195,7 +197,7 @@ def _record_rules(session: Session, run: Run, rules: dict[str, dict[str, Any]]) 
 
 def _counts(found: dict[str, Any], run: Run) -> dict[str, Any]:
     states, new = Counter(found.get("states", {})), Counter(found.get("new", {}))
-    held = (*HELD_BACK, "error") if run.mode == REPORT else HELD_BACK
+    held = (*_HELD_BACK, "error") if run.mode == REPORT else _HELD_BACK
     return {
         **{name: found.get(name, "") for name in ("variant", "origin")},
         **{name: found.get("rule", {}).get(name, "") for name in ("severity", "summary")},
@@ -222,54 +224,7 @@ def _digest(*values: Any) -> str:
 
 # Each replaces its own rows for the run's repository.
 RECORDERS: tuple[Callable[[Session, Run, Outcome], None], ...] = (
-    record_fleet,
-    record_policies,
-    record_inventory,
+    _record_status,
+    _record_policies,
+    _record_inventory,
 )
-
-
-def record(session: Session, run: Run, outcome: Outcome) -> None:
-    """Call this under the repository's lock. An old commit that is checked again says nothing about the present."""
-    head = heads.find(session, run.repository, run.repository.default_ref or run.ref)
-    is_current = head and head.ref == run.ref and (head.sha == run.sha or run.cause == PUSHED)
-    if run.kind == DEFAULT and outcome.report and is_current:
-        for recorder in RECORDERS:
-            recorder(session, run, outcome)
-
-
-BACKFILL = "dashboard"
-MOST_BACKFILLS = 3  # so that after an upgrade a push never waits behind the whole fleet
-
-
-def queue_backfill(backend: Backend) -> None:
-    forges = backend.settings.forges
-    with backend.store.read() as session:
-        found = session.execute(_unrecorded().order_by(Repository.id))
-        stale = [repository_id for repository_id, forge, name in found if forge in forges and forges[forge].lists(name)]
-        if not stale:
-            return
-        under_way = select(func.count(Run.id)).where(Run.state.in_((QUEUED, RUNNING)), Run.cause == BACKFILL)
-        chosen = stale[: max(MOST_BACKFILLS - session.scalars(under_way).one(), 0)]
-    for repository_id in chosen:
-        with backend.store.write() as session:
-            repository = heads.lock(session, repository_id)
-            is_still_stale = session.execute(_unrecorded().where(Repository.id == repository_id)).first()
-            if is_still_stale and (head := heads.find(session, repository, repository.default_ref)):
-                heads.check_again(session, head.run, BACKFILL)
-    backend.queue.wake(len(chosen))
-
-
-def _unrecorded() -> Select[int, str, str]:
-    # A check for this cause that recorded nothing is not repeated until the branch moves.
-    is_untried = (Run.cause != BACKFILL) | (Run.created_at < Head.moved_at)
-    reported = select(StoredReport.run_id).join(Run).where(Run.id == Head.run_id, Run.kind == DEFAULT, is_untried)
-    return (
-        select(Repository.id, Repository.forge, Repository.name)
-        .join(Head, (Head.repository_id == Repository.id) & (Head.ref == BRANCHES + Repository.default_branch))
-        .outerjoin(StoredRepositoryStatus, StoredRepositoryStatus.repository_id == Repository.id)
-        .where(
-            Head.open,
-            StoredRepositoryStatus.run_id.is_distinct_from(Head.run_id),
-            reported.scalar_subquery().is_not(None),
-        )
-    )

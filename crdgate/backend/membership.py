@@ -1,4 +1,4 @@
-"""The `clusters` setting: who shares a cluster with whom. Kept apart from the store, like `outcome`."""
+"""The `clusters` setting: which repositories share a cluster. The checking process loads it, so it has no SQL."""
 
 from dataclasses import dataclass
 
@@ -12,6 +12,8 @@ CRDS, OBJECTS = "crds", "objects"  # what a run may read from another member
 
 @dataclass(frozen=True)
 class ListedMember:
+    """One item of a cluster's `members`."""
+
     forge: str
     repository: str
     target: str
@@ -45,7 +47,7 @@ def key_of(forge: str, repository: str) -> str:
 
 
 def read_member(text: str, settings: Settings) -> ListedMember:
-    """Raises ValueError with what is wrong."""
+    """Parses `[FORGE:]REPOSITORY[#TARGET]`. Raises ValueError with the reason."""
     place, mark, target = text.partition("#")
     forge, colon, repository = place.rpartition(":")
     if not is_repository(repository) or (mark and not target) or (colon and not forge):
@@ -65,7 +67,7 @@ def read_member(text: str, settings: Settings) -> ListedMember:
 
 
 def find_fault(settings: Settings) -> tuple[tuple[str, ...], str] | None:
-    """The first wrong setting, and why."""
+    """The path of the first invalid setting under `clusters`, and what is wrong with it."""
     claimed: dict[str, str] = {}
     for name, cluster in settings.clusters.items():
         if not cluster.members:

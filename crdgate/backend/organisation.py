@@ -1,8 +1,4 @@
-"""The organisation's policy: read at start, and a change to it has the default branches checked again."""
-
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+"""The organisation's policy. It is read at start, and a change to it rechecks the default branches."""
 
 from sqlalchemy import update
 
@@ -13,17 +9,13 @@ from crdgate.backend.runs import heads
 from crdgate.backend.settings import Settings
 from crdgate.core.cache import cache_key
 from crdgate.core.errors import CouldNotRun
-
-if TYPE_CHECKING:
-    from crdgate.policy.loading import PolicyFiles
+from crdgate.policy.loading import PolicyFiles, read_policies
+from crdgate.source.inputs import from_paths
 
 _KEY = "organisation policy"
 
 
 def read_policy(settings: Settings) -> PolicyFiles:
-    from crdgate.policy.loading import read_policies
-    from crdgate.source.inputs import from_paths
-
     limits = settings.limits.for_engine()
     return read_policies(from_paths(settings.policies, limits), limits)
 

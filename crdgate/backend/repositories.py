@@ -1,4 +1,4 @@
-"""One row for each repository, however its name is spelt."""
+"""Finds and creates repository rows. Each repository has one, whatever the case of its name."""
 
 from collections.abc import Callable
 
@@ -21,11 +21,11 @@ def find_id(session: Session, forge: ForgeSettings, name: str) -> int | None:
     return session.scalar(select(func.min(Repository.id)).where(Repository.forge == forge.name, _in_any_case(name)))
 
 
-def find_by_name(session: Session, text: str, counts: Callable[[Repository], bool] = bool) -> Repository | None:
-    """As a person writes it: `owner/name` or `forge:owner/name`, in any case. Only those that `counts` are seen."""
+def find_by_name(session: Session, text: str, visible: Callable[[Repository], bool] = bool) -> Repository | None:
+    """Finds `owner/name` or `forge:owner/name`, in any case, among the repositories that are `visible`."""
     forge, _, name = text.rpartition(":")
     named = session.scalars(select(Repository).where(_in_any_case(name)))
-    found = [repository for repository in named if forge in ("", repository.forge) and counts(repository)]
+    found = [repository for repository in named if forge in ("", repository.forge) and visible(repository)]
     if len({repository.forge for repository in found}) == 1:  # on a plain git remote, names may differ in case alone
         found = [repository for repository in found if repository.name == name] or found
     if len(found) > 1:
@@ -34,7 +34,7 @@ def find_by_name(session: Session, text: str, counts: Callable[[Repository], boo
 
 
 def lock_named(session: Session, forge: ForgeSettings, name: str, known: int | None = None) -> Repository:
-    """Adds the repository if it is new. `known` is its id, if that was just looked up."""
+    """Locks a repository, and creates it if it is new. `known` is its id, if that was just looked up."""
     if (known := known or find_id(session, forge, name)) is None:
         insert_new(session, Repository, forge=forge.name, name=name)
         known = find_id(session, forge, name)

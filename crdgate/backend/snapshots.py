@@ -1,4 +1,4 @@
-"""Clusters' snapshots: kept in the database, and copied to disk for the checking process, which has none."""
+"""Cluster snapshots. They are stored in the database, and copied to disk for the checking process."""
 
 import contextlib
 import hashlib
@@ -21,7 +21,7 @@ SPARE_SECONDS = 3600
 
 
 def put(backend: Backend, name: str, data: bytes) -> tuple[StoredSnapshot, bool]:
-    """Tells, too, whether the cluster changed. Raises CouldNotRun for a file that a check could not read."""
+    """Stores a snapshot, and returns whether the cluster changed. Raises CouldNotRun for an unreadable file."""
     snapshot = read_snapshot(data, "The snapshot")
     values = {
         "data": data,
@@ -52,7 +52,7 @@ def list_all(backend: Backend) -> Sequence[StoredSnapshot]:
 
 
 def on_disk(backend: Backend) -> dict[str, Path]:
-    """Files are named by content, so a new snapshot never changes one that a run is reading."""
+    """Each snapshot's file. Files are named by content, so a new snapshot never changes one that a run is reading."""
     folder, files = backend.settings.data_dir / "snapshots", {}
     try:
         with backend.store.read() as session:

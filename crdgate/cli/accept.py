@@ -27,6 +27,6 @@ def command(repository: str, commit: str | None, reason: str, by: str, config: P
 
     backend = Backend(load_settings(config))
     acceptance = accept(backend, repository, commit, by, reason)
-    who, detail = audit.at_the_terminal(), f"{by}: {reason}"
+    who, detail = audit.terminal_user(), f"{by}: {reason}"
     audit.record(backend.store, who, "run.accept", acceptance.sha[:10], detail, acceptance.repository_id)
     click.echo(f"Accepted {acceptance.sha[:10]} as the baseline. The runs that it affects are queued again.")

@@ -45,7 +45,7 @@ def add(repository: str, accept: bool | None, no_webhook: bool, timeout: int, co
         raise CouldNotRun(
             f"{error}. Registering a webhook takes admin rights; --no-webhook leaves it to you."
         ) from None
-    who, subject = audit.at_the_terminal(), f"{forge.settings.name}:{name}"
+    who, subject = audit.terminal_user(), f"{forge.settings.name}:{name}"
     if push is None:
         audit.record(backend.store, who, "repository.add", subject)
         click.echo("The repository is empty. Its first push will be checked.")

@@ -39,7 +39,7 @@ def create(name: str, repositories: list[str], scopes: list[str], days: int | No
         raise click.UsageError(f"The scope {bound[0]} needs --repository.")
     store = _store(config)
     secret = tokens.create(store, name, scopes, repositories, days)
-    audit.record(store, audit.at_the_terminal(), "token.create", name, tokens.describe(scopes, repositories, days))
+    audit.record(store, audit.terminal_user(), "token.create", name, tokens.describe(scopes, repositories, days))
     click.echo(secret)
 
 
@@ -63,7 +63,7 @@ def revoke(name: str, config: Path | None) -> None:
 
     store = _store(config)
     tokens.revoke(store, name)
-    audit.record(store, audit.at_the_terminal(), "token.revoke", name)
+    audit.record(store, audit.terminal_user(), "token.revoke", name)
 
 
 @command.command()
@@ -77,7 +77,7 @@ def link(config: Path | None) -> None:
     settings = load_settings(config)
     store = open_store(settings)
     address = sessions.make_link(settings, store)
-    audit.record(store, audit.at_the_terminal(), "link.create", "a sign-in link")
+    audit.record(store, audit.terminal_user(), "link.create", "a sign-in link")
     click.echo(address)
 
 

@@ -3,7 +3,6 @@
 import inspect
 import json
 import re
-from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -28,11 +27,47 @@ _REFUSALS = {
     "403": "The token lacks the scope.",
     "404": "There is no such thing in the token's repositories.",
 }
+routes = Blueprint("api", __name__, url_prefix=API)
 
 
-def document(operations: Iterable[Operation]) -> dict[str, Any]:
+@routes.get("/openapi.json")
+def openapi_document() -> Response:
+    return jsonify(_document())
+
+
+@routes.get("/snapshots")
+def list_snapshots() -> Response:
+    identity.token_holder(tokens.READ_SNAPSHOTS)
+    return jsonify(snapshots=[_describe_snapshot(stored) for stored in snapshots.list_all(backend())])
+
+
+@routes.put("/snapshots/<name>")
+def put_snapshot(name: str) -> Response:
+    with identity.auditing_refusals("snapshot.put", name):
+        who = identity.token_holder(tokens.WRITE_SNAPSHOTS, f"{tokens.WRITE_SNAPSHOTS}:{name}")
+    if not NAME.fullmatch(name):
+        abort(400, NAME_RULE)
+    data = read_body(backend().settings.limits.snapshot_bytes, "limits.snapshot_bytes")
+    try:
+        stored, changed = snapshots.put(backend(), name, data)
+    except CouldNotRun as error:
+        abort(400, str(error))
+    if changed:
+        detail = f"Kubernetes {stored.kubernetes}; CRDs: {stored.crds}"
+        audit.record(backend().store, who, "snapshot.put", name, detail)
+    return jsonify(snapshot=_describe_snapshot(stored), changed=changed)
+
+
+def _describe_snapshot(stored: StoredSnapshot) -> dict[str, str | int]:
+    times = {name: f"{getattr(stored, name):%Y-%m-%dT%H:%M:%SZ}" for name in ("taken_at", "received_at", "changed_at")}
+    return {"name": stored.name, "kubernetes": stored.kubernetes, "crds": stored.crds, **times}
+
+
+@cache
+def _document() -> dict[str, Any]:
+    """openapi.json with the dashboard's operations added. Cached: it is slow to build, and needs no token."""
     whole: dict[str, Any] = json.loads(Path(__file__).with_name("openapi.json").read_text())
-    every = list(operations)
+    every = [operation for section in SECTIONS for operation in section.operations]
     answers = [
         (operation, "serialization", operation.adapter) for operation in every if operation.answer is not Download
     ]
@@ -88,45 +123,3 @@ def _parameters(operation: Operation) -> list[dict[str, Any]]:
 
 def _json(schema: dict[str, Any]) -> dict[str, Any]:
     return {"application/json": {"schema": schema}}
-
-
-routes = Blueprint("api", __name__, url_prefix="/api/v1")
-
-
-@routes.get("/openapi.json")
-def openapi_document() -> Response:
-    return jsonify(_document())
-
-
-@cache
-def _document() -> dict[str, Any]:
-    """Slow to make, and anybody may ask for it."""
-    return document(operation for section in SECTIONS for operation in section.operations)
-
-
-@routes.get("/snapshots")
-def list_snapshots() -> Response:
-    identity.token_holder(tokens.READ_SNAPSHOTS)
-    return jsonify(snapshots=[_describe_snapshot(stored) for stored in snapshots.list_all(backend())])
-
-
-@routes.put("/snapshots/<name>")
-def put_snapshot(name: str) -> Response:
-    with identity.auditing_refusals("snapshot.put", name):
-        who = identity.token_holder(tokens.WRITE_SNAPSHOTS, f"{tokens.WRITE_SNAPSHOTS}:{name}")
-    if not NAME.fullmatch(name):
-        abort(400, NAME_RULE)
-    data = read_body(backend().settings.limits.snapshot_bytes, "limits.snapshot_bytes")
-    try:
-        stored, changed = snapshots.put(backend(), name, data)
-    except CouldNotRun as error:
-        abort(400, str(error))
-    if changed:
-        detail = f"Kubernetes {stored.kubernetes}; CRDs: {stored.crds}"
-        audit.record(backend().store, who, "snapshot.put", name, detail)
-    return jsonify(snapshot=_describe_snapshot(stored), changed=changed)
-
-
-def _describe_snapshot(stored: StoredSnapshot) -> dict[str, str | int]:
-    times = {name: f"{getattr(stored, name):%Y-%m-%dT%H:%M:%SZ}" for name in ("taken_at", "received_at", "changed_at")}
-    return {"name": stored.name, "kubernetes": stored.kubernetes, "crds": stored.crds, **times}

@@ -1,4 +1,4 @@
-"""The Flask application, and what all its answers share."""
+"""The Flask application: its routes, response headers, error pages and template filters."""
 
 import logging
 import re
@@ -19,48 +19,6 @@ from crdgate_service.dashboard import SECTIONS
 from crdgate_service.routing import wants_page
 
 _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
-
-
-def prose(text: str) -> Markup:
-    """A message, with what it puts between backticks set as code."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(inert(text)))))
-
-
-def ago(time: datetime) -> str:
-    seconds = (now() - time).total_seconds()
-    for unit, length in _UNITS:
-        if abs(seconds) >= length:
-            amount = plural(int(abs(seconds) // length), unit)
-            return f"{amount} ago" if seconds > 0 else f"in {amount}"
-    return "just now"
-
-
-def is_ahead(time: datetime) -> bool:
-    """Far enough for `ago` to say how far."""
-    return (time - now()).total_seconds() >= _UNITS[-1][1]
-
-
-def number(value: int) -> str:
-    return f"{value:,}"
-
-
-def repositories(count: int) -> str:
-    return "1 repository" if count == 1 else f"{count:,} repositories"
-
-
-def share(part: int, whole: int) -> int:
-    """In percent, rounded down: 100 means all."""
-    return 100 * part // whole if whole else 0
-
-
-def shown(value: object) -> object:
-    """Applied to all that a template writes, so that no control or direction character of a user's reaches a page."""
-    return inert(value) if type(value) is str else "" if value is None else value
-
-
-FILTERS = (prose, ago, is_ahead, number, repositories, share, plural)
-
-
 HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -116,3 +74,43 @@ def _refuse(error: HTTPException) -> Response:
 def _database_down(error: Exception) -> Response:
     log.error("the database failed: %s", str(error).partition("\n")[0])
     return _refuse(ServiceUnavailable("The database is not available. Nothing was stored; try again."))
+
+
+def prose(text: str) -> Markup:
+    """A message, with what it puts between backticks set as code."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(inert(text)))))
+
+
+def ago(time: datetime) -> str:
+    seconds = (now() - time).total_seconds()
+    for unit, length in _UNITS:
+        if abs(seconds) >= length:
+            amount = plural(int(abs(seconds) // length), unit)
+            return f"{amount} ago" if seconds > 0 else f"in {amount}"
+    return "just now"
+
+
+def is_ahead(time: datetime) -> bool:
+    """Whether a time is far enough in the future for `ago` to say how far."""
+    return (time - now()).total_seconds() >= _UNITS[-1][1]
+
+
+def number(value: int) -> str:
+    return f"{value:,}"
+
+
+def repositories(count: int) -> str:
+    return "1 repository" if count == 1 else f"{count:,} repositories"
+
+
+def share(part: int, whole: int) -> int:
+    """A percentage, rounded down so that 100 means all."""
+    return 100 * part // whole if whole else 0
+
+
+def shown(value: object) -> object:
+    """Applied to all that a template writes, so that no control or direction character of a user's reaches a page."""
+    return inert(value) if type(value) is str else "" if value is None else value
+
+
+FILTERS = (prose, ago, is_ahead, number, repositories, share, plural)

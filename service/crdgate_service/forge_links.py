@@ -15,7 +15,7 @@ def file_url(
 
 
 def finding_url(run: Run, finding: Finding) -> str | None:
-    """Its file may be in another member of the cluster, or in another source of the Application."""
+    """The link to a finding's line, which may be in another member of the cluster or source of the Application."""
     if not finding.repository:
         return file_url(run.repository, run.sha, finding.file, finding.line)
     forge, _, name = finding.repository.rpartition(":")

@@ -1,4 +1,4 @@
-"""The Argo CD gate's routes for programs."""
+"""The API of the Argo CD gate, for the PreSync Job and other programs."""
 
 from typing import Any
 
@@ -66,7 +66,7 @@ def _answer(stored: StoredSyncRequest, who: Principal) -> tuple[Response, int]:
 
 
 def _describe(stored: StoredSyncRequest, decision: str, override: GateOverride | None) -> dict[str, Any]:
-    """Never the sources: their Helm values may be secret."""
+    """Leaves out the sources, since their Helm values may be secret."""
     run, sync = stored.run, SyncRequest.from_json(stored.body)
     with backend().store.read() as session:
         report = reports.load(session, run.id) if run.finished_at else None

@@ -57,7 +57,7 @@ def metrics() -> Response:
 
 
 class _FromTheDatabase(Collector):
-    """So every web process gives the same figures, and workers need no port."""
+    """Reads every metric from the database, so all web processes agree and workers need no port."""
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         tables = (

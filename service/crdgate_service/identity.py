@@ -1,4 +1,4 @@
-"""Who sent the request: a token's holder, or a browser with a session."""
+"""Identifies the caller, by bearer token or session cookie, and guards against forged forms."""
 
 import hmac
 from collections.abc import Iterator
@@ -78,14 +78,14 @@ def token_holder(*any_of: str) -> Principal:
 
 
 def require(who: Principal, scope: str) -> None:
-    """Without a scope, anyone who is signed in."""
+    """Aborts with 403 unless the caller holds the scope. An empty scope admits anyone who is signed in."""
     if scope and not who.has(scope):
         abort(403, f"This token lacks the scope {scope}." if who.via == "token" else "Your role does not allow this.")
 
 
 @contextmanager
 def auditing_refusals(action: str, subject: str) -> Iterator[None]:
-    """A 404 counts, since it is also the answer for what is in another's repository."""
+    """Records a 403 or 404 in the audit log. A 404 is also the answer for another team's repository."""
     try:
         yield
     except (Forbidden, NotFound) as error:
@@ -99,7 +99,7 @@ def csrf_token() -> str:
 
 
 def set_cookie(response: Response, secret: str) -> None:
-    """An empty secret takes the cookie away."""
+    """Sets the session cookie. An empty secret deletes it."""
     config = current_app.config
     response.set_cookie(
         COOKIE,
@@ -117,7 +117,7 @@ def has_bearer() -> bool:
 
 
 def _session_secret() -> str:
-    """A bearer token, even a wrong one, stands alone."""
+    """The session cookie, which is ignored if the request has a bearer token, even a wrong one."""
     return "" if has_bearer() else request.cookies.get(COOKIE, "")
 
 

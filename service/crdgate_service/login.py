@@ -1,6 +1,5 @@
 """Signing in, by the provider or by a link, and signing out."""
 
-import hmac
 import logging
 import re
 import time
@@ -12,6 +11,7 @@ from urllib.parse import quote, urlencode, urlsplit
 from flask import Blueprint, Response, abort, make_response, redirect, render_template, request, session
 
 from crdgate.backend.auth import audit, oidc, sessions
+from crdgate.backend.auth.links import is_same
 from crdgate.backend.auth.principals import Principal
 from crdgate.core.errors import LoginFailed, LoginRefused
 from crdgate_service import identity
@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 
 def lead_to_sign_in() -> Response:
-    """A form that was sent cannot be sent again, so only a GET is remembered."""
+    """Redirects to the sign-in page. Only a GET is resumed afterwards, since a form cannot be sent again."""
     query = quote(request.query_string, safe="%=&+")
     page = _own_page(request.path[1:] + (f"?{query}" if query else "")) if request.method == "GET" else ""
     return _go(f"login?{urlencode({'next': page})}" if page else "login")
@@ -48,8 +48,8 @@ def sign_in() -> Response | str:
 
 
 @routes.get("/login/link")
-def offer_link() -> str:
-    """Uses nothing up, since chat programs fetch the links that they are shown."""
+def confirm_link() -> str:
+    """Shows a button and leaves the link unused, since chat programs fetch the links that they are shown."""
     key = request.args.get("key", "")
     if backend().settings.login.issuer or not sessions.is_link(backend().store, key):
         _refuse_link()
@@ -70,24 +70,24 @@ def go_to_provider() -> Response:
         address = _provider().authorization_url(attempt)
     except LoginFailed as error:
         _fail(error)
-    kept = {"attempt": asdict(attempt), "next": _own_page(request.args.get("next", "")), "at": time.time()}
-    session["attempts"] = [*session.get("attempts", []), kept][-_MOST_ATTEMPTS:]
+    pending = {"attempt": asdict(attempt), "next": _own_page(request.args.get("next", "")), "at": time.time()}
+    session["attempts"] = [*session.get("attempts", []), pending][-_MOST_ATTEMPTS:]
     return make_response(redirect(address))
 
 
 @routes.get("/login/callback")
 def return_from_provider() -> Response:
     provider, state, attempts = _provider(), request.args.get("state", ""), session.get("attempts", [])
-    kept = next((attempt for attempt in attempts if _is_same(attempt["attempt"]["state"], state)), None)
-    if kept is None or time.time() - kept["at"] > ATTEMPT_SECONDS:
+    pending = next((attempt for attempt in attempts if is_same(attempt["attempt"]["state"], state)), None)
+    if pending is None or time.time() - pending["at"] > ATTEMPT_SECONDS:
         where = backend().settings.base_url
         _refuse("login", 400, f"This sign-in took too long, or did not start in this browser at {where}.")
-    session["attempts"] = [attempt for attempt in attempts if attempt is not kept]
+    session["attempts"] = [attempt for attempt in attempts if attempt is not pending]
     try:
-        person = provider.finish(oidc.LoginAttempt(**kept["attempt"]), request.args)
+        person = provider.finish(oidc.LoginAttempt(**pending["attempt"]), request.args)
     except LoginFailed as error:
         _fail(error)
-    return _start(person.subject, person.name, person.groups, kept["next"])
+    return _start(person.subject, person.name, person.groups, pending["next"])
 
 
 @routes.post("/logout")
@@ -126,10 +126,6 @@ def _own_page(text: str) -> str:
 
 def _go(page: str) -> Response:
     return make_response(redirect(root() + page, 303))
-
-
-def _is_same(one: str, other: str) -> bool:
-    return hmac.compare_digest(one.encode(), other.encode(errors="replace"))
 
 
 def _refuse_link() -> NoReturn:

@@ -16,6 +16,7 @@ def backend() -> Backend:
 
 
 def root() -> str:
+    """The relative address of the dashboard's root. Relative, so that it works under any path in public_url."""
     return "../" * (request.path.count("/") - 1) or "./"
 
 
@@ -24,13 +25,13 @@ def href(endpoint: str, /, **values: Any) -> str:
 
 
 def changed(**values: Any) -> str:
-    """This page with other arguments; None takes one away. Any change but of the page leads to the first."""
+    """This page's query with other arguments; None removes one. It leads to page 1 unless `page` is given."""
     arguments = {**request.args.to_dict(), "page": None, **values}
     return "?" + urlencode({name: value for name, value in arguments.items() if value not in (None, "")})
 
 
 def read_body(limit: int, setting: str) -> bytes:
-    """A chunked body states no length, so the count is kept here."""
+    """Reads at most `limit` bytes, or raises 413. It counts them itself, since a chunked body states no length."""
     body = bytearray()
     if (request.content_length or 0) <= limit:
         while len(body) <= limit:

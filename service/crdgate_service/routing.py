@@ -1,4 +1,4 @@
-"""One typed function serves a page, its twin under /api/v1, and their entry in the OpenAPI document.
+"""One typed function serves a page, the same data under /api/v1, and their entry in the OpenAPI document.
 
 Such a function takes `who`, then `arguments` if it has any, then the variables of its path.
 """
@@ -27,8 +27,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
-class Done(Generic[T]):
-    """What an action did."""
+class ActionResult(Generic[T]):
+    """What an action returns: its answer, its audit entry, and where the browser goes next."""
 
     answer: T  # for the API
     subject: str  # this and the next two are for the audit log
@@ -90,8 +90,8 @@ class Section(Blueprint):
         super().__init__(name, __name__)
         self.operations: list[Operation] = []
 
-    def shows(self, path: str, scope: str, template: str = "", page: str = "") -> Callable[[Function], Function]:
-        """The template gets the function's answer as `view`, and nothing else. A `Download` needs no template."""
+    def view(self, path: str, scope: str, template: str = "", page: str = "") -> Callable[[Function], Function]:
+        """Registers a GET page and its API route. The template gets the result as `view`. A `Download` needs none."""
 
         def register(function: Function) -> Function:
             operation = Operation("get", path, scope, function)
@@ -107,10 +107,10 @@ class Section(Blueprint):
 
         return register
 
-    def does(
+    def action(
         self, path: str, scope: str, action: str, again: Callable[[Principal, str], str] | None = None
     ) -> Callable[[Function], Function]:
-        """A form's POST, and the API's. `action` names it in the audit log. `again` draws a form that was rejected."""
+        """Registers a POST for forms and the API. `action` is its audit name. `again` redraws a rejected form."""
 
         def register(function: Function) -> Function:
             operation = Operation("post", path, scope, function)
@@ -147,7 +147,7 @@ class Section(Blueprint):
 
 
 def bounded(path: str) -> str:
-    """A larger id would be an error in PostgreSQL, not a miss."""
+    """Limits the integer variables of a route. A larger id would be an error in PostgreSQL, not a 404."""
     return path.replace("<int:", f"<int(max={LARGEST_ID}):")
 
 
@@ -160,7 +160,7 @@ def _is_api() -> bool:
 
 
 def fields_given(operation: Operation) -> dict[str, Any]:
-    """A query or a form. A field left empty is one not given, and a file's text stands for the file."""
+    """The fields of the query or form. Empty ones are left out, and an uploaded file is replaced by its text."""
     assert operation.arguments
     given, fields = request.args if operation.method == "get" else request.form, {}
     for name, field in operation.arguments.model_fields.items():

@@ -1,4 +1,4 @@
-"""The parts that many pages' answers share."""
+"""The argument and response types that many routes share."""
 
 import math
 from dataclasses import dataclass
@@ -44,7 +44,7 @@ class Paging:
 
     @classmethod
     def of(cls, total: int, page: int, size: int = ROWS_A_PAGE) -> Self:
-        """Past the end, it is the last page."""
+        """A page number past the end gives the last page."""
         pages = max(math.ceil(total / size), 1)
         return cls(min(page, pages), pages, total, size)
 

@@ -86,14 +86,14 @@ def test_a_pull_request_is_checked_again_once_after_its_destination_moved(story)
     assert "as it would merge into" in story.page(fork).text
 
 
-def test_a_conflict_is_judged_as_the_head_with_a_note(story):
+def test_a_conflict_is_checked_as_the_head_with_a_note(story):
     story.push({"orders.yaml": QUEUE.replace("west", "west # ours")})
     view = story.view(story.push(EAST, "topic", story.first))
     assert (view["state"], view["merged"]) == ("failure", False)
     assert "conflicts with main" in view["result"]["notes"][0]
 
 
-def test_a_branch_with_no_common_history_is_judged_as_it_stands(story):
+def test_a_branch_with_no_common_history_is_checked_as_it_stands(story):
     story.repo.git("checkout", "-q", "--orphan", "pages")
     assert "shares no history" in story.view(story.push({}, "pages"))["result"]["notes"][0]
 
@@ -121,7 +121,7 @@ def test_the_status_follows_closing_reopening_retargeting_and_deleting(story):
     assert (story.status(topic), sum(head.open for head in rows(story.backend, Head))) == ("success", 2)
 
 
-def test_late_news_neither_reopens_a_pull_request_nor_moves_it_back(story):
+def test_late_event_neither_reopens_a_pull_request_nor_moves_it_back(story):
     old, new = story.commit(MAIL, "topic", story.first), story.commit(TYPO, "topic")
     events = [story.pull_event(old), story.pull_event(new), story.pull_event(old, number=2)]
     story.deliver(story.pull_event(None, number=2))
@@ -140,7 +140,7 @@ def test_a_push_that_is_delivered_after_its_branchs_deletion_still_gets_a_final_
     assert [head.open for head in rows(story.backend, Head)] == [True, False]
 
 
-def test_a_commit_that_was_forced_off_the_default_branch_is_judged_by_its_pull_request(story):
+def test_a_commit_that_was_forced_off_the_default_branch_is_checked_by_its_pull_request(story):
     red = story.push(TYPO)
     story.place(story.first, "refs/heads/main")
     story.announce(story.first)

@@ -68,7 +68,7 @@ def settle(story, *findings, outcome=None):
     """A new commit on the pull request gets these findings."""
     story.deliver(story.pull_event(story.commit(branch="topic", start=story.first)))
     result = Result(findings=findings, checked=1)
-    outcome = outcome or Outcome("success" if result.passed else "failure", "Judged", result.to_json())
+    outcome = outcome or Outcome("success" if result.passed else "failure", "Checked", result.to_json())
     run = verdicts.claim_next(story.backend)
     assert attempts.settle(
         story.backend, run, dataclasses.replace(outcome, inputs=dataclasses.replace(outcome.inputs, base=story.first))
@@ -142,7 +142,7 @@ def test_a_rerun_checks_again_and_posts_even_the_same_verdict(story):
     assert story.deliver(RerunRequest("app", "b" * 40)).runs == []
 
 
-def test_a_merge_group_is_judged_against_its_own_base_whichever_news_comes_first(story):
+def test_a_merge_group_is_checked_against_its_own_base_whichever_event_comes_first(story):
     base = story.commit(EAST, "release/1", "main")
     branch = f"gh-readonly-queue/release/1/pr-7-{base}"
     queued = story.commit(MAIL, branch, base)

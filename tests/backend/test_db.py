@@ -16,7 +16,7 @@ from crdgate.backend.runs import verdicts
 from crdgate.core.errors import CouldNotRun
 from crdgate.core.findings import Result
 from crdgate_workers.job import run_job
-from crdgate_workers.worker import job_for
+from crdgate_workers.job_builder import job_for
 from tests.support import PATIENCE, free_port, run_crdgate
 from tests.support.service import make_due, queue_run, rows
 

@@ -19,7 +19,7 @@ def queue_one_of_each(backend):
     run = queue_run(backend)
     Visitor(backend).post("/plans", text=CRD)
     with backend.store.write() as session:
-        session.add(Poll(repository_id=run.repository_id, due_at=now(), turn=0))
+        session.add(Poll(repository_id=run.repository_id, due_at=now()))
 
 
 def claim(backend, model):

@@ -120,7 +120,7 @@ def test_a_rate_limit_pauses_the_whole_forge_for_as_long_as_it_asks(tmp_path):
     poll(story)
     with story.backend.store.read() as session:
         polls = session.query(Poll).order_by(Poll.repository_id)
-        assert [(poll.turn, (poll.due_at - now()).total_seconds() > 2500) for poll in polls] == [(1, True), (0, True)]
+        assert [(poll.claims, (poll.due_at - now()).total_seconds() > 2500) for poll in polls] == [(1, True), (0, True)]
 
 
 def test_one_worker_polls_a_repository_at_a_time_and_once_an_interval(tmp_path, either_database):

@@ -27,7 +27,7 @@ from crdgate.backend.notify.outbox import Notifier
 from crdgate.backend.settings_reader import load_settings
 from crdgate_service.app import create_app
 from crdgate_workers.job import run_job
-from crdgate_workers.worker import job_for
+from crdgate_workers.job_builder import job_for
 from tests.support.git import bare_repo
 from tests.support.paths import data_file
 

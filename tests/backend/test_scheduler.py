@@ -51,7 +51,7 @@ def stopped(backend, work, *, slow=True):
     return [scheduler.should_stop(backend, item) for item in work]
 
 
-def test_repositories_take_turns_and_the_gate_goes_first(fleet):
+def test_repositories_are_scheduled_fairly_and_the_gate_goes_first(fleet):
     queue(fleet, HUGE, 300)
     assert one_by_one(fleet, 1) == [HUGE]
     queue(fleet, SMALL, 2)
@@ -71,7 +71,7 @@ def test_a_free_slot_goes_to_the_repository_that_holds_fewest(fleet):
 def test_rechecks_give_way_to_pushes_but_not_for_ever(fleet):
     queue(fleet, SMALL, cause="destination")
     queue(fleet, HUGE, 9)
-    queue(fleet, OTHER, cause="destination", due_at=now() - scheduler.GIVES_WAY_FOR)
+    queue(fleet, OTHER, cause="destination", due_at=now() - scheduler.RECHECK_YIELDS_FOR)
     assert one_by_one(fleet, 4) == [HUGE, OTHER, HUGE, HUGE]
 
 
@@ -132,7 +132,7 @@ def test_a_claim_passes_over_a_repository_that_another_worker_has_locked(fleet):
 
 def test_a_worker_stops_a_slow_run_that_a_newer_push_has_set_aside(settings, monkeypatch):
     backend, answers = Backend(settings), []
-    monkeypatch.setattr("crdgate_workers.worker.ASK_SECONDS", 0)
+    monkeypatch.setattr("crdgate_workers.worker.CHECK_SECONDS", 0)
     queue_run(backend)
     attempts.settle(backend, verdicts.claim_next(backend), Outcome.error("over"))
     queue_run(backend, "b" * 40, ref="refs/heads/topic")

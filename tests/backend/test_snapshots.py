@@ -99,7 +99,7 @@ def test_a_run_keeps_its_snapshot_when_another_arrives_and_unused_copies_go(web)
     assert (old.exists(), new.exists()) == (False, True)
 
 
-def test_a_real_clusters_snapshot_judges_a_pushed_overlay(gitea, apiserver, tmp_path):
+def test_a_real_clusters_snapshot_checks_a_pushed_overlay(gitea, apiserver, tmp_path):
     require("kustomize")
     name = gitea.create_repo()
     repo = WorkRepo(tmp_path / "work", gitea.remote(name))

@@ -9,7 +9,7 @@ from crdgate.backend.runs import heads, verdicts
 from crdgate.cli import hook_client
 from crdgate_service.app import create_app
 from crdgate_workers.job import run_job
-from crdgate_workers.worker import job_for
+from crdgate_workers.job_builder import job_for
 from tests.service.dashboard.client import Visitor
 from tests.support.service import rows
 from tests.support.story import MAIL, TYPO, WEST, Story

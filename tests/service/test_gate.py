@@ -76,7 +76,7 @@ def test_a_token_counts_only_in_its_repositories(gate):
         ({"revision": SHA}, "fields are"),
     ],
 )
-def test_a_bad_question_is_refused_with_its_cause(gate, change, complaint):
+def test_a_bad_sync_request_is_refused_with_its_cause(gate, change, complaint):
     reply = gate.post(gate.sync_request("orders", SHA) | change)
     assert reply.status_code == 400 and complaint in reply.json["error"]
 

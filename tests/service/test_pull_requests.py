@@ -50,7 +50,7 @@ def test_a_branch_cut_from_a_red_main_does_not_turn_it_green_and_the_revert_pass
     assert gitea.statuses(repo.name, red)[-1]["status"] == "failure"
 
 
-def test_a_stale_pull_request_from_a_fork_is_judged_as_it_would_merge_and_again_when_retargeted(gitea, service, repo):
+def test_a_stale_pull_request_from_a_fork_is_checked_as_it_would_merge_and_again_when_retargeted(gitea, service, repo):
     owner = f"fork-{repo.first[:8]}-{repo.name[-4:]}"
     gitea.api("POST", "/orgs", {"username": owner})
     fork = gitea.api("POST", f"/repos/{repo.name}/forks", {"organization": owner})["full_name"]

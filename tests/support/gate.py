@@ -11,7 +11,7 @@ from crdgate.backend.runs import verdicts
 from crdgate.backend.settings import ForgeSettings, Settings
 from crdgate_service.app import create_app
 from crdgate_workers.job import run_job
-from crdgate_workers.worker import job_for
+from crdgate_workers.job_builder import job_for
 from tests.support import ROOT
 from tests.support.git import WorkRepo, bare_repo
 

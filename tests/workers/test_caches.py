@@ -6,7 +6,7 @@ MIB = 2**20
 
 
 def run(caches, repository, weight):
-    """Whether anything was remembered."""
+    """Whether anything was cached."""
     cache = caches.of(repository)
     known = cache.get("files") is not None
     cache.put("files", repository, weight)

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from crdgate.backend.db.models import Run
-from crdgate.backend.git.mirror import Mirror
+from crdgate.backend.mirror import Mirror
 from crdgate_workers.worker import Worker
 from tests.support import require
 from tests.support.service import rows

@@ -1,4 +1,4 @@
-"""A checking process's memory of each repository, within one bound for them all."""
+"""The in-memory caches of a checking process: one per repository, under one size limit for them all."""
 
 import gc
 import time
@@ -7,11 +7,11 @@ from collections.abc import Hashable
 from crdgate.core.cache import MemoryCache
 
 MOST_BYTES = 384 * 2**20
-_WORK_A_COLLECTION = 200  # times as long as collecting all garbage takes, since cycles are never weighed
+_WORK_A_COLLECTION = 200  # CPU time between full collections, as a multiple of one; they free unsized cycles
 
 
 class RepositoryCaches:
-    """Repositories share nothing, so neither a report nor its speed tells of another's files."""
+    """Repositories share no cache, so neither a report nor its speed reveals another's files."""
 
     def __init__(self, most_bytes: int = MOST_BYTES) -> None:
         self._most_bytes = most_bytes
@@ -30,7 +30,7 @@ class RepositoryCaches:
         return cache
 
     def trim(self) -> None:
-        """Call it after each job. A repository too large to keep pushes no other out."""
+        """Evicts down to the limit; call it after each job. A repository too large to keep evicts no other."""
         if not self._by_repository:
             return
         before = max(self.weight, self._tidied_weight)

@@ -1,4 +1,4 @@
-"""Jobs run in a long-lived child process: it keeps its caches, yet can be ended at any point, with all it started."""
+"""Runs jobs in a long-lived child process, which keeps its caches but can be killed with all that it started."""
 
 import contextlib
 import gc
@@ -25,7 +25,7 @@ COLLECTED_AFTER = 100_000  # new objects; nearly all that a check makes lives un
 
 
 class Checker:
-    """Takes one job at a time. Programs that a job starts may have a process group of their own, but no session."""
+    """Runs one job at a time. A program that a job starts may have its own process group, but not its own session."""
 
     def __init__(self, cache: Path) -> None:
         self._cache = cache
@@ -49,7 +49,7 @@ class Checker:
         return self._child
 
     def run(self, job: Job, abandon: Callable[[], bool]) -> Outcome | None:
-        """Gives None if `abandon` came true first."""
+        """Runs the job in the child process. Returns None if `abandon` became true first."""
         process, pipe = self.start()
         deadline = time.monotonic() + job.workspace.limits.run_seconds
         try:
@@ -79,8 +79,34 @@ class Checker:
         pipe.close()
 
 
+class IdleCheckers:
+    """The pool of idle checkers. A repository gets the one that checked it last, whose cache is warm."""
+
+    def __init__(self, checkers: Iterable[Checker]) -> None:
+        self._idle = list(checkers)  # a stack, so that no more processes are started than the load needs
+        self._seen_by: dict[int, list[Checker]] = {}  # by repository, the latest first
+        self._choosing = threading.Lock()
+
+    def __len__(self) -> int:
+        return len(self._idle)
+
+    def take(self, repository: int | None = None) -> Checker:
+        with self._choosing:
+            if repository is None:
+                return self._idle.pop()
+            seen_by = self._seen_by.get(repository, [])
+            checker = next((known for known in seen_by if known in self._idle), self._idle[-1])
+            self._seen_by[repository] = list(dict.fromkeys((checker, *seen_by)))
+            self._idle.remove(checker)
+            return checker
+
+    def give_back(self, checker: Checker) -> None:
+        with self._choosing:
+            self._idle.append(checker)
+
+
 def _end_session(leader: int) -> None:
-    """Ends all that the leader started. They keep its session's id even as orphans, unless they start their own."""
+    """Kills every process in the leader's session. Even orphans keep its id, unless they start their own."""
     ended = {leader}
     while members := {pid for pid in psutil.pids() if pid not in ended and _session_of(pid) == leader}:
         for pid in members:
@@ -115,27 +141,3 @@ def _serve(pipe: Connection) -> None:
 
 if __name__ == "__main__":
     _serve(Connection(int(sys.argv[1])))
-
-
-class IdleCheckers:
-    def __init__(self, checkers: Iterable[Checker]) -> None:
-        self._idle = list(checkers)  # a stack, so that no more processes are started than the load needs
-        self._seen_by: dict[int, list[Checker]] = {}  # by repository, the latest first
-        self._choosing = threading.Lock()
-
-    def __len__(self) -> int:
-        return len(self._idle)
-
-    def take(self, repository: int | None = None) -> Checker:
-        with self._choosing:
-            if repository is None:
-                return self._idle.pop()
-            seen_by = self._seen_by.get(repository, [])
-            checker = next((known for known in seen_by if known in self._idle), self._idle[-1])
-            self._seen_by[repository] = list(dict.fromkeys((checker, *seen_by)))
-            self._idle.remove(checker)
-            return checker
-
-    def give_back(self, checker: Checker) -> None:
-        with self._choosing:
-            self._idle.append(checker)

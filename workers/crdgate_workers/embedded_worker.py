@@ -1,4 +1,4 @@
-"""The worker that needs no broker: it asks the database."""
+"""The worker of `crdgate serve`. It needs no broker, since it polls the database."""
 
 import signal
 import threading

@@ -44,7 +44,7 @@ class GateJob(Job):
         return outcome
 
     def _trees(self, wanted: tuple[ResolvedSource, ...], opened: _Trees, attempt: JobAttempt) -> _Trees:
-        """Two spellings of one repository share a tree, through `opened`."""
+        """Opens each git source at its revision. Two URLs of one repository share a tree, through `opened`."""
         sources = [source for source in wanted if source.is_git]
         for source in sources:
             remote = self.remotes[source.url]
@@ -58,7 +58,7 @@ class GateJob(Job):
 
 
 def _likely_ref(source: ResolvedSource) -> str | None:
-    """For a server that gives no commit by its id."""
+    """The ref that probably holds the revision, for a server that does not let a commit be fetched by id."""
     name = source.fields.get("targetRevision") or "HEAD"
     ref = name if name.startswith("refs/") else BRANCHES + name
     return ref if name not in ("HEAD", source.revision) and is_ref(ref) else None

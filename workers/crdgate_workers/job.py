@@ -1,7 +1,4 @@
-"""What every job has, and the one wrapper that turns its work, or its failure, into an outcome.
-
-A job needs no database.
-"""
+"""The base of all jobs, and `run_job`, which turns a result or a failure into an `Outcome`. No job uses SQL."""
 
 import contextlib
 import errno
@@ -21,9 +18,9 @@ from typing import Any, ClassVar
 
 from crdgate.backend.forges import GitRemote
 from crdgate.backend.forges.events import BRANCHES
-from crdgate.backend.git.mirror import Mirror
 from crdgate.backend.jobs.outcome import Outcome
 from crdgate.backend.membership import CRDS, OBJECTS, Membership, OtherMember
+from crdgate.backend.mirror import Mirror
 from crdgate.backend.settings import FetchSettings, LimitSettings
 from crdgate.core.errors import CouldNotRun, MirrorError
 from crdgate.engine.members import Members
@@ -34,58 +31,6 @@ from crdgate.source.trees import Tree
 from crdgate_workers.caches import RepositoryCaches
 
 Read = dict[str, dict[str, Any]]
-
-
-def public_address(remote: GitRemote) -> str:
-    return re.sub(r"(?<=://)[^/]*@", "", remote.url, count=1)
-
-
-class MirroredMember:
-    def __init__(
-        self, other: OtherMember, mirror_of: Callable[[GitRemote], Mirror], stack: ExitStack, read: Read
-    ) -> None:
-        """`read` gets the commits as the service knew them, since it is with those that they will be compared."""
-        self.name, self.bindings, self.remotes = other.name, other.bindings, (public_address(other.remote),)
-        self._other, self._mirror, self._stack, self._read = other, mirror_of(other.remote), stack, read
-
-    def deployed(self) -> str | None:
-        self._read.setdefault(self._other.key, {})[CRDS] = self._other.deployed
-        return self._other.deployed or self._tip
-
-    def tip(self) -> str | None:
-        self._read.setdefault(self._other.key, {})[OBJECTS] = [self._other.tip, self._other.deployed]
-        return self._tip
-
-    def tree(self, commit: str) -> Tree:
-        with self._named():
-            commit = self._mirror.fetch_commit(commit, self._other.ref or self._ref or "")
-            return self._stack.enter_context(self._mirror.tree(commit))
-
-    @cached_property
-    def _ref(self) -> str | None:
-        branch = self._mirror.default_branch()
-        return branch and BRANCHES + branch
-
-    @cached_property
-    def _tip(self) -> str | None:
-        """The forge is asked, since a delivery may have been lost."""
-        with self._named():
-            ref = self._other.ref or self._ref
-            tip = self._mirror.tips([ref])[ref] if ref else None
-            if tip is None and ref:
-                raise MirrorError("its default branch does not exist", permanent=True)
-            return tip
-
-    @contextmanager
-    def _named(self) -> Iterator[None]:
-        try:
-            yield
-        except MirrorError as error:
-            raise MirrorError(
-                f"{self.name}, which shares a cluster: {error}", error.permanent, outage=error.outage
-            ) from error
-
-
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 LEAST_FREE_BYTES = 2**20
 log = logging.getLogger(__name__)
@@ -93,7 +38,7 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class JobAttempt:
-    """What one try at a job has opened, and what it has learnt of the forge, which counts even if it fails."""
+    """What one attempt at a job has opened, and the commits that it saw, which count even if it fails."""
 
     stack: ExitStack
     caches: RepositoryCaches | None = None
@@ -124,7 +69,7 @@ class Workspace:
         limits, fetch, members = self.limits.for_engine(), self.fetch, None
         if self.membership.bindings:
             others = [
-                MirroredMember(other, self.mirror, attempt.stack, attempt.read) for other in self.membership.others
+                _MirroredMember(other, self.mirror, attempt.stack, attempt.read) for other in self.membership.others
             ]
             members = Members(self.membership.bindings, others, replays, repr((fetch.allowed_hosts, fetch.mirrors)))
         downloads = Downloads(fetch=True, allowed_hosts=fetch.allowed_hosts, mirrors=fetch.mirrors)
@@ -132,7 +77,7 @@ class Workspace:
             limits=limits,
             downloads=attempt.stack.enter_context(downloads),
             catalog=fetch.catalog or None,
-            remotes=(public_address(self.remote),),
+            remotes=(_public_address(self.remote),),
             snapshots=self.snapshots,
             members=members,
             policies=from_paths(self.policies, limits),
@@ -158,6 +103,58 @@ def run_job(job: Job, caches: RepositoryCaches | None = None) -> Outcome:
         outcome = _failed(error, job)
     outage = outcome.outage and job.waits_out_outages
     return replace(outcome, outage=outage, tips=attempt.tips, inputs=replace(outcome.inputs, read=attempt.read))
+
+
+class _MirroredMember:
+    """Another member of a shared cluster, read through its mirror."""
+
+    def __init__(
+        self, other: OtherMember, mirror_of: Callable[[GitRemote], Mirror], stack: ExitStack, read: Read
+    ) -> None:
+        """`read` records the commits as the service knew them, since those are what it later compares."""
+        self.name, self.bindings, self.remotes = other.name, other.bindings, (_public_address(other.remote),)
+        self._other, self._mirror, self._stack, self._read = other, mirror_of(other.remote), stack, read
+
+    def deployed(self) -> str | None:
+        self._read.setdefault(self._other.key, {})[CRDS] = self._other.deployed
+        return self._other.deployed or self._tip
+
+    def tip(self) -> str | None:
+        self._read.setdefault(self._other.key, {})[OBJECTS] = [self._other.tip, self._other.deployed]
+        return self._tip
+
+    def tree(self, commit: str) -> Tree:
+        with self._naming_member():
+            commit = self._mirror.fetch_commit(commit, self._other.ref or self._ref or "")
+            return self._stack.enter_context(self._mirror.tree(commit))
+
+    @cached_property
+    def _ref(self) -> str | None:
+        branch = self._mirror.default_branch()
+        return branch and BRANCHES + branch
+
+    @cached_property
+    def _tip(self) -> str | None:
+        """The default branch's tip, from the forge itself, since a webhook may have been lost."""
+        with self._naming_member():
+            ref = self._other.ref or self._ref
+            tip = self._mirror.tips([ref])[ref] if ref else None
+            if tip is None and ref:
+                raise MirrorError("its default branch does not exist", permanent=True)
+            return tip
+
+    @contextmanager
+    def _naming_member(self) -> Iterator[None]:
+        try:
+            yield
+        except MirrorError as error:
+            raise MirrorError(
+                f"{self.name}, which shares a cluster: {error}", error.permanent, outage=error.outage
+            ) from error
+
+
+def _public_address(remote: GitRemote) -> str:
+    return re.sub(r"(?<=://)[^/]*@", "", remote.url, count=1)
 
 
 def _failed(error: Exception, job: Job) -> Outcome:

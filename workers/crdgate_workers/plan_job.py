@@ -38,7 +38,7 @@ class PlanJob(Job):
         return Outcome("success", f"{len(crds.kinds)} CRDs", facts={"crds": crds})
 
     def _tip(self, attempt: JobAttempt) -> tuple[str, Tree]:
-        """The forge is asked, since a delivery may have been lost."""
+        """The branch's tip and its files, from the forge itself, since a webhook may have been lost."""
         mirror = self.workspace.mirror()
         branch = self.ref.removeprefix(BRANCHES) or mirror.default_branch()
         ref = f"{BRANCHES}{branch}"

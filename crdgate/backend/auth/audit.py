@@ -1,4 +1,4 @@
-"""The record of every action, and of every attempt that was refused."""
+"""The audit log: every action, and every refused attempt."""
 
 import getpass
 import os
@@ -32,7 +32,7 @@ def record(
 
 
 def record_anonymous(store: Store, who: Principal, action: str, subject: str, detail: str) -> None:
-    """A refusal that anybody can bring about, so only so many are kept."""
+    """Records a refused anonymous request. Anybody can cause one, so only a few are kept per minute."""
     recent = select(func.count()).where(
         AuditEntry.at > now() - timedelta(minutes=1), AuditEntry.refused, AuditEntry.actor_id == ""
     )
@@ -42,7 +42,7 @@ def record_anonymous(store: Store, who: Principal, action: str, subject: str, de
         record(store, who, action, subject, detail, refused=True)
 
 
-def at_the_terminal() -> Principal:
+def terminal_user() -> Principal:
     try:
         return Principal(getpass.getuser(), "command")
     except (KeyError, OSError):  # a container's user may have no name

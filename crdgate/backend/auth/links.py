@@ -23,15 +23,15 @@ class Links:
         return f"{self._base_url}/{page}/{run.id}" + (f"?sig={self._signature(run)}" if self.are_signed else "")
 
     def opens(self, run: Run, signature: str) -> bool:
-        return self.are_signed and _is_same(self._signature(run), signature)
+        return self.are_signed and is_same(self._signature(run), signature)
 
     def verdict_key(self, run: Run) -> str:
-        """Lets the hook that delivered a push wait for its verdict, with nobody signed in."""
+        """A key that lets the git hook that delivered a push wait for its verdict without signing in."""
         return self._verdict_key(run, f"{now() + VERDICT_LIFETIME:%Y%m%d%H%M%S}")
 
     def opens_verdict(self, run: Run, key: str) -> bool:
         until = key.partition("-")[0]
-        return until.isascii() and _is_same(self._verdict_key(run, until), key) and f"{now():%Y%m%d%H%M%S}" < until
+        return until.isascii() and is_same(self._verdict_key(run, until), key) and f"{now():%Y%m%d%H%M%S}" < until
 
     def key_for(self, purpose: str) -> str:
         return hmac.new(self._key, f"key for {purpose}".encode(), "sha256").hexdigest()
@@ -40,13 +40,13 @@ class Links:
         return f"{until}-{self.key_for(f'the verdict {self._signature(run)} until {until}')[:32]}"
 
     def _signature(self, run: Run) -> str:
-        # With its time in it, an old link cannot open another run after a backup is restored.
+        # The creation time is signed too, so an old link cannot open another run after a backup is restored.
         return hmac.new(
             self._key, f"run {run.id} {run.sha} {run.created_at.isoformat()}".encode(), "sha256"
         ).hexdigest()[:32]
 
 
-def _is_same(wanted: str, given: str) -> bool:
+def is_same(wanted: str, given: str) -> bool:
     return hmac.compare_digest(wanted.encode(), given.encode(errors="replace"))
 
 

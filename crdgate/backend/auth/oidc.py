@@ -51,7 +51,7 @@ class Provider:
     @cached_property
     def metadata(self) -> dict[str, Any]:
         issuer = self._login.issuer.rstrip("/")
-        found = self._ask("discovery", f"{issuer}/.well-known/openid-configuration")
+        found = self._request("discovery", f"{issuer}/.well-known/openid-configuration")
         if str(found.get("issuer")).rstrip("/") != issuer:
             raise LoginFailed(f"the provider calls itself {found.get('issuer')}, but login.issuer is {issuer}")
         schemes = ("https://",) if issuer.startswith("https:") else ("https://", "http://")
@@ -61,7 +61,7 @@ class Provider:
         return found
 
     def keys(self) -> KeySet:
-        published: Any = self._ask("keys", self.metadata["jwks_uri"])
+        published: Any = self._request("keys", self.metadata["jwks_uri"])
         try:
             return KeySet.import_key_set(published)
         except (JoseError, ValueError, LookupError, TypeError):
@@ -81,14 +81,14 @@ class Provider:
         endpoint = self.metadata["authorization_endpoint"]
         return f"{endpoint}{'&' if '?' in endpoint else '?'}{urlencode(query)}"
 
-    def finish(self, attempt: LoginAttempt, answer: Mapping[str, str]) -> Person:
-        """`answer` is the callback's query, whose state the caller has matched to the attempt."""
-        if "error" in answer or not answer.get("code"):
-            raise LoginRefused(f"the provider refused: {_reason(answer) or 'it sent no code'}")
-        granted = self._exchange(attempt, answer["code"])
-        claims = self._verify(attempt, granted)
+    def finish(self, attempt: LoginAttempt, callback: Mapping[str, str]) -> Person:
+        """Completes a login. `callback` is the redirect's query, whose state the caller has matched to `attempt`."""
+        if "error" in callback or not callback.get("code"):
+            raise LoginRefused(f"the provider refused: {_reason(callback) or 'it sent no code'}")
+        tokens = self._exchange(attempt, callback["code"])
+        claims = self._verify(attempt, tokens)
         if self._groups(claims) is None or not any(map(claims.get, _NAMES)):
-            claims = self._userinfo(granted, claims["sub"]) | {name: value for name, value in claims.items() if value}
+            claims = self._userinfo(tokens, claims["sub"]) | {name: value for name, value in claims.items() if value}
         name = next(filter(None, map(claims.get, _NAMES)), claims["sub"])
         return Person(str(claims["sub"]), str(name), self._groups(claims) or ())
 
@@ -102,17 +102,17 @@ class Provider:
             form |= {"client_id": client_id, "client_secret": secret}
         else:
             auth = (quote(client_id, safe=""), quote(secret, safe=""))
-        return self._ask("token", self.metadata["token_endpoint"], "POST", data=form, auth=auth)
+        return self._request("token", self.metadata["token_endpoint"], "POST", data=form, auth=auth)
 
-    def _verify(self, attempt: LoginAttempt, granted: dict[str, Any]) -> dict[str, Any]:
-        if not isinstance(granted.get("id_token"), str):
+    def _verify(self, attempt: LoginAttempt, tokens: dict[str, Any]) -> dict[str, Any]:
+        if not isinstance(tokens.get("id_token"), str):
             raise LoginFailed("the provider sent no ID token")
         client_id, keys = self._login.client_id, self.keys()
         wanted = {"iss": self.metadata["issuer"], "aud": client_id, "nonce": attempt.nonce}
         options: Any = {name: {"essential": True} for name in ("sub", "exp", "iat")}
         options |= {name: {"essential": True, "value": value} for name, value in wanted.items()}
         try:
-            claims = jwt.decode(granted["id_token"], keys, ALGORITHMS).claims
+            claims = jwt.decode(tokens["id_token"], keys, ALGORITHMS).claims
             jwt.JWTClaimsRegistry(leeway=_CLOCK_SKEW_SECONDS, **options).validate(claims)
             # A token for several audiences must name us as the party that it was issued to.
             if (claims.get("azp") or claims["aud"]) not in (client_id, [client_id]):
@@ -121,16 +121,16 @@ class Provider:
             raise LoginRefused(f"the provider's ID token is not valid ({error})") from None
         return claims
 
-    def _userinfo(self, granted: dict[str, Any], subject: str) -> dict[str, Any]:
+    def _userinfo(self, tokens: dict[str, Any], subject: str) -> dict[str, Any]:
         if not (url := self.metadata.get("userinfo_endpoint")):
             return {}
-        claims = self._ask("userinfo", url, headers={"Authorization": f"Bearer {granted.get('access_token')}"})
+        claims = self._request("userinfo", url, headers={"Authorization": f"Bearer {tokens.get('access_token')}"})
         if claims.get("sub") != subject:
             raise LoginRefused("the provider's userinfo is about someone else than its ID token")
         return claims
 
     def _groups(self, claims: dict[str, Any]) -> tuple[str, ...] | None:
-        """A claim's name may hold dots, as a URL does; otherwise they lead into it."""
+        """Reads the groups claim. Its name is tried whole, since it may be a URL, and then as a dotted path."""
         name = self._login.groups_claim
         found: Any = claims
         for step in [name] if name in claims else name.split("."):
@@ -139,9 +139,9 @@ class Provider:
             return None
         return (found,) if isinstance(found, str) else tuple(map(str, found))
 
-    def _ask(self, what: str, url: str, method: str = "GET", **more: Any) -> dict[str, Any]:
+    def _request(self, what: str, url: str, method: str = "GET", **more: Any) -> dict[str, Any]:
         try:
-            response = httpx.request(method, url, verify=self._trust, timeout=_REQUEST_SECONDS, **more)
+            response = httpx.request(method, url, verify=self._ssl_context, timeout=_REQUEST_SECONDS, **more)
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             why = str(error) or type(error).__name__
             raise LoginFailed(f"the provider cannot be reached at {url} ({why})") from None
@@ -157,7 +157,7 @@ class Provider:
         return body
 
     @cached_property
-    def _trust(self) -> ssl.SSLContext:
+    def _ssl_context(self) -> ssl.SSLContext:
         context = httpx.create_ssl_context()
         if file := self._login.ca_file:
             try:
@@ -167,5 +167,5 @@ class Provider:
         return context
 
 
-def _reason(answer: Mapping[str, Any]) -> str:
-    return ": ".join(str(answer[name])[:300] for name in ("error", "error_description") if answer.get(name))
+def _reason(callback: Mapping[str, Any]) -> str:
+    return ": ".join(str(callback[name])[:300] for name in ("error", "error_description") if callback.get(name))

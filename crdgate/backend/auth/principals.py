@@ -1,4 +1,4 @@
-"""Who asks, be it a person or a token, and what they may do in which repositories."""
+"""The caller, a person or a token, and the scopes that they hold in each repository."""
 
 import re
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ class Principal:
     name: str
     via: Literal["login", "link", "token", "command"]
     grants: tuple[Grant, ...] = ()
-    id: str = ""  # never passes to another, as a name may
+    id: str = ""  # unlike a name, it is never reused
     expires_at: datetime | None = None
     groups: tuple[str, ...] = ()
 
@@ -33,14 +33,14 @@ class Principal:
         return cls(token.name, "token", (grant,), f"token {token.id} {token.created_at}", token.expires_at)
 
     def has(self, scope: str) -> bool:
-        """In any repository at all."""
+        """Whether the caller holds the scope in at least one repository."""
         return any(scope in grant.scopes for grant in self.grants)
 
     def may(self, scope: str, repository: Repository) -> bool:
         return _matches(self._patterns(scope), repository.forge, repository.name)
 
     def may_in_all(self, scope: str, pattern: str) -> bool:
-        """In every repository that the pattern could ever match."""
+        """Whether the caller holds the scope in every repository that the pattern could match."""
         return any(_contains(own, _in_full(pattern)) for own in self._patterns(scope))
 
     def may_everywhere(self, scope: str) -> bool:
@@ -49,7 +49,7 @@ class Principal:
     def reaches(
         self, session: Session, scope: str, column: InstrumentedAttribute[int] | InstrumentedAttribute[int | None]
     ) -> ColumnElement[bool]:
-        """A condition on a column of repository ids."""
+        """An SQL condition: `column` is the id of a repository in which the caller holds the scope."""
         if self.may_everywhere(scope):
             return true()
         patterns, known = self._patterns(scope), select(Repository.id, Repository.forge, Repository.name)
@@ -64,7 +64,10 @@ def _in_full(pattern: str) -> str:
 
 
 def _contains(outer: str, inner: str) -> bool:
-    """In doubt, no. Each wildcard of `inner` becomes a character that only a `*` of `outer` can match."""
+    """Whether the glob `outer` matches every name that `inner` does. False if that cannot be proven.
+
+    Each wildcard of `inner` becomes a character that only a `*` of `outer` can match.
+    """
     masked = re.sub(r"(?s)\[.*\]|[*?]", "\0", inner)
     return outer == inner or ((masked == inner or not re.search(r"[?\[]", outer)) and fnmatchcase(masked, outer))
 

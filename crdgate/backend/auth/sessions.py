@@ -1,4 +1,4 @@
-"""People's sessions, and the links that open one while no login is configured. Only digests are stored."""
+"""Browser sessions, and the sign-in links that start one while no login is configured. Only digests are stored."""
 
 import secrets
 from collections.abc import Iterator, Sequence
@@ -34,14 +34,14 @@ def is_link(store: Store, key: str) -> bool:
 
 
 def use_link(store: Store, key: str) -> bool:
-    """True for one caller alone."""
+    """Consumes a sign-in link. Of concurrent callers, only one gets True."""
     statement = delete(SignInLink).where(SignInLink.digest == tokens.digest(key), SignInLink.expires_at > now())
     with store.write() as session:
         return session.connection().execute(statement).rowcount == 1
 
 
 def start(settings: Settings, store: Store, subject: str, name: str, groups: Sequence[str]) -> tuple[str, Principal]:
-    """Gives the secret for the cookie."""
+    """Starts a session, and returns the secret for its cookie and its principal."""
     secret, expires_at = secrets.token_urlsafe(32), now() + timedelta(hours=settings.login.session_hours)
     row = BrowserSession(digest=tokens.digest(secret), issuer=settings.login.issuer, expires_at=expires_at)
     row.subject, row.name, row.groups = subject, name, list(groups)

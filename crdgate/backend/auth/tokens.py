@@ -1,4 +1,4 @@
-"""API tokens. Only a digest is stored; a token is random enough that a fast one is safe."""
+"""API tokens. Only a digest is stored; a token is random enough that a fast hash is safe."""
 
 import hashlib
 import secrets
@@ -70,8 +70,8 @@ def authenticate(store: Store, secret: str) -> Token | None:
     return token if token and (token.expires_at is None or token.expires_at > now()) else None
 
 
-def beyond(who: Principal, scopes: Sequence[str], repositories: Sequence[str]) -> str | None:
-    """What such a token could do that `who` may not hand out, if anything."""
+def excess_access(who: Principal, scopes: Sequence[str], repositories: Sequence[str]) -> str | None:
+    """Describes the first permission of such a token that `who` may not grant. None if they may grant all."""
     for scope in scopes:
         if scope in REPOSITORY_SCOPES:
             for pattern in repositories:

@@ -1,4 +1,4 @@
-"""The database: SQLite or PostgreSQL, behind two kinds of transaction."""
+"""The database, SQLite or PostgreSQL, with read and write transactions."""
 
 import functools
 import sqlite3
@@ -52,14 +52,29 @@ class Store:
 
 
 def insert_new(session: Session, model: type[Base], **values: Any) -> bool:
-    """Adds a row unless a unique column says that it is there, and tells whether it did."""
+    """Inserts a row unless it violates a unique constraint. Returns whether it was inserted."""
     return key_if_new(session, model, **values) is not None
 
 
 def key_if_new(session: Session, model: type[Base], **values: Any) -> Any:
-    """As `insert_new`, but gives the new row's key, or None."""
+    """Like `insert_new`, but returns the new row's primary key, or None."""
     connection = session.connection()
     return connection.scalar(_insert(model, connection.dialect.name), values)
+
+
+def changed(session: Session, statement: Update, **values: object) -> bool:
+    """Runs a conditional update, and returns whether it changed a row."""
+    return session.connection().execute(statement, values).rowcount == 1
+
+
+def has_text(session: Session, text: str, *columns: SQLColumnExpression[str | None]) -> ColumnElement[bool]:
+    """A case-insensitive search condition. SQLite's LIKE ignores case already, and lowering each row is slow."""
+    if not text:
+        return true()
+    texts = [type_coerce(column, AnyText) for column in columns]  # also a cast or a concatenation, for a NUL in `text`
+    if session.get_bind().dialect.name == "sqlite":
+        return or_(*(column.contains(text, autoescape=True) for column in texts))
+    return or_(*(column.icontains(text, autoescape=True) for column in texts))
 
 
 @functools.cache
@@ -68,15 +83,10 @@ def _insert(model: type[Base], dialect: str) -> Insert:
     return insert.on_conflict_do_nothing().returning(*model.__table__.primary_key)
 
 
-def changed(session: Session, statement: Update, **values: object) -> bool:
-    """Runs a conditional update, and tells whether its condition held."""
-    return session.connection().execute(statement, values).rowcount == 1
-
-
 def _postgresql(url: URL) -> Engine:
     options = {"connect_timeout": "5", **url.query}
     url = url.set(drivername="postgresql+psycopg", query=options)
-    # As many are kept as a web process has threads, or a burst would open one for each request. The warmest is reused.
+    # One pooled connection per web thread, or a burst would open one for each request.
     return create_engine(url, pool_size=8, max_overflow=7, pool_use_lifo=True, pool_pre_ping=True, hide_parameters=True)
 
 
@@ -95,13 +105,3 @@ def _sqlite(url: URL) -> Engine:
         connection.exec_driver_sql("BEGIN IMMEDIATE" if connection.get_execution_options().get("writes") else "BEGIN")
 
     return engine
-
-
-def has_text(session: Session, text: str, *columns: SQLColumnExpression[str | None]) -> ColumnElement[bool]:
-    """In any case. SQLite's LIKE ignores it already, and lowering each row first takes most of the time."""
-    if not text:
-        return true()
-    texts = [type_coerce(column, AnyText) for column in columns]  # also a cast or a concatenation, for a NUL in `text`
-    if session.get_bind().dialect.name == "sqlite":
-        return or_(*(column.contains(text, autoescape=True) for column in texts))
-    return or_(*(column.icontains(text, autoescape=True) for column in texts))

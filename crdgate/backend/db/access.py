@@ -1,4 +1,4 @@
-"""The tables of who is signed in, and who did what."""
+"""The tables of sessions, sign-in links and the audit log."""
 
 from datetime import datetime
 

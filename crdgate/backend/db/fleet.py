@@ -12,9 +12,11 @@ TREND_LENGTH = 20
 
 Index("ix_runs_repository_id_kind_id", Run.repository_id, Run.kind, Run.id)
 
+KNOWN, GUESS, UNKNOWN = "known", "guess", "unknown"
+
 
 class StoredRepositoryStatus(Base):
-    """Names the run that all recorders last saw."""
+    """The default-branch run that a repository's fleet status was last recorded from."""
 
     __tablename__ = "standings"
 
@@ -40,9 +42,6 @@ class StoredTargetStatus(Base):
     trend: Mapped[list[str]]  # its states, oldest first
 
 
-KNOWN, GUESS, UNKNOWN = "known", "guess", "unknown"
-
-
 class CrdTarget(Base):
     __tablename__ = "crd_targets"
 
@@ -54,7 +53,7 @@ class CrdTarget(Base):
 
 
 class TargetCrd(Base):
-    """A kind has several rows if the target has rival definitions of it."""
+    """A CRD in a target. A kind has several rows if the target has conflicting definitions of it."""
 
     __tablename__ = "target_crds"
     # The matrix is one pass over this index.
@@ -102,18 +101,18 @@ class OutdatedUse(Base):
 
 
 class PolicyCheck(Base):
-    """The check that a repository's rows in the other tables come from."""
+    """The run that a repository's rule counts and exemptions come from."""
 
     __tablename__ = "policy_checks"
 
     repository_id: Mapped[int] = mapped_column(ForeignKey("repositories.id"), primary_key=True)
     run_id: Mapped[int | None] = mapped_column(ForeignKey("runs.id", ondelete="SET NULL"), index=True)
     sha: Mapped[str]
-    digest: Mapped[str]  # of its exemptions and waivers
+    digest: Mapped[str]  # of its exemptions, explicit and implicit
 
 
 class RuleCount(Base):
-    """A rule that finds something in a repository, or that the repository itself has."""
+    """The counts of a rule that has findings in a repository, or that the repository defines."""
 
     __tablename__ = "rule_counts"
 
@@ -131,12 +130,12 @@ class RuleCount(Base):
     would_fail: Mapped[int]
     would_fail_new: Mapped[int]
     kept: Mapped[int]
-    reasons: Mapped[str]  # why those that would fail do not, between spaces
+    reasons: Mapped[str]  # why those that would fail do not, separated by spaces
     digest: Mapped[str]
 
 
 class RuleDetail(Base):
-    """Apart from the counts, so that lists never read past it."""
+    """A rule's explanation and hits. It has a table of its own, so that listing the counts stays fast."""
 
     __tablename__ = "rule_details"
 

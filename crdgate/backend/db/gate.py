@@ -24,12 +24,12 @@ class StoredSyncRequest(Base):
 
     @property
     def span(self) -> str:
-        """Its repositories, a `forge:name` on each line. Only who counts in them all may see it."""
+        """Its repositories, one `forge:name` per line. Only a caller with access to all of them may see it."""
         return "\n".join(sorted({f"{forge}:{name}" for forge, name in self.repositories.values()}))
 
 
 class GateOverride(Base):
-    """Someone's word that the sync in one question may go ahead, whatever its verdict."""
+    """A person's decision that one sync request may go ahead, whatever its verdict."""
 
     __tablename__ = "gate_overrides"
 
@@ -38,15 +38,15 @@ class GateOverride(Base):
     application: Mapped[str]
     revisions: Mapped[list[str]]
     overridden_by: Mapped[str]
-    token: Mapped[str | None]  # the name of the one that it came with
+    token: Mapped[str | None]  # the name of the API token that was used
     reason: Mapped[str]
     repository_id: Mapped[int | None] = mapped_column(ForeignKey("repositories.id"))  # its run's
-    span: Mapped[str | None]  # its question's; None if that was gone before this was kept
+    span: Mapped[str | None]  # its sync request's; None if that was deleted before this column existed
     created_at: Mapped[datetime] = mapped_column(default=now)
 
 
 class GateDecision(Base):
-    """An answer that was given."""
+    """A decision that the gate returned to a PreSync Job."""
 
     __tablename__ = "gate_decisions"
     __table_args__ = (Index(None, "span", "decision"),)

@@ -1,4 +1,4 @@
-"""The tables. Every change here needs a migration; a test holds the two equal."""
+"""The core tables. Every change to a table needs a migration; a test checks that the two agree."""
 
 from datetime import UTC, datetime
 from typing import Any, ClassVar
@@ -68,7 +68,7 @@ class Repository(Base):
 
 
 class ReceivedDelivery(Base):
-    """A webhook whose signature was right."""
+    """A webhook with a valid signature."""
 
     __tablename__ = "deliveries"
     __table_args__ = (UniqueConstraint("forge", "external_id"), Index(None, "repository_id", "id"))
@@ -84,7 +84,7 @@ class ReceivedDelivery(Base):
 
 
 class Run(Base):
-    """One commit on one ref, judged against one baseline. Another baseline takes another run."""
+    """One commit on one ref, checked against one baseline. Another baseline takes another run."""
 
     __tablename__ = "runs"
     __table_args__ = (
@@ -105,14 +105,14 @@ class Run(Base):
     number: Mapped[int | None]  # a pull request's
     cause: Mapped[str]
     mode: Mapped[str | None]  # the forge's, when the run started
-    base_sha: Mapped[str | None]  # this and the next three are the `Basis`
+    base_sha: Mapped[str | None]  # this and the next three are from `RunInputs`
     stored_sha: Mapped[str | None]
     merged: Mapped[bool] = mapped_column(default=False)
     landed: Mapped[bool] = mapped_column(default=False)
     state: Mapped[str] = mapped_column(default=QUEUED)
     description: Mapped[str]
     summary: Mapped[dict[str, Any] | None]  # the report's counts, so that lists never load a report
-    outdated: Mapped[bool] = mapped_column(server_default=false(), default=False)  # a newer push has set it aside
+    outdated: Mapped[bool] = mapped_column(server_default=false(), default=False)  # a newer push may replace it
     attempts: Mapped[int] = mapped_column(default=0)
     outage_since: Mapped[datetime | None]
     lease: Mapped[str | None]
@@ -147,14 +147,14 @@ class Head(Base):
     open: Mapped[bool]  # false once it is deleted or closed
     run_id: Mapped[int | None] = mapped_column(ForeignKey("runs.id"))  # its newest; an open head always has one
     moved_at: Mapped[datetime] = mapped_column(default=now)
-    event_at: Mapped[datetime | None]  # of a pull request's newest news, by the forge's clock
+    event_at: Mapped[datetime | None]  # of a pull request's newest event, by the forge's clock
     due_at: Mapped[datetime | None] = mapped_column(index=True)  # a default branch's daily check
 
     run: Mapped[Run] = relationship(lazy="joined")
 
 
 class Acceptance(Base):
-    """Someone's word that a commit is a baseline, whatever its verdict."""
+    """A person's decision that a commit is a baseline, whatever its verdict."""
 
     __tablename__ = "acceptances"
     __table_args__ = (UniqueConstraint("repository_id", "sha"),)
@@ -168,7 +168,7 @@ class Acceptance(Base):
 
 
 class StoredReport(Base):
-    """Its findings are rows of their own: `crdgate.backend.runs.reports` writes and reads the whole."""
+    """A run's report without its findings, which are `StoredFinding` rows. See `crdgate.backend.runs.reports`."""
 
     __tablename__ = "reports"
 
@@ -180,7 +180,7 @@ class StoredReport(Base):
 
 
 class Message(Base):
-    """Something to tell a forge. Messages on one subject of one repository go out in order."""
+    """A status or comment to send to a forge. Messages on one subject of one repository go out in order."""
 
     __tablename__ = "outbox"
     __table_args__ = (Index(None, "state", "id"), Index(None, "repository_id", "subject", "id"))
@@ -223,7 +223,7 @@ class StoredSnapshot(Base):
     name: Mapped[str] = mapped_column(primary_key=True)
     data: Mapped[bytes] = mapped_column(deferred=True)
     data_digest: Mapped[str]
-    digest: Mapped[str]  # of what it says, whenever it was taken
+    digest: Mapped[str]  # of its content, without the time that it was taken
     kubernetes: Mapped[str]
     crds: Mapped[int]
     taken_at: Mapped[datetime]
@@ -241,14 +241,18 @@ class Key(Base):
 
 
 class MemberRun(Base):
+    """What a run in a shared cluster provided to the other members, and read from them."""
+
     __tablename__ = "member_runs"
 
     run_id: Mapped[int] = mapped_column(ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True)
-    crds: Mapped[str | None]  # this and the next are from the `Basis`
+    crds: Mapped[str | None]  # this and the next are from `RunInputs`
     read: Mapped[dict[str, Any]]
 
 
 class StoredFinding(Base):
+    """One finding of a report. Each has a row, so that a page of them is read without the rest."""
+
     __tablename__ = "findings"
 
     run_id: Mapped[int] = mapped_column(ForeignKey("reports.run_id", ondelete="CASCADE"), primary_key=True)
@@ -268,14 +272,14 @@ class StoredFinding(Base):
 
 
 class Pull(Base):
-    """What a pull request has beyond its head."""
+    """The details that a pull request has in addition to its `Head`."""
 
     __tablename__ = "pulls"
 
     head_id: Mapped[int] = mapped_column(ForeignKey("heads.id", ondelete="CASCADE"), primary_key=True)
     source_repository: Mapped[str | None]  # this and the next are the event's
     source_ref: Mapped[str | None]
-    commented_run: Mapped[int | None]  # the run that its comment tells of, or will; it may outlast that run
+    commented_run: Mapped[int | None]  # the run that its comment reports; that run may be deleted
 
 
 class Poll(Base):
@@ -283,20 +287,12 @@ class Poll(Base):
 
     repository_id: Mapped[int] = mapped_column(ForeignKey("repositories.id", ondelete="CASCADE"), primary_key=True)
     due_at: Mapped[datetime]  # the next poll, or the end of a worker's lease
-    turn: Mapped[int]  # moves on with each claim
+    claims: Mapped[int] = mapped_column("turn", default=0)  # goes up with each claim
     dormant: Mapped[dict[str, Any] | None]  # branches that have not moved since the first poll, with their tips
 
 
-def pull_of(session: Session, head: Head) -> Pull:
-    """Call this under the repository's lock."""
-    session.flush()
-    if (pull := session.get(Pull, head.id)) is None:
-        session.add(pull := Pull(head_id=head.id))
-    return pull
-
-
 class RefusalCount(Base):
-    """One row for each configured forge and fixed reason. Nothing in it is the sender's text."""
+    """How many webhooks were refused, by forge and reason. It holds no text from the sender."""
 
     __tablename__ = "refused_deliveries"
 
@@ -305,3 +301,11 @@ class RefusalCount(Base):
     times: Mapped[int] = mapped_column(BigInteger)
     first_at: Mapped[datetime] = mapped_column(default=now)
     last_at: Mapped[datetime] = mapped_column(default=now)
+
+
+def pull_of(session: Session, head: Head) -> Pull:
+    """Returns the head's `Pull`, and creates it if need be. Call this under the repository's lock."""
+    session.flush()
+    if (pull := session.get(Pull, head.id)) is None:
+        session.add(pull := Pull(head_id=head.id))
+    return pull

@@ -20,7 +20,7 @@ class UpgradePlan(Base):
     wanted: Mapped[dict[str, Any]]  # what to fetch; emptied once that is over, since a URL may hold a password
     crds: Mapped[bytes | None] = mapped_column(deferred=True)  # a JSON list
     kinds: Mapped[list[str]]  # `Kind.group`; empty until the CRDs are here
-    error: Mapped[str | None]  # why they could not be had
+    error: Mapped[str | None]  # why they could not be fetched
     created_by: Mapped[str]
     created_at: Mapped[datetime] = mapped_column(default=now)
 
@@ -34,16 +34,16 @@ class PlanTask(Base):
     id: Mapped[int] = mapped_column(primary_key=True)
     plan_id: Mapped[int] = mapped_column(ForeignKey("plans.id", ondelete="CASCADE"))
     repository_id: Mapped[int | None] = mapped_column(ForeignKey("repositories.id"))
-    state: Mapped[str] = mapped_column(default=QUEUED)  # queued, running, or a verdict of `crdgate.impact`
+    state: Mapped[str] = mapped_column(default=QUEUED)  # queued, running, or a verdict of `crdgate.engine.impact`
     attempts: Mapped[int] = mapped_column(default=0)
     outage_since: Mapped[datetime | None]
     lease: Mapped[str | None]
     due_at: Mapped[datetime | None]  # as a run's; none while it waits for the CRDs
     sha: Mapped[str | None]
-    reason: Mapped[str] = mapped_column(default="")  # what is not known
+    reason: Mapped[str] = mapped_column(default="")  # why the verdict is unknown
     objects: Mapped[int] = mapped_column(default=0)
     broken: Mapped[int] = mapped_column(default=0)
-    mended: Mapped[int] = mapped_column(default=0)  # of the broken, by the patch
+    fixed: Mapped[int] = mapped_column("mended", default=0)  # how many of the broken objects the patch fixes
     patch: Mapped[bytes | None] = mapped_column(deferred=True)
     patched_files: Mapped[int] = mapped_column(default=0)
     notes: Mapped[list[str]] = mapped_column(default=list, deferred=True)

@@ -18,7 +18,7 @@ from crdgate.core.errors import ForgeError
 TIMEOUT_SECONDS = 10
 MAX_WAIT_SECONDS = 3600
 MAX_PAGES = 200
-# 401 and 403 are here because someone can mend the token, and the status should then still arrive.
+# 401 and 403 are here because someone can fix the token, and the status should then still arrive.
 WORTH_RETRYING = frozenset({401, 403, 408, 409, 425, 429})
 OUTAGES = frozenset({429, 502, 503, 504})
 ADVICE = {
@@ -29,7 +29,7 @@ ADVICE = {
 
 Auth = Callable[[], Mapping[str, str]]
 Params = Mapping[str, str | int]
-# A forge's own rules. It gets a failed response and the usual error for it, and returns the error to raise.
+# Takes a failed response and the default error for it, and returns the forge-specific error to raise.
 ErrorMapper = Callable[[httpx.Response, ForgeError], ForgeError]
 
 
@@ -40,7 +40,7 @@ class ApiResponse:
 
 
 class ResponseBody(Payload):
-    """An answer is read as a webhook is, but a bad one is the forge's failure."""
+    """The JSON of a response. It is read like a webhook's payload, but a bad field raises `ForgeError`."""
 
     def fault(self, text: str) -> Exception:
         return ForgeError(f"the answer is not what this type of forge sends, so check the forge's url: {text}")
@@ -64,13 +64,13 @@ class RestClient:
         *,
         ca_file: str = "",
         headers: Mapping[str, str] | None = None,
-        rules: ErrorMapper | None = None,
+        map_error: ErrorMapper | None = None,
     ) -> None:
         self.base_url = base_url.rstrip("/")
         self._auth = auth
         self._ca_file = ca_file
         self._headers = {"User-Agent": f"crdgate/{__version__}", **(headers or {})}
-        self._rules = rules
+        self._map_error = map_error
 
     def call(self, method: str, path: str, json: object = None, *, params: Params | None = None) -> Any:
         return self.request(method, path, json, params=params).data
@@ -101,7 +101,7 @@ class RestClient:
             return ApiResponse(response, None)
         if not response.is_success:
             failure = _failure(response, credentials)
-            raise self._rules(response, failure) if self._rules else failure
+            raise self._map_error(response, failure) if self._map_error else failure
         try:
             return ApiResponse(response, response.json())
         except ValueError:
@@ -133,7 +133,7 @@ class RestClient:
 
 
 def answered(response: httpx.Response) -> str:
-    """How the text of an error for this response starts."""
+    """The start of an error message for this response: "GET URL answered 404"."""
     return f"{response.request.method} {response.url.copy_with(query=None)} answered {response.status_code}"
 
 

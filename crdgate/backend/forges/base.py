@@ -1,4 +1,4 @@
-"""What the service needs from a forge."""
+"""The interface that every forge implements."""
 
 from __future__ import annotations
 
@@ -66,7 +66,7 @@ class GitRemote:
     ca_file: str = ""
     ssh_key_file: str = ""
     ssh_known_hosts_file: str = ""
-    elsewhere: tuple[tuple[str, GitRemote, str], ...] = ()  # a ref that it lacks, and the remote and ref that stand in
+    ref_sources: tuple[tuple[str, GitRemote, str], ...] = ()  # a ref that it lacks, and the remote and ref to fetch
 
     @property
     def credentials(self) -> str:
@@ -79,7 +79,7 @@ class GitRemote:
         return {f"http.{self.url}.extraHeader": f"Authorization: Basic {self.credentials}"}
 
     def git_environment(self) -> dict[str, str]:
-        """Variables, not settings, since the service's own variables would beat a setting."""
+        """TLS and SSH options as environment variables, since the service's own would override git config."""
         environment = {"GIT_SSL_CAINFO": self.ca_file} if self.ca_file else {}
         if self.ssh_key_file or self.ssh_known_hosts_file:
             options = ["BatchMode=yes", "StrictHostKeyChecking=yes"]
@@ -112,7 +112,7 @@ class Forge(ABC):
 
     @abstractmethod
     def read_delivery(self, headers: Headers, body: bytes) -> Delivery:
-        """What a verified webhook says. Raises `BadDelivery`."""
+        """Parses a verified webhook. Raises `BadDelivery`."""
 
     @abstractmethod
     def remote(self, repository: str) -> GitRemote:
@@ -127,7 +127,7 @@ class Forge(ABC):
 
     @abstractmethod
     def post_status(self, repository: str, sha: str, status: Status) -> None:
-        """Raises `ForgeError`."""
+        """Sets crdgate's status on a commit."""
 
     def file_url(self, repository: str, sha: str, file: str, line: int | None = None) -> str | None:
         """The forge's page for a line of a file, if it has such pages."""
@@ -178,11 +178,11 @@ class Forge(ABC):
         return
 
     def open_pull_requests(self, repository: str) -> list[PullRequest]:
-        """All of them, as their webhooks would tell them: polling takes any other for closed."""
+        """Every open pull request, as a webhook event. Polling treats any other as closed."""
         return []
 
     def add_webhook(self, repository: str, url: str) -> bool:
-        """Registers the webhook, or mends the one with this URL. False where the forge has none to register."""
+        """Registers the webhook, or updates the one with this URL. False if the forge has none to register."""
         return False
 
     def whoami(self) -> str | None:
@@ -194,7 +194,7 @@ class Forge(ABC):
 
 
 def below(base: str, path: str) -> str:
-    """`base` is a URL, a folder, or scp's `user@host:`."""
+    """Appends a path to a URL, a folder, or scp's `user@host:`."""
     return base + ("" if base.endswith(("/", ":")) else "/") + path
 
 

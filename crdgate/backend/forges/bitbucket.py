@@ -36,7 +36,7 @@ from crdgate.core.errors import ForgeError
 API_URL = "https://api.bitbucket.org/2.0"
 MAX_DESCRIPTION = 255
 PAGE = {"pagelen": 50}  # the most that the list of pull requests takes
-RATE_LIMIT_SECONDS = 60  # the limit is over a rolling hour, so calls come free by and by
+RATE_LIMIT_SECONDS = 60  # the limit is over a rolling hour, so capacity returns gradually
 MAIN_BRANCH_SECONDS = 600
 STATES = {"pending": "INPROGRESS", "success": "SUCCESSFUL", "failure": "FAILED", "error": "FAILED"}
 PUSH = "repo:push"
@@ -62,7 +62,7 @@ class Bitbucket(Forge):
         repository = payload.repository("repository.full_name")
         default_branch = self._recent_main_branch(repository)
         if name == PUSH:
-            read = [_change(repository, change, default_branch) for change in payload.each("push.changes")]
+            read = [_change(repository, change, default_branch) for change in payload.list_at("push.changes")]
         else:
             read = [_pull_request(repository, payload, "pullrequest.", default_branch)]
         return Delivery.of(identity, name, repository, *read)
@@ -117,7 +117,7 @@ class Bitbucket(Forge):
         return True
 
     def whoami(self) -> str:
-        """A good access token is told that it is nobody's, with 403. A bad one gets 401."""
+        """Bitbucket answers a valid access token with 403 here, since it has no user, and a bad one with 401."""
         answer = self._api.request("GET", "user", allow=(403,))
         if answer.response.is_success:
             return api.ResponseBody(answer.data).text("display_name")
@@ -139,18 +139,18 @@ class Bitbucket(Forge):
         return self._api.get(f"repositories/{repository}").optional_branch("mainbranch.name")
 
     def _recent_main_branch(self, repository: str) -> str | None:
-        """Webhooks do not name it, so ask now and then. None keeps what the service knows, and loses no delivery."""
-        if not self.settings.lists(repository) or time.monotonic() < self._ask_again_at.get(repository, 0):
+        """Webhooks do not name it, so it is looked up now and then. With None, the service keeps what it knows."""
+        if not self.settings.lists(repository) or time.monotonic() < self._refresh_at.get(repository, 0):
             return None
-        self._ask_again_at[repository] = time.monotonic() + RATE_LIMIT_SECONDS
+        self._refresh_at[repository] = time.monotonic() + RATE_LIMIT_SECONDS
         with suppress(ForgeError):
             name = self._main_branch(repository)
-            self._ask_again_at[repository] += MAIN_BRANCH_SECONDS
+            self._refresh_at[repository] += MAIN_BRANCH_SECONDS
             return name
         return None
 
     @cached_property
-    def _ask_again_at(self) -> dict[str, float]:
+    def _refresh_at(self) -> dict[str, float]:
         return {}
 
     def _fork(self, repository: str, number: int) -> str | None:
@@ -158,7 +158,7 @@ class Bitbucket(Forge):
         return _other_source(repository, api.ResponseBody(request.data), "")
 
     def _is_mine(self, path: str, comment: Payload) -> bool:
-        """An access token cannot ask who it is. Only its author may edit a comment, so try an edit that keeps it."""
+        """An access token cannot look up its user. Only the author may edit a comment, so this tries a no-op edit."""
         author, text = comment.get("user.uuid"), comment.optional_text("content.raw") or ""
         if self._own_id is None and comment.get("user.type") == "app_user" and text.startswith(PLAIN_MARKER):
             edit = self._api.request("PUT", f"{path}/{comment.id('id')}", {"content": {"raw": text}}, allow=(403, 404))
@@ -174,7 +174,7 @@ class Bitbucket(Forge):
         settings = self.settings
         implied = API_URL if urlsplit(settings.url).hostname == "bitbucket.org" else self._url("2.0")
         base = settings.api_url or implied
-        return api.RestClient(base, lambda: api.bearer(settings.token), ca_file=settings.ca_file, rules=_rules)
+        return api.RestClient(base, lambda: api.bearer(settings.token), ca_file=settings.ca_file, map_error=_map_error)
 
 
 def _comments(repository: str, number: int) -> str:
@@ -185,7 +185,7 @@ def _next_page(answer: api.ApiResponse) -> str | None:
     return api.ResponseBody(answer.data).optional_text("next")
 
 
-def _rules(response: httpx.Response, error: ForgeError) -> ForgeError:
+def _map_error(response: httpx.Response, error: ForgeError) -> ForgeError:
     if error.code == 403:
         return ForgeError(f"{api.answered(response)}: {PERMISSIONS}", code=403)
     if error.code == 429 and error.retry_after is None:

@@ -1,4 +1,4 @@
-"""What a webhook says, in the same words for every forge, and the checks on the names in it."""
+"""Forge-independent webhook events, and the validation of the names in them."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ class Deletion:
 
 @dataclass(frozen=True, slots=True)
 class PullRequest:
-    """Its whole state, whatever changed: so one event makes up for any that was lost."""
+    """The full state of a pull request, so that one event makes up for any that was lost."""
 
     repository: str  # the destination's, also when it comes from a fork
     number: int
@@ -72,7 +72,7 @@ class MergeGroup:
 
 @dataclass(frozen=True, slots=True)
 class RerunRequest:
-    """Someone asked for a commit to be checked again."""
+    """A request from the forge's UI to check a commit again."""
 
     repository: str
     sha: str
@@ -83,7 +83,7 @@ Event = Push | Deletion | PullRequest | MergeGroup | RerunRequest
 
 @dataclass(frozen=True, slots=True)
 class Delivery:
-    """Holds events, or the reason why it holds none."""
+    """A parsed webhook: its events, or the reason why it has none."""
 
     id: str
     event: str
@@ -108,7 +108,7 @@ def is_ref(name: str) -> bool:
 
 
 def label_or(text: str | None, fallback: str) -> str:
-    """The text, if it is fit to store and to log as an id or an event's name."""
+    """Returns `text` if it is safe to store and log as an id or an event's name, or else `fallback`."""
     return text if text and LABEL.fullmatch(text) else fallback
 
 
@@ -127,7 +127,7 @@ def branch_event(repository: str, ref: str, sha: str, default_branch: str | None
 
 
 def json_of(body: bytes) -> bytes:
-    """A form-encoded hook holds the JSON in its only field."""
+    """The JSON of a webhook's body. A form-encoded webhook has it in its only field."""
     if not body.startswith(FORM_FIELD):
         return body
     # In pieces, since this may run before the signature is checked, and decoding takes many times its input in memory.
@@ -189,7 +189,7 @@ class Payload:
         except (ValueError, OverflowError):
             raise self.fault(f"{path} is not a time") from None
 
-    def each(self, path: str) -> list[Payload]:
+    def list_at(self, path: str) -> list[Payload]:
         if not isinstance(items := self.get(path), list):
             raise self.fault(f"{path} is missing, or is not a list")
         return [type(self)(item) for item in items]
@@ -203,6 +203,10 @@ class Payload:
         if not is_ref(ref := prefix + self.text(path)):
             raise self.fault(f"{path} is not a git ref of at most {MAX_NAME} characters")
         return ref
+
+    def branch(self, path: str) -> str:
+        """The full ref of a branch that is named with or without `refs/heads/`."""
+        return self.ref(path, "" if self.text(path).startswith(BRANCHES) else BRANCHES)
 
     def optional_branch(self, path: str) -> str | None:
         return self.ref(path, BRANCHES).removeprefix(BRANCHES) if self.optional_text(path) else None

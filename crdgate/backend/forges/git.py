@@ -44,7 +44,7 @@ class PlainGit(Forge):
         repository = payload.repository("repository")
         default_branch = payload.optional_branch("default_branch")
         events, reason = [], "no ref changed"
-        for update in payload.each("updates"):
+        for update in payload.list_at("updates"):
             if ignored := why_ignored(update.text("ref")):
                 reason = ignored
             else:

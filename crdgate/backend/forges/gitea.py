@@ -105,14 +105,14 @@ class Gitea(Forge):
     def _api(self) -> api.RestClient:
         settings = self.settings
         base = settings.api_url or self._url("api/v1")
-        return api.RestClient(base, lambda: api.bearer(settings.token), ca_file=settings.ca_file, rules=_name_the_scope)
+        return api.RestClient(base, lambda: api.bearer(settings.token), ca_file=settings.ca_file, map_error=_map_error)
 
     @cached_property
     def _own_id(self) -> int:
         return self._api.get("user").id("id")
 
 
-def _name_the_scope(response: httpx.Response, error: ForgeError) -> ForgeError:
+def _map_error(response: httpx.Response, error: ForgeError) -> ForgeError:
     if error.code == 403 and "required scope" in response.text:
         return ForgeError(f"{api.answered(response)}: the token needs the scopes {SCOPES}", code=403)
     return error
@@ -128,7 +128,7 @@ def _read_push(repository: str, payload: Payload) -> Event | str:
 def _read_delete(repository: str, payload: Payload) -> Event | str:
     if payload.text("ref_type") != "branch":
         return TAGS_IGNORED
-    return Deletion(repository, payload.ref("ref", "" if payload.text("ref").startswith(BRANCHES) else BRANCHES))
+    return Deletion(repository, payload.branch("ref"))
 
 
 def _read_pull_request(repository: str, payload: Payload) -> Event | str:

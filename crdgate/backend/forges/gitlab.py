@@ -72,7 +72,7 @@ class GitLab(Forge):
         # Never the fork's branch name: in this project that could be the default branch.
         fallback = StatusLocation(project, _head_ref(status.number))
         try:
-            self._post(self._place_of_request(project, status.number, sha) or fallback, sha, status)
+            self._post(self._location_of_request(project, status.number, sha) or fallback, sha, status)
         except ForgeError as error:
             if error.code not in (403, 404):
                 raise
@@ -134,7 +134,7 @@ class GitLab(Forge):
         url = self._url(f"{repository}/-/blob/{sha}/{file}")
         return f"{url}#L{line}" if line else url
 
-    def _place_of_request(self, project: str, number: int, sha: str) -> StatusLocation | None:
+    def _location_of_request(self, project: str, number: int, sha: str) -> StatusLocation | None:
         """A merge request shows its head pipeline, which for a fork is most often in the fork."""
         request = self._api.get(f"{project}/merge_requests/{number}")
         if request.get("head_pipeline.sha") == sha and request.get("head_pipeline.project_id"):
@@ -144,29 +144,29 @@ class GitLab(Forge):
             return None
         return StatusLocation(f"projects/{request.id('source_project_id')}", request.text("source_branch"))
 
-    def _post(self, place: StatusLocation, sha: str, status: Status) -> None:
-        self._post_once(place, sha, status)
+    def _post(self, location: StatusLocation, sha: str, status: Status) -> None:
+        self._post_once(location, sha, status)
         if status.state == "pending":
             return
         # The pending status may be in an older pipeline, or on another ref. That pipeline would never end.
-        path = f"{place.project}/repository/commits/{sha}/statuses"
+        path = f"{location.project}/repository/commits/{sha}/statuses"
         for posted in list(self._api.pages(path, params={"name": STATUS_NAME, **PAGE})):
             if posted.get("status") == "pending" and posted.get("author.id") == self._own_id:
                 self._post_once(
-                    StatusLocation(place.project, posted.text("ref"), posted.get("pipeline_id")), sha, status
+                    StatusLocation(location.project, posted.text("ref"), posted.get("pipeline_id")), sha, status
                 )
 
-    def _post_once(self, place: StatusLocation, sha: str, status: Status) -> None:
+    def _post_once(self, location: StatusLocation, sha: str, status: Status) -> None:
         body = {
             "name": STATUS_NAME,
             "state": "canceled" if status.superseded else STATES[status.state],
             "description": status.one_line(MAX_FIELD),
             "target_url": status.url if len(status.url) <= MAX_FIELD else None,
-            "ref": place.ref,
-            "pipeline_id": place.pipeline,
+            "ref": location.ref,
+            "pipeline_id": location.pipeline,
         }
         try:
-            self._api.call("POST", f"{place.project}/statuses/{sha}", {k: v for k, v in body.items() if v})
+            self._api.call("POST", f"{location.project}/statuses/{sha}", {k: v for k, v in body.items() if v})
         except ForgeError as error:
             if not (status.state == "pending" and error.code == 400 and "Cannot transition status" in str(error)):
                 raise
@@ -175,7 +175,9 @@ class GitLab(Forge):
     def _api(self) -> api.RestClient:
         settings = self.settings
         base = settings.api_url or self._url("api/v4")
-        return api.RestClient(base, lambda: {"PRIVATE-TOKEN": settings.token}, ca_file=settings.ca_file, rules=_rules)
+        return api.RestClient(
+            base, lambda: {"PRIVATE-TOKEN": settings.token}, ca_file=settings.ca_file, map_error=_map_error
+        )
 
     @cached_property
     def _own_id(self) -> int:
@@ -194,7 +196,7 @@ def _head_ref(number: int) -> str:
     return f"refs/merge-requests/{number}/head"
 
 
-def _rules(response: httpx.Response, error: ForgeError) -> ForgeError:
+def _map_error(response: httpx.Response, error: ForgeError) -> ForgeError:
     if error.code == 403:
         return ForgeError(f"{api.answered(response)}: {ROLES}", code=403)
     if error.code == 429 and error.retry_after is None:  # limits on single endpoints may name no time
@@ -207,7 +209,7 @@ def _same(ours: str, theirs: str) -> bool:
 
 
 def _is_signed(token: str, headers: Headers, body: bytes) -> bool:
-    """As the Standard Webhooks specification has it."""
+    """Verifies a signature by the Standard Webhooks specification."""
     sent_at = header(headers, "webhook-timestamp")
     try:
         key = base64.b64decode(token.removeprefix(SIGNING_PREFIX), validate=True)
@@ -229,7 +231,7 @@ def _read_push(repository: str, payload: Payload, default_branch: str | None) ->
 
 
 def _read_request(repository: str, payload: Payload, default_branch: str | None) -> Event | str:
-    """Whatever the action: a retargeting is an `update` like any other."""
+    """Ignores the action: a change of target branch is an `update` like any other."""
     return _request(repository, payload, "object_attributes.", "last_commit.id", default_branch)
 
 

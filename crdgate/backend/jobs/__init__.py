@@ -1,1 +1,1 @@
-"""The queue in SQL: what runs next, who holds it, and when it is tried again."""
+"""The job queue in SQL: scheduling, leases and retries."""

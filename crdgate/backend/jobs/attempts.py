@@ -26,12 +26,12 @@ def claim_next(backend: Backend) -> Work | None:
 
 
 def give_back(backend: Backend, work: Work, delay: float = 0) -> None:
-    """For work that is stopped half way. That is not the commit's fault, so the attempt does not count."""
+    """Requeues work that was interrupted. That is not the commit's fault, so the attempt does not count."""
     leases.change(backend, work, attempts=work.attempts - 1, **_queued(work, delay))
 
 
 def settle(backend: Backend, work: Work, outcome: Outcome, *, only_if_expired: bool = False) -> bool:
-    """Stores the outcome with all that follows from it, or queues another attempt; but only under the lease."""
+    """Stores the outcome and its effects, or queues a retry. Returns False if the lease was lost."""
     held = leases.held(work).where(type(work).due_at <= now()) if only_if_expired else leases.held(work)
     again = _retry(work, outcome, backend.settings.limits, at_once=only_if_expired)
     with backend.store.write() as session:
@@ -72,7 +72,7 @@ def log(work: Work, level: int, text: str, exc_info: bool = False) -> None:
 
 
 def _retry(work: Work, outcome: Outcome, limits: LimitSettings, at_once: bool) -> dict[str, object] | None:
-    """The values that queue another attempt, if one is left. Waiting out an outage costs time, but no attempt."""
+    """The column values that queue another attempt, or None. Waiting out an outage uses up no attempt."""
     if outcome.outage:
         since = work.outage_since or now()
         if (waited := (now() - since).total_seconds()) < limits.outage_seconds:

@@ -1,4 +1,4 @@
-"""The queue in SQL. One worker at a time claims a row, holds it under a lease, and says when it is due again.
+"""Leases on rows. One worker at a time claims a row, holds it under a lease, and sets when it is due again.
 
 Runs, plan tasks, outbox messages and polls all work so. While a row is held, its `due_at` is the end of the lease.
 Every write of the holder is conditional, so one that lost its lease changes nothing.
@@ -37,7 +37,7 @@ _TABLES: dict[type[Base], _Table] = {
     Run: _Table("id", "attempts", (Run.state == QUEUED) & ~Run.outdated & (Run.due_at <= _NOW)),
     PlanTask: _Table("id", "attempts", (PlanTask.state == QUEUED) & (PlanTask.due_at <= _NOW)),
     Message: _Table("id", "attempts", (Message.state == WAITING) & (Message.due_at <= _NOW)),
-    Poll: _Table("repository_id", "turn", Poll.due_at <= _NOW),
+    Poll: _Table("repository_id", "claims", Poll.due_at <= _NOW),
 }
 
 
@@ -73,7 +73,7 @@ def claim_first(backend: Backend, model: type[Row], keys: Select[Any]) -> Row | 
 
 
 def held(row: Leased) -> Update:
-    """An update that finds the row only as long as nobody else has taken it."""
+    """An UPDATE that matches the row only while this worker still holds its lease."""
     table = _TABLES[type(row)]
     own = update(type(row)).filter_by(**{table.key: getattr(row, table.key)})
     if isinstance(row, Run | PlanTask):  # an attempt can be given back, so their count does not tell claims apart

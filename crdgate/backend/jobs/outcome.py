@@ -1,4 +1,4 @@
-"""How one attempt at a run ended. Kept apart from the store, which the checking process never loads."""
+"""The result of one attempt at a job. It imports no database code, since the checking process loads it."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
@@ -6,17 +6,19 @@ from typing import Any, Literal, Self
 from crdgate.core.findings import Result
 from crdgate.report.summary import headline
 
+ERROR_PREFIX = "Could not check: "
+
 
 @dataclass(frozen=True)
 class RunInputs:
-    """What a run judged, and against which commits."""
+    """Which commits a run checked, and which it compared them with."""
 
     base: str | None = None  # its findings are inherited
     stored: str | None = None  # it holds what the cluster has
     merged: bool = False  # the files were those of the merge into `base`
     landed: bool = False  # the destination has the commit already
     later: tuple[str, ...] = ()  # the branch's newer commits, oldest first: this one may be their baseline
-    crds: str | None = None  # a digest of the CRDs that the files offer to the other members of their clusters
+    crds: str | None = None  # a digest of the CRDs that the files provide to the other members of their clusters
     read: dict[str, dict[str, Any]] = field(default_factory=dict)  # by member, the commits that were read, and for what
 
 
@@ -26,12 +28,12 @@ class Outcome:
     description: str
     report: dict[str, Any] | None = None
     retry: bool = False  # another attempt may do better
-    outage: bool = False  # something is missing for now, which says nothing about the commit
-    missing: str = "the forge"  # in an outage
+    outage: bool = False  # a dependency is down, which says nothing about the commit
+    missing: str = "the forge"  # what is down, in an outage
     inputs: RunInputs = RunInputs()
     tips: dict[str, str | None] = field(default_factory=dict)  # where the forge said that refs were; None if gone
     facts: dict[str, Any] = field(default_factory=dict)  # by topic, what the dashboard keeps of a default branch
-    timings: dict[str, float] = field(default_factory=dict)  # seconds by step; a report is the same on every run
+    timings: dict[str, float] = field(default_factory=dict)  # seconds by step; kept out of the report, which is stable
     patch: bytes | None = None  # the sure fixes, for `git apply`
     unfixed: tuple[str, ...] = ()  # why the patch lacks some, or there is none
 
@@ -41,4 +43,4 @@ class Outcome:
 
     @classmethod
     def error(cls, reason: str, *, retry: bool = False, outage: bool = False) -> Self:
-        return cls("error", f"Could not check: {reason}", retry=retry, outage=outage)
+        return cls("error", ERROR_PREFIX + reason, retry=retry, outage=outage)

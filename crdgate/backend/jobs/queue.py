@@ -1,4 +1,4 @@
-"""Wakes workers. A message names no run: the database says what is next, so a lost or doubled one does no harm."""
+"""Wakes workers. A message names no run: the database says what is next, so a lost or duplicate one is harmless."""
 
 import contextlib
 import logging

@@ -1,4 +1,4 @@
-"""The one place that decides which run goes next, and which gives up its slot."""
+"""The scheduler: which run goes next, and which running work is preempted."""
 
 from collections import Counter
 from datetime import timedelta
@@ -13,7 +13,7 @@ from crdgate.backend.db.models import DEFAULT, PUSHED, QUEUED, RUNNING, Reposito
 from crdgate.backend.db.plans import PlanTask
 
 MOST_DUE = 16
-GIVES_WAY_FOR = timedelta(minutes=5)  # then a backlog of pushes no longer holds up other repositories' rechecks
+RECHECK_YIELDS_FOR = timedelta(minutes=5)  # then a backlog of pushes no longer holds up other repositories' rechecks
 SLOW = timedelta(seconds=5)
 
 
@@ -26,22 +26,22 @@ class DueRun(NamedTuple):
 
 
 def next_up(session: Session, repository_id: int | None = None, most: int = MOST_DUE) -> list[DueRun]:
-    """Each repository's next run, the most deserving first."""
+    """Each repository's next run, in order of priority."""
     query, time = _NEXT_UP if repository_id is None else _NEXT_OF_ONE, now()
-    values = {"now": time, "long_ago": time - GIVES_WAY_FOR, "most": most, "repository": repository_id}
+    values = {"now": time, "long_ago": time - RECHECK_YIELDS_FOR, "most": most, "repository": repository_id}
     return [DueRun._make(row) for row in session.connection().execute(query, values)]
 
 
 def should_stop(backend: Backend, work: Run | PlanTask) -> bool:
-    """Whether a newer push has come for running work, or someone else needs its slot."""
+    """Whether running work should stop, because a newer push replaced it or other work needs its slot."""
     with backend.store.read() as session:
         if isinstance(work, Run) and session.scalar(select(Run.outdated).filter_by(id=work.id)):
             return True
-        return _in_the_way(session) == (type(work), work.id)
+        return _to_preempt(session) == (type(work), work.id)
 
 
-def _in_the_way(session: Session) -> tuple[type[Run | PlanTask], int] | None:
-    """Only while slow work fills the slots. The newest goes, which loses least, and the oldest always gets done."""
+def _to_preempt(session: Session) -> tuple[type[Run | PlanTask], int] | None:
+    """The work to stop, if slow work fills the slots. The newest loses least, and so the oldest always finishes."""
     held = select(Run.id, Run.repository_id, Run.kind, Run.started_at).where(Run.state == RUNNING, Run.due_at > now())
     runs = session.execute(held.order_by(Run.started_at.desc(), Run.id.desc())).all()
     if (runs and runs[0].started_at > now() - SLOW) or not (waiting := next_up(session, most=1)):

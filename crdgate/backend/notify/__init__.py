@@ -1,1 +1,1 @@
-"""What the forges are told: commit statuses and pull request comments."""
+"""Commit statuses and pull request comments, and the outbox that sends them."""

@@ -1,4 +1,4 @@
-"""A pull request's one comment: there while the change brings findings, and gone once it brings none."""
+"""crdgate's one comment on a pull request. It exists only while the change has new findings."""
 
 from typing import Any
 
@@ -20,7 +20,7 @@ def publish(session: Session, head: Head) -> None:
     if not (head.open and run.number and run.finished_at):
         return
     pull = pull_of(session, head)
-    # The status tells of an error. A comment does so only where it would otherwise show an older commit's findings.
+    # The status reports an error. The comment does so only if it would otherwise show an older commit's findings.
     wanted = pull.commented_run is not None if run.state == ERROR else _brings_findings(session, run)
     if wanted or pull.commented_run is not None:
         pull.commented_run = run.id if wanted else None

@@ -1,4 +1,4 @@
-"""What the forges are still to be told. A message is stored with the change that causes it, and sent at least once."""
+"""The outbox. A message to a forge is stored with the change that causes it, and sent at least once."""
 
 import logging
 import re
@@ -29,18 +29,18 @@ log = logging.getLogger(__name__)
 
 
 class Notifier:
-    """Serves one forge, so that no forge waits for another. With None, it serves those that the settings lack."""
+    """Sends one forge's messages, so that no forge waits for another. With None: those of unconfigured forges."""
 
     def __init__(self, backend: Backend, forge: str | None) -> None:
         self._backend = backend
-        self._in_line = _in_line(Repository.forge == forge if forge else Repository.forge.not_in(backend.forges))
+        self._sendable = _sendable(Repository.forge == forge if forge else Repository.forge.not_in(backend.forges))
         self._failures = 0
         self._resume_at = 0.0
 
     def send_next(self) -> bool:
         """Tries one message, and tells whether any was due."""
         backend = self._backend
-        if time.monotonic() < self._resume_at or not (message := leases.claim_first(backend, Message, self._in_line)):
+        if time.monotonic() < self._resume_at or not (message := leases.claim_first(backend, Message, self._sendable)):
             return False
         try:
             with leases.renewing(backend, message):
@@ -62,7 +62,7 @@ class Notifier:
 
 
 def is_replaced() -> ColumnElement[bool]:
-    """Whether a message has a successor. Retention may remove one that was sent, so that leaves a mark."""
+    """An SQL condition: the message has a successor. `replaced` covers one that retention has removed."""
     later = aliased(Message)
     return Message.replaced | exists().where(
         later.repository_id == Message.repository_id, later.subject == Message.subject, later.id > Message.id
@@ -70,7 +70,7 @@ def is_replaced() -> ColumnElement[bool]:
 
 
 def why_not_retry(message: Message, replaced: bool) -> str | None:
-    """One that still waits holds up its successors, so only a failed one can fall behind them."""
+    """Why a message cannot be retried, or None. A waiting one blocks its successors, so it is never replaced."""
     if message.state == SENT:
         return "it has been sent"
     if message.state == WAITING:
@@ -95,7 +95,7 @@ def retry(backend: Backend, message_id: int, repository_id: int) -> None:
 
 
 def redact(settings: Settings, text: str) -> str:
-    """A forge, or a proxy before it, may quote the request."""
+    """Hides secrets in an error message: a forge, or a proxy before it, may quote the request."""
     for forge in settings.forges.values():
         for secret in (forge.token, forge.token.rpartition(":")[2], forge.webhook_secret):
             if len(secret) >= SHORTEST_SECRET:
@@ -113,7 +113,10 @@ def _mark_sent(backend: Backend, message: Message) -> None:
 
 
 def _repeat_newest(session: Session, late: Message) -> None:
-    """Another sender took over meanwhile, so this one may have covered a newer status, or made a second comment."""
+    """Requeues the newest message on the subject, after one was sent without a lease.
+
+    Another sender took over meanwhile, so `late` may have overwritten a newer status, or made a second comment.
+    """
     heads.lock(session, late.repository_id)
     about = {"repository_id": late.repository_id, "kind": late.kind, "subject": late.subject}
     if newest := session.scalar(select(Message).filter_by(**about).order_by(Message.id.desc()).limit(1)):
@@ -130,7 +133,7 @@ def _send(backend: Backend, message: Message) -> None:
         report = None if body["state"] == "pending" else _report(backend, message)
         status = Status(body["state"], body["description"], link, run.ref, run.number, report, "superseded" in body)
         forge.post_status(name, message.subject, status)
-    elif run.number and not _is_overtaken(backend, message):
+    elif run.number and not _has_successor(backend, message):
         limit = forge.comment_bytes - MARKER_BYTES
         text = comments.text(run, _report(backend, message), link, limit) if body["shown"] else None
         forge.put_comment(name, run.number, text)
@@ -141,14 +144,14 @@ def _report(backend: Backend, message: Message) -> dict[str, Any] | None:
         return reports.load(session, message.run_id)
 
 
-def _is_overtaken(backend: Backend, message: Message) -> bool:
-    """After an outage, nobody should be notified of findings that are mended already."""
+def _has_successor(backend: Backend, message: Message) -> bool:
+    """Such a comment is skipped: after an outage, nobody should be notified of findings that are fixed already."""
     later = select(Message.id).filter_by(repository_id=message.repository_id, subject=message.subject)
     with backend.store.read() as session:
         return session.scalar(later.where(Message.id > message.id).limit(1)) is not None
 
 
-def _in_line(mine: ColumnElement[bool]) -> Select[Any]:
+def _sendable(mine: ColumnElement[bool]) -> Select[Any]:
     """The messages that wait for no earlier one on their subject."""
     earlier = aliased(Message)
     held_up = exists().where(

@@ -1,4 +1,4 @@
-"""A forge keeps one status for a commit, and a commit may have many runs. This derives the one from the many."""
+"""Derives a commit's one status on the forge from all the runs of that commit."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -14,7 +14,7 @@ from crdgate.backend.settings import REPORT
 PENDING = "pending"
 RUNNING_TEXT = "Checking the manifests"
 BEST_FIRST = (SUCCESS, PENDING, "error", FAILURE)
-_PUT_OFF = "statuses put off"
+_DEFERRED = "deferred statuses"
 _ID, _SHA = bindparam("id", type_=Run.repository_id.type), bindparam("sha", type_=Run.sha.type)
 _LAST = select(Message).filter_by(repository_id=_ID, kind="status", subject=_SHA).order_by(Message.id.desc()).limit(1)
 _LAST = _LAST.options(lazyload("*"))
@@ -24,29 +24,29 @@ _HEADS = select(Head).filter_by(repository_id=_ID, sha=_SHA, open=True)
 
 @contextmanager
 def published_once(session: Session) -> Iterator[None]:
-    """Each status is derived from all the runs of its commit, so for many changes that is done once, at the end."""
-    commits: dict[tuple[int, str], None] = session.info.setdefault(_PUT_OFF, {})
+    """Defers `publish` to the end of the block, so that each commit's status is derived only once."""
+    commits: dict[tuple[int, str], None] = session.info.setdefault(_DEFERRED, {})
     try:
         yield
     finally:
-        del session.info[_PUT_OFF]
+        del session.info[_DEFERRED]
     for repository_id, sha in commits:
         publish(session, repository_id, sha)
 
 
 def publish(session: Session, repository_id: int, sha: str) -> None:
     """Puts the commit's status in the outbox, if it has changed. Call this under the repository's lock."""
-    if _PUT_OFF in session.info:
-        session.info[_PUT_OFF][repository_id, sha] = None
+    if _DEFERRED in session.info:
+        session.info[_DEFERRED][repository_id, sha] = None
         return
     key = {"repository_id": repository_id, "kind": "status", "subject": sha}
     commit = {"id": repository_id, "sha": sha}
     last, runs = session.scalar(_LAST, commit), session.scalars(_RUNS, commit).all()
     heads = session.scalars(_HEADS, commit).all()
     # A commit that nothing points at any more keeps its status, but a pending one must still end.
-    run = _deciding(runs, heads) or _speaking_for(last.run if last else runs[0], runs)
-    if run.superseded:  # which is all there is to say only if no other run has more
-        run = _speaking_for(next((other for other in runs if not other.superseded), run), runs)
+    run = _deciding(runs, heads) or _last_verdict(last.run if last else runs[0], runs)
+    if run.superseded:  # prefer any run of this commit that was not
+        run = _last_verdict(next((other for other in runs if not other.superseded), run), runs)
     state, description = shown(run)
     if not SHA.fullmatch(sha) and (state != "error" or run.superseded):
         return  # a short id may fit several commits. Its run learns the full one, whose own run gives the verdict
@@ -65,22 +65,23 @@ def shown(run: Run) -> tuple[str, str]:
 
 
 def _deciding(runs: Sequence[Run], heads: Sequence[Head]) -> Run | None:
+    """The run that sets the status: the default branch's, else the worst of open pull requests, else of branches."""
     on_default = next((run for run in runs if run.kind == DEFAULT), None)
     if on_default and not any(_saw_it_removed(run, on_default) for run in runs):
-        return _speaking_for(on_default, runs)
+        return _last_verdict(on_default, runs)
     for kind in (PULL, BRANCH):
-        if current := [_speaking_for(head.run, runs) for head in heads if head.run.kind == kind]:
+        if current := [_last_verdict(head.run, runs) for head in heads if head.run.kind == kind]:
             return max(current, key=lambda run: (BEST_FIRST.index(shown(run)[0]), run.state == FAILURE, run.id))
     return None
 
 
 def _saw_it_removed(run: Run, on_default: Run) -> bool:
-    """A force push can take a commit off the default branch."""
+    """Whether `run` shows that a force push took the commit off the default branch."""
     return run.id > on_default.id and run.destination == on_default.ref and bool(run.base_sha) and not run.landed
 
 
-def _speaking_for(run: Run, runs: Sequence[Run]) -> Run:
-    """While a commit is checked again, its last verdict stands."""
+def _last_verdict(run: Run, runs: Sequence[Run]) -> Run:
+    """The run to show for this ref and destination. While a commit is rechecked, its last verdict stands."""
     alike = [other for other in runs if (other.ref, other.destination) == (run.ref, run.destination)]
     alike = [other for other in alike if not other.superseded] or alike
     return next((other for other in alike if other.finished_at or not other.is_recheck), alike[0])

@@ -1,4 +1,4 @@
-"""The CRDs that a plan asks about. Kept apart from the store, like `outcome`."""
+"""The new CRDs of an upgrade plan. The checking process loads this module, so it has no SQL."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -24,7 +24,7 @@ class PackedCrds:
 
 
 def pack(definitions: Iterable[Definition]) -> PackedCrds:
-    """Refuses what could not be replayed, so that it cannot pass for harmless."""
+    """Serialises CRDs for a plan. Refuses an unusable one, which would otherwise look harmless."""
     found: dict[GroupKind, Definition] = {}
     for definition in definitions:
         place = definition.manifest.origin.locate(("kind",))
@@ -35,7 +35,7 @@ def pack(definitions: Iterable[Definition]) -> PackedCrds:
             raise CouldNotRun(f"{where}: a second, different CRD of {definition.kind}. Give one release at a time.")
     if not found:
         raise CouldNotRun("There is no CustomResourceDefinition in what was given.")
-    values = [_essence(definition.manifest) for definition in found.values()]
+    values = [_stripped(definition.manifest) for definition in found.values()]
     return PackedCrds(json.dumps(values).encode(), sorted(f"{kind}.{group}" for group, kind in found))
 
 
@@ -44,7 +44,7 @@ def unpack(data: bytes) -> list[Definition]:
 
 
 def from_texts(texts: Sequence[tuple[str, str]], limits: Limits) -> PackedCrds:
-    """Each is a name and its YAML or JSON. Only CRDs are kept: an install bundle may hold Secrets."""
+    """Packs the CRDs of (name, YAML or JSON) pairs. Other objects are dropped: an install bundle may hold Secrets."""
     manifests = []
     for name, text in texts:
         data = text.encode(errors="replace")
@@ -57,7 +57,7 @@ def from_texts(texts: Sequence[tuple[str, str]], limits: Limits) -> PackedCrds:
 
 
 def remote_source(text: str) -> str:
-    """`text` as `crdgate upgrade --to` takes it. `cert-manager@1.19.1` is short for that known operator's release."""
+    """Returns a source as `crdgate upgrade --to` takes it. Expands `cert-manager@1.19.1`, and refuses local paths."""
     name, mark, version = text.rpartition("@")
     for operator in known_operators():
         if mark and operator.name.lower().replace(" ", "-") == name.lower().replace(" ", "-"):
@@ -76,7 +76,7 @@ def remote_source(text: str) -> str:
     return text
 
 
-def _essence(crd: Manifest) -> dict[str, object]:
+def _stripped(crd: Manifest) -> dict[str, object]:
     metadata: dict[str, object] = {"name": crd.name}
     annotations = crd.value.get("metadata", {}).get("annotations")
     if type(annotations) is dict and _APPROVAL in annotations:

@@ -1,4 +1,4 @@
-"""Upgrade plans: one task a repository, and what each task leaves in the database."""
+"""The tasks of an upgrade plan, one per repository, and the storing of their results."""
 
 import hashlib
 from collections import defaultdict
@@ -23,7 +23,7 @@ from crdgate.engine.impact import UNKNOWN, Effect, Impact
 
 
 def create(backend: Backend, who: Principal, plan: UpgradePlan) -> int:
-    """Gives the number of repositories. Without its CRDs, the plan first gets a task that fetches them."""
+    """Stores a plan, and returns its number of repositories. Without CRDs, it first gets a task that fetches them."""
     forges = backend.settings.forges
     with backend.store.write() as session:
         reached = [
@@ -91,7 +91,7 @@ def _finish_replay(session: Session, held: Update, task: PlanTask, outcome: Outc
     if impact is None:
         return changed(session, held.values(state=UNKNOWN, reason=outcome.description, lease=None))
     final = held.values(state=impact.verdict, reason=impact.reason, lease=None, sha=outcome.inputs.base)
-    final = final.values(objects=impact.objects, broken=impact.broken, mended=impact.mended, notes=impact.notes)
+    final = final.values(objects=impact.objects, broken=impact.broken, fixed=impact.mended, notes=impact.notes)
     if not changed(session, final.values(patch=impact.patch or None, patched_files=impact.patched_files)):
         return False
     for name, target in impact.targets.items():

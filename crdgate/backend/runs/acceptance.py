@@ -32,7 +32,7 @@ def accept_run(backend: Backend, run: Run, by: str, reason: str) -> None:
 
 
 def why_not_accept(session: Session, run: Run) -> str | None:
-    """Why accepting this run's commit would make no sense."""
+    """Why this run's commit cannot be accepted, or None."""
     if run.kind != DEFAULT or run.state != FAILURE:
         return "Only a commit that failed on the default branch can be accepted."
     if session.scalar(select(Acceptance.id).filter_by(repository_id=run.repository_id, sha=run.sha)):
@@ -49,7 +49,7 @@ def _accept(session: Session, run: Run, by: str, reason: str) -> Acceptance:
     key = {"repository_id": run.repository_id, "sha": run.sha}
     if not insert_new(session, Acceptance, accepted_by=by.strip(), reason=reason.strip(), **key):
         raise CouldNotRun(f"commit {run.sha[:10]} is accepted already")
-    # Its verdict sets off the branch's newer commits, and the tip's verdict the pull requests.
+    # Its verdict requeues the branch's newer commits, and the tip's verdict requeues the pull requests.
     heads.check_again(session, run, "accept")
     for head in session.scalars(select(Head).filter_by(repository_id=run.repository_id, open=True)).all():
         if head.ref == run.ref or head.run.state == FAILURE:

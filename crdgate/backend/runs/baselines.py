@@ -44,7 +44,7 @@ def is_candidate(session: Session, run: Run) -> bool:
 
 
 def follow_up(session: Session, run: Run, inputs: RunInputs, was_candidate: bool) -> None:
-    """After a verdict, queues again whatever was judged too early to know of it."""
+    """After a verdict, requeues the runs that chose their baseline before it was known."""
     repository = run.repository
     if inputs.crds or inputs.read:
         session.merge(MemberRun(run_id=run.id, crds=inputs.crds, read=inputs.read))
@@ -63,7 +63,7 @@ def follow_up(session: Session, run: Run, inputs: RunInputs, was_candidate: bool
 
 
 def _refresh(session: Session, destination: Head, dependents: list[Head]) -> None:
-    """Waits for the verdict on the destination's tip, so a burst of pushes there costs each dependent one run."""
+    """Requeues dependents once the destination's tip has a verdict, so a burst of pushes costs each of them one run."""
     tip = destination.run
     if not dependents or tip.finished_at is None:
         return

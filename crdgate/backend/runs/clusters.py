@@ -14,15 +14,15 @@ from crdgate.backend.runs import baselines, heads
 
 CAUSE = "cluster"
 MOST_A_SWEEP = 20
-MOST_ALIKE = 2  # runs of one commit on the same commits of the others, should two verdicts keep turning each other
+MOST_ALIKE = 2  # runs of one commit on the same commits of the others, if two verdicts keep flipping each other
 QUIET_SECONDS = 30  # between comparisons, while no member has a new verdict
 
 _compared: WeakKeyDictionary[Backend, tuple[object, ...]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
-class _State:
-    """A member's default branch."""
+class _MemberState:
+    """The state of a member's default branch."""
 
     repository: Repository
     tip: str
@@ -31,7 +31,7 @@ class _State:
 
 
 def membership(backend: Backend, forge: str, repository: str) -> Membership:
-    """For a job. Empty if the repository is in no cluster."""
+    """The repository's cluster bindings and fellow members, for a job. Empty if it is in no cluster."""
     settings, own = backend.settings, key_of(forge, repository)
     members = listed(settings)
     if not (bindings := bindings_of(own, members, settings)):
@@ -50,7 +50,10 @@ def membership(backend: Backend, forge: str, repository: str) -> Membership:
 
 
 def queue_outdated(backend: Backend) -> None:
-    """Compares and does not listen, so no move is missed, and no repository's lock is held while another's is taken."""
+    """Requeues the runs that read CRDs or objects from another member that have changed since.
+
+    It polls, so that no change is missed, and no repository's lock is held while another's is taken.
+    """
     if not backend.settings.clusters:
         return
     keys = {member.key for members in listed(backend.settings).values() for member in members}
@@ -61,11 +64,11 @@ def queue_outdated(backend: Backend) -> None:
             return
         states = {key: state for key in keys if (state := _state(session, key))}
         current = select(Head.id, Run, MemberRun).join(Run, Head.run_id == Run.id).join(MemberRun).where(Head.open)
-        comparison = _Comparison(session, states)
+        detector = _ChangeDetector(session, states)
         outdated = [
             (head_id, run.id, run.repository_id)
             for head_id, run, record in session.execute(current.where(Run.kind != BRANCH).order_by(Run.id)).all()
-            if key_of(run.repository.forge, run.repository.name) in keys and comparison.is_outdated(run, record)
+            if key_of(run.repository.forge, run.repository.name) in keys and detector.is_outdated(run, record)
         ][:MOST_A_SWEEP]
     if not outdated:
         _compared[backend] = moment
@@ -78,7 +81,7 @@ def queue_outdated(backend: Backend) -> None:
     backend.queue.wake(len(outdated))
 
 
-def _state(session: Session, key: str) -> _State | None:
+def _state(session: Session, key: str) -> _MemberState | None:
     forge, _, name = key.partition(":")
     named = select(Repository).filter_by(forge=forge).where(func.lower(Repository.name) == name)
     # On a plain git remote, a misspelt name has a row of its own, which never gets a default branch.
@@ -94,16 +97,16 @@ def _state(session: Session, key: str) -> _State | None:
         deployed = run.sha
     elif run and run.stored_sha:
         deployed = run.stored_sha
-    return _State(repository, head.sha, deployed, head.run.finished_at is not None)
+    return _MemberState(repository, head.sha, deployed, head.run.finished_at is not None)
 
 
-class _Comparison:
-    def __init__(self, session: Session, states: dict[str, _State]) -> None:
+class _ChangeDetector:
+    def __init__(self, session: Session, states: dict[str, _MemberState]) -> None:
         self._session, self._states = session, states
         self._digests: dict[tuple[int, str], str | None] = {}
 
     def is_outdated(self, run: Run, record: MemberRun) -> bool:
-        """Waits for a member's verdict, so a burst of pushes there costs one run here."""
+        """A member counts only once it has a verdict, so a burst of pushes there costs one run here."""
         # Once an upgrade has passed on the default branch the cluster has it, and it is for the others to follow.
         replays = not (run.kind == DEFAULT and run.state == SUCCESS)
         for key, read in record.read.items():
@@ -111,10 +114,10 @@ class _Comparison:
                 continue
             objects_moved = replays and OBJECTS in read and read[OBJECTS] != [state.tip, state.deployed]
             if objects_moved or (CRDS in read and self._crds_differ(state, read[CRDS])):
-                return not self._goes_in_circles(run, record)
+                return not self._is_looping(run, record)
         return False
 
-    def _crds_differ(self, state: _State, commit: str | None) -> bool:
+    def _crds_differ(self, state: _MemberState, commit: str | None) -> bool:
         if commit == state.deployed:
             return False
         then = commit and self._digest(state.repository, commit)
@@ -127,8 +130,8 @@ class _Comparison:
             self._digests[repository.id, commit] = self._session.scalar(newest.limit(1))
         return self._digests[repository.id, commit]
 
-    def _goes_in_circles(self, run: Run, record: MemberRun) -> bool:
-        """What it would read now, it has read before, and left again."""
+    def _is_looping(self, run: Run, record: MemberRun) -> bool:
+        """Whether this commit has already been rechecked `MOST_ALIKE` times against these same commits."""
         now = {key: dict(read) for key, read in record.read.items()}
         for key in now.keys() & self._states.keys():
             state = self._states[key]

@@ -1,4 +1,4 @@
-"""Follows branches and pull requests, and queues their runs. All of it happens under the repository's lock."""
+"""Tracks branches and pull requests, and queues their runs. Call all of it under the repository's lock."""
 
 from collections.abc import Sequence
 from datetime import timedelta
@@ -12,65 +12,20 @@ from crdgate.backend.forges.events import BRANCHES, QUEUE_BRANCH
 from crdgate.backend.notify import comments, statuses
 from crdgate.backend.settings import Settings
 
-_UNFINISHED = select(Run).filter_by(repository_id=bindparam("id"), ref=bindparam("ref"))
-_UNFINISHED = _UNFINISHED.where(Run.state.in_((QUEUED, RUNNING)), Run.kind.in_((PULL, BRANCH)))
-
-
-def mark_outdated(session: Session, head: Head) -> None:
-    """For a head that has moved to another commit. What is set aside waits for `end_outdated`, after the head's run."""
-    unfinished = _unfinished(session, head)
-    replaces = len(unfinished) > 1 and head.run.finished_at is None and _only_the_tip_counts(session, head)
-    for run in unfinished:
-        is_older = not _same_commit(run.sha, head.sha)
-        run.outdated = is_older and (replaces or run.outdated)
-
-
-def end_outdated(session: Session, head: Head, tips: dict[str, str | None]) -> None:
-    """With what the forge told the head's run. If that leaves the head in doubt, the older runs go ahead after all."""
-    tip = tips.get(head.ref)
-    is_deleted = tip is None and head.ref in tips and head.ref.startswith(BRANCHES)
-    ended = set()
-    for run in _unfinished(session, head):
-        if run.outdated and (is_deleted or (tip and not _same_commit(run.sha, tip))):
-            run.state, run.lease, run.finished_at = ERROR, None, now()
-            run.description = f"Not checked: a newer push ({(tip or head.sha)[:10]}) replaced this commit"
-            ended.add(run.sha)
-        else:
-            run.outdated = False
-    for sha in sorted(ended):
-        statuses.publish(session, head.repository_id, sha)
-
-
-def _unfinished(session: Session, head: Head) -> Sequence[Run]:
-    return session.scalars(_UNFINISHED, {"id": head.repository_id, "ref": head.ref}).all()
-
-
-def _only_the_tip_counts(session: Session, head: Head) -> bool:
-    """Not so for a merge queue, nor where verdicts are baselines: on a destination, or on a branch that has none."""
-    if head.run.kind != BRANCH or QUEUE_BRANCH.fullmatch(head.ref):
-        return head.run.kind == PULL
-    others = select(Head.id).filter_by(repository_id=head.repository_id, open=True).limit(1)
-    has_destination = session.scalar(others.where(Head.ref == head.run.destination))
-    return bool(has_destination) and not session.scalar(others.join(Head.run).where(Run.destination == head.ref))
-
-
-def _same_commit(one: str, other: str) -> bool:
-    """Some forges send a short id."""
-    return one.startswith(other) or other.startswith(one)
-
-
 WAITING_TEXT = "Waiting for a worker"
 A_DAY = timedelta(days=1)
-# What every webhook and run asks is built once: building a statement takes longer than running it.
+# Frequent statements are built once: building one takes longer than running it.
 _LOCK = select(Repository).filter_by(id=bindparam("id")).with_for_update(key_share=True)
 _LOCK = _LOCK.execution_options(populate_existing=True)
 _HEAD = select(Head).filter_by(repository_id=bindparam("id"), ref=bindparam("ref"))
 _RUNS = select(Run).filter_by(repository_id=bindparam("id"), ref=bindparam("ref"), sha=bindparam("sha"))
 _RUNS = _RUNS.order_by(Run.id.desc())
+_UNFINISHED = select(Run).filter_by(repository_id=bindparam("id"), ref=bindparam("ref"))
+_UNFINISHED = _UNFINISHED.where(Run.state.in_((QUEUED, RUNNING)), Run.kind.in_((PULL, BRANCH)))
 
 
 def lock(session: Session, repository_id: int) -> Repository:
-    """Until the transaction ends, nobody else changes this repository's heads, verdicts or statuses."""
+    """Locks a repository: until the transaction ends, nobody else changes its heads, verdicts or statuses."""
     return session.scalars(_LOCK, {"id": repository_id}).one()
 
 
@@ -84,7 +39,7 @@ def newest_run(session: Session, repository: Repository, ref: str, sha: str, **m
 
 
 def destination_of(repository: Repository, branch: str) -> str | None:
-    """Other branches are headed for the default branch, and a merge queue's for the one that its name holds."""
+    """The ref that a branch would merge into: the default branch, or the base in a merge queue's name."""
     if queued := QUEUE_BRANCH.fullmatch(branch):
         return BRANCHES + queued["base"]
     return None if branch == repository.default_ref else repository.default_ref
@@ -100,7 +55,7 @@ def move(
     number: int | None = None,
     confirmed: bool = False,
 ) -> Head:
-    """News may be late, so unless the forge has just `confirmed` it, a run follows, which asks the forge."""
+    """Points a head at a commit. An event may be late, so unless `confirmed`, a run follows and asks the forge."""
     head = find(session, repository, ref)
     if head and head.open and (head.sha, head.run.destination) == (sha, destination):
         return head
@@ -117,7 +72,7 @@ def move(
     head.due_at = now() + A_DAY if run.kind == DEFAULT else None
     session.add(head)
     if left != sha:
-        mark_outdated(session, head)
+        _mark_outdated(session, head)
     for commit in {left, sha}:
         statuses.publish(session, repository.id, commit)
     comments.publish(session, head)
@@ -131,6 +86,7 @@ def close(session: Session, head: Head) -> None:
 
 
 def revive(session: Session, run: Run) -> None:
+    """Requeues a run that ended in error."""
     if run.state == ERROR:
         run.state, run.description, run.cause, run.attempts, run.due_at = QUEUED, WAITING_TEXT, PUSHED, 0, now()
         run.started_at = run.finished_at = run.outage_since = None
@@ -138,7 +94,7 @@ def revive(session: Session, run: Run) -> None:
 
 
 def check_again(session: Session, run: Run, cause: str) -> None:
-    """Give it the newest run of its kind. One that has not started will do, since it has chosen no baseline yet."""
+    """Queues a recheck of the newest run of a commit and ref. A queued run is reused: it has no baseline yet."""
     if run.outdated and cause != "rerun":  # only a person cares for a commit that has been replaced
         return
     if run.state == QUEUED:
@@ -160,7 +116,7 @@ def rerun(session: Session, repository: Repository, sha: str) -> None:
 
 
 def correct(session: Session, run: Run, tips: dict[str, str | None]) -> None:
-    """Deliveries get lost and overtake each other. What the forge told the run is right, unless newer news came."""
+    """Moves heads to the tips that a run saw, since webhooks get lost or reordered. A newer event wins."""
     repository = run.repository
     head = find(session, repository, run.ref)
     was_newest = head is not None and head.run_id == run.id
@@ -170,13 +126,74 @@ def correct(session: Session, run: Run, tips: dict[str, str | None]) -> None:
         elif run.ref.startswith(BRANCHES):
             close(session, head)
     if head and was_newest:
-        end_outdated(session, head, tips)
+        _end_outdated(session, head, tips)
     if head and head.run.id == run.id:
         comments.publish(session, head)
     if run.destination and run.started_at and (tip := tips.get(run.destination)):
         head = find(session, repository, run.destination)
         if head is None or head.moved_at < run.started_at:
             move(session, repository, run.destination, tip, destination_of(repository, run.destination))
+
+
+def check_default_branches(session: Session, settings: Settings, cause: str) -> None:
+    """Rechecks every default branch. Locks are taken in id order, so two callers cannot deadlock."""
+    defaults = select(Head.repository_id).join(Head.run).where(Head.open, Run.kind == DEFAULT)
+    for repository_id in sorted(set(session.scalars(defaults))):
+        repository = lock(session, repository_id)
+        forge = settings.forges.get(repository.forge)
+        branches = (
+            select(Head).join(Head.run).where(Head.repository_id == repository_id, Head.open, Run.kind == DEFAULT)
+        )
+        if forge and forge.lists(repository.name):
+            for head in session.scalars(branches).all():
+                check_again(session, head.run, cause)
+
+
+def _mark_outdated(session: Session, head: Head) -> None:
+    """Marks the unfinished runs of a head's earlier commits, so that they do not start.
+
+    A webhook may be late, so they are not ended until the newer run has asked the forge where the ref is. That way the
+    real head never shows as replaced.
+    """
+    unfinished = _unfinished(session, head)
+    replaces = len(unfinished) > 1 and head.run.finished_at is None and _only_the_tip_counts(session, head)
+    for run in unfinished:
+        is_older = not _same_commit(run.sha, head.sha)
+        run.outdated = is_older and (replaces or run.outdated)
+
+
+def _end_outdated(session: Session, head: Head, tips: dict[str, str | None]) -> None:
+    """Ends the marked runs if the forge's tip confirms that they were replaced, and unmarks them otherwise."""
+    tip = tips.get(head.ref)
+    is_deleted = tip is None and head.ref in tips and head.ref.startswith(BRANCHES)
+    ended = set()
+    for run in _unfinished(session, head):
+        if run.outdated and (is_deleted or (tip and not _same_commit(run.sha, tip))):
+            run.state, run.lease, run.finished_at = ERROR, None, now()
+            run.description = f"Not checked: a newer push ({(tip or head.sha)[:10]}) replaced this commit"
+            ended.add(run.sha)
+        else:
+            run.outdated = False
+    for sha in sorted(ended):
+        statuses.publish(session, head.repository_id, sha)
+
+
+def _unfinished(session: Session, head: Head) -> Sequence[Run]:
+    return session.scalars(_UNFINISHED, {"id": head.repository_id, "ref": head.ref}).all()
+
+
+def _only_the_tip_counts(session: Session, head: Head) -> bool:
+    """False for a merge queue, and where verdicts are baselines: on a destination, or on a branch that has none."""
+    if head.run.kind != BRANCH or QUEUE_BRANCH.fullmatch(head.ref):
+        return head.run.kind == PULL
+    others = select(Head.id).filter_by(repository_id=head.repository_id, open=True).limit(1)
+    has_destination = session.scalar(others.where(Head.ref == head.run.destination))
+    return bool(has_destination) and not session.scalar(others.join(Head.run).where(Run.destination == head.ref))
+
+
+def _same_commit(one: str, other: str) -> bool:
+    """Compares by prefix, since some forges send a short id."""
+    return one.startswith(other) or other.startswith(one)
 
 
 def _queue(
@@ -194,17 +211,3 @@ def _queue(
     session.add(run)
     session.flush()
     return run
-
-
-def check_default_branches(session: Session, settings: Settings, cause: str) -> None:
-    """A branch that already waits gets no second run. Locks are taken in one order, so two senders cannot deadlock."""
-    defaults = select(Head.repository_id).join(Head.run).where(Head.open, Run.kind == DEFAULT)
-    for repository_id in sorted(set(session.scalars(defaults))):
-        repository = lock(session, repository_id)
-        forge = settings.forges.get(repository.forge)
-        branches = (
-            select(Head).join(Head.run).where(Head.repository_id == repository_id, Head.open, Run.kind == DEFAULT)
-        )
-        if forge and forge.lists(repository.name):
-            for head in session.scalars(branches).all():
-                check_again(session, head.run, cause)

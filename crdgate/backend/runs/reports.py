@@ -1,4 +1,4 @@
-"""Stores a run's JSON report, and gives it back: whole, or some of its findings."""
+"""Stores a run's JSON report, and loads it whole or a page of findings at a time."""
 
 import re
 from collections.abc import Iterable
@@ -40,7 +40,7 @@ def load(session: Session, run_id: int) -> dict[str, Any] | None:
 def most_urgent(
     session: Session, run_id: int, *conditions: ColumnElement[bool], limit: int, offset: int = 0
 ) -> list[dict[str, Any]]:
-    """New errors, new warnings, then the inherited likewise; within each, lost protections first."""
+    """A page of findings: new errors, new warnings, then the inherited ones; within each, lost protections first."""
     chosen = _PARTS.filter_by(run_id=run_id).where(*conditions).order_by(StoredFinding.rank)
     return _findings(session.execute(chosen.limit(limit).offset(offset)))
 

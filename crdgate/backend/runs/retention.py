@@ -38,7 +38,7 @@ def tidy_if_due(backend: Backend) -> None:
 
 
 def remove_old_runs(backend: Backend) -> int:
-    """One batch. Gives the number of runs removed."""
+    """Removes one batch of old runs, and returns its size."""
     cutoff = now() - timedelta(days=backend.settings.retention.run_days)
     current = aliased(Run)
     is_needed = exists().where(
@@ -72,7 +72,7 @@ def remove_old_runs(backend: Backend) -> int:
 
 
 def remove_old_decisions(backend: Backend) -> None:
-    """The gate's answers and overrides. What counts as deployed stays, and so does an override that an answer names."""
+    """Removes old gate decisions and overrides, except what counts as deployed and overrides still referenced."""
     cutoff = now() - timedelta(days=backend.settings.retention.audit_days)
     deployed = presync.runs_taken_as_deployed(backend)
     with backend.store.read() as session:

@@ -1,4 +1,4 @@
-"""Claims the next run, and stores a verdict with all that follows from it."""
+"""Claims the next run, and stores a verdict with its effects on statuses, heads and baselines."""
 
 from sqlalchemy import Update
 from sqlalchemy.orm import Session
@@ -24,7 +24,7 @@ def count_due(backend: Backend, most: int = MOST_WAKES, repository_id: int | Non
 
 
 def claim_next(backend: Backend) -> Run | None:
-    """Workers that ask at once get the same offers. Each passes over the repositories that another has locked."""
+    """Concurrent workers see the same candidates, so each skips the repositories that another has locked."""
     while True:
         with backend.store.read() as session:
             candidates = scheduler.next_up(session)

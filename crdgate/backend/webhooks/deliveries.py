@@ -1,21 +1,15 @@
 """Turns a verified webhook into runs: store, commit, and only then wake the workers."""
 
-import logging
-import threading
-from collections import Counter
 from contextlib import nullcontext
 from dataclasses import dataclass
-from time import monotonic
-from typing import Literal
 
 from sqlalchemy import select, update
-from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.orm import Session
 
 from crdgate.backend import repositories
 from crdgate.backend.context import Backend
-from crdgate.backend.db import Store, insert_new, key_if_new
-from crdgate.backend.db.models import QUEUED, Head, ReceivedDelivery, RefusalCount, Repository, Run, now, pull_of
+from crdgate.backend.db import key_if_new
+from crdgate.backend.db.models import QUEUED, Head, ReceivedDelivery, Repository, Run, pull_of
 from crdgate.backend.forges import Deletion, Delivery, Event, MergeGroup, PullRequest, Push, RerunRequest
 from crdgate.backend.forges.events import BRANCHES
 from crdgate.backend.notify import statuses
@@ -30,7 +24,7 @@ class Receipt:
 
 
 def accept(backend: Backend, forge: ForgeSettings, delivery: Delivery, from_forge: bool = True) -> Receipt:
-    # The default branch goes first, since the others are judged against it.
+    # The default branch goes first, since the others are checked against it.
     events = sorted((event for event in delivery.events if forge.lists(event.repository)), key=_is_side_branch)
     ignored = None if any(map(_needs_run, events)) else _why_ignored(forge, delivery)
     key = {"forge": forge.name, "external_id": delivery.id}
@@ -61,6 +55,31 @@ def accept(backend: Backend, forge: ForgeSettings, delivery: Delivery, from_forg
     return Receipt([run for run in runs if run], ignored)
 
 
+def apply(session: Session, repository: Repository, event: Event) -> Run | None:
+    if isinstance(event, Deletion):
+        if head := heads.find(session, repository, event.ref):
+            heads.close(session, head)
+        return None
+    if isinstance(event, RerunRequest):
+        heads.rerun(session, repository, event.sha)
+        return None
+    set_default_branch(session, repository, event.default_branch)
+    if isinstance(event, MergeGroup):
+        return heads.move(session, repository, event.ref, event.sha, event.destination).run
+    if isinstance(event, PullRequest):
+        return _apply_pull_request(session, repository, event)
+    return heads.move(session, repository, event.ref, event.sha, heads.destination_of(repository, event.ref)).run
+
+
+def set_default_branch(session: Session, repository: Repository, name: str | None) -> None:
+    if name in (None, repository.default_branch):
+        return
+    former, repository.default_branch = repository.default_ref, name
+    for ref in (repository.default_ref, former):
+        if (head := heads.find(session, repository, ref)) and head.open:
+            heads.move(session, repository, head.ref, head.sha, heads.destination_of(repository, head.ref))
+
+
 def _runs_of(session: Session, repository: Repository, event: Event, queued: Run | None) -> list[Run | None]:
     if isinstance(event, Deletion) or not event.sha:
         return []
@@ -88,31 +107,6 @@ def _why_ignored(forge: ForgeSettings, delivery: Delivery) -> str:
     return delivery.ignored or "a deleted branch has nothing to check"
 
 
-def apply(session: Session, repository: Repository, event: Event) -> Run | None:
-    if isinstance(event, Deletion):
-        if head := heads.find(session, repository, event.ref):
-            heads.close(session, head)
-        return None
-    if isinstance(event, RerunRequest):
-        heads.rerun(session, repository, event.sha)
-        return None
-    set_default_branch(session, repository, event.default_branch)
-    if isinstance(event, MergeGroup):
-        return heads.move(session, repository, event.ref, event.sha, event.destination).run
-    if isinstance(event, PullRequest):
-        return _apply_pull_request(session, repository, event)
-    return heads.move(session, repository, event.ref, event.sha, heads.destination_of(repository, event.ref)).run
-
-
-def set_default_branch(session: Session, repository: Repository, name: str | None) -> None:
-    if name in (None, repository.default_branch):
-        return
-    former, repository.default_branch = repository.default_ref, name
-    for ref in (repository.default_ref, former):
-        if (head := heads.find(session, repository, ref)) and head.open:
-            heads.move(session, repository, head.ref, head.sha, heads.destination_of(repository, head.ref))
-
-
 def _apply_pull_request(session: Session, repository: Repository, event: PullRequest) -> Run | None:
     head = heads.find(session, repository, event.ref)
     sha = head.sha if head and event.sha and head.sha.startswith(event.sha) else event.sha
@@ -126,39 +120,9 @@ def _apply_pull_request(session: Session, repository: Repository, event: PullReq
             pull = pull_of(session, head)
             pull.source_repository, pull.source_ref = event.source_repository, event.source_ref
     else:
-        # Kept even if it was never seen open, since the news of its opening may still come.
+        # Kept even if it was never seen open, since the event of its opening may still come.
         head = head or Head(repository_id=repository.id, ref=event.ref, sha="")
         session.add(head)
         heads.close(session, head)
     head.event_at = event.updated_at
     return head.run if head.open else None
-
-
-Reason = Literal["unknown-forge", "too-large", "bad-signature", "unreadable"]
-WRITE_EVERY_SECONDS = 5
-log = logging.getLogger(__name__)
-
-
-class RefusalCounter:
-    """A process's count. What comes between two writes is stored with the next."""
-
-    def __init__(self, store: Store) -> None:
-        self._store, self._lock = store, threading.Lock()
-        self._unwritten: Counter[tuple[str, Reason]] = Counter()
-        self._quiet_until: dict[tuple[str, Reason], float] = {}
-
-    def add(self, forge: str, reason: Reason) -> None:
-        key = (forge, reason)
-        with self._lock:
-            self._unwritten[key] += 1
-            if monotonic() < self._quiet_until.get(key, 0):
-                return
-            self._quiet_until[key] = monotonic() + WRITE_EVERY_SECONDS
-            times = self._unwritten.pop(key)
-        row = update(RefusalCount).filter_by(forge=forge, reason=reason)
-        try:
-            with self._store.write() as session:
-                if not insert_new(session, RefusalCount, forge=forge, reason=reason, times=times):
-                    session.execute(row.values(times=RefusalCount.times + times, last_at=now()))
-        except SQLAlchemyError as error:  # the sender is still to hear why it was refused
-            log.warning("could not count a refused webhook: %s", type(error).__name__)

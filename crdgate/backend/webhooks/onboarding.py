@@ -9,18 +9,18 @@ from crdgate.backend.context import Backend
 from crdgate.backend.db.models import Run
 from crdgate.backend.forges import Delivery, Forge, Push
 from crdgate.backend.forges.events import BRANCHES, is_repository
-from crdgate.backend.git.mirror import Mirror
+from crdgate.backend.mirror import Mirror
 from crdgate.backend.runs import reports
 from crdgate.backend.webhooks import deliveries
 from crdgate.core.errors import CouldNotRun, MirrorError
 from crdgate.core.findings import Result
 
-_ASK_SECONDS = 60
+_GIT_SECONDS = 60
 _POLL_SECONDS = 0.2
 
 
 def forge_for(backend: Backend, text: str) -> tuple[Forge, str]:
-    """`text` is `owner/name`, or `forge:owner/name`."""
+    """The forge and repository name for `owner/name` or `forge:owner/name`."""
     forge_name, _, name = text.rpartition(":")
     if not is_repository(name):
         raise CouldNotRun(f"{text!r} is not a repository's name. Write it as owner/name, or FORGE:owner/name.")
@@ -33,10 +33,10 @@ def forge_for(backend: Backend, text: str) -> tuple[Forge, str]:
 
 
 def default_tip(backend: Backend, forge: Forge, name: str) -> Push | None:
-    """None while the repository is empty."""
+    """A push event for the default branch's tip. None while the repository is empty."""
     with tempfile.TemporaryDirectory() as scratch:
         mirror = Mirror(
-            Path(scratch, "none"), forge.remote(name), backend.settings.limits.repository_bytes, _ASK_SECONDS
+            Path(scratch, "none"), forge.remote(name), backend.settings.limits.repository_bytes, _GIT_SECONDS
         )
         try:
             branch = mirror.default_branch()
@@ -47,7 +47,7 @@ def default_tip(backend: Backend, forge: Forge, name: str) -> Push | None:
 
 
 def first_check(backend: Backend, forge: Forge, push: Push, seconds: float) -> tuple[Run, Result | None]:
-    """Waits for the service's workers. The run is unfinished if none got to it in time."""
+    """Queues the first run and waits for it. The run is unfinished if no worker got to it in time."""
     delivery = Delivery(str(uuid.uuid4()), "repo add", (push,), repository=push.repository)
     run_id = deliveries.accept(backend, forge.settings, delivery, from_forge=False).runs[0].id
     deadline = time.monotonic() + seconds

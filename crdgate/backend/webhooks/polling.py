@@ -14,18 +14,18 @@ from crdgate.backend.db import changed, insert_new
 from crdgate.backend.db.models import Head, Poll, Repository, Run, now
 from crdgate.backend.forges import Deletion, Event, PullRequest, Push
 from crdgate.backend.forges.events import BRANCHES, is_repository
-from crdgate.backend.git.mirror import Mirror
 from crdgate.backend.jobs import leases
+from crdgate.backend.mirror import Mirror
 from crdgate.backend.runs import heads
 from crdgate.backend.webhooks import deliveries
 from crdgate.core.errors import ForgeError, MirrorError
 
-ASK_SECONDS = 60
+GIT_SECONDS = 60
 WILDCARD = re.compile(r"[*?\[]")
 log = logging.getLogger(__name__)
 
 
-class Tracked(NamedTuple):
+class _TrackedHead(NamedTuple):
     sha: str
     open: bool
     destination: str | None
@@ -60,7 +60,7 @@ class Poller:
             log.warning("could not poll %r on %s: %r", name, self._settings.name, str(error))
             if isinstance(error, ForgeError) and error.outage:
                 pause = max(error.retry_after or 0, pause)
-                self._put_off_all(leases.after(pause))
+                self._postpone_all(leases.after(pause))
         leases.change(backend, poll, due_at=leases.after(pause))
         return True
 
@@ -68,7 +68,7 @@ class Poller:
         backend = self._backend
         with backend.store.read() as session:
             before = _tracked(session, poll.repository_id)
-        mirror = Mirror(backend.settings.data_dir / "mirrors/none", self._forge.remote(name), 0, ASK_SECONDS)
+        mirror = Mirror(backend.settings.data_dir / "mirrors/none", self._forge.remote(name), 0, GIT_SECONDS)
         default, tips = mirror.branches()
         # An old repository has many branches that nobody will merge. They are checked once they move.
         dormant = tips if poll.dormant is None else poll.dormant
@@ -81,7 +81,9 @@ class Poller:
         if self._forge.posts_statuses and tips:
             self._apply(poll, before, _pull_events(name, self._forge.open_pull_requests(name), before), default)
 
-    def _apply(self, poll: Poll, before: dict[str, Tracked], events: dict[str, Event], default: str | None) -> None:
+    def _apply(
+        self, poll: Poll, before: dict[str, _TrackedHead], events: dict[str, Event], default: str | None
+    ) -> None:
         with self._backend.store.write() as session:
             repository = heads.lock(session, poll.repository_id)
             current = _tracked(session, repository.id) if events else {}
@@ -100,24 +102,26 @@ class Poller:
                 if not WILDCARD.search(name) and is_repository(name) and fold(name) not in known:
                     known.add(fold(name))
                     insert_new(session, Repository, forge=settings.name, name=name)
-            new = select(Repository.id).filter_by(forge=settings.name).outerjoin(Poll).where(Poll.turn.is_(None))
+            new = select(Repository.id).filter_by(forge=settings.name).outerjoin(Poll).where(Poll.claims.is_(None))
             for repository_id in session.scalars(new.order_by(Repository.id)).all():
-                insert_new(session, Poll, repository_id=repository_id, due_at=now(), turn=0)
+                insert_new(session, Poll, repository_id=repository_id, due_at=now())
 
-    def _put_off_all(self, until: datetime) -> None:
-        """A rate limit holds for the token, whichever worker uses it."""
+    def _postpone_all(self, until: datetime) -> None:
+        """Delays all of this forge's polls: a rate limit applies to the token, whichever worker uses it."""
         mine = Poll.repository_id.in_(select(Repository.id).filter_by(forge=self._settings.name))
         with self._backend.store.write() as session:
             changed(session, update(Poll).where(mine, Poll.due_at < until).values(due_at=until))
 
 
-def _tracked(session: Session, repository_id: int) -> dict[str, Tracked]:
+def _tracked(session: Session, repository_id: int) -> dict[str, _TrackedHead]:
     columns = select(Head.ref, Head.sha, Head.open, Run.destination, Run.number, Head.moved_at).outerjoin(Head.run)
-    return {row.ref: Tracked(*row[1:]) for row in session.execute(columns.where(Head.repository_id == repository_id))}
+    return {
+        row.ref: _TrackedHead(*row[1:]) for row in session.execute(columns.where(Head.repository_id == repository_id))
+    }
 
 
 def _branch_events(
-    name: str, default: str | None, tips: dict[str, str], dormant: dict[str, str], tracked: dict[str, Tracked]
+    name: str, default: str | None, tips: dict[str, str], dormant: dict[str, str], tracked: dict[str, _TrackedHead]
 ) -> dict[str, Event]:
     followed = {ref: head.sha for ref, head in tracked.items() if head.open and ref.startswith(BRANCHES)}
     events: dict[str, Event] = {ref: Deletion(name, ref) for ref in followed if ref not in tips}
@@ -125,7 +129,7 @@ def _branch_events(
     return events | {ref: Push(name, ref, sha, default) for ref, sha in moved.items()}
 
 
-def _pull_events(name: str, listed: list[PullRequest], tracked: dict[str, Tracked]) -> dict[str, Event]:
+def _pull_events(name: str, listed: list[PullRequest], tracked: dict[str, _TrackedHead]) -> dict[str, Event]:
     followed = {ref: head for ref, head in tracked.items() if head.open and head.number}
     events: dict[str, Event] = {ref: Deletion(name, ref) for ref in followed.keys() - {pull.ref for pull in listed}}
     for pull in listed:

@@ -1,4 +1,4 @@
-"""The dashboard, by section. A package lists its routes in its `__init__`, and has a template folder of its name."""
+"""The dashboard's sections. A module declares its routes with decorators, a package in its `__init__`."""
 
 from crdgate_service.dashboard import audit, crds, deliveries, fleet, gate, plans, policies, run, tokens
 from crdgate_service.routing import Section

@@ -45,7 +45,7 @@ class AuditLog:
     whole_service: bool
 
 
-@section.shows("/audit", tokens.READ_AUDIT, "audit.html")
+@section.view("/audit", tokens.READ_AUDIT, "audit.html")
 def audit_log(who: Principal, arguments: AuditFilter) -> AuditLog:
     """Who did what, newest first.
 

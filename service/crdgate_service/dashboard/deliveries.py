@@ -1,4 +1,4 @@
-"""What the forges sent, and what could not be sent to them."""
+"""The webhooks that forges sent, and the outbox messages that could not be sent to them."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -14,8 +14,17 @@ from crdgate.backend.db import has_text
 from crdgate.backend.db.models import FAILED, WAITING, Message, ReceivedDelivery, RefusalCount, Repository, Run
 from crdgate.backend.notify import outbox
 from crdgate_service.request import backend, root
-from crdgate_service.routing import Done, Section
+from crdgate_service.routing import ActionResult, Section
 from crdgate_service.shapes import Paging, RepositoryName, Searched, Time
+
+section = Section("deliveries")
+MOST_RUNS = 5
+ADVICE = {
+    "unknown-forge": "The address must end in `/webhooks/NAME`, with a name from `forges` in the settings.",
+    "too-large": "The body was larger than `limits.webhook_bytes`, or named more than 1,000 branches.",
+    "bad-signature": "The webhook's secret must be this forge's `webhook_secret`.",
+    "unreadable": "The signature was right, but not the body. Check the forge's `type`, and that it sends JSON.",
+}
 
 
 class OutboxSearch(Searched):
@@ -53,6 +62,7 @@ class RetriedMessage:
     id: int
 
 
+@section.view("/deliveries/outbox", READ_RUNS, "deliveries/outbox.html")
 def list_outbox(who: Principal, arguments: OutboxSearch) -> OutboxList:
     """The statuses and comments that a forge has not taken, newest first.
 
@@ -79,7 +89,8 @@ def list_outbox(who: Principal, arguments: OutboxSearch) -> OutboxList:
     return OutboxList(retrying, given_up, counts["replaced"], messages, paging)
 
 
-def retry_message(who: Principal, message_id: int) -> Done[RetriedMessage]:
+@section.action("/deliveries/outbox/<int:message_id>/retry", WRITE_RUNS, "message.retry")
+def retry_message(who: Principal, message_id: int) -> ActionResult[RetriedMessage]:
     """Tries a status or a comment again now. One that a newer one has replaced is never sent."""
     with backend().store.read() as session:
         message = session.get(Message, message_id)
@@ -88,7 +99,7 @@ def retry_message(who: Principal, message_id: int) -> Done[RetriedMessage]:
     if not who.may(WRITE_RUNS, message.repository):
         abort(403, "You may not retry messages in this repository.")
     outbox.retry(backend(), message.id, message.repository_id)
-    return Done(
+    return ActionResult(
         RetriedMessage(message.id),
         f"{message.kind} on {message.subject} of {message.repository.name}",
         repository_id=message.repository_id,
@@ -113,15 +124,6 @@ def _unsent(who: Principal, message: Message, replaced: bool) -> UnsentMessage:
         next_try=message.due_at if waits else None,
         may_retry=who.may(WRITE_RUNS, message.repository) and not outbox.why_not_retry(message, replaced),
     )
-
-
-MOST_RUNS = 5
-ADVICE = {
-    "unknown-forge": "The address must end in `/webhooks/NAME`, with a name from `forges` in the settings.",
-    "too-large": "The body was larger than `limits.webhook_bytes`, or named more than 1,000 branches.",
-    "bad-signature": "The webhook's secret must be this forge's `webhook_secret`.",
-    "unreadable": "The signature was right, but not the body. Check the forge's `type`, and that it sends JSON.",
-}
 
 
 class WebhookSearch(Searched):
@@ -171,10 +173,11 @@ class WebhookList:
     paging: Paging
 
 
+@section.view("/deliveries", READ_RUNS, "deliveries/webhooks.html")
 def list_webhooks(who: Principal, arguments: WebhookSearch) -> WebhookList:
     """The webhooks that were received, newest first, and what became of each.
 
-    Refused ones, and those of no known repository, are for who reads every repository.
+    Refused ones, and those of no known repository, are for callers who can read every repository.
     """
     row, is_ignored = ReceivedDelivery, ReceivedDelivery.ignored.is_not(None)
     with backend().store.read() as session:
@@ -234,9 +237,3 @@ def _refused(session: Session) -> list[RefusedWebhooks]:
         RefusedWebhooks(row.forge or None, row.reason, ADVICE[row.reason], row.times, row.first_at, row.last_at)
         for row in session.scalars(select(RefusalCount).order_by(RefusalCount.last_at.desc()))
     ]
-
-
-section = Section("deliveries")
-section.shows("/deliveries", READ_RUNS, "deliveries/webhooks.html")(list_webhooks)
-section.shows("/deliveries/outbox", READ_RUNS, "deliveries/outbox.html")(list_outbox)
-section.does("/deliveries/outbox/<int:message_id>/retry", WRITE_RUNS, "message.retry")(retry_message)

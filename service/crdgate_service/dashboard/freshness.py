@@ -12,7 +12,7 @@ from crdgate_service.request import backend
 
 
 def count_stale(session: Session, who: Principal, *conditions: ColumnElement[bool]) -> int:
-    """The repositories with no verdict yet, none for their newest check, or no place in the settings any more."""
+    """Counts the repositories that have no verdict yet, whose newest check ended in error, or that are unlisted."""
     forges = backend().settings.forges
     rows = session.connection().execute(
         select(Repository.forge, Repository.name, StoredRepositoryStatus.ref, Run.state)

@@ -1,4 +1,4 @@
-"""The gate's runs, answers and overrides."""
+"""The dashboard's pages for the gate's runs, decisions and overrides."""
 
 from dataclasses import dataclass
 from typing import Literal, Self
@@ -21,8 +21,12 @@ from crdgate.engine.sync_request import SyncRequest
 from crdgate_service import identity
 from crdgate_service.forge_links import finding_url
 from crdgate_service.request import backend, root
-from crdgate_service.routing import Done, Section
+from crdgate_service.routing import ActionResult, Section
 from crdgate_service.shapes import Arguments, Paging, RepositoryName, Searched, Time
+
+section = Section("gate_pages")
+MOST_FINDINGS = MOST_SKIPS = 100
+_MISSING = "There is no such gate run in your repositories."
 
 
 class DecisionSearch(Searched):
@@ -81,10 +85,11 @@ class OverrideList:
     paging: Paging
 
 
+@section.view("/decisions", READ_RUNS, "gate/decisions.html")
 def list_decisions(who: Principal, arguments: DecisionSearch) -> DecisionList:
     """The answers that the gate gave, newest first.
 
-    Each is shown to who reads all of its repositories. `run_id` is null once retention has removed the run.
+    Each is shown to callers who can read all of its repositories. `run_id` is null once retention has removed the run.
     """
     row = GateDecision
     with backend().store.read() as session:
@@ -109,6 +114,7 @@ def list_decisions(who: Principal, arguments: DecisionSearch) -> DecisionList:
     return DecisionList(counts[ALLOW], counts[BLOCK], counts[UNKNOWN], overrides, decisions, paging)
 
 
+@section.view("/decisions/overrides", READ_RUNS, "gate/overrides.html")
 def list_overrides(who: Principal, arguments: Searched) -> OverrideList:
     """Who let which sync through the gate, and why, newest first."""
     run_id = (
@@ -170,10 +176,6 @@ def _entry(row: GateDecision, repository: Repository | None, override: GateOverr
     )
 
 
-MOST_FINDINGS = MOST_SKIPS = 100
-_MISSING = "There is no such gate run in your repositories."
-
-
 class OverrideReason(Arguments):
     reason: str = Field(min_length=1, max_length=1000)
 
@@ -215,8 +217,9 @@ class GateRun:
     answers: list[GivenAnswer]
 
 
+@section.before_request
 def open_by_link() -> str | None:
-    """The link in the Job's log needs no sign-in."""
+    """Serves the signed link in the Job's log, which needs no sign-in."""
     if request.endpoint != "gate_pages.show_gate_run" or "sig" not in request.args:
         return None
     stored = presync.find(backend(), (request.view_args or {})["run_id"])
@@ -227,6 +230,7 @@ def open_by_link() -> str | None:
     return None
 
 
+@section.view("/gate/<int:run_id>/summary", READ_RUNS, "gate/run.html", page="/gate/<int:run_id>")
 def show_gate_run(who: Principal, run_id: int) -> GateRun:
     """A gate run, with its most urgent findings and the newest answers that were given.
 
@@ -238,15 +242,16 @@ def show_gate_run(who: Principal, run_id: int) -> GateRun:
     return _describe(stored, who)
 
 
-def override_gate_run(who: Principal, arguments: OverrideReason, run_id: int) -> Done[OverrideNote]:
-    """Lets the sync of this gate run go ahead, in the name of who asks."""
+@section.action("/gate/<int:run_id>/override", OVERRIDE_GATE, OVERRIDE_ACTION)
+def override_gate_run(who: Principal, arguments: OverrideReason, run_id: int) -> ActionResult[OverrideNote]:
+    """Lets the sync of this gate run go ahead, in the caller's name."""
     stored = presync.find(backend(), run_id)
     if stored is None or not any(may(who, scope, stored.span) for scope in (READ_RUNS, OVERRIDE_GATE)):
         abort(404, _MISSING)
     if not may(who, OVERRIDE_GATE, stored.span):
         abort(403, "To override the gate, you must be allowed to in every repository of the Application.")
     made = presync.override_sync(backend(), stored, who.name, arguments.reason, who)
-    return Done(
+    return ActionResult(
         OverrideNote.of(made),
         presync.subject(made),
         made.reason,
@@ -257,7 +262,7 @@ def override_gate_run(who: Principal, arguments: OverrideReason, run_id: int) ->
 
 
 def _describe(stored: StoredSyncRequest, who: Principal | None) -> GateRun:
-    """Never the sources: their Helm values may be secret."""
+    """Leaves out the sources, since their Helm values may be secret."""
     run, sync = stored.run, SyncRequest.from_json(stored.body)
     decision, override = presync.current_decision(backend(), stored)
     with backend().store.read() as session:
@@ -290,11 +295,3 @@ def _describe(stored: StoredSyncRequest, who: Principal | None) -> GateRun:
             GivenAnswer(answer.decision, bool(answer.override_id), answer.token, answer.created_at) for answer in given
         ],
     )
-
-
-section = Section("gate_pages")
-section.before_request(open_by_link)
-section.shows("/decisions", READ_RUNS, "gate/decisions.html")(list_decisions)
-section.shows("/decisions/overrides", READ_RUNS, "gate/overrides.html")(list_overrides)
-section.shows("/gate/<int:run_id>/summary", READ_RUNS, "gate/run.html", page="/gate/<int:run_id>")(show_gate_run)
-section.does("/gate/<int:run_id>/override", OVERRIDE_GATE, OVERRIDE_ACTION)(override_gate_run)

@@ -1,4 +1,4 @@
-"""API tokens, and the account of whoever asks. Nobody makes, sees or revokes a token that reaches beyond them."""
+"""API tokens, and the caller's account. Nobody can make, see or revoke a token with more access than their own."""
 
 from dataclasses import dataclass
 from datetime import timedelta
@@ -11,7 +11,7 @@ from crdgate.backend.auth import tokens
 from crdgate.backend.auth.principals import Principal
 from crdgate.backend.db.models import Token, now
 from crdgate_service.request import backend, href
-from crdgate_service.routing import Done, Section
+from crdgate_service.routing import ActionResult, Section
 from crdgate_service.shapes import Arguments, Paging, Searched, Time
 
 section = Section("tokens")
@@ -79,39 +79,41 @@ class TokenRequest(Arguments):
     @field_validator("repositories", mode="before")
     @classmethod
     def _split(cls, given: object) -> object:
-        """The form has one box for them all."""
+        """Splits the patterns, since the form has one field for them all."""
         if isinstance(given, list) and all(isinstance(pattern, str) for pattern in given):
             return " ".join(given).replace(",", " ").split()
         return given
 
 
-@section.shows("/me", "", "tokens/me.html")
+@section.view("/me", "", "tokens/me.html")
 def me(who: Principal) -> Account:
     """Who you are, and what you may do in which repositories."""
     permissions = [Permission(sorted(grant.scopes), list(grant.repositories)) for grant in who.grants]
     return Account(who.name, who.via, list(who.groups), permissions, who.expires_at)
 
 
-@section.shows("/tokens", tokens.WRITE_TOKENS, "tokens/listing.html")
+@section.view("/tokens", tokens.WRITE_TOKENS, "tokens/listing.html")
 def list_tokens(who: Principal, arguments: Searched) -> TokenList:
     """The tokens that reach no further than you do."""
     text = arguments.q.lower()
     found = [
-        token for token in _within(who) if text in " ".join((token.name, *token.scopes, *token.repositories)).lower()
+        token
+        for token in _manageable(who)
+        if text in " ".join((token.name, *token.scopes, *token.repositories)).lower()
     ]
     paging = Paging.of(len(found), arguments.page)
-    offers = [GrantableScope(*item) for item in tokens.ALLOWS.items() if who.has(item[0])]
+    scopes = [GrantableScope(*item) for item in tokens.ALLOWS.items() if who.has(item[0])]
     own = (pattern for grant in who.grants if tokens.WRITE_TOKENS in grant.scopes for pattern in grant.repositories)
     return TokenList(
         [TokenSummary.of(token) for token in found[paging.offset : paging.offset + paging.size]],
         paging,
-        [scope for scope in offers if not tokens.beyond(who, [scope.name], [])],
+        [scope for scope in scopes if not tokens.excess_access(who, [scope.name], [])],
         list(dict.fromkeys(own)),
     )
 
 
-@section.does("/tokens", tokens.WRITE_TOKENS, "token.create")
-def create_token(who: Principal, arguments: TokenRequest) -> Done[CreatedToken]:
+@section.action("/tokens", tokens.WRITE_TOKENS, "token.create")
+def create_token(who: Principal, arguments: TokenRequest) -> ActionResult[CreatedToken]:
     """Make a token. Its secret cannot be shown again.
 
     It may reach no further than you do. One made by a token may not outlive it.
@@ -120,31 +122,35 @@ def create_token(who: Principal, arguments: TokenRequest) -> Done[CreatedToken]:
     tokens.check_scopes(scopes)
     if not repositories and (bound := [scope for scope in scopes if scope in tokens.REPOSITORY_SCOPES]):
         abort(400, f"The scope `{bound[0]}` needs `repositories`.")
-    if excess := tokens.beyond(who, scopes, repositories):
+    if excess := tokens.excess_access(who, scopes, repositories):
         abort(403, f"You cannot hand out {excess}.")
     if who.via == "token" and who.expires_at and (days is None or now() + timedelta(days=days) > who.expires_at):
         abort(403, f"The new token must expire by {who.expires_at:%Y-%m-%d %H:%M} UTC, as this one does. Set `days`.")
     secret = tokens.create(backend().store, arguments.name, scopes, repositories, days)
     made = tokens.authenticate(backend().store, secret) or abort(400, "The token was revoked at once.")
     detail = tokens.describe(scopes, repositories, days)
-    return Done(CreatedToken(TokenSummary.of(made), secret), made.name, detail, template="tokens/created.html")
+    return ActionResult(CreatedToken(TokenSummary.of(made), secret), made.name, detail, template="tokens/created.html")
 
 
 class Revocation(Arguments):
     name: str = Field(max_length=1000)
 
 
-@section.does("/tokens/revoke", tokens.WRITE_TOKENS, "token.revoke")
-def revoke_token(who: Principal, arguments: Revocation) -> Done[TokenSummary]:
+@section.action("/tokens/revoke", tokens.WRITE_TOKENS, "token.revoke")
+def revoke_token(who: Principal, arguments: Revocation) -> ActionResult[TokenSummary]:
     """End a token at once."""
-    token = next((token for token in _within(who) if token.name == arguments.name), None)
+    token = next((token for token in _manageable(who) if token.name == arguments.name), None)
     if token is None:
         abort(404, "There is no such token among those that you manage.")
     tokens.revoke(backend().store, token.name)
-    return Done(TokenSummary.of(token), token.name, message=f"Revoked {token.name}.", then=href("tokens.list_tokens"))
+    return ActionResult(
+        TokenSummary.of(token), token.name, message=f"Revoked {token.name}.", then=href("tokens.list_tokens")
+    )
 
 
-def _within(who: Principal) -> list[Token]:
+def _manageable(who: Principal) -> list[Token]:
     return [
-        token for token in tokens.list_all(backend().store) if not tokens.beyond(who, token.scopes, token.repositories)
+        token
+        for token in tokens.list_all(backend().store)
+        if not tokens.excess_access(who, token.scopes, token.repositories)
     ]

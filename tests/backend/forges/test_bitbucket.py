@@ -12,7 +12,7 @@ from crdgate.backend.settings import Settings
 from crdgate.core.errors import ForgeError
 from crdgate_service.app import create_app
 from crdgate_workers.job import run_job
-from crdgate_workers.worker import job_for
+from crdgate_workers.job_builder import job_for
 from tests.backend.forges import harness_bitbucket
 from tests.backend.forges.contract import HOOK, LINK, only_event, texts
 from tests.backend.forges.fake_bitbucket import OTHER_BOT, change, delivery
@@ -124,7 +124,7 @@ def test_paging_stays_at_the_apis_address(harness, name, listener):
     assert listener.requests == []
 
 
-def test_a_webhook_is_mended_and_hears_of_closed_pull_requests(harness, name):
+def test_a_webhook_is_repaired_and_hears_of_closed_pull_requests(harness, name):
     hooks = harness.repositories[name].hooks
     hooks.append({"uuid": "{1}", "url": HOOK, "active": False, "events": ["repo:push"], "secret": "old"})
     harness.forge.add_webhook(name, HOOK)
@@ -156,7 +156,7 @@ def test_addresses_come_from_the_settings(harness):
     assert changed(harness, api_url="").whoami()  # only bitbucket.org has its API on another host
 
 
-def test_a_forks_pull_request_is_fetched_judged_and_answered_by_its_short_id(harness, tmp_path):
+def test_a_forks_pull_request_is_fetched_checked_and_answered_by_its_short_id(harness, tmp_path):
     """With real git and the real engine; a folder stands in for the git server."""
     target, fork = (harness.fake.add_repository(name) for name in ("platform/app", "visitor/app"))
     forge = harness.forge.settings.model_copy(update={"url": str(tmp_path), "repositories": ("platform/*",)})

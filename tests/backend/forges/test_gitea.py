@@ -3,7 +3,7 @@
 import pytest
 
 from crdgate.backend.forges import Deletion, Push, Status, make_forge
-from crdgate.backend.git.mirror import Mirror
+from crdgate.backend.mirror import Mirror
 from crdgate.backend.settings import ForgeSettings
 from crdgate.core.errors import ForgeError, MirrorError
 from tests.support import WorkRepo, free_port, wait_for

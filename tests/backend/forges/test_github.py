@@ -18,7 +18,7 @@ from crdgate.core.errors import CouldNotRun, ForgeError
 from crdgate.core.findings import Finding, Result
 from crdgate_service.app import create_app
 from crdgate_workers.job import run_job
-from crdgate_workers.worker import job_for
+from crdgate_workers.job_builder import job_for
 from tests.backend.forges.contract import HOOK, LINK, Contract
 from tests.backend.forges.fake_github import FakeGitHub, private_key, public_key
 from tests.backend.forges.harness_github import SECRET, GitHubHarness, delivery, forge_at, signed, start
@@ -172,7 +172,7 @@ def test_a_comment_by_a_deleted_account_is_left_alone(forge, fake):
     assert len(fake.comments) == 1
 
 
-def test_a_broken_webhook_is_mended(forge, fake):
+def test_a_broken_webhook_is_repaired(forge, fake):
     forge.add_webhook(REPOSITORY, HOOK)
     fake.hooks[0] |= {"active": False, "events": ["issues"], "config": {"url": HOOK, "secret": "former"}}
     forge.add_webhook(REPOSITORY, HOOK)

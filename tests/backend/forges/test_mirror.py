@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from crdgate.backend.forges import GitRemote
-from crdgate.backend.git.mirror import Mirror
+from crdgate.backend.mirror import Mirror
 from crdgate.core.errors import MirrorError
 from tests.support import PATIENCE, WorkRepo
 
@@ -155,7 +155,7 @@ def test_what_force_pushes_left_behind_does_not_count_against_the_limit(origin, 
         assert read(mirror, origin.commit({"large": random.Random(seed).randbytes(150_000)})) == "first"
 
 
-def test_fetches_at_the_same_time_take_turns(origin, mirror):
+def test_fetches_at_the_same_time_run_one_after_another(origin, mirror):
     commits = [origin.commit({"a.yaml": str(number)}) for number in range(4)]
     with ThreadPoolExecutor(4) as pool:
         texts = pool.map(lambda sha: read(Mirror(mirror.folder, mirror.remote, 10**6, 60), sha), commits)

@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from crdgate.backend.forges import api, make_forge
-from crdgate.backend.git.mirror import Mirror
+from crdgate.backend.mirror import Mirror
 from crdgate.backend.settings import ForgeSettings
 from crdgate.core.errors import ForgeError, MirrorError
 from tests.support import WorkRepo, free_port

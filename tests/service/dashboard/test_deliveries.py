@@ -15,6 +15,7 @@ from crdgate.backend.notify import outbox
 from crdgate.backend.settings import Settings
 from crdgate.backend.webhooks import deliveries
 from crdgate.core.errors import ForgeError
+from crdgate_service import webhooks
 from tests.service.dashboard.client import Visitor
 from tests.support.service import SECRET, rows
 from tests.support.shortcuts import on_both_databases
@@ -60,12 +61,12 @@ def test_a_webhook_shows_its_runs_or_why_it_has_none_to_who_reads_its_repository
 
 def test_refusals_are_counted_in_a_few_rows_with_few_writes_and_none_of_their_text(story, monkeypatch):
     admin, clock = Visitor(story.backend), [1.0]
-    monkeypatch.setattr(deliveries, "monotonic", lambda: clock[0])
+    monkeypatch.setattr(webhooks, "monotonic", lambda: clock[0])
     for index in range(20):
         assert admin.web.post("/webhooks/main", data="their text").status_code == 401
         assert admin.web.post(f"/webhooks/their-{index}").status_code == 404
     assert [refusal["at_least"] for refusal in admin.get("/deliveries")["refused"]] == [1, 1]
-    clock[0] += deliveries.WRITE_EVERY_SECONDS
+    clock[0] += webhooks.WRITE_EVERY_SECONDS
     admin.web.post("/webhooks/main")
     admin.web.post("/webhooks/main", data=b"their", headers={SIGNATURE_HEADER: sign(SECRET, b"their")})
     admin.web.post("/webhooks/main", data=bytes(story.backend.settings.limits.webhook_bytes + 1))

@@ -4,7 +4,7 @@ from crdgate.backend import fleet
 from crdgate.backend.db.fleet import StoredRepositoryStatus, StoredTargetStatus
 from crdgate.backend.db.gate import StoredSyncRequest
 from crdgate.backend.db.models import Run
-from crdgate.backend.jobs import attempts
+from crdgate.backend.jobs import attempts, sweeper
 from crdgate.backend.jobs.outcome import Outcome
 from crdgate.backend.jobs.sweeper import sweep
 from crdgate.backend.runs import acceptance, verdicts
@@ -153,7 +153,7 @@ def test_a_repository_lists_its_heads_and_runs_but_no_gate_run_that_tells_of_ano
 
 
 @on_both_databases
-def test_a_missing_standing_is_recorded_by_one_more_check(story):
+def test_a_missing_fleet_status_is_recorded_by_one_more_check(story):
     story.push(TARGETS | BROKEN)
     admin = Visitor(story.backend)
     before = first(admin)
@@ -162,7 +162,7 @@ def test_a_missing_standing_is_recorded_by_one_more_check(story):
     for _ in range(3):
         sweep(story.backend, idle=False)
         story.work()
-    assert [run.cause for run in rows(story.backend, Run)] == ["push", fleet.BACKFILL]
+    assert [run.cause for run in rows(story.backend, Run)] == ["push", sweeper.BACKFILL]
     assert first(admin)["targets"] == before["targets"]
     assert first(admin)["condition"]["failing_since"] == before["condition"]["failing_since"]
 
@@ -180,15 +180,15 @@ def test_a_branch_that_turns_out_to_be_back_at_an_earlier_run_is_recorded_again(
     assert states(first(admin))["production"] == "passing"
 
 
-def test_healing_takes_a_few_repositories_at_a_time_and_tries_each_once(story, monkeypatch):
+def test_backfill_takes_a_few_repositories_at_a_time_and_tries_each_once(story, monkeypatch):
     monkeypatch.setattr(fleet, "RECORDERS", ())
     for number in range(5):
         settle(story, f"app-{number}")
     counts = []
     for _ in range(3):
-        fleet.queue_backfill(story.backend)
-        fleet.queue_backfill(story.backend)
+        sweeper.queue_backfill(story.backend)
+        sweeper.queue_backfill(story.backend)
         counts.append(verdicts.count_due(story.backend))
         while run := verdicts.claim_next(story.backend):
             attempts.settle(story.backend, run, Outcome("success", "", Result(checked=1).to_json()))
-    assert counts == [fleet.MOST_BACKFILLS, 5 - fleet.MOST_BACKFILLS, 0]
+    assert counts == [sweeper.MOST_BACKFILLS, 5 - sweeper.MOST_BACKFILLS, 0]

@@ -100,7 +100,7 @@ def test_what_runs_which_version_shows_drift_and_who_is_left_on_a_deprecated_one
     expect(row(page, "data/pipelines", "v1beta1")).to_contain_text("partner-feeds")
 
 
-def test_what_an_upgrade_would_break_comes_with_tls_first_and_a_patch_that_mends_it(fleet, sign_in, tmp_path):
+def test_what_an_upgrade_would_break_comes_with_tls_first_and_a_patch_that_fixes_it(fleet, sign_in, tmp_path):
     page = sign_in()
     go(page, "Upgrades")
     upload = page.locator("form").filter(has_text="Upload the CRDs")

@@ -19,7 +19,8 @@ from crdgate.backend.runs import retention
 from crdgate.backend.settings import ClusterSettings, FetchSettings
 from crdgate.schemas.sources.snapshot.model import pack
 from crdgate_workers.job import run_job
-from crdgate_workers.worker import Worker, job_for
+from crdgate_workers.job_builder import job_for
+from crdgate_workers.worker import Worker
 from tests.service.dashboard.client import Visitor
 from tests.support import data_file
 from tests.support.git import WorkRepo, bare_repo

@@ -100,7 +100,7 @@ def admin(story):
         ("admission.unknown-field", []),
     ],
 )
-def test_what_would_fail_leaves_out_the_exempted_the_doubtful_and_what_fails_already(team, rule, failing):
+def test_what_would_fail_leaves_out_the_exempted_the_uncertain_and_what_fails_already(team, rule, failing):
     view = team.get(f"/policies/{rule}")
     assert view["hits"]
     assert [(failing["findings"], failing["reasons"]) for failing in view["failing"]] == failing

@@ -9,7 +9,7 @@ from crdgate.backend.jobs import attempts
 from crdgate.backend.jobs.outcome import Outcome
 from crdgate.backend.runs import verdicts
 from crdgate.core.findings import Finding, Occurrence, Result, SchemaUse, Skip
-from crdgate_workers import commit_job
+from crdgate_workers import patch as patching
 from tests.service.dashboard.client import Visitor
 from tests.support.service import CRD, GOOD, MISSPELT, QUEUE, queue_run
 from tests.support.shortcuts import on_both_databases
@@ -51,7 +51,7 @@ def test_the_patch_for_a_moved_field_applies_and_shows_nothing_of_a_secret_in_it
     assert story.status(story.push()) == "success"
 
 
-def test_the_patch_of_a_run_that_was_judged_as_a_merge_fits_the_merge(story):
+def test_the_patch_of_a_run_that_was_checked_as_a_merge_fits_the_merge(story):
     story.push(GOOD)
     topic = story.commit(MOVED, "topic", "main")
     story.push(MAIL, "main")
@@ -85,9 +85,9 @@ def test_a_misspelt_field_is_fixed_only_after_one_slip(story, typed, sure):
 
 @pytest.mark.parametrize(("fault", "told"), [(lambda *_: 1 / 0, "failed"), (lambda *_: time.sleep(30), "too long")])
 def test_a_fix_that_fails_or_hangs_leaves_the_verdict(story, monkeypatch, fault, told):
-    monkeypatch.setattr(commit_job, "plan_fix", fault)
+    monkeypatch.setattr(patching, "plan_fix", fault)
     if told == "too long":
-        monkeypatch.setattr(commit_job, "LONGEST_SECONDS", 0.2)
+        monkeypatch.setattr(patching, "LONGEST_SECONDS", 0.2)
     assert story.view(story.push(GOOD))["fix"] is None
     run = story.view(story.push(MOVED))
     assert run["state"] == "failure"

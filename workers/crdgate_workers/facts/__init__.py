@@ -1,6 +1,5 @@
 """What a check of a default branch saw besides its findings, as plain data for `crdgate.backend.fleet`."""
 
-from collections.abc import Callable
 from typing import Any
 
 from crdgate.engine.pipeline import Report
@@ -8,16 +7,10 @@ from crdgate_workers.facts.inventory import gather_inventory
 from crdgate_workers.facts.policies import gather_policies
 
 
-def gather_targets(report: Report) -> list[str]:
-    return [name for name in report.desired.clusters if name]
-
-
-GATHERERS: dict[str, Callable[[Report], Any]] = {
-    "targets": gather_targets,
-    "policies": gather_policies,
-    "inventory": gather_inventory,
-}
-
-
 def gather(report: Report) -> dict[str, Any]:
-    return {topic: gatherer(report) for topic, gatherer in GATHERERS.items()}
+    return {
+        # A report leaves out a target that has no object, and the fleet's status must not.
+        "targets": [name for name in report.desired.clusters if name],
+        "policies": gather_policies(report),
+        "inventory": gather_inventory(report),
+    }

@@ -32,7 +32,13 @@ _CHART = re.compile(rf"-({_VERSION})$")
 _COMMIT = re.compile(r"[0-9a-f]{40,}")
 # A chart may carry these CRDs, whose version is not the chart's.
 _BUNDLE = "gateway.networking.k8s.io/bundle-version"
-_MARKS = ("app.kubernetes.io/version", "operator.prometheus.io/version")
+_VERSION_LABELS = ("app.kubernetes.io/version", "operator.prometheus.io/version")
+EXAMPLES = 3
+LONGEST_NAME = 320  # no cluster has a longer kind and group, and an index takes no text of any length
+Row = dict[str, Any]
+_UNKNOWN: Row = {"certainty": "unknown", "borrowed": False} | dict.fromkeys(
+    ("digest", "release", "served", "storage", "source"), ""
+)
 
 
 @dataclass(frozen=True)
@@ -43,70 +49,8 @@ class CrdSummary:
     deprecated: dict[str, str]  # by version, its warning
 
 
-_summaries: dict[bytes, CrdSummary | None] = {}
-
-
-def _summary_of(definition: Definition) -> CrdSummary | None:
-    """None for a CRD that is too broken to use."""
-    key = definition.manifest.fingerprint
-    if key not in _summaries:
-        if len(_summaries) >= MOST_CACHED:
-            _summaries.clear()
-        _summaries[key] = _summarise(definition)
-    return _summaries[key]
-
-
-def _summarise(definition: Definition) -> CrdSummary | None:
-    if (crd := definition.crd) is None:
-        return None
-    versions = {
-        name: (
-            version.served,
-            version.storage,
-            version.deprecated,
-            version.has_status,
-            version.scale,
-            normalized_schema(version.raw_schema),
-        )
-        for name, version in crd.versions.items()
-    }
-    text = json.dumps((crd.namespaced, crd.prunes, crd.converts_by_webhook, versions), sort_keys=True)
-    return CrdSummary(
-        hashlib.sha256(text.encode()).hexdigest()[:12],
-        tuple(sorted(crd.served)),
-        next((name for name, version in crd.versions.items() if version.storage), ""),
-        {name: version.deprecation_warning for name, version in crd.versions.items() if version.deprecated},
-    )
-
-
-def _release_of(definition: Definition, source: str) -> str:
-    """Empty if nothing tells. `source` holds no credentials."""
-    file = definition.manifest.origin.file
-    pins = [pattern.search(source) for pattern in _PINS]
-    pins.append(_FETCHED.search(file) if definition.source != file else None)
-    pin = next((found[1] for found in pins if found), "")
-    chart = _CHART.search(_mark(definition, "helm.sh/chart"))
-    told = (
-        _mark(definition, _BUNDLE),
-        pin[:10] if _COMMIT.fullmatch(pin) else pin,
-        *(_mark(definition, name) for name in _MARKS),
-        chart[1] if chart else "",
-    )
-    return next(filter(None, told), "")[:LONGEST_RELEASE]
-
-
-def _mark(definition: Definition, name: str) -> str:
-    found = (value_at(definition.manifest.value, ("metadata", part, name)) for part in ("labels", "annotations"))
-    return next((value for value in found if type(value) is str), "")
-
-
-EXAMPLES = 3
-LONGEST_NAME = 320  # no cluster has a longer kind and group, and an index takes no text of any length
-Row = dict[str, Any]
 Described = tuple[CrdSummary | None, Row]
-_UNKNOWN: Row = {"certainty": "unknown", "borrowed": False} | dict.fromkeys(
-    ("digest", "release", "served", "storage", "source"), ""
-)
+_summaries: dict[bytes, CrdSummary | None] = {}
 
 
 def gather_inventory(report: Report) -> list[Row]:
@@ -121,8 +65,8 @@ def gather_inventory(report: Report) -> list[Row]:
 
 def _inventory(target: ClusterState, describe: Callable[[Definition], Described], is_remainder: bool) -> Row:
     used: defaultdict[GroupKind, defaultdict[str, list[Manifest]]] = defaultdict(lambda: defaultdict(list))
-    for of_a_kind, manifests in target.by_kind.items():
-        versions = used[of_a_kind]
+    for group_kind, manifests in target.by_kind.items():
+        versions = used[group_kind]
         for manifest in manifests:
             versions[manifest.version].append(manifest)
     crds: list[Row] = []
@@ -138,17 +82,21 @@ def _inventory(target: ClusterState, describe: Callable[[Definition], Described]
         if not group or "/" in name or len(name.encode(errors="replace")) > LONGEST_NAME:
             continue
         described = list(map(describe, definitions))
-        rivals = len({row["digest"] for _, row in described}) > 1
-        if rivals and deployed.isdisjoint(definitions):  # other targets' CRDs, and nothing says which is this one's
+        conflicting = len({row["digest"] for _, row in described}) > 1
+        if conflicting and deployed.isdisjoint(
+            definitions
+        ):  # other targets' CRDs, and nothing says which is this one's
             described = [(summary, row | {"certainty": "guess"} if summary else row) for summary, row in described]
         summary, first = described[0] if described else (None, _UNKNOWN)
-        late = []
-        if summary and first["certainty"] == "known" and not rivals:
-            late = [row for objects in versions.values() if (row := _outdated_custom(target, objects, summary, first))]
+        outdated_uses = []
+        if summary and first["certainty"] == "known" and not conflicting:
+            outdated_uses = [
+                row for objects in versions.values() if (row := _outdated_custom(target, objects, summary, first))
+            ]
         counts = {version: len(objects) for version, objects in sorted(versions.items())}
-        uses = {"name": name, "objects": counts, "outdated": sum(row["objects"] for row in late)}
-        crds += [row | uses for _, row in described] if rivals else [first | uses]
-        outdated += late
+        uses = {"name": name, "objects": counts, "outdated": sum(row["objects"] for row in outdated_uses)}
+        crds += [row | uses for _, row in described] if conflicting else [first | uses]
+        outdated += outdated_uses
     return {"name": target.name or "", "crds": crds, "outdated": outdated}
 
 
@@ -207,3 +155,57 @@ def _example(target: ClusterState, manifest: Manifest) -> Row:
     name = (manifest.name or "").encode(errors="replace").decode()
     file = without_credentials(place.file).encode(errors="replace").decode()
     return {"name": name, "file": file, "line": place.line, "fetched": fetched}
+
+
+def _summary_of(definition: Definition) -> CrdSummary | None:
+    """The cached summary of a CRD. None if the CRD is too broken to use."""
+    key = definition.manifest.fingerprint
+    if key not in _summaries:
+        if len(_summaries) >= MOST_CACHED:
+            _summaries.clear()
+        _summaries[key] = _summarise(definition)
+    return _summaries[key]
+
+
+def _summarise(definition: Definition) -> CrdSummary | None:
+    if (crd := definition.crd) is None:
+        return None
+    versions = {
+        name: (
+            version.served,
+            version.storage,
+            version.deprecated,
+            version.has_status,
+            version.scale,
+            normalized_schema(version.raw_schema),
+        )
+        for name, version in crd.versions.items()
+    }
+    text = json.dumps((crd.namespaced, crd.prunes, crd.converts_by_webhook, versions), sort_keys=True)
+    return CrdSummary(
+        hashlib.sha256(text.encode()).hexdigest()[:12],
+        tuple(sorted(crd.served)),
+        next((name for name, version in crd.versions.items() if version.storage), ""),
+        {name: version.deprecation_warning for name, version in crd.versions.items() if version.deprecated},
+    )
+
+
+def _release_of(definition: Definition, source: str) -> str:
+    """The operator release that a CRD comes from, or "" if unknown. `source` must hold no credentials."""
+    file = definition.manifest.origin.file
+    pins = [pattern.search(source) for pattern in _PINS]
+    pins.append(_FETCHED.search(file) if definition.source != file else None)
+    pin = next((found[1] for found in pins if found), "")
+    chart = _CHART.search(_label_or_annotation(definition, "helm.sh/chart"))
+    candidates = (
+        _label_or_annotation(definition, _BUNDLE),
+        pin[:10] if _COMMIT.fullmatch(pin) else pin,
+        *(_label_or_annotation(definition, name) for name in _VERSION_LABELS),
+        chart[1] if chart else "",
+    )
+    return next(filter(None, candidates), "")[:LONGEST_RELEASE]
+
+
+def _label_or_annotation(definition: Definition, name: str) -> str:
+    found = (value_at(definition.manifest.value, ("metadata", part, name)) for part in ("labels", "annotations"))
+    return next((value for value in found if type(value) is str), "")

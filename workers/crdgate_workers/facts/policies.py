@@ -1,4 +1,4 @@
-"""The rules in force in a repository, what each finds, and what excuses it."""
+"""The rules in force in a repository, their hits, and the exemptions from them."""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator
@@ -63,13 +63,13 @@ def _by_rule(findings: Iterable[Finding]) -> defaultdict[str, list[Finding]]:
 
 
 def _identity(finding: Finding) -> Hashable:
-    """As in a report, a line that feeds several overlays is one finding."""
+    """A key to deduplicate by. As in a report, a line that feeds several overlays is one finding."""
     named = None if finding.entry else (finding.namespace, finding.name)
     return finding.rule, finding.file, finding.line, finding.column, finding.field, finding.message, finding.new, named
 
 
 def _state(finding: Finding) -> str:
-    """An error, or why it is none."""
+    """Returns "error", or the reason why the finding is not one."""
     if finding.downgrade:
         return _STATES[finding.downgrade]
     if finding.severity == "error":
@@ -107,7 +107,7 @@ def _targets(finding: Finding) -> list[str]:
 
 
 def _users_rules(report: Report) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Those that the service cannot know by itself."""
+    """The rules that the repository or its clusters define, which the service cannot know by itself."""
     policies = report.config.policies
     own = [pack for pack in policies.packs if pack not in policies.organisation.packs]
     for rule, definition in describe_packs(own):

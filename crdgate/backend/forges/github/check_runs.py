@@ -6,7 +6,6 @@ by which a retry finds it and goes on where the last try stopped, and another ve
 
 import hashlib
 import json
-from collections.abc import Container
 
 from crdgate.backend.forges.api import ResponseBody, RestClient
 from crdgate.backend.forges.base import STATUS_NAME, Status
@@ -23,36 +22,6 @@ MAX_ANNOTATIONS = 500  # ten calls, of the 80 a minute that may create content
 TITLE_LENGTH = 255
 MESSAGE_LENGTH = 4000
 NO_VERDICT = "crdgate could not tell whether this commit is right."
-
-
-def annotations(result: Result, files: Container[str], blocking: bool) -> list[Annotation]:
-    """For the new findings in `files`, the most urgent first, and in the same order every time."""
-    ours = (
-        finding for finding in by_urgency(result) if finding.new and not finding.repository and finding.file in files
-    )
-    found = [_annotation(finding, blocking) for finding in ours]
-    return list({tuple(annotation.values()): annotation for annotation in found}.values())
-
-
-def summary(status: Status, result: Result | None, unmarked: int) -> str:
-    if result is None:
-        text = prose(keep_start(status.description, MESSAGE_LENGTH))
-        return f"{NO_VERDICT}\n\n{text}" if status.state == "error" and not status.superseded else text or status.state
-    footer = f"\n**Not marked on their lines, for lack of room:** {plural(unmarked, 'finding')}.\n" if unmarked else ""
-    return markdown.render(result, limit=SUMMARY_BYTES - len(footer)) + footer
-
-
-def _annotation(finding: Finding, blocking: bool) -> Annotation:
-    return {
-        "path": finding.file or "",
-        "start_line": finding.line or 1,
-        "end_line": finding.line or 1,
-        "annotation_level": "failure" if finding.fails and blocking else "warning",
-        "title": keep_start(inert(finding.rule), TITLE_LENGTH),
-        "message": keep_start(one_line(finding), MESSAGE_LENGTH),
-    }
-
-
 ANNOTATIONS_A_CALL = 50
 # Not `neutral` for an error, since that lets a required check merge.
 CONCLUSIONS = {"success": "success", "failure": "failure", "error": "failure"}
@@ -62,7 +31,7 @@ def post(client: RestClient, app_id: int, repository: str, sha: str, status: Sta
     result = Result.from_json(status.report) if status.report and status.state != "pending" else None
     wanted = _annotations(client, repository, sha, result, status.state != "success") if result else []
     annotations = wanted[:MAX_ANNOTATIONS]
-    text = summary(status, result, unmarked=len(wanted) - len(annotations))
+    text = _summary(status, result, unmarked=len(wanted) - len(annotations))
     output = {"title": status.description or status.state, "summary": text}
     digest = hashlib.sha256(json.dumps([status.state, status.url, output, annotations]).encode()).hexdigest()
 
@@ -98,9 +67,33 @@ def _latest(client: RestClient, app_id: int, repository: str, sha: str) -> Respo
 
 
 def _annotations(client: RestClient, repository: str, sha: str, result: Result, blocking: bool) -> list[Annotation]:
-    """A finding's file may lie in a fetched chart or another repository, and its name alone does not tell."""
+    """The annotations of the new findings, the most urgent first, in a stable order.
+
+    A finding's file may lie in a fetched chart or another repository, so the commit's tree is listed to tell.
+    """
     if not any(finding.new and finding.file for finding in result.findings):
         return []
     tree = client.get(f"repos/{repository}/git/trees/{sha}", {"recursive": 1})
-    files = {entry.text("path") for entry in tree.each("tree") if entry.get("type") == "blob"}
-    return annotations(result, files, blocking)
+    files = {entry.text("path") for entry in tree.list_at("tree") if entry.get("type") == "blob"}
+    ours = (finding for finding in by_urgency(result) if finding.new and not finding.repository)
+    found = [_annotation(finding, blocking) for finding in ours if finding.file in files]
+    return list({tuple(annotation.values()): annotation for annotation in found}.values())
+
+
+def _summary(status: Status, result: Result | None, unmarked: int) -> str:
+    if result is None:
+        text = prose(keep_start(status.description, MESSAGE_LENGTH))
+        return f"{NO_VERDICT}\n\n{text}" if status.state == "error" and not status.superseded else text or status.state
+    footer = f"\n**Not marked on their lines, for lack of room:** {plural(unmarked, 'finding')}.\n" if unmarked else ""
+    return markdown.render(result, limit=SUMMARY_BYTES - len(footer)) + footer
+
+
+def _annotation(finding: Finding, blocking: bool) -> Annotation:
+    return {
+        "path": finding.file or "",
+        "start_line": finding.line or 1,
+        "end_line": finding.line or 1,
+        "annotation_level": "failure" if finding.fails and blocking else "warning",
+        "title": keep_start(inert(finding.rule), TITLE_LENGTH),
+        "message": keep_start(one_line(finding), MESSAGE_LENGTH),
+    }

@@ -33,89 +33,6 @@ if TYPE_CHECKING:
     from crdgate.backend.settings import ForgeSettings
 
 PULL_REQUEST_ACTIONS = frozenset({"opened", "reopened", "synchronize", "closed"})
-
-
-def read_delivery(headers: Headers, body: bytes) -> Delivery:
-    identity = delivery_id(header(headers, "X-GitHub-Delivery"), body)
-    name = label_or(header(headers, "X-GitHub-Event"), "unnamed")
-    if name == "ping":
-        return Delivery(identity, name, ignored="the webhook works")
-    if name not in READERS:
-        return Delivery(identity, name, ignored=f"{name} events are not checked")
-    payload = Payload.parse(json_of(body))
-    repository = payload.repository("repository.full_name")
-    return Delivery.of(identity, name, repository, READERS[name](repository, payload))
-
-
-def pull_request(repository: str, payload: Payload, prefix: str = "") -> PullRequest:
-    """From the API's list, or from below `prefix` in a webhook. A fork's head has a ref in the destination too."""
-    number, is_open = payload.number(f"{prefix}number"), payload.text(f"{prefix}state") == "open"
-    return PullRequest(
-        repository,
-        number,
-        f"refs/pull/{number}/head",
-        payload.sha(f"{prefix}head.sha") if is_open else None,
-        payload.ref(f"{prefix}base.ref", BRANCHES),
-        payload.time(f"{prefix}updated_at"),
-        payload.optional_branch(f"{prefix}base.repo.default_branch"),
-    )
-
-
-def _read_push(repository: str, payload: Payload) -> Event | str:
-    if reason := why_ignored(payload.text("ref")):
-        return reason
-    ref, default_branch = payload.ref("ref"), payload.optional_branch("repository.default_branch")
-    event = branch_event(repository, ref, payload.sha("after"), default_branch)
-    # A queue's commit is announced as a push too, and both must ask for the same run.
-    if isinstance(event, Push) and (queued := QUEUE_BRANCH.fullmatch(ref)):
-        return MergeGroup(repository, ref, event.sha, BRANCHES + queued["base"], default_branch)
-    return event
-
-
-def _read_pull_request(repository: str, payload: Payload) -> Event | str:
-    action = payload.text("action")
-    if action in PULL_REQUEST_ACTIONS or (action == "edited" and payload.get("changes.base")):
-        return pull_request(repository, payload, "pull_request.")
-    return "the pull request's commits and destination are unchanged"
-
-
-def _read_merge_group(repository: str, payload: Payload) -> Event | str:
-    action, ref = payload.text("action"), _branch(payload, "merge_group.head_ref")
-    if action == "destroyed":
-        return Deletion(repository, ref)
-    if action != "checks_requested":
-        return "no check was asked for"
-    sha, destination = payload.sha("merge_group.head_sha"), _branch(payload, "merge_group.base_ref")
-    return MergeGroup(repository, ref, sha, destination, payload.optional_branch("repository.default_branch"))
-
-
-def _read_check_run(repository: str, payload: Payload) -> Event | str:
-    if payload.text("action") != "rerequested" or payload.get("check_run.name") != STATUS_NAME:
-        return "no re-run of crdgate was asked for"
-    return RerunRequest(repository, payload.sha("check_run.head_sha"))
-
-
-def _read_check_suite(repository: str, payload: Payload) -> Event | str:
-    """The button that re-runs all checks."""
-    if payload.text("action") != "rerequested":
-        return "no re-run of crdgate was asked for"
-    return RerunRequest(repository, payload.sha("check_suite.head_sha"))
-
-
-def _branch(payload: Payload, path: str) -> str:
-    return payload.ref(path, "" if payload.text(path).startswith(BRANCHES) else BRANCHES)
-
-
-# Each gives an event, or the reason to ignore the delivery.
-READERS = {
-    "push": _read_push,
-    "pull_request": _read_pull_request,
-    "merge_group": _read_merge_group,
-    "check_run": _read_check_run,
-    "check_suite": _read_check_suite,
-}
-
-
 MAX_DESCRIPTION = 140
 NOT_IN_A_DESCRIPTION = re.compile(r"[\ud800-\udfff\U00010000-\U0010ffff]")  # GitHub refuses 4-byte characters
 HOOK_EVENTS = ["push", "pull_request", "merge_group"]
@@ -133,7 +50,15 @@ class GitHub(Forge):
         return algorithm == "sha256" and is_signed(self.settings.webhook_secret, body, signature)
 
     def read_delivery(self, headers: Headers, body: bytes) -> Delivery:
-        return read_delivery(headers, body)
+        identity = delivery_id(header(headers, "X-GitHub-Delivery"), body)
+        name = label_or(header(headers, "X-GitHub-Event"), "unnamed")
+        if name == "ping":
+            return Delivery(identity, name, ignored="the webhook works")
+        if name not in READERS:
+            return Delivery(identity, name, ignored=f"{name} events are not checked")
+        payload = Payload.parse(json_of(body))
+        repository = payload.repository("repository.full_name")
+        return Delivery.of(identity, name, repository, READERS[name](repository, payload))
 
     def remote(self, repository: str) -> GitRemote:
         token = self._app.token(repository) if self._app and not self.settings.ssh_url else self.settings.token
@@ -170,7 +95,7 @@ class GitHub(Forge):
         # Oldest first, so that one opened meanwhile does not shift the pages.
         params: dict[str, str | int] = {"state": "open", "sort": "created", "direction": "asc", **PAGE}
         listed = self._api(repository).pages(f"repos/{repository}/pulls", params=params)
-        return [pull_request(repository, pull) for pull in listed]
+        return [_pull_request(repository, pull) for pull in listed]
 
     def add_webhook(self, repository: str, url: str) -> bool:
         if self._app:
@@ -211,3 +136,68 @@ class GitHub(Forge):
 
     def _api(self, repository: str) -> GitHubClient:
         return self._app.client(repository) if self._app else self._by_token
+
+
+def _pull_request(repository: str, payload: Payload, prefix: str = "") -> PullRequest:
+    """Reads an item of the API's list, or a webhook below `prefix`. A fork's head has a ref in the destination too."""
+    number, is_open = payload.number(f"{prefix}number"), payload.text(f"{prefix}state") == "open"
+    return PullRequest(
+        repository,
+        number,
+        f"refs/pull/{number}/head",
+        payload.sha(f"{prefix}head.sha") if is_open else None,
+        payload.ref(f"{prefix}base.ref", BRANCHES),
+        payload.time(f"{prefix}updated_at"),
+        payload.optional_branch(f"{prefix}base.repo.default_branch"),
+    )
+
+
+def _read_push(repository: str, payload: Payload) -> Event | str:
+    if reason := why_ignored(payload.text("ref")):
+        return reason
+    ref, default_branch = payload.ref("ref"), payload.optional_branch("repository.default_branch")
+    event = branch_event(repository, ref, payload.sha("after"), default_branch)
+    # A queue's commit is announced as a push too, and both must ask for the same run.
+    if isinstance(event, Push) and (queued := QUEUE_BRANCH.fullmatch(ref)):
+        return MergeGroup(repository, ref, event.sha, BRANCHES + queued["base"], default_branch)
+    return event
+
+
+def _read_pull_request(repository: str, payload: Payload) -> Event | str:
+    action = payload.text("action")
+    if action in PULL_REQUEST_ACTIONS or (action == "edited" and payload.get("changes.base")):
+        return _pull_request(repository, payload, "pull_request.")
+    return "the pull request's commits and destination are unchanged"
+
+
+def _read_merge_group(repository: str, payload: Payload) -> Event | str:
+    action, ref = payload.text("action"), payload.branch("merge_group.head_ref")
+    if action == "destroyed":
+        return Deletion(repository, ref)
+    if action != "checks_requested":
+        return "no check was asked for"
+    sha, destination = payload.sha("merge_group.head_sha"), payload.branch("merge_group.base_ref")
+    return MergeGroup(repository, ref, sha, destination, payload.optional_branch("repository.default_branch"))
+
+
+def _read_check_run(repository: str, payload: Payload) -> Event | str:
+    if payload.text("action") != "rerequested" or payload.get("check_run.name") != STATUS_NAME:
+        return "no re-run of crdgate was asked for"
+    return RerunRequest(repository, payload.sha("check_run.head_sha"))
+
+
+def _read_check_suite(repository: str, payload: Payload) -> Event | str:
+    """Sent by the button that re-runs all checks."""
+    if payload.text("action") != "rerequested":
+        return "no re-run of crdgate was asked for"
+    return RerunRequest(repository, payload.sha("check_suite.head_sha"))
+
+
+# Each gives an event, or the reason to ignore the delivery.
+READERS = {
+    "push": _read_push,
+    "pull_request": _read_pull_request,
+    "merge_group": _read_merge_group,
+    "check_run": _read_check_run,
+    "check_suite": _read_check_suite,
+}

@@ -1,4 +1,4 @@
-"""GitHub's REST API: where it is, what its refusals mean, and signing in as an App."""
+"""GitHub's REST API: its address, its error responses, and authentication as an App."""
 
 from __future__ import annotations
 
@@ -29,25 +29,24 @@ PAGE = {"per_page": 100}
 UNNAMED_WAIT_SECONDS = 60
 RATE_LIMITED = ("rate limit", "abuse detection")
 READ_ONLY = ("was archived", "is locked")
-
-
-def api_url(settings: ForgeSettings) -> str:
-    if settings.api_url:
-        return settings.api_url
-    host = (urlsplit(settings.url).hostname or "").removeprefix("www.")
-    if host == "github.com" or host.endswith(".ghe.com"):
-        return f"https://api.{host}"
-    return f"{settings.url.rstrip('/')}/api/v3"
+CLOCK_DRIFT_SECONDS = 60
+JWT_SECONDS = 600  # the most that GitHub takes
+RENEW_SECONDS = 1200  # git cannot renew a token, so one handed to a run has to outlast its fetches
+NEEDED_EVENTS = ("push", "pull_request")
 
 
 class GitHubClient(api.RestClient):
-    """With `discard`, a token that GitHub refuses is given up, and the call is made once more with the next."""
+    """With `discard`, a token that GitHub refuses is discarded, and the call is retried once with a new one."""
 
     def __init__(
         self, settings: ForgeSettings, token: Callable[[], str], discard: Callable[[str], None] | None = None
     ) -> None:
         super().__init__(
-            api_url(settings), lambda: api.bearer(token()), ca_file=settings.ca_file, headers=HEADERS, rules=_explain
+            api_url(settings),
+            lambda: api.bearer(token()),
+            ca_file=settings.ca_file,
+            headers=HEADERS,
+            map_error=_explain,
         )
         self._token = token
         self._discard = discard
@@ -70,37 +69,8 @@ class GitHubClient(api.RestClient):
         return super().request(method, path, json, params=params, allow=allow)
 
 
-def _explain(response: httpx.Response, error: ForgeError) -> ForgeError:
-    code, text = response.status_code, response.text.lower()
-    if code not in (403, 429):
-        return error
-    call = api.answered(response)
-    is_used_up = response.headers.get("X-RateLimit-Remaining") == "0"
-    if code == 429 or is_used_up or error.retry_after is not None or any(words in text for words in RATE_LIMITED):
-        wait = error.retry_after or (is_used_up and _until_reset(response)) or UNNAMED_WAIT_SECONDS
-        return ForgeError(f"{call}: GitHub's rate limit is reached", retry_after=wait, outage=True, code=code)
-    if any(words in text for words in READ_ONLY):
-        return ForgeError(f"{call}: the repository is archived, or the conversation is locked", True, code=code)
-    if needed := response.headers.get("X-Accepted-GitHub-Permissions"):
-        return ForgeError(f"{call}: the token or App needs the permission {needed[:200]}", code=code)
-    if "X-GitHub-SSO" in response.headers:
-        return ForgeError(f"{call}: authorise the token for the organisation's single sign-on", code=code)
-    return error
-
-
-def _until_reset(response: httpx.Response) -> float | None:
-    reset = response.headers.get("X-RateLimit-Reset", "")
-    return min(max(float(reset) - time.time(), 0) + 1, api.MAX_WAIT_SECONDS) if reset.isdecimal() else None
-
-
-CLOCK_DRIFT_SECONDS = 60
-JWT_SECONDS = 600  # the most that GitHub takes
-RENEW_SECONDS = 1200  # git cannot renew a token, so one handed to a run has to outlast its fetches
-NEEDED_EVENTS = ("push", "pull_request")
-
-
 @dataclass(frozen=True, slots=True)
-class _Token:
+class _InstallationToken:
     text: str = field(repr=False)
     expires_at: float
 
@@ -109,7 +79,7 @@ class GitHubApp:
     def __init__(self, settings: ForgeSettings) -> None:
         self._settings = settings
         self._api = GitHubClient(settings, self._jwt)
-        self._tokens: dict[str, _Token] = {}
+        self._tokens: dict[str, _InstallationToken] = {}
         self._lock = threading.Lock()
 
     def client(self, repository: str) -> GitHubClient:
@@ -130,10 +100,10 @@ class GitHubApp:
             return held.text
 
     def describe(self) -> ResponseBody:
-        return ResponseBody(self._ask("GET", "app", missing="no App has this app_id"))
+        return ResponseBody(self._call("GET", "app", missing="no App has this app_id"))
 
     def sends_webhooks(self, repository: str, url: str) -> bool:
-        """An App has one webhook for all its repositories, which is its owner's to set."""
+        """Whether the App's webhook points at `url`. It has one for all repositories, which only its owner can set."""
         self._installation(repository)
         events = self.describe().get("events")
         if lacking := [event for event in NEEDED_EVENTS if not isinstance(events, list) or event not in events]:
@@ -145,17 +115,17 @@ class GitHubApp:
             if (held := self._tokens.get(repository)) and held.text == token:
                 del self._tokens[repository]
 
-    def _new_token(self, repository: str) -> _Token:
+    def _new_token(self, repository: str) -> _InstallationToken:
         # Looked up each time, since installing the App anew changes the id.
         path = f"app/installations/{self._installation(repository)}/access_tokens"
-        answer = ResponseBody(self._ask("POST", path, {"repositories": [repository.partition("/")[2]]}))
-        return _Token(answer.text("token"), answer.time("expires_at").replace(tzinfo=UTC).timestamp())
+        answer = ResponseBody(self._call("POST", path, {"repositories": [repository.partition("/")[2]]}))
+        return _InstallationToken(answer.text("token"), answer.time("expires_at").replace(tzinfo=UTC).timestamp())
 
     def _installation(self, repository: str) -> int:
         missing = f"the App is not installed on {repository}, or app_id is wrong"
-        return ResponseBody(self._ask("GET", f"repos/{repository}/installation", missing=missing)).id("id")
+        return ResponseBody(self._call("GET", f"repos/{repository}/installation", missing=missing)).id("id")
 
-    def _ask(self, method: str, path: str, json: object = None, missing: str = "") -> object:
+    def _call(self, method: str, path: str, json: object = None, missing: str = "") -> object:
         try:
             return self._api.call(method, path, json)
         except ForgeError as error:
@@ -182,3 +152,35 @@ class GitHubApp:
             if (key := RSAKey.import_key(self._settings.private_key)).is_private:
                 return key
         raise ForgeError("private_key must be the App's RSA key, in PEM form and without a password")
+
+
+def api_url(settings: ForgeSettings) -> str:
+    if settings.api_url:
+        return settings.api_url
+    host = (urlsplit(settings.url).hostname or "").removeprefix("www.")
+    if host == "github.com" or host.endswith(".ghe.com"):
+        return f"https://api.{host}"
+    return f"{settings.url.rstrip('/')}/api/v3"
+
+
+def _explain(response: httpx.Response, error: ForgeError) -> ForgeError:
+    code, text = response.status_code, response.text.lower()
+    if code not in (403, 429):
+        return error
+    call = api.answered(response)
+    is_used_up = response.headers.get("X-RateLimit-Remaining") == "0"
+    if code == 429 or is_used_up or error.retry_after is not None or any(words in text for words in RATE_LIMITED):
+        wait = error.retry_after or (is_used_up and _until_reset(response)) or UNNAMED_WAIT_SECONDS
+        return ForgeError(f"{call}: GitHub's rate limit is reached", retry_after=wait, outage=True, code=code)
+    if any(words in text for words in READ_ONLY):
+        return ForgeError(f"{call}: the repository is archived, or the conversation is locked", True, code=code)
+    if needed := response.headers.get("X-Accepted-GitHub-Permissions"):
+        return ForgeError(f"{call}: the token or App needs the permission {needed[:200]}", code=code)
+    if "X-GitHub-SSO" in response.headers:
+        return ForgeError(f"{call}: authorise the token for the organisation's single sign-on", code=code)
+    return error
+
+
+def _until_reset(response: httpx.Response) -> float | None:
+    reset = response.headers.get("X-RateLimit-Reset", "")
+    return min(max(float(reset) - time.time(), 0) + 1, api.MAX_WAIT_SECONDS) if reset.isdecimal() else None

@@ -5,6 +5,6 @@ from crdgate_service.dashboard.crds import kind, matrix, outdated
 from crdgate_service.routing import Section
 
 section = Section("crds")
-section.shows("/crds", READ_RUNS, "crds/matrix.html")(matrix.crd_inventory)
-section.shows("/crds/deprecated", READ_RUNS, "crds/outdated.html")(outdated.deprecated_uses)
-section.shows("/crds/<name>", READ_RUNS, "crds/kind.html")(kind.crd_kind)
+section.view("/crds", READ_RUNS, "crds/matrix.html")(matrix.crd_inventory)
+section.view("/crds/deprecated", READ_RUNS, "crds/outdated.html")(outdated.deprecated_uses)
+section.view("/crds/<name>", READ_RUNS, "crds/kind.html")(kind.crd_kind)

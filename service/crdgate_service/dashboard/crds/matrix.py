@@ -1,4 +1,4 @@
-"""Kinds by targets."""
+"""The CRD inventory's matrix of kinds by clusters and targets."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
@@ -20,6 +20,9 @@ from crdgate_service.request import backend
 from crdgate_service.shapes import PageNumber, Paging, Searched
 
 NO_TARGET = "(no target)"
+MOST_COLUMNS = 4
+KINDS_A_PAGE = 25
+MOST_A_CELL = 4
 
 
 @dataclass(frozen=True)
@@ -28,43 +31,6 @@ class InventoryColumn:
     name: str
     is_cluster: bool
     repositories: int
-
-
-def columns_of(session: Session, who: Principal, settings: Settings) -> dict[InventoryColumn, dict[int, str]]:
-    """With each target's id and repository. Clusters come first, and then the names that most repositories have."""
-    query = select(Repository.forge, Repository.name, CrdTarget.name, CrdTarget.id).join_from(CrdTarget, Repository)
-    repositories: defaultdict[str, dict[str | None, int]] = defaultdict(dict)
-    for forge, repository, target, number in session.execute(
-        query.where(who.reaches(session, READ_RUNS, CrdTarget.repository_id))
-    ):
-        repositories[key_of(forge, repository)][target or None] = number
-    listings: defaultdict[str, dict[str, list[ListedMember]]] = defaultdict(
-        lambda: {name: [] for name in settings.clusters}
-    )
-    for cluster, members in listed(settings).items():
-        for member in members:
-            listings[member.key][cluster].append(member)
-    found: defaultdict[tuple[bool, str], defaultdict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for key, targets in repositories.items():
-        bindings = bindings_of(key, listings[key], settings) if key in listings else ()
-        bound = [(binding.cluster, name) for binding in bindings for name in binding.among(targets)]
-        for cluster, name in bound:
-            found[True, cluster][key].append(targets[name])
-        for name in targets.keys() - {name for _, name in bound}:
-            found[False, name or NO_TARGET][key].append(targets[name])
-    columns = {
-        InventoryColumn(f"{'cluster' if is_cluster else 'target'}:{name}", name, is_cluster, len(ids)): {
-            number: key for key, numbers in ids.items() for number in numbers
-        }
-        for (is_cluster, name), ids in found.items()
-    }
-    order = sorted(columns, key=lambda column: (not column.is_cluster, -column.repositories, column.name))
-    return {column: columns[column] for column in order}
-
-
-MOST_COLUMNS = 4
-KINDS_A_PAGE = 25
-MOST_A_CELL = 4
 
 
 class InventoryQuery(Searched):
@@ -116,7 +82,7 @@ class CrdInventory:
     columns: list[InventoryColumn]
     column_paging: Paging
     all_columns: list[InventoryColumn]
-    stale_repositories: int  # whose part in this is missing, or from an earlier check
+    stale_repositories: int  # see `count_stale`
 
 
 @dataclass(frozen=True)
@@ -132,7 +98,7 @@ class _Group:
 def crd_inventory(who: Principal, arguments: InventoryQuery) -> CrdInventory:
     """Kinds by clusters and targets, with the version of the CRD that each runs. Drifting kinds come first."""
     with backend().store.read() as session:
-        columns = columns_of(session, who, backend().settings)
+        columns = _columns(session, who, backend().settings)
         groups = _groups(session, {target for column in columns.values() for target in column})
         uses = select(func.count()).select_from(OutdatedUse).where(readable(session, who, OutdatedUse.target_id))
         use_count, stale = session.scalar(uses) or 0, count_stale(session, who)
@@ -158,8 +124,40 @@ def crd_inventory(who: Principal, arguments: InventoryQuery) -> CrdInventory:
     return CrdInventory(totals, kinds, paging, shown, across, list(columns), stale)
 
 
+def _columns(session: Session, who: Principal, settings: Settings) -> dict[InventoryColumn, dict[int, str]]:
+    """Each column, with its targets' repositories by target id. Clusters first, then the most common names."""
+    query = select(Repository.forge, Repository.name, CrdTarget.name, CrdTarget.id).join_from(CrdTarget, Repository)
+    repositories: defaultdict[str, dict[str | None, int]] = defaultdict(dict)
+    for forge, repository, target, number in session.execute(
+        query.where(who.reaches(session, READ_RUNS, CrdTarget.repository_id))
+    ):
+        repositories[key_of(forge, repository)][target or None] = number
+    listings: defaultdict[str, dict[str, list[ListedMember]]] = defaultdict(
+        lambda: {name: [] for name in settings.clusters}
+    )
+    for cluster, members in listed(settings).items():
+        for member in members:
+            listings[member.key][cluster].append(member)
+    found: defaultdict[tuple[bool, str], defaultdict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for key, targets in repositories.items():
+        bindings = bindings_of(key, listings[key], settings) if key in listings else ()
+        bound = [(binding.cluster, name) for binding in bindings for name in binding.among(targets)]
+        for cluster, name in bound:
+            found[True, cluster][key].append(targets[name])
+        for name in targets.keys() - {name for _, name in bound}:
+            found[False, name or NO_TARGET][key].append(targets[name])
+    columns = {
+        InventoryColumn(f"{'cluster' if is_cluster else 'target'}:{name}", name, is_cluster, len(ids)): {
+            number: key for key, numbers in ids.items() for number in numbers
+        }
+        for (is_cluster, name), ids in found.items()
+    }
+    order = sorted(columns, key=lambda column: (not column.is_cluster, -column.repositories, column.name))
+    return {column: columns[column] for column in order}
+
+
 def _groups(session: Session, visible: set[int]) -> dict[str, list[_Group]]:
-    """By kind. Targets come as one text a group, which costs a fraction of a row for each."""
+    """The groups of each kind. Target ids come as one string per group, which is far cheaper than a row each."""
     keys = (TargetCrd.name, *VERSION, TargetCrd.borrowed, TargetCrd.outdated)
     ids = func.aggregate_strings(cast(TargetCrd.target_id, Text), " ").label("ids")
     groups, by_text = defaultdict(list), {str(target_id): target_id for target_id in visible}
@@ -170,7 +168,7 @@ def _groups(session: Session, visible: set[int]) -> dict[str, list[_Group]]:
 
 
 def _schemas(groups: list[_Group]) -> Counter[str | None]:
-    """How many targets are known to run each."""
+    """How many targets are known to run each schema, by digest."""
     targets: Counter[str | None] = Counter()
     for group in groups:
         if group.version.certainty == KNOWN:

@@ -41,7 +41,7 @@ class DeprecatedUse:
 class DeprecatedUses:
     uses: list[DeprecatedUse]
     paging: Paging
-    stale_repositories: int  # whose part in this is missing, or from an earlier check
+    stale_repositories: int  # see `count_stale`
 
 
 def deprecated_uses(who: Principal, arguments: Searched) -> DeprecatedUses:

@@ -42,7 +42,7 @@ class Fleet:
     totals: FleetTotals
     repositories: list[RepositoryStatus]
     paging: Paging
-    known: int  # repositories that the asker may read, whatever the filters
+    known: int  # repositories that the caller may read, whatever the filters
     sees_all: bool
     target: str | None  # the one that was asked for
     targets: list[str]  # this and the next two are what the filters can take
@@ -88,7 +88,7 @@ def fleet(who: Principal, arguments: FleetFilters) -> Fleet:
 
 
 def _clusters(known: list[RepositoryStatus]) -> dict[str, set[int]]:
-    """Only those with a member that the asker may read."""
+    """Only those with a member that the caller may read."""
     ids = {membership.key_of(status.repository.forge, status.repository.name): status.repository.id for status in known}
     listed = membership.listed(backend().settings)
     clusters = {name: {ids[member.key] for member in members if member.key in ids} for name, members in listed.items()}

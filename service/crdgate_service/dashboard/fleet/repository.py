@@ -81,22 +81,22 @@ def repository(who: Principal, arguments: RepositoryFilters, repository_id: int)
         if found is None or not who.may(READ_RUNS, found):
             abort(404, "There is no such repository.")
         statuses = FleetStatus(session, Repository.id == repository_id)
-        [standing] = statuses.with_trends(statuses.with_targets([statuses.all[repository_id]]))
+        [status] = statuses.with_trends(statuses.with_targets([statuses.all[repository_id]]))
         return RepositoryOverview(
-            standing,
-            _baseline(session, standing),
+            status,
+            _baseline(session, status),
             *_acceptances(session, repository_id, arguments.acceptances_page),
             *_heads(session, found, arguments.heads_page),
             *_runs(session, who, repository_id, arguments),
         )
 
 
-def _baseline(session: Session, standing: RepositoryStatus) -> RepositoryBaseline | None:
-    """What the next commit on the default branch will be judged against."""
-    own = {"repository_id": standing.repository.id}
+def _baseline(session: Session, status: RepositoryStatus) -> RepositoryBaseline | None:
+    """The baseline of the next commit on the default branch."""
+    own = {"repository_id": status.repository.id}
     verdicts = select(Run).filter_by(kind=DEFAULT, **own).where(Run.state.in_((SUCCESS, FAILURE)))
     verdicts = verdicts.order_by(Run.id.desc()).limit(1)
-    if (run := session.scalar(verdicts.where(Run.id <= (standing.run_id or 0)))) is None:
+    if (run := session.scalar(verdicts.where(Run.id <= (status.run_id or 0)))) is None:
         return None
     acceptances = select(Acceptance.sha).filter_by(**own).where(Acceptance.sha.in_((run.sha, run.base_sha or "")))
     accepted = set(session.scalars(acceptances))
@@ -140,18 +140,18 @@ def _runs(
 
 
 def _may_read(session: Session, who: Principal, repository_id: int) -> ColumnElement[bool]:
-    """A gate run tells of all its git sources, so it takes the right to read each."""
+    """An SQL condition on runs. A gate run shows all its git sources, so the caller must be able to read each."""
     if who.may_everywhere(READ_RUNS):
         return true()
     sources = cast(StoredSyncRequest.repositories, Text)
-    asked = select(sources).join(Run).where(Run.repository_id == repository_id).correlate(None)
+    requests = select(sources).join(Run).where(Run.repository_id == repository_id).correlate(None)
     closed = [
         text
-        for text in session.scalars(asked.distinct())
+        for text in session.scalars(requests.distinct())
         if not all(who.may(READ_RUNS, Repository(forge=forge, name=name)) for forge, name in json.loads(text).values())
     ]
     return (
-        Run.id.not_in(asked.with_only_columns(StoredSyncRequest.run_id).where(sources.in_(closed)))
+        Run.id.not_in(requests.with_only_columns(StoredSyncRequest.run_id).where(sources.in_(closed)))
         if closed
         else true()
     )

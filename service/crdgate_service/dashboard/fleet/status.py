@@ -1,4 +1,4 @@
-"""Reads where repositories and their targets stand, for the fleet and for a repository's page."""
+"""Reads the status of repositories and their targets, for the fleet page and a repository's page."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ _NEWEST, _EARLIER = aliased(Run), aliased(Run)  # slow to make, so made once
 
 @dataclass(frozen=True)
 class CheckStatus:
-    """Of a repository's default branch, or of one target on it. Without a report, there are no counts."""
+    """The status of a default branch, or of one target on it. Without a report, there are no counts."""
 
     state: State
     reason: str | None  # the first new error, or why there is no verdict
@@ -56,7 +56,7 @@ def rank(condition: CheckStatus) -> tuple[int, ...]:
 
 
 class FleetStatus:
-    """The repositories that meet a condition. Targets and trends are read only for those that are shown."""
+    """The status of the repositories that `which` selects. Targets and trends are read only on request."""
 
     def __init__(self, session: Session, which: ColumnElement[bool]) -> None:
         self._session, self._which = session, which
@@ -65,7 +65,7 @@ class FleetStatus:
         self._recorded = {row.id for row in rows if row.run_id and row.run_id == row.recorded_id}
 
     def target_names(self) -> dict[str, set[int]]:
-        """With the repositories that have each."""
+        """The ids of the repositories that have each target name."""
         names = defaultdict(set)
         named = select(StoredTargetStatus.name, Repository.id).join(Repository).where(self._which)
         for name, repository_id in self._session.execute(named):
@@ -74,7 +74,7 @@ class FleetStatus:
         return names
 
     def with_targets(self, shown: Sequence[RepositoryStatus], only: str = "") -> list[RepositoryStatus]:
-        """Asked for by name, a target stays in sight when the newest check says nothing about it."""
+        """Adds the targets. One named in `only` is listed as unknown if the newest check says nothing about it."""
         ids = [status.repository.id for status in shown if only or status.repository.id in self._recorded]
         wanted = select(*StoredTargetStatus.__table__.columns).where(StoredTargetStatus.repository_id.in_(ids))
         found = defaultdict(list)
@@ -171,7 +171,7 @@ def _target(row: Row[Any], is_unlisted: bool) -> TargetStatus:
 
 
 def _trends(session: Session, ids: list[int]) -> dict[int, list[State]]:
-    """Finds where each trend starts first, so that no repository's whole history is read."""
+    """The recent states of each repository. It finds the first run of each, so that no whole history is read."""
     older = _EARLIER
     first = select(older.id).where(older.repository_id == Repository.id, older.kind == DEFAULT)
     first = first.where(older.finished_at.is_not(None)).order_by(older.id.desc()).offset(TREND_LENGTH - 1).limit(1)

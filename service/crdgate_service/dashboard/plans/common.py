@@ -13,6 +13,7 @@ from crdgate.backend.auth.principals import Principal
 from crdgate.backend.auth.tokens import READ_RUNS
 from crdgate.backend.db.models import QUEUED, RUNNING, Repository
 from crdgate.backend.db.plans import PlanFinding, PlanTask, UpgradePlan
+from crdgate.backend.jobs.outcome import ERROR_PREFIX
 from crdgate.engine.impact import BREAKS, SAFE, UNAFFECTED, UNKNOWN
 from crdgate_service.forge_links import file_url
 from crdgate_service.shapes import RepositoryName, Time
@@ -65,8 +66,8 @@ class PlanObject:
         found, sha, repository = row
         url = file_url(repository, sha, found.file, found.line)
         subject = found.target, found.kind, found.namespace, found.name, found.field
-        told = found.message, found.help, found.fixed
-        return cls(RepositoryName.of(repository), *subject, found.file, found.line, url, *told)
+        details = found.message, found.help, found.fixed
+        return cls(RepositoryName.of(repository), *subject, found.file, found.line, url, *details)
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ class PlanRepository:
 
     @classmethod
     def of(cls, task: PlanTask, repository: Repository) -> Self:
-        counts = task.objects, task.broken, task.mended, task.patched_files
+        counts = task.objects, task.broken, task.fixed, task.patched_files
         return cls(RepositoryName.of(repository), task.state, task.reason, task.sha, *counts)
 
 
@@ -102,14 +103,12 @@ def open_plan(session: Session, who: Principal, plan_id: int) -> tuple[PlanSumma
 def summaries(
     session: Session, who: Principal, plans: Sequence[UpgradePlan], mine: ColumnElement[bool]
 ) -> list[PlanSummary]:
-    sums = func.sum(PlanTask.objects), func.sum(PlanTask.broken), func.sum(PlanTask.mended)
+    sums = func.sum(PlanTask.objects), func.sum(PlanTask.broken), func.sum(PlanTask.fixed)
     counted = select(PlanTask.plan_id, PlanTask.state, func.count(), *sums)
     counted = counted.where(mine, PlanTask.plan_id.in_([plan.id for plan in plans]))
     counts: dict[int, Counter[str]] = defaultdict(Counter)
-    for id, state, tasks, objects, broken, mended in session.execute(
-        counted.group_by(PlanTask.plan_id, PlanTask.state)
-    ):
-        counts[id].update({state: tasks, "all": tasks, "objects": objects, "broken": broken, "mended": mended})
+    for id, state, tasks, objects, broken, fixed in session.execute(counted.group_by(PlanTask.plan_id, PlanTask.state)):
+        counts[id].update({state: tasks, "all": tasks, "objects": objects, "broken": broken, "fixed": fixed})
     sources = select(Repository).where(Repository.id.in_([plan.source_repository_id or 0 for plan in plans]))
     hidden = {source.id for source in session.scalars(sources) if not who.may(READ_RUNS, source)}
     return [_summary(plan, counts[plan.id], plan.source_repository_id in hidden) for plan in plans if plan.id in counts]
@@ -123,9 +122,9 @@ def objects(*conditions: ColumnElement[bool]) -> Select[PlanFinding, str | None,
 
 def _summary(plan: UpgradePlan, counts: Counter[str], hides_source: bool) -> PlanSummary:
     verdicts = [counts[verdict] for verdict in (BREAKS, UNKNOWN, SAFE, UNAFFECTED)]
-    sums = [counts[name] for name in ("objects", "broken", "mended")]
+    sums = [counts[name] for name in ("objects", "broken", "fixed")]
     totals = PlanTotals(counts["all"], counts[QUEUED] + counts[RUNNING], *verdicts, *sums)
-    source, error = plan.source, plan.error and plan.error.removeprefix("Could not check: ")
+    source, error = plan.source, plan.error and plan.error.removeprefix(ERROR_PREFIX)
     if hides_source:
         source, error = "another team's repository", error and "their repository could not be read"
     groups = sorted({kind.partition(".")[2] for kind in plan.kinds})

@@ -26,6 +26,7 @@ _IN_STEP: dict[str, ColumnElement[bool]] = {
     **{step: getattr(PlanTarget, step) > 0 for step in STEPS},
     "unknown": PlanTarget.unknown.is_(True),
 }
+PATCH_LINES = 1000
 
 
 class PlanQuery(Paged):
@@ -83,68 +84,6 @@ class PlanRollout:
     paging: Paging
 
 
-def plan(who: Principal, arguments: PlanQuery, plan_id: int) -> PlanOverview:
-    """What an upgrade would break in your repositories: lost protections first, then what reaches most objects."""
-    with backend().store.read() as session:
-        summary, mine = open_plan(session, who, plan_id)
-        counted = select(func.count(PlanChange.change.distinct())).join(PlanTask).where(mine)
-        paging = Paging.of(session.scalars(counted).one(), arguments.page, CHANGES_A_PAGE)
-        total = getattr(summary.totals, arguments.state or "repositories")
-        pages = Paging.of(total, arguments.repositories_page, 25)
-        order = {state: rank for rank, state in enumerate((*VERDICTS[:2], RUNNING, QUEUED, *VERDICTS[2:]))}
-        listed = select(PlanTask, Repository).join(Repository).where(mine)
-        listed = listed.where(PlanTask.state == arguments.state) if arguments.state else listed
-        listed = listed.order_by(case(order, value=PlanTask.state), PlanTask.broken.desc(), PlanTask.id)
-        repositories = [
-            PlanRepository.of(*row) for row in session.execute(listed.offset(pages.offset).limit(pages.size))
-        ]
-        return PlanOverview(summary, changes(session, mine, paging), paging, _steps(session, mine), repositories, pages)
-
-
-def plan_rollout(who: Principal, arguments: RolloutQuery, plan_id: int) -> PlanRollout:
-    """Each target that uses the plan's kinds, and how many objects to change before, with and after the operator."""
-    with backend().store.read() as session:
-        summary, mine = open_plan(session, who, plan_id)
-        chosen = mine & _IN_STEP[arguments.step] if arguments.step else mine
-        total = session.scalars(select(func.count(PlanTarget.id)).join(PlanTask).where(chosen)).one()
-        paging = Paging.of(total, arguments.page)
-        listed = select(PlanTarget, Repository).select_from(PlanTarget).join(PlanTask).join(Repository).where(chosen)
-        rows = session.execute(listed.order_by(PlanTask.id, PlanTarget.id).offset(paging.offset).limit(paging.size))
-        targets = [
-            RolloutTarget(RepositoryName.of(of), t.name, t.objects, t.before, t.during, t.after, t.unknown)
-            for t, of in rows
-        ]
-        return PlanRollout(summary, _steps(session, mine), targets, paging)
-
-
-def changes(
-    session: Session, chosen: ColumnElement[bool], paging: Paging, *more: ColumnElement[bool]
-) -> list[PlannedChange]:
-    told = (PlanChange.rule, PlanChange.kind, PlanChange.field, PlanChange.moved_to, PlanChange.consequence)
-    key, reached = (PlanChange.change, *told, PlanChange.step), func.sum(PlanChange.objects)
-    grouped = select(*key, reached, func.count()).join(PlanTask).where(chosen, *more).group_by(*key)
-    is_loss = PlanChange.rule == "upgrade.field-pruned"
-    grouped = grouped.order_by(PlanChange.consequence.is_(None), PlanChange.step.is_(None), ~is_loss, reached.desc())
-    rows = session.execute(grouped.order_by(PlanChange.change).offset(paging.offset).limit(paging.size)).all()
-    tasks = select(PlanTask.id).where(chosen)
-    rank = func.row_number().over(partition_by=PlanFinding.change, order_by=(PlanFinding.task_id, PlanFinding.id))
-    shown = PlanFinding.change.in_([row.change for row in rows])
-    ranked = select(PlanFinding.id, rank.label("rank")).where(shown, PlanFinding.task_id.in_(tasks)).subquery()
-    examples = defaultdict(list)
-    for row in session.execute(objects(PlanFinding.id.in_(select(ranked.c.id).where(ranked.c.rank <= EXAMPLES)))):
-        examples[row[0].change].append(PlanObject.of(row))
-    return [PlannedChange(*row, examples=examples[row.change]) for row in rows]
-
-
-def _steps(session: Session, mine: ColumnElement[bool]) -> dict[str, int]:
-    counts = [func.count(case((condition, 1))) for condition in _IN_STEP.values()]
-    row = session.execute(select(*counts).select_from(PlanTarget).join(PlanTask).where(mine)).one()
-    return dict(zip(_IN_STEP, row, strict=True))
-
-
-PATCH_LINES = 1000
-
-
 @dataclass(frozen=True)
 class PlanChangeObjects:
     plan: PlanSummary
@@ -165,11 +104,47 @@ class PlanRepositoryDetail:
     paging: Paging
 
 
+def plan(who: Principal, arguments: PlanQuery, plan_id: int) -> PlanOverview:
+    """What an upgrade would break in your repositories: lost protections first, then what reaches most objects."""
+    with backend().store.read() as session:
+        summary, mine = open_plan(session, who, plan_id)
+        counted = select(func.count(PlanChange.change.distinct())).join(PlanTask).where(mine)
+        paging = Paging.of(session.scalars(counted).one(), arguments.page, CHANGES_A_PAGE)
+        total = getattr(summary.totals, arguments.state or "repositories")
+        pages = Paging.of(total, arguments.repositories_page, 25)
+        order = {state: rank for rank, state in enumerate((*VERDICTS[:2], RUNNING, QUEUED, *VERDICTS[2:]))}
+        listed = select(PlanTask, Repository).join(Repository).where(mine)
+        listed = listed.where(PlanTask.state == arguments.state) if arguments.state else listed
+        listed = listed.order_by(case(order, value=PlanTask.state), PlanTask.broken.desc(), PlanTask.id)
+        repositories = [
+            PlanRepository.of(*row) for row in session.execute(listed.offset(pages.offset).limit(pages.size))
+        ]
+        return PlanOverview(
+            summary, _changes(session, mine, paging), paging, _steps(session, mine), repositories, pages
+        )
+
+
+def plan_rollout(who: Principal, arguments: RolloutQuery, plan_id: int) -> PlanRollout:
+    """Each target that uses the plan's kinds, and how many objects to change before, with and after the operator."""
+    with backend().store.read() as session:
+        summary, mine = open_plan(session, who, plan_id)
+        chosen = mine & _IN_STEP[arguments.step] if arguments.step else mine
+        total = session.scalars(select(func.count(PlanTarget.id)).join(PlanTask).where(chosen)).one()
+        paging = Paging.of(total, arguments.page)
+        listed = select(PlanTarget, Repository).select_from(PlanTarget).join(PlanTask).join(Repository).where(chosen)
+        rows = session.execute(listed.order_by(PlanTask.id, PlanTarget.id).offset(paging.offset).limit(paging.size))
+        targets = [
+            RolloutTarget(RepositoryName.of(of), t.name, t.objects, t.before, t.during, t.after, t.unknown)
+            for t, of in rows
+        ]
+        return PlanRollout(summary, _steps(session, mine), targets, paging)
+
+
 def plan_change(who: Principal, arguments: Paged, plan_id: int, change_id: str) -> PlanChangeObjects:
     """Every object of yours that one change reaches."""
     with backend().store.read() as session:
         summary, mine = open_plan(session, who, plan_id)
-        found = changes(session, mine, Paging.of(1, 1), PlanChange.change == change_id)
+        found = _changes(session, mine, Paging.of(1, 1), PlanChange.change == change_id)
         if not found:
             abort(404, "This plan has no such change.")
         return PlanChangeObjects(
@@ -198,6 +173,31 @@ def plan_patch(who: Principal, plan_id: int, repository_id: int) -> Download:
         if not task.patch:
             abort(404, "This plan has no patch for that repository.")
         return Download(task.patch, f"{re.sub(r'[^A-Za-z0-9_.]+', '-', repository.name)}-plan-{plan_id}.patch")
+
+
+def _changes(
+    session: Session, chosen: ColumnElement[bool], paging: Paging, *more: ColumnElement[bool]
+) -> list[PlannedChange]:
+    details = (PlanChange.rule, PlanChange.kind, PlanChange.field, PlanChange.moved_to, PlanChange.consequence)
+    key, reached = (PlanChange.change, *details, PlanChange.step), func.sum(PlanChange.objects)
+    grouped = select(*key, reached, func.count()).join(PlanTask).where(chosen, *more).group_by(*key)
+    is_loss = PlanChange.rule == "upgrade.field-pruned"
+    grouped = grouped.order_by(PlanChange.consequence.is_(None), PlanChange.step.is_(None), ~is_loss, reached.desc())
+    rows = session.execute(grouped.order_by(PlanChange.change).offset(paging.offset).limit(paging.size)).all()
+    tasks = select(PlanTask.id).where(chosen)
+    rank = func.row_number().over(partition_by=PlanFinding.change, order_by=(PlanFinding.task_id, PlanFinding.id))
+    shown = PlanFinding.change.in_([row.change for row in rows])
+    ranked = select(PlanFinding.id, rank.label("rank")).where(shown, PlanFinding.task_id.in_(tasks)).subquery()
+    examples = defaultdict(list)
+    for row in session.execute(objects(PlanFinding.id.in_(select(ranked.c.id).where(ranked.c.rank <= EXAMPLES)))):
+        examples[row[0].change].append(PlanObject.of(row))
+    return [PlannedChange(*row, examples=examples[row.change]) for row in rows]
+
+
+def _steps(session: Session, mine: ColumnElement[bool]) -> dict[str, int]:
+    counts = [func.count(case((condition, 1))) for condition in _IN_STEP.values()]
+    row = session.execute(select(*counts).select_from(PlanTarget).join(PlanTask).where(mine)).one()
+    return dict(zip(_IN_STEP, row, strict=True))
 
 
 def _open(session: Session, who: Principal, plan_id: int, id: int) -> tuple[PlanSummary, PlanTask, Repository]:

@@ -23,10 +23,11 @@ from crdgate.report.summary import plural
 from crdgate_service import identity
 from crdgate_service.dashboard.plans.common import PlanSummary, readable, summaries
 from crdgate_service.request import backend, root
-from crdgate_service.routing import Done
+from crdgate_service.routing import ActionResult
 from crdgate_service.shapes import Arguments, Paged, Paging
 
 PLANS_A_PAGE = 20
+Verbatim = Annotated[str, StringConstraints(strip_whitespace=False)]  # or lines would be miscounted
 
 
 @dataclass(frozen=True)
@@ -51,9 +52,6 @@ def plan_list(who: Principal, arguments: Paged) -> PlanList:
         return PlanList(summaries(session, who, plans, mine), paging, who.has(WRITE_PLANS), snapshots)
 
 
-Verbatim = Annotated[str, StringConstraints(strip_whitespace=False)]  # or lines would be miscounted
-
-
 class NewPlan(Arguments):
     title: str = Field("", max_length=120)
     text: Verbatim = ""
@@ -76,11 +74,11 @@ class StartedPlan:
     repositories: int
 
 
-def form_again(who: Principal, fault: str) -> str:
+def redraw_form(who: Principal, fault: str) -> str:
     return render_template("plans/listing.html", view=plan_list(who, Paged()), fault=fault)
 
 
-def create_plan(who: Principal, arguments: NewPlan) -> Done[StartedPlan]:
+def create_plan(who: Principal, arguments: NewPlan) -> ActionResult[StartedPlan]:
     """Replay new CRDs over the default branch of every repository in which you have this scope."""
     is_upload = bool(arguments.text.strip() or arguments.files)
     if [is_upload, bool(arguments.source), bool(arguments.repository)].count(True) != 1:
@@ -91,7 +89,9 @@ def create_plan(who: Principal, arguments: NewPlan) -> Done[StartedPlan]:
         plan = _from_source(who, arguments.source) if arguments.source else _from_repository(who, arguments)
     plan.title, plan.created_by = arguments.title, who.name
     count = tasks.create(backend(), who, plan)
-    return Done(StartedPlan(plan.id, count), f"plan {plan.id}", arguments.title, then=f"{root()}plans/{plan.id}")
+    return ActionResult(
+        StartedPlan(plan.id, count), f"plan {plan.id}", arguments.title, then=f"{root()}plans/{plan.id}"
+    )
 
 
 def _uploaded(arguments: NewPlan) -> UpgradePlan:

@@ -45,7 +45,7 @@ class ExemptionEntry:
 
 @dataclass(frozen=True)
 class ImplicitExemption:
-    """An exemption without an end, in all but name."""
+    """A setting that acts as an exemption without an expiry date."""
 
     repository: RepositoryName
     how: How
@@ -61,11 +61,11 @@ class ExemptionList:
     paging: Paging
     waivers: list[ImplicitExemption]
     waivers_paging: Paging
-    stale_repositories: int  # whose part in this is missing, or from an earlier check
+    stale_repositories: int  # see `count_stale`
 
 
 def list_exemptions(who: Principal, arguments: ExemptionQuery) -> ExemptionList:
-    """List the exemptions on default branches by expiry, and the settings that excuse without an end."""
+    """List the exemptions on default branches by expiry, and the settings that act as exemptions without an end."""
     today, expires = now().date(), StoredExemption.expires
     groups: dict[str, ColumnElement[bool]] = {
         "all": true(),

@@ -28,45 +28,6 @@ Known = dict[str, tuple[Origin, Rule]]
 _last_read: dict[tuple[str, ...], tuple[list[bytes], Known]] = {}
 
 
-def shared_rules(settings: Settings) -> Known:
-    return _bundled() | _organisations(settings)
-
-
-def severity_of(rule: Rule, settings: Settings) -> str:
-    return settings.rules.get(deciding_pattern(settings.rules, rule.id), rule.severity)
-
-
-def stand_in(rule: str) -> tuple[Origin, Rule]:
-    """For a policy that is defined elsewhere, as in a pull request or an old commit."""
-    if rule.startswith("policy.cluster."):
-        return "unknown", replace(_bundled()["policy.cluster"][1], id=rule)
-    why = "A pack's rule is explained by the pack. Run `crdgate explain` with its id in the commit that has it."
-    return "unknown", Rule(id=rule, summary="A rule of a policy pack.", why=why, fix="Do as the finding's help says.")
-
-
-@cache
-def _bundled() -> Known:
-    own: Known = {rule.id: ("crdgate", rule) for rule in all_rules()}
-    return own | {rule.id: ("builtin", rule) for rule in explanations(builtin_packs())}
-
-
-def _organisations(settings: Settings) -> Known:
-    """Runs read the files anew, so this does too, but it parses them only when they changed."""
-    paths, limits = tuple(settings.policies), settings.limits.for_engine()
-    contents, known = _last_read.get(paths, ([], {}))
-    try:
-        sources = from_paths(paths, limits) if paths else []
-        current = [source.tree.read(path, limits.file_bytes) for source in sources for path in source.files()]
-        if current != contents:
-            files = read_policy(settings)
-            described = [*describe_packs(files.packs), *bound_policies(files.objects)]
-            known = {rule.id: ("organisation", rule) for rule, _ in described}
-            _last_read[paths] = current, known
-    except CouldNotRun:  # its text is about the server, and not for every viewer
-        raise CouldNotRun("The files of the service's setting `policies` cannot be read.") from None
-    return known
-
-
 class RuleQuery(Searched):
     show: Literal["", "hits", "errors", "would-fail", "exempted"] = ""
     origin: Literal["", "crdgate", "builtin", "organisation", "repository", "cluster"] = ""
@@ -109,7 +70,7 @@ class RuleList:
     counts: dict[str, int]  # of rules
     rules: list[RuleInForce]
     paging: Paging
-    stale_repositories: int  # whose part in this is missing, or from an earlier check
+    stale_repositories: int  # see `count_stale`
 
 
 class _Row(NamedTuple):
@@ -164,6 +125,45 @@ def list_rules(who: Principal, arguments: RuleQuery) -> RuleList:
     return RuleList({name: len(group) for name, group in groups.items()}, rules, paging, stale)
 
 
+def shared_rules(settings: Settings) -> Known:
+    return _bundled_rules() | _organisation_rules(settings)
+
+
+def severity_of(rule: Rule, settings: Settings) -> str:
+    return settings.rules.get(deciding_pattern(settings.rules, rule.id), rule.severity)
+
+
+def placeholder_rule(rule: str) -> tuple[Origin, Rule]:
+    """A generic rule for a policy that is defined elsewhere, as in a pull request or an old commit."""
+    if rule.startswith("policy.cluster."):
+        return "unknown", replace(_bundled_rules()["policy.cluster"][1], id=rule)
+    why = "A pack's rule is explained by the pack. Run `crdgate explain` with its id in the commit that has it."
+    return "unknown", Rule(id=rule, summary="A rule of a policy pack.", why=why, fix="Do as the finding's help says.")
+
+
+@cache
+def _bundled_rules() -> Known:
+    own: Known = {rule.id: ("crdgate", rule) for rule in all_rules()}
+    return own | {rule.id: ("builtin", rule) for rule in explanations(builtin_packs())}
+
+
+def _organisation_rules(settings: Settings) -> Known:
+    """Reads the policy files on every call, as runs do, but parses them only when they changed."""
+    paths, limits = tuple(settings.policies), settings.limits.for_engine()
+    contents, known = _last_read.get(paths, ([], {}))
+    try:
+        sources = from_paths(paths, limits) if paths else []
+        current = [source.tree.read(path, limits.file_bytes) for source in sources for path in source.files()]
+        if current != contents:
+            files = read_policy(settings)
+            described = [*describe_packs(files.packs), *bound_policies(files.objects)]
+            known = {rule.id: ("organisation", rule) for rule, _ in described}
+            _last_read[paths] = current, known
+    except CouldNotRun:  # its text is about the server, and not for every viewer
+        raise CouldNotRun("The files of the service's setting `policies` cannot be read.") from None
+    return known
+
+
 def _rows(who: Principal) -> list[_Row]:
     settings = backend().settings
     rows = {
@@ -184,12 +184,12 @@ def _rows(who: Principal) -> list[_Row]:
         reach = who.reaches(session, READ_RUNS, RuleCount.repository_id)
         found: Sequence[Any] = session.connection().execute(counts.where(reach)).all()
     for columns in found:
-        rule, variant, *told = columns[:5]
+        rule, variant, *details = columns[:5]
         if not variant and (known := rows.get((rule, ""))):
-            told = [known.origin, known.severity, known.summary]
+            details = [known.origin, known.severity, known.summary]
         elif not variant:
-            told = ["unknown", "error", stand_in(rule)[1].summary]
+            details = ["unknown", "error", placeholder_rule(rule)[1].summary]
         rows[rule, variant] = _Row._make(
-            (rule, variant, *told, *columns[5:9], HitCounts(*columns[9:]) if columns[7] else _NONE)
+            (rule, variant, *details, *columns[5:9], HitCounts(*columns[9:]) if columns[7] else _NONE)
         )
     return list(rows.values())

@@ -17,7 +17,14 @@ from crdgate.policy.policy_set import deciding_pattern
 from crdgate.report.rules import Rule
 from crdgate_service.dashboard.freshness import count_stale
 from crdgate_service.dashboard.policies.exemptions import ExemptionEntry, exemptions_where
-from crdgate_service.dashboard.policies.listing import COUNTED, HitCounts, Origin, severity_of, shared_rules, stand_in
+from crdgate_service.dashboard.policies.listing import (
+    COUNTED,
+    HitCounts,
+    Origin,
+    placeholder_rule,
+    severity_of,
+    shared_rules,
+)
 from crdgate_service.forge_links import file_url
 from crdgate_service.request import backend
 from crdgate_service.routing import LARGEST_ID
@@ -108,10 +115,10 @@ def show_rule(who: Principal, arguments: RuleArguments, rule: str) -> RuleView:
         variants = _by_variant(session, and_(wanted, RuleCount.rule == rule))
         variant = arguments.variant if arguments.variant in variants else "" if known else next(iter(variants), "")
         rows = variants.get(variant, [])
-        origin, told = known or stand_in(rule)
+        origin, explanation = known or placeholder_rule(rule)
         if variant:
             own = select(RuleDetail.explanation).filter_by(repository_id=rows[0].repository_id, rule=rule)
-            origin, told = rows[0].origin, Rule(**session.execute(own).scalar_one())
+            origin, explanation = rows[0].origin, Rule(**session.execute(own).scalar_one())
         counts = HitCounts(*(sum(getattr(row, name) for row in rows) for name in COUNTED))
         paging = Paging.of(sum(row.kept for row in rows), arguments.page)
         failing = sorted((row for row in rows if row.would_fail), key=lambda row: -row.would_fail)
@@ -124,9 +131,9 @@ def show_rule(who: Principal, arguments: RuleArguments, rule: str) -> RuleView:
         counting = select(func.count()).select_from(StoredExemption).join(Repository).where(exempting)
         exemptions_paging = Paging.of(session.execute(counting).scalar_one(), arguments.exemptions_page, _SHORT_LIST)
         return RuleView(
-            **{name: getattr(told, name) for name in ("id", "summary", "why", "fix", "bad", "good")},
+            **{name: getattr(explanation, name) for name in ("id", "summary", "why", "fix", "bad", "good")},
             origin=origin,
-            severity=severity_of(told, settings),
+            severity=severity_of(explanation, settings),
             fixed=origin == "organisation" or bool(deciding_pattern(settings.rules, rule)),
             variant=variant,
             variants=[RuleVariant(name, _name(members[0]), len(members)) for name, members in variants.items() if name],

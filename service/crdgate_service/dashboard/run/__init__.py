@@ -5,9 +5,9 @@ from crdgate_service.dashboard.run import page
 from crdgate_service.dashboard.run.access import RunSection
 
 section = RunSection("run")
-section.opens("/runs/<int:run_id>", page.get_run, page.show)
-section.opens("/runs/<int:run_id>/findings", page.list_run_findings)
-section.opens("/runs/<int:run_id>/report", page.download_run_report)
-section.opens("/runs/<int:run_id>/patch", page.download_run_patch)
-section.does("/runs/<int:run_id>/rerun", WRITE_RUNS, "run.rerun")(page.rerun)
-section.does("/runs/<int:run_id>/accept", WRITE_RUNS, "run.accept")(page.accept_run)
+section.run_view("/runs/<int:run_id>", page.get_run, page.show)
+section.run_view("/runs/<int:run_id>/findings", page.list_run_findings)
+section.run_view("/runs/<int:run_id>/report", page.download_run_report)
+section.run_view("/runs/<int:run_id>/patch", page.download_run_patch)
+section.action("/runs/<int:run_id>/rerun", WRITE_RUNS, "run.rerun")(page.rerun)
+section.action("/runs/<int:run_id>/accept", WRITE_RUNS, "run.accept")(page.accept_run)

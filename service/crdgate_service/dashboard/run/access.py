@@ -1,4 +1,4 @@
-"""Who may open a run: whoever may read its repository, and the holder of its signed link."""
+"""Access to a run: for callers who may read its repository, and for the holder of its signed link."""
 
 from collections.abc import Callable
 from typing import Any
@@ -17,6 +17,7 @@ from crdgate_service.routing import API, Download, Operation, Section, bounded, 
 
 # Given out for one request, and only once the signature has opened the very run that the request names.
 LINK_HOLDER = Principal("signed link", "link", (Grant(frozenset({READ_RUNS}), ("*",)),))
+Page = Callable[[Principal, int], ResponseReturnValue]
 
 
 def visitor(run_id: int) -> Principal:
@@ -56,12 +57,9 @@ def _may_read(who: Principal, run: Run) -> bool:
     return who.may(READ_RUNS, run.repository) and (stored is None or presync.may(who, READ_RUNS, stored.span))
 
 
-Page = Callable[[Principal, int], ResponseReturnValue]
-
-
 class RunSection(Section):
-    def opens(self, path: str, function: Callable[..., Any], html: Page | None = None) -> None:
-        """As `shows`, but outside the API the run's signed link will do too."""
+    def run_view(self, path: str, function: Callable[..., Any], html: Page | None = None) -> None:
+        """Like `view`, but outside the API the run's signed link also grants access."""
         operation = Operation("get", path, READ_RUNS, function)
 
         def answer(who: Principal, run_id: int) -> ResponseReturnValue:

@@ -11,20 +11,28 @@ from sqlalchemy import select
 from crdgate import report
 from crdgate.backend.auth.principals import Principal
 from crdgate.backend.auth.tokens import READ_RUNS
-from crdgate.backend.db import models
 from crdgate.backend.db.gate import GATE
+from crdgate.backend.db.models import Run, StoredReport
 from crdgate.backend.runs import acceptance, heads, reports
 from crdgate.core.errors import CouldNotRun
 from crdgate.core.findings import Result
 from crdgate.report import FORMATS
 from crdgate_service import identity
-from crdgate_service.dashboard.run import access
-from crdgate_service.dashboard.run.access import LINK_HOLDER, readable
+from crdgate_service.dashboard.run.access import LINK_HOLDER, readable, writable
 from crdgate_service.dashboard.run.findings import FindingFilter, RunFindings, page_of
-from crdgate_service.dashboard.run.view import RunView, describe, whole
+from crdgate_service.dashboard.run.view import RunView, describe, describe_with_findings
 from crdgate_service.request import backend, href, root
-from crdgate_service.routing import Done, Download
+from crdgate_service.routing import ActionResult, Download
 from crdgate_service.shapes import Arguments, Paging
+
+_FILES = {
+    "json": ("json", "application/json"),
+    "markdown": ("md", "text/markdown"),
+    "sarif": ("sarif", "application/sarif+json"),
+    "junit": ("xml", "application/xml"),
+    "gitlab": ("gitlab.json", "application/json"),
+    "github": ("github.txt", "text/plain"),
+}
 
 
 @dataclass(frozen=True)
@@ -54,8 +62,78 @@ def show(who: Principal, run_id: int) -> ResponseReturnValue:
     return render_template("run/page.html", view=page)
 
 
+class ReportFormat(Arguments):
+    format: Literal["text", "json", "markdown", "sarif", "junit", "gitlab", "github"] = "json"
+
+
+def get_run(who: Principal, run_id: int) -> RunView:
+    """One run, with its whole report."""
+    return describe_with_findings(who, readable(who, run_id))
+
+
+def list_run_findings(who: Principal, arguments: FindingFilter, run_id: int) -> RunFindings:
+    """A page of a run's findings: new before inherited, errors before warnings."""
+    run = readable(who, run_id)
+    with backend().store.read() as session:
+        return page_of(session, run, arguments)
+
+
+def download_run_report(who: Principal, arguments: ReportFormat, run_id: int) -> Download:
+    """A run's report, in any format of `crdgate check`."""
+    run = readable(who, run_id)
+    with backend().store.read() as session:
+        stored: dict[str, Any] = reports.load(session, run.id) or abort(404, "This run has no report.")
+    text = report.render(arguments.format, Result.from_json(stored))
+    ending, media_type = _FILES.get(arguments.format, ("txt", "text/plain"))
+    return Download(text.encode(errors="backslashreplace"), f"crdgate-{run.id}.{ending}", media_type)
+
+
+def download_run_patch(who: Principal, run_id: int) -> Download:
+    """The sure fixes of a run's findings, for `git apply`."""
+    run = readable(who, run_id)
+    with backend().store.read() as session:
+        patch = session.scalar(select(StoredReport.patch).filter_by(run_id=run.id))
+    return Download(patch or abort(404, "This run has no patch."), f"crdgate-{run.id}.patch", "text/x-diff")
+
+
+class AcceptanceReason(Arguments):
+    reason: str = Field(min_length=1, max_length=1000)
+    """Why the commit's findings should stop failing later commits."""
+
+
+@dataclass(frozen=True)
+class NextRun:
+    run: int
+
+
+def rerun(who: Principal, run_id: int) -> ActionResult[NextRun]:
+    """Checks the run's commit again.
+
+    If a run of it is waiting or under way, that one is the answer.
+    """
+    run = writable(who, run_id)
+    if run.kind == GATE:
+        raise CouldNotRun("A gate run answers one sync. Sync the Application again.")
+    with backend().store.write() as session:
+        repository = heads.lock(session, run.repository_id)
+        newest = heads.newest_run(session, repository, run.ref, run.sha, destination=run.destination)
+        if newest and newest.finished_at:
+            heads.check_again(session, newest, "rerun")
+    backend().queue.wake(1)
+    return _redirect_to_newest(run, f"run {run.id}", "The commit is being checked again.")
+
+
+def accept_run(who: Principal, arguments: AcceptanceReason, run_id: int) -> ActionResult[NextRun]:
+    """Makes a commit that failed on the default branch the baseline, and checks it again."""
+    run = writable(who, run_id)
+    acceptance.accept_run(backend(), run, who.name, arguments.reason)
+    return _redirect_to_newest(
+        run, arguments.reason, "The commit is accepted as the baseline, and is being checked again."
+    )
+
+
 def _filter() -> FindingFilter:
-    """A link that was mangled on its way still shows the verdict."""
+    """The filter in the query. Invalid arguments are dropped, so a mangled link still shows the verdict."""
     given = {name: value for name, value in request.args.items() if value}
     try:
         return FindingFilter.model_validate(given)
@@ -70,86 +148,8 @@ def _rows(view: RunView, name: str) -> Rows:
     return Rows(rows[paging.offset : paging.offset + paging.size], paging)
 
 
-_FILES = {
-    "json": ("json", "application/json"),
-    "markdown": ("md", "text/markdown"),
-    "sarif": ("sarif", "application/sarif+json"),
-    "junit": ("xml", "application/xml"),
-    "gitlab": ("gitlab.json", "application/json"),
-    "github": ("github.txt", "text/plain"),
-}
-
-
-class ReportFormat(Arguments):
-    format: Literal["text", "json", "markdown", "sarif", "junit", "gitlab", "github"] = "json"
-
-
-def get_run(who: Principal, run_id: int) -> RunView:
-    """One run, with its whole report."""
-    return whole(who, access.readable(who, run_id))
-
-
-def list_run_findings(who: Principal, arguments: FindingFilter, run_id: int) -> RunFindings:
-    """A page of a run's findings: new before inherited, errors before warnings."""
-    run = access.readable(who, run_id)
-    with backend().store.read() as session:
-        return page_of(session, run, arguments)
-
-
-def download_run_report(who: Principal, arguments: ReportFormat, run_id: int) -> Download:
-    """A run's report, in any format of `crdgate check`."""
-    run = access.readable(who, run_id)
-    with backend().store.read() as session:
-        stored: dict[str, Any] = reports.load(session, run.id) or abort(404, "This run has no report.")
-    text = report.render(arguments.format, Result.from_json(stored))
-    ending, media_type = _FILES.get(arguments.format, ("txt", "text/plain"))
-    return Download(text.encode(errors="backslashreplace"), f"crdgate-{run.id}.{ending}", media_type)
-
-
-def download_run_patch(who: Principal, run_id: int) -> Download:
-    """The sure fixes of a run's findings, for `git apply`."""
-    run = access.readable(who, run_id)
-    with backend().store.read() as session:
-        patch = session.scalar(select(models.StoredReport.patch).filter_by(run_id=run.id))
-    return Download(patch or abort(404, "This run has no patch."), f"crdgate-{run.id}.patch", "text/x-diff")
-
-
-class AcceptanceReason(Arguments):
-    reason: str = Field(min_length=1, max_length=1000)
-    """Why the commit's findings should stop failing later commits."""
-
-
-@dataclass(frozen=True)
-class NextRun:
-    run: int
-
-
-def rerun(who: Principal, run_id: int) -> Done[NextRun]:
-    """Checks the run's commit again.
-
-    If a run of it is waiting or under way, that one is the answer.
-    """
-    run = access.writable(who, run_id)
-    if run.kind == GATE:
-        raise CouldNotRun("A gate run answers one sync. Sync the Application again.")
-    with backend().store.write() as session:
-        repository = heads.lock(session, run.repository_id)
-        newest = heads.newest_run(session, repository, run.ref, run.sha, destination=run.destination)
-        if newest and newest.finished_at:
-            heads.check_again(session, newest, "rerun")
-    backend().queue.wake(1)
-    return _leads_on(run, f"run {run.id}", "The commit is being checked again.")
-
-
-def accept_run(who: Principal, arguments: AcceptanceReason, run_id: int) -> Done[NextRun]:
-    """Makes a commit that failed on the default branch the baseline, and checks it again."""
-    run = access.writable(who, run_id)
-    acceptance.accept_run(backend(), run, who.name, arguments.reason)
-    return _leads_on(run, arguments.reason, "The commit is accepted as the baseline, and is being checked again.")
-
-
-def _leads_on(run: models.Run, detail: str, message: str) -> Done[NextRun]:
+def _redirect_to_newest(run: Run, detail: str, message: str) -> ActionResult[NextRun]:
     with backend().store.read() as session:
         newest = (heads.newest_run(session, run.repository, run.ref, run.sha, destination=run.destination) or run).id
     subject, then = f"{run.repository.name} {run.sha[:10]}", href("run.get_run", run_id=newest)
-    return Done(NextRun(newest), subject, detail, run.repository_id, message, then)
+    return ActionResult(NextRun(newest), subject, detail, run.repository_id, message, then)

@@ -9,9 +9,8 @@ from sqlalchemy.orm import Session
 
 from crdgate.backend.auth.principals import Principal
 from crdgate.backend.auth.tokens import WRITE_RUNS
-from crdgate.backend.db import models
 from crdgate.backend.db.gate import GATE
-from crdgate.backend.db.models import Acceptance, Message, StoredReport
+from crdgate.backend.db.models import Acceptance, Message, Run, StoredReport
 from crdgate.backend.notify import outbox
 from crdgate.backend.runs import acceptance, reports
 from crdgate.core.findings import Skip
@@ -37,7 +36,7 @@ class RunAcceptance:
 
 @dataclass(frozen=True)
 class RunBaseline:
-    """What the run was judged against."""
+    """What the run was checked against."""
 
     findings: Annotated[str, Field(description="The commit whose findings are inherited.")]
     stored: Annotated[str, Field(description="The commit whose objects the cluster is taken to hold.")]
@@ -59,7 +58,7 @@ class RunStep:
 
 @dataclass(frozen=True, kw_only=True)
 class RunView:
-    """One commit on one ref, judged against one baseline."""
+    """One commit on one ref, checked against one baseline."""
 
     id: int
     forge: str
@@ -76,7 +75,7 @@ class RunView:
     mode: Annotated[
         Literal["enforce", "report"] | None, Field(description="With report, a failure is posted as a pass.")
     ]
-    merged: Annotated[bool, Field(description="The files judged were those of the merge into the destination.")]
+    merged: Annotated[bool, Field(description="The files checked were those of the merge into the destination.")]
     baseline: RunBaseline | None
     accepted: Annotated[RunAcceptance | None, Field(description="Set if the run's own commit was accepted.")]
     newer_run: Annotated[int | None, Field(description="The newest later run of this commit on this ref.")]
@@ -102,12 +101,12 @@ class RunView:
 _ADAPTER = TypeAdapter(RunView)
 
 
-def describe(session: Session, who: Principal, run: models.Run) -> RunView:
-    """Its `result` lacks the findings."""
+def describe(session: Session, who: Principal, run: Run) -> RunView:
+    """The view of a run. Its `result` lacks the findings."""
     report = session.get(StoredReport, run.id) if run.finished_at else None
     forge, name = backend().forges.get(run.repository.forge), run.repository.name
     newest_error = select(Message.last_error).filter_by(run_id=run.id).order_by(Message.id.desc()).limit(1)
-    again = select(models.Run.id).filter_by(repository_id=run.repository_id, ref=run.ref, sha=run.sha)
+    again = select(Run.id).filter_by(repository_id=run.repository_id, ref=run.ref, sha=run.sha)
     accepted, status_error = _acceptances(session, run), session.scalar(newest_error)
     stored = run.stored_sha or run.base_sha or ""
     return RunView(
@@ -127,7 +126,7 @@ def describe(session: Session, who: Principal, run: models.Run) -> RunView:
         merged=run.merged,
         baseline=RunBaseline(run.base_sha, stored, accepted.get(stored)) if run.base_sha else None,
         accepted=accepted.get(run.sha),
-        newer_run=session.scalar(again.where(models.Run.id > run.id).order_by(models.Run.id.desc()).limit(1)),
+        newer_run=session.scalar(again.where(Run.id > run.id).order_by(Run.id.desc()).limit(1)),
         state=cast(Any, run.state),
         superseded=run.superseded,
         description=run.description,
@@ -147,30 +146,30 @@ def describe(session: Session, who: Principal, run: models.Run) -> RunView:
     )
 
 
-def whole(who: Principal, run: models.Run) -> RunView:
+def describe_with_findings(who: Principal, run: Run) -> RunView:
     with backend().store.read() as session:
         view = describe(session, who, run)
         return replace(view, result=reports.load(session, run.id)) if view.result else view
 
 
-def as_json(run: models.Run) -> Any:
-    """For a caller that has checked a key of its own."""
-    return _ADAPTER.dump_python(whole(LINK_HOLDER, run))
+def as_json(run: Run) -> Any:
+    """The whole run as JSON. It checks no permission: the caller must have verified a key."""
+    return _ADAPTER.dump_python(describe_with_findings(LINK_HOLDER, run))
 
 
-def _acceptances(session: Session, run: models.Run) -> dict[str, RunAcceptance]:
+def _acceptances(session: Session, run: Run) -> dict[str, RunAcceptance]:
     its_own = select(Acceptance).filter_by(repository_id=run.repository_id)
     found = session.scalars(its_own.where(Acceptance.sha.in_([run.sha, run.stored_sha or run.sha])))
     return {row.sha: RunAcceptance(row.accepted_by, row.reason, row.created_at) for row in found}
 
 
-def _actions(session: Session, who: Principal, run: models.Run) -> list[Literal["rerun", "accept"]]:
+def _actions(session: Session, who: Principal, run: Run) -> list[Literal["rerun", "accept"]]:
     if not run.finished_at or run.kind == GATE or not who.may(WRITE_RUNS, run.repository):
         return []
     return ["rerun"] if acceptance.why_not_accept(session, run) else ["rerun", "accept"]
 
 
-def _timings(run: models.Run, measured: dict[str, float]) -> list[RunStep]:
+def _timings(run: Run, measured: dict[str, float]) -> list[RunStep]:
     if not (run.started_at and run.finished_at):
         return []
     seconds = {**measured, "waiting": (run.started_at - run.created_at).total_seconds()}

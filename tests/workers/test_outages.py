@@ -8,18 +8,19 @@ from pathlib import Path
 import pytest
 import redis
 
+from crdgate.backend import mirror
 from crdgate.backend.context import Backend
 from crdgate.backend.db.models import Run
 from crdgate.backend.forges import GitRemote
-from crdgate.backend.git import mirror
-from crdgate.backend.git.mirror import Mirror
 from crdgate.backend.jobs import attempts, queue
 from crdgate.backend.jobs.outcome import Outcome
+from crdgate.backend.mirror import Mirror
 from crdgate.backend.runs import verdicts
 from crdgate.core.errors import MirrorError
 from crdgate_workers import job
 from crdgate_workers.job import run_job
-from crdgate_workers.worker import Worker, job_for
+from crdgate_workers.job_builder import job_for
+from crdgate_workers.worker import Worker
 from tests.support import require
 from tests.support.servers import GitServer
 from tests.support.service import GOOD, make_due, queue_run, rows

@@ -1,4 +1,4 @@
-"""A worker's bare copy of one repository. It is disposable: when in doubt it is thrown away and fetched again."""
+"""A worker's bare copy of one repository. It is disposable: if it may be damaged, it is deleted and fetched again."""
 
 from __future__ import annotations
 
@@ -38,13 +38,16 @@ ADVICE = {
 }
 # The settings name the folder, so it is trusted although the account that takes pushes owns it.
 LOCAL_UPLOAD_PACK = "--upload-pack=git -c 'safe.directory=*' upload-pack"
+NEARBY = 1000
+MOST_LATER = 100
+USAGE = 129  # git's exit status for an option that it does not know
 
 
-class _MaybeTheMirror(MirrorError):
-    """A failure that an empty mirror may not have."""
+class _MaybeCorrupt(MirrorError):
+    """A failure that may go away with an empty mirror."""
 
 
-class _TooBig(_MaybeTheMirror):
+class _TooBig(_MaybeCorrupt):
     """What force pushes left behind counts too, so an empty mirror may fit."""
 
 
@@ -64,7 +67,9 @@ class Mirror:
         if not COMMIT.fullmatch(sha) or not is_ref(ref):
             raise MirrorError(f"{sha!r} on {ref!r} does not name a commit and a ref", permanent=True)
         with self._time_limit(), self._lock():
-            commit = self._kept(sha, ref) or self._complete_commit(sha) or self._fetch_or_start_afresh(sha, ref)
+            commit = (
+                self._already_fetched(sha, ref) or self._complete_commit(sha) or self._fetch_or_clone_again(sha, ref)
+            )
             self._created = self._created or self._creation()
         return commit
 
@@ -77,14 +82,6 @@ class Mirror:
             return _MirrorTree(self.folder, sha, cache, self._damaged)
         except Unreadable as error:
             raise self._damaged(str(error)) from None
-
-    def ask(self, *arguments: str, also: Sequence[int] = ()) -> GitResult:
-        """Runs git on what was fetched. It must exit with 0 or one of `also`, or the mirror counts as damaged."""
-        with self._time_limit():
-            answer = self._git(*arguments)
-        if answer.code == 0 or (answer.code in also and (answer.code != 1 or not answer.errors)):
-            return answer
-        raise self._damaged(f"git {arguments[0]} failed: {_reason(answer)}")
 
     def tips(self, refs: Sequence[str]) -> dict[str, str | None]:
         """Where each ref is on the remote now; None if it is not there."""
@@ -109,16 +106,54 @@ class Mirror:
         with self._time_limit():
             return _default_in(self._remote_head(self.remote.url))
 
+    def last_among(self, commit: str, candidates: Collection[str]) -> str | None:
+        """The newest candidate that is the commit or one of its ancestors."""
+        if not candidates:
+            return None
+        if commit in candidates:
+            return commit
+
+        def first(*arguments: str) -> str | None:
+            return next((sha for sha in self._query("rev-list", *arguments).text.split() if sha in candidates), None)
+
+        # Only --date-order keeps children before parents despite wrong clocks, but it walks all that is not cut off.
+        if near := first(f"--max-count={NEARBY}", commit):
+            return first("--date-order", commit, f"^{near}") or near
+        return first("--date-order", commit)
+
+    def descendants(self, commit: str, tip: str) -> tuple[str, ...]:
+        """The newest commits between the two, oldest first."""
+        options = ("--ancestry-path", "--date-order", "--reverse", f"--max-count={MOST_LATER}")
+        return tuple(self._query("rev-list", *options, tip, f"^{commit}").text.split())
+
+    def merge_base(self, one: str, other: str) -> str | None:
+        return self._query("merge-base", one, other, also=(1,)).text.strip() or None
+
+    def merge(self, destination: str, head: str) -> str | None:
+        """The id of the merged tree, or None on a conflict."""
+        merged = self._query("merge-tree", "--write-tree", "--no-messages", destination, head, also=(1, USAGE))
+        if merged.code == USAGE:
+            raise MirrorError("the worker needs git 2.38 or newer to merge", permanent=True)
+        return None if merged.code else merged.text.split()[0]
+
+    def _query(self, *arguments: str, also: Sequence[int] = ()) -> GitResult:
+        """Runs git on what was fetched. It must exit with 0 or one of `also`, or the mirror counts as damaged."""
+        with self._time_limit():
+            done = self._git(*arguments)
+        if done.code == 0 or (done.code in also and (done.code != 1 or not done.errors)):
+            return done
+        raise self._damaged(f"git {arguments[0]} failed: {_reason(done)}")
+
     def _source(self, ref: str) -> tuple[str, str]:
-        """The URL to ask for a ref, and its name there."""
-        stand_ins = ((remote.url, name) for wanted, remote, name in self.remote.elsewhere if wanted == ref)
+        """The URL to fetch a ref from, and its name there."""
+        stand_ins = ((remote.url, name) for wanted, remote, name in self.remote.ref_sources if wanted == ref)
         return next(stand_ins, (self.remote.url, ref))
 
-    def _fetch_or_start_afresh(self, sha: str, ref: str) -> str:
+    def _fetch_or_clone_again(self, sha: str, ref: str) -> str:
         if self.folder.exists():
             try:
                 return self._fetch(sha, ref)
-            except _MaybeTheMirror as error:
+            except _MaybeCorrupt as error:
                 if error.outage:  # which must not cost the mirror
                     raise
                 self._remote_head(self._source(ref)[0])  # raises if the remote is at fault in another way
@@ -134,7 +169,7 @@ class Mirror:
         return MirrorError(f"the worker's copy of the repository is damaged, and will be fetched again: {cause}")
 
     def _creation(self) -> int | None:
-        """Git writes a bare repository's HEAD only once."""
+        """The time that the mirror was created: git writes a bare repository's HEAD only once."""
         try:
             return (self.folder / "HEAD").stat().st_mtime_ns
         except OSError:
@@ -153,28 +188,31 @@ class Mirror:
             fetched = self._git(
                 "fetch", *options, *_address(url), f"+{source}:{_local(ref)}", repository_bytes=self.max_bytes
             )
-            if commit := not fetched.code and (self._kept(sha, ref) or self._complete_commit(sha)):
+            if commit := not fetched.code and (self._already_fetched(sha, ref) or self._complete_commit(sha)):
                 self._git("gc", "--auto", "--quiet")
                 return commit
             if not (fetched.failure is GitFailure.NO_REF if fetched.code else source == name):
-                # Even a refusal is tried again, since someone can mend the token or the forge's settings.
+                # Even a refusal is tried again, since someone can fix the token or the forge's settings.
                 message = f"cannot fetch commit {sha[:12]}: {_reason(fetched)}"
-                raise _MaybeTheMirror(message, outage=fetched.failure.outage)
+                raise _MaybeCorrupt(message, outage=fetched.failure.outage)
         raise MirrorError(
             f"cannot fetch commit {sha[:12]}: the repository does not have it. "
             f"A force push may have replaced it, or {name} was deleted.",
             permanent=True,
         )
 
-    def _kept(self, sha: str, ref: str) -> str | None:
-        """Git moves a ref only once it has all behind it, so this needs no git. A tag's id may not be a commit's."""
+    def _already_fetched(self, sha: str, ref: str) -> str | None:
+        """Returns `sha` if the local ref is at it. Git moves a ref only after a complete fetch, so this runs no git.
+
+        Tags are left out, since a tag's id may not be a commit's.
+        """
         with contextlib.suppress(OSError):
             if not ref.startswith("refs/tags/") and (self.folder / _local(ref)).read_bytes() == f"{sha}\n".encode():
                 return sha
         return None
 
     def _complete_commit(self, sha: str) -> str | None:
-        """A fetch that was killed can leave a commit without its files, so being there is not enough."""
+        """The commit's full id, if all its objects are here. A killed fetch can leave a commit without its files."""
         if not self.folder.exists():
             return None
         found = self._git("rev-parse", "--quiet", "--verify", f"{sha}^{{commit}}")
@@ -193,7 +231,7 @@ class Mirror:
         return listed.text
 
     def _git(self, *arguments: str, git_dir: Path | None = None, repository_bytes: float = math.inf) -> GitResult:
-        remotes = (self.remote, *(other for _, other, _ in self.remote.elsewhere))
+        remotes = (self.remote, *(other for _, other, _ in self.remote.ref_sources))
         tokens = {key: value for remote in remotes for key, value in remote.git_config().items()}
         environment = service_environment(ANY_PROTOCOL, ("GIT_SSH_COMMAND", "SSH_AUTH_SOCK"), tokens)
         settings = {"gc.autoDetach": "false"} | silence_limit(min(int(self.timeout) + 1, SILENT_SECONDS))
@@ -226,7 +264,7 @@ class Mirror:
 
     @contextlib.contextmanager
     def _lock(self) -> Iterator[None]:
-        """The kernel frees it when its holder dies. It lies beside the mirror, so it outlasts a discard."""
+        """The kernel frees this lock if its holder dies. Its file lies beside the mirror, so it outlasts a discard."""
         self.folder.parent.mkdir(parents=True, exist_ok=True)
         with open(f"{self.folder}.lock", "wb") as lock:
             while True:
@@ -248,7 +286,7 @@ def _reason(done: GitResult) -> str:
 
 
 def _local(ref: str) -> str:
-    """Hashed, since a branch `a` may be deleted and `a/b` made, and git cannot keep both names."""
+    """The local name of a ref. Hashed, since a branch `a` may be deleted and `a/b` made, and git cannot keep both."""
     return f"refs/crdgate/{hashlib.sha256(ref.encode()).hexdigest()}"
 
 
@@ -267,7 +305,7 @@ def _default_in(listed: str) -> str | None:
 
 
 class _LostObject(Exception):
-    """It is no `CouldNotRun`, so the engine neither makes a finding of it nor carries on without the file."""
+    """Not a `CouldNotRun`, so that the engine neither reports it as a finding nor carries on without the file."""
 
 
 class _MirrorTree(GitTree):
@@ -292,42 +330,3 @@ class _MirrorTree(GitTree):
             self._lost = object_id
             raise _LostObject(object_id)
         return content
-
-
-NEARBY = 1000
-MOST_LATER = 100
-USAGE = 129
-
-
-def last_among(mirror: Mirror, commit: str, candidates: Collection[str]) -> str | None:
-    """The newest candidate that is the commit or one of its ancestors."""
-    if not candidates:
-        return None
-    if commit in candidates:
-        return commit
-
-    def first(*arguments: str) -> str | None:
-        return next((sha for sha in mirror.ask("rev-list", *arguments).text.split() if sha in candidates), None)
-
-    # Only --date-order keeps children before parents whatever the clocks said, but it walks all that is not cut off.
-    if near := first(f"--max-count={NEARBY}", commit):
-        return first("--date-order", commit, f"^{near}") or near
-    return first("--date-order", commit)
-
-
-def descendants(mirror: Mirror, commit: str, tip: str) -> tuple[str, ...]:
-    """The newest commits between the two, oldest first."""
-    options = ("--ancestry-path", "--date-order", "--reverse", f"--max-count={MOST_LATER}")
-    return tuple(mirror.ask("rev-list", *options, tip, f"^{commit}").text.split())
-
-
-def merge_base(mirror: Mirror, one: str, other: str) -> str | None:
-    return mirror.ask("merge-base", one, other, also=(1,)).text.strip() or None
-
-
-def merge(mirror: Mirror, destination: str, head: str) -> str | None:
-    """The id of the merged tree, or None on a conflict."""
-    merged = mirror.ask("merge-tree", "--write-tree", "--no-messages", destination, head, also=(1, USAGE))
-    if merged.code == USAGE:
-        raise MirrorError("the worker needs git 2.38 or newer to merge", permanent=True)
-    return None if merged.code else merged.text.split()[0]

@@ -1,1 +1,0 @@
-"""The workers' mirrors, and where they are fetched from."""

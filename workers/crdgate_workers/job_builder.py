@@ -1,0 +1,85 @@
+"""Builds the job for a claimed run or plan task, with everything from the database that the job will need."""
+
+from dataclasses import replace
+
+from sqlalchemy import select
+
+from crdgate.backend import presync, snapshots
+from crdgate.backend.context import Backend
+from crdgate.backend.db.gate import GATE
+from crdgate.backend.db.models import BRANCH, Head, Pull, Repository, Run
+from crdgate.backend.db.plans import PlanTask, UpgradePlan
+from crdgate.backend.forges import Forge, GitRemote
+from crdgate.backend.jobs.attempts import Work
+from crdgate.backend.membership import Membership
+from crdgate.backend.runs import baselines, clusters
+from crdgate.core.errors import CouldNotRun
+from crdgate.engine.sync_request import SyncRequest
+from crdgate_workers.commit_job import CommitJob
+from crdgate_workers.gate_job import GateJob
+from crdgate_workers.job import Job, Workspace
+from crdgate_workers.plan_job import PlanJob
+
+
+def job_for(backend: Backend, work: Work) -> Job:
+    return _plan_job(backend, work) if isinstance(work, PlanTask) else _run_job(backend, work)
+
+
+def _run_job(backend: Backend, run: Run) -> Job:
+    workspace = _workspace(backend, run.repository, _remote(backend, run))
+    if run.kind == GATE:
+        stored = presync.find(backend, run.id)
+        assert stored
+        sources = {url: _forge(backend, forge).remote(name) for url, (forge, name) in stored.repositories.items()}
+        default_ref = run.repository.default_ref or "refs/heads/main"
+        return GateJob(workspace, SyncRequest.from_json(stored.body), sources, default_ref)
+    with backend.store.read() as session:
+        known = baselines.candidates(session, run.repository_id, run.destination or run.ref)
+        own = baselines.candidates(session, run.repository_id, run.ref) if run.kind == BRANCH else known
+    return CommitJob(workspace, run.ref, run.sha, run.destination, own.passed, known.passed, known.accepted)
+
+
+def _plan_job(backend: Backend, task: PlanTask) -> PlanJob:
+    with backend.store.read() as session:
+        plan = session.get_one(UpgradePlan, task.plan_id)
+        crds, read = plan.crds, task.repository_id or plan.source_repository_id
+        repository = session.get_one(Repository, read) if read else None
+    remote = _forge(backend, repository.forge).remote(repository.name) if repository else GitRemote("")
+    ref = plan.wanted.get("ref") or (repository and repository.default_ref) or ""
+    return PlanJob(
+        _workspace(backend, repository, remote), ref, crds, plan.wanted.get("source"), plan.wanted.get("path", "")
+    )
+
+
+def _remote(backend: Backend, run: Run) -> GitRemote:
+    """The repository's remote. It knows the source branch of a pull request that the forge keeps no ref for."""
+    forge = _forge(backend, run.repository.forge)
+    remote = forge.remote(run.repository.name)
+    if run.number is None:
+        return remote
+    with backend.store.read() as session:
+        pull = session.scalar(select(Pull).join(Head).filter_by(repository_id=run.repository_id, ref=run.ref))
+    if pull is None or pull.source_ref is None:
+        return remote
+    source = forge.remote(pull.source_repository) if pull.source_repository else remote
+    return replace(remote, ref_sources=((run.ref, source, pull.source_ref),))
+
+
+def _workspace(backend: Backend, repository: Repository | None, remote: GitRemote) -> Workspace:
+    settings = backend.settings
+    return Workspace(
+        settings.data_dir / "mirrors",
+        remote,
+        settings.limits,
+        settings.fetch,
+        snapshots.on_disk(backend),
+        settings.policies,
+        settings.rules,
+        clusters.membership(backend, repository.forge, repository.name) if repository else Membership(),
+    )
+
+
+def _forge(backend: Backend, name: str) -> Forge:
+    if name not in backend.forges:
+        raise CouldNotRun(f"the worker's settings have no forge named {name}")
+    return backend.forges[name]

@@ -1,0 +1,80 @@
+"""Builds a run's patch. The verdict is known by then, and nothing here may change it or delay it for long."""
+
+import logging
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from crdgate.core.errors import CouldNotRun
+from crdgate.engine.pipeline import Report
+from crdgate.engine.scenario import Environment, Scenario
+from crdgate.engine.upgrade import plan_fix
+from crdgate.upgrade.fix import FixPlan, unified_diff
+from crdgate.upgrade.fix.output import refusal_notes
+
+LONGEST_SECONDS = 20
+# Edits are tried by checking everything again. In a large repository, that is too long a wait for a typo.
+MOST_OBJECTS_FOR_TYPOS = 500
+MOST_NOTES = 20
+_FIXABLE = ("upgrade.field-pruned", "admission.unknown-field")
+log = logging.getLogger(__name__)
+
+
+class Patch(NamedTuple):
+    patch: bytes | None = None
+    unfixed: tuple[str, ...] = ()
+
+
+class _OutOfTime(BaseException):
+    """Not an `Exception`, so that no handler in the engine takes it for a fault in the files."""
+
+
+def build_patch(scenario: Scenario, env: Environment, report: Report, seconds_left: float) -> Patch | None:
+    """The patch that fixes the report's findings, or None if there is nothing to fix."""
+    rules = {finding.rule for finding in report.result.findings}  # one may be switched off
+    if report.result.checked > MOST_OBJECTS_FOR_TYPOS:
+        rules.discard("admission.unknown-field")
+    moves = [move for rule in _FIXABLE if rule in rules for move in report.moves(rule)]
+    if not moves:
+        return None
+    try:
+        with _time_limit(min(LONGEST_SECONDS, seconds_left / 2)):
+            return _as_patch(plan_fix(scenario, env, report, moves)[0])
+    except _OutOfTime:
+        if env.cache:
+            env.cache.clear()  # it may have been stopped halfway through compiling a schema
+        return Patch(unfixed=("There is no patch: working it out took too long.",))
+    except Exception as error:
+        log.error("working out a patch failed with %s", type(error).__name__)  # its text may quote a Secret
+        return Patch(unfixed=("There is no patch: working it out failed. The verdict does not depend on it.",))
+
+
+def _as_patch(plan: FixPlan) -> Patch:
+    notes = refusal_notes(plan)
+    if len(notes) > MOST_NOTES:
+        notes[MOST_NOTES:] = [f"Not fixed: {len(notes) - MOST_NOTES:,} more."]
+    try:
+        return Patch(unified_diff(plan) or None, tuple(notes))
+    except CouldNotRun:
+        return Patch(unfixed=("There is no patch: it would show a Secret's values, which lie next to an edit.",))
+
+
+@contextmanager
+def _time_limit(seconds: float) -> Iterator[None]:
+    """Raises `_OutOfTime` in the block. It needs the main thread, which is where the checking process works."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def stop(*_: object) -> None:
+        raise _OutOfTime
+
+    handler, timer = signal.signal(signal.SIGALRM, stop), (0.0, 0.0)
+    try:
+        timer = signal.setitimer(signal.ITIMER_REAL, max(seconds, 0.001))
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, *timer)
+        signal.signal(signal.SIGALRM, handler)
