@@ -22,7 +22,7 @@ from crdgate.backend.db.access import AuditEntry
 from crdgate.backend.db.gate import GATE, GateDecision, GateOverride
 from crdgate.backend.db.models import FAILED, SENT, Base, Message, ReceivedDelivery, Run, now
 from crdgate.backend.db.plans import PlanChange, UpgradePlan
-from crdgate.backend.forges import Delivery, Push
+from crdgate.backend.forges.events import Delivery, Push
 from crdgate.backend.jobs import attempts
 from crdgate.backend.jobs.outcome import Outcome
 from crdgate.backend.plans import tasks

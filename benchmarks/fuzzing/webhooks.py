@@ -11,9 +11,9 @@ from typing import Any
 from unittest import mock
 
 from crdgate.backend.context import Backend
-from crdgate.backend.forges import BadDelivery
 from crdgate.backend.forges.base import sign
 from crdgate.backend.forges.bitbucket import Bitbucket
+from crdgate.backend.forges.events import BadDelivery
 from crdgate.backend.settings import ForgeSettings, Settings
 from crdgate_service.app import create_app
 

@@ -20,6 +20,10 @@ class Backend:
         self.queue = Queue(settings)
         self.store.disconnect()
 
+    def lists(self, forge: str, repository: str) -> bool:
+        """Whether the settings still have this forge, and list the repository on it."""
+        return forge in self.settings.forges and self.settings.forges[forge].lists(repository)
+
 
 def open_store(settings: Settings) -> Store:
     try:

@@ -23,14 +23,7 @@ from crdgate.backend.db.fleet import (
     StoredTargetStatus,
     TargetCrd,
 )
-from crdgate.backend.db.models import (
-    DEFAULT,
-    FAILURE,
-    PUSHED,
-    SUCCESS,
-    Base,
-    Run,
-)
+from crdgate.backend.db.models import DEFAULT, FAILURE, PUSHED, SUCCESS, Base, Run
 from crdgate.backend.jobs.outcome import Outcome
 from crdgate.backend.runs import heads
 from crdgate.backend.settings import REPORT
@@ -81,10 +74,8 @@ def _record_status(session: Session, run: Run, outcome: Outcome) -> None:
     status.run_id, status.ref = run.id, run.ref
     status.failing_since = (status.failing_since or began) if run.state == FAILURE else None
 
-    earlier = select(StoredTargetStatus.name, StoredTargetStatus.failing_since, StoredTargetStatus.trend).filter_by(
-        **key
-    )
-    before = {name: (since, trend) for name, since, trend in session.execute(earlier)}
+    earlier = select(StoredTargetStatus.name, StoredTargetStatus.failing_since, StoredTargetStatus.trend)
+    before = {name: (since, trend) for name, since, trend in session.execute(earlier.filter_by(**key))}
     targets, first_errors = _by_target(outcome.report, outcome.facts.get("targets", ()))
     rows = []
     for name, counts in targets.items():

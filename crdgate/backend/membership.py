@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from crdgate.backend.forges import GitRemote
+from crdgate.backend.forges.base import GitRemote
 from crdgate.backend.forges.events import is_repository
 from crdgate.backend.settings import Settings
 from crdgate.engine.scenario import ClusterBinding
@@ -54,15 +54,11 @@ def read_member(text: str, settings: Settings) -> ListedMember:
         raise ValueError("is not of the form [FORGE:]REPOSITORY[#TARGET]")
     if forge and forge not in settings.forges:
         raise ValueError(f"names the forge {forge}, which is not among `forges`")
-    forges = [
-        name for name, candidate in settings.forges.items() if forge in ("", name) and candidate.lists(repository)
-    ]
+    forges = [name for name, host in settings.forges.items() if forge in ("", name) and host.lists(repository)]
     if not forges:
         raise ValueError(f"is not among the `repositories` of {f'the forge {forge}' if forge else 'any forge'}")
     if len(forges) > 1:
-        raise ValueError(
-            f"may be on several forges; write {' or '.join(f'{candidate}:{text}' for candidate in forges)}"
-        )
+        raise ValueError(f"may be on several forges; write {' or '.join(f'{name}:{text}' for name in forges)}")
     return ListedMember(forges[0], repository, target.rstrip("/"))
 
 
@@ -84,9 +80,7 @@ def find_fault(settings: Settings) -> tuple[tuple[str, ...], str] | None:
 
 
 def listed(settings: Settings) -> dict[str, list[ListedMember]]:
-    return {
-        name: [read_member(text, settings) for text in cluster.members] for name, cluster in settings.clusters.items()
-    }
+    return {name: [read_member(text, settings) for text in spec.members] for name, spec in settings.clusters.items()}
 
 
 def bindings_of(key: str, members: dict[str, list[ListedMember]], settings: Settings) -> tuple[ClusterBinding, ...]:
@@ -101,9 +95,7 @@ def bindings_of(key: str, members: dict[str, list[ListedMember]], settings: Sett
             frozenset(own - {""}),
             "" in own,
             frozenset(places[name]),
-            frozenset(
-                place for other in members if other != name for place in (other, *targets[other], *places[other])
-            ),
+            frozenset().union(*({other, *targets[other], *places[other]} for other in members if other != name)),
         )
         for name, own in targets.items()
         if own

@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 
-from crdgate.backend.forges import GitRemote
+from crdgate.backend.forges.base import GitRemote
 from crdgate.backend.forges.events import BRANCHES, SHA, is_ref
 from crdgate.core.cache import MemoryCache
 from crdgate.core.errors import MirrorError, Unreadable

@@ -204,9 +204,8 @@ def _find_blocked(
     if not blocked:
         raise CouldNotRun(f"the gate has held up no sync of {application} at {revision}.")
     if len(blocked) > 1:
-        raise CouldNotRun(
-            f"several Applications match. Name the run: {' or '.join(str(row.run_id) for row in blocked)}."
-        )
+        runs = " or ".join(str(row.run_id) for row in blocked)
+        raise CouldNotRun(f"several Applications match. Name the run: {runs}.")
     return blocked[0]
 
 

@@ -14,7 +14,7 @@ from sqlalchemy import func, select
 from crdgate.backend.auth import oidc
 from crdgate.backend.context import Backend
 from crdgate.backend.db.models import QUEUED, WAITING, Message, Repository, Run, now
-from crdgate.backend.forges import Forge
+from crdgate.backend.forges.base import Forge
 from crdgate.backend.jobs.queue import Queue
 from crdgate.backend.organisation import read_policy
 from crdgate.backend.settings import Settings

@@ -67,14 +67,10 @@ def _describe_snapshot(stored: StoredSnapshot) -> dict[str, str | int]:
 def _document() -> dict[str, Any]:
     """openapi.json with the dashboard's operations added. Cached: it is slow to build, and needs no token."""
     whole: dict[str, Any] = json.loads(Path(__file__).with_name("openapi.json").read_text())
-    every = [operation for section in SECTIONS for operation in section.operations]
-    answers = [
-        (operation, "serialization", operation.adapter) for operation in every if operation.answer is not Download
-    ]
+    operations = [op for section in SECTIONS for op in section.operations]
+    answers = [(op, "serialization", op.adapter) for op in operations if op.answer is not Download]
     bodies = [
-        (operation, "validation", TypeAdapter(operation.arguments))
-        for operation in every
-        if operation.method == "post" and operation.arguments
+        (op, "validation", TypeAdapter(op.arguments)) for op in operations if op.method == "post" and op.arguments
     ]
     shapes: Any = answers + bodies
     schemas, shared = TypeAdapter.json_schemas(shapes, ref_template="#/components/schemas/{model}")
@@ -82,11 +78,9 @@ def _document() -> dict[str, Any]:
     if clash := components.keys() & shared.get("$defs", {}).keys():
         raise ValueError(f"two schemas are named {min(clash)}")
     components.update(shared.get("$defs", {}))
-    for operation in every:
-        described = _describe(
-            operation, schemas.get((operation, "serialization")), schemas.get((operation, "validation"))
-        )
-        whole["paths"].setdefault(API + _VARIABLE.sub(r"{\2}", operation.path), {})[operation.method] = described
+    for op in operations:
+        described = _describe(op, schemas.get((op, "serialization")), schemas.get((op, "validation")))
+        whole["paths"].setdefault(API + _VARIABLE.sub(r"{\2}", op.path), {})[op.method] = described
     return whole
 
 

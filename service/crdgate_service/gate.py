@@ -61,16 +61,12 @@ def _body() -> dict[str, Any]:
 
 
 def _answer(stored: StoredSyncRequest, who: Principal) -> tuple[Response, int]:
+    """Records and returns the decision. It leaves out the sources, since their Helm values may be secret."""
     decision, override = presync.decide(backend(), stored, who)
-    return jsonify(_describe(stored, decision, override)), 202 if decision == presync.PENDING else 200
-
-
-def _describe(stored: StoredSyncRequest, decision: str, override: GateOverride | None) -> dict[str, Any]:
-    """Leaves out the sources, since their Helm values may be secret."""
     run, sync = stored.run, SyncRequest.from_json(stored.body)
     with backend().store.read() as session:
         report = reports.load(session, run.id) if run.finished_at else None
-    return {
+    answer = {
         "id": run.id,
         "application": sync.title,
         "revisions": sync.revisions,
@@ -83,12 +79,10 @@ def _describe(stored: StoredSyncRequest, decision: str, override: GateOverride |
         "url": backend().links.url(run, "gate"),
         "result": report,
     }
+    return jsonify(answer), 202 if decision == presync.PENDING else 200
 
 
 def _describe_override(made: GateOverride) -> dict[str, Any]:
-    about = {
-        "application": made.application,
-        "revisions": made.revisions,
-        "at": f"{made.created_at:%Y-%m-%dT%H:%M:%SZ}",
-    }
-    return {**about, "by": made.overridden_by, "token": made.token, "reason": made.reason}
+    sync = {"application": made.application, "revisions": made.revisions}
+    at = f"{made.created_at:%Y-%m-%dT%H:%M:%SZ}"
+    return {**sync, "at": at, "by": made.overridden_by, "token": made.token, "reason": made.reason}

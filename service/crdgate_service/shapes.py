@@ -1,15 +1,19 @@
 """The argument and response types that many routes share."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Annotated, Self
+from typing import Annotated, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, WithJsonSchema
+from sqlalchemy import GenerativeSelect
 
 from crdgate.backend.db.models import Repository
 
 ROWS_A_PAGE = 50
+T = TypeVar("T")
+Query = TypeVar("Query", bound=GenerativeSelect)
 
 
 def timestamp(time: datetime) -> str:
@@ -51,6 +55,12 @@ class Paging:
     @property
     def offset(self) -> int:
         return (self.page - 1) * self.size
+
+    def slice(self, items: Sequence[T]) -> list[T]:
+        return list(items[self.offset : self.offset + self.size])
+
+    def limit(self, query: Query) -> Query:
+        return query.offset(self.offset).limit(self.size)
 
 
 @dataclass(frozen=True)

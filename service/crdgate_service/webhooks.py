@@ -14,7 +14,7 @@ from werkzeug.exceptions import RequestEntityTooLarge
 
 from crdgate.backend.db import Store, insert_new
 from crdgate.backend.db.models import RefusalCount, now
-from crdgate.backend.forges import BadDelivery
+from crdgate.backend.forges.events import BadDelivery
 from crdgate.backend.webhooks import deliveries
 from crdgate_service.dashboard.run import access, view
 from crdgate_service.request import backend, read_body

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from crdgate.backend.db.models import Head, Run
-from crdgate.backend.forges import Push
+from crdgate.backend.forges.events import Push
 from crdgate.backend.jobs.sweeper import sweep
 from crdgate.backend.runs import verdicts
 from crdgate.backend.runs.acceptance import accept

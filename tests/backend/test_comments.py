@@ -6,7 +6,8 @@ import re
 import pytest
 
 from crdgate.backend.db.models import Message
-from crdgate.backend.forges import Comment, Deletion, MergeGroup, RerunRequest
+from crdgate.backend.forges.base import Comment
+from crdgate.backend.forges.events import Deletion, MergeGroup, RerunRequest
 from crdgate.backend.forges.git import PlainGit
 from crdgate.backend.jobs import attempts
 from crdgate.backend.jobs.outcome import Outcome

@@ -5,7 +5,7 @@ import pytest
 
 from crdgate.backend.context import Backend
 from crdgate.backend.db.models import Message, now
-from crdgate.backend.forges import Delivery, Push
+from crdgate.backend.forges.events import Delivery, Push
 from crdgate.backend.jobs import attempts
 from crdgate.backend.jobs.outcome import Outcome
 from crdgate.backend.notify import outbox

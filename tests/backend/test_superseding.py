@@ -1,7 +1,7 @@
 import pytest
 
 from crdgate.backend.db.models import Message, Run
-from crdgate.backend.forges import MergeGroup, RerunRequest
+from crdgate.backend.forges.events import MergeGroup, RerunRequest
 from crdgate.backend.jobs import attempts, scheduler
 from crdgate.backend.jobs.outcome import Outcome
 from crdgate.backend.notify import outbox

@@ -7,7 +7,8 @@ import pytest
 from benchmarks.load.audit import SUPERSEDED, audit
 from benchmarks.load.forge import Forge
 from benchmarks.load.pushes import MAIN, Push
-from crdgate.backend.forges import Status, make_forge
+from crdgate.backend.forges import make_forge
+from crdgate.backend.forges.base import Status
 from crdgate.backend.settings import ForgeSettings
 
 HEAD = Push("fleet/app", "refs/pull/1/head", "a" * 40, "failure")

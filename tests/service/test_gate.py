@@ -8,7 +8,7 @@ from sqlalchemy import update
 from crdgate.backend import presync, repositories
 from crdgate.backend.db.gate import GateDecision
 from crdgate.backend.db.models import Head, Message, Repository, Run, now
-from crdgate.backend.forges import Delivery, Push
+from crdgate.backend.forges.events import Delivery, Push
 from crdgate.backend.runs import retention, verdicts
 from crdgate.backend.settings import ForgeSettings, Settings
 from crdgate.backend.webhooks import deliveries

@@ -6,8 +6,8 @@ from sqlalchemy import text
 
 from crdgate.backend.context import Backend
 from crdgate.backend.db.models import Message, ReceivedDelivery, Run
-from crdgate.backend.forges import Delivery, Push
 from crdgate.backend.forges.base import sign
+from crdgate.backend.forges.events import Delivery, Push
 from crdgate.backend.forges.git import RefUpdate, write_delivery
 from crdgate.backend.notify import statuses
 from crdgate.backend.webhooks import deliveries

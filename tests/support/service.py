@@ -9,8 +9,8 @@ from sqlalchemy import select, update
 
 from crdgate.backend.context import Backend
 from crdgate.backend.db.models import now
-from crdgate.backend.forges import Delivery, Push
 from crdgate.backend.forges.base import sign
+from crdgate.backend.forges.events import Delivery, Push
 from crdgate.backend.settings import ForgeSettings, LimitSettings, Settings
 from crdgate.backend.webhooks import deliveries
 from crdgate_service.app import create_app

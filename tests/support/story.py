@@ -8,7 +8,7 @@ import pytest
 
 from crdgate.backend.context import Backend
 from crdgate.backend.db.models import Message, Run
-from crdgate.backend.forges import Deletion, Delivery, PullRequest, Push
+from crdgate.backend.forges.events import Deletion, Delivery, PullRequest, Push
 from crdgate.backend.jobs import attempts
 from crdgate.backend.runs import verdicts
 from crdgate.backend.settings import ForgeSettings, Settings

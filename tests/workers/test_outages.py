@@ -11,7 +11,7 @@ import redis
 from crdgate.backend import mirror
 from crdgate.backend.context import Backend
 from crdgate.backend.db.models import Run
-from crdgate.backend.forges import GitRemote
+from crdgate.backend.forges.base import GitRemote
 from crdgate.backend.jobs import attempts, queue
 from crdgate.backend.jobs.outcome import Outcome
 from crdgate.backend.mirror import Mirror

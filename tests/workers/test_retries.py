@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from crdgate.backend.forges import GitRemote
+from crdgate.backend.forges.base import GitRemote
 from crdgate.backend.plans import crds
 from crdgate.backend.settings import FetchSettings, LimitSettings
 from crdgate.core.limits import DEFAULT_LIMITS

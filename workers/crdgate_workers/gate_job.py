@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from crdgate.backend.forges import GitRemote
+from crdgate.backend.forges.base import GitRemote
 from crdgate.backend.forges.events import BRANCHES, is_ref
 from crdgate.backend.jobs.outcome import Outcome, RunInputs
 from crdgate.core.errors import MirrorError
@@ -45,16 +45,15 @@ class GateJob(Job):
 
     def _trees(self, wanted: tuple[ResolvedSource, ...], opened: _Trees, attempt: JobAttempt) -> _Trees:
         """Opens each git source at its revision. Two URLs of one repository share a tree, through `opened`."""
-        sources = [source for source in wanted if source.is_git]
-        for source in sources:
+        trees = {}
+        for source in (source for source in wanted if source.is_git):
             remote = self.remotes[source.url]
             if (remote.url, source.revision) not in opened:
                 mirror = self.workspace.mirror(remote)
                 commit = mirror.fetch_commit(source.revision, _likely_ref(source) or self.default_ref)
                 opened[remote.url, source.revision] = attempt.stack.enter_context(mirror.tree(commit))
-        return {
-            (source.url, source.revision): opened[self.remotes[source.url].url, source.revision] for source in sources
-        }
+            trees[source.url, source.revision] = opened[remote.url, source.revision]
+        return trees
 
 
 def _likely_ref(source: ResolvedSource) -> str | None:

@@ -9,14 +9,14 @@ import re
 import shutil
 import traceback
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
-from crdgate.backend.forges import GitRemote
+from crdgate.backend.forges.base import GitRemote
 from crdgate.backend.forges.events import BRANCHES
 from crdgate.backend.jobs.outcome import Outcome
 from crdgate.backend.membership import CRDS, OBJECTS, Membership, OtherMember
@@ -30,7 +30,6 @@ from crdgate.source.inputs import from_paths
 from crdgate.source.trees import Tree
 from crdgate_workers.caches import RepositoryCaches
 
-Read = dict[str, dict[str, Any]]
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 LEAST_FREE_BYTES = 2**20
 log = logging.getLogger(__name__)
@@ -43,7 +42,7 @@ class JobAttempt:
     stack: ExitStack
     caches: RepositoryCaches | None = None
     tips: dict[str, str | None] = field(default_factory=dict)
-    read: Read = field(default_factory=dict)
+    read: dict[str, dict[str, Any]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -68,9 +67,7 @@ class Workspace:
         """With `replays`, a CRD change is replayed over the other members of its clusters."""
         limits, fetch, members = self.limits.for_engine(), self.fetch, None
         if self.membership.bindings:
-            others = [
-                _MirroredMember(other, self.mirror, attempt.stack, attempt.read) for other in self.membership.others
-            ]
+            others = [_MirroredMember(other, self.mirror(other.remote), attempt) for other in self.membership.others]
             members = Members(self.membership.bindings, others, replays, repr((fetch.allowed_hosts, fetch.mirrors)))
         downloads = Downloads(fetch=True, allowed_hosts=fetch.allowed_hosts, mirrors=fetch.mirrors)
         return Environment(
@@ -108,12 +105,10 @@ def run_job(job: Job, caches: RepositoryCaches | None = None) -> Outcome:
 class _MirroredMember:
     """Another member of a shared cluster, read through its mirror."""
 
-    def __init__(
-        self, other: OtherMember, mirror_of: Callable[[GitRemote], Mirror], stack: ExitStack, read: Read
-    ) -> None:
-        """`read` records the commits as the service knew them, since those are what it later compares."""
+    def __init__(self, other: OtherMember, mirror: Mirror, attempt: JobAttempt) -> None:
+        """`attempt.read` gets the commits as the service knew them, since those are what it later compares."""
         self.name, self.bindings, self.remotes = other.name, other.bindings, (_public_address(other.remote),)
-        self._other, self._mirror, self._stack, self._read = other, mirror_of(other.remote), stack, read
+        self._other, self._mirror, self._stack, self._read = other, mirror, attempt.stack, attempt.read
 
     def deployed(self) -> str | None:
         self._read.setdefault(self._other.key, {})[CRDS] = self._other.deployed

@@ -9,7 +9,7 @@ from crdgate.backend.context import Backend
 from crdgate.backend.db.gate import GATE
 from crdgate.backend.db.models import BRANCH, Head, Pull, Repository, Run
 from crdgate.backend.db.plans import PlanTask, UpgradePlan
-from crdgate.backend.forges import Forge, GitRemote
+from crdgate.backend.forges.base import Forge, GitRemote
 from crdgate.backend.jobs.attempts import Work
 from crdgate.backend.membership import Membership
 from crdgate.backend.runs import baselines, clusters

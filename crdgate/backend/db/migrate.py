@@ -22,7 +22,10 @@ def migrate(store: Store) -> None:
     try:
         with ExitStack() as stack:
             if store.engine.name == "sqlite":
-                _lock_file(stack, store.engine.url.database)
+                if (database := store.engine.url.database) in (None, "", ":memory:"):
+                    raise CouldNotRun("setting database_url must name a file: several processes share the database")
+                # SQLite's own lock does not cover the first switch to write-ahead logging.
+                fcntl.flock(stack.enter_context(open(f"{database}.lock", "a")), fcntl.LOCK_EX)
             connection = stack.enter_context(store.writer.begin())
             if store.engine.name == "postgresql":
                 connection.execute(select(func.pg_advisory_xact_lock(ADVISORY_LOCK)))
@@ -33,10 +36,3 @@ def migrate(store: Store) -> None:
         raise CouldNotRun(f"cannot open the database (settings database_url, data_dir): {cause}") from None
     except CommandError as error:
         raise CouldNotRun(f"the database was written by a newer crdgate: {error}") from None
-
-
-def _lock_file(stack: ExitStack, database: str | None) -> None:
-    """SQLite's own lock does not cover the first switch to write-ahead logging."""
-    if not database or database == ":memory:":
-        raise CouldNotRun("setting database_url must name a file: several processes share the database")
-    fcntl.flock(stack.enter_context(open(f"{database}.lock", "a")), fcntl.LOCK_EX)  # noqa: SIM115

@@ -4,43 +4,16 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from crdgate.backend.forges.base import Comment, Forge, GitRemote, State, Status
+from crdgate.backend.forges.base import Forge
 from crdgate.backend.forges.bitbucket import Bitbucket
-from crdgate.backend.forges.events import (
-    BadDelivery,
-    Deletion,
-    Delivery,
-    Event,
-    MergeGroup,
-    PullRequest,
-    Push,
-    RerunRequest,
-)
 from crdgate.backend.forges.git import PlainGit
 from crdgate.backend.forges.gitea import Gitea
-from crdgate.backend.forges.github import GitHub
+from crdgate.backend.forges.github.forge import GitHub
 from crdgate.backend.forges.gitlab import GitLab
 
 if TYPE_CHECKING:
     from crdgate.backend.settings import ForgeSettings
 
-__all__ = [
-    "FORGE_TYPES",
-    "BadDelivery",
-    "Comment",
-    "Deletion",
-    "Delivery",
-    "Event",
-    "Forge",
-    "GitRemote",
-    "MergeGroup",
-    "PullRequest",
-    "Push",
-    "RerunRequest",
-    "State",
-    "Status",
-    "make_forge",
-]
 
 FORGE_TYPES: dict[str, type[Forge]] = {
     "bitbucket": Bitbucket,

@@ -10,7 +10,7 @@ import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Protocol
 from urllib.parse import quote
 
 from crdgate.backend.forges.events import Delivery, PullRequest
@@ -87,13 +87,20 @@ class GitRemote:
                 options += ["IdentitiesOnly=yes", f'IdentityFile="{self.ssh_key_file}"']
             if self.ssh_known_hosts_file:
                 options += [f'UserKnownHostsFile="{self.ssh_known_hosts_file}"', f"GlobalKnownHostsFile={os.devnull}"]
-            environment["GIT_SSH_COMMAND"] = shlex.join(
-                ["ssh", "-F", os.devnull, *(f"-o{option}" for option in options)]
-            )
+            environment["GIT_SSH_COMMAND"] = shlex.join(["ssh", "-F", os.devnull, *(f"-o{text}" for text in options)])
         return environment
 
     def redact(self, text: str) -> str:
         return text.replace(self.credentials, "***").replace(self.token, "***") if self.token else text
+
+
+class WebPages(NamedTuple):
+    """The paths of a forge's web pages, below a repository's."""
+
+    commit: str
+    pull: str
+    file: str
+    line: str = "L"  # the start of a line's anchor
 
 
 class Forge(ABC):
@@ -102,6 +109,7 @@ class Forge(ABC):
     posts_statuses: ClassVar[bool] = True
     comment_bytes: ClassVar[int] = 65_000
     renders_html: ClassVar[bool] = True  # in comments
+    pages: ClassVar[WebPages | None] = None
 
     def __init__(self, settings: ForgeSettings) -> None:
         self.settings = settings
@@ -125,19 +133,19 @@ class Forge(ABC):
             url, token = below(settings.ssh_url, f"{repository}.git"), ""
         return GitRemote(url, user, token, settings.ca_file, settings.ssh_key_file, settings.ssh_known_hosts_file)
 
-    @abstractmethod
     def post_status(self, repository: str, sha: str, status: Status) -> None:
-        """Sets crdgate's status on a commit."""
+        return
 
     def file_url(self, repository: str, sha: str, file: str, line: int | None = None) -> str | None:
-        """The forge's page for a line of a file, if it has such pages."""
-        return None
+        if not self.pages:
+            return None
+        return self._url(f"{repository}/{self.pages.file}/{sha}/{file}") + (f"#{self.pages.line}{line}" if line else "")
 
     def commit_url(self, repository: str, sha: str) -> str | None:
-        return None
+        return self.pages and self._url(f"{repository}/{self.pages.commit}/{sha}")
 
     def pull_url(self, repository: str, number: int) -> str | None:
-        return None
+        return self.pages and self._url(f"{repository}/{self.pages.pull}/{number}")
 
     def put_comment(self, repository: str, number: int, text: str | None) -> None:
         """Keeps crdgate's one comment on a pull request, found by marker and author. None removes it."""

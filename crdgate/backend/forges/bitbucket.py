@@ -16,6 +16,7 @@ from crdgate.backend.forges.base import (
     GitRemote,
     Headers,
     Status,
+    WebPages,
     header,
     is_signed,
 )
@@ -45,6 +46,7 @@ PERMISSIONS = "the token must read repositories and pull requests, and to add a 
 
 
 class Bitbucket(Forge):
+    pages = WebPages("commits", "pull-requests", "src", line="lines-")
     comment_bytes = 30_000
     renders_html = False
     _own_id: object = None  # the token's account, once a comment has shown it
@@ -108,9 +110,7 @@ class Bitbucket(Forge):
     def add_webhook(self, repository: str, url: str) -> bool:
         path, secret = f"repositories/{repository}/hooks", self.settings.webhook_secret
         hook = {"description": STATUS_NAME, "url": url, "active": True, "events": HOOK_EVENTS, "secret": secret}
-        if known := next(
-            (known_hook.text("uuid") for known_hook in self._list(path) if known_hook.get("url") == url), None
-        ):
+        if known := next((old.text("uuid") for old in self._list(path) if old.get("url") == url), None):
             self._api.call("PUT", f"{path}/{quote(known, safe='')}", hook)
         else:
             self._api.call("POST", path, hook)
@@ -124,16 +124,6 @@ class Bitbucket(Forge):
         if any(words in answer.response.text for words in ("authentication mechanism", "privilege scopes")):
             return "an access token"
         raise ForgeError(f"GET {self._api.base_url}/user answered 403: is this address allowed to call it?", code=403)
-
-    def commit_url(self, repository: str, sha: str) -> str:
-        return self._url(f"{repository}/commits/{sha}")
-
-    def pull_url(self, repository: str, number: int) -> str:
-        return self._url(f"{repository}/pull-requests/{number}")
-
-    def file_url(self, repository: str, sha: str, file: str, line: int | None = None) -> str:
-        url = self._url(f"{repository}/src/{sha}/{file}")
-        return f"{url}#lines-{line}" if line else url
 
     def _main_branch(self, repository: str) -> str | None:
         return self._api.get(f"repositories/{repository}").optional_branch("mainbranch.name")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -220,3 +221,16 @@ class Payload:
         if not SHA.fullmatch(sha := self.text(path).lower()):
             raise self.fault(f"{path} is not a full commit id")
         return sha
+
+
+# By event name. Each takes the repository and the payload, and gives an event or the reason to ignore the delivery.
+Readers = Mapping[str, Callable[[str, Payload], Event | str]]
+
+
+def parse_delivery(id: str, event: str, content: bytes, repository_field: str, readers: Readers) -> Delivery:
+    name = label_or(event, "unnamed")
+    if name not in readers:
+        return Delivery(id, name, ignored=f"{name} events are not checked")
+    payload = Payload.parse(content)
+    repository = payload.repository(repository_field)
+    return Delivery.of(id, name, repository, readers[name](repository, payload))

@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from crdgate.backend.forges.base import Forge, GitRemote, Headers, Status, below, header, is_signed, sign
+from crdgate.backend.forges.base import Forge, GitRemote, Headers, below, header, is_signed, sign
 from crdgate.backend.forges.events import Delivery, Payload, branch_event, delivery_id, why_ignored
 
 SIGNATURE_HEADER = "X-Crdgate-Signature"
@@ -55,6 +55,3 @@ class PlainGit(Forge):
     def remote(self, repository: str) -> GitRemote:
         # git tries the name with and without ".git" by itself.
         return self.make_remote(repository, below(self.settings.url, repository), token=self.settings.token)
-
-    def post_status(self, repository: str, sha: str, status: Status) -> None:
-        """A plain remote has nowhere to keep one."""

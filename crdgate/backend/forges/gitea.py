@@ -5,7 +5,17 @@ from functools import cached_property
 import httpx
 
 from crdgate.backend.forges import api
-from crdgate.backend.forges.base import STATUS_NAME, Comment, Forge, GitRemote, Headers, Status, header, is_signed
+from crdgate.backend.forges.base import (
+    STATUS_NAME,
+    Comment,
+    Forge,
+    GitRemote,
+    Headers,
+    Status,
+    WebPages,
+    header,
+    is_signed,
+)
 from crdgate.backend.forges.events import (
     BRANCHES,
     TAGS_IGNORED,
@@ -17,7 +27,7 @@ from crdgate.backend.forges.events import (
     branch_event,
     delivery_id,
     json_of,
-    label_or,
+    parse_delivery,
     why_ignored,
 )
 from crdgate.core.errors import ForgeError
@@ -29,18 +39,16 @@ HOOK_EVENTS = ["push", "delete", "pull_request_only", "pull_request_sync"]
 
 
 class Gitea(Forge):
+    pages = WebPages("commit", "pulls", "src/commit")
+
     def verify(self, headers: Headers, body: bytes) -> bool:
         # Gitea signs the JSON, not the form around it.
         return is_signed(self.settings.webhook_secret, json_of(body), header(headers, "X-Gitea-Signature"))
 
     def read_delivery(self, headers: Headers, body: bytes) -> Delivery:
         identity = delivery_id(header(headers, "X-Gitea-Delivery"), body)
-        name = label_or(header(headers, "X-Gitea-Event"), "unnamed")
-        if name not in READERS:
-            return Delivery(identity, name, ignored=f"{name} events are not checked")
-        payload = Payload.parse(json_of(body))
-        repository = payload.repository("repository.full_name")
-        return Delivery.of(identity, name, repository, READERS[name](repository, payload))
+        event = header(headers, "X-Gitea-Event")
+        return parse_delivery(identity, event, json_of(body), "repository.full_name", READERS)
 
     def remote(self, repository: str) -> GitRemote:
         return self.make_remote(repository, self._url(f"{repository}.git"), token=self.settings.token)
@@ -91,16 +99,6 @@ class Gitea(Forge):
     def whoami(self) -> str:
         return self._api.get("user").text("login")
 
-    def commit_url(self, repository: str, sha: str) -> str:
-        return self._url(f"{repository}/commit/{sha}")
-
-    def pull_url(self, repository: str, number: int) -> str:
-        return self._url(f"{repository}/pulls/{number}")
-
-    def file_url(self, repository: str, sha: str, file: str, line: int | None = None) -> str:
-        url = self._url(f"{repository}/src/commit/{sha}/{file}")
-        return f"{url}#L{line}" if line else url
-
     @cached_property
     def _api(self) -> api.RestClient:
         settings = self.settings
@@ -150,5 +148,4 @@ def _pull_request(repository: str, payload: Payload, at: str, default_branch: st
     )
 
 
-# Each gives an event, or the reason to ignore the delivery.
 READERS = {"push": _read_push, "delete": _read_delete, "pull_request": _read_pull_request}

@@ -12,7 +12,7 @@ from urllib.parse import quote
 import httpx
 
 from crdgate.backend.forges import api
-from crdgate.backend.forges.base import STATUS_NAME, Comment, Forge, GitRemote, Headers, Status, header
+from crdgate.backend.forges.base import STATUS_NAME, Comment, Forge, GitRemote, Headers, Status, WebPages, header
 from crdgate.backend.forges.events import (
     BRANCHES,
     BadDelivery,
@@ -22,7 +22,7 @@ from crdgate.backend.forges.events import (
     PullRequest,
     branch_event,
     delivery_id,
-    label_or,
+    parse_delivery,
     why_ignored,
 )
 from crdgate.core.errors import ForgeError
@@ -45,6 +45,8 @@ class StatusLocation(NamedTuple):
 
 
 class GitLab(Forge):
+    pages = WebPages("-/commit", "-/merge_requests", "-/blob")
+
     def verify(self, headers: Headers, body: bytes) -> bool:
         secret = self.settings.webhook_secret
         if secret.startswith(SIGNING_PREFIX):
@@ -53,13 +55,8 @@ class GitLab(Forge):
 
     def read_delivery(self, headers: Headers, body: bytes) -> Delivery:
         identity = delivery_id(header(headers, "webhook-id") or header(headers, "Idempotency-Key"), body)
-        name = label_or(header(headers, "X-Gitlab-Event"), "unnamed")
-        if name not in READERS:
-            return Delivery(identity, name, ignored=f"{name} events are not checked")
-        payload = Payload.parse(body)
-        repository = payload.repository("project.path_with_namespace")
-        event = READERS[name](repository, payload, payload.optional_branch("project.default_branch"))
-        return Delivery.of(identity, name, repository, event)
+        event = header(headers, "X-Gitlab-Event")
+        return parse_delivery(identity, event, body, "project.path_with_namespace", READERS)
 
     def remote(self, repository: str) -> GitRemote:
         return self.make_remote(repository, self._url(f"{repository}.git"), "oauth2", self.settings.token)
@@ -104,9 +101,7 @@ class GitLab(Forge):
             return []
         params: api.Params = {"state": "opened", "sort": "asc", **PAGE}
         listed = self._api.pages(f"{_project(repository)}/merge_requests", params=params)
-        read = (
-            _request(repository, request, "", "sha", project.optional_branch("default_branch")) for request in listed
-        )
+        read = (_request(repository, item, "", "sha", project.optional_branch("default_branch")) for item in listed)
         return [request for request in read if not isinstance(request, str)]
 
     def add_webhook(self, repository: str, url: str) -> bool:
@@ -124,16 +119,6 @@ class GitLab(Forge):
     def whoami(self) -> str:
         return self._api.get("user").text("username")
 
-    def commit_url(self, repository: str, sha: str) -> str:
-        return self._url(f"{repository}/-/commit/{sha}")
-
-    def pull_url(self, repository: str, number: int) -> str:
-        return self._url(f"{repository}/-/merge_requests/{number}")
-
-    def file_url(self, repository: str, sha: str, file: str, line: int | None = None) -> str:
-        url = self._url(f"{repository}/-/blob/{sha}/{file}")
-        return f"{url}#L{line}" if line else url
-
     def _location_of_request(self, project: str, number: int, sha: str) -> StatusLocation | None:
         """A merge request shows its head pipeline, which for a fork is most often in the fork."""
         request = self._api.get(f"{project}/merge_requests/{number}")
@@ -150,11 +135,9 @@ class GitLab(Forge):
             return
         # The pending status may be in an older pipeline, or on another ref. That pipeline would never end.
         path = f"{location.project}/repository/commits/{sha}/statuses"
-        for posted in list(self._api.pages(path, params={"name": STATUS_NAME, **PAGE})):
-            if posted.get("status") == "pending" and posted.get("author.id") == self._own_id:
-                self._post_once(
-                    StatusLocation(location.project, posted.text("ref"), posted.get("pipeline_id")), sha, status
-                )
+        for old in list(self._api.pages(path, params={"name": STATUS_NAME, **PAGE})):
+            if old.get("status") == "pending" and old.get("author.id") == self._own_id:
+                self._post_once(location._replace(ref=old.text("ref"), pipeline=old.get("pipeline_id")), sha, status)
 
     def _post_once(self, location: StatusLocation, sha: str, status: Status) -> None:
         body = {
@@ -225,13 +208,14 @@ def _is_signed(token: str, headers: Headers, body: bytes) -> bool:
     )
 
 
-def _read_push(repository: str, payload: Payload, default_branch: str | None) -> Event | str:
-    ref = payload.ref("ref")
+def _read_push(repository: str, payload: Payload) -> Event | str:
+    default_branch, ref = payload.optional_branch("project.default_branch"), payload.ref("ref")
     return why_ignored(ref) or branch_event(repository, ref, payload.sha("after"), default_branch)
 
 
-def _read_request(repository: str, payload: Payload, default_branch: str | None) -> Event | str:
+def _read_request(repository: str, payload: Payload) -> Event | str:
     """Ignores the action: a change of target branch is an `update` like any other."""
+    default_branch = payload.optional_branch("project.default_branch")
     return _request(repository, payload, "object_attributes.", "last_commit.id", default_branch)
 
 
@@ -260,5 +244,4 @@ def _time(payload: Payload, path: str) -> datetime:
         raise payload.fault(f"{path} is not a time") from None
 
 
-# Each gives an event, or the reason to ignore the delivery.
 READERS = {"Push Hook": _read_push, "Tag Push Hook": _read_push, "Merge Request Hook": _read_request}

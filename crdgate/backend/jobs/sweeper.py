@@ -33,22 +33,18 @@ def _queue_daily_checks(backend: Backend) -> None:
     for head_id, repository_id in due:
         with backend.store.write() as session:
             repository, head = heads.lock(session, repository_id), session.get_one(Head, head_id)
-            forge = backend.settings.forges.get(repository.forge)
             if head.due_at and head.due_at <= now():
                 head.due_at = now() + heads.A_DAY
-                if forge and forge.lists(repository.name):
+                if backend.lists(repository.forge, repository.name):
                     heads.check_again(session, head.run, "daily")
     backend.queue.wake(len(due))
 
 
 def queue_backfill(backend: Backend) -> None:
     """Rechecks a few of the default branches whose newest run is missing from the fleet status."""
-    forges = backend.settings.forges
     with backend.store.read() as session:
         found = session.execute(_unrecorded().order_by(Repository.id))
-        missing = [
-            repository_id for repository_id, forge, name in found if forge in forges and forges[forge].lists(name)
-        ]
+        missing = [repository_id for repository_id, forge, name in found if backend.lists(forge, name)]
         if not missing:
             return
         under_way = select(func.count(Run.id)).where(Run.state.in_((QUEUED, RUNNING)), Run.cause == BACKFILL)

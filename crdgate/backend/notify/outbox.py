@@ -12,8 +12,7 @@ from sqlalchemy.orm import Session, aliased
 from crdgate.backend.context import Backend
 from crdgate.backend.db import changed
 from crdgate.backend.db.models import FAILED, SENT, WAITING, Message, Repository, now
-from crdgate.backend.forges import Status
-from crdgate.backend.forges.base import MARKER_BYTES
+from crdgate.backend.forges.base import MARKER_BYTES, Status
 from crdgate.backend.forges.events import SHA
 from crdgate.backend.jobs import leases
 from crdgate.backend.notify import comments

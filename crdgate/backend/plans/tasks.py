@@ -24,14 +24,11 @@ from crdgate.engine.impact import UNKNOWN, Effect, Impact
 
 def create(backend: Backend, who: Principal, plan: UpgradePlan) -> int:
     """Stores a plan, and returns its number of repositories. Without CRDs, it first gets a task that fetches them."""
-    forges = backend.settings.forges
     with backend.store.write() as session:
         reached = [
             repository.id
             for repository in session.scalars(select(Repository).order_by(Repository.name))
-            if who.may(WRITE_PLANS, repository)
-            and repository.forge in forges
-            and forges[repository.forge].lists(repository.name)
+            if who.may(WRITE_PLANS, repository) and backend.lists(repository.forge, repository.name)
         ]
         if not reached:
             raise CouldNotRun("There is no repository to replay an upgrade over. One appears with its first push.")

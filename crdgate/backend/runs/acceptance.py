@@ -16,7 +16,9 @@ SHORTEST_ID = 7
 def accept(backend: Backend, repository_name: str, commit: str | None, by: str, reason: str) -> Acceptance:
     """The name is `owner/name` or `forge:owner/name`. Without a commit, it is the default branch's tip."""
     with backend.store.write() as session:
-        repository = heads.lock(session, _find_repository(session, repository_name).id)
+        if (found := repositories.find_by_name(session, repository_name)) is None:
+            raise CouldNotRun(f"the service has had no delivery from a repository named {repository_name}")
+        repository = heads.lock(session, found.id)
         acceptance = _accept(session, _find_run(session, repository, commit), by, reason)
     backend.queue.wake(1)
     return acceptance
@@ -55,12 +57,6 @@ def _accept(session: Session, run: Run, by: str, reason: str) -> Acceptance:
         if head.ref == run.ref or head.run.state == FAILURE:
             heads.check_again(session, head.run, "accept")
     return session.scalars(select(Acceptance).filter_by(**key)).one()
-
-
-def _find_repository(session: Session, text: str) -> Repository:
-    if (found := repositories.find_by_name(session, text)) is None:
-        raise CouldNotRun(f"the service has had no delivery from a repository named {text}")
-    return found
 
 
 def _find_run(session: Session, repository: Repository, commit: str | None) -> Run:

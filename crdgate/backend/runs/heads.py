@@ -137,15 +137,12 @@ def correct(session: Session, run: Run, tips: dict[str, str | None]) -> None:
 
 def check_default_branches(session: Session, settings: Settings, cause: str) -> None:
     """Rechecks every default branch. Locks are taken in id order, so two callers cannot deadlock."""
-    defaults = select(Head.repository_id).join(Head.run).where(Head.open, Run.kind == DEFAULT)
-    for repository_id in sorted(set(session.scalars(defaults))):
+    defaults = select(Head).join(Head.run).where(Head.open, Run.kind == DEFAULT)
+    for repository_id in sorted(set(session.scalars(defaults.with_only_columns(Head.repository_id)))):
         repository = lock(session, repository_id)
         forge = settings.forges.get(repository.forge)
-        branches = (
-            select(Head).join(Head.run).where(Head.repository_id == repository_id, Head.open, Run.kind == DEFAULT)
-        )
         if forge and forge.lists(repository.name):
-            for head in session.scalars(branches).all():
+            for head in session.scalars(defaults.where(Head.repository_id == repository_id)).all():
                 check_again(session, head.run, cause)
 
 

@@ -10,8 +10,16 @@ from crdgate.backend import repositories
 from crdgate.backend.context import Backend
 from crdgate.backend.db import key_if_new
 from crdgate.backend.db.models import QUEUED, Head, ReceivedDelivery, Repository, Run, pull_of
-from crdgate.backend.forges import Deletion, Delivery, Event, MergeGroup, PullRequest, Push, RerunRequest
-from crdgate.backend.forges.events import BRANCHES
+from crdgate.backend.forges.events import (
+    BRANCHES,
+    Deletion,
+    Delivery,
+    Event,
+    MergeGroup,
+    PullRequest,
+    Push,
+    RerunRequest,
+)
 from crdgate.backend.notify import statuses
 from crdgate.backend.runs import heads
 from crdgate.backend.settings import ForgeSettings

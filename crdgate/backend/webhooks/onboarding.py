@@ -7,8 +7,8 @@ from pathlib import Path
 
 from crdgate.backend.context import Backend
 from crdgate.backend.db.models import Run
-from crdgate.backend.forges import Delivery, Forge, Push
-from crdgate.backend.forges.events import BRANCHES, is_repository
+from crdgate.backend.forges.base import Forge
+from crdgate.backend.forges.events import BRANCHES, Delivery, Push, is_repository
 from crdgate.backend.mirror import Mirror
 from crdgate.backend.runs import reports
 from crdgate.backend.webhooks import deliveries

@@ -12,8 +12,7 @@ from sqlalchemy.orm import Session
 from crdgate.backend.context import Backend
 from crdgate.backend.db import changed, insert_new
 from crdgate.backend.db.models import Head, Poll, Repository, Run, now
-from crdgate.backend.forges import Deletion, Event, PullRequest, Push
-from crdgate.backend.forges.events import BRANCHES, is_repository
+from crdgate.backend.forges.events import BRANCHES, Deletion, Event, PullRequest, Push, is_repository
 from crdgate.backend.jobs import leases
 from crdgate.backend.mirror import Mirror
 from crdgate.backend.runs import heads
@@ -25,7 +24,7 @@ WILDCARD = re.compile(r"[*?\[]")
 log = logging.getLogger(__name__)
 
 
-class _TrackedHead(NamedTuple):
+class _HeadState(NamedTuple):
     sha: str
     open: bool
     destination: str | None
@@ -81,9 +80,7 @@ class Poller:
         if self._forge.posts_statuses and tips:
             self._apply(poll, before, _pull_events(name, self._forge.open_pull_requests(name), before), default)
 
-    def _apply(
-        self, poll: Poll, before: dict[str, _TrackedHead], events: dict[str, Event], default: str | None
-    ) -> None:
+    def _apply(self, poll: Poll, before: dict[str, _HeadState], events: dict[str, Event], default: str | None) -> None:
         with self._backend.store.write() as session:
             repository = heads.lock(session, poll.repository_id)
             current = _tracked(session, repository.id) if events else {}
@@ -113,15 +110,15 @@ class Poller:
             changed(session, update(Poll).where(mine, Poll.due_at < until).values(due_at=until))
 
 
-def _tracked(session: Session, repository_id: int) -> dict[str, _TrackedHead]:
+def _tracked(session: Session, repository_id: int) -> dict[str, _HeadState]:
     columns = select(Head.ref, Head.sha, Head.open, Run.destination, Run.number, Head.moved_at).outerjoin(Head.run)
     return {
-        row.ref: _TrackedHead(*row[1:]) for row in session.execute(columns.where(Head.repository_id == repository_id))
+        row.ref: _HeadState(*row[1:]) for row in session.execute(columns.where(Head.repository_id == repository_id))
     }
 
 
 def _branch_events(
-    name: str, default: str | None, tips: dict[str, str], dormant: dict[str, str], tracked: dict[str, _TrackedHead]
+    name: str, default: str | None, tips: dict[str, str], dormant: dict[str, str], tracked: dict[str, _HeadState]
 ) -> dict[str, Event]:
     followed = {ref: head.sha for ref, head in tracked.items() if head.open and ref.startswith(BRANCHES)}
     events: dict[str, Event] = {ref: Deletion(name, ref) for ref in followed if ref not in tips}
@@ -129,7 +126,7 @@ def _branch_events(
     return events | {ref: Push(name, ref, sha, default) for ref, sha in moved.items()}
 
 
-def _pull_events(name: str, listed: list[PullRequest], tracked: dict[str, _TrackedHead]) -> dict[str, Event]:
+def _pull_events(name: str, listed: list[PullRequest], tracked: dict[str, _HeadState]) -> dict[str, Event]:
     followed = {ref: head for ref, head in tracked.items() if head.open and head.number}
     events: dict[str, Event] = {ref: Deletion(name, ref) for ref in followed.keys() - {pull.ref for pull in listed}}
     for pull in listed:

@@ -57,7 +57,7 @@ def audit_log(who: Principal, arguments: AuditFilter) -> AuditLog:
         total = session.scalars(select(func.count()).select_from(AuditEntry).where(*wanted)).one()
         paging = Paging.of(total, arguments.page)
         rows = select(AuditEntry, Repository).outerjoin(Repository).where(*wanted).order_by(AuditEntry.id.desc())
-        entries = [_record(*row) for row in session.execute(rows.offset(paging.offset).limit(paging.size))]
+        entries = [_record(*row) for row in session.execute(paging.limit(rows))]
         actions = sorted(session.scalars(select(AuditEntry.action).where(visible).distinct()))
     return AuditLog(entries, paging, actions, who.may_everywhere(tokens.READ_AUDIT))
 

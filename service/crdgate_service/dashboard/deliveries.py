@@ -85,7 +85,7 @@ def list_outbox(who: Principal, arguments: OutboxSearch) -> OutboxList:
         if arguments.state:
             wanted.append(states[arguments.state])
         newest = select(Message, replaced).options(lazyload(Message.run)).where(*wanted).order_by(Message.id.desc())
-        messages = [_unsent(who, *row) for row in session.execute(newest.offset(paging.offset).limit(paging.size))]
+        messages = [_unsent(who, *row) for row in session.execute(paging.limit(newest))]
     return OutboxList(retrying, given_up, counts["replaced"], messages, paging)
 
 

@@ -13,7 +13,6 @@ from crdgate_service.request import backend
 
 def count_stale(session: Session, who: Principal, *conditions: ColumnElement[bool]) -> int:
     """Counts the repositories that have no verdict yet, whose newest check ended in error, or that are unlisted."""
-    forges = backend().settings.forges
     rows = session.connection().execute(
         select(Repository.forge, Repository.name, StoredRepositoryStatus.ref, Run.state)
         .outerjoin(StoredRepositoryStatus, StoredRepositoryStatus.repository_id == Repository.id)
@@ -22,6 +21,5 @@ def count_stale(session: Session, who: Principal, *conditions: ColumnElement[boo
         .where(who.reaches(session, READ_RUNS, Repository.id), *conditions)
     )
     return sum(
-        not (recorded and state != ERROR and forge in forges and forges[forge].lists(name))
-        for forge, name, recorded, state in rows
+        not (recorded and state != ERROR and backend().lists(forge, name)) for forge, name, recorded, state in rows
     )

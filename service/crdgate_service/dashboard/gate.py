@@ -126,7 +126,7 @@ def list_overrides(who: Principal, arguments: Searched) -> OverrideList:
         wanted = _overrides(session, who, arguments)
         paging = Paging.of(session.scalars(select(func.count(GateOverride.id)).where(*wanted)).one(), arguments.page)
         listed = select(GateOverride, Repository, run_id).select_from(GateOverride).outerjoin(Repository).where(*wanted)
-        listed = listed.order_by(GateOverride.id.desc()).offset(paging.offset).limit(paging.size)
+        listed = paging.limit(listed.order_by(GateOverride.id.desc()))
         entries = [
             OverrideEntry(made.id, run, made.application, made.revisions, _name(repository), OverrideNote.of(made))
             for made, repository, run in session.execute(listed)
@@ -147,7 +147,7 @@ def _readable(
     spans = session.scalars(select(span).distinct())
     # A search reads every row anyway, and does so far sooner in order than through the index.
     return (span.concat("") if scan else span).in_(
-        [stored for stored in spans if stored and presync.may(who, READ_RUNS, stored)]
+        [stored for stored in spans if stored and may(who, READ_RUNS, stored)]
     )
 
 
@@ -291,7 +291,5 @@ def _describe(stored: StoredSyncRequest, who: Principal | None) -> GateRun:
         more_skipped=len(skipped[MOST_SKIPS:]),
         override=OverrideNote.of(override) if override else None,
         may_override=who is not None and decision in (BLOCK, UNKNOWN) and may(who, OVERRIDE_GATE, stored.span),
-        answers=[
-            GivenAnswer(answer.decision, bool(answer.override_id), answer.token, answer.created_at) for answer in given
-        ],
+        answers=[GivenAnswer(row.decision, bool(row.override_id), row.token, row.created_at) for row in given],
     )

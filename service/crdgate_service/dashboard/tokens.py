@@ -105,7 +105,7 @@ def list_tokens(who: Principal, arguments: Searched) -> TokenList:
     scopes = [GrantableScope(*item) for item in tokens.ALLOWS.items() if who.has(item[0])]
     own = (pattern for grant in who.grants if tokens.WRITE_TOKENS in grant.scopes for pattern in grant.repositories)
     return TokenList(
-        [TokenSummary.of(token) for token in found[paging.offset : paging.offset + paging.size]],
+        [TokenSummary.of(token) for token in paging.slice(found)],
         paging,
         [scope for scope in scopes if not tokens.excess_access(who, [scope.name], [])],
         list(dict.fromkeys(own)),

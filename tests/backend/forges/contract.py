@@ -9,9 +9,9 @@ from typing import Protocol
 
 import pytest
 
-from crdgate.backend.forges import Deletion, Forge, PullRequest, Push, Status, make_forge
-from crdgate.backend.forges.base import MARKER_BYTES
-from crdgate.backend.forges.events import is_ref
+from crdgate.backend.forges import make_forge
+from crdgate.backend.forges.base import MARKER_BYTES, Forge, Status
+from crdgate.backend.forges.events import Deletion, PullRequest, Push, is_ref
 from crdgate.core.errors import ForgeError
 
 Request = tuple[dict[str, str], bytes]  # a signed delivery's headers and body

@@ -3,8 +3,9 @@
 import pytest
 
 from crdgate.backend.context import Backend
-from crdgate.backend.forges import BadDelivery, Deletion, Push, Status, make_forge
-from crdgate.backend.forges.base import PLAIN_MARKER
+from crdgate.backend.forges import make_forge
+from crdgate.backend.forges.base import PLAIN_MARKER, Status
+from crdgate.backend.forges.events import BadDelivery, Deletion, Push
 from crdgate.backend.jobs import attempts
 from crdgate.backend.notify import outbox
 from crdgate.backend.runs import verdicts

@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crdgate.backend.forges import BadDelivery, Deletion, PullRequest, Push, make_forge
-from crdgate.backend.forges.events import is_ref
+from crdgate.backend.forges import make_forge
+from crdgate.backend.forges.events import BadDelivery, Deletion, PullRequest, Push, is_ref
 from crdgate.backend.forges.git import RefUpdate, write_delivery
 from crdgate.backend.settings import ForgeSettings
 

@@ -2,7 +2,9 @@
 
 import pytest
 
-from crdgate.backend.forges import Deletion, Push, Status, make_forge
+from crdgate.backend.forges import make_forge
+from crdgate.backend.forges.base import Status
+from crdgate.backend.forges.events import Deletion, Push
 from crdgate.backend.mirror import Mirror
 from crdgate.backend.settings import ForgeSettings
 from crdgate.core.errors import ForgeError, MirrorError

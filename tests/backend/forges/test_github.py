@@ -8,7 +8,8 @@ import pytest
 from joserfc.jwk import ECKey, RSAKey
 
 from crdgate.backend.context import Backend
-from crdgate.backend.forges import BadDelivery, Deletion, MergeGroup, Push, RerunRequest, Status
+from crdgate.backend.forges.base import Status
+from crdgate.backend.forges.events import BadDelivery, Deletion, MergeGroup, Push, RerunRequest
 from crdgate.backend.forges.github.rest import api_url
 from crdgate.backend.jobs import attempts
 from crdgate.backend.notify.outbox import Notifier

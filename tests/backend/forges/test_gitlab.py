@@ -6,7 +6,9 @@ from datetime import datetime
 
 import pytest
 
-from crdgate.backend.forges import BadDelivery, Status, make_forge
+from crdgate.backend.forges import make_forge
+from crdgate.backend.forges.base import Status
+from crdgate.backend.forges.events import BadDelivery
 from crdgate.core.errors import ForgeError
 from tests.backend.forges import harness_gitlab
 from tests.backend.forges.contract import HOOK, LINK, only_event, texts

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from crdgate.backend.forges import GitRemote
+from crdgate.backend.forges.base import GitRemote
 from crdgate.backend.mirror import Mirror
 from crdgate.core.errors import MirrorError
 from tests.support import PATIENCE, WorkRepo

@@ -8,8 +8,8 @@ from sqlalchemy import delete, text, update
 from crdgate.backend.context import Backend
 from crdgate.backend.db import Store, migrate
 from crdgate.backend.db.models import SENT, Message
-from crdgate.backend.forges import Delivery, RerunRequest
 from crdgate.backend.forges.base import sign
+from crdgate.backend.forges.events import Delivery, RerunRequest
 from crdgate.backend.forges.git import SIGNATURE_HEADER
 from crdgate.backend.notify import outbox
 from crdgate.backend.settings import Settings

@@ -10,7 +10,7 @@ from sqlalchemy import update
 from crdgate.backend import snapshots
 from crdgate.backend.db.models import Message, Run, now
 from crdgate.backend.db.plans import PlanFinding, PlanTask, UpgradePlan
-from crdgate.backend.forges import Push
+from crdgate.backend.forges.events import Push
 from crdgate.backend.jobs import attempts
 from crdgate.backend.jobs.outcome import Outcome
 from crdgate.backend.jobs.sweeper import sweep

@@ -7,7 +7,7 @@ from sqlalchemy import delete, event, update
 
 from crdgate.backend.db.fleet import RuleCount
 from crdgate.backend.db.models import Head, Run, now
-from crdgate.backend.forges import Push
+from crdgate.backend.forges.events import Push
 from crdgate.report.rules import all_rules
 from crdgate_service.dashboard.policies import exemptions
 from crdgate_workers.facts import policies

@@ -83,20 +83,19 @@ def _inventory(target: ClusterState, describe: Callable[[Definition], Described]
             continue
         described = list(map(describe, definitions))
         conflicting = len({row["digest"] for _, row in described}) > 1
-        if conflicting and deployed.isdisjoint(
-            definitions
-        ):  # other targets' CRDs, and nothing says which is this one's
+        # Other targets' CRDs, and nothing says which is this one's.
+        if conflicting and deployed.isdisjoint(definitions):
             described = [(summary, row | {"certainty": "guess"} if summary else row) for summary, row in described]
         summary, first = described[0] if described else (None, _UNKNOWN)
-        outdated_uses = []
+        old_uses = []
         if summary and first["certainty"] == "known" and not conflicting:
-            outdated_uses = [
+            old_uses = [
                 row for objects in versions.values() if (row := _outdated_custom(target, objects, summary, first))
             ]
         counts = {version: len(objects) for version, objects in sorted(versions.items())}
-        uses = {"name": name, "objects": counts, "outdated": sum(row["objects"] for row in outdated_uses)}
+        uses = {"name": name, "objects": counts, "outdated": sum(row["objects"] for row in old_uses)}
         crds += [row | uses for _, row in described] if conflicting else [first | uses]
-        outdated += outdated_uses
+        outdated += old_uses
     return {"name": target.name or "", "crds": crds, "outdated": outdated}
 
 

@@ -114,9 +114,8 @@ def _users_rules(report: Report) -> Iterator[tuple[str, dict[str, Any]]]:
         yield rule.id, _defined(rule, "repository", definition)
     theirs = {rule.id for rule, _ in bound_policies(policies.organisation.objects)}
     for target in report.desired.clusters.values():
-        deployed = [
-            manifest for manifest in target.manifests if manifest.group == ADMISSION_GROUP
-        ] + policies.repository.objects
+        deployed = [manifest for manifest in target.manifests if manifest.group == ADMISSION_GROUP]
+        deployed += policies.repository.objects
         in_cluster = target.snapshot.policies if target.snapshot else []
         for rule, manifest in bound_policies([*policies.organisation.objects, *deployed, *in_cluster]):
             if rule.id not in theirs:

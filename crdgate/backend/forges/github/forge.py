@@ -7,7 +7,17 @@ import functools
 import re
 from typing import TYPE_CHECKING
 
-from crdgate.backend.forges.base import STATUS_NAME, Comment, Forge, GitRemote, Headers, Status, header, is_signed
+from crdgate.backend.forges.base import (
+    STATUS_NAME,
+    Comment,
+    Forge,
+    GitRemote,
+    Headers,
+    Status,
+    WebPages,
+    header,
+    is_signed,
+)
 from crdgate.backend.forges.events import (
     BRANCHES,
     QUEUE_BRANCH,
@@ -18,11 +28,12 @@ from crdgate.backend.forges.events import (
     Payload,
     PullRequest,
     Push,
+    Readers,
     RerunRequest,
     branch_event,
     delivery_id,
     json_of,
-    label_or,
+    parse_delivery,
     why_ignored,
 )
 from crdgate.backend.forges.github import check_runs
@@ -40,6 +51,8 @@ GIT_USER = "x-access-token"
 
 
 class GitHub(Forge):
+    pages = WebPages("commit", "pull", "blob")
+
     def __init__(self, settings: ForgeSettings) -> None:
         super().__init__(settings)
         self._app = GitHubApp(settings) if settings.app_id else None
@@ -51,14 +64,10 @@ class GitHub(Forge):
 
     def read_delivery(self, headers: Headers, body: bytes) -> Delivery:
         identity = delivery_id(header(headers, "X-GitHub-Delivery"), body)
-        name = label_or(header(headers, "X-GitHub-Event"), "unnamed")
-        if name == "ping":
-            return Delivery(identity, name, ignored="the webhook works")
-        if name not in READERS:
-            return Delivery(identity, name, ignored=f"{name} events are not checked")
-        payload = Payload.parse(json_of(body))
-        repository = payload.repository("repository.full_name")
-        return Delivery.of(identity, name, repository, READERS[name](repository, payload))
+        event = header(headers, "X-GitHub-Event")
+        if event == "ping":
+            return Delivery(identity, event, ignored="the webhook works")
+        return parse_delivery(identity, event, json_of(body), "repository.full_name", READERS)
 
     def remote(self, repository: str) -> GitRemote:
         token = self._app.token(repository) if self._app and not self.settings.ssh_url else self.settings.token
@@ -111,16 +120,6 @@ class GitHub(Forge):
 
     def whoami(self) -> str:
         return self._login(self._describe_account())
-
-    def commit_url(self, repository: str, sha: str) -> str:
-        return self._url(f"{repository}/commit/{sha}")
-
-    def pull_url(self, repository: str, number: int) -> str:
-        return self._url(f"{repository}/pull/{number}")
-
-    def file_url(self, repository: str, sha: str, file: str, line: int | None = None) -> str:
-        url = self._url(f"{repository}/blob/{sha}/{file}")
-        return f"{url}#L{line}" if line else url
 
     @functools.cached_property
     def _account(self) -> Payload:
@@ -180,24 +179,18 @@ def _read_merge_group(repository: str, payload: Payload) -> Event | str:
     return MergeGroup(repository, ref, sha, destination, payload.optional_branch("repository.default_branch"))
 
 
-def _read_check_run(repository: str, payload: Payload) -> Event | str:
-    if payload.text("action") != "rerequested" or payload.get("check_run.name") != STATUS_NAME:
+def _read_rerun(subject: str, repository: str, payload: Payload) -> Event | str:
+    """A `check_run` event comes from one check's button, a `check_suite` event from the one that re-runs all."""
+    is_ours = subject == "check_suite" or payload.get("check_run.name") == STATUS_NAME
+    if payload.text("action") != "rerequested" or not is_ours:
         return "no re-run of crdgate was asked for"
-    return RerunRequest(repository, payload.sha("check_run.head_sha"))
+    return RerunRequest(repository, payload.sha(f"{subject}.head_sha"))
 
 
-def _read_check_suite(repository: str, payload: Payload) -> Event | str:
-    """Sent by the button that re-runs all checks."""
-    if payload.text("action") != "rerequested":
-        return "no re-run of crdgate was asked for"
-    return RerunRequest(repository, payload.sha("check_suite.head_sha"))
-
-
-# Each gives an event, or the reason to ignore the delivery.
-READERS = {
+READERS: Readers = {
     "push": _read_push,
     "pull_request": _read_pull_request,
     "merge_group": _read_merge_group,
-    "check_run": _read_check_run,
-    "check_suite": _read_check_suite,
+    "check_run": functools.partial(_read_rerun, "check_run"),
+    "check_suite": functools.partial(_read_rerun, "check_suite"),
 }

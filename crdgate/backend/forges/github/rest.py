@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import threading
 import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from datetime import UTC
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
@@ -83,9 +83,7 @@ class GitHubApp:
         self._lock = threading.Lock()
 
     def client(self, repository: str) -> GitHubClient:
-        return GitHubClient(
-            self._settings, lambda: self.token(repository), lambda token: self._discard(repository, token)
-        )
+        return GitHubClient(self._settings, lambda: self.token(repository), partial(self._discard, repository))
 
     def token(self, repository: str) -> str:
         """An installation token that opens this repository alone."""
@@ -143,7 +141,7 @@ class GitHubApp:
         claims = {"iss": self._settings.app_id, "iat": start, "exp": start + JWT_SECONDS}
         return jwt.encode({"alg": "RS256"}, claims, self._key)
 
-    @functools.cached_property
+    @cached_property
     def _key(self) -> RSAKey:
         from joserfc.errors import JoseError
         from joserfc.jwk import RSAKey

@@ -81,7 +81,7 @@ def crd_kind(who: Principal, arguments: CrdKindQuery, name: str) -> CrdKind:
                 crd.objects,
                 crd.outdated,
             )
-            for crd, target, repository in session.execute(query.offset(paging.offset).limit(paging.size))
+            for crd, target, repository in session.execute(paging.limit(query))
         ]
     kind, _, group = name.partition(".")
     schemas = len({row.digest for row in found if row.certainty == KNOWN})

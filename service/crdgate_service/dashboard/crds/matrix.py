@@ -115,8 +115,8 @@ def crd_inventory(who: Principal, arguments: InventoryQuery) -> CrdInventory:
     order = sorted(names, key=lambda name: (name not in drifting, name not in deprecated, name.split(".", 1)[::-1]))
     paging = Paging.of(len(order), arguments.page, KINDS_A_PAGE)
     across = Paging.of(len(chosen), arguments.column_page, MOST_COLUMNS)
-    shown, kinds = chosen[across.offset :][: across.size], []
-    for name in order[paging.offset :][: paging.size]:
+    shown, kinds = across.slice(chosen), []
+    for name in paging.slice(order):
         kind, _, group = name.partition(".")
         cells = [_cell(groups[name], columns[column], schemas[name]) for column in shown]
         kinds.append(InventoryKind(name, kind, group, len(schemas[name]), name in deprecated, name in unknown, cells))

@@ -54,7 +54,7 @@ def deprecated_uses(who: Principal, arguments: Searched) -> DeprecatedUses:
             query = query.where(has_text(session, arguments.q, *texts))
         paging = Paging.of(session.scalar(query.with_only_columns(func.count())) or 0, arguments.page)
         query = query.order_by(OutdatedUse.served, Repository.name, CrdTarget.name, OutdatedUse.id)
-        rows = session.execute(query.offset(paging.offset).limit(paging.size))
+        rows = session.execute(paging.limit(query))
         return DeprecatedUses([_use(*row) for row in rows], paging, count_stale(session, who))
 
 

@@ -71,7 +71,7 @@ def fleet(who: Principal, arguments: FleetFilters) -> Fleet:
         found = [status for status in found if arguments.state in (None, deciding(status).state)]
         found.sort(key=lambda status: (rank(deciding(status)), status.repository.name.lower(), status.repository.id))
         paging = Paging.of(len(found), arguments.page, REPOSITORIES_A_PAGE)
-        shown = statuses.with_trends(found[paging.offset : paging.offset + paging.size])
+        shown = statuses.with_trends(paging.slice(found))
         if not arguments.target:
             shown = [_shortened(status, arguments.q) for status in statuses.with_targets(shown)]
     return Fleet(

@@ -110,9 +110,7 @@ def _baseline(session: Session, status: RepositoryStatus) -> RepositoryBaseline 
 def _acceptances(session: Session, repository_id: int, page: int) -> tuple[list[AcceptedCommit], Paging]:
     own = Acceptance.repository_id == repository_id
     paging = Paging.of(session.scalars(select(func.count(Acceptance.id)).where(own)).one(), page, FEW)
-    rows = session.scalars(
-        select(Acceptance).where(own).order_by(Acceptance.id.desc()).offset(paging.offset).limit(FEW)
-    )
+    rows = session.scalars(paging.limit(select(Acceptance).where(own).order_by(Acceptance.id.desc())))
     return [AcceptedCommit(row.sha, row.accepted_by, row.reason, row.created_at) for row in rows], paging
 
 
@@ -121,7 +119,7 @@ def _heads(session: Session, found: Repository, page: int) -> tuple[list[Reposit
     paging = Paging.of(session.scalars(select(func.count(Head.id)).where(*are_open)).one(), page, FEW)
     runs = select(Run).join(Head, Head.run_id == Run.id).where(*are_open)
     runs = runs.order_by(case((Run.kind == PULL, 0), else_=1), Head.moved_at.desc(), Head.id)
-    return [_listed(run) for run in session.scalars(runs.offset(paging.offset).limit(FEW))], paging
+    return [_listed(run) for run in session.scalars(paging.limit(runs))], paging
 
 
 def _runs(
@@ -135,7 +133,7 @@ def _runs(
         is_number = cast(Run.number, Run.ref.type) == text.removeprefix("#")
         wanted.append(or_(within, Run.sha.startswith(text.lower(), autoescape=True), is_number))
     paging = Paging.of(session.scalars(select(func.count(Run.id)).where(*wanted)).one(), filters.page, RUNS_A_PAGE)
-    runs = select(Run).where(*wanted).order_by(Run.id.desc()).offset(paging.offset).limit(paging.size)
+    runs = paging.limit(select(Run).where(*wanted).order_by(Run.id.desc()))
     return [_listed(run) for run in session.scalars(runs)], paging
 
 

@@ -116,9 +116,7 @@ def plan(who: Principal, arguments: PlanQuery, plan_id: int) -> PlanOverview:
         listed = select(PlanTask, Repository).join(Repository).where(mine)
         listed = listed.where(PlanTask.state == arguments.state) if arguments.state else listed
         listed = listed.order_by(case(order, value=PlanTask.state), PlanTask.broken.desc(), PlanTask.id)
-        repositories = [
-            PlanRepository.of(*row) for row in session.execute(listed.offset(pages.offset).limit(pages.size))
-        ]
+        repositories = [PlanRepository.of(*row) for row in session.execute(pages.limit(listed))]
         return PlanOverview(
             summary, _changes(session, mine, paging), paging, _steps(session, mine), repositories, pages
         )
@@ -132,7 +130,7 @@ def plan_rollout(who: Principal, arguments: RolloutQuery, plan_id: int) -> PlanR
         total = session.scalars(select(func.count(PlanTarget.id)).join(PlanTask).where(chosen)).one()
         paging = Paging.of(total, arguments.page)
         listed = select(PlanTarget, Repository).select_from(PlanTarget).join(PlanTask).join(Repository).where(chosen)
-        rows = session.execute(listed.order_by(PlanTask.id, PlanTarget.id).offset(paging.offset).limit(paging.size))
+        rows = session.execute(paging.limit(listed.order_by(PlanTask.id, PlanTarget.id)))
         targets = [
             RolloutTarget(RepositoryName.of(of), t.name, t.objects, t.before, t.during, t.after, t.unknown)
             for t, of in rows
@@ -183,7 +181,7 @@ def _changes(
     grouped = select(*key, reached, func.count()).join(PlanTask).where(chosen, *more).group_by(*key)
     is_loss = PlanChange.rule == "upgrade.field-pruned"
     grouped = grouped.order_by(PlanChange.consequence.is_(None), PlanChange.step.is_(None), ~is_loss, reached.desc())
-    rows = session.execute(grouped.order_by(PlanChange.change).offset(paging.offset).limit(paging.size)).all()
+    rows = session.execute(paging.limit(grouped.order_by(PlanChange.change))).all()
     tasks = select(PlanTask.id).where(chosen)
     rank = func.row_number().over(partition_by=PlanFinding.change, order_by=(PlanFinding.task_id, PlanFinding.id))
     shown = PlanFinding.change.in_([row.change for row in rows])
@@ -211,5 +209,5 @@ def _open(session: Session, who: Principal, plan_id: int, id: int) -> tuple[Plan
 def _page(session: Session, chosen: ColumnElement[bool], arguments: Paged) -> tuple[list[PlanObject], Paging]:
     total = session.scalars(select(func.count(PlanFinding.id)).join(PlanTask).where(chosen)).one()
     paging = Paging.of(total, arguments.page)
-    rows = session.execute(objects(chosen).offset(paging.offset).limit(paging.size))
+    rows = session.execute(paging.limit(objects(chosen)))
     return [PlanObject.of(row) for row in rows], paging

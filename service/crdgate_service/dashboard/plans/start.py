@@ -46,7 +46,7 @@ def plan_list(who: Principal, arguments: Paged) -> PlanList:
         total = session.scalars(select(func.count(UpgradePlan.id)).where(touches)).one()
         paging = Paging.of(total, arguments.page, PLANS_A_PAGE)
         newest = select(UpgradePlan).where(touches).order_by(UpgradePlan.id.desc())
-        plans = session.scalars(newest.offset(paging.offset).limit(paging.size)).all()
+        plans = session.scalars(paging.limit(newest)).all()
         names = select(StoredSnapshot.name).order_by(StoredSnapshot.name)
         snapshots = list(session.scalars(names)) if who.has(WRITE_PLANS) and who.has(READ_SNAPSHOTS) else []
         return PlanList(summaries(session, who, plans, mine), paging, who.has(WRITE_PLANS), snapshots)

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 from datetime import date, timedelta
-from typing import Literal, cast
+from typing import Any, Literal, TypeVar, cast
 
-from sqlalchemy import ColumnElement, and_, func, or_, select, true
+from sqlalchemy import ColumnElement, Result, and_, func, or_, select, true
 from sqlalchemy.orm import Session
 
 from crdgate.backend.auth.principals import Principal
@@ -21,6 +21,7 @@ from crdgate_service.shapes import PageNumber, Paging, RepositoryName, Searched
 How = Literal["lowered", "off", "ignored", "report"]
 SOON = timedelta(days=30)
 _COVERS = ("kind", "namespace", "name", "target", "field")
+_Stored = TypeVar("_Stored", StoredExemption, StoredImplicitExemption)
 
 
 class ExemptionQuery(Searched):
@@ -89,15 +90,7 @@ def list_exemptions(who: Principal, arguments: ExemptionQuery) -> ExemptionList:
 
 
 def exemptions_where(session: Session, wanted: ColumnElement[bool], paging: Paging) -> list[ExemptionEntry]:
-    rows = session.execute(
-        select(StoredExemption, Repository, PolicyCheck.sha)
-        .join(Repository, Repository.id == StoredExemption.repository_id)
-        .join(PolicyCheck)
-        .where(wanted)
-        .order_by(StoredExemption.expires.asc().nulls_last(), Repository.name, Repository.id, StoredExemption.position)
-        .offset(paging.offset)
-        .limit(paging.size)
-    )
+    rows = _page(session, StoredExemption, wanted, StoredExemption.expires.asc(), paging)
     return [_entry(row, RepositoryName.of(repository), sha) for row, repository, sha in rows]
 
 
@@ -122,23 +115,18 @@ def _implicit_exemptions(
 ) -> tuple[list[ImplicitExemption], Paging]:
     counting = select(func.count()).select_from(StoredImplicitExemption).join(Repository).where(wanted)
     paging = Paging.of(session.execute(counting).scalar_one(), page)
-    rows = session.execute(
-        select(StoredImplicitExemption, Repository, PolicyCheck.sha)
-        .join(Repository, Repository.id == StoredImplicitExemption.repository_id)
-        .join(PolicyCheck)
-        .where(wanted)
-        .order_by(
-            StoredImplicitExemption.findings.desc().nulls_last(),
-            Repository.name,
-            Repository.id,
-            StoredImplicitExemption.position,
-        )
-        .offset(paging.offset)
-        .limit(paging.size)
-    )
+    rows = _page(session, StoredImplicitExemption, wanted, StoredImplicitExemption.findings.desc(), paging)
     waivers = []
     for row, repository, sha in rows:
         name = RepositoryName.of(repository)
         url = None if row.how == "report" else file_url(name, sha, SETTINGS_FILE)
         waivers.append(ImplicitExemption(name, cast(How, row.how), row.subject, row.findings, url))
     return waivers, paging
+
+
+def _page(
+    session: Session, table: type[_Stored], wanted: ColumnElement[bool], order: ColumnElement[Any], paging: Paging
+) -> Result[_Stored, Repository, str]:
+    rows = select(table, Repository, PolicyCheck.sha).join(Repository, Repository.id == table.repository_id)
+    rows = rows.join(PolicyCheck).where(wanted).order_by(order.nulls_last(), Repository.name, Repository.id)
+    return session.execute(paging.limit(rows.order_by(table.position)))

@@ -110,7 +110,7 @@ def list_rules(who: Principal, arguments: RuleQuery) -> RuleList:
         key=lambda row: (-row.counts.errors, -row.counts.would_fail, -row.repositories, row.id, row.variant),
     )
     paging = Paging.of(len(chosen), arguments.page)
-    chosen = chosen[paging.offset :][: paging.size]
+    chosen = paging.slice(chosen)
     with backend().store.read() as session:
         owners = select(Repository).where(Repository.id.in_({row.first for row in chosen}))
         names = {owner.id: RepositoryName.of(owner) for owner in session.scalars(owners)}

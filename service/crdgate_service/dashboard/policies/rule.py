@@ -141,7 +141,7 @@ def show_rule(who: Principal, arguments: RuleArguments, rule: str) -> RuleView:
             counts=counts,
             failing=[
                 WouldFail(_name(row), row.would_fail, row.would_fail_new, row.reasons.split())
-                for row in failing[failing_paging.offset :][:_SHORT_LIST]
+                for row in failing_paging.slice(failing)
             ],
             failing_paging=failing_paging,
             hits=_hits(session, rule, rows, paging),

@@ -51,7 +51,7 @@ def page_of(session: Session, run: Run, wanted: FindingFilter) -> RunFindings:
     chosen = select(StoredFinding.rank, StoredFinding.new).where(its_own, *_conditions(session, wanted))
     matches = session.connection().execute(chosen.order_by(StoredFinding.rank)).all()
     counts, paging = Counter(row[1] for row in matches), Paging.of(len(matches), wanted.page, FINDINGS_A_PAGE)
-    ranks = [row[0] for row in matches[paging.offset : paging.offset + paging.size]]
+    ranks = [row[0] for row in paging.slice(matches)]
     found = reports.most_urgent(session, run.id, StoredFinding.rank.in_(ranks), limit=paging.size)
 
     rules: Counter[str] = Counter()
@@ -60,9 +60,7 @@ def page_of(session: Session, run: Run, wanted: FindingFilter) -> RunFindings:
     for rule, names, count in session.execute(select(*groups, func.count()).where(its_own).group_by(*groups)):
         rules[rule] += count
         targets.update(dict.fromkeys(filter(None, names.split("\n")), count))
-    linked = [
-        RunFinding.from_json({**finding, "url": finding_url(run, Finding.from_json(finding))}) for finding in found
-    ]
+    linked = [RunFinding.from_json({**data, "url": finding_url(run, Finding.from_json(data))}) for data in found]
     return RunFindings(
         linked, paging, counts[True], counts[False], *(dict(sorted(c.items())) for c in (rules, targets))
     )

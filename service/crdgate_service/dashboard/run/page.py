@@ -120,16 +120,14 @@ def rerun(who: Principal, run_id: int) -> ActionResult[NextRun]:
         if newest and newest.finished_at:
             heads.check_again(session, newest, "rerun")
     backend().queue.wake(1)
-    return _redirect_to_newest(run, f"run {run.id}", "The commit is being checked again.")
+    return _to_newest_run(run, f"run {run.id}", "The commit is being checked again.")
 
 
 def accept_run(who: Principal, arguments: AcceptanceReason, run_id: int) -> ActionResult[NextRun]:
     """Makes a commit that failed on the default branch the baseline, and checks it again."""
     run = writable(who, run_id)
     acceptance.accept_run(backend(), run, who.name, arguments.reason)
-    return _redirect_to_newest(
-        run, arguments.reason, "The commit is accepted as the baseline, and is being checked again."
-    )
+    return _to_newest_run(run, arguments.reason, "The commit is accepted as the baseline, and is being checked again.")
 
 
 def _filter() -> FindingFilter:
@@ -145,10 +143,10 @@ def _filter() -> FindingFilter:
 def _rows(view: RunView, name: str) -> Rows:
     rows = view.result[name] if view.result else []
     paging = Paging.of(len(rows), max(request.args.get(f"{name}_page", 1, type=int), 1))
-    return Rows(rows[paging.offset : paging.offset + paging.size], paging)
+    return Rows(paging.slice(rows), paging)
 
 
-def _redirect_to_newest(run: Run, detail: str, message: str) -> ActionResult[NextRun]:
+def _to_newest_run(run: Run, detail: str, message: str) -> ActionResult[NextRun]:
     with backend().store.read() as session:
         newest = (heads.newest_run(session, run.repository, run.ref, run.sha, destination=run.destination) or run).id
     subject, then = f"{run.repository.name} {run.sha[:10]}", href("run.get_run", run_id=newest)
