@@ -18,7 +18,8 @@ from crdgate.backend.forges.events import is_repository
 from crdgate.backend.runs import heads
 from crdgate.backend.settings import REPORT, Settings
 from crdgate.core.errors import CouldNotRun
-from crdgate.engine.sync_request import ResolvedSource, SyncRequest, address, main_source
+from crdgate.engine.sync_request import ResolvedSource, SyncRequest, main_source
+from crdgate.source.downloads.access import repository_address
 
 PENDING, ALLOW, BLOCK, UNKNOWN = "pending", "allow", "block", "unknown"
 SHORTEST_ID = 7
@@ -41,7 +42,9 @@ def submit(backend: Backend, sync: SyncRequest, who: Principal) -> StoredSyncReq
     known = {source.url: locate(settings, source.url) for source in sync.sources if source.is_git}
     places = {url: place for url, place in known.items() if place}
     if missing := sorted(known.keys() - places.keys()):
-        raise CouldNotRun(f"{address(missing[0])} is not among the `repositories` of any of the service's forges.")
+        raise CouldNotRun(
+            f"{repository_address(missing[0])} is not among the `repositories` of any of the service's forges."
+        )
     with backend.store.write() as session:
         forge, name = places[main.url]
         repository = repositories.lock_named(session, settings.forges[forge], name)
@@ -73,11 +76,11 @@ def find(backend: Backend, run_id: int) -> StoredSyncRequest | None:
 
 def locate(settings: Settings, url: str) -> tuple[str, str] | None:
     """The forge and repository that a URL means. Only these names are kept: the URL itself is never fetched."""
-    wanted = address(url)
+    wanted = repository_address(url)
     # Addresses have no port, since SSH has another. Of two forges on one host, the one whose URL matches goes first.
     for forge in sorted(settings.forges.values(), key=lambda forge: not url.startswith(forge.url.rstrip("/") + "/")):
         for base in filter(None, (forge.url, forge.ssh_url)):
-            prefix = f"{address(base)}/".lower()
+            prefix = f"{repository_address(base)}/".lower()
             name = wanted[len(prefix) :]
             if wanted.lower().startswith(prefix) and is_repository(name) and forge.lists(name):
                 return forge.name, name

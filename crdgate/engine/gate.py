@@ -14,12 +14,13 @@ from crdgate.core.kube_version import KubeVersion
 from crdgate.engine.pipeline import run
 from crdgate.engine.scenario import Environment, OneApp, Revision, Scenario
 from crdgate.engine.state import Elsewhere, RepositoryState
-from crdgate.engine.sync_request import ResolvedSource, SyncRequest, address, main_source
+from crdgate.engine.sync_request import ResolvedSource, SyncRequest, main_source
 from crdgate.engine.targets import Target, is_under
 from crdgate.render.argo import follow
 from crdgate.render.argo.application import cluster_name
 from crdgate.render.model import Context, ObjectIndex, Rendered, by_kind
 from crdgate.render.sops import as_decrypted
+from crdgate.source.downloads.access import repository_address
 from crdgate.source.inputs import Input
 from crdgate.source.objects import Manifest
 from crdgate.source.trees import MemoryTree, Tree
@@ -111,7 +112,7 @@ class RequestedApplication:
                 fields["targetRevision"] = "HEAD"  # under a fixed revision, a missing path would only warn
             else:
                 # A repository with the main one's name would be taken for a fork of it.
-                names = [posixpath.basename(address(one.url)).lower() for one in (source, main)]
+                names = [posixpath.basename(repository_address(one.url)).lower() for one in (source, main)]
                 if names[0] == names[1] or source.url in checkouts:
                     fields["repoURL"] = f"{source.url}#{index}"
                 checkouts[fields["repoURL"]] = tree

@@ -94,14 +94,6 @@ def main_source(sources: tuple[ResolvedSource, ...]) -> ResolvedSource | None:
     return next((source for source in in_git if source.fields.get("path")), next(iter(in_git), None))
 
 
-def address(url: str) -> str:
-    """Host and path: the same for the HTTPS and SSH spellings of a repository, and without credentials."""
-    scheme, _, rest = url.strip().rpartition("://")
-    rest = re.sub(r"^[^/]*@", "", rest)
-    rest = re.sub(r"^([^/]+):\d+(?=/|$)", r"\1", rest) if scheme else re.sub(r"^([^/:]+):/?", r"\1/", rest)
-    return rest.rstrip("/").removesuffix(".git")
-
-
 def _listed(sources: tuple[ResolvedSource, ...]) -> dict[str, Any]:
     return {"sources": [source.fields for source in sources], "revisions": [source.revision for source in sources]}
 

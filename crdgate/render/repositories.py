@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from crdgate.core.errors import CouldNotRun, DownloadError, NotFetched
 from crdgate.core.findings import Finding, Location
 from crdgate.render.model import Context, Rendered
+from crdgate.source.downloads.access import repository_address
 from crdgate.source.inputs import Input
 
 
@@ -21,8 +22,8 @@ def open_repository(
     url: str, revision: str | None, path: str, context: Context, at: Location, entry: str
 ) -> OpenedRepository | Rendered:
     """This repository is always read at the commit being checked. A Rendered says why another was not fetched."""
-    ours = {_address(remote) for remote in context.remotes}
-    address = _address(url)
+    ours = {repository_address(remote.lower()) for remote in context.remotes}
+    address = repository_address(url.lower())
     if address in ours:
         return OpenedRepository(context.repository)
     if url in context.checkouts:
@@ -43,12 +44,6 @@ def open_repository(
         finding = Finding(rule="coverage.unresolved", severity="warning", message=message, help=str(error)).at(at)
         return Rendered(entry, findings=[finding]).skip("unavailable", "in another repository", at.file)
     return OpenedRepository(Input(checkout.tree, label=address), foreign=True, pinned=checkout.pinned)
-
-
-def _address(url: str) -> str:
-    """The same for the HTTPS and SSH spellings of one repository, and without credentials."""
-    bare = re.sub(r"^([a-z+]+://)?([^/]*@)?", "", url.strip().lower())
-    return re.sub(r"^([^/:]+):(\d+/)?", r"\1/", bare).rstrip("/").removesuffix(".git")
 
 
 def _name(address: str) -> str:

@@ -1,17 +1,16 @@
 """Collects a chart and its dependencies into the files that helm is given, with the source of each."""
 
-import gzip
 import io
 import json
 import re
 import tarfile
-import zlib
 from dataclasses import dataclass
 from typing import Any
 
 from crdgate.core.errors import CouldNotRun, NotFetched, TreeError, Unavailable
 from crdgate.core.findings import Location
 from crdgate.render.model import Context
+from crdgate.source.downloads.web import gunzip
 from crdgate.source.inputs import Input
 from crdgate.source.manifests import Document, parse
 from crdgate.source.trees.base import join
@@ -256,17 +255,14 @@ def _unpack(data: bytes, max_bytes: int) -> dict[str, bytes]:
     """The regular files, by their paths below the archive's one top folder."""
     files = {}
     try:
-        plain = gzip.GzipFile(fileobj=io.BytesIO(data)).read(max_bytes + 1)
-        if len(plain) > max_bytes:
-            raise _BadArchive(f"it unpacks to more than {max_bytes:,} bytes")
-        with tarfile.open(fileobj=io.BytesIO(plain), mode="r:") as archive:
+        with tarfile.open(fileobj=io.BytesIO(gunzip("it", data, max_bytes)), mode="r:") as archive:
             for member in archive:
                 steps = [step for step in member.name.split("/")[1:] if step not in ("", ".")]
                 if ".." in steps:
                     raise _BadArchive(f"{member.name} leads outside it")
                 if steps and member.isreg() and not member.issparse() and (file := archive.extractfile(member)):
                     files["/".join(steps)] = file.read()
-    except (OSError, EOFError, zlib.error, tarfile.TarError) as error:
+    except (Unavailable, tarfile.TarError) as error:
         raise _BadArchive(str(error)) from None
     return files
 

@@ -107,3 +107,12 @@ def _mirrors_in_environment() -> dict[str, str]:
         elif pair.strip():
             raise CouldNotRun(f"entry {number} of {_MIRRORS_ENV} is not FROM=TO, where each is the start of a URL.")
     return mirrors
+
+
+def repository_address(url: str) -> str:
+    """Host and path: the same for the HTTPS and SSH spellings of a git repository, and without credentials."""
+    scheme, _, rest = url.strip().rpartition("://")
+    rest = re.sub(r"^[^/]*@", "", rest)
+    if scheme:  # without one, what follows the colon is a path, even if it is a number
+        rest = re.sub(r"^([^/]+):\d+(?=/|$)", r"\1", rest)
+    return re.sub(r"^([^/:\[]+):/?", r"\1/", rest).rstrip("/").removesuffix(".git")

@@ -4,6 +4,7 @@ import pytest
 
 from crdgate.core.cache import cache_folder
 from crdgate.core.errors import NotFetched, NotFound, Unavailable
+from crdgate.source.downloads.access import repository_address
 from tests.support.servers import GitServer
 
 
@@ -124,3 +125,19 @@ def test_a_host_that_is_down_is_not_asked_again(run, port):
         downloads.git(f"{port[1]}/a")
     with pytest.raises(Unavailable, match="earlier in this run"):
         downloads.git(f"{port[1]}/b")
+
+
+@pytest.mark.parametrize(
+    ("url", "address"),
+    [
+        ("https://user:secret@example.com:8443/team/app.git/", "example.com/team/app"),
+        ("ssh://git@example.com:22/team/app", "example.com/team/app"),
+        ("ssh://git@example.com:team/app", "example.com/team/app"),
+        ("git@example.com:team/app.git", "example.com/team/app"),
+        ("git@example.com:42/app.git", "example.com/42/app"),
+        ("http://[::1]:3000/team/app", "[::1]/team/app"),
+        ("file:///srv/app.git", "/srv/app"),
+    ],
+)
+def test_every_spelling_of_a_repository_has_one_address(url, address):
+    assert repository_address(url) == address
