@@ -1,9 +1,7 @@
 """Adds a repository: finds its forge, and asks for the first check of its default branch."""
 
-import tempfile
 import time
 import uuid
-from pathlib import Path
 
 from crdgate.backend.context import Backend
 from crdgate.backend.db.models import Run
@@ -34,15 +32,12 @@ def forge_for(backend: Backend, text: str) -> tuple[Forge, str]:
 
 def default_tip(backend: Backend, forge: Forge, name: str) -> Push | None:
     """A push event for the default branch's tip. None while the repository is empty."""
-    with tempfile.TemporaryDirectory() as scratch:
-        mirror = Mirror(
-            Path(scratch, "none"), forge.remote(name), backend.settings.limits.repository_bytes, _GIT_SECONDS
-        )
-        try:
-            branch = mirror.default_branch()
-            sha = branch and mirror.tips([BRANCHES + branch])[BRANCHES + branch]
-        except MirrorError as error:
-            raise CouldNotRun(f"{name}: {error}") from None
+    mirror = Mirror(backend.settings.data_dir / "mirrors/none", forge.remote(name), 0, _GIT_SECONDS)  # never fetched
+    try:
+        branch = mirror.default_branch()
+        sha = branch and mirror.tips([BRANCHES + branch])[BRANCHES + branch]
+    except MirrorError as error:
+        raise CouldNotRun(f"{name}: {error}") from None
     return Push(name, BRANCHES + branch, sha, branch) if branch and sha else None
 
 
