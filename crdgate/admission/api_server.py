@@ -7,11 +7,11 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
 
 from crdgate.admission.custom import admit_custom, read_custom
-from crdgate.admission.messages import listing, nearest
 from crdgate.admission.outcome import Outcome
 from crdgate.admission.problems import describe, describe_unenforced, without_secret_keys
 from crdgate.core.findings import Problem
 from crdgate.core.kube_version import NEWEST_BUNDLED_MINOR, KubeVersion
+from crdgate.core.words import listing, nearest
 from crdgate.schemas.catalog import Catalog, Definition, is_crd
 from crdgate.schemas.crd import Crd
 from crdgate.schemas.legacy import as_served

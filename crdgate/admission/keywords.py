@@ -4,11 +4,12 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from crdgate.admission.messages import counted, listing, nearest, show
+from crdgate.admission.messages import show
 from crdgate.admission.outcome import Refusal
 from crdgate.admission.ratchet import same_json
 from crdgate.core.findings import FieldPath
 from crdgate.core.syntax.patterns import compile_pattern
+from crdgate.core.words import listing, nearest, plural
 from crdgate.schemas.formats import describe_format, format_checker
 from crdgate.schemas.model import RawSchema
 
@@ -55,11 +56,11 @@ def _check_string(value: str, raw: RawSchema, path: FieldPath, minor: int) -> It
 
 def _check_size(size: int, least: int | None, most: int | None, unit: str, path: FieldPath) -> Iterator[Refusal]:
     if most is not None and size > most:
-        complaint = f"may have at most {counted(most, unit)}, not {size}"
-        yield Refusal(path, complaint, f"Remove {counted(size - most, unit)}.", blocks_rules=True)
+        complaint = f"may have at most {plural(most, unit)}, not {size}"
+        yield Refusal(path, complaint, f"Remove {plural(size - most, unit)}.", blocks_rules=True)
     if least is not None and size < least:
-        complaint = f"must have at least {counted(least, unit)}, not {size}"
-        yield Refusal(path, complaint, f"Add {counted(least - size, unit)}.")
+        complaint = f"must have at least {plural(least, unit)}, not {size}"
+        yield Refusal(path, complaint, f"Add {plural(least - size, unit)}.")
 
 
 def _check_number(value: float, raw: RawSchema, path: FieldPath) -> Iterator[Refusal]:

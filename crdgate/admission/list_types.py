@@ -4,9 +4,10 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from crdgate.admission.messages import listing, show
+from crdgate.admission.messages import show
 from crdgate.admission.outcome import Refusal
 from crdgate.admission.ratchet import Part
+from crdgate.core.words import listing
 from crdgate.schemas.model import Schema
 
 

@@ -2,7 +2,6 @@
 
 import json
 from collections import deque
-from collections.abc import Iterable
 from typing import Any
 
 from crdgate.core.findings import FieldPath
@@ -35,18 +34,6 @@ def show(value: Any, longest: int = 80) -> str:
     return text if len(text) <= longest else text[: longest - 1] + "…"
 
 
-def counted(number: int, unit: str) -> str:
-    return f"{number} {unit}{'' if number == 1 else 's'}"
-
-
-def listing(words: Iterable[str], last: str = "or", most: int = 12) -> str:
-    """Joins words as `a, b or c`. After `most` of them it gives only the number of the rest."""
-    items = list(words)
-    if len(items) > most:
-        items = [*items[:most], f"{len(items) - most} more"]
-    return f" {last} ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
-
-
 def wrong_type(wanted: str, value: Any) -> tuple[str, str]:
     """Returns the complaint and help for a value of the wrong type. Neither shows the value, which may be secret."""
     found = JSON_TYPES[type(value)]
@@ -74,19 +61,6 @@ def _type_help(wanted: str, found: str, value: Any) -> str:
 
 
 _FARTHEST_MOVE = 4  # steps up and down the schema; a field of the same name further off is a coincidence
-
-
-def nearest(word: str, candidates: Iterable[str]) -> str | None:
-    """Returns the candidate of which `word` is likely a misspelling, or None."""
-    import difflib
-
-    by_plain = {_plain(candidate): candidate for candidate in sorted(candidates, reverse=True)}
-    close = difflib.get_close_matches(_plain(word[:100]), by_plain, n=1, cutoff=0.74)
-    return by_plain[close[0]] if close else None
-
-
-def _plain(word: str) -> str:
-    return word.lower().replace("_", "").replace("-", "")
 
 
 def rightful_parent(root: Schema, path: FieldPath, value: Any) -> FieldPath | None:

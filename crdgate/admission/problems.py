@@ -5,10 +5,11 @@ import re
 from collections.abc import Iterator
 
 from crdgate.admission.consequences import consequence_of
-from crdgate.admission.messages import listing, nearest, rightful_parent
+from crdgate.admission.messages import rightful_parent
 from crdgate.admission.outcome import UNRESOLVED, Dropped, Outcome
 from crdgate.core.findings import Problem, format_path
 from crdgate.core.kube_version import KubeVersion
+from crdgate.core.words import listing, nearest
 from crdgate.schemas.model import Schema
 
 _DROPPED = "The API server would silently drop it, unless the client asks for strict validation."

@@ -3,11 +3,12 @@
 from typing import Any
 
 from crdgate.admission.keywords import check_keywords, is_whole
-from crdgate.admission.messages import JSON_TYPES, listing, wrong_type
+from crdgate.admission.messages import JSON_TYPES, wrong_type
 from crdgate.admission.outcome import Refusal
 from crdgate.admission.ratchet import Pair, Part
 from crdgate.core.findings import FieldPath, format_path
 from crdgate.core.kube_version import KubeVersion
+from crdgate.core.words import listing
 from crdgate.schemas.formats import format_checker
 from crdgate.schemas.model import Schema
 

@@ -3,7 +3,6 @@
 A variable gives everything as text, so a list or a mapping may come as text too. No message may quote a secret.
 """
 
-import difflib
 import os
 import re
 from collections.abc import Callable
@@ -15,6 +14,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from crdgate.core.limits import DEFAULT_LIMITS, MOST_NESTING, Limits
+from crdgate.core.words import nearest
 
 ENFORCE, REPORT = "enforce", "report"
 ADMIN = "admin"
@@ -100,8 +100,8 @@ class Section(BaseModel):
                     raise InvalidSetting(f"cannot be set together with {secret}", key)
                 values[secret] = _read_secret(key, value)
             elif key not in cls.model_fields:
-                near = difflib.get_close_matches(str(key), [*cls.model_fields, *secret_files], 1)
-                raise InvalidSetting("is not known" + (f"; did you mean {near[0]}?" if near else ""), str(key))
+                near = nearest(str(key), [*cls.model_fields, *secret_files])
+                raise InvalidSetting("is not known" + (f"; did you mean {near}?" if near else ""), str(key))
             elif value is not None:
                 values[key] = value
         return values

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from crdgate.core.errors import CouldNotRun
+from crdgate.core.words import nearest
 
 if TYPE_CHECKING:
     from crdgate.report.rules import Rule
@@ -52,10 +53,9 @@ def _known_rules() -> list[Rule]:
 
 
 def _suggestion(typed: str, known: list[Rule]) -> str:
-    import difflib
 
     ids = [rule.id for rule in known]
     families = [rule_id.partition(".")[0] for rule_id in ids]
     meant = {rule_id.rpartition(".")[2]: rule_id for rule_id in ids} | {name: name for name in ids + families}
-    nearest = difflib.get_close_matches(typed.lower(), meant, n=1)
-    return f" Did you mean {meant[nearest[0]]}?" if nearest else ""
+    near = nearest(typed, meant)
+    return f" Did you mean {meant[near]}?" if near else ""

@@ -35,10 +35,10 @@ def test(paths: tuple[str, ...], builtin: bool, crds: tuple[str, ...]) -> int:
 
     PATH is a pack's file or a folder of them; the default is the `policies` of .crdgate.yaml.
     """
+    from crdgate.core.words import plural
     from crdgate.policy.examples import run_examples
     from crdgate.policy.loading import builtin_packs, load_packs
     from crdgate.report.escaping import inert
-    from crdgate.report.summary import plural
 
     packs = builtin_packs() if builtin else []
     if paths or not builtin:

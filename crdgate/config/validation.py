@@ -10,6 +10,7 @@ from crdgate.core.errors import CouldNotRun
 from crdgate.core.findings import FieldPath, format_path
 from crdgate.core.limits import Limits
 from crdgate.core.masking import without_credentials
+from crdgate.core.words import nearest
 from crdgate.source.manifests import Document, parse
 
 if TYPE_CHECKING:
@@ -73,11 +74,9 @@ def validated(document: Document, schema: Mapping[str, Any]) -> Any:
 
 def _suggestion(word: str, known: Iterable[str]) -> str:
     """A sentence that suggests the closest known name, or else lists them all."""
-    import difflib
-
-    names = {name.lower(): name for name in known}
-    near = difflib.get_close_matches(word.lower(), names, n=1)
-    return f"Did you mean `{names[near[0]]}`?" if near else f"Use one of: {', '.join(names.values())}."
+    names = list(known)
+    near = nearest(word, names)
+    return f"Did you mean `{near}`?" if near else f"Use one of: {', '.join(names)}."
 
 
 def _coerce(document: Document, root: Any, error: ValidationError) -> bool:

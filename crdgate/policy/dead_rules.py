@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from crdgate.admission.messages import listing, nearest
 from crdgate.core.findings import Finding
+from crdgate.core.words import listing, nearest
 from crdgate.policy.match import RuleMatch
 from crdgate.policy.model import Case, PackRule
 from crdgate.policy.paths import Pattern, Wildcard, format_pattern

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from datetime import date
 from functools import partial
 
-from crdgate.admission.messages import listing
 from crdgate.config.validation import refusal
+from crdgate.core.words import listing
 from crdgate.policy.forms import FORMS
 from crdgate.policy.match import RuleMatch, WhenCondition
 from crdgate.policy.model import Case, CheckedAgainst, Example, Pack, PackRule, StatedConsequence, StatedMove

@@ -4,8 +4,9 @@ from collections import Counter
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from crdgate.core.findings import Finding, Result, Skip
+from crdgate.core.words import plural
 from crdgate.report.escaping import inert
-from crdgate.report.summary import by_urgency, one_line, place, plural, subject, verdict
+from crdgate.report.summary import by_urgency, one_line, place, subject, verdict
 
 _NOT_IN_XML = {0xFFFE: "\\ufffe", 0xFFFF: "\\uffff"}  # `inert` spells out every other character that XML forbids
 

@@ -1,9 +1,10 @@
 """The report for a pull request's comment or a job's summary. It has no HTML, which Bitbucket would not render."""
 
 from crdgate.core.findings import Finding, Result
+from crdgate.core.words import plural
 from crdgate.report import summary
 from crdgate.report.escaping import code, code_block, inert, prose
-from crdgate.report.summary import by_urgency, keep_start, place, plural, skip_lines, subject, verdict
+from crdgate.report.summary import by_urgency, keep_start, place, skip_lines, subject, verdict
 
 COMMENT_BYTES = 65_000  # GitHub takes 65,536 characters; the rest is for a caller's marker and link
 _TEXT_LENGTH = 1000

@@ -6,10 +6,11 @@ from urllib.parse import quote
 
 from crdgate import __version__
 from crdgate.core.findings import Finding, Result
+from crdgate.core.words import plural
 from crdgate.report import summary
 from crdgate.report.escaping import code_block, inert
 from crdgate.report.rules import find_rule
-from crdgate.report.summary import by_urgency, fingerprinted, keep_start, one_line, plural, skip_lines, verdict
+from crdgate.report.summary import by_urgency, fingerprinted, keep_start, one_line, skip_lines, verdict
 
 Json = dict[str, Any]
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from crdgate.core.findings import Finding, Occurrence, Result, SchemaUse, Skip
+from crdgate.core.words import plural
 from crdgate.report.escaping import cells, inert
 
 _HEADLINE_LENGTH = 140  # GitHub refuses a longer status description
@@ -16,10 +17,6 @@ _NAMES_SHOWN = 5
 _FRAME_WIDTH = 120  # characters shown of a line; minified JSON is all one line
 _FRAME_LEAD = 40  # of those, how many come before a field that lies far to the right
 WHOLE_REPOSITORY = "."  # the path of a finding without a file, where a format demands one
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def in_reading_order(result: Result) -> list[Finding]:

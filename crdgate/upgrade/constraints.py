@@ -4,13 +4,14 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from crdgate.admission.messages import counted, listing, show
+from crdgate.admission.messages import show
 from crdgate.admission.validate import SchemaValidator
 from crdgate.cel import CelCompileError
 from crdgate.cel.ast import Call, Expr, Literal, dotted_name, walk
 from crdgate.cel.parser import parse
 from crdgate.core.findings import FieldPath
 from crdgate.core.kube_version import NEWEST_BUNDLED_MINOR
+from crdgate.core.words import listing, plural
 from crdgate.schemas.formats import format_checker
 from crdgate.schemas.model import Schema
 from crdgate.schemas.normalize import normalized_rule, normalized_schema
@@ -100,7 +101,7 @@ def _sizes(old: Schema, new: Schema) -> Iterator[tuple[str, str]]:
             before, after = old.raw.get(keyword + suffix), new.raw.get(keyword + suffix)
             if after is not None and sign * after > sign * (absent if before is None else before):
                 was = "" if before is None else f", instead of {before}"
-                yield keyword + suffix, f"must now have {words} {counted(after, unit)}{was}"
+                yield keyword + suffix, f"must now have {words} {plural(after, unit)}{was}"
 
 
 def _value_forms(old: Schema, new: Schema) -> Iterator[tuple[str, str]]:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from crdgate.admission.messages import TYPE_NAMES, listing
+from crdgate.admission.messages import TYPE_NAMES
 from crdgate.core.findings import FieldPath
+from crdgate.core.words import listing
 from crdgate.schemas.crd import Crd, subschemas
 from crdgate.schemas.model import Schema
 from crdgate.upgrade.constraints import UPDATE_OBJECTS, tightenings

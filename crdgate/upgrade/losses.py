@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from crdgate.admission.consequences import Consequence, consequence_of
-from crdgate.admission.messages import listing, show
+from crdgate.admission.messages import show
 from crdgate.admission.outcome import Dropped
 from crdgate.core.fields import ABSENT, value_at
 from crdgate.core.findings import FieldPath, Problem, Rollout, Severity, format_path
+from crdgate.core.words import listing
 from crdgate.schemas.model import Schema
 from crdgate.source.objects import Manifest
 from crdgate.upgrade.moves import NewPath, find_move

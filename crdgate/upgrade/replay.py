@@ -12,13 +12,14 @@ from typing import Any
 from crdgate.admission.api_server import ApiServer
 from crdgate.admission.custom import admit_custom, read_custom
 from crdgate.admission.default import apply_defaults
-from crdgate.admission.messages import listing, show
+from crdgate.admission.messages import show
 from crdgate.admission.outcome import UNRESOLVED, Dropped, Outcome, Refusal
 from crdgate.admission.problems import sentence
 from crdgate.admission.prune import copy_json, prune
 from crdgate.admission.ratchet import same_json
 from crdgate.core.fields import ABSENT, value_at
 from crdgate.core.findings import FieldPath, Problem, format_path
+from crdgate.core.words import listing
 from crdgate.schemas.catalog import Definition, GroupKind
 from crdgate.schemas.crd import Crd, CrdVersion
 from crdgate.schemas.legacy import as_served

@@ -12,8 +12,8 @@ from werkzeug.exceptions import HTTPException, ServiceUnavailable
 
 from crdgate.backend.context import Backend
 from crdgate.backend.db.models import now
+from crdgate.core.words import plural
 from crdgate.report.escaping import inert
-from crdgate.report.summary import plural
 from crdgate_service import api, gate, health, identity, login, request, webhooks
 from crdgate_service.dashboard import SECTIONS
 from crdgate_service.routing import wants_page

@@ -7,13 +7,14 @@ from typing import Any
 
 from crdgate.admission.builtin.versions import is_served, version_problems
 from crdgate.admission.decode import Decoder
-from crdgate.admission.messages import listing, nearest, show
+from crdgate.admission.messages import show
 from crdgate.admission.metadata import OBJECT_META, RULE, check_identity, check_metadata, decode_metadata
 from crdgate.admission.outcome import Outcome, Refusal
 from crdgate.admission.problems import describe
 from crdgate.core.findings import FieldPath, Problem
 from crdgate.core.kube_version import KubeVersion
 from crdgate.core.syntax import names
+from crdgate.core.words import listing, nearest
 from crdgate.schemas.builtin import Builtins
 from crdgate.schemas.builtin.compact import BuiltinKind
 from crdgate.schemas.model import Schema

@@ -2,10 +2,11 @@
 
 import re
 
-from crdgate.admission.messages import listing, nearest, show
+from crdgate.admission.messages import show
 from crdgate.core.findings import Problem, Severity
 from crdgate.core.kube_version import NEWEST_BUNDLED_MINOR, KubeVersion
 from crdgate.core.lifecycle import LIFECYCLES, REPLACEMENTS, Lifecycle
+from crdgate.core.words import listing, nearest
 from crdgate.schemas.builtin import Builtins
 from crdgate.source.objects import Manifest
 

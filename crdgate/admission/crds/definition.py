@@ -6,12 +6,13 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from crdgate.admission.crds.nodes import invalid, schema_at
-from crdgate.admission.messages import listing, show
+from crdgate.admission.messages import show
 from crdgate.admission.outcome import Refusal
 from crdgate.core.fields import dig, items, mapping, text
 from crdgate.core.findings import FieldPath
 from crdgate.core.kube_version import KubeVersion
 from crdgate.core.syntax import names
+from crdgate.core.words import listing
 from crdgate.schemas.crd import Crd
 from crdgate.schemas.model import RawSchema
 

@@ -7,11 +7,11 @@ from typing import Any
 
 from crdgate.admission.crds import check_crd
 from crdgate.admission.crds.nodes import RULE
-from crdgate.admission.messages import listing
 from crdgate.admission.outcome import Outcome, unusable_crd_refusals
 from crdgate.admission.prune import RESOURCE_FIELDS
 from crdgate.core.findings import Problem
 from crdgate.core.kube_version import KubeVersion
+from crdgate.core.words import listing
 from crdgate.schemas.catalog import Definition
 from crdgate.schemas.crd import Crd, CrdVersion, UnusableCrd
 from crdgate.schemas.legacy import PER_VERSION_SINCE, Ignored, as_served, ignored_parts

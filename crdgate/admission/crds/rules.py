@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 from crdgate.admission.crds.declarations import REQUEST_BYTES, Declarations, SelfType
 from crdgate.admission.crds.nodes import SchemaNode, invalid, schema_at
-from crdgate.admission.messages import listing, nearest
 from crdgate.admission.outcome import Refusal
 from crdgate.cel.errors import CelCompileError, CelUnknownName
 from crdgate.cel.typecheck import Analysis, analyse
@@ -14,6 +13,7 @@ from crdgate.cel.typecheck.checker import CelTooNew
 from crdgate.cel.typecheck.types import BOOL, STRING, CelUndefinedField, optional_of
 from crdgate.core.findings import FieldPath
 from crdgate.core.kube_version import NEWEST_BUNDLED_MINOR, KubeVersion
+from crdgate.core.words import listing, nearest
 
 _CACHE_SIZE = 20_000
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from crdgate.admission.crds.nodes import SchemaNode, branches_of, invalid
-from crdgate.admission.messages import listing
 from crdgate.admission.outcome import Refusal
 from crdgate.core.findings import FieldPath
+from crdgate.core.words import listing
 from crdgate.schemas.model import RawSchema
 
 _PRESERVE, _EMBEDDED = "x-kubernetes-preserve-unknown-fields", "x-kubernetes-embedded-resource"

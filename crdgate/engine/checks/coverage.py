@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from crdgate.admission.api_server import Admission
-from crdgate.admission.messages import listing
 from crdgate.core.findings import FieldPath, Problem, format_path
+from crdgate.core.words import listing
 from crdgate.engine.checks.base import Check
 from crdgate.engine.diff import Change, ClusterDiff
 from crdgate.source.objects import Manifest

@@ -6,8 +6,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import ClassVar, NamedTuple
 
-from crdgate.admission.messages import listing
 from crdgate.core.findings import FieldPath, Severity
+from crdgate.core.words import listing
 from crdgate.policy.match import WhenCondition
 from crdgate.policy.paths import FieldValue, Pattern, bind, find_fields, root_of
 from crdgate.policy.subject import Subject, TargetContext

@@ -7,7 +7,8 @@ from crdgate.admission.builtin.rules.changes import immutable, immutable_selecto
 from crdgate.admission.builtin.rules.field import Field
 from crdgate.admission.builtin.rules.pods import check_template
 from crdgate.admission.builtin.rules.selectors import check_selector, check_selects
-from crdgate.admission.messages import listing, show
+from crdgate.admission.messages import show
+from crdgate.core.words import listing
 
 _DESCRIPTORS = ("@yearly", "@annually", "@monthly", "@weekly", "@daily", "@midnight", "@hourly")
 _SCHEDULE_FIELDS = (

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator
 from typing import Any
 
-from crdgate.admission.messages import listing, show
+from crdgate.admission.messages import show
 from crdgate.admission.outcome import Refusal
 from crdgate.core.findings import FieldPath
 from crdgate.core.syntax.names import NameRule
+from crdgate.core.words import listing
 
 RULE = "admission.builtin"
 _new = object.__new__

@@ -8,8 +8,9 @@ from crdgate.admission.builtin.rules.changes import immutable
 from crdgate.admission.builtin.rules.field import Field
 from crdgate.admission.builtin.rules.selectors import check_labels, check_scheduling
 from crdgate.admission.builtin.rules.storage import check_volumes
-from crdgate.admission.messages import listing, show
+from crdgate.admission.messages import show
 from crdgate.core.syntax import names
+from crdgate.core.words import listing
 
 _is_strict_env_name = re.compile(r"[-._a-zA-Z][-._a-zA-Z0-9]*").fullmatch
 _is_env_name = re.compile(r"[ -<>-~]+").fullmatch

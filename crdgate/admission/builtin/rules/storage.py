@@ -6,8 +6,8 @@ from crdgate.admission.builtin.rules import values
 from crdgate.admission.builtin.rules.changes import RECREATE, immutable, immutable_selector
 from crdgate.admission.builtin.rules.field import Field
 from crdgate.admission.builtin.rules.selectors import check_node_selector, check_selector
-from crdgate.admission.messages import listing
 from crdgate.core.syntax import names
+from crdgate.core.words import listing
 
 _NOT_SOURCES = frozenset(
     "accessModes capacity claimRef mountOptions nodeAffinity persistentVolumeReclaimPolicy storageClassName "

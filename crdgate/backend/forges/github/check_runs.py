@@ -11,9 +11,10 @@ from crdgate.backend.forges.api import ResponseBody, RestClient
 from crdgate.backend.forges.base import STATUS_NAME, Status
 from crdgate.backend.forges.github.rest import PAGE
 from crdgate.core.findings import Finding, Result
+from crdgate.core.words import plural
 from crdgate.report import markdown
 from crdgate.report.escaping import inert, prose
-from crdgate.report.summary import by_urgency, keep_start, one_line, plural
+from crdgate.report.summary import by_urgency, keep_start, one_line
 
 Annotation = dict[str, str | int]
 

@@ -19,7 +19,7 @@ from crdgate.backend.plans.crds import from_texts, remote_source
 from crdgate.config import parse_source
 from crdgate.config.model import inside_path
 from crdgate.core.errors import CouldNotRun
-from crdgate.report.summary import plural
+from crdgate.core.words import plural
 from crdgate_service import identity
 from crdgate_service.dashboard.plans.common import PlanSummary, readable, summaries
 from crdgate_service.request import backend, root
