@@ -100,7 +100,7 @@ class Section(BaseModel):
                     raise InvalidSetting(f"cannot be set together with {secret}", key)
                 values[secret] = _read_secret(key, value)
             elif key not in cls.model_fields:
-                near = nearest(str(key), [*cls.model_fields, *secret_files])
+                near = nearest(str(key), [*cls.model_fields, *secret_files], 0.6)
                 raise InvalidSetting("is not known" + (f"; did you mean {near}?" if near else ""), str(key))
             elif value is not None:
                 values[key] = value

@@ -6,7 +6,7 @@ from typing import Unpack
 
 import click
 
-from crdgate.cli.options import SourceOptions, collect_rarely, open_inputs, open_sources, source_options
+from crdgate.cli.options import SourceOptions, collect_rarely, never_free, open_inputs, open_sources, source_options
 from crdgate.cli.output import format_option, print_report
 
 
@@ -43,5 +43,6 @@ def command(
         env = dataclasses.replace(env, policies=open_inputs(policies))
         baseline = None if base is None else revision_at(base, desired, stack)
         live = () if old is None else open_inputs([old])
-        result = run(Scenario(desired, baseline, live=live, trust_baseline=True), env).result
-    return print_report(result, format)
+        report = run(Scenario(desired, baseline, live=live, trust_baseline=True), env)
+    never_free(report)
+    return print_report(report.result, format)

@@ -57,5 +57,5 @@ def _suggestion(typed: str, known: list[Rule]) -> str:
     ids = [rule.id for rule in known]
     families = [rule_id.partition(".")[0] for rule_id in ids]
     meant = {rule_id.rpartition(".")[2]: rule_id for rule_id in ids} | {name: name for name in ids + families}
-    near = nearest(typed, meant)
+    near = nearest(typed, meant, 0.6)
     return f" Did you mean {meant[near]}?" if near else ""

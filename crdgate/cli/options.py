@@ -77,6 +77,12 @@ def collect_rarely() -> None:
     gc.set_threshold(1_000_000)
 
 
+def never_free(value: object) -> None:
+    """Freeing a run's objects one by one would only delay the exit. In a cycle, they wait for the collector."""
+    cycle = [value]
+    cycle.append(cycle)
+
+
 def open_sources(
     paths: Sequence[str], crds: Sequence[str], options: SourceOptions, stack: ExitStack
 ) -> tuple[Revision, Environment]:

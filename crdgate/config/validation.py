@@ -75,7 +75,7 @@ def validated(document: Document, schema: Mapping[str, Any]) -> Any:
 def _suggestion(word: str, known: Iterable[str]) -> str:
     """A sentence that suggests the closest known name, or else lists them all."""
     names = list(known)
-    near = nearest(word, names)
+    near = nearest(word, names, 0.6)
     return f"Did you mean `{near}`?" if near else f"Use one of: {', '.join(names)}."
 
 

@@ -11,12 +11,12 @@ def listing(words: Iterable[str], last: str = "or", most: int = 12) -> str:
     return f" {last} ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
 
 
-def nearest(word: str, candidates: Iterable[str]) -> str | None:
-    """Returns the candidate of which `word` is likely a misspelling, or None."""
+def nearest(word: str, candidates: Iterable[str], likeness: float = 0.74) -> str | None:
+    """Returns the candidate of which `word` is likely a misspelling, or None. Among few, less `likeness` will do."""
     import difflib
 
     by_plain = {_plain(candidate): candidate for candidate in sorted(candidates, reverse=True)}
-    close = difflib.get_close_matches(_plain(word[:100]), by_plain, n=1, cutoff=0.74)
+    close = difflib.get_close_matches(_plain(word[:100]), by_plain, n=1, cutoff=likeness)
     return by_plain[close[0]] if close else None
 
 

@@ -58,7 +58,9 @@ class ClusterDiff:
     @cached_property
     def changes(self) -> list[Change]:
         """The changes in scope. An object that stays as it is has one too, since its CRD or a policy may not."""
-        return [*map(self.change_of, filter(self.scope.takes, self.desired.manifests)), *self.removals]
+        manifests = self.desired.manifests
+        taken = manifests if self.scope.is_everything else filter(self.scope.takes, manifests)
+        return [*map(self.change_of, taken), *self.removals]
 
     def change_of(self, manifest: Manifest) -> Change:
         olds = self._pairing.candidates(manifest) if self._pairing else []

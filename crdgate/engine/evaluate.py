@@ -107,6 +107,8 @@ class _Evaluator:
         self.diff, self._cache = diff, cache
         self._baseline = diff.baseline and _Evaluator(diff.baseline, cache)
         self._checks = [check for check in CHECKS if diff.scope.runs(check.name)]
+        self._on_removal = [check for check in self._checks if check.removals]
+        self._on_apply = [check for check in self._checks if not check.removals]
         self._keys: dict[GroupKind, tuple[str, str, bool]] = {}
         self._neighbours: dict[GroupKind, str] = {}
 
@@ -137,11 +139,10 @@ class _Evaluator:
         return admission
 
     def _run_checks(self, change: Change) -> Admission:
-        diff, is_removal = self.diff, change.new is None
-        admission = diff.admit(change)
+        admission = self.diff.admit(change)
         problems: list[Problem] = []
-        for check in self._checks:
-            if check.removals == is_removal and (found := check.run(change, diff, admission)):
+        for check in self._on_apply if change.new else self._on_removal:
+            if found := check.run(change, self.diff, admission):
                 if explains := check.explains:
                     problems = [problem for problem in problems if not any(explains(cause, problem) for cause in found)]
                 problems += [replace(problem, check=check.name) for problem in found]

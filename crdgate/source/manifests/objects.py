@@ -32,10 +32,12 @@ def read_manifests(file: str, data: bytes, limits: Limits = DEFAULT_LIMITS) -> M
     findings: list[Finding] = []
     non_objects = []
     for document in parsed.documents:
-        if _is_object(document.value):
+        if not _is_object(document.value):
+            non_objects.append(document)
+        elif _is_list(document.value):
             _unwrap(document, objects, findings)
         else:
-            non_objects.append(document)
+            objects.append(document)
     if non_objects:
         # kubectl refuses every document that is no object, which matters if the file is one that it is given.
         among_manifests = any("metadata" in document.value for document in objects)
@@ -74,7 +76,7 @@ def _unwrap(document: Document, objects: list[Document], findings: list[Finding]
 
 def _is_list(value: dict[str, Any]) -> bool:
     if "items" not in value:
-        return len(value.keys() - {"metadata"}) == 2 and value["kind"] == "List"
+        return value["kind"] == "List" and len(value.keys() - {"metadata"}) == 2
     items = value["items"]
     return value["kind"].endswith("List") or (type(items) is list and bool(items) and all(map(_is_object, items)))
 

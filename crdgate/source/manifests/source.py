@@ -27,10 +27,8 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e
 
 def byte_order_mark(data: bytes) -> tuple[bytes, str]:
     """The mark, which may be empty, and the encoding of what follows it."""
-    for mark, encoding in _MARKS.items():
-        if data.startswith(mark):
-            return mark, encoding
-    return b"", "utf-8"
+    mark = data[:2] if data[:2] in _MARKS else data[:3]
+    return (mark, _MARKS[mark]) if mark in _MARKS else (b"", "utf-8")
 
 
 def decode(data: bytes, errors: str = "replace") -> str:
