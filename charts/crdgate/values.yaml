@@ -11,7 +11,7 @@ settings: {}
 
 # Keys of existing Secrets, each as {name: SECRET, key: KEY}. They are mounted as files.
 #   database_url, broker_url: with both, the service is scaled out
-#   signing_key
+#   broker_ca, signing_key
 #   login: client_secret, ca
 #   forges.NAME: token, webhook_secret, private_key, ca, ssh_key, ssh_known_hosts
 secrets: {}

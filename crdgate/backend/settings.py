@@ -204,6 +204,7 @@ class Settings(Section):
     data_dir: Folder = Field(default=Path("data"), validate_default=True)
     database_url: Annotated[Secret, _url("postgresql", "postgres", "postgresql+psycopg", "sqlite")] = ""
     broker_url: Annotated[Secret, _url("redis", "rediss")] = ""
+    broker_ca_file: str = ""  # a private certificate authority
     signing_key: Annotated[Secret, _must(lambda key: len(key) >= 32, "must have at least 32 characters")] = ""
     concurrency: Number = 2
     lease_seconds: Number = 30

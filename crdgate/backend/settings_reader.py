@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+from urllib.parse import parse_qsl, urlsplit
 
 import yaml
 from pydantic import ValidationError
@@ -19,6 +20,7 @@ PREFIX = "CRDGATE_"
 CLI_VARIABLES = {"CRDGATE_CONFIG", "CRDGATE_DEBUG", "CRDGATE_HOOK_SECRET", "CRDGATE_MIRRORS", "CRDGATE_TOKEN"}
 # Kubernetes gives each pod such variables for every Service whose name starts with "crdgate".
 SERVICE_LINK = re.compile(r".*_SERVICE_(HOST|PORT)\w*=.*|.*_PORT_\d+_(TCP|UDP|SCTP)\w*=.*|.*_PORT=(tcp|udp|sctp)://.*")
+_CERT_REQS = "required|optional|none|CERT_(REQUIRED|OPTIONAL|NONE)"
 # By pydantic's type of error. Any other keeps pydantic's words, which never quote the value.
 PROBLEMS = {
     "missing": "is required",
@@ -123,10 +125,20 @@ def _check_complete(settings: Settings) -> None:
         for required in ("issuer", "client_id", "roles"):
             if not getattr(login, required):
                 raise InvalidSetting("is required for a login", "login", required)
+    _check_broker(settings)
     for name, forge in settings.forges.items():
         _check_forge(name, forge)
     if fault := find_fault(settings):
         raise InvalidSetting(fault[1], *fault[0])
+
+
+def _check_broker(settings: Settings) -> None:
+    url = urlsplit(settings.broker_url)
+    if settings.broker_ca_file and url.scheme != "rediss":
+        raise InvalidSetting("needs a broker_url that starts with rediss://", "broker_ca_file")
+    # Celery takes a word that it does not know for `none`.
+    if not re.fullmatch(_CERT_REQS, dict(parse_qsl(url.query)).get("ssl_cert_reqs", "required")):
+        raise InvalidSetting("must have an ssl_cert_reqs of required, optional or none", "broker_url")
 
 
 def _check_forge(name: str, forge: ForgeSettings) -> None:

@@ -106,9 +106,10 @@ def _settings(settings: Settings) -> Diagnosis:
 
 
 def _broker(settings: Settings) -> Diagnosis:
-    if Queue(settings).reachable():
-        return Diagnosis("broker", "ok", "Redis answers")
-    return Diagnosis("broker", "failed", "Redis does not answer", "Check broker_url, and that Redis is running.")
+    if fault := Queue(settings).fault():
+        remedy = "Check broker_url, that Redis is running, and broker_ca_file if its certificate is a private one."
+        return Diagnosis("broker", "failed", f"Redis does not answer: {fault}", remedy)
+    return Diagnosis("broker", "ok", "Redis answers")
 
 
 def _backlog(backend: Backend) -> Diagnosis:

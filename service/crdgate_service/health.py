@@ -45,7 +45,7 @@ def ready() -> tuple[Response, int]:
         database = True
     except SQLAlchemyError:
         database = False
-    broker = backend().queue.reachable() if backend().settings.broker_url else None
+    broker = not backend().queue.fault() if backend().settings.broker_url else None
     return jsonify(database=database, broker=broker), 200 if database else 503
 
 

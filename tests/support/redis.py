@@ -1,7 +1,7 @@
 """A real Redis on loopback."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import redis
@@ -10,12 +10,12 @@ from tests.support.programs import free_port, require, running
 
 
 @contextlib.contextmanager
-def start_redis(folder: Path, port: int | None = None) -> Iterator[str]:
+def start_redis(folder: Path, port: int | None = None, options: Sequence[object] = ()) -> Iterator[str]:
     """Yields the server's URL. It keeps nothing on disk, so starting it again on one `port` loses every message."""
     port = port or free_port()
     url = f"redis://127.0.0.1:{port}/0"
     command = [require("redis-server"), "--bind", "127.0.0.1", "--port", port, "--save", "", "--databases", 1024]
-    with running(command, cwd=folder, log=folder / "redis.log") as process:
+    with running([*command, *options], cwd=folder, log=folder / "redis.log") as process:
         process.wait_until("Redis", lambda: _answers(url))
         yield url
 

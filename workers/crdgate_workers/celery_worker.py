@@ -26,7 +26,7 @@ def consume(backend: Backend) -> int:
     def announce_stop(**_: object) -> None:
         stopping.value = True
 
-    app = celery_app(backend.settings.broker_url)
+    app = celery_app(backend.settings)
     # Messages are acknowledged early: leases bring a dead worker's run back, far sooner than Redis would.
     app.conf.update(
         broker_connection_max_retries=None,

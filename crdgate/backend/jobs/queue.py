@@ -5,6 +5,7 @@ import logging
 import os
 import select
 from typing import Any
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from crdgate.backend.settings import Settings
 
@@ -13,10 +14,10 @@ ENOUGH_WAITING = 16  # then every worker is busy, and each asks the database for
 log = logging.getLogger(__name__)
 
 
-def celery_app(broker_url: str, **transport_options: object) -> Any:
+def celery_app(settings: Settings, **transport_options: object) -> Any:
     from celery import Celery
 
-    app = Celery("crdgate", broker=broker_url, set_as_current=False)
+    app = Celery("crdgate", broker=_verifying_url(settings), set_as_current=False)
     app.conf.update(
         task_default_queue=QUEUE,
         task_ignore_result=True,
@@ -26,13 +27,23 @@ def celery_app(broker_url: str, **transport_options: object) -> Any:
     return app
 
 
+def _verifying_url(settings: Settings) -> str:
+    """Celery verifies nothing unless it is told to, and one `ssl_` option in the URL replaces all that it was told."""
+    url = urlsplit(settings.broker_url)
+    if url.scheme != "rediss":
+        return settings.broker_url
+    options = {"ssl_cert_reqs": "required", "ssl_check_hostname": "true", "ssl_ca_certs": settings.broker_ca_file}
+    options |= parse_qsl(url.query)
+    return url._replace(query=urlencode({name: value for name, value in options.items() if value})).geturl()
+
+
 class Queue:
     """Without a broker, the embedded worker is woken through a pipe, and polls for what other processes queued."""
 
     def __init__(self, settings: Settings) -> None:
         # Forges wait five seconds for an answer, so a broker that is down must be given up on sooner.
         impatient = {"socket_timeout": 1, "socket_connect_timeout": 1, "max_retries": 0}
-        self._app = celery_app(settings.broker_url, **impatient) if settings.broker_url else None
+        self._app = celery_app(settings, **impatient) if settings.broker_url else None
         self._pipe: tuple[int, int] | None = None
 
     def open_pipe(self) -> None:
@@ -62,12 +73,14 @@ class Queue:
         except Exception as error:
             log.warning("could not wake a worker: %s", error)
 
-    def reachable(self) -> bool:
+    def fault(self) -> str | None:
+        """Why the broker cannot be used, or None."""
         if self._app is None:
-            return True
+            return None
         try:
             with self._app.connection_for_write() as connection:
-                return bool(connection.default_channel.client.ping())
+                connection.default_channel.client.ping()
         except Exception as error:
             log.warning("the broker does not answer: %s", error)
-            return False
+            return str(error) or type(error).__name__
+        return None

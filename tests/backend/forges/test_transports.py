@@ -4,20 +4,16 @@ import functools
 import os
 import ssl
 import threading
-from datetime import UTC, datetime, timedelta
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-from ipaddress import ip_address
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from crdgate.backend.forges import api, make_forge
 from crdgate.backend.mirror import Mirror
 from crdgate.backend.settings import ForgeSettings
 from crdgate.core.errors import ForgeError, MirrorError
 from tests.support import WorkRepo, free_port
+from tests.support.certificates import certify
 from tests.support.git import bare_repo
 from tests.support.programs import run
 
@@ -38,23 +34,6 @@ def commit(tmp_path):
     work.push()
     run("git", "--git-dir", remote, "update-server-info")
     return sha
-
-
-def certify(folder):
-    """Writes ca.pem, and server.pem with a certificate for loopback that it signed."""
-    ca_key, key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
-    today, pem = datetime.now(UTC), serialization.Encoding.PEM
-
-    def signed(name, subject_key, extension):
-        issuer, subject = (x509.Name.from_rfc4514_string(f"CN={part}") for part in ("authority", name))
-        dates = (today - timedelta(days=1), today + timedelta(days=1))
-        draft = x509.CertificateBuilder(issuer, subject, subject_key.public_key(), x509.random_serial_number(), *dates)
-        return draft.add_extension(extension, critical=False).sign(ca_key, hashes.SHA256()).public_bytes(pem)
-
-    (folder / "ca.pem").write_bytes(signed("authority", ca_key, x509.BasicConstraints(True, None)))
-    certificate = signed("server", key, x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))]))
-    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    (folder / "server.pem").write_bytes(certificate + private)
 
 
 @pytest.fixture
