@@ -1,6 +1,5 @@
 """`crdgate accept`."""
 
-import getpass
 from pathlib import Path
 
 import click
@@ -12,7 +11,7 @@ from crdgate.cli.serve import config_option
 @click.argument("repository")
 @click.argument("commit", required=False)
 @click.option("--reason", required=True, help="Why its findings may stay. Shown on the runs that rest on it.")
-@click.option("--by", default=getpass.getuser, metavar="NAME", help="Who decided.  [default: your login name]")
+@click.option("--by", default="", metavar="NAME", help="Who decided. It is shown beside your login name.")
 @config_option
 def command(repository: str, commit: str | None, reason: str, by: str, config: Path | None) -> None:
     """Make a commit the service's baseline, although it failed.
@@ -26,7 +25,8 @@ def command(repository: str, commit: str | None, reason: str, by: str, config: P
     from crdgate.backend.settings_reader import load_settings
 
     backend = Backend(load_settings(config))
-    acceptance = accept(backend, repository, commit, by, reason)
-    who, detail = audit.terminal_user(), f"{by}: {reason}"
+    who = audit.terminal_user()
+    acceptance = accept(backend, repository, commit, who.signature(by.strip()), reason)
+    detail = f"{by}: {reason}" if by else reason
     audit.record(backend.store, who, "run.accept", acceptance.sha[:10], detail, acceptance.repository_id)
     click.echo(f"Accepted {acceptance.sha[:10]} as the baseline. The runs that it affects are queued again.")

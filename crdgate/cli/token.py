@@ -26,7 +26,7 @@ def command() -> None:
     multiple=True,
     metavar="PATTERN",
     help="Where the token counts: 'platform/*', or 'main:platform/*' for one forge. May be repeated. "
-    "The snapshot scopes need none.",
+    "The snapshot scopes are service-wide, and need none.",
 )
 @click.option("--scope", "scopes", multiple=True, default=["runs:read"], show_default=True, help="What it may do.")
 @click.option("--days", type=click.IntRange(1, 36500), help="Expire after this many days.  [default: never]")
@@ -37,6 +37,7 @@ def create(name: str, repositories: list[str], scopes: list[str], days: int | No
 
     if not repositories and (bound := [scope for scope in scopes if scope in tokens.REPOSITORY_SCOPES]):
         raise click.UsageError(f"The scope {bound[0]} needs --repository.")
+    tokens.check_limit(scopes, repositories)
     store = _store(config)
     secret = tokens.create(store, name, scopes, repositories, days)
     audit.record(store, audit.terminal_user(), "token.create", name, tokens.describe(scopes, repositories, days))
@@ -51,7 +52,8 @@ def list_tokens(config: Path | None) -> None:
 
     for token in tokens.list_all(_store(config)):
         expiry = f"expires {token.expires_at:%Y-%m-%d}" if token.expires_at else "never expires"
-        click.echo("\t".join([token.name, ",".join(token.scopes), ",".join(token.repositories), expiry]))
+        scopes = tokens.qualified(token.scopes, token.repositories)
+        click.echo("\t".join([token.name, ",".join(scopes), ",".join(token.repositories), expiry]))
 
 
 @command.command()

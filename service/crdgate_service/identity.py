@@ -73,7 +73,8 @@ def token_holder(*any_of: str) -> Principal:
     if (who := current()) is None or who.via != "token":
         raise NotSignedIn
     if any_of and not any(map(who.has, any_of)):
-        abort(403, f"This token lacks the scope {' or '.join(any_of)}.")
+        hint = f" {tokens.LIMITED}" if set(any_of) & set(tokens.GLOBAL_SCOPES) else ""
+        abort(403, f"This token lacks the scope {' or '.join(any_of)}.{hint}")
     return who
 
 
@@ -126,7 +127,7 @@ def _identify() -> Principal | None:
         return sessions.find(backend().settings, backend().store, secret)
     given = request.authorization.token if request.authorization and has_bearer() else None
     found = tokens.authenticate(backend().store, given) if given else None
-    return Principal.of_token(found) if found else None
+    return tokens.principal(found) if found else None
 
 
 def _guard_writes() -> None:

@@ -178,7 +178,7 @@ def test_accepting_a_commit_turns_it_and_what_follows_green_and_is_recorded(stor
     assert (done.returncode, done.stderr) == (0, "")
     story.work()
     assert [story.status(sha) for sha in (red, tip, revert)] == ["success", "success", "failure"]
-    assert story.view(tip)["baseline"]["accepted"]["by"] == "ada"
+    assert story.view(tip)["baseline"]["accepted"]["by"].endswith(" (command) on behalf of ada")
     assert "&lt;b&gt;recreated" in story.page(tip).text
 
 

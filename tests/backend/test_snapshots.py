@@ -4,6 +4,7 @@ import os
 import jsonschema
 import pytest
 import yaml
+from click.testing import CliRunner
 
 from crdgate.backend import snapshots
 from crdgate.backend.auth import tokens
@@ -12,8 +13,10 @@ from crdgate.backend.db.models import Run
 from crdgate.backend.jobs import attempts
 from crdgate.backend.jobs.outcome import Outcome
 from crdgate.backend.runs import verdicts
+from crdgate.cli import token
 from crdgate.schemas.sources.snapshot.model import pack
 from crdgate_service.app import create_app
+from tests.service.dashboard.client import Visitor
 from tests.support import WorkRepo, data_file, require, run_crdgate
 from tests.support.deployment import Deployment
 from tests.support.service import CRD, QUEUE, queue_run, rows
@@ -54,6 +57,33 @@ def test_only_a_sound_snapshot_within_the_grant_is_stored(web, scope, name, data
     answer = web.put(f"/api/v1/snapshots/{name}", data=data, headers=headers)
     assert (answer.status_code, len(snapshots.list_all(web.backend))) == (code, code == 200)
     check_answer(web, "/api/v1/snapshots/{name}", "put", answer)
+
+
+def test_a_token_that_is_limited_to_some_repositories_reaches_only_the_snapshot_that_it_names(web, tmp_path):
+    scopes = ["runs:read", "plans:write", "snapshots:read", "snapshots:write", "snapshots:write:shop"]
+    shop, admin = Visitor(web.backend, "shop/*", scopes=scopes), Visitor(web.backend)
+    sent = [web.put(f"/api/v1/snapshots/{name}", data=FIRST, headers=shop.headers) for name in ("bank", "shop")]
+    assert [answer.status_code for answer in sent] == [403, 200] and "snapshots:write:NAME" in sent[0].json["error"]
+    shop.get("/snapshots", 403)
+    shop.post("/plans", 403, source="snapshot:shop")
+    assert shop.get("/me")["permissions"] == [
+        {"scopes": ["plans:write", "runs:read"], "repositories": ["shop/*"]},
+        {"scopes": ["snapshots:write:shop"], "repositories": []},
+    ]
+
+    (config := tmp_path / "settings.yaml").write_text(f"data_dir: {web.backend.settings.data_dir}")
+
+    def command(*words):
+        return CliRunner().invoke(token.command, [*words, "--config", str(config)])
+
+    for shown in (admin.page("/tokens"), command("list").output):
+        assert "snapshots:write (no effect)" in shown and "snapshots:write:shop (service-wide)" in shown
+    for scope in ("snapshots:read", "snapshots:write"):
+        assert (
+            "cannot be limited" in admin.post("/tokens", 400, name="a", scopes=[scope], repositories=["a/*"])["error"]
+        )
+        assert "cannot be limited" in str(command("create", "a", "--scope", scope, "--repository", "main:*").exception)
+    assert command("create", "a", "--scope", "snapshots:write").exit_code == 0
 
 
 def test_a_change_and_a_refusal_are_audited_and_a_repeat_is_not(web):

@@ -1,21 +1,26 @@
 """The caller, a person or a token, and the scopes that they hold in each repository."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from fnmatch import fnmatchcase
-from typing import Literal, Self
+from typing import Literal
 
 from sqlalchemy import ColumnElement, select, true
 from sqlalchemy.orm import InstrumentedAttribute, Session
 
-from crdgate.backend.db.models import Repository, Token
+from crdgate.backend.db.models import Repository
 
 
 @dataclass(frozen=True)
 class Grant:
     scopes: frozenset[str]
     repositories: tuple[str, ...]  # `owner/name`, or `forge:owner/name` to keep a pattern to one forge
+
+
+def is_everywhere(repositories: Iterable[str]) -> bool:
+    return "*:*" in map(_in_full, repositories)
 
 
 @dataclass(frozen=True)
@@ -27,10 +32,10 @@ class Principal:
     expires_at: datetime | None = None
     groups: tuple[str, ...] = ()
 
-    @classmethod
-    def of_token(cls, token: Token) -> Self:
-        grant = Grant(frozenset(token.scopes), tuple(token.repositories))
-        return cls(token.name, "token", (grant,), f"token {token.id} {token.created_at}", token.expires_at)
+    def signature(self, claimed: str = "") -> str:
+        """How a record names the caller. Anyone can claim a name, so that only stands beside it."""
+        name = f"{self.name} ({self.via})" if self.via in ("token", "command") else self.name
+        return name if claimed in ("", self.name) else f"{name} on behalf of {claimed}"
 
     def has(self, scope: str) -> bool:
         """Whether the caller holds the scope in at least one repository."""

@@ -7,7 +7,7 @@ from datetime import timedelta
 from sqlalchemy import delete
 
 from crdgate.backend.auth import tokens
-from crdgate.backend.auth.principals import Grant, Principal
+from crdgate.backend.auth.principals import Grant, Principal, is_everywhere
 from crdgate.backend.db import Store
 from crdgate.backend.db.access import BrowserSession, SignInLink
 from crdgate.backend.db.models import now
@@ -78,5 +78,7 @@ def _grants(settings: Settings, groups: Sequence[str]) -> Iterator[Grant]:
         if role.role != ADMIN:
             yield Grant(frozenset({tokens.READ_RUNS}), role.repositories)
         else:
-            is_everywhere = not {"*", "*:*"}.isdisjoint(role.repositories)
-            yield Grant(frozenset(tokens.SCOPES if is_everywhere else tokens.REPOSITORY_SCOPES), role.repositories)
+            yield Grant(
+                frozenset(tokens.SCOPES if is_everywhere(role.repositories) else tokens.REPOSITORY_SCOPES),
+                role.repositories,
+            )

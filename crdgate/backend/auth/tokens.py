@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from sqlalchemy import select
 
-from crdgate.backend.auth.principals import Principal
+from crdgate.backend.auth.principals import Grant, Principal, is_everywhere
 from crdgate.backend.db import Store, insert_new
 from crdgate.backend.db.models import Token, now
 from crdgate.core.errors import CouldNotRun
@@ -21,7 +21,13 @@ WRITE_RUNS, WRITE_PLANS = "runs:write", "plans:write"
 WRITE_TOKENS, READ_AUDIT = "tokens:write", "audit:read"
 # These count only in the token's repositories.
 REPOSITORY_SCOPES = (READ_RUNS, WRITE_RUNS, WRITE_PLANS, GATE, OVERRIDE_GATE, WRITE_TOKENS, READ_AUDIT)
-SCOPES = (*REPOSITORY_SCOPES, READ_SNAPSHOTS, WRITE_SNAPSHOTS)
+# Every repository may use every snapshot, so these count only for a caller who is not limited to some.
+GLOBAL_SCOPES = (READ_SNAPSHOTS, WRITE_SNAPSHOTS)
+SCOPES = (*REPOSITORY_SCOPES, *GLOBAL_SCOPES)
+LIMITED = (
+    "Every repository may use a snapshot, so a token that is limited to some can only send one that its scope names: "
+    f"{WRITE_SNAPSHOTS}:NAME."
+)
 ALLOWS = {
     READ_RUNS: "Read runs and the dashboard",
     WRITE_RUNS: "Run again, and accept baselines",
@@ -38,6 +44,42 @@ ALLOWS = {
 def check_scopes(scopes: Sequence[str]) -> None:
     if unknown := sorted(scope for scope in scopes if not _is_scope(scope)):
         raise CouldNotRun(f"there is no scope {unknown[0]}; choose from: {', '.join(SCOPES)}")
+
+
+def principal(token: Token) -> Principal:
+    return Principal(
+        token.name,
+        "token",
+        grants(token.scopes, token.repositories),
+        f"token {token.id} {token.created_at}",
+        token.expires_at,
+    )
+
+
+def grants(scopes: Sequence[str], repositories: Sequence[str]) -> tuple[Grant, ...]:
+    """What a token allows in effect. A grant without repositories is service-wide."""
+    if not repositories or is_everywhere(repositories):
+        return (Grant(frozenset(scopes), tuple(repositories)),)
+    limited, named = frozenset(scopes) & frozenset(REPOSITORY_SCOPES), frozenset(scopes) - frozenset(SCOPES)
+    return (Grant(limited, tuple(repositories)), *([Grant(named, ())] if named else []))
+
+
+def void_scopes(scopes: Sequence[str], repositories: Sequence[str]) -> list[str]:
+    """The scopes that allow nothing with these repositories."""
+    return [scope for scope in scopes if not any(scope in grant.scopes for grant in grants(scopes, repositories))]
+
+
+def check_limit(scopes: Sequence[str], repositories: Sequence[str]) -> None:
+    if void := void_scopes(scopes, repositories):
+        raise CouldNotRun(f"{void[0]} cannot be limited to {', '.join(repositories)}. {LIMITED}")
+
+
+def qualified(scopes: Sequence[str], repositories: Sequence[str]) -> list[str]:
+    """The scopes as lists show them: one that the repositories beside it do not describe says so."""
+    remarks = dict.fromkeys(void_scopes(scopes, repositories), " (no effect)")
+    for grant in grants(scopes, repositories)[1:]:
+        remarks |= dict.fromkeys(grant.scopes, " (service-wide)")
+    return [scope + remarks.get(scope, "") for scope in scopes]
 
 
 def create(store: Store, name: str, scopes: Sequence[str], repositories: Sequence[str], days: int | None) -> str:
@@ -84,7 +126,7 @@ def excess_access(who: Principal, scopes: Sequence[str], repositories: Sequence[
 
 def describe(scopes: Sequence[str], repositories: Sequence[str], days: int | None) -> str:
     where = f" in {', '.join(repositories)}" if repositories else ""
-    return f"{', '.join(scopes)}{where}; {f'for {days} days' if days else 'never expires'}"
+    return f"{', '.join(qualified(scopes, repositories))}{where}; {f'for {days} days' if days else 'never expires'}"
 
 
 def _is_scope(text: str) -> bool:

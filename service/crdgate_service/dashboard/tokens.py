@@ -41,11 +41,13 @@ class TokenSummary:
     created_at: Time
     expires_at: Time | None
     expired: bool
+    shown_scopes: list[str]  # with a remark on each that `repositories` does not describe
 
     @classmethod
     def of(cls, token: Token) -> Self:
         expired = token.expires_at is not None and token.expires_at <= now()
-        return cls(token.name, token.scopes, token.repositories, token.created_at, token.expires_at, expired)
+        shown = tokens.qualified(token.scopes, token.repositories)
+        return cls(token.name, token.scopes, token.repositories, token.created_at, token.expires_at, expired, shown)
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ class TokenRequest(Arguments):
     name: str = Field(max_length=100, pattern=r"^\P{C}+$")
     scopes: list[Annotated[str, StringConstraints(max_length=200)]] = Field(min_length=1, max_length=50)
     repositories: list[Pattern] = Field([], max_length=100)
-    """Patterns such as `platform/*`, or `main:platform/*` for one forge. The snapshot scopes need none."""
+    """Patterns such as `platform/*`, or `main:platform/*` for one forge. The snapshot scopes are service-wide."""
     days: int | None = Field(None, ge=1, le=36500)
     """Without it, the token never expires."""
 
@@ -124,6 +126,7 @@ def create_token(who: Principal, arguments: TokenRequest) -> ActionResult[Create
         abort(400, f"The scope `{bound[0]}` needs `repositories`.")
     if excess := tokens.excess_access(who, scopes, repositories):
         abort(403, f"You cannot hand out {excess}.")
+    tokens.check_limit(scopes, repositories)
     if who.via == "token" and who.expires_at and (days is None or now() + timedelta(days=days) > who.expires_at):
         abort(403, f"The new token must expire by {who.expires_at:%Y-%m-%d %H:%M} UTC, as this one does. Set `days`.")
     secret = tokens.create(backend().store, arguments.name, scopes, repositories, days)

@@ -134,7 +134,7 @@ def test_only_a_failure_of_the_default_branch_is_accepted_and_in_the_callers_nam
     story.work()
     run = admin.get(path)
     assert (story.status(sha), run["actions"], run["accepted"]["reason"]) == ("success", ["rerun"], "Recreated by hand")
-    assert run["accepted"]["by"].startswith("test-")
+    assert re.fullmatch(r"test-\w+ \(token\)", run["accepted"]["by"])
 
 
 @on_both_databases

@@ -87,7 +87,7 @@ def create_plan(who: Principal, arguments: NewPlan) -> ActionResult[StartedPlan]
         plan = _uploaded(arguments)
     else:
         plan = _from_source(who, arguments.source) if arguments.source else _from_repository(who, arguments)
-    plan.title, plan.created_by = arguments.title, who.name
+    plan.title, plan.created_by = arguments.title, who.signature()
     count = tasks.create(backend(), who, plan)
     return ActionResult(
         StartedPlan(plan.id, count), f"plan {plan.id}", arguments.title, then=f"{root()}plans/{plan.id}"

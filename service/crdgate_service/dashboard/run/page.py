@@ -126,7 +126,7 @@ def rerun(who: Principal, run_id: int) -> ActionResult[NextRun]:
 def accept_run(who: Principal, arguments: AcceptanceReason, run_id: int) -> ActionResult[NextRun]:
     """Makes a commit that failed on the default branch the baseline, and checks it again."""
     run = writable(who, run_id)
-    acceptance.accept_run(backend(), run, who.name, arguments.reason)
+    acceptance.accept_run(backend(), run, who.signature(), arguments.reason)
     return _to_newest_run(run, arguments.reason, "The commit is accepted as the baseline, and is being checked again.")
 
 
