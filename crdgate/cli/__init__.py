@@ -10,6 +10,7 @@ import click
 
 from crdgate import __version__
 from crdgate.core.errors import CouldNotRun
+from crdgate.core.masking import mask
 
 COMMANDS = (
     "check",
@@ -62,5 +63,7 @@ def main() -> None:
     except Exception as error:
         if os.environ.get("CRDGATE_DEBUG"):
             raise
-        click.echo(f"crdgate: internal error: {error!r}. Set CRDGATE_DEBUG=1 for details to report.", err=True)
+        click.echo(
+            f"crdgate: internal error: {mask(repr(error))}. Set CRDGATE_DEBUG=1 for details to report.", err=True
+        )
     sys.exit(COULD_NOT_RUN)

@@ -52,7 +52,12 @@ def command(config: Path | None, host: str | None, port: int | None) -> None:
         if not settings.login.issuer:
             link = make_link(settings, backend.store)
             backend.store.disconnect()
-            log.info("sign in at %s (once, within %d minutes; `crdgate token link` makes another)", link, LINK_MINUTES)
+            log.info(
+                "sign in at %s (once, within %d minutes; `crdgate token link` makes another)",
+                link,
+                LINK_MINUTES,
+                extra={"unmasked": True},
+            )
         if not settings.broker_url:
             backend.queue.open_pipe()
         processes = {"web server": lambda: Server(backend, listener).run()}

@@ -104,7 +104,7 @@ def _after(mark: str, text: str | None) -> str:
 
 
 def _bad_source(text: str, form: str) -> CouldNotRun:
-    return CouldNotRun(f"{without_credentials(text)!r} is not a source of CRDs. Write it as {form}.")
+    return CouldNotRun(f"{text!r} is not a source of CRDs. Write it as {form}.")
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from crdgate.core.errors import CouldNotRun
 from crdgate.core.findings import FieldPath, format_path
 from crdgate.core.limits import Limits
-from crdgate.core.masking import without_credentials
+from crdgate.core.masking import mask
 from crdgate.core.words import nearest
 from crdgate.source.manifests import Document, parse
 
@@ -145,4 +145,4 @@ def _shown(value: Any) -> str:
 
 
 def _printable(text: str) -> str:
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in without_credentials(text)[:200])
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in mask(text)[:200])

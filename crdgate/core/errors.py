@@ -19,7 +19,7 @@ CouldNotRun
     └── LoginRefused
 """
 
-from crdgate.core.masking import without_credentials
+from crdgate.core.masking import mask
 
 
 class CouldNotRun(Exception):
@@ -32,7 +32,7 @@ class CouldNotRun(Exception):
     permanent = True
 
     def __init__(self, message: str, permanent: bool | None = None, *, outage: bool = False) -> None:
-        super().__init__(message)
+        super().__init__(mask(message))
         self.permanent = not outage and (self.permanent if permanent is None else permanent)
         self.outage = outage
 
@@ -63,7 +63,7 @@ class DownloadError(CouldNotRun):
     """A download was refused or failed. The message has no final stop and no credentials."""
 
     def __init__(self, message: str, permanent: bool | None = None) -> None:
-        printable = "".join(char if char.isprintable() else " " for char in without_credentials(message))
+        printable = "".join(char if char.isprintable() else " " for char in message)
         super().__init__(printable, permanent)
 
 

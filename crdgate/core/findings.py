@@ -68,7 +68,7 @@ class Problem:
 
 @dataclass(frozen=True, slots=True)
 class Frame:
-    """The source lines around a finding, with any Secret's values already masked."""
+    """The source lines around a finding, with secrets already masked."""
 
     first_line: int
     lines: tuple[str, ...]

@@ -150,7 +150,7 @@ def check_sync(request: SyncRequest, trees: Trees, env: Environment) -> Verdict:
     result = report.result if deployed else replace(report.result, notes=(_FIRST_SYNC, *report.result.notes))
     if gap := _first_gap(_sources_of(entry, report.desired)) or _gap_in_deployed(entry, report.current):
         findings = tuple(finding for finding in result.findings if finding.rule != "coverage.nothing-checked")
-        return Verdict(replace(result, findings=findings), gap)
+        return Verdict(replace(result, findings=findings), report.masker.text(gap))
     return Verdict(result, None)
 
 

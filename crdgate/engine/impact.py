@@ -88,7 +88,7 @@ def assess(revision: Revision, env: Environment, new: Sequence[Definition]) -> I
             if problem.rule == "coverage.unresolved":
                 gaps.append((name, problem.message))
             elif problem.rule.startswith("upgrade.") or problem.new:
-                finding = replace(manifest.finding(problem, name), frame=None)
+                finding = report.masker.finding(replace(manifest.finding(problem, name), frame=None))
                 effects.append(
                     Effect(finding, number, _step(evaluation, problem), _identity(evaluation, problem) not in left)
                 )
@@ -100,15 +100,15 @@ def assess(revision: Revision, env: Environment, new: Sequence[Definition]) -> I
         if finding.rule == "crd.invalid" and finding not in report.desired.findings
     ]
     for number, refusal in enumerate(refusals, len(report.evaluations)):
-        effects.append(Effect(replace(refusal, file=None, line=None), number, BEFORE))
+        effects.append(Effect(report.masker.finding(replace(refusal, file=None, line=None)), number, BEFORE))
     for effect in effects:
         if effect.step:
             targets[effect.finding.target].steps[effect.step].add(effect.subject)
     incomplete = {name for name, _ in gaps}
     for name, target in targets.items():
         target.unknown = name in incomplete or None in incomplete
-    notes = [*_left_out(report, new), *notes][:_MOST_NOTES]
-    reason = _summed_up(list(dict.fromkeys(text for _, text in gaps)))
+    notes = [*map(report.masker.text, _left_out(report, new)), *notes][:_MOST_NOTES]
+    reason = _summed_up(list(dict.fromkeys(report.masker.text(text) for _, text in gaps)))
     counts = len(report.evaluations), len(broken), len(mended)
     return Impact(*counts, effects, dict(targets), reason, patch, len(plan.changes), notes)
 

@@ -5,13 +5,16 @@ from __future__ import annotations
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from crdgate.core.findings import Finding, Result
+from crdgate.core.masking import Masker
 from crdgate.engine.build import build, build_earlier, read_live, with_upgrade
 from crdgate.engine.config import EffectiveConfig, effective_config
 from crdgate.engine.diff import diff
 from crdgate.engine.evaluate import Evaluation, evaluate, without_repeats
 from crdgate.engine.scenario import Environment, OrganisationRules, Scenario
+from crdgate.engine.secrets import gather_secrets
 from crdgate.engine.severities import apply_exemptions, apply_severities, settings_findings
 from crdgate.engine.state import RepositoryState, States
 from crdgate.engine.summary import object_findings, summarize
@@ -45,6 +48,7 @@ class Report:
     evaluations: Sequence[Evaluation]  # one for each change in scope, removals too
     raw_findings: Sequence[Finding]  # before severities and exemptions
     timings: Mapping[str, float]  # seconds by step
+    masker: Masker  # `result` has passed it. Any other text from this report must too, before it is shown
 
     def moves(self, rule: str) -> list[FieldMove]:
         """The field moves that fix this rule's new findings."""
@@ -82,10 +86,11 @@ def run(scenario: Scenario, env: Environment) -> Report:
     graded, unused = apply_exemptions(graded, config, states.baseline.settings.exemptions)
     if scope.is_everything:
         graded += apply_severities(settings_findings(config, unused, scenario.desired.inputs[0]), config)
-    result = summarize(graded, evaluations, states.desired, [*config.notes, *states.notes])
+    masker = Masker(partial(gather_secrets, states, evaluations, findings))
+    result = masker.result(summarize(graded, evaluations, states.desired, [*config.notes, *states.notes]))
     watch.lap("checks")
     in_scope = [evaluation for evaluation in evaluations if evaluation.diff.scope is scope]
-    return Report(result, config, states.desired, states.current, in_scope, findings, watch.seconds)
+    return Report(result, config, states.desired, states.current, in_scope, findings, watch.seconds, masker)
 
 
 def _build_states(

@@ -55,7 +55,7 @@ def plan_fix(
         return _rendered(tried)
 
     plan = verified_plan(moves, EditableFiles(scenario.desired.inputs, env.limits), _rendered(report), rerun)
-    return plan, tried if plan.changes else report
+    return replace(plan, masker=report.masker), tried if plan.changes else report
 
 
 def _rendered(report: Report) -> UpgradeRun:

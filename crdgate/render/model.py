@@ -45,6 +45,7 @@ class Rendered(App):
     skips: list[Skip] = field(default_factory=list)
     # The repository's files that it used, or would have: none of them is then checked alone.
     inputs: set[str] = field(default_factory=set)
+    secrets: frozenset[str] = frozenset()  # the secret values that went into its objects or its findings
 
     def deployed(self) -> list[Manifest]:
         """Its objects, with `app` set."""

@@ -90,7 +90,7 @@ print({"jsonschema", "pathspec", "httpx", "tarfile"} & set(sys.modules))"""
         ("targets: {a: {crds: [{}]}}", 1, "exactly one of"),
         ("targets: {a: {crds: [{path: x, ref: y}]}}", 1, "has `ref`, which needs `git`"),
         ("targets: {a: {crds: [{helm: 'oci://h/c'}]}}", 1, "needs `version`"),
-        ("targets: {a: {crds: [{url: 'ftp://me:hunter2@h/c'}]}}", 1, "cannot be `ftp://h/c`"),
+        ("targets: {a: {crds: [{url: 'ftp://me:hunter2@h/c'}]}}", 1, "cannot be `ftp://***@h/c`"),
         ("rules:\n  a.b: error\n  a.c: warn", 3, "Did you mean `warning`?"),
         ("rules:\n  a.b: false", 2, "error, warning, off"),
         ("rules:\n  a.b: off\n  '*.b': off", 3, "has a key that cannot be `*.b`"),

@@ -14,7 +14,6 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
-from crdgate.core.findings import Problem
 from crdgate.core.kube_version import KubeVersion
 from crdgate.core.limits import DEFAULT_LIMITS
 from crdgate.render.flux import follow
@@ -194,11 +193,11 @@ def test_later_variables_win_and_those_that_the_cluster_may_replace_are_unknown(
         + document("ConfigMap", "early", "data: {A: early, B: early, C: early}")
         + document("Secret", "late", "data: {A: bGF0ZQ==, B: bGF0ZQ==}", f"stringData: {{D: {CIPHERTEXT}}}")
     )
-    orders = the_queue(render(cluster, {"apps/q.yaml": queue(spec='["${A}", "${B}", "${C}", "${D}"]')}))
+    rendered = render(cluster, {"apps/q.yaml": queue(spec='["${A}", "${B}", "${C}", "${D}"]')})
+    orders = the_queue(rendered)
     assert orders.value["spec"] == ["inline", "late", "${C}", "${D}"]
     assert orders.unknown == {("spec", 2): "${C}", ("spec", 3): "${D}"}
-    finding = orders.finding(Problem("admission.schema", ("spec", 1), '"late" is not "inline"'))
-    assert (finding.message, finding.file, finding.line) == ('"***" is not "inline"', "apps/q.yaml", 5)
+    assert rendered.secrets == {"late"}
 
 
 @pytest.mark.parametrize(("post_build", "spec"), [("{}", "${A:=1}"), ("{substituteStrategy: Always}", 1)])

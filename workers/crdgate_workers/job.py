@@ -5,7 +5,6 @@ import errno
 import hashlib
 import logging
 import os
-import re
 import shutil
 import traceback
 from abc import ABC, abstractmethod
@@ -23,6 +22,7 @@ from crdgate.backend.membership import CRDS, OBJECTS, Membership, OtherMember
 from crdgate.backend.mirror import Mirror
 from crdgate.backend.settings import FetchSettings, LimitSettings
 from crdgate.core.errors import CouldNotRun, MirrorError
+from crdgate.core.masking import without_credentials
 from crdgate.engine.members import Members
 from crdgate.engine.scenario import Environment
 from crdgate.source.downloads import Downloads
@@ -74,7 +74,7 @@ class Workspace:
             limits=limits,
             downloads=attempt.stack.enter_context(downloads),
             catalog=fetch.catalog or None,
-            remotes=(_public_address(self.remote),),
+            remotes=(without_credentials(self.remote.url),),
             snapshots=self.snapshots,
             members=members,
             policies=from_paths(self.policies, limits),
@@ -107,7 +107,7 @@ class _MirroredMember:
 
     def __init__(self, other: OtherMember, mirror: Mirror, attempt: JobAttempt) -> None:
         """`attempt.read` gets the commits as the service knew them, since those are what it later compares."""
-        self.name, self.bindings, self.remotes = other.name, other.bindings, (_public_address(other.remote),)
+        self.name, self.bindings, self.remotes = other.name, other.bindings, (without_credentials(other.remote.url),)
         self._other, self._mirror, self._stack, self._read = other, mirror, attempt.stack, attempt.read
 
     def deployed(self) -> str | None:
@@ -146,10 +146,6 @@ class _MirroredMember:
             raise MirrorError(
                 f"{self.name}, which shares a cluster: {error}", error.permanent, outage=error.outage
             ) from error
-
-
-def _public_address(remote: GitRemote) -> str:
-    return re.sub(r"(?<=://)[^/]*@", "", remote.url, count=1)
 
 
 def _failed(error: Exception, job: Job) -> Outcome:

@@ -58,7 +58,7 @@ def _as_patch(plan: FixPlan) -> Patch:
     try:
         return Patch(unified_diff(plan) or None, tuple(notes))
     except CouldNotRun:
-        return Patch(unfixed=("There is no patch: it would show a Secret's values, which lie next to an edit.",))
+        return Patch(unfixed=("There is no patch: it would show a secret, which lies next to an edit.",))
 
 
 @contextmanager

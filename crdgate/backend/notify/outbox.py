@@ -1,7 +1,6 @@
 """The outbox. A message to a forge is stored with the change that causes it, and sent at least once."""
 
 import logging
-import re
 import time
 from datetime import timedelta
 from typing import Any
@@ -19,6 +18,7 @@ from crdgate.backend.notify import comments
 from crdgate.backend.runs import heads, reports
 from crdgate.backend.settings import Settings
 from crdgate.core.errors import CouldNotRun, ForgeError
+from crdgate.core.masking import mask
 
 LONGEST_PAUSE = 300
 LONGEST_FORGE_PAUSE = 60
@@ -99,7 +99,7 @@ def redact(settings: Settings, text: str) -> str:
         for secret in (forge.token, forge.token.rpartition(":")[2], forge.webhook_secret):
             if len(secret) >= SHORTEST_SECRET:
                 text = text.replace(secret, "***")
-    return re.sub(r"(?<=://)[^/\s]+(?=@)|(?<=[?&]sig=)\w+", "***", text)
+    return mask(text)
 
 
 def _mark_sent(backend: Backend, message: Message) -> None:

@@ -1,7 +1,6 @@
 """Renders Flux Kustomizations and HelmReleases."""
 
 from crdgate.core.fields import mapping, text
-from crdgate.render.flux.data import mask_secrets, secrets_in
 from crdgate.render.flux.kustomization import render_kustomization
 from crdgate.render.flux.release import render_release
 from crdgate.render.flux.substitution import mark_unfilled
@@ -30,7 +29,6 @@ def follow(manifest: Manifest, context: Context, lookup: ObjectIndex) -> list[Re
     remote = mapping(manifest.value, "spec", "kubeConfig")
     if name := text(remote, "secretRef", "name") or text(remote, "configMapRef", "name"):
         rendered.destination = f"{manifest.namespace}/{name}" if manifest.namespace else name
-    mask_secrets(rendered, secrets_in(manifest))
     return [rendered]
 
 

@@ -7,7 +7,6 @@ from typing import Any
 from crdgate.core.fields import items, mapping, text
 from crdgate.core.findings import FieldPath, Location
 from crdgate.render import kustomize
-from crdgate.render.flux.data import mask_secrets
 from crdgate.render.flux.errors import failure, require_known, warning
 from crdgate.render.flux.scan import scan
 from crdgate.render.flux.sources import FluxSource, SourceResolver
@@ -43,7 +42,7 @@ def render_kustomization(owner: Manifest, context: Context, lookup: ObjectIndex)
     if inherited:
         rendered.manifests = [mark_placeholders(manifest, inherited) for manifest in rendered.manifests]
     rendered.manifests = [with_common_metadata(manifest, owner) for manifest in rendered.manifests]
-    mask_secrets(rendered, variables.secrets)
+    rendered.secrets |= variables.secrets
     return rendered
 
 

@@ -10,7 +10,6 @@ from crdgate.core.errors import TreeError
 from crdgate.core.fields import dig, items, mapping, merged, text
 from crdgate.core.findings import FieldPath, Finding, Location
 from crdgate.render import helm, kustomize
-from crdgate.render.flux.data import mask_secrets
 from crdgate.render.flux.errors import failed, is_unknown, require_known, unresolved, warning
 from crdgate.render.flux.kustomization import patches_and_images, with_common_metadata
 from crdgate.render.flux.sources import SOURCE_GROUP, SourceResolver, clean_path
@@ -42,7 +41,7 @@ def render_release(owner: Manifest, context: Context, lookup: ObjectIndex) -> Re
         _downgrade(rendered, owner, *unknowns[0])
     rendered.manifests = [with_common_metadata(manifest, owner) for manifest in rendered.manifests]
     rendered.recreates = dig(owner.value, "spec", "upgrade", "force") is True
-    mask_secrets(rendered, release.values.secrets)
+    rendered.secrets |= release.values.secrets
     return rendered
 
 

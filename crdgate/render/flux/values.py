@@ -48,7 +48,7 @@ def read_values(release: Manifest, lookup: ObjectIndex, limits: Limits) -> Value
         else:
             raise failed(release, at, f"`{key}` of {holder} is not a YAML mapping", "Correct the values.")
         if text(reference, "kind") == "Secret":
-            values.secrets.update(secret for _, secret in strings(part))
+            values.secrets.update([content], (secret for _, secret in strings(part)))
     values.merged = merged(values.merged, mapping(release.value, "spec", "values"))
     for target, value in targeted:  # these beat even the inline values
         steps = [re.sub(r"\\(.)", r"\1", name) if name else int(index) for name, index in _STEP.findall(target)]

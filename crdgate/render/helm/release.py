@@ -10,11 +10,12 @@ from typing import Any
 from crdgate.core.cache import cache_key, read_cached, write_cached
 from crdgate.core.findings import Finding, Location, SkipCode
 from crdgate.core.lifecycle import LIFECYCLES
+from crdgate.core.masking import secret_values
 from crdgate.render.helm.chart import InvalidChart, MissingChart, StagedChart, fetch
 from crdgate.render.helm.errors import (
     error_location,
+    error_message,
     lacks_values,
-    masked_message,
 )
 from crdgate.render.helm.output import read_output
 from crdgate.render.model import Context, Rendered
@@ -112,6 +113,9 @@ def _render(
         return _failed(rendered, f"the chart of {rendered.entry} cannot be rendered: {error}", place)
     if chart.metadata().get("type") == "library" and standalone:
         return rendered
+    defaults = None if packaged else chart.document("values.yaml")  # a published chart's are no secret
+    given = [*options.values, *({name: value} for name, value, _ in options.parameters)]
+    rendered.secrets = frozenset(secret_values([defaults and defaults.value, *given]))
     if chart.missing:
         return _without_dependencies(chart, options, context, rendered)
     rendered.pinned &= chart.pinned
@@ -123,7 +127,7 @@ def _render(
         return _left_out(rendered, finding.at(at), "render-failed", "helm is not installed")
     except RenderFailed as error:
         stderr = str(error)
-        cause = masked_message(stderr, chart, [*options.values, *(value for _, value, _ in options.parameters)])
+        cause = error_message(stderr, given)
         place = error_location(stderr, chart) or at
         if not (standalone and lacks_values(stderr)):
             return _failed(rendered, f"helm cannot render {rendered.entry}: {cause}", place)

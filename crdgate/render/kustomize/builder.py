@@ -20,6 +20,7 @@ from crdgate.render.kustomize.files import Located
 from crdgate.render.kustomize.lineage import BuiltOrigin, Lineage
 from crdgate.render.kustomize.plan import INCOMPLETE, STAND_IN, BuildPlan, Layer, add_stand_in, file_only, is_component
 from crdgate.render.kustomize.planner import Planner
+from crdgate.render.kustomize.secrets import copies_values, secrets_read
 from crdgate.render.model import Context, Rendered
 from crdgate.render.process import RendererMissing, RenderFailed, renderer_identity, run_renderer, stage
 from crdgate.source.inputs import Input, Reader
@@ -87,6 +88,8 @@ def _build(
         rendered.skip(code, f"{entry} {cause}", source.shown(folder) or ".")
     else:
         _render(plan, plan.root, rendered, context.reader, load_restrictions and not plan.loads_outside_root)
+    if not rendered.manifests or copies_values(plan):
+        rendered.secrets = secrets_read(plan)
     rendered.findings = list(dict.fromkeys(rendered.findings))
     if plan.downloads or not rendered.manifests:  # a failure may be transient
         return rendered, None

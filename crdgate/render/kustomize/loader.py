@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 from crdgate.core.cache import cache_key
 from crdgate.core.errors import DownloadError, NotFetched, TreeError
 from crdgate.core.findings import Finding, Skip, SkipCode
+from crdgate.core.masking import mask, without_credentials
 from crdgate.render.kustomize.files import BuildFile, Located
 from crdgate.render.kustomize.plan import BuildPlan
 from crdgate.render.model import Context
@@ -22,8 +23,6 @@ _GIT_HOST = re.compile(
 )
 _REPOSITORY_END = re.compile(r"_git/[^/]+|(?=//)|\.git(?=/|$)")
 _FILE = re.compile(r"\.(?:ya?ml|json)$|/releases/(?:latest/)?download/|/raw/", re.IGNORECASE)
-_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
-_QUERY = re.compile(r"([?&](?!ref=|version=)[^=&]*=)[^&]*")
 
 TREE = "crdgate-tree"
 
@@ -57,10 +56,6 @@ def git_reference(reference: str) -> GitReference | None:
     ref = (options.get("ref") or options.get("version") or [""])[0]
     certain = bool(end) or not is_web(reference) or prefix.lower() == "https://github.com/"
     return GitReference(prefix + path[:cut], path[cut:].strip("/"), ref or "HEAD", certain)
-
-
-def without_credentials(reference: str) -> str:
-    return _QUERY.sub(r"\1***", _CREDENTIALS.sub("", reference))
 
 
 @dataclass(frozen=True)
@@ -175,7 +170,7 @@ class Loader:
         if not self.download:
             return None
         self.plan.downloads = True
-        shown = without_credentials(url)
+        shown = mask(url)
         try:
             if git is None or not git.certain:
                 try:
@@ -188,7 +183,7 @@ class Loader:
             self.gap(node, f"{shown} was not fetched", "Run with --fetch, or copy it into the repository.")
             return None
         except DownloadError as error:
-            cause = str(error).replace(url, shown).rstrip(".")
+            cause = str(error).rstrip(".")
             self.gap(node, f"{shown} could not be fetched ({cause})", "Check the URL, and run with --fetch again.")
             return None
         label = f"{without_credentials(git.url)}@{git.ref}"

@@ -7,6 +7,8 @@ comment. So inside a Secret everything is hidden but what is known to be harmles
 import re
 from collections.abc import Iterator
 
+from crdgate.core.credentials import Span
+from crdgate.core.masking import blank
 from crdgate.source.manifests.positions import Node
 
 _MENTION = re.compile(
@@ -27,9 +29,6 @@ _HARMLESS_METADATA = ("name", "namespace", "generateName")
 _OWN_KIND_SECRET = re.compile(r"\nkind:.*secret")
 _KEY_NAME = re.compile(r"[\w./<-]*")
 _COMMENT = re.compile(r"#.*")
-_LINE_CONTENT = re.compile(r"\S.*")
-
-Span = tuple[int, int]
 
 
 def mentions_secret(text: str) -> bool:
@@ -55,7 +54,7 @@ def mask_unread(text: str, file_mentions_secret: bool) -> str:
     for line in text.split("\n"):
         harmless = _HARMLESS_START.match(line)
         kept = harmless.end() if harmless else 0
-        lines.append(line[:kept] + _asterisks(line[kept:]))
+        lines.append(blank(line, [(kept, len(line))]))
     return "\n".join(lines)
 
 
@@ -71,13 +70,7 @@ def mask(text: str, offset: int, root: Node, near_a_secret: bool) -> str:
     spans += [(node.start, node.end) for node in nodes if node.text and _embeds_secret(node.text)]
     if secret_nodes or mentions_secret(text):
         spans += _comments(text, offset, nodes, everywhere=bool(secret_nodes))
-    pieces, done = [], 0
-    for start, end in sorted(spans):
-        start, end = max(start - offset, done), end - offset
-        if start < end:
-            pieces += [text[done:start], _asterisks(text[start:end])]
-            done = end
-    return "".join(pieces) + text[done:]
+    return blank(text, ((max(start - offset, 0), end - offset) for start, end in spans))
 
 
 def _kind(node: Node) -> str:
@@ -172,7 +165,3 @@ def _comments(text: str, offset: int, nodes: list[Node], everywhere: bool) -> It
     comments = [match for gap in (*gaps, (done, len(text))) for match in _COMMENT.finditer(text, *gap)]
     if everywhere or any(_MENTION.search(comment[0]) for comment in comments):
         yield from ((offset + comment.start() + 1, offset + comment.end()) for comment in comments)
-
-
-def _asterisks(text: str) -> str:
-    return _LINE_CONTENT.sub(lambda match: "***"[: len(match[0])].ljust(len(match[0])), text)

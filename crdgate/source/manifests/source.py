@@ -10,7 +10,9 @@ from functools import cached_property
 from itertools import chain
 from typing import Any, Literal
 
+from crdgate.core import credentials
 from crdgate.core.findings import FieldPath, Frame, Location
+from crdgate.core.masking import blank
 from crdgate.source.manifests import masking
 from crdgate.source.manifests.positions import Node, json_tree, yaml_tree
 from crdgate.source.manifests.simple_yaml import Outline, outline_of
@@ -93,7 +95,7 @@ class SourceText:
         return Location(self.file, line, column, Frame(first, lines, width))
 
     def shown(self, start: int, end: int) -> str:
-        """That stretch of the text, with any Secret's values masked."""
+        """That stretch of the text, with credentials and any Secret's values masked."""
         pieces = []
         index = max(0, bisect_right(self.parts, start, key=lambda part: part[0]) - 1)
         while start < end and index < len(self.parts):
@@ -102,7 +104,7 @@ class SourceText:
             # A part's mask also covers the separator after it, whose comment may hold anything.
             stop = self.parts[index][0] if index < len(self.parts) else len(self.text)
             if start < part[0]:
-                pieces.append(self.text[start : min(end, part[0])])
+                pieces.append(self._preamble[start : min(end, part[0])])
                 start = part[0]
             if start < end:
                 pieces.append(self._masked(part, stop)[start - part[0] : end - part[0]])
@@ -119,12 +121,18 @@ class SourceText:
         if part not in self._masks:
             text = self.text[part[0] : stop]
             if part[2] == "unread":
-                self._masks[part] = masking.mask_unread(text, self._mentions_secret)
+                masked = masking.mask_unread(text, self._mentions_secret)
             else:
                 near_a_secret = len(self.parts) > 1 and self._mentions_secret
                 is_harmless = not near_a_secret and self._outline(part) and masking.has_nothing_to_hide(text)
-                self._masks[part] = text if is_harmless else masking.mask(text, part[0], self.tree(part), near_a_secret)
+                masked = text if is_harmless else masking.mask(text, part[0], self.tree(part), near_a_secret)
+            self._masks[part] = blank(masked, credentials.in_source(text))
         return self._masks[part]
+
+    @cached_property
+    def _preamble(self) -> str:
+        text = self.text[: self.parts[0][0]]
+        return blank(text, credentials.in_source(text))
 
     @cached_property
     def _mentions_secret(self) -> bool:

@@ -12,6 +12,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from crdgate.core.masking import mask
+
 _WATCH_SECONDS = 0.1
 _OPTIONS = ("--no-replace-objects", "--no-optional-locks")
 _SETTINGS = {"core.hooksPath": os.devnull, "core.fsmonitor": "false"}  # or a repository could name programs to run
@@ -117,7 +119,7 @@ class GitResult(NamedTuple):
             re.sub("^(fatal|error): ", "", line) for line in lines if not line.startswith(("warning:", "hint:"))
         )
         printable = "".join(filter(str.isprintable, " ".join(messages)))
-        return re.sub(r"://[^/@\s]+@", "://", printable).rstrip(".") or "git gave no reason"
+        return mask(printable).rstrip(".") or "git gave no reason"
 
 
 class TooMuchOutput(Exception):

@@ -12,32 +12,33 @@ from pathlib import Path
 
 from crdgate.core.errors import CouldNotRun
 from crdgate.core.findings import format_path
+from crdgate.core.masking import Masker
 from crdgate.source.manifests import parse
 from crdgate.upgrade.fix.plan import FixPlan
 from crdgate.upgrade.losses import ROLLOUT_ADVICE
 
 
 def unified_diff(plan: FixPlan) -> bytes:
-    return b"".join(_file_diff(file, plan.originals[file], new) for file, new in plan.changes.items())
+    return b"".join(_file_diff(file, plan.originals[file], new, plan.masker) for file, new in plan.changes.items())
 
 
-def _file_diff(file: str, old: bytes, new: bytes) -> bytes:
+def _file_diff(file: str, old: bytes, new: bytes, masker: Masker) -> bytes:
     olds, news = io.BytesIO(old).readlines(), io.BytesIO(new).readlines()
-    context = _context(file, old, olds, news)
+    context = _context(file, old, olds, news, masker)
     lines = difflib.diff_bytes(difflib.unified_diff, olds, news, _name(f"a/{file}"), _name(f"b/{file}"), n=context)
     return b"".join(line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n" for line in lines)
 
 
-def _context(file: str, old: bytes, olds: list[bytes], news: list[bytes]) -> int:
-    """The most lines of context that show nothing of a Secret. git needs at least one."""
+def _context(file: str, old: bytes, olds: list[bytes], news: list[bytes], masker: Masker) -> int:
+    """The most lines of context that show no secret. git needs at least one, and cannot apply a masked one."""
     source = parse(file, old).documents[0].written[0]
     pairs = zip(source.text.split("\n"), source.shown(0, len(source.text)).split("\n"), strict=False)
-    hidden = {number for number, (line, shown) in enumerate(pairs) if line != shown}
+    hidden = {number for number, (line, shown) in enumerate(pairs) if line != masker.line(shown)}
     for context in (3, 1):
         hunks = difflib.SequenceMatcher(None, olds, news).get_grouped_opcodes(context) if hidden else ()
         if all(hidden.isdisjoint(range(hunk[0][1], hunk[-1][2])) for hunk in hunks):
             return context
-    raise CouldNotRun(f"a diff of {file} would show a Secret's values. Use --fix.")
+    raise CouldNotRun(f"a diff of {file} would show a secret. Use --fix.")
 
 
 def _name(path: str) -> bytes:
@@ -80,7 +81,7 @@ def refusal_notes(plan: FixPlan) -> list[str]:
     for refusal in plan.refusals:
         manifest, source = refusal.move.manifest, format_path(refusal.move.source)
         notes.append(f"Not fixed: {source} of {manifest.kind} {manifest.name} in {manifest.place}: {refusal.reason}.")
-    return list(dict.fromkeys(notes))
+    return list(dict.fromkeys(map(plan.masker.text, notes)))
 
 
 def change_notes(plan: FixPlan) -> Iterator[str]:

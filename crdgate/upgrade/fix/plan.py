@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from crdgate.core.findings import FieldPath
+from crdgate.core.masking import Masker
 from crdgate.source.manifests import parse
 from crdgate.source.objects import Manifest
 from crdgate.upgrade.field_move import FieldMove
@@ -33,6 +34,7 @@ class FixPlan:
     originals: dict[str, bytes] = field(default_factory=dict)
     made: list[FieldMove] = field(default_factory=list)
     refusals: list[RefusedMove] = field(default_factory=list)
+    masker: Masker = field(default_factory=Masker, compare=False)  # for its diff and its notes
 
 
 def identity(manifest: Manifest) -> tuple[str, str]:

@@ -40,7 +40,7 @@ def gather_policies(report: Report) -> dict[str, Any]:
         hits = [(_state(finding), finding) for finding in shown[rule]]
         if level == "off":
             dropped = {_identity(finding): finding for finding in found[rule]}.values()
-            hits += [("off", finding) for finding in dropped if _state(finding) != "doubt"]
+            hits += [("off", report.masker.finding(finding)) for finding in dropped if _state(finding) != "doubt"]
         elif not is_fixed:
             exemptable[rule] = found[rule]
         if not is_fixed:
