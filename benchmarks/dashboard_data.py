@@ -138,7 +138,7 @@ class Filler:
             sync = {"application": f"argocd/{name}", "revisions": [_sha(name)], "span": f"{FORGE}:{name}", "token": "a"}
             decided = [sync | {"run_id": each, "decision": "allow" if each % 4 else "block"} for each in ids[4::5]]
             add(GateDecision, decided)
-            add(GateOverride, [sync | {"digest": name, "overridden_by": "admin", "reason": "an outage"}])
+            add(GateOverride, [sync | {"digest": name, "made_by": "a", "overridden_by": "a", "reason": "outage"}])
             entry = {"actor": "admin", "via": "login", "action": "run.rerun", "detail": "", "refused": False}
             add(AuditEntry, [entry | {"subject": f"run {each}"} for each in ids[::5]])
 

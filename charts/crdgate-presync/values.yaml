@@ -15,7 +15,7 @@ application:
 remote:
   spec: {} # the Application's `source` or `sources`, and `destination`
   revisions: [] # one for each source; set by a Helm parameter with the value $ARGOCD_APP_REVISION
-  deployedRevisions: [] # without them, the last sync that the gate let through
+  deployedRevisions: [] # without them, the last sync that the gate let through, else the branch's baseline
 
 failOpen: false # go ahead when the service is down, or its decision is unknown: see docs/gate.md
 timeoutSeconds: 600

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import getpass
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,6 +19,10 @@ from crdgate.report.escaping import inert
 if TYPE_CHECKING:
     from crdgate.engine.sync_request import SyncRequest
 
+_run_option = click.option(
+    "--run", type=int, metavar="ID", help="The gate run, where several Applications have this name."
+)
+
 
 @click.group("gate", invoke_without_command=True)
 @click.option("--url", metavar="URL", help="The crdgate service.")
@@ -33,7 +36,7 @@ if TYPE_CHECKING:
     "deployed",
     multiple=True,
     metavar="ID",
-    help="With --spec: one for each source.  [default: the last sync that the gate let through]",
+    help="With --spec: one for each source.  [default: the last sync that the gate let through, else the baseline]",
 )
 @token_option
 @click.option("--timeout", type=click.IntRange(1), default=600, show_default=True, help="Seconds to wait.")
@@ -83,20 +86,39 @@ def command(
 @click.argument("application")
 @click.argument("revision")
 @click.option("--reason", required=True, help="Why the sync may go ahead. Shown in the Job's log and on the page.")
-@click.option("--by", default=getpass.getuser, metavar="NAME", help="Who decided.  [default: your login name]")
-@click.option("--run", type=int, metavar="ID", help="The gate run, where several Applications have this name.")
+@click.option("--by", default="", metavar="NAME", help="Who decided. It is shown beside your login name.")
+@_run_option
 @config_option
 def override(application: str, revision: str, reason: str, by: str, run: int | None, config: Path | None) -> None:
     """Let a sync through that the gate has held up. Run this where the service's settings are.
 
     APPLICATION is NAME or NAMESPACE/NAME. REVISION is a commit or chart version of that sync.
     """
-    from crdgate.backend import presync
+    from crdgate.backend import overrides
+    from crdgate.backend.auth.audit import terminal_user
     from crdgate.backend.context import Backend
     from crdgate.backend.settings_reader import load_settings
 
-    overridden = presync.override(Backend(load_settings(config)), application, revision, by, reason, run)
-    click.echo(f"{overridden.application} may sync to {_short(overridden.revisions)}. Start the sync again.")
+    overridden = overrides.override(
+        Backend(load_settings(config)), terminal_user(), application, revision, by, reason, run
+    )
+    click.echo(f"{overridden.application} may sync to {_short(overridden.revisions)} once. Start the sync again.")
+
+
+@command.command()
+@click.argument("application")
+@click.argument("revision")
+@_run_option
+@config_option
+def withdraw(application: str, revision: str, run: int | None, config: Path | None) -> None:
+    """Take an override back. APPLICATION and REVISION are as for `override`."""
+    from crdgate.backend import overrides
+    from crdgate.backend.auth.audit import terminal_user
+    from crdgate.backend.context import Backend
+    from crdgate.backend.settings_reader import load_settings
+
+    withdrawn = overrides.withdraw(Backend(load_settings(config)), terminal_user(), application, revision, run)
+    click.echo(f"Withdrew the override of {overrides.subject(withdrawn)}.")
 
 
 def _from_cluster(name: str, namespace: str, kubeconfig: Path | None) -> SyncRequest:
@@ -126,7 +148,7 @@ def _report(answer: dict[str, Any]) -> int:
         say(f"  crdgate gate override {application} {answer['revisions'][0]} --reason '...'")
         return 1
     if overridden := answer["override"]:
-        say(f"{overridden['by']} overrode the gate at {overridden['at']}: {overridden['reason']}")
+        say(f"{overridden['who']} overrode the gate at {overridden['at']}: {overridden['reason']}")
     elif answer["state"] == "failure":
         say("The repository is in report mode.")
     say("The sync goes ahead.")

@@ -40,9 +40,8 @@ def from_cluster(read: Callable[[], dict[str, Any]]) -> SyncRequest:
     for state in (syncing, deployed):
         if state["revisions"] and not state["sources"]:
             state["sources"] = _sources(spec)
-    return SyncRequest.from_json(
-        _common_fields(metadata["name"], metadata["namespace"], spec) | syncing | {"deployed": deployed}
-    )
+    syncing |= {"deployed": deployed, "operation": operation.get("startedAt") or ""}  # a retry keeps its startedAt
+    return SyncRequest.from_json(_common_fields(metadata["name"], metadata["namespace"], spec) | syncing)
 
 
 def from_spec(

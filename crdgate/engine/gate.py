@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import NamedTuple
 
 from crdgate.config import Settings
 from crdgate.core.errors import CouldNotRun
 from crdgate.core.findings import Result
 from crdgate.core.kube_version import KubeVersion
+from crdgate.engine.gate_sources import ObjectKey, RepositoryReport, combine, key_of, without_repeats
 from crdgate.engine.pipeline import run
 from crdgate.engine.scenario import Environment, OneApp, Revision, Scenario
 from crdgate.engine.state import Elsewhere, RepositoryState
-from crdgate.engine.sync_request import ResolvedSource, SyncRequest, main_source
+from crdgate.engine.sync_request import ResolvedSource, SyncRequest, main_sources
 from crdgate.engine.targets import Target, is_under
 from crdgate.render.argo import follow
 from crdgate.render.argo.application import cluster_name
@@ -33,6 +35,7 @@ class RequestedApplication:
     request: SyncRequest
     sources: tuple[ResolvedSource, ...]  # those being synced, or those last deployed
     trees: Trees
+    main: ResolvedSource | None  # its repository is the one that is being checked
 
     @property
     def entry(self) -> str:
@@ -42,7 +45,7 @@ class RequestedApplication:
         self, targets: list[Target], repository: Input, settings: Settings, env: Environment
     ) -> tuple[list[Target], tuple[str | None, ...]]:
         """Renders it into its target. Gives the targets, and the names of its own and of those that may be the same."""
-        if (main := main_source(self.sources)) is None:
+        if (main := self.main) is None:
             raise CouldNotRun("none of the Application's sources is a git repository.")
         destination = cluster_name(self.request.destination.get("name", ""), self.request.destination.get("server", ""))
         home = self._home(targets, main, destination, settings)
@@ -130,6 +133,9 @@ class RequestedApplication:
 
 
 _FIRST_SYNC = "No earlier deployment is known, so every object and finding counts as new."
+_ASSUMED = (
+    "No earlier deployment is known, so the branch's baseline ({}) stands in for it, and every finding counts as new."
+)
 
 
 class Verdict(NamedTuple):
@@ -137,21 +143,75 @@ class Verdict(NamedTuple):
     gap: str | None  # what was left out, so that a result without errors does not clear the sync
 
 
-def check_sync(request: SyncRequest, trees: Trees, env: Environment) -> Verdict:
-    def revision(sources: tuple[ResolvedSource, ...]) -> Revision:
-        main = main_source(sources)
-        repository = Input(trees[main.url, main.revision] if main else MemoryTree({}))
-        return Revision([repository], application=RequestedApplication(request, sources, trees))
+def check_sync(
+    request: SyncRequest,
+    trees: Trees,
+    environment: Callable[[ResolvedSource], Environment],
+    is_assumed: bool = False,
+) -> Verdict:
+    """`is_assumed` says that `request.deployed` is only the branch's baseline, which may never have been deployed."""
+    entry, mains = f"Application {request.title}", main_sources(request.sources)
+    parts: list[RepositoryReport] = []
+    for main in mains:
+        tree = trees[main.url, main.revision]
+        env, desired = environment(main), _revision(request, request.sources, trees, main)
+        deployed = None
+        if request.deployed:
+            deployed = _revision(request, request.deployed, trees, _deployed_main(request.deployed, main, mains))
+        report = run(Scenario(desired, deployed, scope=OneApp(entry), syncing=True), env)
+        if is_assumed:  # so nothing is inherited from it, nor ratcheted
+            created = run(Scenario(desired, scope=OneApp(entry), syncing=True), env).result
+            findings = without_repeats([*created.findings, *report.result.findings])
+            report = replace(report, result=replace(report.result, findings=findings))
+        own = _own_objects(main, request.sources, _sources_of(entry, report.desired))
+        own |= _own_objects(main, request.deployed or (), _sources_of(entry, report.current))
+        parts.append(RepositoryReport(Input(tree, label=main.address), report, own))
 
-    desired, deployed = revision(request.sources), revision(request.deployed) if request.deployed else None
-    assert desired.application
-    entry = desired.application.entry
-    report = run(Scenario(desired, deployed, scope=OneApp(entry), syncing=True), env)
-    result = report.result if deployed else replace(report.result, notes=(_FIRST_SYNC, *report.result.notes))
-    if gap := _first_gap(_sources_of(entry, report.desired)) or _gap_in_deployed(entry, report.current):
-        findings = tuple(finding for finding in result.findings if finding.rule != "coverage.nothing-checked")
-        return Verdict(replace(result, findings=findings), report.masker.text(gap))
+    result = combine(parts)
+    if is_assumed or not request.deployed:
+        commits = dict.fromkeys(source.revision[:12] for source in main_sources(request.deployed or ()))
+        note = _ASSUMED.format(", ".join(commits)) if is_assumed else _FIRST_SYNC
+        result = replace(result, notes=(note, *result.notes))
+    for report in (part.report for part in parts):
+        if gap := _first_gap(_sources_of(entry, report.desired)) or _gap_in_deployed(entry, report.current):
+            findings = tuple(finding for finding in result.findings if finding.rule != "coverage.nothing-checked")
+            return Verdict(replace(result, findings=findings), report.masker.text(gap))
     return Verdict(result, None)
+
+
+def _revision(
+    request: SyncRequest, sources: tuple[ResolvedSource, ...], trees: Trees, main: ResolvedSource | None
+) -> Revision:
+    repository = Input(trees[main.url, main.revision] if main else MemoryTree({}))
+    return Revision([repository], application=RequestedApplication(request, sources, trees, main))
+
+
+def _deployed_main(
+    deployed: tuple[ResolvedSource, ...], main: ResolvedSource, mains: list[ResolvedSource]
+) -> ResolvedSource | None:
+    """The same repository as it was deployed, else the one that it replaces. One that is only added has not changed."""
+    earlier, staying = main_sources(deployed), {source.address for source in mains}
+    same = (source for source in earlier if source.address == main.address)
+    replaced = (source for source in earlier if source.address not in staying)
+    return next(chain(same, replaced), main if earlier else None)
+
+
+def _own_objects(
+    main: ResolvedSource, sources: tuple[ResolvedSource, ...], apps: list[Rendered]
+) -> frozenset[ObjectKey]:
+    """The objects whose manifests or Helm values are in the repository of `main`."""
+    here = [source for source in sources if source.is_git and source.address == main.address]
+    rendered = (
+        source
+        for source in sources
+        if not source.fields.get("ref") or source.fields.get("path") or source.fields.get("chart")
+    )
+    return frozenset(
+        key_of(manifest)
+        for source, app in zip(rendered, apps, strict=False)
+        if source in here or any(map(source.takes_values_from, here))
+        for manifest in app.manifests
+    )
 
 
 def _sources_of(entry: str, state: RepositoryState) -> list[Rendered]:

@@ -9,12 +9,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from crdgate.core.errors import CouldNotRun
+from crdgate.core.fields import value_at
+from crdgate.source.downloads.access import repository_address
 
 MOST_SOURCES = 50
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
 _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _VERSION = re.compile(r"[\w.+:-]{1,128}", re.ASCII)
-_KEYS = {"application", "namespace", "project", "destination", "sync_options", "sources", "revisions", "deployed"}
+_TARGET_KEYS = ("application", "namespace", "project", "destination", "sync_options", "sources", "revisions")
+_KEYS = {*_TARGET_KEYS, "deployed", "operation"}
+_HOOK_CHART = "crdgate-presync"
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,19 @@ class ResolvedSource:
     def is_git(self) -> bool:
         return not self.fields.get("chart") and not self.url.startswith("oci://")
 
+    @property
+    def address(self) -> str:
+        return repository_address(self.url.lower())
+
+    @property
+    def is_hook(self) -> bool:
+        """Whether it is crdgate's own PreSync Job, whose repository says nothing about the Application."""
+        return _HOOK_CHART in self.fields.get("path", "").split("/") and not self.fields.get("ref")
+
+    def takes_values_from(self, other: ResolvedSource) -> bool:
+        files = value_at(self.fields, ("helm", "valueFiles"))
+        return type(files) is list and any(str(file).startswith(f"${other.fields.get('ref')}/") for file in files)
+
 
 @dataclass(frozen=True)
 class SyncRequest:
@@ -41,7 +58,8 @@ class SyncRequest:
     destination: dict[str, str]
     sync_options: tuple[str, ...]
     sources: tuple[ResolvedSource, ...]
-    deployed: tuple[ResolvedSource, ...] | None  # empty before the first sync; None if the asker does not know
+    deployed: tuple[ResolvedSource, ...] | None  # empty or None if the asker knows of no deployment
+    operation: str = ""  # the same for all of Argo CD's retries of one sync, and for no other; empty if not known
 
     @classmethod
     def from_json(cls, body: Any) -> SyncRequest:
@@ -51,7 +69,9 @@ class SyncRequest:
         for key, value in (("application", name), ("namespace", namespace)):
             _need(type(value) is str and _NAME.fullmatch(value), f"`{key}` must be a Kubernetes name")
         project, options = body.get("project", ""), body.get("sync_options", [])
+        operation = body.get("operation", "")
         _need(type(project) is str, "`project` must be text")
+        _need(type(operation) is str, "`operation` must be text")
         _need(
             type(options) is list and all(type(option) is str for option in options), "`sync_options` must list texts"
         )
@@ -62,7 +82,7 @@ class SyncRequest:
         _need(sources, "`sources` must list at least one source")
         _need(deployed is None or type(deployed) is dict, "`deployed` must be an object with sources and revisions")
         earlier = None if deployed is None else _sources(deployed, "deployed.")
-        return cls(name, namespace, project, destination, tuple(options), sources, earlier)
+        return cls(name, namespace, project, destination, tuple(options), sources, earlier, operation)
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -73,7 +93,12 @@ class SyncRequest:
             "sync_options": list(self.sync_options),
             **_listed(self.sources),
             "deployed": None if self.deployed is None else _listed(self.deployed),
+            **({"operation": self.operation} if self.operation else {}),
         }
+
+    def deploys_the_same(self, other: SyncRequest) -> bool:
+        own, others = self.to_json(), other.to_json()
+        return all(own[key] == others[key] for key in _TARGET_KEYS)
 
     @property
     def title(self) -> str:
@@ -88,10 +113,19 @@ class SyncRequest:
         return hashlib.sha256(json.dumps(self.to_json(), sort_keys=True).encode()).hexdigest()
 
 
-def main_source(sources: tuple[ResolvedSource, ...]) -> ResolvedSource | None:
-    """The one whose repository gives the CRDs, settings and policies: the first with manifests, else with values."""
+def main_sources(sources: tuple[ResolvedSource, ...]) -> list[ResolvedSource]:
+    """One source for each repository that may give CRDs, settings and policies. Those with manifests come first."""
     in_git = [source for source in sources if source.is_git]
-    return next((source for source in in_git if source.fields.get("path")), next(iter(in_git), None))
+    own = [source for source in in_git if not source.is_hook] or in_git
+    by_address: dict[str, ResolvedSource] = {}
+    for source in sorted(own, key=lambda source: not source.fields.get("path")):
+        by_address.setdefault(source.address, source)
+    return list(by_address.values())
+
+
+def main_source(sources: tuple[ResolvedSource, ...]) -> ResolvedSource | None:
+    """The one in whose repository the gate's run is listed."""
+    return next(iter(main_sources(sources)), None)
 
 
 def _listed(sources: tuple[ResolvedSource, ...]) -> dict[str, Any]:

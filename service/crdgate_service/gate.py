@@ -4,7 +4,7 @@ from typing import Any
 
 from flask import Blueprint, Response, abort, jsonify, request
 
-from crdgate.backend import presync
+from crdgate.backend import overrides, presync
 from crdgate.backend.auth import tokens
 from crdgate.backend.auth.principals import Principal
 from crdgate.backend.db.gate import GateOverride, StoredSyncRequest
@@ -42,15 +42,15 @@ def poll(run_id: int) -> tuple[Response, int]:
 @routes.post("/api/v1/gate/overrides")
 def override() -> tuple[Response, int]:
     who = identity.token_holder()
-    with identity.auditing_refusals(presync.OVERRIDE_ACTION, request.path):
+    with identity.auditing_refusals(overrides.OVERRIDE_ACTION, request.path):
         identity.require(who, tokens.OVERRIDE_GATE)
-    body = _body()
+    body = {"by": "", **_body()}
     application, revision, by, reason = words = [body.get(key) for key in ("application", "revision", "by", "reason")]
     run_id = body.get("run")
     if not all(type(word) is str for word in words) or not (run_id is None or type(run_id) is int):
-        abort(400, "Give `application`, `revision`, `by` and `reason` as text, and `run`, if any, as a number.")
+        abort(400, "Give `application`, `revision`, `reason` and any `by` as text, and any `run` as a number.")
     try:
-        made = presync.override(backend(), str(application), str(revision), str(by), str(reason), run_id, who)
+        made = overrides.override(backend(), who, str(application), str(revision), str(by), str(reason), run_id)
     except CouldNotRun as error:
         abort(400, str(error))
     return jsonify(_describe_override(made)), 201
@@ -70,7 +70,7 @@ def _answer(stored: StoredSyncRequest, who: Principal) -> tuple[Response, int]:
         "id": run.id,
         "application": sync.title,
         "revisions": sync.revisions,
-        "deployed_revisions": [source.revision for source in sync.deployed or ()],
+        "deployed_revisions": presync.deployed_revisions(stored),
         "decision": decision,
         "state": run.state,
         "mode": run.mode,
@@ -85,4 +85,4 @@ def _answer(stored: StoredSyncRequest, who: Principal) -> tuple[Response, int]:
 def _describe_override(made: GateOverride) -> dict[str, Any]:
     sync = {"application": made.application, "revisions": made.revisions}
     at = f"{made.created_at:%Y-%m-%dT%H:%M:%SZ}"
-    return {**sync, "at": at, "by": made.overridden_by, "token": made.token, "reason": made.reason}
+    return {**sync, "at": at, "who": made.made_by, "by": made.overridden_by, "token": made.token, "reason": made.reason}

@@ -166,9 +166,20 @@ def test_links_from_before_still_open(client):
     assert client.post("/login/link", data={"key": RELEASED["sign_in_key"]}).status_code == 303
 
 
-def test_an_override_still_holds_for_the_same_request(client):
+def test_an_override_that_was_used_is_used_up_and_names_its_token(client):
+    [override] = (row["override"] for row in api(client, "/decisions/overrides")["overrides"])
+    assert (override["state"], override["who"]) == ("used", "admin (token) on behalf of on-call")
     answer = client.post("/api/v1/gate", json=RELEASED["overridden_request"], headers=TOKEN).json
-    assert (answer["state"], answer["decision"], answer["override"]["by"]) == ("failure", "allow", "on-call")
+    assert (answer["decision"], answer["override"]) == ("pending", None)
+
+
+def test_an_override_that_was_not_used_still_holds(stored, tmp_path):
+    with contextlib.closing(sqlite3.connect(tmp_path / "crdgate.db")) as database, database:
+        database.execute("DELETE FROM gate_decisions WHERE override_id IS NOT NULL")
+    (file := tmp_path / "settings.yaml").write_text(json.dumps(RELEASED["settings"]))
+    client = create_app(Backend(load_settings(file, {}, data_dir=str(tmp_path)))).test_client()
+    answer = client.post("/api/v1/gate", json=RELEASED["overridden_request"], headers=TOKEN).json
+    assert (answer["decision"], answer["override"]["by"]) == ("allow", "on-call")
 
 
 def test_work_that_was_waiting_is_done(upgraded, client, tmp_path):

@@ -103,7 +103,7 @@ def gate(name, old, new):
 
     question = SyncRequest.from_json({"application": name, "destination": DESTINATION, "deployed": at("a")} | at("b"))
     trees = {(URL, "a" * 40): tree(old), (URL, "b" * 40): tree(new)}
-    return check_sync(question, trees, Environment(remotes=(URL,))).result.findings
+    return check_sync(question, trees, lambda _: Environment(remotes=(URL,))).result.findings
 
 
 def plan(files, definition):

@@ -75,11 +75,14 @@ class Gate:
     def post(self, sync_request, headers=None):
         return self.web.post("/api/v1/gate", json=sync_request, headers=headers or self.headers)
 
+    def work(self):
+        while run := verdicts.claim_next(self.backend):
+            assert attempts.settle(self.backend, run, run_job(job_for(self.backend, run)))
+
     def answer(self, sync_request):
         submitted = self.post(sync_request)
         assert submitted.status_code in (200, 202), submitted.json
-        while run := verdicts.claim_next(self.backend):
-            assert attempts.settle(self.backend, run, run_job(job_for(self.backend, run)))
+        self.work()
         return self.web.get(f"/api/v1/gate/{submitted.json['id']}", headers=self.headers).json
 
     def sync(self, *words, **source):

@@ -11,7 +11,7 @@ from crdgate.core.limits import DEFAULT_LIMITS
 from crdgate.engine.sync_request import SyncRequest
 from crdgate.source.downloads import DownloadLimits, Downloads
 from crdgate_workers.commit_job import CommitJob
-from crdgate_workers.gate_job import GateJob
+from crdgate_workers.gate_job import GateJob, SourceRepository
 from crdgate_workers.job import Workspace, run_job
 from crdgate_workers.plan_job import PlanJob
 from tests.support.gate import NEW_CRD, OLD_CRD, ORDERS, push, repository
@@ -48,7 +48,7 @@ def jobs(tmp_path, host):
         request = SyncRequest.from_json(asked | {"deployed": {"sources": sources, "revisions": [old]}})
         return {
             "push": CommitJob(workspace, MAIN, new, passed=frozenset({old})),
-            "gate": GateJob(workspace, request, {repo.url: workspace.remote}, MAIN),
+            "gate": GateJob(workspace, request, {repo.url: SourceRepository(workspace, MAIN)}),
             "plan": PlanJob(workspace, MAIN, crds.from_texts([("new", NEW_CRD)], DEFAULT_LIMITS).data),
         }
 

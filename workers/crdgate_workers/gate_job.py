@@ -1,17 +1,25 @@
 """The gate's job: fetches each git source at both revisions, and checks the Application."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
-from crdgate.backend.forges.base import GitRemote
 from crdgate.backend.forges.events import BRANCHES, is_ref
 from crdgate.backend.jobs.outcome import Outcome, RunInputs
 from crdgate.core.errors import MirrorError
 from crdgate.engine.gate import check_sync
+from crdgate.engine.scenario import Environment
 from crdgate.engine.sync_request import ResolvedSource, SyncRequest, main_source
 from crdgate.source.trees import Tree
-from crdgate_workers.job import Job, JobAttempt
+from crdgate_workers.job import Job, JobAttempt, Workspace
 
 _Trees = dict[tuple[str, str], Tree]  # by URL and commit
+
+
+@dataclass(frozen=True)
+class SourceRepository:
+    workspace: Workspace
+    default_ref: str
+    baselines: frozenset[str] = frozenset()  # the commits that passed or were accepted, if no deployment is known
 
 
 @dataclass(frozen=True)
@@ -19,16 +27,15 @@ class GateJob(Job):
     waits_out_outages = False  # a sync is waiting
 
     request: SyncRequest
-    remotes: dict[str, GitRemote]  # from the settings, by each git source's URL
-    default_ref: str
+    repositories: dict[str, SourceRepository]  # by each git source's URL
 
     def work(self, attempt: JobAttempt) -> Outcome:
-        request, main = self.request, main_source(self.request.sources)
-        assert main
-        own_urls = tuple(url for url, remote in self.remotes.items() if remote.url == self.remotes[main.url].url)
-        env = replace(self.workspace.environment(attempt), remotes=own_urls)
+        request = self.request
         opened: _Trees = {}
         trees, gone = self._trees(request.sources, opened, attempt), None
+        baseline = () if request.deployed else tuple(map(self._at_baseline, request.sources))
+        if is_assumed := baseline not in ((), request.sources):
+            request = replace(request, deployed=baseline)
         try:
             trees |= self._trees(request.deployed or (), opened, attempt)
         except MirrorError as error:
@@ -36,27 +43,42 @@ class GateJob(Job):
                 raise
             # The new commit's own errors must still block.
             request, gone = replace(request, deployed=()), f"what was last deployed is out of reach: {error}"
-        (result, gap), deployed = check_sync(request, trees, env), main_source(request.deployed or ())
+        result, gap = check_sync(request, trees, partial(self._environment, attempt), is_assumed and not gone)
+        deployed = main_source(request.deployed or ())
         commit = deployed.revision if deployed else None
-        outcome = Outcome.of(result, RunInputs(commit, commit))
+        outcome = Outcome.of(result, RunInputs(None if is_assumed else commit, commit))
         if result.passed and (gap := gap or gone):
             return replace(Outcome.error(gap), report=outcome.report, inputs=outcome.inputs)
         return outcome
+
+    def _environment(self, attempt: JobAttempt, main: ResolvedSource) -> Environment:
+        workspace = self.repositories[main.url].workspace
+        urls = (url for url, other in self.repositories.items() if other.workspace.remote.url == workspace.remote.url)
+        return replace(workspace.environment(attempt), remotes=tuple(urls))
+
+    def _at_baseline(self, source: ResolvedSource) -> ResolvedSource:
+        """The source at the last baseline before its commit, since that or a later one would hide its changes."""
+        if not source.is_git or source.is_hook:
+            return source
+        repository = self.repositories[source.url]
+        baseline = repository.workspace.mirror().last_among(source.revision, repository.baselines - {source.revision})
+        return replace(source, revision=baseline or source.revision)
 
     def _trees(self, wanted: tuple[ResolvedSource, ...], opened: _Trees, attempt: JobAttempt) -> _Trees:
         """Opens each git source at its revision. Two URLs of one repository share a tree, through `opened`."""
         trees = {}
         for source in (source for source in wanted if source.is_git):
-            remote = self.remotes[source.url]
+            repository = self.repositories[source.url]
+            remote = repository.workspace.remote
             if (remote.url, source.revision) not in opened:
-                mirror = self.workspace.mirror(remote)
-                commit = mirror.fetch_commit(source.revision, _likely_ref(source) or self.default_ref)
+                mirror = repository.workspace.mirror()
+                commit = mirror.fetch_commit(source.revision, likely_ref(source) or repository.default_ref)
                 opened[remote.url, source.revision] = attempt.stack.enter_context(mirror.tree(commit))
             trees[source.url, source.revision] = opened[remote.url, source.revision]
         return trees
 
 
-def _likely_ref(source: ResolvedSource) -> str | None:
+def likely_ref(source: ResolvedSource) -> str | None:
     """The ref that probably holds the revision, for a server that does not let a commit be fetched by id."""
     name = source.fields.get("targetRevision") or "HEAD"
     ref = name if name.startswith("refs/") else BRANCHES + name

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from sqlalchemy import select
 
-from crdgate.backend import presync, snapshots
+from crdgate.backend import presync, repositories, snapshots
 from crdgate.backend.context import Backend
 from crdgate.backend.db.gate import GATE
 from crdgate.backend.db.models import BRANCH, Head, Pull, Repository, Run
@@ -16,7 +16,7 @@ from crdgate.backend.runs import baselines, clusters
 from crdgate.core.errors import CouldNotRun
 from crdgate.engine.sync_request import SyncRequest
 from crdgate_workers.commit_job import CommitJob
-from crdgate_workers.gate_job import GateJob
+from crdgate_workers.gate_job import GateJob, SourceRepository, likely_ref
 from crdgate_workers.job import Job, Workspace
 from crdgate_workers.plan_job import PlanJob
 
@@ -28,15 +28,30 @@ def job_for(backend: Backend, work: Work) -> Job:
 def _run_job(backend: Backend, run: Run) -> Job:
     workspace = _workspace(backend, run.repository, _remote(backend, run))
     if run.kind == GATE:
-        stored = presync.find(backend, run.id)
-        assert stored
-        sources = {url: _forge(backend, forge).remote(name) for url, (forge, name) in stored.repositories.items()}
-        default_ref = run.repository.default_ref or "refs/heads/main"
-        return GateJob(workspace, SyncRequest.from_json(stored.body), sources, default_ref)
+        return _gate_job(backend, run, workspace)
     with backend.store.read() as session:
         known = baselines.candidates(session, run.repository_id, run.destination or run.ref)
         own = baselines.candidates(session, run.repository_id, run.ref) if run.kind == BRANCH else known
     return CommitJob(workspace, run.ref, run.sha, run.destination, own.passed, known.passed, known.accepted)
+
+
+def _gate_job(backend: Backend, run: Run, workspace: Workspace) -> GateJob:
+    stored = presync.find(backend, run.id)
+    assert stored
+    request, sources = SyncRequest.from_json(stored.body), {}
+    for url, (forge_name, name) in stored.repositories.items():
+        forge, commits = _forge(backend, forge_name), set[str]()
+        with backend.store.read() as session:
+            known_id = repositories.find_id(session, forge.settings, name)
+            repository = session.get_one(Repository, known_id) if known_id else Repository(forge=forge_name, name=name)
+            default_ref = repository.default_ref or "refs/heads/main"
+            for source in request.sources if known_id and not request.deployed else ():
+                if source.url == url:
+                    known = baselines.candidates(session, repository.id, likely_ref(source) or default_ref)
+                    commits |= known.passed | known.accepted
+        own = replace(workspace, remote=forge.remote(name), membership=clusters.membership(backend, forge_name, name))
+        sources[url] = SourceRepository(own, default_ref, frozenset(commits))
+    return GateJob(workspace, request, sources)
 
 
 def _plan_job(backend: Backend, task: PlanTask) -> PlanJob:

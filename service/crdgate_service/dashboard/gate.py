@@ -8,13 +8,13 @@ from pydantic import Field
 from sqlalchemy import ColumnElement, Text, cast, func, select, true
 from sqlalchemy.orm import InstrumentedAttribute, Session
 
-from crdgate.backend import presync
+from crdgate.backend import overrides, presync
 from crdgate.backend.auth.principals import Principal
 from crdgate.backend.auth.tokens import OVERRIDE_GATE, READ_RUNS
 from crdgate.backend.db import has_text
 from crdgate.backend.db.gate import GateDecision, GateOverride, StoredSyncRequest
 from crdgate.backend.db.models import Repository, StoredReport
-from crdgate.backend.presync import ALLOW, BLOCK, OVERRIDE_ACTION, UNKNOWN, may
+from crdgate.backend.presync import ALLOW, BLOCK, UNKNOWN, may
 from crdgate.backend.runs import reports
 from crdgate.core.findings import Finding, Skip
 from crdgate.engine.sync_request import SyncRequest
@@ -35,14 +35,18 @@ class DecisionSearch(Searched):
 
 @dataclass(frozen=True)
 class OverrideNote:
-    by: str
+    who: str  # who really made it, followed by any name that they claimed
+    by: str  # that name, else their own
     reason: str
     token: str | None
     at: Time
+    state: str  # open, used, expired or withdrawn
+    withdrawn_by: str | None
 
     @classmethod
     def of(cls, made: GateOverride) -> Self:
-        return cls(made.overridden_by, made.reason, made.token, made.created_at)
+        who = made.made_by, made.overridden_by
+        return cls(*who, made.reason, made.token, made.created_at, made.state, made.withdrawn_by)
 
 
 @dataclass(frozen=True)
@@ -99,7 +103,7 @@ def list_decisions(who: Principal, arguments: DecisionSearch) -> DecisionList:
         ]
         counted = select(*(func.count().filter(row.decision == decision) for decision in (ALLOW, BLOCK, UNKNOWN)))
         counts = dict(zip((ALLOW, BLOCK, UNKNOWN), session.execute(counted.where(*wanted)).one(), strict=True))
-        overrides = session.scalars(
+        overridden = session.scalars(
             select(func.count(GateOverride.id)).where(*_overrides(session, who, arguments))
         ).one()
         paging = Paging.of(counts[arguments.decision] if arguments.decision else sum(counts.values()), arguments.page)
@@ -111,7 +115,7 @@ def list_decisions(who: Principal, arguments: DecisionSearch) -> DecisionList:
         listed = listed.outerjoin(Repository, Repository.id == row.repository_id)
         listed = listed.outerjoin(GateOverride, GateOverride.id == row.override_id)
         decisions = [_entry(*columns) for columns in session.execute(listed)]
-    return DecisionList(counts[ALLOW], counts[BLOCK], counts[UNKNOWN], overrides, decisions, paging)
+    return DecisionList(counts[ALLOW], counts[BLOCK], counts[UNKNOWN], overridden, decisions, paging)
 
 
 @section.view("/decisions/overrides", READ_RUNS, "gate/overrides.html")
@@ -119,7 +123,7 @@ def list_overrides(who: Principal, arguments: Searched) -> OverrideList:
     """Who let which sync through the gate, and why, newest first."""
     run_id = (
         select(func.max(StoredSyncRequest.run_id))
-        .where(StoredSyncRequest.digest == GateOverride.digest)
+        .where(StoredSyncRequest.override_id == GateOverride.id)
         .scalar_subquery()
     )
     with backend().store.read() as session:
@@ -135,7 +139,7 @@ def list_overrides(who: Principal, arguments: Searched) -> OverrideList:
 
 
 def _overrides(session: Session, who: Principal, arguments: Searched) -> list[ColumnElement[bool]]:
-    words = (GateOverride.overridden_by, GateOverride.reason)
+    words = (GateOverride.made_by, GateOverride.reason)
     return [_readable(session, who, GateOverride.span), _matches(session, GateOverride, arguments.q, *words)]
 
 
@@ -214,6 +218,7 @@ class GateRun:
     more_skipped: int
     override: OverrideNote | None
     may_override: bool
+    may_withdraw: bool
     answers: list[GivenAnswer]
 
 
@@ -242,29 +247,39 @@ def show_gate_run(who: Principal, run_id: int) -> GateRun:
     return _describe(stored, who)
 
 
-@section.action("/gate/<int:run_id>/override", OVERRIDE_GATE, OVERRIDE_ACTION)
+@section.action("/gate/<int:run_id>/override", OVERRIDE_GATE, overrides.OVERRIDE_ACTION)
 def override_gate_run(who: Principal, arguments: OverrideReason, run_id: int) -> ActionResult[OverrideNote]:
-    """Lets the sync of this gate run go ahead, in the caller's name."""
+    """Lets the sync of this gate run go ahead once, in the caller's name."""
+    made = overrides.override_sync(backend(), who, _overridable(who, run_id), arguments.reason)
+    return _done(made, run_id, made.reason, "The gate is overridden. Start the sync again in Argo CD.")
+
+
+@section.action("/gate/<int:run_id>/withdraw", OVERRIDE_GATE, overrides.WITHDRAW_ACTION)
+def withdraw_override(who: Principal, run_id: int) -> ActionResult[OverrideNote]:
+    """Withdraws the override of this gate run. It lets no further attempt through."""
+    made = overrides.withdraw_from(backend(), who, _overridable(who, run_id))
+    return _done(made, run_id, "", "The override is withdrawn.")
+
+
+def _overridable(who: Principal, run_id: int) -> StoredSyncRequest:
     stored = presync.find(backend(), run_id)
     if stored is None or not any(may(who, scope, stored.span) for scope in (READ_RUNS, OVERRIDE_GATE)):
         abort(404, _MISSING)
     if not may(who, OVERRIDE_GATE, stored.span):
         abort(403, "To override the gate, you must be allowed to in every repository of the Application.")
-    made = presync.override_sync(backend(), stored, who.name, arguments.reason, who)
-    return ActionResult(
-        OverrideNote.of(made),
-        presync.subject(made),
-        made.reason,
-        presync.audited_in(made),
-        message="The gate is overridden. Start the sync again in Argo CD.",
-        then=f"{root()}gate/{run_id}",
-    )
+    return stored
+
+
+def _done(made: GateOverride, run_id: int, detail: str, message: str) -> ActionResult[OverrideNote]:
+    audited = overrides.subject(made), detail, overrides.audited_in(made)
+    return ActionResult(OverrideNote.of(made), *audited, message=message, then=f"{root()}gate/{run_id}")
 
 
 def _describe(stored: StoredSyncRequest, who: Principal | None) -> GateRun:
     """Leaves out the sources, since their Helm values may be secret."""
     run, sync = stored.run, SyncRequest.from_json(stored.body)
-    decision, override = presync.current_decision(backend(), stored)
+    decision, override = presync.current_decision(stored), stored.override
+    is_admin = who is not None and may(who, OVERRIDE_GATE, stored.span)
     with backend().store.read() as session:
         body = (session.scalar(select(StoredReport.body).filter_by(run_id=run.id)) if run.finished_at else None) or {}
         findings = map(Finding.from_json, reports.most_urgent(session, run.id, limit=MOST_FINDINGS) if body else ())
@@ -274,7 +289,7 @@ def _describe(stored: StoredSyncRequest, who: Principal | None) -> GateRun:
         application=sync.title,
         repository=RepositoryName.of(run.repository),
         revisions=sync.revisions,
-        deployed_revisions=[source.revision for source in sync.deployed or ()],
+        deployed_revisions=presync.deployed_revisions(stored),
         decision=decision,
         state=run.state,
         mode=run.mode,
@@ -290,6 +305,7 @@ def _describe(stored: StoredSyncRequest, who: Principal | None) -> GateRun:
         skipped=[Skip(**skip) for skip in skipped[:MOST_SKIPS]],
         more_skipped=len(skipped[MOST_SKIPS:]),
         override=OverrideNote.of(override) if override else None,
-        may_override=who is not None and decision in (BLOCK, UNKNOWN) and may(who, OVERRIDE_GATE, stored.span),
+        may_override=is_admin and decision in (BLOCK, UNKNOWN),
+        may_withdraw=is_admin and stored.override_in_force is not None,
         answers=[GivenAnswer(row.decision, bool(row.override_id), row.token, row.created_at) for row in given],
     )

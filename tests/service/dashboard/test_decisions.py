@@ -39,7 +39,8 @@ def test_decisions_and_overrides_are_listed_searched_and_outlive_their_runs(gate
 
     view = admin.get("/decisions")
     assert [view[key] for key in ("allowed", "blocked", "unknown", "overrides")] == [2, 1, 0, 1]
-    assert view["decisions"][0]["override"] == made and "retensionDays" in view["decisions"][2]["description"]
+    assert view["decisions"][0]["override"] == made | {"state": "used"}
+    assert "retensionDays" in view["decisions"][2]["description"]
     for query, runs in {
         "decision=block": [run],
         "q=REVIEWS": [allowed],
@@ -106,11 +107,11 @@ def test_a_gate_runs_address_among_the_runs_leads_to_its_own_page(gate):
 
 @on_both_databases
 def test_old_answers_and_overrides_go_but_what_counts_as_deployed_stays(gate):
-    admin, deployed = Visitor(gate.backend), gate.blocked["id"]
-    unused = gate.sync("orders", gate.new)["id"]
-    for run, reason in ((deployed, "used"), (unused, "never used")):
+    admin = Visitor(gate.backend)
+    unused = gate.sync("orders", gate.push({}), gate.old)["id"]
+    for run, reason in ((gate.blocked["id"], "used"), (unused, "never used")):
         admin.post(f"/gate/{run}/override", reason=reason)
-    assert gate.sync("orders", gate.new, gate.old)["decision"] == "allow"
+    deployed = gate.sync("orders", gate.new, gate.old)["id"]
     long_ago = now() - timedelta(days=gate.backend.settings.retention.audit_days + 1)
     with gate.backend.store.write() as session:
         for table in (GateDecision, GateOverride):
