@@ -4,15 +4,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from .forge import Record
-from .pushes import MAIN, Push
-
-SUPERSEDED = "Not checked: a newer push"
+from .pushes import Push
 
 
 @dataclass
 class Audit:
     right: int = 0
-    superseded: int = 0
     comments: int = 0
     problems: list[str] = field(default_factory=list)
 
@@ -22,10 +19,7 @@ def audit(accepted: Iterable[Push], record: Record) -> Audit:
     for push in accepted:
         statuses = record.statuses.get((push.repository, push.sha), [])
         problem = _wrong_status(push, statuses)
-        if problem is None and _is_superseded(statuses[-1]):
-            found.superseded += 1
-        elif problem is None:
-            found.right += 1
+        found.right += problem is None
         if push.number and push.is_last:
             comments = list(record.comments.get((push.repository, push.number), {}).values())
             found.comments += len(comments)
@@ -41,17 +35,9 @@ def _wrong_status(push: Push, statuses: list[tuple[str, str]]) -> str | None:
     if not statuses:
         return "it has no status"
     for status in statuses:
-        if _is_superseded(status):
-            if push.ref == MAIN or push.is_last:
-                return "it was superseded, but nothing may replace it"
-        elif status[0] not in ("pending", push.verdict):
+        if status[0] not in ("pending", push.verdict):
             return f"it deserves {push.verdict}, but got {status[0]}: {status[1]}"
     return "it is still pending" if statuses[-1][0] == "pending" else None
-
-
-def _is_superseded(status: tuple[str, str]) -> bool:
-    state, description = status
-    return state == "error" and description.startswith(SUPERSEDED)
 
 
 def _wrong_comments(push: Push, comments: list[str]) -> str | None:

@@ -92,7 +92,7 @@ def _suffer(report: Report, size: Size, workers: int, chosen: dict[str, faults.F
 def _close(testbed: Testbed, report: Report) -> None:
     found, service = audit(testbed.burst.accepted, testbed.forge.record), testbed.service
     report.rows["Audit"] = (
-        f"{len(testbed.burst.accepted)} accepted: {found.right} with the right verdict, {found.superseded} superseded; "
+        f"{len(testbed.burst.accepted)} accepted: {found.right} with the right verdict; "
         f"{found.comments} comments; {len(found.problems)} problems"
     )
     report.problems += found.problems

@@ -130,8 +130,6 @@ def _describe(run: QueuedRun, answer: dict[str, Any]) -> tuple[str, int]:
     verdict, status = VERDICTS.get(answer.get("state", ""), ("has no verdict yet", UNKNOWN))
     if status == FAILED and answer.get("mode") == "report":
         verdict, status = "would fail (report only)", PASSED
-    if answer.get("superseded"):
-        verdict = "not checked"
     branch = run.ref.removeprefix(BRANCHES)
     # A description is written to stand alone in a status, so it may open with the verdict too.
     description = str(answer.get("description")).removeprefix(f"{verdict.capitalize()}: ")

@@ -5,7 +5,7 @@ import pytest
 from sqlalchemy import insert, update
 
 from crdgate.backend.context import Backend
-from crdgate.backend.db.models import Repository, Run, now
+from crdgate.backend.db.models import Head, Repository, Run, now
 from crdgate.backend.db.plans import PlanTask, UpgradePlan
 from crdgate.backend.jobs import attempts, scheduler
 from crdgate.backend.jobs.outcome import Outcome
@@ -75,6 +75,20 @@ def test_rechecks_give_way_to_pushes_but_not_for_ever(fleet):
     assert one_by_one(fleet, 4) == [HUGE, OTHER, HUGE, HUGE]
 
 
+def test_a_replaced_commit_goes_after_other_repositories_rechecks_and_plans_and_takes_no_slot(fleet):
+    queue(fleet, HUGE, 2)
+    running = claim(fleet, 2)
+    queue(fleet, SMALL)
+    with fleet.store.write() as session:
+        session.add(Head(repository_id=SMALL, ref="refs/heads/0", sha="b" * 40, open=False))
+        session.add(plan := UpgradePlan(title="v2", source="", wanted={}, kinds=[], created_by="ci"))
+        session.flush()
+        session.add(PlanTask(plan_id=plan.id, state="queued", due_at=now()))
+    assert stopped(fleet, running) == [False, False]
+    queue(fleet, HUGE, cause="destination")
+    assert [work.repository_id for work in iter(lambda: attempts.claim_next(fleet), None)] == [HUGE, None, SMALL]
+
+
 def test_the_newest_of_a_repositorys_slow_runs_gives_its_slot_to_another(fleet):
     queue(fleet, HUGE, 5)
     running = claim(fleet, 3)
@@ -130,9 +144,10 @@ def test_a_claim_passes_over_a_repository_that_another_worker_has_locked(fleet):
         assert [run.repository_id for run in claimed] == [SMALL]
 
 
-def test_a_worker_stops_a_slow_run_that_a_newer_push_has_set_aside(settings, monkeypatch):
+def test_a_worker_stops_a_slow_run_whose_commit_a_newer_push_has_replaced(settings, monkeypatch):
     backend, answers = Backend(settings), []
     monkeypatch.setattr("crdgate_workers.worker.CHECK_SECONDS", 0)
+    monkeypatch.setattr(scheduler, "SLOW", timedelta())
     queue_run(backend)
     attempts.settle(backend, verdicts.claim_next(backend), Outcome.error("over"))
     queue_run(backend, "b" * 40, ref="refs/heads/topic")
@@ -148,4 +163,4 @@ def test_a_worker_stops_a_slow_run_that_a_newer_push_has_set_aside(settings, mon
     monkeypatch.setattr(Checker, "run", slow_check)
     worker.execute(worker.claim())
     assert answers == [False, False, True]
-    assert (worker.claim().sha, worker.claim()) == ("c" * 40, None)
+    assert [run.sha for run in iter(worker.claim, None)] == ["c" * 40, "b" * 40]

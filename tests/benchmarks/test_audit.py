@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from benchmarks.load.audit import SUPERSEDED, audit
+from benchmarks.load.audit import audit
 from benchmarks.load.forge import Forge
-from benchmarks.load.pushes import MAIN, Push
+from benchmarks.load.pushes import Push
 from crdgate.backend.forges import make_forge
 from crdgate.backend.forges.base import Status
 from crdgate.backend.settings import ForgeSettings
@@ -19,8 +19,7 @@ OLDER = replace(HEAD, is_last=False)
 def audited(tmp_path):
     def audited(push, states, comments=(HEAD.sha,), then=None):
         for state in states.split():
-            state, description = ("error", SUPERSEDED) if state == "superseded" else (state, "Said")
-            client.post_status(push.repository, push.sha, Status(state, description, "link"))
+            client.post_status(push.repository, push.sha, Status(state, "Said", "link"))
         for text in comments:
             client.create_comment(push.repository, 1, text)
         if then:
@@ -45,8 +44,6 @@ def audited(tmp_path):
         (HEAD, "pending error", [HEAD.sha], "deserves failure, but got error"),
         (OLDER, "pending error", [], "deserves failure, but got error"),
         (HEAD, "success failure", [HEAD.sha], "deserves failure, but got success"),
-        (HEAD, "superseded", [HEAD.sha], "nothing may replace it"),
-        (replace(OLDER, ref=MAIN), "superseded", [], "nothing may replace it"),
         (HEAD, "failure", [], "has 0 comments"),
         (HEAD, "failure", [HEAD.sha] * 2, "doubled"),
         (HEAD, "failure", ["b" * 40], "another commit"),
@@ -65,9 +62,4 @@ def test_a_doubled_comment_counts_even_if_it_was_removed(audited):
 
 def test_a_status_may_come_twice(audited):
     found = audited(HEAD, "pending pending failure failure")
-    assert (found.right, found.superseded, found.problems) == (1, 0, [])
-
-
-def test_a_replaced_head_is_counted_apart(audited):
-    found = audited(OLDER, "pending superseded")
-    assert (found.right, found.superseded, found.problems) == (0, 1, [])
+    assert (found.right, found.problems) == (1, [])

@@ -94,6 +94,9 @@ class Story:
     def status(self, sha):
         return self.history(sha)[-1]
 
+    def description(self, sha):
+        return self.posted(sha)[-1].body["description"]
+
     def runs(self, sha):
         return [run for run in rows(self.backend, Run) if run.sha == sha]
 

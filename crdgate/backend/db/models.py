@@ -19,7 +19,7 @@ from sqlalchemy.ext.hybrid import hybrid_property
 from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column, relationship
 
 QUEUED, RUNNING, SUCCESS, FAILURE, ERROR = RUN_STATES = ("queued", "running", "success", "failure", "error")
-SUPERSEDED = "superseded"  # stored as an error, but counted and listed apart
+SUPERSEDED = "superseded"  # see `Run.superseded`
 WAITING, SENT, FAILED = MESSAGE_STATES = ("waiting", "sent", "failed")
 DEFAULT, PULL, BRANCH = "default", "pull", "branch"
 PUSHED = "push"  # every other cause of a run checks a commit again
@@ -112,7 +112,7 @@ class Run(Base):
     state: Mapped[str] = mapped_column(default=QUEUED)
     description: Mapped[str]
     summary: Mapped[dict[str, Any] | None]  # the report's counts, so that lists never load a report
-    outdated: Mapped[bool] = mapped_column(server_default=false(), default=False)  # a newer push may replace it
+    outdated: Mapped[bool] = mapped_column(server_default=false(), default=False)  # see `superseded`
     attempts: Mapped[int] = mapped_column(default=0)
     outage_since: Mapped[datetime | None]
     lease: Mapped[str | None]
@@ -130,7 +130,7 @@ class Run(Base):
 
     @hybrid_property
     def superseded(self) -> bool:
-        """It ended without a verdict, since a newer push replaced its commit."""
+        """An earlier release ended it without a verdict, since a newer push had replaced its commit."""
         return self.outdated & (self.state == ERROR)
 
 

@@ -41,7 +41,6 @@ class Status:
     ref: str | None = None  # of the run that decides it
     number: int | None = None  # that run's pull request
     report: dict[str, Any] | None = None  # its JSON report, for a forge that annotates lines
-    superseded: bool = False  # an error that a forge shows as cancelled, if it can
 
     def one_line(self, length: int) -> str:
         """The description, as a forge can store it."""

@@ -75,7 +75,7 @@ class Bitbucket(Forge):
     def post_status(self, repository: str, sha: str, status: Status) -> None:
         # With no refname, it shows wherever the commit does.
         body = {"key": STATUS_NAME, "name": STATUS_NAME, "url": status.url}
-        body["state"] = "STOPPED" if status.superseded else STATES[status.state]
+        body["state"] = STATES[status.state]
         body["description"] = status.one_line(MAX_DESCRIPTION)
         if status.number and (fork := self._fork(repository, status.number)):
             path = f"repositories/{fork}/commit/{sha}/statuses/build"

@@ -142,7 +142,7 @@ class GitLab(Forge):
     def _post_once(self, location: StatusLocation, sha: str, status: Status) -> None:
         body = {
             "name": STATUS_NAME,
-            "state": "canceled" if status.superseded else STATES[status.state],
+            "state": STATES[status.state],
             "description": status.one_line(MAX_FIELD),
             "target_url": status.url if len(status.url) <= MAX_FIELD else None,
             "ref": location.ref,

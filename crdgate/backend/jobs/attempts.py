@@ -21,8 +21,8 @@ _log = logging.getLogger(__name__)
 
 
 def claim_next(backend: Backend) -> Work | None:
-    """Plans get a slot only when no run is due."""
-    return verdicts.claim_next(backend) or tasks.claim_next(backend)
+    """Plans get a slot only when no run is due, and commits that a newer push replaced come after even those."""
+    return verdicts.claim_next(backend, replaced_too=False) or tasks.claim_next(backend) or verdicts.claim_next(backend)
 
 
 def give_back(backend: Backend, work: Work, delay: float = 0) -> None:

@@ -34,7 +34,7 @@ class _Table(NamedTuple):
 
 _NOW: ColumnElement[datetime] = bindparam("now", callable_=now)
 _TABLES: dict[type[Base], _Table] = {
-    Run: _Table("id", "attempts", (Run.state == QUEUED) & ~Run.outdated & (Run.due_at <= _NOW)),
+    Run: _Table("id", "attempts", (Run.state == QUEUED) & (Run.due_at <= _NOW)),
     PlanTask: _Table("id", "attempts", (PlanTask.state == QUEUED) & (PlanTask.due_at <= _NOW)),
     Message: _Table("id", "attempts", (Message.state == WAITING) & (Message.due_at <= _NOW)),
     Poll: _Table("repository_id", "claims", Poll.due_at <= _NOW),

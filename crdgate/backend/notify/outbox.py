@@ -130,7 +130,7 @@ def _send(backend: Backend, message: Message) -> None:
     link = backend.links.url(run)
     if message.kind != comments.COMMENT:
         report = None if body["state"] == "pending" else _report(backend, message)
-        status = Status(body["state"], body["description"], link, run.ref, run.number, report, "superseded" in body)
+        status = Status(body["state"], body["description"], link, run.ref, run.number, report)
         forge.post_status(name, message.subject, status)
     elif run.number and not _has_successor(backend, message):
         limit = forge.comment_bytes - MARKER_BYTES

@@ -7,13 +7,18 @@ from sqlalchemy import bindparam, select
 from sqlalchemy.orm import Session, lazyload
 
 from crdgate.backend.db.gate import GATE
-from crdgate.backend.db.models import BRANCH, DEFAULT, FAILURE, PULL, SUCCESS, Head, Message, Run
-from crdgate.backend.forges.events import SHA
+from crdgate.backend.db.models import BRANCH, DEFAULT, ERROR, FAILURE, PULL, SUCCESS, Head, Message, Run
+from crdgate.backend.forges.events import BRANCHES, SHA
 from crdgate.backend.settings import REPORT
+from crdgate.report.escaping import inert
+from crdgate.report.summary import keep_start
 
 PENDING = "pending"
 RUNNING_TEXT = "Checking the manifests"
-BEST_FIRST = (SUCCESS, PENDING, "error", FAILURE)
+BEST_FIRST = (SUCCESS, PENDING, ERROR, FAILURE)
+_LONGEST = 140  # GitHub refuses a longer description
+_TAIL = 45  # kept when one is cut, since it holds the counts
+_LONGEST_NAME = 24
 _DEFERRED = "deferred statuses"
 _ID, _SHA = bindparam("id", type_=Run.repository_id.type), bindparam("sha", type_=Run.sha.type)
 _LAST = select(Message).filter_by(repository_id=_ID, kind="status", subject=_SHA).order_by(Message.id.desc()).limit(1)
@@ -44,35 +49,51 @@ def publish(session: Session, repository_id: int, sha: str) -> None:
     last, runs = session.scalar(_LAST, commit), session.scalars(_RUNS, commit).all()
     heads = session.scalars(_HEADS, commit).all()
     # A commit that nothing points at any more keeps its status, but a pending one must still end.
-    run = _deciding(runs, heads) or _last_verdict(last.run if last else runs[0], runs)
-    if run.superseded:  # prefer any run of this commit that was not
-        run = _last_verdict(next((other for other in runs if not other.superseded), run), runs)
-    state, description = shown(run)
-    if not SHA.fullmatch(sha) and (state != "error" or run.superseded):
+    current = _current_verdicts(runs, heads)
+    run = max(current, key=_badness) if current else _last_verdict(last.run if last else runs[0], runs)
+    state, description = shown(run, is_one_of_several=len(current) > 1)
+    if not SHA.fullmatch(sha) and state != ERROR:
         return  # a short id may fit several commits. Its run learns the full one, whose own run gives the verdict
-    body = {"state": state, "description": description} | ({"superseded": True} if run.superseded else {})
+    body = {"state": state, "description": description}
     if last is None or last.body != body or (last.run_id != run.id and state != PENDING):
         session.add(Message(run_id=run.id, body=body, **key))
 
 
-def shown(run: Run) -> tuple[str, str]:
+def shown(run: Run, is_one_of_several: bool = False) -> tuple[str, str]:
     """A run's state and description, as a status."""
     if run.finished_at is None:
         return PENDING, RUNNING_TEXT
+    state, prefix = run.state, ""
     if run.state == FAILURE and run.mode == REPORT:
-        return SUCCESS, f"Report only, would fail: {run.description}"
-    return run.state, run.description
+        state, prefix = SUCCESS, "Report only, would fail: "
+    is_promotion = run.number and run.destination != run.repository.default_ref
+    if run.state == SUCCESS or not run.destination or not (is_promotion or is_one_of_several):
+        return state, prefix + run.description
+    source = f"Pull request #{run.number}" if run.number else f"Branch {_name(run.ref)}"
+    text = f"{prefix}{source} into {_name(run.destination)}: {run.description}"
+    return state, text if len(text) <= _LONGEST else keep_start(text, _LONGEST - _TAIL) + text[-_TAIL:]
 
 
-def _deciding(runs: Sequence[Run], heads: Sequence[Head]) -> Run | None:
-    """The run that sets the status: the default branch's, else the worst of open pull requests, else of branches."""
+def _name(ref: str) -> str:
+    return keep_start(inert(ref.removeprefix(BRANCHES)), _LONGEST_NAME)
+
+
+def _current_verdicts(runs: Sequence[Run], heads: Sequence[Head]) -> list[Run]:
+    """The verdicts of all that point at a commit. For each destination, only those of the best-informed kind count.
+
+    The default branch has the commit already, and a pull request, unlike its branch, follows its destination.
+    """
+    found = [_last_verdict(head.run, runs) for head in heads if head.run.kind != DEFAULT]
     on_default = next((run for run in runs if run.kind == DEFAULT), None)
     if on_default and not any(_saw_it_removed(run, on_default) for run in runs):
-        return _last_verdict(on_default, runs)
-    for kind in (PULL, BRANCH):
-        if current := [_last_verdict(head.run, runs) for head in heads if head.run.kind == kind]:
-            return max(current, key=lambda run: (BEST_FIRST.index(shown(run)[0]), run.state == FAILURE, run.id))
-    return None
+        default = (on_default.ref, on_default.repository.default_ref)
+        found = [_last_verdict(on_default, runs), *(run for run in found if run.destination not in default)]
+    pulled_into = {run.destination for run in found if run.kind == PULL}
+    return [run for run in found if run.kind != BRANCH or run.destination not in pulled_into]
+
+
+def _badness(run: Run) -> tuple[int, ...]:
+    return BEST_FIRST.index(shown(run)[0]), run.state == FAILURE, (BRANCH, PULL, DEFAULT).index(run.kind), run.id
 
 
 def _saw_it_removed(run: Run, on_default: Run) -> bool:
@@ -83,5 +104,4 @@ def _saw_it_removed(run: Run, on_default: Run) -> bool:
 def _last_verdict(run: Run, runs: Sequence[Run]) -> Run:
     """The run to show for this ref and destination. While a commit is rechecked, its last verdict stands."""
     alike = [other for other in runs if (other.ref, other.destination) == (run.ref, run.destination)]
-    alike = [other for other in alike if not other.superseded] or alike
     return next((other for other in alike if other.finished_at or not other.is_recheck), alike[0])

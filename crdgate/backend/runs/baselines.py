@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from sqlalchemy import bindparam, or_, select
 from sqlalchemy.orm import Session
 
-from crdgate.backend.db.models import DEFAULT, FAILURE, PULL, SUCCESS, Acceptance, Head, MemberRun, Run
+from crdgate.backend.db.models import BRANCH, DEFAULT, FAILURE, PULL, SUCCESS, Acceptance, Head, MemberRun, Run
 from crdgate.backend.jobs.outcome import RunInputs
 from crdgate.backend.runs import heads
 
@@ -48,7 +48,7 @@ def follow_up(session: Session, run: Run, inputs: RunInputs, was_candidate: bool
     repository = run.repository
     if inputs.crds or inputs.read:
         session.merge(MemberRun(run_id=run.id, crds=inputs.crds, read=inputs.read))
-    if run.cause == "accept" or is_candidate(session, run) != was_candidate:
+    if is_news := run.cause == "accept" or is_candidate(session, run) != was_candidate:
         for sha in inputs.later:
             if later := heads.newest_run(session, repository, run.ref, sha, destination=run.destination):
                 heads.check_again(session, later, "baseline")
@@ -57,7 +57,12 @@ def follow_up(session: Session, run: Run, inputs: RunInputs, was_candidate: bool
         return
     if run.kind != PULL:
         bound_here = select(Head).join(Head.run).where(Head.repository_id == repository.id, Head.open)
-        _refresh(session, head, list(session.scalars(bound_here.where(Run.destination == run.ref))))
+        dependents = list(session.scalars(bound_here.where(Run.destination == run.ref)))
+        _refresh(session, head, dependents)
+        if is_news and run.kind == BRANCH and run.sha != head.sha:  # a replaced commit is checked after them
+            for dependent in dependents:
+                if dependent.run.stored_sha != head.sha or not is_candidate(session, head.run):
+                    heads.check_again(session, dependent.run, "baseline")
     if run.destination and (destination := heads.find(session, repository, run.destination)):
         _refresh(session, destination, [head])
 

@@ -1,13 +1,12 @@
 """Tracks branches and pull requests, and queues their runs. Call all of it under the repository's lock."""
 
-from collections.abc import Sequence
 from datetime import timedelta
 
 from sqlalchemy import bindparam, select
 from sqlalchemy.orm import Session
 
 from crdgate.backend.db.gate import GATE
-from crdgate.backend.db.models import BRANCH, DEFAULT, ERROR, PULL, PUSHED, QUEUED, RUNNING, Head, Repository, Run, now
+from crdgate.backend.db.models import BRANCH, DEFAULT, ERROR, PULL, PUSHED, QUEUED, Head, Repository, Run, now
 from crdgate.backend.forges.events import BRANCHES, QUEUE_BRANCH
 from crdgate.backend.notify import comments, statuses
 from crdgate.backend.settings import Settings
@@ -20,8 +19,6 @@ _LOCK = _LOCK.execution_options(populate_existing=True)
 _HEAD = select(Head).filter_by(repository_id=bindparam("id"), ref=bindparam("ref"))
 _RUNS = select(Run).filter_by(repository_id=bindparam("id"), ref=bindparam("ref"), sha=bindparam("sha"))
 _RUNS = _RUNS.order_by(Run.id.desc())
-_UNFINISHED = select(Run).filter_by(repository_id=bindparam("id"), ref=bindparam("ref"))
-_UNFINISHED = _UNFINISHED.where(Run.state.in_((QUEUED, RUNNING)), Run.kind.in_((PULL, BRANCH)))
 
 
 def lock(session: Session, repository_id: int) -> Repository:
@@ -60,19 +57,15 @@ def move(
     if head and head.open and (head.sha, head.run.destination) == (sha, destination):
         return head
     run = newest_run(session, repository, ref, sha, destination=destination)
-    if run and run.superseded:
-        run = None
-    if run is None or not (confirmed or run.state == QUEUED):
+    if run is None or run.superseded or not (confirmed or run.state == QUEUED):
         run = _queue(session, repository, ref, sha, destination, number, PUSHED if run is None or number else "return")
     left = head.sha if head and head.sha else sha  # a pull request that was only ever seen closed has none
     if head and head.run_id and head.run.kind == run.kind == DEFAULT:
-        left = sha  # a commit keeps the default branch's verdict, and nothing there is replaced
+        left = sha  # a commit keeps the default branch's verdict
     head = head or Head(repository_id=repository.id, ref=ref)
     head.sha, head.run, head.open, head.moved_at = sha, run, True, now()
     head.due_at = now() + A_DAY if run.kind == DEFAULT else None
     session.add(head)
-    if left != sha:
-        _mark_outdated(session, head)
     for commit in {left, sha}:
         statuses.publish(session, repository.id, commit)
     comments.publish(session, head)
@@ -95,10 +88,7 @@ def revive(session: Session, run: Run) -> None:
 
 def check_again(session: Session, run: Run, cause: str) -> None:
     """Queues a recheck of the newest run of a commit and ref. A queued run is reused: it has no baseline yet."""
-    if run.outdated and cause != "rerun":  # only a person cares for a commit that has been replaced
-        return
     if run.state == QUEUED:
-        run.outdated = False
         return
     again = _queue(session, run.repository, run.ref, run.sha, run.destination, run.number, cause)
     head = find(session, run.repository, run.ref)
@@ -119,14 +109,11 @@ def correct(session: Session, run: Run, tips: dict[str, str | None]) -> None:
     """Moves heads to the tips that a run saw, since webhooks get lost or reordered. A newer event wins."""
     repository = run.repository
     head = find(session, repository, run.ref)
-    was_newest = head is not None and head.run_id == run.id
-    if head and was_newest and head.open and run.ref in tips:
+    if head and head.run_id == run.id and head.open and run.ref in tips:
         if tip := tips[run.ref]:
             move(session, repository, run.ref, tip, run.destination, number=run.number, confirmed=True)
         elif run.ref.startswith(BRANCHES):
             close(session, head)
-    if head and was_newest:
-        _end_outdated(session, head, tips)
     if head and head.run.id == run.id:
         comments.publish(session, head)
     if run.destination and run.started_at and (tip := tips.get(run.destination)):
@@ -144,53 +131,6 @@ def check_default_branches(session: Session, settings: Settings, cause: str) -> 
         if forge and forge.lists(repository.name):
             for head in session.scalars(defaults.where(Head.repository_id == repository_id)).all():
                 check_again(session, head.run, cause)
-
-
-def _mark_outdated(session: Session, head: Head) -> None:
-    """Marks the unfinished runs of a head's earlier commits, so that they do not start.
-
-    A webhook may be late, so they are not ended until the newer run has asked the forge where the ref is. That way the
-    real head never shows as replaced.
-    """
-    unfinished = _unfinished(session, head)
-    replaces = len(unfinished) > 1 and head.run.finished_at is None and _only_the_tip_counts(session, head)
-    for run in unfinished:
-        is_older = not _same_commit(run.sha, head.sha)
-        run.outdated = is_older and (replaces or run.outdated)
-
-
-def _end_outdated(session: Session, head: Head, tips: dict[str, str | None]) -> None:
-    """Ends the marked runs if the forge's tip confirms that they were replaced, and unmarks them otherwise."""
-    tip = tips.get(head.ref)
-    is_deleted = tip is None and head.ref in tips and head.ref.startswith(BRANCHES)
-    ended = set()
-    for run in _unfinished(session, head):
-        if run.outdated and (is_deleted or (tip and not _same_commit(run.sha, tip))):
-            run.state, run.lease, run.finished_at = ERROR, None, now()
-            run.description = f"Not checked: a newer push ({(tip or head.sha)[:10]}) replaced this commit"
-            ended.add(run.sha)
-        else:
-            run.outdated = False
-    for sha in sorted(ended):
-        statuses.publish(session, head.repository_id, sha)
-
-
-def _unfinished(session: Session, head: Head) -> Sequence[Run]:
-    return session.scalars(_UNFINISHED, {"id": head.repository_id, "ref": head.ref}).all()
-
-
-def _only_the_tip_counts(session: Session, head: Head) -> bool:
-    """False for a merge queue, and where verdicts are baselines: on a destination, or on a branch that has none."""
-    if head.run.kind != BRANCH or QUEUE_BRANCH.fullmatch(head.ref):
-        return head.run.kind == PULL
-    others = select(Head.id).filter_by(repository_id=head.repository_id, open=True).limit(1)
-    has_destination = session.scalar(others.where(Head.ref == head.run.destination))
-    return bool(has_destination) and not session.scalar(others.join(Head.run).where(Run.destination == head.ref))
-
-
-def _same_commit(one: str, other: str) -> bool:
-    """Compares by prefix, since some forges send a short id."""
-    return one.startswith(other) or other.startswith(one)
 
 
 def _queue(

@@ -23,11 +23,11 @@ def count_due(backend: Backend, most: int = MOST_WAKES, repository_id: int | Non
         return min(sum(due.queued for due in scheduler.next_up(session, repository_id, most)), most)
 
 
-def claim_next(backend: Backend) -> Run | None:
+def claim_next(backend: Backend, replaced_too: bool = True) -> Run | None:
     """Concurrent workers see the same candidates, so each skips the repositories that another has locked."""
     while True:
         with backend.store.read() as session:
-            candidates = scheduler.next_up(session)
+            candidates = [due for due in scheduler.next_up(session) if replaced_too or not due.is_replaced]
         if not candidates:
             return None
         for due in candidates:

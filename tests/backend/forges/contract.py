@@ -136,13 +136,6 @@ class Contract:
             assert shown == state or (state, shown) == ("error", "failure")
             assert (description, link) == (f"It is {state}", LINK)
 
-    def test_a_superseded_commit_is_neither_pending_nor_valid(self, harness, shared):
-        sha, _ = harness.push(shared, "superseded")
-        for state in ("pending", "error"):
-            status = Status(state, "Replaced", LINK, "refs/heads/superseded", superseded=state == "error")
-            harness.forge.post_status(shared, sha, status)
-        assert harness.statuses(shared, sha)[-1][0].lower() in ("error", "cancelled", "canceled", "stopped")
-
     def test_a_long_odd_description_is_made_to_fit(self, harness, shared):
         sha, _ = harness.push(shared, "long")
         harness.forge.post_status(shared, sha, Status("failure", "caf\udce9\n" + "x" * 5000, LINK, "refs/heads/long"))

@@ -291,13 +291,6 @@ def test_an_error_blocks_and_its_text_stays_text(app, fake):
     assert " <img" not in run["output"]["summary"]
 
 
-def test_a_superseded_run_is_cancelled(app, fake):
-    app.post_status(REPOSITORY, SHA, Status("pending", "Checking", LINK))
-    app.post_status(REPOSITORY, SHA, Status("error", "A newer push replaced it", LINK, superseded=True))
-    (run,) = fake.check_runs
-    assert (run["conclusion"], run["output"]["summary"]) == ("cancelled", "A newer push replaced it")
-
-
 def test_only_new_findings_in_the_commits_files_are_marked(app, fake):
     elsewhere = ["git.example.com/team/apps/cache.yaml", "apps/other.yaml", "apps", None]
     findings = [finding(3, severity="warning"), finding(7), finding(7), finding(None), finding(9, new=False)]

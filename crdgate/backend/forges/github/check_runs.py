@@ -51,8 +51,7 @@ def post(client: RestClient, app_id: int, repository: str, sha: str, status: Sta
     for batch in batches:
         body = {"external_id": digest, "details_url": status.url, "output": {**output, "annotations": batch}}
         if batch is batches[-1] and status.state in CONCLUSIONS:
-            conclusion = "cancelled" if status.superseded else CONCLUSIONS[status.state]
-            body |= {"status": "completed", "conclusion": conclusion}
+            body |= {"status": "completed", "conclusion": CONCLUSIONS[status.state]}
         else:
             body |= {"status": "in_progress"}
         if identity is None:
@@ -84,7 +83,7 @@ def _annotations(client: RestClient, repository: str, sha: str, result: Result, 
 def _summary(status: Status, result: Result | None, unmarked: int) -> str:
     if result is None:
         text = prose(keep_start(status.description, MESSAGE_LENGTH))
-        return f"{NO_VERDICT}\n\n{text}" if status.state == "error" and not status.superseded else text or status.state
+        return f"{NO_VERDICT}\n\n{text}" if status.state == "error" else text or status.state
     footer = f"\n**Not marked on their lines, for lack of room:** {plural(unmarked, 'finding')}.\n" if unmarked else ""
     return markdown.render(result, limit=SUMMARY_BYTES - len(footer)) + footer
 

@@ -83,7 +83,7 @@ class RunView:
         Literal["queued", "running", "success", "failure", "error"],
         Field(description="failure: the commit is wrong. error: crdgate could not tell."),
     ]
-    superseded: Annotated[bool, Field(description="Its state is error only because a newer push replaced it.")]
+    superseded: Annotated[bool, Field(description="An earlier release ended it as error, for a newer push.")]
     description: str
     verdict: Annotated[str | None, Field(description="Passed or failed, with every count that qualifies it.")]
     attempts: int
