@@ -149,6 +149,12 @@ def allowed_syncs(session: Session, repository_id: int, sync: SyncRequest) -> _S
     return _syncs(session, repository_id, sync, _WAS_ALLOWED)
 
 
+def blocked_sources(session: Session, repository_id: int, sync: SyncRequest) -> list[ResolvedSource]:
+    """The sources of the Application's syncs that a finding blocked, oldest first."""
+    blocked = list(_syncs(session, repository_id, sync, Run.state == FAILURE))
+    return [source for _, earlier in reversed(blocked) for source in earlier.sources]
+
+
 def runs_taken_as_deployed(backend: Backend) -> set[int]:
     """The runs that `_last_allowed` may need: each Application's newest allowed sync, and the one before it."""
     by_application: dict[object, list[tuple[int, tuple[ResolvedSource, ...]]]] = {}

@@ -65,6 +65,15 @@ def test_without_a_record_the_branchs_last_baseline_before_the_commit_stands_in(
     assert gate.sync("reviews", new)["decision"] == "allow"
 
 
+def test_a_blocked_commit_does_not_become_the_baseline_of_the_next(gate):
+    old = checked(gate, START)
+    assert without_history(gate, "a" * 40)["decision"] == "unknown"
+    assert errors(without_history(gate, checked(gate, BUMP))) == LOSES_TLS
+    checked(gate, {})
+    answer = without_history(gate, checked(gate, {}))
+    assert (answer["deployed_revisions"], errors(answer)) == ([old], LOSES_TLS)
+
+
 def test_a_first_sync_inherits_nothing_from_the_branch_and_is_not_ratcheted(gate):
     faulty = TYPO.replace("TLSv1.3", "TLSv9")
     checked(gate, START | {"orders/db.yaml": faulty, ".crdgate.yaml": "rules: {'admission.*': warning}"})

@@ -20,6 +20,7 @@ class SourceRepository:
     workspace: Workspace
     default_ref: str
     baselines: frozenset[str] = frozenset()  # the commits that passed or were accepted, if no deployment is known
+    blocked: tuple[str, ...] = ()  # the commits of the Application's blocked syncs, oldest first
 
 
 @dataclass(frozen=True)
@@ -57,12 +58,20 @@ class GateJob(Job):
         return replace(workspace.environment(attempt), remotes=tuple(urls))
 
     def _at_baseline(self, source: ResolvedSource) -> ResolvedSource:
-        """The source at the last baseline before its commit, since that or a later one would hide its changes."""
-        if not source.is_git or source.is_hook:
+        """The source at the last baseline before the commits that wait to sync. A later one hides their changes."""
+        if not source.is_git or source.is_hook or not (repository := self.repositories[source.url]).baselines:
             return source
-        repository = self.repositories[source.url]
-        baseline = repository.workspace.mirror().last_among(source.revision, repository.baselines - {source.revision})
-        return replace(source, revision=baseline or source.revision)
+        mirror = repository.workspace.mirror()
+        for commit in (*repository.blocked, source.revision):
+            try:
+                mirror.fetch_commit(commit, likely_ref(source) or repository.default_ref)
+            except MirrorError as error:
+                if not error.permanent:
+                    raise
+                continue  # a force push removed it
+            if baseline := mirror.last_among(commit, repository.baselines - {commit}):
+                return replace(source, revision=baseline)
+        return source
 
     def _trees(self, wanted: tuple[ResolvedSource, ...], opened: _Trees, attempt: JobAttempt) -> _Trees:
         """Opens each git source at its revision. Two URLs of one repository share a tree, through `opened`."""

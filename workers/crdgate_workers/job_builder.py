@@ -39,6 +39,8 @@ def _gate_job(backend: Backend, run: Run, workspace: Workspace) -> GateJob:
     stored = presync.find(backend, run.id)
     assert stored
     request, sources = SyncRequest.from_json(stored.body), {}
+    with backend.store.read() as session:
+        blocked = [] if request.deployed else presync.blocked_sources(session, run.repository_id, request)
     for url, (forge_name, name) in stored.repositories.items():
         forge, commits = _forge(backend, forge_name), set[str]()
         with backend.store.read() as session:
@@ -50,7 +52,8 @@ def _gate_job(backend: Backend, run: Run, workspace: Workspace) -> GateJob:
                     known = baselines.candidates(session, repository.id, likely_ref(source) or default_ref)
                     commits |= known.passed | known.accepted
         own = replace(workspace, remote=forge.remote(name), membership=clusters.membership(backend, forge_name, name))
-        sources[url] = SourceRepository(own, default_ref, frozenset(commits))
+        never_deployed = dict.fromkeys(source.revision for source in blocked if source.url == url)
+        sources[url] = SourceRepository(own, default_ref, frozenset(commits), tuple(never_deployed))
     return GateJob(workspace, request, sources)
 
 
