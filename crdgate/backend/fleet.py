@@ -27,6 +27,7 @@ from crdgate.backend.db.models import DEFAULT, FAILURE, PUSHED, SUCCESS, Base, R
 from crdgate.backend.jobs.outcome import Outcome
 from crdgate.backend.runs import heads
 from crdgate.backend.settings import REPORT
+from crdgate.backend.visibility import public, without_sources
 from crdgate.core.cache import cache_key
 from crdgate.core.findings import Finding, Result
 from crdgate.report.escaping import inert
@@ -99,7 +100,7 @@ def _by_target(report: dict[str, Any], declared: list[str]) -> tuple[dict[str, C
     for group in (*report.get("schemas", ()), *report.get("skipped", ())):
         if group["count"]:
             targets[_stored(group["target"])].objects += group["count"]
-    first_errors = {}
+    errors: defaultdict[str, list[Finding]] = defaultdict(list)
     for finding in report.get("findings", ()):
         # What this commit breaks in another member of the cluster carries that member's targets.
         places = [] if finding.get("repository") else [finding, *finding.get("applies_to", ())]
@@ -110,8 +111,10 @@ def _by_target(report: dict[str, Any], declared: list[str]) -> tuple[dict[str, C
                 targets[name].inherited_errors += 1
             else:
                 targets[name].new_errors += 1
-                if name not in first_errors:
-                    first_errors[name] = headline(Result(findings=(Finding.from_json(finding),)))
+                if finding.get("repository") or not errors[name]:  # another member's are counted
+                    errors[name].append(Finding.from_json(finding))
+    shown = {name: public(Result(findings=tuple(found))).findings for name, found in errors.items()}
+    first_errors = {name: headline(Result(findings=found[:1])) for name, found in shown.items()}
     return targets if any(targets) else {}, first_errors
 
 
@@ -179,7 +182,7 @@ def _record_rules(session: Session, run: Run, rules: dict[str, dict[str, Any]]) 
     fresh = {rule: found for rule, found in rules.items() if before.get(rule) != digests[rule]}
     counts = [_counts(found, run) | {"rule": rule, "digest": digests[rule]} for rule, found in fresh.items()]
     details = [
-        {"rule": rule, "explanation": found.get("rule", {}), "hits": found.get("hits", [])}
+        {"rule": rule, "explanation": found.get("rule", {}), "hits": without_sources(found.get("hits", []))}
         for rule, found in fresh.items()
     ]
     _insert(session, RuleCount, run, counts)

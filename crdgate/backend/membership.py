@@ -46,6 +46,12 @@ def key_of(forge: str, repository: str) -> str:
     return f"{forge}:{repository.lower()}"
 
 
+def key_of_member(name: str, forge: str) -> str:
+    """The key of a member, from its name in a run on `forge`."""
+    other, _, repository = name.rpartition(":")
+    return key_of(other or forge, repository)
+
+
 def read_member(text: str, settings: Settings) -> ListedMember:
     """Parses `[FORGE:]REPOSITORY[#TARGET]`. Raises ValueError with the reason."""
     place, mark, target = text.partition("#")

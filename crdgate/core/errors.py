@@ -90,7 +90,11 @@ class MirrorError(CouldNotRun):
 
 
 class MemberError(CouldNotRun):
-    """Another repository of a shared cluster cannot be read, so what it holds is unknown."""
+    """Another repository of a shared cluster cannot be read. Only `detail`, for that one's readers, says why."""
+
+    def __init__(self, member: str, cause: CouldNotRun) -> None:
+        super().__init__("another repository of the cluster cannot be read", cause.permanent, outage=cause.outage)
+        self.member, self.detail = member, f"{member}, which shares a cluster, cannot be read: {cause}"
 
 
 class ForgeError(CouldNotRun):

@@ -121,6 +121,7 @@ class Finding:
     consequence: str | None = None  # the protection that is lost, such as "tls"
     repository: str | None = None  # that holds `file`, if it is another member of the cluster
     commit: str | None = None  # of that repository
+    count: int = 1  # the findings that it stands for, if they are in repositories that the reader may not read
 
     @property
     def fails(self) -> bool:
@@ -190,15 +191,15 @@ class Result:
     @property
     def summary(self) -> dict[str, int]:
         skipped = sum(skip.count for skip in self.skipped)
-        errors = sum(finding.severity == "error" for finding in self.findings)
+        errors = sum(finding.count for finding in self.findings if finding.severity == "error")
         return {
             "files": self.files,
             "objects": self.checked + skipped,
             "checked": self.checked,
             "skipped": skipped,
             "errors": errors,
-            "warnings": len(self.findings) - errors,
-            "new_errors": sum(finding.fails for finding in self.findings),
+            "warnings": sum(finding.count for finding in self.findings) - errors,
+            "new_errors": sum(finding.count for finding in self.findings if finding.fails),
         }
 
     def to_json(self) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from typing import Any, Protocol
 from crdgate.admission.api_server import ApiServer
 from crdgate.config import load_settings
 from crdgate.core.cache import cache_key, read_cached, write_cached
-from crdgate.core.errors import CouldNotRun, MemberError, MirrorError
+from crdgate.core.errors import CouldNotRun, MemberError
 from crdgate.core.findings import Finding
 from crdgate.engine.build import build_uncached
 from crdgate.engine.diff import ClusterDiff, changed_by
@@ -66,7 +66,7 @@ class ProvidedCrds:
         return {(definition.group, definition.kind) for definition in (*self.deployed, *self.loose)}
 
     def dump(self, label: str) -> list[list[tuple[object, str, bool]]]:
-        """Without their files, which are not for another repository's reports."""
+        """Without their files. A source starts with `label`, by which the service hides it from other readers."""
         return [
             [(definition.manifest.value, f"{label}: {definition.source}", definition.pinned) for definition in rank]
             for rank in self.ranks
@@ -236,7 +236,7 @@ class Members:
             warnings.append(
                 _warning(binding, "coverage.unresolved", message, "That repository's own report says which.")
             )
-        return found, warnings
+        return found, [replace(warning, repository=member.name, commit=tip) for warning in warnings]
 
     def _state(self, member: Member, commit: str, env: Environment) -> RepositoryState:
         if (member.name, commit) not in self._states:
@@ -244,11 +244,8 @@ class Members:
             try:
                 tree = member.tree(commit)
                 state = build_uncached(Revision.of(tree), load_settings(tree, env.limits), theirs, fall_back=False)
-            except MirrorError:
-                raise
             except CouldNotRun as error:
-                message = f"{member.name}, which shares a cluster, cannot be read: {error}"
-                raise MemberError(message, error.permanent) from error
+                raise MemberError(member.name, error) from error
             self._states[member.name, commit] = state
         return self._states[member.name, commit]
 

@@ -87,9 +87,10 @@ def _list(title: str, lines: list[str]) -> list[str]:
 
 
 def _left_out(findings: list[Finding], lists: bool) -> str:
-    errors = sum(finding.fails for finding in findings)
-    inherited = sum(not finding.new for finding in findings)
-    counts = ((errors, "error"), (len(findings) - errors - inherited, "warning"), (inherited, "inherited finding"))
+    errors = sum(finding.count for finding in findings if finding.fails)
+    inherited = sum(finding.count for finding in findings if not finding.new)
+    warnings = sum(finding.count for finding in findings) - errors - inherited
+    counts = ((errors, "error"), (warnings, "warning"), (inherited, "inherited finding"))
     parts = [plural(count, noun) for count, noun in counts if count]
     if lists:
         parts.append("the notes on what was checked")

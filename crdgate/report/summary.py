@@ -97,7 +97,7 @@ def headline(result: Result) -> str:
     if first.file:
         line = f":{first.line}" if first.line else ""
         where = inert(_repository_prefix(first)) + _keep_end(inert(first.file) + line, _PLACE_LENGTH) + ": "
-    more = f" (+{plural(len(errors) - 1, 'more error')})" if len(errors) > 1 else ""
+    more = f" (+{plural(sum(error.count for error in errors[1:]), 'more error')})" if len(errors) > 1 else ""
     return keep_start(where + inert(first.message), _HEADLINE_LENGTH - len(more)) + more
 
 

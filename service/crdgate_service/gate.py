@@ -61,7 +61,10 @@ def _body() -> dict[str, Any]:
 
 
 def _answer(stored: StoredSyncRequest, who: Principal) -> tuple[Response, int]:
-    """Records and returns the decision. It leaves out the sources, since their Helm values may be secret."""
+    """Records and returns the decision. It leaves out the sources, since their Helm values may be secret.
+
+    The answer ends up in a Job's log, so it is for an unknown reader, whatever the token may read.
+    """
     decision, override = presync.decide(backend(), stored, who)
     run, sync = stored.run, SyncRequest.from_json(stored.body)
     with backend().store.read() as session:

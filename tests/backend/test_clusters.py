@@ -4,14 +4,17 @@ import shutil
 
 import pytest
 
+from crdgate.backend.auth import tokens
 from crdgate.backend.context import Backend
+from crdgate.backend.db import Store
 from crdgate.backend.db.models import Run
 from crdgate.backend.runs import clusters
 from crdgate.backend.runs.acceptance import accept
-from crdgate.backend.settings import ClusterSettings, LimitSettings
+from crdgate.backend.settings import ClusterSettings, LimitSettings, Settings
 from crdgate.backend.settings_reader import load_settings
 from crdgate.core.errors import CouldNotRun
 from tests.engine.test_members import MIGRATED, NEW, NOTES, OLD
+from tests.service.dashboard.client import Visitor
 from tests.support import WorkRepo
 from tests.support.deployment import Deployment
 from tests.support.git import bare_repo
@@ -75,7 +78,7 @@ def test_a_bump_is_red_until_the_team_removes_the_object_and_a_burst_costs_one_r
     platform, team = running
     bump = platform.propose(NEW)
     assert platform.status(bump) == "failure"
-    assert "team: orders.yaml:5:3" in platform.page(bump).text
+    assert "team: orders.yaml:5:3" in Visitor(platform.backend).page(f"/runs/{platform.runs(bump)[-1].id}")
     for files in (MAIL, {"mail.yaml": None}, {"orders.yaml": None}):
         team.announce(team.commit(files))
         clusters.queue_outdated(team.backend)
@@ -120,7 +123,7 @@ def test_pushes_that_change_no_crd_set_nothing_off_and_need_no_other_member(runn
     assert rechecks(platform) == []
     bump = platform.propose(NEW)
     assert platform.status(bump) == "error"
-    assert "team, which shares a cluster" in platform.view(bump)["description"]
+    assert platform.view(bump)["description"] == "Could not check: another repository of the cluster cannot be read"
 
 
 def test_the_same_commits_coming_back_set_off_a_bounded_number_of_runs_and_a_new_one_still_counts(running):
@@ -173,7 +176,7 @@ def test_a_wrong_cluster_is_refused_by_name(tmp_path, cluster, complaint):
 def test_on_gitea_a_bump_turns_red_for_an_object_in_another_repository_and_green_once_it_is_gone(gitea, tmp_path):
     names = infra, apps = gitea.create_repo(), gitea.create_repo()
     platform, team = (WorkRepo(tmp_path / name, gitea.remote(name)) for name in names)
-    with Deployment(tmp_path, gitea, clusters={"live": {"members": names}}) as service:
+    with Deployment(tmp_path, gitea, data_dir=str(tmp_path / "data"), clusters={"live": {"members": names}}) as service:
         service.start_all()
         for name, repo, files in ((infra, platform, OLD), (apps, team, ORDERS)):
             gitea.add_webhook(name, f"{service.url}/webhooks/main", SECRET)
@@ -183,8 +186,12 @@ def test_on_gitea_a_bump_turns_red_for_an_object_in_another_repository_and_green
         bump = platform.commit(NEW)
         platform.push()
         status = gitea.wait_for_status(infra, bump, "failure")
-        assert status["description"].startswith(f"{apps}: orders.yaml:5: ")
-        page = service.client.get(status["target_url"]).text
+        assert status["description"] == "This change affects 1 Queue object in other repositories."
+        assert "orders" not in service.client.get(status["target_url"]).text
+        store = Store(Settings(data_dir=tmp_path / "data"))
+        secret = tokens.create(store, "both", ["runs:read"], ["*"], None)
+        store.disconnect()
+        page = service.client.get(status["target_url"], headers={"Authorization": f"Bearer {secret}"}).text
         assert f"/{apps}/src/commit/{orders}/orders.yaml#L5" in page
         assert 'aria-label="Source"' not in page
         team.commit({"orders.yaml": None})

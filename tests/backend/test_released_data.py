@@ -9,6 +9,7 @@ it had given out.
 import contextlib
 import gzip
 import json
+import re
 import sqlite3
 import subprocess
 from datetime import datetime
@@ -28,12 +29,14 @@ from crdgate.backend.settings_reader import load_settings
 from crdgate_service.app import create_app
 from crdgate_workers.job import run_job
 from crdgate_workers.job_builder import job_for
+from tests.service.dashboard.client import Visitor
 from tests.support.git import bare_repo
 from tests.support.paths import data_file
 
 RELEASED = json.loads(gzip.decompress(data_file("fdea28c.json.gz").read_bytes()))
 TOKEN = {"Authorization": f"Bearer {RELEASED['token']}"}
 HTML = {"Accept": "text/html"}
+BUMP = 9  # the run of platform's pull request, which breaks objects in shop
 
 
 class ClockOfTheRecording(datetime):
@@ -141,12 +144,22 @@ def stored_part(path, answer):
 
 def test_every_row_of_every_table_is_kept(stored, upgraded):
     assert [name for name, rows in stored.items() if not rows] == []
-    assert differences(stored, read_tables(upgraded.store.engine), "database") == []
+    now, bump = read_tables(upgraded.store.engine), stored["runs"][BUMP - 1]
+    # Every reader gets a description, so the one that named another member's file has moved.
+    told, public = bump["description"], "This change affects objects in other repositories."
+    bump |= {"description": public, "member_description": told}
+    for message in stored["outbox"]:
+        if message["body"].get("description") == told:
+            message["body"]["description"] = public
+    assert differences(stored, now, "database") == []
 
 
 def test_the_api_answers_as_it_did(client):
     then = {path: stored_part(path, answer) for path, answer in RELEASED["answers"].items()}
     assert len(then["/policies"]) == 5
+    for path in filter(re.compile(r"/gate/\d+").fullmatch, then):  # for a Job's log, so without other members' files
+        text = json.dumps(then[path]).replace("platform@b11a324516: crd.yaml", "another repository of the cluster")
+        then[path] = json.loads(text)
     assert differences(then, {path: stored_part(path, api(client, path)) for path in then}, "api") == []
 
 
@@ -156,6 +169,41 @@ def test_every_page_opens_in_a_session_from_before(client):
         client.set_cookie(name, value)
     pages = ["/", *RELEASED["pages"]]
     assert {path: client.get(path, headers=HTML).status_code for path in pages} == dict.fromkeys(pages, 200)
+
+
+def test_a_run_from_before_shows_another_member_only_to_its_readers(upgraded, client):
+    platform, shop = Visitor(upgraded, "platform"), Visitor(upgraded, "shop")
+    paths = (f"/runs/{BUMP}", f"/runs/{BUMP}/findings", "/repositories/1", "/fleet", "/deliveries/outbox")
+    shown = [*map(platform.get, paths), client.get(RELEASED["answers"][f"/runs/{BUMP}"]["url"], headers=HTML).text]
+    assert re.findall("orders|production/|7e32ba7", json.dumps(shown)) == []
+    assert sum(finding["count"] for finding in shown[1]["findings"]) == 3
+    assert platform.get("/repositories/1?q=orders.yaml")["runs"] == []
+    overview = shop.get("/repositories/2")
+    assert [item["finding"]["file"] for item in overview["incoming"]].count("production/orders.yaml") == 1
+    assert "platform" not in json.dumps([overview, shop.get("/runs/2")])
+
+
+def test_errors_and_warnings_from_before_no_longer_name_another_member(stored, tmp_path):
+    error = "Could not check: shop, which shares a cluster, cannot be read: .crdgate.yaml:1: hidden is no setting"
+    warning = "The cluster live lists the target hidden, which shop does not have."
+    source = "The baseline checked this object against shop@0123456789: hidden.yaml. Now it is not checked: no CRD."
+    finding = "UPDATE findings SET rule = ?, kind = NULL, message = ?, rest = '{}' WHERE run_id = ? AND rank = ?"
+    with contextlib.closing(sqlite3.connect(tmp_path / "crdgate.db")) as database, database:
+        database.execute("UPDATE runs SET state = 'error', description = ? WHERE id = 1", [error])
+        database.executemany(finding, [("coverage.unresolved", warning, BUMP, 0), ("coverage.lost", source, BUMP, 1)])
+        database.execute("UPDATE gate_decisions SET description = 'shop: hidden.yaml:5: It breaks.'")
+        database.execute("UPDATE target_standings SET first_error = 'shop: hidden.yaml:5: It breaks.'")
+        database.execute("UPDATE rule_details SET hits = ?", [json.dumps([{"message": warning}, {"message": source}])])
+    (file := tmp_path / "settings.yaml").write_text(json.dumps(RELEASED["settings"]))
+    backend = Backend(load_settings(file, {}, data_dir=str(tmp_path)))
+    admin, platform, tables = Visitor(backend), Visitor(backend, "platform"), read_tables(backend.store.engine)
+
+    assert admin.get("/runs/1")["description"] == error
+    assert {warning, source} <= {found["message"] for found in admin.get(f"/runs/{BUMP}/report")["findings"]}
+    assert platform.get(f"/runs/{BUMP}/findings?q=hidden")["findings"] == []
+    shown = [platform.get("/runs/1"), platform.get(f"/runs/{BUMP}")]
+    assert "hidden" not in repr([shown, tables["gate_decisions"], tables["target_standings"], tables["rule_details"]])
+    backend.store.disconnect()
 
 
 def test_links_from_before_still_open(client):

@@ -97,15 +97,16 @@ def test_a_migration_that_the_cluster_does_not_have_yet_warns_of_the_order():
 
 def test_an_object_whose_file_broke_is_replayed_as_it_last_passed():
     result = check(NEW, Other({"q.yaml": QUEUE}, {"q.yaml": QUEUE + "  x: [\n"}), base=OLD)
-    assert rules(result) == [("coverage.unresolved", None), ("upgrade.field-pruned", "shop/apps")]
+    assert rules(result) == [("coverage.unresolved", "shop/apps"), ("upgrade.field-pruned", "shop/apps")]
     assert result.findings[1].commit == "passed"
 
 
 def test_a_member_with_broken_settings_stops_a_bump_and_nothing_else():
     team = Other({".crdgate.yaml": "targets: 3", "q.yaml": QUEUE})
     assert check(OLD, team, base=OLD).passed
-    with pytest.raises(CouldNotRun, match="shop/apps, which shares a cluster, cannot be read"):
+    with pytest.raises(CouldNotRun, match="another repository of the cluster cannot be read") as raised:
         check(NEW, team, base=OLD)
+    assert "shop/apps, which shares a cluster, cannot be read: .crdgate.yaml" in raised.value.detail
 
 
 def test_a_change_to_another_clusters_target_is_not_replayed_and_one_that_cannot_be_told_apart_warns():

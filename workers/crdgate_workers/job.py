@@ -8,8 +8,8 @@ import os
 import shutil
 import traceback
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -17,11 +17,11 @@ from typing import Any, ClassVar
 
 from crdgate.backend.forges.base import GitRemote
 from crdgate.backend.forges.events import BRANCHES
-from crdgate.backend.jobs.outcome import Outcome
+from crdgate.backend.jobs.outcome import ERROR_PREFIX, Outcome
 from crdgate.backend.membership import CRDS, OBJECTS, Membership, OtherMember
 from crdgate.backend.mirror import Mirror
 from crdgate.backend.settings import FetchSettings, LimitSettings
-from crdgate.core.errors import CouldNotRun, MirrorError
+from crdgate.core.errors import CouldNotRun, MemberError, MirrorError
 from crdgate.core.masking import without_credentials
 from crdgate.engine.members import Members
 from crdgate.engine.scenario import Environment
@@ -119,9 +119,8 @@ class _MirroredMember:
         return self._tip
 
     def tree(self, commit: str) -> Tree:
-        with self._naming_member():
-            commit = self._mirror.fetch_commit(commit, self._other.ref or self._ref or "")
-            return self._stack.enter_context(self._mirror.tree(commit))
+        commit = self._mirror.fetch_commit(commit, self._other.ref or self._ref or "")
+        return self._stack.enter_context(self._mirror.tree(commit))
 
     @cached_property
     def _ref(self) -> str | None:
@@ -131,35 +130,32 @@ class _MirroredMember:
     @cached_property
     def _tip(self) -> str | None:
         """The default branch's tip, from the forge itself, since a webhook may have been lost."""
-        with self._naming_member():
+        try:
             ref = self._other.ref or self._ref
             tip = self._mirror.tips([ref])[ref] if ref else None
             if tip is None and ref:
                 raise MirrorError("its default branch does not exist", permanent=True)
-            return tip
-
-    @contextmanager
-    def _naming_member(self) -> Iterator[None]:
-        try:
-            yield
-        except MirrorError as error:
-            raise MirrorError(
-                f"{self.name}, which shares a cluster: {error}", error.permanent, outage=error.outage
-            ) from error
+        except CouldNotRun as error:
+            raise MemberError(self.name, error) from error
+        return tip
 
 
 def _failed(error: Exception, job: Job) -> Outcome:
-    if _is_disk_full(error, job.workspace.mirrors):  # which says nothing about the commit
+    cause = error.__cause__ if isinstance(error, MemberError) else error
+    if _is_disk_full(cause, job.workspace.mirrors):  # which says nothing about the commit
         return replace(Outcome.error("the worker's disk is full", retry=True, outage=True), missing="disk space")
     if isinstance(error, CouldNotRun):
-        return Outcome.error(str(error), retry=not error.permanent, outage=error.outage)
+        outcome = Outcome.error(str(error), retry=not error.permanent, outage=error.outage)
+        if isinstance(error, MemberError):
+            return replace(outcome, member=error.member, member_description=ERROR_PREFIX + error.detail)
+        return outcome
     # Its text may quote a manifest, and so a Secret: that is neither for a status nor for the log.
     frames = "".join(traceback.format_tb(error.__traceback__)).rstrip()
     log.error("a %s failed with %s:\n%s", type(job).__name__, type(error).__name__, frames)
     return Outcome.error(f"internal error ({type(error).__name__}); see the worker's log", retry=True)
 
 
-def _is_disk_full(error: Exception, mirrors: Path) -> bool:
+def _is_disk_full(error: BaseException | None, mirrors: Path) -> bool:
     if not isinstance(error, MirrorError) or error.permanent:
         return isinstance(error, OSError) and error.errno in NO_ROOM
     # Git does not always give the cause, and what it removes on its way out may leave a little room.

@@ -14,6 +14,7 @@ from sqlalchemy import (
     TypeDecorator,
     UniqueConstraint,
     false,
+    text,
 )
 from sqlalchemy.ext.hybrid import hybrid_property
 from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column, relationship
@@ -23,6 +24,7 @@ SUPERSEDED = "superseded"  # see `Run.superseded`
 WAITING, SENT, FAILED = MESSAGE_STATES = ("waiting", "sent", "failed")
 DEFAULT, PULL, BRANCH = "default", "pull", "branch"
 PUSHED = "push"  # every other cause of a run checks a commit again
+_OF_A_MEMBER = text("member IS NOT NULL")
 
 
 def now() -> datetime:
@@ -111,6 +113,8 @@ class Run(Base):
     landed: Mapped[bool] = mapped_column(default=False)
     state: Mapped[str] = mapped_column(default=QUEUED)
     description: Mapped[str]
+    member: Mapped[str | None]  # this and the next are as in `Outcome`, but with the member's key
+    member_description: Mapped[str | None]
     summary: Mapped[dict[str, Any] | None]  # the report's counts, so that lists never load a report
     outdated: Mapped[bool] = mapped_column(server_default=false(), default=False)  # see `superseded`
     attempts: Mapped[int] = mapped_column(default=0)
@@ -254,6 +258,7 @@ class StoredFinding(Base):
     """One finding of a report. Each has a row, so that a page of them is read without the rest."""
 
     __tablename__ = "findings"
+    __table_args__ = (Index(None, "run_id", "member", sqlite_where=_OF_A_MEMBER, postgresql_where=_OF_A_MEMBER),)
 
     run_id: Mapped[int] = mapped_column(ForeignKey("reports.run_id", ondelete="CASCADE"), primary_key=True)
     rank: Mapped[int] = mapped_column(primary_key=True)  # the most urgent first
@@ -267,6 +272,7 @@ class StoredFinding(Base):
     name: Mapped[str | None]
     field: Mapped[str | None]
     message: Mapped[str]
+    member: Mapped[str | None]  # the key of the other member of the cluster that it is about
     targets: Mapped[str]  # all that it applies to, each between line breaks
     rest: Mapped[dict[str, Any]]  # its other fields, and any text that a column cannot hold as it is
 

@@ -43,7 +43,11 @@ def settle(backend: Backend, work: Work, outcome: Outcome, *, only_if_expired: b
             stored = tasks.finish(session, held, work, outcome)
     if not stored:
         return False
-    log(work, logging.INFO, f"{'will retry' if again else outcome.state}: {outcome.description!r}")
+    log(
+        work,
+        logging.INFO,
+        f"{'will retry' if again else outcome.state}: {outcome.member_description or outcome.description!r}",
+    )
     if isinstance(work, PlanTask):
         if work.repository_id is None:  # the other tasks waited for its CRDs
             tasks.wake(backend)

@@ -1,8 +1,9 @@
 """The result of one attempt at a job. It imports no database code, since the checking process loads it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
+from crdgate.backend.visibility import public
 from crdgate.core.findings import Result
 from crdgate.report.summary import headline
 
@@ -25,7 +26,7 @@ class RunInputs:
 @dataclass(frozen=True)
 class Outcome:
     state: Literal["success", "failure", "error"]
-    description: str
+    description: str  # for anyone, so it says nothing of another member of the cluster
     report: dict[str, Any] | None = None
     retry: bool = False  # another attempt may do better
     outage: bool = False  # a dependency is down, which says nothing about the commit
@@ -36,10 +37,15 @@ class Outcome:
     timings: dict[str, float] = field(default_factory=dict)  # seconds by step; kept out of the report, which is stable
     patch: bytes | None = None  # the sure fixes, for `git apply`
     unfixed: tuple[str, ...] = ()  # why the patch lacks some, or there is none
+    member: str | None = None  # the member that `description` would be about
+    member_description: str | None = None  # for that member's readers
 
     @classmethod
     def of(cls, result: Result, inputs: RunInputs) -> Self:
-        return cls("success" if result.passed else "failure", headline(result), result.to_json(), inputs=inputs)
+        state: Literal["success", "failure"] = "success" if result.passed else "failure"
+        outcome = cls(state, headline(public(result)), result.to_json(), inputs=inputs)
+        member = next((finding.repository for finding in result.findings if finding.fails), None)
+        return replace(outcome, member=member, member_description=headline(result)) if member else outcome
 
     @classmethod
     def error(cls, reason: str, *, retry: bool = False, outage: bool = False) -> Self:

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass
+from datetime import datetime
 from weakref import WeakKeyDictionary
 
 from sqlalchemy import func, select
@@ -27,7 +28,7 @@ class _MemberState:
     repository: Repository
     tip: str
     deployed: str
-    is_settled: bool
+    settled_at: datetime | None  # None while its tip is being checked
 
 
 def membership(backend: Backend, forge: str, repository: str) -> Membership:
@@ -67,7 +68,7 @@ def queue_outdated(backend: Backend) -> None:
         detector = _ChangeDetector(session, states)
         outdated = [
             (head_id, run.id, run.repository_id)
-            for head_id, run, record in session.execute(current.where(Run.kind != BRANCH).order_by(Run.id)).all()
+            for head_id, run, record in session.execute(current.order_by(Run.id)).all()
             if key_of(run.repository.forge, run.repository.name) in keys and detector.is_outdated(run, record)
         ][:MOST_A_SWEEP]
     if not outdated:
@@ -97,7 +98,7 @@ def _state(session: Session, key: str) -> _MemberState | None:
         deployed = run.sha
     elif run and run.stored_sha:
         deployed = run.stored_sha
-    return _MemberState(repository, head.sha, deployed, head.run.finished_at is not None)
+    return _MemberState(repository, head.sha, deployed, head.run.finished_at)
 
 
 class _ChangeDetector:
@@ -107,15 +108,26 @@ class _ChangeDetector:
 
     def is_outdated(self, run: Run, record: MemberRun) -> bool:
         """A member counts only once it has a verdict, so a burst of pushes there costs one run here."""
+        if run.kind == BRANCH:  # checked again only if it changes a CRD, since the others' pages show what that breaks
+            if not any(OBJECTS in read for read in record.read.values()):
+                return False
+            if self._has_missed_an_upgrade(run):
+                return True
         # Once an upgrade has passed on the default branch the cluster has it, and it is for the others to follow.
         replays = not (run.kind == DEFAULT and run.state == SUCCESS)
         for key, read in record.read.items():
-            if (state := self._states.get(key)) is None or not state.is_settled:
+            if (state := self._states.get(key)) is None or not state.settled_at:
                 continue
             objects_moved = replays and OBJECTS in read and read[OBJECTS] != [state.tip, state.deployed]
             if objects_moved or (CRDS in read and self._crds_differ(state, read[CRDS])):
                 return not self._is_looping(run, record)
         return False
+
+    def _has_missed_an_upgrade(self, run: Run) -> bool:
+        """Whether its own default branch has brought the cluster other CRDs since the run started."""
+        own = self._states.get(key_of(run.repository.forge, run.repository.name))
+        is_later = own and own.settled_at and run.started_at and run.started_at < own.settled_at
+        return bool(own and is_later and self._crds_differ(own, run.stored_sha))
 
     def _crds_differ(self, state: _MemberState, commit: str | None) -> bool:
         if commit == state.deployed:

@@ -10,6 +10,7 @@ from crdgate.backend.db.gate import GATE
 from crdgate.backend.db.models import Repository, Run, now
 from crdgate.backend.jobs import leases, scheduler
 from crdgate.backend.jobs.outcome import Outcome
+from crdgate.backend.membership import key_of_member
 from crdgate.backend.notify import statuses
 from crdgate.backend.runs import baselines, heads, reports
 from crdgate.backend.settings import ENFORCE
@@ -53,10 +54,12 @@ def finish(session: Session, held: Update, run: Run, outcome: Outcome) -> bool:
     summary = outcome.report["summary"] if outcome.report else None
     final = held.values(state=outcome.state, description=outcome.description, summary=summary)
     final = final.values(base_sha=inputs.base, stored_sha=inputs.stored, merged=inputs.merged, landed=inputs.landed)
+    member = outcome.member and key_of_member(outcome.member, run.repository.forge)
+    final = final.values(member=member, member_description=outcome.member_description)
     if not changed(session, final.values(lease=None, outdated=False, finished_at=now())):
         return False
     if outcome.report:
-        reports.save(session, run.id, outcome)
+        reports.save(session, run, outcome)
     if run.kind == GATE:  # it posts no status and moves no baseline
         return True
     finished = session.get_one(Run, run.id)

@@ -13,7 +13,7 @@ from crdgate.backend.auth.principals import Principal
 from crdgate.backend.auth.tokens import OVERRIDE_GATE, READ_RUNS
 from crdgate.backend.db import has_text
 from crdgate.backend.db.gate import GateDecision, GateOverride, StoredSyncRequest
-from crdgate.backend.db.models import Repository, StoredReport
+from crdgate.backend.db.models import Repository
 from crdgate.backend.presync import ALLOW, BLOCK, UNKNOWN, may
 from crdgate.backend.runs import reports
 from crdgate.core.findings import Finding, Skip
@@ -281,8 +281,9 @@ def _describe(stored: StoredSyncRequest, who: Principal | None) -> GateRun:
     decision, override = presync.current_decision(stored), stored.override
     is_admin = who is not None and may(who, OVERRIDE_GATE, stored.span)
     with backend().store.read() as session:
-        body = (session.scalar(select(StoredReport.body).filter_by(run_id=run.id)) if run.finished_at else None) or {}
-        findings = map(Finding.from_json, reports.most_urgent(session, run.id, limit=MOST_FINDINGS) if body else ())
+        report = reports.VisibleReport(session, run, who)
+        body = (report.body() if run.finished_at else None) or {}
+        findings = map(Finding.from_json, report.findings(report.matches()[:MOST_FINDINGS]) if body else ())
     skipped, given = body.get("skipped", []), presync.recent_decisions(backend(), stored)
     return GateRun(
         id=run.id,
@@ -293,7 +294,7 @@ def _describe(stored: StoredSyncRequest, who: Principal | None) -> GateRun:
         decision=decision,
         state=run.state,
         mode=run.mode,
-        description=run.description,
+        description=reports.description(run, who),
         asked_at=run.created_at,
         finished_at=run.finished_at,
         summary=run.summary,

@@ -15,9 +15,13 @@ from crdgate.backend.db.gate import StoredSyncRequest
 from crdgate.backend.db.models import DEFAULT, FAILURE, PULL, SUCCESS, SUPERSEDED, Acceptance, Head, Repository, Run
 from crdgate.backend.fleet import Counts
 from crdgate.backend.forges.events import BRANCHES
+from crdgate.backend.runs import reports
+from crdgate.backend.runs.incoming import Incoming
+from crdgate.core.findings import Finding
 from crdgate_service.dashboard.fleet.status import FleetStatus, RepositoryStatus, counts_of
+from crdgate_service.forge_links import file_url
 from crdgate_service.request import backend
-from crdgate_service.shapes import PageNumber, Paging, Searched, Time
+from crdgate_service.shapes import PageNumber, Paging, RepositoryName, Searched, Time
 
 FEW, RUNS_A_PAGE = 10, 25
 
@@ -27,6 +31,7 @@ class RepositoryFilters(Searched):
     kind: Literal["default", "pull", "branch", "gate"] | None = None
     heads_page: PageNumber = 1
     acceptances_page: PageNumber = 1
+    incoming_page: PageNumber = 1
 
 
 @dataclass(frozen=True)
@@ -59,8 +64,21 @@ class AcceptedCommit:
 
 
 @dataclass(frozen=True)
+class IncomingFinding:
+    """What another member's change to a CRD would do to one of this repository's objects."""
+
+    finding: Finding
+    url: str | None  # its line on the forge
+    kind: str  # of the change: default, pull or branch
+    repository: RepositoryName | None  # this and the next only for who may read the other member
+    run: RepositoryRun | None
+
+
+@dataclass(frozen=True)
 class RepositoryOverview:
     standing: RepositoryStatus
+    incoming: list[IncomingFinding]
+    incoming_paging: Paging
     baseline: RepositoryBaseline | None
     acceptances: list[AcceptedCommit]
     acceptances_paging: Paging
@@ -73,6 +91,7 @@ class RepositoryOverview:
 def repository(who: Principal, arguments: RepositoryFilters, repository_id: int) -> RepositoryOverview:
     """A repository's targets, open pull requests and branches, baseline, and runs.
 
+    `incoming` is what the other members of its clusters are about to break in it.
     `q`, `state`, `kind` and `page` apply to the runs. `q` looks in their refs and descriptions, and takes the start
     of a commit's id or a pull request's number.
     """
@@ -84,11 +103,27 @@ def repository(who: Principal, arguments: RepositoryFilters, repository_id: int)
         [status] = statuses.with_trends(statuses.with_targets([statuses.all[repository_id]]))
         return RepositoryOverview(
             status,
+            *_incoming(session, who, found, arguments.incoming_page),
             _baseline(session, status),
             *_acceptances(session, repository_id, arguments.acceptances_page),
-            *_heads(session, found, arguments.heads_page),
+            *_heads(session, who, found, arguments.heads_page),
             *_runs(session, who, repository_id, arguments),
         )
+
+
+def _incoming(session: Session, who: Principal, found: Repository, page: int) -> tuple[list[IncomingFinding], Paging]:
+    incoming = Incoming(session, backend().settings, found)
+    paging = Paging.of(incoming.count(), page, FEW)
+    return [
+        IncomingFinding(
+            finding,
+            file_url(found, finding.commit, finding.file, finding.line),
+            kind,
+            RepositoryName.of(run.repository) if run else None,
+            _listed(run, who) if run else None,
+        )
+        for finding, kind, run in (incoming.page(who, paging.offset, paging.size) if paging.total else ())
+    ], paging
 
 
 def _baseline(session: Session, status: RepositoryStatus) -> RepositoryBaseline | None:
@@ -114,12 +149,12 @@ def _acceptances(session: Session, repository_id: int, page: int) -> tuple[list[
     return [AcceptedCommit(row.sha, row.accepted_by, row.reason, row.created_at) for row in rows], paging
 
 
-def _heads(session: Session, found: Repository, page: int) -> tuple[list[RepositoryRun], Paging]:
+def _heads(session: Session, who: Principal, found: Repository, page: int) -> tuple[list[RepositoryRun], Paging]:
     are_open = (Head.repository_id == found.id, Head.open, Head.ref != (found.default_ref or ""))
     paging = Paging.of(session.scalars(select(func.count(Head.id)).where(*are_open)).one(), page, FEW)
     runs = select(Run).join(Head, Head.run_id == Run.id).where(*are_open)
     runs = runs.order_by(case((Run.kind == PULL, 0), else_=1), Head.moved_at.desc(), Head.id)
-    return [_listed(run) for run in session.scalars(paging.limit(runs))], paging
+    return [_listed(run, who) for run in session.scalars(paging.limit(runs))], paging
 
 
 def _runs(
@@ -134,7 +169,7 @@ def _runs(
         wanted.append(or_(within, Run.sha.startswith(text.lower(), autoescape=True), is_number))
     paging = Paging.of(session.scalars(select(func.count(Run.id)).where(*wanted)).one(), filters.page, RUNS_A_PAGE)
     runs = paging.limit(select(Run).where(*wanted).order_by(Run.id.desc()))
-    return [_listed(run) for run in session.scalars(runs)], paging
+    return [_listed(run, who) for run in session.scalars(runs)], paging
 
 
 def _may_read(session: Session, who: Principal, repository_id: int) -> ColumnElement[bool]:
@@ -155,9 +190,9 @@ def _may_read(session: Session, who: Principal, repository_id: int) -> ColumnEle
     )
 
 
-def _listed(run: Run) -> RepositoryRun:
+def _listed(run: Run, who: Principal) -> RepositoryRun:
     name = f"#{run.number}" if run.number else run.ref.removeprefix("gate/").removeprefix(BRANCHES)
-    counts = counts_of(run.summary)
+    counts, description = counts_of(run.summary), reports.description(run, who)
     return RepositoryRun(
-        run.id, run.kind, name, run.sha, run.cause, run.state, run.description, counts, run.created_at, run.superseded
+        run.id, run.kind, name, run.sha, run.cause, run.state, description, counts, run.created_at, run.superseded
     )

@@ -16,7 +16,8 @@ from crdgate_service.request import backend
 from crdgate_service.routing import API, Download, Operation, Section, bounded, fields_given
 
 # Given out for one request, and only once the signature has opened the very run that the request names.
-LINK_HOLDER = Principal("signed link", "link", (Grant(frozenset({READ_RUNS}), ("*",)),))
+# It holds the scope in no repository, so it reads nothing else, not even what the run says of other members.
+LINK_HOLDER = Principal("signed link", "link", (Grant(frozenset({READ_RUNS}), ()),))
 Page = Callable[[Principal, int], ResponseReturnValue]
 
 
@@ -33,7 +34,7 @@ def visitor(run_id: int) -> Principal:
 
 def readable(who: Principal, run_id: int) -> Run:
     run = find(run_id)
-    if run is None or not _may_read(who, run):
+    if run is None or not (who is LINK_HOLDER or _may_read(who, run)):
         abort(404, "There is no such run in your repositories.")
     return run
 

@@ -1,16 +1,14 @@
 """A page of a run's findings."""
 
-from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
 
 from pydantic import Field
-from sqlalchemy import ColumnElement, func, literal, select
 from sqlalchemy.orm import Session
 
-from crdgate.backend.db import has_text
-from crdgate.backend.db.models import AnyText, Run, StoredFinding
-from crdgate.backend.runs import reports
+from crdgate.backend.auth.principals import Principal
+from crdgate.backend.db.models import Run
+from crdgate.backend.runs.reports import VisibleReport
 from crdgate.core.findings import Finding
 from crdgate_service.forge_links import finding_url
 from crdgate_service.shapes import Paging, Searched
@@ -45,35 +43,12 @@ class RunFindings:
     targets: dict[str, int]
 
 
-def page_of(session: Session, run: Run, wanted: FindingFilter) -> RunFindings:
-    its_own = StoredFinding.run_id == run.id
+def page_of(session: Session, who: Principal, run: Run, wanted: FindingFilter) -> RunFindings:
+    report = VisibleReport(session, run, who)
     # One pass both counts and finds the page, since a search has to read every row.
-    chosen = select(StoredFinding.rank, StoredFinding.new).where(its_own, *_conditions(session, wanted))
-    matches = session.connection().execute(chosen.order_by(StoredFinding.rank)).all()
-    counts, paging = Counter(row[1] for row in matches), Paging.of(len(matches), wanted.page, FINDINGS_A_PAGE)
-    ranks = [row[0] for row in paging.slice(matches)]
-    found = reports.most_urgent(session, run.id, StoredFinding.rank.in_(ranks), limit=paging.size)
-
-    rules: Counter[str] = Counter()
-    targets: Counter[str] = Counter()
-    groups = StoredFinding.rule, StoredFinding.targets
-    for rule, names, count in session.execute(select(*groups, func.count()).where(its_own).group_by(*groups)):
-        rules[rule] += count
-        targets.update(dict.fromkeys(filter(None, names.split("\n")), count))
+    matches = report.matches(wanted)
+    paging = Paging.of(len(matches), wanted.page, FINDINGS_A_PAGE)
+    found = report.findings(paging.slice(matches))
     linked = [RunFinding.from_json({**data, "url": finding_url(run, Finding.from_json(data))}) for data in found]
-    return RunFindings(
-        linked, paging, counts[True], counts[False], *(dict(sorted(c.items())) for c in (rules, targets))
-    )
-
-
-def _conditions(session: Session, wanted: FindingFilter) -> list[ColumnElement[bool]]:
-    equal = {"severity": wanted.severity, "new": wanted.new, "rule": wanted.rule or None}
-    conditions = [getattr(StoredFinding, name) == value for name, value in equal.items() if value is not None]
-    if wanted.target:  # SQLite's LIKE would ignore the case
-        conditions.append(
-            func.replace(StoredFinding.targets, literal(f"\n{wanted.target}\n", AnyText), "") != StoredFinding.targets
-        )
-    if wanted.q:
-        columns = (getattr(StoredFinding, name) for name in reports.SEARCHED)
-        conditions.append(has_text(session, wanted.q, *columns))
-    return conditions
+    new, inherited = (sum(match.findings for match in matches if match.new == is_new) for is_new in (True, False))
+    return RunFindings(linked, paging, new, inherited, *report.totals())

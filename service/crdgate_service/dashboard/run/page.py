@@ -57,7 +57,7 @@ def show(who: Principal, run_id: int) -> ResponseReturnValue:
     if run.kind == GATE:
         return redirect(f"{root()}gate/{run.id}" + (f"?sig={signature}" if signature else ""))
     with backend().store.read() as session:
-        view, found = describe(session, who, run), page_of(session, run, _filter())
+        view, found = describe(session, who, run), page_of(session, who, run, _filter())
     page = RunPage(view, found, _rows(view, "skipped"), _rows(view, "schemas"), signature)
     return render_template("run/page.html", view=page)
 
@@ -75,14 +75,14 @@ def list_run_findings(who: Principal, arguments: FindingFilter, run_id: int) -> 
     """A page of a run's findings: new before inherited, errors before warnings."""
     run = readable(who, run_id)
     with backend().store.read() as session:
-        return page_of(session, run, arguments)
+        return page_of(session, who, run, arguments)
 
 
 def download_run_report(who: Principal, arguments: ReportFormat, run_id: int) -> Download:
     """A run's report, in any format of `crdgate check`."""
     run = readable(who, run_id)
     with backend().store.read() as session:
-        stored: dict[str, Any] = reports.load(session, run.id) or abort(404, "This run has no report.")
+        stored = reports.VisibleReport(session, run, who).whole() or abort(404, "This run has no report.")
     text = report.render(arguments.format, Result.from_json(stored))
     ending, media_type = _FILES.get(arguments.format, ("txt", "text/plain"))
     return Download(text.encode(errors="backslashreplace"), f"crdgate-{run.id}.{ending}", media_type)

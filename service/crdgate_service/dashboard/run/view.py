@@ -129,7 +129,7 @@ def describe(session: Session, who: Principal, run: Run) -> RunView:
         newer_run=session.scalar(again.where(Run.id > run.id).order_by(Run.id.desc()).limit(1)),
         state=cast(Any, run.state),
         superseded=run.superseded,
-        description=run.description,
+        description=reports.description(run, who),
         verdict=verdict_of(report.body["summary"], [Skip(**skip) for skip in report.body["skipped"]])
         if report
         else None,
@@ -142,14 +142,14 @@ def describe(session: Session, who: Principal, run: Run) -> RunView:
         actions=_actions(session, who, run),
         status_error=status_error and outbox.redact(backend().settings, status_error),
         url=backend().links.url(run),
-        result=report.body if report else None,
+        result=reports.VisibleReport(session, run, who).body() if report else None,
     )
 
 
 def describe_with_findings(who: Principal, run: Run) -> RunView:
     with backend().store.read() as session:
         view = describe(session, who, run)
-        return replace(view, result=reports.load(session, run.id)) if view.result else view
+        return replace(view, result=reports.VisibleReport(session, run, who).whole()) if view.result else view
 
 
 def as_json(run: Run) -> Any:
