@@ -178,6 +178,7 @@ class RetentionSettings(Section):
     run_days: Number = 90
     mirror_days: Number = 30
     audit_days: Number = 400
+    link_days: Number = Field(default=30, le=36500)
 
 
 class RoleSettings(Section):

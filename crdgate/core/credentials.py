@@ -5,9 +5,8 @@ syntax error, and the few lines of a stored frame.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from itertools import islice
 
 from crdgate.core.words import nearest
 
@@ -48,11 +47,12 @@ _SHAPES = re.compile(
 _KEY = re.compile(r"""(?:(?<![\w.\\-])|(?<=\\n))(?P<quote>\\?["']|)(?P<name>[\w.-]++)(?P=quote)[ \t]*+(?P<sign>[:=])""")
 _QUOTED_FIELD = re.compile(r'(?<![\w.-])([\w.-]++) (?:is|was) "((?:[^"\\]|\\.)*+)')
 _FLAG = re.compile(r"""(?<![\w-])--?([\w.-]++)["']?(?:[ \t]*+\n[ \t]*+- +|,\s*+| +)(?![-\s])""")
+_ANCHOR = re.compile(r"[ \t]*+&([\w-]+)")
 _PROPERTIES = re.compile(r"[ \t]*+(?:(?:&[\w-]+|!!\w+)(?:[ \t]+|$))*", re.MULTILINE)
 _QUOTED = re.compile(r'''"((?:[^"\\]|\\.)*+)"|'((?:[^']|'')*+)'|\\"(.*?)(?<!\\)\\"''', re.DOTALL)
 _LINE_LEAD = re.compile(r"[ \t#-]*(?:[\w.-]+/)?")
 _OPENS_BLOCK = re.compile(r"([|>][-+0-9]*)?[ \t]*(?:#.*)?$", re.MULTILINE)
-_NESTED_KEY = re.compile(r"""\s*+(?:#.*\s*+)*+(?:- +)?(?:\{|["']?[\w./-]++["']?:(?:\s|$))""")
+_NESTED_KEY = re.compile(r"""\s*+(?:#.*\s*+){0,50}+(?:- +)?(?:\{|["']?[\w./-]++["']?:(?:\s|$))""")
 _REST_OF_LINE = re.compile(r".*")
 _IN_FLOW = re.compile(r"(?:\$\{\w*\}|(?!,\s|\\n)[^}\]\n])*")
 _UNQUOTED = re.compile(r"""(?:\$\{\w*\}|(?![,\]}]+(?:\s|$)|\\[n"]|[;&][\w ]+=)[^\s"'`])*""")
@@ -62,6 +62,7 @@ _NO_SECRET = re.compile(
     r"""(?:true|false|null|~|\*{3}|\$\{\w+\}|\$\(\w+\)|\$[A-Z_]+|\{\{[^"]*\}\}|)[\s,]*(?: #.*)?""", re.IGNORECASE
 )
 _MOST_SIBLINGS = 12
+_LONGEST_QUOTED = 10_000  # a longer value is masked as if it had no quotes
 
 
 @lru_cache(maxsize=4096)
@@ -70,6 +71,11 @@ def is_secret_name(name: str) -> bool:
     words = _ENCODING.sub("", "".join(f" {word.lower()}" for word in _WORD.findall(name[-100:])))
     is_secret = _SECRET_NAME.search(words) or (name.isupper() and _SECRET_VARIABLE.search(words))
     return bool(is_secret) and not _REFERENCE.search(words)
+
+
+def is_reference(key: str, siblings: Iterable[str]) -> bool:
+    """An ExternalSecret's `secretKey` names a key, whereas a chart's holds one."""
+    return key == "secretKey" and "remoteRef" in siblings
 
 
 def is_placeholder(value: str) -> bool:
@@ -123,9 +129,14 @@ def _by_shape(text: str) -> Iterator[Span]:
 
 
 def _by_name(text: str, keys: list[re.Match[str]], in_message: bool) -> Iterator[Span]:
+    done, aliases = 0, set()
     for index, key in enumerate(keys):
+        if key.end() < done:
+            continue
         holders = []
         if is_secret_name(key["name"]):
+            if is_reference(key["name"], (other["name"] for other in _siblings(text, keys, index))):
+                continue
             holders = [key]
             if key["sign"] == ":" and (end := _end_of_mapping(text, key)):
                 inner = (other for other in keys[index + 1 : index + 200] if other.start() < end)
@@ -136,11 +147,12 @@ def _by_name(text: str, keys: list[re.Match[str]], in_message: bool) -> Iterator
                 holders = [other for other in _siblings(text, keys, index) if is_value_key(other["name"])]
         for holder in holders:
             start, end = _assigned(text, holder, in_message) if holder["sign"] == "=" else _scalar(text, holder)
-            if alias := re.fullmatch(r"\*([\w-]+)\s*", text[start:end]):
-                for anchor in islice(re.finditer(rf"&{alias[1]}(?=\s)", text), _MOST_SIBLINGS):
-                    owner = next((other for other in reversed(keys) if other.end() <= anchor.start()), holder)
-                    yield _scalar(text, owner, anchor.start())
+            aliases.add(text[start:end].strip() if text.startswith("*", start) else "")
+            done = end if holder is key else done
             yield start, end
+    for key in keys if any(aliases) else ():
+        if (anchor := _ANCHOR.match(text, key.end())) and f"*{anchor[1]}" in aliases:
+            yield _scalar(text, key)
 
 
 def _siblings(text: str, keys: list[re.Match[str]], index: int) -> Iterator[re.Match[str]]:
@@ -169,12 +181,12 @@ def _end_of_mapping(text: str, key: re.Match[str]) -> int | None:
     return None
 
 
-def _scalar(text: str, key: re.Match[str], at: int | None = None) -> Span:
+def _scalar(text: str, key: re.Match[str]) -> Span:
     """The value after `key:`, over all its lines. A list of scalars counts as one."""
-    start, column = _end(_PROPERTIES, text, at or key.end()), _column(text, key.start())
+    start, column = _end(_PROPERTIES, text, key.end()), _column(text, key.start())
     lead = text[key.start() - column : key.start()]
     starts_line = bool(_LINE_LEAD.fullmatch(lead))
-    if quoted := _QUOTED.match(text, start):
+    if quoted := _quoted(text, start):
         if not text[quoted.end() : quoted.end() + 1].isalnum():  # or the quote was never closed
             return quoted.span(quoted.lastindex or 0)
     elif _is_one_word(text, key, lead):
@@ -200,9 +212,9 @@ def _assigned(text: str, key: re.Match[str], in_message: bool) -> Span:
     """The value after `KEY=`. In a literal or an env file, it may hold spaces."""
     start = _end(_PROPERTIES, text, key.end()) if text[key.end() - 2] == " " else key.end()
     column = _column(text, key.start())
-    if quoted := _QUOTED.match(text, start) if text[key.start() - 1 : key.start()] not in ('"', "'") else None:
+    if quoted := _quoted(text, start) if text[key.start() - 1 : key.start()] not in ('"', "'") else None:
         return quoted.span(quoted.lastindex or 0)
-    if key.start() and (around := _QUOTED.match(text, key.start() - 1)):
+    if key.start() and (around := _quoted(text, key.start() - 1)):
         return start, around.end() - 1
     if not in_message and _LINE_LEAD.fullmatch(text, key.start() - column, key.start()):
         return start, _end(_REST_OF_LINE, text, start)
@@ -210,7 +222,7 @@ def _assigned(text: str, key: re.Match[str], in_message: bool) -> Span:
 
 
 def _argument(text: str, start: int) -> Span:
-    quoted = _QUOTED.match(text, start)
+    quoted = _quoted(text, start)
     return quoted.span(quoted.lastindex or 0) if quoted else (start, _end(_UNQUOTED, text, start))
 
 
@@ -227,6 +239,10 @@ def _end_of_block(text: str, end: int, column: int) -> int:
 def _column(text: str, offset: int) -> int:
     """It looks back only so far, or a file of one long line would take quadratic time."""
     return offset - max(text.rfind("\n", max(0, offset - 1000), offset) + 1, offset - 1000)
+
+
+def _quoted(text: str, start: int) -> re.Match[str] | None:
+    return _QUOTED.match(text, start, start + _LONGEST_QUOTED)
 
 
 def _end(pattern: re.Pattern[str], text: str, start: int) -> int:

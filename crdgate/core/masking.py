@@ -190,7 +190,7 @@ def _is_secret(parent: Any, step: str | int, above: _Secrecy) -> _Secrecy:
     if step == _LAST_APPLIED or (step in _SECRET_SECTIONS and parent.get("kind") == "Secret"):
         return True
     is_secret = (
-        credentials.is_secret_name(step)
+        (credentials.is_secret_name(step) and not credentials.is_reference(step, parent))
         or (above and credentials.holds_value_of(above, step))
         or (credentials.is_value_key(step) and any(credentials.names_a_secret(*field) for field in parent.items()))
     )

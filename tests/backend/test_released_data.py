@@ -206,6 +206,41 @@ def test_errors_and_warnings_from_before_no_longer_name_another_member(stored, t
     backend.store.disconnect()
 
 
+OLD_FRAMES = [
+    (["- https://bot:hunter2@h/r", "regoin: a"], ["- https://***        @h/r", "regoin: a"]),
+    (["- {name: DB_PASSWORD, value: hunter2}", "a: b"], ["- {name: DB_PASSWORD, value: ***    }", "a: b"]),
+    (["  value: hunter2", "- name: A", "  value: b"], ["  value: ***    ", "- name: A", "  value: b"]),
+    (["    hunter2", "  regoin: a"], ["    ***    ", "  regoin: a"]),
+]
+
+
+@pytest.fixture(params=OLD_FRAMES)
+def masked_lines(request, stored, tmp_path):
+    """Plants secrets in the rows, before `upgraded` opens them."""
+    lines, masked = request.param
+    message = 'url is "https://h/r?token=hunter2"'
+    frame = json.dumps({"first_line": 7, "lines": lines, "width": 1})
+    patch = "--- a/a\n+++ b/a\n@@ -7,3 +7,3 @@\n" + "".join(f" {line}\n" for line in lines) + "-a: 1\n+b: 1\n"
+    with contextlib.closing(sqlite3.connect(tmp_path / "crdgate.db")) as database, database:
+        database.execute("UPDATE findings SET message = ?, rest = json_set(rest, '$.frame', json(?))", (message, frame))
+        database.execute("UPDATE runs SET description = ?", (message,))
+        database.execute("UPDATE plan_findings SET message = ?", (message,))
+        for table in ("reports", "plan_tasks"):
+            database.execute(f"UPDATE {table} SET patch = ?", (patch.encode(),))
+    engine = create_engine(f"sqlite:///{tmp_path}/crdgate.db")
+    stored.update(read_tables(engine))
+    engine.dispose()
+    return masked
+
+
+def test_what_the_release_stored_unmasked_is_masked(masked_lines, upgraded, client):
+    assert "hunter2" not in repr(read_tables(upgraded.store.engine))
+    finding = api(client, f"/runs/{RELEASED['failed_run']}/report")["findings"][0]
+    assert (finding["message"], finding["frame"]["lines"]) == ('url is "https://h/r?token=***"', masked_lines)
+    page = client.get(RELEASED["answers"][f"/runs/{RELEASED['failed_run']}"]["url"], headers=HTML)
+    assert "it would show a secret" in page.text
+
+
 def test_links_from_before_still_open(client):
     run = RELEASED["answers"][f"/runs/{RELEASED['failed_run']}"]
     page = client.get(run["url"], headers=HTML).text

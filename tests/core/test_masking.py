@@ -25,6 +25,7 @@ def b64(text):
         "db: Server=h;Password=hunter2;User Id=me",
         "password: hunter2 hunter2, hunter2 # hunter2",
         "password:hunter2",
+        "secretKey: hunter2",
         "# adminPassword: hunter2",
         "example.com/api-key: hunter2",
         "password: hunter2\n  hunter2",
@@ -88,6 +89,7 @@ def test_a_credential_in_source_text_is_masked_and_all_else_keeps_its_column(tex
         "password: ${DB_PASSWORD}\ntoken: '{{ .Values.token }}'\nauth: false\nsecret: ''",
         "existingSecretPasswordKey: db\ntlsSecret: web\ntokenUrl: https://h/token\nsecretPasswordKey: db",
         "- ssh://git@h/r?ref=0123456789abcdef0123456789abcdef01234567\n- oci://h:5000/c@sha256:00\n- a/secret:v1",
+        "- secretKey: password\n  remoteRef: {key: db, property: password}",
         "url: postgres://h:5432/db?sslmode=require",
     ],
 )

@@ -1,4 +1,4 @@
-"""Links to runs. Until a login is configured they are signed, and each opens one run's page and nothing else."""
+"""Links to runs. Until a login is configured they are signed, and each opens one run's page, for a time."""
 
 import hmac
 import secrets
@@ -16,6 +16,7 @@ VERDICT_LIFETIME = timedelta(days=1)
 class Links:
     def __init__(self, settings: Settings, store: Store) -> None:
         self._base_url = settings.base_url
+        self._lifetime = timedelta(days=settings.retention.link_days)
         self.are_signed = not settings.login.issuer
         self._key = (settings.signing_key or _stored_key(store)).encode()
 
@@ -23,7 +24,11 @@ class Links:
         return f"{self._base_url}/{page}/{run.id}" + (f"?sig={self._signature(run)}" if self.are_signed else "")
 
     def opens(self, run: Run, signature: str) -> bool:
-        return self.are_signed and is_same(self._signature(run), signature)
+        return self._is_genuine(run, signature) and now() - run.created_at < self._lifetime
+
+    def has_expired(self, run: Run, signature: str) -> bool:
+        """The time counts from the run's creation, which is signed. So nobody can renew a link, and none lacks it."""
+        return self._is_genuine(run, signature) and not self.opens(run, signature)
 
     def verdict_key(self, run: Run) -> str:
         """A key that lets the git hook that delivered a push wait for its verdict without signing in."""
@@ -35,6 +40,9 @@ class Links:
 
     def key_for(self, purpose: str) -> str:
         return hmac.new(self._key, f"key for {purpose}".encode(), "sha256").hexdigest()
+
+    def _is_genuine(self, run: Run, signature: str) -> bool:
+        return self.are_signed and is_same(self._signature(run), signature)
 
     def _verdict_key(self, run: Run, until: str) -> str:
         return f"{until}-{self.key_for(f'the verdict {self._signature(run)} until {until}')[:32]}"

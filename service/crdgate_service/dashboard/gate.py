@@ -19,6 +19,7 @@ from crdgate.backend.runs import reports
 from crdgate.core.findings import Finding, Skip
 from crdgate.engine.sync_request import SyncRequest
 from crdgate_service import identity
+from crdgate_service.dashboard.run.access import refuse_link
 from crdgate_service.forge_links import finding_url
 from crdgate_service.request import backend, root
 from crdgate_service.routing import ActionResult, Section
@@ -231,7 +232,7 @@ def open_by_link() -> str | None:
     if stored and backend().links.opens(stored.run, request.args["sig"]):
         return render_template("gate/run.html", view=_describe(stored, identity.current()))
     if identity.current() is None:
-        abort(404, "This link opens no run. Follow the one in the Job's log.")
+        refuse_link(stored.run if stored else None, "the Job's log")
     return None
 
 

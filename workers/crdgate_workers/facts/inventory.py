@@ -56,6 +56,8 @@ _summaries: dict[bytes, CrdSummary | None] = {}
 def gather_inventory(report: Report) -> list[Row]:
     targets, describe = report.desired.clusters, cache(_describe)
     found = [_inventory(target, describe, target.name is None and len(targets) > 1) for target in targets.values()]
+    for example in (example for row in found for use in row["outdated"] for example in use["examples"]["objects"]):
+        example["name"] = report.masker.text(example["name"], words=False)
     return [
         row | {"fingerprint": hashlib.sha256(json.dumps(row).encode()).hexdigest()}
         for row in found

@@ -1,7 +1,7 @@
 """Access to a run: for callers who may read its repository, and for the holder of its signed link."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 from flask import abort, jsonify, make_response, request
 from flask.typing import ResponseReturnValue
@@ -11,6 +11,7 @@ from crdgate.backend.auth.principals import Grant, Principal
 from crdgate.backend.auth.tokens import READ_RUNS, WRITE_RUNS
 from crdgate.backend.db.gate import GATE
 from crdgate.backend.db.models import Run
+from crdgate.core.words import plural
 from crdgate_service import identity
 from crdgate_service.request import backend
 from crdgate_service.routing import API, Download, Operation, Section, bounded, fields_given
@@ -28,8 +29,19 @@ def visitor(run_id: int) -> Principal:
     if run and who and _may_read(who, run):
         return who
     if run is None or not backend().links.opens(run, request.args["sig"]):
-        abort(404, "This link opens no run. Follow the one in the commit's status.")
+        refuse_link(run, "the commit's status")
     return LINK_HOLDER
+
+
+def refuse_link(run: Run | None, posted_in: str) -> NoReturn:
+    if run and backend().links.has_expired(run, request.args["sig"]):
+        lifetime = plural(backend().settings.retention.link_days, "day")
+        abort(
+            410,
+            f"This link has expired: it opens its run for {lifetime}. Sign in, and it opens again. "
+            "Whoever runs crdgate can make you a sign-in link with `crdgate token link`.",
+        )
+    abort(404, f"This link opens no run. Follow the one in {posted_in}.")
 
 
 def readable(who: Principal, run_id: int) -> Run:
