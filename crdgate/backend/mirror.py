@@ -16,7 +16,7 @@ from pathlib import Path
 from crdgate.backend.forges.base import GitRemote
 from crdgate.backend.forges.events import BRANCHES, SHA, is_ref
 from crdgate.core.cache import MemoryCache
-from crdgate.core.errors import MirrorError, Unreadable
+from crdgate.core.errors import CommitGone, MirrorError, Unreadable
 from crdgate.source.trees import GitTree
 from crdgate.source.trees.git_command import (
     ANY_PROTOCOL,
@@ -72,6 +72,20 @@ class Mirror:
             )
             self._created = self._created or self._creation()
         return commit
+
+    def recover(self, sha: str) -> bool:
+        """Makes sure that a commit is here which no ref may lead to any more. False if the remote lacks it too."""
+        try:
+            self.fetch_commit(sha, "refs/crdgate/recovered")
+        except CommitGone:
+            return False
+        return True
+
+    def keep(self, name: str, commit: str) -> None:
+        """Keeps a commit from garbage collection, until another is kept under this name."""
+        with self._time_limit(), self._lock():
+            if not self._already_fetched(commit, name := f"kept {name}"):
+                self._git("update-ref", _local(name), commit)
 
     def tree(self, sha: str, cache: MemoryCache | None = None) -> GitTree:
         """The files of a commit that `fetch_commit` returned, of an ancestor, or of a merge.
@@ -195,10 +209,9 @@ class Mirror:
                 # Even a refusal is tried again, since someone can fix the token or the forge's settings.
                 message = f"cannot fetch commit {sha[:12]}: {_reason(fetched)}"
                 raise _MaybeCorrupt(message, outage=fetched.failure.outage)
-        raise MirrorError(
+        raise CommitGone(
             f"cannot fetch commit {sha[:12]}: the repository does not have it. "
-            f"A force push may have replaced it, or {name} was deleted.",
-            permanent=True,
+            f"A force push may have replaced it, or {name} was deleted."
         )
 
     def _already_fetched(self, sha: str, ref: str) -> str | None:

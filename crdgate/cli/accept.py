@@ -16,12 +16,13 @@ from crdgate.cli.serve import config_option
 def command(repository: str, commit: str | None, reason: str, by: str, config: Path | None) -> None:
     """Make a commit the service's baseline, although it failed.
 
-    Its findings are inherited from then on, and its objects count as stored in the cluster. REPOSITORY is owner/name,
-    or FORGE:owner/name. COMMIT is one that was checked on the default branch; without it, the tip.
+    Its findings are inherited from then on, and its objects count as stored in the cluster. It names those that will
+    still fail. REPOSITORY is owner/name, or FORGE:owner/name.
+    COMMIT is one that was checked on the default branch; without it, the tip.
     """
     from crdgate.backend.auth import audit
     from crdgate.backend.context import Backend
-    from crdgate.backend.runs.acceptance import accept
+    from crdgate.backend.runs.acceptance import accept, outlook
     from crdgate.backend.settings_reader import load_settings
 
     backend = Backend(load_settings(config))
@@ -30,3 +31,4 @@ def command(repository: str, commit: str | None, reason: str, by: str, config: P
     detail = f"{by}: {reason}" if by else reason
     audit.record(backend.store, who, "run.accept", acceptance.sha[:10], detail, acceptance.repository_id)
     click.echo(f"Accepted {acceptance.sha[:10]} as the baseline. The runs that it affects are queued again.")
+    click.echo(outlook(backend, acceptance))

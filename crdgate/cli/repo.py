@@ -69,7 +69,7 @@ def add(repository: str, accept: bool | None, no_webhook: bool, timeout: int, co
         click.echo(f"It stays red. To accept it later: {command} --reason ...")
         return 1
     reason = "the first check, when the repository was added"
-    acceptance.accept(backend, subject, push.sha, who.signature(), reason)
+    accepted = acceptance.accept(backend, subject, push.sha, who.signature(), reason)
     audit.record(backend.store, who, "run.accept", push.sha[:10], reason, run.repository_id)
-    click.echo("Accepted. Its findings stay visible, and fail nothing.")
+    click.echo(f"Accepted. {acceptance.outlook(backend, accepted)}")
     return 0

@@ -12,6 +12,7 @@ CouldNotRun
 │       ├── NotFound
 │       └── Unauthorized
 ├── MirrorError         a commit that the service fetches
+│   └── CommitGone
 ├── MemberError         another repository of a shared cluster
 ├── ForgeError          a call to a forge's API
 ├── NoAnswer            the gate's call to the service
@@ -87,6 +88,12 @@ class MirrorError(CouldNotRun):
     """A commit cannot be fetched. The message holds no token."""
 
     permanent = False
+
+
+class CommitGone(MirrorError):
+    """The repository answers, and does not have the commit."""
+
+    permanent = True
 
 
 class MemberError(CouldNotRun):

@@ -11,6 +11,7 @@ from crdgate.core.errors import CouldNotRun, MemberError, MirrorError
 from crdgate.engine.config import earlier_config
 from crdgate.engine.crds import given_crds, resolve_crds, unusable_crds
 from crdgate.engine.scenario import CrdUpgrade, Environment, Revision
+from crdgate.engine.severities import with_confidence
 from crdgate.engine.state import RepositoryState
 from crdgate.engine.targets import render_targets
 from crdgate.policy.loading import PolicyFiles
@@ -89,6 +90,20 @@ def build_earlier(revision: Revision | None, settings: Settings, env: Environmen
         note = f"The baseline cannot be read, so every object and finding counts as new: {error}"
         return RepositoryState(notes=(note,), unreadable=str(error))
     return replace(state, policies=policies or PolicyFiles(), notes=notes)
+
+
+def without_refused(state: RepositoryState) -> RepositoryState:
+    """What the clusters hold once this state is applied. The fix of a refused object is a creation."""
+
+    def is_taken(manifest: Manifest, server: ApiServer) -> bool:
+        admission = server.admit(manifest)
+        return all(problem.severity != "error" for problem in with_confidence(manifest, admission.problems, admission))
+
+    clusters = {
+        name: replace(cluster, manifests=[found for found in cluster.manifests if is_taken(found, cluster.server)])
+        for name, cluster in state.clusters.items()
+    }
+    return replace(state, clusters=clusters)
 
 
 def read_live(sources: Sequence[Input], env: Environment) -> list[Manifest]:

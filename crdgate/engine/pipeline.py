@@ -9,7 +9,7 @@ from functools import partial
 
 from crdgate.core.findings import Finding, Result
 from crdgate.core.masking import Masker
-from crdgate.engine.build import build, build_earlier, read_live, with_upgrade
+from crdgate.engine.build import build, build_earlier, read_live, with_upgrade, without_refused
 from crdgate.engine.config import EffectiveConfig, effective_config
 from crdgate.engine.diff import diff
 from crdgate.engine.evaluate import Evaluation, evaluate, without_repeats
@@ -101,6 +101,8 @@ def _build_states(
     baseline = current = build_earlier(scenario.baseline, settings, env, ignoring)
     if scenario.current not in (None, scenario.baseline):
         current = build_earlier(scenario.current, settings, env, ignoring)
+    if scenario.current_failed:
+        current = without_refused(current)
     live = read_live(scenario.live, env) if scenario.live else None
     if scenario.baseline or scenario.current or scenario.live:
         watch.lap("baseline")

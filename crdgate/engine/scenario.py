@@ -177,6 +177,7 @@ class Scenario:
     desired: Revision
     baseline: Revision | None = None  # its findings are inherited
     current: Revision | None = None  # what the cluster holds; the baseline by default
+    current_failed: bool = False  # so the cluster holds only those of its objects that the server takes
     live: Sequence[Input] = ()  # objects read from the cluster, in place of `current`
     upgrade: CrdUpgrade | None = None  # in place of all three: the desired files, under other CRDs
     scope: Scope = field(default_factory=Scope)

@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import pytest
@@ -8,6 +9,7 @@ from crdgate.backend.jobs.sweeper import sweep
 from crdgate.backend.runs import verdicts
 from crdgate.backend.runs.acceptance import accept
 from crdgate.core.errors import CouldNotRun
+from tests.service.dashboard.client import Visitor
 from tests.support import run_crdgate
 from tests.support.service import QUEUE, make_due, rows
 from tests.support.story import EAST, MAIL, RENAMED, TYPO, WEST, Story
@@ -98,6 +100,35 @@ def test_a_branch_with_no_common_history_is_checked_as_it_stands(story):
     assert "shares no history" in story.view(story.push({}, "pages"))["result"]["notes"][0]
 
 
+SITE = {"index.html": "<p>", "_config.yml": "theme: minima", "index.yaml": "apiVersion: v1\nentries: {}\n"}
+EMPTIED = dict.fromkeys(WEST)
+
+
+@pytest.mark.parametrize("start", ["an orphan", "main", "an older main"])
+def test_a_branch_with_no_manifests_passes_and_says_that_nothing_was_checked(story, start):
+    if start == "an older main":
+        story.push(MAIL | {"kustomization.yaml": "resources: [crd.yaml, orders.yaml, mail.yaml]"})
+    story.repo.git("checkout", "-q", "--orphan" if start == "an orphan" else "-b", "gh-pages", story.first)
+    pages = story.push(EMPTIED | SITE, "gh-pages")
+    assert (story.status(pages), story.view(pages)["verdict"]) == ("success", "Nothing was checked")
+    assert story.description(pages) == "Nothing was checked: this branch has no manifests"
+    story.pull(pages)
+    assert story.status(pages) == "failure"
+
+
+@pytest.mark.parametrize(
+    ("branch", "left"),
+    [
+        ("main", {}),
+        ("gh-readonly-queue/main/pr-1-abc", {}),
+        ("topic", {"a.yaml": "apiVersion: v1\nkind: ConfigMap\ndata: [\n"}),
+        ("topic", {"kustomization.yaml": "resources: [gone.yaml]"}),
+    ],
+)
+def test_deleting_every_manifest_fails_anywhere_else_and_so_does_leaving_broken_ones(story, branch, left):
+    assert story.status(story.push(EMPTIED | left, branch, story.first)) == "failure"
+
+
 def test_a_branch_without_a_default_branch_rests_on_its_own_history(tmp_path):
     story = Story(tmp_path)
     story.repo.git("checkout", "-q", "-b", "trunk")
@@ -180,6 +211,34 @@ def test_accepting_a_commit_turns_it_and_what_follows_green_and_is_recorded(stor
     assert [story.status(sha) for sha in (red, tip, revert)] == ["success", "success", "failure"]
     assert story.view(tip)["baseline"]["accepted"]["by"].endswith(" (command) on behalf of ada")
     assert "&lt;b&gt;recreated" in story.page(tip).text
+
+
+EXPIRED = "exemptions: [{rule: admission.unknown-field, name: typo, reason: soon, expires: 2020-01-01}]"
+UNKNOWN_KIND = "{apiVersion: example.org/v1, kind: Thing, metadata: {name: a}}"
+
+
+@pytest.mark.parametrize(
+    ("files", "left"),
+    [
+        (WEST | TYPO, []),
+        (WEST | TYPO | {".crdgate.yaml": EXPIRED, "b.yaml": "kind: Pod\napiVersion: ["}, ["admission.unknown-field"]),
+        ({"a.yaml": UNKNOWN_KIND, "b.yaml": "kind: Pod\napiVersion: ["}, ["coverage.nothing-checked"]),
+    ],
+)
+@pytest.mark.parametrize("through", ["the command", "the API"])
+def test_accepting_names_exactly_what_will_still_fail(tmp_path, files, left, through):
+    story = Story(tmp_path)
+    sha, admin = story.push(files), Visitor(story.backend)
+    form = admin.page("/runs/1").partition("Accept as baseline")[2].partition("</details>")[0]
+    if through == "the API":
+        said = "\n".join(admin.post("/runs/1/accept", reason="old")["still_failing"])
+    else:
+        env = {"CRDGATE_DATA_DIR": str(story.backend.settings.data_dir)}
+        said = run_crdgate("accept", "app", "--reason", "old", env=env).stdout
+    story.work()
+    findings = story.view(sha)["result"]["findings"]
+    assert [found["rule"] for found in findings if found["new"] and found["severity"] == "error"] == left
+    assert re.findall(r"\[(\w+\.[\w-]+)\]", said) == re.findall(r"\[(\w+\.[\w-]+)\]", form) == left
 
 
 def test_an_acceptance_that_is_unclear_is_refused(story):

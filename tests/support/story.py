@@ -32,11 +32,11 @@ app_of = lru_cache(maxsize=8)(create_app)  # a backend's visitors share one
 
 
 class Story:
-    def __init__(self, folder, mode="enforce", database_url=""):
+    def __init__(self, folder, mode="enforce", database_url="", **more):
         self.forge = ForgeSettings(
             name="main", type="git", url=str(folder), webhook_secret=SECRET, repositories=("*",), mode=mode
         )
-        settings = Settings(data_dir=folder / "data", database_url=database_url, forges={"main": self.forge})
+        settings = Settings(data_dir=folder / "data", database_url=database_url, forges={"main": self.forge}, **more)
         self.backend, self.clock = Backend(settings), datetime(2026, 1, 1)
         self.repo = WorkRepo(folder / "work", str(bare_repo(folder / "app.git")))
 

@@ -7,15 +7,18 @@ from pathlib import Path
 
 import pytest
 import redis
+from sqlalchemy import update
 
 from crdgate.backend import mirror
 from crdgate.backend.context import Backend
-from crdgate.backend.db.models import Run
+from crdgate.backend.db.models import Run, now
 from crdgate.backend.forges.base import GitRemote
 from crdgate.backend.jobs import attempts, queue
 from crdgate.backend.jobs.outcome import Outcome
+from crdgate.backend.jobs.sweeper import sweep
 from crdgate.backend.mirror import Mirror
-from crdgate.backend.runs import verdicts
+from crdgate.backend.runs import outages, verdicts
+from crdgate.backend.settings import LimitSettings
 from crdgate.core.errors import MirrorError
 from crdgate_workers import job
 from crdgate_workers.job import run_job
@@ -24,7 +27,7 @@ from crdgate_workers.worker import Worker
 from tests.support import require
 from tests.support.servers import GitServer
 from tests.support.service import GOOD, make_due, queue_run, rows
-from tests.support.story import Story
+from tests.support.story import EAST, WEST, Story
 
 MAIN = "refs/heads/main"
 
@@ -70,6 +73,55 @@ def test_a_run_waits_for_room_on_the_disk_without_using_up_its_attempts(tmp_path
     make_due(story.backend, Run)
     story.work()
     assert [run.state for run in rows(story.backend, Run)] == ["success"]
+
+
+def sweep_and_work(story, times=1):
+    for _ in range(times):
+        make_due(story.backend, Run)
+        sweep(story.backend, idle=False)
+        story.work()
+
+
+@pytest.mark.parametrize("cause", ["forge", "disk"])
+def test_runs_that_an_outage_ended_are_checked_in_order_once_it_is_over(tmp_path, database_url, monkeypatch, cause):
+    def fail(*_):
+        raise MirrorError("503", outage=True) if cause == "forge" else OSError(errno.ENOSPC, "full")
+
+    story = Story(tmp_path, database_url=database_url, limits=LimitSettings.model_construct(outage_seconds=0))
+    with monkeypatch.context() as patch:
+        patch.setattr(Mirror, "fetch_commit", fail)
+        commits = [story.push(WEST), story.push(EAST), story.push(WEST, "topic", "main")]
+        sweep_and_work(story, 4)
+        assert {(*story.history(sha), len(story.runs(sha))) for sha in commits} == {("pending", "error", "error", 2)}
+        sweep(story.backend, idle=False)
+        assert verdicts.claim_next(story.backend) is None
+    sweep_and_work(story)
+    assert [story.status(sha) for sha in commits] == ["success", "failure", "success"]
+    count = len(rows(story.backend, Run))
+    sweep_and_work(story)
+    assert (len(rows(story.backend, Run)), story.view(commits[0])["cause"]) == (count, "outage")
+    story.backend.store.disconnect()
+
+
+def test_few_repositories_try_at_a_time_and_none_for_ever_or_after_a_crash(settings):
+    backend = Backend(
+        settings.model_copy(update={"limits": LimitSettings.model_construct(outage_seconds=0, run_attempts=1)})
+    )
+    for name in ("crash", "old", *"abcde"):
+        queue_run(backend, repository=f"ci/{name}")
+        attempts.settle(backend, verdicts.claim_next(backend), Outcome.error("no", retry=True, outage=name != "crash"))
+    with backend.store.write() as session:
+        session.execute(update(Run).filter_by(id=2).values(outage_since=now() - outages.GIVE_UP_AFTER))
+    make_due(backend, Run)
+    tried = []
+    for _ in range(2):
+        for _ in range(3):
+            outages.queue_due(backend)
+        tried.append(list(iter(lambda: verdicts.claim_next(backend), None)))
+        for run in tried[-1]:
+            attempts.settle(backend, run, Outcome.error("the commit is gone"))
+    assert [len(runs) for runs in tried] == [3, 2]
+    assert {run.repository.name[3:] for runs in tried for run in runs} == set("abcde")
 
 
 def test_messages_do_not_pile_up_while_no_worker_takes_them(settings, redis_url):

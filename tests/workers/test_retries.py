@@ -5,6 +5,7 @@ from functools import partial
 import pytest
 
 from crdgate.backend.forges.base import GitRemote
+from crdgate.backend.jobs.outcome import BranchHistory
 from crdgate.backend.plans import crds
 from crdgate.backend.settings import FetchSettings, LimitSettings
 from crdgate.core.limits import DEFAULT_LIMITS
@@ -47,7 +48,7 @@ def jobs(tmp_path, host):
         asked = {"application": "orders", "sources": sources, "revisions": [new]}
         request = SyncRequest.from_json(asked | {"deployed": {"sources": sources, "revisions": [old]}})
         return {
-            "push": CommitJob(workspace, MAIN, new, passed=frozenset({old})),
+            "push": CommitJob(workspace, MAIN, new, history=BranchHistory(passed=frozenset({old}))),
             "gate": GateJob(workspace, request, {repo.url: SourceRepository(workspace, MAIN)}),
             "plan": PlanJob(workspace, MAIN, crds.from_texts([("new", NEW_CRD)], DEFAULT_LIMITS).data),
         }

@@ -145,7 +145,8 @@ def _failed(error: Exception, job: Job) -> Outcome:
     if _is_disk_full(cause, job.workspace.mirrors):  # which says nothing about the commit
         return replace(Outcome.error("the worker's disk is full", retry=True, outage=True), missing="disk space")
     if isinstance(error, CouldNotRun):
-        outcome = Outcome.error(str(error), retry=not error.permanent, outage=error.outage)
+        transient = not error.permanent
+        outcome = Outcome.error(str(error), retry=transient, outage=error.outage, transient=transient)
         if isinstance(error, MemberError):
             return replace(outcome, member=error.member, member_description=ERROR_PREFIX + error.detail)
         return outcome

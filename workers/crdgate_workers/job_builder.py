@@ -12,7 +12,7 @@ from crdgate.backend.db.plans import PlanTask, UpgradePlan
 from crdgate.backend.forges.base import Forge, GitRemote
 from crdgate.backend.jobs.attempts import Work
 from crdgate.backend.membership import Membership
-from crdgate.backend.runs import baselines, clusters
+from crdgate.backend.runs import acceptance, baselines, clusters
 from crdgate.core.errors import CouldNotRun
 from crdgate.engine.sync_request import SyncRequest
 from crdgate_workers.commit_job import CommitJob
@@ -30,9 +30,10 @@ def _run_job(backend: Backend, run: Run) -> Job:
     if run.kind == GATE:
         return _gate_job(backend, run, workspace)
     with backend.store.read() as session:
-        known = baselines.candidates(session, run.repository_id, run.destination or run.ref)
-        own = baselines.candidates(session, run.repository_id, run.ref) if run.kind == BRANCH else known
-    return CommitJob(workspace, run.ref, run.sha, run.destination, own.passed, known.passed, known.accepted)
+        known = baselines.history(session, run.repository, run.destination or run.ref)
+        own = baselines.history(session, run.repository, run.ref) if run.kind == BRANCH else known
+        has_returned = run.sha in own.accepted and not acceptance.is_accepted(session, run)
+    return CommitJob(workspace, run.ref, run.sha, run.destination, own, known, has_returned)
 
 
 def _gate_job(backend: Backend, run: Run, workspace: Workspace) -> GateJob:
@@ -49,7 +50,7 @@ def _gate_job(backend: Backend, run: Run, workspace: Workspace) -> GateJob:
             default_ref = repository.default_ref or "refs/heads/main"
             for source in request.sources if known_id and not request.deployed else ():
                 if source.url == url:
-                    known = baselines.candidates(session, repository.id, likely_ref(source) or default_ref)
+                    known = baselines.history(session, repository, likely_ref(source) or default_ref)
                     commits |= known.passed | known.accepted
         own = replace(workspace, remote=forge.remote(name), membership=clusters.membership(backend, forge_name, name))
         never_deployed = dict.fromkeys(source.revision for source in blocked if source.url == url)

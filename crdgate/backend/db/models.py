@@ -107,10 +107,12 @@ class Run(Base):
     number: Mapped[int | None]  # a pull request's
     cause: Mapped[str]
     mode: Mapped[str | None]  # the forge's, when the run started
-    base_sha: Mapped[str | None]  # this and the next three are from `RunInputs`
+    base_sha: Mapped[str | None]  # this and the next five are from `RunInputs`
     stored_sha: Mapped[str | None]
     merged: Mapped[bool] = mapped_column(default=False)
     landed: Mapped[bool] = mapped_column(default=False)
+    was_tip: Mapped[bool] = mapped_column(server_default=false(), default=False)
+    deployed: Mapped[bool] = mapped_column(server_default=false(), default=False)
     state: Mapped[str] = mapped_column(default=QUEUED)
     description: Mapped[str]
     member: Mapped[str | None]  # this and the next are as in `Outcome`, but with the member's key
@@ -118,7 +120,7 @@ class Run(Base):
     summary: Mapped[dict[str, Any] | None]  # the report's counts, so that lists never load a report
     outdated: Mapped[bool] = mapped_column(server_default=false(), default=False)  # see `superseded`
     attempts: Mapped[int] = mapped_column(default=0)
-    outage_since: Mapped[datetime | None]
+    outage_since: Mapped[datetime | None]  # once it has ended as error: it is to be checked again, at `due_at`
     lease: Mapped[str | None]
     due_at: Mapped[datetime] = mapped_column(default=now)  # queued: not before; running: the lease's end
     created_at: Mapped[datetime] = mapped_column(default=now)
@@ -178,9 +180,10 @@ class StoredReport(Base):
 
     run_id: Mapped[int] = mapped_column(ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True)
     body: Mapped[dict[str, Any]]
-    timings: Mapped[dict[str, Any] | None]  # this and the next two are as in `Outcome`
+    timings: Mapped[dict[str, Any] | None]  # this and the next three are as in `Outcome`
     patch: Mapped[bytes | None]
     unfixed: Mapped[list[str] | None]
+    still_failing: Mapped[list[str] | None]
 
 
 class Message(Base):

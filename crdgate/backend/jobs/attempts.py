@@ -11,7 +11,7 @@ from crdgate.backend.db.plans import PlanTask
 from crdgate.backend.jobs import leases
 from crdgate.backend.jobs.outcome import Outcome
 from crdgate.backend.plans import tasks
-from crdgate.backend.runs import heads, verdicts
+from crdgate.backend.runs import heads, outages, verdicts
 from crdgate.backend.settings import LimitSettings
 
 Work = Run | PlanTask
@@ -77,6 +77,8 @@ def log(work: Work, level: int, text: str, exc_info: bool = False) -> None:
 
 def _retry(work: Work, outcome: Outcome, limits: LimitSettings, at_once: bool) -> dict[str, object] | None:
     """The column values that queue another attempt, or None. Waiting out an outage uses up no attempt."""
+    if outcome.transient and isinstance(work, Run) and work.cause == outages.CAUSE:
+        return None  # it has its own pauses, during which it holds up no other run
     if outcome.outage:
         since = work.outage_since or now()
         if (waited := (now() - since).total_seconds()) < limits.outage_seconds:

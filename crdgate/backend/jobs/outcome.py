@@ -11,6 +11,24 @@ ERROR_PREFIX = "Could not check: "
 
 
 @dataclass(frozen=True)
+class BranchHistory:
+    """What the verdicts on a branch say of the commits that its cluster has held."""
+
+    passed: frozenset[str] = frozenset()  # by each commit's newest verdict
+    accepted: frozenset[str] = frozenset()
+    deployed: frozenset[str] = frozenset()  # they failed, and count as deployed all the same
+    tips: tuple[str, ...] = ()  # the commits that it has been at, newest first, whatever force pushes did to them
+
+    def __contains__(self, sha: str | None) -> bool:
+        """Whether the commit may be a baseline."""
+        return sha in self.passed or sha in self.accepted
+
+    def last_deployed(self, before: str | None = None, but: str | None = None) -> str | None:
+        tips = self.tips[self.tips.index(before) :] if before in self.tips else self.tips
+        return next((sha for sha in tips if sha != but and (sha in self.passed or sha in self.deployed)), None)
+
+
+@dataclass(frozen=True)
 class RunInputs:
     """Which commits a run checked, and which it compared them with."""
 
@@ -18,6 +36,8 @@ class RunInputs:
     stored: str | None = None  # it holds what the cluster has
     merged: bool = False  # the files were those of the merge into `base`
     landed: bool = False  # the destination has the commit already
+    was_tip: bool = False  # no newer commit of its branch had been checked, so it takes its place in their order
+    deployed: bool = False  # the cluster is taken to hold it from now on, even if it failed
     later: tuple[str, ...] = ()  # the branch's newer commits, oldest first: this one may be their baseline
     crds: str | None = None  # a digest of the CRDs that the files provide to the other members of their clusters
     read: dict[str, dict[str, Any]] = field(default_factory=dict)  # by member, the commits that were read, and for what
@@ -30,6 +50,7 @@ class Outcome:
     report: dict[str, Any] | None = None
     retry: bool = False  # another attempt may do better
     outage: bool = False  # a dependency is down, which says nothing about the commit
+    transient: bool = False  # its cause lies outside the commit and the worker, and may end
     missing: str = "the forge"  # what is down, in an outage
     inputs: RunInputs = RunInputs()
     tips: dict[str, str | None] = field(default_factory=dict)  # where the forge said that refs were; None if gone
@@ -39,6 +60,7 @@ class Outcome:
     unfixed: tuple[str, ...] = ()  # why the patch lacks some, or there is none
     member: str | None = None  # the member that `description` would be about
     member_description: str | None = None  # for that member's readers
+    still_failing: list[str] | None = None  # the errors that accepting the commit would leave; None if not known
 
     @classmethod
     def of(cls, result: Result, inputs: RunInputs) -> Self:
@@ -48,5 +70,5 @@ class Outcome:
         return replace(outcome, member=member, member_description=headline(result)) if member else outcome
 
     @classmethod
-    def error(cls, reason: str, *, retry: bool = False, outage: bool = False) -> Self:
-        return cls("error", ERROR_PREFIX + reason, retry=retry, outage=outage)
+    def error(cls, reason: str, *, retry: bool = False, outage: bool = False, transient: bool = False) -> Self:
+        return cls("error", ERROR_PREFIX + reason, retry=retry, outage=outage, transient=transient or outage)

@@ -8,7 +8,7 @@ from crdgate.backend.db.models import DEFAULT, QUEUED, RUNNING, Head, Repository
 from crdgate.backend.forges.events import BRANCHES
 from crdgate.backend.jobs import attempts
 from crdgate.backend.plans import tasks
-from crdgate.backend.runs import clusters, heads, retention, verdicts
+from crdgate.backend.runs import clusters, heads, outages, retention, verdicts
 
 MOST_DAILY = 10
 BACKFILL = "dashboard"
@@ -18,6 +18,7 @@ MOST_BACKFILLS = 3  # so that after an upgrade a push never waits behind the who
 def sweep(backend: Backend, *, idle: bool) -> None:
     attempts.settle_abandoned(backend)
     _queue_daily_checks(backend)
+    outages.queue_due(backend)
     clusters.queue_outdated(backend)
     queue_backfill(backend)
     retention.tidy_if_due(backend)

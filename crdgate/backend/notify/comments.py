@@ -20,6 +20,8 @@ def publish(session: Session, head: Head) -> None:
     if not (head.open and run.number and run.finished_at):
         return
     pull = pull_of(session, head)
+    if run.state == ERROR and pull.commented_run == run.id:
+        return
     # The status reports an error. The comment does so only if it would otherwise show an older commit's findings.
     wanted = pull.commented_run is not None if run.state == ERROR else _brings_findings(session, run)
     if wanted or pull.commented_run is not None:

@@ -5,12 +5,12 @@ from sqlalchemy.orm import Session
 
 from crdgate.backend import repositories
 from crdgate.backend.context import Backend
-from crdgate.backend.db import insert_new
-from crdgate.backend.db.models import DEFAULT, FAILURE, SUCCESS, Acceptance, Head, Repository, Run
+from crdgate.backend.db.models import DEFAULT, FAILURE, SUCCESS, Acceptance, Head, Repository, Run, StoredReport, now
 from crdgate.backend.runs import heads
 from crdgate.core.errors import CouldNotRun
 
 SHORTEST_ID = 7
+UNKNOWN_OUTLOOK = "Some findings are never inherited. The next run will tell whether any still fail."
 
 
 def accept(backend: Backend, repository_name: str, commit: str | None, by: str, reason: str) -> Acceptance:
@@ -37,7 +37,7 @@ def why_not_accept(session: Session, run: Run) -> str | None:
     """Why this run's commit cannot be accepted, or None."""
     if run.kind != DEFAULT or run.state != FAILURE:
         return "Only a commit that failed on the default branch can be accepted."
-    if session.scalar(select(Acceptance.id).filter_by(repository_id=run.repository_id, sha=run.sha)):
+    if is_accepted(session, run):
         return "This commit is accepted already."
     head = heads.find(session, run.repository, run.ref)
     if head and head.run and head.run.state == SUCCESS:
@@ -45,18 +45,47 @@ def why_not_accept(session: Session, run: Run) -> str | None:
     return None
 
 
+def is_accepted(session: Session, run: Run) -> bool:
+    """An acceptance does not cover the branch's return to that commit, since the cluster has moved on meanwhile."""
+    at = session.scalar(select(Acceptance.created_at).filter_by(repository_id=run.repository_id, sha=run.sha))
+    head = heads.find(session, run.repository, run.ref) if at else None
+    return at is not None and not (head and head.sha == run.sha and head.moved_at > at)
+
+
+def still_failing(session: Session, repository_id: int, sha: str) -> list[str] | None:
+    """The errors that accepting a commit leaves, by its newest verdict on the default branch. None if not known."""
+    verdicts = select(Run.state, StoredReport.still_failing).join(StoredReport).order_by(Run.id.desc()).limit(1)
+    found = session.execute(verdicts.where(Run.repository_id == repository_id, Run.sha == sha, Run.kind == DEFAULT))
+    state, errors = found.first() or (None, None)
+    return [] if state == SUCCESS else errors
+
+
+def outlook(backend: Backend, acceptance: Acceptance) -> str:
+    """What will still fail, for a terminal."""
+    with backend.store.read() as session:
+        errors = still_failing(session, acceptance.repository_id, acceptance.sha)
+    if errors is None:
+        return UNKNOWN_OUTLOOK
+    if not errors:
+        return "Its findings stay visible, and fail nothing."
+    return "\n  ".join(["These are never inherited, and will still fail:", *errors])
+
+
 def _accept(session: Session, run: Run, by: str, reason: str) -> Acceptance:
     if not by.strip() or not reason.strip():
         raise CouldNotRun("say who accepts the commit, and why: neither may be empty")
     key = {"repository_id": run.repository_id, "sha": run.sha}
-    if not insert_new(session, Acceptance, accepted_by=by.strip(), reason=reason.strip(), **key):
+    if is_accepted(session, run):
         raise CouldNotRun(f"commit {run.sha[:10]} is accepted already")
+    acceptance = session.scalar(select(Acceptance).filter_by(**key)) or Acceptance(**key)
+    acceptance.accepted_by, acceptance.reason, acceptance.created_at = by.strip(), reason.strip(), now()
+    session.add(acceptance)
     # Its verdict requeues the branch's newer commits, and the tip's verdict requeues the pull requests.
     heads.check_again(session, run, "accept")
     for head in session.scalars(select(Head).filter_by(repository_id=run.repository_id, open=True)).all():
         if head.ref == run.ref or head.run.state == FAILURE:
             heads.check_again(session, head.run, "accept")
-    return session.scalars(select(Acceptance).filter_by(**key)).one()
+    return acceptance
 
 
 def _find_run(session: Session, repository: Repository, commit: str | None) -> Run:

@@ -1,46 +1,51 @@
 """Which commits may be a baseline, and which runs must be done again when that changes."""
 
-from dataclasses import dataclass
-
 from sqlalchemy import bindparam, or_, select
 from sqlalchemy.orm import Session
 
-from crdgate.backend.db.models import BRANCH, DEFAULT, FAILURE, PULL, SUCCESS, Acceptance, Head, MemberRun, Run
-from crdgate.backend.jobs.outcome import RunInputs
+from crdgate.backend.db.models import (
+    BRANCH,
+    DEFAULT,
+    FAILURE,
+    PULL,
+    SUCCESS,
+    Acceptance,
+    Head,
+    MemberRun,
+    Repository,
+    Run,
+)
+from crdgate.backend.jobs.outcome import BranchHistory, RunInputs
 from crdgate.backend.runs import heads
 
 MOST_PASSED = 1000
-_VERDICTS = select(Run.sha, Run.state).filter_by(repository_id=bindparam("id")).order_by(Run.id.desc())
+_VERDICTS = select(Run.sha, Run.state, Run.ref, Run.kind, Run.was_tip, Run.deployed)
+_VERDICTS = _VERDICTS.filter_by(repository_id=bindparam("id")).order_by(Run.id.desc())
 _VERDICTS = _VERDICTS.where(or_(Run.kind == DEFAULT, Run.ref == bindparam("branch")), Run.state.in_((SUCCESS, FAILURE)))
 _OF_ANY, _OF_ONE = _VERDICTS.execution_options(yield_per=500), _VERDICTS.where(Run.sha == bindparam("only"))
 _ACCEPTED = select(Acceptance.sha).filter_by(repository_id=bindparam("id"))
 
 
-@dataclass(frozen=True)
-class Candidates:
-    passed: frozenset[str]
-    accepted: frozenset[str]
-
-    def __contains__(self, sha: str) -> bool:
-        return sha in self.passed or sha in self.accepted
-
-
-def candidates(session: Session, repository_id: int, branch: str, only: str | None = None) -> Candidates:
-    """The commits whose newest verdict on this branch or the default one was a pass, and the accepted ones."""
-    seen, passed = set(), set()
-    with session.execute(_OF_ONE if only else _OF_ANY, {"id": repository_id, "branch": branch, "only": only}) as rows:
-        for sha, state in rows:
+def history(session: Session, repository: Repository, branch: str, only: str | None = None) -> BranchHistory:
+    """From the verdicts on this branch and the default one. The default branch takes over the tips of a former one."""
+    seen, passed, deployed, tips = set(), set(), set(), []
+    with session.execute(_OF_ONE if only else _OF_ANY, {"id": repository.id, "branch": branch, "only": only}) as rows:
+        for sha, state, ref, kind, was_tip, is_deployed in rows:
             if sha not in seen and state == SUCCESS:
                 passed.add(sha)
+            elif sha not in seen and is_deployed:
+                deployed.add(sha)
             seen.add(sha)
-            if len(passed) == MOST_PASSED:
+            if was_tip and (ref == branch or (kind == DEFAULT and branch == repository.default_ref)):
+                tips.append(sha)
+            if len(passed) + len(deployed) == MOST_PASSED:
                 break
-    accepted = session.scalars(_ACCEPTED, {"id": repository_id})
-    return Candidates(frozenset(passed), frozenset(accepted))
+    accepted = frozenset(session.scalars(_ACCEPTED, {"id": repository.id}))
+    return BranchHistory(frozenset(passed), accepted, frozenset(deployed), tuple(dict.fromkeys(tips)))
 
 
 def is_candidate(session: Session, run: Run) -> bool:
-    return run.sha in candidates(session, run.repository_id, run.ref, only=run.sha)
+    return run.sha in history(session, run.repository, run.ref, only=run.sha)
 
 
 def follow_up(session: Session, run: Run, inputs: RunInputs, was_candidate: bool) -> None:
@@ -73,7 +78,7 @@ def _refresh(session: Session, destination: Head, dependents: list[Head]) -> Non
     if not dependents or tip.finished_at is None:
         return
     known_since = max(tip.finished_at, destination.moved_at)
-    stored = tip.sha if is_candidate(session, tip) else tip.stored_sha if tip.kind == DEFAULT else None
+    stored = tip.sha if tip.deployed or is_candidate(session, tip) else tip.stored_sha if tip.kind == DEFAULT else None
     for run in (head.run for head in dependents):
         if not (run.finished_at and run.started_at and run.started_at < known_since):
             continue

@@ -94,7 +94,7 @@ def _state(session: Session, key: str) -> _MemberState | None:
     newest = verdicts.order_by(Run.id.desc()).limit(1)
     run = session.scalar(newest.where(Run.sha == head.sha)) or session.scalar(newest)
     deployed = head.sha  # while nothing has passed
-    if run and baselines.is_candidate(session, run):
+    if run and (run.deployed or baselines.is_candidate(session, run)):
         deployed = run.sha
     elif run and run.stored_sha:
         deployed = run.stored_sha

@@ -57,7 +57,8 @@ def move(
     if head and head.open and (head.sha, head.run.destination) == (sha, destination):
         return head
     run = newest_run(session, repository, ref, sha, destination=destination)
-    if run is None or run.superseded or not (confirmed or run.state == QUEUED):
+    # On the default branch a verdict depends on what came before, so one from an earlier time does not stand.
+    if run is None or run.superseded or not (run.state == QUEUED or (confirmed and destination)):
         run = _queue(session, repository, ref, sha, destination, number, PUSHED if run is None or number else "return")
     left = head.sha if head and head.sha else sha  # a pull request that was only ever seen closed has none
     if head and head.run_id and head.run.kind == run.kind == DEFAULT:
@@ -81,19 +82,25 @@ def close(session: Session, head: Head) -> None:
 def revive(session: Session, run: Run) -> None:
     """Requeues a run that ended in error."""
     if run.state == ERROR:
-        run.state, run.description, run.cause, run.attempts, run.due_at = QUEUED, WAITING_TEXT, PUSHED, 0, now()
-        run.started_at = run.finished_at = run.outage_since = None
+        requeue(run)
+        run.cause, run.outage_since = PUSHED, None
         statuses.publish(session, run.repository_id, run.sha)
 
 
-def check_again(session: Session, run: Run, cause: str) -> None:
+def requeue(run: Run) -> None:
+    run.state, run.description, run.attempts, run.due_at = QUEUED, WAITING_TEXT, 0, now()
+    run.started_at = run.finished_at = None
+
+
+def check_again(session: Session, run: Run, cause: str) -> Run:
     """Queues a recheck of the newest run of a commit and ref. A queued run is reused: it has no baseline yet."""
     if run.state == QUEUED:
-        return
+        return run
     again = _queue(session, run.repository, run.ref, run.sha, run.destination, run.number, cause)
     head = find(session, run.repository, run.ref)
     if head and head.run_id == run.id:
         head.run = again
+    return again
 
 
 def rerun(session: Session, repository: Repository, sha: str) -> None:

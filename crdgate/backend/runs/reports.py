@@ -52,7 +52,8 @@ def save(session: Session, run: Run, outcome: Outcome) -> None:
     assert outcome.report
     body, connection = dict(outcome.report), session.connection()
     findings = body.pop("findings", ())
-    extras = {"timings": outcome.timings, "patch": outcome.patch, "unfixed": list(outcome.unfixed)}
+    extras: dict[str, object] = {"timings": outcome.timings, "patch": outcome.patch, "unfixed": list(outcome.unfixed)}
+    extras["still_failing"] = outcome.still_failing
     connection.execute(insert(StoredReport), {"run_id": run.id, "body": body, **extras})
     if findings:
         ranked = sorted(enumerate(findings), key=lambda pair: _urgency(pair[1]))

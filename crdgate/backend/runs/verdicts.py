@@ -7,12 +7,12 @@ from crdgate.backend import fleet
 from crdgate.backend.context import Backend
 from crdgate.backend.db import changed
 from crdgate.backend.db.gate import GATE
-from crdgate.backend.db.models import Repository, Run, now
+from crdgate.backend.db.models import DEFAULT, Repository, Run, now
 from crdgate.backend.jobs import leases, scheduler
 from crdgate.backend.jobs.outcome import Outcome
 from crdgate.backend.membership import key_of_member
 from crdgate.backend.notify import statuses
-from crdgate.backend.runs import baselines, heads, reports
+from crdgate.backend.runs import baselines, heads, outages, reports
 from crdgate.backend.settings import ENFORCE
 
 MOST_WAKES = 100
@@ -49,19 +49,24 @@ def _claim(backend: Backend, due: scheduler.DueRun, *, wait: bool) -> Run | None
 
 
 def finish(session: Session, held: Update, run: Run, outcome: Outcome) -> bool:
-    heads.lock(session, run.repository_id)
+    repository = heads.lock(session, run.repository_id)
     inputs, was_candidate = outcome.inputs, baselines.is_candidate(session, run)
     summary = outcome.report["summary"] if outcome.report else None
     final = held.values(state=outcome.state, description=outcome.description, summary=summary)
     final = final.values(base_sha=inputs.base, stored_sha=inputs.stored, merged=inputs.merged, landed=inputs.landed)
     member = outcome.member and key_of_member(outcome.member, run.repository.forge)
     final = final.values(member=member, member_description=outcome.member_description)
+    is_former_default = run.kind == DEFAULT and repository.default_ref not in (None, run.ref)
+    final = final.values(was_tip=inputs.was_tip and not is_former_default, deployed=inputs.deployed)
+    final = final.values(**outages.schedule(run, outcome))
     if not changed(session, final.values(lease=None, outdated=False, finished_at=now())):
         return False
     if outcome.report:
         reports.save(session, run, outcome)
     if run.kind == GATE:  # it posts no status and moves no baseline
         return True
+    if outcome.report:
+        outages.hasten(session, run.repository_id)
     finished = session.get_one(Run, run.id)
     statuses.publish(session, run.repository_id, run.sha)
     fleet.record(session, finished, outcome)

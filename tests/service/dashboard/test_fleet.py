@@ -174,10 +174,7 @@ def test_a_branch_that_turns_out_to_be_back_at_an_earlier_run_is_recorded_again(
     story.announce(bad)
     story.work()
     admin = Visitor(story.backend)
-    assert (first(admin)["condition"]["state"], first(admin)["targets"]) == ("passing", [])
-    sweep(story.backend, idle=False)
-    story.work()
-    assert states(first(admin))["production"] == "passing"
+    assert (first(admin)["condition"]["state"], states(first(admin))["production"]) == ("passing", "passing")
 
 
 def test_backfill_takes_a_few_repositories_at_a_time_and_tries_each_once(story, monkeypatch):

@@ -43,6 +43,16 @@
     Point crdgate at the folder that holds the manifests, and pass their CRDs with `--crds PATH`. The report
     lists what was left out, and why.
 
+- id: coverage.deployed-unknown
+  severity: error
+  summary: The commit that the cluster holds cannot be fetched.
+  why: >-
+    A force push removed it from the default branch, and neither the forge nor the worker's mirror has it any more.
+    So the service cannot tell whether this commit changes what is immutable there, or upgrades a CRD. In a pull
+    request or on a side branch it only warns.
+  fix: >-
+    Push the lost commit to any branch, and re-run. Or accept the default branch's tip, once the cluster runs it.
+
 - id: coverage.ambiguous
   severity: warning
   summary: Two inputs define the same thing differently.

@@ -20,7 +20,7 @@ from crdgate.report import FORMATS
 from crdgate_service import identity
 from crdgate_service.dashboard.run.access import LINK_HOLDER, readable, writable
 from crdgate_service.dashboard.run.findings import FindingFilter, RunFindings, page_of
-from crdgate_service.dashboard.run.view import RunView, describe, describe_with_findings
+from crdgate_service.dashboard.run.view import RunView, StillFailing, describe, describe_with_findings
 from crdgate_service.request import backend, href, root
 from crdgate_service.routing import ActionResult, Download
 from crdgate_service.shapes import Arguments, Paging
@@ -106,6 +106,11 @@ class NextRun:
     run: int
 
 
+@dataclass(frozen=True)
+class AcceptedRun(NextRun):
+    still_failing: StillFailing
+
+
 def rerun(who: Principal, run_id: int) -> ActionResult[NextRun]:
     """Checks the run's commit again.
 
@@ -123,11 +128,19 @@ def rerun(who: Principal, run_id: int) -> ActionResult[NextRun]:
     return _to_newest_run(run, f"run {run.id}", "The commit is being checked again.")
 
 
-def accept_run(who: Principal, arguments: AcceptanceReason, run_id: int) -> ActionResult[NextRun]:
+def accept_run(who: Principal, arguments: AcceptanceReason, run_id: int) -> ActionResult[AcceptedRun]:
     """Makes a commit that failed on the default branch the baseline, and checks it again."""
     run = writable(who, run_id)
     acceptance.accept_run(backend(), run, who.signature(), arguments.reason)
-    return _to_newest_run(run, arguments.reason, "The commit is accepted as the baseline, and is being checked again.")
+    with backend().store.read() as session:
+        errors = acceptance.still_failing(session, run.repository_id, run.sha)
+    caveat = (
+        acceptance.UNKNOWN_OUTLOOK if errors is None else "What is never inherited will still fail." if errors else ""
+    )
+    message = f"The commit is accepted as the baseline, and is being checked again. {caveat}".strip()
+    done = _to_newest_run(run, arguments.reason, message)
+    answer = AcceptedRun(done.answer.run, errors)
+    return ActionResult(answer, done.subject, done.detail, done.repository_id, done.message, done.then)
 
 
 def _filter() -> FindingFilter:

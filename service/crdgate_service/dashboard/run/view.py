@@ -23,8 +23,12 @@ DIFF_LINES, DIFF_BYTES = 400, 64 * 1024
 _STEPS = ("waiting", "fetch", "settings", "baseline", "read", "members", "checks", "judging", "fix", "other")
 _CAUSES = (
     "push, or why it was checked again: "
-    "destination, baseline, accept, daily, snapshot, policy, cluster, dashboard, rerun, return."
+    "destination, baseline, accept, daily, snapshot, policy, cluster, dashboard, outage, rerun, return."
 )
+StillFailing = Annotated[
+    list[str] | None,
+    Field(description="Of a failure on the default branch: the errors that accepting it leaves. Null if not known."),
+]
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,7 @@ class RunAcceptance:
 class RunBaseline:
     """What the run was checked against."""
 
-    findings: Annotated[str, Field(description="The commit whose findings are inherited.")]
+    findings: Annotated[str | None, Field(description="The commit whose findings are inherited, if any has passed.")]
     stored: Annotated[str, Field(description="The commit whose objects the cluster is taken to hold.")]
     accepted: Annotated[RunAcceptance | None, Field(description="Set if that commit was accepted.")]
 
@@ -78,6 +82,7 @@ class RunView:
     merged: Annotated[bool, Field(description="The files checked were those of the merge into the destination.")]
     baseline: RunBaseline | None
     accepted: Annotated[RunAcceptance | None, Field(description="Set if the run's own commit was accepted.")]
+    still_failing: StillFailing
     newer_run: Annotated[int | None, Field(description="The newest later run of this commit on this ref.")]
     state: Annotated[
         Literal["queued", "running", "success", "failure", "error"],
@@ -124,8 +129,9 @@ def describe(session: Session, who: Principal, run: Run) -> RunView:
         cause=run.cause,
         mode=cast(Any, run.mode),
         merged=run.merged,
-        baseline=RunBaseline(run.base_sha, stored, accepted.get(stored)) if run.base_sha else None,
+        baseline=RunBaseline(run.base_sha, stored, accepted.get(stored)) if stored else None,
         accepted=accepted.get(run.sha),
+        still_failing=report.still_failing if report else None,
         newer_run=session.scalar(again.where(Run.id > run.id).order_by(Run.id.desc()).limit(1)),
         state=cast(Any, run.state),
         superseded=run.superseded,
