@@ -17,6 +17,9 @@ inputs:
   base:
     description: The commit to compare with. `auto` is the destination of a pull request or merge queue; `none` is none.
     default: auto
+  fetch:
+    description: Download the charts, bases and CRDs that the manifests name. Without that, a bump fails as unchecked.
+    default: "true"
   sarif-file:
     description: Where to write a SARIF report too.
     default: ""
@@ -45,6 +48,7 @@ runs:
         CRDS: ${{ inputs.crds }}
         KUBERNETES_VERSION: ${{ inputs.kubernetes-version }}
         BASE: ${{ inputs.base }}
+        FETCH: ${{ inputs.fetch }}
         SARIF_FILE: ${{ inputs.sarif-file }}
         EVENT_BASE: ${{ github.event.pull_request.base.sha || github.event.merge_group.base_sha }}
         EVENT_HEAD: ${{ github.event.pull_request.head.sha }}
@@ -54,6 +58,7 @@ runs:
         while IFS= read -r line; do [[ -z $line ]] || paths+=("$line"); done <<<"$PATHS"
         while IFS= read -r line; do [[ -z $line ]] || options+=("--crds=$line"); done <<<"$CRDS"
         [[ -z $KUBERNETES_VERSION ]] || options+=("--kubernetes-version=$KUBERNETES_VERSION")
+        [[ $FETCH == false ]] || options+=(--fetch)
 
         base=$BASE
         if [[ $base == auto ]]; then

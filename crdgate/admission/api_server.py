@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
@@ -175,6 +176,10 @@ class ApiServer:
             message = f"{manifest.group} has no kind {manifest.kind}. The API server would refuse this object."
             advice = f"Did you mean {near}?" if near else f"Its kinds are {listing(kinds, 'and')}. If not, add its CRD."
             return Admission([Problem("admission.unknown-kind", ("kind",), message, advice)], source="the known kinds")
+        if home := _meant_group(manifest.group, self.builtins.groups_with(manifest.kind)):
+            message = f"No server has {manifest.kind} in the group {manifest.group}. It would refuse this object."
+            advice = f"Did you mean {home}/{manifest.version}?".replace("core/", "")
+            return Admission([Problem("admission.unknown-kind", ("apiVersion",), message, advice)], "the known kinds")
         message = f"No CRD is known for {manifest.kind} in {manifest.group}, so objects of this kind are not checked."
         advice = _ADD_CRD
         if near := nearest(manifest.group, self.catalog.groups_with(manifest.kind)):
@@ -182,6 +187,14 @@ class ApiServer:
         return Admission(
             [Problem("coverage.no-schema", ("kind",), message, advice, "warning", once=True)], skipped="no CRD is known"
         )
+
+
+def _meant_group(group: str, homes: Iterable[str]) -> str | None:
+    """The built-in group of which this one is a misspelling. No third party may use a name under k8s.io."""
+    names = [home or "core" for home in homes]
+    reserved = group.endswith((".k8s.io", ".kubernetes.io"))
+    alike = (name for name in names if reserved and name.partition(".")[0] == group.partition(".")[0])
+    return nearest(group, names, 0.9) or next(alike, None)
 
 
 def _maybe_newer(problem: Problem) -> Problem:

@@ -10,7 +10,8 @@ CouldNotRun
 │   ├── NotFetched
 │   └── Unavailable
 │       ├── NotFound
-│       └── Unauthorized
+│       ├── Unauthorized
+│       └── Unreachable
 ├── MirrorError         a commit that the service fetches
 │   └── CommitGone
 ├── MemberError         another repository of a shared cluster
@@ -73,7 +74,7 @@ class NotFetched(DownloadError):
 
 
 class Unavailable(DownloadError):
-    """The download failed, or is not in the cache of an offline run."""
+    """The download failed."""
 
 
 class NotFound(Unavailable):
@@ -82,6 +83,12 @@ class NotFound(Unavailable):
 
 class Unauthorized(Unavailable):
     challenge = ""  # the server's WWW-Authenticate header
+
+
+class Unreachable(Unavailable):
+    """The host is unknown or refuses connections, or the run is offline. That may pass, or the host may be gone."""
+
+    permanent = False
 
 
 class MirrorError(CouldNotRun):

@@ -1,6 +1,6 @@
 """Reads values that nothing has validated yet. A field of the wrong type counts as absent."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from crdgate.core.findings import FieldPath
@@ -59,3 +59,8 @@ def strings(value: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, str]]
     elif isinstance(value, dict | list):
         for step, item in value.items() if isinstance(value, dict) else enumerate(value):
             yield from strings(item, (*path, step))
+
+
+def nested(path: Sequence[str | int], value: Any) -> Any:
+    """The value, inside maps with these keys."""
+    return {path[0]: nested(path[1:], value)} if path else value

@@ -12,6 +12,7 @@ FieldPath = tuple[str | int, ...]
 # Why a finding is a warning, though its rule is an error.
 Downgrade = Literal[
     "uncertain",  # it rests on something that crdgate cannot be sure of
+    "unpinned-schema",  # its schema is a catalog's, or of a version that the cluster may not run
     "ratcheted",  # the API server lets it through while the value stays as it is stored
     "not-yet-enforced",  # its rule's `enforceFrom` has not come
     "lowered",  # by `rules`
@@ -183,6 +184,8 @@ class Result:
     skipped: tuple[Skip, ...] = ()
     schemas: tuple[SchemaUse, ...] = ()
     notes: tuple[str, ...] = ()  # how the run differed from what was requested
+    unchecked_changes: int = 0  # of the objects that differ from the baseline's, those that were not checked
+    caveat: str | None = None  # the note to read before the verdict
 
     @property
     def passed(self) -> bool:
@@ -200,6 +203,7 @@ class Result:
             "errors": errors,
             "warnings": sum(finding.count for finding in self.findings) - errors,
             "new_errors": sum(finding.count for finding in self.findings if finding.fails),
+            "unchecked_changes": self.unchecked_changes,
         }
 
     def to_json(self) -> dict[str, Any]:
@@ -207,6 +211,7 @@ class Result:
         return {
             "version": REPORT_VERSION,
             "passed": self.passed,
+            "caveat": self.caveat,
             "summary": self.summary,
             "findings": [finding.to_json() for finding in self.findings],
             "skipped": [asdict(skip) for skip in self.skipped],
@@ -223,4 +228,6 @@ class Result:
             skipped=tuple(Skip(**skip) for skip in data["skipped"]),
             schemas=tuple(SchemaUse(**use) for use in data["schemas"]),
             notes=tuple(data["notes"]),
+            unchecked_changes=data["summary"].get("unchecked_changes", 0),
+            caveat=data.get("caveat"),
         )

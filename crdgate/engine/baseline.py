@@ -13,7 +13,7 @@ from crdgate.core.findings import Finding, Problem
 from crdgate.schemas.model import Schema
 from crdgate.source.objects import Manifest
 
-_NEVER_INHERITED = ("render.", "coverage.nothing-checked")
+_NEVER_INHERITED = "render.unavailable"  # it is the machine that lacks a program
 
 
 def inherit_problems(
@@ -37,7 +37,7 @@ def inherit_problems(
 
 def inherit_findings(findings: Iterable[Finding], earlier: Iterable[Finding]) -> list[Finding]:
     """For findings about files. One is the same wherever its line moved."""
-    had = Counter(_finding_key(finding) for finding in earlier if not finding.rule.startswith(_NEVER_INHERITED))
+    had = Counter(_finding_key(finding) for finding in earlier if finding.rule != _NEVER_INHERITED)
     return [
         dataclasses.replace(finding, new=False) if _take(had, _finding_key(finding)) else finding
         for finding in findings

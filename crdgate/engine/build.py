@@ -7,16 +7,18 @@ from dataclasses import replace
 
 from crdgate.admission.api_server import ApiServer
 from crdgate.config import Settings
-from crdgate.core.errors import CouldNotRun, MemberError, MirrorError
+from crdgate.core.errors import CouldNotRun, MemberError, MirrorError, Unavailable, Unreachable
 from crdgate.engine.config import earlier_config
 from crdgate.engine.crds import given_crds, resolve_crds, unusable_crds
+from crdgate.engine.gaps import find_gaps
 from crdgate.engine.scenario import CrdUpgrade, Environment, Revision
 from crdgate.engine.severities import with_confidence
-from crdgate.engine.state import RepositoryState
+from crdgate.engine.state import RepositoryState, States
 from crdgate.engine.targets import render_targets
 from crdgate.policy.loading import PolicyFiles
 from crdgate.render.model import by_kind
 from crdgate.schemas.catalog import GroupKind
+from crdgate.source.downloads.access import host_of
 from crdgate.source.inputs import Input
 from crdgate.source.objects import Manifest
 from crdgate.source.trees import GitTree
@@ -25,21 +27,21 @@ _CACHED_STATES = 3  # a head and its baselines
 _BYTES_AN_OBJECT = 100  # the objects themselves are counted where they are read
 
 
-def build(revision: Revision, settings: Settings, env: Environment) -> RepositoryState:
+def build(revision: Revision, settings: Settings, env: Environment, is_earlier: bool = False) -> RepositoryState:
     """A state that depends on nothing but its commit is cached, since a head often becomes the next baseline."""
     tree = revision.inputs[0].tree
     if not (env.cache and isinstance(tree, GitTree)) or revision != Revision.of(tree) or env.members or env.catalog:
-        return build_uncached(revision, settings, env)
+        return build_uncached(revision, settings, env, is_earlier=is_earlier)
     key = tree.commit, repr((settings, env.kube_version, env.remotes, env.downloads.fetch))
     cached: dict[Hashable, RepositoryState] = dict(env.cache.get("states") or {})
     state = cached.pop(key, None)
     if state is None:
         requests_before = env.downloads.request_count
-        state = build_uncached(revision, settings, env)
+        state = build_uncached(revision, settings, env, is_earlier=is_earlier)
         # A snapshot or a download may differ next time, and a renderer that failed may succeed.
-        if env.downloads.request_count > requests_before or any(
-            cluster.snapshot or cluster.unreached for cluster in state.clusters.values()
-        ):
+        has_snapshot = any(cluster.snapshot for cluster in state.clusters.values())
+        is_partial = any(gap.app.entry for gap in state.gaps) or any(source.error for source in state.sources)
+        if env.downloads.request_count > requests_before or has_snapshot or is_partial:
             return state
     cached = dict([*cached.items(), (key, state)][-_CACHED_STATES:])
     objects = sum(len(cluster.manifests) for state in cached.values() for cluster in state.clusters.values())
@@ -47,16 +49,19 @@ def build(revision: Revision, settings: Settings, env: Environment) -> Repositor
     return state
 
 
-def build_uncached(revision: Revision, settings: Settings, env: Environment, fall_back: bool = True) -> RepositoryState:
+def build_uncached(
+    revision: Revision, settings: Settings, env: Environment, fall_back: bool = True, is_earlier: bool = False
+) -> RepositoryState:
     """Without `fall_back`, no catalog is searched for the kinds that have no CRD."""
     given, findings = given_crds(revision.crds, env)
-    rendered = render_targets(revision.inputs, settings, env)
+    rendered = render_targets(revision.inputs, settings, env, is_earlier)
     targets, skips, files = rendered.targets, rendered.skips, rendered.files
     findings += rendered.findings
     app_clusters: tuple[str | None, ...] = ()
     if application := revision.application:
         targets, app_clusters = application.put_in(targets, revision.inputs[0], settings, env)
-    clusters = {cluster.name: cluster for cluster in resolve_crds(targets, given, env, fall_back)}
+    gaps = find_gaps(targets, skips)
+    clusters = {cluster.name: cluster for cluster in resolve_crds(targets, gaps, given, env, fall_back)}
 
     if application:  # the other apps' faults and gaps are for their own syncs
         home = clusters[app_clusters[0]]
@@ -68,7 +73,10 @@ def build_uncached(revision: Revision, settings: Settings, env: Environment, fal
         findings += [finding for cluster in clusters.values() for finding in unusable_crds(cluster, cluster.by_kind)]
     findings += [finding for app in apps for finding in app.findings]
     skips += [skip for app in apps for skip in app.skips]
-    return RepositoryState(settings, clusters, findings, skips, files, app_clusters)
+    sources = [source for target in targets for source in target.sources]
+    sources += [source for app in apps for source in app.sources]
+    own_gaps = [gap for gap in gaps if not application or gap.app in apps]
+    return RepositoryState(settings, clusters, findings, skips, files, own_gaps, sources, app_clusters)
 
 
 def build_earlier(revision: Revision | None, settings: Settings, env: Environment, ignoring: bool) -> RepositoryState:
@@ -82,13 +90,16 @@ def build_earlier(revision: Revision | None, settings: Settings, env: Environmen
         own = replace(settings, targets={name: replace(target, crds=()) for name, target in settings.targets.items()})
         notes = ("The baseline's settings cannot be used, so this commit's stand in, without their `crds`.",)
     try:
-        state = build(revision, own if ignoring else replace(own, ignore=()), env)
+        state = build(revision, own if ignoring else replace(own, ignore=()), env, is_earlier=True)
     except CouldNotRun as error:
         # The commit that fixes a lasting fault must be able to pass. Any other may hide an upgrade.
         if not error.permanent or isinstance(error, MemberError | MirrorError):
             raise
         note = f"The baseline cannot be read, so every object and finding counts as new: {error}"
         return RepositoryState(notes=(note,), unreadable=str(error))
+    for source in state.sources:
+        if isinstance(source.error, Unavailable):
+            notes += (f"In the baseline, {source.what} cannot be had, so nothing was compared with it.",)
     return replace(state, policies=policies or PolicyFiles(), notes=notes)
 
 
@@ -104,6 +115,20 @@ def without_refused(state: RepositoryState) -> RepositoryState:
         for name, cluster in state.clusters.items()
     }
     return replace(state, clusters=clusters)
+
+
+def require_reachable(states: States, leaves_unchecked: bool) -> None:
+    """A host that is unknown or refuses connections may be down or gone. It stops the run only if the commit needs it.
+
+    `leaves_unchecked` says that something which the commit changes was not checked.
+    """
+    earlier = [source for state in (states.baseline, states.current) for source in state.sources]
+    was_unreachable = {source.what for source in earlier if isinstance(source.error, Unreachable)}
+    answering = {host_of(source.url) for source in states.desired.sources if not source.error}
+    needed = [source for source in states.desired.sources if leaves_unchecked or source.what not in was_unreachable]
+    for source in (*needed, *(source for source in earlier if host_of(source.url) in answering)):
+        if isinstance(source.error, Unreachable):
+            raise CouldNotRun(f"{source.what} cannot be had: {source.error}", permanent=False)
 
 
 def read_live(sources: Sequence[Input], env: Environment) -> list[Manifest]:

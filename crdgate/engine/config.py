@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from crdgate.config import SETTINGS_FILE, Settings, TargetSettings, load_settings
+from crdgate.config import SETTINGS_FILE, CrdSource, Settings, TargetSettings, load_settings
 from crdgate.core.errors import CouldNotRun
+from crdgate.core.kube_version import KubeVersion
 from crdgate.core.limits import Limits
 from crdgate.engine.scenario import Environment, Revision, Scenario
+from crdgate.engine.targets import is_under
 from crdgate.policy.loading import PolicyFiles, read_policies
 from crdgate.policy.policy_set import PolicySet, repository_policies
 from crdgate.source.trees import Tree
@@ -16,6 +18,11 @@ _NOT_YET = (
     f"This change to `ignore`, `policies`, `rules` or `exemptions` in {SETTINGS_FILE} holds only once it has merged. "
     "To exempt a finding, merge the exemption first, in a pull request of its own."
 )
+_LOWER_VERSION = (
+    f"A lower `kubernetes` in {SETTINGS_FILE} holds only once it has merged, so the baseline's was used. "
+    "Lower it in a commit of its own."
+)
+_OWN_CRDS = f"This commit changes `crds` in {SETTINGS_FILE}: its verdict holds only if the cluster gets those CRDs."
 
 
 @dataclass(frozen=True)
@@ -26,6 +33,7 @@ class EffectiveConfig:
     proposed: Settings  # the commit's own, which may not hold yet
     proposed_policies: PolicyFiles
     notes: tuple[str, ...] = ()
+    caveat: str | None = None
 
 
 def effective_config(scenario: Scenario, env: Environment) -> EffectiveConfig:
@@ -35,8 +43,9 @@ def effective_config(scenario: Scenario, env: Environment) -> EffectiveConfig:
     policies = proposed_policies = repository_policies(repository, proposed, env.limits)
     organisation = read_policies(env.policies, env.limits)
     notes: tuple[str, ...] = ()
+    base, base_policies = earlier_config(scenario.baseline, env.limits) if scenario.baseline else (None, None)
+    caveat = _OWN_CRDS if base and _crd_sources(base) != _crd_sources(proposed) else None
     if scenario.trust_baseline and scenario.baseline:
-        base, base_policies = earlier_config(scenario.baseline, env.limits)
         base, policies = base or Settings(), base_policies or policies
         if (
             replace(proposed, targets={}) != replace(base, targets={})
@@ -49,8 +58,12 @@ def effective_config(scenario: Scenario, env: Environment) -> EffectiveConfig:
             or any(exemption.target for exemption in base.exemptions)
         )
         settings = _trusted_settings(proposed, base, repository.tree, names_matter)
+    if base and not scenario.syncing and (targets := _without_downgrades(settings, base)) != settings.targets:
+        settings, notes = replace(settings, targets=targets), (*notes, _LOWER_VERSION)
     policy_set = PolicySet(policies, organisation, env.rules, env.today)
-    return EffectiveConfig(settings, policy_set, repository.shown(SETTINGS_FILE), proposed, proposed_policies, notes)
+    return EffectiveConfig(
+        settings, policy_set, repository.shown(SETTINGS_FILE), proposed, proposed_policies, notes, caveat
+    )
 
 
 def earlier_config(revision: Revision, limits: Limits) -> tuple[Settings | None, PolicyFiles | None]:
@@ -80,6 +93,28 @@ def _trusted_settings(head: Settings, base: Settings, tree: Tree, names_matter: 
         ):
             targets[name] = replace(new or old, paths=(*own, *kept))
     return replace(base, targets=targets)
+
+
+def _crd_sources(settings: Settings) -> dict[str, tuple[CrdSource, ...]]:
+    """By path, since a target may be renamed."""
+    return {path: target.crds for target in settings.targets.values() for path in target.paths if target.crds}
+
+
+def _without_downgrades(head: Settings, base: Settings) -> dict[str, TargetSettings]:
+    """No cluster goes back to an older release, which would serve removed kinds and skip newer validation."""
+    targets = dict(head.targets)
+    for name, target in head.targets.items():
+        olds = [old for old in base.targets.values() if any(is_under(path, old.paths) for path in target.paths)]
+        olds += [old for old in base.targets.values() if any(is_under(path, target.paths) for path in old.paths)]
+        versions = [old.kubernetes for old in ([base.targets[name]] if name in base.targets else olds)] or [None]
+        earlier = max(versions, key=_version)
+        if _version(target.kubernetes) < min(_version(earlier), KubeVersion()):
+            targets[name] = replace(target, kubernetes=earlier)
+    return targets
+
+
+def _version(stated: str | None) -> KubeVersion:
+    return KubeVersion.parse(stated) if stated else KubeVersion()
 
 
 def _under_old_names(head: Settings, base: Settings) -> dict[str, TargetSettings]:

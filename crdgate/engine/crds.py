@@ -11,8 +11,9 @@ from crdgate.admission.problems import describe
 from crdgate.core.cache import PARSED_SIZE_FACTOR, MemoryCache
 from crdgate.core.errors import CouldNotRun
 from crdgate.core.findings import Finding
+from crdgate.engine.gaps import Gap
 from crdgate.engine.scenario import Environment
-from crdgate.engine.state import ClusterState, Elsewhere
+from crdgate.engine.state import ClusterState, Elsewhere, deployment_levels
 from crdgate.engine.targets import Target
 from crdgate.render.model import ByKind, by_kind
 from crdgate.schemas.catalog import Catalog, Definition, GroupKind, is_crd
@@ -35,16 +36,14 @@ def given_crds(sources: Sequence[Input], env: Environment) -> tuple[list[Definit
 
 
 def resolve_crds(
-    targets: list[Target], given: list[Definition], env: Environment, fall_back: bool
+    targets: list[Target], gaps: tuple[Gap, ...], given: list[Definition], env: Environment, fall_back: bool
 ) -> Iterator[ClusterState]:
     objects = {target.name: [manifest for app in target.apps for manifest in app.deployed()] for target in targets}
     deployed = {target.name: list(_deployed(target, objects[target.name])) for target in targets}
     in_repository = [definition for own in deployed.values() for definition in own]
     # What no target claims may use the CRDs that the targets name, where those agree.
     named_by_any = [definition for target in targets for definition in target.named]
-    unreached = frozenset(
-        app.entry for target in targets for app in target.apps if app.entry and (app.skips or app.findings)
-    )
+    levels = {name: deployment_levels(own) for name, own in deployed.items()}
     for target in targets:
         own, manifests = deployed[target.name], objects[target.name]
         ranks = [
@@ -80,7 +79,9 @@ def resolve_crds(
             managed_kinds=frozenset(
                 (definition.group, definition.kind) for definition in (own if target.named else in_repository)
             ),
-            unreached=unreached,
+            described_kinds=frozenset((crd.group, crd.kind) for crd in (*given, *target.named)),
+            gaps=gaps,
+            crds_by_cluster=levels,
             snapshot=target.snapshot,
         )
         vars(cluster)["by_kind"] = kinds  # it would only work that out again
@@ -110,7 +111,9 @@ def _deployed(target: Target, manifests: list[Manifest]) -> Iterable[Definition]
     named_files = {definition.manifest.origin.file for definition in target.named}
     for manifest in [manifest for manifest in manifests if manifest.kind == CRD_KIND and is_crd(manifest)]:
         app = manifest.app
-        definition = Definition(manifest, app.entry if app.foreign else "", app.pinned) if app else Definition(manifest)
+        may_differ = any(path[:2] == ("spec", "versions") for path in manifest.dependence.changed)
+        source, pinned = (app.entry if app.foreign else "", app.pinned and not may_differ) if app else ("", True)
+        definition = Definition(manifest, source, pinned)
         is_copy = app is None and manifest.origin.file in named_files
         if not is_copy and not (app and app.partial and definition.crd is None):
             yield definition

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -11,13 +11,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from crdgate.admission.api_server import Admission
 from crdgate.admission.ratchet import same_json
 from crdgate.core.fields import value_at
+from crdgate.engine.crd_removal import removed_kinds
+from crdgate.engine.gaps import Gap, gap_over, new_gaps, overwritten
 from crdgate.engine.pairing import LivePairing, Pairing, likeliest_origin
 from crdgate.engine.scenario import Dependents, Scope
 from crdgate.engine.state import ClusterState, RepositoryState, States
 from crdgate.policy.policy_set import PolicySet, TargetPolicies
 from crdgate.policy.subject import TargetContext
 from crdgate.schemas.catalog import GroupKind
-from crdgate.source.objects import Manifest
+from crdgate.source.inputs import Input, Reader
+from crdgate.source.objects import Deployed, Manifest
 
 if TYPE_CHECKING:
     from crdgate.upgrade.replay import Replay
@@ -53,6 +56,7 @@ class ClusterDiff:
         """`baseline` is the same cluster on its way to the baseline commit. `live` objects stand in for `current`."""
         self.desired, self.current, self.scope, self.baseline = desired, current, scope, baseline
         self.removals: list[Change] = []
+        self.unseen: list[tuple[Manifest, Gap]] = []  # old objects that may still be deployed, out of sight
         self._policies, self._live = policies, live
 
     @cached_property
@@ -64,6 +68,8 @@ class ClusterDiff:
 
     def change_of(self, manifest: Manifest) -> Change:
         olds = self._pairing.candidates(manifest) if self._pairing else []
+        if olds and olds[0].deployed is Deployed.LEFTOVER is not manifest.deployed and self._live is None:
+            olds = [old for old in olds if old.deployed]  # a leftover was never stored
         if len(olds) == 1 and olds[0].value is manifest.value:
             return Change(olds[0], manifest)
         # The controller creates a hook anew at each sync, so nothing in it is immutable.
@@ -83,7 +89,17 @@ class ClusterDiff:
         olds = list(
             filter(self.scope.takes, olds)
         )  # what was out of scope was not checked, so it hands down no finding
-        return self.baseline.change_of(olds[0]) if len(olds) == 1 else None
+        if len(olds) != 1 or self._is_first_applied(olds[0], manifest):
+            return None
+        return self.baseline.change_of(olds[0])
+
+    def _is_first_applied(self, old: Manifest, new: Manifest) -> bool:
+        """Whether only now does a controller get the object, so that its findings are no old news to the cluster."""
+        if old.app and old.app.failed and not (new.app and new.app.failed):
+            return True
+        assert self.baseline
+        # In a repository that had no app, whatever deployed the object was defined elsewhere.
+        return old.deployed < new.deployed and (old.deployed is Deployed.LEFTOVER or self.baseline.desired.has_apps)
 
     def admit(self, change: Change) -> Admission:
         """What the API server says to a change."""
@@ -109,7 +125,15 @@ class ClusterDiff:
             return None
         from crdgate.upgrade.replay import Replay
 
-        return Replay(current.server, self.desired.server, _removed_kinds(current, self.desired), self.policies)
+        return Replay(current.server, self.desired.server, removed_kinds(current, self.desired), self.policies)
+
+    @property
+    def changes_crds(self) -> bool:
+        crds = [
+            {crd.manifest.fingerprint for crd in (*state.deployed, *state.pinned)} if state else set()
+            for state in (self.current, self.desired)
+        ]
+        return crds[0] != crds[1]
 
     def _stored(self, old: Manifest, new: Manifest) -> dict[str, Any] | None:
         """The stored object that a change updates, if it sends an update."""
@@ -136,7 +160,7 @@ class ClusterDiff:
         return Pairing(self.desired.manifests, self.baseline.desired.manifests, self.desired.server.is_namespaced)
 
 
-def diff(states: States, policies: PolicySet, scope: Scope) -> list[ClusterDiff]:
+def diff(states: States, policies: PolicySet, scope: Scope, reader: Reader) -> list[ClusterDiff]:
     desired, current, baseline = states.desired, states.current, states.baseline
     baseline_policies = replace(policies, repository=baseline.policies)
     diffs = []
@@ -149,7 +173,9 @@ def diff(states: States, policies: PolicySet, scope: Scope) -> list[ClusterDiff]
             ClusterDiff(cluster, stored if states.live is None else None, policies, scope, earlier, states.live)
         )
     diffs += _vanished(diffs, current, policies, scope) if not desired.app_clusters else []
-    _add_removals(diffs)
+    _add_removals(diffs, desired, states.inputs, reader)
+    if baseline is not current:
+        _add_removals([diff.baseline for diff in diffs if diff.baseline], baseline, states.baseline_inputs, reader)
     if desired.app_clusters and current.app_clusters:
         diffs += _dependents(states, policies, scope)
     return diffs
@@ -201,31 +227,32 @@ def _vanished(
     return [ClusterDiff(ClusterState(cluster.name, cluster.server, []), cluster, policies, scope) for cluster in gone]
 
 
-def _add_removals(diffs: list[ClusterDiff]) -> None:
-    """An object is removed if no successor of its target has it: one target may have been split into several."""
-    successors: defaultdict[int, list[ClusterDiff]] = defaultdict(list)
+def _add_removals(diffs: list[ClusterDiff], desired: RepositoryState, inputs: Sequence[Input], reader: Reader) -> None:
+    """An object is removed if no successor of its target has it, and no new gap may hide it."""
+    successors: defaultdict[int, list[ClusterDiff]] = defaultdict(list)  # one target may have been split into several
     for diff in diffs:
         if diff.current:
             successors[id(diff.current)].append(diff)
+    apps = [app for cluster in desired.clusters.values() for app in cluster.apps]
     for group in successors.values():
         first = max(group, key=lambda diff: diff.current is not None and diff.current.name == diff.desired.name)
         assert first.current
+        pairings = [diff._pairing for diff in group if diff._pairing]
         olds = list(filter(first.scope.takes, first.current.manifests))
-        for diff in group:
-            assert diff._pairing
-            olds = diff._pairing.unpaired(olds)
-        first.removals = [Change(old, None) for old in olds]
-
-
-def _removed_kinds(current: ClusterState, desired: ClusterState) -> set[GroupKind]:
-    """The kinds whose CRDs leave the cluster, and not only crdgate's sight."""
-    if not desired.unreached <= current.unreached:
-        return set()  # they may have moved to a new chart or base that is out of reach
-    before, after = current.server.catalog.definitions, desired.server.catalog.definitions
-    gone = {kind for kind in current.managed_kinds if not any(definition.pinned for definition in after(*kind))}
-    # The server refuses a broken CRD, and keeps the one that it has.
-    broken = {definition.manifest.name for definition in desired.deployed if gone and definition.crd is None}
-    return {kind for kind in gone if broken.isdisjoint(definition.manifest.name for definition in before(*kind))}
+        for pairing in pairings:
+            olds = pairing.left_their_place(olds)
+        if not olds:
+            continue
+        gaps = new_gaps(desired.gaps, first.current.gaps)
+        gaps += overwritten({old.origin.file for old in olds}, desired.settings, apps, inputs, reader)
+        entries = {app.entry for app in apps}
+        hidden = {
+            old: gap for old in olds if old.deployed and (gap := gap_over(old, first.desired.name, gaps, entries))
+        }
+        olds = [old for old in olds if old not in hidden]
+        for pairing in pairings:
+            olds = pairing.unpaired(olds)
+        first.unseen, first.removals = list(hidden.items()), [Change(old, None) for old in olds]
 
 
 def _is_hook(manifest: Manifest) -> bool:

@@ -9,7 +9,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from crdgate.config import Settings
-from crdgate.core.errors import CouldNotRun
+from crdgate.core.errors import CouldNotRun, Unavailable
 from crdgate.core.findings import Result
 from crdgate.core.kube_version import KubeVersion
 from crdgate.engine.gate_sources import ObjectKey, RepositoryReport, combine, key_of, without_repeats
@@ -221,8 +221,9 @@ def _sources_of(entry: str, state: RepositoryState) -> list[Rendered]:
 def _gap_in_deployed(entry: str, state: RepositoryState) -> str | None:
     if state.unreadable:
         return f"what was last deployed cannot be read: {state.unreadable}"
-    # A source that does not render deployed nothing.
-    gap = _first_gap(app for app in _sources_of(entry, state) if not any(finding.fails for finding in app.findings))
+    # A source that does not render deployed nothing, and one that is gone for good is only a note.
+    apps = (app for app in _sources_of(entry, state) if not app.failed)
+    gap = _first_gap(app for app in apps if not any(isinstance(source.error, Unavailable) for source in app.sources))
     return gap and f"in what was last deployed, {gap}"
 
 

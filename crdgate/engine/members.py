@@ -13,15 +13,15 @@ from typing import Any, Protocol
 from crdgate.admission.api_server import ApiServer
 from crdgate.config import load_settings
 from crdgate.core.cache import cache_key, read_cached, write_cached
-from crdgate.core.errors import CouldNotRun, MemberError
+from crdgate.core.errors import CouldNotRun, MemberError, Unreachable
 from crdgate.core.findings import Finding
 from crdgate.engine.build import build_uncached
 from crdgate.engine.diff import ClusterDiff, changed_by
 from crdgate.engine.scenario import ClusterBinding, Dependents, Environment, Revision, Scope
-from crdgate.engine.state import ClusterState, Elsewhere, MemberCommit, RepositoryState, States
+from crdgate.engine.state import ClusterState, Elsewhere, MemberCommit, RepositoryState, States, deployment_levels
 from crdgate.policy.policy_set import PolicySet
 from crdgate.schemas.catalog import Catalog, Definition, GroupKind
-from crdgate.source.objects import Manifest
+from crdgate.source.objects import Deployed, Manifest
 from crdgate.source.trees import Tree
 
 _CACHE_FOLDER = "members"
@@ -101,7 +101,7 @@ def _read_provided(key: str) -> ProvidedCrds | None:
 
 def _write_provided(key: str, state: RepositoryState, binding: ClusterBinding, label: str) -> ProvidedCrds:
     """Caches a member's provided CRDs, and returns them as the cache will."""
-    is_partial = any(cluster.unreached for cluster in state.clusters.values())
+    is_partial = bool(_unreached(state))
     until = time.time() + (_CACHED_SECONDS_IF_PARTIAL if is_partial else _CACHED_SECONDS)
     ranks = ProvidedCrds.of(state, binding).dump(label)
     write_cached(_CACHE_FOLDER, key, json.dumps([until, ranks]).encode())
@@ -244,6 +244,9 @@ class Members:
             try:
                 tree = member.tree(commit)
                 state = build_uncached(Revision.of(tree), load_settings(tree, env.limits), theirs, fall_back=False)
+                for source in state.sources:
+                    if source.pinned and isinstance(source.error, Unreachable):
+                        raise source.error
             except CouldNotRun as error:
                 raise MemberError(member.name, error) from error
             self._states[member.name, commit] = state
@@ -278,6 +281,10 @@ class _Side:
     def catalog(self) -> Catalog:
         return self.crds.catalog()
 
+    @cached_property
+    def levels(self) -> dict[GroupKind, Deployed]:
+        return deployment_levels([*self.crds.deployed, *self.crds.loose])
+
     def holding(
         self, theirs: ClusterState, manifests: list[Manifest], managed: Collection[GroupKind] = ()
     ) -> ClusterState:
@@ -290,7 +297,17 @@ class _Side:
             next((version for version in kube_versions if not version.assumed), theirs.server.kube_version),
         )
         return ClusterState(
-            self.binding.cluster, server, manifests, managed_kinds=frozenset(managed), member=theirs.member
+            self.binding.cluster,
+            server,
+            manifests,
+            deployed=[*self.crds.deployed, *self.crds.loose],
+            pinned=self.crds.pinned,
+            managed_kinds=frozenset(managed),
+            described_kinds=frozenset((crd.group, crd.kind) for crd in self.crds.pinned),
+            member=theirs.member,
+            apps=[app for cluster in self.state.clusters.values() for app in cluster.apps],
+            gaps=self.state.gaps,
+            crds_by_cluster={self.binding.cluster: self.levels},
         )
 
 
@@ -300,11 +317,13 @@ def _is_changed(kind: GroupKind, old: _Side, new: _Side) -> bool:
         return False
     if not after or not after[0].pinned:
         return not after and kind in old.crds.deployed_kinds() and _unreached(new.state) <= _unreached(old.state)
+    if new.levels.get(kind, Deployed.LEFTOVER) < old.levels.get(kind, Deployed.LEFTOVER):
+        return True
     return len(before) != len(after) or not all(any(map(definition.same_as, before)) for definition in after)
 
 
 def _unreached(state: RepositoryState) -> set[str]:
-    return {entry for cluster in state.clusters.values() for entry in cluster.unreached}
+    return {gap.app.entry for gap in state.gaps if gap.app.entry}
 
 
 def _warning(binding: ClusterBinding, rule: str, message: str, advice: str) -> Finding:

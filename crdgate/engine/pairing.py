@@ -45,19 +45,31 @@ class Pairing:
         """None for a new object, one for a paired object, and several where it cannot be told which."""
         if untouched := self._untouched.get((id(manifest.value), manifest.entry)):
             return [untouched]
+        return _narrowed(self._predecessors(manifest), manifest)
+
+    def _predecessors(self, manifest: Manifest) -> list[Manifest]:
         olds = self._namesakes(manifest, self._old)
         if not olds:
             return []
         if here := [old for old in olds if old.place == manifest.place]:
-            return _narrowed(here, manifest)
+            return here
         # As with overlays: an old object that has a successor in its own place is not this one's.
         taken = {rival.place for rival in self._namesakes(manifest, self._new)}
-        return _narrowed([old for old in olds if old.place not in taken], manifest)
+        return [old for old in olds if old.place not in taken]
 
     def unpaired(self, olds: list[Manifest]) -> list[Manifest]:
         """The old objects for which there is no new one of the same kind and name."""
-        shared = {id(manifest.value) for manifest in self._new.manifests}
-        return [old for old in olds if id(old.value) not in shared and not self._namesakes(old, self._new)]
+        return [old for old in olds if not self._namesakes(old, self._new)]
+
+    def left_their_place(self, olds: list[Manifest]) -> list[Manifest]:
+        """The old objects that have no successor, though another overlay may have had their namesake all along."""
+        shared = {(id(manifest.value), manifest.entry) for manifest in self._new.manifests}
+        return [
+            old
+            for old in olds
+            if (id(old.value), old.entry) not in shared
+            and not any(old in self._predecessors(new) for new in self._namesakes(old, self._new))
+        ]
 
     def regrouped(self, manifest: Manifest) -> list[Manifest]:
         """The object of this kind and name that stood in the same place, in another group."""

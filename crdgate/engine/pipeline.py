@@ -9,7 +9,7 @@ from functools import partial
 
 from crdgate.core.findings import Finding, Result
 from crdgate.core.masking import Masker
-from crdgate.engine.build import build, build_earlier, read_live, with_upgrade, without_refused
+from crdgate.engine.build import build, build_earlier, read_live, require_reachable, with_upgrade, without_refused
 from crdgate.engine.config import EffectiveConfig, effective_config
 from crdgate.engine.diff import diff
 from crdgate.engine.evaluate import Evaluation, evaluate, without_repeats
@@ -17,7 +17,7 @@ from crdgate.engine.scenario import Environment, OrganisationRules, Scenario
 from crdgate.engine.secrets import gather_secrets
 from crdgate.engine.severities import apply_exemptions, apply_severities, settings_findings
 from crdgate.engine.state import RepositoryState, States
-from crdgate.engine.summary import object_findings, summarize
+from crdgate.engine.summary import object_findings, summarize, unchecked_changes, without_explained
 from crdgate.upgrade.field_move import FieldMove, moves_of
 
 
@@ -67,12 +67,13 @@ def run(scenario: Scenario, env: Environment) -> Report:
     watch.lap("settings")
 
     states = _build_states(scenario, config, env, watch)
-    diffs = diff(states, config.policies, scope)
+    diffs = diff(states, config.policies, scope, env.reader)
     findings = states.file_findings()
     if config.settings.ignore and config.policies.has_organisation_rules:
         # `ignore` must not switch the organisation's policy off, so that holds for what it hides too.
         whole = _build_states(scenario, config, env, watch, ignoring=False)
-        diffs += without_repeats(diff(whole, config.policies, OrganisationRules(scope, config.policies)), diffs)
+        hidden = diff(whole, config.policies, OrganisationRules(scope, config.policies), env.reader)
+        diffs += without_repeats(hidden, diffs)
         findings += [found for found in whole.file_findings() if config.policies.is_organisation_rule(found.rule)]
     if env.members:
         of_members, warnings = env.members.diff(states, config.policies, scope, env)
@@ -80,14 +81,21 @@ def run(scenario: Scenario, env: Environment) -> Report:
         watch.lap("members")
 
     evaluations, about_clusters = evaluate(diffs, env)
-    findings += object_findings(evaluations, config.settings.exemptions) + about_clusters
+    findings = without_explained(findings, about_clusters) + about_clusters
+    findings += object_findings(evaluations, config.settings.exemptions)
+    unchecked = unchecked_changes(states, diffs, evaluations)
+    require_reachable(states, unchecked > 0 or any(diff.changes_crds for diff in diffs))
 
     graded = apply_severities(findings, config, scenario.syncing)
     graded, unused = apply_exemptions(graded, config, states.baseline.settings.exemptions)
     if scope.is_everything:
         graded += apply_severities(settings_findings(config, unused, scenario.desired.inputs[0]), config)
+    changes = unchecked if scenario.baseline or scenario.current else None
+    result = summarize(graded, evaluations, states.desired, [*config.notes, *states.notes], changes)
+    if config.caveat:
+        result = replace(result, caveat=config.caveat, notes=(config.caveat, *result.notes))
     masker = Masker(partial(gather_secrets, states, evaluations, findings))
-    result = masker.result(summarize(graded, evaluations, states.desired, [*config.notes, *states.notes]))
+    result = masker.result(result)
     watch.lap("checks")
     in_scope = [evaluation for evaluation in evaluations if evaluation.diff.scope is scope]
     return Report(result, config, states.desired, states.current, in_scope, findings, watch.seconds, masker)
@@ -111,4 +119,6 @@ def _build_states(
         current, desired = with_upgrade(desired, scenario.upgrade)
         baseline = current = replace(current, policies=config.policies.repository)
     watch.lap("read")
-    return States(desired, current, baseline, live)
+    return States(
+        desired, current, baseline, live, scenario.desired.inputs, scenario.baseline.inputs if scenario.baseline else ()
+    )

@@ -15,11 +15,16 @@ from crdgate.core.findings import FieldPath, Finding, Problem
 from crdgate.engine.config import EffectiveConfig
 from crdgate.policy.policy_set import deciding_pattern, matches_rule
 from crdgate.source.inputs import Input
-from crdgate.source.objects import Manifest
+from crdgate.source.objects import Manifest, ValueDependence
 
 _VARIABLE = re.compile(r"\$\{[A-Za-z_][^}]*\}|\$\([A-Z_]+\)|\$[A-Z][A-Z_]+")
 _UNPINNED_SCHEMA = "This schema is from {source}, which may not be the version that the cluster runs."
 _UNPINNED_APP = "It was rendered from a version or from values that the cluster may not have."
+_UNKNOWN_VALUES = "It depends on Helm values that only the cluster has."
+_WHATEVER_THE_VALUE = (
+    *("admission.unknown-field", "admission.unknown-kind", "admission.version-unserved"),
+    *("upgrade.field-pruned", "upgrade.kind-removed", "upgrade.version-unserved"),
+)
 _PARTIAL = "No kustomization uses this file, so it may be a patch."
 _UNFILLED = "Nothing in the repository fills in this variable; some other tool may."
 
@@ -28,10 +33,15 @@ def with_confidence(manifest: Manifest, problems: list[Problem], admission: Admi
     """Drops the problems that rest on an unknown value, and makes warnings of the errors that may be wrong."""
     for path, text in manifest.unknown.items():
         problems = [problem for problem in problems if not _depends_on(problem, path, text)]
-    return [
-        problem.uncertain(why) if (why := _why_uncertain(problem, manifest, admission)) else problem
-        for problem in problems
-    ]
+    return [_graded(problem, manifest, admission) if problem.severity == "error" else problem for problem in problems]
+
+
+def _graded(error: Problem, manifest: Manifest, admission: Admission) -> Problem:
+    if why := _why_uncertain(error, manifest):
+        return error.uncertain(why)
+    if admission.unpinned and not error.rule.startswith("policy."):
+        return replace(error.uncertain(_UNPINNED_SCHEMA.format(source=admission.source)), downgrade="unpinned-schema")
+    return error
 
 
 def _depends_on(problem: Problem, unknown: FieldPath, text: str) -> bool:
@@ -43,18 +53,24 @@ def _depends_on(problem: Problem, unknown: FieldPath, text: str) -> bool:
     return unknown[:shared] == problem.path[:shared] or bool(text and text in problem.message)  # it quotes the value
 
 
-def _why_uncertain(problem: Problem, manifest: Manifest, admission: Admission) -> str:
-    if problem.severity != "error":
-        return ""
-    if admission.unpinned and not problem.rule.startswith("policy."):
-        return _UNPINNED_SCHEMA.format(source=admission.source)
+def _why_uncertain(problem: Problem, manifest: Manifest) -> str:
     app, value = manifest.app, value_at(manifest.value, problem.path)
     if app and not app.pinned:
         return _UNPINNED_APP
+    if _rests_on_unknown_values(problem, value, manifest.dependence):
+        return _UNKNOWN_VALUES
     if app and app.partial and (value is ABSENT or _concerns_the_whole(problem)):
         return _PARTIAL
     may_be_filled = (app is None or app.is_root) and problem.rule != "admission.unknown-field" and type(value) is str
     return _UNFILLED if may_be_filled and _VARIABLE.search(value) else ""
+
+
+def _rests_on_unknown_values(problem: Problem, value: object, dependence: ValueDependence) -> bool:
+    if problem.rule in _WHATEVER_THE_VALUE:
+        return dependence.removes(problem.path)
+    return dependence.changes(problem.path) or (
+        dependence.may_gain_fields and type(value) not in (str, int, float, bool)
+    )
 
 
 def _concerns_the_whole(problem: Problem) -> bool:
@@ -76,7 +92,9 @@ def apply_severities(findings: Iterable[Finding], config: EffectiveConfig, synci
         level = level_of(finding.rule) or finding.severity
         if syncing and finding.rule == "upgrade.ordering" and finding.consequence:
             level = "error"
-        if level == finding.severity or (level == "error" and _is_an_error_already(finding.rule)):
+        # A team may choose to trust its catalog. No setting makes any other uncertain finding certain.
+        stays = level == "error" and finding.downgrade != "unpinned-schema" and _is_an_error_already(finding.rule)
+        if level == finding.severity or stays:
             graded.append(finding)
         elif level == "error":
             graded.append(replace(finding, severity="error", downgrade=None))

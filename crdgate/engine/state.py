@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,11 +12,13 @@ from crdgate.config import Settings
 from crdgate.core.findings import Finding, Skip
 from crdgate.engine.baseline import inherit_findings
 from crdgate.policy.loading import PolicyFiles
-from crdgate.render.model import ByKind, Rendered, by_kind
+from crdgate.render.model import ByKind, RemoteSource, Rendered, by_kind
 from crdgate.schemas.catalog import Definition, GroupKind
-from crdgate.source.objects import FileOrigin, Manifest
+from crdgate.source.inputs import Input
+from crdgate.source.objects import Deployed, FileOrigin, Manifest
 
 if TYPE_CHECKING:
+    from crdgate.engine.gaps import Gap
     from crdgate.schemas.sources.snapshot.model import Snapshot
 
 
@@ -41,14 +43,22 @@ class ClusterState:
     deployed: Sequence[Definition] = ()  # the CRDs among its own objects
     pinned: Sequence[Definition] = ()  # from its `crds`, but for snapshots
     managed_kinds: frozenset[GroupKind] = frozenset()  # their CRDs come from the repository, which can remove them
-    unreached: frozenset[str] = frozenset()  # the repository's apps that could not be rendered whole
+    described_kinds: frozenset[GroupKind] = frozenset()  # --crds or its `crds` have their CRDs
     unchecked: Mapping[GroupKind, str] = field(default_factory=dict)  # kinds to skip, each with the reason
     snapshot: Snapshot | None = None
     member: MemberCommit | None = None  # where its objects are, if that is another repository
+    # Of the whole repository:
+    gaps: Sequence[Gap] = ()
+    crds_by_cluster: Mapping[str | None, Mapping[GroupKind, Deployed]] = field(default_factory=dict)
 
     @cached_property
     def by_kind(self) -> ByKind:
         return by_kind(self.manifests)
+
+    @cached_property
+    def has_apps(self) -> bool:
+        """Whether Flux or Argo CD deploy any of the repository's own files to it."""
+        return any(app.manifest and app.inputs for app in self.apps)
 
 
 @dataclass(frozen=True)
@@ -60,6 +70,8 @@ class RepositoryState:
     findings: Sequence[Finding] = ()  # about files, not objects
     skips: Sequence[Skip] = ()
     files: int = 0
+    gaps: Sequence[Gap] = ()
+    sources: Sequence[RemoteSource] = ()  # of its apps and its `crds`
     app_clusters: tuple[str | None, ...] = ()  # of a requested Application: its own, then those that may be the same
     compared: Sequence[Definition] = ()  # of an upgrade: the new CRDs that have an earlier version
     # Of an earlier revision:
@@ -74,6 +86,8 @@ class States:
     current: RepositoryState  # what the clusters hold
     baseline: RepositoryState  # its findings are inherited
     live: list[Manifest] | None = None  # read from a cluster, in place of `current`
+    inputs: Sequence[Input] = ()  # of the desired state
+    baseline_inputs: Sequence[Input] = ()
 
     @property
     def notes(self) -> list[str]:
@@ -81,4 +95,19 @@ class States:
         return [*self.baseline.notes, *self.current.notes, *no_objects]
 
     def file_findings(self) -> list[Finding]:
-        return inherit_findings(self.desired.findings, self.baseline.findings)
+        """An app's old failure is inherited unless the commit changes something that the failure keeps unchecked."""
+        touched: dict[Finding, str] = {}
+        for gap in self.desired.gaps if self.baseline.gaps else ():
+            if gap.app.failed and (changes := gap.changes_since(self.baseline.gaps)):
+                touched |= {finding: changes[0] for finding in gap.app.findings if finding.rule == "render.failed"}
+        findings = inherit_findings(self.desired.findings, self.baseline.findings)
+        for index, finding in enumerate(self.desired.findings if touched else ()):
+            if finding in touched and not findings[index].new:
+                why = f"The baseline had this error too, but it keeps this change to {touched[finding]} unchecked."
+                findings[index] = replace(finding, help=f"{finding.help} {why}".lstrip())
+        return findings
+
+
+def deployment_levels(crds: Iterable[Definition]) -> dict[GroupKind, Deployed]:
+    """How surely each kind's CRD is deployed."""
+    return {(crd.group, crd.kind): crd.manifest.deployed for crd in sorted(crds, key=lambda crd: crd.manifest.deployed)}

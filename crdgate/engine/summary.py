@@ -7,12 +7,15 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from operator import attrgetter
 
+from crdgate.admission.ratchet import same_json
 from crdgate.config import Exemption
 from crdgate.core.findings import Finding, Occurrence, Result, SchemaUse, Skip
+from crdgate.engine.diff import ClusterDiff
 from crdgate.engine.evaluate import Evaluation, finding_of
 from crdgate.engine.severities import covers_object
-from crdgate.engine.state import RepositoryState
+from crdgate.engine.state import RepositoryState, States
 
+_ABOUT_GAPS = ("coverage.lost", "coverage.unchecked-upgrade")
 _WHERE_IT_APPLIES = ("target", "entry", "namespace", "name", "schema")
 _the_rest = attrgetter(*(field.name for field in dataclasses.fields(Finding) if field.name not in _WHERE_IT_APPLIES))
 
@@ -38,9 +41,42 @@ def object_findings(evaluations: Iterable[Evaluation], exemptions: Sequence[Exem
     return findings
 
 
+def without_explained(findings: Iterable[Finding], errors: Iterable[Finding]) -> list[Finding]:
+    """One cause gives one finding: an error about a gap takes the place of its warning."""
+    places = {(error.file, error.line, error.column) for error in errors if error.rule in _ABOUT_GAPS}
+    return [
+        finding
+        for finding in findings
+        if finding.rule != "coverage.unresolved" or (finding.file, finding.line, finding.column) not in places
+    ]
+
+
+def unchecked_changes(states: States, diffs: Iterable[ClusterDiff], evaluations: Iterable[Evaluation]) -> int:
+    """How many changed objects were not checked. An app that cannot be seen into counts as one."""
+    count = sum(
+        not (old and same_json(old.value, new.value))
+        for diff, (old, new, _), _, skipped, _, _, _ in evaluations
+        if skipped and new and diff.scope.is_counted
+    )
+    changed = {gap for gap in states.desired.gaps if gap.changes_since(states.baseline.gaps)}
+    files = {
+        gap.location
+        for diff in diffs
+        if diff.scope.is_counted
+        for _, gap in diff.unseen
+        if gap not in states.desired.gaps
+    }
+    return count + len(files) + len({(gap.cluster, gap.app.entry or gap.location) for gap in changed})
+
+
 def summarize(
-    findings: Iterable[Finding], evaluations: Sequence[Evaluation], desired: RepositoryState, notes: Iterable[str]
+    findings: Iterable[Finding],
+    evaluations: Sequence[Evaluation],
+    desired: RepositoryState,
+    notes: Iterable[str],
+    changes: int | None = None,
 ) -> Result:
+    """`changes` is the number of changed objects that were not checked, or None without a baseline."""
     rows = Counter(
         (diff.desired.name or "", new.api_version, new.kind, source, skipped, note)
         for diff, (_, new, _), source, skipped, note, _, _ in evaluations
@@ -56,7 +92,9 @@ def summarize(
         (checked if source else unchecked)[target, version, kind, source or skipped] += count
     merged = _merge_repeats(findings)
     if not checked and not any(finding.fails for finding in merged):
-        merged.insert(0, _nothing_checked(bool(unchecked)))
+        # It is old news if the repository has objects, and the commit changes none of them.
+        is_old = changes == 0 and bool(unchecked or desired.gaps) and all(new for _, (_, new, _), *_ in evaluations)
+        merged.insert(0, dataclasses.replace(_nothing_checked(bool(unchecked)), new=not is_old))
     skips = [
         Skip(code="no-schema", target=target or None, api_version=version, kind=kind, reason=reason, count=count)
         for (target, version, kind, reason), count in sorted(unchecked.items())
@@ -73,6 +111,7 @@ def summarize(
         skipped=tuple(skips),
         schemas=tuple(schemas),
         notes=tuple(sorted({*notes, *(row[-1] for row in rows)} - {""})),
+        unchecked_changes=changes or 0,
     )
 
 

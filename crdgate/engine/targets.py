@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 
 from crdgate.config import SETTINGS_FILE, CrdSource, Settings, TargetSettings
 from crdgate.core.cache import cache_key
-from crdgate.core.errors import CouldNotRun
-from crdgate.core.findings import Finding, Skip
+from crdgate.core.errors import CouldNotRun, DownloadError, Unavailable, Unreachable
+from crdgate.core.findings import Finding, Location, Skip
 from crdgate.core.kube_version import KubeVersion
 from crdgate.engine.scenario import Environment
 from crdgate.render.discovery import discover
-from crdgate.render.model import Context, Rendered
+from crdgate.render.model import Context, RemoteSource, Rendered
 from crdgate.schemas.catalog import Definition
 from crdgate.source.inputs import Input
 
@@ -32,6 +32,7 @@ class Target:
     apps: list[Rendered] = field(default_factory=list)
     named: list[Definition] = field(default_factory=list)  # from its `crds`
     snapshot: Snapshot | None = None
+    sources: list[RemoteSource] = field(default_factory=list)  # its `crds`
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,10 @@ class RenderedTargets:
     files: int
 
 
-def render_targets(sources: Sequence[Input], first_settings: Settings, env: Environment) -> RenderedTargets:
+def render_targets(
+    sources: Sequence[Input], first_settings: Settings, env: Environment, is_earlier: bool
+) -> RenderedTargets:
+    """A CRD source that an earlier revision names may be gone by now. In any other, that stops the run."""
     targets: dict[str | None, Target] = {}
     findings, skips, count = [], [], 0
     for source in sources:
@@ -52,7 +56,7 @@ def render_targets(sources: Sequence[Input], first_settings: Settings, env: Envi
         used: set[str] = set()
         claimed: set[str] = set()
         for name, configured in settings.targets.items():
-            targets[name] = target = _configured(name, configured, source, env)
+            targets[name] = target = _configured(name, configured, source, env, is_earlier)
             own = [file for file in files if is_under(file, configured.paths)]
             found = discover(own, target.context)
             target.apps, used, claimed = found.apps, used | found.files, claimed | set(own)
@@ -97,24 +101,29 @@ def _only_kube_version(targets: dict[str | None, Target]) -> KubeVersion:
     return kube_versions.pop() if len(kube_versions) == 1 else KubeVersion(assumed=True)
 
 
-def _configured(name: str, settings: TargetSettings, source: Input, env: Environment) -> Target:
+def _configured(name: str, settings: TargetSettings, source: Input, env: Environment, is_earlier: bool) -> Target:
     snapshots = [_snapshot(crd_source, source, env) for crd_source in settings.crds]
     snapshot = next(filter(None, snapshots), None)
     stated = KubeVersion.parse(settings.kubernetes) if settings.kubernetes else None
     context = env.context(
         source, env.kube_version or stated or (snapshot.kube_version if snapshot else KubeVersion(assumed=True))
     )
-    named: list[Definition] = []
+    target = Target(name, context, settings.paths, snapshot=snapshot)
     for crd_source, taken in zip(settings.crds, snapshots, strict=True):
-        earlier = {(definition.group, definition.kind) for definition in named}
+        url, label = crd_source.url or crd_source.git or crd_source.helm or "", crd_source.label
+        remote = RemoteSource(url, label, f"the CRD source {label}", Location(SETTINGS_FILE, crd_source.line))
         try:
             loaded = taken.definitions if taken else load_crd_source(crd_source, context, env)
         except CouldNotRun as error:
-            where = f"{SETTINGS_FILE}:{crd_source.line}" if crd_source.line else SETTINGS_FILE
-            message = f"{where}: the CRD source {crd_source.label} cannot be used: {error}"
-            raise CouldNotRun(message, error.permanent) from error
-        named += [definition for definition in loaded if (definition.group, definition.kind) not in earlier]
-    return Target(name, context, settings.paths, named=named, snapshot=snapshot)
+            if not (is_earlier and (error.permanent or isinstance(error, Unreachable))):
+                where = f"{SETTINGS_FILE}:{crd_source.line}" if crd_source.line else SETTINGS_FILE
+                raise CouldNotRun(f"{where}: {remote.what} cannot be used: {error}", error.permanent) from error
+            cause = error if isinstance(error, DownloadError) else Unavailable(str(error))
+            loaded, remote = [], remote.failed(cause)
+        target.sources.append(remote)
+        known = {(definition.group, definition.kind) for definition in target.named}
+        target.named += [definition for definition in loaded if (definition.group, definition.kind) not in known]
+    return target
 
 
 def _snapshot(source: CrdSource, repository: Input, env: Environment) -> Snapshot | None:

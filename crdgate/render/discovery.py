@@ -5,10 +5,11 @@ Flux and Argo CD apps come first, since the kustomizations, charts and files the
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import itemgetter
 
+from crdgate.core.findings import Finding
 from crdgate.core.parallel import map_in_threads
 from crdgate.render.follow import HELM_RELEASE, LOCAL_CLUSTER, Root, app_manifests, follow_all
 from crdgate.render.layout import RepositoryLayout, as_unrendered, is_template, is_tool_settings
@@ -124,6 +125,7 @@ class _Discovery:
             else:
                 alive.append(root)
         claimed = set().union(*claims.values())
+        has_cluster_folder = any(root.is_flux and (not root.own.entry or root.files <= claimed) for root in alive)
         for root in alive:
             if root.own.entry:
                 own = [] if root.files <= claimed else [root.own]
@@ -140,6 +142,9 @@ class _Discovery:
             disabled = root.is_flux and not root.own.entry and all(app.partial for app in own if app.manifests)
             for app in (*own, *root.followed) if disabled and any(app.manifests for app in own) else own:
                 app.is_root = True
+            if (disabled and any(app.manifests for app in own)) or (root.own.entry and own and has_cluster_folder):
+                for app in root.followed:
+                    app.findings = [_maybe_patched(finding) if app.manifests else finding for finding in app.findings]
         unused = Rendered("")
         for folder in self.layout.unused_components(claimed):
             unused.skip("not-applied", "a kustomize component that nothing uses", self._shown(folder))
@@ -173,6 +178,14 @@ class _Discovery:
             else:
                 plain.manifests += objects
         yield plain
+
+
+def _maybe_patched(finding: Finding) -> Finding:
+    """An object's undefined variable only warns in a Kustomization that no cluster's folder leads to."""
+    if finding.rule != "render.failed" or not finding.name:
+        return finding
+    advice = f"{finding.help} Nothing here deploys this Kustomization, and whatever does may add variables."
+    return replace(finding, severity="warning", downgrade="uncertain", help=advice)
 
 
 def _deploy_folders(manifests: Iterable[Manifest]) -> bool:

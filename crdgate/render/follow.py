@@ -94,9 +94,15 @@ def _follow_in_waves(roots: list[tuple[Root, ObjectIndex]], context: Context) ->
                 child.manifest, child.parent = manifest, parent if parent.entry else None
                 child.destination = child.destination or parent.destination
                 child.foreign |= parent.foreign
-                child.pinned &= parent.pinned
+                child.pinned &= parent.pinned and not _may_differ(manifest, parent)
                 root.followed.append(child)
                 wave.append((root, index, child))
+
+
+def _may_differ(manifest: Manifest, parent: Rendered) -> bool:
+    """Whether values that only the cluster has decide what this app deploys."""
+    dependence = parent.dependence.get((manifest.kind, manifest.name))
+    return dependence is not None and dependence.changes(("spec",))
 
 
 def _follow(index: ObjectIndex, parent: Rendered, manifest: Manifest, context: Context) -> list[Rendered]:

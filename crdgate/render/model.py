@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from crdgate.core.findings import Finding, Skip, SkipCode
+from crdgate.core.errors import CouldNotRun, DownloadError, Unauthorized, Unavailable, Unreachable
+from crdgate.core.findings import Finding, Location, Skip, SkipCode
 from crdgate.core.kube_version import KubeVersion
+from crdgate.core.masking import without_credentials
 from crdgate.source.inputs import Input, Reader
 from crdgate.source.objects import App, Manifest
 from crdgate.source.trees import Tree
@@ -36,6 +39,38 @@ class Context:
     checkouts: Mapping[str, Tree] = field(default_factory=dict)  # other repositories that are already fetched, by URL
 
 
+@dataclass(frozen=True)
+class RemoteSource:
+    """A chart, base or repository that an app takes from elsewhere."""
+
+    url: str  # empty if the repository does not say
+    name: str  # the same for all its versions
+    what: str  # its name, version and address, for messages
+    at: Location
+    pinned: bool = True
+    error: DownloadError | None = None  # why it was not fetched
+
+    def failed(self, error: DownloadError) -> RemoteSource:
+        """Raises if the host is overloaded or silent, since another try may well succeed."""
+        if not error.permanent and not isinstance(error, Unreachable):
+            raise CouldNotRun(f"{self.what} cannot be had: {error}", permanent=False) from None
+        return replace(self, error=error)
+
+    @property
+    def is_broken(self) -> bool:
+        """Whether the controller cannot have it either. It may have a login that crdgate lacks."""
+        error = self.error
+        return self.pinned and isinstance(error, Unavailable) and not isinstance(error, Unauthorized | Unreachable)
+
+    def finding(self, message: str) -> Finding:
+        if self.is_broken:
+            message = f"{self.what} cannot be had: {self.error}."
+            return Finding(rule="render.failed", message=message, help="Correct its address or version.").at(self.at)
+        return Finding(rule="coverage.unresolved", severity="warning", message=message, help=str(self.error)).at(
+            self.at
+        )
+
+
 @dataclass(eq=False)
 class Rendered(App):
     """An app, with what it sends to a cluster. With an empty `entry`, plain files that no app deploys."""
@@ -46,6 +81,8 @@ class Rendered(App):
     # The repository's files that it used, or would have: none of them is then checked alone.
     inputs: set[str] = field(default_factory=set)
     secrets: frozenset[str] = frozenset()  # the secret values that went into its objects or its findings
+    sources: tuple[RemoteSource, ...] = ()
+    values: object = None  # what it takes from other objects, such as a release's `valuesFrom`
 
     def deployed(self) -> list[Manifest]:
         """Its objects, with `app` set."""
@@ -59,6 +96,16 @@ class Rendered(App):
     def copy(self) -> Rendered:
         manifests, findings, skips = list(self.manifests), list(self.findings), list(self.skips)
         return replace(self, manifests=manifests, findings=findings, skips=skips, inputs=set(self.inputs))
+
+
+def chart_source(repository: str, name: str, version: str | None, at: Location) -> RemoteSource:
+    what = f"the chart {' '.join(filter(None, (name, version)))} from {without_credentials(repository)}"
+    return RemoteSource(repository if "://" in repository else "", name, what, at, is_fixed_version(version))
+
+
+def is_fixed_version(version: str | None) -> bool:
+    """Whether it names one release or commit, and not a range or a branch."""
+    return bool(re.fullmatch(r"=?v?\d+(\.\d+)+([-+][\w.+-]+)?|[0-9a-f]{40}|.*sha256:\w+", version or ""))
 
 
 def entry_of(manifest: Manifest) -> str:

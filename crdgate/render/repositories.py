@@ -3,9 +3,9 @@
 import re
 from dataclasses import dataclass
 
-from crdgate.core.errors import CouldNotRun, DownloadError, NotFetched
-from crdgate.core.findings import Finding, Location
-from crdgate.render.model import Context, Rendered
+from crdgate.core.errors import DownloadError
+from crdgate.core.findings import Location
+from crdgate.render.model import Context, RemoteSource, Rendered, is_fixed_version
 from crdgate.source.downloads.access import repository_address
 from crdgate.source.inputs import Input
 
@@ -16,10 +16,11 @@ class OpenedRepository:
     foreign: bool = False
     pinned: bool = True
     certain: bool = True  # False when it is only guessed to be this repository, from its name or the path
+    sources: tuple[RemoteSource, ...] = ()
 
 
 def open_repository(
-    url: str, revision: str | None, path: str, context: Context, at: Location, entry: str
+    url: str, revision: str | None, path: str, context: Context, at: Location, entry: str, is_range: bool = False
 ) -> OpenedRepository | Rendered:
     """This repository is always read at the commit being checked. A Rendered says why another was not fetched."""
     ours = {repository_address(remote.lower()) for remote in context.remotes}
@@ -34,16 +35,19 @@ def open_repository(
     path_is_here = folder.strip("./") != "" and context.repository.tree.kind(folder.strip("/")) == "folder"
     if same_name or (path_is_here and not any(map(_is_hosted, ours))):
         return OpenedRepository(context.repository, certain=False)
+    what = f"{address} at {revision or 'HEAD'}"
+    source = RemoteSource(url, _name(address), what, at, is_fixed_version(revision))
     try:
-        checkout = context.downloads.git(url, None if revision in ("", "HEAD") else revision)
+        checkout = context.downloads.git(url, None if revision in ("", "HEAD") or is_range else revision)
     except DownloadError as error:
-        if not isinstance(error, NotFetched) and re.fullmatch(r"[0-9a-f]{40}|v?\d+(\.\d+)+.*", revision or ""):
-            message = f"{entry} is pinned to {address} at {revision}, which cannot be had: {error}"
-            raise CouldNotRun(message, error.permanent) from None
-        message = f"{entry} deploys from another repository, {address}, so its objects were not checked."
-        finding = Finding(rule="coverage.unresolved", severity="warning", message=message, help=str(error)).at(at)
-        return Rendered(entry, findings=[finding]).skip("unavailable", "in another repository", at.file)
-    return OpenedRepository(Input(checkout.tree, label=address), foreign=True, pinned=checkout.pinned)
+        source = source.failed(error)
+        finding = source.finding(
+            f"{entry} deploys from another repository, {address}, so its objects were not checked."
+        )
+        return Rendered(entry, findings=[finding], sources=(source,)).skip(
+            "unavailable", "in another repository", at.file
+        )
+    return OpenedRepository(Input(checkout.tree, label=address), True, checkout.pinned, sources=(source,))
 
 
 def _name(address: str) -> str:

@@ -12,11 +12,14 @@ _LINES_SHOWN = 10
 
 
 def render(result: Result, color: bool = False, limit: int = COMMENT_BYTES) -> str:
-    """At most `limit` bytes. The verdict and the count of what was left out, under 400 bytes, are always there."""
+    """At most `limit` bytes. The verdict and the count of what was left out, under 600 bytes, are always there."""
     findings = by_urgency(result)
-    blocks = [f"## crdgate: {verdict(result)}"]
+    blocks = [f"## crdgate: {verdict(result)}" + (f"\n\n**Note:** {_text(result.caveat)}" if result.caveat else "")]
     room = limit - _size(blocks[0]) - _size(_left_out(findings, lists=True))
-    lists = [*_list("Not checked", skip_lines(result.skipped)), *_list("Notes", list(result.notes))]
+    lists = [
+        *_list("Not checked", skip_lines(result.skipped)),
+        *_list("Notes", [note for note in result.notes if note != result.caveat]),
+    ]
     lists_fit = sum(map(_size, lists)) <= (room // 2 if findings else room)
     if lists_fit:
         room -= sum(map(_size, lists))

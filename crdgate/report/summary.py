@@ -16,6 +16,7 @@ _PLACES_SHOWN = 5
 _NAMES_SHOWN = 5
 _FRAME_WIDTH = 120  # characters shown of a line; minified JSON is all one line
 _FRAME_LEAD = 40  # of those, how many come before a field that lies far to the right
+_ON_OWN_CRDS = ", on its own change to `crds`"
 WHOLE_REPOSITORY = "."  # the path of a finding without a file, where a format demands one
 
 
@@ -82,6 +83,8 @@ def verdict_of(summary: Mapping[str, int], skipped: Sequence[Skip]) -> str:
         parts.append(f"{plural(checked, 'object')} checked")
     elif failed:
         parts.append("no object checked")
+    if changes := summary.get("unchecked_changes"):  # a report that an earlier release stored has no such count
+        parts.append(_unchecked(changes))
     parts += _left_out(summary["skipped"], skipped)
     word = "Failed" if failed else "Passed" if checked else "Nothing was checked"
     return f"{word}: {', '.join(parts)}" if parts else word
@@ -91,14 +94,21 @@ def headline(result: Result) -> str:
     """A commit status's description: the first new error and its place, or else the verdict."""
     errors = [finding for finding in result.findings if finding.fails]
     if not errors:
-        return keep_start(verdict(result), _HEADLINE_LENGTH)
+        word, colon, counts = verdict(result).partition(":")
+        return keep_start(f"{word}{_ON_OWN_CRDS if result.caveat else ''}{colon}{counts}", _HEADLINE_LENGTH)
     first = errors[0]
     where = ""
     if first.file:
         line = f":{first.line}" if first.line else ""
         where = inert(_repository_prefix(first)) + _keep_end(inert(first.file) + line, _PLACE_LENGTH) + ": "
-    more = f" (+{plural(sum(error.count for error in errors[1:]), 'more error')})" if len(errors) > 1 else ""
+    rest = [f"+{plural(sum(error.count for error in errors[1:]), 'more error')}"] if len(errors) > 1 else []
+    rest += [_unchecked(result.unchecked_changes)] if result.unchecked_changes else []
+    more = f" ({', '.join(rest)})" if rest else ""
     return keep_start(where + inert(first.message), _HEADLINE_LENGTH - len(more)) + more
+
+
+def _unchecked(changes: int) -> str:
+    return f"{plural(changes, 'changed object')} not checked"
 
 
 def _left_out(counted: int, skipped: Sequence[Skip]) -> list[str]:

@@ -18,7 +18,8 @@ _REPEATS_SHOWN = 3  # of the coverage warnings that have the same fix
 
 def render(result: Result, color: bool = False) -> str:
     style: Style = click.style if color else _plain
-    blocks: list[Iterable[str]] = []
+    notes = {note: f"{style('note:', fg='cyan', bold=True)} {inert(note)}" for note in result.notes}
+    blocks: list[Iterable[str]] = [[notes.pop(result.caveat)]] if result.caveat else []
     repeats: Counter[tuple[str, str]] = Counter()
     for finding in in_reading_order(result):
         if finding.severity == "warning" and finding.rule.startswith("coverage."):
@@ -32,7 +33,7 @@ def render(result: Result, color: bool = False) -> str:
         if count > _REPEATS_SHOWN
     )
     blocks += [
-        [f"{style('note:', fg='cyan', bold=True)} {inert(note)}" for note in result.notes],
+        notes.values(),
         _section("Not checked:", skip_lines(result.skipped), style),
         _section("Schemas:", source_lines(result.schemas), style),
         [style(verdict(result) + ".", fg=_verdict_colour(result), bold=True)],

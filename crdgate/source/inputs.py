@@ -14,7 +14,7 @@ from crdgate.core.errors import CouldNotRun, TooLarge, TreeError
 from crdgate.core.findings import Finding
 from crdgate.core.limits import Limits
 from crdgate.core.parallel import map_in_processes
-from crdgate.source.manifests import is_manifest_name, read_manifests
+from crdgate.source.manifests import is_manifest_name, parse, read_manifests
 from crdgate.source.manifests.cache import DocumentCache
 from crdgate.source.manifests.document import Document, Packed, pack, unpack
 from crdgate.source.objects import Manifest
@@ -78,6 +78,9 @@ class Reader:
                 findings += file_findings
                 files += bool(objects or file_findings)
         return manifests, findings, files
+
+    def has_content(self, source: Input, path: str) -> bool:
+        return parse(path, source.tree.read(path, self.limits.file_bytes), self.limits).has_content
 
     def read_each(self, source: Input, paths: list[str]) -> list[Contents]:
         """Reads in parallel only without a cache, since what another process reads would not be cached."""

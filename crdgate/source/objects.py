@@ -5,10 +5,11 @@ from __future__ import annotations
 import hashlib
 import marshal
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
+from enum import IntEnum
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from crdgate.core.findings import FieldPath, Finding, Location, Problem, format_path
 from crdgate.source.manifests import Document
@@ -43,6 +44,32 @@ class FileOrigin:
         return []
 
 
+class ValueDependence(NamedTuple):
+    """How an object of a Helm release depends on values that only the cluster has."""
+
+    changed: frozenset[FieldPath] = frozenset()  # under other values, these fields hold something else
+    missing: frozenset[FieldPath] = frozenset()  # under other values, these are not there
+    may_gain_fields: bool = False
+
+    def changes(self, path: FieldPath) -> bool:
+        """Whether the field, a part of it, or what holds it may be otherwise."""
+        return any(other[: len(path)] == path[: len(other)] for other in self.changed | self.missing)
+
+    def removes(self, path: FieldPath) -> bool:
+        return any(path[: len(other)] == other for other in self.missing)
+
+
+_INDEPENDENT = ValueDependence()
+
+
+class Deployed(IntEnum):
+    """How sure it is that an object reaches a cluster."""
+
+    LEFTOVER = 0
+    PRESUMED = 1  # it is in an overlay, a chart or a file that nothing in the repository deploys
+    BY_CONTROLLER = 2
+
+
 @dataclass(eq=False)
 class App:
     """What deploys objects: an Argo CD Application, a Flux Kustomization or HelmRelease, or an overlay or chart."""
@@ -57,13 +84,24 @@ class App:
     recreates: bool = False  # a change to an immutable field makes the controller recreate the object
     is_root: bool = False  # nothing in the repository deploys it, so some other tool may still fill in its variables
     partial: bool = False  # its objects may be patches, so what they lack is no fault
+    failed: bool = False  # it does not build, so its controller applies none of it
+    dependence: Mapping[tuple[str, str | None], ValueDependence] = field(default_factory=dict)  # by kind and name
+
+    @property
+    def is_leftover(self) -> bool:
+        """Whether it is a file beside a kustomization that does not list it."""
+        return self.partial and self.manifest is None
 
     @cached_property
     def fingerprint(self) -> bytes:
         """Cached, so read it only after discovery has set the fields."""
         flags = self.foreign, self.pinned, self.recreates, self.is_root, self.partial
+        paths = [
+            (sorted(map(repr, changed)), sorted(map(repr, missing)), gains)
+            for changed, missing, gains in self.dependence.values()
+        ]
         owners = (owner and owner.fingerprint for owner in (self.manifest, self.parent))
-        return hashlib.sha256(repr((self.entry, self.destination, flags, *owners)).encode()).digest()
+        return hashlib.sha256(repr((self.entry, self.destination, flags, paths, *owners)).encode()).digest()
 
 
 class Manifest:
@@ -122,6 +160,16 @@ class Manifest:
         copy = self.copy()
         copy.app, copy._fingerprint = app, self.fingerprint + app.fingerprint
         return copy
+
+    @property
+    def dependence(self) -> ValueDependence:
+        return self.app.dependence.get((self.kind, self.name), _INDEPENDENT) if self.app else _INDEPENDENT
+
+    @property
+    def deployed(self) -> Deployed:
+        if self.app and self.app.manifest:
+            return Deployed.BY_CONTROLLER
+        return Deployed.LEFTOVER if self.app and self.app.is_leftover else Deployed.PRESUMED
 
     @property
     def identity(self) -> tuple[str, str, str | None, str | None]:

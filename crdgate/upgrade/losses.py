@@ -86,17 +86,16 @@ class DroppedFields:
                 yield problem
 
     def _lost_default(self, field: Dropped) -> Problem:
-        """Only a warning, since no change to a manifest could fix it."""
-        name, move = format_path(field.path), self._move(field.path, field.value)
+        """Only a warning, and one for all objects of the kind, since no change to a manifest could fix it."""
+        name, move = _for_any_item(field.path), self._move(field.path, field.value)
         detail = (
-            f"the stored object holds {name}, which the old CRD defaulted to {show(field.value)}; the new CRD drops it"
+            f"each stored {self.manifest.kind} that does not set {name} holds the old CRD's default, "
+            f"{show(field.value)}; the new CRD drops it"
         )
-        advice = (
-            "No manifest sets it. If this object relies on that default, see the release notes for what replaces it."
-        )
+        advice = "If an object relies on that default, see the release notes for what replaces it."
         if move.to:
-            advice = f"No manifest sets it. To keep that value, set {format_path(move.to)}."
-        return self._pruned(field.path, field.value, detail, advice, "warning", move.to)
+            advice = f"To keep that value, set {_for_any_item(move.to)}."
+        return replace(self._pruned(field.path, field.value, detail, advice, "warning", move.to), once=True)
 
     def _migrated(self, path: FieldPath) -> Problem | None:
         """Warns if the commit moves the field correctly: the CRD and the manifest are applied separately."""
@@ -141,6 +140,10 @@ class DroppedFields:
         message = f"This {self.manifest.kind} {lost.effect}: {detail}." if lost else _sentence(detail)
         topic = lost.topic if lost else None
         return Problem("upgrade.field-pruned", path, message, advice, severity, moved_to=to, consequence=topic)
+
+
+def _for_any_item(path: FieldPath) -> str:
+    return format_path(tuple("*" if isinstance(step, int) else step for step in path)).replace(".*", "[*]")
 
 
 def _sentence(detail: str) -> str:

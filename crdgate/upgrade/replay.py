@@ -53,9 +53,15 @@ class Replay:
         after = self.new.catalog.definitions(group, kind)
         if len(before) != 1 or not before[0].pinned:
             return None
-        if not after or not after[0].pinned:
-            return (before[0].crd, None) if (group, kind) in self._removed and before[0].crd else None
-        if len(after) != 1 or before[0].same_as(after[0]) or not before[0].crd or not after[0].crd:
+        if (group, kind) in self._removed:
+            return (before[0].crd, None) if before[0].crd else None
+        if (
+            len(after) != 1
+            or not after[0].pinned
+            or before[0].same_as(after[0])
+            or not before[0].crd
+            or not after[0].crd
+        ):
             return None
         return as_served(before[0].crd, self.old.kube_version), as_served(after[0].crd, self.new.kube_version)
 

@@ -85,11 +85,11 @@ def commits(crds=(*CRDS, "removed")):
 
 
 def told(findings):
-    """`coverage.no-schema` is told for the first object of a kind, which depends on the scope."""
+    """Without what is told for only the first object of a kind, since that depends on the scope."""
     return {
         (each.rule, each.file, each.line, each.field, each.message, each.severity, each.new)
         for each in findings
-        if each.rule != "coverage.no-schema"
+        if each.rule != "coverage.no-schema" and not each.message.startswith("Each stored")
     }
 
 

@@ -243,10 +243,10 @@ def test_a_release_merges_its_values_in_flux_s_order():
     assert "more.yaml" in rendered.inputs
 
 
-def test_a_release_with_unknown_values_is_never_called_wrong():
+def test_a_release_that_fails_for_want_of_unknown_values_only_warns():
     absent, broken = "valuesFrom: [{kind: Secret, name: absent}]", "values: {spec: null}"
     rendered = render(release(absent), CHART)
-    assert (the_queue(rendered).name, rendered.pinned) == ("orders", False)
+    assert the_queue(rendered).name == "orders"
     assert rules(rendered) == rules(render(release(absent, broken), CHART)) == [("coverage.unresolved", "warning")]
     assert rules(render(release(broken), CHART)) == [("render.failed", "error")]
 
@@ -318,7 +318,8 @@ def test_a_field_of_the_wrong_type_never_crashes(cluster):
 
 def test_variables_that_nothing_here_fills_in_are_unknown():
     assert rules(render(kustomization(path="./apps/${CLUSTER}"), {})) == [("coverage.unresolved", "warning")]
-    assert not render(release("values: {spec: {a: '${SIZE}'}}"), CHART).pinned
+    dependence = render(release("values: {spec: {a: '${SIZE}', b: 1}}"), CHART).dependence["Queue", "orders"]
+    assert (dependence.changes(("spec", "a")), dependence.changes(("spec", "b"))) == (True, False)
 
 
 def test_a_secret_s_value_stays_out_of_the_report_through_every_step(tmp_path):

@@ -71,10 +71,10 @@ def test_what_the_cluster_may_set_is_unknown_unless_it_has_a_default():
     assert (manifest.unknown, findings) == ({("spec", "a"): "${R}", ("spec", "c"): "${E}"}, [])
 
 
-def test_an_undefined_variable_is_empty_and_warned_of():
+def test_an_undefined_variable_is_empty_and_an_error():
     manifest, (finding,) = run('{a: "x${GONE}", b: "${X:=${UNUSED}}"}', Variables({"X": "1"}))
     assert (manifest.value["spec"], manifest.unknown) == ({"a": "x", "b": 1}, {("spec", "a"): ""})
-    assert (finding.severity, finding.field) == ("warning", "spec.a")
+    assert (finding.severity, finding.field) == ("error", "spec.a")
     assert "${GONE}. Flux before 1.9" in finding.message
 
 

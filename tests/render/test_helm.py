@@ -240,8 +240,7 @@ def test_a_remote_chart_points_at_what_refers_to_it():
         (unasked,) = remote(server.url, "1.0.0", False).findings
         pinned, ranged = remote(server.url, "1.0.0", True), remote(server.url, "1.x", True)
         (absent,) = remote(server.url, "2.x", True).findings
-        with pytest.raises(CouldNotRun, match=r"2\.0\.0"):
-            remote(server.url, "2.0.0", True)
+        assert [finding.rule for finding in remote(server.url, "2.0.0", True).findings] == ["render.failed"]
         with pytest.raises(CouldNotRun):
             remote(server.url, "2.x", False, named=True)
     assert [(each.rule, each.line) for each in (unasked, absent)] == [("coverage.unresolved", 7)] * 2

@@ -210,7 +210,7 @@ def test_allowed_files_are_fetched_once_and_built(web):
     board, _, remote = rendered.manifests
     assert (list(board.value["data"]), remote.origin.file) == (["q.yaml"], f"{web.url}/q.yaml")
     assert sorted(web.asked) == ["/gone.yaml", "/q.yaml"]
-    assert "could not be fetched" in rendered.findings[0].message
+    assert "HTTP 404" in rendered.findings[0].message
 
 
 def test_a_remote_base_is_built_from_its_checkout(tmp_path):

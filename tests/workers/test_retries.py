@@ -70,5 +70,6 @@ def test_a_baseline_whose_source_is_down_waits_and_one_whose_source_is_gone_is_a
     assert [run_job(made[kind]).retry for kind in ("push", "gate")] == [True, True]
     del host.files["crd.yaml"]
     pushed, synced = run_job(made["push"]), run_job(made["gate"])
-    assert (pushed.state, "baseline cannot be read" in pushed.report["notes"][0]) == ("success", True)
-    assert (synced.state, synced.retry, "last deployed" in synced.description) == ("error", False, True)
+    for outcome in (pushed, synced):
+        assert outcome.state == "success"
+        assert "cannot be had, so nothing was compared" in outcome.report["notes"][1]

@@ -1,12 +1,17 @@
-"""What could not be checked in an object: a value that only the cluster knows, or an update of an unknown object."""
+"""What could not be checked: a value that only the cluster knows, objects that left the check, an unfetched upgrade."""
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
 from crdgate.admission.api_server import Admission
-from crdgate.core.findings import FieldPath, Problem, format_path
-from crdgate.core.words import listing
-from crdgate.engine.checks.base import Check
+from crdgate.core.findings import FieldPath, Finding, Problem, format_path
+from crdgate.core.words import listing, plural
+from crdgate.engine.checks.base import Check, Found
 from crdgate.engine.diff import Change, ClusterDiff
+from crdgate.engine.gaps import Gap, lineage, unseen
+from crdgate.render.model import RemoteSource, Rendered
 from crdgate.source.objects import Manifest
 
 
@@ -30,4 +35,68 @@ def _unknown_value(path: FieldPath, text: str) -> Problem:
     return Problem("coverage.unresolved", path, message, advice, "warning", once=True)
 
 
-CHECK = Check("coverage", _run)
+def _run_on_cluster(diff: ClusterDiff, found: Found) -> Iterator[Finding]:
+    if (current := diff.current) is None:
+        return
+    upgraded = set()
+    for app, source, earlier in _unfetched_upgrades(diff):
+        upgraded.add(app)
+        advice = f"{str(source.error).rstrip('.')}."
+        yield Finding(
+            rule="coverage.unchecked-upgrade",
+            message=f"This upgrade was not checked: {source.what} was not fetched. Before, it was {earlier.what}.",
+            help=advice if source.url else f"{advice} If you have checked it by other means, exempt it.",
+            target=diff.desired.name,
+            entry=app.entry,
+            kind=app.manifest.kind if app.manifest else None,
+            name=app.manifest.name if app.manifest else None,
+            namespace=app.manifest.namespace if app.manifest else None,
+        ).at(source.at)
+
+    lost: defaultdict[Gap, list[Manifest]] = defaultdict(list)
+    for old, gap in diff.unseen:
+        if not gap.app.failed and gap.app not in upgraded and current.server.admit(old).source:
+            lost[gap].append(old)
+    for gap, olds in lost.items():
+        names = listing((f"{old.kind} {old.name}" for old in olds), "and", most=3)
+        warning = next((finding for finding in gap.app.findings if finding.rule == "coverage.unresolved"), None)
+        why = warning.message if warning else f"{gap.app.entry or 'The file'} is left out: {unseen(gap.app)[0].reason}."
+        yield Finding(
+            rule="coverage.lost",
+            message=f"The baseline checked {plural(len(olds), 'object')} that this commit cannot: {names}. {why}",
+            help=warning.help if warning else "Restore it. If the objects are meant to go, delete them.",
+            target=diff.desired.name,
+            entry=gap.app.entry or None,
+        ).at(gap.location)
+
+
+def _unfetched_upgrades(diff: ClusterDiff) -> Iterator[tuple[Rendered, RemoteSource, RemoteSource]]:
+    """Each app's sources that were not fetched and take the place of another, with that other."""
+    apps = [app for app in diff.desired.apps if any(source.error for source in app.sources)]
+    if not (apps and diff.current):
+        return
+    now, before = _sources_by_app(diff.desired.apps), _sources_by_app(diff.current.apps)
+    gone = [app for app in diff.current.apps if lineage(app) not in now]
+    for app in apps:
+        own = {source.what for source in now[lineage(app)]}
+        for source in app.sources:
+            if not source.error or source.is_broken:
+                continue
+            olds = before.get(lineage(app))
+            if olds is None:  # it may have been moved, or renamed
+                olds = [old for other in gone if other.entry == app.entry for old in other.sources]
+                olds = olds or [old for other in gone for old in other.sources if old.name == source.name]
+            replaced = [old for old in olds if old.what not in own]
+            if replaced and all(old.what != source.what for old in olds):
+                yield app, source, max(replaced, key=lambda old: old.name == source.name)
+
+
+def _sources_by_app(apps: Sequence[Rendered]) -> dict[object, list[RemoteSource]]:
+    """An Application has a `Rendered` for each of its sources."""
+    sources: dict[object, list[RemoteSource]] = {}
+    for app in apps:
+        sources.setdefault(lineage(app), []).extend(app.sources)
+    return sources
+
+
+CHECK = Check("coverage", _run, run_on_cluster=_run_on_cluster)

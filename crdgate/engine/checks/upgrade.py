@@ -25,7 +25,8 @@ def _reads(kind: GroupKind, diff: ClusterDiff) -> Reads:
     if diff.replay is None or diff.replay.change(*kind) is None:
         return Reads()
     # Packs can state where a field moved.
-    return Reads(config=(repr(diff.policies.pack_names), diff.policies.digest), stored=True)
+    config = repr((diff.policies.pack_names, diff.replay.removes(*kind))), diff.policies.digest
+    return Reads(config=config, stored=True)
 
 
 def _explains(cause: Problem, effect: Problem) -> bool:

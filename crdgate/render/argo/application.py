@@ -17,6 +17,7 @@ from crdgate.source.trees.base import join
 
 _LOCAL_CLUSTER = "in-cluster"
 _LOCAL_SERVERS = ("https://kubernetes.default.svc", "https://kubernetes.default.svc.cluster.local")
+_PLUGIN = "An Argo CD plugin renders it, which crdgate does not run"
 _TOOLS = ("plugin", "helm", "kustomize", "directory")
 
 
@@ -58,6 +59,7 @@ def follow_application(
                     for manifest in rendered.manifests
                 ],
                 inputs=rendered.inputs | source.inputs,
+                sources=tuple(dict.fromkeys((*rendered.sources, *source.remotes))),
                 destination=cluster or None,
                 recreates=recreates,
             )
@@ -71,9 +73,11 @@ def _render(source: ApplicationSource) -> Rendered:
     is_artifact = fields.text("repoURL").startswith("oci://")
     if fields.text("chart") or (is_artifact and fields.child("helm")):
         if fields.value.get("plugin") is not None:
+            source.note_unfetched(_PLUGIN)
             return _plugin(source)
         return render_remote_chart(source)
     if is_artifact:
+        source.note_unfetched("crdgate fetches no OCI artifact but a chart")
         raise source.unresolved("it deploys an OCI artifact", fields.at("repoURL"))
     path, at = fields.text("path"), fields.at("path")
     opened = source.open(fields, path)
@@ -84,6 +88,9 @@ def _render(source: ApplicationSource) -> Rendered:
     tool = _tool(source, files, folder)
     if tool == "plugin":
         source.claim(files, files.tree.walk(folder))
+        if opened.foreign:
+            source.remotes.clear()
+            source.note_unfetched(_PLUGIN)
         rendered = _plugin(source)
     elif tool == "helm":
         rendered = render_chart(source, opened, folder)

@@ -13,7 +13,7 @@ from crdgate.render.argo.fields import Fields
 from crdgate.render.argo.globs import matches
 from crdgate.render.argo.source import ApplicationSource
 from crdgate.render.helm import template, template_remote
-from crdgate.render.helm.chart import MissingChart, fetch
+from crdgate.render.helm.chart import fetch
 from crdgate.render.model import CannotRender, Context, Rendered
 from crdgate.render.repositories import OpenedRepository
 from crdgate.render.sops import is_encrypted
@@ -38,9 +38,9 @@ def render_remote_chart(source: ApplicationSource) -> Rendered:
         url, _, name = url.rstrip("/").rpartition("/")
     url = url if "://" in url else f"oci://{url}"
     version = source.fields.text("targetRevision") or None
-    fetched = fetch(url, name, version, source.context, at)
-    chart = None if isinstance(fetched, MissingChart) else OpenedRepository(fetched[0], foreign=True)
-    settings = _settings(source, chart, "")
+    fetched, remote = fetch(url, name, version, source.context, at)
+    source.remotes.append(remote)
+    settings = _settings(source, OpenedRepository(fetched, foreign=True) if fetched else None, "")
     return template_remote(url, name, version, _context(source), at=at, **settings)
 
 

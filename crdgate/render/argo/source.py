@@ -4,13 +4,16 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from crdgate.core.errors import LeavesTree, TreeError
+from crdgate.core.errors import LeavesTree, NotFetched, TreeError
 from crdgate.core.findings import Finding, Location, SkipCode
+from crdgate.core.limits import Limits
+from crdgate.core.masking import without_credentials
 from crdgate.render.argo.fields import Fields, NestedOrigin
 from crdgate.render.argo.globs import matches
-from crdgate.render.model import CannotRender, Context, ObjectIndex, Rendered
+from crdgate.render.model import CannotRender, Context, ObjectIndex, RemoteSource, Rendered
 from crdgate.render.repositories import OpenedRepository, open_repository
 from crdgate.source.inputs import Input
+from crdgate.source.manifests import parse
 from crdgate.source.objects import Manifest
 from crdgate.source.trees.base import join
 
@@ -35,6 +38,7 @@ class ApplicationSource:
     lookup: ObjectIndex
     incomplete: bool = False  # some of its settings are known only to the cluster
     inputs: set[str] = field(default_factory=set)
+    remotes: list[RemoteSource] = field(default_factory=list)
 
     @property
     def namespace(self) -> str | None:
@@ -63,6 +67,7 @@ class ApplicationSource:
         opened = open_repository(url, revision, path, self.context, fields.at("repoURL"), self.entry)
         if isinstance(opened, Rendered):
             raise CannotRender(opened)
+        self.remotes += opened.sources
         if not opened.foreign and _FIXED_REVISION.fullmatch(revision):
             return OpenedRepository(opened.source, certain=False)  # that revision may have files which this one lacks
         return opened
@@ -86,6 +91,14 @@ class ApplicationSource:
     def claim(self, source: Input, paths: list[str]) -> None:
         if source.tree is self.context.repository.tree:
             self.inputs.update(paths)
+
+    def note_unfetched(self, why: str) -> None:
+        """Records that the chart or artifact which the source names is not fetched."""
+        url, name, version = map(self.fields.text, ("repoURL", "chart", "targetRevision"))
+        what = f"{without_credentials(join(url, name))} {version}"
+        self.remotes.append(
+            RemoteSource("", name or url, what, self.fields.at("targetRevision"), error=NotFetched(why))
+        )
 
     def failed(self, cause: str, at: Location) -> CannotRender:
         message = f"Argo CD cannot render {self.entry}: {cause}."
@@ -114,24 +127,38 @@ def render_directory(source: ApplicationSource, files: Input, folder: str) -> Re
             continue
         if include and not matches(include, name, across_folders=True):
             continue
-        source.claim(files, [path])
         if name.endswith(".jsonnet"):
             rendered.skip("unsupported", "Jsonnet, which is not rendered", files.shown(path))
-        elif _opts_out(source, files, path):
-            reason = "marked for Argo CD to skip"
-            rendered.skip("not-applied", reason, files.shown(path))
+        elif _OPT_OUT in (data := _content(source, files, path)):
+            rendered.skip("not-applied", "marked for Argo CD to skip", files.shown(path))
         else:
             manifests, findings = source.context.reader.read(files, path)
+            if not manifests and not any(finding.fails for finding in findings):
+                if not (cause := _why_unreadable(path, data, source.context.reader.limits)):
+                    continue
+                findings = source.failed(cause, Location(files.shown(path))).rendered.findings
             rendered.manifests += (Manifest(manifest.value, manifest.origin, source.entry) for manifest in manifests)
             rendered.findings += findings
+        source.claim(files, [path])
     return rendered
 
 
-def _opts_out(source: ApplicationSource, files: Input, path: str) -> bool:
+def _why_unreadable(path: str, data: bytes, limits: Limits) -> str | None:
+    """Argo CD passes over a file that holds no object, unless it is broken JSON or looks like a manifest."""
+    parsed = parse(path, data, limits)
+    if path.endswith(".json"):
+        is_mapping = not parsed.findings and [type(document.value) for document in parsed.documents] == [dict]
+        return None if is_mapping else "it reads every JSON file in its folder, and this is not one JSON object"
+    if parsed.has_content and all(key in parsed.text for key in ("apiVersion:", "kind:", "metadata:")):
+        return "it reads every YAML file that mentions apiVersion, kind and metadata, and this is no Kubernetes object"
+    return None
+
+
+def _content(source: ApplicationSource, files: Input, path: str) -> bytes:
     try:
-        return _OPT_OUT in files.tree.read(path, source.context.reader.limits.file_bytes)
+        return files.tree.read(path, source.context.reader.limits.file_bytes)
     except TreeError:
-        return False  # the reader says what is wrong with it
+        return b""  # the reader says what is wrong with it
 
 
 def render_kustomization(source: ApplicationSource, files: Input, folder: str) -> Rendered:

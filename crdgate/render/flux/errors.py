@@ -1,7 +1,9 @@
 """The findings for a Flux object that is wrong, or that depends on what only the cluster knows."""
 
+from crdgate.core.errors import NotFetched
+from crdgate.core.fields import text
 from crdgate.core.findings import FieldPath, Finding, Problem
-from crdgate.render.model import CannotRender, Rendered, entry_of
+from crdgate.render.model import CannotRender, RemoteSource, Rendered, entry_of
 from crdgate.source.objects import Manifest
 
 
@@ -18,10 +20,16 @@ def failure(manifest: Manifest, path: FieldPath, message: str, help: str) -> Fin
     return manifest.finding(Problem("render.failed", path, message, help))
 
 
-def unresolved(manifest: Manifest, path: FieldPath, cause: str, help: str) -> CannotRender:
+def unresolved(
+    manifest: Manifest, path: FieldPath, cause: str, help: str, source: tuple[str, str] | None = None
+) -> CannotRender:
+    """`source` is the name and the version of what was therefore not fetched."""
     entry = entry_of(manifest)
     finding = warning(manifest, path, f"The objects of {entry} were not checked: {cause}.", help)
     rendered = Rendered(entry, findings=[finding])
+    if source:
+        what, error = " ".join(source).strip(), NotFetched(f"It cannot be fetched: {cause}")
+        rendered.sources = (RemoteSource("", source[0], what, manifest.origin.locate(path), error=error),)
     return CannotRender(rendered.skip("unavailable", "its Flux source is out of reach", finding.file))
 
 
@@ -36,3 +44,9 @@ def require_known(manifest: Manifest, *paths: FieldPath) -> None:
         if is_unknown(manifest, path):
             advice = "Give the variable a value in the repository, or a default."
             raise unresolved(manifest, path, "only the cluster knows where they come from", advice)
+
+
+def revision_of(source: Manifest | None) -> str:
+    """What the `ref` of a GitRepository or an OCIRepository selects. In each, the first of these wins."""
+    keys = ("digest", "commit", "name", "semver", "tag", "branch")
+    return next(filter(None, (text(source and source.value, "spec", "ref", key) for key in keys)), "")

@@ -143,6 +143,8 @@ def _substitute(rendered: Rendered, owner: Manifest, variables: Variables, conte
         rendered.findings.append(failure(owner, ("spec", "postBuild", "substitute", invalid[0]), message, advice))
     results = [substitute(manifest, variables, context.reader.limits) for manifest in rendered.manifests]
     rendered.manifests = [manifest for manifest, _ in results if manifest is not None]
+    if len(rendered.manifests) < len(results):
+        rendered.skip("render-failed", "its variables cannot be substituted", owner.origin.file)
     rendered.findings += [finding for _, findings in results for finding in findings]
 
 

@@ -1,8 +1,8 @@
 """Renders a Flux HelmRelease: finds its chart, runs helm, then applies its `postRenderers`."""
 
-import dataclasses
 import hashlib
 import json
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ from crdgate.core.errors import TreeError
 from crdgate.core.fields import dig, items, mapping, merged, text
 from crdgate.core.findings import FieldPath, Finding, Location
 from crdgate.render import helm, kustomize
-from crdgate.render.flux.errors import failed, is_unknown, require_known, unresolved, warning
+from crdgate.render.flux.errors import failed, is_unknown, require_known, revision_of, unresolved, warning
 from crdgate.render.flux.kustomization import patches_and_images, with_common_metadata
 from crdgate.render.flux.sources import SOURCE_GROUP, SourceResolver, clean_path
 from crdgate.render.flux.values import parse_values, read_values
@@ -21,24 +21,24 @@ from crdgate.source.objects import Manifest, Origin
 from crdgate.source.trees import MemoryTree
 
 _MAX_NAME_LENGTH = 53
+_NAMES = (("metadata", "name"), ("metadata", "namespace"), ("spec", "releaseName"), ("spec", "targetNamespace"))
 
 
 def render_release(owner: Manifest, context: Context, lookup: ObjectIndex) -> Rendered:
     require_known(owner, ("spec", "chart"), ("spec", "chartRef"))
     release = _HelmRelease(owner, context, lookup)
     rendered = release.render_chart()
-    unknowns = release.values.unknowns
+    rendered.values = release.values.merged
+    for path, reason in release.values.reasons[:1] if rendered.manifests else ():
+        rendered.findings.append(_may_differ(owner, path, reason, "Findings that depend on it are warnings."))
     for index in range(len(items(owner.value, "spec", "postRenderers"))):
         patched = _post_render(rendered.manifests, owner, index, context) if rendered.manifests else []
         if patched is None:
-            unknowns.append((("spec", "postRenderers", index), "a post-renderer could not be applied"))
+            at, reason = ("spec", "postRenderers", index), "a post-renderer could not be applied"
+            rendered.findings.append(_may_differ(owner, at, reason, "Findings in them are warnings."))
+            rendered.pinned = False
             break
         rendered.manifests = patched
-    for path in (("metadata", "name"), ("metadata", "namespace"), ("spec", "releaseName"), ("spec", "targetNamespace")):
-        if is_unknown(owner, path):
-            unknowns.append((path, "only the cluster knows the release's name or namespace"))
-    if unknowns:
-        _downgrade(rendered, owner, *unknowns[0])
     rendered.manifests = [with_common_metadata(manifest, owner) for manifest in rendered.manifests]
     rendered.recreates = dig(owner.value, "spec", "upgrade", "force") is True
     rendered.secrets |= release.values.secrets
@@ -51,6 +51,9 @@ class _HelmRelease:
         self.spec = owner.value["spec"]
         self.at: FieldPath = ("spec", "chartRef") if mapping(self.spec, "chartRef") else ("spec", "chart")
         self.values = read_values(owner, lookup, context.reader.limits)
+        for path in filter(lambda path: is_unknown(owner, path), _NAMES):
+            self.values.unknown.names = True
+            self.values.reasons.append((path, "only the cluster knows the release's name or namespace"))
 
     def render_chart(self) -> Rendered:
         reference = mapping(self.spec, "chartRef")
@@ -62,18 +65,18 @@ class _HelmRelease:
         if found.kind == "HelmChart":
             return self._from_template(mapping(found.value, "spec"), found.namespace)
         repository, _, name = text(found.value, "spec", "url").rstrip("/").rpartition("/")
-        ref = mapping(found.value, "spec", "ref")
-        version = text(ref, "semver") or text(ref, "tag")
-        if text(ref, "digest") and not text(ref, "tag"):
-            self.values.unknowns.append((self.at, "its chart is named by a digest alone"))
+        version = revision_of(found)
         return self._from_remote(repository, name, "" if version == "latest" else version)
 
     def _from_template(self, chart: dict[str, Any], namespace: str | None) -> Rendered:
         if text(chart, "sourceRef", "kind") != "HelmRepository":
             return self._from_files(chart, namespace)
-        repository = self._find(chart["sourceRef"], namespace)
+        source = f"the chart {text(chart, 'chart')}", text(chart, "version")
+        repository = self._find(chart["sourceRef"], namespace, source)
         if any(clean_path(file) != "values.yaml" for file in _values_files(chart)):
-            self.values.unknowns.append((self.at, "the valuesFiles inside a packaged chart are not read"))
+            self.values.reasons.append((self.at, "the valuesFiles inside a packaged chart are not read"))
+            if self.values.unknown.any_but is None:
+                self.values.unknown.any_but = self.values.merged
         return self._from_remote(text(repository.value, "spec", "url"), text(chart, "chart"), text(chart, "version"))
 
     def _from_remote(self, repository: str, name: str, version: str) -> Rendered:
@@ -104,17 +107,18 @@ class _HelmRelease:
         rendered.inputs |= used
         return source.claim(rendered, self.context)
 
-    def _find(self, reference: Any, namespace: str | None) -> Manifest:
+    def _find(self, reference: Any, namespace: str | None, chart: tuple[str, str] | None = None) -> Manifest:
         kind, name = text(reference, "kind"), text(reference, "name")
         found = self.lookup.find(SOURCE_GROUP, kind, text(reference, "namespace") or namespace, name)
         if found is None:
             advice = "Add it to the repository, or correct the reference."
             raise unresolved(
-                self.owner, self.at, f"its chart's source, {kind} {name}, is not in the repository", advice
+                self.owner, self.at, f"its chart's source, {kind} {name}, is not in the repository", advice, chart
             )
         if any(is_unknown(found, ("spec", key)) for key in ("url", "ref", "chart", "version", "sourceRef")):
             advice = "Give the variable a value in the repository, or a default."
-            raise unresolved(self.owner, self.at, f"only the cluster knows where {kind} {name} points", advice)
+            cause = f"only the cluster knows where {kind} {name} points"
+            raise unresolved(self.owner, self.at, cause, advice, chart or (f"{kind} {name}", revision_of(found)))
         return found
 
     def _keywords(self, defaults: dict[str, Any]) -> dict[str, Any]:
@@ -126,6 +130,7 @@ class _HelmRelease:
             "release_name": _release_name(self.owner),
             "namespace": text(spec, "targetNamespace") or self.owner.namespace,
             "values": [values for values in (defaults, self.values.merged) if values],
+            "unknown": self.values.unknown,
             "include_crds": not skipped or text(spec, "upgrade", "crds") in ("Create", "CreateReplace"),
         }
 
@@ -178,25 +183,15 @@ class _PatchedOrigin:
         return self.template.trace(path)
 
 
-def _downgrade(rendered: Rendered, owner: Manifest, path: FieldPath, reason: str) -> None:
-    """Turns errors into warnings, since the cluster may render the chart from other input."""
-
-    def downgraded(finding: Finding) -> Finding:
-        if finding.rule == "render.unavailable" or finding.severity != "error":
-            return finding
-        message = f"The objects of {rendered.entry} were not checked, as {reason}. {finding.message}"
-        return dataclasses.replace(finding, rule="coverage.unresolved", severity="warning", message=message)
-
-    rendered.pinned = False
-    rendered.findings = [downgraded(finding) for finding in rendered.findings]
-    if rendered.manifests:
-        message = f"The cluster may get other objects from {rendered.entry} than those checked: {reason}."
-        rendered.findings.append(warning(owner, path, message, "Findings in them are shown as warnings."))
+def _may_differ(owner: Manifest, path: FieldPath, reason: str, advice: str) -> Finding:
+    message = f"The cluster may get other objects from {entry_of(owner)} than those checked: {reason}."
+    return warning(owner, path, message, advice)
 
 
 def _release_name(release: Manifest) -> str:
     spec = release.value["spec"]
     name = text(spec, "releaseName") or "-".join(filter(None, (text(spec, "targetNamespace"), release.name)))
+    name = re.sub(r"\$\{[^}]*\}", "unknown", name)
     if len(name) <= _MAX_NAME_LENGTH:
         return name
     return f"{name[:40]}-{hashlib.sha256(name.encode()).hexdigest()[:12]}"

@@ -9,7 +9,6 @@ from crdgate.core.errors import TreeError
 from crdgate.core.findings import Finding, Skip
 from crdgate.render.flux.sources import FluxSource
 from crdgate.render.model import KUSTOMIZATION_NAMES, Context, Rendered
-from crdgate.source.manifests import parse
 from crdgate.source.trees import Tree
 from crdgate.source.trees.base import join
 
@@ -55,7 +54,7 @@ def scan(source: FluxSource, folder: str, context: Context, notes: Rendered) -> 
                 )
         elif objects or findings:
             resources.append(path)
-        elif _has_content(tree, path, context):
+        elif context.reader.has_content(source.input, path):
             notes.findings.append(_not_kubernetes(shown, notes.entry, source.certain))
     return resources
 
@@ -97,18 +96,6 @@ def _is_ignored(path: str, rules: Rules) -> bool:
         if ignored is not None:
             return ignored
     return False
-
-
-def _has_content(tree: Tree, path: str, context: Context) -> bool:
-    limits = context.reader.limits
-    parsed = parse(path, tree.read(path, limits.file_bytes), limits)
-    return bool(parsed.findings) or any(
-        document.value and not _is_empty_list(document.value) for document in parsed.documents
-    )
-
-
-def _is_empty_list(value: object) -> bool:
-    return isinstance(value, dict) and str(value.get("kind")).endswith("List") and not value.get("items")
 
 
 def _not_kubernetes(file: str, entry: str, certain: bool) -> Finding:

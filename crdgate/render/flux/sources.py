@@ -14,8 +14,9 @@ from typing import Any
 from crdgate.core.errors import TreeError
 from crdgate.core.fields import items, text
 from crdgate.core.findings import FieldPath
-from crdgate.render.flux.errors import failed, is_unknown, unresolved
-from crdgate.render.model import CannotRender, Context, ObjectIndex, Rendered, entry_of
+from crdgate.core.masking import without_credentials
+from crdgate.render.flux.errors import failed, is_unknown, revision_of, unresolved
+from crdgate.render.model import CannotRender, Context, ObjectIndex, RemoteSource, Rendered, entry_of
 from crdgate.render.repositories import open_repository
 from crdgate.source.inputs import Input
 from crdgate.source.objects import Manifest
@@ -42,6 +43,7 @@ class FluxSource:
     certain: bool = True  # False when it is only likely that the source holds these files
     ignore: str = ""
     root: str = ""  # the folder that was packed as the artifact
+    sources: tuple[RemoteSource, ...] = ()
 
     def context(self, context: Context) -> Context:
         """The renderers record only the files of their repository, so an artifact stands in for it until `claim`."""
@@ -51,6 +53,7 @@ class FluxSource:
         """Sets the app's `foreign` and `pinned`, and maps its inputs to paths in the repository."""
         rendered.foreign |= self.foreign
         rendered.pinned &= self.pinned
+        rendered.sources += self.sources
         own = (_repository_path(self.input, path, context.repository) for path in rendered.inputs)
         rendered.inputs = {path for path in own if path is not None}
         return rendered
@@ -99,7 +102,9 @@ class SourceResolver:
             source = FluxSource(repository, certain=False, root=root)
         else:
             cause = f"they come from {kind} {name}, which does not seem to be this repository"
-            raise self._unresolved(cause, "Check them in the repository that holds them.")
+            address = without_credentials(text(found and found.value, "spec", "url")) or f"{kind} {name}"
+            advice = "Check them in the repository that holds them."
+            raise unresolved(self.owner, self.at, cause, advice, (address, revision_of(found)))
         if found is None:
             return source
         return self._with_includes(replace(source, ignore=text(found.value, "spec", "ignore")), found, depth)
@@ -118,14 +123,13 @@ class SourceResolver:
         url = text(spec, "url")
         if not url:
             raise self._unresolved(f"{entry_of(repository)} has no URL", "Set its spec.url.")
-        revisions = (text(spec, "ref", key) for key in ("commit", "name", "semver", "tag", "branch"))
-        revision = next(filter(None, revisions), None)
+        revision = revision_of(repository)
         guessed = is_unknown(repository, ("spec", "ref")) or revision == text(spec, "ref", "semver")
         at = self.owner.origin.locate(self.at)
-        opened = open_repository(url, None if guessed else revision, path, self.context, at, entry_of(self.owner))
+        opened = open_repository(url, revision, path, self.context, at, entry_of(self.owner), is_range=guessed)
         if isinstance(opened, Rendered):
             raise CannotRender(opened)
-        return FluxSource(opened.source, opened.foreign, opened.pinned, opened.certain)
+        return FluxSource(opened.source, opened.foreign, opened.pinned, opened.certain, sources=opened.sources)
 
     def _with_includes(self, source: FluxSource, repository: Manifest, depth: int) -> FluxSource:
         includes = items(repository.value, "spec", "include")

@@ -17,7 +17,7 @@ from crdgate.core.findings import FieldPath, Finding
 from crdgate.core.limits import Limits
 from crdgate.render.flux.data import read_data
 from crdgate.render.flux.envsubst import BadSubstitution, Opaque, expand
-from crdgate.render.flux.errors import failure, is_unknown, warning
+from crdgate.render.flux.errors import failure, is_unknown
 from crdgate.render.model import ObjectIndex
 from crdgate.source.manifests import parse
 from crdgate.source.objects import Manifest
@@ -137,7 +137,7 @@ def _undefined(manifest: Manifest, fields: dict[str, FieldPath]) -> Finding:
         names += f" and {len(fields) - _NAMES_SHOWN} more"
     message = f"Nothing defines {names}. Flux before 1.9 puts an empty text there; newer Flux refuses the build."
     advice = f"Set it in postBuild.substitute, or give it a default. {_ESCAPE_ADVICE}"
-    return warning(manifest, next(iter(fields.values())), message, advice)
+    return failure(manifest, next(iter(fields.values())), message, advice)
 
 
 def _expands(scalar: str) -> bool:

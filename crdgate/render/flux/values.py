@@ -9,6 +9,7 @@ from crdgate.core.findings import FieldPath
 from crdgate.core.limits import Limits
 from crdgate.render.flux.data import read_data
 from crdgate.render.flux.errors import failed, is_unknown
+from crdgate.render.helm.probe import UnknownValues
 from crdgate.render.model import ObjectIndex
 from crdgate.source.manifests import parse
 from crdgate.source.objects import Manifest
@@ -21,8 +22,15 @@ _WORDS = {"true": True, "false": False, "null": None}
 @dataclass
 class Values:
     merged: dict[str, Any] = field(default_factory=dict)
-    unknowns: list[tuple[FieldPath, str]] = field(default_factory=list)  # the release's field, and what is not known
+    unknown: UnknownValues = field(default_factory=UnknownValues)
+    reasons: list[tuple[FieldPath, str]] = field(default_factory=list)  # the release's field, and what is not known
     secrets: set[str] = field(default_factory=set)
+
+    def add(self, values: dict[str, Any]) -> None:
+        """Later values win, over unknown ones too."""
+        self.merged = merged(self.merged, values)
+        if self.unknown.any_but is not None:
+            self.unknown.any_but = merged(self.unknown.any_but, values)
 
 
 def read_values(release: Manifest, lookup: ObjectIndex, limits: Limits) -> Values:
@@ -37,25 +45,29 @@ def read_values(release: Manifest, lookup: ObjectIndex, limits: Limits) -> Value
             continue
         content = None if data is None or is_unknown(release, at) else data.get(key)
         if content is None:
-            values.unknowns.append((at, f"the repository does not show `{key}` of {holder}"))
+            values.reasons.append((at, f"the repository does not show `{key}` of {holder}"))
+            if steps := _steps(text(reference, "targetPath"), limits):
+                values.unknown.paths.append(tuple(steps))
+            else:
+                values.unknown.any_but = {}
             continue
         part: Any
         if target := text(reference, "targetPath"):
             part = _typed(content)
             targeted.append((target, part))
         elif (part := parse_values(content.encode(errors="replace"), limits)) is not None:
-            values.merged = merged(values.merged, part)
+            values.add(part)
         else:
             raise failed(release, at, f"`{key}` of {holder} is not a YAML mapping", "Correct the values.")
         if text(reference, "kind") == "Secret":
             values.secrets.update([content], (secret for _, secret in strings(part)))
-    values.merged = merged(values.merged, mapping(release.value, "spec", "values"))
+    values.add(mapping(release.value, "spec", "values"))
     for target, value in targeted:  # these beat even the inline values
-        steps = [re.sub(r"\\(.)", r"\1", name) if name else int(index) for name, index in _STEP.findall(target)]
-        if steps and isinstance(steps[0], str) and len(steps) < limits.nesting:
+        if steps := _steps(target, limits):
             values.merged = _put(values.merged, steps, value)
     if is_unknown(release, ("spec", "values")):
-        values.unknowns.append((("spec", "values"), "only the cluster knows some of its values"))
+        values.reasons.append((("spec", "values"), "only the cluster knows some of its values"))
+        values.unknown.paths += [path[2:] for path in release.unknown if path[:2] == ("spec", "values")[: len(path)]]
     return values
 
 
@@ -65,6 +77,12 @@ def parse_values(data: bytes, limits: Limits) -> dict[str, Any] | None:
         return None
     value = parsed.documents[0].value if parsed.documents else {}
     return value if isinstance(value, dict) else None
+
+
+def _steps(target: str, limits: Limits) -> list[str | int]:
+    """A `targetPath`, or nothing if it is none."""
+    steps = [re.sub(r"\\(.)", r"\1", name) if name else int(index) for name, index in _STEP.findall(target)]
+    return steps if steps and isinstance(steps[0], str) and len(steps) < limits.nesting else []
 
 
 def _typed(content: str) -> Any:

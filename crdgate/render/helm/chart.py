@@ -4,12 +4,14 @@ import io
 import json
 import re
 import tarfile
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
-from crdgate.core.errors import CouldNotRun, NotFetched, TreeError, Unavailable
-from crdgate.core.findings import Location
-from crdgate.render.model import Context
+from crdgate.core.errors import DownloadError, NotFetched, TreeError, Unavailable
+from crdgate.core.fields import merged, nested
+from crdgate.core.findings import FieldPath, Location
+from crdgate.render.model import Context, RemoteSource, chart_source, is_fixed_version
 from crdgate.source.downloads.web import gunzip
 from crdgate.source.inputs import Input
 from crdgate.source.manifests import Document, parse
@@ -17,7 +19,6 @@ from crdgate.source.trees.base import join
 
 _MAX_DEPTH = 16
 _MAX_FILES = 50_000
-_EXACT_VERSION = re.compile(r"=?v?\d+\.\d+\.\d+(?:[-+][\w.+-]+)?")
 _OBJECTS = re.compile(r"(^|/)(templates|crds)/")
 _STANDARD_DRAFT = re.compile(r"https?://json-schema\.org/(draft-0[467]/|draft/(2019-09|2020-12)/)?schema#?")
 
@@ -31,13 +32,6 @@ class InvalidChart(Exception):
 
 
 @dataclass(frozen=True)
-class MissingChart:
-    what: str
-    help: str
-    at: Location
-
-
-@dataclass(frozen=True)
 class FileSource:
     location: Location
     editable: bool  # the location is the file itself, not an archive or a reference that leads to it
@@ -45,18 +39,16 @@ class FileSource:
 
 def fetch(
     repository: str, name: str, version: str | None, context: Context, at: Location, named: bool = False
-) -> tuple[Input, bool] | MissingChart:
-    """The chart, and whether its version is pinned."""
-    address = re.sub(r"//[^/]*@", "//", repository)
-    what = f"the chart {' '.join(filter(None, (name, version)))} from {address}"
+) -> tuple[Input | None, RemoteSource]:
+    """The chart, unless its source says why not. Raises if a `named` one cannot be fetched."""
+    source = chart_source(repository, name, version, at)
     try:
         chart = context.downloads.chart(repository, name, version, named)
-    except (NotFetched, Unavailable) as error:
-        pinned = isinstance(error, Unavailable) and _EXACT_VERSION.fullmatch(version or "")
-        if named or pinned:
-            raise CouldNotRun(f"{what} cannot be had: {error}", error.permanent) from None
-        return MissingChart(what, str(error), at)
-    return Input(chart.tree), chart.pinned
+    except DownloadError as error:
+        if named:
+            raise
+        return None, source.failed(error)
+    return Input(chart.tree), replace(source, pinned=chart.pinned)
 
 
 class StagedChart:
@@ -70,11 +62,18 @@ class StagedChart:
         self.files: dict[str, bytes] = {}
         self.places: dict[str, FileSource] = {}
         self.inputs: set[str] = set()
-        self.missing: list[MissingChart] = []
+        self.sources: list[RemoteSource] = []  # of its dependencies
         self.stand_ins: dict[str, bytes] = {}  # an empty chart for each that is missing
         self._missing_names: set[str] = set()
         self._imports_values = False
-        self.pinned = True
+
+    @property
+    def missing(self) -> list[RemoteSource]:
+        return [source for source in self.sources if source.error]
+
+    @property
+    def pinned(self) -> bool:
+        return all(source.pinned for source in self.sources if not source.error)
 
     def add(self, source: Input, folder: str, packaged_at: Location | None = None, prefix: str = "") -> None:
         """Adds a chart and its dependencies, or raises `InvalidChart`. Findings in a package point at `packaged_at`."""
@@ -104,6 +103,28 @@ class StagedChart:
     def metadata(self, prefix: str = "") -> dict[str, Any]:
         document = self.document(join(prefix, "Chart.yaml"))
         return document.value if document else {}
+
+    def default_values(self) -> dict[str, Any]:
+        """Of the chart, over those of its subcharts."""
+        values: dict[str, Any] = {}
+        for at, prefix in reversed(list(self._charts())):
+            document = self.document(join(prefix, "values.yaml"))
+            values = merged(values, nested(at, document.value if document else {}))
+        return values
+
+    def templates(self) -> Iterator[tuple[FieldPath, bytes]]:
+        """Each template, and where its chart's values are."""
+        for at, prefix in self._charts():
+            yield from ((at, data) for path, data in self.files.items() if path.startswith(join(prefix, "templates/")))
+
+    def _charts(self, at: FieldPath = (), prefix: str = "") -> Iterator[tuple[FieldPath, str]]:
+        """The chart and then its subcharts, each with the place of its values."""
+        yield at, prefix
+        for subchart in self._subcharts(prefix):
+            name = self.metadata(subchart).get("name")
+            uses = [dependency for dependency, _ in self._dependencies(prefix) if dependency["name"] == name]
+            for alias in {str(use.get("alias") or name) for use in uses or [{}]}:
+                yield from self._charts((*at, alias), subchart)
 
     def offline_files(self, with_schemas: bool) -> dict[str, bytes]:
         """The files, without the schemas that would make helm load something from elsewhere."""
@@ -225,22 +246,21 @@ class StagedChart:
                     raise InvalidChart(f"its dependency {name} cannot be read: {error}", at) from None
                 self.add(source, real, packaged_at, staged)
                 continue
-            if "://" not in repository:
-                advice = "Give the repository's URL: its alias is known only to the machine that added it."
-                self._add_missing(MissingChart(f"the chart {name} from {repository}", advice, at), dependency, staged)
-                continue
             versions = {str(entry.get("version")) for entry in locked if entry["name"] == name}
-            if len(versions) == 1 and not _EXACT_VERSION.fullmatch(version or ""):
+            if len(versions) == 1 and not is_fixed_version(version):
                 version = versions.pop()
-            fetched = fetch(repository, name, version, self._context, at)
-            if isinstance(fetched, MissingChart):
-                self._add_missing(fetched, dependency, staged)
+            if "://" in repository:
+                fetched, remote = fetch(repository, name, version, self._context, at)
             else:
-                self.pinned &= fetched[1]
-                self.add(fetched[0], "", at, staged)
+                advice = "Give the repository's URL: its alias is known only to the machine that added it."
+                fetched, remote = None, chart_source(repository, name, version, at).failed(NotFetched(advice))
+            self.sources.append(remote)
+            if fetched:
+                self.add(fetched, "", at, staged)
+            else:
+                self._add_stand_in(dependency, staged)
 
-    def _add_missing(self, missing: MissingChart, dependency: dict[str, Any], staged: str) -> None:
-        self.missing.append(missing)
+    def _add_stand_in(self, dependency: dict[str, Any], staged: str) -> None:
         about = {"apiVersion": "v2", "name": dependency["name"], "version": "0.0.0"}
         self.stand_ins[join(staged, "Chart.yaml")] = json.dumps(about).encode()
         self._missing_names |= {dependency["name"], str(dependency.get("alias") or dependency["name"])}

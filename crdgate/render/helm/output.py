@@ -17,6 +17,7 @@ from crdgate.source.manifests import Document, read_manifests
 from crdgate.source.objects import Manifest, Origin
 
 _SOURCE = re.compile(rb"^---\n# Source: (.*)\n", re.MULTILINE)
+_LOGIC = re.compile(rb"\{\{[^}]*\b(if|with|range|include|template|tpl|to[A-Z]\w+)\b")
 _CRD_FILE = re.compile(r"(charts/[^/]+/)*crds/")
 _TEST_HOOKS = {"test", "test-success", "test-failure"}
 
@@ -39,6 +40,11 @@ class TemplateOrigin:
     @property
     def file(self) -> str:
         return self._location.file
+
+    @property
+    def has_logic(self) -> bool:
+        """Whether values may add fields to the object. The text of a packaged template is not at hand."""
+        return not self._text or bool(_LOGIC.search(self._text))
 
     def locate(self, path: FieldPath) -> Location:
         present = _present(self._value, path) or ("kind",)

@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
@@ -11,14 +11,15 @@ from crdgate.core.cache import cache_key, read_cached, write_cached
 from crdgate.core.findings import Finding, Location, SkipCode
 from crdgate.core.lifecycle import LIFECYCLES
 from crdgate.core.masking import secret_values
-from crdgate.render.helm.chart import InvalidChart, MissingChart, StagedChart, fetch
+from crdgate.render.helm.chart import InvalidChart, StagedChart, fetch
 from crdgate.render.helm.errors import (
     error_location,
     error_message,
     lacks_values,
 )
 from crdgate.render.helm.output import read_output
-from crdgate.render.model import Context, Rendered
+from crdgate.render.helm.probe import UnknownValues, dependence, other_values
+from crdgate.render.model import Context, RemoteSource, Rendered
 from crdgate.render.process import (
     RendererMissing,
     RenderFailed,
@@ -28,6 +29,7 @@ from crdgate.render.process import (
     stage,
 )
 from crdgate.source.inputs import Input
+from crdgate.source.objects import Manifest
 from crdgate.source.trees.base import join
 
 Parameter = tuple[str, str, bool]  # name, value, and whether the value is a string whatever it looks like
@@ -38,6 +40,8 @@ _COMMON_APIS = {
     "cert-manager.io/v1": ("Certificate", "ClusterIssuer", "Issuer"),
     "gateway.networking.k8s.io/v1": ("GRPCRoute", "Gateway", "GatewayClass", "HTTPRoute"),
 }
+_REFER_TO_IT = "Refer to it from an Application or a HelmRelease"
+_KEEP_VALUES = "Give the value a default in the repository"
 _BAD_ARGUMENT = re.compile(r"[\x00\ud800-\udfff]")
 _MAX_ARGUMENT_BYTES = 128 * 1024 - 1
 
@@ -51,6 +55,7 @@ class _HelmOptions:
     include_crds: bool = True
     api_versions: Sequence[str] = ()
     check_values: bool = True  # against the chart's values.schema.json
+    unknown: UnknownValues = field(default_factory=UnknownValues)
 
 
 def template(
@@ -84,12 +89,12 @@ def template_remote(
     standalone: bool = False,
     **options: Any,
 ) -> Rendered:
-    """Like `template`, for a chart in a repository. Raises CouldNotRun if a `named` or pinned one cannot be fetched."""
-    rendered = Rendered(entry, foreign=True)
-    fetched = fetch(repository, name, version, context, at, named)
-    if isinstance(fetched, MissingChart):
-        return _not_fetched(rendered, [fetched])
-    source, rendered.pinned = fetched
+    """Like `template`, for a chart in a repository. Raises DownloadError if a `named` one cannot be fetched."""
+    source, remote = fetch(repository, name, version, context, at, named)
+    rendered = Rendered(entry, foreign=True, sources=(remote,))
+    if source is None:
+        return _not_fetched(rendered, [remote])
+    rendered.pinned = remote.pinned
     return _render(source, "", context, _HelmOptions(**options), rendered, at, standalone=standalone, packaged=True)
 
 
@@ -111,6 +116,7 @@ def _render(
     except InvalidChart as error:
         place = error.at if chart.files or chart.inputs else at
         return _failed(rendered, f"the chart of {rendered.entry} cannot be rendered: {error}", place)
+    rendered.sources += tuple(chart.sources)
     if chart.metadata().get("type") == "library" and standalone:
         return rendered
     defaults = None if packaged else chart.document("values.yaml")  # a published chart's are no secret
@@ -129,17 +135,37 @@ def _render(
         stderr = str(error)
         cause = error_message(stderr, given)
         place = error_location(stderr, chart) or at
-        if not (standalone and lacks_values(stderr)):
+        may_lack = (standalone or options.unknown) and lacks_values(stderr)
+        if not (may_lack or (options.unknown and next(_probes(chart, options, context)) is not None)):
             return _failed(rendered, f"helm cannot render {rendered.entry}: {cause}", place)
         finding = Finding(
             rule="coverage.unresolved",
             severity="warning",
             message=f"{rendered.entry} needs values that nothing here gives it, so it was not checked: {cause}",
-            help="Refer to it from an Application or a HelmRelease, or pipe `helm template` into `crdgate check -`.",
+            help=f"{_REFER_TO_IT if standalone else _KEEP_VALUES}, or pipe `helm template` into `crdgate check -`.",
         )
         return _left_out(rendered, finding.at(place), "unavailable", "a chart whose values are unknown")
     read_output(output, chart, options.namespace, context.reader, rendered)
+    if options.unknown:
+        rendered.dependence = dependence(rendered.manifests, list(_probes(chart, options, context)), options.unknown)
     return rendered
+
+
+def _probes(chart: StagedChart, options: _HelmOptions, context: Context) -> Iterator[list[Manifest] | None]:
+    """The release's objects under other values than the known ones, or None where helm refuses those."""
+    if options.unknown.names:
+        options = replace(options, release_name=f"{options.release_name[:50]}-1", namespace="other")
+    for index, values in enumerate(other_values(chart, options.values, options.unknown)):
+        if index and not values:
+            continue
+        other, probe = replace(options, values=[*options.values, values]), Rendered("")
+        try:
+            output = _run_helm(chart.offline_files(with_schemas=False), other, context)
+        except RenderFailed:
+            yield None
+        else:
+            read_output(output, chart, other.namespace, context.reader, probe)
+            yield probe.manifests
 
 
 def _without_dependencies(chart: StagedChart, options: _HelmOptions, context: Context, rendered: Rendered) -> Rendered:
@@ -150,7 +176,7 @@ def _without_dependencies(chart: StagedChart, options: _HelmOptions, context: Co
         output = _run_helm(chart.offline_files(with_schemas=False) | chart.stand_ins, options, context)
     except (RendererMissing, RenderFailed):
         return _not_fetched(rendered, chart.missing)
-    rendered.pinned &= chart.pinned and not chart.may_read_missing_values()
+    rendered.pinned &= chart.pinned and not chart.may_read_missing_values() and not options.unknown
     read_output(output, chart, options.namespace, context.reader, rendered)
     return _not_fetched(rendered, chart.missing, "only the rest of it was checked")
 
@@ -204,11 +230,10 @@ def _failed(rendered: Rendered, message: str, at: Location) -> Rendered:
     return _left_out(rendered, finding, "render-failed", "a chart that does not render")
 
 
-def _not_fetched(rendered: Rendered, missing: list[MissingChart], outcome: str = "it was not checked") -> Rendered:
-    first = missing[0]
-    message = f"{rendered.entry} needs {' and '.join(chart.what for chart in missing)}, so {outcome}."
-    finding = Finding(rule="coverage.unresolved", severity="warning", message=message, help=first.help)
-    return _left_out(rendered, finding.at(first.at), "unavailable", "a chart that was not fetched")
+def _not_fetched(rendered: Rendered, missing: list[RemoteSource], outcome: str = "it was not checked") -> Rendered:
+    first = max(missing, key=lambda source: source.is_broken)
+    finding = first.finding(f"{rendered.entry} needs {' and '.join(chart.what for chart in missing)}, so {outcome}.")
+    return _left_out(rendered, finding, "unavailable", "a chart that was not fetched")
 
 
 def _left_out(rendered: Rendered, finding: Finding, code: SkipCode, reason: str) -> Rendered:

@@ -82,16 +82,21 @@ def _build(
     plan = Planner(source, context, download=True).start(folder, added, resources)
     rendered = Rendered(entry, findings=plan.errors + plan.gaps, skips=plan.skips, inputs=plan.inputs)
     rendered.foreign, rendered.pinned = source.tree is not context.repository.tree, plan.pinned
-    if plan.root is None or plan.errors or not plan.trustworthy:
-        cause = "cannot be built" if plan.errors else "lacks an input that may change any of its objects"
-        code: SkipCode = "render-failed" if plan.errors else "unavailable"
-        rendered.skip(code, f"{entry} {cause}", source.shown(folder) or ".")
+    rendered.sources = tuple(plan.sources)
+    restricted, shown = load_restrictions and not plan.loads_outside_root, source.shown(folder) or "."
+    if plan.errors:
+        rendered.skip("render-failed", f"{entry} cannot be built", shown)
+        if plan.root and plan.trustworthy:  # the other objects are checked, so that old breakage hides no new
+            _render(plan, plan.root, rest := Rendered(entry), context.reader, restricted)
+            rendered.manifests = rest.manifests
+    elif plan.root is None or not plan.trustworthy:
+        rendered.skip("unavailable", f"{entry} lacks an input that may change any of its objects", shown)
     else:
-        _render(plan, plan.root, rendered, context.reader, load_restrictions and not plan.loads_outside_root)
+        _render(plan, plan.root, rendered, context.reader, restricted)
     if not rendered.manifests or copies_values(plan):
         rendered.secrets = secrets_read(plan)
     rendered.findings = list(dict.fromkeys(rendered.findings))
-    if plan.downloads or not rendered.manifests:  # a failure may be transient
+    if plan.sources or not rendered.manifests:  # a failure may be transient
         return rendered, None
     return rendered, _BYTES_PER_OBJECT * len(rendered.manifests)
 

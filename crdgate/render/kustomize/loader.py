@@ -12,7 +12,7 @@ from crdgate.core.findings import Finding, Skip, SkipCode
 from crdgate.core.masking import mask, without_credentials
 from crdgate.render.kustomize.files import BuildFile, Located
 from crdgate.render.kustomize.plan import BuildPlan
-from crdgate.render.model import Context
+from crdgate.render.model import Context, RemoteSource, is_fixed_version
 from crdgate.source.inputs import Input, Reader
 from crdgate.source.trees.base import join
 
@@ -21,6 +21,7 @@ _GIT_HOST = re.compile(
     r"(?P<forced>git::)?(?:(?P<url>(?:https?|ssh)://[^/]*/)|(?P<scp>[a-z][\w-]*@[^/:]+)[:/]|github\.com[:/])",
     re.IGNORECASE,
 )
+_VERSIONS = re.compile(r"v?\d+(\.\d+)+|[0-9a-f]{40}")
 _REPOSITORY_END = re.compile(r"_git/[^/]+|(?=//)|\.git(?=/|$)")
 _FILE = re.compile(r"\.(?:ya?ml|json)$|/releases/(?:latest/)?download/|/raw/", re.IGNORECASE)
 
@@ -126,9 +127,11 @@ class Loader:
         return staged
 
     def in_submodule(self, source: Input, path: str, node: Located) -> bool:
-        for submodule in source.tree.submodules():
+        for submodule, commit in source.tree.submodules().items():
             if f"{path}/".startswith(f"{submodule}/"):
                 self.gap(node, f"{path} is in a submodule that is not checked out", "Check out the submodule.")
+                what, error = f"the submodule {submodule} at {commit[:10]}", NotFetched("Check out the submodule")
+                self.plan.sources.append(RemoteSource("", submodule, what, node.locate(), error=error))
                 return True
         return False
 
@@ -169,8 +172,10 @@ class Loader:
     def _remote(self, folder: Folder, url: str, git: GitReference | None, node: Located) -> Folder | Staged | None:
         if not self.download:
             return None
-        self.plan.downloads = True
         shown = mask(url)
+        name = _VERSIONS.sub("", shown.partition("?")[0])
+        source = RemoteSource(url, name, shown, node.locate(), is_fixed_version(git.ref) if git else name != shown)
+        self.plan.sources.append(source)
         try:
             if git is None or not git.certain:
                 try:
@@ -179,12 +184,13 @@ class Loader:
                     if git is None:
                         raise
             checkout = self.context.downloads.git(git.url, git.ref)
-        except NotFetched:
-            self.gap(node, f"{shown} was not fetched", "Run with --fetch, or copy it into the repository.")
-            return None
         except DownloadError as error:
-            cause = str(error).rstrip(".")
-            self.gap(node, f"{shown} could not be fetched ({cause})", "Check the URL, and run with --fetch again.")
+            self.plan.sources[-1] = source = source.failed(error)
+            finding = source.finding(f"{shown} was not fetched, so what depends on it was not checked")
+            self.plan.gaps.append(finding)
+            self.plan.skips.append(
+                Skip(code="unavailable", reason=f"{shown} was not fetched", count=0, file=finding.file)
+            )
             return None
         label = f"{without_credentials(git.url)}@{git.ref}"
         mount = f"crdgate-{cache_key(label)[:16]}"

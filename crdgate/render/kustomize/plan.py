@@ -11,7 +11,7 @@ from typing import Any, Literal
 from crdgate.core.fields import dig
 from crdgate.core.findings import FieldPath, Finding, Location, Skip
 from crdgate.render.kustomize.files import BuildFile, Located
-from crdgate.render.model import KUSTOMIZATION_NAMES
+from crdgate.render.model import KUSTOMIZATION_NAMES, RemoteSource
 from crdgate.source.trees.base import join
 
 # What a reference is for. Without `objects` the others are still right; without `changes` they may not be.
@@ -54,7 +54,7 @@ class BuildPlan:
     skips: list[Skip] = field(default_factory=list)
     trustworthy: bool = True  # False when something that changes other objects is left out
     loads_outside_root: bool = False  # a file lies outside the folder of the kustomization that loads it
-    downloads: bool = False  # it depends on more than the tree
+    sources: list[RemoteSource] = field(default_factory=list)
     pinned: bool = True
 
 

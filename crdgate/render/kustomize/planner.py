@@ -5,19 +5,19 @@ configurations, only copies written from what was read here, in which each refer
 """
 
 import posixpath
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from crdgate.core.errors import TreeError
-from crdgate.core.fields import dig
+from crdgate.core.errors import NotFetched, TreeError
+from crdgate.core.fields import dig, text
 from crdgate.core.findings import FieldPath
 from crdgate.render.cache import while_unchanged
 from crdgate.render.kustomize.files import BuildFile, Located, without_lists
 from crdgate.render.kustomize.loader import TREE, Folder, Loader, Staged
 from crdgate.render.kustomize.plan import INCOMPLETE, BuildPlan, Layer, Role, file_only, with_overlay
-from crdgate.render.model import KUSTOMIZATION_NAMES, Context, kustomization_files
+from crdgate.render.model import KUSTOMIZATION_NAMES, Context, chart_source, kustomization_files
 from crdgate.render.process import json_for_yaml_parser
 from crdgate.source.inputs import Input, Reader
 from crdgate.source.trees.base import join
@@ -269,6 +269,9 @@ class Planner:
         self._claim_inputs(folder, chart, _CHART_VALUES)
         name = dig(chart.value, "name") or dig(chart.value, "chartName") or "named here"
         help = "To check it, pipe `kustomize build --enable-helm` to `crdgate check -`."
+        if repository := text(chart.value, "repo"):
+            source = chart_source(repository, str(name), str(dig(chart.value, "version") or ""), chart.locate())
+            self.plan.sources.append(replace(source, url="", error=NotFetched(help.rstrip("."))))
         self.loader.gap(
             chart, f"the chart {name} needs kustomize to run helm, which crdgate does not allow", help, "unsupported"
         )

@@ -59,7 +59,7 @@ class HostPolicy:
         self.allowed_hosts = None if allowed_hosts is None else sorted(host.lower() for host in allowed_hosts)
         pairs = {**_mirrors_in_environment(), **mirrors}
         self._mirrors = {prefix.rstrip("/"): mirror.rstrip("/") for prefix, mirror in pairs.items()}
-        self._down: dict[str, str] = {}
+        self._down: dict[str, tuple[type[Unavailable], str]] = {}
 
     @property
     def restricted(self) -> bool:
@@ -87,11 +87,11 @@ class HostPolicy:
             raise NotFetched(f"{url} was not fetched. To allow it, add {host} to the service's `fetch.allowed_hosts`")
 
     def raise_if_down(self, address: str, url: str) -> None:
-        if cause := self._down.get(address):
-            raise Unavailable(f"cannot fetch {url}: {cause}", permanent=False)
+        if down := self._down.get(address):
+            raise down[0](f"cannot fetch {url}: {down[1]}", permanent=False)
 
-    def mark_down(self, address: str, cause: str) -> None:
-        self._down[address] = cause
+    def mark_down(self, address: str, error: type[Unavailable], cause: str) -> None:
+        self._down[address] = error, cause
 
 
 def _matches(pattern: str, host: str, address: str) -> bool:
@@ -116,3 +116,7 @@ def repository_address(url: str) -> str:
     if scheme:  # without one, what follows the colon is a path, even if it is a number
         rest = re.sub(r"^([^/]+):\d+(?=/|$)", r"\1", rest)
     return re.sub(r"^([^/:\[]+):/?", r"\1/", rest).rstrip("/").removesuffix(".git")
+
+
+def host_of(url: str) -> str:
+    return repository_address(url).partition("/")[0].lower()

@@ -7,8 +7,8 @@ from contextlib import ExitStack
 from typing import Any, Self, TypeVar
 
 from crdgate.core.cache import cache_key, read_cached, write_cached
-from crdgate.core.errors import DownloadError, NotFetched, NotFound, Unavailable
-from crdgate.source.downloads.access import Checkout, DownloadLimits, FetchedChart, HostPolicy
+from crdgate.core.errors import DownloadError, NotFetched, NotFound, Unreachable
+from crdgate.source.downloads.access import Checkout, DownloadLimits, FetchedChart, HostPolicy, host_of
 from crdgate.source.downloads.web import HttpClient, verify
 
 _CACHE_NAME = "downloads"
@@ -103,7 +103,8 @@ class Downloads:
     def _permit(self, url: str, named: bool) -> None:
         self.request_count += 1
         if not (named or self.fetch):
-            how = "add its host to the service's `fetch.allowed_hosts`" if self._hosts.restricted else "pass --fetch"
+            allow = f"add {host_of(url)} to the service's `fetch.allowed_hosts`"
+            how = allow if self._hosts.restricted else "pass --fetch"
             raise NotFetched(f"{url} was not fetched. To allow it, {how}")
 
     def _once(self, key: tuple[str, ...], fetch: Callable[[], T]) -> T:
@@ -139,7 +140,7 @@ class DownloadCache:
                     raise NotFound(data.decode())
                 return data
         if self.offline:
-            raise Unavailable(f"{what} is not in the cache. Run once without --offline to fetch it", permanent=False)
+            raise Unreachable(f"{what} is not in the cache. Run once without --offline to fetch it")
         try:
             data, pinned = download()
         except NotFound as error:

@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from crdgate.core.cache import cache_folder
-from crdgate.core.errors import NotFound, TreeError, Unavailable
+from crdgate.core.errors import NotFound, TreeError, Unauthorized, Unavailable, Unreachable
 from crdgate.source.downloads.access import Checkout, host_and_port
 from crdgate.source.downloads.client import DownloadCache
 from crdgate.source.downloads.web import HttpClient
@@ -31,6 +31,12 @@ _COMMIT = re.compile(r"[0-9a-fA-F]{7,40}")
 _BAD_REF = re.compile(r"^[-+/]|[\x00-\x20\x7f~^:?*\[\\\ud800-\udfff]|\.\.|@\{")
 _HOST = re.compile(r"(?:[a-z+]+://)?(?:[^/]*@)?([^/:]+(?::[0-9]+(?=/))?)")
 _SETTINGS = {"gc.auto": "0", "maintenance.auto": "false", "fetch.unpackLimit": "1"}
+_ERRORS = {
+    GitFailure.UNREACHABLE: Unreachable,
+    GitFailure.LOGIN_REFUSED: Unauthorized,
+    GitFailure.UNKNOWN_HOST_KEY: Unauthorized,
+    GitFailure.REFUSED: Unauthorized,
+}
 _DISCOVERY = "/info/refs?service=git-upload-pack"
 
 
@@ -149,9 +155,11 @@ class GitRemote:
             if failure is GitFailure.NO_REPOSITORY:
                 raise NotFound(f"{self._name} is not a git repository, or is a private one")
             if failure.permanent or failure is GitFailure.SILENT or not pauses:  # silence was a long wait already
+                error = _ERRORS.get(failure, Unavailable)
                 if failure in (GitFailure.SILENT, GitFailure.UNREACHABLE):
-                    self._hosts.mark_down(self._address, f"{self._address} could not be reached earlier in this run")
-                raise self._unavailable(done.reason[:1000], failure.permanent)
+                    cause = f"{self._address} could not be reached earlier in this run"
+                    self._hosts.mark_down(self._address, error, cause)
+                raise error(f"cannot fetch {self._name}: {done.reason[:1000]}", failure.permanent)
             time.sleep(pauses.pop(0))
 
     def _git(self, folder: Path, *arguments: str) -> GitResult:

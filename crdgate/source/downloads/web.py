@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from crdgate import __version__
-from crdgate.core.errors import NotFound, Unauthorized, Unavailable
+from crdgate.core.errors import NotFound, Unauthorized, Unavailable, Unreachable
 from crdgate.core.masking import without_credentials
 from crdgate.source.downloads.access import DownloadLimits, HostPolicy, host_and_port
 
@@ -81,9 +81,10 @@ class HttpClient:
                 timed_out = isinstance(error, httpx.TimeoutException)
                 if timed_out or not pauses:  # a timeout has cost enough time already
                     cause = f"{address} did not answer in time" if timed_out else f"{address}: {error}"
-                    if timed_out or isinstance(error, httpx.ConnectError):
-                        self.hosts.mark_down(address, cause)
-                    raise Unavailable(f"cannot fetch {url}: {cause}", permanent=False) from None
+                    failure = Unreachable if isinstance(error, httpx.ConnectError) else Unavailable
+                    if timed_out or failure is Unreachable:
+                        self.hosts.mark_down(address, failure, cause)
+                    raise failure(f"cannot fetch {url}: {cause}", permanent=False) from None
             else:
                 if response.status not in _TRANSIENT or not pauses:
                     return response
@@ -140,8 +141,8 @@ def _successful(url: str, response: HttpResponse) -> HttpResponse:
         return response
     if response.status in (404, 410):
         raise NotFound(f"{url} does not exist (HTTP {response.status})")
-    if response.status == 401:
-        error = Unauthorized(f"cannot fetch {url}: it needs a login (HTTP 401)")
+    if response.status in (401, 403):
+        error = Unauthorized(f"cannot fetch {url}: it needs a login (HTTP {response.status})")
         error.challenge = response.headers.get("www-authenticate", "")
         raise error
     permanent = response.status not in _TRANSIENT

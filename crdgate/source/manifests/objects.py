@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from crdgate.core.findings import FieldPath, Finding, format_path
+from crdgate.core.findings import FieldPath, Finding, Location, format_path
 from crdgate.core.limits import DEFAULT_LIMITS, Limits
 from crdgate.source.manifests.document import Document, identity
 from crdgate.source.manifests.faults import KUBECTL_REFUSES
 from crdgate.source.manifests.reader import parse
 
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 _TYPE_FIELDS = {"apiVersion": "the API group and version, such as `apps/v1`", "kind": "a kind, such as `Deployment`"}
 _API_VERSION = re.compile(r"(?:[a-z0-9.-]+/)?v\d+(?:(?:alpha|beta)\d+)?")
 _FIRST_KEY = re.compile(r"""^([ \t]{0,200}+)["']?\w++["']? *:""", re.MULTILINE)
@@ -27,6 +28,11 @@ def is_manifest_name(path: str) -> bool:
 
 
 def read_manifests(file: str, data: bytes, limits: Limits = DEFAULT_LIMITS) -> ManifestFile:
+    if data.startswith(_LFS_POINTER):
+        message = "This is a Git LFS pointer, so what it stands for was not checked."
+        advice = "If it holds manifests, keep them in git itself: Flux cannot read LFS, and Argo CD only if told to."
+        finding = Finding(rule="coverage.unresolved", severity="warning", message=message, help=advice)
+        return ManifestFile([], [finding.at(Location(file, 1, 1))])
     parsed = parse(file, data, limits)
     objects: list[Document] = []
     findings: list[Finding] = []

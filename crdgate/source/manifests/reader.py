@@ -26,6 +26,15 @@ class ParsedFile(NamedTuple):
     text: str  # with `\n` line ends; only the start of a file that is too large
     is_template: bool = False  # a document cannot be parsed because it was never rendered
 
+    @property
+    def has_content(self) -> bool:
+        """Whether it holds more than comments and empty Lists."""
+        values = (document.value for document in self.documents if document.value)
+        return bool(self.findings) or not all(
+            type(value) is dict and str(value.get("kind")).endswith("List") and not value.get("items")
+            for value in values
+        )
+
 
 def parse(file: str, data: bytes, limits: Limits = DEFAULT_LIMITS, *, for_kubectl: bool = True) -> ParsedFile:
     """Reads any YAML or JSON. Bad input gives findings, never an exception.

@@ -78,9 +78,9 @@ class Tree(ABC):
         """Yields the paths in order, prefetching their content if the tree can."""
         return iter(paths)
 
-    def submodules(self) -> list[str]:
-        """The submodules whose files are not in this tree, and so cannot be checked."""
-        return []
+    def submodules(self) -> dict[str, str]:
+        """The commit of each submodule whose files are not in this tree, and so cannot be checked."""
+        return {}
 
     def _resolve(self, path: str, *, follow_last: bool) -> str:
         if path.startswith("/"):

@@ -36,13 +36,13 @@ class FolderTree(Tree):
     def resolve(self, path: str) -> str:
         return path if path in self._walked else super().resolve(path)
 
-    def submodules(self) -> list[str]:
+    def submodules(self) -> dict[str, str]:
         """Those that are not checked out. The others are read like any folder."""
         if not (self.root / ".gitmodules").exists():
-            return []
+            return {}
         records = self._git("", "ls-files", "--stage", "-z") or []
-        paths = {record.partition("\t")[2] for record in records if record.startswith("160000 ")}
-        return sorted(path for path in paths if not (self.root / path / ".git").exists())
+        commits = {record.partition("\t")[2]: record.split()[1] for record in records if record.startswith("160000 ")}
+        return {path: commits[path] for path in sorted(commits) if not (self.root / path / ".git").exists()}
 
     def _entry(self, path: str) -> Entry | None:
         try:

@@ -87,8 +87,8 @@ class GitTree(ListedTree):
             yield from batch
         self._prefetched = {}
 
-    def submodules(self) -> list[str]:
-        return sorted(self._listing.submodules)
+    def submodules(self) -> dict[str, str]:
+        return dict(sorted(self._listing.submodules.items()))
 
     def close(self) -> None:
         self._stop_reader()
@@ -150,7 +150,7 @@ class GitTree(ListedTree):
 class _Listing:
     folders: Folders = field(default_factory=lambda: {"": {}})
     blobs: dict[str, tuple[str, int | None, Entry]] = field(default_factory=dict)  # with no size if it is missing
-    submodules: set[str] = field(default_factory=set)
+    submodules: dict[str, str] = field(default_factory=dict)
     listed_bytes: int = 0
     is_whole: bool = True  # no blob is missing
     is_regular: bool = True  # no path is there twice, which only a forged tree can do
@@ -160,7 +160,7 @@ class _Listing:
             return
         self.is_regular &= add_path(self.folders, path, entry := _ENTRIES.get(mode, "file"))
         if mode == _SUBMODULE:
-            self.submodules.add(path)
+            self.submodules[path] = object_id
         else:
             self.blobs[path] = object_id, size, entry
             self.is_whole &= size is not None
@@ -215,7 +215,7 @@ def _list_by_diff(git_dir: Path, known: str, before: _Listing, commit: str) -> _
     fields = decode_path(output).split("\0")[:-1]
     changes = [(path, *details[1:].split()) for details, path in zip(fields[::2], fields[1::2], strict=True)]
     folders = {folder: dict(names) for folder, names in before.folders.items()}
-    listing = _Listing(folders, dict(before.blobs), set(before.submodules), listed_bytes)
+    listing = _Listing(folders, dict(before.blobs), dict(before.submodules), listed_bytes)
     for path, old_mode, mode, *_ in changes:
         if _SUBMODULE in (old_mode, mode) or not _can_be_checked_out(path):
             return None

@@ -63,7 +63,7 @@ class _Overlay(Tree):
         ids = zip(paths, self._below.content_ids(paths), strict=True)
         return [None if path in self._changes else content_id for path, content_id in ids]
 
-    def submodules(self) -> list[str]:
+    def submodules(self) -> dict[str, str]:
         return self._below.submodules()
 
     def _entry(self, path: str) -> Entry | None:

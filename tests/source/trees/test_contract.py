@@ -64,7 +64,7 @@ def linked(request, repo):
 def test_a_walk_lists_every_file_in_order_and_each_reads_back(tree):
     assert tree.walk() == sorted(FILES)
     assert {path: tree.read(path, 100) for path in tree.walk()} == FILES
-    assert tree.submodules() == []
+    assert tree.submodules() == {}
 
 
 @pytest.mark.parametrize("folder", ["apps", "apps/", "./apps", "odd/../apps"])

@@ -40,7 +40,7 @@ def test_a_submodule_without_its_files_is_reported(repo):
     repo.git("update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},vendor/crds")
     repo.commit({".gitmodules": ""})
     for tree in (GitTree(repo.path, "HEAD"), FolderTree(repo.path)):
-        assert tree.submodules() == ["vendor/crds"]
+        assert list(tree.submodules()) == ["vendor/crds"]
         assert tree.walk("vendor/crds") == []
 
 

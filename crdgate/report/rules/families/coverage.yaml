@@ -120,12 +120,23 @@
 
 - id: coverage.lost
   severity: error
-  summary: An object that the baseline checked has lost its schema.
+  summary: An object that the baseline checked is still deployed, and can no longer be checked.
   why: >-
-    The baseline had a CRD for this object and this commit has none, so the object would go unchecked from
-    now on. Removing a schema must not be a way to turn a check green.
+    It has lost its CRD, or it is now out of sight: behind a remote base, a plugin, a chart that does not render
+    without values, a Git LFS pointer, or a file that no longer holds manifests. Taking an object out of the check
+    must not be a way to turn it green.
   fix: >-
-    Restore the CRD, or name another source for it.
+    Restore what the message names, or let crdgate fetch it. If the objects are meant to go, delete them.
+
+- id: coverage.unchecked-upgrade
+  severity: error
+  summary: The commit changes the version or address of a chart, base or source that was not fetched.
+  why: >-
+    One line of a bump can replace CRDs and drop fields from every stored object. crdgate has not seen what this
+    one brings, so it cannot pass it. An app that is new, or whose source stays as it is, only gets a warning.
+  fix: >-
+    Pass `--fetch`, or add the host to the service's `fetch.allowed_hosts`. For a source that crdgate cannot
+    fetch, such as a private chart, give it a mirror, or exempt the app by its kind and name.
 
 - id: coverage.unresolved
   severity: warning

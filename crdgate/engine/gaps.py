@@ -1,0 +1,161 @@
+"""What a revision deploys that crdgate could not see, and what a commit may change there."""
+
+from __future__ import annotations
+
+import contextlib
+import posixpath
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+from crdgate.config import Settings
+from crdgate.core.cache import cache_key
+from crdgate.core.errors import TreeError
+from crdgate.core.findings import Finding, Location, Skip
+from crdgate.engine.targets import Target
+from crdgate.render.model import KUSTOMIZATION_NAMES, Context, Rendered
+from crdgate.source.inputs import Input, Reader
+from crdgate.source.objects import App, Manifest
+
+_DOCUMENTATION = (".md", ".adoc", ".rst")
+
+
+@dataclass(frozen=True, eq=False)
+class Gap:
+    """An app that did not render whole, or one file that was left out."""
+
+    app: Rendered
+    cluster: str | None
+    digests: Mapping[str, str]  # of its inputs, by the names that findings give them
+    unchecked: frozenset[str]  # the inputs of which nothing was checked, here or in another app
+
+    @property
+    def causes(self) -> set[tuple[object, ...]]:
+        return {(self.app.entry or skip.file, skip.code, skip.reason) for skip in unseen(self.app)}
+
+    @property
+    def location(self) -> Location:
+        """The line that says best why."""
+        if finding := next((found for found in self.app.findings if found.rule == "coverage.unresolved"), None):
+            return Location(finding.file or ".", finding.line, finding.column, finding.frame)
+        if self.app.manifest:
+            return self.app.manifest.origin.locate(("spec",))
+        return Location(next((skip.file for skip in self.app.skips if skip.file), "."))
+
+    def holds(self, file: str) -> bool:
+        """Whether the file is among its inputs, or lies in a folder that it stands for."""
+        folders = [skip.file for skip in self.app.skips if not self.app.entry]
+        folders += [posixpath.dirname(path) for path in self.digests if posixpath.basename(path) in KUSTOMIZATION_NAMES]
+        return file in self.digests or any(f"{file}/".startswith(f"{folder}/") for folder in folders)
+
+    def changes_since(self, earlier: Sequence[Gap]) -> list[str]:
+        """What the commit changes in it that went unchecked: files, or the app itself."""
+        alike = [gap for gap in earlier if gap._name == self._name]
+        same = [gap for gap in alike if (gap.cluster, lineage(gap.app)) == (self.cluster, lineage(self.app))]
+        return min(map(self._changes, same or alike), key=len, default=[self._name])
+
+    def _changes(self, earlier: Gap) -> list[str]:
+        if _settings(self.app) != _settings(earlier.app):
+            return [self._name]
+        return sorted(file for file in self.unchecked if self.digests[file] != earlier.digests.get(file))
+
+    @property
+    def _name(self) -> str:
+        return self.app.entry or self.location.file
+
+
+def find_gaps(targets: Sequence[Target], skips: Sequence[Skip]) -> tuple[Gap, ...]:
+    """Also marks the apps that failed. `skips` belong to no app."""
+    partial: list[tuple[Target, Rendered]] = []
+    checked: set[str] = set()
+    for target in targets:
+        for app in target.apps:
+            if not app.entry:
+                partial += [(target, part) for part in _by_file(app)]
+                continue
+            # An error in one object, such as an undefined variable, hides no other.
+            app.failed = any(not error.name or unseen(app) or not app.manifests for error in _errors(app))
+            if app.failed or unseen(app):
+                partial.append((target, app))
+            else:
+                checked |= app.inputs
+    gaps = [Gap(app, None, {}, frozenset()) for app in _by_file(Rendered("", skips=list(skips)))]
+    for target, app in partial:
+        shown = target.context.repository.shown
+        digests = {shown(path): _digest(path, target.context) for path in app.inputs}
+        unchecked = {shown(path) for path in app.inputs - checked if not path.endswith(_DOCUMENTATION)}
+        unchecked -= {manifest.origin.file for manifest in app.manifests}
+        gaps.append(Gap(app, target.name, digests, frozenset(unchecked)))
+    return tuple(gaps)
+
+
+def new_gaps(gaps: Sequence[Gap], earlier: Sequence[Gap]) -> list[Gap]:
+    """The gaps that hide more than before. An app that fails hides whatever it no longer gives."""
+    known = {(lineage(gap.app), cause) for gap in earlier for cause in gap.causes}
+    return [
+        gap for gap in gaps if gap.app.failed or any((lineage(gap.app), cause) not in known for cause in gap.causes)
+    ]
+
+
+def overwritten(
+    files: set[str], settings: Settings, apps: Sequence[Rendered], inputs: Sequence[Input], reader: Reader
+) -> Iterator[Gap]:
+    """Of files that held objects, those that now hold something else, such as a Git LFS pointer or an error page."""
+    used = set[str]().union(*(app.inputs for app in apps))
+    for source in inputs:
+        for path in source.files():
+            if (file := source.shown(path)) in files and path not in used and not settings.ignores(path):
+                manifests, findings = reader.read(source, path)
+                if not manifests and not any(found.fails for found in findings) and reader.has_content(source, path):
+                    app = Rendered("", findings=findings).skip("unsupported", "it holds no Kubernetes object", file)
+                    yield Gap(app, None, {}, frozenset())
+
+
+def gap_over(old: Manifest, cluster: str | None, gaps: Sequence[Gap], apps: set[str]) -> Gap | None:
+    """The gap in which an object of an earlier commit may still be deployed. `apps` are the entries that remain."""
+    manifest: Manifest | None = old
+    app = old.app
+    while manifest:
+        if app and app.entry in apps:  # it says what became of the object
+            own = [gap for gap in gaps if gap.app.entry == app.entry]
+            files = (gap for gap in gaps if not gap.app.entry and gap.holds(manifest.origin.file))
+            same = (gap for gap in own if lineage(gap.app) == lineage(app))
+            return next(chain(same, (gap for gap in own if gap.cluster == cluster), files), None)
+        if gap := next((gap for gap in gaps if gap.holds(manifest.origin.file)), None):
+            return gap
+        manifest, app = (app.manifest, app.parent) if app else (None, None)
+    return None
+
+
+def unseen(app: Rendered) -> list[Skip]:
+    return [skip for skip in app.skips if skip.code not in ("not-applied", "ignored")]
+
+
+def lineage(app: App) -> Hashable:
+    """Tells apart apps of one name, such as a HelmRelease in two overlays."""
+    return app.entry, lineage(app.parent) if app.parent else app.manifest and app.manifest.origin.file
+
+
+def _by_file(plain: Rendered) -> Iterator[Rendered]:
+    """Of files that no app deploys, each one that was left out or cannot be read."""
+    reasons = {
+        finding.file: Skip(code="render-failed", reason=finding.rule, file=finding.file) for finding in _errors(plain)
+    }
+    for file, skip in (reasons | {skip.file: skip for skip in unseen(plain)}).items():
+        findings = [finding for finding in plain.findings if finding.file == file]
+        yield Rendered("", findings=findings, skips=[skip], failed=file in reasons)
+
+
+def _errors(app: Rendered) -> list[Finding]:
+    return [finding for finding in app.findings if finding.fails and finding.rule != "yaml.duplicate-key"]
+
+
+def _settings(app: Rendered) -> object:
+    return app.manifest and app.manifest.value.get("spec"), app.values, [source.what for source in app.sources]
+
+
+def _digest(path: str, context: Context) -> str:
+    with contextlib.suppress(TreeError):
+        data = context.repository.tree.read(path, context.reader.limits.file_bytes)
+        return cache_key(data.replace(b"\r\n", b"\n"))  # git may convert line ends in a work tree
+    return ""

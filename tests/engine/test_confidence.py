@@ -1,0 +1,151 @@
+"""What only warns for want of certainty, and what a commit cannot settle for itself."""
+
+import json
+
+import pytest
+
+from crdgate.report import render
+from crdgate.report.summary import headline
+from tests.support import require
+from tests.support.engine import INTEGER, TEXT, check_files, crd, resource, struct
+
+SPEC = struct(replicas=INTEGER | {"minimum": 1}, host=TEXT | {"pattern": "^[a-z.]*[a-z]$"}, tls=struct(secretName=TEXT))
+HEAD = "apiVersion: shop.example.com/v1\nkind: Queue\nmetadata: {name: '{{ .Release.Name }}'}\nspec:\n"
+SECRET = {"valuesFrom": [{"kind": "Secret", "name": "only-in-the-cluster"}]}
+
+
+def chart(template, spec, definition=None):
+    require("helm")
+    source = {"chart": "chart", "sourceRef": {"kind": "GitRepository", "name": "flux-system"}}
+    release = {"apiVersion": "helm.toolkit.fluxcd.io/v2", "kind": "HelmRelease", "metadata": {"name": "orders"}}
+    return {
+        "crd.json": definition or crd(SPEC),
+        "chart/Chart.yaml": "apiVersion: v2\nname: queue\nversion: 1.0.0",
+        "chart/values.yaml": "replicas: 0\nlegacy: true\nextra: {}",
+        "chart/templates/queue.yaml": HEAD + template,
+        "release.json": release | {"spec": {"chart": {"spec": source}} | spec},
+    }
+
+
+def verdicts(result):
+    return [(found.rule, found.severity) for found in result.findings if not found.rule.startswith("coverage.")]
+
+
+def target(path):
+    return {"valuesFrom": [{"kind": "Secret", "name": "only-in-the-cluster", "targetPath": path}]}
+
+
+REPLICAS = "  replicas: {{ .Values.replicas }}"
+LEGACY = "  replicas: 1\n{{ if .Values.legacy }}\n  old: 1\n{{ end }}"
+
+
+@pytest.mark.parametrize(
+    ("template", "spec", "rule", "severity"),
+    [
+        ("  replicas: 0", SECRET, "admission.schema", "error"),
+        ("  replicaz: {{ .Values.replicas }}", SECRET, "admission.unknown-field", "error"),
+        ("  replicas: {{ .Values.replicas }", SECRET, "render.failed", "error"),
+        ("  replicas: {{ nosuch 1 }}", SECRET, "render.failed", "error"),
+        (REPLICAS, SECRET, "admission.schema", "warning"),
+        (REPLICAS, SECRET | {"values": {"replicas": -1}}, "admission.schema", "error"),
+        (REPLICAS, target("replicas"), "admission.schema", "warning"),
+        (REPLICAS, target("password"), "admission.schema", "error"),
+        (REPLICAS, {"values": {"replicas": "${SIZE}"}}, "admission.schema", "warning"),
+        (REPLICAS, {"values": {"other": "${SIZE}"}}, "admission.schema", "error"),
+        ("  host: db.{{ .Values.domain }}", SECRET, "admission.schema", "warning"),
+        (LEGACY, SECRET, "admission.unknown-field", "warning"),
+        (LEGACY, SECRET | {"values": {"legacy": True}}, "admission.unknown-field", "error"),
+        ("  {{ toYaml .Values.extra }}", SECRET | {"values": {"extra": {"a": 1}}}, "admission.unknown-field", "error"),
+        ("  replicas: 0", {"releaseName": "${NAME}"}, "admission.schema", "error"),
+    ],
+)
+def test_only_what_depends_on_unknown_values_warns(template, spec, rule, severity):
+    assert verdicts(check_files(chart(template, spec))) == [(rule, severity)]
+
+
+def test_a_chart_that_needs_an_unknown_value_only_warns():
+    result = check_files(chart('  host: {{ required "a host" .Values.host }}', SECRET))
+    assert result.passed and verdicts(result) == []
+
+
+def test_the_crds_of_a_release_with_unknown_values_are_replayed():
+    def files(spec):
+        made = chart("  replicas: 1", SECRET) | {"queue.json": resource({"tls": {"secretName": "a"}}, name="other")}
+        made["chart/templates/crd.yaml"] = "{{ if .Values.legacy }}\n" + json.dumps(crd(spec), indent=1) + "\n{{ end }}"
+        return {path: text for path, text in made.items() if path != "crd.json"}
+
+    result = check_files(
+        files(struct(replicas=INTEGER)), base=files(struct(replicas=INTEGER, tls=struct(secretName=TEXT)))
+    )
+    assert verdicts(result) == [("upgrade.field-pruned", "error")]
+
+
+@pytest.mark.parametrize(
+    ("api_version", "kind", "fails"),
+    [
+        ("rbac.authorisation.k8s.io/v1", "Role", True),
+        ("networking.k8.io/v1", "Ingress", True),
+        ("apps.k8s.io/v1", "Deployment", True),
+        ("rbac.k8s.io/v1", "Role", True),
+        ("core.k8s.io/v1", "Service", True),
+        ("serving.knative.dev/v1", "Service", False),
+        ("crd.antrea.io/v1", "NetworkPolicy", False),
+        ("apps.kruise.io/v1", "StatefulSet", False),
+        ("autoscaling.k8s.io/v1", "VerticalPodAutoscaler", False),
+    ],
+)
+def test_a_misspelt_built_in_group_is_an_error_and_another_projects_group_is_not(api_version, kind, fails):
+    files = {"crd.json": crd(), "a.json": {"apiVersion": api_version, "kind": kind, "metadata": {"name": "a"}}}
+    assert verdicts(check_files(files)) == [("admission.unknown-kind", "error")] * fails
+
+
+def test_rules_raise_what_a_catalog_finds_but_no_other_uncertain_finding(tmp_path):
+    (tmp_path / "shop.example.com").mkdir()
+    schema = struct(spec=struct(replicas=INTEGER) | {"additionalProperties": False})
+    (tmp_path / "shop.example.com/queue_v1.json").write_text(json.dumps(schema))
+    files = {"a.json": resource({"replicaz": 1}), "b.json": resource({"replicas": "${SIZE}"}, name="b")}
+    assert check_files(files, catalog=str(tmp_path)).passed
+    result = check_files(files | {".crdgate.yaml": "rules: {admission.*: error}"}, catalog=str(tmp_path))
+    assert verdicts(result) == [("admission.unknown-field", "error"), ("admission.schema", "warning")]
+
+
+BUDGET = {"apiVersion": "policy/v1beta1", "kind": "PodDisruptionBudget", "metadata": {"name": "a"}}
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ({"live": {"paths": ["apps"], "kubernetes": "1.30"}}, {"live": {"paths": ["apps"], "kubernetes": "1.24"}}),
+        ({"live": {"paths": ["apps"]}}, {"live": {"paths": ["apps"], "kubernetes": "1.24"}}),
+        ({"live": {"paths": ["apps"], "kubernetes": "1.30"}}, {"other": {"paths": ["apps"], "kubernetes": "1.24"}}),
+        ({}, {"live": {"paths": ["apps"], "kubernetes": "1.24"}}),
+    ],
+)
+@pytest.mark.parametrize("trust_base", [True, False])
+def test_a_lower_kubernetes_holds_only_once_it_has_merged(before, after, trust_base):
+    base, lowered = ({"apps/crd.json": crd(), ".crdgate.yaml": {"targets": targets}} for targets in (before, after))
+    head = lowered | {"apps/budget.json": BUDGET}
+    assert not check_files(head, base=base, trust_base=trust_base).passed
+    assert check_files(lowered, base=base, trust_base=trust_base).passed
+    assert check_files(head, base=lowered, trust_base=trust_base).passed
+
+
+def test_every_summary_says_first_that_a_verdict_rests_on_the_commits_own_crds():
+    def files(folder):
+        config = {"targets": {"live": {"paths": ["apps"], "crds": [{"path": folder}]}}}
+        return {".crdgate.yaml": config, "old/crd.json": crd(), "new/crd.json": crd(SPEC), "apps/a.json": resource()}
+
+    result = check_files(files("new"), base=files("old"))
+    assert result.passed and "`crds`" in result.notes[0] and "`crds`" in headline(result)
+    assert "`crds`" in render("text", result).splitlines()[0]
+    assert "crds" in render("markdown", result).splitlines()[2]
+    assert check_files(files("new"), base=files("new")).caveat is None
+
+
+def test_a_lost_default_warns_once_for_a_kind_and_field():
+    old = crd(struct(queues={"type": "array", "items": struct(tier=TEXT | {"default": "gold"})}))
+    new = crd(struct(queues={"type": "array", "items": struct(name=TEXT)}))
+    files = {f"apps/{name}.json": resource({"queues": [{}, {}]}, name=name) for name in "abc"}
+    result = check_files(files | {"crd.json": new}, base=files | {"crd.json": old})
+    assert verdicts(result) == [("upgrade.field-pruned", "warning")]
+    assert "spec.queues[*].tier" in result.findings[0].message
