@@ -32,7 +32,9 @@ _NAME_KEYS = ("name", "key", "path")  # `path` as in a JSON patch
 _SECRET_PARAMETERS = ("key", "code", "sig", "signature", "jwt", "hmac", "sas")
 _REVISION_PARAMETERS = ("ref", "version", "rev", "sha", "commit", "digest", "tag")
 
-_HINT = re.compile(r"pass|pw|secret|token|key|cred|dsn|auth|salt|[_-]pat\b|connection")
+# Looking for a word is many times quicker than a pattern, and most text has none.
+_NAME_HINTS = ("pass", "pw", "secret", "token", "key", "cred", "dsn", "auth", "salt", "pat", "connection")
+_SHAPE_HINTS = ("Bearer", "Basic", "PRIVATE", "slack", "@tcp", " -u ", "--user", "gh", "_pat_", "glpat", "xox", "eyJ")
 _USER = re.compile(r"://(?!git@)([^/\s\"]*|[^/\s:@\[]*+:(?![0-9]*/)[^\s@]{0,200})@")  # a password may hold a slash
 _PARAMETER = re.compile(r"[?&]([\w.-]++)=([^\s&#\"'`]*[^\s&#\"'`.,:)\]}\\])")
 _RANDOM = re.compile(r"(?=.*[0-9])[\w%+=]{20,}")
@@ -102,7 +104,7 @@ def names_a_secret(key: str, value: object) -> bool:
 def in_message(text: str) -> list[Span]:
     """In a sentence, `token: not found` and `give --token or` hold no credential."""
     spans = list(_by_shape(text))
-    if _HINT.search(text.lower()):
+    if _has_any(text.lower(), _NAME_HINTS):
         keys = [key for key in _KEY.finditer(text) if key["quote"] or key["sign"] == "="]
         spans += _by_name(text, keys, in_message=True)
         spans += (field.span(2) for field in _QUOTED_FIELD.finditer(text) if is_secret_name(field[1].split(".")[-1]))
@@ -111,10 +113,14 @@ def in_message(text: str) -> list[Span]:
 
 def in_source(text: str) -> list[Span]:
     spans = list(_by_shape(text))
-    if _HINT.search(text.lower()):
+    if _has_any(text.lower(), _NAME_HINTS):
         spans += _by_name(text, list(_KEY.finditer(text)), in_message=False)
         spans += (_argument(text, flag.end()) for flag in _FLAG.finditer(text) if is_secret_name(flag[1]))
     return [(start, end) for start, end in spans if not is_placeholder(text[start:end])]
+
+
+def _has_any(text: str, words: tuple[str, ...]) -> bool:
+    return any(map(text.__contains__, words))
 
 
 def _by_shape(text: str) -> Iterator[Span]:
@@ -125,7 +131,8 @@ def _by_shape(text: str) -> Iterator[Span]:
         is_random = name not in _REVISION_PARAMETERS and _RANDOM.fullmatch(parameter[2])
         if is_random or name.split("-")[-1] in _SECRET_PARAMETERS or is_secret_name(parameter[1]):
             yield parameter.span(2)
-    yield from (shape.span(shape.lastindex or 0) for shape in _SHAPES.finditer(text))
+    if _has_any(text, _SHAPE_HINTS):
+        yield from (shape.span(shape.lastindex or 0) for shape in _SHAPES.finditer(text))
 
 
 def _by_name(text: str, keys: list[re.Match[str]], in_message: bool) -> Iterator[Span]:

@@ -87,6 +87,7 @@ class Masker:
     def __init__(self, gather: Callable[[], Secrets] = Secrets) -> None:
         self._gather = gather
         self._masked: dict[tuple[str, bool], str] = {}
+        self._lines: dict[str, str] = {}
 
     def result(self, result: Result) -> Result:
         return replace(
@@ -117,7 +118,9 @@ class Masker:
 
     def line(self, line: str) -> str:
         """Masks known values in a line of a file, and keeps its columns."""
-        return blank(line, self._known(line, words=False))
+        if line not in self._lines:
+            self._lines[line] = blank(line, self._known(line, words=False))
+        return self._lines[line]
 
     def value(self, root: Any, path: FieldPath = ()) -> Any:
         """The value at a path of an object, with `***` for each scalar that is secret or holds a secret."""
@@ -204,6 +207,8 @@ def _is_secret_scalar(value: Any, secrecy: _Secrecy) -> bool:
 def _scalars(value: Any, path: FieldPath, secrecy: _Secrecy) -> Iterator[tuple[FieldPath, Any, bool]]:
     if isinstance(value, dict | list):
         for step, item in value.items() if isinstance(value, dict) else enumerate(value):
+            if isinstance(step, str) and (":" in step or "=" in step):  # `{password:hunter2}` is read as a key
+                yield path, step, False
             if step != _LAST_APPLIED:
                 yield from _scalars(item, (*path, step), _is_secret(value, step, secrecy))
     elif (is_secret := _is_secret_scalar(value, secrecy)) or (isinstance(value, str) and len(value) > _LONG_WORD):

@@ -67,7 +67,8 @@ def beside_a_finding(rng, value):
 
 def at_a_finding(rng, value):
     url = f"https://bot:{value[:16]}@h/r", f"https://h/r?token={value[:16]}", f"https://{'b' * 60}:{value[:16]}@h"
-    return {"q.yaml": written(rng, resource(rng.choice([{"password": value}, {"region": rng.choice(url)}])))}
+    spec = rng.choice([{"password": value}, {"region": rng.choice(url)}, {f"password:{value[:16]}": 1}])
+    return {"q.yaml": written(rng, resource(spec))}
 
 
 def in_broken_yaml(rng, value):
