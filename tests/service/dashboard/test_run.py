@@ -72,7 +72,7 @@ def test_there_is_no_patch_where_it_would_need_a_secrets_line(story):
     story.push(GOOD | {"orders.yaml": "apiVersion: v1\nkind: List\nitems:\n" + "".join(f"- {i}\n" for i in items)})
     path, visitor = path_of(story, story.push(MOVED)), Visitor(story.backend)
     page = visitor.page(path)
-    assert "it would show a Secret" in page
+    assert "it would show a secret" in page
     assert "hunter2" not in page + json.dumps(visitor.get(path))
     visitor.get(f"{path}/patch", 404)
 
