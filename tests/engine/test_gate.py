@@ -123,8 +123,8 @@ def test_the_members_of_a_cluster_share_crds_and_their_changes(tmp_path):
     answer = gate.answer(gate.sync_request("orders", sha, repoURL=team.url))
     assert errors(answer) == [("admission.unknown-field", "orders/db.yaml")]
     answer = gate.sync("operator", gate.push({"operator/crd.yaml": NEW_CRD}), old)
-    assert errors(answer) == [("upgrade.field-pruned", "orders/db.yaml")]
-    assert "values: orders/db.yaml" in gate.web.get(answer["url"]).text
+    assert errors(answer) == [("upgrade.field-pruned", None)]  # the Job's log gets only a count
+    assert "orders/db.yaml" not in gate.web.get(answer["url"]).text
 
 
 def test_crds_that_the_settings_name_judge_the_application(gate):
@@ -182,8 +182,4 @@ def test_the_gate_tells_of_a_member_that_was_not_replayed_in_full(tmp_path):
     team, old = repository(tmp_path, "values"), gate.push({"operator/crd.yaml": START["operator/crd.yaml"]})
     push(team, {"reviews/db.yaml": REVIEWS, "orders/kustomization.yaml": "resources: [missing.yaml]"})
     answer = gate.sync("operator", gate.push({"operator/crd.yaml": NEW_CRD}), old)
-    assert [
-        each
-        for each in answer["result"]["findings"]
-        if each["rule"].startswith("coverage.") and "values" in each["message"]
-    ]
+    assert "coverage.unresolved" in [finding["rule"] for finding in answer["result"]["findings"]]

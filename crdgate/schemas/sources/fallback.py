@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from crdgate.core.errors import CouldNotRun, NotFetched, NotFound, TreeError, Unavailable
+from crdgate.core.errors import CouldNotRun, DownloadError, NotFetched, NotFound, TreeError, Unavailable, Unreachable
 from crdgate.render.model import Context
 from crdgate.schemas.catalog import ApiKind, Definition, GroupKind, is_crd, is_well_formed
 from crdgate.schemas.model import RawSchema
@@ -81,8 +81,10 @@ def _from_release(
                 # The newest release may have dropped the API version in use. A catalog may still have it.
                 if kind in wanted and definition.crd and (in_use or wanted[kind] & set(definition.crd.served)):
                     found.setdefault(kind, definition)
-    except (NotFetched, Unavailable):
-        pass
+    except DownloadError as error:
+        # The release that the cluster runs decides the verdict, so an overloaded host is tried again.
+        if in_use and not error.permanent and not isinstance(error, Unreachable):
+            raise CouldNotRun(f"the CRDs of {operator.name} {in_use} cannot be had: {error}", permanent=False) from None
     return list(found.values())
 
 

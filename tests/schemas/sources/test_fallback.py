@@ -79,6 +79,15 @@ def test_a_kind_that_could_not_be_downloaded_is_not_called_a_mistake(public):
     assert "KEDA v2.1.0" in [schema.source for schema in result.schemas]
 
 
+def test_an_outage_is_no_pass_where_the_operators_version_is_known(public):
+    public.failures += [503] * 20
+    files = {"job.yaml": resource(kind="ScaledJob", apiVersion="keda.sh/v1")}
+    files["operator.yaml"] = running("ghcr.io/kedacore/keda:2.1.0")[0].value
+    with Downloads(fetch=True, limits=DownloadLimits(pauses=())) as downloads, pytest.raises(CouldNotRun) as stop:
+        check_files(files, downloads=downloads)
+    assert not stop.value.permanent
+
+
 def test_an_outage_leaves_kinds_without_a_schema(public):
     public.failures += [503] * 20
     assert find(CERTIFICATE, *((f"g{n}.example.com", "v1", "Queue") for n in range(9)), fetch=True) == []
