@@ -42,15 +42,32 @@ def _is_withdrawn(kind: GroupKind, current: ClusterState, desired: ClusterState)
 
     was = level(current, current.name)
     is_split_off = desired.name != current.name and current.name in desired.crds_by_cluster
-    if level(desired, desired.name) >= was or is_split_off or users(desired) < users(current):
+    is_dropped = level(desired, desired.name) < was or (
+        was == Deployed.PRESUMED and _left_overlay(kind, current, desired)
+    )
+    if not is_dropped or is_split_off or users(desired) < users(current):
         return False
     source = desired.server.catalog.definitions(*kind)[0]
     if isinstance(source.manifest.origin, Elsewhere) or (is_pinned(desired) and not is_pinned(current)):
         return False  # another repository takes it over
-    if was < Deployed.BY_CONTROLLER and kind in desired.described_kinds:
+    if was <= Deployed.PRESUMED and kind in desired.described_kinds:
         return False  # the file may only have described the cluster, as --crds or the target's `crds` do
     others = (name for name in desired.crds_by_cluster if _may_be_same(name, desired.name))
     return not any(level(current, name) < was <= level(desired, name) for name in others)
+
+
+def _left_overlay(kind: GroupKind, current: ClusterState, desired: ClusterState) -> bool:
+    """Whether an overlay keeps objects of the kind and drops their CRD, which moves to nothing new."""
+    before, after = (
+        [crd.manifest for crd in state.deployed if (crd.group, crd.kind) == kind] for state in (current, desired)
+    )
+    held, holders = {crd.entry for crd in before}, {crd.entry for crd in after}
+    if not any(user.entry and user.entry in held - holders for user in desired.by_kind.get(kind, ())):
+        return False
+    old_files = set[str]().union(*(app.inputs for app in current.apps if app.entry in held))
+    return {crd.origin.file for crd in after} <= {crd.origin.file for crd in before} and all(
+        app.inputs <= old_files for app in desired.apps if app.entry in holders
+    )
 
 
 def _may_be_same(one: str | None, other: str | None) -> bool:

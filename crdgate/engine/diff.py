@@ -12,7 +12,7 @@ from crdgate.admission.api_server import Admission
 from crdgate.admission.ratchet import same_json
 from crdgate.core.fields import value_at
 from crdgate.engine.crd_removal import removed_kinds
-from crdgate.engine.gaps import Gap, gap_over, new_gaps, overwritten
+from crdgate.engine.gaps import Gap, gap_over, moved_into, new_gaps, overwritten
 from crdgate.engine.pairing import LivePairing, Pairing, likeliest_origin
 from crdgate.engine.scenario import Dependents, Scope
 from crdgate.engine.state import ClusterState, RepositoryState, States
@@ -249,9 +249,11 @@ def _add_removals(diffs: list[ClusterDiff], desired: RepositoryState, inputs: Se
         hidden = {
             old: gap for old in olds if old.deployed and (gap := gap_over(old, first.desired.name, gaps, entries))
         }
-        olds = [old for old in olds if old not in hidden]
         for pairing in pairings:
             olds = pairing.unpaired(olds)
+        moved = moved_into(desired.gaps, first.current.gaps)
+        hidden = {old: gap for old in olds if old.deployed and (gap := moved.get((old.kind, old.name)))} | hidden
+        olds = [old for old in olds if old not in hidden]
         first.unseen, first.removals = list(hidden.items()), [Change(old, None) for old in olds]
 
 

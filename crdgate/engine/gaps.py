@@ -18,6 +18,7 @@ from crdgate.source.inputs import Input, Reader
 from crdgate.source.objects import App, Manifest
 
 _DOCUMENTATION = (".md", ".adoc", ".rst")
+_MANIFESTS = (".yaml", ".yml", ".json")
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +29,7 @@ class Gap:
     cluster: str | None
     digests: Mapping[str, str]  # of its inputs, by the names that findings give them
     unchecked: frozenset[str]  # the inputs of which nothing was checked, here or in another app
+    written: frozenset[tuple[str, str | None]] = frozenset()  # the kind and name of each object in those
 
     @property
     def causes(self) -> set[tuple[object, ...]]:
@@ -81,11 +83,14 @@ def find_gaps(targets: Sequence[Target], skips: Sequence[Skip]) -> tuple[Gap, ..
                 checked |= app.inputs
     gaps = [Gap(app, None, {}, frozenset()) for app in _by_file(Rendered("", skips=list(skips)))]
     for target, app in partial:
-        shown = target.context.repository.shown
-        digests = {shown(path): _digest(path, target.context) for path in app.inputs}
-        unchecked = {shown(path) for path in app.inputs - checked if not path.endswith(_DOCUMENTATION)}
-        unchecked -= {manifest.origin.file for manifest in app.manifests}
-        gaps.append(Gap(app, target.name, digests, frozenset(unchecked)))
+        context, shown = target.context, target.context.repository.shown
+        digests = {shown(path): _digest(path, context) for path in app.inputs}
+        rendered = {manifest.origin.file for manifest in app.manifests}
+        paths = [path for path in app.inputs - checked if not path.endswith(_DOCUMENTATION)]
+        paths = [path for path in paths if shown(path) not in rendered]
+        read = (context.reader.read(context.repository, path)[0] for path in paths if path.endswith(_MANIFESTS))
+        written = frozenset((manifest.kind, manifest.name) for manifests in read for manifest in manifests)
+        gaps.append(Gap(app, target.name, digests, frozenset(map(shown, paths)), written))
     return tuple(gaps)
 
 
@@ -121,10 +126,18 @@ def gap_over(old: Manifest, cluster: str | None, gaps: Sequence[Gap], apps: set[
             files = (gap for gap in gaps if not gap.app.entry and gap.holds(manifest.origin.file))
             same = (gap for gap in own if lineage(gap.app) == lineage(app))
             return next(chain(same, (gap for gap in own if gap.cluster == cluster), files), None)
-        if gap := next((gap for gap in gaps if gap.holds(manifest.origin.file)), None):
+        # A chart or overlay that a deleted Flux or Argo CD app leaves behind is not deployed, so it hides nothing.
+        deployed = (gap for gap in gaps if not (gap.app.entry and gap.app.is_root and app and app.manifest))
+        if gap := next((gap for gap in deployed if gap.holds(manifest.origin.file)), None):
             return gap
         manifest, app = (app.manifest, app.parent) if app else (None, None)
     return None
+
+
+def moved_into(gaps: Sequence[Gap], earlier: Sequence[Gap]) -> dict[tuple[str, str | None], Gap]:
+    """By kind and name, the objects that only now stand in a file which is not checked."""
+    known = {name for gap in earlier for name in gap.written}
+    return {name: gap for gap in gaps for name in gap.written - known}
 
 
 def unseen(app: Rendered) -> list[Skip]:

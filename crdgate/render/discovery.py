@@ -13,7 +13,7 @@ from crdgate.core.findings import Finding
 from crdgate.core.parallel import map_in_threads
 from crdgate.render.follow import HELM_RELEASE, LOCAL_CLUSTER, Root, app_manifests, follow_all
 from crdgate.render.layout import RepositoryLayout, as_unrendered, is_template, is_tool_settings
-from crdgate.render.model import ByKind, Context, Rendered, by_kind
+from crdgate.render.model import ByKind, Context, Rendered, by_kind, kustomization_files
 from crdgate.render.sops import as_decrypted
 from crdgate.source.inputs import Contents
 from crdgate.source.objects import Manifest
@@ -138,6 +138,9 @@ class _Discovery:
                 app.manifests = list(map(as_decrypted, app.manifests))
                 found.apps.append(app)
                 found.files |= app.inputs
+            self._mark_unlisted(
+                root, {manifest.origin.file for app in own if app.partial for manifest in app.manifests}
+            )
             # A Flux Kustomization that is commented out lacks the variables that its parent would patch in.
             disabled = root.is_flux and not root.own.entry and all(app.partial for app in own if app.manifests)
             for app in (*own, *root.followed) if disabled and any(app.manifests for app in own) else own:
@@ -150,6 +153,14 @@ class _Discovery:
             unused.skip("not-applied", "a kustomize component that nothing uses", self._shown(folder))
         found.apps.append(unused)
         return found
+
+    def _mark_unlisted(self, root: Root, leftovers: set[str]) -> None:
+        """An app of apps may lie beside the kustomization that it deploys, and is then no leftover."""
+        for app in root.followed if leftovers else ():
+            if app.parent:
+                app.is_unlisted = app.parent.is_unlisted
+            elif app.manifest and app.manifest.origin.file in leftovers:
+                app.is_unlisted = app.inputs.isdisjoint(kustomization_files(self.context.repository.tree, root.folder))
 
     def _plain_files(self, paths: list[str]) -> Iterator[Rendered]:
         """The objects of one folder's files that nothing refers to."""

@@ -56,6 +56,12 @@ class RemoteSource:
             raise CouldNotRun(f"{self.what} cannot be had: {error}", permanent=False) from None
         return replace(self, error=error)
 
+    def is_same(self, other: RemoteSource) -> bool:
+        """One of them may lack its address, which the repository then does not hold."""
+        return self.what in (other.what, other.what.partition(" from ")[0]) or self.what.startswith(
+            f"{other.what} from "
+        )
+
     @property
     def is_broken(self) -> bool:
         """Whether the controller cannot have it either. It may have a login that crdgate lacks."""
@@ -99,7 +105,7 @@ class Rendered(App):
 
 
 def chart_source(repository: str, name: str, version: str | None, at: Location) -> RemoteSource:
-    what = f"the chart {' '.join(filter(None, (name, version)))} from {without_credentials(repository)}"
+    what = f"the chart {' '.join(filter(None, (name, version)))} from {without_credentials(repository).rstrip('/')}"
     return RemoteSource(repository if "://" in repository else "", name, what, at, is_fixed_version(version))
 
 

@@ -8,6 +8,7 @@ from crdgate.core.findings import Location
 from crdgate.render.model import Context, RemoteSource, Rendered, is_fixed_version
 from crdgate.source.downloads.access import repository_address
 from crdgate.source.inputs import Input
+from crdgate.source.trees.base import join
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ def open_repository(
     path_is_here = folder.strip("./") != "" and context.repository.tree.kind(folder.strip("/")) == "folder"
     if same_name or (path_is_here and not any(map(_is_hosted, ours))):
         return OpenedRepository(context.repository, certain=False)
-    what = f"{address} at {revision or 'HEAD'}"
+    what = f"{join(address, path.strip('./')).rstrip('/')} at {revision or 'HEAD'}"
     source = RemoteSource(url, _name(address), what, at, is_fixed_version(revision))
     try:
         checkout = context.downloads.git(url, None if revision in ("", "HEAD") or is_range else revision)

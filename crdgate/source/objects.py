@@ -67,7 +67,8 @@ class Deployed(IntEnum):
 
     LEFTOVER = 0
     PRESUMED = 1  # it is in an overlay, a chart or a file that nothing in the repository deploys
-    BY_CONTROLLER = 2
+    BY_UNLISTED_APP = 2  # its Flux or Argo CD object is a leftover, though someone may apply that by hand
+    BY_CONTROLLER = 3
 
 
 @dataclass(eq=False)
@@ -84,6 +85,7 @@ class App:
     recreates: bool = False  # a change to an immutable field makes the controller recreate the object
     is_root: bool = False  # nothing in the repository deploys it, so some other tool may still fill in its variables
     partial: bool = False  # its objects may be patches, so what they lack is no fault
+    is_unlisted: bool = False  # its object, or that of an app above it, is a leftover
     failed: bool = False  # it does not build, so its controller applies none of it
     dependence: Mapping[tuple[str, str | None], ValueDependence] = field(default_factory=dict)  # by kind and name
 
@@ -95,7 +97,7 @@ class App:
     @cached_property
     def fingerprint(self) -> bytes:
         """Cached, so read it only after discovery has set the fields."""
-        flags = self.foreign, self.pinned, self.recreates, self.is_root, self.partial
+        flags = self.foreign, self.pinned, self.recreates, self.is_root, self.partial, self.is_unlisted
         paths = [
             (sorted(map(repr, changed)), sorted(map(repr, missing)), gains)
             for changed, missing, gains in self.dependence.values()
@@ -168,7 +170,7 @@ class Manifest:
     @property
     def deployed(self) -> Deployed:
         if self.app and self.app.manifest:
-            return Deployed.BY_CONTROLLER
+            return Deployed.BY_UNLISTED_APP if self.app.is_unlisted else Deployed.BY_CONTROLLER
         return Deployed.LEFTOVER if self.app and self.app.is_leftover else Deployed.PRESUMED
 
     @property

@@ -35,6 +35,10 @@ def target(path):
     return {"valuesFrom": [{"kind": "Secret", "name": "only-in-the-cluster", "targetPath": path}]}
 
 
+def patch(operation, kind="Queue"):
+    return {"postRenderers": [{"kustomize": {"patches": [{"target": {"kind": kind}, "patch": f"- {operation}"}]}}]}
+
+
 REPLICAS = "  replicas: {{ .Values.replicas }}"
 LEGACY = "  replicas: 1\n{{ if .Values.legacy }}\n  old: 1\n{{ end }}"
 
@@ -57,15 +61,39 @@ LEGACY = "  replicas: 1\n{{ if .Values.legacy }}\n  old: 1\n{{ end }}"
         (LEGACY, SECRET | {"values": {"legacy": True}}, "admission.unknown-field", "error"),
         ("  {{ toYaml .Values.extra }}", SECRET | {"values": {"extra": {"a": 1}}}, "admission.unknown-field", "error"),
         ("  replicas: 0", {"releaseName": "${NAME}"}, "admission.schema", "error"),
+        ('  hots: {{ required "a host" .Values.db.host | b64enc }}', SECRET, "admission.unknown-field", "error"),
+        ('  hots: {{ .Values.host | required "a host" }}', SECRET, "admission.unknown-field", "error"),
+        ("  replicas: 1", patch("{op: replace, path: /spec/a/b, value: 1}"), "render.failed", "error"),
+        ("  replicas: 0", patch("{op: add, path: /spec/host, value: '${HOST}'}"), "admission.schema", "error"),
     ],
 )
 def test_only_what_depends_on_unknown_values_warns(template, spec, rule, severity):
     assert verdicts(check_files(chart(template, spec))) == [(rule, severity)]
 
 
-def test_a_chart_that_needs_an_unknown_value_only_warns():
-    result = check_files(chart('  host: {{ required "a host" .Values.host }}', SECRET))
-    assert result.passed and verdicts(result) == []
+@pytest.mark.parametrize(("value", "checked"), [('required "a host" .Values.host', 2), (".Values.db.host", 1)])
+def test_a_chart_that_needs_an_unknown_value_passes(value, checked):
+    result = check_files(chart(f"  host: {{{{ {value} }}}}", SECRET))
+    assert (result.passed, result.checked) == (True, checked)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "rule", "severity"),
+    [
+        ("replicas", "replicaz", "admission.unknown-field", "error"),
+        ("replicas: 1", "replicas: 0", "admission.schema", "error"),
+        ("Queue", "Queu", "admission.unknown-kind", "warning"),
+    ],
+)
+def test_a_switch_for_the_whole_object_puts_only_its_kind_in_doubt(old, new, rule, severity):
+    template = "{{ if .Values.legacy }}\n" + (HEAD + "  replicas: 1").replace(old, new) + "\n{{ end }}"
+    assert verdicts(check_files(chart("", SECRET) | {"chart/templates/queue.yaml": template})) == [(rule, severity)]
+
+
+def test_a_missing_dependency_adds_no_doubt():
+    files = chart("  replicas: 0", SECRET)
+    files["chart/Chart.yaml"] += "\ndependencies: [{name: db, version: 1.0.0, repository: 'https://example.com'}]"
+    assert verdicts(check_files(files)) == [("admission.schema", "error")]
 
 
 def test_the_crds_of_a_release_with_unknown_values_are_replayed():

@@ -72,3 +72,27 @@ def test_an_overlay_that_nothing_deploys_can_remove_one_too():
 )
 def test_these_remove_nothing_that_is_in_use(head):
     assert removed_in(FILES | head, FILES | BOTH) == []
+
+
+def application(path):
+    spec = {"destination": {"name": "live"}, "source": {"repoURL": "https://git.example.com/apps.git", "path": path}}
+    return {"apiVersion": "argoproj.io/v1alpha1", "kind": "Application", "metadata": {"name": path}, "spec": spec}
+
+
+@pytest.mark.parametrize("root", [None, "root.json", "argo/root.json"])
+def test_an_app_that_is_no_longer_listed_deploys_no_crd(root):
+    def files(*listed):
+        made = FILES | {f"argo/{path}.json": application(path) for path in ("operator", "apps")}
+        made["argo/kustomization.yaml"] = json.dumps({"resources": [f"{path}.json" for path in listed]})
+        return made | ({root: application("argo")} if root else {})
+
+    assert removed_in(files("apps"), files("operator", "apps")) == ["live"]
+    assert removed_in(files("operator", "apps"), files("apps")) == []
+
+
+@pytest.mark.parametrize("others", [{}, {"staging/kustomization.yaml": "resources: [../operator]"}])
+def test_an_overlay_that_drops_the_base_with_its_crd_removes_it_unless_something_new_takes_it(others):
+    files = FILES | others | {"apps/kustomization.yaml": "resources: [queue.yaml]"}
+    base = files | {"apps/kustomization.yaml": "resources: [queue.yaml, ../operator]"}
+    assert removed_in(files, base) == [None]
+    assert removed_in(files | {"crds/kustomization.yaml": "resources: [../operator]"}, base) == []

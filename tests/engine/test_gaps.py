@@ -202,6 +202,44 @@ def test_a_file_that_argo_cd_cannot_parse_is_an_error(name, text, fails):
     assert errors(files) == [("render.failed", f"app/{name}")] * fails
 
 
+@pytest.mark.parametrize("was_a_gap", [False, True])
+def test_an_object_that_moves_out_of_sight_is_lost(was_a_gap):
+    base = KEEP | ({"new/kustomization.yaml": overlay(components=[REMOTE])} if was_a_gap else {})
+    head = KEEP | {"new/moved.yaml": queue(), "new/kustomization.yaml": overlay("moved.yaml", components=[REMOTE])}
+    assert errors(head, base | {"old/queue.yaml": queue()}) == [("coverage.lost", "new/kustomization.yaml")]
+    assert errors(head, head | {"old/queue.yaml": queue()}) == []
+
+
+@pytest.mark.parametrize(
+    ("template", "rules"),
+    [
+        (TEMPLATE.replace("}}", "}"), ["render.failed"]),
+        (TEMPLATE.replace("size", "sise"), ["coverage.lost"]),
+        ("# gone", []),
+    ],
+)
+def test_a_dependency_that_was_never_fetched_excuses_no_template(template, rules):
+    base = KEEP | {f"umbrella/{path}": text for path, text in WITH_VALUES.items()} | helm_dependency("1.0.0")
+    assert [rule for rule, _ in errors(base | {"umbrella/templates/queue.yaml": template}, base)] == rules
+
+
+def test_values_that_are_out_of_reach_excuse_no_syntax_error():
+    owner = {"argo.json": application("app0", helm={"valueFiles": ["secrets://values.yaml"]})}
+    base, head = (repository(("nothing", form)) | owner for form in ("chart", "broken chart"))
+    assert errors(head, base) == [("render.failed", "app0/templates/queue.yaml")]
+
+
+def test_the_chart_that_a_deleted_app_leaves_behind_loses_no_coverage():
+    head = repository(("nothing", "chart without values"))
+    assert errors(head, head | {"argo.json": application("app0", helm={"values": "size: {least: 1}"})}) == []
+
+
+def test_a_draft_app_that_a_kustomization_starts_to_list_is_new():
+    base = repository(("argo", "file"), ("argo", "invalid")) | {"argo/kustomization.yaml": overlay("app0.json")}
+    head = base | {"argo/kustomization.yaml": overlay("app0.json", "app1.json")}
+    assert errors(head, base) == [("admission.schema", "app1/queue.yaml")]
+
+
 class TestOldBreakage:
     BASE = KEEP | {
         "base/queue.yaml": queue(),
@@ -266,6 +304,9 @@ UPGRADES = {
     "Argo CD git": lambda version: {
         "argo.json": application("queue", repoURL="https://git.example.com/other/bases", targetRevision=version)
     },
+    "path": lambda version: {
+        "argo.json": application("queue", repoURL="https://git.example.com/other/bases", path=version)
+    },
     "base": lambda version: {"app/kustomization.yaml": overlay(REMOTE.replace("1.0.0", version))},
     "URL": lambda version: {"app/kustomization.yaml": overlay(f"https://example.com/{version}/install.yaml")},
     "artifact": artifact,
@@ -282,6 +323,20 @@ def test_an_upgrade_that_was_not_fetched_fails_and_a_new_or_unchanged_app_does_n
     assert result.unchecked_changes
     assert errors(head, KEEP) == errors(head, head) == []
     assert errors(head | {"README.md": "x"}, head, stored=base) == []
+
+
+def test_the_same_chart_is_no_upgrade_however_its_address_is_given():
+    base = KEEP | UPGRADES["release"]("1.0.0")
+    for same in (
+        {"release.yaml": release("https://charts.example.com/", "1.0.0")},
+        UPGRADES["release with no source"]("1.0.0"),
+    ):
+        assert errors(KEEP | same, base) == errors(base, KEEP | same) == []
+
+
+def test_a_version_that_only_the_cluster_knows_is_an_upgrade():
+    base, head = (KEEP | UPGRADES["release"](version) for version in ("1.0.0", "${VERSION}"))
+    assert errors(head, base) == [("coverage.unchecked-upgrade", "release.yaml")]
 
 
 def test_a_promotion_is_an_upgrade_though_another_cluster_has_that_version():

@@ -78,7 +78,6 @@ def _unfetched_upgrades(diff: ClusterDiff) -> Iterator[tuple[Rendered, RemoteSou
     now, before = _sources_by_app(diff.desired.apps), _sources_by_app(diff.current.apps)
     gone = [app for app in diff.current.apps if lineage(app) not in now]
     for app in apps:
-        own = {source.what for source in now[lineage(app)]}
         for source in app.sources:
             if not source.error or source.is_broken:
                 continue
@@ -86,8 +85,8 @@ def _unfetched_upgrades(diff: ClusterDiff) -> Iterator[tuple[Rendered, RemoteSou
             if olds is None:  # it may have been moved, or renamed
                 olds = [old for other in gone if other.entry == app.entry for old in other.sources]
                 olds = olds or [old for other in gone for old in other.sources if old.name == source.name]
-            replaced = [old for old in olds if old.what not in own]
-            if replaced and all(old.what != source.what for old in olds):
+            replaced = [old for old in olds if not any(map(old.is_same, now[lineage(app)]))]
+            if replaced and not any(map(source.is_same, olds)):
                 yield app, source, max(replaced, key=lambda old: old.name == source.name)
 
 

@@ -14,6 +14,7 @@ from crdgate.render.argo.globs import matches
 from crdgate.render.argo.source import ApplicationSource
 from crdgate.render.helm import template, template_remote
 from crdgate.render.helm.chart import fetch
+from crdgate.render.helm.errors import is_syntax_error
 from crdgate.render.model import CannotRender, Context, Rendered
 from crdgate.render.repositories import OpenedRepository
 from crdgate.render.sops import is_encrypted
@@ -25,8 +26,12 @@ from crdgate.source.trees.base import join
 def render_chart(source: ApplicationSource, opened: OpenedRepository, folder: str) -> Rendered:
     try:
         settings = _settings(source, opened, folder)
-    except CannotRender:
+    except CannotRender as error:
         source.claim(opened.source, opened.source.tree.walk(folder))
+        alone = template(
+            opened.source, folder, _context(source), entry=source.entry, release_name="release", namespace=None
+        )
+        error.rendered.findings += [finding for finding in alone.findings if is_syntax_error(finding.message)]
         raise
     return template(opened.source, folder, _context(source), at=source.fields.at("path"), **settings)
 

@@ -39,11 +39,11 @@ def failed(manifest: Manifest, path: FieldPath, cause: str, help: str) -> Cannot
     return CannotRender(Rendered(entry, findings=[finding]))
 
 
-def require_known(manifest: Manifest, *paths: FieldPath) -> None:
+def require_known(manifest: Manifest, *paths: FieldPath, source: tuple[str, str] | None = None) -> None:
     for path in paths:
         if is_unknown(manifest, path):
             advice = "Give the variable a value in the repository, or a default."
-            raise unresolved(manifest, path, "only the cluster knows where they come from", advice)
+            raise unresolved(manifest, path, "only the cluster knows where they come from", advice, source)
 
 
 def revision_of(source: Manifest | None) -> str:

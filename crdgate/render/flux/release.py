@@ -10,9 +10,10 @@ from crdgate.core.errors import TreeError
 from crdgate.core.fields import dig, items, mapping, merged, text
 from crdgate.core.findings import FieldPath, Finding, Location
 from crdgate.render import helm, kustomize
-from crdgate.render.flux.errors import failed, is_unknown, require_known, revision_of, unresolved, warning
+from crdgate.render.flux.errors import failed, failure, is_unknown, require_known, revision_of, unresolved, warning
 from crdgate.render.flux.kustomization import patches_and_images, with_common_metadata
 from crdgate.render.flux.sources import SOURCE_GROUP, SourceResolver, clean_path
+from crdgate.render.flux.substitution import inherited_placeholders, mark_placeholders
 from crdgate.render.flux.values import parse_values, read_values
 from crdgate.render.model import Context, ObjectIndex, Rendered, entry_of
 from crdgate.source.inputs import Input
@@ -21,24 +22,33 @@ from crdgate.source.objects import Manifest, Origin
 from crdgate.source.trees import MemoryTree
 
 _MAX_NAME_LENGTH = 53
+_NO_TARGET = re.compile(r"no matches for|no resource matches|unique target")
 _NAMES = (("metadata", "name"), ("metadata", "namespace"), ("spec", "releaseName"), ("spec", "targetNamespace"))
 
 
 def render_release(owner: Manifest, context: Context, lookup: ObjectIndex) -> Rendered:
-    require_known(owner, ("spec", "chart"), ("spec", "chartRef"))
+    chart = mapping(owner.value, "spec", "chart", "spec")
+    require_known(owner, ("spec", "chart"), ("spec", "chartRef"), source=_named(chart) if chart else None)
     release = _HelmRelease(owner, context, lookup)
     rendered = release.render_chart()
     rendered.values = release.values.merged
     for path, reason in release.values.reasons[:1] if rendered.manifests else ():
         rendered.findings.append(_may_differ(owner, path, reason, "Findings that depend on it are warnings."))
     for index in range(len(items(owner.value, "spec", "postRenderers"))):
-        patched = _post_render(rendered.manifests, owner, index, context) if rendered.manifests else []
-        if patched is None:
+        patched = _post_render(rendered.manifests, owner, index, context)
+        if patched.findings or patched.skips:
             at, reason = ("spec", "postRenderers", index), "a post-renderer could not be applied"
-            rendered.findings.append(_may_differ(owner, at, reason, "Findings in them are warnings."))
+            # Flux patches objects that have no namespace yet, so a target that is not found here may be found there.
+            causes = [found.message for found in patched.findings if found.rule == "render.failed"]
+            is_certain = rendered.pinned and not (release.values.unknown or rendered.skips or is_unknown(owner, at))
+            rendered.findings.append(
+                failure(owner, at, causes[0], "Correct the post-renderer.")
+                if causes and is_certain and not _NO_TARGET.search(causes[0])
+                else _may_differ(owner, at, reason, "Findings in them are warnings.")
+            )
             rendered.pinned = False
             break
-        rendered.manifests = patched
+        rendered.manifests = patched.manifests
     rendered.manifests = [with_common_metadata(manifest, owner) for manifest in rendered.manifests]
     rendered.recreates = dig(owner.value, "spec", "upgrade", "force") is True
     rendered.secrets |= release.values.secrets
@@ -71,8 +81,7 @@ class _HelmRelease:
     def _from_template(self, chart: dict[str, Any], namespace: str | None) -> Rendered:
         if text(chart, "sourceRef", "kind") != "HelmRepository":
             return self._from_files(chart, namespace)
-        source = f"the chart {text(chart, 'chart')}", text(chart, "version")
-        repository = self._find(chart["sourceRef"], namespace, source)
+        repository = self._find(chart["sourceRef"], namespace, _named(chart))
         if any(clean_path(file) != "values.yaml" for file in _values_files(chart)):
             self.values.reasons.append((self.at, "the valuesFiles inside a packaged chart are not read"))
             if self.values.unknown.any_but is None:
@@ -135,18 +144,21 @@ class _HelmRelease:
         }
 
 
-def _post_render(manifests: list[Manifest], release: Manifest, index: int, context: Context) -> list[Manifest] | None:
-    """The objects after one post-renderer, or None if it cannot be applied."""
+def _post_render(manifests: list[Manifest], release: Manifest, index: int, context: Context) -> Rendered:
+    """The objects after one post-renderer. A finding or a skip says that it cannot be applied."""
     at: FieldPath = ("spec", "postRenderers", index, "kustomize")
     settings = mapping(release.value, *at)
-    if is_unknown(release, at) or any(value and key not in ("patches", "images") for key, value in settings.items()):
-        return None
+    # A variable in a patch or an image stays in the objects. Anywhere else it decides which objects are patched.
+    inside = [path for path in release.unknown if path[: len(at)] == at[: len(path)]]
+    is_known = all(release.unknown[path] and path[-1] in ("patch", "newName", "newTag", "digest") for path in inside)
+    if not is_known or any(value and key not in ("patches", "images") for key, value in settings.items()):
+        return Rendered("").skip("unsupported", "a post-renderer", None)
     # Helm keeps hooks from post-renderers.
     hooks = [manifest for manifest in manifests if dig(manifest.value, "metadata", "annotations", "helm.sh/hook")]
     inputs = {f"rendered-{number}.yaml": manifest for number, manifest in enumerate(manifests) if manifest not in hooks}
     overlay = patches_and_images(settings)
     if not overlay or not inputs:
-        return manifests
+        return Rendered("", manifests)
     files = {name: json.dumps(manifest.value, ensure_ascii=False).encode() for name, manifest in inputs.items()}
     built = kustomize.build(
         Input(MemoryTree(files)),
@@ -158,12 +170,15 @@ def _post_render(manifests: list[Manifest], release: Manifest, index: int, conte
         resources=list(inputs),
         load_restrictions=False,
     )
-    if built.findings or any(manifest.origin.file not in inputs for manifest in built.manifests):
-        return None
-    return hooks + [
-        Manifest(manifest.value, _PatchedOrigin(inputs[manifest.origin.file].origin, manifest.origin), manifest.entry)
-        for manifest in built.manifests
+    if any(manifest.origin.file not in inputs for manifest in built.manifests):
+        return built.skip("unsupported", "a post-renderer", None)
+    built.manifests = hooks + [
+        Manifest(obj.value, _PatchedOrigin(source.origin, obj.origin), obj.entry, source.unknown)
+        for obj, source in ((obj, inputs[obj.origin.file]) for obj in built.manifests)
     ]
+    if inside:
+        built.manifests = [mark_placeholders(manifest, inherited_placeholders(release)) for manifest in built.manifests]
+    return built
 
 
 @dataclass(frozen=True)
@@ -195,6 +210,10 @@ def _release_name(release: Manifest) -> str:
     if len(name) <= _MAX_NAME_LENGTH:
         return name
     return f"{name[:40]}-{hashlib.sha256(name.encode()).hexdigest()[:12]}"
+
+
+def _named(chart: dict[str, Any]) -> tuple[str, str]:
+    return f"the chart {text(chart, 'chart')}", text(chart, "version")
 
 
 def _values_files(chart: dict[str, Any]) -> list[str]:

@@ -63,7 +63,7 @@ class StagedChart:
         self.places: dict[str, FileSource] = {}
         self.inputs: set[str] = set()
         self.sources: list[RemoteSource] = []  # of its dependencies
-        self.stand_ins: dict[str, bytes] = {}  # an empty chart for each that is missing
+        self._stand_ins: dict[str, bytes] = {}  # an empty chart for each that is missing
         self._missing_names: set[str] = set()
         self._imports_values = False
 
@@ -127,8 +127,9 @@ class StagedChart:
                 yield from self._charts((*at, alias), subchart)
 
     def offline_files(self, with_schemas: bool) -> dict[str, bytes]:
-        """The files, without the schemas that would make helm load something from elsewhere."""
-        return {
+        """The files, without the schemas that would make helm load something from elsewhere, or miss a dependency."""
+        with_schemas &= not self.missing
+        return self._stand_ins | {
             path: data
             for path, data in self.files.items()
             if path.rpartition("/")[2] != "values.schema.json" or (with_schemas and not _refers_elsewhere(data))
@@ -262,7 +263,7 @@ class StagedChart:
 
     def _add_stand_in(self, dependency: dict[str, Any], staged: str) -> None:
         about = {"apiVersion": "v2", "name": dependency["name"], "version": "0.0.0"}
-        self.stand_ins[join(staged, "Chart.yaml")] = json.dumps(about).encode()
+        self._stand_ins[join(staged, "Chart.yaml")] = json.dumps(about).encode()
         self._missing_names |= {dependency["name"], str(dependency.get("alias") or dependency["name"])}
         self._imports_values |= "import-values" in dependency
 

@@ -26,6 +26,11 @@ def lacks_values(stderr: str) -> bool:
     return bool(_MISSING_VALUES.search(stderr))
 
 
+def is_syntax_error(stderr: str) -> bool:
+    """Whether a template cannot be parsed, which no value and no dependency changes."""
+    return "parse error at (" in stderr
+
+
 def error_location(stderr: str, chart: StagedChart) -> Location | None:
     for match in _TEMPLATE.finditer(stderr):
         if path := chart.path_of(match[1]):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any
 
 from crdgate.core.fields import ABSENT, merged, nested, value_at
@@ -14,6 +15,9 @@ from crdgate.source.objects import Manifest, ValueDependence
 # A value that a template prints as it is. Charts leave many such out of values.yaml.
 _PRINTED = re.compile(
     rb"\{\{-?\s*(?:required \"[^\"]*\" )?\$?\.Values((?:\.\w+)+)\s*(?:\|\s*(?:quote|int|default [^|}]*)\s*)*-?\}\}"
+)
+_REQUIRED = re.compile(
+    rb"\brequired\s+(?:\"[^\"]*\"|`[^`]*`|\([^()]*\))\s+\$?\.Values((?:\.\w+)+)|\.Values((?:\.\w+)+)\s*\|\s*required\b"
 )
 
 
@@ -35,13 +39,19 @@ class UnknownValues:
 def other_values(chart: StagedChart, given: Sequence[dict[str, Any]], unknown: UnknownValues) -> list[dict[str, Any]]:
     """Two sets of values that differ wherever the cluster's may: one in texts and numbers, one in switches."""
     values: dict[str, Any] = {}
-    printed = (path for at, text in chart.templates() for path in _printed(at, text))
-    for path in (*printed, *unknown.paths):
+    for path in (*_paths_in(chart, _PRINTED), *unknown.paths):
         if all(type(step) is str for step in path) and unknown.may_set(path):
             values = merged(values, nested(path, ""))
     for layer in (chart.default_values(), *given):
         values = merged(values, layer)
     return [_changed(values, (), unknown, switches) or {} for switches in (False, True)]
+
+
+def required_values(chart: StagedChart, given: Sequence[dict[str, Any]], unknown: UnknownValues) -> dict[str, Any]:
+    """A stand-in for each `required` value that is empty here, and that the cluster may set."""
+    known = reduce(merged, given, chart.default_values())
+    paths = (path for path in _paths_in(chart, _REQUIRED) if value_at(known, path) in (ABSENT, None, ""))
+    return reduce(merged, (nested(path, "unknown") for path in paths if unknown.may_set(path)), {})
 
 
 def dependence(
@@ -52,20 +62,30 @@ def dependence(
     others = [None if probe is None else by_kind(probe) for probe in probes]
     for kind, manifests in by_kind(real).items():
         for index, manifest in enumerate(manifests):
-            changed: set[FieldPath] = {()} if others[0] is None else set()
+            twins = [_twin(manifest, index, manifests, (other or {}).get(kind, [])) for other in others]
+            changed: set[FieldPath] = set() if twins[0] else {()}
             missing: set[FieldPath] = set()
-            for alike in (other.get(kind, []) for other in others if other is not None):
-                in_order = alike[index] if len(alike) == len(manifests) else None
-                twin = next((other for other in alike if other.name == manifest.name), in_order)
-                for path, is_missing in _differences(manifest.value, twin.value if twin else ABSENT, ()):
+            for twin in filter(None, twins):
+                for path, is_missing in _differences(manifest.value, twin.value, ()):
                     (missing if is_missing else changed).add(path)
+            # A switch that turns the whole object off puts its kind in doubt, but makes none of its fields right.
+            if any(other is not None and not twin for other, twin in zip(others, twins, strict=True)):
+                missing |= {("apiVersion",), ("kind",)}
             may_gain = unknown.any_but is not None and getattr(manifest.origin, "has_logic", True)
             found[manifest.kind, manifest.name] = ValueDependence(frozenset(changed), frozenset(missing), may_gain)
     return found
 
 
-def _printed(at: FieldPath, template: bytes) -> Iterator[FieldPath]:
-    return ((*at, *names.decode().split(".")[1:]) for names in _PRINTED.findall(template))
+def _twin(manifest: Manifest, index: int, own: list[Manifest], others: list[Manifest]) -> Manifest | None:
+    """The same object in a probe. Its name may depend on the values."""
+    in_order = others[index] if len(others) == len(own) else None
+    return next((other for other in others if other.name == manifest.name), in_order)
+
+
+def _paths_in(chart: StagedChart, pattern: re.Pattern[bytes]) -> Iterator[FieldPath]:
+    for at, template in chart.templates():
+        for match in pattern.finditer(template):
+            yield (*at, *b"".join(match.groups(b"")).decode().split(".")[1:])
 
 
 def _changed(value: Any, path: FieldPath, unknown: UnknownValues, switches: bool) -> Any:

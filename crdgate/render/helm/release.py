@@ -1,5 +1,6 @@
 """Renders one release of a chart with `helm template`, or reports why it cannot."""
 
+import contextlib
 import json
 import re
 from collections.abc import Iterator, Sequence
@@ -15,10 +16,11 @@ from crdgate.render.helm.chart import InvalidChart, StagedChart, fetch
 from crdgate.render.helm.errors import (
     error_location,
     error_message,
+    is_syntax_error,
     lacks_values,
 )
 from crdgate.render.helm.output import read_output
-from crdgate.render.helm.probe import UnknownValues, dependence, other_values
+from crdgate.render.helm.probe import UnknownValues, dependence, other_values, required_values
 from crdgate.render.model import Context, RemoteSource, Rendered
 from crdgate.render.process import (
     RendererMissing,
@@ -42,6 +44,7 @@ _COMMON_APIS = {
 }
 _REFER_TO_IT = "Refer to it from an Application or a HelmRelease"
 _KEEP_VALUES = "Give the value a default in the repository"
+_ONLY_DEPENDENCIES = "a chart's dependency that was not fetched"
 _BAD_ARGUMENT = re.compile(r"[\x00\ud800-\udfff]")
 _MAX_ARGUMENT_BYTES = 128 * 1024 - 1
 
@@ -122,17 +125,20 @@ def _render(
     defaults = None if packaged else chart.document("values.yaml")  # a published chart's are no secret
     given = [*options.values, *({name: value} for name, value, _ in options.parameters)]
     rendered.secrets = frozenset(secret_values([defaults and defaults.value, *given]))
-    if chart.missing:
-        return _without_dependencies(chart, options, context, rendered)
-    rendered.pinned &= chart.pinned
+    # An umbrella chart's own templates seldom need its dependencies, so they are checked if helm can do without.
+    if chart.missing and not chart.has_objects():
+        return _not_fetched(rendered, chart.missing, "it was not checked", _ONLY_DEPENDENCIES)
+    rendered.pinned &= chart.pinned and not (chart.missing and chart.may_read_missing_values())
     try:
-        output = _run_helm(chart.offline_files(options.check_values), options, context)
+        output, options = _run_with_required(chart, options, context)
     except RendererMissing as error:
         message = f"{error}, so {rendered.entry} was not checked."
         finding = Finding(rule="render.unavailable", message=message, help="Install helm 3 or 4 and put it on PATH.")
         return _left_out(rendered, finding.at(at), "render-failed", "helm is not installed")
     except RenderFailed as error:
         stderr = str(error)
+        if chart.missing and not is_syntax_error(stderr):
+            return _not_fetched(rendered, chart.missing)
         cause = error_message(stderr, given)
         place = error_location(stderr, chart) or at
         may_lack = (standalone or options.unknown) and lacks_values(stderr)
@@ -148,7 +154,21 @@ def _render(
     read_output(output, chart, options.namespace, context.reader, rendered)
     if options.unknown:
         rendered.dependence = dependence(rendered.manifests, list(_probes(chart, options, context)), options.unknown)
+    if chart.missing:
+        return _not_fetched(rendered, chart.missing, "only the rest of it was checked", _ONLY_DEPENDENCIES)
     return rendered
+
+
+def _run_with_required(chart: StagedChart, options: _HelmOptions, context: Context) -> tuple[bytes, _HelmOptions]:
+    """If the chart asks for values that the cluster may give, it is tried again with stand-ins for them."""
+    try:
+        return _run_helm(chart.offline_files(options.check_values), options, context), options
+    except RenderFailed:
+        if options.unknown and (required := required_values(chart, options.values, options.unknown)):
+            options = replace(options, values=[*options.values, required])
+            with contextlib.suppress(RenderFailed):
+                return _run_helm(chart.offline_files(with_schemas=False), options, context), options
+        raise
 
 
 def _probes(chart: StagedChart, options: _HelmOptions, context: Context) -> Iterator[list[Manifest] | None]:
@@ -166,19 +186,6 @@ def _probes(chart: StagedChart, options: _HelmOptions, context: Context) -> Iter
         else:
             read_output(output, chart, other.namespace, context.reader, probe)
             yield probe.manifests
-
-
-def _without_dependencies(chart: StagedChart, options: _HelmOptions, context: Context, rendered: Rendered) -> Rendered:
-    """An umbrella chart's own templates seldom need its dependencies, so they are checked if helm can do without."""
-    if not chart.has_objects():
-        return _not_fetched(rendered, chart.missing)
-    try:
-        output = _run_helm(chart.offline_files(with_schemas=False) | chart.stand_ins, options, context)
-    except (RendererMissing, RenderFailed):
-        return _not_fetched(rendered, chart.missing)
-    rendered.pinned &= chart.pinned and not chart.may_read_missing_values() and not options.unknown
-    read_output(output, chart, options.namespace, context.reader, rendered)
-    return _not_fetched(rendered, chart.missing, "only the rest of it was checked")
 
 
 def _run_helm(chart: dict[str, bytes], options: _HelmOptions, context: Context) -> bytes:
@@ -230,10 +237,15 @@ def _failed(rendered: Rendered, message: str, at: Location) -> Rendered:
     return _left_out(rendered, finding, "render-failed", "a chart that does not render")
 
 
-def _not_fetched(rendered: Rendered, missing: list[RemoteSource], outcome: str = "it was not checked") -> Rendered:
+def _not_fetched(
+    rendered: Rendered,
+    missing: list[RemoteSource],
+    outcome: str = "it was not checked",
+    reason: str = "a chart that was not fetched",
+) -> Rendered:
     first = max(missing, key=lambda source: source.is_broken)
     finding = first.finding(f"{rendered.entry} needs {' and '.join(chart.what for chart in missing)}, so {outcome}.")
-    return _left_out(rendered, finding, "unavailable", "a chart that was not fetched")
+    return _left_out(rendered, finding, "unavailable", reason)
 
 
 def _left_out(rendered: Rendered, finding: Finding, code: SkipCode, reason: str) -> Rendered:
