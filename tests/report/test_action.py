@@ -9,9 +9,11 @@ import sys
 import pytest
 import yaml
 
-from tests.support import ROOT
+from tests.engine.test_gaps import release
+from tests.support import ROOT, require
 from tests.support.engine import crd, resource
 from tests.support.git import ISOLATED, WorkRepo
+from tests.support.servers import ChartServer
 
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
 STEP = ACTION["runs"]["steps"][-1]
@@ -71,6 +73,21 @@ def test_a_pull_request_is_compared_with_the_commit_that_it_was_merged_into(repo
     assert (done.returncode, done.stdout.count("::notice file=bad.json")) == (0, 1), done.stderr
     assert run_action(tmp_path / "checkout", event, base="none").returncode == 1
     assert run_action(tmp_path / "checkout", {"EVENT_BASE": stale_base}).returncode == 1
+
+
+def test_a_bump_is_checked_by_default_and_fails_as_unchecked_without_fetch(repo, run_action):
+    require("helm")
+    with ChartServer() as charts:
+        for version, template in (("1.0.0", GOOD), ("1.1.0", GOOD), ("2.0.0", bad("orders"))):
+            charts.add_chart("queue", version, {"templates/queue.yaml": template})
+        base = repo.commit({"my apps/good.json": None, "release.yaml": release(charts.url, "1.0.0")})
+        repo.commit({"release.yaml": release(charts.url, "1.1.0")})
+        done = run_action(repo.path, base=base, fetch="false")
+        assert (done.returncode, "coverage.unchecked-upgrade" in done.stdout, charts.requests) == (1, True, [])
+        assert run_action(repo.path, base=base).returncode == 0
+        repo.commit({"release.yaml": release(charts.url, "2.0.0")})
+        done = run_action(repo.path, base=base)
+        assert (done.returncode, "replcas" in done.stdout, "unchecked-upgrade" in done.stdout) == (1, True, False)
 
 
 @pytest.mark.parametrize("name", ["paths", "crds", "kubernetes_version", "base"])
