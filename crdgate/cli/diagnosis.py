@@ -20,7 +20,9 @@ from crdgate.backend.organisation import read_policy
 from crdgate.backend.settings import Settings
 from crdgate.backend.settings_reader import load_settings
 from crdgate.backend.webhooks import onboarding
+from crdgate.cli import allowed_hosts
 from crdgate.core.errors import CouldNotRun
+from crdgate.core.words import listing
 
 _OLDEST_GIT = (2, 38)  # the first with `merge-tree --write-tree`
 _STALLED_SECONDS = 300
@@ -56,6 +58,7 @@ def diagnose(config: Path | None) -> Iterator[Diagnosis]:
         return
     yield Diagnosis("database", "ok", f"{backend.store.engine.name}, at the newest schema")
     yield _backlog(backend)
+    yield from _hosts(backend)
     for name, forge in backend.forges.items():
         if forge.posts_statuses:
             remedy = f"Check forges.{name}.url and its token, and ca_file if its certificate is a private one."
@@ -122,6 +125,24 @@ def _backlog(backend: Backend) -> Diagnosis:
         if unsent and unsent.last_error:
             return Diagnosis("workers", "warning", unsent.last_error, "It is tried again; see the forge's test below.")
     return Diagnosis("workers", "ok", "nothing has waited long")
+
+
+def _hosts(backend: Backend) -> Iterator[Diagnosis]:
+    allowed, forges = backend.settings.fetch.allowed_hosts, backend.settings.forges
+    with backend.store.read() as session:
+        rows = session.scalars(select(Repository).order_by(Repository.forge, Repository.name))
+        listed = [row for row in rows if row.forge in forges and forges[row.forge].lists(row.name)]
+        needed = {f"{row.forge}:{row.name}": row.hosts for row in listed}
+    for name, hosts in needed.items():
+        if hosts:
+            is_lacking = allowed_hosts.lacking(hosts, allowed)
+            detail = f"{name} {allowed_hosts.describe(hosts, allowed)}"
+            yield Diagnosis("hosts", "warning" if is_lacking else "ok", detail)
+    if remedy := allowed_hosts.remedy((host for hosts in needed.values() for host in hosts or ()), allowed):
+        yield Diagnosis("hosts", "warning", "a bump from a host that is not allowed fails", "\n".join(remedy))
+    if unknown := [name for name, hosts in needed.items() if hosts is None]:
+        advice = "The next check of a default branch records them. Re-run one, or push to it."
+        yield Diagnosis("hosts", "warning", f"not known yet for {listing(unknown, 'and', most=5)}", advice)
 
 
 def _read_policies(settings: Settings) -> str:

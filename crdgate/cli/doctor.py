@@ -12,7 +12,7 @@ _COLOURS = {"ok": "green", "warning": "yellow", "failed": "red"}
 @click.command("doctor")
 @config_option
 def command(config: Path | None) -> int:
-    """Test the service's settings, database, broker, renderers and forges, and say how to fix what fails."""
+    """Test the service's settings, database, broker, renderers, hosts and forges, and say how to fix what fails."""
     from crdgate.cli.diagnosis import diagnose
     from crdgate.report.escaping import inert
 
@@ -20,7 +20,7 @@ def command(config: Path | None) -> int:
     for diagnosis in diagnose(config):
         state = click.style(f"{diagnosis.state:<8}", fg=_COLOURS[diagnosis.state])
         click.echo(f"{state}{diagnosis.subject}: {inert(diagnosis.detail)}")
-        if diagnosis.remedy:
-            click.echo(f"{'':<8}{diagnosis.remedy}")
+        for line in diagnosis.remedy.splitlines():
+            click.echo(f"{'':<8}{line}")
         failed |= diagnosis.state == "failed"
     return int(failed)

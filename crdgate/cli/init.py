@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -18,15 +19,28 @@ from crdgate.core.errors import CouldNotRun
 @click.option("--kubernetes-version", metavar="VERSION", help="The clusters' version, such as 1.34.")
 @click.option("--fetch", is_flag=True, help="Download the charts, bases and CRDs that the manifests need.")
 @click.option("--catalog", metavar="PATH_OR_URL", help="Count what these JSON Schemas would cover, too.")
+@click.option(
+    "--config",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="The service's settings, to use its mirrors and say which hosts it does not allow.",
+)
 def command(
-    path: Path, force: bool, print_only: bool, kubernetes_version: str | None, fetch: bool, catalog: str | None
+    path: Path,
+    force: bool,
+    print_only: bool,
+    kubernetes_version: str | None,
+    fetch: bool,
+    catalog: str | None,
+    config: Path | None,
 ) -> int:
     """Write a .crdgate.yaml for this repository, and say what it covers.
 
     PATH is the repository, or a folder in it; the default is the working directory.
     """
+    from crdgate.cli import allowed_hosts
     from crdgate.cli.starter import advice, propose, settings_text
     from crdgate.config import SETTINGS_FILE
+    from crdgate.source.downloads import Downloads
     from crdgate.source.inputs import Input
     from crdgate.source.trees import FolderTree, find_root
 
@@ -41,6 +55,13 @@ def command(
         raise click.UsageError("init uses the network only with --fetch. Add it, or give --catalog a folder.")
     with contextlib.ExitStack() as stack:
         _, env = open_sources([str(root)], (), options, stack)
+        allowed: tuple[str, ...] = ()
+        if config:
+            from crdgate.backend.settings_reader import load_settings
+
+            service = load_settings(config).fetch
+            downloads = stack.enter_context(Downloads(fetch, offline=not fetch, mirrors=service.mirrors))
+            env, allowed = replace(env, downloads=downloads), service.allowed_hosts
         proposal = propose(Input(FolderTree(root)), env)
 
     if print_only:
@@ -52,4 +73,6 @@ def command(
             raise CouldNotRun(f"cannot write {file}: {error.strerror}.") from None
         click.echo(f"Wrote {file}.")
     click.echo(advice(proposal, fetch, catalog is not None), err=print_only)
+    if proposal.hosts:
+        click.echo(f"\n{allowed_hosts.advice(proposal.hosts, allowed)}", err=print_only)
     return 0

@@ -31,6 +31,7 @@ def add(repository: str, accept: bool | None, no_webhook: bool, timeout: int, co
     from crdgate.backend.runs import acceptance
     from crdgate.backend.settings_reader import load_settings
     from crdgate.backend.webhooks import onboarding
+    from crdgate.cli import allowed_hosts
     from crdgate.cli.output import print_report
 
     backend = Backend(load_settings(config))
@@ -55,10 +56,13 @@ def add(repository: str, accept: bool | None, no_webhook: bool, timeout: int, co
     run, result = onboarding.first_check(backend, forge, push, timeout)
     audit.record(backend.store, who, "repository.add", subject, repository_id=run.repository_id)
     page = backend.links.url(run)
+    if result:
+        print_report(result, "text")
+    if run.repository.hosts is not None:
+        click.echo(allowed_hosts.advice(run.repository.hosts, backend.settings.fetch.allowed_hosts))
     if result is None:
         waiting = "no worker has finished the check. It stays queued; is the service running with these settings?"
         raise CouldNotRun(f"{run.description if run.finished_at else waiting}\n{page}")
-    print_report(result, "text")
     click.echo(page)
     if result.passed:
         return 0

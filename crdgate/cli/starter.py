@@ -11,7 +11,8 @@ from dataclasses import dataclass, field
 
 from crdgate.config import CrdSource, Settings, TargetSettings
 from crdgate.core.errors import CouldNotRun
-from crdgate.engine.build import build
+from crdgate.engine.build import build, needed_hosts
+from crdgate.engine.config import earlier_config
 from crdgate.engine.scenario import Environment, Revision
 from crdgate.engine.state import ClusterState, RepositoryState
 from crdgate.report.escaping import inert
@@ -96,13 +97,14 @@ class Proposal:
     kube_version: str | None
     coverage: Coverage
     notes: list[str]
+    hosts: set[str]
 
 
 def propose(repository: Input, env: Environment) -> Proposal:
     """Proposes targets and pins. Uses the network only if `env` may fetch, or names a catalog by URL."""
     revision, notes = Revision([repository]), []
     kube_version = str(env.kube_version) if env.kube_version else None
-    unconfigured = build(revision, Settings(), env)
+    state = unconfigured = build(revision, Settings(), env)
     coverage = _coverage(unconfigured, {})
 
     targets: dict[str, PlannedTarget] = {}
@@ -122,16 +124,21 @@ def propose(repository: Input, env: Environment) -> Proposal:
             name: TargetSettings(target.paths, kube_version, tuple(pin.source for pin in target.pins if fetched))
             for name, target in targets.items()
         }
-        planned = _coverage(build(revision, Settings(settings), env), {} if fetched else targets)
+        configured = build(revision, Settings(settings), env)
+        planned = _coverage(configured, {} if fetched else targets)
         if planned.seen >= coverage.seen:
-            coverage = planned
+            coverage, state = planned, configured
         else:
             targets = {}
             notes.append("No target was written, since more objects are checked when each run finds them itself.")
     discovered = [name for name, cluster in unconfigured.clusters.items() if name and not (targets and cluster.paths)]
     if any(target.paths == ("",) for target in targets.values()):
         discovered = []
-    return Proposal(targets, sorted(discovered), kube_version, coverage, list(dict.fromkeys(notes)))
+    named = [pin.source for target in targets.values() for pin in target.pins]
+    if written := earlier_config(revision, env.limits)[0]:
+        named += [source for target in written.targets.values() for source in target.crds]
+    hosts = set(needed_hosts(state, env)).union(*(env.downloads.hosts_of(source.address) for source in named))
+    return Proposal(targets, sorted(discovered), kube_version, coverage, list(dict.fromkeys(notes)), hosts)
 
 
 def _clusters(state: RepositoryState) -> dict[str, tuple[tuple[str, ...], list[ClusterState]]]:

@@ -36,6 +36,11 @@ class CrdSource:
     line: int | None = field(default=None, compare=False)
 
     @property
+    def address(self) -> str:
+        """Where it is downloaded from, if it is."""
+        return self.url or self.git or self.helm or ""
+
+    @property
     def label(self) -> str:
         """The source as reports show it, with no credentials."""
         if self.git:

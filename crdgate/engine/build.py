@@ -8,6 +8,7 @@ from dataclasses import replace
 from crdgate.admission.api_server import ApiServer
 from crdgate.config import Settings
 from crdgate.core.errors import CouldNotRun, MemberError, MirrorError, Unavailable, Unreachable
+from crdgate.core.masking import Masker, Secrets
 from crdgate.engine.config import earlier_config
 from crdgate.engine.crds import given_crds, resolve_crds, unusable_crds
 from crdgate.engine.gaps import find_gaps
@@ -129,6 +130,13 @@ def require_reachable(states: States, leaves_unchecked: bool) -> None:
     for source in (*needed, *(source for source in earlier if host_of(source.url) in answering)):
         if isinstance(source.error, Unreachable):
             raise CouldNotRun(f"{source.what} cannot be had: {source.error}", permanent=False)
+
+
+def needed_hosts(state: RepositoryState, env: Environment) -> list[str]:
+    """The hosts of the state's own sources, as `fetch.allowed_hosts` sees them, and with secrets masked."""
+    secrets = {secret for cluster in state.clusters.values() for app in cluster.apps for secret in app.secrets}
+    hosts = {host for source in state.sources for host in env.downloads.hosts_of(source.url)}
+    return sorted(set(map(Masker(lambda: Secrets(used=secrets)).text, hosts)))
 
 
 def read_live(sources: Sequence[Input], env: Environment) -> list[Manifest]:

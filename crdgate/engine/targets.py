@@ -110,7 +110,7 @@ def _configured(name: str, settings: TargetSettings, source: Input, env: Environ
     )
     target = Target(name, context, settings.paths, snapshot=snapshot)
     for crd_source, taken in zip(settings.crds, snapshots, strict=True):
-        url, label = crd_source.url or crd_source.git or crd_source.helm or "", crd_source.label
+        url, label = crd_source.address, crd_source.label
         remote = RemoteSource(url, label, f"the CRD source {label}", Location(SETTINGS_FILE, crd_source.line))
         try:
             loaded = taken.definitions if taken else load_crd_source(crd_source, context, env)

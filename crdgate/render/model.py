@@ -43,7 +43,7 @@ class Context:
 class RemoteSource:
     """A chart, base or repository that an app takes from elsewhere."""
 
-    url: str  # empty if the repository does not say
+    url: str  # as `Downloads` is asked for it; empty if the repository does not say
     name: str  # the same for all its versions
     what: str  # its name, version and address, for messages
     at: Location
@@ -106,7 +106,8 @@ class Rendered(App):
 
 def chart_source(repository: str, name: str, version: str | None, at: Location) -> RemoteSource:
     what = f"the chart {' '.join(filter(None, (name, version)))} from {without_credentials(repository).rstrip('/')}"
-    return RemoteSource(repository if "://" in repository else "", name, what, at, is_fixed_version(version))
+    url = f"{repository.rstrip('/')}/{name}" if "://" in repository else ""
+    return RemoteSource(url, name, what, at, is_fixed_version(version))
 
 
 def is_fixed_version(version: str | None) -> bool:

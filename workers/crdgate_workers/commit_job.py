@@ -1,14 +1,17 @@
 """The job of a push or a pull request: fetches the commit, picks its baseline, checks it, and builds its patch."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from crdgate.backend.forges.events import BRANCHES, QUEUE_BRANCH
 from crdgate.backend.jobs.outcome import BranchHistory, Outcome
 from crdgate.backend.mirror import Mirror
 from crdgate.backend.visibility import public
-from crdgate.core.errors import CouldNotRun
+from crdgate.config import Settings
+from crdgate.core.errors import CouldNotRun, NotFetched
 from crdgate.core.findings import Finding, Result
+from crdgate.engine.build import build_earlier, needed_hosts
 from crdgate.engine.members import crds_digest
 from crdgate.engine.pipeline import Report, Stopwatch, run
 from crdgate.engine.scenario import Environment, Revision, Scenario
@@ -61,7 +64,7 @@ class CommitJob(Job):
         )
         watch.lap("fetch")
 
-        report = run(scenario, env)
+        report = run(scenario, env) if self.destination else _run_with_hosts(scenario, env, attempt)
         if not report.result.passed and self._is_side_branch:
             own = at.get(head) or Revision.of(attempt.stack.enter_context(mirror.tree(head, env.cache)))
             if _has_no_manifests(own, env):
@@ -114,6 +117,20 @@ class CommitJob(Job):
             message=f"The cluster holds {commit[:10]}, which the repository has lost, so no update of it was checked.",
             help="Push that commit to any branch and re-run, or accept the default branch's tip.",
         )
+
+
+def _run_with_hosts(scenario: Scenario, env: Environment, attempt: JobAttempt) -> Report:
+    try:
+        report = run(scenario, env)
+    except CouldNotRun as error:
+        if isinstance(error.__cause__, NotFetched):
+            # A refused CRD source ends a run before it renders. A baseline's build goes on, and so meets every host.
+            with suppress(CouldNotRun):
+                state = build_earlier(scenario.desired, Settings(), replace(env, members=None), ignoring=True)
+                attempt.hosts = None if state.unreadable else needed_hosts(state, env)
+        raise
+    attempt.hosts = needed_hosts(report.desired, env)
+    return report
 
 
 def _has_no_manifests(revision: Revision, env: Environment) -> bool:

@@ -43,6 +43,7 @@ class JobAttempt:
     caches: RepositoryCaches | None = None
     tips: dict[str, str | None] = field(default_factory=dict)
     read: dict[str, dict[str, Any]] = field(default_factory=dict)
+    hosts: list[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,8 @@ def run_job(job: Job, caches: RepositoryCaches | None = None) -> Outcome:
     except Exception as error:
         outcome = _failed(error, job)
     outage = outcome.outage and job.waits_out_outages
-    return replace(outcome, outage=outage, tips=attempt.tips, inputs=replace(outcome.inputs, read=attempt.read))
+    inputs = replace(outcome.inputs, read=attempt.read)
+    return replace(outcome, outage=outage, tips=attempt.tips, inputs=inputs, hosts=attempt.hosts)
 
 
 class _MirroredMember:

@@ -63,6 +63,7 @@ class Repository(Base):
     name: Mapped[str]
     default_branch: Mapped[str | None]
     served_at: Mapped[datetime | None]  # when a run of it last started
+    hosts: Mapped[list[str] | None]  # as in `Outcome`, at its default branch's tip; only the command line shows them
 
     @property
     def default_ref(self) -> str | None:

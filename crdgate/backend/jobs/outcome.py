@@ -61,6 +61,7 @@ class Outcome:
     member: str | None = None  # the member that `description` would be about
     member_description: str | None = None  # for that member's readers
     still_failing: list[str] | None = None  # the errors that accepting the commit would leave; None if not known
+    hosts: list[str] | None = None  # that a default branch downloads from, even if it could not be checked
 
     @classmethod
     def of(cls, result: Result, inputs: RunInputs) -> Self:

@@ -61,6 +61,8 @@ def finish(session: Session, held: Update, run: Run, outcome: Outcome) -> bool:
     final = final.values(**outages.schedule(run, outcome))
     if not changed(session, final.values(lease=None, outdated=False, finished_at=now())):
         return False
+    if outcome.hosts is not None and not is_former_default and outcome.tips.get(run.ref) == run.sha:
+        repository.hosts = outcome.hosts
     if outcome.report:
         reports.save(session, run, outcome)
     if run.kind == GATE:  # it posts no status and moves no baseline

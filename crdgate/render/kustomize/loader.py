@@ -174,7 +174,8 @@ class Loader:
             return None
         shown = mask(url)
         name = _VERSIONS.sub("", shown.partition("?")[0])
-        source = RemoteSource(url, name, shown, node.locate(), is_fixed_version(git.ref) if git else name != shown)
+        address = git.url if git and git.certain else url
+        source = RemoteSource(address, name, shown, node.locate(), is_fixed_version(git.ref) if git else name != shown)
         self.plan.sources.append(source)
         try:
             if git is None or not git.certain:

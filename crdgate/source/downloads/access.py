@@ -8,15 +8,10 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from crdgate.core.errors import CouldNotRun, NotFetched, Unavailable
+from crdgate.source.downloads.hosts import expected_hosts, host_and_port, record
 from crdgate.source.trees import Tree
 
 _MIRRORS_ENV = "CRDGATE_MIRRORS"
-
-# Narrower than any client's parser, so that none of them can see another host in the same text.
-_WEB_URL = re.compile(
-    r"https?://(?:[\w.~%!$&'()*+,;=:-]*@)?(?P<host>[\w.-]+|\[[0-9a-f:.]+\])(?::(?P<port>[0-9]{1,5}))?(?:[/?#].*)?",
-    re.ASCII | re.IGNORECASE,
-)
 
 
 class Checkout(NamedTuple):
@@ -44,14 +39,6 @@ class DownloadLimits:
     fresh_seconds: float = 600  # how long an unpinned download stays cached
 
 
-def host_and_port(url: str) -> str | None:
-    """`host:port`, if this is an HTTP or HTTPS URL."""
-    match = _WEB_URL.fullmatch(url)
-    if not match:
-        return None
-    return f"{match['host'].lower()}:{match['port'] or (443 if url.lower().startswith('https') else 80)}"
-
-
 class HostPolicy:
     """Which hosts may be contacted, through which mirrors, and which were found to be down in this run."""
 
@@ -74,17 +61,18 @@ class HostPolicy:
         return url
 
     def check(self, url: str) -> None:
-        if self.allowed_hosts is None:
-            return
         address = host_and_port(url)
+        if self.allowed_hosts is None or (address and is_allowed(address, self.allowed_hosts)):
+            record([address] if address else expected_hosts(url))
+            return
+        record(expected_hosts(url))
         if address is None:
             raise NotFetched(
                 f"{url} was not fetched: the service fetches only HTTP and HTTPS URLs on the hosts in its "
                 "`fetch.allowed_hosts`"
             )
         host = address.rpartition(":")[0]
-        if not any(allowed in (host, address) or _matches(allowed, host, address) for allowed in self.allowed_hosts):
-            raise NotFetched(f"{url} was not fetched. To allow it, add {host} to the service's `fetch.allowed_hosts`")
+        raise NotFetched(f"{url} was not fetched. To allow it, add {host} to the service's `fetch.allowed_hosts`")
 
     def raise_if_down(self, address: str, url: str) -> None:
         if down := self._down.get(address):
@@ -94,8 +82,13 @@ class HostPolicy:
         self._down[address] = error, cause
 
 
-def _matches(pattern: str, host: str, address: str) -> bool:
-    return "*" in pattern and fnmatchcase(address if ":" in pattern else host, pattern)
+def is_allowed(address: str, allowed_hosts: Sequence[str]) -> bool:
+    """`address` is `host:port`."""
+    host = address.rpartition(":")[0]
+    return any(
+        pattern in (host, address) or ("*" in pattern and fnmatchcase(address if ":" in pattern else host, pattern))
+        for pattern in map(str.lower, allowed_hosts)
+    )
 
 
 def _mirrors_in_environment() -> dict[str, str]:

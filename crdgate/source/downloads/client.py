@@ -2,13 +2,14 @@
 
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any, Self, TypeVar
 
 from crdgate.core.cache import cache_key, read_cached, write_cached
 from crdgate.core.errors import DownloadError, NotFetched, NotFound, Unreachable
 from crdgate.source.downloads.access import Checkout, DownloadLimits, FetchedChart, HostPolicy, host_of
+from crdgate.source.downloads.hosts import expected_hosts, record, recording
 from crdgate.source.downloads.web import HttpClient, verify
 
 _CACHE_NAME = "downloads"
@@ -41,6 +42,7 @@ class Downloads:
         self._open = ExitStack()
         self._locks: dict[tuple[str, ...], threading.Lock] = {}
         self._results: dict[tuple[str, ...], Any] = {}
+        self._hosts_by_url: dict[str, set[str]] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -55,42 +57,46 @@ class Downloads:
         self._open.close()
 
     def file(self, url: str, sha256: str | None = None, named: bool = False) -> bytes:
-        self._permit(url, named)
-        url = self._hosts.mirrored(url)
-        self._hosts.check(url)
-        key = ("file", url, sha256 or "")
+        mirrored = self._hosts.mirrored(url)
+        key = ("file", mirrored, sha256 or "")
 
         def download() -> tuple[bytes, bool]:
-            data = self._http.get(url, self.limits.file_bytes).body
+            data = self._http.get(mirrored, self.limits.file_bytes).body
             if sha256:
-                verify(url, data, sha256)
+                verify(mirrored, data, sha256)
             return data, bool(sha256)
 
-        return self._once(key, lambda: self._cache.get(url, self._cache.key(*key), download))
+        with self._request(url, named):
+            self._hosts.check(mirrored)
+            return self._once(key, lambda: self._cache.get(mirrored, self._cache.key(*key), download))
 
     def git(self, url: str, ref: str | None = None, named: bool = False) -> Checkout:
         """`ref` is a tag, a branch, a full ref or a commit. Without one, the default branch."""
         from crdgate.source.downloads.git import GitRemote
 
-        self._permit(url, named)
-        remote = GitRemote(url, self._http, self._cache)
-        return self._once(("git", url, ref or ""), lambda: remote.checkout(ref or "HEAD", self._open))
+        with self._request(url, named):
+            remote = GitRemote(url, self._http, self._cache)
+            return self._once(("git", url, ref or ""), lambda: remote.checkout(ref or "HEAD", self._open))
 
     def git_tags(self, url: str, named: bool = False) -> list[str]:
         """The repository's tags, for `versions.newest` to resolve a range."""
         from crdgate.source.downloads.git import GitRemote
 
-        self._permit(url, named)
-        return self._once(("tags", url), GitRemote(url, self._http, self._cache).tags)
+        with self._request(url, named):
+            return self._once(("tags", url), GitRemote(url, self._http, self._cache).tags)
 
     def chart(self, repository: str, name: str, version: str | None, named: bool = False) -> FetchedChart:
         """`version` is exact or a range, and none means the newest. In a registry it may be a tag or a digest too."""
         from crdgate.source.downloads.charts import ChartDownloader
 
         repository, constraint = repository.rstrip("/"), (version or "").strip()
-        self._permit(f"{repository}/{name}".rstrip("/"), named)
         charts = ChartDownloader(self._http, self._cache, self._index)
-        return self._once(("chart", repository, name, constraint), lambda: charts.get(repository, name, constraint))
+        with self._request(f"{repository}/{name}".rstrip("/"), named):
+            return self._once(("chart", repository, name, constraint), lambda: charts.get(repository, name, constraint))
+
+    def hosts_of(self, url: str) -> set[str]:
+        """The hosts that `allowed_hosts` must allow for a download, as far as this run has seen."""
+        return self._hosts_by_url.get(url.rstrip("/")) or expected_hosts(self._hosts.mirrored(url))
 
     def _index(self, url: str) -> bytes:
         def download() -> tuple[bytes, bool]:
@@ -100,12 +106,15 @@ class Downloads:
         with self._locks.setdefault(("index", url), threading.Lock()):
             return self._cache.get(url, self._cache.key("index", url), download)
 
-    def _permit(self, url: str, named: bool) -> None:
+    @contextmanager
+    def _request(self, url: str, named: bool) -> Iterator[None]:
         self.request_count += 1
         if not (named or self.fetch):
             allow = f"add {host_of(url)} to the service's `fetch.allowed_hosts`"
             how = allow if self._hosts.restricted else "pass --fetch"
             raise NotFetched(f"{url} was not fetched. To allow it, {how}")
+        with recording(self._hosts_by_url.setdefault(url.rstrip("/"), set())):
+            yield
 
     def _once(self, key: tuple[str, ...], fetch: Callable[[], T]) -> T:
         with self._locks.setdefault(key, threading.Lock()):
@@ -134,20 +143,24 @@ class DownloadCache:
         """`download` returns the bytes and whether they are pinned. `refresh` ignores what is cached."""
         if not refresh and (stored := read_cached(_CACHE_NAME, key)):
             header, _, data = stored.partition(b"\n")
-            state, when = header.split()
+            state, when, *hosts = header.split()
             if state == b"pinned" or self.offline or 0 <= time.time() - float(when) < self._fresh_seconds:
+                record(host.decode() for host in hosts)
                 if state == b"missing":
                     raise NotFound(data.decode())
                 return data
         if self.offline:
             raise Unreachable(f"{what} is not in the cache. Run once without --offline to fetch it")
+        met: set[str] = set()
         try:
-            data, pinned = download()
+            with recording(met):
+                data, pinned = download()
         except NotFound as error:
-            self._put(key, b"missing", str(error).encode())
+            self._put(key, b"missing", str(error).encode(), met)
             raise
-        self._put(key, b"pinned" if pinned else b"loose", data)
+        self._put(key, b"pinned" if pinned else b"loose", data, met)
         return data
 
-    def _put(self, key: str, state: bytes, data: bytes) -> None:
-        write_cached(_CACHE_NAME, key, b"%b %d\n%b" % (state, int(time.time()), data))
+    def _put(self, key: str, state: bytes, data: bytes, hosts: set[str]) -> None:
+        header = b"%b %d %b" % (state, int(time.time()), " ".join(sorted(hosts)).encode())
+        write_cached(_CACHE_NAME, key, b"%b\n%b" % (header, data))

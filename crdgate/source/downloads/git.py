@@ -12,8 +12,9 @@ from pathlib import Path
 
 from crdgate.core.cache import cache_folder
 from crdgate.core.errors import NotFound, TreeError, Unauthorized, Unavailable, Unreachable
-from crdgate.source.downloads.access import Checkout, host_and_port
+from crdgate.source.downloads.access import Checkout
 from crdgate.source.downloads.client import DownloadCache
+from crdgate.source.downloads.hosts import host_and_port
 from crdgate.source.downloads.web import HttpClient
 from crdgate.source.trees import GitTree
 from crdgate.source.trees.git_command import (

@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 
 from crdgate.core.errors import Unauthorized, Unavailable
 from crdgate.core.fields import items
-from crdgate.source.downloads.access import host_and_port
+from crdgate.source.downloads.hosts import host_and_port, registry_origin
 from crdgate.source.downloads.web import HttpClient, HttpResponse, join_url, refuse_downgrade, verify
 
 _MANIFEST_TYPES = "application/vnd.oci.image.manifest.v1+json, application/vnd.docker.distribution.manifest.v2+json"
@@ -17,8 +17,6 @@ _MAX_PAGES = 200
 _DIGEST = re.compile(r"sha256:[0-9a-f]{64}|sha512:[0-9a-f]{128}")
 _TAG = re.compile(r"\w[\w.-]{0,127}", re.ASCII)
 _REPOSITORY_URL = re.compile(r"(oci|https?)://([^/]+)((?:/\w[\w.-]*)+)", re.ASCII)
-_LOOPBACK = re.compile(r"(localhost|127(\.[0-9]+){3}|\[::1\])(:[0-9]+)?")
-_DOCKER_HUB = ("docker.io", "index.docker.io")
 
 
 def split_reference(url: str) -> tuple[str, str]:
@@ -35,9 +33,7 @@ class Registry:
         if not match:
             raise Unavailable(f"cannot fetch {url}: it is not of the form oci://HOST/PATH")
         scheme, host, path = match.groups()
-        if scheme == "oci":
-            scheme = "http" if _LOOPBACK.fullmatch(host) else "https"
-        self.base = f"{scheme}://{'registry-1.docker.io' if host in _DOCKER_HUB else host}/v2{path}"
+        self.base = f"{registry_origin(scheme, host)}/v2{path}"
         self._url = url
         self._scope = f"repository:{path[1:]}:pull"
         self._http = http

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from crdgate import __version__
 from crdgate.core.errors import NotFound, Unauthorized, Unavailable, Unreachable
 from crdgate.core.masking import without_credentials
-from crdgate.source.downloads.access import DownloadLimits, HostPolicy, host_and_port
+from crdgate.source.downloads.access import DownloadLimits, HostPolicy
+from crdgate.source.downloads.hosts import host_and_port
 
 if TYPE_CHECKING:
     import logging
