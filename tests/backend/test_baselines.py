@@ -222,7 +222,7 @@ UNKNOWN_KIND = "{apiVersion: example.org/v1, kind: Thing, metadata: {name: a}}"
     [
         (WEST | TYPO, []),
         (WEST | TYPO | {".crdgate.yaml": EXPIRED, "b.yaml": "kind: Pod\napiVersion: ["}, ["admission.unknown-field"]),
-        ({"a.yaml": UNKNOWN_KIND, "b.yaml": "kind: Pod\napiVersion: ["}, ["coverage.nothing-checked"]),
+        ({"a.yaml": UNKNOWN_KIND}, ["coverage.nothing-checked"]),
     ],
 )
 @pytest.mark.parametrize("through", ["the command", "the API"])

@@ -144,12 +144,13 @@ def _has_no_manifests(revision: Revision, env: Environment) -> bool:
 
 def _breaks_what_is_held(report: Report) -> bool:
     """Whether the cluster would keep an object as it was: its update fails, or a broken file or app hides it."""
-    is_broken = any(finding.severity == "error" for finding in report.desired.findings)
-    return any(
-        (is_broken and change.new is None)
-        or any(problem.severity == "error" and problem.check != "policy" for problem in problems)
-        for change, problems in ((evaluation.change, evaluation.problems) for evaluation in report.evaluations)
-        if change.old
+    return not report.evaluations or any(
+        evaluation.diff.unseen
+        or (
+            evaluation.change.old
+            and any(problem.severity == "error" and problem.check != "policy" for problem in evaluation.problems)
+        )
+        for evaluation in report.evaluations
     )
 
 
