@@ -214,7 +214,6 @@ def test_accepting_a_commit_turns_it_and_what_follows_green_and_is_recorded(stor
 
 
 EXPIRED = "exemptions: [{rule: admission.unknown-field, name: typo, reason: soon, expires: 2020-01-01}]"
-UNKNOWN_KIND = "{apiVersion: example.org/v1, kind: Thing, metadata: {name: a}}"
 
 
 @pytest.mark.parametrize(
@@ -222,7 +221,7 @@ UNKNOWN_KIND = "{apiVersion: example.org/v1, kind: Thing, metadata: {name: a}}"
     [
         (WEST | TYPO, []),
         (WEST | TYPO | {".crdgate.yaml": EXPIRED, "b.yaml": "kind: Pod\napiVersion: ["}, ["admission.unknown-field"]),
-        ({"a.yaml": UNKNOWN_KIND}, ["coverage.nothing-checked"]),
+        ({"README.md": "a"}, ["coverage.nothing-checked"]),
     ],
 )
 @pytest.mark.parametrize("through", ["the command", "the API"])
