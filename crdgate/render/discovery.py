@@ -60,6 +60,8 @@ class _Discovery:
             if layout.chart_mentions(folder, (b"argoproj.io/", b"kustomize.toolkit.fluxcd.io/")):
                 self._add_rendered(self._chart_root, {folder: layout.charts[folder]})
         self._add_rendered(self._kustomization_root, layout.kustomizations)
+        for root in self.roots:  # a scan names only the Chart.yaml of a vendored chart
+            self.claimed |= root.own.inputs if root.folder in layout.kustomizations else set()
         self._add(
             [
                 root

@@ -36,7 +36,7 @@ class RepositoryLayout:
         # A file may have been named alone, so the folders above it are searched too.
         folders = {above for folder in {file.rpartition("/")[0] for file in files} for above in _and_parents(folder)}
         charts = {folder for folder in folders if tree.kind(join(folder, "Chart.yaml")) == "file"}
-        self.charts: dict[str, str] = {}  # those that are no subchart, each with its Chart.yaml
+        self.charts: dict[str, str] = {}  # those that are no subchart and no kustomization's, each with its Chart.yaml
         self.outside_charts: list[str] = []
         for file in files:
             if (chart := _chart_of(file, charts) if charts else None) is None:
@@ -49,7 +49,7 @@ class RepositoryLayout:
             for folder in sorted(folders)
             if (found := kustomization_files(tree, folder)) and _chart_of(found[0], charts) is None
         }
-        listed = set(self.outside_charts)
+        listed = {*self.outside_charts, *self.charts.values()}
         scans = {folder: self._scan(folder) for folder in self._file_by_folder}
         self._scans = {
             folder: scan
@@ -64,6 +64,7 @@ class RepositoryLayout:
             if folder not in self._bases and not scan.is_component
         }
         used = {file for scan in self._scans.values() for file in scan.files} | set(self._file_by_folder.values())
+        self.charts = {folder: file for folder, file in self.charts.items() if file not in used}
         self.loose = [file for file in self.outside_charts if file not in used]
 
     def files_of(self, kustomization: str) -> list[str]:

@@ -202,6 +202,41 @@ def test_a_patch_for_an_object_that_was_not_fetched_is_no_error(web):
     assert [finding.rule for finding in rendered.findings] == ["coverage.unresolved"]
 
 
+REPLICAS = "replicas: [{name: far, count: 2}]"
+FAR = "{apiVersion: apps/v1, kind: Deployment, metadata: {name: far}}"
+JSON_PATCH = "{target: {name: NAME}, patch: '- {op: remove, path: /spec/gone}'}"
+
+
+@pytest.mark.parametrize(
+    ("more", "sibling", "says"),
+    [
+        (REPLICAS, "", None),
+        ("configMapGenerator: [{name: far, behavior: merge}]", "", None),
+        ("replacements: [{source: {name: far}, targets: [{select: {kind: Queue}}]}]", "", None),
+        ("vars: [{name: A, objref: {apiVersion: v1, kind: Service, name: far}}]", "", None),
+        (f"patches: [{{patch: '{FAR}'}}, {JSON_PATCH.replace('NAME', 'far')}]", "", None),
+        (f"components: ['URL/r.git//part']\npatches: [{JSON_PATCH.replace('NAME', 'orders')}]", "", None),
+        ("sharedMetadata: {}", "", "sharedMetadata"),
+        ("sharedMetadata: {}\ncomponents: ['URL/r.git//part']", "", "sharedMetadata"),
+        ("patches: [{patch: nonsense}]", "", "unable to parse"),
+        (f"patches: [{JSON_PATCH.replace('NAME', 'orders')}]", "", "gone"),
+        ("bases: [queue.yaml]", "", "already registered"),
+        (REPLICAS, "sharedMetadata: {}", "sharedMetadata"),
+        ("", REPLICAS, "far does not match"),
+        ("", f"patches: [{{patch: '{FAR}'}}]", "no matches for Id"),
+    ],
+)
+def test_an_error_counts_unless_the_missing_input_explains_it(web, more, sibling, says):
+    files = {
+        "app/kustomization.yaml": "resources: [../lacking, ../whole]",
+        "lacking/kustomization.yaml": f"resources: [queue.yaml, 'URL/q.yaml']\n{more}".replace("URL", web.url),
+        "lacking/queue.yaml": QUEUE,
+        "whole/kustomization.yaml": f"resources: []\n{sibling}",
+    }
+    errors = [finding for finding in built(files).findings if finding.fails]
+    assert [(error.rule, says in error.message) for error in errors] == [("render.failed", True)] * bool(says)
+
+
 def test_allowed_files_are_fetched_once_and_built(web):
     more = f"bases: ['{web.url}/q.yaml', '{web.url}/gone.yaml']\n"
     more += f"configMapGenerator: [{{name: c, files: ['{web.url}/q.yaml']}}]"
@@ -242,9 +277,9 @@ def test_git_references_are_split_as_kustomize_splits_them(reference, url, folde
 
 @pytest.mark.parametrize(
     ("line", "objects"),
-    [("helmCharts: [{name: redis}]", 1), ("generators: [ksops.yaml]", 1), ("transformers: [ksops.yaml]", 0)],
+    [("generators: [ksops.yaml]", 1), ("transformers: [ksops.yaml]", 0)],
 )
-def test_charts_and_programs_are_left_out_with_a_reason(line, objects):
+def test_programs_are_left_out_with_a_reason(line, objects):
     rendered = built(app(line, ksops=KSOPS))
     assert found(rendered) == [("coverage.unresolved", "app/kustomization.yaml", 2)]
     assert len(rendered.manifests) == objects

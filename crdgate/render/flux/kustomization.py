@@ -100,6 +100,7 @@ def _build(owner: Manifest, source: FluxSource, folder: str, context: Context) -
         overlay_origin=overlay_origin,
         resources=resources,
         load_restrictions=False,
+        enable_helm=False,
     )
     rendered.findings += scanned.findings
     rendered.skips += scanned.skips

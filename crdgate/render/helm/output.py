@@ -4,7 +4,7 @@ import dataclasses
 import re
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from crdgate.core.cache import PARSED_SIZE_FACTOR, cache_key, cached
 from crdgate.core.fields import dig
@@ -22,10 +22,18 @@ _CRD_FILE = re.compile(r"(charts/[^/]+/)*crds/")
 _TEST_HOOKS = {"test", "test-success", "test-failure"}
 
 
+class OutputPart(NamedTuple):
+    """What helm printed under one `# Source:` line."""
+
+    file: str
+    text: bytes
+    manifests: list[Manifest]
+
+
 def read_output(output: bytes, chart: StagedChart, namespace: str | None, reader: Reader, into: Rendered) -> None:
     files = (part for path, data in chart.files.items() for part in (path, data))
     key = "templated", cache_key(output, repr(chart.places), *files), namespace, into.entry
-    work = partial(_read, output, chart, namespace, reader.limits, Rendered(into.entry))
+    work = partial(_read, output, chart, namespace, reader.limits, into.entry)
     read = cached(reader.cache, key, work, (PARSED_SIZE_FACTOR + 1) * len(output))
     into.manifests += read.manifests
     into.findings += read.findings
@@ -63,7 +71,20 @@ class TemplateOrigin:
         return []
 
 
-def _read(output: bytes, chart: StagedChart, namespace: str | None, limits: Limits, into: Rendered) -> Rendered:
+def _read(output: bytes, chart: StagedChart, namespace: str | None, limits: Limits, entry: str) -> Rendered:
+    into = Rendered(entry)
+    read_parts(output, chart, limits, into)
+    into.manifests = [
+        Manifest(with_namespace(manifest.value, namespace), manifest.origin, entry)
+        for manifest in into.manifests
+        if not _is_test(manifest.value)
+    ]
+    return into
+
+
+def read_parts(output: bytes, chart: StagedChart, limits: Limits, into: Rendered) -> list[OutputPart]:
+    """Adds every object to `into` just as helm printed it."""
+    read = []
     _, *parts = _SOURCE.split(output)
     siblings: dict[str, list[Any]] = {}
     for name, text in zip(parts[::2], parts[1::2], strict=True):
@@ -76,14 +97,14 @@ def _read(output: bytes, chart: StagedChart, namespace: str | None, limits: Limi
         into.findings += (
             finding if verbatim else _in_output(finding, helm_path, place.location) for finding in file.findings
         )
+        read.append(OutputPart(place.location.file, text, []))
         for document in file.objects:
-            if _is_test(document.value):
-                continue
             rendered = siblings.setdefault(helm_path, [])
             rendered.append(document.value)
             origin: Origin = document if verbatim else TemplateOrigin(place.location, source, document.value, rendered)
-            into.manifests.append(Manifest(with_namespace(document.value, namespace), origin, into.entry))
-    return into
+            read[-1].manifests.append(Manifest(document.value, origin, into.entry))
+        into.manifests += read[-1].manifests
+    return read
 
 
 def with_namespace(value: dict[str, Any], namespace: str | None) -> dict[str, Any]:

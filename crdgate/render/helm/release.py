@@ -3,9 +3,9 @@
 import contextlib
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from crdgate.core.cache import cache_key, read_cached, write_cached
@@ -19,7 +19,7 @@ from crdgate.render.helm.errors import (
     is_syntax_error,
     lacks_values,
 )
-from crdgate.render.helm.output import read_output
+from crdgate.render.helm.output import OutputPart, read_output, read_parts
 from crdgate.render.helm.probe import UnknownValues, dependence, other_values, required_values
 from crdgate.render.model import Context, RemoteSource, Rendered
 from crdgate.render.process import (
@@ -51,7 +51,7 @@ _MAX_ARGUMENT_BYTES = 128 * 1024 - 1
 
 @dataclass(frozen=True)
 class _HelmOptions:
-    release_name: str
+    release_name: str  # if empty, helm makes one, by `name_template` if there is one
     namespace: str | None
     values: Sequence[dict[str, Any]] = ()
     parameters: Sequence[Parameter] = ()
@@ -59,6 +59,33 @@ class _HelmOptions:
     api_versions: Sequence[str] = ()
     check_values: bool = True  # against the chart's values.schema.json
     unknown: UnknownValues = field(default_factory=UnknownValues)
+    name_template: str = ""
+    kube_version: str = ""  # instead of the target's
+    skip_tests: bool = True
+    skip_hooks: bool = False
+
+
+@dataclass
+class Output:
+    """What helm printed, for another program to work on."""
+
+    chart: StagedChart
+    options: _HelmOptions
+    context: Context
+    parts: list[OutputPart]
+
+    def render_with(self, values: dict[str, Any]) -> list[Manifest] | None:
+        """The objects under these values, or None if helm refuses them. It reads no tree and downloads nothing."""
+        files, probe = self.chart.offline_files(with_schemas=False), Rendered("")
+        try:
+            output = _run_helm(files, replace(self.options, values=[values]), self.context)
+        except (RendererMissing, RenderFailed):
+            return None
+        read_parts(output, self.chart, self.context.reader.limits, probe)
+        return probe.manifests
+
+
+_Read = Callable[[bytes, StagedChart], None]
 
 
 def template(
@@ -101,6 +128,19 @@ def template_remote(
     return _render(source, "", context, _HelmOptions(**options), rendered, at, standalone=standalone, packaged=True)
 
 
+def template_for_kustomize(
+    source: Input, folder: str, context: Context, *, entry: str, at: Location, packaged: bool, **options: Any
+) -> tuple[Rendered, Output | None]:
+    """Like `template`, but the objects stay as helm printed them: with its tests, and with no namespace added."""
+    rendered, settings, outputs = Rendered(entry), _HelmOptions(**options), []
+
+    def read(output: bytes, chart: StagedChart) -> None:
+        outputs.append(Output(chart, settings, context, read_parts(output, chart, context.reader.limits, rendered)))
+
+    _render(source, folder, context, settings, rendered, at, standalone=False, packaged=packaged, read=read)
+    return rendered, next(iter(outputs), None)
+
+
 def _render(
     source: Input,
     folder: str,
@@ -111,7 +151,9 @@ def _render(
     *,
     standalone: bool,
     packaged: bool = False,
+    read: _Read | None = None,
 ) -> Rendered:
+    read = read or partial(read_output, namespace=options.namespace, reader=context.reader, into=rendered)
     chart = StagedChart(context)
     rendered.inputs = chart.inputs
     try:
@@ -151,7 +193,7 @@ def _render(
             help=f"{_REFER_TO_IT if standalone else _KEEP_VALUES}, or pipe `helm template` into `crdgate check -`.",
         )
         return _left_out(rendered, finding.at(place), "unavailable", "a chart whose values are unknown")
-    read_output(output, chart, options.namespace, context.reader, rendered)
+    read(output, chart)
     if options.unknown:
         rendered.dependence = dependence(rendered.manifests, list(_probes(chart, options, context)), options.unknown)
     if chart.missing:
@@ -190,19 +232,25 @@ def _probes(chart: StagedChart, options: _HelmOptions, context: Context) -> Iter
 
 def _run_helm(chart: dict[str, bytes], options: _HelmOptions, context: Context) -> bytes:
     files = {f"chart/{path}": data for path, data in chart.items()}
-    arguments = ["template", "--skip-tests", f"--kube-version={context.kube_version}.0"]
+    arguments = ["template", f"--kube-version={options.kube_version or f'{context.kube_version}.0'}"]
     arguments.append(f"--namespace={options.namespace or 'default'}")
     arguments += (
         f"--api-versions={apis}" for apis in (_api_versions(context.kube_version.minor), *options.api_versions)
     )
-    if options.include_crds:
-        arguments.append("--include-crds")
+    flags = {
+        "--include-crds": options.include_crds,
+        "--skip-tests": options.skip_tests,
+        "--no-hooks": options.skip_hooks,
+        "--generate-name": not options.release_name,
+        f"--name-template={options.name_template}": options.name_template,
+    }
+    arguments += (flag for flag, is_given in flags.items() if is_given)
     for index, values in enumerate(options.values):
         files[f"given-{index}.json"] = json_for_yaml_parser(values)
         arguments.append(f"--values=given-{index}.json")
     for name, value, is_string in options.parameters:
         arguments.append(f"--set{'-string' if is_string else ''}={name}={_escaped(value)}")
-    arguments += ["--", options.release_name, "./chart"]
+    arguments += ["--", *filter(None, [options.release_name]), "./chart"]
     if any(_BAD_ARGUMENT.search(argument) or len(argument.encode()) > _MAX_ARGUMENT_BYTES for argument in arguments):
         raise RenderFailed("a name or a parameter is too long for a command line, or holds a character that it cannot")
     contents = (part for path in sorted(files) for part in (path, files[path]))

@@ -15,24 +15,40 @@ from crdgate.core.limits import Limits
 from crdgate.render.cache import while_unchanged
 from crdgate.render.kustomize.errors import (
     build_failure,
+    is_explained,
 )
 from crdgate.render.kustomize.files import Located
 from crdgate.render.kustomize.lineage import BuiltOrigin, Lineage
-from crdgate.render.kustomize.plan import INCOMPLETE, STAND_IN, BuildPlan, Layer, add_stand_in, file_only, is_component
+from crdgate.render.kustomize.plan import (
+    HELM_GENERATED,
+    INCOMPLETE,
+    STAND_IN,
+    BuildPlan,
+    Layer,
+    add_stand_in,
+    failed_base,
+    file_only,
+    is_component,
+)
 from crdgate.render.kustomize.planner import Planner
 from crdgate.render.kustomize.secrets import copies_values, secrets_read
-from crdgate.render.model import Context, Rendered
+from crdgate.render.model import KUSTOMIZATION_NAMES, Context, Rendered
 from crdgate.render.process import RendererMissing, RenderFailed, renderer_identity, run_renderer, stage
 from crdgate.source.inputs import Input, Reader
 from crdgate.source.manifests import parse
 from crdgate.source.manifests.faults import KUBECTL_REFUSES
 from crdgate.source.objects import Manifest
+from crdgate.source.trees.base import join
 
 _MAX_STAND_INS = 30
 _BYTES_PER_OBJECT = 4000  # including its origin
 _ORIGIN = "config.kubernetes.io/origin"
 _ORIGIN_PATH = re.compile(r"^path: (.*)$", re.MULTILINE)
 _ABOUT_YAML = re.compile(r"yaml: |MalformedYAML|already defined|already set|invalid document separator")
+
+
+class _LacksInput(Exception):
+    """The build is valid as far as can be told, but needs an input that was left out."""
 
 
 def build(
@@ -45,6 +61,7 @@ def build(
     overlay_origin: Callable[[FieldPath], Location] | None = None,
     resources: list[str] | None = None,
     load_restrictions: bool = True,
+    enable_helm: bool = True,
 ) -> Rendered:
     """Builds the kustomization in `folder`. Bad input gives findings, never an exception.
 
@@ -54,11 +71,11 @@ def build(
     added = None
     if overlay or overlay_origin:
         added = Located(overlay or {}, overlay_origin or file_only(source.shown(folder) or "."))
-    work = partial(_build, source, folder, context, entry, added, resources, load_restrictions)
+    work = partial(_build, source, folder, context, entry, added, resources, load_restrictions, enable_helm)
     if context.reader.cache is None:
         return work()[0]
     places = tuple(_locations(added)) if added else ()
-    key = "build", folder, entry, repr((overlay, resources)), places, load_restrictions, _identity_if_any()
+    key = "build", folder, entry, repr((overlay, resources)), places, load_restrictions, enable_helm, _identity_if_any()
     return while_unchanged(source, context, key, work).copy()
 
 
@@ -77,9 +94,10 @@ def _build(
     added: Located | None,
     resources: list[str] | None,
     load_restrictions: bool,
+    enable_helm: bool,
 ) -> tuple[Rendered, int | None]:
     """The result, and its cache weight if it may be cached."""
-    plan = Planner(source, context, download=True).start(folder, added, resources)
+    plan = Planner(source, context, download=True, enable_helm=enable_helm).start(folder, added, resources)
     rendered = Rendered(entry, findings=plan.errors + plan.gaps, skips=plan.skips, inputs=plan.inputs)
     rendered.foreign, rendered.pinned = source.tree is not context.repository.tree, plan.pinned
     rendered.sources = tuple(plan.sources)
@@ -89,14 +107,16 @@ def _build(
         if plan.root and plan.trustworthy:  # the other objects are checked, so that old breakage hides no new
             _render(plan, plan.root, rest := Rendered(entry), context.reader, restricted)
             rendered.manifests = rest.manifests
-    elif plan.root is None or not plan.trustworthy:
+    elif plan.root is None:
         rendered.skip("unavailable", f"{entry} lacks an input that may change any of its objects", shown)
     else:
         _render(plan, plan.root, rendered, context.reader, restricted)
     if not rendered.manifests or copies_values(plan):
         rendered.secrets = secrets_read(plan)
+    rendered.secrets |= plan.secrets
     rendered.findings = list(dict.fromkeys(rendered.findings))
-    if plan.sources or not rendered.manifests:  # a failure may be transient
+    # A failure may be transient, and a chart also depends on a folder's listing, on helm and on the target.
+    if plan.sources or plan.has_charts or not rendered.manifests:
         return rendered, None
     return rendered, _BYTES_PER_OBJECT * len(rendered.manifests)
 
@@ -121,10 +141,11 @@ def _render(plan: BuildPlan, root: Layer, rendered: Rendered, reader: Reader, re
         rendered.findings.append(finding.at(root.node.locate()))
     except RenderFailed as error:
         errors = _yaml_findings(plan) if _ABOUT_YAML.search(str(error)) else []
-        if errors or not plan.gaps:
-            rendered.findings += errors or [build_failure(str(error), plan, root.node, entry)]
-        else:
-            code, cause = "unavailable", "cannot be built without the inputs that were left out"
+        rendered.findings += errors or [build_failure(str(error), plan, root.node, entry)]
+    except _LacksInput:
+        code, cause = "unavailable", "cannot be built without the inputs that were left out"
+        if not plan.trustworthy:
+            cause = "lacks an input that may change any of its objects"
     rendered.skip(code, f"{entry} {cause}", root.node.locate().file)
     return None
 
@@ -154,24 +175,43 @@ def _identity_if_any() -> str:
 def _run(plan: BuildPlan, limits: Limits, restricted: bool) -> bytes:
     files = {path: file.data for path, file in plan.staged.items()} | plan.rewritten
     contents = (part for item in sorted(files.items()) for part in item)
-    key = cache_key(_program()[2], plan.folder, f"restricted={restricted} gaps={bool(plan.gaps)}", *contents)
-    if (output := read_cached("kustomize", key)) is not None:
-        return output
-    folder, spare = plan.folder, _MAX_STAND_INS if plan.gaps else 0
+    settings = repr((plan.folder, restricted, sorted(plan.incomplete)))
+    key = cache_key(_program()[2], settings, *contents)
+    if (output := read_cached("kustomize", key)) is None:
+        output = _run_without_missing(plan, files, limits, restricted)
+        write_cached("kustomize", key, output)
+    if not plan.trustworthy:  # it ran only to show whether the kustomizations are valid
+        raise _LacksInput
+    return output
+
+
+def _run_without_missing(plan: BuildPlan, files: dict[str, bytes], limits: Limits, restricted: bool) -> bytes:
+    """Goes on past each error that a missing input explains, so that it hides no other."""
+    folder, spare, emptied = plan.folder, _MAX_STAND_INS, set()
     while True:
         try:
             output = _kustomize(files, folder, limits, restricted)
         except RenderFailed as error:
-            # The base that failed is retried alone, which is quicker than building the whole each time.
-            patched = add_stand_in(files, folder, str(error)) if spare else None
-            if patched is None and folder == plan.folder:
-                raise
-            spare -= patched is not None
-            folder = plan.folder if patched is None or is_component(files, patched) else patched
-            continue
-        if folder == plan.folder:
-            write_cached("kustomize", key, output)
-            return output
+            stderr = str(error)
+            base = failed_base(files, folder, stderr)
+            may_lack = base in plan.incomplete or not plan.trustworthy
+            if may_lack and spare and (patched := add_stand_in(files, folder, stderr)) is not None:
+                # The base that failed is retried alone, which is quicker than building the whole each time.
+                folder, spare = plan.folder if is_component(files, patched) else patched, spare - 1
+                continue
+            if folder == plan.folder:
+                has_stand_ins = any(INCOMPLETE.encode() in data for data in files.values())
+                if not (may_lack and is_explained(stderr, has_stand_ins or not plan.trustworthy)):
+                    raise
+                if base == plan.folder or base in emptied:
+                    raise _LacksInput from None
+                emptied.add(base)
+                files[join(base, KUSTOMIZATION_NAMES[0])] = b'{"resources": []}'
+        else:
+            if folder == plan.folder and emptied:
+                raise _LacksInput
+            if folder == plan.folder:
+                return output
         folder = plan.folder
 
 
@@ -218,8 +258,8 @@ def _built_objects(
         if annotations.get(INCOMPLETE) == STAND_IN:
             continue
         path = _ORIGIN_PATH.search(str(annotations.get(_ORIGIN)))
-        if _ORIGIN in annotations and not keep_origin:
-            del annotations[_ORIGIN]
+        for name in annotations.keys() & ({HELM_GENERATED} if keep_origin else {HELM_GENERATED, _ORIGIN}):
+            del annotations[name]
             if not annotations:
                 del value["metadata"]["annotations"]
         manifest = None if _missing_type_field(value) else Manifest(value, document, entry)

@@ -15,6 +15,20 @@ _PATCH_TEXT = re.compile(r'\[patch: "(?:[^"\\]|\\.)*"\]')
 _QUOTED_INPUT = re.compile(r"(?:[{`\n]|map\[|(?<=literal source)|(?<=literal sources)|(?<=utf8 bytes)).*", re.DOTALL)
 _PATCH_TARGET = re.compile(r'(?:no matches for Id|strategic merge patch) "?(\w+)\.[^/\s]*/(\S+)')
 _SECRET = re.compile(rb"Secret|secretGenerator")
+_INVALID = re.compile(
+    r"invalid Kustomization|Failed to read kustomization file|expected kind |unable to parse SM or JSON patch"
+    r"|missing (?:kind|metadata\.name) in object|unable to load builtin"
+)
+_LACKS_OBJECT = re.compile(
+    r"no matches for Id|no resource matches|failed to find unique target|does not exist; cannot merge or replace"
+    r"|nothing selected by|does not match a config with the following GVK|cannot be mapped to a field"
+    r"|unable to find patch target|kustomization\.yaml is empty"
+)
+
+
+def is_explained(stderr: str, objects_differ: bool) -> bool:
+    """Whether a missing input may be the cause. `objects_differ` if some are stand-ins, or lack a patch."""
+    return not _INVALID.search(stderr) if objects_differ else bool(_LACKS_OBJECT.search(stderr))
 
 
 def build_failure(stderr: str, plan: BuildPlan, root: Located, entry: str) -> Finding:

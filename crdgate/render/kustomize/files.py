@@ -16,6 +16,8 @@ from crdgate.source.manifests import Document, ParsedFile, parse
 
 _LITERAL_BLOCK = re.compile(r"(?::|^\s*-) +(?:&\S+ +)?\|[-+\d]* *(?:#.*)?$")
 
+REMOVED = object()
+
 
 @dataclass(frozen=True)
 class Located:
@@ -97,6 +99,17 @@ def without_lists(nodes: list[Located]) -> list[Located]:
         else:
             found.append(node)
     return found
+
+
+def edited(value: Any, path: FieldPath, new: Any) -> Any:
+    """A copy with `new` at that path, or without the field if `new` is REMOVED."""
+    if not path:
+        return new
+    copy: Any = value.copy() if isinstance(value, list if isinstance(path[0], int) else dict) else {}
+    copy[path[0]] = edited(dig(value, path[0]), path[1:], new)
+    if copy[path[0]] is REMOVED:
+        del copy[path[0]]
+    return copy
 
 
 def _indent(line: str) -> int:

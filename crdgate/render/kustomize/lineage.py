@@ -54,7 +54,9 @@ class BuiltOrigin:
         node = self._setter(path)
         location = node.locate()
         # Only a document that says it is a Secret has its values masked, and a patch need not say so.
-        if self._built.get("kind") == "Secret" and not (self._base and node.document is self._start.document):
+        if self._built.get("kind") == "Secret" and not (
+            self._base and node.document and node.document is self._start.document
+        ):
             return dataclasses.replace(location, frame=None)
         return location
 
@@ -106,6 +108,8 @@ class _ObjectHistory:
     names: list[str]  # every one that it has had, the present one last
     namespaces: list[str]
     generated: bool = False
+    templated: bool = False
+    file: str | None = None
     maps: dict[str, dict[str, Any]] = field(default_factory=lambda: {"labels": {}, "annotations": {}})
     steps: list[setters.Setter] = field(default_factory=list)
     operations: dict[int, Located] = field(default_factory=dict)  # JSON patch steps, by their index in `steps`
@@ -147,7 +151,7 @@ class Lineage:
 
         def fit(history: _ObjectHistory) -> tuple[bool | int, ...]:
             return (
-                history.start.document is not None and history.start.document.file == file,
+                history.file is not None and history.file == file,
                 history.kind == dig(built, "kind"),
                 history.names[-1] == name or (history.generated and history.names[-1] == _HASH.sub("", name)),
                 history.api_version == dig(built, "apiVersion"),
@@ -170,7 +174,8 @@ class Lineage:
             if isinstance(part, Layer):
                 histories += self._accumulate(part, [])
             elif part:
-                histories += map(_from_base, without_lists(part.nodes()))
+                histories += (_from_base(node, part.shown) for node in without_lists(part.nodes()))
+        histories += (_from_base(node, file, templated=True) for file, node in layer.templated)
         for kind, key in (("ConfigMap", "configMapGenerator"), ("Secret", "secretGenerator")):
             for generator in own.items(key):
                 _generate(histories, kind, generator, generator.value, own.at("generatorOptions"))
@@ -225,10 +230,11 @@ class Lineage:
                         history.steps += map(setters.replacement, target.items("fieldPaths"))
 
 
-def _from_base(node: Located) -> _ObjectHistory:
+def _from_base(node: Located, file: str, templated: bool = False) -> _ObjectHistory:
     metadata = dig(node.value, "metadata")
     names, namespaces = [str(dig(metadata, "name"))], [str(dig(metadata, "namespace") or "")]
     history = _ObjectHistory(node, str(dig(node.value, "apiVersion")), str(dig(node.value, "kind")), names, namespaces)
+    history.file, history.templated = file, templated
     history.take_metadata(metadata)
     history.steps.append(setters.base(node))
     return history
@@ -276,7 +282,7 @@ def _patch(histories: list[_ObjectHistory], documents: list[Located], target: An
 
 def _transform(histories: list[_ObjectHistory], key: str, node: Located) -> None:
     for history in histories if node.value else ():
-        if key == "namespace":
+        if key == "namespace" and not history.templated:
             history.namespaces.append(str(node.value))
             history.steps.append(setters.exactly(node, "metadata", "namespace"))
             if history.kind == "Namespace":

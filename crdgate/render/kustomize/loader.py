@@ -10,6 +10,7 @@ from crdgate.core.cache import cache_key
 from crdgate.core.errors import DownloadError, NotFetched, TreeError
 from crdgate.core.findings import Finding, Skip, SkipCode
 from crdgate.core.masking import mask, without_credentials
+from crdgate.render.helm.chart import fetch
 from crdgate.render.kustomize.files import BuildFile, Located
 from crdgate.render.kustomize.plan import BuildPlan
 from crdgate.render.model import Context, RemoteSource, is_fixed_version
@@ -169,6 +170,23 @@ class Loader:
             self.plan.gaps.append(finding.at(place))
             self.plan.skips.append(Skip(code=code, reason=reason, count=0, file=place.file))
 
+    def chart(self, repository: str, name: str, version: str, devel: bool, node: Located) -> Input | None:
+        if not self.download:
+            return None
+        wanted = version or (">0.0.0-0" if devel else None)
+        fetched, source = fetch(repository, name, wanted, self.context, node.locate())
+        self.plan.sources.append(source)
+        if fetched is None:
+            self._not_fetched(source)
+        else:
+            self.plan.pinned &= source.pinned
+        return fetched
+
+    def _not_fetched(self, source: RemoteSource) -> None:
+        reason = f"{source.what} was not fetched"
+        self.plan.gaps.append(source.finding(f"{reason}, so what depends on it was not checked"))
+        self.plan.skips.append(Skip(code="unavailable", reason=reason, count=0, file=source.at.file))
+
     def _remote(self, folder: Folder, url: str, git: GitReference | None, node: Located) -> Folder | Staged | None:
         if not self.download:
             return None
@@ -187,11 +205,7 @@ class Loader:
             checkout = self.context.downloads.git(git.url, git.ref)
         except DownloadError as error:
             self.plan.sources[-1] = source = source.failed(error)
-            finding = source.finding(f"{shown} was not fetched, so what depends on it was not checked")
-            self.plan.gaps.append(finding)
-            self.plan.skips.append(
-                Skip(code="unavailable", reason=f"{shown} was not fetched", count=0, file=finding.file)
-            )
+            self._not_fetched(source)
             return None
         label = f"{without_credentials(git.url)}@{git.ref}"
         mount = f"crdgate-{cache_key(label)[:16]}"

@@ -20,6 +20,9 @@ Role = Literal["objects", "component", "changes", "setting", "data"]
 # Marks a generated object that lacks an input, so that it can be left out of the output.
 INCOMPLETE = "crdgate.invalid/incomplete"
 
+# From 5.8 on, kustomize sets no namespace in an object that has this annotation, and gives it to helm instead.
+HELM_GENERATED = "internal.config.kubernetes.io/helm-generated"
+
 _REPLACED_BY_NAME = ("images", "replicas")
 
 STAND_IN = "stand-in"  # a stand-in's value of the INCOMPLETE annotation
@@ -34,6 +37,8 @@ class Layer:
     node: Located
     loaded: dict[FieldPath, BuildFile | Layer] = field(default_factory=dict)
     plugins: dict[str, list[Layer]] = field(default_factory=dict)
+    templated: list[tuple[str, Located]] = field(default_factory=list)  # its charts' objects, each with its file
+    chart_bases: list[str] = field(default_factory=list)  # the staged folders that hold those
 
 
 @dataclass
@@ -52,10 +57,19 @@ class BuildPlan:
     errors: list[Finding] = field(default_factory=list)
     gaps: list[Finding] = field(default_factory=list)
     skips: list[Skip] = field(default_factory=list)
+    incomplete: set[str] = field(
+        default_factory=set
+    )  # the staged kustomizations that lack an input, or use one that does
     trustworthy: bool = True  # False when something that changes other objects is left out
     loads_outside_root: bool = False  # a file lies outside the folder of the kustomization that loads it
     sources: list[RemoteSource] = field(default_factory=list)
     pinned: bool = True
+    has_charts: bool = False
+    secrets: set[str] = field(default_factory=set)  # among the values of its charts
+
+    @property
+    def fault_count(self) -> int:
+        return len(self.errors) + len(self.gaps)
 
 
 def with_overlay(own: Located, overlay: Located) -> Located:
@@ -113,6 +127,12 @@ def add_stand_in(files: dict[str, bytes], root: str, stderr: str) -> str | None:
     changed = kustomization | {"resources": [*resources, file]}
     files[join(folder, KUSTOMIZATION_NAMES[0])] = json.dumps(changed, ensure_ascii=False).encode()
     return folder
+
+
+def failed_base(files: dict[str, bytes], root: str, stderr: str) -> str:
+    """The kustomization whose objects kustomize was working on. A component works on those of its user."""
+    folders = [folder for folder in _FOLDER.findall(stderr) if join(folder, KUSTOMIZATION_NAMES[0]) in files]
+    return [root, *(folder for folder in folders if not is_component(files, folder))][-1]
 
 
 def is_component(files: dict[str, bytes], folder: str) -> bool:

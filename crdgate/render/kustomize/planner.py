@@ -5,19 +5,23 @@ configurations, only copies written from what was read here, in which each refer
 """
 
 import posixpath
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import count
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from crdgate.core.errors import NotFetched, TreeError
+from crdgate.core.cache import cache_key
+from crdgate.core.errors import TreeError
 from crdgate.core.fields import dig, text
 from crdgate.core.findings import FieldPath
 from crdgate.render.cache import while_unchanged
-from crdgate.render.kustomize.files import BuildFile, Located, without_lists
+from crdgate.render.kustomize.charts import Chart, ChartLoader, chart_lists, early_merges, listed_charts, plugin_chart
+from crdgate.render.kustomize.files import REMOVED, BuildFile, Located, edited, without_lists
 from crdgate.render.kustomize.loader import TREE, Folder, Loader, Staged
 from crdgate.render.kustomize.plan import INCOMPLETE, BuildPlan, Layer, Role, file_only, with_overlay
-from crdgate.render.model import KUSTOMIZATION_NAMES, Context, chart_source, kustomization_files
+from crdgate.render.model import KUSTOMIZATION_NAMES, Context, kustomization_files
 from crdgate.render.process import json_for_yaml_parser
 from crdgate.source.inputs import Input, Reader
 from crdgate.source.trees.base import join
@@ -46,10 +50,8 @@ _PLUGIN_REFERENCES: dict[str, Role] = {
     **_GENERATOR,
 }
 _MAY_BE_INLINE = ("patchesStrategicMerge.*", "paths.*")
-_CHART_VALUES = ("valuesFile", "additionalValuesFiles.*", "values")
 # A folder of plugin configurations that does more could compute a URL or a path.
 _ONLY_GATHERS = {"apiVersion", "kind", "metadata", "resources", "bases", "namePrefix", "nameSuffix"}
-_REMOVED = object()
 
 Edits = dict[FieldPath, Any]
 
@@ -81,11 +83,13 @@ def _scan(source: Input, folder: str, context: Context) -> tuple[Scan, int]:
 
 
 class Planner:
-    def __init__(self, source: Input, context: Context, download: bool) -> None:
-        self.source, self.plan = source, BuildPlan()
+    def __init__(self, source: Input, context: Context, download: bool, enable_helm: bool = True) -> None:
+        self.source, self.plan, self.enable_helm = source, BuildPlan(), enable_helm
         self.loader = Loader(source, context, self.plan, download)
         self._layers: dict[str, Layer | None] = {}
         self._open: list[Folder] = []
+        self._namespace = ""  # of the nearest open kustomization that has one
+        self._inherited: dict[str, str] = {}  # that namespace, when each folder was first entered
 
     def start(self, path: str, overlay: Located | None = None, resources: list[str] | None = None) -> BuildPlan:
         referrer = Located(None, overlay.where if overlay else file_only(self.source.shown(path) or "."))
@@ -141,9 +145,9 @@ class Planner:
         return None if unread else file.nodes()
 
     def _enter(self, folder: Folder, referrer: Located) -> Layer | None:
-        opened = [folder.staged for folder in self._open]
-        if folder.staged in opened:
-            ring = [*self._open[opened.index(folder.staged) :], folder]
+        opened = [(self.plan.names[folder.mount], folder.path) for folder in self._open]
+        if (wanted := (self.plan.names[folder.mount], folder.path)) in opened:
+            ring = [*self._open[opened.index(wanted) :], folder]
             cycle = " -> ".join(folder.source.shown(folder.path) or "." for folder in ring)
             self.loader.error(referrer, f"these kustomizations form a cycle: {cycle}", "Remove one of the references.")
             return None
@@ -155,22 +159,38 @@ class Planner:
                 self.plan.folders.add(folder.path)
             node = self._read(folder, referrer)
             self._layers[folder.staged] = self._follow(folder, node, {}) if node else None
+        if folder.staged in self.plan.incomplete:
+            self.plan.incomplete.update(user.staged for user in self._open)
         return self._layers[folder.staged]
+
+    def _for_namespace(self, folder: Folder) -> Folder:
+        """A chart inherits its namespace, so a base that is used under two namespaces is staged twice."""
+        label, copies = self.plan.names[folder.mount], count()
+        while self._inherited.setdefault(folder.staged, self._namespace) != self._namespace and self.plan.has_charts:
+            folder = replace(folder, mount=f"crdgate-{cache_key(label, str(next(copies)))[:16]}")
+            self.plan.names[folder.mount] = label
+        return folder
 
     def _follow(self, folder: Folder, node: Located, edits: Edits) -> Layer:
         self._open.append(folder)
+        inherited, faults = self._namespace, self.plan.fault_count
+        self._namespace = next((text(own.value) for own in node.matching("namespace")), "") or inherited
         layer = self._references(folder, node, _REFERENCES, edits)
+        for chart in listed_charts(node, self._namespace, self.loader):
+            self._chart(folder, chart, layer)
+        edits |= {listed.path: [] for listed in chart_lists(node)}
         for field in ("generators", "transformers", "validators"):
             for listed in node.matching(field):
                 if isinstance(listed.value, list):
                     edits[listed.path] = self._plugins(folder, listed, field, layer)
-        for field in ("helmCharts", "helmChartInflationGenerator"):
-            for charts in node.matching(field):
-                edits[charts.path] = []
-                for chart in charts.items():
-                    self._chart(folder, chart)
+        for behavior in early_merges(layer):
+            cause = "generators run before the charts beside them, so this one has nothing to change"
+            self.loader.error(behavior, cause, "Use a patch, or move the chart to a base.")
+        if self.plan.fault_count > faults:
+            self.plan.incomplete.update(user.staged for user in self._open)
         self._open.pop()
-        self.plan.rewritten[join(folder.staged, KUSTOMIZATION_NAMES[0])] = _serialized(node, edits)
+        self._namespace = inherited
+        self.plan.rewritten[join(folder.staged, KUSTOMIZATION_NAMES[0])] = _serialized(node, edits, layer.chart_bases)
         return layer
 
     def _references(self, folder: Folder, owner: Located, roles: dict[str, Role], edits: Edits) -> Layer:
@@ -191,6 +211,7 @@ class Planner:
                         if role in ("objects", "changes"):
                             self.plan.yaml[found.file.shown] = found.file
                 if isinstance(found, Folder):
+                    found = self._for_namespace(found)
                     inner = self._enter(found, node)
                     found = found if inner else None
                     layer.loaded |= {node.path: inner} if inner else {}
@@ -199,7 +220,7 @@ class Planner:
                     generator = node.path[:-1] if pattern.endswith("env") else node.path[:-2]
                     edits[*generator, "options", "annotations", INCOMPLETE] = "true"
                 if found is None:
-                    edits[node.path] = _REMOVED
+                    edits[node.path] = REMOVED
                     self.plan.trustworthy &= role == "objects"
                     continue
                 staged = found.staged if isinstance(found, Folder) else found.path
@@ -218,8 +239,8 @@ class Planner:
                 if dig(node.value, "apiVersion") != "builtin":
                     self._foreign_plugin(folder, item, node)
                     complete = False
-                elif kind == "HelmChartInflationGenerator":
-                    self._chart(folder, node)
+                elif kind == "HelmChartInflationGenerator" and field == "generators":
+                    self._chart(folder, plugin_chart(node, self.loader), layer)
                 else:
                     edits: Edits = {}
                     layer.plugins.setdefault(field, []).append(
@@ -265,19 +286,14 @@ class Planner:
         else:
             self.loader.error(item, "this plugin's configuration has no `kind`", "Add `apiVersion` and `kind`.")
 
-    def _chart(self, folder: Folder, chart: Located) -> None:
-        self._claim_inputs(folder, chart, _CHART_VALUES)
-        name = dig(chart.value, "name") or dig(chart.value, "chartName") or "named here"
-        help = "To check it, pipe `kustomize build --enable-helm` to `crdgate check -`."
-        if repository := text(chart.value, "repo"):
-            source = chart_source(repository, str(name), str(dig(chart.value, "version") or ""), chart.locate())
-            self.plan.sources.append(replace(source, url="", error=NotFetched(help.rstrip("."))))
-        self.loader.gap(
-            chart, f"the chart {name} needs kustomize to run helm, which crdgate does not allow", help, "unsupported"
-        )
+    def _chart(self, folder: Folder, chart: Chart, layer: Layer) -> None:
+        if self.enable_helm:
+            ChartLoader(chart, folder, self.loader).load(layer)
+        else:
+            self.loader.error(chart.node, "Flux does not let kustomize run helm", "Deploy the chart by a HelmRelease.")
 
     def _claim_inputs(self, folder: Folder, owner: Located, patterns: tuple[str, ...]) -> None:
-        """Marks the input files of a skipped plugin or chart as used, so that they are not checked as manifests."""
+        """Marks the input files of a skipped plugin as used, so that they are not checked as manifests."""
         for pattern in patterns:
             for node in owner.matching(pattern):
                 path = join(folder.path, str(node.value).rpartition("=")[2])
@@ -301,19 +317,13 @@ def _with_origins(node: Located) -> Any:
     return [*options, "originAnnotations"] if is_missing else options
 
 
-def _serialized(node: Located, edits: Edits) -> bytes:
+def _serialized(node: Located, edits: Edits, bases: Sequence[str] = ()) -> bytes:
+    """`bases` are added to its resources."""
     value = node.value
     # From the end, so that a removal moves no item that is still to be edited.
     for path in sorted(edits, key=lambda path: [(isinstance(step, str), step) for step in path], reverse=True):
-        value = _edited(value, path[len(node.path) :], edits[path])
+        value = edited(value, path[len(node.path) :], edits[path])
+    key = next((listed.path[-1] for listed in node.matching("resources")), "resources")
+    if bases and isinstance(value.get(key) or [], list):
+        value = value | {key: [*(value.get(key) or []), *bases]}
     return json_for_yaml_parser(value)
-
-
-def _edited(value: Any, path: FieldPath, new: Any) -> Any:
-    if not path:
-        return new
-    copy: Any = value.copy() if isinstance(value, list if isinstance(path[0], int) else dict) else {}
-    copy[path[0]] = _edited(dig(value, path[0]), path[1:], new)
-    if copy[path[0]] is _REMOVED:
-        del copy[path[0]]
-    return copy

@@ -1,0 +1,278 @@
+"""Renders `helmCharts` as kustomize's HelmChartInflationGenerator would, and stages the output as a base.
+
+kustomize never gets `--enable-helm`, with which it would run helm on any path and pull from any address.
+"""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from crdgate.core.cache import cache_key
+from crdgate.core.errors import CouldNotRun, TreeError
+from crdgate.core.fields import dig, items, text
+from crdgate.core.kube_version import KubeVersion
+from crdgate.core.masking import secret_values
+from crdgate.render.helm.release import template_for_kustomize
+from crdgate.render.kustomize.files import BuildFile, Located
+from crdgate.render.kustomize.loader import Folder, Loader, Staged
+from crdgate.render.kustomize.plan import HELM_GENERATED, Layer
+from crdgate.render.kustomize.values import CannotMerge, ValueTracer, mappings, merge_inline
+from crdgate.render.model import KUSTOMIZATION_NAMES
+from crdgate.render.sops import is_encrypted
+from crdgate.source.inputs import Input
+from crdgate.source.trees.base import join
+
+# From kustomize's api/types/helmchartargs.go.
+_FIELDS: dict[str, type] = {
+    **dict.fromkeys(("name", "version", "repo", "releaseName", "nameTemplate", "namespace", "kubeVersion"), str),
+    **dict.fromkeys(("includeCRDs", "skipHooks", "skipTests", "debug", "devel"), bool),
+    "valuesFile": str,
+    "valuesMerge": str,
+    "valuesInline": dict,
+    "additionalValuesFiles": list,
+    "apiVersions": list,
+}
+_OLD_FIELDS: dict[str, type] = {
+    **dict.fromkeys(("chartName", "chartVersion", "chartRepoUrl", "chartHome", "chartRepoName", "helmBin"), str),
+    **dict.fromkeys(("helmHome", "values", "valuesMerge", "releaseName", "releaseNamespace"), str),
+    "valuesLocal": dict,
+    "extraArgs": list,
+}
+_RENAMED = {
+    "chartName": "name",
+    "chartVersion": "version",
+    "chartRepoUrl": "repo",
+    "values": "valuesFile",
+    "valuesLocal": "valuesInline",
+}
+_LISTS = {"helmCharts": _FIELDS, "helmChartInflationGenerator": _OLD_FIELDS}
+_TYPE_NAMES = {str: "a string", bool: "true or false", dict: "a mapping", list: "a list of strings"}
+_MARK = {
+    "apiVersion": "builtin",
+    "kind": "AnnotationsTransformer",
+    "metadata": {"name": "mark"},
+    "annotations": {HELM_GENERATED: "true"},
+    "fieldSpecs": [{"path": "metadata/annotations", "create": True}],
+}
+
+
+@dataclass(frozen=True)
+class Chart:
+    """A chart's entry. `fields` has those that are set, under the names that `helmCharts` gives them."""
+
+    node: Located
+    fields: dict[str, Located]
+    home: str = ""
+    default_namespace: str = ""
+
+    def __getitem__(self, name: str) -> Any:
+        return self.fields[name].value if name in self.fields else _FIELDS[name]()
+
+    def at(self, name: str) -> Located:
+        return self.fields.get(name, self.node)
+
+    @property
+    def folder(self) -> str:
+        """Where kustomize looks for it, from the kustomization's folder."""
+        versioned = f"{self['name']}-{self['version']}" if self["version"] and self["repo"] else ""
+        return "/".join(filter(None, (self.home or "charts", versioned, self["name"])))
+
+
+def chart_lists(kustomization: Located) -> list[Located]:
+    """kustomize itself refuses one that is no list."""
+    return [node for name in _LISTS for node in kustomization.matching(name) if isinstance(node.value, list)]
+
+
+def listed_charts(kustomization: Located, namespace: str, loader: Loader) -> list[Chart]:
+    """`namespace` is that of this kustomization, or else of the nearest one above it."""
+    entries = [
+        (entry, _read_fields(entry, known, loader))
+        for name, known in _LISTS.items()
+        for listed in kustomization.matching(name)
+        for entry in listed.items()
+    ]
+    homes = [fields["chartHome"] for _, fields in entries if "chartHome" in fields]
+    if any(node.value is not None for node in kustomization.matching("helmGlobals")):
+        homes = list(kustomization.matching("helmGlobals.chartHome"))
+    return [Chart(entry, fields, text(homes[-1].value) if homes else "", namespace) for entry, fields in entries]
+
+
+def plugin_chart(plugin: Located, loader: Loader) -> Chart:
+    """A plugin's configuration may have other fields too. It inherits no namespace."""
+    known = _FIELDS | {"chartHome": str}
+    given = {node.path[-1]: node.value for name in known for node in plugin.matching(name)}
+    fields = _read_fields(replace(plugin, value=given), known, loader)
+    return Chart(plugin, fields, fields["chartHome"].value if "chartHome" in fields else "")
+
+
+def _read_fields(entry: Located, known: dict[str, type], loader: Loader) -> dict[str, Located]:
+    names, fields = {name.casefold(): name for name in known}, {}
+    for key, value in entry.value.items() if isinstance(entry.value, dict) else ():
+        if (name := names.get(key.casefold())) is None:
+            loader.error(entry.at(key), f"a chart has no field `{key}`", f"Its fields are {', '.join(sorted(known))}.")
+        elif value is not None and (type(value) is not known[name] or any(type(x) is not str for x in items(value))):
+            loader.error(entry.at(key), f"`{key}` is not {_TYPE_NAMES[known[name]]}", "Correct it, or quote a number.")
+        elif value:
+            fields[_RENAMED.get(name, name)] = entry.at(key)
+    return fields
+
+
+class ChartLoader:
+    """Loads one chart. Like `Loader`, it records whatever stops it in the plan."""
+
+    def __init__(self, chart: Chart, folder: Folder, loader: Loader) -> None:
+        self.chart, self.folder, self.loader, self.plan = chart, folder, loader, loader.plan
+
+    def load(self, layer: Layer) -> None:
+        """Adds its objects to the layer, with the base that holds them."""
+        chart, plan = self.chart, self.plan
+        plan.has_charts = True
+        plan.secrets.update(secret_values(chart["valuesInline"]))
+        faults = plan.fault_count
+        own = self._values_file(chart.fields["valuesFile"]) if chart["valuesFile"] else None
+        more = [self._values_file(name) for name in chart.at("additionalValuesFiles").items()]
+        if chart["valuesMerge"] not in ("", "merge", "override", "replace"):
+            self.loader.error(chart.at("valuesMerge"), "`valuesMerge` is unknown", "Use merge, override or replace.")
+        if "getHostByName" in chart["nameTemplate"]:
+            reason = "its `nameTemplate` would make helm look up a host"
+            self.loader.gap(chart.at("nameTemplate"), reason, "Give a `releaseName` instead.", "unsupported")
+        is_complete = faults == plan.fault_count
+        found = self._find()
+        if found and is_complete and self.loader.download:
+            self._render(*found, own, mappings(more), layer)
+
+    def _find(self) -> tuple[Input, str] | None:
+        """The chart's files: vendored, or else fetched."""
+        chart, source, loader = self.chart, self.folder.source, self.loader
+        if not chart["name"]:
+            loader.error(chart.node, "this chart has no name", "Name the chart.")
+            return None
+        path = chart.folder if chart.folder.startswith("/") else join(self.folder.path, chart.folder)
+        if source.tree.kind(join(path, "Chart.yaml")) == "file":
+            path = source.tree.resolve(path)
+            loader.use(source, join(path, "Chart.yaml"))
+            # A copy that kustomize once pulled, and git ignores, would be in no baseline. A scan may list no folder.
+            if not (chart["repo"] and loader.download) or join(path, "Chart.yaml") in source.tree.walk():
+                return source, path
+        if not chart["repo"]:
+            if not loader.in_submodule(source, path, chart.node):
+                cause = f"there is no chart in {source.shown(path)}"
+                loader.error(chart.node, cause, "Add the chart there, or give its `repo`.")
+            return None
+        fetched = loader.chart(chart["repo"], chart["name"], chart["version"], chart["devel"], chart.node)
+        return (fetched, "") if fetched else None
+
+    def _values_file(self, name: Located) -> BuildFile | None:
+        found = self.loader.load(self.folder, name.value, name, folders=False)
+        if not (isinstance(found, Staged) and self.loader.download):
+            return None
+        file = found.file
+        try:
+            self.plan.errors += (fault for fault in file.parsed.findings if fault.rule != "yaml.duplicate-key")
+        except TreeError as error:
+            self.loader.error(name, str(error), "Fix or remove it.")
+            return None
+        for node in file.nodes():
+            self.plan.secrets.update(secret_values(node.value))
+            if node.value is not None and type(node.value) is not dict:
+                self.loader.error(name, f"{file.shown} is not a mapping of values", "Correct that file.")
+            elif is_encrypted(node.value or {}):
+                self.loader.gap(name, f"the values in {file.shown} are encrypted", "Keep secrets in a Secret.")
+        return file
+
+    def _defaults(self, source: Input, path: str) -> BuildFile | None:
+        path, limits = join(path, "values.yaml"), self.loader.limits
+        try:
+            data = source.tree.read(path, limits.file_bytes)
+        except TreeError:
+            return None
+        return BuildFile(source.shown(path), lambda: data, limits, self.loader.context.reader.cache)
+
+    def _first_values(self, file: BuildFile | None) -> list[Any] | None:
+        """What kustomize makes of the values file and `valuesInline`."""
+        chart = self.chart
+        inline, mode = chart["valuesInline"], chart["valuesMerge"]
+        if inline and mode == "replace":
+            return [inline]
+        if file is None:
+            self.loader.error(chart.node, f"the chart {chart['name']} has no values.yaml", "Give a `valuesFile`.")
+            return None
+        try:
+            return (
+                [merge_inline(file, inline, mode != "merge")] if inline else [node.value for node in mappings([file])]
+            )
+        except CannotMerge as error:
+            advice = "Make the two agree, or set `valuesMerge: replace`."
+            self.loader.error(chart.at("valuesInline").at(*error.path), str(error), advice)
+            return None
+
+    def _render(self, source: Input, path: str, own: BuildFile | None, more: list[Located], layer: Layer) -> None:
+        chart, plan, context = self.chart, self.plan, self.loader.context
+        packaged, defaults = source is not self.folder.source, self._defaults(source, path)
+        if (given := self._first_values(own or defaults)) is None:
+            return
+        given += [node.value for node in more]
+        with suppress(CouldNotRun):
+            context = replace(context, kube_version=KubeVersion.parse(chart["kubeVersion"]))
+        release, output = template_for_kustomize(
+            source,
+            path,
+            context,
+            entry=f"the chart {chart['name']}",
+            at=chart.node.locate(),
+            packaged=packaged,
+            values=given,
+            release_name=chart["releaseName"],
+            name_template=chart["nameTemplate"],
+            namespace=chart["namespace"] or chart.default_namespace,
+            include_crds=chart["includeCRDs"],
+            skip_hooks=chart["skipHooks"],
+            skip_tests=chart["skipTests"],
+            api_versions=chart["apiVersions"],
+            kube_version=chart["kubeVersion"],
+        )
+        plan.inputs |= release.inputs
+        plan.secrets |= release.secrets
+        plan.sources += release.sources
+        plan.pinned &= release.pinned
+        if any(remote.error for remote in release.sources):
+            plan.gaps += release.findings
+            plan.skips += release.skips
+        else:
+            plan.errors += (finding for finding in release.findings if finding.fails)
+        if output is None or any(finding.fails for finding in release.findings):
+            return
+        first = [*([chart.at("valuesInline")] if chart["valuesInline"] else []), *mappings([own])[::-1]]
+        written = [*more[::-1], *(first[::-1] if chart["valuesMerge"] == "merge" else first)]
+        written += [] if packaged else mappings([defaults])
+        given = [*(node.value for node in mappings([defaults])), *given]
+        tracer = ValueTracer(written, given, release.manifests, output.render_with)
+        for part in output.parts:
+            layer.templated += ((part.file, Located(one.value, partial(tracer.locate, one))) for one in part.manifests)
+        layer.chart_bases.append(self._stage([(part.file, part.text) for part in output.parts]))
+
+    def _stage(self, texts: Sequence[tuple[str, bytes]]) -> str:
+        """helm's own text is staged, since kustomize reads some scalars otherwise than kubectl."""
+        name = f"crdgate-{cache_key(self.folder.staged, str(len(self.plan.names)))[:16]}"
+        base, resources = join(self.folder.staged, name), []
+        for index, (file, data) in enumerate(texts):
+            resources.append(f"{index}.yaml")
+            self.plan.staged[join(base, resources[-1])] = BuildFile(file, partial(bytes, data), self.loader.limits)
+        kustomization = {"resources": resources, "transformers": [json.dumps(_MARK)]}
+        self.plan.rewritten[join(base, KUSTOMIZATION_NAMES[0])] = json.dumps(kustomization).encode()
+        self.plan.names[name] = f"the chart {self.chart['name']}"
+        self.plan.mentions[base] = self.plan.mentions[self.folder.relative_path(base)] = self.chart.node
+        return self.folder.relative_path(base)
+
+
+def early_merges(layer: Layer) -> Iterator[Located]:
+    """The generators that change an object of a chart beside them, which kustomize renders only after they ran."""
+    templated = [(node.value["kind"], dig(node.value, "metadata", "name")) for _, node in layer.templated]
+    for kind in ("ConfigMap", "Secret"):
+        for generator in layer.node.matching(f"{kind}Generator.*"):
+            merges = dig(generator.value, "behavior") in ("merge", "replace")
+            if merges and (kind, dig(generator.value, "name")) in templated:
+                yield generator.at("behavior")
