@@ -137,6 +137,9 @@ def test_a_failed_build_is_told_in_kustomizes_words():
     rendered = built(app("patches: [{path: size.yaml}]", size=QUEUE.replace("orders", "other")))
     assert found(rendered) == [("render.failed", "app/size.yaml", 3)]
     assert "Queue.v1.shop.example.com/other" in rendered.findings[0].message
+    assert found(built(app("sharedMetadata: {}"))) == [("render.failed", "app/kustomization.yaml", 2)]
+    in_base = built(app("sharedMetadata: {}") | {"top/kustomization.yaml": "resources: [../app]"}, "top")
+    assert found(in_base) == [("render.failed", "app/kustomization.yaml", 2)]
     twice = built(app("bases: [again.yaml]", again=QUEUE))
     assert found(twice) == [("render.failed", "app/kustomization.yaml", 2)]
     assert "already registered" in twice.findings[0].message

@@ -130,7 +130,6 @@ class ChartLoader:
         """Adds its objects to the layer, with the base that holds them."""
         chart, plan = self.chart, self.plan
         plan.has_charts = True
-        plan.secrets.update(secret_values(chart["valuesInline"]))
         faults = plan.fault_count
         own = self._values_file(chart.fields["valuesFile"]) if chart["valuesFile"] else None
         more = [self._values_file(name) for name in chart.at("additionalValuesFiles").items()]
@@ -176,7 +175,6 @@ class ChartLoader:
             self.loader.error(name, str(error), "Fix or remove it.")
             return None
         for node in file.nodes():
-            self.plan.secrets.update(secret_values(node.value))
             if node.value is not None and type(node.value) is not dict:
                 self.loader.error(name, f"{file.shown} is not a mapping of values", "Correct that file.")
             elif is_encrypted(node.value or {}):
@@ -235,7 +233,8 @@ class ChartLoader:
             kube_version=chart["kubeVersion"],
         )
         plan.inputs |= release.inputs
-        plan.secrets |= release.secrets
+        published = [node.value for node in mappings([defaults])] if packaged else []
+        plan.secrets |= release.secrets.difference(secret_values(published))
         plan.sources += release.sources
         plan.pinned &= release.pinned
         if any(remote.error for remote in release.sources):

@@ -14,6 +14,8 @@ _DESCENT = re.compile(r".*(?:recursed accumulation of path|couldn't make target 
 _PATCH_TEXT = re.compile(r'\[patch: "(?:[^"\\]|\\.)*"\]')
 _QUOTED_INPUT = re.compile(r"(?:[{`\n]|map\[|(?<=literal source)|(?<=literal sources)|(?<=utf8 bytes)).*", re.DOTALL)
 _PATCH_TARGET = re.compile(r'(?:no matches for Id|strategic merge patch) "?(\w+)\.[^/\s]*/(\S+)')
+_UNKNOWN_FIELD = re.compile(r'unknown field \\*"(\w+)')
+_UNREAD = re.compile(r"couldn't make target for path '([^']*)'")
 _SECRET = re.compile(rb"Secret|secretGenerator")
 _INVALID = re.compile(
     r"invalid Kustomization|Failed to read kustomization file|expected kind |unable to parse SM or JSON patch"
@@ -47,6 +49,10 @@ def build_failure(stderr: str, plan: BuildPlan, root: Located, entry: str) -> Fi
 
 
 def _error_location(stderr: str, plan: BuildPlan) -> Location | None:
+    if unknown := _UNKNOWN_FIELD.search(stderr):
+        folder = [plan.folder, *_UNREAD.findall(stderr)][-1]
+        if (node := plan.kustomizations.get(folder)) and unknown[1] in node.value:
+            return node.at(unknown[1]).locate()
     if target := _PATCH_TARGET.search(stderr):
         for layer in plan.layers:
             for path, file in layer.loaded.items():

@@ -47,6 +47,7 @@ class BuildPlan:
     folder: str = ""  # the root's, in the scratch folder
     staged: dict[str, BuildFile] = field(default_factory=dict)
     rewritten: dict[str, bytes] = field(default_factory=dict)  # these win over `staged`
+    kustomizations: dict[str, Located] = field(default_factory=dict)  # by staged folder
     layers: list[Layer] = field(default_factory=list)
     yaml: dict[str, BuildFile] = field(default_factory=dict)  # what kustomize reads as YAML
     mentions: dict[str, Located] = field(default_factory=dict)  # where each staged path is referred to

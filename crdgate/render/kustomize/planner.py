@@ -173,6 +173,7 @@ class Planner:
 
     def _follow(self, folder: Folder, node: Located, edits: Edits) -> Layer:
         self._open.append(folder)
+        self.plan.kustomizations[folder.staged] = node
         inherited, faults = self._namespace, self.plan.fault_count
         self._namespace = next((text(own.value) for own in node.matching("namespace")), "") or inherited
         layer = self._references(folder, node, _REFERENCES, edits)
