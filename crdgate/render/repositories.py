@@ -1,4 +1,4 @@
-"""Resolves the URL in a Flux source or an Argo CD Application to this repository, or fetches another."""
+"""Resolves the URL in a Flux source or an Argo CD Application to this repository, or fetches what it names."""
 
 import re
 from dataclasses import dataclass
@@ -7,6 +7,8 @@ from crdgate.core.errors import DownloadError
 from crdgate.core.findings import Location
 from crdgate.render.model import Context, RemoteSource, Rendered, is_fixed_version
 from crdgate.source.downloads.access import repository_address
+from crdgate.source.downloads.artifacts import ArtifactRequest
+from crdgate.source.downloads.versions import is_exact
 from crdgate.source.inputs import Input
 from crdgate.source.trees.base import join
 
@@ -49,6 +51,23 @@ def open_repository(
             "unavailable", "in another repository", at.file
         )
     return OpenedRepository(Input(checkout.tree, label=address), True, checkout.pinned, sources=(source,))
+
+
+def open_artifact(
+    url: str, wanted: ArtifactRequest, path: str, context: Context, at: Location, entry: str
+) -> OpenedRepository | Rendered:
+    """A Rendered says why it was not fetched."""
+    address = repository_address(url)
+    pinned = is_exact(wanted.revision) if wanted.is_range else is_fixed_version(wanted.revision)
+    what = f"the artifact {join(address, path.strip('./')).rstrip('/')} at {wanted}"
+    source = RemoteSource(url, _name(address), what, at, pinned)
+    try:
+        tree = context.downloads.artifact(url, wanted).tree
+    except DownloadError as error:
+        source = source.failed(error)
+        finding = source.finding(f"{entry} deploys the OCI artifact {address}, so its objects were not checked.")
+        return Rendered(entry, findings=[finding], sources=(source,)).skip("unavailable", "in an OCI artifact", at.file)
+    return OpenedRepository(Input(tree, label=address), True, pinned, sources=(source,))
 
 
 def _name(address: str) -> str:

@@ -219,7 +219,7 @@ def test_a_bad_symlink_is_refused(tmp_path, target, says):
         (chart(dependencies=[{"name": "queue", "version": "1.0.0", "repository": "file://."}]), "cycle"),
         (chart(dependencies=[{"name": "x", "version": "1.0.0", "repository": "file://../.."}]), "outside"),
         (chart(files={"charts/a.tgz": "junk"}), "cannot be unpacked"),
-        (chart(files={"charts/a.tgz": archive({"a/../../b": ""})}), "outside"),
+        (chart(files={"charts/a.tgz": archive({"a/../../b": ""})}), "unsafe to unpack"),
         (chart(files={"Chart.yaml": "[1"}), "Chart.yaml"),
     ],
 )

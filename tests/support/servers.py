@@ -27,14 +27,18 @@ def digest_of(data):
     return "sha256:" + hashlib.sha256(data).hexdigest()
 
 
-def archive(files):
-    """A .tgz of {path: text or bytes}."""
+def archive(files, symlinks=None):
+    """A .tgz of {path: text or bytes}, and of {path: target}."""
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w:gz") as tar:
         for path, content in files.items():
             member = tarfile.TarInfo(path)
             member.size = len(as_bytes(content))
             tar.addfile(member, io.BytesIO(as_bytes(content)))
+        for path, target in (symlinks or {}).items():
+            link = tarfile.TarInfo(path)
+            link.type, link.linkname = tarfile.SYMTYPE, target
+            tar.addfile(link)
     return buffer.getvalue()
 
 
@@ -164,12 +168,13 @@ class OciServer(FileServer):
         """Publishes `oci_url`/`path`, and returns the digest of its manifest."""
         name = path.rpartition("/")[2]
         config = json.dumps({"apiVersion": "v2", "name": name, "version": version}).encode()
-        layer = chart_archive(name, version, files)
-        manifest = {
-            "schemaVersion": 2,
-            "config": self._store("application/vnd.cncf.helm.config.v1+json", config),
-            "layers": [self._store("application/vnd.cncf.helm.chart.content.v1.tar+gzip", layer)],
-        }
+        layers = [("application/vnd.cncf.helm.chart.content.v1.tar+gzip", chart_archive(name, version, files))]
+        return self.add_artifact(path, version, layers, ("application/vnd.cncf.helm.config.v1+json", config))
+
+    def add_artifact(self, path, version, layers, config=("application/vnd.oci.empty.v1+json", b"{}")):
+        """Each layer is a media type and its bytes."""
+        stored = [self._store(*layer) for layer in layers]
+        manifest = {"schemaVersion": 2, "config": self._store(*config), "layers": stored}
         digest = self._store(self.MANIFEST, json.dumps(manifest).encode())["digest"]
         self.tags.setdefault(path, {})[version.replace("+", "_")] = digest
         return digest

@@ -3,13 +3,14 @@
 import dataclasses
 from typing import Any
 
-from crdgate.core.errors import TreeError
+from crdgate.core.errors import DownloadError, TreeError
 from crdgate.core.fields import merged
 from crdgate.render.argo.fields import Fields
 from crdgate.render.argo.helm_source import render_chart, render_remote_chart
 from crdgate.render.argo.source import ApplicationSource, render_directory, render_kustomization
 from crdgate.render.helm.output import with_namespace
 from crdgate.render.model import KUSTOMIZATION_NAMES, CannotRender, Context, ObjectIndex, Rendered, entry_of
+from crdgate.source.downloads.artifacts import ArgoArtifact
 from crdgate.source.inputs import Input
 from crdgate.source.manifests import parse
 from crdgate.source.objects import Manifest
@@ -70,15 +71,11 @@ def follow_application(
 
 def _render(source: ApplicationSource) -> Rendered:
     fields = source.fields
-    is_artifact = fields.text("repoURL").startswith("oci://")
-    if fields.text("chart") or (is_artifact and fields.child("helm")):
+    if fields.text("chart") or _is_chart_in_registry(source):
         if fields.value.get("plugin") is not None:
             source.note_unfetched(_PLUGIN)
             return _plugin(source)
         return render_remote_chart(source)
-    if is_artifact:
-        source.note_unfetched("crdgate fetches no OCI artifact but a chart")
-        raise source.unresolved("it deploys an OCI artifact", fields.at("repoURL"))
     path, at = fields.text("path"), fields.at("path")
     opened = source.open(fields, path)
     files, folder = opened.source, source.resolve(opened, path, at)
@@ -99,6 +96,18 @@ def _render(source: ApplicationSource) -> Rendered:
     else:
         rendered = render_directory(source, files, folder)
     return dataclasses.replace(rendered, foreign=opened.foreign, pinned=rendered.pinned and opened.pinned)
+
+
+def _is_chart_in_registry(source: ApplicationSource) -> bool:
+    """Whether an `oci://` source is a packaged chart. If it cannot be fetched, its options tell."""
+    fields = source.fields
+    if not fields.text("repoURL").startswith("oci://") or fields.text("path").strip("./"):
+        return False
+    wanted = ArgoArtifact(fields.text("targetRevision"))
+    try:
+        return source.context.downloads.artifact(fields.text("repoURL"), wanted).is_chart
+    except DownloadError:
+        return bool(fields.child("helm"))
 
 
 def _plugin(source: ApplicationSource) -> Rendered:

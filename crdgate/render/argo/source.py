@@ -11,7 +11,8 @@ from crdgate.core.masking import without_credentials
 from crdgate.render.argo.fields import Fields, NestedOrigin
 from crdgate.render.argo.globs import matches
 from crdgate.render.model import CannotRender, Context, ObjectIndex, RemoteSource, Rendered
-from crdgate.render.repositories import OpenedRepository, open_repository
+from crdgate.render.repositories import OpenedRepository, open_artifact, open_repository
+from crdgate.source.downloads.artifacts import ArgoArtifact
 from crdgate.source.inputs import Input
 from crdgate.source.manifests import parse
 from crdgate.source.objects import Manifest
@@ -64,7 +65,10 @@ class ApplicationSource:
 
     def open(self, fields: Fields, path: str) -> OpenedRepository:
         url, revision = fields.text("repoURL"), fields.text("targetRevision")
-        opened = open_repository(url, revision, path, self.context, fields.at("repoURL"), self.entry)
+        if url.startswith("oci://"):
+            opened = open_artifact(url, ArgoArtifact(revision), path, self.context, fields.at("repoURL"), self.entry)
+        else:
+            opened = open_repository(url, revision, path, self.context, fields.at("repoURL"), self.entry)
         if isinstance(opened, Rendered):
             raise CannotRender(opened)
         self.remotes += opened.sources
@@ -93,7 +97,7 @@ class ApplicationSource:
             self.inputs.update(paths)
 
     def note_unfetched(self, why: str) -> None:
-        """Records that the chart or artifact which the source names is not fetched."""
+        """Records that the chart or folder which the source names is not fetched."""
         url, name, version = map(self.fields.text, ("repoURL", "chart", "targetRevision"))
         what = f"{without_credentials(join(url, name))} {version}"
         self.remotes.append(

@@ -17,7 +17,8 @@ from crdgate.core.findings import FieldPath
 from crdgate.core.masking import without_credentials
 from crdgate.render.flux.errors import failed, is_unknown, revision_of, unresolved
 from crdgate.render.model import CannotRender, Context, ObjectIndex, RemoteSource, Rendered, entry_of
-from crdgate.render.repositories import open_repository
+from crdgate.render.repositories import OpenedRepository, open_artifact, open_repository
+from crdgate.source.downloads.artifacts import FluxArtifact
 from crdgate.source.inputs import Input
 from crdgate.source.objects import Manifest
 from crdgate.source.trees import Tree
@@ -77,7 +78,9 @@ class SourceResolver:
         except TreeError as error:
             error_for = failed if source.certain and source.pinned else unresolved
             advice = f"Correct the path: it starts at the root of {text(reference, 'kind')} {text(reference, 'name')}."
-            raise error_for(self.owner, self.at, str(error), advice) from None
+            failure = error_for(self.owner, self.at, str(error), advice)
+            failure.rendered.sources += source.sources
+            raise failure from None
         return source, folder
 
     def _open(self, reference: Any, namespace: str | None, path: str, depth: int) -> FluxSource:
@@ -100,6 +103,8 @@ class SourceResolver:
             source = FluxSource(repository, certain=found is None and kind == "GitRepository")
         elif kind != "GitRepository" and (root := self._packed_folder(path)):
             source = FluxSource(repository, certain=False, root=root)
+        elif found is not None and kind == "OCIRepository" and _is_pullable(found):
+            return self._artifact(found.value["spec"], path)
         else:
             cause = f"they come from {kind} {name}, which does not seem to be this repository"
             address = without_credentials(text(found and found.value, "spec", "url")) or f"{kind} {name}"
@@ -127,9 +132,13 @@ class SourceResolver:
         guessed = is_unknown(repository, ("spec", "ref")) or revision == text(spec, "ref", "semver")
         at = self.owner.origin.locate(self.at)
         opened = open_repository(url, revision, path, self.context, at, entry_of(self.owner), is_range=guessed)
-        if isinstance(opened, Rendered):
-            raise CannotRender(opened)
-        return FluxSource(opened.source, opened.foreign, opened.pinned, opened.certain, sources=opened.sources)
+        return _as_source(opened)
+
+    def _artifact(self, spec: Any, path: str) -> FluxSource:
+        at = self.owner.origin.locate(self.at)
+        opened = open_artifact(text(spec, "url"), FluxArtifact.of(spec), path, self.context, at, entry_of(self.owner))
+        is_copied = text(spec, "layerSelector", "operation") == "copy"  # stored as it is, so with nothing left out
+        return replace(_as_source(opened), ignore="" if is_copied else text(spec, "ignore"))
 
     def _with_includes(self, source: FluxSource, repository: Manifest, depth: int) -> FluxSource:
         includes = items(repository.value, "spec", "include")
@@ -142,6 +151,7 @@ class SourceResolver:
             for path, to in _copy_contents(nested.input.tree, folder, text(include, "toPath") or name):
                 copies[to] = (nested.input, path)
             source = replace(source, pinned=source.pinned and nested.pinned, certain=source.certain and nested.certain)
+            source = replace(source, sources=source.sources + nested.sources)
         return replace(source, input=Artifact.of(copies))
 
     def _generated(self, name: str, namespace: str | None, depth: int) -> FluxSource:
@@ -167,6 +177,7 @@ class SourceResolver:
             foreign=all(nested.foreign for nested in sources),
             pinned=all(nested.pinned for nested in sources),
             certain=all(nested.certain for nested in sources),
+            sources=tuple(dict.fromkeys(remote for nested in sources for remote in nested.sources)),
         )
 
     def _generator_of(self, name: str, namespace: str | None) -> tuple[Manifest, Any]:
@@ -185,6 +196,17 @@ class SourceResolver:
 
     def _unresolved(self, cause: str, help: str) -> CannotRender:
         return unresolved(self.owner, self.at, cause, help)
+
+
+def _as_source(opened: OpenedRepository | Rendered) -> FluxSource:
+    if isinstance(opened, Rendered):
+        raise CannotRender(opened)
+    return FluxSource(opened.source, opened.foreign, opened.pinned, opened.certain, sources=opened.sources)
+
+
+def _is_pullable(repository: Manifest) -> bool:
+    is_known = not any(is_unknown(repository, ("spec", key)) for key in ("url", "ref", "layerSelector"))
+    return is_known and text(repository.value, "spec", "url").startswith("oci://")
 
 
 class _CopiedTree(ListedTree):

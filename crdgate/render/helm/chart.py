@@ -1,9 +1,7 @@
 """Collects a chart and its dependencies into the files that helm is given, with the source of each."""
 
-import io
 import json
 import re
-import tarfile
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,7 +10,8 @@ from crdgate.core.errors import DownloadError, NotFetched, TreeError, Unavailabl
 from crdgate.core.fields import merged, nested
 from crdgate.core.findings import FieldPath, Location
 from crdgate.render.model import Context, RemoteSource, chart_source, is_fixed_version
-from crdgate.source.downloads.web import gunzip
+from crdgate.source.downloads import DownloadLimits
+from crdgate.source.downloads.archives import untar
 from crdgate.source.inputs import Input
 from crdgate.source.manifests import Document, parse
 from crdgate.source.trees.base import join
@@ -199,13 +198,14 @@ class StagedChart:
     def _open_archives(self, prefix: str) -> None:
         packaged = re.compile(re.escape(join(prefix, "")) + r"(charts/[^/]+/)*charts/[^/_.][^/]*\.tgz", re.DOTALL)
         pending = list(filter(packaged.fullmatch, self.files))
+        limits = DownloadLimits(unpacked_bytes=self._limits.file_bytes)
         for path in pending:
             at = self.places[path].location
             try:
                 if path.count("/") > 2 * _MAX_DEPTH:
-                    raise _BadArchive("its subcharts nest too deeply")
-                members = _unpack(self.files.pop(path), self._limits.file_bytes)
-            except _BadArchive as error:
+                    raise Unavailable("its subcharts nest too deeply")
+                members = untar("it", self.files.pop(path), limits, strip=1).files
+            except Unavailable as error:
                 raise InvalidChart(f"the subchart {path} cannot be unpacked: {error}", at) from None
             for name, data in members.items():
                 staged = f"{path.removesuffix('.tgz')}-unpacked/{name}"
@@ -266,26 +266,6 @@ class StagedChart:
         self._stand_ins[join(staged, "Chart.yaml")] = json.dumps(about).encode()
         self._missing_names |= {dependency["name"], str(dependency.get("alias") or dependency["name"])}
         self._imports_values |= "import-values" in dependency
-
-
-class _BadArchive(Exception):
-    pass
-
-
-def _unpack(data: bytes, max_bytes: int) -> dict[str, bytes]:
-    """The regular files, by their paths below the archive's one top folder."""
-    files = {}
-    try:
-        with tarfile.open(fileobj=io.BytesIO(gunzip("it", data, max_bytes)), mode="r:") as archive:
-            for member in archive:
-                steps = [step for step in member.name.split("/")[1:] if step not in ("", ".")]
-                if ".." in steps:
-                    raise _BadArchive(f"{member.name} leads outside it")
-                if steps and member.isreg() and not member.issparse() and (file := archive.extractfile(member)):
-                    files["/".join(steps)] = file.read()
-    except (Unavailable, tarfile.TarError) as error:
-        raise _BadArchive(str(error)) from None
-    return files
 
 
 def _refers_elsewhere(schema: bytes) -> bool:

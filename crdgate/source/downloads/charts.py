@@ -1,23 +1,19 @@
 """Charts, from an HTTP repository or a registry, unpacked in memory."""
 
-import io
-import posixpath
 import re
-import tarfile
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from crdgate.core.errors import NotFound, Unavailable
 from crdgate.core.limits import Limits
 from crdgate.source.downloads.access import DownloadLimits, FetchedChart
+from crdgate.source.downloads.archives import untar
 from crdgate.source.downloads.client import DownloadCache
 from crdgate.source.downloads.registry import Registry, split_reference
 from crdgate.source.downloads.versions import is_exact, is_range, newest
-from crdgate.source.downloads.web import HttpClient, gunzip, join_url, verify
+from crdgate.source.downloads.web import HttpClient, join_url, verify
 from crdgate.source.manifests import Document, parse
 from crdgate.source.trees import MemoryTree, Tree
-
-_MAX_PATH_LENGTH = 1024
 
 _MAX_INDEX_NODES = 20_000_000
 _ENTRIES = re.compile(rb"^entries: *\r?\n( +)(?=[^\s#])", re.MULTILINE)
@@ -68,50 +64,25 @@ class ChartDownloader:
     def _pull(self, chart: str, constraint: str) -> bytes:
         registry = Registry(chart, self._http)
         if "sha256:" in constraint or not is_range(constraint):
-            return registry.pull(constraint.rpartition("@")[2])
+            return registry.chart(constraint.rpartition("@")[2])
         # A tag cannot hold +, so helm writes _ for it.
         if is_exact(constraint):
             try:
-                return registry.pull(constraint.lstrip("= ").replace("+", "_"))
+                return registry.chart(constraint.lstrip("= ").replace("+", "_"))
             except NotFound:
                 pass  # the tag may differ by a v, or by build metadata
         tags = {tag.replace("_", "+"): tag for tag in registry.tags()}
-        return registry.pull(tags[_choose(chart, tags, constraint)])
+        return registry.chart(tags[_choose(chart, tags, constraint)])
 
 
 def unpack_chart(what: str, data: bytes, limits: DownloadLimits) -> MemoryTree:
     """The files below the archive's top folder."""
-    files: dict[str, bytes] = {}
-    size = 0
-    try:
-        with tarfile.open(fileobj=io.BytesIO(gunzip(what, data, limits.unpacked_bytes)), mode="r:") as archive:
-            for count, member in enumerate(archive, 1):
-                size += abs(member.size)  # a sparse file is larger than it is in the archive
-                if count > limits.unpacked_files or size > limits.unpacked_bytes:
-                    bounds = f"{limits.unpacked_files:,} files or {limits.unpacked_bytes:,} bytes"
-                    raise Unavailable(f"{what} unpacks to over the limit of {bounds}")
-                if member.isdir():
-                    continue
-                if not member.isfile() or not (content := archive.extractfile(member)):
-                    raise Unavailable(f"{what} holds {member.name}, which is a link or a device")
-                if path := _below_top(what, member.name):
-                    files[path] = content.read()
-    except (tarfile.TarError, ValueError, RecursionError):
-        raise Unavailable(f"{what} is damaged, or is not a tar archive") from None
+    files, symlinks = untar(what, data, limits, strip=1)
+    if symlinks:
+        raise Unavailable(f"{what} holds {min(symlinks)}, which is a link")
     if "Chart.yaml" not in files:
         raise Unavailable(f"{what} is not a chart: it has no Chart.yaml")
-    for path in files:
-        while path := posixpath.dirname(path):
-            if path in files:
-                raise Unavailable(f"{what} holds {path} both as a file and as a folder")
     return MemoryTree(files)
-
-
-def _below_top(what: str, name: str) -> str:
-    parts = name.replace("\\", "/").split("/")
-    if not parts[0] or ".." in parts or "\0" in name or len(name) > _MAX_PATH_LENGTH:
-        raise Unavailable(f"{what} holds a path that is unsafe to unpack: {name[:200]}")
-    return "/".join([part for part in parts if part not in ("", ".")][1:])
 
 
 @dataclass(frozen=True)

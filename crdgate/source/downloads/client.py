@@ -1,16 +1,21 @@
 """The entry point for every download: serves it from the cache, or fetches it. Heavy modules load on first use."""
 
+from __future__ import annotations
+
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from crdgate.core.cache import cache_key, read_cached, write_cached
 from crdgate.core.errors import DownloadError, NotFetched, NotFound, Unreachable
 from crdgate.source.downloads.access import Checkout, DownloadLimits, FetchedChart, HostPolicy, host_of
 from crdgate.source.downloads.hosts import expected_hosts, record, recording
 from crdgate.source.downloads.web import HttpClient, verify
+
+if TYPE_CHECKING:
+    from crdgate.source.downloads.artifacts import ArtifactRequest, FetchedArtifact
 
 _CACHE_NAME = "downloads"
 
@@ -93,6 +98,13 @@ class Downloads:
         charts = ChartDownloader(self._http, self._cache, self._index)
         with self._request(f"{repository}/{name}".rstrip("/"), named):
             return self._once(("chart", repository, name, constraint), lambda: charts.get(repository, name, constraint))
+
+    def artifact(self, url: str, wanted: ArtifactRequest) -> FetchedArtifact:
+        from crdgate.source.downloads.artifacts import pull_artifact
+
+        url = url.rstrip("/")
+        with self._request(url, named=False):
+            return self._once(("oci", url, repr(wanted)), lambda: pull_artifact(url, wanted, self._http, self._cache))
 
     def hosts_of(self, url: str) -> set[str]:
         """The hosts that `allowed_hosts` must allow for a download, as far as this run has seen."""

@@ -1,22 +1,42 @@
-"""Pulls a chart from an OCI registry, anonymously."""
+"""Pulls a chart or an artifact from an OCI registry, anonymously."""
 
 import json
 import re
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
 from crdgate.core.errors import Unauthorized, Unavailable
-from crdgate.core.fields import items
+from crdgate.core.fields import items, text
 from crdgate.source.downloads.hosts import host_and_port, registry_origin
 from crdgate.source.downloads.web import HttpClient, HttpResponse, join_url, refuse_downgrade, verify
 
-_MANIFEST_TYPES = "application/vnd.oci.image.manifest.v1+json, application/vnd.docker.distribution.manifest.v2+json"
-_CHART_LAYERS = ("application/vnd.cncf.helm.chart.content.v1.tar+gzip", "application/tar+gzip")
+CHART_LAYER = "application/vnd.cncf.helm.chart.content.v1.tar+gzip"
+
+_MANIFEST_TYPES = (
+    "application/vnd.oci.image.manifest.v1+json, application/vnd.docker.distribution.manifest.v2+json, "
+    "application/vnd.oci.image.index.v1+json"
+)
 _JSON_BYTES = 16 * 2**20
 _MAX_PAGES = 200
 _DIGEST = re.compile(r"sha256:[0-9a-f]{64}|sha512:[0-9a-f]{128}")
 _TAG = re.compile(r"\w[\w.-]{0,127}", re.ASCII)
 _REPOSITORY_URL = re.compile(r"(oci|https?)://([^/]+)((?:/\w[\w.-]*)+)", re.ASCII)
+
+
+class Layer(NamedTuple):
+    media_type: str
+    digest: str
+
+
+class ImageManifest(NamedTuple):
+    what: str  # for messages
+    config_type: str
+    layers: list[Layer]
+    is_index: bool
+
+
+def is_tag(reference: str) -> bool:
+    return bool(_TAG.fullmatch(reference))
 
 
 def split_reference(url: str) -> tuple[str, str]:
@@ -34,7 +54,7 @@ class Registry:
             raise Unavailable(f"cannot fetch {url}: it is not of the form oci://HOST/PATH")
         scheme, host, path = match.groups()
         self.base = f"{registry_origin(scheme, host)}/v2{path}"
-        self._url = url
+        self.url = url
         self._scope = f"repository:{path[1:]}:pull"
         self._http = http
         self._headers = {"Accept": f"{_MANIFEST_TYPES}, application/json"}
@@ -50,27 +70,35 @@ class Registry:
                 return tags
             url = join_url(url, following[1])
             if host_and_port(url) != host_and_port(self.base):
-                raise Unavailable(f"cannot list the tags of {self._url}: the list goes on at another host")
-        raise Unavailable(f"cannot list the tags of {self._url}: they fill over {_MAX_PAGES} pages")
+                raise Unavailable(f"cannot list the tags of {self.url}: the list goes on at another host")
+        raise Unavailable(f"cannot list the tags of {self.url}: they fill over {_MAX_PAGES} pages")
 
-    def pull(self, reference: str) -> bytes:
-        """The chart's archive, by tag or digest."""
-        what = f"{self._url} {reference}"
+    def chart(self, reference: str) -> bytes:
+        manifest = self.manifest(reference)
+        for layer in manifest.layers:
+            if layer.media_type in (CHART_LAYER, "application/tar+gzip"):
+                return self.blob(manifest, layer)
+        raise Unavailable(f"{manifest.what} is not a Helm chart")
+
+    def manifest(self, reference: str) -> ImageManifest:
+        """By tag or digest."""
+        what = f"{self.url} {reference}"
         by_digest = _DIGEST.fullmatch(reference)
-        if not by_digest and not _TAG.fullmatch(reference):
-            raise Unavailable(f"cannot fetch {self._url}: `{reference}` is not a version, a range, a tag or a digest")
+        if not by_digest and not is_tag(reference):
+            raise Unavailable(f"cannot fetch {self.url}: `{reference}` is not a version, a range, a tag or a digest")
         response = self._get(f"{self.base}/manifests/{reference}", _JSON_BYTES)
         if digest := reference if by_digest else response.headers.get("docker-content-digest"):
             verify(f"the manifest of {what}", response.body, digest)
-        for layer in items(_object(response), "layers"):
-            if isinstance(layer, dict) and layer.get("mediaType") in _CHART_LAYERS:
-                digest = str(layer.get("digest"))
-                if not _DIGEST.fullmatch(digest):
-                    raise Unavailable(f"the manifest of {what} gives the chart no valid digest")
-                data = self._get(f"{self.base}/blobs/{digest}", self._http.limits.file_bytes).body
-                verify(what, data, digest)
-                return data
-        raise Unavailable(f"{what} is not a Helm chart")
+        body = _object(response)
+        layers = [Layer(text(layer, "mediaType"), text(layer, "digest")) for layer in items(body, "layers")]
+        return ImageManifest(what, text(body, "config", "mediaType"), layers, "manifests" in body)
+
+    def blob(self, manifest: ImageManifest, layer: Layer) -> bytes:
+        if not _DIGEST.fullmatch(layer.digest):
+            raise Unavailable(f"the manifest of {manifest.what} gives its layer no valid digest")
+        data = self._get(f"{self.base}/blobs/{layer.digest}", self._http.limits.file_bytes).body
+        verify(manifest.what, data, layer.digest)
+        return data
 
     def _get(self, url: str, max_bytes: int) -> HttpResponse:
         try:
@@ -85,7 +113,7 @@ class Registry:
         grant = _object(self._http.get(f"{realm}{'&' if '?' in realm else '?'}{query}", _JSON_BYTES))
         token = grant.get("token") or grant.get("access_token")
         if not isinstance(token, str) or not re.fullmatch("[!-~]+", token):
-            raise Unavailable(f"cannot fetch {self._url}: {realm} gave no token")
+            raise Unavailable(f"cannot fetch {self.url}: {realm} gave no token")
         self._headers["Authorization"] = f"Bearer {token}"
         return self._http.get(url, max_bytes, self._headers)
 

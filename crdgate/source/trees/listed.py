@@ -61,9 +61,12 @@ class ListedTree(Tree):
 
 
 class MemoryTree(ListedTree):
-    def __init__(self, files: Mapping[str, bytes]) -> None:
-        self._files = dict(files)
-        super().__init__((path, "file") for path in self._files)
+    def __init__(self, files: Mapping[str, bytes], symlinks: Mapping[str, str] | None = None) -> None:
+        self._files, self._symlinks = dict(files), dict(symlinks or {})
+        super().__init__((path, "link" if path in self._symlinks else "file") for path in (*files, *self._symlinks))
+
+    def _link_target(self, path: str) -> str:
+        return self._symlinks[path]
 
     def _read(self, path: str, max_bytes: int) -> bytes:
         content = self._files[path]
