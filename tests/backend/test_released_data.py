@@ -220,7 +220,7 @@ def masked_lines(request, stored, tmp_path):
     lines, masked = request.param
     message = 'url is "https://h/r?token=hunter2"'
     frame = json.dumps({"first_line": 7, "lines": lines, "width": 1})
-    patch = "--- a/a\n+++ b/a\n@@ -7,3 +7,3 @@\n" + "".join(f" {line}\n" for line in lines) + "-a: 1\n+b: 1\n"
+    patch = "--- a/a\n+++ b/a\n@@ -7,3 +7,3 @@\n password: hunter2\n-a: 1\n+b: 1\n"
     with contextlib.closing(sqlite3.connect(tmp_path / "crdgate.db")) as database, database:
         database.execute("UPDATE findings SET message = ?, rest = json_set(rest, '$.frame', json(?))", (message, frame))
         database.execute("UPDATE runs SET description = ?", (message,))

@@ -61,20 +61,22 @@ def _rewrite(name: str, columns: tuple[str, ...], change: Callable[[dict[str, An
 def _masked(value: Any) -> Any:
     if isinstance(value, dict):
         if "first_line" in value:
-            return value | {"lines": _masked_lines("\n".join(value["lines"])).split("\n")}
+            text = "\n".join(value["lines"])
+            inside = [lines.span() for lines in [_INSIDE_A_SCALAR.match(text)] if lines]
+            return value | {"lines": blank(text, [*_credentials(text), *inside]).split("\n")}
         return {key: _masked(item) for key, item in value.items()}
     if isinstance(value, list):
         return [_masked(item) for item in value]
     return mask(value) if isinstance(value, str) else value
 
 
-def _masked_lines(text: str) -> str:
+def _credentials(text: str) -> list[tuple[int, int]]:
     above = f"{value[1]}name: password\n" if (value := _BELOW_A_NAME.match(text)) else ""
-    spans = [(max(start - len(above), 0), end - len(above)) for start, end in in_source(above + text)]
-    return blank(text, [*spans, *(lines.span() for lines in [_INSIDE_A_SCALAR.match(text)] if lines)])
+    return [(max(start - len(above), 0), end - len(above)) for start, end in in_source(above + text)]
 
 
 def _shows_a_secret(patch: bytes) -> bool:
+    """Dropping a patch cannot be undone, so it takes a credential that is known by its name or shape."""
     hunks = re.split(r"(?m)^@@.*\n", patch.decode(errors="replace"))[1:]
     sides = (re.sub(rf"(?m)^(?:[{other}].*\n|.)", "", hunk) for hunk in hunks for other in "+-")
-    return any(_masked_lines(side) != side for side in sides)
+    return any(map(_credentials, sides))
