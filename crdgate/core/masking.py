@@ -242,7 +242,7 @@ def _tails(value: str) -> Iterator[str]:
     """A replacement's `delimiter`, or `${NAME:4}`, takes a piece from further in."""
     tails = (value[start:] for start in range(1, len(value) - _LONG_WORD + 1))
     if re.fullmatch(r"[^\s/]{0,80}", value):
-        yield from (tail for tail in tails if not _ORDINARY.fullmatch(tail))
+        yield from (tail for tail in tails if not _ORDINARY.fullmatch(tail.lstrip("-._/:")))
 
 
 def _encodings(value: str) -> Iterator[str]:

@@ -147,6 +147,11 @@ def test_a_value_that_is_cut_short_is_masked_however_little_is_left():
     assert Masker(lambda: Secrets(held=[VALUE])).text('is "a-Tr0u…') == 'is "a-***…'
 
 
+def test_a_word_that_ends_a_password_is_left_in_other_names():
+    masker = Masker(lambda: Secrets(used=["prom-operator"]))
+    assert masker.text("nvidia-gpu-operator/values.yaml has prom-operator") == "nvidia-gpu-operator/values.yaml has ***"
+
+
 def test_trivial_values_leave_messages_readable():
     held = ["true", "1", "shop", "west", "monitoring", "shop-eu1", "apiVersion: v1\nkind: Config\n", "https://h/a1b2"]
     masker = Masker(lambda: Secrets(held, used=["true", "1", "shop", "late"], names=["shop", "monitoring", "shop-eu1"]))
