@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from crdgate.core.errors import CouldNotRun, DownloadError, Unauthorized, Unavailable, Unreachable
+from crdgate.core.errors import CouldNotRun, DownloadError, NotFetched, Unauthorized, Unavailable, Unreachable
 from crdgate.core.findings import Finding, Location, Skip, SkipCode
 from crdgate.core.kube_version import KubeVersion
 from crdgate.core.masking import without_credentials
@@ -108,6 +109,22 @@ def chart_source(repository: str, name: str, version: str | None, at: Location) 
     what = f"the chart {' '.join(filter(None, (name, version)))} from {without_credentials(repository).rstrip('/')}"
     url = f"{repository.rstrip('/')}/{name}" if "://" in repository else ""
     return RemoteSource(url, name, what, at, is_fixed_version(version))
+
+
+def submodule_source(tree: Tree, path: str, at: Location) -> RemoteSource | None:
+    """The submodule that holds the path, if it is not checked out."""
+    for folder, commit in tree.submodules().items():
+        if f"{posixpath.normpath(path)}/".startswith(f"{folder}/"):
+            what, error = f"the submodule {folder} at {commit[:10]}", NotFetched("Check out the submodule")
+            return RemoteSource("", folder, what, at, error=error)
+    return None
+
+
+def require_checked_out(tree: Tree, path: str, entry: str, at: Location) -> None:
+    if source := submodule_source(tree, path, at):
+        finding = source.finding(f"{entry} was not checked: {path} is in a submodule that is not checked out.")
+        rendered = Rendered(entry, findings=[finding], sources=(source,))
+        raise CannotRender(rendered.skip("unavailable", "in a submodule", at.file))
 
 
 def is_fixed_version(version: str | None) -> bool:

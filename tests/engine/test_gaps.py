@@ -12,7 +12,7 @@ from crdgate.report import render
 from crdgate.report.summary import headline
 from crdgate.source.downloads import DownloadLimits, Downloads
 from tests.support import require
-from tests.support.engine import INTEGER, TEXT, check_files, crd, report_on, resource, struct
+from tests.support.engine import INTEGER, TEXT, check_files, crd, report_on, resource, struct, tree
 from tests.support.servers import ChartServer
 
 URL = "https://git.example.com/shop/apps.git"
@@ -337,6 +337,24 @@ def test_the_same_chart_is_no_upgrade_however_its_address_is_given():
 def test_a_version_that_only_the_cluster_knows_is_an_upgrade():
     base, head = (KEEP | UPGRADES["release"](version) for version in ("1.0.0", "${VERSION}"))
     assert errors(head, base) == [("coverage.unchecked-upgrade", "release.yaml")]
+
+
+@pytest.mark.parametrize(
+    ("name", "owner"),
+    [
+        ("app.json", application("app", path="./vendor/deploy")),
+        ("app.json", flux("vendor")),
+        ("kustomization.yaml", overlay("vendor/deploy")),
+    ],
+)
+def test_a_submodule_that_is_not_checked_out_only_warns_until_it_is_bumped(name, owner):
+    def files(commit):
+        made = tree(KEEP | {name: owner})
+        made.submodules = lambda: {"vendor": commit * 40}
+        return made
+
+    assert errors(files("a")) == []
+    assert errors(files("b"), files("a")) == [("coverage.unchecked-upgrade", name)]
 
 
 def test_a_promotion_is_an_upgrade_though_another_cluster_has_that_version():

@@ -10,7 +10,7 @@ from crdgate.core.limits import Limits
 from crdgate.core.masking import without_credentials
 from crdgate.render.argo.fields import Fields, NestedOrigin
 from crdgate.render.argo.globs import matches
-from crdgate.render.model import CannotRender, Context, ObjectIndex, RemoteSource, Rendered
+from crdgate.render.model import CannotRender, Context, ObjectIndex, RemoteSource, Rendered, require_checked_out
 from crdgate.render.repositories import OpenedRepository, open_artifact, open_repository
 from crdgate.source.downloads.artifacts import ArgoArtifact
 from crdgate.source.inputs import Input
@@ -77,6 +77,7 @@ class ApplicationSource:
         return opened
 
     def resolve(self, opened: OpenedRepository, path: str, at: Location) -> str:
+        require_checked_out(opened.source.tree, path, self.entry, at)
         try:
             return opened.source.tree.resolve(path)
         except TreeError as error:

@@ -16,7 +16,15 @@ from crdgate.core.fields import items, text
 from crdgate.core.findings import FieldPath
 from crdgate.core.masking import without_credentials
 from crdgate.render.flux.errors import failed, is_unknown, revision_of, unresolved
-from crdgate.render.model import CannotRender, Context, ObjectIndex, RemoteSource, Rendered, entry_of
+from crdgate.render.model import (
+    CannotRender,
+    Context,
+    ObjectIndex,
+    RemoteSource,
+    Rendered,
+    entry_of,
+    require_checked_out,
+)
 from crdgate.render.repositories import OpenedRepository, open_artifact, open_repository
 from crdgate.source.downloads.artifacts import FluxArtifact
 from crdgate.source.inputs import Input
@@ -72,6 +80,8 @@ class SourceResolver:
     def folder(self, reference: Any, namespace: str | None, path: str) -> tuple[FluxSource, str]:
         """The source, and the real path of a folder in it."""
         source = self._open(reference, namespace, clean_path(path), 0)
+        at = self.owner.origin.locate(self.at)
+        require_checked_out(source.input.tree, join(source.root, clean_path(path)), entry_of(self.owner), at)
         try:
             folder = source.input.tree.resolve(clean_path(join(source.root, clean_path(path))))
             source.input.tree.children(folder)

@@ -7,13 +7,13 @@ from urllib.parse import parse_qs
 from weakref import WeakKeyDictionary
 
 from crdgate.core.cache import cache_key
-from crdgate.core.errors import DownloadError, NotFetched, TreeError
+from crdgate.core.errors import DownloadError, TreeError
 from crdgate.core.findings import Finding, Skip, SkipCode
 from crdgate.core.masking import mask, without_credentials
 from crdgate.render.helm.chart import fetch
 from crdgate.render.kustomize.files import BuildFile, Located
 from crdgate.render.kustomize.plan import BuildPlan
-from crdgate.render.model import Context, RemoteSource, is_fixed_version
+from crdgate.render.model import Context, RemoteSource, is_fixed_version, submodule_source
 from crdgate.source.inputs import Input, Reader
 from crdgate.source.trees.base import join
 
@@ -128,12 +128,10 @@ class Loader:
         return staged
 
     def in_submodule(self, source: Input, path: str, node: Located) -> bool:
-        for submodule, commit in source.tree.submodules().items():
-            if f"{path}/".startswith(f"{submodule}/"):
-                self.gap(node, f"{path} is in a submodule that is not checked out", "Check out the submodule.")
-                what, error = f"the submodule {submodule} at {commit[:10]}", NotFetched("Check out the submodule")
-                self.plan.sources.append(RemoteSource("", submodule, what, node.locate(), error=error))
-                return True
+        if submodule := submodule_source(source.tree, path, node.locate()):
+            self.gap(node, f"{path} is in a submodule that is not checked out", "Check out the submodule.")
+            self.plan.sources.append(submodule)
+            return True
         return False
 
     def file(self, source: Input, real: str) -> BuildFile:
