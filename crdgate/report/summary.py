@@ -10,7 +10,7 @@ from crdgate.core.findings import Finding, Occurrence, Result, SchemaUse, Skip
 from crdgate.core.words import plural
 from crdgate.report.escaping import cells, inert
 
-_HEADLINE_LENGTH = 140  # GitHub refuses a longer status description
+HEADLINE_LENGTH = 140  # GitHub refuses a longer status description
 _PLACE_LENGTH = 56
 _PLACES_SHOWN = 5
 _NAMES_SHOWN = 5
@@ -95,7 +95,7 @@ def headline(result: Result) -> str:
     errors = [finding for finding in result.findings if finding.fails]
     if not errors:
         word, colon, counts = verdict(result).partition(":")
-        return keep_start(f"{word}{_ON_OWN_CRDS if result.caveat else ''}{colon}{counts}", _HEADLINE_LENGTH)
+        return keep_start(f"{word}{_ON_OWN_CRDS if result.caveat else ''}{colon}{counts}", HEADLINE_LENGTH)
     first = errors[0]
     where = ""
     if first.file:
@@ -104,7 +104,7 @@ def headline(result: Result) -> str:
     rest = [f"+{plural(sum(error.count for error in errors[1:]), 'more error')}"] if len(errors) > 1 else []
     rest += [_unchecked(result.unchecked_changes)] if result.unchecked_changes else []
     more = f" ({', '.join(rest)})" if rest else ""
-    return keep_start(where + inert(first.message), _HEADLINE_LENGTH - len(more)) + more
+    return keep_start(where + inert(first.message), HEADLINE_LENGTH - len(more)) + more
 
 
 def _unchecked(changes: int) -> str:

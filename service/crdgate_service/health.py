@@ -24,11 +24,14 @@ from crdgate.backend.db.models import (
     Run,
     now,
 )
+from crdgate.backend.runs import outages
 from crdgate_service.request import backend
 
 routes = Blueprint("health", __name__)
 _MOST_RECENT = 5000
 _RUN_STATE = case((Run.superseded, SUPERSEDED), else_=Run.state).label("shown")
+# One run takes all the tries of an outage, and its pauses are no wait for a worker.
+_QUEUED_AT = case((Run.cause == outages.CAUSE, func.coalesce(Run.started_at, Run.due_at)), else_=Run.created_at)
 
 
 @routes.get("/healthz")
@@ -61,29 +64,29 @@ class _FromTheDatabase(Collector):
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         tables = (
-            ("runs", Run, _RUN_STATE, (*RUN_STATES, SUPERSEDED), QUEUED),
-            ("outbox_messages", Message, Message.state.label("shown"), MESSAGE_STATES, WAITING),
+            ("runs", Run, _RUN_STATE, (*RUN_STATES, SUPERSEDED), QUEUED, _QUEUED_AT),
+            ("outbox_messages", Message, Message.state.label("shown"), MESSAGE_STATES, WAITING, Message.created_at),
         )
         with backend().store.read() as session:
-            for name, table, column, states, first in tables:
+            for name, table, column, states, first, since in tables:
                 counts = {row[0]: row[1] for row in session.execute(select(column, func.count()).group_by("shown"))}
                 family = GaugeMetricFamily(f"crdgate_{name}", "How many are stored, by state", labels=["state"])
                 for state in states:
                     family.add_metric([state], counts.get(state, 0))
                 yield family
-                oldest = session.scalar(select(func.min(table.created_at)).where(table.state == first))
+                oldest = session.scalar(select(func.min(since)).where(table.state == first))
                 age = (now() - oldest).total_seconds() if oldest else 0
                 yield GaugeMetricFamily(f"crdgate_{name}_oldest_{first}_seconds", f"Age of the oldest {first}", age)
             yield from _recent_runs(session)
 
 
 def _recent_runs(session: Session) -> Iterator[GaugeMetricFamily]:
-    newest = select(Run.state, Run.created_at, Run.started_at, Run.finished_at).order_by(Run.id.desc())
+    newest = select(Run.state, _QUEUED_AT, Run.started_at, Run.finished_at).order_by(Run.id.desc())
     newest = newest.where(~Run.outdated)
     since = now() - timedelta(hours=1)
     runs = [
-        (state, (started - created).total_seconds(), (finished - started).total_seconds())
-        for state, created, started, finished in session.execute(newest.limit(_MOST_RECENT))
+        (state, (started - queued).total_seconds(), (finished - started).total_seconds())
+        for state, queued, started, finished in session.execute(newest.limit(_MOST_RECENT))
         if started and finished and finished > since
     ]
     verdicts = GaugeMetricFamily("crdgate_recent_runs", "Runs that finished in the last hour", labels=["state"])

@@ -3,6 +3,7 @@
 import errno
 import os
 import socket
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -27,7 +28,7 @@ from crdgate_workers.worker import Worker
 from tests.support import require
 from tests.support.servers import GitServer
 from tests.support.service import GOOD, make_due, queue_run, rows
-from tests.support.story import EAST, WEST, Story
+from tests.support.story import EAST, WEST, Story, app_of
 
 MAIN = "refs/heads/main"
 
@@ -91,7 +92,10 @@ def test_runs_that_an_outage_ended_are_checked_in_order_once_it_is_over(tmp_path
     with monkeypatch.context() as patch:
         patch.setattr(Mirror, "fetch_commit", fail)
         commits = [story.push(WEST), story.push(EAST), story.push(WEST, "topic", "main")]
-        sweep_and_work(story, 4)
+        sweep_and_work(story)
+        link = story.backend.links.url(story.posted(commits[0])[-1].run)
+        sweep_and_work(story, 3)
+        assert app_of(story.backend).test_client().get(link).status_code == 200
         assert {(*story.history(sha), len(story.runs(sha))) for sha in commits} == {("pending", "error", "error", 2)}
         sweep(story.backend, idle=False)
         assert verdicts.claim_next(story.backend) is None
@@ -101,6 +105,15 @@ def test_runs_that_an_outage_ended_are_checked_in_order_once_it_is_over(tmp_path
     sweep_and_work(story)
     assert (len(rows(story.backend, Run)), story.view(commits[0])["cause"]) == (count, "outage")
     story.backend.store.disconnect()
+
+
+def test_the_pauses_of_an_outage_do_not_read_as_a_queue_that_no_worker_takes(settings):
+    backend = Backend(settings)
+    queue_run(backend)
+    with backend.store.write() as session:
+        session.execute(update(Run).values(cause=outages.CAUSE, created_at=now() - timedelta(days=2)))
+    metrics = app_of(backend).test_client().get("/metrics").text
+    assert 0 < float(metrics.partition("\ncrdgate_runs_oldest_queued_seconds ")[2].split()[0]) < 86_400
 
 
 def test_few_repositories_try_at_a_time_and_none_for_ever_or_after_a_crash(settings):

@@ -11,13 +11,12 @@ from crdgate.backend.db.models import BRANCH, DEFAULT, ERROR, FAILURE, PULL, SUC
 from crdgate.backend.forges.events import BRANCHES, SHA
 from crdgate.backend.settings import REPORT
 from crdgate.report.escaping import inert
-from crdgate.report.summary import keep_start
+from crdgate.report.summary import HEADLINE_LENGTH, keep_start
 
 PENDING = "pending"
 RUNNING_TEXT = "Checking the manifests"
 BEST_FIRST = (SUCCESS, PENDING, ERROR, FAILURE)
-_LONGEST = 140  # GitHub refuses a longer description
-_TAIL = 45  # kept when one is cut, since it holds the counts
+_TAIL = 45  # kept when a description is cut, since it holds the counts
 _LONGEST_NAME = 24
 _DEFERRED = "deferred statuses"
 _ID, _SHA = bindparam("id", type_=Run.repository_id.type), bindparam("sha", type_=Run.sha.type)
@@ -71,7 +70,7 @@ def shown(run: Run, is_one_of_several: bool = False) -> tuple[str, str]:
         return state, prefix + run.description
     source = f"Pull request #{run.number}" if run.number else f"Branch {_name(run.ref)}"
     text = f"{prefix}{source} into {_name(run.destination)}: {run.description}"
-    return state, text if len(text) <= _LONGEST else keep_start(text, _LONGEST - _TAIL) + text[-_TAIL:]
+    return state, text if len(text) <= HEADLINE_LENGTH else keep_start(text, HEADLINE_LENGTH - _TAIL) + text[-_TAIL:]
 
 
 def _name(ref: str) -> str:

@@ -57,7 +57,6 @@ def _queue(session: Session, run: Run, is_listed: bool) -> None:
         return
     if run.cause == CAUSE:  # one run takes all the tries, so a long outage adds neither rows nor statuses
         heads.requeue(run)
-        run.created_at = now()
     else:
         run = heads.check_again(session, run, CAUSE)
     run.outage_since = since
