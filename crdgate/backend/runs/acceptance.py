@@ -1,7 +1,7 @@
 """Makes a commit the baseline although it did not pass."""
 
-from sqlalchemy import select
-from sqlalchemy.orm import Session
+from sqlalchemy import Exists, exists, select
+from sqlalchemy.orm import Session, aliased
 
 from crdgate.backend import repositories
 from crdgate.backend.context import Backend
@@ -45,11 +45,16 @@ def why_not_accept(session: Session, run: Run) -> str | None:
     return None
 
 
+def covers_run() -> Exists:
+    """Whether a `Run`'s commit is accepted. The branch's later return to it is not, since the cluster has moved on."""
+    head = aliased(Head)
+    same = head.repository_id == Run.repository_id, head.ref == Run.ref, head.sha == Run.sha
+    has_returned = exists().where(*same, head.moved_at > Acceptance.created_at).correlate(Run, Acceptance)
+    return exists().where(Acceptance.repository_id == Run.repository_id, Acceptance.sha == Run.sha, ~has_returned)
+
+
 def is_accepted(session: Session, run: Run) -> bool:
-    """An acceptance does not cover the branch's return to that commit, since the cluster has moved on meanwhile."""
-    at = session.scalar(select(Acceptance.created_at).filter_by(repository_id=run.repository_id, sha=run.sha))
-    head = heads.find(session, run.repository, run.ref) if at else None
-    return at is not None and not (head and head.sha == run.sha and head.moved_at > at)
+    return session.scalar(select(Run.id).where(Run.id == run.id, covers_run())) is not None
 
 
 def still_failing(session: Session, repository_id: int, sha: str) -> list[str] | None:

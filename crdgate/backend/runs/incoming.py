@@ -13,14 +13,13 @@ from crdgate.backend.db.models import (
     FAILURE,
     PULL,
     SUCCESS,
-    Acceptance,
     Head,
     Repository,
     Run,
     StoredFinding,
 )
 from crdgate.backend.membership import key_of, listed
-from crdgate.backend.runs import reports
+from crdgate.backend.runs import acceptance, reports
 from crdgate.backend.settings import Settings
 from crdgate.backend.visibility import ANOTHER_REPOSITORY
 from crdgate.core.findings import Finding
@@ -60,11 +59,10 @@ class Incoming:
         verdicts = verdicts.join(Repository, Repository.id == Head.repository_id)
         verdicts = verdicts.where(Head.open, (Repository.forge + ":" + func.lower(Repository.name)).in_(self._others))
 
-        is_accepted = exists().where(Acceptance.repository_id == Run.repository_id, Acceptance.sha == Run.sha)
         # A pull request speaks for its branch, also once it is closed.
         has_pull = exists().where(_PULL.repository_id == Run.repository_id, _PULL.sha == Run.sha, _PULL.kind == PULL)
         is_to_come = or_(
-            and_(Run.kind == DEFAULT, Run.state == FAILURE, ~is_accepted),
+            and_(Run.kind == DEFAULT, Run.state == FAILURE, ~acceptance.covers_run()),
             and_(Run.kind == PULL, StoredFinding.new),
             and_(Run.kind == BRANCH, StoredFinding.new, ~has_pull),
         )
