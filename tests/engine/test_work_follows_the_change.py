@@ -63,7 +63,9 @@ def test_only_what_has_other_inputs_is_rendered_again(push, tmp_path, monkeypatc
     log, programs = tmp_path / "calls", tmp_path / "programs"
     programs.mkdir()
     for name in ("kustomize", "helm"):
-        script = f'#!/bin/sh\necho {name} "$2" >> {shlex.quote(str(log))}\nexec {shlex.quote(require(name))} "$@"\n'
+        script = (
+            f'#!/bin/sh\necho {name} "$1" "$2" >> {shlex.quote(str(log))}\nexec {shlex.quote(require(name))} "$@"\n'
+        )
         (programs / name).write_text(script)
         (programs / name).chmod(0o755)
     monkeypatch.setenv("PATH", f"{programs}{os.pathsep}{os.environ['PATH']}")
@@ -92,8 +94,8 @@ def test_only_what_has_other_inputs_is_rendered_again(push, tmp_path, monkeypatc
         return log.read_text().splitlines()
 
     assert (programs_run(1), planned, parsed) == ([], [], [])
-    assert programs_run(2) == ["kustomize ./crdgate-tree/overlays/two"]
-    assert programs_run(3) == ["helm --skip-tests"]
+    assert programs_run(2) == ["kustomize build ./crdgate-tree/overlays/two"]
+    assert [call.split()[:2] for call in programs_run(3)] == [["helm", "template"]]
     assert ({call[1] for call in planned}, len(parsed)) == ({"overlays/two"}, 1)
 
 

@@ -1,5 +1,6 @@
 """The pages of policies and exemptions, fed by pushes that really ran."""
 
+import time
 from datetime import timedelta
 
 import pytest
@@ -49,7 +50,8 @@ def day(offset):
     return now().date() + timedelta(days=offset)
 
 
-SETTINGS = f"""policies: [pack.yaml]
+def files():
+    settings = f"""policies: [pack.yaml]
 ignore: [vendor/]
 rules: {{policy.shop.lowered: warning, policy.shop.silenced: "off"}}
 exemptions:
@@ -58,12 +60,20 @@ exemptions:
   - {{rule: policy.shop.dated, name: orders, reason: moving, expires: {day(0)}}}
   - {{rule: admission.unknown-field, reason: lapsed, expires: {day(-1)}}}
 """
-FILES = GOOD | TYPO | {"pack.yaml": PACK, "east.yaml": AUDITED, ".crdgate.yaml": SETTINGS}
+    return GOOD | TYPO | {"pack.yaml": PACK, "east.yaml": AUDITED, ".crdgate.yaml": settings}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _one_day():
+    """Exemptions expire at midnight, so these tests do not run across it."""
+    seconds_left = 86400 - time.time() % 86400
+    if seconds_left < 300:
+        time.sleep(seconds_left + 1)
 
 
 def fill(folder, database_url=""):
     story = Story(folder, database_url=database_url)
-    story.push(FILES)
+    story.push(files())
     other = WorkRepo(folder / "other-work", str(bare_repo(folder / "other.git")))
     pack = PACK.replace("Mild.", "Theirs.").replace("id: unsure", "id: private")
     sha = other.commit(GOOD | {"pack.yaml": pack, ".crdgate.yaml": "policies: [pack.yaml]"})
@@ -205,7 +215,7 @@ def test_hits_are_capped_and_paged_but_counted_exactly_and_report_mode_holds_err
 
 def test_rows_follow_the_branch_are_written_only_when_they_change_and_outlive_their_run(tmp_path):
     story, statements = Story(tmp_path), []
-    story.push(FILES)
+    story.push(files())
     event.listen(story.backend.store.engine, "before_cursor_execute", lambda *given: statements.append(given[2]))
     story.push({"README.md": "Hello."})
     assert any(RuleCount.__tablename__ in statement for statement in statements)
@@ -228,7 +238,7 @@ def test_the_organisations_rules_show_before_any_run_and_take_no_exemption(tmp_p
     story.backend.settings = story.backend.settings.model_copy(update={"policies": (str(path),)})
     visitor = Visitor(story.backend)
     assert visitor.get("/policies?origin=organisation")["counts"]["all"] == 5
-    story.push(FILES)
+    story.push(files())
     view = visitor.get("/policies/policy.shop.dated")
     assert (view["fixed"], view["counts"]["would_fail"], view["exemptions"][0]["excuses"]) == (True, 2, 0)
     assert [waiver["how"] for waiver in visitor.get("/exemptions")["waivers"]] == ["ignored"]
