@@ -61,7 +61,14 @@ _UNQUOTED = re.compile(r"""(?:\$\{\w*\}|(?![,\]}]+(?:\s|$)|\\[n"]|[;&][\w ]+=)[^
 _NEXT_ITEM = re.compile(r"\}[\s,-]*+\{")
 _INDENT = re.compile(r"\n([ \t]*+)(?=[^\s#])")
 _NO_SECRET = re.compile(
-    r"""(?:true|false|null|~|\*{3}|\$\{\w+\}|\$\(\w+\)|\$[A-Z_]+|\{\{[^"]*\}\}|)[\s,]*(?: #.*)?""", re.IGNORECASE
+    r"(?:true|false|null|~|required|optional|enabled|disabled"
+    r"""|\*{3}|\$\{\w+\}|\$\(\w+\)|\$[A-Z_]+|\{\{[^"]*\}\}|)[\s,]*(?: #.*)?""",
+    re.IGNORECASE,
+)
+_AUTH_METHOD = re.compile(
+    r"(?i)(?:none|anonymous|basic|bearer|digest|token|ssh|m?tls|x509|cert(?:ificate)?|oauth2?|oidc|openid|jwt|saml|ldap"
+    r"|kerberos|sasl|plain|scram-sha-[0-9]+|md5|trust|iam|kubernetes|approle|cookiefile|gcenode|github-?app"
+    r"|(?:gcp|k8s)?-?service-?account|workload-?identity)[\s,]*(?: #.*)?"
 )
 _MOST_SIBLINGS = 12
 _LONGEST_QUOTED = 10_000  # a longer value is masked as if it had no quotes
@@ -83,6 +90,11 @@ def is_reference(key: str, siblings: Iterable[str]) -> bool:
 def is_placeholder(value: str) -> bool:
     """Whether a value under a secret's name is a switch, or stands for what is filled in later."""
     return bool(_NO_SECRET.fullmatch(value))
+
+
+def is_auth_method(name: str, value: str) -> bool:
+    """`auth` holds a credential in Docker's config, but in many a CRD it says how to sign in."""
+    return name.lower().endswith(("auth", "authorization")) and bool(_AUTH_METHOD.fullmatch(value))
 
 
 @lru_cache(maxsize=4096)
@@ -107,7 +119,8 @@ def in_message(text: str) -> list[Span]:
     if _has_any(text.lower(), _NAME_HINTS):
         keys = [key for key in _KEY.finditer(text) if key["quote"] or key["sign"] == "="]
         spans += _by_name(text, keys, in_message=True)
-        spans += (field.span(2) for field in _QUOTED_FIELD.finditer(text) if is_secret_name(field[1].split(".")[-1]))
+        fields = (field for field in _QUOTED_FIELD.finditer(text) if is_secret_name(field[1].split(".")[-1]))
+        spans += (field.span(2) for field in fields if not is_auth_method(field[1], field[2]))
     return [(start, end) for start, end in spans if not is_placeholder(text[start:end])]
 
 
@@ -156,7 +169,8 @@ def _by_name(text: str, keys: list[re.Match[str]], in_message: bool) -> Iterator
             start, end = _assigned(text, holder, in_message) if holder["sign"] == "=" else _scalar(text, holder)
             aliases.add(text[start:end].strip() if text.startswith("*", start) else "")
             done = end if holder is key else done
-            yield start, end
+            if not is_auth_method(holder["name"], text[start:end]):
+                yield start, end
     for key in keys if any(aliases) else ():
         if (anchor := _ANCHOR.match(text, key.end())) and f"*{anchor[1]}" in aliases:
             yield _scalar(text, key)

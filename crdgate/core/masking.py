@@ -201,7 +201,9 @@ def _is_secret(parent: Any, step: str | int, above: _Secrecy) -> _Secrecy:
 
 
 def _is_secret_scalar(value: Any, secrecy: _Secrecy) -> bool:
-    return value is not None and (secrecy is True or (bool(secrecy) and not credentials.is_placeholder(str(value))))
+    if value is None or isinstance(secrecy, bool):
+        return value is not None and secrecy is True
+    return not (credentials.is_placeholder(str(value)) or credentials.is_auth_method(secrecy, str(value)))
 
 
 def _scalars(value: Any, path: FieldPath, secrecy: _Secrecy) -> Iterator[tuple[FieldPath, Any, bool]]:

@@ -97,6 +97,22 @@ def test_what_only_refers_to_a_secret_stays_readable(text):
     assert blank(text, in_source(text)) == text
 
 
+@pytest.mark.parametrize("method", ["ssh", "token", "gcpserviceaccount", "OIDC"])
+def test_an_auth_method_is_no_credential(method):
+    line, message = f"auth: {method}  # how to sign in", f'spec.git.auth is "{method}"'
+    assert (blank(line, in_source(line)), mask(message)) == (line, message)
+    assert not list(secret_values({"spec": {"auth": method}}))
+    assert list(secret_values({"auth": "hunter2", "password": method})) == ["hunter2", method]
+    assert list(secret_values({"kind": "Secret", "stringData": {"auth": method}})) == [method]
+    assert mask(f'spec.auth is "{method}-hunter2"') == 'spec.auth is "***"'
+
+
+@pytest.mark.parametrize("switch", ["required", "optional", "Enabled", "disabled"])
+def test_a_switch_is_no_credential(switch):
+    assert not in_source(f"httpTokens: {switch}")
+    assert not list(secret_values({"metadataOptions": {"httpTokens": switch}}))
+
+
 def test_only_the_value_is_masked():
     text = "- {name: DB_PASSWORD, value: hunter2, x: 1}\n- https://me:hunter2@h/r?ref=v1\n- password: a\n  user: me"
     shown = "- {name: DB_PASSWORD, value: ***    , x: 1}\n- https://***       @h/r?ref=v1\n- password: *\n  user: me"
