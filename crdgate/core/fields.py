@@ -6,6 +6,7 @@ from typing import Any
 from crdgate.core.findings import FieldPath
 
 ABSENT = object()
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
 def dig(value: Any, *path: str | int) -> Any:

@@ -16,7 +16,7 @@ from urllib.parse import quote, quote_plus
 
 from crdgate.core import credentials
 from crdgate.core.credentials import Span
-from crdgate.core.fields import dig
+from crdgate.core.fields import LAST_APPLIED, dig
 from crdgate.core.findings import FieldPath, Finding, Occurrence, Result, Skip
 from crdgate.core.syntax.quoting import quoted, utf8
 
@@ -34,7 +34,6 @@ _ORDINARY = re.compile(
 )
 _SETTING = re.compile(r"""(?:- +)?["']?[\w./-]+["']? *(?::(?: |$)|=(?!=*$))|[#\[{<-]""")
 _SECRET_SECTIONS = ("data", "stringData")
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _NAME_FIELDS = ("target", "entry", "file", "api_version", "kind", "namespace", "name", "field", "moved_to", "schema")
 _START = 3  # the characters by which values are indexed
 _LONG_WORD = 8  # a shorter word is masked only if it is known to have been used
@@ -190,7 +189,7 @@ def _is_secret(parent: Any, step: str | int, above: _Secrecy) -> _Secrecy:
         before = dig(parent, step - 1) if isinstance(step, int) else None
         follows_flag = isinstance(before, str) and re.fullmatch(r"--?[\w.-]+", before)
         return above or (str(before) if follows_flag and credentials.is_secret_name(str(before)) else False)
-    if step == _LAST_APPLIED or (step in _SECRET_SECTIONS and parent.get("kind") == "Secret"):
+    if step == LAST_APPLIED or (step in _SECRET_SECTIONS and parent.get("kind") == "Secret"):
         return True
     is_secret = (
         (credentials.is_secret_name(step) and not credentials.is_reference(step, parent))
@@ -211,7 +210,7 @@ def _scalars(value: Any, path: FieldPath, secrecy: _Secrecy) -> Iterator[tuple[F
         for step, item in value.items() if isinstance(value, dict) else enumerate(value):
             if isinstance(step, str) and (":" in step or "=" in step):  # `{password:hunter2}` is read as a key
                 yield path, step, False
-            if step != _LAST_APPLIED:
+            if step != LAST_APPLIED:
                 yield from _scalars(item, (*path, step), _is_secret(value, step, secrecy))
     elif (is_secret := _is_secret_scalar(value, secrecy)) or (isinstance(value, str) and len(value) > _LONG_WORD):
         yield path, value, is_secret

@@ -105,6 +105,10 @@ class Crd:
     @cached_property
     def admission_key(self) -> tuple[Any, ...]:
         """All that affects admission. It is equal for two copies of a CRD that differ only in their descriptions."""
+        return self.admission_key_by(_without_docs)
+
+    def admission_key_by(self, normalize: Callable[[Any], Any]) -> tuple[Any, ...]:
+        """`normalize` takes from a schema what is not to count as a difference."""
         versions = {
             name: (
                 version.served,
@@ -112,7 +116,7 @@ class Crd:
                 version.deprecated,
                 version.has_status,
                 version.scale,
-                _without_docs(version.raw_schema),
+                normalize(version.raw_schema),
             )
             for name, version in self.versions.items()
         }

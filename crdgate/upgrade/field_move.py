@@ -5,6 +5,8 @@ from typing import NamedTuple
 from crdgate.core.findings import FieldPath, Problem, Rollout
 from crdgate.source.objects import Manifest
 
+DROPPED_FIELD_RULES = ("upgrade.field-pruned", "admission.unknown-field")  # what a move can fix
+
 
 class FieldMove(NamedTuple):
     manifest: Manifest

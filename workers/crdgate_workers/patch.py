@@ -11,6 +11,7 @@ from crdgate.core.errors import CouldNotRun
 from crdgate.engine.pipeline import Report
 from crdgate.engine.scenario import Environment, Scenario
 from crdgate.engine.upgrade import plan_fix
+from crdgate.upgrade.field_move import DROPPED_FIELD_RULES
 from crdgate.upgrade.fix import FixPlan, unified_diff
 from crdgate.upgrade.fix.output import refusal_notes
 
@@ -18,7 +19,6 @@ LONGEST_SECONDS = 20
 # Edits are tried by checking everything again. In a large repository, that is too long a wait for a typo.
 MOST_OBJECTS_FOR_TYPOS = 500
 MOST_NOTES = 20
-_FIXABLE = ("upgrade.field-pruned", "admission.unknown-field")
 log = logging.getLogger(__name__)
 
 
@@ -36,7 +36,7 @@ def build_patch(scenario: Scenario, env: Environment, report: Report, seconds_le
     rules = {finding.rule for finding in report.result.findings}  # one may be switched off
     if report.result.checked > MOST_OBJECTS_FOR_TYPOS:
         rules.discard("admission.unknown-field")
-    moves = [move for rule in _FIXABLE if rule in rules for move in report.moves(rule)]
+    moves = [move for rule in DROPPED_FIELD_RULES if rule in rules for move in report.moves(rule)]
     if not moves:
         return None
     try:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from crdgate.core.fields import ABSENT, value_at
+from crdgate.core.fields import ABSENT, LAST_APPLIED, value_at
 from crdgate.core.findings import FieldPath, format_path
 from crdgate.policy.forms.base import PathsForm, Violation
 from crdgate.policy.paths import FieldValue, Pattern, is_malformed, is_set
@@ -13,7 +13,6 @@ from crdgate.policy.subject import Subject, is_hidden, show_masked
 from crdgate.policy.syntax import as_list
 from crdgate.source.manifests import Document
 
-_LAST_APPLIED = ("metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration")
 _APPLIERS = ("kubectl", "argocd-controller", "kustomize-controller")
 _OLD_IS_VARIABLE = "The earlier manifest has a variable here, whose value only the cluster knows."
 _MAY_BE_KEPT = "If no earlier manifest wrote this field, an apply keeps the stored value, so this only warns."
@@ -115,7 +114,7 @@ def _was_applied(old: dict[str, Any] | None, path: FieldPath) -> bool:
 
 def _last_applied(old: dict[str, Any] | None) -> Any:
     try:
-        return json.loads(value_at(old, _LAST_APPLIED))
+        return json.loads(value_at(old, ("metadata", "annotations", LAST_APPLIED)))
     except (TypeError, ValueError, RecursionError):
         return None
 

@@ -12,14 +12,13 @@ from crdgate.core.errors import CouldNotRun
 from crdgate.core.findings import Finding, Result
 from crdgate.source.inputs import Input
 from crdgate.source.objects import Manifest
-from crdgate.upgrade.field_move import FieldMove
+from crdgate.upgrade.field_move import DROPPED_FIELD_RULES, FieldMove
 from crdgate.upgrade.fix.document import CannotFix, moved
 from crdgate.upgrade.fix.files import EditableFiles
 from crdgate.upgrade.fix.plan import FixPlan, RefusedMove, identity, plan_fix
 from crdgate.upgrade.fix.sites import RemovedFields, parents_to_drop
 
 _GROUPS_WITH_PATCHES = ("kustomize.toolkit.fluxcd.io", "argoproj.io")
-_DROPPING_RULES = ("upgrade.field-pruned", "admission.unknown-field")
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,7 @@ def verified_plan(
             after = run(files.overlaid(plan.changes))
             # Its findings show which of the emptied parents the new CRDs do not have.
             findings = after.result.findings
-            lost = {(found.kind or "", found.field or "") for found in findings if found.rule in _DROPPING_RULES}
+            lost = {(found.kind or "", found.field or "") for found in findings if found.rule in DROPPED_FIELD_RULES}
             if any(parents_to_drop(move, removed | lost) != parents_to_drop(move, removed) for move in plan.made):
                 removed |= lost
                 continue

@@ -171,18 +171,7 @@ def _summary_of(definition: Definition) -> CrdSummary | None:
 def _summarise(definition: Definition) -> CrdSummary | None:
     if (crd := definition.crd) is None:
         return None
-    versions = {
-        name: (
-            version.served,
-            version.storage,
-            version.deprecated,
-            version.has_status,
-            version.scale,
-            normalized_schema(version.raw_schema),
-        )
-        for name, version in crd.versions.items()
-    }
-    text = json.dumps((crd.namespaced, crd.prunes, crd.converts_by_webhook, versions), sort_keys=True)
+    text = json.dumps(crd.admission_key_by(normalized_schema), sort_keys=True)
     return CrdSummary(
         hashlib.sha256(text.encode()).hexdigest()[:12],
         tuple(sorted(crd.served)),

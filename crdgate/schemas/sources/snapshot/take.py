@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import quote
 
 from crdgate.core.errors import CouldNotRun
+from crdgate.core.fields import LAST_APPLIED
 from crdgate.core.kube_version import KubeVersion
 from crdgate.core.lifecycle import GROUPS
 from crdgate.schemas.builtin.live import live_schemas
@@ -13,7 +14,6 @@ from crdgate.schemas.sources.snapshot.client import ClusterClient
 
 OLDEST_MINOR = 24  # the first to publish /openapi/v3 by default
 _POLICY_VERSIONS = [f"admissionregistration.k8s.io/{version}" for version in ("v1", "v1beta1", "v1alpha1")]
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _SELECTORS = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Exists": "{}", "DoesNotExist": "!{}"}
 
 Object = dict[str, Any]
@@ -105,7 +105,7 @@ def _query(reference: Object) -> dict[str, str]:
 def _without_bookkeeping(obj: Object) -> Object:
     """Removes the metadata that changes while the object does not."""
     metadata = {key: obj["metadata"][key] for key in ("name", "namespace", "labels") if key in obj["metadata"]}
-    annotations = {key: text for key, text in obj["metadata"].get("annotations", {}).items() if key != _LAST_APPLIED}
+    annotations = {key: text for key, text in obj["metadata"].get("annotations", {}).items() if key != LAST_APPLIED}
     return obj | {"metadata": metadata | ({"annotations": annotations} if annotations else {})}
 
 
