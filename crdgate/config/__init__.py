@@ -1,10 +1,12 @@
 """A repository's `.crdgate.yaml`."""
 
 from crdgate.config.load import SETTINGS_FILE, load_settings, parse_settings, settings_schema
-from crdgate.config.model import CrdSource, Exemption, Settings, TargetSettings, parse_source
+from crdgate.config.model import ArgoCluster, ArgoSettings, CrdSource, Exemption, Settings, TargetSettings, parse_source
 
 __all__ = [
     "SETTINGS_FILE",
+    "ArgoCluster",
+    "ArgoSettings",
     "CrdSource",
     "Exemption",
     "Settings",

@@ -7,7 +7,16 @@ from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from crdgate.config.model import CrdSource, Exemption, Settings, TargetSettings, compile_globs, inside_path
+from crdgate.config.model import (
+    ArgoCluster,
+    ArgoSettings,
+    CrdSource,
+    Exemption,
+    Settings,
+    TargetSettings,
+    compile_globs,
+    inside_path,
+)
 from crdgate.config.validation import read_documents, refusal, validated
 from crdgate.core.errors import CouldNotRun
 from crdgate.core.findings import FieldPath
@@ -44,6 +53,7 @@ def parse_settings(data: bytes, limits: Limits = DEFAULT_LIMITS, file: str = SET
     document = documents[0].with_value(validated(documents[0], settings_schema()))
     return Settings(
         targets={name: _target(document.child(("targets", name))) for name in document.value.get("targets", ())},
+        argocd=_argocd(document.value.get("argocd", {})),
         ignore=tuple(map(_glob, _items(document, "ignore"))),
         policies=tuple(map(_path, _items(document, "policies"))),
         rules=document.value.get("rules", {}),
@@ -77,8 +87,14 @@ def _target(target: Document) -> TargetSettings:
         paths=tuple(dict.fromkeys(map(_path, _items(target, "paths")))) or ("",),
         kubernetes=target.value.get("kubernetes"),
         crds=tuple(map(_source, _items(target, "crds"))),
+        variables=target.value.get("variables", {}),
         line=target.locate().line,
     )
+
+
+def _argocd(value: dict[str, Any]) -> ArgoSettings:
+    clusters = {name: ArgoCluster(**cluster) for name, cluster in value.get("clusters", {}).items()}
+    return ArgoSettings(value.get("plugins", {}), clusters)
 
 
 def _source(source: Document) -> CrdSource:

@@ -117,7 +117,26 @@ class TargetSettings:
     paths: tuple[str, ...] = ("",)
     kubernetes: str | None = None
     crds: tuple[CrdSource, ...] = ()
+    variables: dict[str, str] = field(default_factory=dict, hash=False)
     line: int | None = dataclasses.field(default=None, compare=False)
+
+
+@dataclass(frozen=True)
+class ArgoCluster:
+    """A cluster that is registered in Argo CD, as the `clusters` generator sees it."""
+
+    server: str = ""
+    project: str = ""
+    labels: dict[str, str] = field(default_factory=dict)
+    annotations: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class ArgoSettings:
+    """What Argo CD has that the repository does not say."""
+
+    plugins: dict[str, str] = field(default_factory=dict)  # by name: kustomize or helm
+    clusters: dict[str, ArgoCluster] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -140,6 +159,7 @@ class Settings:
     policies: tuple[str, ...] = ()
     rules: dict[str, str] = dataclasses.field(default_factory=dict)  # id or prefix* -> error, warning or off
     exemptions: tuple[Exemption, ...] = ()
+    argocd: ArgoSettings = dataclasses.field(default_factory=ArgoSettings)
 
     def ignores(self, path: str) -> bool:
         """Whether `ignore` covers a path from the root. End a folder's path with `/`."""

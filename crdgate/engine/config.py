@@ -48,7 +48,7 @@ def effective_config(scenario: Scenario, env: Environment) -> EffectiveConfig:
     if scenario.trust_baseline and scenario.baseline:
         base, policies = base or Settings(), base_policies or policies
         if (
-            replace(proposed, targets={}) != replace(base, targets={})
+            replace(proposed, targets=base.targets, argocd=base.argocd) != base
             or policies.contents != proposed_policies.contents
         ):
             notes = (_NOT_YET,)
@@ -79,7 +79,7 @@ def earlier_config(revision: Revision, limits: Limits) -> tuple[Settings | None,
 
 
 def _trusted_settings(head: Settings, base: Settings, tree: Tree, names_matter: bool) -> Settings:
-    """The base's settings, but for the head's CRD sources, Kubernetes versions and added paths.
+    """The base's settings, but for the head's added paths and what it says that its clusters have.
 
     Where a rule or an exemption names a target, `names_matter`: a path then keeps its target until the commit merges.
     """
@@ -92,7 +92,7 @@ def _trusted_settings(head: Settings, base: Settings, tree: Tree, names_matter: 
             path for path in old.paths if path not in (own if names_matter else claimed) and tree.kind(path)
         ):
             targets[name] = replace(new or old, paths=(*own, *kept))
-    return replace(base, targets=targets)
+    return replace(base, targets=targets, argocd=head.argocd)
 
 
 def _crd_sources(settings: Settings) -> dict[str, tuple[CrdSource, ...]]:

@@ -50,7 +50,8 @@ class RequestedApplication:
         destination = cluster_name(self.request.destination.get("name", ""), self.request.destination.get("server", ""))
         home = self._home(targets, main, destination, settings)
         if home is None:
-            home = Target(None, env.context(repository, env.kube_version or KubeVersion(assumed=True)))
+            context = env.context(repository, env.kube_version or KubeVersion(assumed=True))
+            home = Target(None, replace(context, argocd=settings.argocd))
             targets = [*targets, home]
         lookup = ObjectIndex(lambda: by_kind(manifest for app in home.apps for manifest in app.manifests))
         manifest, context = self._as_requested(main, home.context)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -56,13 +56,13 @@ def render_targets(
         used: set[str] = set()
         claimed: set[str] = set()
         for name, configured in settings.targets.items():
-            targets[name] = target = _configured(name, configured, source, env, is_earlier)
+            targets[name] = target = _configured(name, settings, source, env, is_earlier)
             own = [file for file in files if is_under(file, configured.paths)]
             found = discover(own, target.context)
             target.apps, used, claimed = found.apps, used | found.files, claimed | set(own)
             findings += _missing_paths(name, configured, source)
         claimed |= used
-        context = env.context(source, env.kube_version or _only_kube_version(targets))
+        context = replace(env.context(source, env.kube_version or _only_kube_version(targets)), argocd=settings.argocd)
         found = discover([file for file in files if file not in claimed], context)
         for app in found.apps:
             cluster = app.destination
@@ -101,13 +101,17 @@ def _only_kube_version(targets: dict[str | None, Target]) -> KubeVersion:
     return kube_versions.pop() if len(kube_versions) == 1 else KubeVersion(assumed=True)
 
 
-def _configured(name: str, settings: TargetSettings, source: Input, env: Environment, is_earlier: bool) -> Target:
+def _configured(name: str, repository: Settings, source: Input, env: Environment, is_earlier: bool) -> Target:
+    settings, argocd = repository.targets[name], repository.argocd
     snapshots = [_snapshot(crd_source, source, env) for crd_source in settings.crds]
     snapshot = next(filter(None, snapshots), None)
     stated = KubeVersion.parse(settings.kubernetes) if settings.kubernetes else None
     context = env.context(
         source, env.kube_version or stated or (snapshot.kube_version if snapshot else KubeVersion(assumed=True))
     )
+    if snapshot:
+        argocd = replace(argocd, clusters=snapshot.argocd_clusters | argocd.clusters)
+    context = replace(context, variables=settings.variables, argocd=argocd)
     target = Target(name, context, settings.paths, snapshot=snapshot)
     for crd_source, taken in zip(settings.crds, snapshots, strict=True):
         url, label = crd_source.address, crd_source.label

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
+from crdgate.config import ArgoSettings
 from crdgate.core.errors import CouldNotRun, DownloadError, NotFetched, Unauthorized, Unavailable, Unreachable
 from crdgate.core.findings import Finding, Location, Skip, SkipCode
 from crdgate.core.kube_version import KubeVersion
@@ -38,6 +39,8 @@ class Context:
     remotes: tuple[str, ...] = ()  # the URLs by which the repository is known, if any
     progress: Callable[[str], None] = lambda _: None
     checkouts: Mapping[str, Tree] = field(default_factory=dict)  # other repositories that are already fetched, by URL
+    variables: Mapping[str, str] = field(default_factory=dict)  # the cluster gives them to every Flux Kustomization
+    argocd: ArgoSettings = field(default_factory=ArgoSettings)
 
 
 @dataclass(frozen=True)

@@ -55,6 +55,18 @@ def test_every_setting_is_read_as_it_was_written(encoding, newline):
     assert settings.exemptions[0].line == 15
 
 
+def test_what_a_cluster_has_is_read_as_text():
+    settings = load("""\
+targets: {home: {variables: {PORT: 8080, ZONE: 007}}}
+argocd:
+  plugins: {lovely: kustomize}
+  clusters: {edge: {server: "https://edge.invalid", labels: {monitoring: true}}}
+""")
+    assert settings.targets["home"].variables == {"PORT": "8080", "ZONE": "007"}
+    assert settings.argocd.plugins == {"lovely": "kustomize"}
+    assert settings.argocd.clusters["edge"].labels == {"monitoring": "true"}
+
+
 @pytest.mark.parametrize("text", ["", "# nothing yet\n", "---\n", "{}", "targets:\nignore:\n"])
 def test_an_empty_file_sets_nothing(text):
     assert load(text) == Settings()

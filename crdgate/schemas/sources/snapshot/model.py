@@ -11,6 +11,7 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from crdgate.config import ArgoCluster
 from crdgate.core.cache import PARSED_SIZE_FACTOR
 from crdgate.core.errors import CouldNotRun
 from crdgate.core.kube_version import KubeVersion
@@ -42,6 +43,9 @@ class Snapshot:
         self.definitions = [Definition(Manifest(crd, origin), label) for crd in content["definitions"]]
         # ValidatingAdmissionPolicies, their bindings and params, and every Namespace
         self.policies = [Manifest(policy, origin) for policy in content["policies"]]
+        self.argocd_clusters = {
+            name: ArgoCluster(**cluster) for name, cluster in content.get("argocd_clusters", {}).items()
+        }
 
     @cached_property
     def builtins(self) -> Builtins:
