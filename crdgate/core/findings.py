@@ -13,6 +13,7 @@ FieldPath = tuple[str | int, ...]
 Downgrade = Literal[
     "uncertain",  # it rests on something that crdgate cannot be sure of
     "unpinned-schema",  # its schema is a catalog's, or of a version that the cluster may not run
+    "not-deployed",  # the repository has entry points, and none leads to the object
     "ratcheted",  # the API server lets it through while the value stays as it is stored
     "not-yet-enforced",  # its rule's `enforceFrom` has not come
     "lowered",  # by `rules`

@@ -55,7 +55,7 @@ def build_uncached(
 ) -> RepositoryState:
     """Without `fall_back`, no catalog is searched for the kinds that have no CRD."""
     given, findings = given_crds(revision.crds, env)
-    rendered = render_targets(revision.inputs, settings, env, is_earlier)
+    rendered = render_targets(revision, settings, env, is_earlier)
     targets, skips, files = rendered.targets, rendered.skips, rendered.files
     findings += rendered.findings
     app_clusters: tuple[str | None, ...] = ()
@@ -77,7 +77,20 @@ def build_uncached(
     sources = [source for target in targets for source in target.sources]
     sources += [source for app in apps for source in app.sources]
     own_gaps = [gap for gap in gaps if not application or gap.app in apps]
-    return RepositoryState(settings, clusters, findings, skips, files, own_gaps, sources, app_clusters)
+    return RepositoryState(
+        settings, clusters, findings, skips, files, own_gaps, sources, app_clusters, rendered.entry_points
+    )
+
+
+def build_desired(
+    revision: Revision, baseline: RepositoryState, settings: Settings, env: Environment
+) -> RepositoryState:
+    """A commit cannot excuse files by adding the first entry point, nor an entry point by breaking it."""
+    state = build(revision, settings, env)
+    kept, earlier = state.entry_points.unreferenced, baseline.entry_points.files
+    if earlier or not any(cluster.manifests for cluster in baseline.clusters.values()):
+        kept &= earlier
+    return build(replace(revision, kept=kept), settings, env) if kept else state
 
 
 def build_earlier(revision: Revision | None, settings: Settings, env: Environment, ignoring: bool) -> RepositoryState:
@@ -158,6 +171,8 @@ def with_upgrade(state: RepositoryState, upgrade: CrdUpgrade) -> tuple[Repositor
         known = {kind for kind in upgrade.kinds if old.catalog.crd(*kind) and old.catalog.definitions(*kind)[0].pinned}
         unchecked = dict.fromkeys(upgrade.kinds - known, "its current CRD is not known; name it with --from")
         before[name] = replace(cluster, server=old, deployed=(), managed_kinds=upgrade.removed, unchecked=unchecked)
+        # What nothing deploys only warns, but would need the same changes.
+        before[name] = replace(before[name], manifests=cluster.objects, undeployed=())
         after[name] = replace(before[name], server=new)
         compared |= known
     definitions = [definition for definition in upgrade.after if (definition.group, definition.kind) in compared]

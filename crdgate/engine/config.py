@@ -9,9 +9,9 @@ from crdgate.core.errors import CouldNotRun
 from crdgate.core.kube_version import KubeVersion
 from crdgate.core.limits import Limits
 from crdgate.engine.scenario import Environment, Revision, Scenario
-from crdgate.engine.targets import is_under
 from crdgate.policy.loading import PolicyFiles, read_policies
 from crdgate.policy.policy_set import PolicySet, repository_policies
+from crdgate.render.layout import is_under
 from crdgate.source.trees import Tree
 
 _NOT_YET = (

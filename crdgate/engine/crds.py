@@ -38,7 +38,14 @@ def given_crds(sources: Sequence[Input], env: Environment) -> tuple[list[Definit
 def resolve_crds(
     targets: list[Target], gaps: tuple[Gap, ...], given: list[Definition], env: Environment, fall_back: bool
 ) -> Iterator[ClusterState]:
-    objects = {target.name: [manifest for app in target.apps for manifest in app.deployed()] for target in targets}
+    objects, undeployed = (
+        {
+            target.name: [manifest for app in target.apps if app.is_deployed is wanted for manifest in app.deployed()]
+            for target in targets
+        }
+        for wanted in (True, False)
+    )
+    unused = [definition for target in targets for definition in _deployed(target, undeployed[target.name])]
     deployed = {target.name: list(_deployed(target, objects[target.name])) for target in targets}
     in_repository = [definition for own in deployed.values() for definition in own]
     # What no target claims may use the CRDs that the targets name, where those agree.
@@ -54,6 +61,7 @@ def resolve_crds(
             [] if target.named else named_by_any,
             own,
             in_repository,
+            unused,
         ]
         kinds = by_kind(manifests)
         server = ApiServer(Catalog(ranks), target.context.kube_version, target.snapshot)
@@ -83,6 +91,7 @@ def resolve_crds(
             gaps=gaps,
             crds_by_cluster=levels,
             snapshot=target.snapshot,
+            undeployed=undeployed[target.name],
         )
         vars(cluster)["by_kind"] = kinds  # it would only work that out again
         yield cluster

@@ -57,17 +57,18 @@ class ClusterDiff:
         self.desired, self.current, self.scope, self.baseline = desired, current, scope, baseline
         self.removals: list[Change] = []
         self.unseen: list[tuple[Manifest, Gap]] = []  # old objects that may still be deployed, out of sight
-        self._policies, self._live = policies, live
+        self.policy_set, self._live = policies, live
 
     @cached_property
     def changes(self) -> list[Change]:
         """The changes in scope. An object that stays as it is has one too, since its CRD or a policy may not."""
-        manifests = self.desired.manifests
+        manifests = self.desired.objects
         taken = manifests if self.scope.is_everything else filter(self.scope.takes, manifests)
         return [*map(self.change_of, taken), *self.removals]
 
     def change_of(self, manifest: Manifest) -> Change:
-        olds = self._pairing.candidates(manifest) if self._pairing else []
+        is_stored = manifest.is_deployed or not self.desired.undeployed  # in a dry run of an upgrade, all are
+        olds = self._pairing.candidates(manifest) if self._pairing and is_stored else []
         if olds and olds[0].deployed is Deployed.LEFTOVER is not manifest.deployed and self._live is None:
             olds = [old for old in olds if old.deployed]  # a leftover was never stored
         if len(olds) == 1 and olds[0].value is manifest.value:
@@ -116,7 +117,7 @@ class ClusterDiff:
     def policies(self) -> TargetPolicies:
         cluster, snapshot = self.desired, self.desired.snapshot
         context = TargetContext(cluster.name, cluster.server, cluster.manifests, snapshot is not None)
-        return TargetPolicies(self._policies, context, snapshot.policies if snapshot else [])
+        return TargetPolicies(self.policy_set, context, snapshot.policies if snapshot else [])
 
     @cached_property
     def replay(self) -> Replay | None:
@@ -155,9 +156,10 @@ class ClusterDiff:
     @cached_property
     def _baseline_pairing(self) -> Pairing:
         assert self.baseline
-        if self.baseline.desired is self.current and self._pairing:
+        earlier = self.baseline.desired
+        if earlier is self.current and self._pairing and not (earlier.undeployed or self.desired.undeployed):
             return self._pairing
-        return Pairing(self.desired.manifests, self.baseline.desired.manifests, self.desired.server.is_namespaced)
+        return Pairing(self.desired.objects, earlier.objects, self.desired.server.is_namespaced)
 
 
 def diff(states: States, policies: PolicySet, scope: Scope, reader: Reader) -> list[ClusterDiff]:

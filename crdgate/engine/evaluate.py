@@ -19,7 +19,7 @@ from crdgate.engine.scenario import Environment
 from crdgate.engine.severities import with_confidence
 from crdgate.engine.state import ClusterState
 from crdgate.schemas.catalog import GroupKind
-from crdgate.source.objects import Manifest
+from crdgate.source.objects import Manifest, as_undeployed
 
 _BYTES_A_PROBLEM = 1000
 
@@ -120,7 +120,9 @@ class _Evaluator:
         # The baseline is evaluated only for an object that has a finding.
         if self._baseline and change.new and (before := self.diff.in_baseline(manifest, bool(admission.skipped))):
             earlier = self._baseline._admission(before)
-            lost = lost_coverage(admission, earlier) if self.diff.scope.runs("coverage") else None
+            lost = (
+                lost_coverage(admission, earlier) if manifest.is_deployed and self.diff.scope.runs("coverage") else None
+            )
             problems = lost or inherit_problems(manifest, admission, before.manifest, earlier)
         problems = list(filter(self.diff.scope.keeps, problems))
         findings = [
@@ -147,6 +149,11 @@ class _Evaluator:
                     problems = [problem for problem in problems if not any(explains(cause, problem) for cause in found)]
                 problems += [replace(problem, check=check.name) for problem in found]
         admission.problems = problems and with_confidence(change.manifest, problems, admission)
+        if problems and not change.manifest.is_deployed:
+            is_fixed = self.diff.policy_set.is_organisation_rule  # those hold even for what `ignore` hides
+            admission.problems = [
+                found if is_fixed(found.rule) else as_undeployed(found) for found in admission.problems
+            ]
         return admission
 
     def key(self, change: Change) -> Hashable:

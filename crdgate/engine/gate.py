@@ -17,9 +17,10 @@ from crdgate.engine.pipeline import run
 from crdgate.engine.scenario import Environment, OneApp, Revision, Scenario
 from crdgate.engine.state import Elsewhere, RepositoryState
 from crdgate.engine.sync_request import ResolvedSource, SyncRequest, main_sources
-from crdgate.engine.targets import Target, is_under
+from crdgate.engine.targets import Target
 from crdgate.render.argo import follow
 from crdgate.render.argo.application import cluster_name
+from crdgate.render.layout import is_under
 from crdgate.render.model import Context, ObjectIndex, Rendered, by_kind
 from crdgate.render.sops import as_decrypted
 from crdgate.source.downloads.access import repository_address

@@ -9,7 +9,14 @@ from functools import partial
 
 from crdgate.core.findings import Finding, Result
 from crdgate.core.masking import Masker
-from crdgate.engine.build import build, build_earlier, read_live, require_reachable, with_upgrade, without_refused
+from crdgate.engine.build import (
+    build_desired,
+    build_earlier,
+    read_live,
+    require_reachable,
+    with_upgrade,
+    without_refused,
+)
 from crdgate.engine.config import EffectiveConfig, effective_config
 from crdgate.engine.diff import diff
 from crdgate.engine.evaluate import Evaluation, evaluate, without_repeats
@@ -114,7 +121,7 @@ def _build_states(
     live = read_live(scenario.live, env) if scenario.live else None
     if scenario.baseline or scenario.current or scenario.live:
         watch.lap("baseline")
-    desired = build(scenario.desired, settings, env)
+    desired = build_desired(scenario.desired, baseline, settings, env)
     if scenario.upgrade:
         current, desired = with_upgrade(desired, scenario.upgrade)
         baseline = current = replace(current, policies=config.policies.repository)

@@ -52,6 +52,7 @@ class Revision:
     inputs: Sequence[Input]
     crds: Sequence[Input] = ()  # from --crds
     application: RequestedApplication | None = None  # in place of the one that git defines
+    kept: frozenset[str] = frozenset()  # files that count as deployed, though no entry point leads to them
 
     @staticmethod
     def of(tree: Tree) -> Revision:

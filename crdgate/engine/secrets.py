@@ -15,7 +15,7 @@ def gather_secrets(states: States, evaluations: Sequence[Evaluation], findings: 
     revisions = states.desired, states.current, states.baseline
     clusters = {id(cluster): cluster for state in revisions for cluster in state.clusters.values()}
     clusters |= {id(evaluation.diff.desired): evaluation.diff.desired for evaluation in evaluations}
-    manifests = [manifest for cluster in clusters.values() for manifest in cluster.manifests] + (states.live or [])
+    manifests = [manifest for cluster in clusters.values() for manifest in cluster.objects] + (states.live or [])
     apps = [app for cluster in clusters.values() for app in cluster.apps]
 
     reported = {(finding.kind, finding.name) for finding in findings}

@@ -94,7 +94,7 @@ def apply_severities(findings: Iterable[Finding], config: EffectiveConfig, synci
             level = "error"
         # A team may choose to trust its catalog. No setting makes any other uncertain finding certain.
         stays = level == "error" and finding.downgrade != "unpinned-schema" and _is_an_error_already(finding.rule)
-        if level == finding.severity or stays:
+        if level == finding.severity or stays or (level == "error" and finding.downgrade == "not-deployed"):
             graded.append(finding)
         elif level == "error":
             graded.append(replace(finding, severity="error", downgrade=None))

@@ -12,6 +12,7 @@ from crdgate.config import Settings
 from crdgate.core.findings import Finding, Skip
 from crdgate.engine.baseline import inherit_findings
 from crdgate.policy.loading import PolicyFiles
+from crdgate.render.entry_points import EntryPoints
 from crdgate.render.model import ByKind, RemoteSource, Rendered, by_kind
 from crdgate.schemas.catalog import Definition, GroupKind
 from crdgate.source.inputs import Input
@@ -46,10 +47,16 @@ class ClusterState:
     described_kinds: frozenset[GroupKind] = frozenset()  # --crds or its `crds` have their CRDs
     unchecked: Mapping[GroupKind, str] = field(default_factory=dict)  # kinds to skip, each with the reason
     snapshot: Snapshot | None = None
+    undeployed: Sequence[Manifest] = ()  # checked as new objects, and never stored; not among `manifests`
     member: MemberCommit | None = None  # where its objects are, if that is another repository
     # Of the whole repository:
     gaps: Sequence[Gap] = ()
     crds_by_cluster: Mapping[str | None, Mapping[GroupKind, Deployed]] = field(default_factory=dict)
+
+    @property
+    def objects(self) -> list[Manifest]:
+        """All that are checked, deployed or not."""
+        return [*self.manifests, *self.undeployed] if self.undeployed else self.manifests
 
     @cached_property
     def by_kind(self) -> ByKind:
@@ -58,7 +65,7 @@ class ClusterState:
     @cached_property
     def has_apps(self) -> bool:
         """Whether Flux or Argo CD deploy any of the repository's own files to it."""
-        return any(app.manifest and app.inputs for app in self.apps)
+        return any(app.manifest and app.inputs and app.is_deployed for app in self.apps)
 
 
 @dataclass(frozen=True)
@@ -73,6 +80,7 @@ class RepositoryState:
     gaps: Sequence[Gap] = ()
     sources: Sequence[RemoteSource] = ()  # of its apps and its `crds`
     app_clusters: tuple[str | None, ...] = ()  # of a requested Application: its own, then those that may be the same
+    entry_points: EntryPoints = field(default_factory=EntryPoints)
     compared: Sequence[Definition] = ()  # of an upgrade: the new CRDs that have an earlier version
     # Of an earlier revision:
     policies: PolicyFiles = field(default_factory=PolicyFiles)

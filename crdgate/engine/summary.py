@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import posixpath
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from operator import attrgetter
@@ -10,6 +11,7 @@ from operator import attrgetter
 from crdgate.admission.ratchet import same_json
 from crdgate.config import Exemption
 from crdgate.core.findings import Finding, Occurrence, Result, SchemaUse, Skip
+from crdgate.core.words import listing, plural
 from crdgate.engine.diff import ClusterDiff
 from crdgate.engine.evaluate import Evaluation, finding_of
 from crdgate.engine.severities import covers_object
@@ -21,12 +23,11 @@ _the_rest = attrgetter(*(field.name for field in dataclasses.fields(Finding) if 
 
 
 def object_findings(evaluations: Iterable[Evaluation], exemptions: Sequence[Exemption]) -> list[Finding]:
-    """A problem that is the same for many objects is reported for the first."""
+    """A problem that is the same for many objects is reported for the first that is deployed."""
     findings: list[Finding] = []
     reported: set[Hashable] = set()
-    for diff, change, source, _, _, problems, located in (
-        evaluation for evaluation in evaluations if evaluation.problems
-    ):
+    faulty = (evaluation for evaluation in evaluations if evaluation.problems)
+    for diff, change, source, _, _, problems, located in sorted(faulty, key=_is_undeployed):
         for problem, finding in zip(problems, located, strict=True):
             if problem.once:
                 # An exempted object does not speak for the others.
@@ -39,6 +40,10 @@ def object_findings(evaluations: Iterable[Evaluation], exemptions: Sequence[Exem
                 reported.add(key)
             findings.append(finding or finding_of(diff, change.manifest, problem, source))
     return findings
+
+
+def _is_undeployed(evaluation: Evaluation) -> bool:
+    return not evaluation.change.manifest.is_deployed
 
 
 def without_explained(findings: Iterable[Finding], errors: Iterable[Finding]) -> list[Finding]:
@@ -56,7 +61,7 @@ def unchecked_changes(states: States, diffs: Iterable[ClusterDiff], evaluations:
     count = sum(
         not (old and same_json(old.value, new.value))
         for diff, (old, new, _), _, skipped, _, _, _ in evaluations
-        if skipped and new and diff.scope.is_counted
+        if skipped and new and new.is_deployed and diff.scope.is_counted
     )
     changed = {gap for gap in states.desired.gaps if gap.changes_since(states.baseline.gaps)}
     files = {
@@ -110,9 +115,19 @@ def summarize(
         checked=checked.total(),
         skipped=tuple(skips),
         schemas=tuple(schemas),
-        notes=tuple(sorted({*notes, *(row[-1] for row in rows)} - {""})),
+        notes=tuple(sorted({*notes, _undeployed_note(evaluations), *(row[-1] for row in rows)} - {""})),
         unchecked_changes=changes or 0,
     )
+
+
+def _undeployed_note(evaluations: Sequence[Evaluation]) -> str:
+    files = [evaluation.change.manifest.origin.file for evaluation in filter(_is_undeployed, evaluations)]
+    if not files:
+        return ""
+    folders = listing(
+        (folder for folder, _ in Counter(posixpath.dirname(file) or "." for file in files).most_common()), "and", most=3
+    )
+    return f"No entry point deploys {plural(len(files), 'object')} in {folders}, so findings there only warn."
 
 
 def _merge_repeats(findings: Iterable[Finding]) -> list[Finding]:

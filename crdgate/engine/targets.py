@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,8 +12,10 @@ from crdgate.core.cache import cache_key
 from crdgate.core.errors import CouldNotRun, DownloadError, Unavailable, Unreachable
 from crdgate.core.findings import Finding, Location, Skip
 from crdgate.core.kube_version import KubeVersion
-from crdgate.engine.scenario import Environment
+from crdgate.engine.scenario import Environment, Revision
 from crdgate.render.discovery import discover
+from crdgate.render.entry_points import EntryPoints, mark_undeployed
+from crdgate.render.layout import is_under
 from crdgate.render.model import Context, RemoteSource, Rendered
 from crdgate.schemas.catalog import Definition
 from crdgate.source.inputs import Input
@@ -41,16 +43,16 @@ class RenderedTargets:
     findings: list[Finding]  # about the settings
     skips: list[Skip]  # of files that no app reached
     files: int
+    entry_points: EntryPoints  # of the first input
 
 
-def render_targets(
-    sources: Sequence[Input], first_settings: Settings, env: Environment, is_earlier: bool
-) -> RenderedTargets:
+def render_targets(revision: Revision, first_settings: Settings, env: Environment, is_earlier: bool) -> RenderedTargets:
     """A CRD source that an earlier revision names may be gone by now. In any other, that stops the run."""
     targets: dict[str | None, Target] = {}
-    findings, skips, count = [], [], 0
-    for source in sources:
-        settings = first_settings if source is sources[0] else Settings()
+    findings, skips, entry_points, count = [], [], [], 0
+    for source in revision.inputs:
+        settings = first_settings if source is revision.inputs[0] else Settings()
+        roots = {}
         files, left_out = _files(source, settings)
         skips += left_out
         used: set[str] = set()
@@ -59,21 +61,21 @@ def render_targets(
             targets[name] = target = _configured(name, settings, source, env, is_earlier)
             own = [file for file in files if is_under(file, configured.paths)]
             found = discover(own, target.context)
-            target.apps, used, claimed = found.apps, used | found.files, claimed | set(own)
+            roots[name], used, claimed = found.roots, used | found.files, claimed | set(own)
             findings += _missing_paths(name, configured, source)
         claimed |= used
         context = replace(env.context(source, env.kube_version or _only_kube_version(targets)), argocd=settings.argocd)
         found = discover([file for file in files if file not in claimed], context)
-        for app in found.apps:
+        named = [*source.paths, *(path for configured in settings.targets.values() for path in configured.paths)]
+        entry_points.append(mark_undeployed([*chain(*roots.values()), *found.roots], context, named, revision.kept))
+        for name, own_roots in roots.items():
+            targets[name].apps = [app for root in own_roots for app in root.apps]
+        for app in (app for root in found.roots for app in root.apps):
             cluster = app.destination
             paths = (cluster,) if cluster and source.root is None and source.tree.kind(cluster) == "folder" else ()
             targets.setdefault(cluster, Target(cluster, context, paths)).apps.append(app)
         count += len(used | found.files)
-    return RenderedTargets(list(targets.values()), findings, skips, count)
-
-
-def is_under(file: str, folders: tuple[str, ...]) -> bool:
-    return any(not folder or file == folder or file.startswith(folder + "/") for folder in folders)
+    return RenderedTargets(list(targets.values()), findings, skips, count, entry_points[0])
 
 
 def load_crd_source(source: CrdSource, context: Context, env: Environment) -> list[Definition]:

@@ -4,24 +4,25 @@ Flux and Argo CD apps come first, since the kustomizations, charts and files the
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import itemgetter
 
 from crdgate.core.findings import Finding
 from crdgate.core.parallel import map_in_threads
-from crdgate.render.follow import HELM_RELEASE, LOCAL_CLUSTER, Root, app_manifests, follow_all
-from crdgate.render.layout import RepositoryLayout, as_unrendered, is_template, is_tool_settings
+from crdgate.render.follow import LOCAL_CLUSTER, Root, deploys_folder, follow_all
+from crdgate.render.layout import RepositoryLayout, as_unrendered, is_tool_settings, is_under, template_kind
 from crdgate.render.model import ByKind, Context, Rendered, by_kind, kustomization_files
 from crdgate.render.sops import as_decrypted
 from crdgate.source.inputs import Contents
 from crdgate.source.objects import Manifest
+from crdgate.source.trees.base import join
 
 
 @dataclass
 class Discovered:
-    apps: list[Rendered] = field(default_factory=list)  # each with its cluster as `destination`, if that is known
+    roots: list[Root] = field(default_factory=list)  # each app has its cluster as `destination`, if that is known
     files: set[str] = field(default_factory=set)  # those that held objects or were rendered
 
 
@@ -42,6 +43,9 @@ class _Discovery:
         read = self.context.reader.read_each(self.context.repository, layout.loose)
         self._contents.update(zip(layout.loose, read, strict=True))
         loose = sorted(path for path, (manifests, findings) in self._contents.items() if manifests or findings)
+        skeletons = layout.skeletons((path, manifest) for path in loose for manifest in self._contents[path][0])
+        starts = (*loose, *layout.kustomizations.values(), *layout.charts.values()) if skeletons else ()
+        self.claimed.update(path for path in starts if is_under(path, tuple(skeletons)))
         grouped = defaultdict(list)
         for path in loose:
             grouped[path.rpartition("/")[0]].append(path)
@@ -51,13 +55,13 @@ class _Discovery:
         # One at a time, since each may deploy those after it.
         for folder, paths in by_folder.items():
             root = files_roots[folder] = self._files_root(folder, paths)
-            if _deploy_folders(root.own.manifests):
+            if any(map(deploys_folder, root.own.manifests)):
                 self._add([root])
         for folder in sorted(layout.kustomizations, key=_shallowest_first):
-            if _deploy_folders(manifest for path in layout.files_of(folder) for manifest in self._read(path)[0]):
+            if any(deploys_folder(manifest) for path in layout.files_of(folder) for manifest in self._read(path)[0]):
                 self._add_rendered(self._kustomization_root, {folder: layout.kustomizations[folder]})
         for folder in sorted(layout.charts, key=_shallowest_first):
-            if layout.chart_mentions(folder, (b"argoproj.io/", b"kustomize.toolkit.fluxcd.io/")):
+            if layout.mentions(join(folder, "templates"), (b"argoproj.io/", b"kustomize.toolkit.fluxcd.io/")):
                 self._add_rendered(self._chart_root, {folder: layout.charts[folder]})
         self._add_rendered(self._kustomization_root, layout.kustomizations)
         for root in self.roots:  # a scan names only the Chart.yaml of a vendored chart
@@ -71,7 +75,7 @@ class _Discovery:
             ]
         )
         self._add_rendered(self._chart_root, layout.charts)
-        return self._collect(loose)
+        return self._collect(loose, skeletons)
 
     def _read(self, path: str) -> Contents:
         if path not in self._contents:
@@ -114,7 +118,7 @@ class _Discovery:
     def _shown(self, path: str) -> str:
         return self.context.repository.shown(path) or "."
 
-    def _collect(self, loose: list[str]) -> Discovered:
+    def _collect(self, loose: list[str], skeletons: list[str]) -> Discovered:
         """Collects the apps, dropping each root that turned out to be deployed by another root, or by its own apps."""
         found = Discovered(files=set(loose))
         claims = {id(root): root.claims for root in self.roots if root.followed}
@@ -133,12 +137,13 @@ class _Discovery:
                 own = [] if root.files <= claimed else [root.own]
             else:
                 own = list(self._plain_files(sorted(root.files - claimed)))
-            cluster = self._shown(root.folder.removesuffix("/flux-system")) if root.is_flux else None
-            for app in (*own, *root.followed):
+            root.apps, root.deploys_itself = [*own, *root.followed], not root.files.isdisjoint(claims.get(id(root), ()))
+            root.is_leftover = self.layout.lies_in_a_kustomization(root.folder if root.own.entry else f"{root.folder}/")
+            root.cluster = cluster = self._shown(root.cluster_folder) if root.is_flux else None
+            for app in root.apps:
                 if app.destination is None or (cluster and app.destination == LOCAL_CLUSTER):
                     app.destination = cluster
                 app.manifests = list(map(as_decrypted, app.manifests))
-                found.apps.append(app)
                 found.files |= app.inputs
             self._mark_unlisted(
                 root, {manifest.origin.file for app in own if app.partial for manifest in app.manifests}
@@ -153,7 +158,9 @@ class _Discovery:
         unused = Rendered("")
         for folder in self.layout.unused_components(claimed):
             unused.skip("not-applied", "a kustomize component that nothing uses", self._shown(folder))
-        found.apps.append(unused)
+        for folder in skeletons:
+            unused.skip("unsupported", "a template of another tool", self._shown(folder))
+        found.roots = [*alive, Root("", set(), unused, apps=[unused])]
         return found
 
     def _mark_unlisted(self, root: Root, leftovers: set[str]) -> None:
@@ -176,11 +183,12 @@ class _Discovery:
         for path in paths:
             manifests, findings = self._read(path)
             objects = [manifest for manifest in manifests if not is_tool_settings(manifest)]
-            if len(objects) < len(manifests):
+            repository = self.context.repository
+            template = template_kind(repository.tree, path, findings, self.context.reader.limits)
+            if len(objects) < len(manifests) or template == "settings":
                 plain.skip("not-applied", "the settings of a tool", self._shown(path))
                 findings = findings if objects else []
-            repository, limits = self.context.repository, self.context.reader.limits
-            if path not in repository.paths and is_template(repository.tree, path, findings, limits):
+            elif template and path not in repository.paths:
                 plain.skip("unsupported", "a template of another tool", self._shown(path))
                 findings = [as_unrendered(finding) for finding in findings]
             plain.findings += findings
@@ -199,10 +207,6 @@ def _maybe_patched(finding: Finding) -> Finding:
         return finding
     advice = f"{finding.help} Nothing here deploys this Kustomization, and whatever does may add variables."
     return replace(finding, severity="warning", downgrade="uncertain", help=advice)
-
-
-def _deploy_folders(manifests: Iterable[Manifest]) -> bool:
-    return any((manifest.group, manifest.kind) != HELM_RELEASE for manifest in app_manifests(manifests))
 
 
 def _shallowest_first(path: str) -> tuple[int, str]:

@@ -30,7 +30,7 @@ _TOO_DEEP = Problem(
 )
 
 
-@dataclass
+@dataclass(eq=False)
 class Root:
     """A kustomization, a chart or a folder of files that nothing refers to, and the apps that it deploys."""
 
@@ -39,6 +39,15 @@ class Root:
     own: Rendered
     followed: list[Rendered] = field(default_factory=list)
     is_flux: bool = False
+    # Set once all roots are known:
+    apps: list[Rendered] = field(default_factory=list)  # what no other root deploys of `own`, and `followed`
+    cluster: str | None = None  # the name of the cluster that a Flux root stands for
+    is_leftover: bool = False  # it lies below a kustomization that does not use it
+    deploys_itself: bool = False
+
+    @property
+    def cluster_folder(self) -> str:
+        return self.folder.removesuffix("/flux-system")
 
     @property
     def claims(self) -> set[str]:
@@ -52,6 +61,12 @@ def app_manifests(manifests: Iterable[Manifest]) -> list[Manifest]:
         for manifest in manifests
         if manifest.group in _GROUPS and (manifest.group, manifest.kind) in _APP_KINDS
     ]
+
+
+def deploys_folder(manifest: Manifest) -> bool:
+    """Whether it is a Flux or Argo CD object that may deploy any files of a repository, and not only a chart."""
+    kind = manifest.group, manifest.kind
+    return kind in _APP_KINDS and kind != HELM_RELEASE
 
 
 def follow_all(roots: Sequence[Root], context: Context, written: Callable[[], ByKind]) -> None:

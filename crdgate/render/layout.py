@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+import posixpath
+import re
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Literal
 
 from crdgate.core.errors import TreeError
+from crdgate.core.fields import items, text
 from crdgate.core.findings import Finding
 from crdgate.core.limits import Limits
 from crdgate.render.model import Context, kustomization_files
@@ -27,14 +30,24 @@ _TOOL_GROUPS = frozenset(
     "skaffold ctlptl.dev viaduct.ai apiserver.k8s.io clusterctl.cluster.x-k8s.io".split()
 )
 _TOOL_SUFFIXES = (".config.k8s.io", ".plugin.fluxcd.io")
+_API_VERSION = re.compile(r"""^apiVersion:[ \t]*["']?(?:([^\s/]+)/)?""", re.MULTILINE)
+_ARCHIVE = re.compile(
+    r"(^|/)(([^/]*[._-])?(archive[ds]?|attic|deprecated|disabled|graveyard|retired|unused)|[._]?old|examples)(/|$)",
+    re.IGNORECASE,
+)
+# Ansible, Terraform and others name their templates so. Elsewhere, stray braces are more likely a mistake.
+_TEMPLATE_PATH = re.compile(r"(^|/)templates/|[.-](j2|tpl|tmpl|template)\.[^./]+$")
+# Backstage's and Cookiecutter's folders, from which they make new projects.
+_SKELETON = re.compile(r"(^|/)(skeleton|[^/]*\{\{[^/]*)(?=/)")
+_PLACEHOLDERS = (b"${{", b"{%", b"cookiecutter.")
 
 
 class RepositoryLayout:
     def __init__(self, files: list[str], context: Context) -> None:
-        self._context = context
+        self._context, self._files = context, files
         tree = context.repository.tree
         # A file may have been named alone, so the folders above it are searched too.
-        folders = {above for folder in {file.rpartition("/")[0] for file in files} for above in _and_parents(folder)}
+        folders = {above for folder in {file.rpartition("/")[0] for file in files} for above in and_parents(folder)}
         charts = {folder for folder in folders if tree.kind(join(folder, "Chart.yaml")) == "file"}
         self.charts: dict[str, str] = {}  # those that are no subchart and no kustomization's, each with its Chart.yaml
         self.outside_charts: list[str] = []
@@ -76,15 +89,27 @@ class RepositoryLayout:
 
     def lies_in_a_kustomization(self, file: str) -> bool:
         """A file there that nothing uses may be a patch which is commented out."""
-        parents = _and_parents(file.rpartition("/")[0])
+        parents = and_parents(file.rpartition("/")[0])
         return bool(self._file_by_folder) and any(folder in self._file_by_folder for folder in parents)
 
-    def chart_mentions(self, chart: str, words: tuple[bytes, ...]) -> bool:
+    def skeletons(self, manifests: Iterable[tuple[str, Manifest]]) -> list[str]:
+        """The folders that a scaffolding tool fills in. Each manifest comes with its file."""
+        folders = {file[: found.end()] for file in self._files if (found := _SKELETON.search(file))}
+        folders.update(
+            posixpath.normpath(join(posixpath.dirname(file), text(step, "input", "url")))
+            for file, manifest in manifests
+            if manifest.kind == "Template" and manifest.group.endswith("backstage.io")
+            for step in items(manifest.value, "spec", "steps")
+            if text(step, "action").startswith(("fetch:template", "fetch:cookiecutter"))
+        )
+        return [folder for folder in sorted(folders) if folder != "." and self.mentions(folder, _PLACEHOLDERS)]
+
+    def mentions(self, folder: str, words: tuple[bytes, ...]) -> bool:
         tree = self._context.repository.tree
         with contextlib.suppress(TreeError):  # rendering will say what cannot be read
-            for file in tree.walk(join(chart, "templates")):
-                text = tree.read(file, self._context.reader.limits.file_bytes)
-                if any(word in text for word in words):
+            for file in tree.walk(folder):
+                data = tree.read(file, self._context.reader.limits.file_bytes)
+                if any(word in data for word in words):
                     return True
         return False
 
@@ -94,17 +119,26 @@ class RepositoryLayout:
         return scan(self._context.repository, folder, self._context)
 
 
-def _and_parents(folder: str) -> Iterator[str]:
+def and_parents(folder: str) -> Iterator[str]:
     yield folder
     while folder:
         folder = folder.rpartition("/")[0]
         yield folder
 
 
+def is_under(file: str, folders: tuple[str, ...]) -> bool:
+    return any(not folder or file == folder or file.startswith(folder + "/") for folder in folders)
+
+
+def is_archived(path: str) -> bool:
+    """Whether a folder on the way is named as people name those that they keep only to look at."""
+    return bool(_ARCHIVE.search(path))
+
+
 def _chart_of(file: str, charts: set[str]) -> str | None:
     """The outermost chart that a file is part of. Other manifests may lie in a chart's folder, as at a root."""
     owner = None
-    for folder in _and_parents(file.rpartition("/")[0]):
+    for folder in and_parents(file.rpartition("/")[0]):
         if folder in charts:
             first, _, rest = file.removeprefix(join(folder, "")).partition("/")
             if (
@@ -127,14 +161,20 @@ def _acyclic_bases(folder: str, scan: Scan, scans: dict[str, Scan]) -> Iterator[
             yield base
 
 
-def is_template(tree: Tree, path: str, findings: list[Finding], limits: Limits) -> bool:
-    """Whether a file that does not parse is another tool's template.
+def template_kind(tree: Tree, path: str, findings: list[Finding], limits: Limits) -> Literal["settings", "other", None]:
+    """Of a file that does not parse for its braces: whether it holds a tool's settings, or is named as a template."""
+    if all(finding.rule != "yaml.syntax" for finding in findings):
+        return None
+    parsed = parse(path, tree.read(path, limits.file_bytes), limits)
+    if not parsed.is_template:
+        return None
+    if (groups := _API_VERSION.findall(parsed.text)) and all(map(_is_tool_group, groups)):
+        return "settings"
+    return "other" if _TEMPLATE_PATH.search(path) else None
 
-    Ansible, Terraform and others keep theirs in `templates`. Elsewhere, stray braces are more likely a mistake.
-    """
-    if "templates" not in path.split("/")[:-1] or all(finding.rule != "yaml.syntax" for finding in findings):
-        return False
-    return parse(path, tree.read(path, limits.file_bytes), limits).is_template
+
+def _is_tool_group(group: str) -> bool:
+    return group in _TOOL_GROUPS or group.endswith(_TOOL_SUFFIXES)
 
 
 def as_unrendered(finding: Finding) -> Finding:
@@ -146,7 +186,7 @@ def as_unrendered(finding: Finding) -> Finding:
 
 
 def is_tool_settings(manifest: Manifest) -> bool:
-    if manifest.group in _TOOL_GROUPS or manifest.group.endswith(_TOOL_SUFFIXES) or manifest.api_version == "builtin":
+    if _is_tool_group(manifest.group) or manifest.api_version == "builtin":
         return True
     metadata = manifest.value.get("metadata")
     if type(metadata) is not dict:

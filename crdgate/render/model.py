@@ -96,7 +96,8 @@ class Rendered(App):
 
     def deployed(self) -> list[Manifest]:
         """Its objects, with `app` set."""
-        return [manifest.deployed_by(self) for manifest in self.manifests] if self.entry else self.manifests
+        is_plain = not self.entry and self.is_deployed
+        return self.manifests if is_plain else [manifest.deployed_by(self) for manifest in self.manifests]
 
     def skip(self, code: SkipCode, reason: str, file: str | None) -> Rendered:
         """Records that objects were left out, which cannot be counted. Returns this app."""

@@ -5,11 +5,11 @@ from __future__ import annotations
 import hashlib
 import marshal
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from crdgate.core.findings import FieldPath, Finding, Location, Problem, format_path
 from crdgate.source.manifests import Document
@@ -65,8 +65,8 @@ _INDEPENDENT = ValueDependence()
 class Deployed(IntEnum):
     """How sure it is that an object reaches a cluster."""
 
-    LEFTOVER = 0
-    PRESUMED = 1  # it is in an overlay, a chart or a file that nothing in the repository deploys
+    LEFTOVER = 0  # no entry point leads to it, or it lies below a kustomization that does not use it
+    PRESUMED = 1  # it is in an overlay, a chart or a file that something outside the repository may deploy
     BY_UNLISTED_APP = 2  # its Flux or Argo CD object is a leftover, though someone may apply that by hand
     BY_CONTROLLER = 3
 
@@ -83,6 +83,7 @@ class App:
     foreign: bool = False  # its objects come from a chart or a repository that is not this one
     pinned: bool = True  # False when they were fetched by a range or a branch, so that the cluster may run others
     recreates: bool = False  # a change to an immutable field makes the controller recreate the object
+    is_deployed: bool = True  # False where the repository has entry points, and none leads to it
     is_root: bool = False  # nothing in the repository deploys it, so some other tool may still fill in its variables
     partial: bool = False  # its objects may be patches, so what they lack is no fault
     is_unlisted: bool = False  # its object, or that of an app above it, is a leftover
@@ -97,7 +98,15 @@ class App:
     @cached_property
     def fingerprint(self) -> bytes:
         """Cached, so read it only after discovery has set the fields."""
-        flags = self.foreign, self.pinned, self.recreates, self.is_root, self.partial, self.is_unlisted
+        flags = (
+            self.foreign,
+            self.pinned,
+            self.recreates,
+            self.is_root,
+            self.partial,
+            self.is_unlisted,
+            self.is_deployed,
+        )
         paths = [
             (sorted(map(repr, changed)), sorted(map(repr, missing)), gains)
             for changed, missing, gains in self.dependence.values()
@@ -168,7 +177,13 @@ class Manifest:
         return self.app.dependence.get((self.kind, self.name), _INDEPENDENT) if self.app else _INDEPENDENT
 
     @property
+    def is_deployed(self) -> bool:
+        return self.app is None or self.app.is_deployed
+
+    @property
     def deployed(self) -> Deployed:
+        if not self.is_deployed:
+            return Deployed.LEFTOVER
         if self.app and self.app.manifest:
             return Deployed.BY_UNLISTED_APP if self.app.is_unlisted else Deployed.BY_CONTROLLER
         return Deployed.LEFTOVER if self.app and self.app.is_leftover else Deployed.PRESUMED
@@ -212,6 +227,18 @@ class Manifest:
             column=location.column,
             frame=None if problem.secret else location.frame,
         )
+
+
+_Found = TypeVar("_Found", Finding, Problem)
+
+
+def as_undeployed(found: _Found) -> _Found:
+    """What is found in an object that reaches no cluster only warns, whatever `rules` says."""
+    why = (
+        "Nothing in this repository deploys it. If something else does, add it to a target's `paths` in .crdgate.yaml."
+    )
+    advice = f"{found.help} {why}".lstrip() if found.severity == "error" else found.help
+    return replace(found, severity="warning", downgrade="not-deployed", help=advice)
 
 
 def _text(value: Any) -> str | None:

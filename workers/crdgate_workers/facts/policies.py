@@ -20,6 +20,7 @@ _LONGEST_MESSAGE = 400
 _ORDER = ("error", "lowered", "off", "date", "binding", "severity", "doubt", "exempted")
 _STATES: dict[Downgrade, str] = {
     "uncertain": "doubt",
+    "not-deployed": "doubt",
     "ratcheted": "doubt",
     "not-yet-enforced": "date",
     "lowered": "lowered",
