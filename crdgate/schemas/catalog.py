@@ -9,6 +9,7 @@ from weakref import WeakValueDictionary
 
 from crdgate.core.fields import text
 from crdgate.schemas.crd import CRD_GROUP, CRD_KIND, Crd, UnusableCrd, load_crd
+from crdgate.schemas.crossplane import generate_crds, is_generated, is_xrd
 from crdgate.source.objects import Manifest
 
 GroupKind = tuple[str, str]
@@ -36,6 +37,19 @@ _KIND = re.compile("[A-Za-z][-A-Za-z0-9]{0,62}")
 
 def is_crd(manifest: Manifest) -> bool:
     return manifest.kind == CRD_KIND and manifest.group == CRD_GROUP
+
+
+def defines_kinds(manifest: Manifest) -> bool:
+    return is_crd(manifest) or is_xrd(manifest)
+
+
+def definitions_in(manifests: Iterable[Manifest], source: str = "", pinned: bool = True) -> list[Definition]:
+    """The CRDs among some objects, and those that Crossplane makes of their XRDs."""
+    return [
+        Definition(crd, source, pinned)
+        for manifest in filter(defines_kinds, manifests)
+        for crd in (generate_crds(manifest) if is_xrd(manifest) else [manifest])
+    ]
 
 
 class Definition:
@@ -101,7 +115,10 @@ class Catalog:
         """Returns a group's kinds, from pinned sources only: no other can show that a group lacks a kind."""
         if group.endswith(_SHARED_GROUPS):
             return []
-        return sorted(kind for (known, kind), found in self._by_kind.items() if known == group and found[0].pinned)
+        pinned = [found[0] for (known, _), found in self._by_kind.items() if known == group and found[0].pinned]
+        if any(is_generated(definition.manifest) for definition in pinned):
+            return []  # Crossplane's packages may bring more XRDs of the group
+        return sorted(definition.kind for definition in pinned)
 
     def groups_with(self, kind: str) -> list[str]:
         return sorted(group for group, known in self._by_kind if known == kind)

@@ -10,7 +10,7 @@ from crdgate.core.errors import CouldNotRun
 from crdgate.core.findings import Finding, Location
 from crdgate.render import helm, kustomize
 from crdgate.render.model import KUSTOMIZATION_NAMES, Context, Rendered
-from crdgate.schemas.catalog import Definition, is_crd
+from crdgate.schemas.catalog import Definition, defines_kinds, definitions_in
 from crdgate.source.inputs import Input
 from crdgate.source.objects import Manifest
 from crdgate.source.trees import MemoryTree
@@ -24,7 +24,7 @@ Loaded = tuple[list[Manifest], bool]  # the objects, and whether they are pinned
 def load_definitions(source: CrdSource, context: Context) -> list[Definition]:
     """The source's CRDs. Raises CouldNotRun if it cannot be fetched or holds none."""
     manifests, pinned = _load(source, context)
-    definitions = [Definition(manifest, source.label, pinned) for manifest in manifests if is_crd(manifest)]
+    definitions = definitions_in(manifests, source.label, pinned)
     if not definitions:
         hint = " Some charts include theirs only when a value says so: set it in `values`." if source.helm else ""
         raise CouldNotRun(f"it holds no CustomResourceDefinition.{hint}")
@@ -65,7 +65,9 @@ def _from_tree(source: CrdSource, context: Context) -> Loaded:
 
     # A patch names a CRD without defining it, and a template is no CRD until it is rendered.
     plain = [
-        manifest for manifest in context.reader.read_all([files])[0] if is_crd(manifest) and _is_complete(manifest)
+        manifest
+        for manifest in context.reader.read_all([files])[0]
+        if defines_kinds(manifest) and _is_complete(manifest)
     ]
     if plain and not (is_chart and any(_is_template(crd.origin.file, files) for crd in plain)):
         return plain, True
@@ -109,7 +111,7 @@ def _read(files: Input, context: Context) -> list[Manifest]:
     manifests, findings, _ = context.reader.read_all([files])
     # A file that cannot be read may be the one that holds a CRD. Templates of charts further down are not such files.
     _refuse_errors([finding for finding in findings if not _is_template(finding.file or "", files)])
-    crds = [manifest for manifest in manifests if is_crd(manifest)]
+    crds = [manifest for manifest in manifests if defines_kinds(manifest)]
     return [crd for crd in crds if _is_complete(crd)] or crds
 
 
