@@ -91,14 +91,14 @@ def _repository_packs() -> Input:
 
 
 def _catalog(paths: tuple[str, ...]) -> Catalog:
-    from crdgate.schemas.catalog import Catalog, Definition, is_crd
+    from crdgate.schemas.catalog import Catalog, definitions_in
     from crdgate.source.inputs import Reader
 
     manifests, findings, _ = Reader(limits_from_environment()).read_all(open_inputs(paths))
     for finding in findings:
         if finding.severity == "error":
             raise CouldNotRun(f"{finding.file}:{finding.line or 1}: {finding.message}")
-    definitions = [Definition(manifest) for manifest in manifests if is_crd(manifest)]
+    definitions = definitions_in(manifests)
     if not definitions:
         raise CouldNotRun(f"there is no CRD in {', '.join(paths)}.")
     catalog = Catalog([definitions])

@@ -8,7 +8,7 @@ from crdgate.config import parse_source
 from crdgate.core.errors import CouldNotRun
 from crdgate.core.limits import Limits
 from crdgate.engine.state import Elsewhere
-from crdgate.schemas.catalog import Definition, GroupKind, is_crd
+from crdgate.schemas.catalog import Definition, GroupKind, definitions_in
 from crdgate.schemas.sources.operators import known_operators
 from crdgate.source.manifests import parse, read_manifests
 from crdgate.source.objects import Manifest
@@ -53,7 +53,7 @@ def from_texts(texts: Sequence[tuple[str, str]], limits: Limits) -> PackedCrds:
             if fault.rule != "yaml.duplicate-key":
                 raise CouldNotRun(f"{name}, line {fault.line or 1}: {fault.message}")
         manifests += [Manifest(document.value, document) for document in file.objects]
-    return pack(Definition(manifest) for manifest in manifests if is_crd(manifest))
+    return pack(definitions_in(manifests))
 
 
 def remote_source(text: str) -> str:
