@@ -8,7 +8,7 @@ from typing import Any
 
 from crdgate.cel.cost import Meter
 from crdgate.cel.errors import CelError
-from crdgate.cel.operators import as_optional, index, optional_index, readable, truth
+from crdgate.cel.operators import index, optional_index, readable, truth
 from crdgate.cel.values import Optional
 
 
@@ -118,7 +118,9 @@ class Fallback(Node):
         self.first, self.second, self.unwraps = first, second, unwraps
 
     def run(self, frame: EvalFrame) -> Any:
-        first = as_optional(self.first.run(frame))
+        first = self.first.run(frame)
+        if type(first) is not Optional:  # cel-go gives it as it is, and Kyverno's own policies rely on that
+            return first
         if not first.present:
             return self.second.run(frame)
         return first.value if self.unwraps else first

@@ -43,6 +43,7 @@ COMMON = [
     "namespaceObject.metadata.labels.tier == 'prod'",
     "namespaceObject == null || 'team' in namespaceObject.metadata.labels",
     "object.metadata.labels.?colour.orValue('') != 'red'",
+    "object.spec.replicas.orValue(0) >= 2",
 ]
 CUSTOM = ["object.spec.mode == 'durable'", "object.spec.note.size() > 1", "has(object.spec.note)"]
 DEPLOYMENT = [
