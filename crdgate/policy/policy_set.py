@@ -16,9 +16,10 @@ from crdgate.core.limits import Limits
 from crdgate.policy.evaluator import PackEvaluator
 from crdgate.policy.loading import PolicyFiles, builtin_packs, read_policies
 from crdgate.policy.model import Pack, stated_consequence, stated_move
+from crdgate.policy.not_run import KYVERNO_CEL_GROUP, KYVERNO_GROUP, not_run_findings
 from crdgate.policy.subject import TargetContext
 from crdgate.source.inputs import Input
-from crdgate.source.objects import Manifest
+from crdgate.source.objects import Deployed, Manifest
 
 if TYPE_CHECKING:
     from crdgate.policy.admission_policies import AdmissionPolicies
@@ -84,13 +85,22 @@ class TargetPolicies:
         self._packs = policy_set.packs + builtin_packs({group for group, _ in context.by_kind})
         self._evaluator = PackEvaluator(self._packs, context, policy_set.today)
         deployed = [own for (group, _), found in context.by_kind.items() if group == _BINDING[0] for own in found]
-        self._policy_set, self._deployed = policy_set, deployed
+        # Not those of the organisation, which a repository could escape by a PolicyException.
+        kyverno = [
+            own
+            for (group, _), found in context.by_kind.items()
+            if group in (KYVERNO_CEL_GROUP, KYVERNO_GROUP)
+            for own in found
+            if own.deployed is not Deployed.LEFTOVER
+        ]
+        self._policy_set, self._deployed = policy_set, deployed + kyverno
         sources = [*policy_set.organisation.objects, *deployed, *policy_set.repository.objects, *in_cluster]
         self._admission: AdmissionPolicies | None = None
-        if any((source.group, source.kind) == _BINDING for source in sources):
+        has_binding = any((source.group, source.kind) == _BINDING for source in sources)
+        if has_binding or any(own.group == KYVERNO_CEL_GROUP for own in kyverno):
             from crdgate.policy import admission_policies
 
-            self._admission = admission_policies.AdmissionPolicies(sources, context)
+            self._admission = admission_policies.AdmissionPolicies(sources, context, kyverno, policy_set.today)
 
     @property
     def pack_names(self) -> list[str]:
@@ -102,8 +112,10 @@ class TargetPolicies:
         sources: list[str | bytes] = []
         for files in (self._policy_set.organisation, self._policy_set.repository):
             sources += (repr(files.names), *files.contents)
-        for manifest in self._deployed if self._admission else ():
-            sources += (manifest.fingerprint, manifest.origin.file)
+        if self._admission:
+            sources.append(self._policy_set.today.isoformat())  # a PolicyException may expire
+            for manifest in (*self._deployed, *self._admission.settings):
+                sources += (manifest.fingerprint, manifest.origin.file)
         return cache_key(*sources)
 
     def dependencies(self, group: str, kind: str) -> tuple[list[tuple[str, bool]], set[tuple[str, str]]]:
@@ -120,7 +132,8 @@ class TargetPolicies:
 
     def findings(self) -> list[Finding]:
         """Findings about the rules themselves."""
-        return self._evaluator.dead_rules() + (self._admission.findings() if self._admission else [])
+        findings = [*self._evaluator.dead_rules(), *not_run_findings(self._context)]
+        return findings + (self._admission.findings() if self._admission else [])
 
     def move(self, group: str, kind: str, path: FieldPath) -> FieldPath | None:
         return stated_move(self._packs, group, kind, path)

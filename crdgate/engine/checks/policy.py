@@ -1,4 +1,4 @@
-"""The policy packs and ValidatingAdmissionPolicies."""
+"""The policy packs, and the policies that the cluster enforces."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""ValidatingAdmissionPolicies, run as the API server runs them. See docs/admission-policies.md."""
+"""ValidatingAdmissionPolicies and Kyverno's ValidatingPolicies. See docs/admission-policies.md."""
 
 from crdgate.policy.admission_policies.dispatch import AdmissionPolicies
 

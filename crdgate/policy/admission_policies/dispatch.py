@@ -1,13 +1,17 @@
-"""Runs every bound ValidatingAdmissionPolicy on an object, and turns the results into problems."""
+"""Runs every bound ValidatingAdmissionPolicy and Kyverno ValidatingPolicy on an object, and reports the results."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from datetime import date
 from functools import partial
 from typing import Any, NamedTuple
 
 from crdgate.core.fields import items, mapping, text
 from crdgate.core.findings import Finding, Problem, Severity, format_path
 from crdgate.policy.admission_policies.defaults import NAME_LABEL
+from crdgate.policy.admission_policies.kyverno import KyvernoPolicy, KyvernoValidator, kyverno_policies
+from crdgate.policy.admission_policies.kyverno_config import KyvernoConfig
 from crdgate.policy.admission_policies.model import BINDING, GROUP, POLICY, Binding, Policy, match, selects
 from crdgate.policy.admission_policies.request import AdmissionRequest, policy_view
 from crdgate.policy.admission_policies.unknown import PartialObject, Unknown, UnknownLog
@@ -32,19 +36,26 @@ _EXEMPT = {
 
 
 class AdmissionPolicies:
-    def __init__(self, sources: list[Manifest], context: TargetContext) -> None:
-        """`sources` holds policies, bindings, params and Namespaces. The first of a name wins."""
+    def __init__(
+        self, sources: list[Manifest], context: TargetContext, kyverno: Sequence[Manifest] = (), today: date = date.min
+    ) -> None:
+        """`sources` holds policies, bindings, params and Namespaces. The first of a name wins.
+
+        `kyverno` holds Kyverno's policies and exceptions.
+        """
         self._context, self._log = context, UnknownLog()
         self._lookup = _ObjectLookup(sources, context, self._log)
-        self._policies = {
-            name: Policy(manifest, context.server.kube_version) for name, manifest in _named(sources, POLICY).items()
-        }
+        kube_version = context.server.kube_version
+        self._policies = {name: Policy(manifest, kube_version) for name, manifest in _named(sources, POLICY).items()}
         self._bindings = [Binding(manifest) for manifest in _named(sources, BINDING).values()]
+        config = KyvernoConfig(context.by_kind.get(("", "ConfigMap"), []))
+        self._kyverno = list(kyverno_policies(kyverno, config, kube_version, today))
+        self.settings = config.manifests if self._kyverno else []
+        bound = [(policy, binding) for binding in self._bindings if (policy := self._policies.get(binding.policy))]
         self._bound = [
             (policy, binding)
-            for binding in self._bindings
-            if (policy := self._policies.get(binding.policy)) and items(policy.match, "resourceRules")
-            if not policy.problems and not binding.unknown
+            for policy, binding in (*bound, *self._kyverno)
+            if items(policy.match, "resourceRules") and policy.can_run and not binding.unknown
         ]
 
     def check(self, subject: Subject) -> list[Problem]:
@@ -67,7 +78,8 @@ class AdmissionPolicies:
 
     def findings(self) -> list[Finding]:
         """Findings about the policies and bindings themselves."""
-        found = [(policy.manifest, problem) for policy in self._policies.values() for problem in policy.problems]
+        policies = (*self._policies.values(), *(policy for policy, _ in self._kyverno))
+        found = [(policy.manifest, problem) for policy in policies for problem in policy.problems]
         for binding in self._bindings:
             if paths := binding.unknown:
                 path, reason = paths[0], f"{format_path(paths[0])} is only set at apply time"
@@ -85,7 +97,7 @@ class AdmissionPolicies:
         namespace = partial(self._lookup.namespace, request)
         constrained = match(policy.match, request, namespace)
         bound = constrained and match(binding.match, request, namespace)
-        if not constrained or not bound:
+        if not constrained or not bound or not (covered := binding.covers(request)):
             return []
         params = self._lookup.params(policy, binding, request)
         verdicts: Verdicts = []
@@ -94,10 +106,12 @@ class AdmissionPolicies:
         if policy.fails_closed and params.unknown:
             verdicts.append(params.unknown)
         inputs = request.inputs(constrained.version) | {"namespaceObject": namespace()}
+        validator = KyvernoValidator if isinstance(policy, KyvernoPolicy) else PolicyValidator
         for value in params.values:
-            found = PolicyValidator(policy, request, inputs | {"params": value}).verdicts()
+            found = validator(policy, request, inputs | {"params": value}).verdicts()
             verdicts += unless_unknown(found, value if isinstance(value, Unknown) else None)
-        return unless_unknown(verdicts, constrained.unknown or bound.unknown)
+        unknown = covered if isinstance(covered, Unknown) else None
+        return unless_unknown(verdicts, constrained.unknown or bound.unknown or unknown)
 
 
 class _Params(NamedTuple):
@@ -222,9 +236,13 @@ def _not_checked(policy: Policy, unknown: Unknown) -> Problem:
 def _failed(policy: Policy, binding: Binding, failure: PolicyFailure, request: AdmissionRequest) -> Problem:
     denies = failure.always_denies or "Deny" in binding.actions
     action = "deny" if denies else "warn of" if "Warn" in binding.actions else "audit"
-    message = f"The API server would {action} this object: {failure.message}"
-    advice = f"See the {POLICY} {policy.name} in {policy.manifest.origin.file}, and its binding {binding.name}."
+    message = f"{policy.enforcer} would {action} this object: {failure.message}"
+    advice = f"See the {policy.manifest.kind} {policy.name} in {policy.manifest.origin.file}"
+    advice += "." if binding.manifest is policy.manifest else f", and its binding {binding.name}."
     if failure.is_error:
         advice += " An error counts as a failure, since its failurePolicy is Fail."
     severity: Severity = "error" if denies else "warning"
-    return Problem(policy.rule, failure.path, message, advice, severity, secret=request.kind == "Secret")
+    problem = Problem(policy.rule, failure.path, message, advice, severity, secret=request.kind == "Secret")
+    if denies and (mutator := binding.mutator(request)):
+        return problem.uncertain(f"The {mutator.kind} {mutator.name}, which was not run, may change the object first.")
+    return problem

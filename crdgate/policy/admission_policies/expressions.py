@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import takewhile
 from typing import Any
 
@@ -40,7 +41,7 @@ class EvalError:
 
 def compile_policy_expression(source: str, names: Collection[str], variables: Collection[str]) -> Expression:
     """`variables` are those declared so far. Raises CelCompileError."""
-    tree = _rewritten(parse(source))
+    tree = _rewritten(parse(source), _AUTHORIZER_METHODS if "authorizer" in names else ())
     resolver = Resolver(names, None)
     root = resolver.resolve(tree)
     for node in ast.walk(tree) if "variables" in resolver.used else ():
@@ -53,22 +54,23 @@ def compile_policy_expression(source: str, names: Collection[str], variables: Co
     return Expression(source, tree, Program(source, root, frozenset(resolver.used), False))
 
 
-def _rewritten(node: ast.Expr) -> ast.Expr:
+def _rewritten(node: ast.Expr, authorizer_methods: Collection[str]) -> ast.Expr:
     """Makes each call on the authorizer as unknown as the authorizer, and `== null` a test of the type alone."""
+    rewritten = partial(_rewritten, authorizer_methods=authorizer_methods)
     if isinstance(node, ast.Select):
-        return node._replace(operand=_rewritten(node.operand))
+        return node._replace(operand=rewritten(node.operand))
     if isinstance(node, ast.ListExpr | ast.MapExpr):
-        entries = tuple(entry._replace(value=_rewritten(entry.value)) for entry in node.entries)
+        entries = tuple(entry._replace(value=rewritten(entry.value)) for entry in node.entries)
         return node._replace(entries=entries)
     if not isinstance(node, ast.Call):
         return node
-    if node.target is not None and node.function in _AUTHORIZER_METHODS:
+    if node.target is not None and node.function in authorizer_methods:
         return ast.Ident(node.offset, "authorizer")
     if node.function in ("_==_", "_!=_") and any(map(_is_null, node.args)):
         # `==` measures its operands first, which raises Undecidable on a partly known object.
-        return node._replace(args=tuple(ast.Call(node.offset, "type", (_rewritten(arg),)) for arg in node.args))
-    target = node.target and _rewritten(node.target)
-    return node._replace(args=tuple(map(_rewritten, node.args)), target=target)
+        return node._replace(args=tuple(ast.Call(node.offset, "type", (rewritten(arg),)) for arg in node.args))
+    target = node.target and rewritten(node.target)
+    return node._replace(args=tuple(map(rewritten, node.args)), target=target)
 
 
 def _is_null(node: ast.Expr) -> bool:

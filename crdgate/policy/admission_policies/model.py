@@ -21,7 +21,6 @@ from crdgate.source.objects import Manifest
 Maybe = bool | Unknown
 GROUP = "admissionregistration.k8s.io"
 POLICY, BINDING = "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"
-_INPUTS = ("object", "oldObject", "request", "namespaceObject", "authorizer")
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,11 +38,22 @@ class Binding:
         self.actions = items(spec, "validationActions")
         self.match = mapping(spec, "matchResources")
         self.param_ref = mapping(spec, "paramRef")
-        self.unknown = _unknown_in_spec(manifest)
+        self.unknown = unknown_in_spec(manifest)
+
+    def covers(self, request: AdmissionRequest) -> Maybe:
+        """Whether it applies to the request, apart from `match`."""
+        return True
+
+    def mutator(self, request: AdmissionRequest) -> Manifest | None:
+        """A policy that may change the object before it is validated."""
+        return None
 
 
 class Policy:
-    """A compiled ValidatingAdmissionPolicy. It can run only if it has no `problems`."""
+    """A compiled ValidatingAdmissionPolicy. Its `problems` say why it cannot run."""
+
+    enforcer = "The API server"
+    inputs = ("object", "oldObject", "request", "namespaceObject", "authorizer")
 
     def __init__(self, manifest: Manifest, kube_version: KubeVersion) -> None:
         spec = mapping(manifest.value, "spec")
@@ -54,7 +64,7 @@ class Policy:
         self.fails_closed = spec.get("failurePolicy") != "Ignore"
         self.param_version, self.param_kind = text(spec, "paramKind", "apiVersion"), text(spec, "paramKind", "kind")
 
-        self._names = [*_INPUTS, "params"] if self.param_kind else [*_INPUTS]
+        self._names = [*self.inputs, "params"] if self.param_kind else [*self.inputs]
         self._declared: list[str] = []
         self.conditions = self._compile_each("matchConditions", "expression")
         self._names.append("variables")
@@ -71,7 +81,8 @@ class Policy:
             message = self._compile("validations", index, "messageExpression") if has_own else None
             if expression:
                 self.validations.append(PolicyValidation(expression, text(validation, "message").strip(), message))
-        self.problems += [self._not_run(path, "is only set at apply time") for path in _unknown_in_spec(manifest)]
+        self.problems += [self._not_run(path, "is only set at apply time") for path in unknown_in_spec(manifest)]
+        self.can_run = not self.problems
 
     def _compile_each(self, section: str, field: str) -> list[Expression]:
         count = len(items(self.manifest.value, "spec", section))
@@ -82,21 +93,26 @@ class Policy:
         if path in self.manifest.unknown:
             return None
         try:
-            return compile_policy_expression(text(self.manifest.value, *path), self._names, self._declared)
+            return compile_policy_expression(self._source(path), self._names, self._declared)
         except CelCompileError as error:
-            if isinstance(error, CelUnknownName) and self._kube_version.minor > NEWEST_BUNDLED_MINOR:
-                self.problems.append(self._not_run(path, f"may need a newer crdgate: {error}"))
-            else:
-                message = f"{format_path(path)} does not compile: {error}. The API server would refuse this policy."
-                self.problems.append(Problem(self.rule, path, message, "Correct it. Until then the policy is not run."))
+            self.problems.append(self._uncompiled(path, error))
             return None
+
+    def _source(self, path: FieldPath) -> str:
+        return text(self.manifest.value, *path)
+
+    def _uncompiled(self, path: FieldPath, error: CelCompileError) -> Problem:
+        if isinstance(error, CelUnknownName) and self._kube_version.minor > NEWEST_BUNDLED_MINOR:
+            return self._not_run(path, f"may need a newer crdgate: {error}")
+        message = f"{format_path(path)} does not compile: {error}. {self.enforcer} would refuse this policy."
+        return Problem(self.rule, path, message, "Correct it. Until then the policy is not run.")
 
     def _not_run(self, path: FieldPath, reason: str) -> Problem:
         message = f"The policy {self.name} was not run, since {format_path(path)} {reason}."
         return Problem("coverage.unresolved", path, message, "Try `kubectl apply --dry-run=server`.", "warning")
 
 
-def _unknown_in_spec(manifest: Manifest) -> list[FieldPath]:
+def unknown_in_spec(manifest: Manifest) -> list[FieldPath]:
     """The first field, if any, that affects the verdict and is only set at apply time."""
     return [path for path in manifest.unknown if path[:1] == ("spec",) and path[-1] != "message"][:1]
 

@@ -38,17 +38,28 @@ class PolicyValidator:
         self.is_secret = "Secret" in (request.kind, policy.param_kind)
 
     def verdicts(self) -> Verdicts:
-        cel = self._activation(Budget(_CONDITIONS_BUDGET), namespaceObject=None)
-        results = [(condition, self._run(cel, condition)) for condition in self.policy.conditions]
+        matched = self._matches(self.policy.conditions)
+        if isinstance(matched, list):
+            return matched
+        unknown = matched if isinstance(matched, Unknown) else None
+        return unless_unknown([*self._validate(), *self._annotate()], unknown) if matched else []
+
+    def _matches(self, conditions: list[Expression]) -> bool | Unknown | Verdicts:
+        """Whether the request meets the conditions, or the verdicts if one of them ends in an error."""
+        cel = self._condition_activation()
+        results = [(condition, self._run(cel, condition)) for condition in conditions]
         if cel.budget.left < 0:
             return self._error(_OUT_OF_BUDGET)
         if any(result is False for _, result in results):
-            return []
+            return False
         unknown = next((result for _, result in results if type(result) is Unknown), None)
         failed = [self._reason(condition, result) for condition, result in results if type(result) is EvalError]
         if failed:
             return unless_unknown(self._error(failed[0] if len(failed) == 1 else f"[{', '.join(failed)}]"), unknown)
-        return unless_unknown([*self._validate(), *self._annotate()], unknown)
+        return unknown or True
+
+    def _condition_activation(self) -> Activation:
+        return self._activation(Budget(_CONDITIONS_BUDGET), namespaceObject=None)
 
     def _validate(self) -> Verdicts:
         cel = self._activation(Budget())
@@ -62,7 +73,8 @@ class PolicyValidator:
                 verdicts += [result]
             elif type(result) is EvalError:
                 is_costly = isinstance(result.error, CostExceeded)
-                verdicts += self._error(self._reason(expression, result), () if is_costly else self._field(expression))
+                path = () if is_costly else self._field(expression)
+                verdicts += self._failed_validation(self._reason(expression, result), path)
             elif result is not True:
                 verdicts.append(PolicyFailure(self._message(validation, cel.budget.left), self._field(expression)))
         return verdicts
@@ -91,6 +103,10 @@ class PolicyValidator:
 
     def _error(self, message: str, path: FieldPath = ()) -> Verdicts:
         return [PolicyFailure(message, path, is_error=True)] if self.policy.fails_closed else []
+
+    def _failed_validation(self, message: str, path: FieldPath) -> Verdicts:
+        """The verdicts on a validation that ends in an error."""
+        return self._error(message, path)
 
     def _reason(self, expression: Expression, failed: EvalError) -> str:
         reason = "not shown, since it may quote a Secret" if self.is_secret else str(failed.error)

@@ -142,8 +142,9 @@
   severity: warning
   summary: Something that the verdict depends on is out of reach.
   why: >-
-    crdgate could not work out one part, such as a rule that calls a function it does not know, or what a
-    conversion webhook would do. That part is neither right nor wrong; the rest was checked.
+    crdgate could not work out one part, such as a rule that calls a function it does not know, what a
+    conversion webhook would do, or a Kyverno, Gatekeeper or Kubewarden policy that it cannot run.
+    That part is neither right nor wrong; the rest was checked.
   fix: >-
     The finding says what is missing and how to supply it. Where only the cluster can know, there is nothing
     to fix.

@@ -4,7 +4,7 @@
   why: >-
     A part of the CRD is missing or malformed, its schema is not structural, a default does not fit, a rule
     does not compile or could cost too much, or an update changes what may not change. The cluster keeps the
-    CRD that it had, or gets none.
+    CRD that it had, or gets none. The same goes for a Crossplane XRD and the CRDs that are made of it.
   fix: >-
     Correct the part that the finding names. If a tool generates the CRD, correct its source and generate it
     again.

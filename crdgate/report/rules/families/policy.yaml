@@ -8,9 +8,10 @@
 
 - id: policy.cluster
   severity: error
-  summary: A ValidatingAdmissionPolicy refuses the object, or warns about it.
+  summary: A ValidatingAdmissionPolicy or a Kyverno ValidatingPolicy refuses the object, or warns about it.
   why: >-
     The finding's id ends in the policy's name. The policy and its binding come from the organisation, the
     repository or a snapshot. A binding that denies gives an error, and one that warns or audits a warning.
+    A Kyverno policy runs if the target deploys it, and holds its own actions.
   fix: >-
     Change the object as the policy's message says.
