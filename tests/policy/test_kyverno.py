@@ -6,6 +6,7 @@ import pytest
 
 from crdgate.core.cache import MemoryCache
 from tests.support.engine import check_files
+from tests.support.malformed import JUNK, with_each_field_set
 
 PODS = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE", "UPDATE"], "resources": ["pods"]}
 OWNED = "'owner' in object.metadata.?labels.orValue({})"
@@ -242,13 +243,7 @@ def test_another_policy_is_named_if_it_denies(given, expected):
     assert verdict(given, workload()) == expected
 
 
-def places(value, path=()):
-    for step, item in value.items() if type(value) is dict else enumerate(value) if type(value) is list else ():
-        yield (*path, step)
-        yield from places(item, (*path, step))
-
-
-@pytest.mark.parametrize("junk", [None, 3, "a", [[]], {"a": []}])
+@pytest.mark.parametrize("junk", JUNK)
 def test_no_value_of_the_wrong_type_crashes_the_check(junk):
     autogen = {"podControllers": {"controllers": ["deployments"]}}
     sound = [
@@ -258,9 +253,7 @@ def test_no_value_of_the_wrong_type_crashes_the_check(junk):
         kyverno("MutatingPolicy", matchConstraints={"resourceRules": [PODS]}),
         scoped("*"),
     ]
-    for *parents, last in (path for path in places(sound) if path[1:2] == ("spec",)):
-        holder = broken = json.loads(json.dumps(sound))
-        for step in parents:
-            holder = holder[step]
-        holder[last] = junk
-        assert all(finding.file for finding in findings(*broken, workload("Deployment", "bank")))
+    for index, value in enumerate(sound):
+        for broken in with_each_field_set(value, junk):
+            objects = (*sound[:index], broken, *sound[index + 1 :], workload("Deployment", "bank"))
+            assert all(finding.file for finding in findings(*objects))

@@ -1,6 +1,5 @@
 """A Crossplane XRD is the schema of its composite resource and its claim."""
 
-import copy
 import json
 
 import pytest
@@ -8,6 +7,7 @@ import pytest
 from crdgate.core.cache import MemoryCache
 from crdgate.source.inputs import Input
 from tests.support.engine import GROUP, INTEGER, TEXT, check_files, resource, struct, tree, upgrade_report
+from tests.support.malformed import JUNK, with_each_field_set
 
 CLAIMS = {"claimNames": {"kind": "Bucket", "plural": "buckets"}}
 REGION = struct(region=TEXT)
@@ -122,13 +122,7 @@ def test_a_malformed_xrd_has_one_error_on_its_own_field(definition, field):
     assert "storage" not in error.message
 
 
-def places(value, path=()):
-    for step, item in value.items() if type(value) is dict else enumerate(value) if type(value) is list else ():
-        yield (*path, step)
-        yield from places(item, (*path, step))
-
-
-@pytest.mark.parametrize("junk", [None, 3, "a", [[]], {"a": []}])
+@pytest.mark.parametrize("junk", JUNK)
 def test_no_value_of_the_wrong_type_crashes_the_check(junk):
     scale = {"scale": {"specReplicasPath": ".spec.size", "statusReplicasPath": ".status.size"}}
     columns = [{"name": "A", "type": "string", "jsonPath": ".spec.region"}]
@@ -141,11 +135,7 @@ def test_no_value_of_the_wrong_type_crashes_the_check(junk):
     conversion = {"strategy": "Webhook", "webhook": {"clientConfig": {"url": "https://a"}}}
     sound = xrd(version=version, scope="LegacyCluster", conversion=conversion, **CLAIMS)
     base = {"xrd.json": sound, "object.json": resource(kind="Bucket")}
-    for *parents, last in places(sound["spec"], ("spec",)):
-        holder = broken = copy.deepcopy(sound)
-        for step in parents:
-            holder = holder[step]
-        holder[last] = junk
+    for broken in with_each_field_set(sound, junk):
         result = check_files(base | {"xrd.json": broken}, base=base)
         assert all(finding.file in base for finding in result.findings)
 
