@@ -103,7 +103,7 @@ class Proposal:
 def propose(repository: Input, env: Environment) -> Proposal:
     """Proposes targets and pins. Uses the network only if `env` may fetch, or names a catalog by URL."""
     revision, notes = Revision([repository]), []
-    kube_version = str(env.kube_version) if env.kube_version else None
+    kube_version = env.kube_version.with_patch if env.kube_version else None
     state = unconfigured = build(revision, Settings(), env)
     coverage = _coverage(unconfigured, {})
 

@@ -55,7 +55,7 @@ def build_uncached(
 ) -> RepositoryState:
     """Without `fall_back`, no catalog is searched for the kinds that have no CRD."""
     given, findings = given_crds(revision.crds, env)
-    rendered = render_targets(revision, settings, env, is_earlier)
+    rendered = render_targets(revision, settings, given, env, is_earlier)
     targets, skips, files = rendered.targets, rendered.skips, rendered.files
     findings += rendered.findings
     app_clusters: tuple[str | None, ...] = ()

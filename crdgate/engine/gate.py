@@ -56,6 +56,8 @@ class RequestedApplication:
             targets = [*targets, home]
         lookup = ObjectIndex(lambda: by_kind(manifest for app in home.apps for manifest in app.manifests))
         manifest, context = self._as_requested(main, home.context)
+        every = [manifest for target in targets for app in target.apps for manifest in app.manifests]
+        context = replace(context, capabilities=context.capabilities.with_crds(lambda: every))
         if not (own := follow(manifest, context, lookup)):
             raise CouldNotRun(f"{self.entry} has no source with manifests, or a field of the wrong type.")
         own = [replace(app, manifest=manifest, manifests=list(map(as_decrypted, app.manifests))) for app in own]

@@ -13,6 +13,7 @@ from crdgate.core.errors import CouldNotRun, DownloadError, Unavailable, Unreach
 from crdgate.core.findings import Finding, Location, Skip
 from crdgate.core.kube_version import KubeVersion
 from crdgate.engine.scenario import Environment, Revision
+from crdgate.render.capabilities import Capabilities
 from crdgate.render.discovery import discover
 from crdgate.render.entry_points import EntryPoints, mark_undeployed
 from crdgate.render.layout import is_under
@@ -46,7 +47,9 @@ class RenderedTargets:
     entry_points: EntryPoints  # of the first input
 
 
-def render_targets(revision: Revision, first_settings: Settings, env: Environment, is_earlier: bool) -> RenderedTargets:
+def render_targets(
+    revision: Revision, first_settings: Settings, given: list[Definition], env: Environment, is_earlier: bool
+) -> RenderedTargets:
     """A CRD source that an earlier revision names may be gone by now. In any other, that stops the run."""
     targets: dict[str | None, Target] = {}
     findings, skips, entry_points, count = [], [], [], 0
@@ -59,12 +62,14 @@ def render_targets(revision: Revision, first_settings: Settings, env: Environmen
         claimed: set[str] = set()
         for name, configured in settings.targets.items():
             targets[name] = target = _configured(name, settings, source, env, is_earlier)
+            target.context = _serving(target.context, [*given, *target.named], target.snapshot is not None)
             own = [file for file in files if is_under(file, configured.paths)]
             found = discover(own, target.context)
             roots[name], used, claimed = found.roots, used | found.files, claimed | set(own)
             findings += _missing_paths(name, configured, source)
         claimed |= used
         context = replace(env.context(source, env.kube_version or _only_kube_version(targets)), argocd=settings.argocd)
+        context = _serving(context, [*given, *(crd for target in targets.values() for crd in target.named)])
         found = discover([file for file in files if file not in claimed], context)
         named = [*source.paths, *(path for configured in settings.targets.values() for path in configured.paths)]
         entry_points.append(mark_undeployed([*chain(*roots.values()), *found.roots], context, named, revision.kept))
@@ -95,6 +100,11 @@ def _files(source: Input, settings: Settings) -> tuple[list[str], list[Skip]]:
     return files, skips + [
         Skip(code="unavailable", reason=reason, count=0, file=source.shown(path)) for path in submodules
     ]
+
+
+def _serving(context: Context, crds: list[Definition], is_complete: bool = False) -> Context:
+    capabilities = Capabilities(is_complete=is_complete).with_crds(lambda: (crd.manifest for crd in crds))
+    return replace(context, capabilities=capabilities)
 
 
 def _only_kube_version(targets: dict[str | None, Target]) -> KubeVersion:

@@ -13,7 +13,7 @@ from crdgate.core.findings import Finding
 from crdgate.core.parallel import map_in_threads
 from crdgate.render.follow import LOCAL_CLUSTER, Root, deploys_folder, follow_all
 from crdgate.render.layout import RepositoryLayout, as_unrendered, is_tool_settings, is_under, template_kind
-from crdgate.render.model import ByKind, Context, Rendered, by_kind, kustomization_files
+from crdgate.render.model import ByKind, Context, ObjectIndex, Rendered, by_kind, kustomization_files
 from crdgate.render.sops import as_decrypted
 from crdgate.source.inputs import Contents
 from crdgate.source.objects import Manifest
@@ -33,7 +33,9 @@ def discover(files: list[str], context: Context) -> Discovered:
 
 class _Discovery:
     def __init__(self, files: list[str], context: Context) -> None:
-        self.context, self.layout = context, RepositoryLayout(files, context)
+        self.layout = RepositoryLayout(files, context)
+        written = ObjectIndex(lambda: self._written)
+        self.context = replace(context, capabilities=context.capabilities.with_source(written.apis))
         self.roots: list[Root] = []
         self.claimed: set[str] = set()
         self._contents: dict[str, Contents] = {}

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 
 from crdgate.core.errors import TreeError
 from crdgate.core.fields import text
+from crdgate.render.capabilities import DEFINING_KINDS
 from crdgate.render.follow import Root, deploys_folder
 from crdgate.render.layout import and_parents, is_archived, is_under
 from crdgate.render.model import KUSTOMIZATION_NAMES, Context, Rendered
@@ -176,21 +177,25 @@ def _paths_out_of_sight(app: Rendered, context: Context) -> Iterator[str]:
 
 def _keep_needed_crds(roots: Sequence[Root], unreferenced: Collection[Root]) -> None:
     """Someone applies by hand a CRD that deployed objects need and no app deploys."""
-    if not any(_defined_kind(manifest) for root in unreferenced for app in root.apps for manifest in app.manifests):
+    loose = [(root, app) for root in unreferenced for app in root.apps if not app.is_leftover and _kinds(app.manifests)]
+    if not loose:
         return
     deployed = [manifest for root in roots for app in root.apps if app.is_deployed for manifest in app.manifests]
-    needed = {(manifest.group, manifest.kind) for manifest in deployed} - set(map(_defined_kind, deployed))
-    for root in unreferenced:
-        for app in [app for app in root.apps if not app.is_leftover]:
-            if crds := [manifest for manifest in app.manifests if _defined_kind(manifest) in needed]:
-                app.manifests = [manifest for manifest in app.manifests if manifest not in crds]
-                root.apps.append(replace(app, manifests=crds, findings=[], skips=[], is_deployed=True))
+    needed = {(manifest.group, manifest.kind) for manifest in deployed} - _kinds(deployed)
+    for root, app in loose:
+        if crds := [manifest for manifest in app.manifests if _kinds([manifest]) & needed]:
+            app.manifests = [manifest for manifest in app.manifests if manifest not in crds]
+            root.apps.append(replace(app, manifests=crds, findings=[], skips=[], is_deployed=True))
 
 
-def _defined_kind(manifest: Manifest) -> tuple[str, str] | None:
-    if not manifest.kind.endswith("ResourceDefinition"):
-        return None
-    return text(manifest.value, "spec", "group"), text(manifest.value, "spec", "names", "kind")
+def _kinds(manifests: Sequence[Manifest]) -> set[tuple[str, str]]:
+    """Also of a CRD that is broken, or serves no version."""
+    return {
+        (text(manifest.value, "spec", "group"), text(manifest.value, "spec", names, "kind"))
+        for manifest in manifests
+        if (manifest.group, manifest.kind) in DEFINING_KINDS
+        for names in ("names", "claimNames")
+    }
 
 
 def _read(file: str, context: Context) -> str:

@@ -2,10 +2,11 @@
 
 import importlib
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from crdgate.core.findings import Problem
 from crdgate.core.parallel import map_in_threads
+from crdgate.render.capabilities import DEFINING_KINDS
 from crdgate.render.model import ByKind, Context, ObjectIndex, Rendered
 from crdgate.source.objects import Manifest
 
@@ -79,7 +80,24 @@ def follow_all(roots: Sequence[Root], context: Context, written: Callable[[], By
         for root, index in zip(roots, indexes, strict=True)
         if index.is_outdated
     ]
+    first = [root.followed for root, _ in again]
     _follow_in_waves(again, context)
+    for (root, _), apps in zip(again, first, strict=True):
+        _keep_installed_crds(apps, root.followed)
+
+
+def _keep_installed_crds(first: list[Rendered], second: list[Rendered]) -> None:
+    """A chart may hold a CRD only while the cluster lacks it. The second pass then misses what the first installed."""
+    held = {manifest.identity for app in second for manifest in app.manifests}
+    by_entry = {(app.entry, app.destination): app for app in second}
+    for earlier in first:
+        crds = (crd for crd in earlier.manifests if (crd.group, crd.kind) in DEFINING_KINDS)
+        if (app := by_entry.get((earlier.entry, earlier.destination))) and _asked(app) == _asked(earlier):
+            app.manifests = [*app.manifests, *(crd for crd in crds if crd.identity not in held)]
+
+
+def _asked(app: Rendered) -> object:
+    return app.manifest and app.manifest.value, app.values, app.inputs
 
 
 def _follow_in_waves(roots: list[tuple[Root, ObjectIndex]], context: Context) -> None:
@@ -124,5 +142,6 @@ def _follow(index: ObjectIndex, parent: Rendered, manifest: Manifest, context: C
     manifest = manifest.copy()
     manifest.app = parent
     module = importlib.import_module(f"crdgate.render.{_APP_KINDS[manifest.group, manifest.kind]}")
+    context = replace(context, capabilities=context.capabilities.with_source(index.apis))
     children: list[Rendered] = module.follow(manifest, context, index)
     return children

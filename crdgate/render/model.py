@@ -14,6 +14,7 @@ from crdgate.core.errors import CouldNotRun, DownloadError, NotFetched, Unauthor
 from crdgate.core.findings import Finding, Location, Skip, SkipCode
 from crdgate.core.kube_version import KubeVersion
 from crdgate.core.masking import without_credentials
+from crdgate.render.capabilities import DEFINING_KINDS, Api, Capabilities, defined_apis
 from crdgate.source.inputs import Input, Reader
 from crdgate.source.objects import App, Manifest
 from crdgate.source.trees import Tree
@@ -41,6 +42,7 @@ class Context:
     checkouts: Mapping[str, Tree] = field(default_factory=dict)  # other repositories that are already fetched, by URL
     variables: Mapping[str, str] = field(default_factory=dict)  # the cluster gives them to every Flux Kustomization
     argocd: ArgoSettings = field(default_factory=ArgoSettings)
+    capabilities: Capabilities = field(default_factory=Capabilities)
 
 
 @dataclass(frozen=True)
@@ -167,6 +169,7 @@ class ObjectIndex:
         self.rendered: ByKind = {}
         self._earlier, self._written = earlier or {}, written
         self._results: list[tuple[_Query, list[Manifest]]] = []
+        self._apis: list[tuple[Callable[[str], bool], set[Api]]] = []
 
     def add(self, manifests: Iterable[Manifest]) -> None:
         for kind, found in by_kind(manifests).items():
@@ -178,10 +181,23 @@ class ObjectIndex:
     def every(self, group: str, kind: str) -> list[Manifest]:
         return self._query((group, kind, None, None))
 
+    def apis(self, is_wanted: Callable[[str], bool]) -> set[Api]:
+        """The custom APIs of the groups that are wanted."""
+        self._apis.append((is_wanted, found := self._defined(is_wanted)))
+        return found
+
     @property
     def is_outdated(self) -> bool:
         """Whether an earlier lookup would now have another result."""
-        return any(_values(self._search(query)) != _values(given) for query, given in self._results)
+        return any(_values(self._search(query)) != _values(given) for query, given in self._results) or any(
+            self._defined(is_wanted) != given for is_wanted, given in self._apis
+        )
+
+    def _defined(self, is_wanted: Callable[[str], bool]) -> set[Api]:
+        indexes = self._earlier, self.rendered, self._written()
+        return defined_apis(
+            (crd for index in indexes for kind in DEFINING_KINDS for crd in index.get(kind, ())), is_wanted
+        )
 
     def _query(self, query: _Query) -> list[Manifest]:
         result = self._search(query)

@@ -5,12 +5,11 @@ import json
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 from crdgate.core.cache import cache_key, read_cached, write_cached
 from crdgate.core.findings import Finding, Location, SkipCode
-from crdgate.core.lifecycle import LIFECYCLES
 from crdgate.core.masking import secret_values
 from crdgate.render.helm.chart import InvalidChart, StagedChart, fetch
 from crdgate.render.helm.errors import (
@@ -36,16 +35,11 @@ from crdgate.source.trees.base import join
 
 Parameter = tuple[str, str, bool]  # name, value, and whether the value is a string whatever it looks like
 
-# Charts ask for these before they write an object that their values turn on, and some fail without them.
-_COMMON_APIS = {
-    "monitoring.coreos.com/v1": ("PodMonitor", "Probe", "PrometheusRule", "ServiceMonitor"),
-    "cert-manager.io/v1": ("Certificate", "ClusterIssuer", "Issuer"),
-    "gateway.networking.k8s.io/v1": ("GRPCRoute", "Gateway", "GatewayClass", "HTTPRoute"),
-}
 _REFER_TO_IT = "Refer to it from an Application or a HelmRelease"
 _KEEP_VALUES = "Give the value a default in the repository"
 _ONLY_DEPENDENCIES = "a chart's dependency that was not fetched"
 _BAD_ARGUMENT = re.compile(r"[\x00\ud800-\udfff]")
+_LATE_PATCH = 99
 _MAX_ARGUMENT_BYTES = 128 * 1024 - 1
 
 
@@ -232,11 +226,11 @@ def _probes(chart: StagedChart, options: _HelmOptions, context: Context) -> Iter
 
 def _run_helm(chart: dict[str, bytes], options: _HelmOptions, context: Context) -> bytes:
     files = {f"chart/{path}": data for path, data in chart.items()}
-    arguments = ["template", f"--kube-version={options.kube_version or f'{context.kube_version}.0'}"]
+    version = context.kube_version
+    # A chart's range must not refuse a version for a patch number that nobody gave.
+    patch = version.patch or (_LATE_PATCH if version.patch is None and _needs_patch(chart, version.minor) else 0)
+    arguments = ["template", f"--kube-version={options.kube_version or f'{version}.{patch}'}"]
     arguments.append(f"--namespace={options.namespace or 'default'}")
-    arguments += (
-        f"--api-versions={apis}" for apis in (_api_versions(context.kube_version.minor), *options.api_versions)
-    )
     flags = {
         "--include-crds": options.include_crds,
         "--skip-tests": options.skip_tests,
@@ -250,6 +244,8 @@ def _run_helm(chart: dict[str, bytes], options: _HelmOptions, context: Context) 
         arguments.append(f"--values=given-{index}.json")
     for name, value, is_string in options.parameters:
         arguments.append(f"--set{'-string' if is_string else ''}={name}={_escaped(value)}")
+    served = context.capabilities.api_versions(version.minor, [*files.values(), repr(options.parameters).encode()])
+    arguments += (f"--api-versions={apis}" for apis in (",".join(served), *options.api_versions))
     arguments += ["--", *filter(None, [options.release_name]), "./chart"]
     if any(_BAD_ARGUMENT.search(argument) or len(argument.encode()) > _MAX_ARGUMENT_BYTES for argument in arguments):
         raise RenderFailed("a name or a parameter is too long for a command line, or holds a character that it cannot")
@@ -263,15 +259,8 @@ def _run_helm(chart: dict[str, bytes], options: _HelmOptions, context: Context) 
     return output
 
 
-@cache
-def _api_versions(minor: int) -> str:
-    kinds = [
-        (f"{group}/{version}".lstrip("/"), kind)
-        for (group, version, kind), lifecycle in LIFECYCLES.items()
-        if lifecycle.is_served(minor) and not lifecycle.off_by_default
-    ]
-    kinds += [(version, kind) for version, names in _COMMON_APIS.items() for kind in names]
-    return ",".join(sorted({api for version, kind in kinds for api in (version, f"{version}/{kind}")}))
+def _needs_patch(chart: dict[str, bytes], minor: int) -> bool:
+    return bool(re.search(rb"(?m)^kubeVersion:.*\b1\.%d\.[1-9]" % minor, chart.get("Chart.yaml", b"")))
 
 
 def _escaped(value: str) -> str:
