@@ -143,7 +143,7 @@ def _unlisted(holders: Sequence[Root], context: Context) -> set[Root]:
 
 
 def _join_clusters(roots: Sequence[Root], live: Sequence[Root], off: Collection[Root]) -> set[Root]:
-    """Flux applies all that lies below a cluster's folder, unless a kustomization there says what. Gives those roots."""
+    """Flux applies all that lies below a cluster's folder, unless it has a kustomization. Gives those roots."""
     clusters = {
         root.folder: root.cluster
         for root in live
