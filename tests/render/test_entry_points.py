@@ -138,7 +138,7 @@ STILL_DEPLOYED = {
     "a mirror under another name": FLUX | {"clusters/a/app.yaml": argo("shop", "shop", "http://gitea.invalid/mirror")},
     "a chart of apps that was not fetched": FLUX
     | {
-        "web/kustomization.yaml": "helmCharts: [{name: a, repo: 'oci://c.invalid', version: 1.0.0, valuesFile: v.yaml}]",
+        "web/kustomization.yaml": "helmCharts: [{name: a, repo: 'oci://invalid', version: 1.0.0, valuesFile: v.yaml}]",
         "clusters/a/apps.yaml": argo("web", "web"),
         "web/v.yaml": f"applications:\n  shop:\n    source:\n      repoURL: {URL}\n      path: ./shop\n",
     },
