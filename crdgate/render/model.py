@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 KUSTOMIZATION_NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 
 ByKind = dict[tuple[str, str], list[Manifest]]
-_Query = tuple[str, str, str | None, str | None]
+_Query = tuple[str, str, str | None, str | None, Callable[[Manifest], bool] | None]
 
 
 @dataclass(frozen=True)
@@ -92,6 +92,8 @@ class Rendered(App):
     skips: list[Skip] = field(default_factory=list)
     # The repository's files that it used, or would have: none of them is then checked alone.
     inputs: set[str] = field(default_factory=set)
+    # Other files that it reads, or may where part of it is unknown. They are still checked alone.
+    may_read: frozenset[str] = frozenset()
     secrets: frozenset[str] = frozenset()  # the secret values that went into its objects or its findings
     sources: tuple[RemoteSource, ...] = ()
     values: object = None  # what it takes from other objects, such as a release's `valuesFrom`
@@ -176,10 +178,10 @@ class ObjectIndex:
             self.rendered.setdefault(kind, []).extend(found)
 
     def find(self, group: str, kind: str, namespace: str | None, name: str) -> Manifest | None:
-        return next(iter(self._query((group, kind, namespace, name))), None)
+        return next(iter(self._query((group, kind, namespace, name, None))), None)
 
-    def every(self, group: str, kind: str) -> list[Manifest]:
-        return self._query((group, kind, None, None))
+    def every(self, group: str, kind: str, where: Callable[[Manifest], bool] | None = None) -> list[Manifest]:
+        return self._query((group, kind, None, None, where))
 
     def apis(self, is_wanted: Callable[[str], bool]) -> set[Api]:
         """The custom APIs of the groups that are wanted."""
@@ -209,10 +211,10 @@ class ObjectIndex:
 
 
 def _matching(index: ByKind, query: _Query) -> list[Manifest]:
-    group, kind, namespace, name = query
+    group, kind, namespace, name, where = query
     found = index.get((group, kind), [])
     if name is None:
-        return list(found)
+        return list(filter(where, found))
     named = [manifest for manifest in found if manifest.name == name]
     in_namespace = [manifest for manifest in named if manifest.namespace == namespace]
     matches = in_namespace or [manifest for manifest in named if None in (namespace, manifest.namespace)]
