@@ -1,97 +1,106 @@
 """Expands an ApplicationSet into Applications. Where parameters are unknown, it renders the sources that are known."""
 
-import posixpath
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
-from crdgate.core.fields import merged
-from crdgate.core.findings import FieldPath, Problem
-from crdgate.render.argo.application import follow_application
-from crdgate.render.argo.fields import Fields, NestedOrigin
-from crdgate.render.argo.generators import MAX_APPLICATIONS, Generators
-from crdgate.render.argo.templates import MissingKey, NotEvaluated, Parameters, normalized
+from crdgate.core.fields import ABSENT, dig, mapping, merged, strings, value_at
+from crdgate.core.findings import FieldPath, Location, Problem
+from crdgate.core.limits import Limits
+from crdgate.render.argo.fields import Fields
+from crdgate.render.argo.generators import Generators
+from crdgate.render.argo.git_generator import read_yaml
+from crdgate.render.argo.incomplete import files_it_may_read, follow_known_sources
+from crdgate.render.argo.templates import Refused, Templates, Unfilled, Unknown, as_unknown
+from crdgate.render.go_templates import helm_is_missing
 from crdgate.render.helm.output import with_namespace
 from crdgate.render.model import Context, ObjectIndex, Rendered, entry_of
-from crdgate.source.manifests import parse
-from crdgate.source.objects import Manifest
+from crdgate.render.process import RendererMissing
+from crdgate.source.manifests import Document
+from crdgate.source.objects import Manifest, Origin
 
-_TEMPLATE = ("spec", "template")
-_RENDER_SETTINGS = (("spec", "source"), ("spec", "sources"), ("templatePatch",))
-_OMITTED = object()
+_TEMPLATE, _PATCH = ("spec", "template"), ("spec", "templatePatch")
+_METADATA = ("name", "labels", "annotations", "finalizers")
+_FINALIZER = "resources-finalizer.argocd.argoproj.io"
 
 
 def follow_set(manifest: Manifest, context: Context, lookup: ObjectIndex) -> list[Rendered]:
-    spec = Fields(manifest.value, manifest.origin).child("spec")
-    blank = Parameters({}, spec.flag("goTemplate"), "missingkey=error" in spec.texts("goTemplateOptions"))
-    own = Rendered(entry_of(manifest))
-    generators = Generators(context, blank, own)
-    reasons: list[str] = []
-    incomplete: dict[str, tuple[Manifest, bool]] = {}
+    own, spec = Rendered(entry_of(manifest)), Fields(manifest.value, manifest.origin).child("spec")
     try:
-        for generator in spec.children("generators"):
-            template = _template(spec, generator)
-            for count, parameters in enumerate(generators.expand(generator)):
-                if count == MAX_APPLICATIONS:
-                    reasons.append(f"a generator gives more than {MAX_APPLICATIONS:,} Applications")
-                    break
-                filler = _TemplateFiller(parameters)
-                value = _application(template, spec.text("templatePatch"), filler, context)
-                gaps = [*filter(None, [parameters.gap]), *filler.gaps.values()]
-                reasons += gaps[:1]
-                origin = NestedOrigin(manifest.origin, _TEMPLATE)
-                if not gaps:
-                    own.manifests.append(Manifest(with_namespace(value, manifest.namespace), origin, own.entry))
-                elif application := _incomplete_application(value, filler, manifest):
-                    partial = any(path[:2] in _RENDER_SETTINGS for path in filler.gaps)
-                    incomplete.setdefault(repr(application), (Manifest(application, origin), partial))
-    except MissingKey as error:
-        message = f"Argo CD cannot generate the Applications of {own.entry}: there is no parameter {error}."
-        advice = "Give it in every element, or read it with `dig`, which takes a default."
-        own.findings.append(manifest.finding(Problem("render.failed", _TEMPLATE, message, advice)))
-    for reason in dict.fromkeys(reasons):
-        own.skip("unsupported", f"an ApplicationSet: {reason}", manifest.origin.file)
-    results = [own]
-    for generated, partial in incomplete.values():
-        entry = f"{own.entry} ({generated.name})"
-        for rendered in follow_application(generated, context, lookup, entry, incomplete=True):
-            rendered.partial = partial
-            results.append(rendered)
-    return results
+        return _generate(manifest, spec, own, context, lookup)
+    except Refused as error:
+        message = f"Argo CD cannot generate the Applications of {own.entry}: {error}."
+        advice = error.help or "Until it can, it creates, updates and deletes none of them."
+        own.findings.append(manifest.finding(Problem("render.failed", error.path, message, advice)))
+        own.skip("render-failed", "an ApplicationSet that does not render", manifest.origin.file)
+    except RendererMissing as error:
+        helm_is_missing(error, manifest, _TEMPLATE, own)
+    own.manifests = []
+    template = as_unknown(spec.child("template").value, spec.flag("goTemplate"))
+    overrides = (path[-1] for path, _ in strings(spec.value.get("generators")) if "template" in path)
+    own.may_read |= files_it_may_read(template, "path" in overrides or "path" in spec.text("templatePatch"), context)
+    return [own]
 
 
-@dataclass
-class _TemplateFiller:
-    """Fills a template, leaving out what cannot be known."""
+def _generate(manifest: Manifest, spec: Fields, own: Rendered, context: Context, lookup: ObjectIndex) -> list[Rendered]:
+    templates = Templates(spec, context.reader.limits)
+    generators = Generators(templates, manifest.namespace, context, lookup, own)
+    rows = [
+        (options.child("template"), parameters)
+        for generator in spec.children("generators")
+        for options, found in generators.expand(generator)
+        for parameters in found
+    ]
+    template, patch = spec.child("template").value, spec.text("templatePatch")
+    wanted = [
+        Unfilled({"template": merged(template, _without_blanks(fields.value)), "templatePatch": patch}, row, ("spec",))
+        for fields, row in rows
+    ]
+    incomplete = []
+    for (fields, parameters), filled in zip(rows, templates.fill(wanted), strict=True):
+        value = _application(filled["template"], spec.child("syncPolicy").flag("preserveResourcesOnDeletion"))
+        changes = _read_patch(filled["templatePatch"], context.reader.limits)
+        origin = _GeneratedOrigin(manifest.origin, fields.path, _without_blanks(fields.value), changes)
+        application = Manifest(_with_patch(value, changes), origin, own.entry)
+        if parameters.gap:
+            lacks_patch = isinstance(filled["templatePatch"], Unknown)
+            own.may_read |= files_it_may_read(application.value, lacks_patch and "path" in patch, context)
+            incomplete.append((application, lacks_patch))
+        elif application.generated:
+            raise Refused((*_TEMPLATE, "metadata", "name"), "an Application has no name")
+        else:
+            own.manifests.append(Manifest(with_namespace(application.value, manifest.namespace), origin, own.entry))
+    for gap in dict.fromkeys(parameters.gap for _, parameters in rows if parameters.gap):
+        own.skip("unsupported", f"an ApplicationSet: {gap}", manifest.origin.file)
+    if not rows and not own.findings:
+        own.skip("not-applied", "an ApplicationSet whose generators match nothing", manifest.origin.file)
+    return [own, *follow_known_sources(incomplete, own.entry, context, lookup)]
 
-    parameters: Parameters
-    gaps: dict[FieldPath, str] = field(default_factory=dict)
 
-    def fill(self, value: Any, path: FieldPath = ()) -> Any:
-        try:
-            if type(value) is str:
-                return self.parameters.fill(value)
-            if type(value) is dict:
-                pairs = ((self.parameters.fill(key), self.fill(item, (*path, key))) for key, item in value.items())
-                return {key: item for key, item in pairs if item is not _OMITTED}
-        except NotEvaluated as error:
-            self.gaps[path] = str(error)
-            return _OMITTED
-        if type(value) is not list:
-            return value
-        items = []
-        for index, item in enumerate(value):
-            before = len(self.gaps)
-            filled = self.fill(item, (*path, index))
-            if len(self.gaps) == before or (path == ("spec", "sources") and filled is not _OMITTED):
-                items.append(filled)
-        return items
+@dataclass(frozen=True)
+class _GeneratedOrigin:
+    """A field comes from the patch, or else the generator's template, or else the set's."""
 
+    origin: Origin
+    generator_path: FieldPath
+    generator_template: dict[str, Any]
+    patch: dict[str, Any]
 
-def _template(spec: Fields, generator: Fields) -> dict[str, Any]:
-    template: dict[str, Any] = spec.child("template").value
-    for kind in generator.value:
-        template = merged(template, _without_blanks(generator.child(kind).child("template").value))
-    return template
+    @property
+    def file(self) -> str:
+        return self.origin.file
+
+    def locate(self, path: FieldPath) -> Location:
+        return self.origin.locate(self._written_at(path))
+
+    def trace(self, path: FieldPath) -> list[tuple[Document, FieldPath]]:
+        written = self._written_at(path)
+        return [] if written == _PATCH else self.origin.trace(written)
+
+    def _written_at(self, path: FieldPath) -> FieldPath:
+        if path and value_at(self.patch, path) is not ABSENT:
+            return _PATCH
+        overridden = path and value_at(self.generator_template, path) is not ABSENT
+        return (*(self.generator_path if overridden else _TEMPLATE), *path)
 
 
 def _without_blanks(value: dict[str, Any]) -> dict[str, Any]:
@@ -99,35 +108,47 @@ def _without_blanks(value: dict[str, Any]) -> dict[str, Any]:
     return {key: _without_blanks(item) if type(item) is dict else item for key, item in value.items() if item}
 
 
-def _application(template: dict[str, Any], patch: str, filler: _TemplateFiller, context: Context) -> dict[str, Any]:
-    value = filler.fill(template)
-    value = value if type(value) is dict else {}
-    if patch and type(text := filler.fill(patch, ("templatePatch",))) is str:
-        for document in parse("templatePatch", text.encode(errors="replace"), context.reader.limits).documents:
-            if type(document.value) is dict:
-                value = merged(value, document.value)
-    metadata = value.get("metadata") if type(value.get("metadata")) is dict else {}
+def _application(template: dict[str, Any], preserves_resources: bool) -> dict[str, Any]:
+    metadata = {key: item for key, item in mapping(template, "metadata").items() if key in _METADATA}
+    if not (preserves_resources or metadata.get("finalizers")):
+        metadata["finalizers"] = [_FINALIZER]
+    head = {"apiVersion": "argoproj.io/v1alpha1", "kind": "Application"}
+    return head | {"metadata": metadata, "spec": template.get("spec")}
+
+
+def _read_patch(patch: str | Unknown, limits: Limits) -> dict[str, Any]:
+    if not patch or isinstance(patch, Unknown):
+        return {}
+    try:
+        value = read_yaml(patch.encode(errors="replace"), limits)
+    except ValueError as error:
+        raise Refused(_PATCH, f"the rendered templatePatch cannot be read: {error}") from None
+    parts = [value, *(dig(value, key) for key in ("metadata", "spec"))]
+    if any(part is not None and type(part) is not dict for part in parts):
+        raise Refused(_PATCH, "the rendered templatePatch, its metadata and its spec must be mappings")
+    # It cannot move an Application to another namespace or project.
+    fixed = {"metadata": "namespace", "spec": "project"}
     return {
-        "apiVersion": "argoproj.io/v1alpha1",
-        "kind": "Application",
-        "metadata": {key: item for key, item in metadata.items() if key != "namespace"},
-        "spec": value.get("spec"),
+        part: {key: item for key, item in value[part].items() if key != fixed[part]}
+        for part in fixed
+        if mapping(value, part)
     }
 
 
-def _incomplete_application(
-    value: dict[str, Any], filler: _TemplateFiller, application_set: Manifest
-) -> dict[str, Any] | None:
-    """The Application with only those sources whose place is known. It is rendered, but not itself checked."""
-    spec = Fields(value, application_set.origin).child("spec")
-    sources = [
-        fields
-        for fields in spec.children("sources") or [spec.child("source")]
-        if not any((*fields.path, key) in filler.gaps for key in ("repoURL", "path", "chart"))
-        and not (fields.text("chart") and (*fields.path, "targetRevision") in filler.gaps)
-    ]
-    if not sources or len(sources) < len(spec.children("sources")):
-        return None
-    location = sources[0].text("chart") or sources[0].text("path")
-    name = value["metadata"].get("name") or normalized(posixpath.basename(location.rstrip("/")))[:53] or "release"
-    return value | {"metadata": {"name": name}}
+def _with_patch(application: dict[str, Any], patch: dict[str, Any]) -> dict[str, Any]:
+    """A strategic merge patch, in which only the finalizers are a list that merges."""
+    patched: dict[str, Any] = _patched(application, patch)
+    before, added = (dig(value, "metadata", "finalizers") for value in (application, patch))
+    if type(before) is list and type(added) is list:
+        patched["metadata"]["finalizers"] = added + [name for name in before if name not in added]
+    return patched
+
+
+def _patched(value: Any, patch: Any) -> Any:
+    if type(patch) is not dict:
+        return patch
+    if patch.get("$patch") == "delete":
+        return {}
+    kept = value if type(value) is dict and patch.get("$patch") != "replace" else {}
+    result = kept | {key: _patched(kept.get(key), item) for key, item in patch.items() if key != "$patch"}
+    return {key: item for key, item in result.items() if item is not None or key not in patch}

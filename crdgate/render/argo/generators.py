@@ -1,170 +1,207 @@
 """Expands an ApplicationSet's generators into the parameters of each Application."""
 
-import dataclasses
-import posixpath
-from collections.abc import Iterator
-from dataclasses import dataclass
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
-from crdgate.core.errors import TreeError
 from crdgate.core.fields import merged
-from crdgate.core.findings import Finding
+from crdgate.render.argo.clusters import Clusters
 from crdgate.render.argo.fields import Fields
-from crdgate.render.argo.globs import matches
-from crdgate.render.argo.templates import NotEvaluated, Parameters, normalized
-from crdgate.render.model import Context, Rendered
-from crdgate.render.repositories import open_repository
-from crdgate.source.manifests import parse
-from crdgate.source.trees import Tree
+from crdgate.render.argo.git_generator import GitGenerator, mappings, read_yaml
+from crdgate.render.argo.templates import (
+    Parameters,
+    Refused,
+    Templates,
+    Unfilled,
+    flattened,
+    has_unknown,
+    known_part,
+    printed,
+)
+from crdgate.render.model import Context, ObjectIndex, Rendered
+from crdgate.render.selectors import selects, why_invalid
 
 MAX_APPLICATIONS = 2000
-_UNEXPANDED = ("clusters", "clusterDecisionResource", "merge", "plugin", "pullRequest", "scmProvider")
+_KINDS = (
+    *("list", "clusters", "git", "matrix", "merge"),
+    *("clusterDecisionResource", "plugin", "pullRequest", "scmProvider"),
+)
+_MAX_NESTING = 2
+_ROWS_PER_RUN = 200  # of a matrix: enough to need few runs of helm, and few enough to stop soon after the limit
+_TOO_MANY = Parameters(gap=f"a generator gives more than {MAX_APPLICATIONS:,} Applications")
 
 
-@dataclass
 class Generators:
-    context: Context
-    blank: Parameters
-    report: Rendered
+    def __init__(
+        self, templates: Templates, namespace: str | None, context: Context, lookup: ObjectIndex, report: Rendered
+    ) -> None:
+        self._templates, self._go = templates, templates.go
+        self._namespace, self._context, self._lookup = namespace, context, lookup
+        self._git = GitGenerator(context, lookup, templates.go, report)
 
-    def expand(self, generator: Fields, outer: Parameters | None = None) -> Iterator[Parameters]:
-        """`outer` holds the parameters of a matrix's first generator, which its second may use."""
+    def expand(self, generator: Fields) -> Iterator[tuple[Fields, list[Parameters]]]:
+        """The options and the parameters of each kind of generator that an entry of `generators` names."""
+        for kind in _kinds(generator) or ["unknown"]:
+            options = generator.child(kind)
+            yield options, _selected(generator, self._expand([options])[0])
+
+    def _expand(self, variants: Sequence[Fields]) -> list[list[Parameters]]:
+        """`variants` are the options of one generator, as each row of a matrix fills them in."""
+        found = [_limited(self._parameters(options)) for options in variants]
+        pairs = [(options, parameters) for options, rows in zip(variants, found, strict=True) for parameters in rows]
+        values = self._templates.fill(
+            [Unfilled(options.labels("values"), parameters, (*options.path, "values")) for options, parameters in pairs]
+        )
+        filled = (self._with_values(parameters, own) for (_, parameters), own in zip(pairs, values, strict=True))
+        found = [list(islice(filled, len(rows))) for rows in found]
+        return [
+            [_flat_list(rows)] if options.flag("flatList") else rows
+            for options, rows in zip(variants, found, strict=True)
+        ]
+
+    def _parameters(self, options: Fields) -> Iterable[Parameters]:
+        match options.path[-1]:
+            case "list":
+                return self._list(options)
+            case "clusters":
+                return self._clusters.parameters(_selector(options), self._go)
+            case "git":
+                return self._git.parameters(options)
+            case "matrix":
+                return self._matrix(options)
+            case "merge":
+                return self._merge(options)
+        return [Parameters(gap=f"its {options.path[-1]} generator cannot be expanded from the repository")]
+
+    @cached_property
+    def _clusters(self) -> Clusters:
+        return Clusters.find(self._namespace, self._context, self._lookup)
+
+    def _with_values(self, parameters: Parameters, values: dict[str, Any]) -> Parameters:
+        if not values:
+            return parameters
+        added = {"values": known_part(values)}
+        return replace(parameters, values=parameters.values | (added if self._go else dict(flattened(added))))
+
+    def _list(self, options: Fields) -> Iterator[Parameters]:
+        for element in options.children("elements"):
+            yield Parameters(element.value if self._go else dict(_texts(element)))
         try:
-            for parameters in islice(self._expand(generator, outer), MAX_APPLICATIONS + 1):
-                if parameters.gap or _selects(generator.child("selector"), parameters):
-                    yield parameters
-        except NotEvaluated as error:
-            yield dataclasses.replace(self.blank, gap=str(error))
+            data = options.text("elementsYaml").encode(errors="replace")
+            yield from map(Parameters, mappings(read_yaml(data, self._context.reader.limits)))
+        except ValueError as error:
+            raise Refused((*options.path, "elementsYaml"), f"elementsYaml cannot be read: {error}") from None
 
-    def _expand(self, generator: Fields, outer: Parameters | None) -> Iterator[Parameters]:
-        if generator.child("list"):
-            return self._list(generator.child("list"), outer)
-        if generator.child("git"):
-            return self._git(generator.child("git"), outer)
-        if generator.child("matrix"):
-            return self._matrix(generator.child("matrix").children("generators"))
-        kind = next((name for name in _UNEXPANDED if name in generator.value), "unknown")
-        raise NotEvaluated(f"its {kind} generator cannot be expanded from the repository")
+    def _matrix(self, options: Fields) -> Iterator[Parameters]:
+        if len(options.children("generators")) != 2:
+            raise Refused((*options.path, "generators"), "a matrix takes exactly two generators")
+        first, second = options.children("generators")
+        rows = self._nested(first)
+        for start in range(0, len(rows), _ROWS_PER_RUN):
+            some = rows[start : start + _ROWS_PER_RUN]
+            variants = self._filled_in(_only_options(second), some)
+            distinct = {repr(variant.value): variant for variant in variants if not has_unknown(variant.value)}
+            expanded = dict(zip(distinct, self._expand(list(distinct.values())), strict=True))
+            for row, variant in zip(some, variants, strict=True):
+                for other in _selected(second, expanded.get(repr(variant.value), [Parameters(gap=row.gap)])):
+                    yield Parameters(self._combined(row.values, other.values, second), row.gap or other.gap)
 
-    def _parameters(self, values: dict[str, Any]) -> Parameters:
-        return dataclasses.replace(self.blank, values=values if self.blank.go else dict(_flattened(values)))
+    def _filled_in(self, options: Fields, rows: list[Parameters]) -> list[Fields]:
+        """The second generator of a matrix, for each row of the first. Its `values` may name parameters of its own."""
+        values = options.labels("values")
+        rest = {key: item for key, item in options.value.items() if key not in ("template", "values")}
+        wanted = []
+        for row in rows:
+            needs_own = {key for key, text in values.items() if self._go and self._templates.needs_others(text, row)}
+            early = {key: text for key, text in values.items() if key not in needs_own}
+            wanted.append(Unfilled(rest | {"values": early}, row, options.path))
+        return [
+            replace(options, value=value | {"values": values | known_part(value["values"])})
+            for value in self._templates.fill(wanted)
+        ]
 
-    def _list(self, options: Fields, outer: Parameters | None) -> Iterator[Parameters]:
-        elements = [_filled(element.value, outer) for element in options.children("elements")]
-        if text := options.text("elementsYaml"):
-            listed = self._mappings("elementsYaml", _filled(text, outer).encode(errors="replace"))
-            if listed is None:
-                raise NotEvaluated("its elementsYaml is not a list of mappings")
-            elements += listed
-        return map(self._parameters, elements)
+    def _combined(self, first: dict[str, Any], second: dict[str, Any], generator: Fields) -> dict[str, Any]:
+        if self._go:
+            return dict(merged(second, first))
+        for key in sorted(first.keys() & second.keys()):
+            if printed(first[key]) != printed(second[key]):
+                cause = f"the two generators of a matrix give different values for {key}"
+                raise Refused(generator.path, cause, "Rename one of them, or give a git generator a pathParamPrefix.")
+        return {key: printed(value) for key, value in (first | second).items()}
 
-    def _matrix(self, pair: list[Fields]) -> Iterator[Parameters]:
-        if len(pair) != 2:
-            raise NotEvaluated("its matrix does not have two generators")
-        for first in self.expand(pair[0]):
-            for second in self.expand(pair[1], first):
-                yield dataclasses.replace(
-                    first, values=merged(second.values, first.values), gap=first.gap or second.gap
-                )
+    def _merge(self, options: Fields) -> Iterator[Parameters]:
+        generators, keys = options.children("generators"), options.texts("mergeKeys")
+        if len(generators) < 2 or not keys:
+            raise Refused(options.path, "a merge takes two or more generators, and at least one key in mergeKeys")
+        base, *overrides = (_by_merge_key(generator, self._nested(generator), keys) for generator in generators)
+        # A row whose key is unknown may override any other.
+        gap = next((row.gap for rows in overrides for key, row in rows.items() if type(key) is int), None)
+        for key, row in base.items():
+            for other in (rows[key] for rows in overrides if type(key) is str and key in rows):
+                values = merged(row.values, other.values) if self._go else row.values | other.values
+                row = Parameters(values, row.gap or other.gap)
+            yield replace(row, gap=row.gap or gap)
 
-    def _git(self, options: Fields, outer: Parameters | None) -> Iterator[Parameters]:
-        of_folders = bool(options.children("directories"))
-        rules = options.children("directories" if of_folders else "files")
-        wanted = [_filled(rule.text("path"), outer) for rule in rules if not rule.flag("exclude")]
-        unwanted = [_filled(rule.text("path"), outer) for rule in rules if rule.flag("exclude")]
-        if not wanted:
-            return
-        url, revision = (_filled(options.text(key), outer) for key in ("repoURL", "revision"))
-        hint = wanted[0] if of_folders or "*" in wanted[0] else posixpath.dirname(wanted[0])
-        opened = open_repository(url, revision, hint, self.context, options.at("repoURL"), self.report.entry)
-        if isinstance(opened, Rendered):
-            self.report.findings += (finding for finding in opened.findings if finding not in self.report.findings)
-            raise NotEvaluated("its git generator reads another repository")
-        self.report.pinned &= opened.pinned
-        tree = opened.source.tree
-        for path in _folders(tree) if of_folders else tree.walk():
-            hits = [
-                pattern for pattern in (*wanted, *unwanted) if matches(pattern, path, across_folders=not of_folders)
-            ]
-            if not hits or set(hits) & set(unwanted):
-                continue
-            if of_folders:
-                yield self._at_path({}, path, None, options, outer)
-                continue
-            try:
-                contents = self._mappings(path, tree.read(path, self.context.reader.limits.file_bytes))
-            except TreeError:
-                contents = None
-            if contents is None:
-                message = f"Argo CD cannot read parameters for {self.report.entry} from this file."
-                advice = "Make it a YAML or JSON mapping, or a list of them."
-                file = opened.source.shown(path)
-                self.report.findings.append(Finding(rule="render.failed", file=file, message=message, help=advice))
-            for values in contents or ():
-                yield self._at_path(values, posixpath.dirname(path) or ".", posixpath.basename(path), options, outer)
-
-    def _at_path(
-        self, values: dict[str, Any], folder: str, file: str | None, options: Fields, outer: Parameters | None
-    ) -> Parameters:
-        names = {"basename": posixpath.basename(folder)} | ({"filename": file} if file else {})
-        names |= {f"{key}Normalized": normalized(name) for key, name in names.items()}
-        about: dict[str, Any]
-        if self.blank.go:
-            about = {"path": {"path": folder, "segments": folder.split("/"), **names}}
-        else:
-            about = {"path": folder} | {f"path.{key}": name for key, name in names.items()}
-            about |= {f"path[{index}]": step for index, step in enumerate(folder.split("/"))}
-        prefix = options.text("pathParamPrefix")
-        own = self._parameters(values | ({prefix: about} if prefix else about))
-        scope = dataclasses.replace(outer, values=merged(outer.values, own.values)) if outer else own
-        try:
-            extra = {key: scope.fill(text) for key, text in options.labels("values").items()}
-        except NotEvaluated as error:
-            return dataclasses.replace(own, gap=str(error))
-        return self._parameters(merged(own.values, {"values": extra})) if extra else own
-
-    def _mappings(self, name: str, data: bytes) -> list[dict[str, Any]] | None:
-        parsed = parse(name, data, self.context.reader.limits)
-        value = parsed.documents[0].value if parsed.documents else None
-        items = value if type(value) is list else [{} if value is None else value]
-        broken = any(finding.rule != "yaml.duplicate-key" for finding in parsed.findings)
-        return None if broken or any(type(item) is not dict for item in items) else items
+    def _nested(self, generator: Fields) -> list[Parameters]:
+        return _selected(generator, self._expand([_only_options(generator)])[0])
 
 
-def _filled(value: Any, parameters: Parameters | None) -> Any:
-    if parameters is None:
-        return value
-    if type(value) is dict:
-        return {key: _filled(item, parameters) for key, item in value.items()}
-    if type(value) is list:
-        return [_filled(item, parameters) for item in value]
-    return parameters.fill(value) if type(value) is str else value
+def _kinds(generator: Fields) -> list[str]:
+    return [kind for kind in _KINDS if generator.value.get(kind) is not None]
 
 
-def _folders(tree: Tree) -> list[str]:
-    found = set()
-    for path in tree.walk():
-        while (path := posixpath.dirname(path)) and path not in found:
-            found.add(path)
-    return sorted(path for path in found if "/." not in f"/{path}")
+def _only_options(generator: Fields) -> Fields:
+    kinds = _kinds(generator)
+    if len(kinds) != 1:
+        raise Refused(generator.path, "each entry of a matrix or a merge takes exactly one generator")
+    if kinds[0] in ("matrix", "merge") and generator.path.count("generators") > _MAX_NESTING:
+        raise Refused(generator.path, "a matrix or a merge may be nested only once")
+    return generator.child(kinds[0])
 
 
-def _flattened(value: Any, prefix: str = "") -> Iterator[tuple[str, str]]:
-    if type(value) in (dict, list):
-        for key, item in value.items() if type(value) is dict else enumerate(value):
-            yield from _flattened(item, f"{prefix}.{key}" if prefix else str(key))
-    else:
-        yield prefix, "<nil>" if value is None else str(value).lower() if type(value) is bool else str(value)
+def _limited(rows: Iterable[Parameters]) -> list[Parameters]:
+    found = list(islice(rows, MAX_APPLICATIONS + 1))
+    return [*found[:-1], _TOO_MANY] if len(found) > MAX_APPLICATIONS else found
 
 
-def _selects(selector: Fields, parameters: Parameters) -> bool:
-    if not selector:
-        return True
-    labels = dict(_flattened(parameters.values))
-    for expression in selector.children("matchExpressions"):
-        key, operator = expression.text("key"), expression.text("operator")
-        holds = labels.get(key) in expression.texts("values") if operator.endswith("In") else key in labels
-        if holds == (operator in ("NotIn", "DoesNotExist")):
-            return False
-    return selector.labels("matchLabels").items() <= labels.items()
+def _selector(holder: Fields) -> dict[str, Any]:
+    selector = holder.child("selector")
+    if cause := why_invalid(selector.value):
+        raise Refused(selector.path, cause)
+    return selector.value
+
+
+def _selected(generator: Fields, rows: list[Parameters]) -> list[Parameters]:
+    selector = _selector(generator)
+    return [row for row in rows if not selector or selects(selector, dict(flattened(row.values)), bool(row.gap))]
+
+
+def _flat_list(rows: list[Parameters]) -> Parameters:
+    gap = next((row.gap for row in rows if row.gap), None)
+    return Parameters(gap=gap) if gap else Parameters({"clusters": [row.values for row in rows]})
+
+
+def _texts(element: Fields) -> Iterator[tuple[str, str]]:
+    for key, value in element.value.items():
+        is_values = key == "values" and type(value) is dict
+        for path, item in [((key, name), item) for name, item in value.items()] if is_values else [((key,), value)]:
+            if type(item) is not str or path == ("values",):
+                wanted = "a mapping" if path == ("values",) else "text"
+                cause = f"without goTemplate, {'.'.join(path)} in a list's element must be {wanted}"
+                raise Refused((*element.path, *path), cause, "Quote the value, or set `goTemplate: true`.")
+            yield ".".join(path), item
+
+
+def _by_merge_key(generator: Fields, rows: list[Parameters], keys: list[str]) -> dict[str | int, Parameters]:
+    """A row whose key is unknown goes by its number."""
+    found: dict[str | int, Parameters] = {}
+    for number, row in enumerate(rows):
+        key = json.dumps({name: row.values.get(name) for name in keys}, sort_keys=True)
+        if key in found and not row.gap:
+            advice = "The mergeKeys must tell them apart. With goTemplate, a key cannot name a nested parameter."
+            raise Refused(generator.path, f"a generator of a merge gives {key} twice", advice)
+        found[number if row.gap and not row.values.keys() >= set(keys) else key] = row
+    return found

@@ -10,19 +10,30 @@ _TOKEN = re2.compile(r"(?s)\*\*/|\*+|\[[^\]]+\]|\\.|.")
 
 def matches(pattern: str, path: str, *, across_folders: bool) -> bool:
     """`across_folders` lets `*` match a slash. A pattern that is not well formed matches nothing."""
+    return _matches(pattern, path, across_folders, False)
+
+
+def matches_doublestar(pattern: str, path: str) -> bool:
+    """`*` stays within a folder, and `**/` stands for any number of folders, or none."""
+    return _matches(f"{pattern}/*" if f"/{pattern}".endswith("/**") else pattern, path, False, True)
+
+
+def _matches(pattern: str, path: str, across_folders: bool, doublestar: bool) -> bool:
     try:
-        compiled = _compiled(pattern, across_folders)
+        compiled = _compiled(pattern, across_folders, doublestar)
         return bool(compiled and compiled.fullmatch(path))
     except UnicodeError:
         return False
 
 
 @lru_cache(maxsize=256)
-def _compiled(pattern: str, across_folders: bool) -> Any:
+def _compiled(pattern: str, across_folders: bool, doublestar: bool) -> Any:
     one = "." if across_folders else "[^/]"
     parts, depth = ["(?s)"], 0
     for token in _TOKEN.findall(pattern):
-        if token.startswith("*"):
+        if doublestar and token == "**/":
+            parts.append("(?:.*/)?")
+        elif token.startswith("*"):
             parts.append(f"{one}*/" if token.endswith("/") else f"{one}*")
         elif token == "?":
             parts.append(one)

@@ -1,177 +1,192 @@
-"""Fills an ApplicationSet's parameters into text: fasttemplate, and Go templates that need no control flow."""
+"""Fills an ApplicationSet's parameters into its fields, as `{{name}}` tags or as Go templates."""
 
-import json
-import posixpath
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
+from typing import Any, NamedTuple
 
-_FAST_TAG = re.compile(r"\{\{([^{}]*)\}\}")
-_STRING = r""""(?:[^"\\]|\\.)*+"|`[^`]*+`"""
-_ACTION = re.compile(rf"""\{{\{{(-\s)?((?:{_STRING}|[^"`{{}}])*?)(\s-)?\}}\}}""")
-_TOKEN = re.compile(rf"{_STRING}|[()|]|[^\s()|]+")
-_FIELD = re.compile(r"\.|(\.\w+)+")
-_MAX_LENGTH = 1_000_000
-_MAX_TOKENS = 100
+from crdgate.core.fields import ABSENT, value_at
+from crdgate.core.findings import FieldPath
+from crdgate.core.limits import Limits
+from crdgate.render.argo.fields import Fields
+from crdgate.render.go_templates import ARGO_CD, Evaluator, TemplateError, pattern
+from crdgate.render.process import RendererMissing
 
-
-class NotEvaluated(Exception):
-    """crdgate cannot evaluate the template. The message is the reason."""
-
-
-class MissingKey(Exception):
-    """The template names a missing parameter, which Argo CD refuses."""
+_TAG = re.compile(r"\{\{(.*?)(\}\}|\Z)", re.DOTALL)
+_OPTIONS = {f"missingkey={name}": name for name in ("default", "zero", "error")} | {"missingkey=invalid": "default"}
 
 
-def normalized(name: str) -> str:
-    return re.sub(r"[^-a-z0-9.]", "-", name.lower())[:253].strip("-.")
+class Refused(Exception):
+    """Argo CD generates no Application at all. The message is the cause."""
 
-
-def _printed(value: Any) -> str:
-    if type(value) in (dict, list) or value is None:
-        raise NotEvaluated("its template prints a parameter that is missing or is not plain text")
-    return str(value).lower() if type(value) is bool else str(value)
-
-
-def _index(value: Any, *steps: Any) -> Any:
-    for step in steps:
-        value = value.get(step) if type(value) is dict else value[step]
-    return value
-
-
-def _dig(*arguments: Any) -> Any:
-    *steps, default, value = arguments
-    for step in steps:
-        if step not in value:
-            return default
-        value = value[step]
-    return value
-
-
-def _printf(form: str, *values: Any) -> str:
-    pieces = re.split("%[sv]", form)
-    if "%" in "".join(pieces):
-        raise ValueError(form)
-    return "".join(a + b for a, b in zip(pieces, [*map(_printed, values), ""], strict=True))
-
-
-def _replace(old: str, new: str, text: str) -> str:
-    if text.count(old) * len(new) > _MAX_LENGTH:
-        raise ValueError(old)
-    return text.replace(old, new)
-
-
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "base": lambda path: posixpath.basename(path.rstrip("/")),
-    "default": lambda default, value=None: value or default,
-    "dig": _dig,
-    "dir": lambda path: posixpath.dirname(path) or ".",
-    "index": _index,
-    "lower": str.lower,
-    "normalize": normalized,
-    "or": lambda *values: next(filter(None, values), values[-1]),
-    "printf": _printf,
-    "quote": lambda value: json.dumps(_printed(value), ensure_ascii=False),
-    "replace": _replace,
-    "toJson": lambda value: json.dumps(value, sort_keys=True, separators=(",", ":")),
-    "toString": _printed,
-    "trim": str.strip,
-    "trimPrefix": lambda prefix, text: text.removeprefix(prefix),
-    "trimSuffix": lambda suffix, text: text.removesuffix(suffix),
-    "trunc": lambda length, text: text[:length] if length >= 0 else text[length:],
-    "upper": str.upper,
-}
+    def __init__(self, path: FieldPath, cause: str, help: str = "") -> None:
+        super().__init__(cause)
+        self.path, self.help = path, help
 
 
 @dataclass(frozen=True)
 class Parameters:
     """What a generator gives for one Application."""
 
-    values: dict[str, Any]
-    go: bool
-    strict: bool = False  # missingkey=error
+    values: dict[str, Any] = field(default_factory=dict)
     gap: str | None = None  # why there are more parameters than these, which cannot be known
 
-    def fill(self, text: str) -> str:
-        if "{{" not in text:
-            return text
-        return self._fill_go(text) if self.go else _FAST_TAG.sub(self._fill_tag, text)
 
-    def _fill_tag(self, tag: re.Match[str]) -> str:
-        name = tag[1].strip()
-        if name in self.values:
-            return _printed(self.values[name])
-        if self.gap:
-            raise NotEvaluated(self.gap)
-        return tag[0]
+@dataclass(frozen=True)
+class Unknown:
+    """Stands for a text that depends on a parameter which cannot be known."""
 
-    def _fill_go(self, text: str) -> str:
-        pieces, position = [], 0
-        while (start := text.find("{{", position)) >= 0:
-            action = _ACTION.match(text, start)
-            if action is None:
-                raise NotEvaluated("its template has an action that cannot be read")
-            pieces.append(text[position:start].rstrip() if action[1] else text[position:start])
-            if not action[2].startswith("/*"):
-                pieces.append(_printed(self._evaluate(action[2])))
-            position = len(text) - len(text[action.end() :].lstrip()) if action[3] else action.end()
-        return "".join([*pieces, text[position:]])
+    pattern: str  # what is known of it, with `*` for the rest
 
-    def _evaluate(self, action: str) -> Any:
-        tokens = _TOKEN.findall(action)[::-1]
+
+class Unfilled(NamedTuple):
+    value: Any
+    parameters: Parameters
+    path: FieldPath  # where the set has it
+
+
+class Templates:
+    def __init__(self, spec: Fields, limits: Limits) -> None:
+        self.go, self._limits, missing_key = spec.flag("goTemplate"), limits, "default"
+        for index, option in enumerate(spec.texts("goTemplateOptions") if self.go else ()):
+            if option not in _OPTIONS:
+                path = (*spec.path, "goTemplateOptions", index)
+                raise Refused(path, f"Go templates have no option {option}", f"Use one of {', '.join(_OPTIONS)}.")
+            missing_key = _OPTIONS[option]
+        self._evaluator = Evaluator(replace(ARGO_CD, missing_key=missing_key), limits)
+
+    def fill(self, wanted: Sequence[Unfilled]) -> list[Any]:
+        """Each value, with `Unknown` for a text that cannot be known. Go templates take one run of helm for all."""
+        texts = [
+            Unfilled(text, parameters, place)
+            for value, parameters, path in wanted
+            for place, text in _templates(value, path)
+        ]
         try:
-            if len(tokens) <= _MAX_TOKENS:
-                value = self._pipeline(tokens)
-                if not tokens:
-                    return value
-        except (TypeError, ValueError, LookupError, AttributeError):
-            pass
-        raise NotEvaluated("its template has an action that cannot be worked out")
+            results = iter(self._evaluate(texts) if self.go else map(self._substitute, texts))
+        except TemplateError as error:
+            path = next((path for text, _, path in texts if text == error.text), ("spec",))
+            advice = "Give it in every element, or read it with `dig`, which takes a default."
+            raise Refused(path, str(error), advice if "no entry for key" in str(error) else "") from None
+        return [_replaced(value, lambda: next(results)) for value, _, _ in wanted]
 
-    def _pipeline(self, tokens: list[str]) -> Any:
-        piped: list[Any] = []
-        while True:
-            function = _FUNCTIONS[tokens.pop()] if tokens[-1] in _FUNCTIONS else None
-            arguments = []
-            while tokens and tokens[-1] not in ("|", ")"):
-                arguments.append(self._operand(tokens))
-            if function:
-                value = function(*arguments, *piped)
-            else:
-                (value,) = (*arguments, *piped)
-            if type(value) is str and len(value) > _MAX_LENGTH:
-                raise ValueError
-            if tokens[-1:] != ["|"]:
-                return value
-            tokens.pop()
-            piped = [value]
+    def needs_others(self, text: str, parameters: Parameters) -> bool:
+        """Whether it names a parameter that is not among these."""
+        if not self.go:
+            return any(tag[2] and tag[1].strip() not in parameters.values for tag in _TAG.finditer(text))
+        try:
+            paths = list(self._evaluator.template(text).reads())
+        except TemplateError:
+            return False  # filling it tells why
+        return any(value_at(parameters.values, tuple(path)) is ABSENT if path else parameters.gap for path in paths)
 
-    def _operand(self, tokens: list[str]) -> Any:
-        token = tokens.pop()
-        if token == "(":
-            value = self._pipeline(tokens)
-            tokens.pop()
-            return value
-        if token[0] == "`":
-            return token[1:-1]
-        if token[0] == '"' or re.fullmatch("-?[0-9]+|true|false", token):
-            return json.loads(token)
-        if _FIELD.fullmatch(token.removeprefix("$")):
-            return self._field(token.removeprefix("$"))
-        word = token if token.isidentifier() else "a variable"
-        raise NotEvaluated(f"its template uses {word}, which is not evaluated")
+    def _substitute(self, unfilled: Unfilled) -> str | Unknown:
+        text, parameters, path = unfilled
+        tags = list(_TAG.finditer(text))
+        if not tags[-1][2] and any("}}" in line.partition("{{")[2] for line in text.split("\n")):
+            raise Refused(path, "a `{{` is never closed")
+        if sum(len(_tag_value(tag, parameters, "")) for tag in tags) > self._limits.file_bytes:
+            raise Refused(path, f"a field grows to more than {self._limits.file_bytes:,} bytes")
+        if parameters.gap and self.needs_others(text, parameters):
+            return _unknown(text, parameters, self.go)
+        return _TAG.sub(lambda tag: _tag_value(tag, parameters, tag[0]), text)
 
-    def _field(self, field: str) -> Any:
-        value: Any = self.values
-        if self.gap and field == ".":
-            raise NotEvaluated(self.gap)
-        for step in filter(None, field.split(".")):
-            if type(value) is not dict or step not in value:
-                if self.gap:
-                    raise NotEvaluated(self.gap)
-                if self.strict:
-                    raise MissingKey(field)
-                return None
-            value = value[step]
-        return value
+    def _evaluate(self, texts: list[Unfilled]) -> list[str | Unknown]:
+        self._evaluator.check_syntax(text for text, parameters, _ in texts if parameters.gap)
+        sure = [index for index, (_, parameters, _) in enumerate(texts) if not parameters.gap]
+        results = self._results(texts, sure)
+        doubtful = [
+            index
+            for index, (text, parameters, _) in enumerate(texts)
+            if parameters.gap and not self.needs_others(text, parameters)
+        ]
+        try:
+            results |= self._results(texts, doubtful)
+        except (TemplateError, RendererMissing):  # it may work with the parameters that are unknown
+            results |= self._results(texts, [index for index in doubtful if self._is_plain(texts[index])])
+        return [
+            results[index] if index in results else _unknown(text, parameters, self.go)
+            for index, (text, parameters, _) in enumerate(texts)
+        ]
+
+    def _is_plain(self, unfilled: Unfilled) -> bool:
+        return self._evaluator.template(unfilled.value).substituted(unfilled.parameters.values) is not None
+
+    def _results(self, texts: list[Unfilled], chosen: list[int]) -> dict[int, str]:
+        jobs = [(texts[index].value, texts[index].parameters.values) for index in chosen]
+        return dict(zip(chosen, self._evaluator.evaluate(jobs), strict=True))
+
+
+def as_unknown(value: Any, go: bool) -> Any:
+    """The value with each of its templates unknown."""
+    results = (_unknown(text, Parameters(), go) for _, text in _templates(value, ()))
+    return _replaced(value, lambda: next(results))
+
+
+def has_unknown(value: Any) -> bool:
+    if type(value) in (dict, list):
+        return any(map(has_unknown, [*value, *value.values()] if type(value) is dict else value))
+    return isinstance(value, Unknown)
+
+
+def known_part(value: Any) -> Any:
+    """The value without its unknown fields, and without each list item that has one."""
+    if type(value) is dict:
+        pairs = ((key, item) for key, item in value.items() if Unknown not in (type(key), type(item)))
+        return {key: known_part(item) for key, item in pairs}
+    return [item for item in value if not has_unknown(item)] if type(value) is list else value
+
+
+def normalized(name: str) -> str:
+    return re.sub(r"[^-a-z0-9.]", "-", name.lower())[:253].strip("-.")
+
+
+def flattened(value: Any, prefix: str = "") -> Iterator[tuple[str, str]]:
+    if type(value) in (dict, list):
+        for key, item in value.items() if type(value) is dict else enumerate(value):
+            yield from flattened(item, f"{prefix}.{key}" if prefix else str(key))
+    else:
+        yield prefix, printed(value)
+
+
+def printed(value: Any) -> str:
+    """As Go's `%v` prints what was read from JSON, where each number is a float: 1000000 is `1e+06`."""
+    if type(value) is dict:
+        return "map[" + " ".join(f"{key}:{printed(item)}" for key, item in sorted(value.items())) + "]"
+    if type(value) is list:
+        return "[" + " ".join(map(printed, value)) + "]"
+    if type(value) in (int, float):
+        number = Decimal(repr(float(Decimal(value)))).normalize()
+        digits, _, exponent = f"{number:e}".partition("e")
+        return f"{number:f}" if -4 <= number.adjusted() < 6 else f"{digits}e{int(exponent):+03}"
+    return "<nil>" if value is None else str(value).lower() if type(value) is bool else str(value)
+
+
+def _unknown(text: str, parameters: Parameters, go: bool) -> Unknown:
+    if go:
+        return Unknown(pattern(text, ARGO_CD, parameters.values))
+    return Unknown(_TAG.sub(lambda tag: _tag_value(tag, parameters, "*"), text))
+
+
+def _tag_value(tag: re.Match[str], parameters: Parameters, otherwise: str) -> str:
+    value = parameters.values.get(tag[1].strip()) if tag[2] else tag[0]
+    return value if type(value) is str else otherwise
+
+
+def _templates(value: Any, path: FieldPath) -> Iterator[tuple[FieldPath, str]]:
+    """Each key and text that holds a template, in the order in which `_replaced` meets them."""
+    if type(value) in (dict, list):
+        for step, item in value.items() if type(value) is dict else enumerate(value):
+            yield from _templates(step, (*path, step))
+            yield from _templates(item, (*path, step))
+    elif type(value) is str and "{{" in value:
+        yield path, value
+
+
+def _replaced(value: Any, result: Callable[[], str | Unknown]) -> Any:
+    if type(value) is dict:
+        return {_replaced(key, result): _replaced(item, result) for key, item in value.items()}
+    if type(value) is list:
+        return [_replaced(item, result) for item in value]
+    return result() if type(value) is str and "{{" in value else value
