@@ -16,6 +16,7 @@ HELM_RELEASE = ("helm.toolkit.fluxcd.io", "HelmRelease")
 _APP_KINDS = {
     FLUX_KUSTOMIZATION: "flux",
     HELM_RELEASE: "flux",
+    ("fluxcd.controlplane.io", "ResourceSet"): "flux.resource_set",
     ("argoproj.io", "Application"): "argo",
     ("argoproj.io", "ApplicationSet"): "argo",
 }
