@@ -18,6 +18,7 @@ from crdgate.core.errors import CouldNotRun
 @click.option("--to", "url", metavar="URL", help="Send it to the crdgate service at this address.")
 @click.option("--name", metavar="NAME", help="Its name in the service, as in `snapshot: NAME`.")
 @token_option
+@click.option("--argocd-namespace", metavar="NAME", help="Also record Argo CD's clusters, from their Secrets there.")
 def command(
     kubeconfig: Path | None,
     context: str | None,
@@ -25,6 +26,7 @@ def command(
     url: str | None,
     name: str | None,
     token_file: Path | None,
+    argocd_namespace: str | None,
 ) -> None:
     """Record a cluster's version, CRDs, built-in schemas and admission policies."""
     from crdgate.schemas.sources.snapshot.client import connect, send_snapshot
@@ -40,7 +42,7 @@ def command(
         raise click.UsageError(NAME_RULE)
     token = read_token(token_file, "--to", "snapshots:write") if url else ""
     with connect(find_access(kubeconfig, context, os.environ)) as client:
-        content = take_snapshot(client, _say)
+        content = take_snapshot(client, _say, argocd_namespace)
     what = f"Kubernetes {content['kubernetes']} with {len(content['definitions'])} CRDs"
     if output:
         _write(output, pack(content, compress=str(output) != "-" and output.suffix != ".json"))

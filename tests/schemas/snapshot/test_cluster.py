@@ -10,7 +10,9 @@ import sys
 import pytest
 import yaml
 
+from crdgate.config import ArgoCluster
 from crdgate.core.errors import CouldNotRun
+from crdgate.core.fields import LAST_APPLIED
 from crdgate.core.kube_version import NEWEST_BUNDLED_MINOR
 from crdgate.schemas.builtin import builtins_for
 from crdgate.schemas.sources.snapshot import client
@@ -26,6 +28,7 @@ ROLE = yaml.safe_load(
 )
 RBAC, ADMISSION = "rbac.authorization.k8s.io/v1", "admissionregistration.k8s.io/v1"
 HIDDEN = "aHVudGVyMg=="
+CLUSTER_LABELS = {"argocd.argoproj.io/secret-type": "cluster", "tier": "prod"}
 
 
 def obj(api_version, kind, name, labels=None, **rest):
@@ -60,7 +63,11 @@ def server(apiserver):
         }
         absent |= {"group": "metrics.k8s.io", "version": "v1beta1"}
         picked = {"key": "tier", "operator": "In", "values": ["a", "b"]}
+        login = {"name": "east", "server": "https://me:hunter2@east.example.com", "config": '{"password": "hunter2"}'}
+        cluster = obj("v1", "Secret", "east", CLUSTER_LABELS, stringData=login)
+        cluster["metadata"]["annotations"] = {"zone": "b", "db_password": "hunter2-hunter2", LAST_APPLIED: "hunter2"}
         objects = [
+            cluster,
             obj("apiregistration.k8s.io/v1", "APIService", "v1beta1.metrics.k8s.io", spec=absent),
             obj("v1", "Namespace", "shop", {"team": "shop"}),
             obj("v1", "ConfigMap", "named"),
@@ -114,6 +121,22 @@ def test_the_documented_role_gives_the_whole_snapshot_and_no_secret(server, snap
     assert "by-secret are Secrets" in done.stderr
     assert HIDDEN not in output.read_text()
     assert read_snapshot(output.read_bytes(), "file").digest == snapshot.digest
+
+
+def test_argo_cds_clusters_are_recorded_only_if_asked_for_and_permitted(server, snapshot, tmp_path):
+    output = tmp_path / "cluster.json"
+    options = ("--output", output, "--argocd-namespace", "default")
+    reader = kubeconfig(
+        server, server.folder / "reader", {"client-certificate": "client.crt", "client-key": "client.key"}
+    )
+    refused = run_crdgate("snapshot", "--kubeconfig", reader, *options)
+    assert (refused.returncode, "secrets" in refused.stderr, output.exists()) == (2, True, False)
+    assert snapshot.argocd_clusters == {}
+    assert run_crdgate("snapshot", "--kubeconfig", server.kubeconfig, *options).returncode == 0
+    assert read_snapshot(output.read_bytes(), "file").argocd_clusters == {
+        "east": ArgoCluster("https://east.example.com", "", CLUSTER_LABELS, {"zone": "b", "db_password": "***"})
+    }
+    assert "hunter2" not in output.read_text()
 
 
 @pytest.mark.parametrize("index", range(len(ROLE["rules"])))

@@ -14,13 +14,14 @@ from tests.support import data_file
 PLAIN = data_file("format-1.json").read_bytes()
 CONTENT = json.loads(PLAIN)
 SECRET = {"apiVersion": "v1", "kind": "Secret", "metadata": {}}
+CLUSTER = {"server": "https://east.example.com", "project": "", "labels": {}, "annotations": {}, "later_key": 1}
 
 
 def changed(**keys):
     return model.pack(CONTENT | keys)
 
 
-@pytest.mark.parametrize("data", [PLAIN, changed(), changed(later_key=1)])
+@pytest.mark.parametrize("data", [PLAIN, changed(), changed(later_key=1), changed(argocd_clusters={"east": CLUSTER})])
 def test_format_1_opens(data):
     snapshot = read_snapshot(data, "snapshot production")
     assert (str(snapshot.kube_version), snapshot.taken_at.year) == ("1.34", 2026)
@@ -49,8 +50,11 @@ def test_the_digest_ignores_only_the_time():
         (changed(kubernetes="new"), "not a Kubernetes version"),
         (changed(taken_at="today"), "damaged"),
         (changed(schemas=CONTENT["schemas"] | {"definitions": {}}), "is missing"),
+        (changed(argocd_clusters=[]), "`argocd_clusters` is missing, or is not a mapping"),
+        (changed(argocd_clusters={"east": {}}), "`server` is missing"),
+        (changed(argocd_clusters={"east": CLUSTER | {"labels": {"tier": 1}}}), "`tier` is missing, or is not text"),
     ],
-    ids=range(8),
+    ids=range(11),
 )
 def test_a_bad_snapshot_is_still_recognised_and_is_refused_with_its_cause(data, cause):
     assert is_snapshot(data)

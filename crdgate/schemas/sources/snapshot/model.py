@@ -31,6 +31,7 @@ _GZIP_MAGIC, _GZIP_WINDOW = b"\x1f\x8b", 31
 _START = re.compile(rb'\s*\{\s*"%b"\s*:' % FORMAT_KEY.encode())
 
 _KIND_KEY = re.compile(r"([a-z0-9.-]+/)?v[0-9]+((alpha|beta)[0-9]+)? \w+")
+_CLUSTER_FIELDS: dict[str, type] = {"server": str, "project": str, "labels": dict, "annotations": dict}
 _TYPE_NAMES = {dict: "a mapping", list: "a list", str: "text", bool: "true or false"}
 
 
@@ -44,7 +45,8 @@ class Snapshot:
         # ValidatingAdmissionPolicies, their bindings and params, and every Namespace
         self.policies = [Manifest(policy, origin) for policy in content["policies"]]
         self.argocd_clusters = {
-            name: ArgoCluster(**cluster) for name, cluster in content.get("argocd_clusters", {}).items()
+            name: ArgoCluster(**{key: cluster[key] for key in _CLUSTER_FIELDS})
+            for name, cluster in content.get("argocd_clusters", {}).items()
         }
 
     @cached_property
@@ -84,11 +86,11 @@ def is_snapshot(data: bytes) -> bool:
 
 
 def pack(content: dict[str, Any], compress: bool = True) -> bytes:
-    """Serializes a snapshot. The same content gives the same bytes, and the format's key sorts first."""
-    whole = {FORMAT_KEY: FORMAT, **content}
+    """Serializes a snapshot. The same content gives the same bytes, and the format's key comes first."""
+    whole = {FORMAT_KEY: FORMAT, **json.loads(json.dumps(content, sort_keys=True))}
     if not compress:
-        return json.dumps(whole, sort_keys=True, indent=1).encode() + b"\n"
-    return zlib.compress(json.dumps(whole, sort_keys=True, separators=(",", ":")).encode(), wbits=_GZIP_WINDOW)
+        return json.dumps(whole, indent=1).encode() + b"\n"
+    return zlib.compress(json.dumps(whole, separators=(",", ":")).encode(), wbits=_GZIP_WINDOW)
 
 
 def _unpack(data: bytes, label: str) -> dict[str, Any]:
@@ -127,6 +129,11 @@ def _check_shape(content: dict[str, Any]) -> None:
         _require(obj, apiVersion=str, kind=str, metadata=dict)
         if (obj["apiVersion"], obj["kind"]) == ("v1", "Secret"):
             raise ValueError("it holds a Secret")
+    _require({"argocd_clusters": {}} | content, argocd_clusters=dict)
+    for cluster in content.get("argocd_clusters", {}).values():
+        _require(cluster, **_CLUSTER_FIELDS)
+        for texts in (cluster["labels"], cluster["annotations"]):
+            _require(texts, **dict.fromkeys(texts, str))
     schemas = content["schemas"]
     _require(schemas, kinds=dict, definitions=dict, published=dict, aggregated=list)
     if not schemas["kinds"]:

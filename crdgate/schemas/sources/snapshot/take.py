@@ -1,6 +1,7 @@
-"""Takes a snapshot of a cluster: its CRDs, built-in schemas and admission policies."""
+"""Takes a snapshot of a cluster: its CRDs, built-in schemas, admission policies and, if asked, Argo CD's clusters."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import quote
@@ -9,8 +10,11 @@ from crdgate.core.errors import CouldNotRun
 from crdgate.core.fields import LAST_APPLIED
 from crdgate.core.kube_version import KubeVersion
 from crdgate.core.lifecycle import GROUPS
+from crdgate.core.masking import MASK, secret_values
+from crdgate.render.argo.clusters import SECRET_LABELS, read_cluster
 from crdgate.schemas.builtin.live import live_schemas
 from crdgate.schemas.sources.snapshot.client import ClusterClient
+from crdgate.source.objects import FileOrigin, Manifest
 
 OLDEST_MINOR = 24  # the first to publish /openapi/v3 by default
 _POLICY_VERSIONS = [f"admissionregistration.k8s.io/{version}" for version in ("v1", "v1beta1", "v1alpha1")]
@@ -20,7 +24,7 @@ Object = dict[str, Any]
 Resources = dict[str, tuple[str, bool]]  # by "apiVersion kind": the plural, and whether the kind is namespaced
 
 
-def take_snapshot(client: ClusterClient, warn: Callable[[str], None]) -> Object:
+def take_snapshot(client: ClusterClient, warn: Callable[[str], None], argocd_namespace: str | None = None) -> Object:
     """Reads a snapshot's content. Any failed read is fatal: a partial snapshot would pass what the cluster refuses."""
     version = str(client.get("/version").get("gitVersion"))
     if KubeVersion.parse(version).minor < OLDEST_MINOR:
@@ -37,7 +41,22 @@ def take_snapshot(client: ClusterClient, warn: Callable[[str], None]) -> Object:
         "definitions": sorted(crds, key=_identity),
         "schemas": schemas,
         "policies": [policies[key] for key in sorted(policies)],
-    }
+    } | ({"argocd_clusters": _argocd_clusters(client, argocd_namespace, warn)} if argocd_namespace else {})
+
+
+def _argocd_clusters(client: ClusterClient, namespace: str, warn: Callable[[str], None]) -> Object:
+    """The server sends each Secret whole. Only what the `clusters` generator shows to a template is kept."""
+    query = _query({"selector": {"matchLabels": SECRET_LABELS}})
+    clusters = {}
+    for secret in client.items(f"/api/v1/namespaces/{quote(namespace, safe='')}/secrets", query):
+        name, cluster = read_cluster(Manifest(secret, FileOrigin(namespace)))
+        annotations = {
+            key: MASK if any(secret_values({key: text})) else text for key, text in cluster.annotations.items()
+        }
+        clusters[name or cluster.server] = asdict(replace(cluster, annotations=annotations))
+    if not clusters:
+        warn(f"The namespace {namespace} holds no cluster Secret of Argo CD, so no cluster was recorded.")
+    return clusters
 
 
 def _builtin_schemas(client: ClusterClient, custom: set[str]) -> Object:
