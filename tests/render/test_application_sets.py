@@ -331,6 +331,15 @@ def test_a_known_chart_is_rendered_without_the_values_of_an_unknown_repository()
     assert (names(chart), chart.partial, "a.yaml" in own.may_read) == (["chart"], True, True)
 
 
+@pytest.mark.parametrize("dot", ["", "."])
+def test_values_that_name_an_unknown_cluster_are_unknown_too(dot):
+    git = {"git": FOLDERS["git"] | {"values": {"folder": "{{" + dot + "name}}"}}}
+    options = {"goTemplate": bool(dot), "goTemplateOptions": ["missingkey=error"]}
+    source = {"path": "apps/c/{{" + dot + "values.folder}}"}
+    (own,) = expand(matrix_of({"clusters": {}}, git), "a", APPS, source=source, **options)
+    assert (own.findings, own.may_read) == ([], {"apps/c/deep/q.yaml"})
+
+
 def test_a_matrix_stops_at_the_limit():
     many = listed(*({"a": str(number)} for number in range(50)))
     other = listed(*({"b": str(number)} for number in range(50)))

@@ -9,11 +9,12 @@ from crdgate.core.limits import Limits
 from crdgate.render.argo.fields import Fields
 from crdgate.render.argo.generators import Generators
 from crdgate.render.argo.git_generator import read_yaml
-from crdgate.render.argo.incomplete import files_it_may_read, follow_known_sources
+from crdgate.render.argo.incomplete import follow_known_sources, possible_paths
 from crdgate.render.argo.templates import Refused, Templates, Unfilled, Unknown, as_unknown
 from crdgate.render.go_templates import helm_is_missing
 from crdgate.render.helm.output import with_namespace
 from crdgate.render.model import Context, ObjectIndex, Rendered, entry_of
+from crdgate.render.patterns import files_under
 from crdgate.render.process import RendererMissing
 from crdgate.source.manifests import Document
 from crdgate.source.objects import Manifest, Origin
@@ -37,7 +38,8 @@ def follow_set(manifest: Manifest, context: Context, lookup: ObjectIndex) -> lis
     own.manifests = []
     template = as_unknown(spec.child("template").value, spec.flag("goTemplate"))
     overrides = (path[-1] for path, _ in strings(spec.value.get("generators")) if "template" in path)
-    own.may_read |= files_it_may_read(template, "path" in overrides or "path" in spec.text("templatePatch"), context)
+    paths = possible_paths(template, "path" in overrides or "path" in spec.text("templatePatch"), context)
+    own.may_read |= files_under(paths, context.repository.tree)
     return [own]
 
 
@@ -55,7 +57,7 @@ def _generate(manifest: Manifest, spec: Fields, own: Rendered, context: Context,
         Unfilled({"template": merged(template, _without_blanks(fields.value)), "templatePatch": patch}, row, ("spec",))
         for fields, row in rows
     ]
-    incomplete = []
+    incomplete, paths = [], []
     for (fields, parameters), filled in zip(rows, templates.fill(wanted), strict=True):
         value = _application(filled["template"], spec.child("syncPolicy").flag("preserveResourcesOnDeletion"))
         changes = _read_patch(filled["templatePatch"], context.reader.limits)
@@ -63,12 +65,13 @@ def _generate(manifest: Manifest, spec: Fields, own: Rendered, context: Context,
         application = Manifest(_with_patch(value, changes), origin, own.entry)
         if parameters.gap:
             lacks_patch = isinstance(filled["templatePatch"], Unknown)
-            own.may_read |= files_it_may_read(application.value, lacks_patch and "path" in patch, context)
+            paths += possible_paths(application.value, lacks_patch and "path" in patch, context)
             incomplete.append((application, lacks_patch))
         elif application.generated:
             raise Refused((*_TEMPLATE, "metadata", "name"), "an Application has no name")
         else:
             own.manifests.append(Manifest(with_namespace(application.value, manifest.namespace), origin, own.entry))
+    own.may_read |= files_under(paths, context.repository.tree)
     for gap in dict.fromkeys(parameters.gap for _, parameters in rows if parameters.gap):
         own.skip("unsupported", f"an ApplicationSet: {gap}", manifest.origin.file)
     if not rows and not own.findings:

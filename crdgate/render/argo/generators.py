@@ -46,12 +46,16 @@ class Generators:
         """The options and the parameters of each kind of generator that an entry of `generators` names."""
         for kind in _kinds(generator) or ["unknown"]:
             options = generator.child(kind)
-            yield options, _selected(generator, self._expand([options])[0])
+            yield options, _selected(generator, self._expand([(options, None)])[0])
 
-    def _expand(self, variants: Sequence[Fields]) -> list[list[Parameters]]:
-        """`variants` are the options of one generator, as each row of a matrix fills them in."""
-        found = [_limited(self._parameters(options)) for options in variants]
-        pairs = [(options, parameters) for options, rows in zip(variants, found, strict=True) for parameters in rows]
+    def _expand(self, variants: Sequence[tuple[Fields, str | None]]) -> list[list[Parameters]]:
+        """`variants` are the options of one generator as each row of a matrix fills them in, with that row's gap."""
+        found = [_limited(self._parameters(options)) for options, _ in variants]
+        pairs = [
+            (options, replace(row, gap=gap or row.gap))
+            for (options, gap), rows in zip(variants, found, strict=True)
+            for row in rows
+        ]
         values = self._templates.fill(
             [Unfilled(options.labels("values"), parameters, (*options.path, "values")) for options, parameters in pairs]
         )
@@ -59,7 +63,7 @@ class Generators:
         found = [list(islice(filled, len(rows))) for rows in found]
         return [
             [_flat_list(rows)] if options.flag("flatList") else rows
-            for options, rows in zip(variants, found, strict=True)
+            for (options, _), rows in zip(variants, found, strict=True)
         ]
 
     def _parameters(self, options: Fields) -> Iterable[Parameters]:
@@ -103,10 +107,15 @@ class Generators:
         for start in range(0, len(rows), _ROWS_PER_RUN):
             some = rows[start : start + _ROWS_PER_RUN]
             variants = self._filled_in(_only_options(second), some)
-            distinct = {repr(variant.value): variant for variant in variants if not has_unknown(variant.value)}
+            keys = [(repr(variant.value), row.gap) for variant, row in zip(variants, some, strict=True)]
+            distinct = {
+                key: (variant, key[1])
+                for key, variant in zip(keys, variants, strict=True)
+                if not has_unknown(variant.value)
+            }
             expanded = dict(zip(distinct, self._expand(list(distinct.values())), strict=True))
-            for row, variant in zip(some, variants, strict=True):
-                for other in _selected(second, expanded.get(repr(variant.value), [Parameters(gap=row.gap)])):
+            for row, key in zip(some, keys, strict=True):
+                for other in _selected(second, expanded.get(key, [Parameters(gap=row.gap)])):
                     yield Parameters(self._combined(row.values, other.values, second), row.gap or other.gap)
 
     def _filled_in(self, options: Fields, rows: list[Parameters]) -> list[Fields]:
@@ -146,7 +155,7 @@ class Generators:
             yield replace(row, gap=row.gap or gap)
 
     def _nested(self, generator: Fields) -> list[Parameters]:
-        return _selected(generator, self._expand([_only_options(generator)])[0])
+        return _selected(generator, self._expand([(_only_options(generator), None)])[0])
 
 
 def _kinds(generator: Fields) -> list[str]:

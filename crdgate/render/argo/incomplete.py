@@ -8,7 +8,6 @@ from crdgate.core.fields import dig, items, mapping, text
 from crdgate.render.argo.application import follow_application
 from crdgate.render.argo.templates import Unknown, has_unknown, known_part, normalized
 from crdgate.render.model import Context, ObjectIndex, Rendered
-from crdgate.render.patterns import files_under
 from crdgate.source.downloads.access import repository_address
 from crdgate.source.objects import Manifest
 
@@ -34,8 +33,8 @@ def follow_known_sources(
             yield rendered
 
 
-def files_it_may_read(application: dict[str, Any], any_path: bool, context: Context) -> frozenset[str]:
-    """The repository's files in each folder, and each values file, that its sources may name."""
+def possible_paths(application: dict[str, Any], any_path: bool, context: Context) -> list[str]:
+    """Patterns for the folders and values files of this repository that its sources may name."""
     patterns = ["*"] if any_path else []
     sources = _sources(application)
     ours = [source for source in sources if _may_be_this_repository(dig(source, "repoURL"), context)]
@@ -49,7 +48,7 @@ def files_it_may_read(application: dict[str, Any], any_path: bool, context: Cont
                 patterns.append(rest)
             elif folder and not first.startswith("$"):
                 patterns.append(posixpath.join(folder, file))
-    return files_under(patterns, context.repository.tree)
+    return patterns
 
 
 def _sources(application: dict[str, Any]) -> list[Any]:
