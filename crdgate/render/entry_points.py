@@ -94,9 +94,12 @@ def _app_count(root: Root) -> int:
 def _is_single_app(root: Root) -> bool:
     """Whether it holds apps, and is no app of apps and no set, which someone may apply by hand."""
     return bool(_app_count(root)) and not any(
-        (app.manifest and app.manifest.kind.endswith("Set")) or any(map(deploys_folder, app.manifests))
-        for app in root.followed
+        _is_set(app) or any(map(deploys_folder, app.manifests)) for app in root.followed
     )
+
+
+def _is_set(app: Rendered) -> bool:
+    return app.manifest is not None and app.manifest.kind in ("ApplicationSet", "ResourceSet")
 
 
 def _app_files(app: Rendered, files: Collection[str], context: Context) -> list[str]:
@@ -162,7 +165,8 @@ def _join_clusters(roots: Sequence[Root], live: Sequence[Root], off: Collection[
 
 def _paths_out_of_sight(app: Rendered, context: Context) -> Iterator[str]:
     """The start of each path that an app which did not render whole may deploy, or give to apps of its own."""
-    if not (app.skips or any(finding.fails for finding in app.findings)):
+    yield from app.may_read
+    if _is_set(app) or not (app.skips or any(finding.fails for finding in app.findings)):
         return
     rendered = {manifest.origin.file for manifest in app.manifests}
     texts = [_read(file, context) for file in app.inputs if context.repository.shown(file) not in rendered]
