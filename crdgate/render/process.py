@@ -1,4 +1,4 @@
-"""Runs kustomize or helm on untrusted input: with none of the caller's secrets, and within limits."""
+"""Runs kustomize, helm or Jsonnet on untrusted input: with none of the caller's secrets, and within limits."""
 
 import contextlib
 import errno
@@ -13,8 +13,9 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from crdgate.core.limits import Limits
 
@@ -45,7 +46,7 @@ class RendererMissing(Exception):
 
 def renderer_identity(program: str) -> str:
     """Changes when the program is replaced. Raises `RendererMissing`."""
-    return _identity(_find(program, os.environ.get("PATH")))
+    return file_identity(_find(program, os.environ.get("PATH")))
 
 
 @contextlib.contextmanager
@@ -67,16 +68,27 @@ def stage(files: Mapping[str, bytes]) -> Iterator[Path]:
         yield root
 
 
-def run_renderer(program: str, arguments: Sequence[str], cwd: str | os.PathLike[str], limits: Limits) -> bytes:
-    """Returns the program's stdout. Raises `RenderFailed` or `RendererMissing`."""
-    executable = _find(program, os.environ.get("PATH"))
+def run_renderer(
+    program: str,
+    arguments: Sequence[str],
+    cwd: str | os.PathLike[str],
+    limits: Limits,
+    *,
+    executable: str | None = None,
+    answer: Callable[[Any], object] | None = None,
+) -> bytes:
+    """Returns the program's stdout. Raises `RenderFailed` or `RendererMissing`.
+
+    Before its output, the program may ask questions: each is `?` and a line of JSON, and gets a line from `answer`.
+    """
+    executable = executable or _find(program, os.environ.get("PATH"))
     with stage({}) as home:
         try:
             process = subprocess.Popen(
                 [executable, *arguments],
                 cwd=cwd,
                 env=_environment(home),
-                stdin=subprocess.DEVNULL,
+                stdin=subprocess.PIPE if answer else subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 process_group=0,
@@ -86,7 +98,7 @@ def run_renderer(program: str, arguments: Sequence[str], cwd: str | os.PathLike[
         with process:
             try:
                 _limit_memory(process.pid)
-                output, errors = _collect(process, program, limits)
+                output, errors = _collect(process, program, limits, answer)
             finally:
                 with contextlib.suppress(ProcessLookupError, PermissionError):
                     os.killpg(process.pid, signal.SIGKILL)
@@ -95,6 +107,8 @@ def run_renderer(program: str, arguments: Sequence[str], cwd: str | os.PathLike[
     words = errors.decode(errors="replace").strip()
     if "goroutine " in words and ("out of memory" in words or "cannot allocate memory" in words):
         raise RenderFailed(f"{program} needed more than {MEMORY_BYTES // 2**20:,} MiB of memory")
+    if "fatal error: stack overflow" in words:
+        raise RenderFailed(f"{program} ran out of stack, as in an endless recursion")
     panics = [line for line in words.splitlines() if line.startswith("panic: ")]
     if panics and "\ngoroutine " in words:  # the stack holds addresses, which differ on each run
         raise RenderFailed(f"{program} crashed: {panics[0].removeprefix('panic: ')}")
@@ -110,7 +124,7 @@ def _find(program: str, search_path: str | None) -> str:
 
 
 @functools.cache
-def _identity(executable: str) -> str:
+def file_identity(executable: str) -> str:
     details = os.stat(executable)
     return f"{os.path.realpath(executable)}:{details.st_size}:{details.st_mtime_ns}"
 
@@ -129,7 +143,9 @@ def _limit_memory(pid: int) -> None:
             resource.prlimit(pid, resource.RLIMIT_DATA, (MEMORY_BYTES, MEMORY_BYTES))
 
 
-def _collect(process: subprocess.Popen[bytes], program: str, limits: Limits) -> tuple[bytes, bytes]:
+def _collect(
+    process: subprocess.Popen[bytes], program: str, limits: Limits, answer: Callable[[Any], object] | None
+) -> tuple[bytes, bytes]:
     assert process.stdout
     assert process.stderr
     deadline = time.monotonic() + limits.render_seconds
@@ -150,11 +166,22 @@ def _collect(process: subprocess.Popen[bytes], program: str, limits: Limits) -> 
             del errors[:-_ERROR_BYTES]
             if len(output) > max_bytes:
                 raise RenderFailed(f"{program} printed more than {max_bytes:,} bytes")
+            if answer and output.startswith(b"?") and output.endswith(b"\n"):
+                _reply(process, answer(json.loads(output[1:])))
+                output.clear()
     try:
         process.wait(max(deadline - time.monotonic(), 0))
     except subprocess.TimeoutExpired:
         raise too_slow from None
     return bytes(output), bytes(errors)
+
+
+def _reply(process: subprocess.Popen[bytes], value: object) -> None:
+    assert process.stdin
+    data = memoryview(f"{json.dumps(value)}\n".encode())
+    with contextlib.suppress(BrokenPipeError):  # its status will say why it ended
+        while data:
+            data = data[os.write(process.stdin.fileno(), data) :]
 
 
 def json_for_yaml_parser(value: object) -> bytes:

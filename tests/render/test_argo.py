@@ -54,12 +54,11 @@ def names(rendered):
 
 
 def test_a_folder_goes_to_the_destination():
-    rendered = deploy({"q/a.yaml": queue("a"), "q/deep/b.yaml": queue("b"), "q/c.jsonnet": "{}"}, path="./q/")
+    rendered = deploy({"q/a.yaml": queue("a"), "q/deep/b.yaml": queue("b")}, path="./q/")
     assert [(manifest.name, manifest.namespace, manifest.entry) for manifest in rendered.manifests] == [
         ("a", "shop", "Application argocd/app")
     ]
-    assert (rendered.destination, rendered.inputs) == ("in-cluster", {"q/a.yaml", "q/c.jsonnet"})
-    assert "Jsonnet" in rendered.skips[0].reason
+    assert (rendered.destination, rendered.inputs) == ("in-cluster", {"q/a.yaml"})
 
 
 @pytest.mark.parametrize(
@@ -88,12 +87,6 @@ def test_the_later_source_wins_and_force_with_replace_recreates():
     }
     first, second = run(spec, {"one/a.yaml": queue("a"), "one/b.yaml": queue("b"), "two/a.yaml": queue("a", 2)})
     assert (names(first), names(second), first.destination, first.recreates) == (["b"], ["a"], "east", True)
-
-
-def test_a_plugin_is_skipped_and_keeps_its_files():
-    rendered = deploy({"q/a.yaml": queue("<name>")}, path="q", plugin={"name": "vault"})
-    assert (names(rendered), rendered.inputs) == ([], {"q/a.yaml"})
-    assert "plugin" in rendered.skips[0].reason
 
 
 def test_kustomize_options_are_applied_and_traced_to_the_application():

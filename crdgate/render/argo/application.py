@@ -1,24 +1,26 @@
 """Renders each source of an Application, and says where the objects go."""
 
 import dataclasses
+import posixpath
 from typing import Any
 
 from crdgate.core.errors import DownloadError, TreeError
 from crdgate.core.fields import merged
+from crdgate.render.argo.directory import render_directory
 from crdgate.render.argo.fields import Fields
 from crdgate.render.argo.helm_source import render_chart, render_remote_chart
-from crdgate.render.argo.source import ApplicationSource, render_directory, render_kustomization
+from crdgate.render.argo.plugin_source import render_packaged_chart, render_plugin, with_vault_placeholders
+from crdgate.render.argo.plugins import is_discovered
+from crdgate.render.argo.source import ApplicationSource, render_kustomization
 from crdgate.render.helm.output import with_namespace
 from crdgate.render.model import KUSTOMIZATION_NAMES, CannotRender, Context, ObjectIndex, Rendered, entry_of
 from crdgate.source.downloads.artifacts import ArgoArtifact
 from crdgate.source.inputs import Input
-from crdgate.source.manifests import parse
 from crdgate.source.objects import Manifest
 from crdgate.source.trees.base import join
 
 _LOCAL_CLUSTER = "in-cluster"
 _LOCAL_SERVERS = ("https://kubernetes.default.svc", "https://kubernetes.default.svc.cluster.local")
-_PLUGIN = "An Argo CD plugin renders it, which crdgate does not run"
 _TOOLS = ("plugin", "helm", "kustomize", "directory")
 
 
@@ -40,8 +42,8 @@ def follow_application(
     recreates = {"Force=true", "Replace=true"} <= set(spec.child("syncPolicy").texts("syncOptions"))
     results = []
     for fields in spec.children("sources") or [spec.child("source") or spec.child("sourceHydrator").child("drySource")]:
-        only_a_ref = fields.text("ref") and not fields.text("path") and not fields.text("chart")
-        if only_a_ref or not fields.text("repoURL"):
+        names_nothing = not fields.text("path") and not fields.text("chart")
+        if not fields.text("repoURL") or (names_nothing and (fields.text("ref") or _may_be_a_patch(manifest))):
             continue
         source = ApplicationSource(fields, spec, manifest.name.rstrip("-"), entry, context, lookup, incomplete)
         try:
@@ -60,6 +62,7 @@ def follow_application(
                     for manifest in rendered.manifests
                 ],
                 inputs=rendered.inputs | source.inputs,
+                secrets=rendered.secrets | source.secrets,
                 sources=tuple(dict.fromkeys((*rendered.sources, *source.remotes))),
                 destination=cluster or None,
                 recreates=recreates,
@@ -69,74 +72,79 @@ def follow_application(
     return results
 
 
+def _may_be_a_patch(manifest: Manifest) -> bool:
+    return manifest.app is not None and manifest.app.partial
+
+
 def _render(source: ApplicationSource) -> Rendered:
     fields = source.fields
-    if fields.text("chart") or _is_chart_in_registry(source):
-        if fields.value.get("plugin") is not None:
-            source.note_unfetched(_PLUGIN)
-            return _plugin(source)
-        return render_remote_chart(source)
+    if not (fields.text("path") or fields.text("chart") or source.incomplete):
+        raise source.failed("a source needs `path` or `chart`. For the top folder, write `path: .`", fields.at())
+    if _is_packaged_chart(source):
+        return render_remote_chart(source) if fields.value.get("plugin") is None else render_packaged_chart(source)
     path, at = fields.text("path"), fields.at("path")
     opened = source.open(fields, path)
     files, folder = opened.source, source.resolve(opened, path, at)
     if files.tree.kind(folder) != "folder":
         raise source.failed(f"{path} is a file, not a folder", at)
     _take_overrides(source, files, folder)
-    tool = _tool(source, files, folder)
+    named = _named_tool(source)
+    tool = named or _discovered_tool(source, files, folder)
     if tool == "plugin":
-        source.claim(files, files.tree.walk(folder))
-        if opened.foreign:
-            source.remotes.clear()
-            source.note_unfetched(_PLUGIN)
-        rendered = _plugin(source)
+        rendered = render_plugin(source, opened, folder)
     elif tool == "helm":
         rendered = render_chart(source, opened, folder)
     elif tool == "kustomize":
         rendered = render_kustomization(source, files, folder)
     else:
         rendered = render_directory(source, files, folder)
+    if not named:
+        rendered.manifests = list(map(with_vault_placeholders, rendered.manifests))
     return dataclasses.replace(rendered, foreign=opened.foreign, pinned=rendered.pinned and opened.pinned)
 
 
-def _is_chart_in_registry(source: ApplicationSource) -> bool:
-    """Whether an `oci://` source is a packaged chart. If it cannot be fetched, its options tell."""
+def _is_packaged_chart(source: ApplicationSource) -> bool:
+    """An `oci://` URL names the artifact whole, whatever `chart` says. If that cannot be fetched, the options tell."""
     fields = source.fields
-    if not fields.text("repoURL").startswith("oci://") or fields.text("path").strip("./"):
+    if not fields.text("repoURL").startswith("oci://"):
+        return bool(fields.text("chart"))
+    if fields.text("path").strip("./"):
         return False
     wanted = ArgoArtifact(fields.text("targetRevision"))
     try:
         return source.context.downloads.artifact(fields.text("repoURL"), wanted).is_chart
     except DownloadError:
-        return bool(fields.child("helm"))
-
-
-def _plugin(source: ApplicationSource) -> Rendered:
-    reason = "rendered by an Argo CD plugin, which is not run"
-    return Rendered(source.entry).skip("unsupported", reason, source.fields.origin.file)
+        return bool(fields.child("helm") or fields.text("chart"))
 
 
 def _take_overrides(source: ApplicationSource, files: Input, folder: str) -> None:
     for name in (".argocd-source.yaml", f".argocd-source-{source.name}.yaml"):
         if files.tree.kind(path := join(folder, name)) == "file":
             data = source.read(files, path, source.fields.at("path"))
-            for document in parse(files.shown(path), data, source.context.reader.limits).documents:
+            for document in source.parse(files.shown(path), data):
                 if type(document.value) is dict:
                     tools = {key: value for key, value in document.value.items() if key in _TOOLS}
                     source.fields = dataclasses.replace(source.fields, value=merged(source.fields.value, tools))
 
 
-def _tool(source: ApplicationSource, files: Input, folder: str) -> str:
+def _named_tool(source: ApplicationSource) -> str | None:
     fields = source.fields
-    named = [tool for tool in _TOOLS if _is_set(fields.child(tool).value)]
+    given = [key for key, value in fields.value.items() if value is not None]
+    named = [tool for tool in _TOOLS if _is_set(fields.child(tool).value) or (tool == "plugin" and tool in given)]
     if len(named) > 1:
         raise source.failed(f"a source takes one tool, but this has {' and '.join(named)}", fields.at(named[-1]))
-    if named:
-        return named[0]
-    if fields.value.get("plugin") is not None:
+    return next(iter(named), None)
+
+
+def _discovered_tool(source: ApplicationSource, files: Input, folder: str) -> str:
+    if is_discovered(source, files.tree, folder):
         return "plugin"
-    if files.tree.kind(join(folder, "Chart.yaml")):
-        return "helm"
-    return "kustomize" if any(files.tree.kind(join(folder, name)) for name in KUSTOMIZATION_NAMES) else "directory"
+    # Of the files that tell a tool the last by name wins, so kustomization.yaml beats Chart.yaml.
+    for path in reversed(files.tree.children(folder)):
+        is_chart = path.endswith("Chart.yaml")
+        if (is_chart or posixpath.basename(path) in KUSTOMIZATION_NAMES) and files.tree.kind(path) == "file":
+            return "helm" if is_chart else "kustomize"
+    return "directory"
 
 
 def _is_set(value: Any) -> bool:

@@ -2,15 +2,14 @@
 
 import dataclasses
 import posixpath
-from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from crdgate.core.errors import CouldNotRun
 from crdgate.core.fields import merged
 from crdgate.core.findings import Location
 from crdgate.core.kube_version import KubeVersion
 from crdgate.render.argo.fields import Fields
-from crdgate.render.argo.globs import matches
+from crdgate.render.argo.file_patterns import glob
 from crdgate.render.argo.source import ApplicationSource
 from crdgate.render.helm import template, template_remote
 from crdgate.render.helm.chart import fetch
@@ -19,7 +18,6 @@ from crdgate.render.model import CannotRender, Context, Rendered
 from crdgate.render.repositories import OpenedRepository
 from crdgate.render.sops import is_encrypted
 from crdgate.source.inputs import Input
-from crdgate.source.manifests import parse
 from crdgate.source.trees.base import join
 
 
@@ -37,10 +35,10 @@ def render_chart(source: ApplicationSource, opened: OpenedRepository, folder: st
 
 
 def render_remote_chart(source: ApplicationSource) -> Rendered:
-    url, name = source.fields.text("repoURL"), source.fields.text("chart")
-    at = source.fields.at("chart" if name else "repoURL")
-    if not name:
+    url, name, at = source.fields.text("repoURL"), source.fields.text("chart"), source.fields.at("chart")
+    if url.startswith("oci://"):
         url, _, name = url.rstrip("/").rpartition("/")
+        at = source.fields.at("repoURL")
     url = url if "://" in url else f"oci://{url}"
     version = source.fields.text("targetRevision") or None
     fetched, remote = fetch(url, name, version, source.context, at)
@@ -59,11 +57,10 @@ def _context(source: ApplicationSource) -> Context:
 
 def _settings(source: ApplicationSource, chart: OpenedRepository | None, folder: str) -> dict[str, Any]:
     options = source.fields.child("helm")
-    values = []
-    for index, name in enumerate(options.texts("valueFiles")):
-        at = options.at("valueFiles", index)
-        for files, path in _files(source, name, chart, folder, at, options.flag("ignoreMissingValueFiles")):
-            values.append(_values(source, files.shown(path), source.read(files, path, at), None))
+    values = [
+        _values(source, file.source.shown(file.path), source.read(*file), None)
+        for file in _value_files(source, chart, folder)
+    ]
     if options.value.get("valuesObject") is not None:
         values.append(options.child("valuesObject").value)
     elif text := options.text("values"):
@@ -73,8 +70,8 @@ def _settings(source: ApplicationSource, chart: OpenedRepository | None, folder:
         for fields in options.children("parameters")
     ]
     for fields in options.children("fileParameters"):
-        for files, path in _files(source, fields.text("path"), chart, folder, fields.at("path"), False):
-            text = source.read(files, path, fields.at("path")).decode(errors="replace")
+        if named := _named(source, fields.text("path"), chart, folder, fields.at("path")):
+            text = source.read(*_resolved(source, *named, fields.at("path"))).decode(errors="replace")
             parameters.append((fields.text("name"), text.translate({ord(c): f"\\{c}" for c in "\\,{"}), True))
     return {
         "entry": source.entry,
@@ -89,32 +86,52 @@ def _settings(source: ApplicationSource, chart: OpenedRepository | None, folder:
     }
 
 
-def _files(
-    source: ApplicationSource, name: str, chart: OpenedRepository | None, folder: str, at: Location, optional: bool
-) -> Iterator[tuple[Input, str]]:
+class _File(NamedTuple):
+    source: Input
+    path: str
+    at: Location  # what names it
+
+
+def _value_files(source: ApplicationSource, chart: OpenedRepository | None, folder: str) -> list[_File]:
+    """A file counts once: where it is first named outright, or else where a pattern first matches it."""
+    options = source.fields.child("helm")
+    optional = options.flag("ignoreMissingValueFiles")
+    found: list[tuple[_File, bool]] = []
+    for index, name in enumerate(options.texts("valueFiles")):
+        at = options.at("valueFiles", index)
+        if named := _named(source, name, chart, folder, at):
+            holder, path = named
+            tree, is_pattern = holder.source.tree, any(sign in path for sign in "*?[")
+            for match in (glob(tree, path) if is_pattern else None) or [path]:
+                if not optional or tree.kind(match):
+                    found.append((_resolved(source, holder, match, at), is_pattern))
+    outright = {file[:2] for file, is_pattern in found if not is_pattern}
+    files: dict[object, _File] = {}
+    for file, is_pattern in found:
+        if not (is_pattern and file[:2] in outright):
+            files.setdefault(file[:2], file)
+    return list(files.values())
+
+
+def _resolved(source: ApplicationSource, holder: OpenedRepository, path: str, at: Location) -> _File:
+    return _File(holder.source, source.resolve(holder, path, at), at)
+
+
+def _named(
+    source: ApplicationSource, name: str, chart: OpenedRepository | None, folder: str, at: Location
+) -> tuple[OpenedRepository, str] | None:
+    """The repository and path that a name leads to. None if that is the chart's, which was not fetched."""
     if "://" in name:
         raise source.unresolved("it takes values from a URL or a helm plugin", at)
     first, _, rest = name.partition("/")
-    holder = _source_by_ref(source, first)
-    if holder:
+    if holder := _source_by_ref(source, first):
         path = source.expand(rest).lstrip("/")
-        chart = source.open(holder, posixpath.dirname(path))
-    elif first.startswith("$") and not first.lstrip("${").startswith(("ARGOCD_", "KUBE_")):
+        return source.open(holder, posixpath.dirname(path)), posixpath.normpath(path)
+    if first.startswith("$") and not source.expand(first):
         raise source.failed(f"no source has `ref: {first[1:]}`", at)
-    else:
-        path = source.expand(name)
-        path = path.lstrip("/") if path.startswith("/") else join(folder, path)
-    if chart is None:
-        return  # the chart is out of reach, which is reported once, for the chart
-    path, tree = posixpath.normpath(path), chart.source.tree
-    found = [path]
-    if tree.kind(path) is None and any(sign in path for sign in "*?["):
-        patterns = {path, path.replace("**/", "")}
-        deep = "**" in path
-        found = [file for file in tree.walk() if any(matches(one, file, across_folders=deep) for one in patterns)]
-    for file in found or [path]:
-        if not optional or tree.kind(file):
-            yield chart.source, source.resolve(chart, file, at)
+    path = source.expand(name)
+    path = posixpath.normpath(path.lstrip("/") if path.startswith("/") else join(folder, path))
+    return (chart, path) if chart else None
 
 
 def _source_by_ref(source: ApplicationSource, variable: str) -> Fields | None:
@@ -124,13 +141,8 @@ def _source_by_ref(source: ApplicationSource, variable: str) -> Fields | None:
 
 def _values(source: ApplicationSource, name: str, data: bytes, at: Location | None) -> dict[str, Any]:
     """`at` is given for values that are no file of their own."""
-    parsed = parse(name, data, source.context.reader.limits)
-    for finding in parsed.findings:
-        if finding.rule != "yaml.duplicate-key":
-            cause = f"{name} is not YAML that helm can read, at line {finding.line}"
-            raise source.failed(cause, at or Location(name, finding.line, finding.column))
     values: dict[str, Any] = {}
-    for document in parsed.documents:
+    for document in source.parse(name, data, at):
         if document.value is not None and type(document.value) is not dict:
             raise source.failed(f"{name} is not a mapping of values", at or Location(name))
         values = merged(values, document.value or {})

@@ -1,4 +1,4 @@
-"""One source of an Application, and its rendering as a folder of manifests or as a kustomization."""
+"""One source of an Application, and its rendering as a kustomization."""
 
 import re
 from dataclasses import dataclass, field
@@ -6,25 +6,19 @@ from typing import Any
 
 from crdgate.core.errors import LeavesTree, NotFetched, TreeError
 from crdgate.core.findings import Finding, Location, SkipCode
-from crdgate.core.limits import Limits
 from crdgate.core.masking import without_credentials
 from crdgate.render.argo.fields import Fields, NestedOrigin
-from crdgate.render.argo.globs import matches
 from crdgate.render.model import CannotRender, Context, ObjectIndex, RemoteSource, Rendered, require_checked_out
 from crdgate.render.repositories import OpenedRepository, open_artifact, open_repository
 from crdgate.source.downloads.artifacts import ArgoArtifact
 from crdgate.source.inputs import Input
-from crdgate.source.manifests import parse
-from crdgate.source.objects import Manifest
+from crdgate.source.manifests import Document, parse
 from crdgate.source.trees.base import join
 
 # Stands in for the commit, so that a render does not change with every commit.
 _REVISION = "abcdef0123456789abcdef0123456789abcdef01"
 _VARIABLE = re.compile(r"\$(?:(\$)|\{(\w+)\}|(\w+))", re.ASCII)
 _FIXED_REVISION = re.compile(r"[0-9a-f]{7,40}|.*\d+\.\d+.*")
-
-_SUFFIXES = (".yaml", ".yml", ".json", ".jsonnet")
-_OPT_OUT = b"+argocd:skip-file-rendering"
 
 _IMAGE = re.compile(r"(.*?)(?::([^:/@]*))?(?:@(.*))?", re.DOTALL)
 
@@ -39,17 +33,17 @@ class ApplicationSource:
     lookup: ObjectIndex
     incomplete: bool = False  # some of its settings are known only to the cluster
     inputs: set[str] = field(default_factory=set)
+    secrets: set[str] = field(default_factory=set)
     remotes: list[RemoteSource] = field(default_factory=list)
 
     @property
     def namespace(self) -> str | None:
         return self.spec.child("destination").text("namespace") or None
 
-    def expand(self, text: str) -> str:
-        """Fills in Argo CD's build environment, where any other variable is empty."""
-        if "$" not in text:
-            return text
-        variables = {
+    @property
+    def environment(self) -> dict[str, str]:
+        """Argo CD's build environment."""
+        return {
             "ARGOCD_APP_NAME": self.name,
             "ARGOCD_APP_NAMESPACE": self.namespace or "",
             "ARGOCD_APP_PROJECT_NAME": self.spec.text("project"),
@@ -59,9 +53,14 @@ class ApplicationSource:
             "ARGOCD_APP_SOURCE_PATH": self.fields.text("path"),
             "ARGOCD_APP_SOURCE_REPO_URL": self.fields.text("repoURL"),
             "ARGOCD_APP_SOURCE_TARGET_REVISION": self.fields.text("targetRevision"),
-            "KUBE_VERSION": str(self.context.kube_version),
         }
-        return _VARIABLE.sub(lambda match: match[1] or variables.get(match[2] or match[3], ""), text)
+
+    def expand(self, text: str, variables: dict[str, str] | None = None) -> str:
+        """Fills in the build environment, or `variables`. Any other variable is empty."""
+        if "$" not in text:
+            return text
+        known = variables or self.environment
+        return _VARIABLE.sub(lambda match: match[1] or known.get(match[2] or match[3], ""), text)
 
     def open(self, fields: Fields, path: str) -> OpenedRepository:
         url, revision = fields.text("repoURL"), fields.text("targetRevision")
@@ -93,6 +92,15 @@ class ApplicationSource:
         except TreeError as error:
             raise self.failed(str(error), at) from None
 
+    def parse(self, name: str, data: bytes, at: Location | None = None) -> list[Document]:
+        """`at` is given for YAML that is no file of its own."""
+        parsed = parse(name, data, self.context.reader.limits)
+        for finding in parsed.findings:
+            if finding.rule != "yaml.duplicate-key":
+                cause = f"{name} is not valid YAML, at line {finding.line}"
+                raise self.failed(cause, at or Location(name, finding.line, finding.column))
+        return parsed.documents
+
     def claim(self, source: Input, paths: list[str]) -> None:
         if source.tree is self.context.repository.tree:
             self.inputs.update(paths)
@@ -118,52 +126,6 @@ class ApplicationSource:
 
     def _left_out(self, finding: Finding, code: SkipCode, reason: str) -> CannotRender:
         return CannotRender(Rendered(self.entry, findings=[finding]).skip(code, reason, finding.file))
-
-
-def render_directory(source: ApplicationSource, files: Input, folder: str) -> Rendered:
-    options = source.fields.child("directory")
-    recurse, include, exclude = options.flag("recurse"), options.text("include"), options.text("exclude")
-    rendered = Rendered(source.entry)
-    for path in files.tree.walk(folder):
-        name = path[len(folder) :].lstrip("/")
-        if not name.endswith(_SUFFIXES) or ("/" in name and not recurse) or files.tree.kind(path) == "folder":
-            continue
-        if exclude and matches(exclude, name, across_folders=True):
-            continue
-        if include and not matches(include, name, across_folders=True):
-            continue
-        if name.endswith(".jsonnet"):
-            rendered.skip("unsupported", "Jsonnet, which is not rendered", files.shown(path))
-        elif _OPT_OUT in (data := _content(source, files, path)):
-            rendered.skip("not-applied", "marked for Argo CD to skip", files.shown(path))
-        else:
-            manifests, findings = source.context.reader.read(files, path)
-            if not manifests and not any(finding.fails for finding in findings):
-                if not (cause := _why_unreadable(path, data, source.context.reader.limits)):
-                    continue
-                findings = source.failed(cause, Location(files.shown(path))).rendered.findings
-            rendered.manifests += (Manifest(manifest.value, manifest.origin, source.entry) for manifest in manifests)
-            rendered.findings += findings
-        source.claim(files, [path])
-    return rendered
-
-
-def _why_unreadable(path: str, data: bytes, limits: Limits) -> str | None:
-    """Argo CD passes over a file that holds no object, unless it is broken JSON or looks like a manifest."""
-    parsed = parse(path, data, limits)
-    if path.endswith(".json"):
-        is_mapping = not parsed.findings and [type(document.value) for document in parsed.documents] == [dict]
-        return None if is_mapping else "it reads every JSON file in its folder, and this is not one JSON object"
-    if parsed.has_content and all(key in parsed.text for key in ("apiVersion:", "kind:", "metadata:")):
-        return "it reads every YAML file that mentions apiVersion, kind and metadata, and this is no Kubernetes object"
-    return None
-
-
-def _content(source: ApplicationSource, files: Input, path: str) -> bytes:
-    try:
-        return files.tree.read(path, source.context.reader.limits.file_bytes)
-    except TreeError:
-        return b""  # the reader says what is wrong with it
 
 
 def render_kustomization(source: ApplicationSource, files: Input, folder: str) -> Rendered:
