@@ -105,7 +105,7 @@ def test_an_import_is_beside_its_file_or_else_in_the_last_lib_that_has_it():
     [
         ("{\n  a: 1 b }", "app/main.jsonnet", 2, "Expected a comma"),
         ("import '../lib/bad.libsonnet'", "lib/bad.libsonnet", 3, "give a size"),
-        ("\nimport 'gone.libsonnet'", "app/main.jsonnet", 2, "gone.libsonnet is neither beside"),
+        ("\nimport 'gone.libsonnet'", "app/main.jsonnet", 2, "cannot import gone.libsonnet: there is no such file"),
         ("std.extVar('env')", "app/main.jsonnet", 1, "Undefined external variable: env"),
         ("function(env) []", "app/main.jsonnet", None, "Missing argument: env"),
         ("local f(n) = f(n + 1) + 1; f(0)", "app/main.jsonnet", 1, "max stack frames exceeded"),

@@ -1,6 +1,7 @@
 """Renders a Jsonnet file of a directory source with go-jsonnet, as Argo CD does."""
 
 import base64
+import contextlib
 import importlib.util
 import json
 import os
@@ -28,7 +29,7 @@ _PROGRAM = Path(__file__).with_name("jsonnet_process.py")
 # Jsonnet sees every path with this prefix, which tells the top folder from code that has no file.
 _TOP = "./"
 _POSITION = re.compile(r"(?:^\t|ERROR: )\./(.+?):\(?(\d+):(\d+)", re.MULTILINE)
-_ERROR = re.compile(r"^[A-Z]+ ERROR: (?:importer error: )?(?:\./.+?:[-\d:()]+ )?(.*)", re.MULTILINE)
+_ERROR = re.compile(r"^[A-Z]+ ERROR: (?:\./.+?:[-\d:()]+ )?(.*)", re.MULTILINE)
 
 
 def render_jsonnet(source: ApplicationSource, files: Input, folder: str, path: str) -> list[Manifest]:
@@ -82,28 +83,49 @@ class _Importer:
     answers: dict[tuple[str, str], str] = field(default_factory=dict)  # a digest for each folder and name asked for
     paths: list[str] = field(default_factory=list)
 
-    def answer(self, folder: str, name: str) -> dict[str, str]:
+    def answer(self, folder: str, name: str) -> tuple[str, str]:
+        """Raises `CannotRender`, since Jsonnet cannot go on after an import that fails."""
         try:
             path, data = self._find(folder, name)
-            answer = {"path": _TOP + path, "content": base64.b64encode(data).decode()}
         except TreeError as error:
-            answer = {"error": str(error)}
-        self.answers[folder, name] = cache_key(*answer.values())
-        return answer
+            raise self.failed(f"its Jsonnet cannot import {name}: {error}", self._locate(folder, name)) from None
+        self.answers[folder, name] = cache_key(path, data)
+        return _TOP + path, base64.b64encode(data).decode()
+
+    def failed(self, cause: str, at: Location) -> CannotRender:
+        return (self.source.unresolved if self.source.incomplete else self.source.failed)(cause, at)
+
+    def _locate(self, folder: str, name: str) -> Location:
+        """The binding names only the folder of the file that imports."""
+        for path in reversed(self.paths):
+            if posixpath.dirname(_TOP + path) == folder.rstrip("/"):
+                text = self._read(path).decode(errors="replace")
+                if found := re.search(rf"""\bimport(str|bin)?\s*@?['"]{re.escape(name)}['"]""", text):
+                    before = text[: found.start()]
+                    return Location(self.files.shown(path), before.count("\n") + 1, len(before) - before.rfind("\n"))
+        return self.source.fields.at("path")
+
+    def _read(self, path: str) -> bytes:
+        return self.files.tree.read(path, self.source.context.reader.limits.file_bytes)
 
     def _find(self, folder: str, name: str) -> tuple[str, bytes]:
-        tree, missing = self.files.tree, TreeError(f"{name} is neither beside the file that imports it nor in `libs`")
+        tree, missing = (
+            self.files.tree,
+            TreeError("there is no such file here, in the Application's folder or in its `libs`"),
+        )
         tried = [
             posixpath.normpath(posixpath.join(base, name)) for base in ([folder] if folder else []) + self.search_path
         ]
         for path in tried:
             try:
-                self.paths += path, tree.resolve(path)
-                return path, tree.read(path, self.source.context.reader.limits.file_bytes)
+                data = self._read(path)
             except LeavesTree as error:
                 missing = error if path == tried[0] else missing
             except Dangling:
                 continue
+            else:
+                self.paths += path, tree.resolve(path)
+                return path, data
         for path in tried:
             require_checked_out(tree, path, self.source.entry, self.source.fields.at("path"))
         raise missing
@@ -117,11 +139,12 @@ def _evaluate(path: str, variables: dict[str, dict[str, str]], importer: _Import
     arguments = {"filename": _TOP, "src": f"import {json.dumps(path)}", **variables}
     key = cache_key(file_identity(binding.origin), json.dumps([arguments, importer.search_path]))
     earlier = replace(importer, answers={}, paths=[])
-    for folder, name in json.loads(read_cached("jsonnet", key) or "[]"):
-        earlier.answer(folder, name)
-    if earlier.answers and (output := read_cached("jsonnet", cache_key(key, *earlier.answers.values()))):
-        importer.paths += earlier.paths
-        return output
+    with contextlib.suppress(CannotRender):
+        for folder, name in json.loads(read_cached("jsonnet", key) or "[]"):
+            earlier.answer(folder, name)
+        if output := read_cached("jsonnet", cache_key(key, *earlier.answers.values())):
+            importer.paths += earlier.paths
+            return output
 
     def answer(question: Any) -> object:
         return importer.answer(*question) if question else arguments
@@ -147,9 +170,9 @@ def _objects(output: bytes, source: ApplicationSource) -> list[dict[str, Any]]:
 
 def _failure(words: str, path: str, importer: _Importer) -> CannotRender:
     """Points at the innermost file of Jsonnet's stack trace."""
-    source, shown = importer.source, importer.files.shown
+    shown = importer.files.shown
     error = _ERROR.search(words)
     positions = (match for match in _POSITION.finditer(words) if match[1] in importer.paths)
     at = next((Location(shown(match[1]), int(match[2]), int(match[3])) for match in positions), Location(shown(path)))
     cause = f"{shown(path)} fails: {(error[1] if error else words.splitlines()[-1]).rstrip('. ')}"
-    return (source.unresolved if source.incomplete else source.failed)(cause, at)
+    return importer.failed(cause, at)

@@ -16,10 +16,9 @@ def _ask(question: object) -> Any:
 
 
 def _import(folder: str, name: str) -> tuple[str, bytes]:
-    answer = _ask([folder, name])
-    if "error" in answer:
-        raise RuntimeError(answer["error"])
-    return answer["path"], base64.b64decode(answer["content"])
+    """It never raises, since the binding garbles the message. Instead the parent ends this process."""
+    path, content = _ask([folder, name])
+    return path, base64.b64decode(content)
 
 
 def main() -> None:
