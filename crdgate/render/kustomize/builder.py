@@ -60,13 +60,14 @@ def build(
     overlay: dict[str, Any] | None = None,
     overlay_origin: Callable[[FieldPath], Location] | None = None,
     resources: list[str] | None = None,
-    load_restrictions: bool = True,
+    load_restrictions: bool | None = None,
     enable_helm: bool = True,
 ) -> Rendered:
     """Builds the kustomization in `folder`. Bad input gives findings, never an exception.
 
     `overlay` holds the kustomization fields that Flux or Argo CD add, and `overlay_origin` says where each was
     written. `resources`, as paths in the tree, stands in for a missing kustomization file.
+    `load_restrictions` is None where it is not known whether kustomize may load files from outside its folder.
     """
     added = None
     if overlay or overlay_origin:
@@ -93,7 +94,7 @@ def _build(
     entry: str,
     added: Located | None,
     resources: list[str] | None,
-    load_restrictions: bool,
+    load_restrictions: bool | None,
     enable_helm: bool,
 ) -> tuple[Rendered, int | None]:
     """The result, and its cache weight if it may be cached."""
@@ -101,7 +102,8 @@ def _build(
     rendered = Rendered(entry, findings=plan.errors + plan.gaps, skips=plan.skips, inputs=plan.inputs)
     rendered.foreign, rendered.pinned = source.tree is not context.repository.tree, plan.pinned
     rendered.sources = tuple(plan.sources)
-    restricted, shown = load_restrictions and not plan.loads_outside_root, source.shown(folder) or "."
+    restricted = not plan.loads_outside_root if load_restrictions is None else load_restrictions
+    shown = source.shown(folder) or "."
     if plan.errors:
         rendered.skip("render-failed", f"{entry} cannot be built", shown)
         if plan.root and plan.trustworthy:  # the other objects are checked, so that old breakage hides no new
