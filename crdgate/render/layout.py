@@ -189,6 +189,8 @@ def is_tool_settings(manifest: Manifest) -> bool:
     if _is_tool_group(manifest.group) or manifest.api_version == "builtin":
         return True
     metadata = manifest.value.get("metadata")
+    if (manifest.group, manifest.kind) == ("argoproj.io", "ConfigManagementPlugin"):
+        return True
     if type(metadata) is not dict:
         # A kubeconfig, Talos' settings and the like have a bare version and no metadata.
         return (manifest.api_version, manifest.kind) == ("v1", "Config") or (
