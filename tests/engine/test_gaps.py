@@ -182,7 +182,7 @@ def test_an_overlay_loses_coverage_though_another_has_the_same_object():
 
 
 def test_a_plugin_takes_an_applications_objects_out_of_the_check():
-    base = KEEP | {"app/queue.yaml": queue(), "argo.json": application("app")}
+    base = KEEP | {"app/queue.jsonnet": queue(), "argo.json": application("app")}
     assert errors(base | {"argo.json": application("app", plugin={"name": "x"})}, base) == [
         ("coverage.lost", "argo.json")
     ]

@@ -80,6 +80,11 @@ def test_a_plain_call_is_followed_wherever_it_is_defined(where):
     assert checked.app.inputs == set(OVERLAY)
 
 
+def test_a_definition_is_not_checked_as_an_object():
+    report = report_on(KEEP | DEFINITIONS["a document"])
+    assert (report.result.findings, [skip.code for skip in report.desired.skips]) == ((), ["not-applied"])
+
+
 def test_a_plugin_that_a_template_writes_is_followed():
     template = "{{- if true }}\n" + yaml.safe_dump(config_map("cmp", "plugin.yaml", plugin())) + "{{- end }}"
     files = {"argocd/Chart.yaml": CHART, "argocd/templates/cmp.yaml": template}

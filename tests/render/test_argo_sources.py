@@ -3,7 +3,7 @@
 import pytest
 
 from crdgate.source.downloads import Downloads
-from tests.engine.test_gaps import KEEP, URL, application
+from tests.engine.test_gaps import KEEP, URL, application, errors
 from tests.render.test_argo import CHART, deploy, names, queue, run, spec_for
 from tests.support import require
 from tests.support.engine import report_on
@@ -92,6 +92,30 @@ def test_only_a_plugin_is_told_the_kubernetes_version():
     require("helm")
     spec = spec_for(path="chart", helm={"parameters": [{"name": "a", "value": "v$KUBE_VERSION"}]})
     assert run(spec, CHART)[0].manifests[0].value["spec"] == {"a": "v"}
+
+
+def test_kube_version_keeps_its_patch_number():
+    require("helm")
+    files = CHART | {"chart/Chart.yaml": "{apiVersion: v2, name: queue, version: 1.0.0, kubeVersion: '>=1.33.2 <1.34'}"}
+    assert names(deploy(files, path="chart", helm={"kubeVersion": "1.33.5"})) == ["app"]
+
+
+@pytest.mark.parametrize(
+    ("options", "fails"), [(None, False), ("", True), ("--load-restrictor LoadRestrictionsNone", False)]
+)
+def test_kustomize_is_held_to_its_folder_if_argocd_cm_leaves_it_so(options, fails):
+    require("kustomize")
+    files = KEEP | {
+        "app.json": application("q"),
+        "q/kustomization.yaml": "resources: [../a.yaml]",
+        "a.yaml": queue("a"),
+    }
+    if options is not None:
+        files["cm.json"] = KEEP["keep.json"] | {
+            "metadata": {"name": "argocd-cm"},
+            "data": {"kustomize.buildOptions": options},
+        }
+    assert errors(files) == [("render.failed", "q/kustomization.yaml")] * fails
 
 
 def test_chart_is_ignored_for_an_oci_url():

@@ -1,20 +1,18 @@
 """Renders an Application's source that is a chart, in git or in a chart repository."""
 
-import dataclasses
 import posixpath
+import re
 from typing import Any, NamedTuple
 
-from crdgate.core.errors import CouldNotRun
 from crdgate.core.fields import merged
 from crdgate.core.findings import Location
-from crdgate.core.kube_version import KubeVersion
 from crdgate.render.argo.fields import Fields
 from crdgate.render.argo.file_patterns import glob
 from crdgate.render.argo.source import ApplicationSource
 from crdgate.render.helm import template, template_remote
 from crdgate.render.helm.chart import fetch
 from crdgate.render.helm.errors import is_syntax_error
-from crdgate.render.model import CannotRender, Context, Rendered
+from crdgate.render.model import CannotRender, Rendered
 from crdgate.render.repositories import OpenedRepository
 from crdgate.render.sops import is_encrypted
 from crdgate.source.inputs import Input
@@ -27,11 +25,16 @@ def render_chart(source: ApplicationSource, opened: OpenedRepository, folder: st
     except CannotRender as error:
         source.claim(opened.source, opened.source.tree.walk(folder))
         alone = template(
-            opened.source, folder, _context(source), entry=source.entry, release_name="release", namespace=None
+            opened.source,
+            folder,
+            source.context_for("helm"),
+            entry=source.entry,
+            release_name="release",
+            namespace=None,
         )
         error.rendered.findings += [finding for finding in alone.findings if is_syntax_error(finding.message)]
         raise
-    return template(opened.source, folder, _context(source), at=source.fields.at("path"), **settings)
+    return template(opened.source, folder, source.context_for("helm"), at=source.fields.at("path"), **settings)
 
 
 def render_remote_chart(source: ApplicationSource) -> Rendered:
@@ -44,15 +47,7 @@ def render_remote_chart(source: ApplicationSource) -> Rendered:
     fetched, remote = fetch(url, name, version, source.context, at)
     source.remotes.append(remote)
     settings = _settings(source, OpenedRepository(fetched, foreign=True) if fetched else None, "")
-    return template_remote(url, name, version, _context(source), at=at, **settings)
-
-
-def _context(source: ApplicationSource) -> Context:
-    try:
-        kube_version = KubeVersion.parse(source.fields.child("helm").text("kubeVersion"))
-    except CouldNotRun:
-        return source.context
-    return dataclasses.replace(source.context, kube_version=kube_version)
+    return template_remote(url, name, version, source.context_for("helm"), at=at, **settings)
 
 
 def _settings(source: ApplicationSource, chart: OpenedRepository | None, folder: str) -> dict[str, Any]:
@@ -73,6 +68,7 @@ def _settings(source: ApplicationSource, chart: OpenedRepository | None, folder:
         if named := _named(source, fields.text("path"), chart, folder, fields.at("path")):
             text = source.read(*_resolved(source, *named, fields.at("path"))).decode(errors="replace")
             parameters.append((fields.text("name"), text.translate({ord(c): f"\\{c}" for c in "\\,{"}), True))
+    kube_version = options.text("kubeVersion")
     return {
         "entry": source.entry,
         "release_name": options.text("releaseName") or source.name,
@@ -81,6 +77,7 @@ def _settings(source: ApplicationSource, chart: OpenedRepository | None, folder:
         "parameters": parameters,
         "include_crds": not options.flag("skipCrds"),
         "api_versions": options.texts("apiVersions"),
+        "kube_version": kube_version if re.match(r"v?1\.\d+\.\d", kube_version) else "",
         "check_values": not options.flag("skipSchemaValidation"),
         "standalone": source.incomplete,
     }

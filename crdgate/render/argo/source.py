@@ -1,11 +1,12 @@
 """One source of an Application, and its rendering as a kustomization."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from crdgate.core.errors import LeavesTree, NotFetched, TreeError
+from crdgate.core.errors import CouldNotRun, LeavesTree, NotFetched, TreeError
 from crdgate.core.findings import Finding, Location, SkipCode
+from crdgate.core.kube_version import KubeVersion
 from crdgate.core.masking import without_credentials
 from crdgate.render.argo.fields import Fields, NestedOrigin
 from crdgate.render.model import CannotRender, Context, ObjectIndex, RemoteSource, Rendered, require_checked_out
@@ -61,6 +62,15 @@ class ApplicationSource:
             return text
         known = variables or self.environment
         return _VARIABLE.sub(lambda match: match[1] or known.get(match[2] or match[3], ""), text)
+
+    def context_for(self, tool: str) -> Context:
+        """With the Kubernetes version that the tool's options name, if it is not the target's."""
+        try:
+            kube_version = KubeVersion.parse(self.fields.child(tool).text("kubeVersion"))
+        except CouldNotRun:
+            return self.context
+        is_same = kube_version.minor == self.context.kube_version.minor
+        return self.context if is_same else replace(self.context, kube_version=kube_version)
 
     def open(self, fields: Fields, path: str) -> OpenedRepository:
         url, revision = fields.text("repoURL"), fields.text("targetRevision")
@@ -134,7 +144,7 @@ def render_kustomization(source: ApplicationSource, files: Input, folder: str) -
     return build(
         files,
         folder,
-        source.context,
+        source.context_for("kustomize"),
         entry=source.entry,
         overlay=_overlay(source, files, folder) or None,
         overlay_origin=NestedOrigin(source.fields.origin, (*source.fields.path, "kustomize")).locate,
