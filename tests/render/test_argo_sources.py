@@ -79,6 +79,13 @@ def test_a_source_needs_a_path_or_a_chart():
     assert run({"sources": [{"repoURL": URL, "ref": "values"}]}, {}) == []
 
 
+def test_a_chart_that_nothing_deploys_may_yet_be_given_its_applications_path():
+    require("helm")
+    app = application("app", path="")
+    assert errors(KEEP | {"app.json": app}) == [("render.failed", "app.json")]
+    assert errors(KEEP | CHART | {"chart/templates/app.yaml": app}) == []
+
+
 def test_an_empty_plugin_is_a_second_tool():
     assert "plugin and helm" in failure(deploy(CHART, path="chart", plugin={}, helm={"releaseName": "a"})).message
 

@@ -40,15 +40,21 @@ def follow_application(
     destination = spec.child("destination")
     cluster = cluster_name(destination.text("name"), destination.text("server"))
     recreates = {"Force=true", "Replace=true"} <= set(spec.child("syncPolicy").texts("syncOptions"))
+    may_be_a_patch = manifest.app and manifest.app.partial
     results = []
     for fields in spec.children("sources") or [spec.child("source") or spec.child("sourceHydrator").child("drySource")]:
         names_nothing = not fields.text("path") and not fields.text("chart")
-        if not fields.text("repoURL") or (names_nothing and (fields.text("ref") or _may_be_a_patch(manifest))):
+        if not fields.text("repoURL") or (names_nothing and (fields.text("ref") or may_be_a_patch)):
             continue
         source = ApplicationSource(fields, spec, manifest.name.rstrip("-"), entry, context, lookup, incomplete)
         try:
             if any(path[: len(fields.path)] == fields.path for path in manifest.unknown):
                 raise source.unresolved("its source holds a value that only the cluster knows", fields.at())
+            if names_nothing and not incomplete:
+                # A chart or overlay that no app deploys may be given its path by whatever does.
+                may_get_one = manifest.app and manifest.app.entry and not manifest.app.manifest
+                cause = "a source needs `path` or `chart`. For the top folder, write `path: .`"
+                raise (source.unresolved if may_get_one else source.failed)(cause, fields.at())
             rendered = _render(source)
         except CannotRender as error:
             rendered = error.rendered
@@ -72,14 +78,8 @@ def follow_application(
     return results
 
 
-def _may_be_a_patch(manifest: Manifest) -> bool:
-    return manifest.app is not None and manifest.app.partial
-
-
 def _render(source: ApplicationSource) -> Rendered:
     fields = source.fields
-    if not (fields.text("path") or fields.text("chart") or source.incomplete):
-        raise source.failed("a source needs `path` or `chart`. For the top folder, write `path: .`", fields.at())
     if _is_packaged_chart(source):
         return render_remote_chart(source) if fields.value.get("plugin") is None else render_packaged_chart(source)
     path, at = fields.text("path"), fields.at("path")
