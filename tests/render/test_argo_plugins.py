@@ -282,3 +282,11 @@ def test_vault_placeholders_are_unknown_unless_the_source_names_another_tool():
     assert Checked(files, plugin=None, kustomize={"nameSuffix": "-a"}).errors == [
         ("admission.schema", "app/queue.yaml")
     ]
+
+
+def test_patches_are_no_errors_under_an_applicationset_whose_clusters_are_unknown():
+    template = {"metadata": {"name": "{{name}}"}, "spec": application("app", plugin={"name": "own"})["spec"]}
+    spec = {"generators": [{"clusters": {}}], "template": template}
+    files = KEEP | {"set.json": application("set") | {"kind": "ApplicationSet", "spec": spec}, "app/patch.json": PATCH}
+    findings = report_on(files, remotes=(URL,)).result.findings
+    assert {finding.severity for finding in findings if finding.file == "app/patch.json"} == {"warning"}

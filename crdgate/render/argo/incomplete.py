@@ -29,7 +29,7 @@ def follow_known_sources(
         seen.add(key)
         known = Manifest(application.value | {"metadata": {"name": name}, "spec": spec}, application.origin)
         for rendered in follow_application(known, context, lookup, f"{entry} ({name})", incomplete=True):
-            rendered.partial = lacks_patch or sources != written
+            rendered.partial |= lacks_patch or sources != written
             yield rendered
 
 
