@@ -106,3 +106,11 @@ def test_the_version_keeps_its_patch_number(stated, version):
 def test_a_range_refuses_only_a_version_that_is_known_to_be_outside(stated, fails):
     files = chart(more="kubeVersion: '>=1.33.2-0'") | {".crdgate.yaml": f"targets: {{a: {{kubernetes: '{stated}'}}}}"}
     assert [rule for rule, *_ in errors(check_files(files))] == ["render.failed"] * fails
+
+
+def test_the_helm_namespace_of_an_application_moves_no_object():
+    application = json.loads(argo("web", "web"))
+    application["spec"]["source"]["helm"] = {"namespace": "release"}
+    application["spec"]["destination"]["namespace"] = "shop"
+    (found,) = report_on(chart(".Release.Namespace") | {"app.yaml": application}).desired.clusters["web"].manifests
+    assert (found.namespace, found.value["data"]["seen"]) == ("shop", "release")

@@ -72,7 +72,8 @@ def _settings(source: ApplicationSource, chart: OpenedRepository | None, folder:
     return {
         "entry": source.entry,
         "release_name": options.text("releaseName") or source.name,
-        "namespace": options.text("namespace") or source.namespace,
+        "namespace": source.namespace,
+        "release_namespace": options.text("namespace"),
         "values": values,
         "parameters": parameters,
         "include_crds": not options.flag("skipCrds"),

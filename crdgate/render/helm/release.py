@@ -57,6 +57,7 @@ class _HelmOptions:
     kube_version: str = ""  # instead of the target's
     skip_tests: bool = True
     skip_hooks: bool = False
+    release_namespace: str = ""  # for `.Release.Namespace`, if that is not where the objects go
 
 
 @dataclass
@@ -230,7 +231,7 @@ def _run_helm(chart: dict[str, bytes], options: _HelmOptions, context: Context) 
     # A chart's range must not refuse a version for a patch number that nobody gave.
     patch = version.patch or (_LATE_PATCH if version.patch is None and _needs_patch(chart, version.minor) else 0)
     arguments = ["template", f"--kube-version={options.kube_version or f'{version}.{patch}'}"]
-    arguments.append(f"--namespace={options.namespace or 'default'}")
+    arguments.append(f"--namespace={options.release_namespace or options.namespace or 'default'}")
     flags = {
         "--include-crds": options.include_crds,
         "--skip-tests": options.skip_tests,
