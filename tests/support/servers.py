@@ -156,6 +156,7 @@ class OciServer(FileServer):
     """A registry at `oci_url` that wants an anonymous token from `realm`, and lists two tags a page."""
 
     MANIFEST = "application/vnd.oci.image.manifest.v1+json"
+    INDEX = "application/vnd.oci.image.index.v1+json"
 
     def __init__(self):
         super().__init__({"token": '{"token": "anonymous"}'})
@@ -179,6 +180,12 @@ class OciServer(FileServer):
         self.tags.setdefault(path, {})[version.replace("+", "_")] = digest
         return digest
 
+    def add_index(self, path, version, digests):
+        """An image index of manifests that are already there."""
+        listed = [self._store(self.MANIFEST, self.blobs[digest]) for digest in digests]
+        index = json.dumps({"schemaVersion": 2, "mediaType": self.INDEX, "manifests": listed}).encode()
+        self.tags[path][version] = self._store(self.INDEX, index)["digest"]
+
     def _store(self, media_type, data):
         self.blobs[digest_of(data)] = data
         return {"mediaType": media_type, "digest": digest_of(data), "size": len(data)}
@@ -197,7 +204,8 @@ class OciServer(FileServer):
         digest = self.tags[name].get(reference, reference)
         if digest not in self.blobs:
             return 404, {}, b""
-        media_type = self.MANIFEST if kind == "manifests" else "application/octet-stream"
+        manifest_type = self.INDEX if self.INDEX.encode() in self.blobs[digest] else self.MANIFEST
+        media_type = manifest_type if kind == "manifests" else "application/octet-stream"
         return 200, {"Content-Type": media_type, "Docker-Content-Digest": digest}, self.blobs[digest]
 
 

@@ -110,7 +110,7 @@ def pull_artifact(url: str, wanted: ArtifactRequest, http: HttpClient, cache: Do
 
     def download() -> tuple[bytes, bool]:
         manifest = wanted.manifest(registry)
-        if manifest.is_index:  # the controller may well take it, so it is no fault of the commit
+        if manifest.children:  # the controller may well take it, so it is no fault of the commit
             raise NotFetched(f"{what} is an index of several artifacts. Name one of them by its digest")
         layer = wanted.layer(manifest)
         data = registry.blob(manifest, layer)

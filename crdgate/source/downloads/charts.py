@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
 
 from crdgate.core.errors import NotFound, Unavailable
 from crdgate.core.limits import Limits
@@ -10,8 +9,8 @@ from crdgate.source.downloads.access import DownloadLimits, FetchedChart
 from crdgate.source.downloads.archives import untar
 from crdgate.source.downloads.client import DownloadCache
 from crdgate.source.downloads.registry import Registry, split_reference
-from crdgate.source.downloads.versions import is_exact, is_range, newest
-from crdgate.source.downloads.web import HttpClient, join_url, verify
+from crdgate.source.downloads.versions import is_exact, is_range, is_strict, newest
+from crdgate.source.downloads.web import HttpClient, join_url
 from crdgate.source.manifests import Document, parse
 from crdgate.source.trees import MemoryTree, Tree
 
@@ -47,19 +46,16 @@ class ChartDownloader:
         return FetchedChart(tree, _declared_version(tree, self._http.limits.unpacked_bytes) or constraint, pinned)
 
     def _download(self, repository: str, name: str, index_url: str, constraint: str) -> bytes:
-        entries = _index_entries(index_url, self._index(index_url), name)
-        if not entries:
+        urls = _chart_urls(index_url, self._index(index_url), name)
+        if not urls:
             raise NotFound(f"{repository} has no chart named {name}")
-        version = _choose(f"{repository}/{name}", entries, constraint)
-        entry = entries[version]
-        if entry.url.startswith("oci://"):
-            chart, suffix = split_reference(entry.url)
+        version = _choose(f"{repository}/{name}", urls, constraint)
+        if urls[version].startswith("oci://"):
+            chart, suffix = split_reference(urls[version])
             return self._pull(chart, suffix or version)
-        url = self._http.hosts.mirrored(join_url(f"{repository}/", entry.url))
-        data = self._http.get(url, self._http.limits.file_bytes).body
-        if entry.digest:
-            verify(url, data, entry.digest)
-        return data
+        url = self._http.hosts.mirrored(join_url(f"{repository}/", urls[version]))
+        # Neither helm nor Flux compares it with the index's digest, which is often stale.
+        return self._http.get(url, self._http.limits.file_bytes).body
 
     def _pull(self, chart: str, constraint: str) -> bytes:
         registry = Registry(chart, self._http)
@@ -72,7 +68,9 @@ class ChartDownloader:
             except NotFound:
                 pass  # the tag may differ by a v, or by build metadata
         tags = {tag.replace("_", "+"): tag for tag in registry.tags()}
-        return registry.chart(tags[_choose(chart, tags, constraint)])
+        # helm's ranges take only strict versions. Argo CD and an OCIRepository take one with a v too.
+        strict = newest((version for version in tags if is_strict(version) or version == constraint), constraint)
+        return registry.chart(tags[strict or _choose(chart, list(filter(is_exact, tags)), constraint)])
 
 
 def unpack_chart(what: str, data: bytes, limits: DownloadLimits) -> MemoryTree:
@@ -85,25 +83,18 @@ def unpack_chart(what: str, data: bytes, limits: DownloadLimits) -> MemoryTree:
     return MemoryTree(files)
 
 
-@dataclass(frozen=True)
-class _IndexEntry:
-    url: str
-    digest: str
-
-
-def _index_entries(url: str, index: bytes, name: str) -> dict[str, _IndexEntry]:
-    """The chart's entries in a repository index, by version. Empty if the index has no such chart."""
+def _chart_urls(url: str, index: bytes, name: str) -> dict[str, str]:
+    """The chart's URLs in a repository index, by version. Empty if the index has no such chart."""
     limits = Limits(file_bytes=max(2 * len(index), Limits().file_bytes), nodes=_MAX_INDEX_NODES)
     section = _section(index, name)
     document = (_entries(url, section, limits) if section else None) or _entries(url, index, limits)
     if document is None:
         raise Unavailable(f"{url} is not the index of a chart repository")
     entries = document.child((name,))
-    found: dict[str, _IndexEntry] = {}
+    found: dict[str, str] = {}
     for position, entry in enumerate(entries.value if isinstance(entries.value, list) else ()):
         if isinstance(entry, dict) and isinstance(entry.get("urls"), list) and entry["urls"]:
-            version = _text(entries, position, "version")
-            found.setdefault(version, _IndexEntry(str(entry["urls"][0]), _text(entries, position, "digest")))
+            found.setdefault(_text(entries, position, "version"), str(entry["urls"][0]))
     return found
 
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import islice
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
@@ -18,6 +19,7 @@ _MANIFEST_TYPES = (
 )
 _JSON_BYTES = 16 * 2**20
 _MAX_PAGES = 200
+_MAX_MANIFESTS = 32  # below one tag
 _DIGEST = re.compile(r"sha256:[0-9a-f]{64}|sha512:[0-9a-f]{128}")
 _TAG = re.compile(r"\w[\w.-]{0,127}", re.ASCII)
 _REPOSITORY_URL = re.compile(r"(oci|https?)://([^/]+)((?:/\w[\w.-]*)+)", re.ASCII)
@@ -32,7 +34,7 @@ class ImageManifest(NamedTuple):
     what: str  # for messages
     config_type: str
     layers: list[Layer]
-    is_index: bool
+    children: list[str]  # the digests of the manifests that an image index lists
 
 
 def is_tag(reference: str) -> bool:
@@ -74,11 +76,14 @@ class Registry:
         raise Unavailable(f"cannot list the tags of {self.url}: they fill over {_MAX_PAGES} pages")
 
     def chart(self, reference: str) -> bytes:
-        manifest = self.manifest(reference)
-        for layer in manifest.layers:
-            if layer.media_type in (CHART_LAYER, "application/tar+gzip"):
-                return self.blob(manifest, layer)
-        raise Unavailable(f"{manifest.what} is not a Helm chart")
+        """Like helm, it looks through an image index."""
+        references = [reference]
+        for manifest in map(self.manifest, islice(references, _MAX_MANIFESTS)):
+            for layer in manifest.layers:
+                if layer.media_type in (CHART_LAYER, "application/tar+gzip"):
+                    return self.blob(manifest, layer)
+            references += manifest.children
+        raise Unavailable(f"{self.url} {reference} is not a Helm chart")
 
     def manifest(self, reference: str) -> ImageManifest:
         """By tag or digest."""
@@ -91,7 +96,8 @@ class Registry:
             verify(f"the manifest of {what}", response.body, digest)
         body = _object(response)
         layers = [Layer(text(layer, "mediaType"), text(layer, "digest")) for layer in items(body, "layers")]
-        return ImageManifest(what, text(body, "config", "mediaType"), layers, "manifests" in body)
+        children = [text(child, "digest") for child in items(body, "manifests")]
+        return ImageManifest(what, text(body, "config", "mediaType"), layers, children)
 
     def blob(self, manifest: ImageManifest, layer: Layer) -> bytes:
         if not _DIGEST.fullmatch(layer.digest):

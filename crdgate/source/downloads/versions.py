@@ -7,6 +7,7 @@ from typing import NamedTuple
 _SUFFIX = r"(?:-([0-9A-Za-z.-]+))?(?:\+[0-9A-Za-z.-]+)?"
 _VERSION = re.compile(r"v?([0-9]+)(?:\.([0-9]+))?(?:\.([0-9]+))?" + _SUFFIX)
 _EXACT = re.compile(r"=?\s*v?[0-9]+\.[0-9]+\.[0-9]+" + _SUFFIX)
+_STRICT = re.compile(r"(?:(?:0|[1-9][0-9]*)\.){2}(?:0|[1-9][0-9]*)" + _SUFFIX)
 _TERM = re.compile(
     r"(!=|>=|=>|<=|=<|~>|[=<>~^]|)\s*v?((?:[0-9]+|[xX*])(?:\.(?:[0-9]+|[xX*])){0,2})" + _SUFFIX + r"(?:[\s,]+|$)"
 )
@@ -29,6 +30,11 @@ def parse_version(text: str) -> Version | None:
 
 def is_exact(constraint: str) -> bool:
     return bool(_EXACT.fullmatch(constraint))
+
+
+def is_strict(version: str) -> bool:
+    """Whether it has three numbers, no `v` and no leading zero."""
+    return bool(_STRICT.fullmatch(version))
 
 
 def is_range(constraint: str) -> bool:

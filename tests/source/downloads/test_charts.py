@@ -2,6 +2,7 @@ import gzip
 import io
 import json
 import os
+import re
 import tarfile
 
 import pytest
@@ -69,9 +70,6 @@ def test_what_is_wrong_with_a_repository_is_named(run, charts, server):
         run().chart(charts.url, "app", "3.0.0")
     with pytest.raises(Unavailable, match="neither a version nor a range"):
         run().chart(charts.url, "app", "${VERSION}")
-    charts.files["app-1.2.0.tgz"] = charts.files["a-1.2.0.tgz"]
-    with pytest.raises(Unavailable, match="its sha256 is"):
-        run().chart(charts.url, "app", "1.2.0")
     server.add("index.yaml", "<html>Sign in</html>")
     with pytest.raises(Unavailable, match="not the index"):
         run().chart(server.url, "app", "1.2.0")
@@ -179,6 +177,30 @@ def test_ranges_hold_the_versions_that_they_hold_in_helm(start, helm):
         assert (wanted, ours) == (wanted, theirs)
 
 
-def test_helm_too_can_pull_from_the_stand_in_registry(registry, helm):
-    shown = helm("show", "chart", f"{registry.oci_url}/charts/app", "--version=~1.2", "--plain-http")
-    assert "version: 1.2.10" in shown
+@pytest.mark.parametrize(("wanted", "version"), [(">=1.0.0", "2.1.0+b7"), (">=1.2 <1.10", "1.2.10"), ("9.1", "9.1")])
+def test_a_range_in_a_registry_takes_only_strict_versions_as_in_helm(run, registry, helm, wanted, version):
+    for tag in ("8234567", "9.1", "2026.01.05"):
+        registry.add_chart("charts/app", tag)
+    shown = helm("show", "chart", f"{registry.oci_url}/charts/app", f"--version={wanted}", "--plain-http")
+    assert re.search(r'^version: "?([^"\n]+)', shown, re.MULTILINE)[1] == version
+    assert run().chart(registry.oci_url, "charts/app", wanted).version == version
+
+
+def test_a_range_that_no_strict_version_fits_takes_one_with_a_v(run, registry):
+    assert run().chart(registry.oci_url, "charts/app", "1.3.x").version == "v1.3.0"
+
+
+def test_a_chart_behind_an_image_index_is_found_as_in_helm(run, registry, helm):
+    other = registry.add_artifact("charts/app", "attestation", [("application/vnd.in-toto+json", b"{}")])
+    registry.add_index("charts/app", "1.0.0", [other, registry.digests["1.0.0"]])
+    registry.add_index("charts/app", "3.0.0", [other])
+    assert "version: 1.0.0" in helm("show", "chart", f"{registry.oci_url}/charts/app", "--version=1.0.0", "--plain-http")
+    assert run().chart(registry.oci_url, "charts/app", "1.0.0").version == "1.0.0"
+    with pytest.raises(Unavailable, match="is not a Helm chart"):
+        run().chart(registry.oci_url, "charts/app", "3.0.0")
+
+
+def test_a_stale_digest_in_an_index_stops_neither_helm_nor_the_download(run, charts, helm):
+    charts.entries["app"][0]["digest"] = "0" * 64
+    assert "version: 1.2.0" in helm("show", "chart", "app", f"--repo={charts.url}", "--version=1.2.0")
+    assert run().chart(charts.url, "app", "1.2.0").version == "1.2.0"
