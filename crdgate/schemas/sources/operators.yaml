@@ -54,6 +54,7 @@
   groups: [argoproj.io]
   kinds: [Workflow, WorkflowTemplate, ClusterWorkflowTemplate, CronWorkflow, WorkflowEventBinding]
   folder: manifests/base/crds/full
+  since: 2.10.0
   images: [argoproj/workflow-controller]
 
 - name: cert-manager
@@ -67,7 +68,7 @@
   repository: prometheus-operator/prometheus-operator
   groups: [monitoring.coreos.com]
   folder: example/prometheus-operator-crd-full
-  since: 0.58.0
+  since: 0.57.0
   images: [prometheus-operator/prometheus-operator]
   labels: {app.kubernetes.io/name: prometheus-operator}
 
@@ -81,6 +82,7 @@
   repository: external-secrets/external-secrets
   groups: [external-secrets.io, generators.external-secrets.io]
   file: deploy/crds/bundle.yaml
+  since: 0.5.0
   images: [external-secrets/external-secrets]
   charts: [external-secrets]
 
@@ -90,7 +92,7 @@
   groups: [networking.istio.io, security.istio.io, telemetry.istio.io, extensions.istio.io]
   file: manifests/charts/base/files/crd-all.gen.yaml
   since: 1.24.0
-  images: [istio/pilot, istio-release/pilot]
+  images: [istio/pilot, istio-release/pilot, registry.istio.io/release/pilot]
   charts: [istiod]
 
 - name: Cilium
@@ -105,6 +107,7 @@
   repository: kedacore/keda
   groups: [keda.sh, eventing.keda.sh]
   folder: config/crd/bases
+  since: 2.0.0
   images: [kedacore/keda]
 
 - name: Kyverno
@@ -124,6 +127,7 @@
   repository: aws/karpenter-provider-aws
   groups: [karpenter.sh, karpenter.k8s.aws]
   folder: pkg/apis/crds
+  since: 0.19.0
   images: [karpenter/controller]
   charts: [karpenter/karpenter, karpenter/karpenter-crd]
 
@@ -138,18 +142,21 @@
   repository: bitnami-labs/sealed-secrets
   groups: [bitnami.com]
   folder: helm/sealed-secrets/crds
+  since: 0.18.3
   images: [sealed-secrets-controller]
 
 - name: Velero
   repository: vmware-tanzu/velero
   groups: [velero.io]
   folder: config/crd/v1/bases
+  since: 1.6.3
   images: [velero/velero]
 
 - name: Crossplane
   repository: crossplane/crossplane
   groups: [apiextensions.crossplane.io, pkg.crossplane.io, ops.crossplane.io, protection.crossplane.io]
   folder: cluster/crds
+  since: 1.2.0
   images: [crossplane/crossplane]
   charts: [crossplane]
 
@@ -165,7 +172,9 @@
   repository: metallb/metallb
   groups: [metallb.io]
   folder: config/crd/bases
+  since: 0.13.0
   images: [metallb/controller]
+  charts: [metallb]
 
 - name: Envoy Gateway
   repository: envoyproxy/gateway
@@ -186,6 +195,7 @@
   repository: kubernetes-csi/external-snapshotter
   groups: [snapshot.storage.k8s.io, groupsnapshot.storage.k8s.io]
   folder: client/config/crd
+  since: 3.0.0
   images: [sig-storage/snapshot-controller]
 
 - name: VolSync

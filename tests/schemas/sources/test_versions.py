@@ -69,3 +69,15 @@ def test_each_operator_has_one_place_for_its_crds_and_shares_no_kind():
 def test_plurals_are_those_of_code_generators():
     kinds = ["Gateway", "NetworkPolicy", "Prometheus", "XMesh"]
     assert list(map(plural, kinds)) == ["gateways", "networkpolicies", "prometheuses", "xmeshes"]
+
+
+@pytest.mark.parametrize("hub", ["docker.io/istio", "gcr.io/istio-release", "registry.istio.io/release"])
+def test_istio_is_detected_in_each_of_its_registries(hub):
+    istio = operator_of("networking.istio.io", "VirtualService")
+    assert version_in_use(istio, [deployment(f"{hub}/pilot:1.30.3-distroless")]) == "1.30.3"
+
+
+def test_metallb_is_detected_by_its_chart_and_has_crds_from_0_13():
+    metallb = operator_of("metallb.io", "IPAddressPool")
+    assert version_in_use(metallb, [release("0.15.2", "metallb", "metallb")]) == "0.15.2"
+    assert (metallb.covers("0.12.1"), metallb.covers("0.13.0")) == (False, True)
