@@ -43,6 +43,7 @@ class Context:
     variables: Mapping[str, str] = field(default_factory=dict)  # the cluster gives them to every Flux Kustomization
     argocd: ArgoSettings = field(default_factory=ArgoSettings)
     capabilities: Capabilities = field(default_factory=Capabilities)
+    branches: tuple[str, ...] = ()  # those that the commit is pushed to or would be merged into, if known
 
 
 @dataclass(frozen=True)

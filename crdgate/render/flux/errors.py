@@ -47,6 +47,7 @@ def require_known(manifest: Manifest, *paths: FieldPath, source: tuple[str, str]
 
 
 def revision_of(source: Manifest | None) -> str:
-    """What the `ref` of a GitRepository or an OCIRepository selects. In each, the first of these wins."""
-    keys = ("digest", "commit", "name", "semver", "tag", "branch")
+    """What the `ref` of a GitRepository or an OCIRepository selects. The first of these wins."""
+    is_git = source is not None and source.kind == "GitRepository"
+    keys = ("commit", "name", "tag", "semver", "branch") if is_git else ("digest", "semver", "tag")
     return next(filter(None, (text(source and source.value, "spec", "ref", key) for key in keys)), "")

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from crdgate.core.errors import TreeError
-from crdgate.core.fields import items, text
+from crdgate.core.fields import items, mapping, text
 from crdgate.core.findings import FieldPath
 from crdgate.core.masking import without_credentials
 from crdgate.render.flux.errors import failed, is_unknown, revision_of, unresolved
@@ -25,8 +25,10 @@ from crdgate.render.model import (
     entry_of,
     require_checked_out,
 )
-from crdgate.render.repositories import OpenedRepository, open_artifact, open_repository
+from crdgate.render.repositories import OpenedRepository, RevisionKind, open_artifact, open_repository
+from crdgate.source.downloads.access import repository_address
 from crdgate.source.downloads.artifacts import FluxArtifact
+from crdgate.source.downloads.clone import BRANCHES
 from crdgate.source.inputs import Input
 from crdgate.source.objects import Manifest
 from crdgate.source.trees import Tree
@@ -138,11 +140,21 @@ class SourceResolver:
         url = text(spec, "url")
         if not url:
             raise self._unresolved(f"{entry_of(repository)} has no URL", "Set its spec.url.")
-        revision = revision_of(repository)
-        guessed = is_unknown(repository, ("spec", "ref")) or revision == text(spec, "ref", "semver")
-        at = self.owner.origin.locate(self.at)
-        opened = open_repository(url, revision, path, self.context, at, entry_of(self.owner), is_range=guessed)
-        return _as_source(opened)
+        at, entry, kind = self.owner.origin.locate(self.at), entry_of(self.owner), _revision_kind(repository)
+        followed = self._cluster_revision(url)
+        return _as_source(open_repository(url, revision_of(repository), path, self.context, at, entry, kind, followed))
+
+    def _cluster_revision(self, url: str) -> str:
+        """The revision of that repository from which the cluster reads its own definition, if it does."""
+        bootstrap = self.lookup.find(SOURCE_GROUP, "GitRepository", None, _BOOTSTRAP)
+        instance = self.lookup.find("fluxcd.controlplane.io", "FluxInstance", None, "flux")
+        sync = mapping(instance and instance.value, "spec", "sync")
+        known = {
+            text(sync, "url"): text(sync, "ref"),
+            text(bootstrap and bootstrap.value, "spec", "url"): revision_of(bootstrap),
+        }
+        revisions = {repository_address(own.lower()): ref for own, ref in known.items() if "${" not in ref}
+        return revisions.get(repository_address(url.lower()), "")
 
     def _artifact(self, spec: Any, path: str) -> FluxSource:
         at = self.owner.origin.locate(self.at)
@@ -212,6 +224,15 @@ def _as_source(opened: OpenedRepository | Rendered) -> FluxSource:
     if isinstance(opened, Rendered):
         raise CannotRender(opened)
     return FluxSource(opened.source, opened.foreign, opened.pinned, opened.certain, sources=opened.sources)
+
+
+def _revision_kind(repository: Manifest) -> RevisionKind:
+    ref, revision = mapping(repository.value, "spec", "ref"), revision_of(repository)
+    if is_unknown(repository, ("spec", "ref")):
+        return "unknown"
+    if revision == text(ref, "branch") or revision.startswith(BRANCHES):
+        return "branch"
+    return "range" if revision == text(ref, "semver") else "pin"
 
 
 def _is_pullable(repository: Manifest) -> bool:

@@ -11,8 +11,10 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 from crdgate.core.cache import cache_key, read_cached, write_cached
 from crdgate.core.errors import DownloadError, NotFetched, NotFound, Unreachable
 from crdgate.source.downloads.access import Checkout, DownloadLimits, FetchedChart, HostPolicy, host_of
+from crdgate.source.downloads.clone import Clone, git_dir_of
 from crdgate.source.downloads.hosts import expected_hosts, record, recording
 from crdgate.source.downloads.web import HttpClient, verify
+from crdgate.source.trees import Tree
 
 if TYPE_CHECKING:
     from crdgate.source.downloads.artifacts import ArtifactRequest, FetchedArtifact
@@ -89,6 +91,11 @@ class Downloads:
 
         with self._request(url, named):
             return self._once(("tags", url), GitRemote(url, self._http, self._cache).tags)
+
+    def clone(self, tree: Tree) -> Clone:
+        """The clone that holds the tree. What it has needs no download."""
+        git_dir = git_dir_of(tree)
+        return self._once(("clone", str(git_dir)), lambda: Clone(git_dir, self._open))
 
     def chart(self, repository: str, name: str, version: str | None, named: bool = False) -> FetchedChart:
         """`version` is exact or a range, and none means the newest. In a registry it may be a tag or a digest too."""

@@ -14,6 +14,7 @@ from crdgate.core.cache import cache_folder
 from crdgate.core.errors import NotFound, TreeError, Unauthorized, Unavailable, Unreachable
 from crdgate.source.downloads.access import Checkout
 from crdgate.source.downloads.client import DownloadCache
+from crdgate.source.downloads.clone import COMMIT
 from crdgate.source.downloads.hosts import host_and_port
 from crdgate.source.downloads.web import HttpClient
 from crdgate.source.trees import GitTree
@@ -28,7 +29,6 @@ from crdgate.source.trees.git_command import (
     user_environment,
 )
 
-_COMMIT = re.compile(r"[0-9a-fA-F]{7,40}")
 _BAD_REF = re.compile(r"^[-+/]|[\x00-\x20\x7f~^:?*\[\\\ud800-\udfff]|\.\.|@\{")
 _HOST = re.compile(r"(?:[a-z+]+://)?(?:[^/]*@)?([^/:]+(?::[0-9]+(?=/))?)")
 _SETTINGS = {"gc.auto": "0", "maintenance.auto": "false", "fetch.unpackLimit": "1"}
@@ -103,9 +103,9 @@ class GitRemote:
     def _fetch(self, ref: str, closing: ExitStack) -> Checkout:
         folder = closing.enter_context(self._scratch())
         names = [ref] if ref == "HEAD" or ref.startswith("refs/") else [f"refs/tags/{ref}", f"refs/heads/{ref}"]
-        refs = {} if len(ref) == 40 and _COMMIT.fullmatch(ref) else self._refs(folder, *names)
+        refs = {} if len(ref) == 40 and COMMIT.fullmatch(ref) else self._refs(folder, *names)
         name = next((name for name in names if name in refs), None)
-        if name is None and not _COMMIT.fullmatch(ref):
+        if name is None and not COMMIT.fullmatch(ref):
             raise NotFound(f"{self._name} has no tag or branch named {ref}")
         pinned = name is None or name.startswith("refs/tags/")
         if name and (tree := self._open_cached(refs[name], closing)):

@@ -194,7 +194,9 @@ def test_a_chart_behind_an_image_index_is_found_as_in_helm(run, registry, helm):
     other = registry.add_artifact("charts/app", "attestation", [("application/vnd.in-toto+json", b"{}")])
     registry.add_index("charts/app", "1.0.0", [other, registry.digests["1.0.0"]])
     registry.add_index("charts/app", "3.0.0", [other])
-    assert "version: 1.0.0" in helm("show", "chart", f"{registry.oci_url}/charts/app", "--version=1.0.0", "--plain-http")
+    assert "version: 1.0.0" in helm(
+        "show", "chart", f"{registry.oci_url}/charts/app", "--version=1.0.0", "--plain-http"
+    )
     assert run().chart(registry.oci_url, "charts/app", "1.0.0").version == "1.0.0"
     with pytest.raises(Unavailable, match="is not a Helm chart"):
         run().chart(registry.oci_url, "charts/app", "3.0.0")
