@@ -116,7 +116,7 @@ class RequestedApplication:
                 fields["targetRevision"] = source.revision
             elif (tree := self.trees[source.url, source.revision]) is context.repository.tree:
                 own_urls.append(source.url)
-                fields["targetRevision"] = "HEAD"  # under a fixed revision, a missing path would only warn
+                fields["targetRevision"] = "HEAD"  # any other revision would be looked for elsewhere
             else:
                 # A repository with the main one's name would be taken for a fork of it.
                 names = [posixpath.basename(repository_address(one.url)).lower() for one in (source, main)]

@@ -19,7 +19,6 @@ from crdgate.source.trees.base import join
 # Stands in for the commit, so that a render does not change with every commit.
 _REVISION = "abcdef0123456789abcdef0123456789abcdef01"
 _VARIABLE = re.compile(r"\$(?:(\$)|\{(\w+)\}|(\w+))", re.ASCII)
-_FIXED_REVISION = re.compile(r"[0-9a-f]{7,40}|.*\d+\.\d+.*")
 
 _IMAGE = re.compile(r"(.*?)(?::([^:/@]*))?(?:@(.*))?", re.DOTALL)
 
@@ -81,8 +80,6 @@ class ApplicationSource:
         if isinstance(opened, Rendered):
             raise CannotRender(opened)
         self.remotes += opened.sources
-        if not opened.foreign and _FIXED_REVISION.fullmatch(revision):
-            return OpenedRepository(opened.source, certain=False)  # that revision may have files which this one lacks
         return opened
 
     def resolve(self, opened: OpenedRepository, path: str, at: Location) -> str:
