@@ -32,7 +32,7 @@ def command(
     PATH is a file, a folder, or - for standard input; the default is the working directory.
     """
     collect_rarely()
-    from crdgate.engine.history import revision_at
+    from crdgate.engine.history import branches_of, revision_at
     from crdgate.engine.pipeline import run
     from crdgate.engine.scenario import Scenario
 
@@ -40,8 +40,8 @@ def command(
         raise click.UsageError("--old and --base both say what the cluster stores. Give one of them.")
     with contextlib.ExitStack() as stack:
         desired, env = open_sources(paths, crds, options, stack)
-        env = dataclasses.replace(env, policies=open_inputs(policies))
         baseline = None if base is None else revision_at(base, desired, stack)
+        env = dataclasses.replace(env, policies=open_inputs(policies), branches=branches_of(desired.inputs[0], base))
         live = () if old is None else open_inputs([old])
         report = run(Scenario(desired, baseline, live=live, trust_baseline=True), env)
     never_free(report)

@@ -33,7 +33,7 @@ def build(revision: Revision, settings: Settings, env: Environment, is_earlier: 
     tree = revision.inputs[0].tree
     if not (env.cache and isinstance(tree, GitTree)) or revision != Revision.of(tree) or env.members or env.catalog:
         return build_uncached(revision, settings, env, is_earlier=is_earlier)
-    key = tree.commit, repr((settings, env.kube_version, env.remotes, env.downloads.fetch))
+    key = tree.commit, repr((settings, env.kube_version, env.remotes, env.branches, env.downloads.fetch))
     cached: dict[Hashable, RepositoryState] = dict(env.cache.get("states") or {})
     state = cached.pop(key, None)
     if state is None:

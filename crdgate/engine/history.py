@@ -3,15 +3,23 @@
 from __future__ import annotations
 
 import dataclasses
+import os
 from contextlib import ExitStack
 from pathlib import Path
 
 from crdgate.core.errors import CouldNotRun
 from crdgate.engine.scenario import Revision
+from crdgate.source.downloads.clone import branch_name
 from crdgate.source.inputs import Input
 from crdgate.source.manifests import is_manifest_name
 from crdgate.source.trees import FolderTree, GitTree, MemoryTree
 from crdgate.source.trees.git_command import Git, GitFailure, decode_path
+
+# Where a CI names a pull request's destination, and else the branch that was pushed.
+_BRANCH_VARIABLES = (
+    *("GITHUB_BASE_REF", "CI_MERGE_REQUEST_TARGET_BRANCH_NAME", "BITBUCKET_PR_DESTINATION_BRANCH"),
+    *("GITHUB_REF_NAME", "CI_COMMIT_BRANCH", "BITBUCKET_BRANCH"),
+)
 
 
 def revision_at(ref: str, head: Revision, stack: ExitStack) -> Revision:
@@ -39,6 +47,13 @@ def remotes_of(source: Input) -> tuple[str, ...]:
     except CouldNotRun:
         lines = []
     return (str(source.tree.root), *(line.partition(" ")[2] for line in lines))
+
+
+def branches_of(source: Input, base: str | None) -> tuple[str, ...]:
+    """The branches that the commit is for: the one that CI names, and those whose tip is the base."""
+    named = [branch for name in _BRANCH_VARIABLES if (branch := os.environ.get(name))][:1]
+    refs = _git(_root(source), "for-each-ref", "--format=%(refname)", f"--points-at={base}") if base else ""
+    return (*named, *filter(None, map(branch_name, refs.splitlines())))
 
 
 def _as_it_was(source: Input, ref: str, stack: ExitStack) -> Input:

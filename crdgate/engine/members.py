@@ -240,7 +240,9 @@ class Members:
 
     def _state(self, member: Member, commit: str, env: Environment) -> RepositoryState:
         if (member.name, commit) not in self._states:
-            theirs = replace(env, remotes=member.remotes, catalog=None, members=None, cache=None, file_cache=None)
+            theirs = replace(
+                env, remotes=member.remotes, branches=(), catalog=None, members=None, cache=None, file_cache=None
+            )
             try:
                 tree = member.tree(commit)
                 state = build_uncached(Revision.of(tree), load_settings(tree, env.limits), theirs, fall_back=False)

@@ -51,6 +51,7 @@ class CommitJob(Job):
         env = self.workspace.environment(
             attempt, replays=not (self.destination is None and files in self.history.passed)
         )
+        env = replace(env, branches=((self.destination or self.ref).removeprefix(BRANCHES),))
         if attempt.caches:
             env = replace(env, cache=attempt.caches.of((self.workspace.remote.url, env.limits)))
         commits = dict.fromkeys(filter(None, (inputs.stored, inputs.base, files)))
