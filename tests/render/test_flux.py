@@ -26,6 +26,7 @@ from tests.support import PATIENCE
 
 pytestmark = pytest.mark.skipif(not all(map(shutil.which, ("kustomize", "helm"))), reason="needs kustomize and helm")
 
+URL = "https://127.0.0.1/org/ours"
 OURS = "{kind: GitRepository, name: flux-system}"
 CIPHERTEXT = "'ENC[AES256_GCM,data:eA==,iv:aXY=,tag:dGFn,type:str]'"
 SOURCES = "source.toolkit.fluxcd.io/v1"
@@ -57,17 +58,18 @@ def release(*fields, chart=f"chart: {{spec: {{chart: ./chart, sourceRef: {OURS}}
     return document("HelmRelease", "orders", "spec:", *lines, api_version="helm.toolkit.fluxcd.io/v2")
 
 
-def prepare(cluster, files, fetch=False):
-    source = Input(MemoryTree({name: text.encode() for name, text in {"cluster.yaml": cluster, **files}.items()}))
-    context = Context(source, Reader(DEFAULT_LIMITS), KubeVersion(), Downloads(fetch), ("https://127.0.0.1/org/ours",))
+def prepare(cluster, files, fetch=False, symlinks=None, **settings):
+    contents = {name: text.encode() for name, text in {"cluster.yaml": cluster, **files}.items()}
+    source = Input(MemoryTree(contents, symlinks))
+    context = Context(source, Reader(DEFAULT_LIMITS), KubeVersion(), Downloads(fetch), (URL,), **settings)
     objects, faults = context.reader.read(source, "cluster.yaml")
     assert not faults
     return objects[0], context, ObjectIndex(lambda: by_kind(objects))
 
 
-def render(cluster, files, fetch=False):
+def render(cluster, files, **options):
     """Follows the first object of `cluster`; the others are there to be looked up."""
-    (rendered,) = follow(*prepare(cluster, files, fetch))
+    (rendered,) = follow(*prepare(cluster, files, **options))
     return rendered
 
 
@@ -120,7 +122,7 @@ def test_a_kustomization_adds_its_own_fields_and_each_is_traced_to_its_line():
 
 def test_a_folder_without_a_kustomization_is_scanned_as_flux_does():
     files = {
-        ".sourceignore": "draft-*\n!draft-kept.yaml\n",
+        ".sourceignore": "draft-*\n!draft-kept.yaml\n.sops.yaml",
         "apps/deep/a.yml": queue("a"),
         "apps/deep/.sourceignore": "/values.yaml",
         "apps/deep/values.yaml": "replicas: 1",
@@ -260,6 +262,103 @@ def test_post_renderers_are_applied_and_traced():
     assert place(orders, "spec", "a")[0] == "chart/templates/queue.yaml"
     unusable = patch.replace("add", "remove")
     assert not render(release(f"postRenderers: [{{kustomize: {{patches: [{unusable}]}}}}]"), CHART).pinned
+
+
+@pytest.mark.parametrize(
+    ("content", "literal", "value"),
+    [
+        ('{"a": 1, "b": [2]}', True, '{"a": 1, "b": [2]}'),
+        ("1", True, "1"),
+        ("{1,x}", False, [1, "x"]),
+        ("'{1}'", False, ["1"]),
+        (r"a\,b", False, "a,b"),
+        ("true,spec.c=2", False, True),
+        ("a,b", False, None),
+        ("{a", False, None),
+    ],
+)
+def test_a_target_path_takes_its_value_as_helm_set_does_unless_it_is_literal(content, literal, value):
+    reference = {"kind": "ConfigMap", "name": "v", "valuesKey": "k", "targetPath": "spec.b", "literal": literal}
+    holder = document("ConfigMap", "v", f"data: {json.dumps({'k': content})}")
+    rendered = render(release(f"valuesFrom: [{json.dumps(reference)}]") + holder, CHART)
+    if value is None:
+        assert rules(rendered) == [("render.failed", "error")]
+    else:
+        assert the_queue(rendered).value["spec"]["b"] == value
+
+
+def with_hook(name):
+    metadata = f"{{name: {name}, annotations: {{helm.sh/hook: pre-install}}}}"
+    return CHART | {"chart/templates/hook.yaml": f"apiVersion: a.io/v1\nkind: Queue\nmetadata: {metadata}\nspec: {{}}"}
+
+
+@pytest.mark.parametrize(
+    ("strategy", "hook", "patched", "findings"),
+    [
+        ("", "migrate", 2, []),
+        ("combined", "migrate", 2, []),
+        ("nohooks", "migrate", 1, []),
+        ("separate", "orders", 2, []),
+        ("combined", "orders", 0, [("render.failed", "error")]),
+        ("", "orders", 1, [("coverage.unresolved", "warning")]),
+    ],
+)
+def test_the_strategy_says_whether_post_renderers_get_hooks(strategy, hook, patched, findings):
+    patch = "{target: {kind: Queue}, patch: '- {op: add, path: /spec/b, value: 2}'}"
+    cluster = release(f"postRenderers: [{{kustomize: {{patches: [{patch}]}}}}]", f"postRenderStrategy: '{strategy}'")
+    rendered = render(cluster, with_hook(hook))
+    assert sum("b" in manifest.value.get("spec", {}) for manifest in rendered.manifests) == patched
+    assert rules(rendered) == findings
+
+
+def test_a_release_may_turn_off_hooks_and_the_schema_of_its_values():
+    files = with_hook("migrate") | {"chart/values.schema.json": '{"required": ["absent"]}'}
+    assert rules(render(release(), files)) == [("render.failed", "error")]
+    off = "{disableHooks: true, disableSchemaValidation: true}"
+    assert the_queue(render(release(f"install: {off}", f"upgrade: {off}"), files)).name == "orders"
+
+
+def test_the_cluster_s_variables_stand_where_the_repository_shows_no_value():
+    variables, files = dict.fromkeys("ABC", "cluster"), {"apps/cluster/q.yaml": queue(spec='["${A}", "${B}", "${C}"]')}
+    assert (
+        the_queue(render(kustomization(path="apps/${A}"), files, variables=variables)).value["spec"] == ["cluster"] * 3
+    )
+    cluster = kustomization("postBuild: {substitute: {A: own}, substituteFrom: [{kind: Secret, name: s}]}")
+    cluster += document("Secret", "s", f"stringData: {{B: {CIPHERTEXT}}}")
+    orders = the_queue(render(cluster, files, variables=variables))
+    assert (orders.value["spec"], orders.unknown) == (["own", "cluster", "cluster"], {})
+    (undefined,) = render(cluster, files).findings
+    assert undefined.fails
+    assert "targets.NAME.variables" in undefined.help
+
+
+def webhook(group):
+    rule = f"webhooks: [{{rules: [{{apiGroups: ['{group}']}}]}}]"
+    return document("MutatingWebhookConfiguration", "w", rule, api_version="admissionregistration.k8s.io/v1")
+
+
+def kyverno(action):
+    return document(
+        "ClusterPolicy", "p", f"spec: {{rules: [{{{action}: {{postBuild: a}}}}]}}", api_version="kyverno.io/v1"
+    )
+
+
+@pytest.mark.parametrize(
+    ("mutator", "may_add"),
+    [
+        (webhook("kustomize.toolkit.fluxcd.io"), True),
+        (kyverno("mutate"), True),
+        (release(chart="chart: {spec: {chart: kustomize-mutating-webhook}}"), True),
+        (webhook("*"), False),
+        (kyverno("validate"), False),
+    ],
+)
+def test_a_variable_is_unknown_where_a_webhook_or_a_policy_may_supply_it(mutator, may_add):
+    files = {"apps/q.yaml": queue(spec='{host: "www.${DOMAIN}"}')}
+    plain = render(kustomization() + mutator, files)
+    assert (bool(the_queue(plain).unknown), plain.findings) == (may_add, [])
+    substituting = render(kustomization("postBuild: {substitute: {A: a}}") + mutator, files)
+    assert rules(substituting) == ([] if may_add else [("render.failed", "error")])
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 from crdgate.core.fields import mapping, text
 from crdgate.render.flux.kustomization import render_kustomization
 from crdgate.render.flux.release import render_release
-from crdgate.render.flux.substitution import mark_unfilled
+from crdgate.render.flux.substitution import Variables, mark_unfilled, substitute
 from crdgate.render.model import CannotRender, Context, ObjectIndex, Rendered, entry_of
 from crdgate.render.sops import as_decrypted
 from crdgate.source.objects import Manifest
@@ -22,7 +22,7 @@ def follow(manifest: Manifest, context: Context, lookup: ObjectIndex) -> list[Re
     if render is None or not mapping(manifest.value, "spec"):
         return []
     try:
-        rendered = render(_with_unknowns(manifest), context, lookup)
+        rendered = render(_with_unknowns(manifest, context), context, lookup)
     except CannotRender as error:
         rendered = error.rendered
     rendered.entry = entry_of(manifest)
@@ -32,7 +32,11 @@ def follow(manifest: Manifest, context: Context, lookup: ObjectIndex) -> list[Re
     return [rendered]
 
 
-def _with_unknowns(manifest: Manifest) -> Manifest:
+def _with_unknowns(manifest: Manifest, context: Context) -> Manifest:
     """Unless a Flux Kustomization rendered the object, whatever deploys it may still fill in its variables."""
     plain, parent = as_decrypted(manifest), manifest.app and manifest.app.manifest
-    return plain if parent and parent.kind == "Kustomization" else mark_unfilled(plain)
+    if parent and parent.kind == "Kustomization":
+        return plain
+    if context.variables:
+        plain = substitute(plain, Variables(dict(context.variables), open=True), context.reader.limits)[0] or plain
+    return mark_unfilled(plain)

@@ -16,6 +16,11 @@ def warning(manifest: Manifest, path: FieldPath, message: str, help: str) -> Fin
     return manifest.finding(Problem("coverage.unresolved", path, message, help, "warning"))
 
 
+def may_differ(owner: Manifest, path: FieldPath, reason: str, advice: str) -> Finding:
+    message = f"The cluster may get other objects from {entry_of(owner)} than those checked: {reason}."
+    return warning(owner, path, message, advice)
+
+
 def failure(manifest: Manifest, path: FieldPath, message: str, help: str) -> Finding:
     return manifest.finding(Problem("render.failed", path, message, help))
 

@@ -1,19 +1,22 @@
 """Renders a Flux Kustomization: builds it, substitutes variables, then adds the common metadata."""
 
 import posixpath
+import re
 from dataclasses import dataclass
 from typing import Any
 
 from crdgate.core.fields import items, mapping, text
 from crdgate.core.findings import FieldPath, Location
 from crdgate.render import kustomize
-from crdgate.render.flux.errors import failure, require_known, warning
+from crdgate.render.flux.errors import failed, failure, require_known, warning
+from crdgate.render.flux.mutators import may_add_variables
 from crdgate.render.flux.scan import scan
 from crdgate.render.flux.sources import FluxSource, SourceResolver
 from crdgate.render.flux.substitution import (
     Variables,
     inherited_placeholders,
     mark_placeholders,
+    mark_unfilled,
     read_variables,
     substitute,
 )
@@ -23,6 +26,7 @@ from crdgate.source.manifests import Document
 from crdgate.source.objects import Manifest, Origin
 
 _TEXT_FIELDS = {"namespace": "targetNamespace", "namePrefix": "namePrefix", "nameSuffix": "nameSuffix"}
+_NOT_LOCAL = re.compile(r"git::|gh:|ssh://|https?://|git@|github\.com[:/]|(file://)?/", re.IGNORECASE)
 
 
 def render_kustomization(owner: Manifest, context: Context, lookup: ObjectIndex) -> Rendered:
@@ -30,11 +34,17 @@ def render_kustomization(owner: Manifest, context: Context, lookup: ObjectIndex)
     require_known(owner, ("spec", "path"), ("spec", "sourceRef"), ("spec", "components"))
     resolver = SourceResolver(owner, ("spec", "path"), context, lookup)
     source, folder = resolver.folder(spec.get("sourceRef"), owner.namespace, text(spec, "path"))
-    rendered = source.claim(_build(owner, source, folder, source.context(context)), context)
+    _require_local_components(owner)
+    rendered = source.claim(_build(owner, source, folder, context), context)
     rendered.recreates = spec.get("force") is True
     if not mapping(spec, "decryption"):
         _warn_of_ciphertext(rendered)
-    variables = read_variables(owner, lookup)
+    variables = read_variables(owner, lookup, context.variables)
+    if any(map(variables.lacks_any, rendered.manifests)) and may_add_variables(lookup):
+        if variables.expands:
+            variables.open = True
+        else:  # it may pass this Kustomization by, and then nothing is expanded
+            rendered.manifests = [mark_unfilled(manifest) for manifest in rendered.manifests]
     inherited = inherited_placeholders(owner)
     if variables.expands:
         variables.values = dict.fromkeys(inherited) | variables.values
@@ -78,30 +88,44 @@ class _CommonMetadataOrigin:
         return (self.owner.trace(self.added[path]) if path in self.added else []) + self.own.trace(path)
 
 
+def _require_local_components(owner: Manifest) -> None:
+    for index, component in enumerate(items(owner.value, "spec", "components")):
+        if isinstance(component, str) and _NOT_LOCAL.match(component):
+            advice = "Give a relative path, or list the component in the folder's kustomization.yaml."
+            raise failed(owner, ("spec", "components", index), "a component must be local and relative", advice)
+
+
 def _build(owner: Manifest, source: FluxSource, folder: str, context: Context) -> Rendered:
     def overlay_origin(path: FieldPath) -> Location:
         if not path or path[0] not in overlay:
             return owner.origin.locate(("spec", "path"))
         return owner.origin.locate(("spec", _TEXT_FIELDS.get(str(path[0]), path[0]), *path[1:]))
 
-    scanned = Rendered(entry_of(owner))
-    overlay = _overlay(owner.value["spec"], source, folder)
+    def build(files: FluxSource) -> Rendered:
+        return kustomize.build(
+            files.input,
+            folder,
+            files.context(context),
+            entry=scanned.entry,
+            overlay=overlay,
+            overlay_origin=overlay_origin,
+            resources=resources,
+            load_restrictions=False,
+            enable_helm=False,
+            for_flux=True,
+        )
+
+    scanned, packed = Rendered(entry_of(owner)), source.packed()
+    overlay = _overlay(owner.value["spec"], packed, folder)
     resources = None
-    if not kustomization_files(source.input.tree, folder):
+    if not kustomization_files(packed.input.tree, folder):
         resources = scan(source, folder, context, scanned)
         if not resources and "components" not in overlay:
             return scanned
-    rendered = kustomize.build(
-        source.input,
-        folder,
-        context,
-        entry=scanned.entry,
-        overlay=overlay,
-        overlay_origin=overlay_origin,
-        resources=resources,
-        load_restrictions=False,
-        enable_helm=False,
-    )
+    rendered = build(source)  # the whole tree's builds are cached, and seldom use a file that is left out
+    if source.hides_any(inputs := rendered.inputs):
+        rendered = build(packed)
+        rendered.inputs |= inputs
     rendered.findings += scanned.findings
     rendered.skips += scanned.skips
     rendered.inputs |= scanned.inputs

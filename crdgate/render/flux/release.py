@@ -1,28 +1,23 @@
 """Renders a Flux HelmRelease: finds its chart, runs helm, then applies its `postRenderers`."""
 
 import hashlib
-import json
 import re
-from dataclasses import dataclass
 from typing import Any
 
 from crdgate.core.errors import TreeError
 from crdgate.core.fields import dig, items, mapping, merged, text
-from crdgate.core.findings import FieldPath, Finding, Location
-from crdgate.render import helm, kustomize
-from crdgate.render.flux.errors import failed, failure, is_unknown, require_known, revision_of, unresolved, warning
-from crdgate.render.flux.kustomization import patches_and_images, with_common_metadata
+from crdgate.core.findings import FieldPath
+from crdgate.render import helm
+from crdgate.render.flux.errors import failed, is_unknown, may_differ, require_known, revision_of, unresolved
+from crdgate.render.flux.post_renderers import post_render
 from crdgate.render.flux.sources import SOURCE_GROUP, SourceResolver, clean_path
-from crdgate.render.flux.substitution import inherited_placeholders, mark_placeholders
 from crdgate.render.flux.values import parse_values, read_values
 from crdgate.render.model import Context, ObjectIndex, Rendered, entry_of
-from crdgate.source.inputs import Input
-from crdgate.source.manifests import Document
-from crdgate.source.objects import Manifest, Origin
-from crdgate.source.trees import MemoryTree
+from crdgate.source.objects import Manifest
+from crdgate.source.trees.base import join
 
 _MAX_NAME_LENGTH = 53
-_NO_TARGET = re.compile(r"no matches for|no resource matches|unique target")
+_ACTIONS = ("install", "upgrade")
 _NAMES = (("metadata", "name"), ("metadata", "namespace"), ("spec", "releaseName"), ("spec", "targetNamespace"))
 
 
@@ -33,23 +28,8 @@ def render_release(owner: Manifest, context: Context, lookup: ObjectIndex) -> Re
     rendered = release.render_chart()
     rendered.values = release.values.merged
     for path, reason in release.values.reasons[:1] if rendered.manifests else ():
-        rendered.findings.append(_may_differ(owner, path, reason, "Findings that depend on it are warnings."))
-    for index in range(len(items(owner.value, "spec", "postRenderers"))):
-        patched = _post_render(rendered.manifests, owner, index, context)
-        if patched.findings or patched.skips:
-            at, reason = ("spec", "postRenderers", index), "a post-renderer could not be applied"
-            # Flux patches objects that have no namespace yet, so a target that is not found here may be found there.
-            causes = [found.message for found in patched.findings if found.rule == "render.failed"]
-            is_certain = rendered.pinned and not (release.values.unknown or rendered.skips or is_unknown(owner, at))
-            rendered.findings.append(
-                failure(owner, at, causes[0], "Correct the post-renderer.")
-                if causes and is_certain and not _NO_TARGET.search(causes[0])
-                else _may_differ(owner, at, reason, "Findings in them are warnings.")
-            )
-            rendered.pinned = False
-            break
-        rendered.manifests = patched.manifests
-    rendered.manifests = [with_common_metadata(manifest, owner) for manifest in rendered.manifests]
+        rendered.findings.append(may_differ(owner, path, reason, "Findings that depend on it are warnings."))
+    post_render(rendered, owner, context, values_known=not release.values.unknown)
     rendered.recreates = dig(owner.value, "spec", "upgrade", "force") is True
     rendered.secrets |= release.values.secrets
     return rendered
@@ -97,7 +77,8 @@ class _HelmRelease:
         if text(chart, "chart").endswith(".tgz"):
             raise unresolved(self.owner, self.at, "its chart is an archive", "Keep the chart's folder instead.")
         resolver = SourceResolver(self.owner, self.at, self.context, self.lookup)
-        source, folder = resolver.folder(chart.get("sourceRef"), namespace, text(chart, "chart"))
+        whole, folder = resolver.folder(chart.get("sourceRef"), namespace, text(chart, "chart"))
+        source = whole.packed()
         limits, defaults, used = self.context.reader.limits, dict[str, Any](), set()
         for path in map(clean_path, _values_files(chart)):
             try:
@@ -112,8 +93,9 @@ class _HelmRelease:
                 raise failed(self.owner, self.at, f"{path} is not a YAML mapping", "Correct the values.")
             defaults = merged(defaults, values)
             used.add(path)
+        source = whole.packed(without=join(folder, "values.yaml") if defaults else None)  # they replace the chart's
         rendered = helm.template(source.input, folder, source.context(self.context), **self._keywords(defaults))
-        rendered.inputs |= used
+        rendered.inputs |= used | set(whole.input.tree.walk(folder))
         return source.claim(rendered, self.context)
 
     def _find(self, reference: Any, namespace: str | None, chart: tuple[str, str] | None = None) -> Manifest:
@@ -141,66 +123,9 @@ class _HelmRelease:
             "values": [values for values in (defaults, self.values.merged) if values],
             "unknown": self.values.unknown,
             "include_crds": not skipped or text(spec, "upgrade", "crds") in ("Create", "CreateReplace"),
+            "check_values": not any(dig(spec, action, "disableSchemaValidation") is True for action in _ACTIONS),
+            "skip_hooks": all(dig(spec, action, "disableHooks") is True for action in _ACTIONS),
         }
-
-
-def _post_render(manifests: list[Manifest], release: Manifest, index: int, context: Context) -> Rendered:
-    """The objects after one post-renderer. A finding or a skip says that it cannot be applied."""
-    at: FieldPath = ("spec", "postRenderers", index, "kustomize")
-    settings = mapping(release.value, *at)
-    # A variable in a patch or an image stays in the objects. Anywhere else it decides which objects are patched.
-    inside = [path for path in release.unknown if path[: len(at)] == at[: len(path)]]
-    is_known = all(release.unknown[path] and path[-1] in ("patch", "newName", "newTag", "digest") for path in inside)
-    if not is_known or any(value and key not in ("patches", "images") for key, value in settings.items()):
-        return Rendered("").skip("unsupported", "a post-renderer", None)
-    # Helm keeps hooks from post-renderers.
-    hooks = [manifest for manifest in manifests if dig(manifest.value, "metadata", "annotations", "helm.sh/hook")]
-    inputs = {f"rendered-{number}.yaml": manifest for number, manifest in enumerate(manifests) if manifest not in hooks}
-    overlay = patches_and_images(settings)
-    if not overlay or not inputs:
-        return Rendered("", manifests)
-    files = {name: json.dumps(manifest.value, ensure_ascii=False).encode() for name, manifest in inputs.items()}
-    built = kustomize.build(
-        Input(MemoryTree(files)),
-        "",
-        context,
-        entry=entry_of(release),
-        overlay=overlay,
-        overlay_origin=lambda path: release.origin.locate((*at, *path)),
-        resources=list(inputs),
-        load_restrictions=False,
-    )
-    if any(manifest.origin.file not in inputs for manifest in built.manifests):
-        return built.skip("unsupported", "a post-renderer", None)
-    built.manifests = hooks + [
-        Manifest(obj.value, _PatchedOrigin(source.origin, obj.origin), obj.entry, source.unknown)
-        for obj, source in ((obj, inputs[obj.origin.file]) for obj in built.manifests)
-    ]
-    if inside:
-        built.manifests = [mark_placeholders(manifest, inherited_placeholders(release)) for manifest in built.manifests]
-    return built
-
-
-@dataclass(frozen=True)
-class _PatchedOrigin:
-    template: Origin
-    built: Origin
-
-    @property
-    def file(self) -> str:
-        return self.template.file
-
-    def locate(self, path: FieldPath) -> Location:
-        location = self.built.locate(path)
-        return self.template.locate(path) if location.file == self.built.file else location
-
-    def trace(self, path: FieldPath) -> list[tuple[Document, FieldPath]]:
-        return self.template.trace(path)
-
-
-def _may_differ(owner: Manifest, path: FieldPath, reason: str, advice: str) -> Finding:
-    message = f"The cluster may get other objects from {entry_of(owner)} than those checked: {reason}."
-    return warning(owner, path, message, advice)
 
 
 def _release_name(release: Manifest) -> str:

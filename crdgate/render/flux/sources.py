@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -16,6 +16,7 @@ from crdgate.core.fields import items, mapping, text
 from crdgate.core.findings import FieldPath
 from crdgate.core.masking import without_credentials
 from crdgate.render.flux.errors import failed, is_unknown, revision_of, unresolved
+from crdgate.render.flux.ignore import ArtifactTree, IgnoreRules
 from crdgate.render.model import (
     CannotRender,
     Context,
@@ -52,13 +53,21 @@ class FluxSource:
     foreign: bool = False
     pinned: bool = True
     certain: bool = True  # False when it is only likely that the source holds these files
-    ignore: str = ""
+    ignore: IgnoreRules | None = None
     root: str = ""  # the folder that was packed as the artifact
     sources: tuple[RemoteSource, ...] = ()
 
     def context(self, context: Context) -> Context:
-        """The renderers record only the files of their repository, so an artifact stands in for it until `claim`."""
-        return replace(context, repository=self.input) if isinstance(self.input, Artifact) else context
+        """The renderers record only the files of their repository, so the source stands in for it until `claim`."""
+        return replace(context, repository=self.input)
+
+    def packed(self, without: str | None = None) -> FluxSource:
+        """Without the files that Flux leaves out of its artifact."""
+        tree = ArtifactTree(self.input.tree, self.root, self.ignore, without)
+        return replace(self, input=replace(self.input, tree=tree), ignore=None)
+
+    def hides_any(self, paths: Iterable[str]) -> bool:
+        return any(map(ArtifactTree(self.input.tree, self.root, self.ignore).hides, paths))
 
     def claim(self, rendered: Rendered, context: Context) -> Rendered:
         """Sets the app's `foreign` and `pinned`, and maps its inputs to paths in the repository."""
@@ -85,8 +94,9 @@ class SourceResolver:
         at = self.owner.origin.locate(self.at)
         require_checked_out(source.input.tree, join(source.root, clean_path(path)), entry_of(self.owner), at)
         try:
-            folder = source.input.tree.resolve(clean_path(join(source.root, clean_path(path))))
-            source.input.tree.children(folder)
+            tree = source.packed().input.tree
+            folder = tree.resolve(clean_path(join(source.root, clean_path(path))))
+            tree.children(folder)
         except TreeError as error:
             error_for = failed if source.certain and source.pinned else unresolved
             advice = f"Correct the path: it starts at the root of {text(reference, 'kind')} {text(reference, 'name')}."
@@ -116,15 +126,14 @@ class SourceResolver:
         elif kind != "GitRepository" and (root := self._packed_folder(path)):
             source = FluxSource(repository, certain=False, root=root)
         elif found is not None and kind == "OCIRepository" and _is_pullable(found):
-            return self._artifact(found.value["spec"], path)
+            source = self._artifact(found.value["spec"], path)
         else:
             cause = f"they come from {kind} {name}, which does not seem to be this repository"
             address = without_credentials(text(found and found.value, "spec", "url")) or f"{kind} {name}"
             advice = "Check them in the repository that holds them."
             raise unresolved(self.owner, self.at, cause, advice, (address, revision_of(found)))
-        if found is None:
-            return source
-        return self._with_includes(replace(source, ignore=text(found.value, "spec", "ignore")), found, depth)
+        source = replace(source, ignore=_ignore_rules(kind, found))
+        return self._with_includes(source, found, depth) if found else source
 
     def _packed_folder(self, path: str) -> str | None:
         """An artifact is often pushed from one folder: the nearest above the owner's file that holds the path."""
@@ -159,22 +168,23 @@ class SourceResolver:
     def _artifact(self, spec: Any, path: str) -> FluxSource:
         at = self.owner.origin.locate(self.at)
         opened = open_artifact(text(spec, "url"), FluxArtifact.of(spec), path, self.context, at, entry_of(self.owner))
-        is_copied = text(spec, "layerSelector", "operation") == "copy"  # stored as it is, so with nothing left out
-        return replace(_as_source(opened), ignore="" if is_copied else text(spec, "ignore"))
+        return _as_source(opened)
 
     def _with_includes(self, source: FluxSource, repository: Manifest, depth: int) -> FluxSource:
         includes = items(repository.value, "spec", "include")
         if not includes:
             return source
-        copies: Copies = {to: (source.input, path) for path, to in _copy_contents(source.input.tree, "", "")}
+        copies: Copies = {to: (source.input, path) for path, to in _copy_contents(source.packed().input.tree, "", "")}
         for include in includes:
             name, folder = text(include, "repository", "name"), clean_path(text(include, "fromPath"))
             nested = self._open({"kind": "GitRepository", "name": name}, repository.namespace, folder, depth + 1)
-            for path, to in _copy_contents(nested.input.tree, folder, text(include, "toPath") or name):
+            for path, to in _copy_contents(nested.packed().input.tree, folder, text(include, "toPath") or name):
                 copies[to] = (nested.input, path)
             source = replace(source, pinned=source.pinned and nested.pinned, certain=source.certain and nested.certain)
             source = replace(source, sources=source.sources + nested.sources)
-        return replace(source, input=Artifact.of(copies))
+        # The includes are added to the checkout, however sparse, and then the patterns apply to all.
+        ignore = source.ignore and replace(source.ignore, sparse_checkout=())
+        return replace(source, input=Artifact.of(copies), ignore=ignore)
 
     def _generated(self, name: str, namespace: str | None, depth: int) -> FluxSource:
         generator, artifact = self._generator_of(name, namespace)
@@ -190,7 +200,7 @@ class SourceResolver:
             nested = self._open(references.get(alias), generator.namespace, folder, depth + 1)
             excluded = [glob for glob in items(rule, "exclude") if isinstance(glob, str)]
             for path, to in _apply_copy_rule(
-                nested.input.tree, pattern, text(rule, "to").partition("/")[2], excluded, nested.root
+                nested.packed().input.tree, pattern, text(rule, "to").partition("/")[2], excluded, nested.root
             ):
                 copies[to] = (nested.input, path)
             sources.append(nested)
@@ -224,6 +234,16 @@ def _as_source(opened: OpenedRepository | Rendered) -> FluxSource:
     if isinstance(opened, Rendered):
         raise CannotRender(opened)
     return FluxSource(opened.source, opened.foreign, opened.pinned, opened.certain, sources=opened.sources)
+
+
+def _ignore_rules(kind: str, source: Manifest | None) -> IgnoreRules | None:
+    spec = mapping(source and source.value, "spec")
+    if text(spec, "layerSelector", "operation") == "copy":  # stored as it is
+        return None
+    folders = [folder.removeprefix("./") for folder in items(spec, "sparseCheckout") if isinstance(folder, str)]
+    is_known = not (source and is_unknown(source, ("spec", "sparseCheckout")))
+    is_open = source and is_unknown(source, ("spec", "ignore"))  # a variable may bring any file back
+    return IgnoreRules(kind, "!*" if is_open else text(spec, "ignore"), tuple(folders) if is_known else ())
 
 
 def _revision_kind(repository: Manifest) -> RevisionKind:
@@ -269,7 +289,8 @@ def _repository_path(source: Input, path: str, repository: Input) -> str | None:
     """Where a source's file lies in the repository, if it does."""
     while isinstance(source, Artifact) and path in source.copies:
         source, path = source.copies[path]
-    return path if source.tree is repository.tree else None
+    tree = source.tree.tree if isinstance(source.tree, ArtifactTree) else source.tree
+    return path if tree is repository.tree else None
 
 
 def clean_path(path: str) -> str:

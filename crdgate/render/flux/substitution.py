@@ -6,7 +6,7 @@ variable holds a line break, so doing that per scalar gives the same object, and
 
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -27,6 +27,7 @@ _NAME = re.compile(r"[_A-Za-z][_A-Za-z0-9]*")
 
 _OPT_OUT = "kustomize.toolkit.fluxcd.io/substitute"
 _ESCAPE_ADVICE = f"To keep the text, write `$${{...}}`, or annotate the object with `{_OPT_OUT}: disabled`."
+_SETTING_ADVICE = "If the cluster supplies it, as by a webhook, add it to `targets.NAME.variables` in .crdgate.yaml."
 # What stands for a variable without a value while the text is read again. YAML takes it as part of any string.
 _MARK = re.compile("\ue000([?!])(\\w+)\ue001")
 _UNKNOWN, _UNDEFINED = "?", "!"
@@ -50,6 +51,11 @@ class Variables:
     def invalid_names(self) -> list[str]:
         return sorted(name for name in self.values if not _NAME.fullmatch(name))
 
+    def lacks_any(self, manifest: Manifest) -> bool:
+        """Whether the object names a variable that has no value here."""
+        names = _OPENING.findall(str(manifest.value))
+        return not self.open and any(name not in self.values for name in names) and not _opts_out(manifest)
+
     def set(self, name: str, value: str | None) -> None:
         self.values[name] = value and value.replace("\n", "")  # as Flux does
         self.overridable.discard(name)
@@ -59,7 +65,8 @@ class Variables:
         self.overridable.update(self.values)
 
 
-def read_variables(kustomization: Manifest, lookup: ObjectIndex) -> Variables:
+def read_variables(kustomization: Manifest, lookup: ObjectIndex, supplied: Mapping[str, str]) -> Variables:
+    """`supplied` are the cluster's. They stand wherever the repository does not show a value."""
     post_build = mapping(kustomization.value, "spec", "postBuild")
     variables = Variables(always=text(post_build, "substituteStrategy") == "Always")
     for reference in items(post_build, "substituteFrom"):
@@ -76,6 +83,9 @@ def read_variables(kustomization: Manifest, lookup: ObjectIndex) -> Variables:
             variables.set(name, None)
         else:
             variables.set(name, "" if value is None else value if isinstance(value, str) else json.dumps(value))
+    for name, value in supplied.items():
+        if variables.values.get(name) is None or name in variables.overridable:
+            variables.set(name, value)
     return variables
 
 
@@ -91,7 +101,7 @@ def inherited_placeholders(kustomization: Manifest) -> set[str]:
 
 def substitute(manifest: Manifest, variables: Variables, limits: Limits) -> tuple[Manifest | None, list[Finding]]:
     """The object after substitution, or None if Flux fails on it."""
-    if any(dig(manifest.value, "metadata", section, _OPT_OUT) == "disabled" for section in ("labels", "annotations")):
+    if _opts_out(manifest):
         return manifest, []
     expander = _Expander(variables, limits)
     try:
@@ -122,7 +132,9 @@ def mark_placeholders(manifest: Manifest, names: Collection[str]) -> Manifest:
 
 
 def mark_unfilled(manifest: Manifest) -> Manifest:
-    """Records as unknown each field of a Flux object that names a variable. Its patches may rightly do so."""
+    """Records as unknown each field that names a variable. A Flux object's patches may rightly do so."""
+    if _opts_out(manifest):
+        return manifest
     unknown = {
         path: " ".join(f"${{{name}}}" for name in names)
         for path, scalar in strings(manifest.value)
@@ -131,12 +143,16 @@ def mark_unfilled(manifest: Manifest) -> Manifest:
     return Manifest(manifest.value, manifest.origin, manifest.entry, {**unknown, **manifest.unknown})
 
 
+def _opts_out(manifest: Manifest) -> bool:
+    return "disabled" in (dig(manifest.value, "metadata", section, _OPT_OUT) for section in ("labels", "annotations"))
+
+
 def _undefined(manifest: Manifest, fields: dict[str, FieldPath]) -> Finding:
     names = ", ".join(f"${{{name}}}" for name in list(fields)[:_NAMES_SHOWN])
     if len(fields) > _NAMES_SHOWN:
         names += f" and {len(fields) - _NAMES_SHOWN} more"
     message = f"Nothing defines {names}. Flux before 1.9 puts an empty text there; newer Flux refuses the build."
-    advice = f"Set it in postBuild.substitute, or give it a default. {_ESCAPE_ADVICE}"
+    advice = f"Set it in postBuild.substitute, or give it a default. {_SETTING_ADVICE} {_ESCAPE_ADVICE}"
     return failure(manifest, next(iter(fields.values())), message, advice)
 
 

@@ -62,21 +62,24 @@ def build(
     resources: list[str] | None = None,
     load_restrictions: bool | None = None,
     enable_helm: bool = True,
+    for_flux: bool = False,
 ) -> Rendered:
     """Builds the kustomization in `folder`. Bad input gives findings, never an exception.
 
     `overlay` holds the kustomization fields that Flux or Argo CD add, and `overlay_origin` says where each was
     written. `resources`, as paths in the tree, stands in for a missing kustomization file.
     `load_restrictions` is None where it is not known whether kustomize may load files from outside its folder.
+    With `for_flux`, the top kustomization is read as Flux reads it.
     """
     added = None
     if overlay or overlay_origin:
         added = Located(overlay or {}, overlay_origin or file_only(source.shown(folder) or "."))
-    work = partial(_build, source, folder, context, entry, added, resources, load_restrictions, enable_helm)
+    options = load_restrictions, enable_helm, for_flux
+    work = partial(_build, source, folder, context, entry, added, resources, *options)
     if context.reader.cache is None:
         return work()[0]
     places = tuple(_locations(added)) if added else ()
-    key = "build", folder, entry, repr((overlay, resources)), places, load_restrictions, enable_helm, _identity_if_any()
+    key = "build", folder, entry, repr((overlay, resources)), places, options, _identity_if_any()
     return while_unchanged(source, context, key, work).copy()
 
 
@@ -96,10 +99,12 @@ def _build(
     resources: list[str] | None,
     load_restrictions: bool | None,
     enable_helm: bool,
+    for_flux: bool,
 ) -> tuple[Rendered, int | None]:
     """The result, and its cache weight if it may be cached."""
-    plan = Planner(source, context, download=True, enable_helm=enable_helm).start(folder, added, resources)
-    rendered = Rendered(entry, findings=plan.errors + plan.gaps, skips=plan.skips, inputs=plan.inputs)
+    planner = Planner(source, context, download=True, enable_helm=enable_helm, for_flux=for_flux)
+    plan = planner.start(folder, added, resources)
+    rendered = Rendered(entry, findings=plan.errors + plan.gaps + plan.warnings, skips=plan.skips, inputs=plan.inputs)
     rendered.foreign, rendered.pinned = source.tree is not context.repository.tree, plan.pinned
     rendered.sources = tuple(plan.sources)
     restricted = not plan.loads_outside_root if load_restrictions is None else load_restrictions

@@ -118,11 +118,11 @@ class Loader:
             if not self.in_submodule(source, written, node):
                 self.error(node, str(error).replace(wanted.path, written, 1), "Correct the path, or add what it names.")
             return None
+        if written not in (real, ".") and tree.kind(written) and tree.resolve(written) == real:
+            self.use(source, written)  # by way of a symlink
         if tree.kind(real) == "folder":
             return Folder(source, real, wanted.mount)
         self.use(source, real)
-        if written != real and tree.kind(written) and tree.resolve(written) == real:
-            self.use(source, written)
         staged = Staged(self.file(source, real), join(wanted.mount, real))
         self.plan.staged[staged.path] = staged.file
         return staged

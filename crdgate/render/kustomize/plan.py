@@ -57,6 +57,7 @@ class BuildPlan:
     inputs: set[str] = field(default_factory=set)  # of the repository that is checked
     errors: list[Finding] = field(default_factory=list)
     gaps: list[Finding] = field(default_factory=list)
+    warnings: list[Finding] = field(default_factory=list)  # that leave the build whole
     skips: list[Skip] = field(default_factory=list)
     incomplete: set[str] = field(
         default_factory=set

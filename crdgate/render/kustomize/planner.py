@@ -19,6 +19,7 @@ from crdgate.core.findings import FieldPath
 from crdgate.render.cache import while_unchanged
 from crdgate.render.kustomize.charts import Chart, ChartLoader, chart_lists, early_merges, listed_charts, plugin_chart
 from crdgate.render.kustomize.files import REMOVED, BuildFile, Located, edited, without_lists
+from crdgate.render.kustomize.flux import as_flux_writes
 from crdgate.render.kustomize.loader import TREE, Folder, Loader, Staged
 from crdgate.render.kustomize.plan import INCOMPLETE, BuildPlan, Layer, Role, file_only, with_overlay
 from crdgate.render.model import KUSTOMIZATION_NAMES, Context, kustomization_files
@@ -83,8 +84,10 @@ def _scan(source: Input, folder: str, context: Context) -> tuple[Scan, int]:
 
 
 class Planner:
-    def __init__(self, source: Input, context: Context, download: bool, enable_helm: bool = True) -> None:
-        self.source, self.plan, self.enable_helm = source, BuildPlan(), enable_helm
+    def __init__(
+        self, source: Input, context: Context, download: bool, enable_helm: bool = True, for_flux: bool = False
+    ) -> None:
+        self.source, self.plan, self.enable_helm, self.for_flux = source, BuildPlan(), enable_helm, for_flux
         self.loader = Loader(source, context, self.plan, download)
         self._layers: dict[str, Layer | None] = {}
         self._open: list[Folder] = []
@@ -99,18 +102,21 @@ class Planner:
         if not isinstance(folder, Folder):
             return self.plan
         if resources is None or kustomization_files(self.source.tree, folder.path):
-            node = self._read(folder, referrer)
+            node = self._read(folder, referrer, may_be_empty=self.for_flux)
         else:
             node = Located(
                 {"resources": [folder.relative_path(join(TREE, resource)) for resource in resources]}, referrer.where
             )
         if node is not None:
-            node = with_overlay(node, overlay) if overlay else node
+            if self.for_flux:
+                node, self.plan.warnings = as_flux_writes(node, overlay)
+            elif overlay:
+                node = with_overlay(node, overlay)
             self.plan.folder = folder.staged
             self.plan.root = self._follow(folder, node, {("buildMetadata",): _with_origins(node)})
         return self.plan
 
-    def _read(self, folder: Folder, referrer: Located) -> Located | None:
+    def _read(self, folder: Folder, referrer: Located, may_be_empty: bool = False) -> Located | None:
         paths, shown = kustomization_files(folder.source.tree, folder.path), folder.source.shown(folder.path) or "."
         if not paths:
             if not self.loader.in_submodule(folder.source, folder.path, referrer):
@@ -127,6 +133,8 @@ class Planner:
         nodes = self._parsed(file, referrer)
         if nodes and isinstance(nodes[0].value, dict) and nodes[0].value:
             return nodes[0]
+        if may_be_empty and nodes is not None and (not nodes or nodes[0].value in (None, {})):
+            return Located({}, file_only(file.shown))
         if nodes is not None:
             whole = Located(None, file_only(file.shown))
             self.loader.error(whole, f"{file.shown} is empty, or not a mapping", "List its `resources`.")
