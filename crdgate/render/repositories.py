@@ -1,5 +1,6 @@
 """Resolves the URL in a Flux source or an Argo CD Application to this repository, or fetches what it names."""
 
+import posixpath
 import re
 from dataclasses import dataclass
 from typing import Literal
@@ -28,6 +29,7 @@ class OpenedRepository:
     pinned: bool = True
     certain: bool = True  # False when it is only guessed to be this repository, from its name or the path
     sources: tuple[RemoteSource, ...] = ()
+    may_read: frozenset[str] = frozenset()  # as in `Rendered`
 
 
 def open_repository(
@@ -63,6 +65,10 @@ def open_repository(
         return OpenedRepository(context.repository, certain=False)  # the commit may be on its way to that branch
     what = f"{join(address, path.strip('./')).rstrip('/')} at {revision}"
     source = RemoteSource(url, _name(address), what, at, kind != "range" and is_fixed_version(revision))
+    # A range takes the next tag with no further commit, so this commit's files must be right now.
+    may_read = frozenset(
+        [f"{posixpath.normpath(folder).strip('/')}/"] if is_ours and kind == "range" and path_is_here else ()
+    )
     try:
         checkout = _checkout(url, revision, kind, clone, context)
     except DownloadError as error:
@@ -70,10 +76,11 @@ def open_repository(
         place = f"another revision of this repository, {revision}" if is_ours else f"another repository, {address}"
         finding = source.finding(f"{entry} deploys from {place}, so its objects were not checked.")
         reason = "at another revision" if is_ours else "in another repository"
-        return Rendered(entry, findings=[finding], sources=(source,)).skip("unavailable", reason, at.file)
+        rendered = Rendered(entry, findings=[finding], sources=(source,), may_read=may_read)
+        return rendered.skip("unavailable", reason, at.file)
     pinned = checkout.pinned and (kind != "range" or is_exact(revision))
     certain = pinned or not is_ours  # the clone's copy of a branch may be out of date
-    return OpenedRepository(Input(checkout.tree, label=address), True, pinned, certain, (source,))
+    return OpenedRepository(Input(checkout.tree, label=address), True, pinned, certain, (source,), may_read)
 
 
 def _is_this_commit(revision: str, kind: RevisionKind | None, cluster_revision: str, context: Context) -> bool:

@@ -135,6 +135,12 @@ def test_a_tag_a_commit_or_a_range_is_read_at_that_revision(work):
         assert read_at(work, cluster) == GAP
 
 
+def test_the_next_tag_in_a_range_may_deploy_this_commit_s_files(work):
+    for cluster in (kustomization(semver="1.x"), kustomization(semver="2.x"), application("1.x", "./apps")):
+        assert follow(work, cluster).may_read == {"apps/"}
+    assert not follow(work, application("v1.0.0")).may_read
+
+
 def test_what_a_shallow_clone_lacks_is_fetched(work, tmp_path):
     url = f"file://{work.path}"
     work.git("clone", "-q", "--depth=1", "--no-tags", url, tmp_path / "shallow")

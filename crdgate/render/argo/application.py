@@ -100,6 +100,7 @@ def _render(source: ApplicationSource) -> Rendered:
         rendered = render_directory(source, files, folder)
     if not named:
         rendered.manifests = list(map(with_vault_placeholders, rendered.manifests))
+    rendered.may_read |= opened.may_read
     return dataclasses.replace(rendered, foreign=opened.foreign, pinned=rendered.pinned and opened.pinned)
 
 

@@ -56,6 +56,7 @@ class FluxSource:
     ignore: IgnoreRules | None = None
     root: str = ""  # the folder that was packed as the artifact
     sources: tuple[RemoteSource, ...] = ()
+    may_read: frozenset[str] = frozenset()
 
     def context(self, context: Context) -> Context:
         """The renderers record only the files of their repository, so the source stands in for it until `claim`."""
@@ -74,6 +75,7 @@ class FluxSource:
         rendered.foreign |= self.foreign
         rendered.pinned &= self.pinned
         rendered.sources += self.sources
+        rendered.may_read |= self.may_read
         own = (_repository_path(self.input, path, context.repository) for path in rendered.inputs)
         rendered.inputs = {path for path in own if path is not None}
         return rendered
@@ -233,7 +235,9 @@ class SourceResolver:
 def _as_source(opened: OpenedRepository | Rendered) -> FluxSource:
     if isinstance(opened, Rendered):
         raise CannotRender(opened)
-    return FluxSource(opened.source, opened.foreign, opened.pinned, opened.certain, sources=opened.sources)
+    return FluxSource(
+        opened.source, opened.foreign, opened.pinned, opened.certain, sources=opened.sources, may_read=opened.may_read
+    )
 
 
 def _ignore_rules(kind: str, source: Manifest | None) -> IgnoreRules | None:
