@@ -78,7 +78,8 @@ class ArtifactTree(Tree):
             listed = [(self._root, _VCS if has_own else f"{_VCS}\n{_DEFAULTS}", "Flux's default ignore list")]
             listed += [(folder, files[folder], join(folder, _IGNORE_FILE)) for folder in sorted(files)]
         for folder, text, name in reversed([*listed, (self._root, rules.patterns, "its spec.ignore")]):
-            if path.startswith(join(folder, "")) and (found := _last_match(text, path.removeprefix(join(folder, "")))):
+            below = join(folder, "")
+            if text and path.startswith(below) and (found := _last_match(text, path.removeprefix(below))[1]):
                 return "" if found.startswith("!") else f"`{found}` in {name} matches it"
         return ""
 
@@ -128,12 +129,10 @@ def _patterns(text: str) -> list[tuple[str, GitIgnoreSpec]]:
     return patterns
 
 
-def _last_match(text: str, path: str) -> str | None:
+@lru_cache(maxsize=2**15)
+def _last_match(text: str, path: str) -> tuple[int, str]:
     """Unlike in git, the last pattern that matches the path or a folder above it wins, so `!` works in any folder."""
-    paths = [path, *(path[: at + 1] for at, character in enumerate(path) if character == "/")]
-    matching = (
-        line
-        for line, spec in reversed(_patterns(text))
-        if any(spec.check_file(candidate).include is not None for candidate in paths)
-    )
-    return next(matching, None)
+    folder = path.rstrip("/").rpartition("/")[0]
+    numbered = enumerate(_patterns(text))
+    matches = [(number, line) for number, (line, spec) in numbered if spec.check_file(path).include is not None]
+    return max([*matches, _last_match(text, f"{folder}/") if folder else (-1, "")])
