@@ -15,7 +15,8 @@ FLUX_LAYER = "application/vnd.cncf.flux.content.v1.tar+gzip"
 
 
 @pytest.fixture
-def registry():
+def registry(public):
+    """A run that may fetch also looks for CRDs on the public hosts."""
     require("kustomize"), require("helm")
     with OciServer() as server:
         yield server
