@@ -20,6 +20,10 @@ from crdgate.source.objects import Manifest, ValueDependence
 _VARIABLE = re.compile(r"\$\{[A-Za-z_][^}]*\}|\$\([A-Z_]+\)|\$[A-Z][A-Z_]+")
 _UNPINNED_SCHEMA = "This schema is from {source}, which may not be the version that the cluster runs."
 _UNPINNED_APP = "It was rendered from a version or from values that the cluster may not have."
+_UNEXPANDED = (
+    "Flux does not expand this variable. Set it in postBuild or, if the cluster supplies it, in "
+    "`targets.NAME.variables` in .crdgate.yaml."
+)
 _UNKNOWN_VALUES = "It depends on Helm values that only the cluster has."
 _WHATEVER_THE_VALUE = (
     *("admission.unknown-field", "admission.unknown-kind", "admission.version-unserved"),
@@ -41,6 +45,9 @@ def _graded(error: Problem, manifest: Manifest, admission: Admission) -> Problem
         return error.uncertain(why)
     if admission.unpinned and not error.rule.startswith("policy."):
         return replace(error.uncertain(_UNPINNED_SCHEMA.format(source=admission.source)), downgrade="unpinned-schema")
+    owner, value = manifest.app and manifest.app.manifest, value_at(manifest.value, error.path)
+    if owner and owner.kind == "Kustomization" and type(value) is str and "${" in value:
+        return replace(error, help=f"{error.help} {_UNEXPANDED}".strip())
     return error
 
 

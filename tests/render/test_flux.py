@@ -23,6 +23,7 @@ from crdgate.source.inputs import Input, Reader
 from crdgate.source.objects import Manifest
 from crdgate.source.trees import MemoryTree
 from tests.support import PATIENCE
+from tests.support.engine import check_files
 
 pytestmark = pytest.mark.skipif(not all(map(shutil.which, ("kustomize", "helm"))), reason="needs kustomize and helm")
 
@@ -439,3 +440,11 @@ def test_a_secret_s_value_stays_out_of_the_report_through_every_step(tmp_path):
     errors = {each["file"] for each in json.loads(report)["findings"] if each["severity"] == "error"}
     assert errors == {"apps/map.yaml", "chart/templates/queue.yaml"}
     assert "Hunter_2" not in report
+
+
+def test_an_error_in_a_variable_that_is_not_expanded_names_the_setting():
+    files = {"cluster/apps.yaml": kustomization(), "apps/c.yaml": document("ConfigMap", "c", "immutable: ${FLAG}")}
+    (error,) = [finding for finding in check_files(files).findings if finding.fails]
+    assert "targets.NAME.variables" in error.help
+    settings = "targets: {one: {paths: [cluster], variables: {FLAG: 'true'}}}"
+    assert check_files(files | {".crdgate.yaml": settings}).passed
