@@ -4,11 +4,12 @@ import importlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-from crdgate.core.findings import Problem
+from crdgate.core.findings import Finding, Problem
 from crdgate.core.parallel import map_in_threads
 from crdgate.render.capabilities import DEFINING_KINDS
 from crdgate.render.model import ByKind, Context, ObjectIndex, Rendered
-from crdgate.source.objects import Manifest
+from crdgate.source.downloads.access import repository_address
+from crdgate.source.objects import App, Manifest
 
 FLUX_KUSTOMIZATION = ("kustomize.toolkit.fluxcd.io", "Kustomization")
 HELM_RELEASE = ("helm.toolkit.fluxcd.io", "HelmRelease")
@@ -129,8 +130,24 @@ def _follow_in_waves(roots: list[tuple[Root, ObjectIndex]], context: Context) ->
                 child.destination = child.destination or parent.destination
                 child.foreign |= parent.foreign
                 child.pinned &= parent.pinned and not _may_differ(manifest, parent)
+                child.findings = _without_errors_of_branches(child)
                 root.followed.append(child)
                 wave.append((root, index, child))
+
+
+def _without_errors_of_branches(app: Rendered) -> list[Finding]:
+    """A file of a branch that was read from elsewhere is no part of the commit, so a fault in it only warns."""
+    folders: list[str] = []
+    holder: App | None = app
+    while isinstance(holder, Rendered) and not holder.pinned:
+        folders += [f"{repository_address(source.url.lower())}/" for source in holder.sources if not source.pinned]
+        holder = holder.parent
+    return [
+        replace(finding, severity="warning", downgrade="uncertain")
+        if finding.fails and (finding.file or "").startswith(tuple(folders))
+        else finding
+        for finding in app.findings
+    ]
 
 
 def _may_differ(manifest: Manifest, parent: Rendered) -> bool:

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from crdgate.api import check
 from crdgate.core.kube_version import KubeVersion
 from crdgate.core.limits import DEFAULT_LIMITS
 from crdgate.engine.history import branches_of
@@ -163,3 +164,15 @@ def test_the_bump_of_a_pin_is_checked_or_fails(work, tag, errors):
     command = [sys.executable, "-m", "crdgate", "check", "--format=json", f"--base={base}"]
     done = subprocess.run(command, cwd=work.path, capture_output=True, text=True, timeout=PATIENCE, check=False)
     assert [found["rule"] for found in json.loads(done.stdout)["findings"] if found["severity"] == "error"] == errors
+
+
+def test_a_fault_on_another_branch_only_warns(work):
+    work.git("checkout", "-q", "main")
+    work.git(
+        "update-ref", "refs/remotes/origin/tenant", work.commit({"live/kustomization.yaml": "resources: [gone.yaml]"})
+    )
+    work.git("checkout", "-q", "feature")
+    work.commit({"cluster.yaml": kustomization("live", branch="tenant")})
+    result = check(work.path)
+    assert result.passed
+    assert [found.severity for found in result.findings if found.rule == "render.failed"] == ["warning"]
