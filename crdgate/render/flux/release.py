@@ -8,9 +8,10 @@ from crdgate.core.errors import TreeError
 from crdgate.core.fields import dig, items, mapping, merged, text
 from crdgate.core.findings import FieldPath
 from crdgate.render import helm
+from crdgate.render.flux.copies import clean_path
 from crdgate.render.flux.errors import failed, is_unknown, may_differ, require_known, revision_of, unresolved
 from crdgate.render.flux.post_renderers import post_render
-from crdgate.render.flux.sources import SOURCE_GROUP, SourceResolver, clean_path
+from crdgate.render.flux.sources import SOURCE_GROUP, SourceResolver
 from crdgate.render.flux.values import parse_values, read_values
 from crdgate.render.model import Context, ObjectIndex, Rendered, entry_of
 from crdgate.source.objects import Manifest

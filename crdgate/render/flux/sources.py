@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import os
-import posixpath
-import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
-from fnmatch import fnmatchcase
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +12,7 @@ from crdgate.core.errors import TreeError
 from crdgate.core.fields import items, mapping, text
 from crdgate.core.findings import FieldPath
 from crdgate.core.masking import without_credentials
+from crdgate.render.flux.copies import Artifact, Copies, apply_copy_rule, clean_path, copy_contents, repository_path
 from crdgate.render.flux.errors import failed, is_unknown, revision_of, unresolved
 from crdgate.render.flux.ignore import ArtifactTree, IgnoreRules
 from crdgate.render.model import (
@@ -32,15 +30,7 @@ from crdgate.source.downloads.artifacts import FluxArtifact
 from crdgate.source.downloads.clone import BRANCHES
 from crdgate.source.inputs import Input
 from crdgate.source.objects import Manifest
-from crdgate.source.trees import Tree
 from crdgate.source.trees.base import join
-from crdgate.source.trees.listed import ListedTree
-
-Copies = dict[str, tuple[Input, str]]  # for each path in the artifact, the source and the path there
-
-_GLOB = re.compile(r"[*?\[{]")
-_CHOICE = re.compile(r"\{([^{}]*)\}")
-_MAX_CHOICES = 4
 
 SOURCE_GROUP = "source.toolkit.fluxcd.io"
 _BOOTSTRAP = "flux-system"  # the source from which Flux itself is installed
@@ -76,7 +66,7 @@ class FluxSource:
         rendered.pinned &= self.pinned
         rendered.sources += self.sources
         rendered.may_read |= self.may_read
-        own = (_repository_path(self.input, path, context.repository) for path in rendered.inputs)
+        own = (repository_path(self.input, path, context.repository) for path in rendered.inputs)
         rendered.inputs = {path for path in own if path is not None}
         return rendered
 
@@ -176,11 +166,11 @@ class SourceResolver:
         includes = items(repository.value, "spec", "include")
         if not includes:
             return source
-        copies: Copies = {to: (source.input, path) for path, to in _copy_contents(source.packed().input.tree, "", "")}
+        copies: Copies = {to: (source.input, path) for path, to in copy_contents(source.packed().input.tree, "", "")}
         for include in includes:
             name, folder = text(include, "repository", "name"), clean_path(text(include, "fromPath"))
             nested = self._open({"kind": "GitRepository", "name": name}, repository.namespace, folder, depth + 1)
-            for path, to in _copy_contents(nested.packed().input.tree, folder, text(include, "toPath") or name):
+            for path, to in copy_contents(nested.packed().input.tree, folder, text(include, "toPath") or name):
                 copies[to] = (nested.input, path)
             source = replace(source, pinned=source.pinned and nested.pinned, certain=source.certain and nested.certain)
             source = replace(source, sources=source.sources + nested.sources)
@@ -201,7 +191,7 @@ class SourceResolver:
             folder = clean_path(pattern.partition("*")[0].rpartition("/")[0])
             nested = self._open(references.get(alias), generator.namespace, folder, depth + 1)
             excluded = [glob for glob in items(rule, "exclude") if isinstance(glob, str)]
-            for path, to in _apply_copy_rule(
+            for path, to in apply_copy_rule(
                 nested.packed().input.tree, pattern, text(rule, "to").partition("/")[2], excluded, nested.root
             ):
                 copies[to] = (nested.input, path)
@@ -262,88 +252,6 @@ def _revision_kind(repository: Manifest) -> RevisionKind:
 def _is_pullable(repository: Manifest) -> bool:
     is_known = not any(is_unknown(repository, ("spec", key)) for key in ("url", "ref", "layerSelector"))
     return is_known and text(repository.value, "spec", "url").startswith("oci://")
-
-
-class _CopiedTree(ListedTree):
-    def __init__(self, copies: Copies) -> None:
-        self._copies = copies
-        super().__init__((path, "file") for path in copies)
-
-    def _read(self, path: str, max_bytes: int) -> bytes:
-        source, original = self._copies[path]
-        return source.tree.read(original, max_bytes)
-
-
-@dataclass(frozen=True)
-class Artifact(Input):
-    copies: Copies = field(default_factory=dict, compare=False)
-
-    @classmethod
-    def of(cls, copies: Copies) -> Artifact:
-        return cls(_CopiedTree(copies), copies=copies)
-
-    def shown(self, path: str) -> str:
-        if path not in self.copies:
-            return path
-        source, original = self.copies[path]
-        return source.shown(original)
-
-
-def _repository_path(source: Input, path: str, repository: Input) -> str | None:
-    """Where a source's file lies in the repository, if it does."""
-    while isinstance(source, Artifact) and path in source.copies:
-        source, path = source.copies[path]
-    tree = source.tree.tree if isinstance(source.tree, ArtifactTree) else source.tree
-    return path if tree is repository.tree else None
-
-
-def clean_path(path: str) -> str:
-    """A path as Flux takes it: from the source's root, which `..` cannot leave."""
-    return posixpath.normpath("/" + path).strip("/")
-
-
-def _copy_contents(tree: Tree, folder: str, to: str) -> Iterator[tuple[str, str]]:
-    """Each file below a folder, and where it lands."""
-    if tree.kind(folder) == "folder":
-        real = tree.resolve(folder)
-        for path in tree.walk(real):
-            if tree.kind(path) == "file":
-                yield path, join(clean_path(to), path[len(real) :].lstrip("/"))
-
-
-def _apply_copy_rule(
-    tree: Tree, pattern: str, to: str, excluded: list[str], root: str = ""
-) -> Iterator[tuple[str, str]]:
-    """One copy rule of an ArtifactGenerator, which works like `cp -r`. The source starts at `root` in the tree."""
-    named, folder = clean_path(join(root, clean_path(pattern))), ""
-    if glob := _GLOB.search(named):
-        folder = named[: glob.start()].rpartition("/")[0]
-        contents = _copy_contents(tree, folder, to if named == join(folder, "**") else join(to, folder[len(root) :]))
-        pairs = [pair for pair in contents if named == join(folder, "**") or _matches(named, pair[0])]
-    elif tree.kind(named) == "file":
-        into_folder = to.endswith("/") or not clean_path(to)
-        pairs = [(named, clean_path(join(to, posixpath.basename(named)) if into_folder else to))]
-    else:
-        folder = named
-        pairs = list(_copy_contents(tree, named, join(to, posixpath.basename(clean_path(pattern)))))
-    for path, destination in pairs:
-        spellings = (path[len(root) :].lstrip("/"), path.removeprefix(f"{folder}/"), posixpath.basename(path))
-        if not any(_matches(exclusion, spelling) for exclusion in excluded for spelling in spellings):
-            yield path, destination
-
-
-def _matches(pattern: str, path: str) -> bool:
-    if (choice := _CHOICE.search(pattern)) and pattern.count("{") <= _MAX_CHOICES:
-        before, after = pattern[: choice.start()], pattern[choice.end() :]
-        return any(_matches(before + option + after, path) for option in choice[1].split(","))
-    names = path.split("/")
-    reached = {0}  # how many of the names the pattern's steps so far can have matched
-    for step in pattern.split("/"):
-        if step == "**":
-            reached = set(range(min(reached, default=len(names) + 1), len(names) + 1))
-        else:
-            reached = {count + 1 for count in reached if count < len(names) and fnmatchcase(names[count], step)}
-    return len(names) in reached
 
 
 def _shared_folders(one: str, other: str) -> int:
