@@ -79,7 +79,7 @@ def open_repository(
         rendered = Rendered(entry, findings=[finding], sources=(source,), may_read=may_read)
         return rendered.skip("unavailable", reason, at.file)
     pinned = checkout.pinned and (kind != "range" or is_exact(revision))
-    certain = pinned or not is_ours  # the clone's copy of a branch may be out of date
+    certain = not is_ours or (pinned and address in ours)  # the clone's copy of a branch may be out of date
     return OpenedRepository(Input(checkout.tree, label=address), True, pinned, certain, (source,), may_read)
 
 
