@@ -16,16 +16,17 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from crdgate.backend.forges.base import GitRemote
-from crdgate.backend.forges.events import BRANCHES
+from crdgate.backend.forges.events import BRANCHES, is_ref
 from crdgate.backend.jobs.outcome import ERROR_PREFIX, Outcome
 from crdgate.backend.membership import CRDS, OBJECTS, Membership, OtherMember
-from crdgate.backend.mirror import Mirror
+from crdgate.backend.mirror import COMMIT, Mirror
 from crdgate.backend.settings import FetchSettings, LimitSettings
 from crdgate.core.errors import CouldNotRun, MemberError, MirrorError
 from crdgate.core.masking import without_credentials
 from crdgate.engine.members import Members
 from crdgate.engine.scenario import Environment
 from crdgate.source.downloads import Downloads
+from crdgate.source.downloads.clone import TAGS
 from crdgate.source.inputs import from_paths
 from crdgate.source.trees import Tree
 from crdgate_workers.caches import RepositoryCaches
@@ -70,7 +71,12 @@ class Workspace:
         if self.membership.bindings:
             others = [_MirroredMember(other, self.mirror(other.remote), attempt) for other in self.membership.others]
             members = Members(self.membership.bindings, others, replays, repr((fetch.allowed_hosts, fetch.mirrors)))
-        downloads = Downloads(fetch=True, allowed_hosts=fetch.allowed_hosts, mirrors=fetch.mirrors)
+        downloads = Downloads(
+            fetch=True,
+            allowed_hosts=fetch.allowed_hosts,
+            mirrors=fetch.mirrors,
+            origins={self.mirror().folder: self._fetch_revision},
+        )
         return Environment(
             limits=limits,
             downloads=attempt.stack.enter_context(downloads),
@@ -81,6 +87,15 @@ class Workspace:
             policies=from_paths(self.policies, limits),
             rules=self.rules,
         )
+
+    def _fetch_revision(self, revision: str) -> tuple[str, str] | None:
+        """Brings into the mirror another revision of this repository, which one of its apps names."""
+        mirror = self.mirror()
+        if COMMIT.fullmatch(revision):
+            return ("", revision) if mirror.recover(revision) else None
+        refs = [revision] if revision.startswith("refs/") else [TAGS + revision, BRANCHES + revision]
+        tips = mirror.tips(list(filter(is_ref, refs)))
+        return next(((ref, mirror.fetch_commit(tip, ref)) for ref, tip in tips.items() if tip), None)
 
 
 @dataclass(frozen=True)

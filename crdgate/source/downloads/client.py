@@ -6,12 +6,13 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from crdgate.core.cache import cache_key, read_cached, write_cached
 from crdgate.core.errors import DownloadError, NotFetched, NotFound, Unreachable
 from crdgate.source.downloads.access import Checkout, DownloadLimits, FetchedChart, HostPolicy, host_of
-from crdgate.source.downloads.clone import Clone, git_dir_of
+from crdgate.source.downloads.clone import Clone, Fetch, git_dir_of
 from crdgate.source.downloads.hosts import expected_hosts, record, recording
 from crdgate.source.downloads.web import HttpClient, verify
 from crdgate.source.trees import Tree
@@ -29,6 +30,7 @@ class Downloads:
 
     `named` means that the settings or the command line name the download, so that it needs no `fetch`.
     `allowed_hosts` restricts named downloads too; None allows any host, and local git repositories.
+    `origins` fetch into the clones at those paths, with logins that no download has.
     """
 
     def __init__(
@@ -38,6 +40,7 @@ class Downloads:
         allowed_hosts: Sequence[str] | None = None,
         mirrors: Mapping[str, str] | None = None,
         limits: DownloadLimits | None = None,
+        origins: Mapping[Path | None, Fetch] | None = None,
     ) -> None:
         self.fetch = fetch
         self.offline = offline
@@ -46,6 +49,7 @@ class Downloads:
         self._hosts = HostPolicy(allowed_hosts, mirrors or {})
         self._cache = DownloadCache(offline, self.limits.fresh_seconds, repr(self._hosts.allowed_hosts))
         self._http = HttpClient(self._hosts, self.limits)
+        self._origins = origins or {}
         self._open = ExitStack()
         self._locks: dict[tuple[str, ...], threading.Lock] = {}
         self._results: dict[tuple[str, ...], Any] = {}
@@ -95,7 +99,14 @@ class Downloads:
     def clone(self, tree: Tree) -> Clone:
         """The clone that holds the tree. What it has needs no download."""
         git_dir = git_dir_of(tree)
-        return self._once(("clone", str(git_dir)), lambda: Clone(git_dir, self._open))
+
+        def fetch(ref: str) -> tuple[str, str] | None:
+            if git_dir not in self._origins:
+                return None
+            self.request_count += 1
+            return self._once(("origin", str(git_dir), ref), lambda: self._origins[git_dir](ref))
+
+        return self._once(("clone", str(git_dir)), lambda: Clone(git_dir, self._open, fetch))
 
     def chart(self, repository: str, name: str, version: str | None, named: bool = False) -> FetchedChart:
         """`version` is exact or a range, and none means the newest. In a registry it may be a tag or a digest too."""

@@ -1,6 +1,7 @@
 """The branches, tags and commits that a clone on this machine already has."""
 
 import re
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -12,6 +13,9 @@ from crdgate.source.trees.git_command import Git
 
 COMMIT = re.compile(r"[0-9a-fA-F]{7,40}")
 BRANCHES, TAGS = "refs/heads/", "refs/tags/"
+
+# Brings a revision from a clone's origin into the clone. Gives its full ref (empty for a commit) and its commit.
+Fetch = Callable[[str], tuple[str, str] | None]
 
 
 def git_dir_of(tree: Tree) -> Path | None:
@@ -29,8 +33,8 @@ def branch_name(ref: str) -> str:
 class Clone:
     """Without a `git_dir`, or without git, it has nothing."""
 
-    def __init__(self, git_dir: Path | None, closing: ExitStack) -> None:
-        self._git_dir, self._closing = git_dir, closing
+    def __init__(self, git_dir: Path | None, closing: ExitStack, fetch: Fetch) -> None:
+        self._git_dir, self._closing, self._fetch = git_dir, closing, fetch
         self._refs: dict[str, str] = {}  # as the remote names them
         self._trees: dict[str, Tree] = {}
         self.default_branch = ""
@@ -55,18 +59,24 @@ class Clone:
 
     def checkout(self, ref: str) -> Checkout | None:
         """`ref` is a tag, a branch, a full ref or a commit. None unless all its files are here."""
-        name = next(filter(self.has_ref, (ref, TAGS + ref, BRANCHES + ref)), None)
-        if self._git_dir is None or not (name or COMMIT.fullmatch(ref)):
+        name = next(filter(self.has_ref, (ref, TAGS + ref, BRANCHES + ref)), "")
+        if (name or COMMIT.fullmatch(ref)) and (checkout := self._open(name, self._refs.get(name, ref))):
+            return checkout
+        fetched = self._fetch(ref)
+        return self._open(*fetched) if fetched else None
+
+    def _open(self, name: str, object_id: str) -> Checkout | None:
+        commit = self._git("rev-parse", "--quiet", "--verify", f"{object_id}^{{commit}}")
+        if not commit or self._git_dir is None:
             return None
-        commit = self._git("rev-parse", "--quiet", "--verify", f"{self._refs[name] if name else ref}^{{commit}}")
         if commit not in self._trees:
             try:
-                if not commit or not list_commit(self._git_dir, commit, None).is_whole:  # as in a partial clone
+                if not list_commit(self._git_dir, commit, None).is_whole:  # as in a partial clone
                     return None
                 self._trees.setdefault(commit, self._closing.enter_context(GitTree(self._git_dir, commit)))
             except TreeError:
                 return None
-        return Checkout(self._trees[commit], commit, name is None or name.startswith(TAGS))
+        return Checkout(self._trees[commit], commit, not name or name.startswith(TAGS))
 
     def _git(self, *arguments: str) -> str:
         try:
