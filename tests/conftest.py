@@ -1,6 +1,8 @@
 """Settings and fixtures for every test."""
 
 import os
+import re
+import socket
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -50,3 +52,20 @@ def _own_cache(tmp_path_factory, monkeypatch, request):
     """No test finds what another one cached."""
     folder = tmp_path_factory.getbasetemp() / "caches" / f"{hash(request.node.nodeid):x}"
     monkeypatch.setenv("XDG_CACHE_HOME", str(folder))
+
+
+@pytest.fixture(autouse=True)
+def _only_loopback(monkeypatch):
+    """No name is looked up but this machine's, and a test that asks for a real host fails."""
+    resolve, asked = socket.getaddrinfo, set()
+
+    def resolve_locally(host, *arguments, **options):
+        name = host.decode() if isinstance(host, bytes) else host or ""
+        if re.fullmatch(r"[\d.]*|.*:.*|(.*\.)?localhost", name) or name == socket.gethostname():
+            return resolve(host, *arguments, **options)
+        asked.add(name)
+        raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
+
+    monkeypatch.setattr(socket, "getaddrinfo", resolve_locally)
+    yield
+    assert not {name for name in asked if not re.search(r"\b(example(\.com|\.org|\.net)?|invalid|test)$", name)}

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from crdgate.admission.api_server import Admission
-from crdgate.admission.crds.nodes import invalid
 from crdgate.admission.outcome import Outcome, Refusal, unusable_crd_refusals
 from crdgate.admission.problems import describe
 from crdgate.core.fields import dig, items, mapping, text
@@ -52,6 +51,8 @@ def _refusals(xrd: Manifest, old: Manifest | None, kube_version: KubeVersion) ->
 
 def _check_xrd(xrd: Manifest) -> Iterator[Refusal]:
     """The rules that an XRD has beyond those of a CRD."""
+    from crdgate.admission.crds.nodes import invalid
+
     spec, scope = mapping(xrd.value, "spec"), scope_of(xrd)
     scopes = ("Namespaced", "Cluster", *([LEGACY_SCOPE] if xrd.version == "v1" else []))
     if scope not in scopes:
