@@ -31,6 +31,7 @@ class Capabilities:
 
     sources: tuple[ApiSource, ...] = ()
     is_complete: bool = False  # a snapshot lists them, so none is assumed
+    only: tuple[str, ...] | None = None  # what helm is given in place of the cluster's
 
     def with_source(self, source: ApiSource) -> Capabilities:
         return replace(self, sources=(*self.sources, source))
@@ -40,6 +41,8 @@ class Capabilities:
 
     def api_versions(self, minor: int, chart: Iterable[bytes]) -> list[str]:
         """Of custom APIs, only those whose group the chart or its values name: no other CRD then renders it anew."""
+        if self.only is not None:
+            return list(self.only)
         texts = list(chart)
         kinds = set() if self.is_complete else {(api, kind) for api, names in _COMMON_APIS.items() for kind in names}
         if any(b"APIVersions" in data for data in texts):

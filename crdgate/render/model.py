@@ -45,6 +45,10 @@ class Context:
     capabilities: Capabilities = field(default_factory=Capabilities)
     branches: tuple[str, ...] = ()  # those that the commit is pushed to or would be merged into, if known
 
+    def with_apis(self, only: tuple[str, ...] | None) -> Context:
+        """For a chart that is told of these APIs only. None leaves it the cluster's."""
+        return self if only is None else replace(self, capabilities=replace(self.capabilities, only=only))
+
 
 @dataclass(frozen=True)
 class RemoteSource:

@@ -110,7 +110,7 @@ def test_a_version_is_part_of_the_name_and_definitions_must_agree():
 )
 def test_a_call_may_be_wrapped(generate):
     init = shell('echo "Fetching"\nhelm repo add a https://charts.example.com && helm dependency build')
-    wanted = Call("kustomize", ".", {"enable_helm": False, "load_restrictions": True})
+    wanted = Call("kustomize", ".", {"enable_helm": False, "load_restrictions": True}, apis=())
     assert read_call({"init": init, "generate": generate}, {}) == wanted
 
 

@@ -7,6 +7,7 @@ import pytest
 from crdgate.render.capabilities import Capabilities
 from crdgate.source.inputs import Input
 from crdgate.source.objects import FileOrigin, Manifest
+from tests.render.test_argo_plugins import defined, plugin, shell
 from tests.render.test_discovery import CRD, errors, flux
 from tests.render.test_entry_points import argo
 from tests.support import require
@@ -114,3 +115,22 @@ def test_the_helm_namespace_of_an_application_moves_no_object():
     application["spec"]["destination"]["namespace"] = "shop"
     (found,) = report_on(chart(".Release.Namespace") | {"app.yaml": application}).desired.clusters["web"].manifests
     assert (found.namespace, found.value["data"]["seen"]) == ("shop", "release")
+
+
+@pytest.mark.parametrize(
+    ("source", "script", "has"),
+    [
+        ({"plugin": {"name": "own"}}, "kustomize build --enable-helm", "false"),
+        ({"plugin": {"name": "own"}}, "kustomize build --enable-helm --helm-api-versions $KUBE_API_VERSIONS", "true"),
+        ({"plugin": {"name": "own"}}, "helm template charts/web", "false"),
+        ({"plugin": {"name": "own"}}, "helm template charts/web -a a/v1,shop.example.com/v1/Queue", "true"),
+        ({"kustomize": {"apiVersions": ["a/v1"]}}, "", "false"),
+        ({}, "", "true"),
+    ],
+)
+def test_argo_cd_may_tell_a_chart_of_other_apis_than_the_clusters(source, script, has):
+    application = json.loads(argo("web", "web"))
+    application["spec"]["source"] |= source
+    files = {"web/kustomization.yaml": "helmCharts: [{name: web}]", "web/charts/web/values.yaml": "{}"}
+    files |= chart(folder="web/charts/web") | defined(plugin(generate=shell(script))) | {"app.yaml": application}
+    assert seen(CRD | files)["web"] == has

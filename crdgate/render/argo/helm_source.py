@@ -1,7 +1,6 @@
 """Renders an Application's source that is a chart, in git or in a chart repository."""
 
 import posixpath
-import re
 from typing import Any, NamedTuple
 
 from crdgate.core.fields import merged
@@ -68,7 +67,6 @@ def _settings(source: ApplicationSource, chart: OpenedRepository | None, folder:
         if named := _named(source, fields.text("path"), chart, folder, fields.at("path")):
             text = source.read(*_resolved(source, *named, fields.at("path"))).decode(errors="replace")
             parameters.append((fields.text("name"), text.translate({ord(c): f"\\{c}" for c in "\\,{"}), True))
-    kube_version = options.text("kubeVersion")
     return {
         "entry": source.entry,
         "release_name": options.text("releaseName") or source.name,
@@ -77,8 +75,6 @@ def _settings(source: ApplicationSource, chart: OpenedRepository | None, folder:
         "values": values,
         "parameters": parameters,
         "include_crds": not options.flag("skipCrds"),
-        "api_versions": options.texts("apiVersions"),
-        "kube_version": kube_version if re.match(r"v?1\.\d+\.\d", kube_version) else "",
         "check_values": not options.flag("skipSchemaValidation"),
         "standalone": source.incomplete,
     }

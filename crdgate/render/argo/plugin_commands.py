@@ -10,6 +10,7 @@ from typing import Any
 
 from crdgate.core.fields import items
 
+CLUSTER_APIS = "cluster/v1"  # stands for the value of $KUBE_API_VERSIONS
 _SHELLS = ("sh", "bash", "ash", "dash")
 _QUOTED = r"""'[^']*'|"(?:[^"\\]|\\.)*"|\\."""
 _TOKEN = re.compile(
@@ -49,6 +50,7 @@ class Call:
     path: str = "."  # from the Application's folder
     options: dict[str, Any] = field(default_factory=dict)  # as in a source's `helm`, or as kustomize's `build` takes
     is_piped: bool = False  # another program changes its output
+    apis: tuple[str, ...] | None = None  # what it gives helm in place of the cluster's
 
 
 def read_call(spec: dict[str, Any], variables: Mapping[str, str]) -> Call | None:
@@ -157,7 +159,7 @@ def _kustomize(arguments: list[str]) -> Call:
         raise _NotPlain
     unrestricted = flags.get("--load-restrictor") in ("LoadRestrictionsNone", "none")
     options = {"enable_helm": "--enable-helm" in flags, "load_restrictions": not unrestricted}
-    return Call("kustomize", paths[0] if paths else ".", options)
+    return Call("kustomize", paths[0] if paths else ".", options, apis=_apis(pairs))
 
 
 def _helm(arguments: list[str]) -> Call:
@@ -184,6 +186,11 @@ def _helm(arguments: list[str]) -> Call:
         "skipCrds": "--include-crds" not in flags,
         "skipSchemaValidation": "--skip-schema-validation" in flags,
         "kubeVersion": flags.get("--kube-version"),
-        "apiVersions": list(listed("--api-versions")),
     }
-    return Call("helm", names[-1], options)
+    return Call("helm", names[-1], options, apis=_apis(pairs))
+
+
+def _apis(flags: list[tuple[str, str]]) -> tuple[str, ...] | None:
+    """A plugin's helm has no cluster to ask, so it knows only what the command passes on."""
+    apis = tuple(api for flag, value in flags if flag.endswith("api-versions") for api in value.split(","))
+    return None if CLUSTER_APIS in apis else apis

@@ -76,14 +76,14 @@ def _render_call(source: ApplicationSource, call: Call, opened: OpenedRepository
     target = source.resolve(opened, posixpath.normpath(join(folder, call.path)), source.fields.at("plugin"))
     if call.tool == "helm":
         return render_chart(_with_helm(source, call, folder), opened, target)
-    return build(opened.source, target, source.context, entry=source.entry, **call.options)
+    return build(opened.source, target, source.context.with_apis(call.apis), entry=source.entry, **call.options)
 
 
 def _with_helm(source: ApplicationSource, call: Call, folder: str) -> ApplicationSource:
     """The source as it would be written without the plugin."""
     value_files = [f"/{join(folder, name)}" for name in call.options.get("valueFiles", ())]
     value = source.fields.value | {"helm": call.options | {"valueFiles": value_files}}
-    return replace(source, fields=replace(source.fields, value=value))
+    return replace(source, fields=replace(source.fields, value=value), context=source.context.with_apis(call.apis))
 
 
 def _render_likely(

@@ -4,7 +4,7 @@ import re
 
 from crdgate.core.fields import dig, items, text
 from crdgate.render.argo.file_patterns import glob
-from crdgate.render.argo.plugin_commands import Call, read_call, read_find
+from crdgate.render.argo.plugin_commands import CLUSTER_APIS, Call, read_call, read_find
 from crdgate.render.argo.plugin_definitions import Plugin, defined_plugins, plugins_in
 from crdgate.render.argo.source import ApplicationSource
 from crdgate.source.trees import Tree
@@ -73,8 +73,7 @@ def _discovers(plugin: Plugin, source: ApplicationSource, tree: Tree | None, fol
 
 
 def _environment(source: ApplicationSource) -> dict[str, str]:
-    # helm is given the target's APIs in any case, so one stands for them all.
-    built = source.environment | {"KUBE_VERSION": str(source.context.kube_version), "KUBE_API_VERSIONS": "v1"}
+    built = source.environment | {"KUBE_VERSION": str(source.context.kube_version), "KUBE_API_VERSIONS": CLUSTER_APIS}
     plugin, variables = source.fields.child("plugin"), dict(built)
     for entry in plugin.children("env"):
         variables[f"ARGOCD_ENV_{entry.text('name')}"] = source.expand(entry.text("value"), built)

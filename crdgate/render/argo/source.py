@@ -63,13 +63,13 @@ class ApplicationSource:
         return _VARIABLE.sub(lambda match: match[1] or known.get(match[2] or match[3], ""), text)
 
     def context_for(self, tool: str) -> Context:
-        """With the Kubernetes version that the tool's options name, if it is not the target's."""
+        """With the Kubernetes version and the APIs that the tool's options name in place of the target's."""
+        options = self.fields.child(tool)
+        context = self.context.with_apis(tuple(options.texts("apiVersions")) or None)
         try:
-            kube_version = KubeVersion.parse(self.fields.child(tool).text("kubeVersion"))
+            return replace(context, kube_version=KubeVersion.parse(options.text("kubeVersion")))
         except CouldNotRun:
-            return self.context
-        is_same = kube_version.minor == self.context.kube_version.minor
-        return self.context if is_same else replace(self.context, kube_version=kube_version)
+            return context
 
     def open(self, fields: Fields, path: str) -> OpenedRepository:
         url, revision = fields.text("repoURL"), fields.text("targetRevision")

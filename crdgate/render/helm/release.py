@@ -246,7 +246,7 @@ def _run_helm(chart: dict[str, bytes], options: _HelmOptions, context: Context) 
     for name, value, is_string in options.parameters:
         arguments.append(f"--set{'-string' if is_string else ''}={name}={_escaped(value)}")
     served = context.capabilities.api_versions(version.minor, [*files.values(), repr(options.parameters).encode()])
-    arguments += (f"--api-versions={apis}" for apis in (",".join(served), *options.api_versions))
+    arguments += (f"--api-versions={apis}" for apis in (",".join(served), *options.api_versions) if apis)
     arguments += ["--", *filter(None, [options.release_name]), "./chart"]
     if any(_BAD_ARGUMENT.search(argument) or len(argument.encode()) > _MAX_ARGUMENT_BYTES for argument in arguments):
         raise RenderFailed("a name or a parameter is too long for a command line, or holds a character that it cannot")
