@@ -212,6 +212,10 @@ class OciServer(FileServer):
 class PublicHosts(GitServer):
     """Stands in for the hosts of the operator table and of the public catalog."""
 
+    @property
+    def mirrors(self):
+        return f"https://github.com={self.url},https://raw.githubusercontent.com={self.url}/raw"
+
     @staticmethod
     def crd_text(group, kind):
         value = crd(kind=kind)
@@ -223,9 +227,16 @@ class PublicHosts(GitServer):
         self.add(path, self.crd_text("cert-manager.io", "Certificate"))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _empty_public_hosts(outer_environment, tmp_path_factory):
+    """Whatever fetches also looks for CRDs there."""
+    with PublicHosts(tmp_path_factory.mktemp("public")) as server, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CRDGATE_MIRRORS", server.mirrors)
+        yield
+
+
 @pytest.fixture
 def public(tmp_path_factory, monkeypatch):
     with PublicHosts(tmp_path_factory.mktemp("public")) as server:
-        mirrors = f"https://github.com={server.url},https://raw.githubusercontent.com={server.url}/raw"
-        monkeypatch.setenv("CRDGATE_MIRRORS", mirrors)
+        monkeypatch.setenv("CRDGATE_MIRRORS", server.mirrors)
         yield server
