@@ -3,12 +3,14 @@
 import os
 import re
 import sys
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 from crdgate.core.errors import CouldNotRun
 
 MOST_NESTING = 500  # the highest setting: much deeper values would overflow the stack of Python's C code
 _FRAMES_PER_LEVEL = 20
+_SHORT_RUNS = 8  # in the time of one render
+_SHORT_RUN_SECONDS = 5  # at least
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +24,11 @@ class Limits:
     def documents(self) -> int:
         """The limit for one file. Real manifests stay far below it, and even an empty document costs time."""
         return max(self.file_bytes // 64, 1000)
+
+    def for_short_run(self) -> "Limits":
+        """For a set's templates or a Jsonnet file, which can loop, and get only a share of a render's time."""
+        seconds = max(self.render_seconds / _SHORT_RUNS, min(self.render_seconds, _SHORT_RUN_SECONDS))
+        return replace(self, render_seconds=seconds)
 
     def deepen_stack(self) -> None:
         """Raises Python's recursion limit to fit `nesting`, since values are walked recursively."""

@@ -169,6 +169,16 @@ def test_the_render_limits_hold(code, limits, cause):
     assert cause in failure(deploy({"app/main.jsonnet": code}, limits)).message
 
 
+@pytest.mark.parametrize(("render_seconds", "allowed"), [(120, 15), (800, 100), (16, 5), (4, 4)])
+def test_a_file_gets_a_share_of_the_time_of_a_render(monkeypatch, render_seconds, allowed):
+    def time_out(program, arguments, folder, limits, **options):
+        raise process.RenderFailed(f"after {limits.render_seconds:g} seconds")
+
+    monkeypatch.setattr(jsonnet, "run_renderer", time_out)
+    rendered = deploy({"app/main.jsonnet": "'never cached'"}, Limits(render_seconds=render_seconds))
+    assert f"after {allowed} seconds" in failure(rendered).message
+
+
 def test_it_runs_again_only_when_what_it_read_changes(monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     runs = []

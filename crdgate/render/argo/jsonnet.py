@@ -150,7 +150,7 @@ def _evaluate(path: str, variables: dict[str, dict[str, str]], importer: _Import
         return importer.answer(*question) if question else arguments
 
     command = ["-I", "-S", str(_PROGRAM), os.path.dirname(binding.origin)]
-    limits = importer.source.context.reader.limits
+    limits = importer.source.context.reader.limits.for_short_run()
     output = run_renderer("Jsonnet", command, _PROGRAM.parent, limits, executable=sys.executable, answer=answer)
     write_cached("jsonnet", key, json.dumps(list(importer.answers)).encode())
     write_cached("jsonnet", cache_key(key, *importer.answers.values()), output)

@@ -4,7 +4,6 @@ import base64
 import re
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from crdgate.core.cache import cache_key, read_cached, write_cached
@@ -18,7 +17,6 @@ from crdgate.source.objects import Manifest
 
 Job = tuple[str, dict[str, Any]]  # a template, and its parameters
 
-_RUNS_PER_LIMIT = 8  # these templates are far smaller than a chart, so a run gets only a share of the time limit
 _RESULT = re.compile(rb'^job(\d+): "(.*)"', re.MULTILINE)
 _CALL = re.compile(r"set/templates/(\d+)\.yaml:(\d+)")
 _SYNTAX_ERROR = re.compile(r"parse error (?:at|in) \(set/templates/_(\d+)[:\d]*\): (.*)")
@@ -96,8 +94,7 @@ class Evaluator:
             if self._seconds > allowed:
                 raise RenderFailed(f"helm did not finish within {allowed:g} seconds")
             with stage(files) as folder:
-                limits = replace(self._limits, render_seconds=max(allowed / _RUNS_PER_LIMIT, min(allowed, 5)))
-                output = run_renderer("helm", ["template", "set", "./set"], folder, limits)
+                output = run_renderer("helm", ["template", "set", "./set"], folder, self._limits.for_short_run())
             self._seconds += time.monotonic() - start
             write_cached("helm", key, output)
         return output
