@@ -3,9 +3,9 @@
 import posixpath
 import re
 from collections.abc import Iterable
-from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
+from crdgate.render.globs import matches
 from crdgate.source.trees import Tree
 
 
@@ -17,7 +17,7 @@ def files_under(patterns: Iterable[str], tree: Tree) -> frozenset[str]:
             pattern = "*" + pattern.rpartition("../")[2]
         path = posixpath.normpath(pattern.lstrip("/"))
         if "*" in path:
-            glob = re.sub(r"[?\[]", r"[\g<0>]", path)
+            glob = re.sub(r"[?\[{\\]", r"\\\g<0>", path)
             globs |= {glob, f"{glob}/*"}
         else:
             exact.add(PurePosixPath(path))
@@ -25,5 +25,5 @@ def files_under(patterns: Iterable[str], tree: Tree) -> frozenset[str]:
         path
         for path in (tree.walk() if exact or globs else ())
         if not exact.isdisjoint([PurePosixPath(path), *PurePosixPath(path).parents])
-        or any(fnmatchcase(path, glob) for glob in globs)
+        or any(matches(glob, path, across_folders=True) for glob in globs)
     )

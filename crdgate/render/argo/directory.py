@@ -7,9 +7,9 @@ from crdgate.core.fields import text
 from crdgate.core.findings import Location
 from crdgate.core.limits import Limits
 from crdgate.render.argo.fields import Fields
-from crdgate.render.argo.globs import matches
 from crdgate.render.argo.jsonnet import render_jsonnet
 from crdgate.render.argo.source import ApplicationSource
+from crdgate.render.globs import matches
 from crdgate.render.model import CannotRender, Rendered
 from crdgate.source.inputs import Input
 from crdgate.source.manifests import parse

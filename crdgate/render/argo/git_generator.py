@@ -10,8 +10,8 @@ from crdgate.core.fields import text
 from crdgate.core.findings import Finding
 from crdgate.core.limits import Limits
 from crdgate.render.argo.fields import Fields
-from crdgate.render.argo.globs import matches, matches_doublestar
 from crdgate.render.argo.templates import Parameters, Refused, flattened, normalized
+from crdgate.render.globs import matches, matches_doublestar
 from crdgate.render.model import Context, ObjectIndex, Rendered
 from crdgate.render.repositories import open_repository
 from crdgate.source.inputs import Input

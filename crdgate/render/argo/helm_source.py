@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from crdgate.core.fields import merged
 from crdgate.core.findings import Location
 from crdgate.render.argo.fields import Fields
-from crdgate.render.argo.file_patterns import glob
 from crdgate.render.argo.source import ApplicationSource
+from crdgate.render.globs import glob
 from crdgate.render.helm import template, template_remote
 from crdgate.render.helm.chart import fetch
 from crdgate.render.helm.errors import is_syntax_error

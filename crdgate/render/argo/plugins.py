@@ -3,10 +3,10 @@
 import re
 
 from crdgate.core.fields import dig, items, text
-from crdgate.render.argo.file_patterns import glob
 from crdgate.render.argo.plugin_commands import CLUSTER_APIS, Call, read_call, read_find
 from crdgate.render.argo.plugin_definitions import Plugin, defined_plugins, plugins_in
 from crdgate.render.argo.source import ApplicationSource
+from crdgate.render.globs import glob
 from crdgate.source.trees import Tree
 
 # For the plugins that the settings name. Their flags are unknown, so nothing fails for want of one.

@@ -6,9 +6,9 @@ import posixpath
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 
 from crdgate.render.flux.ignore import ArtifactTree
+from crdgate.render.globs import matches_doublestar
 from crdgate.source.inputs import Input
 from crdgate.source.trees import Tree
 from crdgate.source.trees.base import join
@@ -17,8 +17,6 @@ from crdgate.source.trees.listed import ListedTree
 Copies = dict[str, tuple[Input, str]]  # for each path in the artifact, the source and the path there
 
 _GLOB = re.compile(r"[*?\[{]")
-_CHOICE = re.compile(r"\{([^{}]*)\}")
-_MAX_CHOICES = 4
 
 
 class _CopiedTree(ListedTree):
@@ -76,7 +74,7 @@ def apply_copy_rule(
     if glob := _GLOB.search(named):
         folder = named[: glob.start()].rpartition("/")[0]
         contents = copy_contents(tree, folder, to if named == join(folder, "**") else join(to, folder[len(root) :]))
-        pairs = [pair for pair in contents if named == join(folder, "**") or _matches(named, pair[0])]
+        pairs = [pair for pair in contents if named == join(folder, "**") or matches_doublestar(named, pair[0])]
     elif tree.kind(named) == "file":
         into_folder = to.endswith("/") or not clean_path(to)
         pairs = [(named, clean_path(join(to, posixpath.basename(named)) if into_folder else to))]
@@ -85,19 +83,5 @@ def apply_copy_rule(
         pairs = list(copy_contents(tree, named, join(to, posixpath.basename(clean_path(pattern)))))
     for path, destination in pairs:
         spellings = (path[len(root) :].lstrip("/"), path.removeprefix(f"{folder}/"), posixpath.basename(path))
-        if not any(_matches(exclusion, spelling) for exclusion in excluded for spelling in spellings):
+        if not any(matches_doublestar(exclusion, spelling) for exclusion in excluded for spelling in spellings):
             yield path, destination
-
-
-def _matches(pattern: str, path: str) -> bool:
-    if (choice := _CHOICE.search(pattern)) and pattern.count("{") <= _MAX_CHOICES:
-        before, after = pattern[: choice.start()], pattern[choice.end() :]
-        return any(_matches(before + option + after, path) for option in choice[1].split(","))
-    names = path.split("/")
-    reached = {0}  # how many of the names the pattern's steps so far can have matched
-    for step in pattern.split("/"):
-        if step == "**":
-            reached = set(range(min(reached, default=len(names) + 1), len(names) + 1))
-        else:
-            reached = {count + 1 for count in reached if count < len(names) and fnmatchcase(names[count], step)}
-    return len(names) in reached

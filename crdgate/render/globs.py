@@ -1,9 +1,13 @@
-"""Argo CD's file patterns. They are matched by RE2, since they come from the repository."""
+"""The file patterns of Argo CD and Flux. They are matched by RE2, since they come from the repository."""
 
+import posixpath
 from functools import lru_cache
 from typing import Any
 
 import re2
+
+from crdgate.source.trees import Tree
+from crdgate.source.trees.base import join
 
 _TOKEN = re2.compile(r"(?s)\*\*/|\*+|\[[^\]]+\]|\\.|.")
 
@@ -16,6 +20,30 @@ def matches(pattern: str, path: str, *, across_folders: bool) -> bool:
 def matches_doublestar(pattern: str, path: str) -> bool:
     """`*` stays within a folder, and `**/` stands for any number of folders, or none."""
     return _matches(f"{pattern}/*" if f"/{pattern}".endswith("/**") else pattern, path, False, True)
+
+
+def glob(tree: Tree, pattern: str, folder: str = "") -> list[str]:
+    """The paths that match. `**` gives a folder's own files before those of its subfolders."""
+    paths = [folder]
+    for part in posixpath.normpath(pattern).split("/"):
+        folders = [path for path in paths if tree.kind(path) == "folder"]
+        if part == "**":
+            paths = [path for above in folders for path in _and_subfolders(tree, above)]
+        elif not any(sign in part for sign in "*?[{\\"):
+            paths = [tree.resolve(path) for above in folders if tree.kind(path := join(above, part))]
+        else:
+            children = (child for above in folders for child in tree.children(above))
+            paths = [path for path in children if matches(part, posixpath.basename(path), across_folders=False)]
+        paths = list(dict.fromkeys(paths))
+    return paths
+
+
+def _and_subfolders(tree: Tree, folder: str) -> list[str]:
+    found = {tree.resolve(folder)}
+    for path in tree.walk(folder):
+        while (path := posixpath.dirname(path)) not in found:
+            found.add(path)
+    return sorted(found, key=lambda path: path.split("/"))
 
 
 def _matches(pattern: str, path: str, across_folders: bool, doublestar: bool) -> bool:
