@@ -13,6 +13,7 @@ from crdgate.cel import CelCompileError, CelUnknownName
 from crdgate.core.fields import items, mapping, text
 from crdgate.core.findings import FieldPath, Problem, format_path
 from crdgate.core.kube_version import NEWEST_BUNDLED_MINOR, KubeVersion
+from crdgate.core.selectors import meets, requirements
 from crdgate.policy.admission_policies.expressions import Expression, compile_policy_expression
 from crdgate.policy.admission_policies.request import AdmissionRequest
 from crdgate.policy.admission_policies.unknown import Unknown, peek
@@ -141,20 +142,11 @@ def match(criteria: dict[str, Any], request: AdmissionRequest, namespace: Callab
 
 
 def selects(selector: dict[str, Any], value: Any) -> Maybe:
-    wanted = [(key, "In", [label]) for key, label in mapping(selector, "matchLabels").items()]
-    wanted += [
-        (text(requirement, "key"), text(requirement, "operator"), items(requirement, "values"))
-        for requirement in items(selector, "matchExpressions")
-    ]
-    return _all(_meets(peek(value, "metadata", "labels", key), operator, values) for key, operator, values in wanted)
-
-
-def _meets(label: Any, operator: str, values: list[Any]) -> Maybe:
-    if isinstance(label, Unknown):
-        return label
-    if operator in ("Exists", "DoesNotExist"):
-        return (label is not None) == (operator == "Exists")
-    return (label is not None and label in values) == (operator == "In")
+    return _all(
+        label if isinstance(label, Unknown) else meets(label, operator, values)
+        for key, operator, values in requirements(selector)
+        for label in [peek(value, "metadata", "labels", key)]
+    )
 
 
 def _match_rules(rules: list[Any], request: AdmissionRequest, is_exact: bool) -> ResourceMatch | None:

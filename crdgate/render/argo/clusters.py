@@ -9,9 +9,9 @@ from typing import Any
 from crdgate.config import ArgoCluster
 from crdgate.core.fields import mapping, text
 from crdgate.core.masking import without_credentials
+from crdgate.core.selectors import selects
 from crdgate.render.argo.templates import Parameters, flattened, normalized
 from crdgate.render.model import Context, ObjectIndex
-from crdgate.render.selectors import selects
 from crdgate.render.sops import as_decrypted
 from crdgate.source.objects import Manifest
 

@@ -8,6 +8,7 @@ from itertools import islice
 from typing import Any
 
 from crdgate.core.fields import merged
+from crdgate.core.selectors import selects, why_invalid
 from crdgate.render.argo.clusters import Clusters
 from crdgate.render.argo.fields import Fields
 from crdgate.render.argo.git_generator import GitGenerator, mappings, read_yaml
@@ -22,7 +23,6 @@ from crdgate.render.argo.templates import (
     printed,
 )
 from crdgate.render.model import Context, ObjectIndex, Rendered
-from crdgate.render.selectors import selects, why_invalid
 
 MAX_APPLICATIONS = 2000
 _KINDS = (

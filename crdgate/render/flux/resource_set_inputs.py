@@ -9,9 +9,9 @@ from typing import Any
 
 from crdgate.core.fields import dig, items, mapping, text
 from crdgate.core.findings import FieldPath
+from crdgate.core.selectors import selects, why_invalid
 from crdgate.render.flux.errors import failed
 from crdgate.render.model import ObjectIndex
-from crdgate.render.selectors import selects, why_invalid
 from crdgate.source.objects import Manifest
 
 _PROVIDER = "ResourceSetInputProvider"
