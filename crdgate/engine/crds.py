@@ -15,22 +15,21 @@ from crdgate.engine.gaps import Gap
 from crdgate.engine.scenario import Environment
 from crdgate.engine.state import ClusterState, Elsewhere, deployment_levels
 from crdgate.engine.targets import Target
+from crdgate.render.capabilities import DEFINING_KINDS
 from crdgate.render.model import ByKind, by_kind
 from crdgate.schemas.catalog import Catalog, Definition, GroupKind, defines_kinds, definitions_in
-from crdgate.schemas.crd import CRD_GROUP, CRD_KIND, Crd, UnusableCrd
-from crdgate.schemas.crossplane import XRD_GROUP, XRD_KIND
+from crdgate.schemas.crd import CRD_KIND, Crd, UnusableCrd
 from crdgate.schemas.model import Schema
 from crdgate.source.inputs import Input
 from crdgate.source.objects import Manifest
 
-_DEFINING = (CRD_KIND, XRD_KIND)
 _OWN_RANKS = 3  # --crds, what the target deploys, and its `crds`
 
 
 def given_crds(sources: Sequence[Input], env: Environment) -> tuple[list[Definition], list[Finding]]:
     """The CRDs of --crds, and the findings about their files."""
     manifests, faults, _ = env.reader.read_all(sources)
-    kinds = (None, *_DEFINING)
+    kinds = (None, *(kind for _, kind in DEFINING_KINDS))
     findings = [fault for fault in faults if fault.rule != "yaml.duplicate-key" and fault.kind in kinds]
     given = definitions_in(manifests)
     if any(source.required for source in sources) and not given and not findings:
@@ -102,8 +101,7 @@ def resolve_crds(
 
 def unusable_crds(cluster: ClusterState, kinds: ByKind) -> Iterator[Finding]:
     """A CRD from a source is not among the objects to check, so its faults matter only when an object needs it."""
-    own = (*kinds.get((CRD_GROUP, CRD_KIND), ()), *kinds.get((XRD_GROUP, XRD_KIND), ()))
-    checked_anyway = {manifest.origin.file for manifest in own}
+    checked_anyway = {manifest.origin.file for kind in DEFINING_KINDS for manifest in kinds.get(kind, ())}
     for kind in sorted(kinds):
         for definition in cluster.server.catalog.definitions(*kind):
             if isinstance(definition.manifest.origin, Elsewhere):
@@ -122,7 +120,7 @@ def unusable_crds(cluster: ClusterState, kinds: ByKind) -> Iterator[Finding]:
 def _deployed(target: Target, manifests: list[Manifest]) -> Iterable[Definition]:
     """Files that the target names as a source of CRDs are only that, though they lie under its paths."""
     named_files = {definition.manifest.origin.file for definition in target.named}
-    for manifest in [manifest for manifest in manifests if manifest.kind in _DEFINING and defines_kinds(manifest)]:
+    for manifest in filter(defines_kinds, manifests):
         app = manifest.app
         may_differ = any(path[:2] == ("spec", "versions") for path in manifest.dependence.changed)
         source, pinned = (app.entry if app.foreign else "", app.pinned and not may_differ) if app else ("", True)

@@ -22,7 +22,7 @@ _APP_KINDS = {
     ("argoproj.io", "ApplicationSet"): "argo",
 }
 _GROUPS = frozenset(group for group, _ in _APP_KINDS)
-LOCAL_CLUSTER = "in-cluster"
+LOCAL_CLUSTER, LOCAL_SERVER = "in-cluster", "https://kubernetes.default.svc"
 _MAX_DEPTH = 12
 
 _TOO_DEEP = Problem(

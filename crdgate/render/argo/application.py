@@ -12,6 +12,7 @@ from crdgate.render.argo.helm_source import render_chart, render_remote_chart
 from crdgate.render.argo.plugin_source import render_packaged_chart, render_plugin, with_vault_placeholders
 from crdgate.render.argo.plugins import is_discovered
 from crdgate.render.argo.source import ApplicationSource, render_kustomization
+from crdgate.render.follow import LOCAL_CLUSTER, LOCAL_SERVER
 from crdgate.render.helm.output import with_namespace
 from crdgate.render.model import KUSTOMIZATION_NAMES, CannotRender, Context, ObjectIndex, Rendered, entry_of
 from crdgate.source.downloads.artifacts import ArgoArtifact
@@ -19,15 +20,14 @@ from crdgate.source.inputs import Input
 from crdgate.source.objects import Manifest
 from crdgate.source.trees.base import join
 
-_LOCAL_CLUSTER = "in-cluster"
-_LOCAL_SERVERS = ("https://kubernetes.default.svc", "https://kubernetes.default.svc.cluster.local")
+_LOCAL_SERVERS = (LOCAL_SERVER, f"{LOCAL_SERVER}.cluster.local")
 _TOOLS = ("plugin", "helm", "kustomize", "directory")
 
 
 def cluster_name(name: str, server: str) -> str:
     """The target name for an Application's destination."""
     server = server.rstrip("/")
-    return name or (_LOCAL_CLUSTER if server.removesuffix(":443") in _LOCAL_SERVERS else server)
+    return name or (LOCAL_CLUSTER if server.removesuffix(":443") in _LOCAL_SERVERS else server)
 
 
 def follow_application(

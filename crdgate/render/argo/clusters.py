@@ -11,12 +11,12 @@ from crdgate.core.fields import mapping, text
 from crdgate.core.masking import without_credentials
 from crdgate.core.selectors import selects
 from crdgate.render.argo.templates import Parameters, flattened, normalized
+from crdgate.render.follow import LOCAL_CLUSTER, LOCAL_SERVER
 from crdgate.render.model import Context, ObjectIndex
 from crdgate.render.sops import as_decrypted
 from crdgate.source.objects import Manifest
 
 SECRET_LABELS = {"argocd.argoproj.io/secret-type": "cluster"}
-_LOCAL_NAME, _LOCAL_SERVER = "in-cluster", "https://kubernetes.default.svc"
 # The kinds that are a Secret or become one, and where each has that Secret's metadata.
 _SECRET_KINDS = {
     ("", "Secret"): (),
@@ -40,7 +40,7 @@ class Clusters:
         secrets = [secret for secret in secrets if secret.namespace in (None, namespace)] or secrets
         found = list(map(read_cluster, secrets))
         given = {
-            name: replace(cluster, server=cluster.server or (_LOCAL_SERVER if name == _LOCAL_NAME else ""))
+            name: replace(cluster, server=cluster.server or (LOCAL_SERVER if name == LOCAL_CLUSTER else ""))
             for name, cluster in context.argocd.clusters.items()
         }
         # A Secret of this commit is newer than a snapshot.
@@ -62,9 +62,9 @@ class Clusters:
             }
             yield Parameters(about if go else dict(flattened(about)), None if name and cluster.server else _HIDDEN)
         # The local cluster needs no Secret, and then has no labels.
-        if not any(selector.values()) and all(cluster.server != _LOCAL_SERVER for _, cluster in chosen):
+        if not any(selector.values()) and all(cluster.server != LOCAL_SERVER for _, cluster in chosen):
             yield Parameters(
-                {"name": _LOCAL_NAME, "nameNormalized": _LOCAL_NAME, "server": _LOCAL_SERVER, "project": ""}
+                {"name": LOCAL_CLUSTER, "nameNormalized": LOCAL_CLUSTER, "server": LOCAL_SERVER, "project": ""}
             )
 
 
