@@ -8,6 +8,7 @@ import yaml
 from crdgate.render.argo.plugin_commands import Call, read_call
 from crdgate.source.downloads import Downloads
 from tests.engine.test_gaps import CHART, KEEP, URL, application, overlay, queue
+from tests.engine.test_gaps import errors as failures
 from tests.support import require
 from tests.support.engine import report_on
 from tests.support.servers import ChartServer
@@ -290,3 +291,10 @@ def test_patches_are_no_errors_under_an_applicationset_whose_clusters_are_unknow
     files = KEEP | {"set.json": application("set") | {"kind": "ApplicationSet", "spec": spec}, "app/patch.json": PATCH}
     findings = report_on(files, remotes=(URL,)).result.findings
     assert {finding.severity for finding in findings if finding.file == "app/patch.json"} == {"warning"}
+
+
+@pytest.mark.parametrize("files", [{"app/queue.json": queue()}, HELM | {"app/values.yaml": "replicas: 1"}])
+def test_a_commit_cannot_turn_errors_into_warnings_by_naming_a_plugin(files):
+    plain, hidden = (KEEP | files | {"argo.json": application("app", **more)} for more in ({}, {"plugin": {}}))
+    assert failures(hidden, base=plain) == [("coverage.lost", "argo.json")]
+    assert failures(hidden, base=hidden) == failures(hidden, base=KEEP) == failures(plain, base=hidden) == []

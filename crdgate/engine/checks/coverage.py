@@ -10,9 +10,9 @@ from crdgate.core.findings import FieldPath, Finding, Problem, format_path
 from crdgate.core.words import listing, plural
 from crdgate.engine.checks.base import Check, Found
 from crdgate.engine.diff import Change, ClusterDiff
-from crdgate.engine.gaps import Gap, lineage, unseen
+from crdgate.engine.gaps import Gap, lineage, new_gaps, unseen
 from crdgate.render.model import RemoteSource, Rendered
-from crdgate.source.objects import Manifest
+from crdgate.source.objects import App, Manifest
 
 
 def _run(change: Change, diff: ClusterDiff, admission: Admission) -> list[Problem]:
@@ -54,7 +54,7 @@ def _run_on_cluster(diff: ClusterDiff, found: Found) -> Iterator[Finding]:
         ).at(source.at)
 
     lost: defaultdict[Gap, list[Manifest]] = defaultdict(list)
-    for old, gap in diff.unseen:
+    for old, gap in (*diff.unseen, *_no_longer_certain(diff)):
         if not gap.app.failed and gap.app not in upgraded and current.server.admit(old).source:
             lost[gap].append(old)
     for gap, olds in lost.items():
@@ -68,6 +68,18 @@ def _run_on_cluster(diff: ClusterDiff, found: Found) -> Iterator[Finding]:
             target=diff.desired.name,
             entry=gap.app.entry or None,
         ).at(gap.location)
+
+
+def _no_longer_certain(diff: ClusterDiff) -> Iterator[tuple[Manifest, Gap]]:
+    """Old objects that are still in sight, but whose errors now only warn, as behind a plugin that is not run."""
+    for gap in new_gaps(diff.desired.gaps, diff.current.gaps if diff.current else ()):
+        if _only_warns(gap.app) and any(skip.code == "unsupported" for skip in gap.app.skips):
+            olds = (old for old, new, _ in diff.changes if new and new.app is gap.app)
+            yield from ((old, gap) for old in olds if old and old.deployed and not _only_warns(old.app))
+
+
+def _only_warns(app: App | None) -> bool:
+    return app is not None and (app.partial or not app.pinned)
 
 
 def _unfetched_upgrades(diff: ClusterDiff) -> Iterator[tuple[Rendered, RemoteSource, RemoteSource]]:
