@@ -125,6 +125,21 @@ def test_kustomize_is_held_to_its_folder_if_argocd_cm_leaves_it_so(options, fail
     assert errors(files) == [("render.failed", "q/kustomization.yaml")] * fails
 
 
+@pytest.mark.parametrize(
+    ("text", "fails"),
+    [
+        ("configs: {cm: {kustomize.buildOptions: --load-restrictor LoadRestrictionsNone}}", False),
+        ("literals: [kustomize.buildOptions=--load_restrictor none]", False),
+        ("run: kustomize build --load-restrictor LoadRestrictionsNone", True),
+    ],
+)
+def test_another_file_may_lift_the_load_restrictions_of_argocd_cm(text, fails):
+    require("kustomize")
+    files = KEEP | {"app.json": application("q"), "q/kustomization.yaml": "resources: [../a.yaml]", "a.yaml": queue()}
+    files |= {"cm.json": KEEP["keep.json"] | {"metadata": {"name": "argocd-cm"}}, "argocd/settings.yaml": text}
+    assert errors(files) == [("render.failed", "q/kustomization.yaml")] * fails
+
+
 def test_chart_is_ignored_for_an_oci_url():
     require("helm")
 

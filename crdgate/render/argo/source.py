@@ -1,7 +1,9 @@
 """One source of an Application, and its rendering as a kustomization."""
 
+import contextlib
 import re
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from crdgate.core.errors import CouldNotRun, LeavesTree, NotFetched, TreeError
@@ -13,13 +15,14 @@ from crdgate.render.model import CannotRender, Context, ObjectIndex, RemoteSourc
 from crdgate.render.repositories import OpenedRepository, open_artifact, open_repository
 from crdgate.source.downloads.artifacts import ArgoArtifact
 from crdgate.source.inputs import Input
-from crdgate.source.manifests import Document, parse
+from crdgate.source.manifests import Document, is_manifest_name, parse
 from crdgate.source.trees.base import join
 
 # Stands in for the commit, so that a render does not change with every commit.
 _REVISION = "abcdef0123456789abcdef0123456789abcdef01"
 _VARIABLE = re.compile(r"\$(?:(\$)|\{(\w+)\}|(\w+))", re.ASCII)
 
+_NO_RESTRICTIONS = re.compile(r"LoadRestrictionsNone|load_restrictor[ =]none")
 _IMAGE = re.compile(r"(.*?)(?::([^:/@]*))?(?:@(.*))?", re.DOTALL)
 
 
@@ -138,15 +141,20 @@ class ApplicationSource:
 def render_kustomization(source: ApplicationSource, files: Input, folder: str) -> Rendered:
     from crdgate.render.kustomize import build
 
-    return build(
+    render = partial(
+        build,
         files,
         folder,
         source.context_for("kustomize"),
         entry=source.entry,
         overlay=_overlay(source, files, folder) or None,
         overlay_origin=NestedOrigin(source.fields.origin, (*source.fields.path, "kustomize")).locate,
-        load_restrictions=_restricts_loading(source),
     )
+    restricted = _restricts_loading(source)
+    rendered = render(load_restrictions=restricted)
+    if restricted and any(finding.fails for finding in rendered.findings) and _any_file_lifts(source.context):
+        return render(load_restrictions=False)
+    return rendered
 
 
 def _overlay(source: ApplicationSource, files: Input, folder: str) -> dict[str, Any]:
@@ -190,4 +198,15 @@ def _number(value: Any) -> Any:
 def _restricts_loading(source: ApplicationSource) -> bool:
     """True only if the repository holds `argocd-cm`, and that leaves kustomize's load restrictions on."""
     settings = source.lookup.find("", "ConfigMap", None, "argocd-cm")
-    return settings is not None and "LoadRestrictionsNone" not in str(settings.value.get("data"))
+    return settings is not None and not _NO_RESTRICTIONS.search(str(settings.value.get("data")))
+
+
+def _any_file_lifts(context: Context) -> bool:
+    """The option may reach `argocd-cm` by a patch, a generator or the values of a chart that is not fetched."""
+    tree = context.repository.tree
+    for path in tree.read_ahead(list(filter(is_manifest_name, tree.walk()))):
+        with contextlib.suppress(TreeError):
+            text = tree.read(path, context.reader.limits.file_bytes).decode(errors="replace")
+            if "buildOptions" in text and _NO_RESTRICTIONS.search(text):
+                return True
+    return False
