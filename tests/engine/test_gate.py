@@ -183,3 +183,21 @@ def test_the_gate_tells_of_a_member_that_was_not_replayed_in_full(tmp_path):
     push(team, {"reviews/db.yaml": REVIEWS, "orders/kustomization.yaml": "resources: [missing.yaml]"})
     answer = gate.sync("operator", gate.push({"operator/crd.yaml": NEW_CRD}), old)
     assert "coverage.unresolved" in [finding["rule"] for finding in answer["result"]["findings"]]
+
+
+def test_a_jsonnet_library_is_read_at_the_revision_being_synced(gate):
+    library = "std.parseYaml(importstr 'db.txt')"
+    files = {"db/main.jsonnet": "import '../lib/db.libsonnet'", "lib/db.libsonnet": library}
+    old = gate.push(START | files | {"lib/db.txt": ORDERS.replace("orders", "other")})
+    new = gate.push({"lib/db.txt": TYPO.replace("orders", "other")})
+    assert gate.sync("db", old, targetRevision="v1.0.0")["decision"] == "allow"
+    assert errors(gate.sync("db", new, old)) == [("admission.unknown-field", "db/main.jsonnet")]
+
+
+def test_a_plugin_clears_a_sync_only_while_its_definition_is_a_plain_call(gate):
+    require("kustomize")
+    definition = "{kind: ConfigManagementPlugin, metadata: {name: own}, spec: {generate: {command: [%s]}}}"
+    files = {"orders/kustomization.yaml": "resources: [db.yaml]", "plugin.yaml": definition % "kustomize, build"}
+    old, new = gate.push(START | files), gate.push({"plugin.yaml": definition % "make"})
+    assert gate.sync("orders", old, plugin={"name": "own"})["decision"] == "allow"
+    assert gate.sync("orders", new, old, plugin={"name": "own"})["decision"] != "allow"
