@@ -23,6 +23,9 @@ _LOWER_VERSION = (
     "Lower it in a commit of its own."
 )
 _OWN_CRDS = f"This commit changes `crds` in {SETTINGS_FILE}: its verdict holds only if the cluster gets those CRDs."
+_OWN_FACTS = (
+    f"This commit changes `argocd` or `variables` in {SETTINGS_FILE}: its verdict holds only if the cluster agrees."
+)
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,8 @@ def effective_config(scenario: Scenario, env: Environment) -> EffectiveConfig:
         settings = _trusted_settings(proposed, base, repository.tree, names_matter)
     if base and not scenario.syncing and (targets := _without_downgrades(settings, base)) != settings.targets:
         settings, notes = replace(settings, targets=targets), (*notes, _LOWER_VERSION)
+    if base and _stated_facts(base) != _stated_facts(proposed):
+        notes = (*notes, _OWN_FACTS)
     policy_set = PolicySet(policies, organisation, env.rules, env.today)
     return EffectiveConfig(
         settings, policy_set, repository.shown(SETTINGS_FILE), proposed, proposed_policies, notes, caveat
@@ -98,6 +103,11 @@ def _trusted_settings(head: Settings, base: Settings, tree: Tree, names_matter: 
 def _crd_sources(settings: Settings) -> dict[str, tuple[CrdSource, ...]]:
     """By path, since a target may be renamed."""
     return {path: target.crds for target in settings.targets.values() for path in target.paths if target.crds}
+
+
+def _stated_facts(settings: Settings) -> object:
+    targets = settings.targets.values()
+    return settings.argocd, {path: target.variables for target in targets for path in target.paths if target.variables}
 
 
 def _without_downgrades(head: Settings, base: Settings) -> dict[str, TargetSettings]:

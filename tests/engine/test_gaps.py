@@ -421,3 +421,28 @@ def test_a_dead_crd_source_of_the_baseline_leaves_the_rest_to_compare(closed):
     assert [file for _, file in errors(files({"path": "crds"}, "other"), base, downloads=fetching())] == [
         "app/secret.json"
     ]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "argocd: {plugins: {own: helm}}",
+        "argocd: {clusters: {east: {server: 'https://east.example.com'}}}",
+        "targets: {live: {paths: [crds], variables: {REGION: east}}}",
+    ],
+)
+def test_a_commit_that_states_other_facts_about_its_clusters_gets_a_note(text):
+    files = KEEP | {".crdgate.yaml": text}
+    for base, is_noted in ((KEEP, True), (files, False)):
+        assert any("`argocd` or `variables`" in note for note in check_files(files, base=base).notes) == is_noted
+
+
+def test_a_bump_of_a_git_generator_that_was_not_fetched_fails():
+    def files(revision):
+        git = {"repoURL": "https://git.example.com/other/fleet", "revision": revision, "directories": [{"path": "*"}]}
+        template = {"metadata": {"name": "{{path}}"}, "spec": application("{{path}}")["spec"]}
+        spec = {"generators": [{"git": git}], "template": template}
+        return KEEP | {"set.json": application("set") | {"kind": "ApplicationSet", "spec": spec}}
+
+    assert errors(files("v1.0.0"), base=files("v1.0.0")) == []
+    assert errors(files("v2.0.0"), base=files("v1.0.0")) == [("coverage.unchecked-upgrade", "set.json")]

@@ -42,9 +42,10 @@ class GitGenerator:
         hint = posixpath.normpath(wanted[0] if of_folders or "*" in wanted[0] else posixpath.dirname(wanted[0]))
         url, revision, at = options.text("repoURL"), options.text("revision"), options.at("repoURL")
         opened = open_repository(url, revision, hint, self.context, at, self.report.entry)
+        self.report.sources += tuple(source for source in opened.sources if source not in self.report.sources)
         if isinstance(opened, Rendered):
             self._add(opened.findings)
-            yield Parameters(gap="its git generator reads another repository")
+            yield Parameters(gap="its git generator reads another repository or revision")
             return
         self.report.pinned &= opened.pinned
         source, prefix = opened.source, options.text("pathParamPrefix")
