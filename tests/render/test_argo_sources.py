@@ -135,7 +135,8 @@ def test_kustomize_is_held_to_its_folder_if_argocd_cm_leaves_it_so(options, fail
 )
 def test_another_file_may_lift_the_load_restrictions_of_argocd_cm(text, fails):
     require("kustomize")
-    files = KEEP | {"app.json": application("q"), "q/kustomization.yaml": "resources: [../a.yaml]", "a.yaml": queue()}
+    files = KEEP | {"app.json": application("q"), "q/kustomization.yaml": "resources: [../a.yaml]"}
+    files["a.yaml"] = queue("a")
     files |= {"cm.json": KEEP["keep.json"] | {"metadata": {"name": "argocd-cm"}}, "argocd/settings.yaml": text}
     assert errors(files) == [("render.failed", "q/kustomization.yaml")] * fails
 
