@@ -39,10 +39,11 @@ def build(revision: Revision, settings: Settings, env: Environment, is_earlier: 
     if state is None:
         requests_before = env.downloads.request_count
         state = build_uncached(revision, settings, env, is_earlier=is_earlier)
-        # A snapshot or a download may differ next time, and a renderer that failed may succeed.
+        # A snapshot, a download or another branch may differ next time, and a renderer that failed may succeed.
         has_snapshot = any(cluster.snapshot for cluster in state.clusters.values())
         is_partial = any(gap.app.entry for gap in state.gaps) or any(source.error for source in state.sources)
-        if env.downloads.request_count > requests_before or has_snapshot or is_partial:
+        may_move = env.downloads.request_count > requests_before or not all(source.pinned for source in state.sources)
+        if may_move or has_snapshot or is_partial:
             return state
     cached = dict([*cached.items(), (key, state)][-_CACHED_STATES:])
     objects = sum(len(cluster.manifests) for state in cached.values() for cluster in state.clusters.values())

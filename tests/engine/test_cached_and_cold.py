@@ -1,5 +1,6 @@
 """A run with a memory of earlier runs gives the report of a run with none."""
 
+import json
 import os
 import random
 from contextlib import ExitStack
@@ -18,7 +19,9 @@ from crdgate.source.trees import GitTree
 from crdgate_workers.caches import RepositoryCaches
 from crdgate_workers.facts import gather
 from tests.engine.histories import ENFORCED_FROM, commit_all, pack, queue, queue_crd, random_history
+from tests.engine.test_gaps import CHART, URL, application
 from tests.schemas.snapshot.test_file import changed
+from tests.support.git import WorkRepo
 from tests.support.programs import require
 from tests.support.servers import FileServer
 
@@ -156,3 +159,64 @@ def test_they_agree_on_one_commit_while_the_organisations_policy_changes(tmp_pat
         assert cached == report(tmp_path, {"tree": sha}, None, **options)
         passed.append(cached["passed"])
     assert passed == [True, False, True, True]
+
+
+def port(number):
+    service = {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "a"}, "spec": {"ports": [{"port": "?"}]}}
+    return json.dumps(service, indent=1).replace('"?"', str(number))
+
+
+def _library(is_wrong):
+    return {"app/main.jsonnet": "import '../port.libsonnet'", "port.libsonnet": port(99999 if is_wrong else 80)}
+
+
+def _chart(number):
+    return {"app/Chart.yaml": CHART, "app/templates/a.yaml": port(number)}
+
+
+def _plugin(is_wrong):
+    command = ["helm", "template", ".", "--set", f"port={99999 if is_wrong else 80}"]
+    spec = {"generate": {"command": command}, "discover": {"fileName": "Chart.yaml"}}
+    return _chart("{{ .Values.port }}") | {"plugin.yaml": yaml.dump({"kind": "ConfigManagementPlugin", "spec": spec})}
+
+
+def _capability(is_wrong):
+    crd = queue_crd()
+    crd["spec"]["versions"][0]["served"] = is_wrong
+    asks = f'{{{{ .Capabilities.APIVersions.Has "{queue("a")["apiVersion"]}" | ternary 99999 80 }}}}'
+    return _chart(asks) | {"crd.yaml": yaml.dump(crd)}
+
+
+def _cluster(is_wrong):
+    labels = {"argocd.argoproj.io/secret-type": "cluster", "port": "99999" if is_wrong else "80"}
+    secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "live", "labels": labels}}
+    secret["stringData"] = {"name": "live", "server": "https://live.example.com"}
+    spec = application("app", helm={"values": "port: {{metadata.labels.port}}"})["spec"]
+    generator = {"clusters": {"selector": {"matchExpressions": [{"key": "port", "operator": "Exists"}]}}}
+    spec = {"generators": [generator], "template": {"metadata": {"name": "app"}, "spec": spec}}
+    files = {"argo.yaml": application("app") | {"kind": "ApplicationSet", "spec": spec}, "cluster.yaml": secret}
+    return _chart("{{ .Values.port }}") | {path: yaml.dump(value) for path, value in files.items()}
+
+
+def has_wrong_port(result):
+    return any(finding["rule"] == "admission.builtin" for finding in result["findings"])
+
+
+@pytest.mark.parametrize("files", [_library, _plugin, _capability, _cluster])
+def test_they_agree_while_what_an_app_takes_from_outside_its_folder_changes(tmp_path, files):
+    steps, cache = (False, True, False), MemoryCache()
+    shas = commit_all(tmp_path, [{"argo.yaml": yaml.dump(application("app"))} | files(step) for step in steps])
+    for base, head, is_wrong in zip([None, *shas], shas, steps, strict=False):
+        roles = {"tree": head, "base": base}
+        cached = report(tmp_path, roles, cache, remotes=(URL,))
+        assert cached == report(tmp_path, roles, None, remotes=(URL,))
+        assert has_wrong_port(cached) == is_wrong
+
+
+def test_a_commit_is_built_again_when_another_branch_that_it_deploys_moves(tmp_path):
+    work, cache = WorkRepo(tmp_path), MemoryCache()
+    head = work.commit({"argo.yaml": yaml.dump(application("app", targetRevision="live"))})
+    for number in (80, 99999):
+        work.git("update-ref", "refs/heads/live", work.commit({"app/a.json": port(number)}))
+        work.git("reset", "-q", "--hard", head)
+        assert has_wrong_port(report(tmp_path / ".git", {"tree": head}, cache, remotes=(URL,))) == (number != 80)
