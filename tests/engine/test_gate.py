@@ -172,7 +172,10 @@ def test_a_commit_needs_a_reason_to_lose_a_protection(gate, settings, decision):
 def test_a_source_that_is_rendered_in_part_is_in_doubt_unless_argo_cd_skips_the_rest_too(gate):
     skipped = gate.push(START | {"orders/notes.yaml": "# +argocd:skip-file-rendering\na: 1\n"})
     assert gate.sync("orders", skipped)["decision"] == "allow"
-    answer = gate.sync("orders", gate.push({"orders/.argocd-source.yaml": "plugin: {name: own}"}), skipped)
+    hidden = gate.push({"orders/.argocd-source.yaml": "plugin: {name: own}"})
+    answer = gate.sync("orders", hidden, skipped)
+    assert errors(answer) == [("coverage.lost", "Application argocd/orders")]
+    answer = gate.sync("orders", gate.push({}), hidden)
     assert answer["decision"] == "unknown" and "plugin" in answer["description"]
     assert gate.sync("orders", gate.push({"orders/db.yaml": TYPO}), skipped)["decision"] == "block"
 
