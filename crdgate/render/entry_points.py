@@ -14,12 +14,13 @@ from crdgate.core.errors import TreeError
 from crdgate.core.fields import text
 from crdgate.render.capabilities import DEFINING_KINDS
 from crdgate.render.follow import Root, deploys_folder
-from crdgate.render.layout import and_parents, is_archived, is_under
+from crdgate.render.layout import and_parents, is_archived, is_under, synced_paths
 from crdgate.render.model import KUSTOMIZATION_NAMES, Context, Rendered
 from crdgate.source.manifests.source import decode
 from crdgate.source.objects import Manifest, as_undeployed
 
 _COMMENTED_OUT = re.compile(r"^[ \t]*#+[ \t]*-[ \t]+[\"']?([^\s\"'#]+)", re.MULTILINE)
+_COMMENT = re.compile(r"^[ \t]*#.*", re.MULTILINE)
 _DEFINES_APPS = re.compile(r"repoURL|kustomize\.toolkit\.fluxcd\.io/v")
 # In YAML, JSON or a template: a path up to its first variable or pattern, and the start of that.
 _PATH = re.compile(r"""\bpath\\?"?:[ \t]*\\?["']?([^\s"'\\,{}$<*]*)(\{\{|[$<*])?""")
@@ -56,8 +57,11 @@ def mark_undeployed(
     hidden = tuple({path for root in live for app in root.apps for path in _paths_out_of_sight(app, context)})
     # To name a path that holds no entry point is to say that its files reach the cluster in some other way.
     stated = tuple(path for path in named if path and not any(is_under(file, (path,)) for file in entry_files))
+    mentioned = set(_paths_deployed_from_outside(roots, context)) if unreferenced else set()
     for root in off | unreferenced:
-        if any(file in kept or file.startswith(hidden) or is_under(file, stated) for file in root.files):
+        if any(file in kept or file.startswith(hidden) or is_under(file, stated) for file in root.files) or (
+            root in unreferenced and _is_reached(root, mentioned)
+        ):
             unreferenced.discard(root)
         else:
             for app in root.apps:
@@ -177,6 +181,30 @@ def _paths_out_of_sight(app: Rendered, context: Context) -> Iterator[str]:
             yield path
         elif path.strip("./") and not any(is_under(file, (path.rstrip("/"),)) for file in app.inputs):
             yield f"{path.rstrip('/')}/"
+
+
+def _paths_deployed_from_outside(roots: Sequence[Root], context: Context) -> Iterator[str]:
+    """The paths in FluxInstances, and in the values of a chart of apps that Terraform or a person installs."""
+    apps = [app for root in roots for app in root.apps]
+    objects = [manifest for app in apps for manifest in app.manifests]
+    yield from synced_paths(manifest for manifest in objects if not is_archived(manifest.origin.file))
+    seen = {file for app in apps if not app.skips for file in app.inputs}
+    rendered = {manifest.origin.file for manifest in objects}
+    for file in context.repository.files():
+        if file in seen or is_archived(file) or context.repository.shown(file) in rendered:
+            continue
+        if _DEFINES_APPS.search(held := _read(file, context)):
+            # Such a file is often a template, whose paths say nothing.
+            paths = [path for path, pattern in _PATH.findall(_COMMENT.sub("", held)) if not pattern]
+            yield from (posixpath.normpath(path).strip("/") for path in paths if path.strip("./"))
+
+
+def _is_reached(root: Root, paths: set[str]) -> bool:
+    """Whether an app with one of these paths deploys the root, or a base of it."""
+    folders = {posixpath.dirname(file) for file in root.own.inputs if posixpath.basename(file) in KUSTOMIZATION_NAMES}
+    if root.own.entry:
+        folders.add(root.folder)
+    return not paths.isdisjoint(folders if root.is_leftover else folders.union(and_parents(root.folder)))
 
 
 def _keep_needed_crds(roots: Sequence[Root], unreferenced: Collection[Root]) -> None:

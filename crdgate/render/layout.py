@@ -135,6 +135,12 @@ def is_archived(path: str) -> bool:
     return bool(_ARCHIVE.search(path))
 
 
+def synced_paths(manifests: Iterable[Manifest]) -> set[str]:
+    """The folders that the Flux Operator applies, each to a cluster."""
+    paths = (text(manifest.value, "spec", "sync", "path") for manifest in manifests if manifest.kind == "FluxInstance")
+    return {posixpath.normpath(path).strip("/") for path in paths if path.strip("./")}
+
+
 def _chart_of(file: str, charts: set[str]) -> str | None:
     """The outermost chart that a file is part of. Other manifests may lie in a chart's folder, as at a root."""
     owner = None

@@ -12,6 +12,7 @@ from tests.support.engine import check_files, crd, report_on, struct, tree
 URL = "https://git.example.com/team/fleet"
 GOOD, BAD = queue(replicas=1), queue(replicas=0)
 FLUX = CRD | {"clusters/a/apps.yaml": flux("apps", "./web"), "web/q.yaml": GOOD}
+APPS_VALUES = f"applications:\n  shop:\n    source:\n      repoURL: {URL}\n      path: ./shop\n"
 
 
 @pytest.fixture(autouse=True)
@@ -30,6 +31,11 @@ def argo_set(name, path, generator):
     template = json.loads(argo(name, path))
     spec = {"generators": [generator], "template": {key: template[key] for key in ("metadata", "spec")}}
     return json.dumps({**template, "kind": "ApplicationSet", "spec": spec})
+
+
+def flux_instance(path):
+    head = {"apiVersion": "fluxcd.controlplane.io/v1", "kind": "FluxInstance", "metadata": {"name": "flux"}}
+    return json.dumps(head | {"spec": {"sync": {"kind": "GitRepository", "url": URL, "path": path}}})
 
 
 def job(image):
@@ -64,6 +70,10 @@ LEFT_BEHIND = {
     "an overlay": {"junk/kustomization.yaml": "resources: [q.yaml]", "junk/q.yaml": BAD},
     "an overlay that does not build": {"junk/kustomization.yaml": "resources: [gone.yaml]"},
     "a chart": {"junk/Chart.yaml": "{apiVersion: v2, name: junk, version: 1.0.0}", "junk/templates/q.yaml": BAD},
+    "a path in a comment or a template": {
+        "values.yaml": f"repoURL: {URL}\n# path: junk\npath: '{{{{ name }}}}'\n",
+        "junk/q.yaml": BAD,
+    },
     "an archived app": {".archive/shop/ks.yaml": flux("shop", "./junk"), "junk/q.yaml": BAD},
     "an archived cluster": {
         "clusters/b-retired/ks.yaml": flux("all", "./all"),
@@ -140,8 +150,18 @@ STILL_DEPLOYED = {
     | {
         "web/kustomization.yaml": "helmCharts: [{name: a, repo: 'oci://invalid', version: 1.0.0, valuesFile: v.yaml}]",
         "clusters/a/apps.yaml": argo("web", "web"),
-        "web/v.yaml": f"applications:\n  shop:\n    source:\n      repoURL: {URL}\n      path: ./shop\n",
+        "web/v.yaml": APPS_VALUES,
     },
+    "a chart of apps that is applied by hand": FLUX
+    | {
+        "boot/kustomization.yaml": "helmCharts: [{name: a, repo: 'oci://invalid', version: 1.0.0, valuesFile: v.yaml}]",
+        "boot/v.yaml": APPS_VALUES,
+    },
+    "a chart of apps that Terraform installs": FLUX | {"terraform/values.yaml": APPS_VALUES},
+    "a base that such a chart names": FLUX
+    | {"terraform/values.yaml": APPS_VALUES, "shop/kustomization.yaml": "resources: [q.yaml]"}
+    | {"extra/kustomization.yaml": "resources: [../shop]"},
+    "a FluxInstance's path": FLUX | {"boot/flux.yaml": flux_instance("./shop")},
     "a target's path": FLUX | {".crdgate.yaml": "targets: {a: {paths: [clusters/a, shop]}}"},
 }
 
