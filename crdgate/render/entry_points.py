@@ -15,7 +15,7 @@ from crdgate.core.fields import text
 from crdgate.render.capabilities import DEFINING_KINDS
 from crdgate.render.follow import Root, deploys_folder
 from crdgate.render.layout import and_parents, is_archived, is_under, synced_paths
-from crdgate.render.model import KUSTOMIZATION_NAMES, Context, Rendered
+from crdgate.render.model import KUSTOMIZATION_NAMES, Context, Rendered, kustomization_files
 from crdgate.source.manifests.source import decode
 from crdgate.source.objects import Manifest, as_undeployed
 
@@ -133,7 +133,7 @@ def _commented_out(roots: Sequence[Root], context: Context) -> set[Root]:
 
 
 def _unlisted(holders: Sequence[Root], context: Context) -> set[Root]:
-    """The single apps that lie in a folder where most apps are listed by something."""
+    """The single apps that lie in a folder where most apps are listed, or beside a kustomization that lists some."""
     listed: Counter[str] = Counter()
     loose: Counter[str] = Counter()
     candidates = {}
@@ -146,7 +146,12 @@ def _unlisted(holders: Sequence[Root], context: Context) -> set[Root]:
         if _is_single_app(root) and not is_archived(root.folder):
             candidates[root] = around
             loose.update(around * _app_count(root))
-    return {root for root, around in candidates.items() if any(listed[folder] >= loose[folder] for folder in around)}
+    return {
+        root
+        for root, around in candidates.items()
+        if any(listed[folder] >= loose[folder] for folder in around)
+        or (not root.own.entry and listed[root.folder] and kustomization_files(context.repository.tree, root.folder))
+    }
 
 
 def _join_clusters(roots: Sequence[Root], live: Sequence[Root], off: Collection[Root]) -> set[Root]:

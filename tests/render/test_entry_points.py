@@ -117,6 +117,13 @@ def test_a_set_or_an_app_of_apps_must_be_commented_out(newline):
     assert undeployed(check(files | {"argo/kustomization.yaml": listing})) == ["shop/q.yaml"]
 
 
+def test_the_apps_that_a_kustomization_leaves_out_may_outnumber_those_that_it_lists():
+    apps = {f"apps/{name}.yaml": argo(name, name) for name in ("web", "gone", "lost")}
+    result = check(CRD | apps | {"apps/kustomization.yaml": "resources: [web.yaml]", "web/q.yaml": GOOD})
+    assert result.passed
+    assert undeployed(result) == ["apps/gone.yaml", "apps/lost.yaml"]
+
+
 def test_a_base_that_no_overlay_lists_is_no_cluster():
     files = CRD | {
         "clusters/a/ks.yaml": flux("all", "./overlays/a"),
