@@ -12,7 +12,15 @@ from operator import itemgetter
 from crdgate.core.findings import Finding
 from crdgate.core.parallel import map_in_threads
 from crdgate.render.follow import LOCAL_CLUSTER, Root, deploys_folder, follow_all
-from crdgate.render.layout import RepositoryLayout, as_unrendered, is_tool_settings, is_under, template_kind
+from crdgate.render.layout import (
+    RepositoryLayout,
+    as_unrendered,
+    is_archived,
+    is_tool_settings,
+    is_under,
+    may_be_a_cluster,
+    template_kind,
+)
 from crdgate.render.model import ByKind, Context, ObjectIndex, Rendered, by_kind, kustomization_files
 from crdgate.render.sops import as_decrypted
 from crdgate.source.inputs import Contents
@@ -65,6 +73,7 @@ class _Discovery:
         for folder in sorted(layout.charts, key=_shallowest_first):
             if layout.mentions(join(folder, "templates"), (b"argoproj.io/", b"kustomize.toolkit.fluxcd.io/")):
                 self._add_rendered(self._chart_root, {folder: layout.charts[folder]})
+        self._merge_subfolders()
         self._add_rendered(self._kustomization_root, layout.kustomizations)
         for root in self.roots:  # a scan names only the Chart.yaml of a vendored chart
             self.claimed |= root.own.inputs if root.folder in layout.kustomizations else set()
@@ -93,6 +102,22 @@ class _Discovery:
         self.roots += roots
         for root in roots:
             self.claimed |= root.files | root.claims
+
+    def _merge_subfolders(self) -> None:
+        """Flux applies the folders below a cluster's as one, so an app there may need a source that another deploys."""
+        deployed = {file for root in self.roots for file in root.claims}
+        roots = [
+            root
+            for root in self.roots
+            if root.is_flux and not root.own.entry and root.files.isdisjoint(deployed)
+            if not (is_archived(root.folder) or self.layout.lies_in_a_kustomization(f"{root.folder}/"))
+        ]
+        for top in roots:  # the shallowest first
+            group = [root for root in roots if is_under(root.folder, (top.folder,))]
+            if top in self.roots and len(group) > 1 and may_be_a_cluster(top.folder):
+                self.roots = [root for root in self.roots if root not in group]
+                own = Rendered("", [manifest for root in group for manifest in root.own.manifests])
+                self._add([Root(top.folder, {file for root in group for file in root.files}, own)])
 
     def _add_rendered(self, render: Callable[[str], Rendered], key_files: dict[str, str]) -> None:
         folders = [folder for folder, file in key_files.items() if file not in self.claimed]

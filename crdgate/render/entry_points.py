@@ -14,7 +14,7 @@ from crdgate.core.errors import TreeError
 from crdgate.core.fields import text
 from crdgate.render.capabilities import DEFINING_KINDS
 from crdgate.render.follow import Root, deploys_folder
-from crdgate.render.layout import and_parents, is_archived, is_under, synced_paths
+from crdgate.render.layout import and_parents, is_archived, is_under, may_be_a_cluster, synced_paths
 from crdgate.render.model import KUSTOMIZATION_NAMES, Context, Rendered, kustomization_files
 from crdgate.source.manifests.source import decode
 from crdgate.source.objects import Manifest, as_undeployed
@@ -159,7 +159,7 @@ def _join_clusters(roots: Sequence[Root], live: Sequence[Root], off: Collection[
     clusters = {
         root.folder: root.cluster
         for root in live
-        if root.cluster and not root.deploys_itself and posixpath.basename(root.folder) not in ("", "clusters")
+        if root.cluster and not root.deploys_itself and may_be_a_cluster(root.folder)
         if not (root.own.entry or root.is_leftover)
     }
     joined = set()

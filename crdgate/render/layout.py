@@ -135,6 +135,11 @@ def is_archived(path: str) -> bool:
     return bool(_ARCHIVE.search(path))
 
 
+def may_be_a_cluster(folder: str) -> bool:
+    """The top of a repository and `clusters` hold several."""
+    return posixpath.basename(folder) not in ("", "clusters")
+
+
 def synced_paths(manifests: Iterable[Manifest]) -> set[str]:
     """The folders that the Flux Operator applies, each to a cluster."""
     paths = (text(manifest.value, "spec", "sync", "path") for manifest in manifests if manifest.kind == "FluxInstance")

@@ -197,6 +197,22 @@ def test_flux_applies_the_folders_below_a_cluster():
     assert found == [("clusters/a/more/q.yaml", "clusters/a"), ("shop/q.yaml", "clusters/a")]
 
 
+@pytest.mark.parametrize("settings", ["{}", "targets: {a: {paths: [clusters/a]}}"])
+def test_an_app_finds_what_another_folder_of_its_cluster_deploys(settings):
+    variables = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "vars"}, "data": {"region": "N0"}}
+    files = CRD | {
+        ".crdgate.yaml": settings,
+        "clusters/a/apps.yaml": flux(
+            "apps", "./web", postBuild={"substituteFrom": [{"kind": "ConfigMap", "name": "vars"}]}
+        ),
+        "clusters/a/flux/vars.yaml": flux("vars", "./vars/a"),
+        "vars/a/vars.yaml": json.dumps(variables),
+        "vars/b/vars.yaml": json.dumps(variables | {"data": {"region": "west"}}),
+        "web/q.yaml": queue(replicas=1, region="${region}"),
+    }
+    assert failing(check(files)) == ["web/q.yaml"]
+
+
 def test_what_nothing_deploys_is_no_update():
     base, head = ({"boot/job.yaml": job(image)} for image in ("installer:1", "installer:2"))
     result = check(FLUX | head, base=FLUX | base)
