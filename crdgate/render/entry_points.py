@@ -189,7 +189,10 @@ def _paths_out_of_sight(app: Rendered, context: Context) -> Iterator[str]:
 
 
 def _paths_deployed_from_outside(roots: Sequence[Root], context: Context) -> Iterator[str]:
-    """The paths in FluxInstances, and in the values of a chart of apps that Terraform or a person installs."""
+    """The paths in FluxInstances, and in the values of a chart of apps that Terraform or a person installs.
+
+    The file of such values is among them, since the chart is an entry point.
+    """
     apps = [app for root in roots for app in root.apps]
     objects = [manifest for app in apps for manifest in app.manifests]
     yield from synced_paths(manifest for manifest in objects if not is_archived(manifest.origin.file))
@@ -201,11 +204,15 @@ def _paths_deployed_from_outside(roots: Sequence[Root], context: Context) -> Ite
         if _DEFINES_APPS.search(held := _read(file, context)):
             # Such a file is often a template, whose paths say nothing.
             paths = [path for path, pattern in _PATH.findall(_COMMENT.sub("", held)) if not pattern]
-            yield from (posixpath.normpath(path).strip("/") for path in paths if path.strip("./"))
+            paths = [posixpath.normpath(path).strip("/") for path in paths if path.strip("./")]
+            if folders := [path for path in paths if context.repository.tree.kind(path) == "folder"]:
+                yield from (file, *folders)
 
 
 def _is_reached(root: Root, paths: set[str]) -> bool:
-    """Whether an app with one of these paths deploys the root, or a base of it."""
+    """Whether one of the paths leads to the root, or to a base or a file of it."""
+    if not paths.isdisjoint(root.own.inputs):
+        return True
     folders = {posixpath.dirname(file) for file in root.own.inputs if posixpath.basename(file) in KUSTOMIZATION_NAMES}
     if root.own.entry:
         folders.add(root.folder)

@@ -178,6 +178,11 @@ def test_what_may_be_deployed_fails(files):
     assert failing(check(files | {"shop/q.yaml": BAD})) == ["shop/q.yaml"]
 
 
+def test_a_chart_of_apps_that_is_applied_by_hand_is_a_gap():
+    result = check(STILL_DEPLOYED["a chart of apps that is applied by hand"] | {"shop/q.yaml": GOOD})
+    assert [skip.code for skip in result.skipped if skip.file == "boot/kustomization.yaml"] == ["unavailable"]
+
+
 def test_a_path_that_is_named_counts_as_deployed():
     files = tree(FLUX | {"shop/q.yaml": BAD})
     assert failing(check([Input(files, ("clusters", "crds", "shop"))])) == ["shop/q.yaml"]
