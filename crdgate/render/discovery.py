@@ -19,6 +19,7 @@ from crdgate.render.layout import (
     is_tool_settings,
     is_under,
     may_be_a_cluster,
+    synced_paths,
     template_kind,
 )
 from crdgate.render.model import ByKind, Context, ObjectIndex, Rendered, by_kind, kustomization_files
@@ -150,7 +151,9 @@ class _Discovery:
         found = Discovered(files=set(loose))
         claims = {id(root): root.claims for root in self.roots if root.followed}
         alive = []
+        synced = synced_paths(manifest for root in self.roots for manifest in root.own.manifests)
         for root in self.roots:
+            root.is_flux |= bool(root.followed) and root.cluster_folder in synced
             if root.files and all(
                 any(file in files for key, files in claims.items() if key != id(root)) for file in root.files
             ):

@@ -218,6 +218,16 @@ def test_an_app_finds_what_another_folder_of_its_cluster_deploys(settings):
     assert failing(check(files)) == ["web/q.yaml"]
 
 
+def test_the_folder_of_a_flux_instance_is_a_cluster():
+    head = {"apiVersion": "fluxcd.controlplane.io/v1", "kind": "ResourceSet", "metadata": {"name": "apps"}}
+    files = CRD | {
+        "clusters/a/flux-system/flux.yaml": flux_instance("clusters/a"),
+        "clusters/a/set.yaml": json.dumps(head | {"spec": {"resources": [json.loads(flux("web", "./web"))]}}),
+        "web/q.yaml": BAD,
+    }
+    assert [(f.file, f.target) for f in check(files).findings if f.fails] == [("web/q.yaml", "clusters/a")]
+
+
 def test_what_nothing_deploys_is_no_update():
     base, head = ({"boot/job.yaml": job(image)} for image in ("installer:1", "installer:2"))
     result = check(FLUX | head, base=FLUX | base)
