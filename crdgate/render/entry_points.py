@@ -185,7 +185,8 @@ def _paths_out_of_sight(app: Rendered, context: Context) -> Iterator[str]:
         if pattern:
             yield path
         elif path.strip("./") and not any(is_under(file, (path.rstrip("/"),)) for file in app.inputs):
-            yield f"{path.rstrip('/')}/"
+            folder = posixpath.normpath(path).strip("/")
+            yield from kustomization_files(context.repository.tree, folder) or [f"{folder}/"]
 
 
 def _paths_deployed_from_outside(roots: Sequence[Root], context: Context) -> Iterator[str]:

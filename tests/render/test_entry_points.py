@@ -124,6 +124,17 @@ def test_the_apps_that_a_kustomization_leaves_out_may_outnumber_those_that_it_li
     assert undeployed(result) == ["apps/gone.yaml", "apps/lost.yaml"]
 
 
+def test_a_broken_app_of_apps_does_not_deploy_what_its_kustomizations_leave_out():
+    files = CRD | {
+        "boot/kustomization.yaml": "resources: [apps.yaml, gone.yaml]",
+        "boot/apps.yaml": argo("apps", "apps"),
+        "apps/kustomization.yaml": "resources: [web.yaml]",
+        **{f"apps/{name}.yaml": argo(name, name) for name in ("web", "lost")},
+        "web/q.yaml": BAD,
+    }
+    assert failing(check(files)) == ["boot/kustomization.yaml", "web/q.yaml"]
+
+
 def test_a_base_that_no_overlay_lists_is_no_cluster():
     files = CRD | {
         "clusters/a/ks.yaml": flux("all", "./overlays/a"),
