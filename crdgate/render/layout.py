@@ -32,7 +32,8 @@ _TOOL_GROUPS = frozenset(
 _TOOL_SUFFIXES = (".config.k8s.io", ".plugin.fluxcd.io")
 _API_VERSION = re.compile(r"""^apiVersion:[ \t]*["']?(?:([^\s/]+)/)?""", re.MULTILINE)
 _ARCHIVE = re.compile(
-    r"(^|/)(([^/]*[._-])?(archive[ds]?|attic|deprecated|disabled|graveyard|retired|unused)|[._]?old|examples)(/|$)",
+    r"(^|/)(([^/]*[._-])?(archive[ds]?|attic|deprecated|disabled|graveyard|retired|unused)|[._]?old|examples"
+    r"|fixtures|testdata)(/|$)",
     re.IGNORECASE,
 )
 # Ansible, Terraform and others name their templates so. Elsewhere, stray braces are more likely a mistake.
@@ -131,7 +132,7 @@ def is_under(file: str, folders: tuple[str, ...]) -> bool:
 
 
 def is_archived(path: str) -> bool:
-    """Whether a folder on the way is named as people name those that they keep only to look at."""
+    """Whether a folder on the way is named as people name those that they keep only to look at, or for tests."""
     return bool(_ARCHIVE.search(path))
 
 

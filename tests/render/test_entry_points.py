@@ -74,6 +74,7 @@ LEFT_BEHIND = {
         "values.yaml": f"repoURL: {URL}\n# path: junk\npath: '{{{{ name }}}}'\n",
         "junk/q.yaml": BAD,
     },
+    "a test's app": {"test/testdata/ks.yaml": flux("shop", "./junk"), "junk/q.yaml": BAD},
     "an archived app": {".archive/shop/ks.yaml": flux("shop", "./junk"), "junk/q.yaml": BAD},
     "an archived cluster": {
         "clusters/b-retired/ks.yaml": flux("all", "./all"),
