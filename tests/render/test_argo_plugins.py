@@ -273,6 +273,7 @@ def test_a_call_that_is_piped_is_made_with_its_placeholders_unknown():
     files = HELM | defined(plugin(generate=shell("helm template a . -f prod.yaml | argocd-vault-plugin generate -")))
     checked = Checked(files | {"app/prod.yaml": "replicas: <path:shop#n>"})
     assert (checked.names, checked.errors, checked.is_followed) == (["a"], [], False)
+    assert "only the output of its helm call was checked" in checked.messages
     assert Checked(files | {"app/prod.yaml": "{}"}).errors == [("admission.schema", "app/templates/queue.yaml")]
 
 

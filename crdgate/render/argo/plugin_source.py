@@ -53,7 +53,10 @@ def render_plugin(source: ApplicationSource, opened: OpenedRepository, folder: s
         _with_unknown(manifest, dict.fromkeys(_placeholders(manifest, _PLACEHOLDER), ""))
         for manifest in rendered.manifests
     ]
-    return _not_run(source, rendered, "only its files were checked, as they are written")
+    checked = (
+        f"the output of its {call.tool} call was checked" if call else "its files were checked, as they are written"
+    )
+    return _not_run(source, rendered, f"only {checked}")
 
 
 def render_packaged_chart(source: ApplicationSource) -> Rendered:
