@@ -58,9 +58,12 @@ def mark_undeployed(
     # To name a path that holds no entry point is to say that its files reach the cluster in some other way.
     stated = tuple(path for path in named if path and not any(is_under(file, (path,)) for file in entry_files))
     mentioned = set(_paths_deployed_from_outside(roots, context)) if unreferenced else set()
+    # One cluster's apps may be the base of another's, which patches their paths.
+    app_files = {file for root in live for file in root.own.inputs} if unreferenced else ()
+    unpatched = {folder for file in app_files for folder in _written_folders(file, context)}
     for root in off | unreferenced:
         if any(file in kept or file.startswith(hidden) or is_under(file, stated) for file in root.files) or (
-            root in unreferenced and _is_reached(root, mentioned)
+            root in unreferenced and (_is_reached(root, mentioned) or (root.own.entry and root.folder in unpatched))
         ):
             unreferenced.discard(root)
         else:
@@ -200,14 +203,16 @@ def _paths_deployed_from_outside(roots: Sequence[Root], context: Context) -> Ite
     seen = {file for app in apps if not app.skips for file in app.inputs}
     rendered = {manifest.origin.file for manifest in objects}
     for file in context.repository.files():
-        if file in seen or is_archived(file) or context.repository.shown(file) in rendered:
-            continue
-        if _DEFINES_APPS.search(held := _read(file, context)):
-            # Such a file is often a template, whose paths say nothing.
-            paths = [path for path, pattern in _PATH.findall(_COMMENT.sub("", held)) if not pattern]
-            paths = [posixpath.normpath(path).strip("/") for path in paths if path.strip("./")]
-            if folders := [path for path in paths if context.repository.tree.kind(path) == "folder"]:
-                yield from (file, *folders)
+        is_unseen = not (file in seen or is_archived(file) or context.repository.shown(file) in rendered)
+        if is_unseen and _DEFINES_APPS.search(_read(file, context)) and (folders := _written_folders(file, context)):
+            yield from (file, *folders)
+
+
+def _written_folders(file: str, context: Context) -> set[str]:
+    """Those that the apps in a file name outright, whatever patches it later."""
+    found = _PATH.findall(_COMMENT.sub("", _read(file, context)))
+    paths = {posixpath.normpath(path).strip("/") for path, pattern in found if path.strip("./") and not pattern}
+    return {path for path in paths if context.repository.tree.kind(path) == "folder"}
 
 
 def _is_reached(root: Root, paths: set[str]) -> bool:

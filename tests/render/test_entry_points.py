@@ -180,6 +180,10 @@ STILL_DEPLOYED = {
     "a base that such a chart names": FLUX
     | {"terraform/values.yaml": APPS_VALUES, "shop/kustomization.yaml": "resources: [q.yaml]"}
     | {"extra/kustomization.yaml": "resources: [../shop]"},
+    "a cluster whose apps are the base of another's": CRD
+    | {"one/kustomization.yaml": "resources: [app.yaml]", "one/app.yaml": argo("app", "shop"), "web/q.yaml": GOOD}
+    | {"two/kustomization.yaml": "{resources: [../one], patches: [{path: p.yaml}]}", "two/p.yaml": argo("app", "web")}
+    | {"shop/kustomization.yaml": "resources: [q.yaml]"},
     "a FluxInstance's path": FLUX | {"boot/flux.yaml": flux_instance("./shop")},
     "a target's path": FLUX | {".crdgate.yaml": "targets: {a: {paths: [clusters/a, shop]}}"},
 }
