@@ -121,13 +121,12 @@ def summarize(
 
 
 def _undeployed_note(evaluations: Sequence[Evaluation]) -> str:
-    files = [evaluation.change.manifest.origin.file for evaluation in filter(_is_undeployed, evaluations)]
-    if not files:
-        return ""
-    folders = listing(
-        (folder for folder, _ in Counter(posixpath.dirname(file) or "." for file in files).most_common()), "and", most=3
-    )
-    return f"No entry point deploys {plural(len(files), 'object')} in {folders}, so findings there only warn."
+    manifests = (evaluation.change.manifest for evaluation in filter(_is_undeployed, evaluations))
+    # By overlay or app where there is one, since others may deploy the files that it uses.
+    places = Counter(manifest.entry or posixpath.dirname(manifest.origin.file) or "." for manifest in manifests)
+    named = listing((place for place, _ in places.most_common()), "and", most=3)
+    note = f"No entry point deploys {plural(places.total(), 'object')} in {named}, so findings there only warn."
+    return note if places else ""
 
 
 def _merge_repeats(findings: Iterable[Finding]) -> list[Finding]:
