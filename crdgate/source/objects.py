@@ -89,6 +89,7 @@ class App:
     is_unlisted: bool = False  # its object, or that of an app above it, is a leftover
     failed: bool = False  # it does not build, so its controller applies none of it
     dependence: Mapping[tuple[str, str | None], ValueDependence] = field(default_factory=dict)  # by kind and name
+    chart_crds: frozenset[tuple[str, str | None]] = frozenset()  # the kind and name of each object in a chart's `crds/`
 
     @property
     def is_leftover(self) -> bool:
@@ -106,6 +107,7 @@ class App:
             self.partial,
             self.is_unlisted,
             self.is_deployed,
+            sorted(map(repr, self.chart_crds)),
         )
         paths = [
             (sorted(map(repr, changed)), sorted(map(repr, missing)), gains)
@@ -175,6 +177,11 @@ class Manifest:
     @property
     def dependence(self) -> ValueDependence:
         return self.app.dependence.get((self.kind, self.name), _INDEPENDENT) if self.app else _INDEPENDENT
+
+    @property
+    def in_crds_folder(self) -> bool:
+        """Whether it comes from the `crds/` of a chart or subchart. For Helm, those are no part of the release."""
+        return self.app is not None and (self.kind, self.name) in self.app.chart_crds
 
     @property
     def is_deployed(self) -> bool:

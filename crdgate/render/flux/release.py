@@ -30,7 +30,11 @@ def render_release(owner: Manifest, context: Context, lookup: ObjectIndex) -> Re
     rendered.values = release.values.merged
     for path, reason in release.values.reasons[:1] if rendered.manifests else ():
         rendered.findings.append(may_differ(owner, path, reason, "Findings that depend on it are warnings."))
+    # helm-controller applies `crds/` by itself, so no post-renderer sees them.
+    crds = [manifest for manifest in rendered.manifests if (manifest.kind, manifest.name) in rendered.chart_crds]
+    rendered.manifests = [manifest for manifest in rendered.manifests if manifest not in crds]
     post_render(rendered, owner, context, values_known=not release.values.unknown)
+    rendered.manifests = crds + rendered.manifests
     rendered.recreates = dig(owner.value, "spec", "upgrade", "force") is True
     rendered.secrets |= release.values.secrets
     return rendered

@@ -37,6 +37,7 @@ def read_output(output: bytes, chart: StagedChart, namespace: str | None, reader
     read = cached(reader.cache, key, work, (PARSED_SIZE_FACTOR + 1) * len(output))
     into.manifests += read.manifests
     into.findings += read.findings
+    into.chart_crds |= read.chart_crds
 
 
 class TemplateOrigin:
@@ -87,6 +88,7 @@ def read_parts(output: bytes, chart: StagedChart, limits: Limits, into: Rendered
     read = []
     _, *parts = _SOURCE.split(output)
     siblings: dict[str, list[Any]] = {}
+    templated: set[tuple[str, str | None]] = set()
     for name, text in zip(parts[::2], parts[1::2], strict=True):
         helm_path = name.decode(errors="replace")
         path = chart.path_of(helm_path)
@@ -104,6 +106,12 @@ def read_parts(output: bytes, chart: StagedChart, limits: Limits, into: Rendered
             origin: Origin = document if verbatim else TemplateOrigin(place.location, source, document.value, rendered)
             read[-1].manifests.append(Manifest(document.value, origin, into.entry))
         into.manifests += read[-1].manifests
+        names = {(manifest.kind, manifest.name) for manifest in read[-1].manifests}
+        if _CRD_FILE.match(helm_path.partition("/")[2]):
+            into.chart_crds |= names
+        else:
+            templated |= names
+    into.chart_crds -= templated
     return read
 
 
