@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
 
 from crdgate.admission.custom import admit_custom, read_custom
+from crdgate.admission.merge import Method
 from crdgate.admission.outcome import Outcome
 from crdgate.admission.problems import describe, describe_unenforced, without_secret_keys
 from crdgate.core.findings import Problem
@@ -70,16 +71,18 @@ class ApiServer:
 
         return self._live_cluster.builtins if self._live_cluster else builtins_for(self.kube_version)
 
-    def admit(self, manifest: Manifest, old: dict[str, Any] | None = None) -> Admission:
+    def admit(
+        self, manifest: Manifest, old: dict[str, Any] | None = None, method: Method = Method.UNKNOWN
+    ) -> Admission:
         """Validates a creation, or an update of the stored object `old`."""
-        admission = self._admit(manifest, old)
+        admission = self._admit(manifest, old, method)
         admission.old = old
         return admission
 
-    def _admit(self, manifest: Manifest, old: dict[str, Any] | None) -> Admission:
+    def _admit(self, manifest: Manifest, old: dict[str, Any] | None, method: Method) -> Admission:
         definitions = self.catalog.definitions(manifest.group, manifest.kind)
         if not definitions:
-            return self._admit_builtin(manifest, old) or self._without_crd(manifest)
+            return self._admit_builtin(manifest, old, method) or self._without_crd(manifest)
         if len(definitions) > 1:
             return _ambiguous(manifest, definitions)
         if definitions[0].crd is None:
@@ -137,10 +140,10 @@ class ApiServer:
             )
         return admission
 
-    def _admit_builtin(self, manifest: Manifest, old: dict[str, Any] | None) -> Admission | None:
+    def _admit_builtin(self, manifest: Manifest, old: dict[str, Any] | None, method: Method) -> Admission | None:
         from crdgate.admission.builtin import admit_builtin
 
-        admitted = admit_builtin(manifest, old, self.builtins, self.kube_version)
+        admitted = admit_builtin(manifest, old, self.builtins, self.kube_version, method)
         if admitted is None:
             return None
         problems, outcome, kind = admitted

@@ -96,3 +96,10 @@ def _fits(value: Any, schema: Schema) -> bool:
     containers = ("object", "array")
     found = JSON_TYPES[type(value)]
     return not schema.type or found == schema.type or (found not in containers and schema.type not in containers)
+
+
+RECREATE = (
+    "Undo the change, or recreate the object: rename it, or annotate it with "
+    "`argocd.argoproj.io/sync-options: Force=true,Replace=true` for Argo CD or "
+    "`kustomize.toolkit.fluxcd.io/force: enabled` for Flux. Recreating deletes the object first."
+)

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from crdgate.admission.api_server import Admission
 from crdgate.admission.ratchet import same_json
-from crdgate.core.fields import value_at
 from crdgate.engine.crd_removal import removed_kinds
 from crdgate.engine.gaps import Gap, gap_over, moved_into, new_gaps, overwritten
 from crdgate.engine.pairing import LivePairing, Pairing, likeliest_origin
@@ -21,11 +20,10 @@ from crdgate.policy.subject import TargetContext
 from crdgate.schemas.catalog import GroupKind
 from crdgate.source.inputs import Input, Reader
 from crdgate.source.objects import Deployed, Manifest
+from crdgate.sync.applying import applying
 
 if TYPE_CHECKING:
     from crdgate.upgrade.replay import Replay
-
-_HOOK_ANNOTATIONS = ("argocd.argoproj.io/hook", "helm.sh/hook")
 
 
 class Change(NamedTuple):
@@ -74,7 +72,7 @@ class ClusterDiff:
         if len(olds) == 1 and olds[0].value is manifest.value:
             return Change(olds[0], manifest)
         # The controller creates a hook anew at each sync, so nothing in it is immutable.
-        if olds and (manifest.generated or any(map(_is_hook, (manifest, *olds)))):
+        if olds and (manifest.generated or any(applying(one).is_hook for one in (manifest, *olds))):
             olds = [old for old in olds if same_json(old.value, manifest.value)]
         if len(olds) == 1:
             return Change(olds[0], manifest)
@@ -111,7 +109,9 @@ class ClusterDiff:
             return Admission(skipped=reason)
         if (old or change.candidates) and self.replay and self.replay.removes(new.group, new.kind):
             return Admission(source="the removed CRD")
-        return self.desired.server.admit(new, self._stored(old, new) if old else None)
+        how = applying(new, old)
+        stored = self._stored(old, new) if old and how.is_updated and not how.recreates else None
+        return self.desired.server.admit(new, stored, how.method)
 
     @cached_property
     def policies(self) -> TargetPolicies:
@@ -138,8 +138,6 @@ class ClusterDiff:
 
     def _stored(self, old: Manifest, new: Manifest) -> dict[str, Any] | None:
         """The stored object that a change updates, if it sends an update."""
-        if new.app and new.app.recreates:
-            return None
         if self.current is None:
             return old.value
         if old.value is new.value or same_json(old.value, new.value):
@@ -257,7 +255,3 @@ def _add_removals(diffs: list[ClusterDiff], desired: RepositoryState, inputs: Se
         hidden = {old: gap for old in olds if old.deployed and (gap := moved.get((old.kind, old.name)))} | hidden
         olds = [old for old in olds if old not in hidden]
         first.unseen, first.removals = list(hidden.items()), [Change(old, None) for old in olds]
-
-
-def _is_hook(manifest: Manifest) -> bool:
-    return any(type(value_at(manifest.value, ("metadata", "annotations", key))) is str for key in _HOOK_ANNOTATIONS)

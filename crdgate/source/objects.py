@@ -82,7 +82,6 @@ class App:
     destination: str | None = None  # the cluster, where it is not the one that holds the app
     foreign: bool = False  # its objects come from a chart or a repository that is not this one
     pinned: bool = True  # False when they were fetched by a range or a branch, so that the cluster may run others
-    recreates: bool = False  # a change to an immutable field makes the controller recreate the object
     is_deployed: bool = True  # False where the repository has entry points, and none leads to it
     is_root: bool = False  # nothing in the repository deploys it, so some other tool may still fill in its variables
     partial: bool = False  # its objects may be patches, so what they lack is no fault
@@ -102,7 +101,6 @@ class App:
         flags = (
             self.foreign,
             self.pinned,
-            self.recreates,
             self.is_root,
             self.partial,
             self.is_unlisted,

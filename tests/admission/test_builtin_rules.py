@@ -9,8 +9,12 @@ import uuid
 import pytest
 import yaml
 
-from crdgate.admission.builtin.rules import check_kind
+from crdgate.admission.builtin import admit_builtin
+from crdgate.admission.merge import Method
 from crdgate.core.kube_version import KubeVersion
+from crdgate.schemas.builtin import builtins_for
+from crdgate.source.objects import FileOrigin, Manifest
+from crdgate.sync.applying import applying
 from tests.support import data_file
 from tests.support.apiserver import refused
 
@@ -65,8 +69,9 @@ def versions(kind, edits, name="web"):
 
 
 def validate(obj, old=None, minor=34):
-    group, _, version = obj["apiVersion"].rpartition("/")
-    return list(check_kind(group, version, obj["kind"], obj, old, KubeVersion(minor)))
+    manifest, version = Manifest(obj, FileOrigin("a.yaml")), KubeVersion(minor)
+    _, outcome, _ = admit_builtin(manifest, old, builtins_for(version), version, Method.SERVER_SIDE)
+    return [refusal for refusal in outcome.refusals if refusal.rule == "admission.builtin"]
 
 
 def fields(refusals):
@@ -81,7 +86,7 @@ def server_fields(reply):
 
 
 def store(server, obj):
-    reply = server.create(obj)
+    reply = apply(server, obj)
     assert reply.is_success, reply.text
     if obj["kind"] == "PersistentVolumeClaim":  # no controller runs here to bind it
         bound = {**reply.json(), "status": {"phase": "Bound", "capacity": obj["spec"]["resources"]["requests"]}}
@@ -93,13 +98,15 @@ def address(server, obj):
     return f"{server.collection(obj)}/{obj['metadata']['name']}"
 
 
+def apply(server, obj, **params):
+    """A server-side apply, as Flux makes."""
+    headers = {"Content-Type": "application/apply-patch+yaml"}
+    params = {"fieldManager": "kustomize-controller", "force": "true", **params}
+    return server.client.patch(address(server, obj), content=json.dumps(obj), headers=headers, params=params)
+
+
 def merge(server, obj):
-    """A strategic merge, as `kubectl apply` makes. Selectors are replaced whole, as the old manifest would tell it."""
-    patch = clone(obj)
-    if "matchLabels" in patch.get("spec", {}).get("selector", {}):
-        patch["spec"]["selector"]["$patch"] = "replace"
-    headers = {"Content-Type": "application/strategic-merge-patch+json"}
-    return server.client.patch(address(server, obj), json=patch, headers=headers, params={"dryRun": "All"})
+    return apply(server, obj, dryRun="All")
 
 
 def fresh_name():
@@ -157,7 +164,7 @@ def test_the_annotations_that_the_help_names_clear_an_immutable_change():
     assert len(annotations) == 2
     for annotation in annotations:
         obj["metadata"]["annotations"] = yaml.safe_load(annotation)
-        assert validate(obj, old) == []
+        assert applying(Manifest(obj, FileOrigin("a.yaml"))).recreates
 
 
 @pytest.mark.parametrize(

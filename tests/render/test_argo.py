@@ -79,14 +79,13 @@ def test_a_missing_path_is_an_error_only_where_it_is_surely_missing():
     assert fork.rule == tag.rule == "coverage.unresolved"
 
 
-def test_the_later_source_wins_and_force_with_replace_recreates():
+def test_the_later_source_wins():
     spec = {
         "sources": [{"repoURL": URL, "path": "one"}, {"repoURL": URL, "path": "two"}],
         "destination": {"name": "east"},
-        "syncPolicy": {"syncOptions": ["Replace=true", "Force=true"]},
     }
     first, second = run(spec, {"one/a.yaml": queue("a"), "one/b.yaml": queue("b"), "two/a.yaml": queue("a", 2)})
-    assert (names(first), names(second), first.destination, first.recreates) == (["b"], ["a"], "east", True)
+    assert (names(first), names(second), first.destination) == (["b"], ["a"], "east")
 
 
 def test_kustomize_options_are_applied_and_traced_to_the_application():

@@ -109,7 +109,7 @@ def test_a_kustomization_adds_its_own_fields_and_each_is_traced_to_its_line():
     rendered = render(cluster, files)
     assert rendered.findings == []
     orders = the_queue(rendered)
-    assert (rendered.entry, rendered.recreates, rendered.destination) == ("Kustomization flux/apps", True, "flux/edge")
+    assert (rendered.entry, rendered.destination) == ("Kustomization flux/apps", "flux/edge")
     assert {(manifest.namespace, manifest.name) for manifest in rendered.manifests} == {
         ("shop", "p-orders-s"),
         ("shop", "p-extra-s"),

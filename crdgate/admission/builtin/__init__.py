@@ -7,6 +7,7 @@ from typing import Any
 
 from crdgate.admission.builtin.versions import is_served, version_problems
 from crdgate.admission.decode import Decoder
+from crdgate.admission.merge import Method, last_applied, merge
 from crdgate.admission.messages import show
 from crdgate.admission.metadata import OBJECT_META, RULE, check_identity, check_metadata, decode_metadata
 from crdgate.admission.outcome import Outcome, Refusal
@@ -33,7 +34,7 @@ _METADATA_ONLY = Schema({"type": "object", "properties": {"metadata": OBJECT_MET
 
 
 def admit_builtin(
-    manifest: Manifest, old: dict[str, Any] | None, builtins: Builtins, kube_version: KubeVersion
+    manifest: Manifest, old: dict[str, Any] | None, builtins: Builtins, kube_version: KubeVersion, method: Method
 ) -> tuple[list[Problem], Outcome | None, BuiltinKind | None] | None:
     """Returns the problems of the version or kind, the body's outcome, and the kind. None if the group is custom.
 
@@ -44,14 +45,17 @@ def admit_builtin(
         return None
     problems = version_problems(manifest, builtins, kube_version)
     if kind := builtins.find(manifest.group, manifest.version, manifest.kind):
-        return problems, _admit(manifest, old, kind, kube_version), kind
+        return problems, _admit(manifest, old, kind, kube_version, method), kind
     if is_served(manifest, kube_version):
         problems += describe(_admit_metadata(manifest), manifest.kind, _METADATA_ONLY)
     return problems, None, None
 
 
-def _admit(manifest: Manifest, old: dict[str, Any] | None, kind: BuiltinKind, kube_version: KubeVersion) -> Outcome:
+def _admit(
+    manifest: Manifest, old: dict[str, Any] | None, kind: BuiltinKind, kube_version: KubeVersion, method: Method
+) -> Outcome:
     # Imported here, so that a run with custom resources alone does not load every kind's rules.
+    from crdgate.admission.builtin.defaults import set_defaults
     from crdgate.admission.builtin.rules import check_kind
 
     outcome = _decode(manifest.value, kind)
@@ -59,7 +63,12 @@ def _admit(manifest: Manifest, old: dict[str, Any] | None, kind: BuiltinKind, ku
     _add_refusals(outcome, [*_check_name(manifest, obj, kind), *check_metadata(obj["metadata"])])
     if decoded:
         stored = _decode_old(old, manifest, kind)
-        _add_refusals(outcome, check_kind(manifest.group, manifest.version, manifest.kind, obj, stored, kube_version))
+        if old and stored:
+            set_defaults(stored, kind.schema)
+            obj = _decode(merge(stored, last_applied(old), manifest.value, kind.schema, method), kind).stored
+        if manifest.kind != "CustomResourceDefinition":  # it is large, and has a review of its own
+            set_defaults(obj, kind.schema)
+        _add_refusals(outcome, check_kind(obj, stored, kind.schema, kube_version))
         _add_refusals(outcome, _check_constraints(obj, kind.schema))
     return outcome
 

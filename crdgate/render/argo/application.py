@@ -39,7 +39,6 @@ def follow_application(
     spec = Fields(manifest.value, manifest.origin).child("spec")
     destination = spec.child("destination")
     cluster = cluster_name(destination.text("name"), destination.text("server"))
-    recreates = {"Force=true", "Replace=true"} <= set(spec.child("syncPolicy").texts("syncOptions"))
     may_be_a_patch = manifest.app and manifest.app.partial
     results = []
     for fields in spec.children("sources") or [spec.child("source") or spec.child("sourceHydrator").child("drySource")]:
@@ -71,7 +70,6 @@ def follow_application(
                 secrets=rendered.secrets | source.secrets,
                 sources=tuple(dict.fromkeys((*rendered.sources, *source.remotes))),
                 destination=cluster or None,
-                recreates=recreates,
             )
         )
     _drop_overridden(results)

@@ -36,7 +36,6 @@ def render_kustomization(owner: Manifest, context: Context, lookup: ObjectIndex)
     source, folder = resolver.folder(spec.get("sourceRef"), owner.namespace, text(spec, "path"))
     _require_local_components(owner)
     rendered = source.claim(_build(owner, source, folder, context), context)
-    rendered.recreates = spec.get("force") is True
     if not mapping(spec, "decryption"):
         _warn_of_ciphertext(rendered)
     variables = read_variables(owner, lookup, context.variables)

@@ -35,7 +35,6 @@ def render_release(owner: Manifest, context: Context, lookup: ObjectIndex) -> Re
     rendered.manifests = [manifest for manifest in rendered.manifests if manifest not in crds]
     post_render(rendered, owner, context, values_known=not release.values.unknown)
     rendered.manifests = crds + rendered.manifests
-    rendered.recreates = dig(owner.value, "spec", "upgrade", "force") is True
     rendered.secrets |= release.values.secrets
     return rendered
 

@@ -23,7 +23,7 @@ from crdgate.source.manifests import Document, parse
 from crdgate.source.objects import Manifest, Origin
 
 MAX_RENDERS = 10_000
-_RECONCILE, _FORCE = "fluxcd.controlplane.io/reconcile", "fluxcd.controlplane.io/force"
+_RECONCILE = "fluxcd.controlplane.io/reconcile"
 # With these, the operator fills a ConfigMap or a Secret from another in the cluster.
 _FILLED_IN_CLUSTER = {"fluxcd.controlplane.io/copyFrom", "fluxcd.controlplane.io/convertKubeConfigFrom"}
 _PATH_LINE = re.compile(r"""\b(?:path|chart):[ \t]*["']?((?:<<.*?>>|[^\s"',}])+)""")
@@ -45,7 +45,6 @@ def follow(manifest: Manifest, context: Context, lookup: ObjectIndex) -> list[Re
     owner, rendered = as_decrypted(manifest), Rendered(entry_of(manifest))
     if not (manifest.app and manifest.app.manifest):  # whatever deploys it may still fill in its variables
         owner = mark_unfilled(owner)
-    rendered.recreates = dig(owner.value, "metadata", "annotations", _FORCE) == "enabled"
     try:
         _render(owner, context, lookup, rendered)
     except CannotRender as error:

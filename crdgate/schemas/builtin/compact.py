@@ -125,7 +125,11 @@ class BuiltinKind:
         if name not in linked:
             definition, constraints = self._definition(name), self._entry.get("constraints", {}).get(name, {})
             fields: dict[str, RawSchema] = {}
-            linked[name] = definition | {"properties": fields, "required": constraints.get("required", [])}
+            linked[name] = definition | {
+                "title": name,
+                "properties": fields,
+                "required": constraints.get("required", []),
+            }
             for field, schema in definition.get("properties", {}).items():
                 fields[field] = self._link(schema, linked)
             for field, values in constraints.get("enums", {}).items():

@@ -1,6 +1,6 @@
 """The rules that built-in kinds have beyond their schemas. docs/builtin-kinds.md lists them.
 
-Objects arrive decoded but not defaulted, so every rule allows for what the server would fill in.
+Objects arrive as the server validates them: decoded, defaulted and, in an update, merged into the stored one.
 """
 
 from collections.abc import Callable
@@ -8,10 +8,10 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-from crdgate.admission.builtin.rules.changes import is_recreated
 from crdgate.admission.builtin.rules.field import Field, RuleContext
 from crdgate.admission.outcome import Refusal
 from crdgate.core.kube_version import KubeVersion
+from crdgate.schemas.model import Schema
 
 # Each module's KINDS maps a kind to its check. Beta versions, whose defaults and shapes differ, are left alone.
 _MODULES = {
@@ -36,14 +36,15 @@ _MODULES = {
 
 
 def check_kind(
-    group: str, version: str, kind: str, obj: dict[str, Any], old: dict[str, Any] | None, kube_version: KubeVersion
+    obj: dict[str, Any], old: dict[str, Any] | None, schema: Schema, kube_version: KubeVersion
 ) -> list[Refusal]:
-    """Runs the kind's own rules on `obj`: as a new object or, given `old`, as an update merged into that."""
-    check = _check_for(group, version, kind)
+    """Runs the kind's own rules on `obj`: as a new object or, given `old`, as an update of that."""
+    group, _, version = obj["apiVersion"].rpartition("/")
+    check = _check_for(group, version, obj["kind"])
     if check is None:
         return []
-    context = RuleContext(kube_version.minor)
-    old_field = Field(None if old is None or is_recreated(obj) else old, (), RuleContext(kube_version.minor))
+    context = RuleContext(kube_version.minor, schema)
+    old_field = Field(old, (), RuleContext(kube_version.minor, schema, exists=old is not None))
     check(Field(obj, (), context), old_field)
     return context.refusals
 

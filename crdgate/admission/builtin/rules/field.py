@@ -10,6 +10,7 @@ from crdgate.admission.outcome import Refusal
 from crdgate.core.findings import FieldPath
 from crdgate.core.syntax.names import NameRule
 from crdgate.core.words import listing
+from crdgate.schemas.model import Schema
 
 RULE = "admission.builtin"
 _new = object.__new__
@@ -18,10 +19,11 @@ _new = object.__new__
 class RuleContext:
     """What all the fields of one object share: the Kubernetes minor version, and the refusals so far."""
 
-    __slots__ = ("minor", "refusals")
+    __slots__ = ("exists", "minor", "refusals", "schema")
 
-    def __init__(self, minor: int) -> None:
-        self.minor = minor
+    def __init__(self, minor: int, schema: Schema, exists: bool = True) -> None:
+        self.minor, self.schema = minor, schema
+        self.exists = exists  # False for the old object of a creation
         self.refusals: list[Refusal] = []
 
 

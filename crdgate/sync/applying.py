@@ -1,0 +1,101 @@
+"""How an object's app applies it."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from crdgate.admission.merge import Method
+from crdgate.core.fields import dig, text
+from crdgate.source.objects import Manifest
+from crdgate.sync.controllers import (
+    Controller,
+    annotation,
+    app_sync_options,
+    controller_of,
+    flux_option,
+    own_sync_options,
+)
+
+_ARGO_HOOK, _HELM_HOOK = "argocd.argoproj.io/hook", "helm.sh/hook"
+_OPERATOR_FORCE = "fluxcd.controlplane.io/force"
+_HOOKS_ARGO_IGNORES = {"test", "test-success", "test-failure", "pre-rollback", "post-rollback"}
+
+
+class Applying(NamedTuple):
+    method: Method
+    is_applied: bool = True  # False if the controller never sends it
+    is_updated: bool = True  # False if the controller leaves it alone once it exists
+    recreates: bool = False  # if the server refuses an update, the object is deleted and created
+    always_recreates: bool = False  # even if the update would pass: a hook, or Argo CD's Force with Replace
+    is_hook: bool = False
+
+
+def applying(manifest: Manifest, old: Manifest | None = None) -> Applying:
+    """`old` is the object that it updates, since the controllers read some options from the live object too."""
+    both = (manifest, old) if old else (manifest,)
+    owner = manifest.app.manifest if manifest.app else None
+    controller = controller_of(manifest.app)
+    if owner is None:
+        return _by_anything(manifest)
+    if controller is Controller.FLUX:
+        skipped = [flux_option(one, "reconcile") == "disabled" or flux_option(one, "ssa") == "ignore" for one in both]
+        return Applying(
+            Method.SERVER_SIDE,
+            is_applied=not skipped[0],
+            is_updated=not any(skipped) and flux_option(manifest, "ssa") != "ifnotpresent",
+            recreates=dig(owner.value, "spec", "force") is True
+            or any(flux_option(one, "force") == "enabled" for one in both),
+        )
+    if controller is Controller.FLUX_OPERATOR:
+        forced = any(annotation(one, _OPERATOR_FORCE).lower() == "enabled" for one in (owner, *both))
+        return Applying(Method.SERVER_SIDE, recreates=forced)
+    if controller is Controller.HELM:
+        return _by_helm(manifest, owner, is_upgrade=old is not None)
+    if controller is Controller.ARGO_CD:
+        return _by_argo_cd(manifest, both)
+    return Applying(Method.REPLACE)  # an ApplicationSet writes its Applications whole
+
+
+def _by_anything(manifest: Manifest) -> Applying:
+    """Whatever applies a plain file is taken to heed the object's own annotations."""
+    hook = bool(annotation(manifest, _ARGO_HOOK) or annotation(manifest, _HELM_HOOK))
+    always = hook or {"Force=true", "Replace=true"} <= own_sync_options(manifest)
+    recreates = always or flux_option(manifest, "force") == "enabled"
+    return Applying(Method.UNKNOWN, recreates=recreates, always_recreates=always, is_hook=hook)
+
+
+def _by_helm(manifest: Manifest, release: Manifest, is_upgrade: bool) -> Applying:
+    server_side = dig(release.value, "spec", "install", "serverSideApply") is not False
+    if is_upgrade:
+        mode = text(release.value, "spec", "upgrade", "serverSideApply")
+        server_side = {"enabled": True, "disabled": False}.get(mode, server_side)
+    replaces = is_upgrade and dig(release.value, "spec", "upgrade", "force") is True
+    method = Method.SERVER_SIDE if server_side else Method.REPLACE if replaces else Method.HELM
+    hook = bool(annotation(manifest, _HELM_HOOK))
+    return Applying(method, recreates=hook, always_recreates=hook, is_hook=hook)
+
+
+def _by_argo_cd(manifest: Manifest, both: tuple[Manifest, ...]) -> Applying:
+    own, of_app = own_sync_options(manifest), app_sync_options(manifest.app)
+    with_live = {option for one in both for option in own_sync_options(one)}
+    if "Replace=true" in with_live | of_app:
+        method = Method.REPLACE
+    elif "ServerSideApply=true" in own | of_app and "ServerSideApply=false" not in own:
+        method = Method.SERVER_SIDE
+    else:
+        method = Method.CLIENT_SIDE
+    argo_hooks, helm_hooks = (
+        {word.strip() for word in annotation(manifest, key).split(",")} - {"", "crd-install"}
+        for key in (_ARGO_HOOK, _HELM_HOOK)
+    )
+    if argo_hooks == {"Skip"} or (helm_hooks and not argo_hooks and helm_hooks <= _HOOKS_ARGO_IGNORES):
+        return Applying(method, is_applied=False, is_updated=False)
+    hook, force = bool(argo_hooks or helm_hooks), "Force=true" in with_live
+    if method is Method.REPLACE:  # it updates these two in place, since deleting one deletes all that it holds
+        force = force and manifest.kind not in ("CustomResourceDefinition", "Namespace")
+    return Applying(
+        method,
+        recreates=hook or (force and method is not Method.SERVER_SIDE),
+        always_recreates=hook or (force and method is Method.REPLACE),
+        is_hook=hook,
+    )
