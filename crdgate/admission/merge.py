@@ -31,7 +31,8 @@ def last_applied(old: dict[str, Any]) -> dict[str, Any]:
     except (ValueError, RecursionError):
         applies = [entry for entry in items(metadata, "managedFields") if text(entry, "operation") == "Apply"]
         ours = (entry for entry in applies if text(entry, "manager") in _GITOPS_MANAGERS)
-        return mapping(_owned(old, mapping(next(ours, None), "fieldsV1")))
+        fields = mapping(next(ours, None), "fieldsV1")
+        return mapping(_owned(old, fields)) if fields else {}
 
 
 def _owned(value: Any, fields: Any) -> Any:
