@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import marshal
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from itertools import chain
 
 from crdgate.admission.api_server import ApiServer
 from crdgate.admission.outcome import Outcome, unusable_crd_refusals
@@ -53,6 +55,8 @@ def resolve_crds(
     # What no target claims may use the CRDs that the targets name, where those agree.
     named_by_any = [definition for target in targets for definition in target.named]
     levels = {name: deployment_levels(own) for name, own in deployed.items()}
+    all_apps = [app for target in targets for app in target.apps]
+    all_objects = cache(lambda: by_kind(chain(*objects.values(), *undeployed.values())))
     for target in targets:
         own, manifests = deployed[target.name], objects[target.name]
         ranks = [
@@ -90,6 +94,8 @@ def resolve_crds(
                 (definition.group, definition.kind) for definition in (own if target.named else in_repository)
             ),
             described_kinds=frozenset((crd.group, crd.kind) for crd in (*given, *target.named)),
+            all_apps=all_apps,
+            all_objects=all_objects,
             gaps=gaps,
             crds_by_cluster=levels,
             snapshot=target.snapshot,

@@ -94,12 +94,13 @@ class RequestedApplication:
         files = set().union(*(app.inputs for app in own))
         objects = {manifest.identity for app in own for manifest in app.manifests}
 
-        def is_copy(manifest: Manifest) -> bool:
+        def is_copy(manifest: Manifest, app: Rendered) -> bool:
             is_loose = manifest.entry is None and manifest.origin.file in files
-            return is_loose or (is_home and manifest.identity in objects)
+            is_rival = app.manifest is not None and app.manifest.kind != "ApplicationSet"
+            return is_loose or (is_home and manifest.identity in objects and not is_rival)
 
         return [
-            replace(app, manifests=[manifest for manifest in app.manifests if not is_copy(manifest)])
+            replace(app, manifests=[manifest for manifest in app.manifests if not is_copy(manifest, app)])
             for app in apps
             if not self._is_defined_by(app) and not (app.is_root and app.inputs and app.inputs <= files)
         ]

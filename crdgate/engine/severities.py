@@ -40,6 +40,12 @@ def with_confidence(manifest: Manifest, problems: list[Problem], admission: Admi
     return [_graded(problem, manifest, admission) if problem.severity == "error" else problem for problem in problems]
 
 
+def graded_findings(found: Iterable[tuple[Manifest, Problem]], target: str | None) -> Iterator[Finding]:
+    """For a check of a whole cluster: the findings, each as sure as its object is."""
+    for manifest, problem in found:
+        yield from (manifest.finding(graded, target) for graded in with_confidence(manifest, [problem], Admission()))
+
+
 def _graded(error: Problem, manifest: Manifest, admission: Admission) -> Problem:
     if why := _why_uncertain(error, manifest):
         return error.uncertain(why)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
@@ -13,6 +13,7 @@ from crdgate.core.findings import Finding, Skip
 from crdgate.engine.baseline import inherit_findings
 from crdgate.policy.loading import PolicyFiles
 from crdgate.render.entry_points import EntryPoints
+from crdgate.render.layout import is_archived
 from crdgate.render.model import ByKind, RemoteSource, Rendered, by_kind
 from crdgate.schemas.catalog import Definition, GroupKind
 from crdgate.source.inputs import Input
@@ -50,6 +51,8 @@ class ClusterState:
     undeployed: Sequence[Manifest] = ()  # checked as new objects, and never stored; not among `manifests`
     member: MemberCommit | None = None  # where its objects are, if that is another repository
     # Of the whole repository:
+    all_apps: Sequence[Rendered] = ()
+    all_objects: Callable[[], ByKind] = dict
     gaps: Sequence[Gap] = ()
     crds_by_cluster: Mapping[str | None, Mapping[GroupKind, Deployed]] = field(default_factory=dict)
 
@@ -61,6 +64,14 @@ class ClusterState:
     @cached_property
     def by_kind(self) -> ByKind:
         return by_kind(self.manifests)
+
+    def written(self, kind: GroupKind) -> list[Manifest]:
+        """A kind's objects in any target, with those that no app deploys and that someone may apply by hand."""
+        return [
+            found
+            for found in self.all_objects().get(kind, ())
+            if found.is_deployed or not (is_archived(found.origin.file) or (found.app and found.app.partial))
+        ]
 
     @cached_property
     def has_apps(self) -> bool:

@@ -28,7 +28,7 @@ class Reads(NamedTuple):
 
 class Check(NamedTuple):
     name: str
-    run: Callable[[Change, ClusterDiff, Admission], list[Problem]]
+    run: Callable[[Change, ClusterDiff, Admission], list[Problem]] = lambda change, diff, admission: []
     reads: Callable[[GroupKind, ClusterDiff], Reads] = lambda kind, diff: Reads()
     removals: bool = False  # it runs on removals, in place of all other changes
     # One cause gives one finding: whether a problem of this check stands for one of another.
