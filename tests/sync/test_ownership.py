@@ -6,6 +6,7 @@ from tests.render.test_discovery import flux
 from tests.render.test_entry_points import URL, argo_set
 from tests.support import require
 from tests.support.engine import check_files
+from tests.support.gate import ORDERS, START, errors
 
 LOCAL = "https://kubernetes.default.svc"
 
@@ -186,3 +187,10 @@ def test_narrowing_a_project_fails_for_the_apps_that_it_stops():
     wide, narrow = (files | {"argo/team.yaml": project(sourceRepos=[pattern])} for pattern in ("*", "other"))
     assert [finding.fails for finding in found(narrow, "sync.forbidden", base=wide)] == [True]
     assert [finding.fails for finding in found(narrow, "sync.forbidden", base=narrow)] == [False]
+
+
+def test_the_gate_blocks_the_application_that_takes_anothers_object(gate):
+    old = gate.push(START | gate.define("operator", "orders", "reviews"))
+    new = gate.push({"reviews/copy.yaml": ORDERS.replace("orders-tls", "other-tls")})
+    assert errors(gate.sync("reviews", new, old)) == [("sync.conflict", "reviews/copy.yaml")]
+    assert gate.sync("operator", new, old)["decision"] == "allow"

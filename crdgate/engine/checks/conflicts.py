@@ -15,7 +15,14 @@ from crdgate.engine.checks.base import Check, Found
 from crdgate.engine.diff import ClusterDiff
 from crdgate.engine.state import ClusterState, Elsewhere
 from crdgate.source.objects import App, Deployed, Manifest
-from crdgate.sync.controllers import Controller, annotation, controller_of, flux_option
+from crdgate.sync.controllers import (
+    Controller,
+    annotation,
+    app_sync_options,
+    controller_of,
+    flux_option,
+    own_sync_options,
+)
 from crdgate.sync.installations import Installations, Together, cluster_of
 
 # Labels and annotations that only say which app or chart an object comes from.
@@ -57,6 +64,8 @@ def _is_owned(manifest: Manifest) -> bool:
         is_hook
         or manifest.generated
         or manifest.app.partial
+        or (manifest.in_crds_folder and controller_of(manifest.app) is Controller.HELM)
+        or {"ServerSideApply=true", "Validate=false"} <= own_sync_options(manifest) | app_sync_options(manifest.app)
         or manifest.deployed is not Deployed.BY_CONTROLLER
         or (controller_of(manifest.app) is Controller.APPLICATION_SET and manifest.kind != "Application")
         or flux_option(manifest, "ssa") in ("merge", "ifnotpresent", "ignore")
