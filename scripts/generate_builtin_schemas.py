@@ -1,9 +1,12 @@
-"""Writes crdgate/schemas/builtin/kinds.tsv from real kube-apiserver builds, one for each release.
+"""Writes crdgate/schemas/builtin/kinds.tsv anew for the releases that are given, and keeps the others.
 
     python -m scripts.generate_builtin_schemas /path/to/1.29/kube-apiserver ... /path/to/1.34/kube-apiserver
+    python -m scripts.generate_builtin_schemas --swagger 1.35 /path/to/1.35/api/openapi-spec/swagger.json
 
 Each server starts twice on loopback: as it comes, then with every API switched on. Required fields, allowed values and
 name rules are found by dry runs, since the published schemas get them wrong. etcd and openssl must be on the PATH.
+
+A release with no server at hand is derived from its swagger.json, and from what was probed on the release before it.
 """
 
 import argparse
@@ -11,9 +14,12 @@ import json
 import re
 import tempfile
 from collections import defaultdict, deque
+from functools import partial
 from pathlib import Path
 
-from crdgate.schemas.builtin.compact import compact, published_schemas
+from crdgate.core.kube_version import KubeVersion
+from crdgate.core.lifecycle import LIFECYCLES
+from crdgate.schemas.builtin.compact import compact, kind_key, published_schemas
 from tests.support.apiserver import start_apiserver
 
 OUTPUT = Path(__file__).parent.parent / "crdgate/schemas/builtin/kinds.tsv"
@@ -36,6 +42,15 @@ UNDERSTATED = {
 }
 # From the loosest rule to the strictest, each with a name that no stricter one takes.
 NAME_PROBES = (("A_b:c", "path-segment"), ("a.b", "subdomain"), ("1a", "label"), ("a", "1035-label"))
+# What swagger.json does not tell of a derived release, read from its types.go and feature gates.
+NEW_VALUES = {
+    35: {
+        ("DeviceTaint", "effect"): ["None"],
+        ("DeviceToleration", "effect"): ["None"],
+        ("Toleration", "operator"): ["Gt", "Lt"],
+    },
+}
+NEW_NAME_RULES = {36: {"v1 Service": "label"}}  # RelaxedServiceNameValidation
 
 
 class Prober:
@@ -64,7 +79,7 @@ class Prober:
     def constraints(self):
         """By definition: the fields whose absence the server refuses, and the values to which it holds others."""
         found = {}
-        for name, path in self.structs():
+        for name, path in structs(self.kind, self.definitions):
             entry = {"required": self.required(name, path), "enums": self.enums(name, path)}
             if entry := {keyword: value for keyword, value in entry.items() if value}:
                 found[name] = entry
@@ -72,7 +87,7 @@ class Prober:
 
     def required(self, name, path):
         fields = self.definitions[name].get("properties", {})
-        claimed = {*self.published[name].get("required", ()), *UNDERSTATED.get(name.rpartition(".")[2], ())}
+        claimed = maybe_required(name, self.published)
         # A struct that Go holds by value is never absent: its own fields speak for it.
         claimed = [field for field in sorted(claimed) if field in fields and fields[field].get("default") != {}]
         causes = self.causes(nest(path, {})) if claimed else []
@@ -96,18 +111,23 @@ class Prober:
     def is_deprecated(self):
         return "is deprecated" in self.server.client.get(self.url).headers.get("warning", "")
 
-    def structs(self):
-        """Each definition that the kind uses outside metadata and status, with the shortest path to it."""
-        queue, seen = deque([({"$ref": self.kind["definition"]}, ())]), set()
-        while queue:
-            schema, path = queue.popleft()
-            if "items" in schema:
-                queue.append((schema["items"], (*path, 0)))
-            elif (name := schema.get("$ref")) and name not in seen:
-                seen.add(name)
-                yield name, path
-                fields = self.definitions[name].get("properties", {})
-                queue += [(fields[field], (*path, field)) for field in fields if field not in ("metadata", "status")]
+
+def structs(kind, definitions):
+    """Each definition that the kind uses outside metadata and status, with the shortest path to it."""
+    queue, seen = deque([({"$ref": kind["definition"]}, ())]), set()
+    while queue:
+        schema, path = queue.popleft()
+        if "items" in schema:
+            queue.append((schema["items"], (*path, 0)))
+        elif (name := schema.get("$ref")) and name not in seen:
+            seen.add(name)
+            yield name, path
+            fields = definitions[name].get("properties", {})
+            queue += [(fields[field], (*path, field)) for field in fields if field not in ("metadata", "status")]
+
+
+def maybe_required(name, published):
+    return {*published[name].get("required", ()), *UNDERSTATED.get(name.rpartition(".")[2], ())}
 
 
 def nest(path, value):
@@ -150,6 +170,72 @@ def read_release(binary):
     return minor, {"kinds": kinds, "definitions": default["definitions"] | optional["definitions"]}
 
 
+def derive_release(minor, swagger, previous):
+    """The fields are swagger.json's. It has no defaults and nothing can be probed, so those come from `previous`."""
+    openapi = [{"components": {"schemas": swagger["definitions"]}}]
+    release, published = compact(discovery_of(swagger), openapi), published_schemas(openapi)
+    for name, definition in release["definitions"].items():
+        earlier = predecessor(name, previous["definitions"]).get("properties", {})
+        for field, schema in definition.get("properties", {}).items():
+            if "default" in earlier.get(field, {}) and schema.get("type") == earlier[field].get("type"):
+                schema["default"] = earlier[field]["default"]
+    lifecycles = {kind_key(*key): lifecycle for key, lifecycle in LIFECYCLES.items()}
+    for key, kind in release["kinds"].items():
+        earlier = predecessor(key, previous["kinds"])
+        kind["names"] = NEW_NAME_RULES.get(minor, {}).get(key) or earlier.get("names", "path-segment")
+        kind["constraints"] = {
+            name: constraints
+            for name, _ in structs(kind, release["definitions"])
+            if (constraints := carried_over(name, earlier.get("constraints", {}), published, minor))
+        }
+        flags = {"deprecated": lifecycles[key].is_deprecated(minor), "off_by_default": lifecycles[key].off_by_default}
+        kind |= {flag: True for flag, holds in flags.items() if holds}
+    return release
+
+
+def discovery_of(swagger):
+    """An APIResourceList for each collection among the paths."""
+    for path, operations in swagger["paths"].items():
+        operation = operations.get("post") or operations.get("get") or {}
+        gvk, namespaced = operation.get("x-kubernetes-group-version-kind"), "{namespace}" in path
+        # A namespaced kind can also be listed across namespaces, and ComponentStatus can only be listed.
+        if gvk and "{name}" not in path and ("post" in operations or gvk["kind"] == "ComponentStatus"):
+            resource = {"name": path.rpartition("/")[2], "kind": gvk["kind"], "namespaced": namespaced}
+            yield {"groupVersion": f"{gvk['group']}/{gvk['version']}".lstrip("/"), "resources": [resource]}
+
+
+def predecessor(name, earlier):
+    """The entry of that name, or else that of the latest other API version. Empty for what is new."""
+    unversioned = partial(re.sub, r"\bv\d+((alpha|beta)\d+)?\b", "")
+    if name not in earlier:
+        name = max((other for other in earlier if unversioned(other) == unversioned(name)), default=None)
+    return earlier.get(name, {})
+
+
+def carried_over(name, earlier, published, minor):
+    """What was probed of a definition, less what this release no longer has or requires."""
+    probed, fields = predecessor(name, earlier), published[name].get("properties", {})
+    added = NEW_VALUES.get(minor, {})
+    constraints = {
+        "required": sorted(fields.keys() & probed.get("required", ()) & maybe_required(name, published)),
+        "enums": {
+            field: sorted({*values, *added.get((name.rpartition(".")[2], field), ())})
+            for field, values in probed.get("enums", {}).items()
+            if field in fields
+        },
+    }
+    return {keyword: value for keyword, value in constraints.items() if value}
+
+
+def read_table(path):
+    releases = defaultdict(lambda: {"kinds": {}, "definitions": {}})
+    for line in path.read_text().splitlines():
+        section, name, minors, text = line.split("\t")
+        for minor in minors.split(","):
+            releases[int(minor)][section][name] = json.loads(text)
+    return dict(releases)
+
+
 def render(releases):
     """A line for each form of a kind or definition: section, name, the releases that share it, and its JSON."""
     shared = defaultdict(list)
@@ -163,10 +249,13 @@ def render(releases):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("servers", nargs="+", metavar="KUBE_APISERVER")
+    parser.add_argument("servers", nargs="*", metavar="KUBE_APISERVER")
+    parser.add_argument("--swagger", nargs=2, action="append", default=[], metavar=("RELEASE", "FILE"))
     parser.add_argument("--output", type=Path, default=OUTPUT)
     arguments = parser.parse_args()
-    releases = dict(map(read_release, arguments.servers))
+    releases = read_table(OUTPUT) | dict(map(read_release, arguments.servers))
+    for minor, path in sorted((KubeVersion.parse(release).minor, path) for release, path in arguments.swagger):
+        releases[minor] = derive_release(minor, json.loads(Path(path).read_bytes()), releases[minor - 1])
     arguments.output.write_text(render(releases))
     print(f"Wrote {', '.join(f'1.{minor}' for minor in sorted(releases))} to {arguments.output}")
 

@@ -8,12 +8,14 @@ from dataclasses import dataclass, field
 from crdgate.core.errors import CouldNotRun
 
 OLDEST_MINOR = 11
-NEWEST_BUNDLED_MINOR = 34
+NEWEST_BUNDLED_MINOR = 37
+# Assumed where no version is set. Raising it would change what charts render, and refuse the APIs removed since.
+DEFAULT_MINOR = 34
 
 
 @dataclass(frozen=True, order=True, slots=True)
 class KubeVersion:
-    minor: int = NEWEST_BUNDLED_MINOR
+    minor: int = DEFAULT_MINOR
     assumed: bool = field(default=False, compare=False)  # no version was configured; the cluster may run a newer one
     patch: int | None = field(default=None, compare=False)  # only charts ask for it
 

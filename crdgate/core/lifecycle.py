@@ -11,6 +11,7 @@ v1 11 19 - ComponentStatus
 v1 11 33 - Endpoints
 admissionregistration.k8s.io/v1 16 - - MutatingWebhookConfiguration ValidatingWebhookConfiguration
 admissionregistration.k8s.io/v1 30 - - ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding
+admissionregistration.k8s.io/v1 36 - - MutatingAdmissionPolicy MutatingAdmissionPolicyBinding
 admissionregistration.k8s.io/v1beta1 11 16 22 MutatingWebhookConfiguration ValidatingWebhookConfiguration
 admissionregistration.k8s.io/v1beta1* 28 31 34 ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding
 admissionregistration.k8s.io/v1beta1* 34 37 - MutatingAdmissionPolicy MutatingAdmissionPolicyBinding
@@ -43,10 +44,12 @@ batch/v1 21 - - CronJob
 batch/v1beta1 11 21 25 CronJob
 batch/v2alpha1 11 - 21 CronJob
 certificates.k8s.io/v1 19 - - CertificateSigningRequest
+certificates.k8s.io/v1 37 - - ClusterTrustBundle PodCertificateRequest
 certificates.k8s.io/v1beta1 11 19 22 CertificateSigningRequest
-certificates.k8s.io/v1beta1* 33 36 - ClusterTrustBundle
-certificates.k8s.io/v1alpha1 27 34 - ClusterTrustBundle
-certificates.k8s.io/v1alpha1 34 - - PodCertificateRequest
+certificates.k8s.io/v1beta1* 33 37 - ClusterTrustBundle
+certificates.k8s.io/v1beta1* 35 37 - PodCertificateRequest
+certificates.k8s.io/v1alpha1 27 34 37 ClusterTrustBundle
+certificates.k8s.io/v1alpha1 34 - 35 PodCertificateRequest
 coordination.k8s.io/v1 14 - - Lease
 coordination.k8s.io/v1beta1 12 19 22 Lease
 coordination.k8s.io/v1beta1* 33 36 - LeaseCandidate
@@ -65,12 +68,13 @@ flowcontrol.apiserver.k8s.io/v1beta2 23 26 29 FlowSchema PriorityLevelConfigurat
 flowcontrol.apiserver.k8s.io/v1beta3 26 29 32 FlowSchema PriorityLevelConfiguration
 flowcontrol.apiserver.k8s.io/v1alpha1 18 20 21 FlowSchema PriorityLevelConfiguration
 internal.apiserver.k8s.io/v1alpha1 20 - - StorageVersion
+lifecycle.k8s.io/v1alpha1 37 40 - Eviction EvictionRequest
 networking.k8s.io/v1 11 - - NetworkPolicy
 networking.k8s.io/v1 19 - - Ingress IngressClass
 networking.k8s.io/v1 33 - - IPAddress ServiceCIDR
 networking.k8s.io/v1beta1 14 19 22 Ingress
 networking.k8s.io/v1beta1 18 19 22 IngressClass
-networking.k8s.io/v1beta1* 31 34 - IPAddress ServiceCIDR
+networking.k8s.io/v1beta1* 31 34 37 IPAddress ServiceCIDR
 networking.k8s.io/v1alpha1 25 28 29 ClusterCIDR
 networking.k8s.io/v1alpha1 27 30 31 IPAddress
 networking.k8s.io/v1alpha1 29 30 31 ServiceCIDR
@@ -83,17 +87,24 @@ rbac.authorization.k8s.io/v1 11 - - ClusterRole ClusterRoleBinding Role RoleBind
 rbac.authorization.k8s.io/v1beta1 11 17 22 ClusterRole ClusterRoleBinding Role RoleBinding
 rbac.authorization.k8s.io/v1alpha1 11 17 23 ClusterRole ClusterRoleBinding Role RoleBinding
 resource.k8s.io/v1 34 - - DeviceClass ResourceClaim ResourceClaimTemplate ResourceSlice
+resource.k8s.io/v1 37 - - DeviceTaintRule
 resource.k8s.io/v1beta1* 32 35 - DeviceClass ResourceClaim ResourceClaimTemplate ResourceSlice
 resource.k8s.io/v1beta2* 33 36 - DeviceClass ResourceClaim ResourceClaimTemplate ResourceSlice
+resource.k8s.io/v1beta2* 36 39 - DeviceTaintRule
 resource.k8s.io/v1alpha1 26 - 27 PodScheduling ResourceClaim ResourceClaimTemplate ResourceClass
 resource.k8s.io/v1alpha2 27 - 31 PodSchedulingContext ResourceClaim ResourceClaimTemplate ResourceClass
 resource.k8s.io/v1alpha2 30 - 31 ResourceClaimParameters ResourceClassParameters ResourceSlice
 resource.k8s.io/v1alpha3 31 - 34 DeviceClass ResourceClaim ResourceClaimTemplate ResourceSlice
 resource.k8s.io/v1alpha3 31 - 32 PodSchedulingContext
 resource.k8s.io/v1alpha3 33 36 - DeviceTaintRule
+resource.k8s.io/v1alpha3 36 39 - ResourcePoolStatusRequest
 scheduling.k8s.io/v1 14 - - PriorityClass
 scheduling.k8s.io/v1beta1 11 14 22 PriorityClass
+scheduling.k8s.io/v1beta1* 37 40 - PodGroup Workload
 scheduling.k8s.io/v1alpha1 11 14 23 PriorityClass
+scheduling.k8s.io/v1alpha1 35 - 36 Workload
+scheduling.k8s.io/v1alpha2 36 - 37 PodGroup Workload
+scheduling.k8s.io/v1alpha3 37 - - CompositePodGroup PodGroup Workload
 settings.k8s.io/v1alpha1 11 - 20 PodPreset
 storage.k8s.io/v1 11 - - StorageClass
 storage.k8s.io/v1 13 - - VolumeAttachment
@@ -105,11 +116,13 @@ storage.k8s.io/v1beta1 11 19 22 StorageClass VolumeAttachment
 storage.k8s.io/v1beta1 14 17 22 CSINode
 storage.k8s.io/v1beta1 14 19 22 CSIDriver
 storage.k8s.io/v1beta1 21 24 27 CSIStorageCapacity
-storage.k8s.io/v1beta1* 31 34 - VolumeAttributesClass
+storage.k8s.io/v1beta1* 31 34 37 VolumeAttributesClass
 storage.k8s.io/v1alpha1 11 21 24 VolumeAttachment
 storage.k8s.io/v1alpha1 19 21 24 CSIStorageCapacity
-storage.k8s.io/v1alpha1 29 32 - VolumeAttributesClass
-storagemigration.k8s.io/v1alpha1 30 33 - StorageVersionMigration
+storage.k8s.io/v1alpha1 29 32 35 VolumeAttributesClass
+storagemigration.k8s.io/v1 37 - - StorageVersionMigration
+storagemigration.k8s.io/v1beta1* 35 37 - StorageVersionMigration
+storagemigration.k8s.io/v1alpha1 30 33 35 StorageVersionMigration
 """
 
 # Any other kind is succeeded by a later version of itself, in whichever group serves it.
