@@ -11,6 +11,7 @@ from crdgate.admission.custom import admit_custom, read_custom
 from crdgate.admission.merge import Method
 from crdgate.admission.outcome import Outcome
 from crdgate.admission.problems import describe, describe_unenforced, without_secret_keys
+from crdgate.admission.releases import POSSIBLE, across_releases, errors
 from crdgate.core.findings import Problem
 from crdgate.core.kube_version import NEWEST_BUNDLED_MINOR, KubeVersion
 from crdgate.core.words import listing, nearest
@@ -75,9 +76,29 @@ class ApiServer:
         self, manifest: Manifest, old: dict[str, Any] | None = None, method: Method = Method.UNKNOWN
     ) -> Admission:
         """Validates a creation, or an update of the stored object `old`."""
-        admission = self._admit(manifest, old, method)
+        admit = self._admit_on_any if self.kube_version.assumed else self._admit
+        admission = admit(manifest, old, method)
         admission.old = old
         return admission
+
+    @cached_property
+    def _possible(self) -> list[ApiServer]:
+        return [ApiServer(self.catalog, release) for release in POSSIBLE]
+
+    def _admit_on_any(self, manifest: Manifest, old: dict[str, Any] | None, method: Method) -> Admission:
+        """Asks the strictest release, and the others only about an object that it finds an error in."""
+        # Releases mostly add fields to built-in kinds, and add checks to custom ones.
+        strictest = self._possible[-1 if self.catalog.definitions(manifest.group, manifest.kind) else 0]
+        admission = strictest._admit(manifest, old, method)
+        if not errors(admission.problems):
+            return admission
+        found = {
+            server.kube_version: admission if server is strictest else server._admit(manifest, old, method)
+            for server in self._possible
+        }
+        fittest = min(found, key=lambda release: (not found[release].schema, len(errors(found[release].problems))))
+        found[fittest].problems = across_releases({release: found[release].problems for release in found}, fittest)
+        return found[fittest]
 
     def _admit(self, manifest: Manifest, old: dict[str, Any] | None, method: Method) -> Admission:
         definitions = self.catalog.definitions(manifest.group, manifest.kind)
@@ -109,8 +130,10 @@ class ApiServer:
         """Whether the object's kind is namespaced. An unknown kind counts as namespaced."""
         if crd := self.catalog.crd(manifest.group, manifest.kind):
             return crd.namespaced
-        builtin = self.builtins.find(manifest.group, manifest.version, manifest.kind)
-        return builtin is None or builtin.namespaced
+        for server in self._possible if self.kube_version.assumed else [self]:
+            if builtin := server.builtins.find(manifest.group, manifest.version, manifest.kind):
+                return builtin.namespaced
+        return True
 
     def _admit_custom(self, manifest: Manifest, written: Crd, old: dict[str, Any] | None) -> Admission:
         crd = as_served(written, self.kube_version)
@@ -194,6 +217,8 @@ class ApiServer:
 
 def _meant_group(group: str, homes: Iterable[str]) -> str | None:
     """The built-in group of which this one is a misspelling. No third party may use a name under k8s.io."""
+    if group.endswith((".x-k8s.io", ".sigs.k8s.io")):  # Kubernetes' own add-ons, whose kinds may later be built in
+        return None
     names = [home or "core" for home in homes]
     reserved = group.endswith((".k8s.io", ".kubernetes.io"))
     alike = (name for name in names if reserved and name.partition(".")[0] == group.partition(".")[0])

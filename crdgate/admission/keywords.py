@@ -10,7 +10,7 @@ from crdgate.admission.ratchet import same_json
 from crdgate.core.findings import FieldPath
 from crdgate.core.syntax.patterns import compile_pattern
 from crdgate.core.words import listing, nearest, plural
-from crdgate.schemas.formats import describe_format, format_checker
+from crdgate.schemas.formats import describe_format, format_checker, number_range
 from crdgate.schemas.model import RawSchema
 
 _LARGEST_EXACT = 2**53 - 1
@@ -21,7 +21,7 @@ def check_keywords(value: Any, raw: RawSchema, path: FieldPath, minor: int) -> I
     if kind is str:
         yield from _check_string(value, raw, path, minor)
     elif kind is int or kind is float:
-        yield from _check_number(value, raw, path)
+        yield from list(check_range(value, raw, path, minor)) or _check_number(value, raw, path)
     elif kind is list:
         yield from _check_size(len(value), raw.get("minItems"), raw.get("maxItems"), "item", path)
     elif kind is dict:
@@ -61,6 +61,26 @@ def _check_size(size: int, least: int | None, most: int | None, unit: str, path:
     if least is not None and size < least:
         complaint = f"must have at least {plural(least, unit)}, not {size}"
         yield Refusal(path, complaint, f"Add {plural(least - size, unit)}.")
+
+
+def check_range(value: float, raw: RawSchema, path: FieldPath, minor: int) -> Iterator[Refusal]:
+    """The server checks that a number fits its type and format, and that the schema's own bounds do too."""
+    if not (limits := number_range(raw, minor)):
+        return
+    least, most = limits
+    is_integer = raw["type"] == "integer"
+    name = "float" if not is_integer else "int32" if raw.get("format") == "int32" else "int64"
+    if not least <= value <= most:
+        advice = f"Use a value from {least} to {most}, or have the CRD widen its format."
+        yield Refusal(path, f"is {value}, which does not fit the format {name}", advice)
+        return
+    for keyword in ("minimum", "maximum", "multipleOf"):
+        # A bound is a double, printed with the fewest digits. So the ends of int64 lie outside it.
+        bound = float(raw.get(keyword) or 0)
+        if not least <= bound <= most or (is_integer and (bound % 1 or bound == -(2**63))):
+            complaint = f"can have no value, since its {keyword} in the CRD, {raw[keyword]}, does not fit {name}"
+            yield Refusal(path, complaint, f"Leave it out, or have the CRD correct its {keyword} or format.")
+            return
 
 
 def _check_number(value: float, raw: RawSchema, path: FieldPath) -> Iterator[Refusal]:

@@ -12,7 +12,7 @@ from math import inf
 from typing import TYPE_CHECKING, Any
 
 from crdgate.admission.default import apply_defaults, default_of
-from crdgate.admission.keywords import check_keywords
+from crdgate.admission.keywords import check_keywords, check_range
 from crdgate.admission.list_types import check_list_types, has_unique_items
 from crdgate.admission.metadata import check_identity, check_metadata, decode_metadata, plain_metadata
 from crdgate.admission.outcome import Dropped, Outcome
@@ -23,6 +23,7 @@ from crdgate.core.kube_version import KubeVersion
 from crdgate.core.syntax import names
 from crdgate.core.syntax.patterns import compile_pattern
 from crdgate.schemas.crd import Crd, CrdVersion
+from crdgate.schemas.formats import number_range
 from crdgate.schemas.model import Schema
 
 if TYPE_CHECKING:
@@ -85,7 +86,7 @@ def _step(schema: Schema, minor: int) -> Step:
     elif schema.type == "string" and not schema.raw.get("format"):
         step = _string_step(schema)
     elif schema.type == "integer" and _RARE_KEYWORDS.isdisjoint(schema.raw):
-        step = _integer_step(schema)
+        step = _integer_step(schema, minor)
     else:
         return partial(_general_step, schema, minor)
     return _with_branches_and_rules(step, schema, minor, is_root=False)
@@ -190,8 +191,12 @@ def _string_step(schema: Schema) -> Step:
     return step
 
 
-def _integer_step(schema: Schema) -> Step:
+def _integer_step(schema: Schema, minor: int) -> Step:
+    if any(check_range(0, schema.raw, (), minor)):
+        return _give_up
     least, most = _bounds(schema, "minimum", "maximum")
+    if limits := number_range(schema.raw, minor):
+        least, most = max(least, limits[0]), min(most, limits[1])
 
     def step(value: Any, _: PendingRules) -> Any:
         if type(value) is not int or not least <= value <= most:

@@ -9,7 +9,7 @@ from crdgate.admission.ratchet import Pair, Part
 from crdgate.core.findings import FieldPath, format_path
 from crdgate.core.kube_version import KubeVersion
 from crdgate.core.words import listing
-from crdgate.schemas.formats import format_checker
+from crdgate.schemas.formats import NUMBERS_SINCE, format_checker
 from crdgate.schemas.model import Schema
 
 
@@ -111,6 +111,8 @@ def _has_type(value: Any, schema: Schema, minor: int) -> bool:
         if kind is float:
             return is_whole(value) and (schema.int_or_string or value.is_integer())
         return kind is int or (kind is str and schema.int_or_string)
+    if wanted not in ("", "string") and minor >= NUMBERS_SINCE:  # from then on, a format counts only for its own type
+        return False
     if (name := schema.raw.get("format")) and format_checker(name, minor):
         return kind is str or kind is list  # the server skips the type test for both when a format is set
     return not wanted

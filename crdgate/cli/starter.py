@@ -262,7 +262,7 @@ def settings_text(proposal: Proposal) -> str:
 
 def _target(target: PlannedTarget, kube_version: str | None) -> Iterator[str]:
     yield f"paths: [{', '.join(_scalar(path or '.') for path in target.paths)}]"
-    yield f'kubernetes: "{kube_version}"' if kube_version else '# kubernetes: "1.34"  # the newest known, unless set'
+    yield f'kubernetes: "{kube_version}"' if kube_version else '# kubernetes: "1.34"  # assumed, unless set'
     if target.pins:
         yield "# The versions that this repository deploys. Raise each one in the commit that upgrades its operator."
         yield "crds:"

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from crdgate.config import SETTINGS_FILE, CrdSource, Settings, TargetSettings, load_settings
 from crdgate.core.errors import CouldNotRun
-from crdgate.core.kube_version import KubeVersion
+from crdgate.core.kube_version import NEWEST_BUNDLED_MINOR, KubeVersion
 from crdgate.core.limits import Limits
 from crdgate.engine.scenario import Environment, Revision, Scenario
 from crdgate.policy.loading import PolicyFiles, read_policies
@@ -118,7 +118,7 @@ def _without_downgrades(head: Settings, base: Settings) -> dict[str, TargetSetti
         olds += [old for old in base.targets.values() if any(is_under(path, target.paths) for path in old.paths)]
         versions = [old.kubernetes for old in ([base.targets[name]] if name in base.targets else olds)] or [None]
         earlier = max(versions, key=_version)
-        if _version(target.kubernetes) < min(_version(earlier), KubeVersion()):
+        if _version(target.kubernetes) < min(_version(earlier), KubeVersion(NEWEST_BUNDLED_MINOR)):
             targets[name] = replace(target, kubernetes=earlier)
     return targets
 

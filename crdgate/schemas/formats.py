@@ -1,6 +1,6 @@
-"""The string formats that kube-apiserver enforces in custom resources, with all of Go's quirks.
+"""The formats that kube-apiserver enforces in custom resources, with all of Go's quirks.
 
-The server ignores any other format, and compares names without their dashes.
+The server ignores any other format, and compares the names of string formats without their dashes.
 """
 
 from collections.abc import Callable
@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from crdgate.core.syntax import addresses, codes, mail, times, uris
 from crdgate.core.syntax.patterns import matcher
+from crdgate.schemas.model import RawSchema
 
 Checker = Callable[[str], bool]
 
@@ -21,6 +22,10 @@ class _StringFormat(NamedTuple):
 
 # 1.34 knows the name formats, but a server enforces only what its previous minor knew, to allow a rollback.
 _NAMES_SINCE = 35
+
+NUMBERS_SINCE = 36
+_INT32, _INT64 = (-(2**31), 2**31 - 1), (-(2**63), 2**63 - 1)
+_LARGEST_FLOAT = 3.4028235677973362e38  # the last double that rounds to a finite float32
 
 FORMATS = {
     "bsonobjectid": _StringFormat(matcher("[0-9a-fA-F]{24}"), "24 hexadecimal digits", "507f1f77bcf86cd799439011"),
@@ -63,6 +68,16 @@ def format_checker(name: str, minor: int = 34) -> Checker | None:
     """Returns the test for a format, or None if Kubernetes 1.`minor` ignores the format."""
     entry = FORMATS.get(name.replace("-", ""))
     return entry.check if entry and minor >= entry.since_minor else None
+
+
+def number_range(schema: RawSchema, minor: int) -> tuple[float, float] | None:
+    """Returns the least and the greatest value that a schema's type and format hold, if the server checks that."""
+    if minor < NUMBERS_SINCE or schema.get("x-kubernetes-int-or-string"):
+        return None
+    kind, name = schema.get("type"), schema.get("format")
+    if kind == "integer":
+        return _INT32 if name == "int32" else _INT64
+    return (-_LARGEST_FLOAT, _LARGEST_FLOAT) if (kind, name) == ("number", "float") else None
 
 
 def describe_format(name: str) -> str:

@@ -10,7 +10,7 @@ from crdgate.cel import CelCompileError
 from crdgate.cel.ast import Call, Expr, Literal, dotted_name, walk
 from crdgate.cel.parser import parse
 from crdgate.core.findings import FieldPath
-from crdgate.core.kube_version import NEWEST_BUNDLED_MINOR
+from crdgate.core.kube_version import DEFAULT_MINOR, NEWEST_BUNDLED_MINOR
 from crdgate.core.words import listing, plural
 from crdgate.schemas.formats import format_checker
 from crdgate.schemas.model import Schema
@@ -63,7 +63,7 @@ def _lost_values(old: Schema, new: Schema) -> Iterator[Tightening]:
 
 
 def _fits(value: Any, schema: Schema) -> bool:
-    validation = SchemaValidator(NEWEST_BUNDLED_MINOR)
+    validation = SchemaValidator(DEFAULT_MINOR)
     validation.check(value, schema, (), None)
     return not validation.refusals
 

@@ -8,7 +8,7 @@ import yaml
 from crdgate.admission.builtin import admit_builtin
 from crdgate.admission.problems import describe
 from crdgate.core.findings import format_path
-from crdgate.core.kube_version import NEWEST_BUNDLED_MINOR, KubeVersion
+from crdgate.core.kube_version import DEFAULT_MINOR, NEWEST_BUNDLED_MINOR, KubeVersion
 from crdgate.core.lifecycle import LIFECYCLES
 from crdgate.schemas.builtin import OLDEST_BUNDLED_MINOR, builtins_for
 from crdgate.schemas.builtin.compact import compact, kind_key
@@ -35,7 +35,7 @@ def memory(quantity):
     return deployment(f"resources: {{requests: {{memory: {quantity}}}}}")
 
 
-def problems_of(obj, minor=NEWEST_BUNDLED_MINOR, old=None):
+def problems_of(obj, minor=DEFAULT_MINOR, old=None):
     kube_version = KubeVersion(minor)
     problems, outcome, kind = admit_builtin(Manifest(obj, None), old, builtins_for(kube_version), kube_version)
     return [*problems, *(describe(outcome, obj["kind"], kind.schema) if outcome else ())]
@@ -196,8 +196,11 @@ UNSERVED, DEPRECATED, UNKNOWN = "admission.version-unserved", "admission.version
         ("v1 Endpoints", 33, DEPRECATED, "warning", "EndpointSlice"),
         ("resource.k8s.io/v1beta1 DeviceClass", 32, UNSERVED, "warning", "off by default"),
         ("apps/v2 Deployment", 34, UNSERVED, "error", "Use apps/v1,"),
-        ("apps/v2 Deployment", 35, UNSERVED, "warning", "Unless 1.35 added it"),
-        ("v1 Deployment", 35, UNKNOWN, "error", "Use apps/v1,"),
+        ("apps/v2 Deployment", 37, UNSERVED, "error", "Use apps/v1,"),
+        ("apps/v2 Deployment", 38, UNSERVED, "warning", "Unless 1.38 added it"),
+        ("storagemigration.k8s.io/v1alpha1 StorageVersionMigration", 35, UNSERVED, "error", "v1beta1"),
+        ("admissionregistration.k8s.io/v1 MutatingAdmissionPolicy", 35, UNSERVED, "error", "came in Kubernetes 1.36"),
+        ("v1 Deployment", 38, UNKNOWN, "error", "Use apps/v1,"),
         ("apps/v1 Service", 34, UNKNOWN, "error", "Use v1,"),
         ("apps/v1 deployment", 34, UNKNOWN, "error", "Did you mean Deployment?"),
         ("apps Deployment", 34, UNKNOWN, "error", "lacks a version"),
@@ -236,7 +239,7 @@ def test_fields_follow_the_kube_version():
 def test_a_stand_in_is_named_outside_the_bundled_range():
     assert builtins_for(KubeVersion(31)).stand_in is None
     assert "Kubernetes 1.29 stood in for those of 1.20" in builtins_for(KubeVersion(20)).stand_in
-    assert "Kubernetes 1.34 stood in for those of 1.36" in builtins_for(KubeVersion(36)).stand_in
+    assert "Kubernetes 1.37 stood in for those of 1.39" in builtins_for(KubeVersion(39)).stand_in
 
 
 def test_schemas_keep_list_keys_and_defaults():

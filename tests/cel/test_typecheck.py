@@ -59,7 +59,7 @@ LIMIT = 10_000_000
 
 
 def analysed(source):
-    subject = Declarations().of(SCHEMA).declared
+    subject = Declarations(34).of(SCHEMA).declared
     return analyse(source, {"self": subject.type}, subject, 33)
 
 

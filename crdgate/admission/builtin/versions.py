@@ -30,7 +30,8 @@ def version_problems(manifest: Manifest, builtins: Builtins, kube_version: KubeV
         advice = _migration_advice(manifest, builtins) or "Remove it: nothing took its place."
         return [Problem(_UNSERVED, _AT, message, advice)]
     if kube_version.minor < lifecycle.introduced:
-        message = f"{what} came in Kubernetes 1.{lifecycle.introduced}, and this target runs {kube_version}. {_REFUSED}"
+        runs = "" if kube_version.assumed else f", and this target runs {kube_version}"
+        message = f"{what} came in Kubernetes 1.{lifecycle.introduced}{runs}. {_REFUSED}"
         advice = _use_instead(manifest, builtins) or "Upgrade the cluster first, or name its real version."
         return [Problem(_UNSERVED, _AT, message, advice)]
     if builtins.is_live and builtins.find(manifest.group, manifest.version, manifest.kind) is None:

@@ -22,6 +22,7 @@ from crdgate.schemas.model import RawSchema
 
 REQUEST_BYTES = 3 * 1024 * 1024
 _MAX_CONTENT_BYTES = REQUEST_BYTES - 2  # inside one pair of quotes or brackets
+_BOUNDED_NAMES_SINCE = 37
 _BYTES_PER_CHARACTER = 4
 # The type, the largest size, and the fewest bytes of JSON.
 _FIXED = {"boolean": (BOOL, 0, 4), "integer": (INT, 0, 1), "number": (DOUBLE, 0, 1)}
@@ -39,14 +40,15 @@ class SelfType:
 
 
 class Declarations:
-    def __init__(self) -> None:
+    def __init__(self, minor: int) -> None:
+        self._minor = minor
         self._cache: dict[int, tuple[RawSchema, SelfType | None]] = {}
 
     def of(self, node: RawSchema, *, root: bool = False) -> SelfType | None:
         """Returns the declaration of a schema node. None if it has no type, so that rules cannot see it."""
         if id(node) not in self._cache:
             resource = root or node.get("x-kubernetes-embedded-resource")
-            self._cache[id(node)] = node, self._declare(_with_identity(node) if resource else node)
+            self._cache[id(node)] = node, self._declare(_with_identity(node, self._minor) if resource else node)
         return self._cache[id(node)][1]
 
     def _declare(self, node: RawSchema) -> SelfType | None:
@@ -107,13 +109,17 @@ def _text(node: RawSchema) -> Declared:
     return _bounded(Declared(STRING, _MAX_CONTENT_BYTES), node, "maxLength", _BYTES_PER_CHARACTER)
 
 
-def _with_identity(node: RawSchema) -> RawSchema:
-    """Adds kind, apiVersion and the metadata names. Unless the schema declares all four, their bounds are lost."""
+def _with_identity(node: RawSchema, minor: int) -> RawSchema:
+    """Adds kind, apiVersion and the metadata names. Until 1.37 they lose their bounds, unless all are declared."""
     fields = mapping(node.get("properties"))
     names = mapping(fields, "metadata", "properties")
     given = (fields.get("kind"), fields.get("apiVersion"), names.get("name"), names.get("generateName"))
     if all(mapping(field).get("type") == "string" for field in given):
         return node
     text = {"type": "string"}
-    metadata = {"type": "object", "properties": {"name": text, "generateName": text}}
+    declared: RawSchema = {"name": text, "generateName": text}
+    if minor >= _BOUNDED_NAMES_SINCE:
+        for name, most in (("name", 253), ("generateName", 252)):
+            declared[name] = {**text, "maxLength": min(most, mapping(names, name).get("maxLength") or most)}
+    metadata = {"type": "object", "properties": declared}
     return {**node, "properties": {**fields, "kind": text, "apiVersion": text, "metadata": metadata}}

@@ -73,7 +73,7 @@ def _has_breaks(text: str) -> bool:
 
 
 def compile_rules(nodes: list[SchemaNode], kube_version: KubeVersion, stored: StoredRules) -> Iterator[Refusal]:
-    declarations = Declarations()
+    declarations = Declarations(kube_version.minor)
     costs: list[tuple[int, FieldPath, str]] = []
     for node in nodes:
         self_type = declarations.of(node.raw, root=node.parent is None)

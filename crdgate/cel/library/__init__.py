@@ -9,7 +9,7 @@ _NAMES = {
     "formats": f"format.named validate kubernetes.NamedFormat {FORMAT_FUNCTIONS}",
     "interpolation": "format",
     "lists": "@sortByAssociatedKeys distinct flatten lists.range reverse slice sort indexOf isSorted lastIndexOf "
-    "max min sum sets.contains sets.equivalent sets.intersects",
+    "includes max min sum sets.contains sets.equivalent sets.intersects",
     "networks": "cidr containsCIDR containsIP family ip ip.isCanonical isCIDR isGlobalUnicast isIP "
     "isLinkLocalMulticast isLinkLocalUnicast isLoopback isUnspecified masked prefixLength net.CIDR net.IP",
     "quantities": "add asApproximateFloat asInteger compareTo isGreaterThan isInteger isLessThan isQuantity quantity "

@@ -99,6 +99,11 @@ def last_index_of(items: list[Any], wanted: Any) -> int:
     return next((index for index in reversed(range(len(items))) if equal(items[index], wanted)), -1)
 
 
+@member("includes", object, object, cost=walk_cost, since=37)
+def includes(target: Any, wanted: Any) -> bool:
+    return any(equal(item, wanted) for item in (target if isinstance(target, list) else [target]))
+
+
 def _pairwise_cost(items: list[Any]) -> int:
     factor = 2.1 if items and type(items[0]) in (str, bytes) else 2
     return _NEW_LIST + int(len(items) ** 2 * factor)

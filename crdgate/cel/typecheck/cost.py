@@ -73,9 +73,9 @@ def _call_cost(call: Typed, overload: Signature, sizes: list[Size], item: Size) 
             return 1 if kind.name == "list" else _scan(size.most), size
         case "@in" if overload.params[1].name == "list":
             return last.most, None
-        case "isSorted" | "sum" | "min" | "max" | "indexOf" | "lastIndexOf":
+        case "isSorted" | "sum" | "min" | "max" | "indexOf" | "lastIndexOf" | "includes":
             if not (items := call.parts[0].type.params):
-                return _scan(first.most), None
+                return first.most if name == "includes" else _scan(first.most), None
             return first.most * (1 + (_scan(item.most) if items[0] in (STRING, BYTES) else 0)), None
         case "containsIP" | "containsCIDR":
             parsing = _scan(last.most) if overload.params[1] == STRING else 0
@@ -224,7 +224,7 @@ class CostEstimator:
         if found.cost > _NEW_MAP:
             for part in parts:
                 self._note(part.origin)
-            if node.name in ("join", "isSorted", "min", "max", "indexOf", "lastIndexOf"):
+            if node.name in ("join", "isSorted", "min", "max", "indexOf", "lastIndexOf", "includes"):
                 self._note(items)
         found.cost += sum(part.cost for part in parts)
         return found

@@ -126,6 +126,7 @@ _TABLE: dict[int, list[tuple[str, str]]] = {
         *(("sort", f".list({kind}) list({kind})") for kind in _ORDERED),
         ("lists.range", "int list(int)"),
     ],
+    37: [("includes", ".dyn dyn bool")],
 }
 
 
