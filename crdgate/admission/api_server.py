@@ -86,11 +86,12 @@ class ApiServer:
         return [ApiServer(self.catalog, release) for release in POSSIBLE]
 
     def _admit_on_any(self, manifest: Manifest, old: dict[str, Any] | None, method: Method) -> Admission:
-        """Asks the strictest release, and the others only about an object that it finds an error in."""
+        """Asks the strictest release, and the others only about an object that is in doubt."""
         # Releases mostly add fields to built-in kinds, and add checks to custom ones.
-        strictest = self._possible[-1 if self.catalog.definitions(manifest.group, manifest.kind) else 0]
+        is_custom = bool(self.catalog.definitions(manifest.group, manifest.kind))
+        strictest = self._possible[-1 if is_custom else 0]
         admission = strictest._admit(manifest, old, method)
-        if not errors(admission.problems):
+        if not errors(admission.problems) and (is_custom or not _refused_later(manifest)):
             return admission
         found = {
             server.kube_version: admission if server is strictest else server._admit(manifest, old, method)
@@ -213,6 +214,12 @@ class ApiServer:
         return Admission(
             [Problem("coverage.no-schema", ("kind",), message, advice, "warning", once=True)], skipped="no CRD is known"
         )
+
+
+def _refused_later(manifest: Manifest) -> bool:
+    from crdgate.admission.builtin.addresses import ambiguous_addresses
+
+    return bool(ambiguous_addresses(manifest.value))
 
 
 def _meant_group(group: str, homes: Iterable[str]) -> str | None:

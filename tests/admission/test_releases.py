@@ -6,12 +6,14 @@ import pytest
 
 from crdgate.admission.api_server import ApiServer
 from crdgate.admission.custom import admit_in_steps
+from crdgate.admission.releases import errors
 from crdgate.core.findings import format_path
 from crdgate.core.kube_version import KubeVersion
 from crdgate.schemas.catalog import Catalog, Definition
 from crdgate.source.objects import Manifest
 from scripts.generate_builtin_schemas import derive_release
 from tests.admission.test_builtin import SERVICE, deployment, make
+from tests.support.apiserver import start_apiserver
 
 UNSET = KubeVersion(assumed=True)
 INT32 = {"type": "integer", "format": "int32"}
@@ -105,6 +107,50 @@ def test_an_unknown_field_warns_only_beyond_the_bundle(minor, severity):
     assert [problem.severity for problem in problems(deployment("imagePolicy: x"), minor)] == [severity]
 
 
+def policy(cidr):
+    return make("networking.k8s.io/v1 NetworkPolicy", f"spec: {{egress: [{{to: [{{ipBlock: {{cidr: '{cidr}'}}}}]}}]}}")
+
+
+def aliased(address):
+    return deployment(pod=f"hostAliases: [{{ip: '{address}', hostnames: [a]}}]")
+
+
+def service(spec):
+    return make("v1 Service", f"spec: {{type: LoadBalancer, ports: [{{port: 80}}], {spec}}}")
+
+
+CLEAR = [
+    *map(policy, ["10.0.0.0/8", "0.0.0.0/0", "::/0", "2001:0DB8::/32", "10.100.0.1/32"]),
+    *map(aliased, ["10.0.100.0", "2001:db8::01", "64:ff9b::1.2.3.4"]),
+    service("loadBalancerSourceRanges: [' 10.0.0.0/8 ']"),
+]
+AMBIGUOUS = [
+    *map(policy, ["10.0.0.1/8", "010.0.0.0/8", "10.0.0.0/08", "2001:db8::1/32", "::ffff:10.0.0.0/104"]),
+    *map(aliased, ["10.0.0.01", "10.00.0.1", "::ffff:10.0.0.1"]),
+    deployment(pod="dnsConfig: {nameservers: ['01.1.1.1']}"),
+    service("loadBalancerSourceRanges: [10.0.0.1/8]"),
+    service("externalIPs: ['1.2.3.04']"),
+    make("v1 Node", "spec: {podCIDRs: [10.0.0.1/8]}"),
+    make("v1 Endpoints", "subsets: [{addresses: [{ip: '1.2.3.04'}]}]"),
+    make("discovery.k8s.io/v1 EndpointSlice", "addressType: IPv4, endpoints: [{addresses: ['1.2.3.04']}]"),
+]
+
+
+@pytest.mark.parametrize("obj", CLEAR + AMBIGUOUS)
+def test_a_new_ambiguous_address_is_refused_from_1_36(obj):
+    assert errors(problems(obj, 35)) == errors(problems(obj, 36, old=obj)) == []
+    assert len(errors(problems(obj, 36))) == (obj in AMBIGUOUS)
+
+
+@pytest.mark.integration
+def test_a_real_server_with_the_gates_of_1_36_agrees(tmp_path):
+    gates = "--feature-gates=StrictIPCIDRValidation=true,RelaxedServiceNameValidation=true"
+    with start_apiserver(tmp_path, flags=(gates,)) as real:
+        for obj in [*CLEAR, *AMBIGUOUS, make("v1 Service", SERVICE, "1a")]:
+            reply = real.client.post(real.collection(obj), json=obj, params={"dryRun": "All"})
+            assert reply.status_code == (422 if errors(problems(obj, 36)) else 201), reply.text
+
+
 DRIVER = make("storage.k8s.io/v1 CSIDriver", "spec: {serviceAccountTokenInSecrets: true, tokenRequests: [{}]}")
 BINDING = make("admissionregistration.k8s.io/v1 MutatingAdmissionPolicyBinding", "spec: {policyName: m}")
 
@@ -116,6 +162,7 @@ BINDING = make("admissionregistration.k8s.io/v1 MutatingAdmissionPolicyBinding",
         (BINDING, "1.34 and 1.35"),
         (make("v1 Service", SERVICE, "1a"), "1.34 and 1.35"),
         (cache(2**31), "1.36 and 1.37"),
+        (policy("10.0.0.1/8"), "1.36 and 1.37"),
     ],
 )
 def test_with_no_version_what_only_some_releases_refuse_warns(obj, releases):

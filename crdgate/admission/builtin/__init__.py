@@ -55,6 +55,7 @@ def _admit(
     manifest: Manifest, old: dict[str, Any] | None, kind: BuiltinKind, kube_version: KubeVersion, method: Method
 ) -> Outcome:
     # Imported here, so that a run with custom resources alone does not load every kind's rules.
+    from crdgate.admission.builtin.addresses import STRICT_SINCE, ambiguous_addresses
     from crdgate.admission.builtin.defaults import set_defaults
     from crdgate.admission.builtin.rules import check_kind
 
@@ -69,6 +70,8 @@ def _admit(
         if manifest.kind != "CustomResourceDefinition":  # it is large, and has a review of its own
             set_defaults(obj, kind.schema)
         _add_refusals(outcome, check_kind(obj, stored, kind.schema, kube_version))
+        if kube_version.minor >= STRICT_SINCE:
+            _add_refusals(outcome, ambiguous_addresses(obj, stored))
         _add_refusals(outcome, _check_constraints(obj, kind.schema))
     return outcome
 
