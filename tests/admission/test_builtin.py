@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from crdgate.admission.builtin import admit_builtin
+from crdgate.admission.merge import Method
 from crdgate.admission.problems import describe
 from crdgate.core.findings import format_path
 from crdgate.core.kube_version import DEFAULT_MINOR, NEWEST_BUNDLED_MINOR, KubeVersion
@@ -35,9 +36,13 @@ def memory(quantity):
     return deployment(f"resources: {{requests: {{memory: {quantity}}}}}")
 
 
-def problems_of(obj, minor=DEFAULT_MINOR, old=None):
+def admit(obj, minor=DEFAULT_MINOR, old=None):
     kube_version = KubeVersion(minor)
-    problems, outcome, kind = admit_builtin(Manifest(obj, None), old, builtins_for(kube_version), kube_version)
+    return admit_builtin(Manifest(obj, None), old, builtins_for(kube_version), kube_version, Method.UNKNOWN)
+
+
+def problems_of(obj, minor=DEFAULT_MINOR, old=None):
+    problems, outcome, kind = admit(obj, minor, old)
     return [*problems, *(describe(outcome, obj["kind"], kind.schema) if outcome else ())]
 
 
@@ -218,15 +223,11 @@ def test_a_wrong_version_or_kind_names_the_right_one(what, minor, rule, severity
     "group", ["gateway.networking.k8s.io", "snapshot.storage.k8s.io", "autoscaling.k8s.io", "ex.io"]
 )
 def test_the_groups_of_crds_are_not_built_in(group):
-    assert (
-        admit_builtin(Manifest(make(f"{group}/v1 Thing"), None), None, builtins_for(KubeVersion()), KubeVersion())
-        is None
-    )
+    assert admit(make(f"{group}/v1 Thing")) is None
 
 
 def test_a_version_older_than_the_bundle_has_its_metadata_checked_and_no_outcome():
-    obj, kube_version = make("batch/v1beta1 CronJob", "metadata: {name: a, labels: {a: 1}}, spec: 1"), KubeVersion(20)
-    problems, outcome, _ = admit_builtin(Manifest(obj, None), None, builtins_for(kube_version), kube_version)
+    problems, outcome, _ = admit(make("batch/v1beta1 CronJob", "metadata: {name: a, labels: {a: 1}}, spec: 1"), 20)
     assert ([problem.path for problem in problems], outcome) == ([("metadata", "labels", "a")], None)
 
 
