@@ -53,6 +53,16 @@ def value_at(value: Any, path: FieldPath) -> Any:
     return value
 
 
+def first_difference(old: Any, new: Any) -> FieldPath:
+    """The path of the first field that two unequal values do not agree on."""
+    if type(old) is not type(new) or type(new) not in (dict, list):
+        return ()
+    for step in new | old if type(new) is dict else range(max(len(old), len(new))):
+        if (before := value_at(old, (step,))) != (after := value_at(new, (step,))):
+            return step, *first_difference(before, after)
+    return ()
+
+
 def strings(value: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, str]]:
     """Every string in the value, with its path."""
     if isinstance(value, str):

@@ -20,7 +20,7 @@ def removed_kinds(current: ClusterState, desired: ClusterState) -> set[GroupKind
     known = {kind for kind in current.managed_kinds if any(definition.pinned for definition in after(*kind))}
     gone = {kind for kind in known if _is_withdrawn(kind, current, desired)}
     if all(gap.app.failed or not gap.app.entry for gap in gaps):  # or they may have moved to what was not fetched
-        gone |= current.managed_kinds - known
+        gone |= current.managed_kinds - known - desired.crds_by_cluster.get(desired.name, {}).keys()
     entries = {app.entry for app in desired.apps}
     gone = {kind for kind in gone if not any(gap_over(crd.manifest, desired.name, gaps, entries) for crd in olds(kind))}
     # The server refuses a broken CRD, and keeps the one that it has.

@@ -24,6 +24,7 @@ from crdgate.schemas.crd import CRD_KIND, Crd, UnusableCrd
 from crdgate.schemas.model import Schema
 from crdgate.source.inputs import Input
 from crdgate.source.objects import Manifest
+from crdgate.sync.updates import Applied, Rollout
 
 _OWN_RANKS = 3  # --crds, what the target deploys, and its `crds`
 
@@ -40,7 +41,12 @@ def given_crds(sources: Sequence[Input], env: Environment) -> tuple[list[Definit
 
 
 def resolve_crds(
-    targets: list[Target], gaps: tuple[Gap, ...], given: list[Definition], env: Environment, fall_back: bool
+    targets: list[Target],
+    gaps: tuple[Gap, ...],
+    given: list[Definition],
+    env: Environment,
+    fall_back: bool,
+    is_whole: bool,
 ) -> Iterator[ClusterState]:
     objects, undeployed = (
         {
@@ -71,9 +77,13 @@ def resolve_crds(
         ]
         kinds = by_kind(manifests)
         server = ApiServer(Catalog(ranks), target.context.kube_version, target.snapshot)
-        if env.members and _lacking(server, Catalog(ranks[:_OWN_RANKS]), kinds):
+        described = [*given, *target.named]
+        # Another member may upgrade a CRD that this one only installs.
+        applied = (crd for crd in ranks[1] if Rollout(None).applies(crd.manifest) is Applied.ALWAYS)
+        if env.members and _lacking(server, Catalog([described, applied]), kinds):
             shared = env.members.crds_for(target.name, deployed.keys(), env)
             pinned = [[definition for definition in rank if definition.pinned] for rank in shared]
+            described += pinned[0]
             ranks = [*ranks[:_OWN_RANKS], *pinned, *ranks[_OWN_RANKS:], *shared]
             server.catalog = Catalog(ranks)
         if fall_back and (fallbacks := _fallbacks(server, manifests, kinds, target, env)):
@@ -96,6 +106,8 @@ def resolve_crds(
             described_kinds=frozenset((crd.group, crd.kind) for crd in (*given, *target.named)),
             all_apps=all_apps,
             all_objects=all_objects,
+            described=described,
+            is_whole=is_whole,
             gaps=gaps,
             crds_by_cluster=levels,
             snapshot=target.snapshot,

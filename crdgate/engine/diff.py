@@ -166,8 +166,8 @@ def diff(states: States, policies: PolicySet, scope: Scope, reader: Reader) -> l
     diffs = []
     for name in desired.app_clusters[:1] or desired.clusters:
         cluster = desired.clusters[name]
-        stored = _counterpart(cluster, desired, current)
-        base = stored if baseline is current else _counterpart(cluster, desired, baseline)
+        stored = counterpart(cluster, desired, current)
+        base = stored if baseline is current else counterpart(cluster, desired, baseline)
         earlier = ClusterDiff(base, None if baseline is current else stored, baseline_policies, scope) if base else None
         diffs.append(
             ClusterDiff(cluster, stored if states.live is None else None, policies, scope, earlier, states.live)
@@ -203,7 +203,7 @@ def _dependents(states: States, policies: PolicySet, scope: Scope) -> Iterator[C
         )
 
 
-def _counterpart(cluster: ClusterState, desired: RepositoryState, earlier: RepositoryState) -> ClusterState | None:
+def counterpart(cluster: ClusterState, desired: RepositoryState, earlier: RepositoryState) -> ClusterState | None:
     """The same target in an earlier commit, though it was renamed, split off, or had no name yet."""
     if earlier.app_clusters:
         return earlier.clusters[earlier.app_clusters[0]]

@@ -17,6 +17,7 @@ from crdgate.core.errors import CouldNotRun, MemberError, Unreachable
 from crdgate.core.findings import Finding
 from crdgate.engine.build import build_uncached
 from crdgate.engine.diff import ClusterDiff, changed_by
+from crdgate.engine.kept_crds import with_kept_crds
 from crdgate.engine.scenario import ClusterBinding, Dependents, Environment, Revision, Scope
 from crdgate.engine.state import ClusterState, Elsewhere, MemberCommit, RepositoryState, States, deployment_levels
 from crdgate.policy.policy_set import PolicySet
@@ -251,7 +252,7 @@ class Members:
                         raise source.error
             except CouldNotRun as error:
                 raise MemberError(member.name, error) from error
-            self._states[member.name, commit] = state
+            self._states[member.name, commit] = with_kept_crds(state)
         return self._states[member.name, commit]
 
     def _provided_by(self, member: Member, binding: ClusterBinding, env: Environment) -> ProvidedCrds:

@@ -20,6 +20,7 @@ from crdgate.engine.build import (
 from crdgate.engine.config import EffectiveConfig, effective_config
 from crdgate.engine.diff import diff
 from crdgate.engine.evaluate import Evaluation, evaluate, without_repeats
+from crdgate.engine.kept_crds import with_kept_crds
 from crdgate.engine.scenario import Environment, OrganisationRules, Scenario
 from crdgate.engine.secrets import gather_secrets
 from crdgate.engine.severities import apply_exemptions, apply_severities, settings_findings
@@ -113,15 +114,18 @@ def _build_states(
 ) -> States:
     """Discovers, renders and resolves the CRDs of each revision."""
     settings = config.settings if ignoring else replace(config.settings, ignore=())
-    baseline = current = build_earlier(scenario.baseline, settings, env, ignoring)
-    if scenario.current not in (None, scenario.baseline):
-        current = build_earlier(scenario.current, settings, env, ignoring)
+    baseline = build_earlier(scenario.baseline, settings, env, ignoring)
+    if scenario.current in (None, scenario.baseline):
+        baseline = current = with_kept_crds(baseline)
+    else:
+        current = with_kept_crds(build_earlier(scenario.current, settings, env, ignoring))
+        baseline = with_kept_crds(baseline, current)
     if scenario.current_failed:
         current = without_refused(current)
     live = read_live(scenario.live, env) if scenario.live else None
     if scenario.baseline or scenario.current or scenario.live:
         watch.lap("baseline")
-    desired = build_desired(scenario.desired, baseline, settings, env)
+    desired = with_kept_crds(build_desired(scenario.desired, baseline, settings, env), current)
     if scenario.upgrade:
         current, desired = with_upgrade(desired, scenario.upgrade)
         baseline = current = replace(current, policies=config.policies.repository)

@@ -46,6 +46,8 @@ class ClusterState:
     pinned: Sequence[Definition] = ()  # from its `crds`, but for snapshots
     managed_kinds: frozenset[GroupKind] = frozenset()  # their CRDs come from the repository, which can remove them
     described_kinds: frozenset[GroupKind] = frozenset()  # --crds or its `crds` have their CRDs
+    described: Sequence[Definition] = ()  # what --crds, its `crds` and the cluster's other members say that it has
+    is_whole: bool = False  # no other repository is known to deploy to it, and no file of this one was left unread
     unchecked: Mapping[GroupKind, str] = field(default_factory=dict)  # kinds to skip, each with the reason
     snapshot: Snapshot | None = None
     undeployed: Sequence[Manifest] = ()  # checked as new objects, and never stored; not among `manifests`

@@ -88,6 +88,7 @@ class App:
     is_unlisted: bool = False  # its object, or that of an app above it, is a leftover
     failed: bool = False  # it does not build, so its controller applies none of it
     dependence: Mapping[tuple[str, str | None], ValueDependence] = field(default_factory=dict)  # by kind and name
+    asks_for_apis: bool = False  # its chart renders by what the cluster serves or holds
     chart_crds: frozenset[tuple[str, str | None]] = frozenset()  # the kind and name of each object in a chart's `crds/`
 
     @property

@@ -1,6 +1,17 @@
 """The checks. A new one is a module here, and a line in this list."""
 
-from crdgate.engine.checks import admission, conflicts, coverage, crossplane, pod_security, policy, projects, upgrade
+from crdgate.engine.checks import (
+    admission,
+    conflicts,
+    coverage,
+    crossplane,
+    no_effect,
+    order,
+    pod_security,
+    policy,
+    projects,
+    upgrade,
+)
 from crdgate.engine.checks.base import Check
 
 CHECKS: list[Check] = [
@@ -12,4 +23,6 @@ CHECKS: list[Check] = [
     pod_security.CHECK,
     coverage.CHECK,
     upgrade.CHECK,
+    no_effect.CHECK,
+    order.CHECK,
 ]

@@ -39,6 +39,7 @@ _REFER_TO_IT = "Refer to it from an Application or a HelmRelease"
 _KEEP_VALUES = "Give the value a default in the repository"
 _ONLY_DEPENDENCIES = "a chart's dependency that was not fetched"
 _BAD_ARGUMENT = re.compile(r"[\x00\ud800-\udfff]")
+_ASKS_CLUSTER = re.compile(rb'APIVersions|lookup "apiextensions')
 _LATE_PATCH = 99
 _MAX_ARGUMENT_BYTES = 128 * 1024 - 1
 
@@ -189,6 +190,7 @@ def _render(
         )
         return _left_out(rendered, finding.at(place), "unavailable", "a chart whose values are unknown")
     read(output, chart)
+    rendered.asks_for_apis = any(_ASKS_CLUSTER.search(template) for _, template in chart.templates())
     if options.unknown:
         rendered.dependence = dependence(rendered.manifests, list(_probes(chart, options, context)), options.unknown)
     if chart.missing:

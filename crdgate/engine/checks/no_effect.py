@@ -1,0 +1,157 @@
+"""Changes that do not reach the cluster: those of a suspended app, and the CRDs that Helm leaves behind."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from crdgate.admission.ratchet import same_json
+from crdgate.core.fields import dig, first_difference, text
+from crdgate.core.findings import FieldPath, Finding, Problem
+from crdgate.core.words import listing
+from crdgate.engine.checks.base import Check, Found
+from crdgate.engine.diff import Change, ClusterDiff
+from crdgate.engine.kept_crds import may_be_applied
+from crdgate.render.model import Rendered
+from crdgate.schemas.catalog import definitions_in, is_crd
+from crdgate.source.objects import App, Manifest
+from crdgate.sync.updates import Applied, Rollout, helm_release_of, suspension
+
+_RULE = "sync.no-effect"
+_HOW_TO_UPGRADE = (
+    "Set spec.upgrade.crds to CreateReplace, in this commit. If you upgrade CRDs by other means, name them, or a "
+    "snapshot, in the target's `crds`."
+)
+_MAY_BE_APPLIED = "If Flux 2.8 or later first installed the release, it applies them all the same."
+
+
+def _run_on_cluster(diff: ClusterDiff, found: Found) -> Iterator[Finding]:
+    if diff.current is None:
+        return
+    apps = [app for app in diff.desired.apps if app.manifest and app.is_deployed]
+    rollout = Rollout(diff.current.apps)
+    concerned = {
+        app.entry: app
+        for app in apps
+        if suspension(app) or app.chart_crds or ((old := rollout.earlier(app)) and (suspension(old) or old.chart_crds))
+    }
+    changes: dict[str, list[Change]] = {entry: [] for entry in concerned}
+    for change in diff.changes if concerned else ():
+        if change.manifest.entry in changes and change.manifest.is_deployed:
+            changes[change.manifest.entry].append(change)
+    for entry, app in concerned.items():
+        if rollout.is_suspended(app):
+            yield from _suspended(app, rollout.earlier(app), list(filter(_differs, changes[entry])), diff)
+        elif not rollout.is_frozen(app):
+            crds = [change for change in changes[entry] if is_crd(change.manifest)]
+            yield from _left_behind(app, rollout, crds, diff)
+            yield from _caught_up(app, rollout, crds, diff)
+
+
+def _suspended(app: Rendered, old: App | None, changes: list[Change], diff: ClusterDiff) -> Iterator[Finding]:
+    if not (changes or _bump(app, old, diff)):
+        return
+    path = suspension(app)
+    switch = "spec.suspend" if path[0] == "spec" else f"its annotation {path[-1]}"
+    what = _names(changes) if changes else "it"
+    message = f"{app.entry} is suspended, so the change to {what} will not reach the cluster."
+    yield _at_cause(app, old, changes, diff, message, f"It is applied once you remove {switch}.")
+
+
+def _left_behind(app: Rendered, rollout: Rollout, crds: list[Change], diff: ClusterDiff) -> Iterator[Finding]:
+    behind, dropped = [], []
+    for change in crds:
+        old, new, _ = change
+        if new is None and helm_release_of(change.manifest):
+            dropped.append(change)
+        elif new and helm_release_of(new) and (old is None or old.value.get("spec") != new.value.get("spec")):
+            applied = rollout.applies(new)
+            is_missing = applied is Applied.NEVER and old is None and rollout.action(app) == "upgrade"
+            if applied is not Applied.ALWAYS and (is_missing or not _is_in_force(new, diff)):
+                behind.append(change)
+    earlier = rollout.earlier(app)
+    if behind:
+        action = rollout.action(app)
+        message = (
+            f"{app.entry} does not apply its chart's crds/ at this {action}, so the cluster will not get the new "
+            f"{_names(behind)}. Objects are checked against the CRDs that it keeps."
+        )
+        advice = _HOW_TO_UPGRADE.replace("spec.upgrade", f"spec.{action}")
+        advice += f" {_MAY_BE_APPLIED}" if may_be_applied(behind[0].manifest, diff.desired) else ""
+        yield _at_cause(app, earlier, behind, diff, message, advice)
+    elif dropped:
+        message = f"The chart of {app.entry} drops {_names(dropped)} from crds/, but Helm deletes nothing from there."
+        yield _at_cause(app, earlier, dropped, diff, message, "Delete it by hand once no object needs it.")
+
+
+def _caught_up(app: Rendered, rollout: Rollout, crds: list[Change], diff: ClusterDiff) -> Iterator[Finding]:
+    """The commit that has held CRDs applied again upgrades them from a version that only the cluster knows."""
+    assert diff.current
+    assert app.manifest
+    earlier, before = rollout.earlier(app), Rollout(None)
+    kinds = [
+        crd.kind
+        for old, new, _ in crds
+        if old and new and before.applies(old) is not Applied.ALWAYS is rollout.applies(new)
+        for crd in definitions_in([new])
+        if (crd.group, crd.kind) in diff.desired.by_kind and (crd.group, crd.kind) not in diff.current.described_kinds
+    ]
+    if kinds and earlier and earlier.manifest:
+        message = (
+            f"From this commit on, {app.entry} upgrades the CRD of {listing(kinds, 'and', most=3)}. The cluster may "
+            "have an older one than the baseline, and the upgrade from that was not checked."
+        )
+        advice = "Name a snapshot in the target's `crds` first, or run `crdgate upgrade --from` the cluster's CRDs."
+        path = first_difference(earlier.manifest.value, app.manifest.value)
+        yield _about(app, app.manifest, Problem("coverage.unresolved", path, message, advice, "warning"), diff)
+
+
+def _is_in_force(crd: Manifest, diff: ClusterDiff) -> bool:
+    catalog = diff.desired.server.catalog
+    return all(any(map(own.same_as, catalog.definitions(own.group, own.kind))) for own in definitions_in([crd]))
+
+
+def _differs(change: Change) -> bool:
+    return not (change.old and change.new and same_json(change.old.value, change.new.value))
+
+
+def _names(changes: Sequence[Change]) -> str:
+    manifests = (change.manifest for change in changes)
+    return listing(sorted({f"{'CRD' if is_crd(one) else one.kind} {one.name}" for one in manifests}), "and", most=3)
+
+
+def _at_cause(
+    app: Rendered, old: App | None, changes: list[Change], diff: ClusterDiff, message: str, advice: str
+) -> Finding:
+    """At the line of the bump, or else at the first change to a file of this repository."""
+    assert app.manifest
+    own = (
+        (new, first_difference(was.value, new.value) if was else ("kind",))
+        for was, new, _ in changes
+        if new and not app.foreign
+    )
+    manifest, path = _bump(app, old, diff) or next(own, (app.manifest, suspension(app) or ("spec",)))
+    return _about(app, manifest, Problem(_RULE, path, message, advice, "warning"), diff)
+
+
+def _about(app: Rendered, manifest: Manifest, problem: Problem, diff: ClusterDiff) -> Finding:
+    return replace(manifest.finding(problem, diff.desired.name), entry=app.entry)
+
+
+def _bump(app: App, old: App | None, diff: ClusterDiff) -> tuple[Manifest, FieldPath] | None:
+    """The changed field of the app's own object, or of the source that its `chartRef` names."""
+    if not (app.manifest and old and old.manifest and diff.current):
+        return None
+    pairs = [(old.manifest, app.manifest, ("spec", key)) for key in ("chart", "chartRef")]
+    reference = dig(app.manifest.value, "spec", "chartRef")
+    name = text(reference, "namespace") or app.manifest.namespace, text(reference, "name")
+    for source in diff.desired.by_kind.get(("source.toolkit.fluxcd.io", text(reference, "kind")), ()):
+        if (source.namespace, source.name) == name and (before := diff.change_of(source).old):
+            pairs += [(before, source, ("spec", key)) for key in ("ref", "version", "url")]
+    for before, after, path in [*pairs, (old.manifest, app.manifest, ("spec",))]:
+        if (was := dig(before.value, *path)) != (now := dig(after.value, *path)):
+            return after, (*path, *first_difference(was, now))
+    return None
+
+
+CHECK = Check("no-effect", lambda change, diff, admission: [], run_on_cluster=_run_on_cluster)

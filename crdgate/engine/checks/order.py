@@ -1,0 +1,258 @@
+"""What can never be applied in the order given, in the light of what the cluster has already."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+
+from crdgate.core.fields import dig, text
+from crdgate.core.findings import Finding, Problem
+from crdgate.core.words import nearest
+from crdgate.engine.checks.base import Check, Found
+from crdgate.engine.diff import ClusterDiff
+from crdgate.engine.state import ClusterState
+from crdgate.render.capabilities import defined_apis
+from crdgate.render.follow import app_manifests
+from crdgate.render.model import entry_of
+from crdgate.source.objects import App, Deployed, Manifest
+from crdgate.sync import steps
+from crdgate.sync.controllers import Controller, controller_of
+from crdgate.sync.order import Sync, Wait, deadlocks, problem_of
+from crdgate.sync.steps import API, APPLIED, NAMESPACE, READY, SCHEMA, Key, Need, Step
+from crdgate.sync.updates import Applied, Rollout, helm_release_of, suspension
+
+_BOOTSTRAP = "flux-system"  # the name of what `flux bootstrap` creates
+_SYSTEM_NAMESPACES = ("default", "kube-system", "kube-public", "kube-node-lease")
+_MAY_HAVE_IT = "It succeeds if the cluster has that already, which crdgate cannot tell here."
+_MAY_BE_ELSEWHERE = "Something that crdgate does not see may deploy it."
+
+
+def _run_on_cluster(diff: ClusterDiff, found: Found) -> Iterator[Finding]:
+    if not any(app.manifest for app in diff.desired.apps):
+        return
+    order = _Order(diff)
+    for manifest, problem in (*order.cycles(), *order.missing_dependencies(), *order.missing_crds()):
+        yield manifest.finding(problem, diff.desired.name)
+
+
+class _Order:
+    def __init__(self, diff: ClusterDiff) -> None:
+        self.diff, self.cluster, self.current = diff, diff.desired, diff.current
+        self.rollout = Rollout(diff.current.apps if diff.current else None)
+        self.owners = app_manifests(self.cluster.manifests)
+        # An Application has an app for each of its sources, and two overlays may each have one of a name.
+        self.apps: dict[int, tuple[App, list[Manifest]]] = {
+            id(app.manifest): (app, []) for app in self.cluster.apps if app.manifest and app.is_deployed
+        }
+        self.given: list[Manifest] = []  # something outside the repository applies them, at any time
+        for manifest in self.cluster.manifests:
+            owner = manifest.app and manifest.app.manifest
+            (self.apps[id(owner)][1] if owner else self.given).append(manifest)
+
+    def cycles(self) -> Iterator[tuple[Manifest, Problem]]:
+        syncs = [Sync("", [Step(brings=steps.brought_by(self.given))])]
+        syncs += [Sync(app.entry, list(self._steps(app, objects))) for app, objects in self.apps.values()]
+        reported: set[str] = set()
+        for only_sure in (True, False):
+            for cycle in deadlocks(syncs, only_sure):
+                if only_sure or reported.isdisjoint(wait.entry for wait in cycle):
+                    reported.update(wait.entry for wait in cycle)
+                    start = cycle.index(min(cycle, key=self._blame))
+                    problem = problem_of([*cycle[start:], *cycle[:start]])
+                    yield cycle[start].need.manifest, problem if only_sure else problem.uncertain(_MAY_HAVE_IT)
+
+    def missing_dependencies(self) -> Iterator[tuple[Manifest, Problem]]:
+        entries = set(map(entry_of, self.owners))
+        # Whatever applies an object that has no namespace gives it one.
+        names = {(owner.kind, owner.name, owner.namespace is None) for owner in self.owners}
+        for owner in self.owners:
+            for (_, entry), _, path, _ in () if dig(owner.value, "spec", "suspend") else steps.dependencies(owner):
+                name = entry.partition(" ")[2].rpartition("/")[2]
+                may_match = (owner.kind, name, True) in names or (
+                    "/" not in entry and (owner.kind, name, False) in names
+                )
+                if entry in entries or may_match or name == _BOOTSTRAP or "${" in entry:
+                    continue
+                message = f"{entry_of(owner)} depends on {entry}, which nothing deploys, so it is never reconciled."
+                alike = [other for other in entries if other.startswith(owner.kind) and other != entry_of(owner)]
+                meant = min((other for other in alike if other.endswith(f"/{name}")), default=None)
+                meant = meant or nearest(entry, alike, 0.95)
+                advice = f"Did you mean {meant}?" if meant else "Deploy it, or take it out of dependsOn."
+                problem = Problem("sync.order", path, message, advice)
+                is_sure = self._sees_all_apps and _is_certain(owner)
+                is_sure = is_sure and (entry in self._earlier_entries or self._is_bootstrapped(owner))
+                yield owner, problem if is_sure else problem.uncertain(_MAY_BE_ELSEWHERE)
+
+    def missing_crds(self) -> Iterator[tuple[Manifest, Problem]]:
+        """A CRD that is new in `crds/`, under a policy that never creates it."""
+        skipped: dict[Key, Manifest] = {}
+        others: set[Key] = set()
+        for crd in (definition.manifest for definition in self.cluster.deployed if self._pending):
+            is_upgrade = crd.app and self.rollout.action(crd.app) == "upgrade" and not self.rollout.is_frozen(crd.app)
+            if is_upgrade and helm_release_of(crd) and self.rollout.applies(crd) is Applied.NEVER:
+                skipped |= dict.fromkeys(steps.brought_by([crd]), crd)
+            else:
+                others.update(steps.brought_by([crd]))
+        for key, manifest, path, is_sure in self._needs(self.cluster.manifests) if skipped else ():
+            if key in skipped and key not in others:
+                message = f"The CRD of {manifest.kind} is never installed: {skipped[key].entry} skips new CRDs."
+                advice = "Set its spec.upgrade.crds to CreateReplace, or deploy the CRD first by other means."
+                problem = Problem("sync.order", path, message, advice)
+                yield manifest, problem if is_sure else problem.uncertain(_MAY_HAVE_IT)
+
+    def _steps(self, app: App, objects: list[Manifest]) -> Iterator[Step]:
+        assert app.manifest
+        owner, controller = self._owner_of(app), controller_of(app)
+        if not suspension(app):
+            # The object of an app that deploys to another cluster is not here, nor is what it depends on.
+            if owner and self._awaits_its_object(app):
+                yield Step([Need((APPLIED, app.entry), owner, ("kind",), self.current is not None)])
+            if owner:
+                yield Step([need._replace(is_sure=_is_certain(owner)) for need in steps.dependencies(owner)])
+            if controller is Controller.FLUX:
+                yield from steps.kustomization_steps(owner or app.manifest, objects, self._needs)
+            elif controller is Controller.HELM:
+                action = self.rollout.action(app) if self.current else "install"
+                yield from steps.release_steps(app.manifest, objects, self._needs, action)
+            elif controller is Controller.ARGO_CD:
+                yield from steps.application_steps(app.manifest, objects, self._needs)
+        yield Step(brings=[*steps.brought_by(objects), (READY, app.entry)])
+
+    def _owner_of(self, app: App) -> Manifest | None:
+        """The app's own object as this cluster has it."""
+        value = app.manifest and app.manifest.value
+        return max(self._owners_by_entry.get(app.entry, ()), key=lambda owner: owner.value == value, default=None)
+
+    def _awaits_its_object(self, app: App) -> bool:
+        """Whether what it deploys comes only with this commit's version of its Flux or Argo CD object."""
+        assert app.manifest
+        if controller_of(app) is not Controller.HELM and not (app.parent and app.parent.manifest):
+            return False  # it was bootstrapped, and may deploy itself
+        old = self.rollout.earlier(app)
+        if old is None or old.manifest is None:
+            return True
+        if not (app.foreign or controller_of(app) is Controller.HELM):
+            return False
+        return old.manifest.value.get("spec") != app.manifest.value.get("spec")
+
+    def _needs(self, objects: Iterable[Manifest]) -> list[Need]:
+        """The first object for each need."""
+        needs: dict[Key, Need] = {}
+        for manifest in objects if self._pending else ():
+            api, schema = (
+                (API, manifest.group, manifest.version, manifest.kind),
+                (SCHEMA, manifest.group, manifest.kind),
+            )
+            namespace = NAMESPACE, manifest.namespace or ""
+            found = []
+            if api in self._pending:
+                # Such a chart may leave the object out for as long as the cluster lacks its API.
+                found += [] if manifest.app and manifest.app.asks_for_apis else [(api, "kind")]
+            elif schema in self._pending and schema not in needs and self._needs_new_schema(manifest):
+                found.append((schema, "spec"))
+            if namespace in self._pending and namespace not in needs and self.cluster.server.is_namespaced(manifest):
+                found.append((namespace, "metadata.namespace"))
+            for key, field in found:
+                is_sure = self._knows_cluster and _is_certain(manifest)
+                needs.setdefault(key, Need(key, manifest, tuple(field.split(".")), is_sure))
+        return list(needs.values())
+
+    def _needs_new_schema(self, manifest: Manifest) -> bool:
+        """Whether it is valid only under the CRD that this commit brings."""
+        assert self.current
+        before, after = (
+            any(problem.severity == "error" for problem in state.server.admit(manifest).problems)
+            for state in (self.current, self.cluster)
+        )
+        return before and not after and not manifest.unknown
+
+    def _blame(self, wait: Wait) -> tuple[bool, bool, bool, str]:
+        """Sorts first the wait that this commit is likeliest to have caused."""
+        key, manifest, path, _ = wait.need
+        old = self.diff.change_of(manifest).old
+        if path[:2] == ("spec", "dependsOn"):
+            is_old = old is not None and any(need.key == key for need in steps.dependencies(old))
+        else:
+            is_old = old is not None and old.value == manifest.value
+        return key[0] in (READY, APPLIED), is_old, path[:2] != ("spec", "dependsOn"), wait.entry
+
+    @cached_property
+    def _pending(self) -> set[Key]:
+        """What the apps bring that the cluster is not known to have."""
+        cluster, current = self.cluster, self.current
+        pending = _provided(cluster) - {(NAMESPACE, name) for name in _SYSTEM_NAMESPACES}
+        pending -= {(API, *api) for api in defined_apis(crd.manifest for crd in cluster.described)}
+        pending -= set(steps.brought_by(cluster.snapshot.policies if cluster.snapshot else ()))
+        # The controllers run, and what they were started with is in place.
+        roots = [app.manifest for app, _ in self.apps.values() if app.manifest and not controller_of(app.parent)]
+        pending -= _used_by([*self.given, *roots])
+        pending = {key for key in pending if not key[1].endswith(".fluxcd.io")}
+        pending -= {(API, owner.group, owner.version, owner.kind) for owner in self.owners}
+        if current is None:
+            return pending
+        pending -= _provided(current)
+        pending -= _used_by(manifest for manifest in current.manifests if pending and manifest.deployed)
+        changed = self.diff.replay.changed_crds() if self.diff.replay else ()
+        return pending | {(SCHEMA, crd.group, crd.kind) for crd, _, _ in changed}
+
+    @cached_property
+    def _knows_cluster(self) -> bool:
+        """Whether it surely lacks what is pending. Nothing may be out of sight that could bring it."""
+        states = [state for state in (self.cluster, self.current) if state]
+        hidden = any(gap.cluster in (state.name, None) for state in states for gap in state.gaps)
+        return bool(self.current or self.cluster.snapshot) and not hidden
+
+    @cached_property
+    def _sees_all_apps(self) -> bool:
+        """A chart that was not fetched is taken to hold no Kustomization or HelmRelease."""
+        gaps = (gap for gap in self.cluster.gaps if controller_of(gap.app) is not Controller.HELM)
+        is_hidden = any(gap.cluster in (self.cluster.name, None) for gap in gaps)
+        return self.cluster.is_whole and not is_hidden and not any("${" in entry for entry in self._owners_by_entry)
+
+    def _is_bootstrapped(self, owner: Manifest) -> bool:
+        """Whether the cluster starts from this repository, which is then no tenant's."""
+        above, app = [owner], owner.app
+        while app and app.manifest:
+            above, app = [*above, app.manifest], app.parent
+        sources = {text(manifest.value, "spec", "sourceRef", "name") for manifest in above}
+        return self.cluster.name is not None and _BOOTSTRAP in sources
+
+    @cached_property
+    def _owners_by_entry(self) -> dict[str, list[Manifest]]:
+        index: dict[str, list[Manifest]] = {}
+        for owner in self.owners:
+            index.setdefault(entry_of(owner), []).append(owner)
+        return index
+
+    @cached_property
+    def _earlier_entries(self) -> set[str]:
+        return set(map(entry_of, app_manifests(self.current.manifests if self.current else ())))
+
+
+def _provided(cluster: ClusterState) -> set[Key]:
+    """The APIs and Namespaces that it deploys."""
+    objects: Sequence[Manifest] = [
+        *(crd.manifest for crd in cluster.deployed),
+        *cluster.by_kind.get(("", "Namespace"), ()),
+    ]
+    created = (key for app in cluster.apps if app.manifest for key in steps.created_namespace(app.manifest))
+    return {key for key in (*steps.brought_by(objects), *created) if key[0] != SCHEMA and key[1]}
+
+
+def _used_by(manifests: Iterable[Manifest]) -> set[Key]:
+    return {
+        key
+        for manifest in manifests
+        for key in ((API, manifest.group, manifest.version, manifest.kind), (NAMESPACE, manifest.namespace or ""))
+    }
+
+
+def _is_certain(manifest: Manifest) -> bool:
+    """Whether the cluster is sure to get the object."""
+    app = manifest.app
+    may_differ = any(map(manifest.dependence.changes, [("kind",), ("metadata", "namespace"), ("spec", "dependsOn")]))
+    is_open = may_differ or (app is not None and not app.pinned)
+    return not is_open and manifest.deployed in (Deployed.PRESUMED, Deployed.BY_CONTROLLER)
+
+
+CHECK = Check("order", lambda change, diff, admission: [], run_on_cluster=_run_on_cluster)

@@ -1,0 +1,106 @@
+"""Whether a change in git reaches the cluster: suspended apps, and the CRDs that Helm leaves behind."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from enum import Enum
+
+from crdgate.core.fields import dig, text
+from crdgate.core.findings import FieldPath
+from crdgate.source.objects import App, Manifest
+from crdgate.sync.controllers import Controller, controller_of
+
+_SUSPEND: tuple[FieldPath, tuple[object, ...]] = ("spec", "suspend"), ("true",)
+_ANNOTATIONS = "metadata", "annotations"
+# The field that stops each controller, and the values that do, in lower case.
+_SWITCHES: dict[Controller | None, tuple[FieldPath, tuple[object, ...]]] = {
+    Controller.FLUX: _SUSPEND,
+    Controller.HELM: _SUSPEND,
+    Controller.FLUX_OPERATOR: ((*_ANNOTATIONS, "fluxcd.controlplane.io/reconcile"), ("disabled",)),
+    Controller.ARGO_CD: ((*_ANNOTATIONS, "argocd.argoproj.io/skip-reconcile"), ("true", "t", "1")),
+}
+
+
+class Applied(Enum):
+    NEVER = "never"
+    IF_MISSING = "if missing"
+    ALWAYS = "always"
+
+
+def suspension(app: App | None) -> FieldPath:
+    """The field that suspends the app, or nothing."""
+    path, values = _SWITCHES.get(controller_of(app), ((), ()))
+    return path if app and app.manifest and path and str(dig(app.manifest.value, *path)).lower() in values else ()
+
+
+def crds_policy(release: Manifest, action: str) -> Applied:
+    """What a HelmRelease's `install` or `upgrade` does with `crds/` (helm-controller's internal/action/crds.go)."""
+    policy = text(release.value, "spec", action, "crds")
+    if policy == "Skip":
+        return Applied.NEVER
+    # Both actions default to Create, which only skips a CRD if the server says that it exists. An apply never does.
+    return Applied.ALWAYS if policy == "CreateReplace" or is_server_side(release, action) else Applied.IF_MISSING
+
+
+def is_server_side(release: Manifest, action: str) -> bool | None:
+    """None where it depends on the version of Flux that installs, or installed, the release."""
+    upgrade = text(release.value, "spec", "upgrade", "serverSideApply") if action == "upgrade" else ""
+    install = dig(release.value, "spec", "install", "serverSideApply")
+    return {"enabled": True, "disabled": False}.get(upgrade, install if type(install) is bool else None)
+
+
+def helm_release_of(crd: Manifest) -> Manifest | None:
+    """The HelmRelease that has the object in its chart's `crds/`. Argo CD applies those like any other."""
+    return crd.app.manifest if crd.app and crd.in_crds_folder and controller_of(crd.app) is Controller.HELM else None
+
+
+class Rollout:
+    """What the controllers do with a commit, given the apps that the cluster has. None if those are not known."""
+
+    def __init__(self, earlier: Iterable[App] | None) -> None:
+        self._is_known = earlier is not None
+        self._earlier: dict[str, list[App]] = {}
+        for app in earlier or ():
+            if app.manifest and app.is_deployed:
+                self._earlier.setdefault(app.entry, []).append(app)
+
+    def earlier(self, app: App) -> App | None:
+        """Two overlays may each have an app of one name."""
+        namesakes = self._earlier.get(app.entry, [])
+        return max(namesakes, key=lambda old: _holder(old) == _holder(app), default=None)
+
+    def action(self, app: App) -> str:
+        """What Helm does with a release."""
+        old = self.earlier(app)
+        return "upgrade" if not self._is_known or (old and not old.failed) else "install"
+
+    def is_suspended(self, app: App | None) -> bool:
+        """Before the commit and after. A commit that suspends an app races with the app's own sync."""
+        return bool(app and suspension(app) and (not self._is_known or suspension(self.earlier(app))))
+
+    def is_frozen(self, app: App | None) -> bool:
+        """Whether it is suspended, or only changes by a change to its own object, which is not applied."""
+        if app is None or app.manifest is None:
+            return False
+        if self.is_suspended(app):
+            return True
+        old = self.earlier(app)
+        if old and old.manifest:  # under its old spec, it still follows the files of this repository
+            changes = app.foreign and (
+                old.manifest.value != app.manifest.value or controller_of(app) is Controller.HELM
+            )
+            return changes and self.is_frozen(app.parent)
+        return self._is_known and self.is_frozen(app.parent)
+
+    def applies(self, crd: Manifest) -> Applied:
+        if self.is_frozen(crd.app):
+            return Applied.NEVER
+        if crd.app and (release := helm_release_of(crd)):
+            applied = crds_policy(release, self.action(crd.app))
+            # With no baseline, it may be the very chart that was installed.
+            return Applied.IF_MISSING if applied is Applied.NEVER and not self._is_known else applied
+        return Applied.ALWAYS
+
+
+def _holder(app: App) -> str:
+    return app.parent.entry if app.parent else app.manifest.origin.file if app.manifest else ""
