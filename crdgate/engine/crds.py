@@ -24,7 +24,8 @@ from crdgate.schemas.crd import CRD_KIND, Crd, UnusableCrd
 from crdgate.schemas.model import Schema
 from crdgate.source.inputs import Input
 from crdgate.source.objects import Manifest
-from crdgate.sync.updates import Applied, Rollout
+from crdgate.sync.chart_crds import Applied
+from crdgate.sync.updates import Rollout
 
 _OWN_RANKS = 3  # --crds, what the target deploys, and its `crds`
 

@@ -13,7 +13,8 @@ from crdgate.engine.state import ClusterState, RepositoryState, deployment_level
 from crdgate.render.follow import HELM_RELEASE
 from crdgate.schemas.catalog import Definition, GroupKind
 from crdgate.source.objects import Deployed, Manifest
-from crdgate.sync.updates import Applied, Rollout, helm_release_of, is_server_side
+from crdgate.sync.chart_crds import Applied, helm_release_of, is_server_side
+from crdgate.sync.updates import Rollout
 
 _NOT_UPGRADED = " (not upgraded)"
 
@@ -70,7 +71,7 @@ def may_be_applied(crd: Manifest, cluster: ClusterState) -> bool:
     schema = flux.versions[release.version].schema if flux and release.version in flux.versions else None
     for step in ("spec", "upgrade"):
         schema = schema and schema.child(step)
-    return bool(schema and "serverSideApply" in schema.properties)
+    return bool(schema and "serverSideApply" in schema.properties.declared)
 
 
 def _earlier(cluster: ClusterState, state: RepositoryState, current: RepositoryState | None) -> ClusterState | None:

@@ -1,13 +1,14 @@
-"""Whether a change in git reaches the cluster: suspended apps, and the CRDs that Helm leaves behind."""
+"""Whether a change in git reaches the cluster: which apps are suspended, and which CRDs are applied."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
-from enum import Enum
 
-from crdgate.core.fields import dig, text
+from crdgate.core.fields import dig
 from crdgate.core.findings import FieldPath
 from crdgate.source.objects import App, Manifest
+from crdgate.sync.applying import applying
+from crdgate.sync.chart_crds import Applied, crds_policy, helm_release_of
 from crdgate.sync.controllers import Controller, controller_of
 
 _SUSPEND: tuple[FieldPath, tuple[object, ...]] = ("spec", "suspend"), ("true",)
@@ -21,37 +22,10 @@ _SWITCHES: dict[Controller | None, tuple[FieldPath, tuple[object, ...]]] = {
 }
 
 
-class Applied(Enum):
-    NEVER = "never"
-    IF_MISSING = "if missing"
-    ALWAYS = "always"
-
-
 def suspension(app: App | None) -> FieldPath:
     """The field that suspends the app, or nothing."""
     path, values = _SWITCHES.get(controller_of(app), ((), ()))
     return path if app and app.manifest and path and str(dig(app.manifest.value, *path)).lower() in values else ()
-
-
-def crds_policy(release: Manifest, action: str) -> Applied:
-    """What a HelmRelease's `install` or `upgrade` does with `crds/` (helm-controller's internal/action/crds.go)."""
-    policy = text(release.value, "spec", action, "crds")
-    if policy == "Skip":
-        return Applied.NEVER
-    # Both actions default to Create, which only skips a CRD if the server says that it exists. An apply never does.
-    return Applied.ALWAYS if policy == "CreateReplace" or is_server_side(release, action) else Applied.IF_MISSING
-
-
-def is_server_side(release: Manifest, action: str) -> bool | None:
-    """None where it depends on the version of Flux that installs, or installed, the release."""
-    upgrade = text(release.value, "spec", "upgrade", "serverSideApply") if action == "upgrade" else ""
-    install = dig(release.value, "spec", "install", "serverSideApply")
-    return {"enabled": True, "disabled": False}.get(upgrade, install if type(install) is bool else None)
-
-
-def helm_release_of(crd: Manifest) -> Manifest | None:
-    """The HelmRelease that has the object in its chart's `crds/`. Argo CD applies those like any other."""
-    return crd.app.manifest if crd.app and crd.in_crds_folder and controller_of(crd.app) is Controller.HELM else None
 
 
 class Rollout:
@@ -99,7 +73,8 @@ class Rollout:
             applied = crds_policy(release, self.action(crd.app))
             # With no baseline, it may be the very chart that was installed.
             return Applied.IF_MISSING if applied is Applied.NEVER and not self._is_known else applied
-        return Applied.ALWAYS
+        how = applying(crd)
+        return Applied.ALWAYS if how.is_updated else Applied.IF_MISSING if how.is_applied else Applied.NEVER
 
 
 def _holder(app: App) -> str:

@@ -155,6 +155,21 @@ def test_a_suspended_app_keeps_its_crd():
     assert rules(cluster(None, apps={"suspend": True}), base) == LEFT_BEHIND
 
 
+@pytest.mark.parametrize("mark", [{"ssa": "IfNotPresent"}, {"reconcile": "disabled"}])
+def test_so_does_a_cluster_whose_crd_is_marked_to_be_left_alone(mark):
+    def files(definition, is_marked=True):
+        marks = {f"kustomize.toolkit.fluxcd.io/{key}": value for key, value in mark.items() if is_marked}
+        marked = definition | {"metadata": definition["metadata"] | {"annotations": marks}}
+        return cluster(None) | {"infra/crd.yaml": marked}
+
+    assert rules(files(NEW), files(OLD)) == rules(files(NEW), files(OLD, False)) == LEFT_BEHIND
+    assert rules(files(OLD), files(OLD, False)) == []
+
+
+def test_an_update_that_is_never_sent_is_not_refused():
+    assert rules(cluster(crd(struct(zone=TEXT), scope="Cluster")), cluster(OLD)) == LEFT_BEHIND
+
+
 def suspendable(kind, is_suspended, colour):
     objects = [config_map(colour=colour), config_map(name="more", colour=colour)]
     if kind == "Application":

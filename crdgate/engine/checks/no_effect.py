@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from crdgate.admission.api_server import Admission
 from crdgate.admission.ratchet import same_json
 from crdgate.core.fields import dig, first_difference, text
 from crdgate.core.findings import FieldPath, Finding, Problem
@@ -15,7 +16,9 @@ from crdgate.engine.kept_crds import may_be_applied
 from crdgate.render.model import Rendered
 from crdgate.schemas.catalog import definitions_in, is_crd
 from crdgate.source.objects import App, Manifest
-from crdgate.sync.updates import Applied, Rollout, helm_release_of, suspension
+from crdgate.sync.applying import applying
+from crdgate.sync.chart_crds import Applied, helm_release_of
+from crdgate.sync.updates import Rollout, suspension
 
 _RULE = "sync.no-effect"
 _HOW_TO_UPGRADE = (
@@ -23,6 +26,23 @@ _HOW_TO_UPGRADE = (
     "snapshot, in the target's `crds`."
 )
 _MAY_BE_APPLIED = "If Flux 2.8 or later first installed the release, it applies them all the same."
+
+
+def _run(change: Change, diff: ClusterDiff, admission: Admission) -> list[Problem]:
+    """A change to an object that is marked to be left alone. To add or remove the mark is none."""
+    old, new, _ = change
+    if not (old and new and new.app and diff.current) or old.value is new.value or (how := applying(new)).is_updated:
+        return []
+    if new.app.foreign or suspension(new.app) or helm_release_of(new) or not _differs(change):
+        return []
+    before, after = ({key: value for key, value in one.value.items() if key != "metadata"} for one in (old, new))
+    if before == after and applying(old).is_updated:
+        return []
+    path = first_difference(before, after) or first_difference(old.value, new.value)
+    deed = "updates" if how.is_applied else "applies"
+    message = f"{new.entry} never {deed} this {new.kind}, so the change will not reach the cluster."
+    advice = "Remove the annotation or label that says so, or change the object in the cluster by hand."
+    return [Problem(_RULE, path, message, advice, "warning")]
 
 
 def _run_on_cluster(diff: ClusterDiff, found: Found) -> Iterator[Finding]:
@@ -154,4 +174,4 @@ def _bump(app: App, old: App | None, diff: ClusterDiff) -> tuple[Manifest, Field
     return None
 
 
-CHECK = Check("no-effect", lambda change, diff, admission: [], run_on_cluster=_run_on_cluster)
+CHECK = Check("no-effect", _run, run_on_cluster=_run_on_cluster)

@@ -16,10 +16,12 @@ from crdgate.render.follow import app_manifests
 from crdgate.render.model import entry_of
 from crdgate.source.objects import App, Deployed, Manifest
 from crdgate.sync import steps
+from crdgate.sync.applying import applying
+from crdgate.sync.chart_crds import Applied, helm_release_of
 from crdgate.sync.controllers import Controller, controller_of
 from crdgate.sync.order import Sync, Wait, deadlocks, problem_of
 from crdgate.sync.steps import API, APPLIED, NAMESPACE, READY, SCHEMA, Key, Need, Step
-from crdgate.sync.updates import Applied, Rollout, helm_release_of, suspension
+from crdgate.sync.updates import Rollout, suspension
 
 _BOOTSTRAP = "flux-system"  # the name of what `flux bootstrap` creates
 _SYSTEM_NAMESPACES = ("default", "kube-system", "kube-public", "kube-node-lease")
@@ -144,7 +146,7 @@ class _Order:
                 (SCHEMA, manifest.group, manifest.kind),
             )
             namespace = NAMESPACE, manifest.namespace or ""
-            found = []
+            found: list[tuple[Key, str]] = []
             if api in self._pending:
                 # Such a chart may leave the object out for as long as the cluster lacks its API.
                 found += [] if manifest.app and manifest.app.asks_for_apis else [(api, "kind")]
@@ -152,7 +154,7 @@ class _Order:
                 found.append((schema, "spec"))
             if namespace in self._pending and namespace not in needs and self.cluster.server.is_namespaced(manifest):
                 found.append((namespace, "metadata.namespace"))
-            for key, field in found:
+            for key, field in found if found and applying(manifest).is_applied else ():
                 is_sure = self._knows_cluster and _is_certain(manifest)
                 needs.setdefault(key, Need(key, manifest, tuple(field.split(".")), is_sure))
         return list(needs.values())
