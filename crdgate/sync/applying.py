@@ -7,6 +7,7 @@ from typing import NamedTuple
 from crdgate.admission.merge import Method
 from crdgate.core.fields import dig, text
 from crdgate.source.objects import Manifest
+from crdgate.sync.chart_crds import Applied, crds_policy
 from crdgate.sync.controllers import (
     Controller,
     annotation,
@@ -71,6 +72,8 @@ def _by_helm(manifest: Manifest, release: Manifest, is_upgrade: bool) -> Applyin
         server_side = {"enabled": True, "disabled": False}.get(mode, server_side)
     replaces = is_upgrade and dig(release.value, "spec", "upgrade", "force") is True
     method = Method.SERVER_SIDE if server_side else Method.REPLACE if replaces else Method.HELM
+    if manifest.in_crds_folder:
+        return Applying(method, is_updated=crds_policy(release, "upgrade") is Applied.ALWAYS)
     hook = bool(annotation(manifest, _HELM_HOOK))
     return Applying(method, recreates=hook, always_recreates=hook, is_hook=hook)
 
