@@ -3,7 +3,7 @@
 import base64
 import json
 
-from crdgate.admission.builtin.rules.changes import refuse_change
+from crdgate.admission.builtin.rules.changes import immutable, refuse_change
 from crdgate.admission.builtin.rules.field import Field
 from crdgate.admission.builtin.rules.values import data_key
 
@@ -45,12 +45,12 @@ def _check_size(at: Field, size: int, named: tuple[str, ...]) -> None:
 def _check_immutable_data(
     obj: Field, old: Field, name: str, content: dict[str, bytes], before: dict[str, bytes]
 ) -> None:
-    if old["immutable"] and any(before.get(key) != value for key, value in content.items()):
+    if old["immutable"] and content != before:
         refuse_change(obj[name], why="while the object is marked immutable")
 
 
 def _check_stays_immutable(obj: Field, old: Field) -> None:
-    if old["immutable"] and obj["immutable"].value is False:
+    if old["immutable"] and not obj["immutable"]:
         refuse_change(obj["immutable"], why="once it is true")
 
 
@@ -75,12 +75,12 @@ def _secret_content(secret: Field) -> dict[str, bytes]:
 def _check_secret(secret: Field, old: Field) -> None:
     for entries in secret.present("data", "stringData"):
         _check_keys(entries, "data")
-    content, before = _secret_content(secret), _secret_content(old)
+    # The server moves stringData into data, where a key stays though a later manifest leaves it out.
+    content, before = _plain(old["stringData"]) | _secret_content(secret), _secret_content(old)
     _check_size(secret["data"] or secret["stringData"], sum(map(len, content.values())), ("data",))
     kind = secret["type"]
-    _check_typed(secret, kind.value or "Opaque", before | content if old["metadata"]["uid"] else content)
-    if old and kind and kind.value != (old["type"].value or "Opaque"):
-        refuse_change(kind)
+    _check_typed(secret, kind.value, content)
+    immutable(kind, old["type"])
     _check_immutable_data(secret, old, "data", content, before)
     _check_stays_immutable(secret, old)
 

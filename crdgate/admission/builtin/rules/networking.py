@@ -1,12 +1,28 @@
-"""Ingresses and NetworkPolicies."""
+"""Ingresses and their classes, NetworkPolicies, and the addresses of Services."""
+
+import re
 
 from crdgate.admission.builtin.rules import values
+from crdgate.admission.builtin.rules.changes import immutable
 from crdgate.admission.builtin.rules.field import Field
 from crdgate.admission.builtin.rules.selectors import check_selector
+from crdgate.admission.builtin.rules.table import (
+    all_of,
+    always,
+    at_most,
+    choice,
+    fits,
+    fits_if_set,
+    kind,
+    struct,
+)
 from crdgate.admission.messages import show
 from crdgate.core.syntax import names
 
 _NOT_IN_PATHS = ("//", "/./", "/../", "%2f", "%2F")
+_check_reference = struct(
+    "kind name", apiGroup=fits(names.dns_subdomain), kind=fits(names.path_segment), name=fits(names.path_segment)
+)
 
 
 def _check_ingress(ingress: Field, old: Field) -> None:
@@ -22,8 +38,6 @@ def _check_ingress(ingress: Field, old: Field) -> None:
         annotation.refuse("differs from spec.ingressClassName", "Remove the annotation.", named)
     for rule in spec["rules"]:
         rule["host"].fits_if_set(_rule_host)
-        if old and "*" in (rule["host"].value or ""):  # stored wildcard rules may be exempt
-            continue
         rule["http"].require_fields("paths")
         for path in rule["http"]["paths"]:
             _check_path(path)
@@ -31,7 +45,7 @@ def _check_ingress(ingress: Field, old: Field) -> None:
     for tls in spec["tls"]:
         for host in tls["hosts"]:
             host.fits(_host)
-        if not old:
+        if all(not names.dns_subdomain(was["secretName"].value or "a") for was in old["spec"]["tls"]):
             tls["secretName"].fits_if_set(names.dns_subdomain)
 
 
@@ -44,9 +58,9 @@ def _rule_host(host: str) -> str | None:
 
 
 def _check_path(entry: Field) -> None:
-    kind, path = entry["pathType"], entry["path"]
-    kind.one_of("Prefix Exact ImplementationSpecific", required=True)
-    strict, text = kind.value in ("Prefix", "Exact"), path.value or ""
+    path_type, path = entry["pathType"], entry["path"]
+    path_type.one_of("Prefix Exact ImplementationSpecific", required=True)
+    strict, text = path_type.value in ("Prefix", "Exact"), path.value or ""
     if (strict or text) and not text.startswith("/"):
         path.refuse(f"must start with '/', but is {show(text)}", "Write an absolute path, such as / or /api.")
     elif strict and (any(part in text for part in _NOT_IN_PATHS) or text.endswith(("/.", "/.."))):
@@ -57,17 +71,34 @@ def _check_backend(backend: Field) -> None:
     if len(backend.present("service", "resource")) != 1:
         backend.refuse("needs exactly one of service or resource", "Write `service: {name: web, port: {number: 80}}`.")
     elif (service := backend["service"]).given:
-        service["name"].must_fit(names.dns_label if service.since(34) else names.dns_1035_label)
+        service["name"].must_fit(names.dns_label if service.since(36) else names.dns_1035_label)
         name, number = service["port"]["name"], service["port"]["number"]
         if bool(name) == bool(number):
             service["port"].refuse("needs exactly one of name or number", "Give one of the two.", backend.path)
         else:
             values.check_port(name or number)
+    else:
+        _check_reference(backend["resource"])
+
+
+def _controller(name: str) -> str | None:
+    domain, _, path = name.partition("/")
+    if not re.fullmatch(r"[A-Za-z0-9/\-._~%!$&'()*+,;=:]+", path):
+        return "must be a domain and a path, such as k8s.io/ingress-nginx"
+    return names.dns_subdomain(domain)
+
+
+def _check_scope(parameters: Field) -> None:
+    if parameters["scope"].value == "Namespace":
+        parameters["namespace"].must_fit(names.dns_label)
+    elif parameters["namespace"].given:
+        parameters["namespace"].forbid("unless the scope is Namespace")
 
 
 def _check_policy(policy: Field, old: Field) -> None:
     spec = policy["spec"]
     check_selector(spec["podSelector"])
+    at_most(2)(spec["policyTypes"])
     for policy_type in spec["policyTypes"]:
         policy_type.one_of("Ingress Egress", required=True)
     for direction, peers in (("ingress", "from"), ("egress", "to")):
@@ -79,7 +110,7 @@ def _check_policy(policy: Field, old: Field) -> None:
 
 
 def _check_policy_port(entry: Field) -> None:
-    entry["protocol"].one_of(values.PROTOCOLS)
+    entry["protocol"].one_of(values.PROTOCOLS, required=entry["protocol"].given)
     port, end = entry["port"], entry["endPort"]
     if port.given:
         values.check_port(port)
@@ -102,11 +133,42 @@ def _check_peer(peer: Field) -> None:
             for excluded in block["except"]:
                 excluded.fits(values.cidr)
                 inner = values.parse_cidr(excluded.value)
-                comparable = inner is not None and inner.version == outer.version
-                if inner and comparable and (inner.network_address not in outer or inner.prefixlen <= outer.prefixlen):
+                if inner and (inner.network_address not in outer or inner.prefixlen <= outer.prefixlen):
                     excluded.refuse(
                         f"is {excluded.value}, which is not a smaller range within {outer}", "Narrow or remove it."
                     )
 
 
-KINDS = {"Ingress": _check_ingress, "NetworkPolicy": _check_policy}
+def _canonical_cidr(text: str) -> str | None:
+    network = values.parse_cidr(text)
+    return values.cidr(text) or (None if str(network) == text else f"must be written as {network}")
+
+
+def _check_service_cidr(obj: Field, old: Field) -> None:
+    ranges, before = obj["spec"]["cidrs"], old["spec"]["cidrs"]
+    ranges.require()
+    for cidr in ranges:
+        cidr.fits(_canonical_cidr)
+    values.check_one_per_family(ranges)
+    if before and not (ranges.since(33) and (ranges.value or [])[:1] == before.value):  # a second family may be added
+        immutable(ranges, before)
+
+
+_check_class = struct(
+    "controller",
+    controller=all_of(fits(_controller), at_most(250)),
+    parameters=struct("", _check_reference, _check_scope, scope=choice("Cluster Namespace")),
+)
+_check_parent = struct(
+    "resource name",
+    group=fits_if_set(names.dns_subdomain),
+    **dict.fromkeys(("resource", "name", "namespace"), fits(names.path_segment)),
+)
+
+KINDS = {
+    "Ingress": _check_ingress,
+    "IngressClass": kind(always(spec=_check_class), fixed="spec.controller"),
+    "NetworkPolicy": _check_policy,
+    "ServiceCIDR": _check_service_cidr,
+    "IPAddress": kind(always(spec=struct("parentRef", parentRef=_check_parent)), fixed="spec.parentRef"),
+}

@@ -2,8 +2,9 @@
 
 from functools import partial
 
-from crdgate.admission.builtin.rules.changes import refuse_change
+from crdgate.admission.builtin.rules.changes import immutable
 from crdgate.admission.builtin.rules.field import Field
+from crdgate.admission.builtin.rules.selectors import check_selector
 from crdgate.core.syntax import names
 
 GROUP = "rbac.authorization.k8s.io"
@@ -20,6 +21,8 @@ def _check_role(role: Field, old: Field, namespaced: bool) -> None:
         elif rule["apiGroups"] or rule["resources"] or rule["resourceNames"]:
             urls.refuse("may not share a rule with resources", "Split the rule in two.")
     role["aggregationRule"].require_fields("clusterRoleSelectors")
+    for selector in role["aggregationRule"]["clusterRoleSelectors"]:
+        check_selector(selector)
 
 
 def _check_binding(binding: Field, old: Field, namespaced: bool) -> None:
@@ -39,9 +42,7 @@ def _check_binding(binding: Field, old: Field, namespaced: bool) -> None:
                 subject["namespace"].require("Name the ServiceAccount's namespace.")
         elif kind.value in ("User", "Group"):
             subject["apiGroup"].one_of(GROUP)
-    was = old["roleRef"]
-    if any(role[name] and was[name] and role[name].value != was[name].value for name in ("kind", "name")):
-        refuse_change(role)
+    immutable(role, old["roleRef"])
 
 
 KINDS = {

@@ -1,18 +1,43 @@
-"""PersistentVolumeClaims, PersistentVolumes, StorageClasses, and a pod's volumes."""
+"""PersistentVolumeClaims, PersistentVolumes, and a pod's volumes."""
 
+import re
 from collections.abc import Collection, Hashable
 
 from crdgate.admission.builtin.rules import values
-from crdgate.admission.builtin.rules.changes import RECREATE, immutable, immutable_selector
+from crdgate.admission.builtin.rules.changes import RECREATE, first_change, immutable, refuse_change
 from crdgate.admission.builtin.rules.field import Field
 from crdgate.admission.builtin.rules.selectors import check_node_selector, check_selector
+from crdgate.admission.builtin.rules.table import fits, struct
+from crdgate.admission.builtin.rules.volumes import SOURCES, csi_driver
 from crdgate.core.syntax import names
 from crdgate.core.words import listing
 
-_NOT_SOURCES = frozenset(
-    "accessModes capacity claimRef mountOptions nodeAffinity persistentVolumeReclaimPolicy storageClassName "
-    "volumeAttributesClassName volumeMode".split()
-)
+_CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
+_DATA_SOURCES = (("", "PersistentVolumeClaim"), ("snapshot.storage.k8s.io", "VolumeSnapshot"))
+# In the order in which the server looks at them.
+_VOLUME_SOURCES = (
+    "hostPath gcePersistentDisk awsElasticBlockStore glusterfs flocker nfs rbd quobyte cephfs iscsi cinder fc "
+    "flexVolume azureFile vsphereVolume photonPersistentDisk portworxVolume azureDisk scaleIO local storageos csi"
+).split()
+_check_secret = struct("name namespace", name=fits(names.dns_subdomain), namespace=fits(names.dns_label))
+_check_not_empty = fits(lambda text: None if text else "must name a namespace")
+# What a PersistentVolume's sources need beyond a pod's.
+_PERSISTENT_SOURCES = {
+    "azureFile": struct(secretNamespace=_check_not_empty),
+    "cinder": struct(secretRef=struct("namespace")),
+    "csi": struct(
+        "driver volumeHandle",
+        driver=fits(csi_driver),
+        controllerPublishSecretRef=_check_secret,
+        controllerExpandSecretRef=_check_secret,
+        nodePublishSecretRef=_check_secret,
+        nodeExpandSecretRef=_check_secret,
+    ),
+    "glusterfs": struct(endpointsNamespace=fits(names.dns_label)),
+    "iscsi": struct(secretRef=struct("name")),
+    "local": struct("path", path=fits(values.no_backsteps)),
+    "storageos": struct(secretRef=struct("namespace")),
+}
 
 _REQUIRED_BY_SOURCE = {
     "configMap": ("name",),
@@ -30,10 +55,32 @@ def _check_host_path(source: Field) -> None:
     source["type"].one_of("DirectoryOrCreate Directory FileOrCreate File Socket CharDevice BlockDevice")
 
 
-def _check_claim_spec(spec: Field) -> None:
+def check_claim_spec(spec: Field) -> None:
     _check_access(spec)
     check_selector(spec["selector"])
     _check_size(spec["resources"]["requests"]["storage"], (*spec.path, "resources", "storage"))
+    if spec.since(34):
+        spec["volumeAttributesClassName"].fits_if_set(names.dns_subdomain)
+    source, reference = spec["dataSource"], spec["dataSourceRef"]
+    if reference["namespace"]:  # a feature gate decides
+        return
+    if reference.given:
+        _check_data_source(reference)
+        if source.given and source.value != {key: text for key, text in reference.value.items() if key != "namespace"}:
+            source.refuse("must match dataSourceRef", "Keep only dataSourceRef.", spec.path)
+    elif _is_known_source(source):  # the server drops any other
+        _check_data_source(source)
+
+
+def _is_known_source(source: Field) -> bool:
+    return (source["apiGroup"].value or "", source["kind"].value) in _DATA_SOURCES
+
+
+def _check_data_source(source: Field) -> None:
+    source.require_fields("name", "kind")
+    source["apiGroup"].fits_if_set(names.dns_subdomain)
+    if not source["apiGroup"] and source["kind"] and not _is_known_source(source):
+        source.refuse("needs an apiGroup, unless its kind is PersistentVolumeClaim", "Add the kind's API group.")
 
 
 def _check_access(spec: Field) -> None:
@@ -43,7 +90,7 @@ def _check_access(spec: Field) -> None:
         mode.one_of("ReadWriteOnce ReadOnlyMany ReadWriteMany ReadWriteOncePod", modes.path, required=True)
     if modes and "ReadWriteOncePod" in modes.value and len(set(modes.value)) > 1:
         modes.refuse("may not hold ReadWriteOncePod with other modes", "Keep it alone, or remove it.")
-    spec["volumeMode"].one_of("Filesystem Block")
+    spec["volumeMode"].one_of("Filesystem Block", required=spec["volumeMode"].given)
     spec["storageClassName"].fits_if_set(names.dns_subdomain)
 
 
@@ -56,21 +103,48 @@ def _check_size(size: Field, named: tuple[str | int, ...]) -> None:
 
 def _check_claim(claim: Field, old: Field) -> None:
     spec, before = claim["spec"], old["spec"]
-    _check_claim_spec(spec)
+    check_claim_spec(spec)
     if not before:
         return
-    for name in ("accessModes", "volumeMode"):
+    for name in ("accessModes", "volumeMode", "selector"):
         immutable(spec[name], before[name], spec.path)
-    immutable_selector(spec["selector"], before["selector"], spec.path)
-    for name in ("storageClassName", "volumeName"):
-        if before[name]:  # otherwise the cluster chose, or it may still be set
-            immutable(spec[name], before[name], spec.path)
-    size, was = spec["resources"]["requests"]["storage"], before["resources"]["requests"]["storage"]
+    if before["volumeName"]:  # otherwise the cluster chose, or it may still be set
+        immutable(spec["volumeName"], before["volumeName"], spec.path)
+    _check_class_stays(claim, old)
+    _check_data_source_stays(spec, before)
+    resources, had = spec["resources"], before["resources"]
+    immutable(resources["limits"], had["limits"], spec.path)
+    for name in sorted({*(resources["requests"].value or ()), *(had["requests"].value or ())} - {"storage"}):
+        immutable(resources["requests"][name], had["requests"][name], spec.path)
+    size, was = resources["requests"]["storage"], had["requests"]["storage"]
     new_bytes, old_bytes = values.amount(size.value), values.amount(was.value)
     if new_bytes and old_bytes and new_bytes < old_bytes:
         capacity = values.amount(old["status"]["capacity"]["storage"].value)
         if capacity is None or new_bytes <= capacity:  # a failed expansion may be taken back
             size.refuse(f"cannot shrink from {was.value} to {size.value}", f"{RECREATE} The data may go with it.")
+
+
+def _check_class_stays(claim: Field, old: Field) -> None:
+    """A claim with no class may get one, and the beta annotation may become the field."""
+    name, was = claim["spec"]["storageClassName"], old["spec"]["storageClassName"]
+    mark, marked = (obj["metadata"]["annotations"][_CLASS_ANNOTATION] for obj in (claim, old))
+    moved = marked.given and not was.given and name.value == marked.value and mark.value in (None, marked.value)
+    if not moved and (mark.value or "") != (marked.value or ""):
+        refuse_change(mark)
+    elif name.value != was.value and not moved and (was.given or marked.given):
+        refuse_change(name, ("spec",))
+
+
+def _check_data_source_stays(spec: Field, before: Field) -> None:
+    def source(of: Field) -> Field:
+        """The server copies each of the two fields to the other."""
+        return of["dataSource"] if _is_known_source(of["dataSource"]) else of["dataSourceRef"]
+
+    # A source that is left out may stay as its copy.
+    if _is_known_source(before["dataSource"]) and spec["dataSource"]:
+        immutable(spec["dataSource"], before["dataSource"], spec.path)
+    elif source(spec) and not source(spec)["namespace"]:
+        immutable(source(spec), source(before), spec.path)
 
 
 def _check_volume(volume: Field, old: Field) -> None:
@@ -79,32 +153,52 @@ def _check_volume(volume: Field, old: Field) -> None:
     if spec["capacity"].require("Give `storage` a size, such as 10Gi."):
         size = spec["capacity"]["storage"]
         _check_size(size, size.path if size.given else size.path[:-1])
-    spec["persistentVolumeReclaimPolicy"].one_of("Retain Delete Recycle")
-    sources = [source for name, source in spec.entries() if name not in _NOT_SOURCES]
+        if size.given and len(spec["capacity"]) > 1:
+            spec["capacity"].refuse("may hold only storage", "Remove the other keys.")
+    policy = spec["persistentVolumeReclaimPolicy"]
+    policy.one_of("Retain Delete Recycle")
+    if policy.value == "Recycle" and re.fullmatch(r"(/\.?)+", spec["hostPath"]["path"].value or ""):
+        policy.refuse("may not be Recycle for the host's root folder", "Use Retain.")
+    _check_volume_source(spec)
+    spec["nodeAffinity"].require_fields("required")
+    check_node_selector(spec["nodeAffinity"]["required"])
+    if (attributes := spec["volumeAttributesClassName"]).given and spec.since(34):
+        attributes.must_fit(names.dns_subdomain)
+        spec["csi"].require("Only a csi volume may have a volumeAttributesClassName.")
+    if before:
+        _check_volume_update(spec, before)
+
+
+def _check_volume_source(spec: Field) -> None:
+    sources = spec.present(*_VOLUME_SOURCES)
     if not sources:
         spec.refuse("needs a volume source", "Add one, such as csi, nfs or local.")
-    if len(sources) == 1:
-        spec["nfs"].require_fields("server", "path")
-        spec["csi"].require_fields("driver", "volumeHandle")
-        if spec["hostPath"].given:
-            _check_host_path(spec["hostPath"])
-        if spec["local"].given:
-            spec["local"].require_fields("path")
+    for index, source in enumerate(sources):
+        name = str(source.path[-1])
+        if index and name != "flexVolume":  # the server lets that one pass
+            source.forbid(f"together with {sources[0].path[-1]}")
+            continue
+        for table in (SOURCES, _PERSISTENT_SOURCES):
+            if name in table:
+                table[name](source)
+        if name == "local" and not spec["nodeAffinity"].given:
             spec["nodeAffinity"].require("Say which node has the local volume.")
-    check_node_selector(spec["nodeAffinity"]["required"])
-    if before:
-        immutable(spec["volumeMode"], before["volumeMode"], ("volumeMode",))
-        for name in ("csi", "nfs", "local", "hostPath"):
-            immutable(spec[name], before[name], ("spec", "persistentvolumesource"), ("controllerExpandSecretRef",))
 
 
-def _check_class(obj: Field, old: Field) -> None:
-    obj["provisioner"].must_fit(lambda name: names.qualified_name(name.lower()))
-    obj["reclaimPolicy"].one_of("Delete Retain")
-    obj["volumeBindingMode"].one_of("Immediate WaitForFirstConsumer")
-    if old:
-        for name in ("provisioner", "parameters", "reclaimPolicy", "volumeBindingMode"):
-            immutable(obj[name], old[name])
+def _check_volume_update(spec: Field, before: Field) -> None:
+    immutable(spec["volumeMode"], before["volumeMode"], ("volumeMode",))
+    for name in _VOLUME_SOURCES:
+        source, was = spec[name], before[name]
+        unset = [key for key in ("controllerExpandSecretRef",) if not was[key].given]  # it may be set once
+        if first_change(source, was, unset):
+            immutable(source, was, ("spec", "persistentvolumesource"), unset)
+            break
+    affinity, had = spec["nodeAffinity"], before["nodeAffinity"]
+    # A beta label may become its successor. From 1.35 a feature gate decides.
+    if had and "beta.kubernetes.io/" not in str(had.value) and not spec.since(35):
+        immutable(affinity, had, ("nodeAffinity",))
+    if spec.since(34) and before["volumeAttributesClassName"] and not spec["volumeAttributesClassName"].given:
+        spec["volumeAttributesClassName"].refuse("cannot be removed once it is set", "Keep it, or name another class.")
 
 
 def check_volumes(volumes: Field, claims: Collection[str]) -> list[str]:
@@ -137,7 +231,7 @@ def _check_source(kind: str, source: Field) -> None:
         _check_host_path(source)
     elif kind == "ephemeral":
         if source["volumeClaimTemplate"].require():
-            _check_claim_spec(source["volumeClaimTemplate"]["spec"])
+            check_claim_spec(source["volumeClaimTemplate"]["spec"])
     elif kind in ("configMap", "secret", "projected", "downwardAPI"):
         _check_mode(source["defaultMode"])
     if kind in ("configMap", "secret"):
@@ -153,4 +247,4 @@ def _check_mode(mode: Field) -> None:
         mode.refuse(f"must be from 0 to 0777 (511), not {mode.value}", advice)
 
 
-KINDS = {"PersistentVolumeClaim": _check_claim, "PersistentVolume": _check_volume, "StorageClass": _check_class}
+KINDS = {"PersistentVolumeClaim": _check_claim, "PersistentVolume": _check_volume}
