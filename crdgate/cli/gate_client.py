@@ -41,6 +41,8 @@ def from_cluster(read: Callable[[], dict[str, Any]]) -> SyncRequest:
         if state["revisions"] and not state["sources"]:
             state["sources"] = _sources(spec)
     syncing |= {"deployed": deployed, "operation": operation.get("startedAt") or ""}  # a retry keeps its startedAt
+    if type(sync := (operation.get("operation") or {}).get("sync")) is dict:
+        syncing["prune"] = sync.get("prune") is True
     return SyncRequest.from_json(_common_fields(metadata["name"], metadata["namespace"], spec) | syncing)
 
 

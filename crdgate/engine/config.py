@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from crdgate.config import SETTINGS_FILE, CrdSource, Settings, TargetSettings, load_settings
+from crdgate.config import SETTINGS_FILE, CrdSource, Exemption, Settings, TargetSettings, load_settings
 from crdgate.core.errors import CouldNotRun
 from crdgate.core.kube_version import NEWEST_BUNDLED_MINOR, KubeVersion
 from crdgate.core.limits import Limits
@@ -50,8 +50,10 @@ def effective_config(scenario: Scenario, env: Environment) -> EffectiveConfig:
     caveat = _OWN_CRDS if base and _crd_sources(base) != _crd_sources(proposed) else None
     if scenario.trust_baseline and scenario.baseline:
         base, policies = base or Settings(), base_policies or policies
+        intents = [own for own in proposed.exemptions if _states_intent(own) and own not in base.exemptions]
+        others = tuple(own for own in proposed.exemptions if own not in intents)
         if (
-            replace(proposed, targets=base.targets, argocd=base.argocd) != base
+            replace(proposed, targets=base.targets, argocd=base.argocd, exemptions=others) != base
             or policies.contents != proposed_policies.contents
         ):
             notes = (_NOT_YET,)
@@ -61,6 +63,7 @@ def effective_config(scenario: Scenario, env: Environment) -> EffectiveConfig:
             or any(exemption.target for exemption in base.exemptions)
         )
         settings = _trusted_settings(proposed, base, repository.tree, names_matter)
+        settings = replace(settings, exemptions=(*settings.exemptions, *intents))
     if base and not scenario.syncing and (targets := _without_downgrades(settings, base)) != settings.targets:
         settings, notes = replace(settings, targets=targets), (*notes, _LOWER_VERSION)
     if base and _stated_facts(base) != _stated_facts(proposed):
@@ -81,6 +84,11 @@ def earlier_config(revision: Revision, limits: Limits) -> tuple[Settings | None,
         if not error.permanent:
             raise
         return settings, None
+
+
+def _states_intent(exemption: Exemption) -> bool:
+    """The one kind that holds in its own commit: it owns up to the loss of an object that it names."""
+    return exemption.rule == "sync.data-loss" and bool(exemption.kind and exemption.name)
 
 
 def _trusted_settings(head: Settings, base: Settings, tree: Tree, names_matter: bool) -> Settings:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from crdgate.admission.api_server import Admission
 from crdgate.admission.ratchet import same_json
+from crdgate.engine.causes import Commit
 from crdgate.engine.crd_removal import removed_kinds
+from crdgate.engine.deletions import Deletions
 from crdgate.engine.gaps import Gap, gap_over, moved_into, new_gaps, overwritten
 from crdgate.engine.pairing import LivePairing, Pairing, likeliest_origin
 from crdgate.engine.scenario import Dependents, Scope
@@ -18,7 +20,7 @@ from crdgate.engine.state import ClusterState, RepositoryState, States
 from crdgate.policy.policy_set import PolicySet, TargetPolicies
 from crdgate.policy.subject import TargetContext
 from crdgate.schemas.catalog import GroupKind
-from crdgate.source.inputs import Input, Reader
+from crdgate.source.inputs import Reader
 from crdgate.source.objects import Deployed, Manifest
 from crdgate.sync.applying import applying
 
@@ -55,6 +57,7 @@ class ClusterDiff:
         self.desired, self.current, self.scope, self.baseline = desired, current, scope, baseline
         self.removals: list[Change] = []
         self.unseen: list[tuple[Manifest, Gap]] = []  # old objects that may still be deployed, out of sight
+        self.deletions: Deletions | None = None  # what becomes of the objects that leave their apps
         self.policy_set, self._live = policies, live
 
     @cached_property
@@ -173,9 +176,10 @@ def diff(states: States, policies: PolicySet, scope: Scope, reader: Reader) -> l
             ClusterDiff(cluster, stored if states.live is None else None, policies, scope, earlier, states.live)
         )
     diffs += _vanished(diffs, current, policies, scope) if not desired.app_clusters else []
-    _add_removals(diffs, desired, states.inputs, reader)
+    _add_removals(diffs, current, desired, Commit(states.baseline_inputs, states.inputs, reader))
     if baseline is not current:
-        _add_removals([diff.baseline for diff in diffs if diff.baseline], baseline, states.baseline_inputs, reader)
+        bases = [diff.baseline for diff in diffs if diff.baseline]
+        _add_removals(bases, current, baseline, Commit((), states.baseline_inputs, reader))
     if desired.app_clusters and current.app_clusters:
         diffs += _dependents(states, policies, scope)
     return diffs
@@ -227,15 +231,19 @@ def _vanished(
     return [ClusterDiff(ClusterState(cluster.name, cluster.server, []), cluster, policies, scope) for cluster in gone]
 
 
-def _add_removals(diffs: list[ClusterDiff], desired: RepositoryState, inputs: Sequence[Input], reader: Reader) -> None:
+def _add_removals(diffs: list[ClusterDiff], current: RepositoryState, desired: RepositoryState, commit: Commit) -> None:
     """An object is removed if no successor of its target has it, and no new gap may hide it."""
     successors: defaultdict[int, list[ClusterDiff]] = defaultdict(list)  # one target may have been split into several
     for diff in diffs:
         if diff.current:
             successors[id(diff.current)].append(diff)
     apps = [app for cluster in desired.clusters.values() for app in cluster.apps]
-    for group in successors.values():
-        first = max(group, key=lambda diff: diff.current is not None and diff.current.name == diff.desired.name)
+    groups = [sorted(group, key=_is_renamed) for group in successors.values()]
+    deletions = Deletions(groups, current, desired, commit)
+    for group in groups:
+        for diff in group:
+            diff.deletions = deletions
+        first = group[0]
         assert first.current
         pairings = [diff._pairing for diff in group if diff._pairing]
         olds = list(filter(first.scope.takes, first.current.manifests))
@@ -244,7 +252,7 @@ def _add_removals(diffs: list[ClusterDiff], desired: RepositoryState, inputs: Se
         if not olds:
             continue
         gaps = new_gaps(desired.gaps, first.current.gaps)
-        gaps += overwritten({old.origin.file for old in olds}, desired.settings, apps, inputs, reader)
+        gaps += overwritten({old.origin.file for old in olds}, desired.settings, apps, commit.after, commit.reader)
         entries = {app.entry for app in apps}
         hidden = {
             old: gap for old in olds if old.deployed and (gap := gap_over(old, first.desired.name, gaps, entries))
@@ -255,3 +263,7 @@ def _add_removals(diffs: list[ClusterDiff], desired: RepositoryState, inputs: Se
         hidden = {old: gap for old in olds if old.deployed and (gap := moved.get((old.kind, old.name)))} | hidden
         olds = [old for old in olds if old not in hidden]
         first.unseen, first.removals = list(hidden.items()), [Change(old, None) for old in olds]
+
+
+def _is_renamed(diff: ClusterDiff) -> bool:
+    return diff.current is None or diff.current.name != diff.desired.name

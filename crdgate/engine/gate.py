@@ -27,6 +27,7 @@ from crdgate.source.downloads.access import repository_address
 from crdgate.source.inputs import Input
 from crdgate.source.objects import Manifest
 from crdgate.source.trees import MemoryTree, Tree
+from crdgate.sync.pruning import prunes_automatically
 
 Trees = Mapping[tuple[str, str], Tree]  # by a git source's URL and commit
 
@@ -55,7 +56,9 @@ class RequestedApplication:
             home = Target(None, replace(context, argocd=settings.argocd))
             targets = [*targets, home]
         lookup = ObjectIndex(lambda: by_kind(manifest for app in home.apps for manifest in app.manifests))
-        manifest, context = self._as_requested(main, home.context)
+        defined = (app.manifest for target in targets for app in target.apps if self._is_defined_by(app))
+        is_pruning = any(application and prunes_automatically(application.value) for application in defined)
+        manifest, context = self._as_requested(main, home.context, is_pruning)
         every = [manifest for target in targets for app in target.apps for manifest in app.manifests]
         context = replace(context, capabilities=context.capabilities.with_crds(lambda: every))
         if not (own := follow(manifest, context, lookup)):
@@ -105,8 +108,11 @@ class RequestedApplication:
             if not self._is_defined_by(app) and not (app.is_root and app.inputs and app.inputs <= files)
         ]
 
-    def _as_requested(self, main: ResolvedSource, context: Context) -> tuple[Manifest, Context]:
-        """The Application with every source held to its revision, and a context that has each git source."""
+    def _as_requested(self, main: ResolvedSource, context: Context, is_pruning: bool) -> tuple[Manifest, Context]:
+        """The Application with every source held to its revision, and a context that has each git source.
+
+        `is_pruning` is what its definition in git says, for a request that does not.
+        """
         request = self.request
         own_urls: list[str] = []
         checkouts: dict[str, Tree] = {}
@@ -133,6 +139,8 @@ class RequestedApplication:
         }
         metadata = {"name": request.application, "namespace": request.namespace}
         value = {"apiVersion": "argoproj.io/v1alpha1", "kind": "Application", "metadata": metadata, "spec": spec}
+        prune = (is_pruning or None) if request.prune is None else request.prune
+        value["operation"] = {"sync": {} if prune is None else {"prune": prune}}
         # With no lines to show, its Helm values stay out of every report.
         return Manifest(value, Elsewhere(self.entry)), replace(context, remotes=tuple(own_urls), checkouts=checkouts)
 

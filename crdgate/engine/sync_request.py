@@ -17,7 +17,7 @@ _NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
 _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _VERSION = re.compile(r"[\w.+:-]{1,128}", re.ASCII)
 _TARGET_KEYS = ("application", "namespace", "project", "destination", "sync_options", "sources", "revisions")
-_KEYS = {*_TARGET_KEYS, "deployed", "operation"}
+_KEYS = {*_TARGET_KEYS, "deployed", "operation", "prune"}
 _HOOK_CHART = "crdgate-presync"
 
 
@@ -60,6 +60,7 @@ class SyncRequest:
     sources: tuple[ResolvedSource, ...]
     deployed: tuple[ResolvedSource, ...] | None  # empty or None if the asker knows of no deployment
     operation: str = ""  # the same for all of Argo CD's retries of one sync, and for no other; empty if not known
+    prune: bool | None = None  # whether this sync prunes, if the asker knows
 
     @classmethod
     def from_json(cls, body: Any) -> SyncRequest:
@@ -75,6 +76,8 @@ class SyncRequest:
         _need(
             type(options) is list and all(type(option) is str for option in options), "`sync_options` must list texts"
         )
+        prune = body.get("prune")
+        _need(prune is None or type(prune) is bool, "`prune` must be true or false")
         destination = body.get("destination", {})
         is_flat = type(destination) is dict and all(type(value) is str for value in destination.values())
         _need(is_flat, "`destination` must be an object of texts: server or name, and namespace")
@@ -82,7 +85,7 @@ class SyncRequest:
         _need(sources, "`sources` must list at least one source")
         _need(deployed is None or type(deployed) is dict, "`deployed` must be an object with sources and revisions")
         earlier = None if deployed is None else _sources(deployed, "deployed.")
-        return cls(name, namespace, project, destination, tuple(options), sources, earlier, operation)
+        return cls(name, namespace, project, destination, tuple(options), sources, earlier, operation, prune)
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -94,6 +97,7 @@ class SyncRequest:
             **_listed(self.sources),
             "deployed": None if self.deployed is None else _listed(self.deployed),
             **({"operation": self.operation} if self.operation else {}),
+            **({} if self.prune is None else {"prune": self.prune}),
         }
 
     def deploys_the_same(self, other: SyncRequest) -> bool:

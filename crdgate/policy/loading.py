@@ -88,7 +88,7 @@ def _checked_pack(document: Document) -> Pack:
     source = document.with_value(validated(document, pack_schema()))
     pack = parse_pack(source, lambda: source, builtin=False)
     if not pack.rule_matches():
-        raise refusal(source, (), "this pack has no `rules`, `moves` or `consequences`.")
+        raise refusal(source, (), "this pack has no `rules`, `moves`, `consequences` or `holdsData`.")
     for rule in pack.rules:
         for case in rule.cases:
             case.fields()  # compiles its CEL

@@ -93,6 +93,14 @@ class StatedConsequence(NamedTuple):
     effect: str
 
 
+class StatedData(NamedTuple):
+    """What is lost with an object of some kind."""
+
+    match: RuleMatch
+    conditions: tuple[WhenCondition, ...]
+    what: str
+
+
 _Stated = TypeVar("_Stated", StatedMove, StatedConsequence)
 
 
@@ -102,12 +110,15 @@ class Pack:
     rules: tuple[PackRule, ...]
     moves: tuple[StatedMove, ...]
     consequences: tuple[StatedConsequence, ...]
+    holds_data: tuple[StatedData, ...]
     builtin: bool
     source: Document
 
     def rule_matches(self) -> list[RuleMatch]:
         cases = [case.match for rule in self.rules for case in rule.cases]
-        return cases + [move.match for move in self.moves] + [stated.match for stated in self.consequences]
+        return (
+            cases + [move.match for move in self.moves] + [own.match for own in (*self.consequences, *self.holds_data)]
+        )
 
     def has_group(self, group: str) -> bool:
         return any(match.matches("group", group) for match in self.rule_matches())

@@ -10,7 +10,16 @@ from crdgate.config.validation import refusal
 from crdgate.core.words import listing
 from crdgate.policy.forms import FORMS
 from crdgate.policy.match import RuleMatch, WhenCondition
-from crdgate.policy.model import Case, CheckedAgainst, Example, Pack, PackRule, StatedConsequence, StatedMove
+from crdgate.policy.model import (
+    Case,
+    CheckedAgainst,
+    Example,
+    Pack,
+    PackRule,
+    StatedConsequence,
+    StatedData,
+    StatedMove,
+)
 from crdgate.policy.paths import wildcards
 from crdgate.policy.syntax import item_documents, pattern_at
 from crdgate.source.manifests import Document
@@ -29,6 +38,7 @@ def parse_pack(source: Document, whole: Callable[[], Document], builtin: bool) -
         rules=tuple(rules.values()),
         moves=tuple(map(_move, item_documents(source, "moves"))),
         consequences=tuple(map(_consequence, item_documents(source, "consequences"))),
+        holds_data=tuple(map(_data, item_documents(source, "holdsData"))),
         builtin=builtin,
         source=source,
     )
@@ -98,6 +108,11 @@ def _move(source: Document) -> StatedMove:
 def _consequence(source: Document) -> StatedConsequence:
     field = pattern_at(source.child(("field",)))
     return StatedConsequence(_kinds(source), field, source.value["topic"], _text(source, "effect").removesuffix("."))
+
+
+def _data(source: Document) -> StatedData:
+    conditions = tuple(_condition(path, source.child(("when", path))) for path in source.value.get("when", ()))
+    return StatedData(_kinds(source), conditions, _text(source, "what").removesuffix("."))
 
 
 def _kinds(source: Document) -> RuleMatch:

@@ -135,6 +135,16 @@ class TargetPolicies:
         findings = [*self._evaluator.dead_rules(), *not_run_findings(self._context)]
         return findings + (self._admission.findings() if self._admission else [])
 
+    def data_held(self, manifest: Manifest) -> str | None:
+        """What the packs say is lost with an object. It may be the last of its API group, and no longer deployed."""
+        for pack in self._policy_set.packs + builtin_packs({manifest.group}):
+            for stated in pack.holds_data:
+                if stated.match.matches_kind(manifest.group, manifest.kind):
+                    subject = self._context.subject(manifest, manifest.value)
+                    if all(condition.met(subject, condition.pattern) for condition in stated.conditions):
+                        return stated.what
+        return None
+
     def move(self, group: str, kind: str, path: FieldPath) -> FieldPath | None:
         return stated_move(self._packs, group, kind, path)
 

@@ -101,6 +101,7 @@ class Rendered(App):
     may_read: frozenset[str] = frozenset()
     secrets: frozenset[str] = frozenset()  # the secret values that went into its objects or its findings
     sources: tuple[RemoteSource, ...] = ()
+    chart: str = ""  # the name in its Chart.yaml
     values: object = None  # what it takes from other objects, such as a release's `valuesFrom`
 
     def deployed(self) -> list[Manifest]:

@@ -5,6 +5,7 @@ from crdgate.engine.checks import (
     conflicts,
     coverage,
     crossplane,
+    data_loss,
     no_effect,
     order,
     pod_security,
@@ -23,6 +24,7 @@ CHECKS: list[Check] = [
     pod_security.CHECK,
     coverage.CHECK,
     upgrade.CHECK,
+    data_loss.CHECK,
     no_effect.CHECK,
     order.CHECK,
 ]

@@ -3,6 +3,8 @@ description: What Cluster API refuses, or quietly reads in another way than it i
 checkedAgainst:
   - {repository: "https://github.com/kubernetes-sigs/cluster-api", release: v1.10.4}
   - {repository: "https://github.com/kubernetes-sigs/cluster-api", release: v1.11.0}
+holdsData:
+  - {group: cluster.x-k8s.io, kind: Cluster, what: "its control plane, its machines and all that they store"}
 rules:
   # A Cluster's class (`classNamespace`, `classRef.namespace`) may live anywhere, so it is left out.
   - id: same-namespace

@@ -1,6 +1,11 @@
 name: elastic
 description: What Elastic Cloud on Kubernetes refuses, in its webhook or when it reconciles.
 checkedAgainst: {repository: https://github.com/elastic/cloud-on-k8s, release: v3.1.0}
+holdsData:
+  - group: elasticsearch.k8s.elastic.co
+    kind: Elasticsearch
+    when: {spec.volumeClaimDeletePolicy: {notIn: [DeleteOnScaledownOnly]}}
+    what: the claims that hold its indices
 rules:
   - id: no-downgrade
     summary: A version never goes down, unless the operator's annotation allows it.

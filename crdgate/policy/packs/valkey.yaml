@@ -15,6 +15,12 @@ consequences:
   - {group: valkey.io, kind: ValkeyCluster, field: spec.tls, topic: tls, effect: &plaintext "would restart without TLS, in plaintext"}
   - {group: valkey.io, kind: ValkeyCluster, field: spec.networking.tls, topic: tls, effect: *plaintext}
 
+holdsData:
+  - group: valkey.io
+    kind: [ValkeyCluster, ValkeyNode]
+    when: {spec.persistence.reclaimPolicy: [Delete]}
+    what: the claims that hold its keys
+
 rules:
   - id: config-overridden
     summary: A setting that the operator manages cannot be changed in spec.config.

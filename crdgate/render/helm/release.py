@@ -158,6 +158,7 @@ def _render(
         place = error.at if chart.files or chart.inputs else at
         return _failed(rendered, f"the chart of {rendered.entry} cannot be rendered: {error}", place)
     rendered.sources += tuple(chart.sources)
+    rendered.chart = str(chart.metadata().get("name", ""))
     if chart.metadata().get("type") == "library" and standalone:
         return rendered
     defaults = None if packaged else chart.document("values.yaml")  # a published chart's are no secret

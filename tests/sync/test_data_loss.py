@@ -1,0 +1,415 @@
+"""What a sync deletes, and when that is a loss of data."""
+
+import json
+
+import pytest
+import yaml
+
+from tests.support.engine import check_files, crd, report_on, resource
+
+RULE = "sync.data-loss"
+FINALIZER = "resources-finalizer.argocd.argoproj.io"
+PRUNES = {"automated": {"prune": True}}
+KEEP = {"helm.sh/resource-policy": "keep"}
+URL = "https://git.example.com/team/fleet"
+
+
+def obj(api_version, kind, name, namespace="shop", annotations=None, finalizers=None, **fields):
+    metadata = {"name": name, "namespace": namespace, "annotations": annotations, "finalizers": finalizers}
+    return {"apiVersion": api_version, "kind": kind, "metadata": {k: v for k, v in metadata.items() if v}, **fields}
+
+
+def claim(name="data", annotations=None, **spec):
+    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}, **spec}
+    return obj("v1", "PersistentVolumeClaim", name, annotations=annotations, spec=spec)
+
+
+def workload(kind, name, volumes=(), **spec):
+    pod = {"containers": [{"name": "main", "image": "web:1"}], "volumes": list(volumes)}
+    template = {"metadata": {"labels": {"app": "web"}}, "spec": pod}
+    return obj("apps/v1", kind, name, spec={"selector": {"matchLabels": {"app": "web"}}, "template": template, **spec})
+
+
+def mounting(name):
+    return workload("Deployment", "web", [{"name": "data", "persistentVolumeClaim": {"claimName": name}}])
+
+
+def stateful_set(name="db", template="data", replicas=3, **retention):
+    templates = [{"metadata": {"name": template}, "spec": claim()["spec"]}]
+    policy = {"persistentVolumeClaimRetentionPolicy": retention} if retention else {}
+    return workload("StatefulSet", name, replicas=replicas, serviceName="db", volumeClaimTemplates=templates, **policy)
+
+
+def kustomization(name="apps", path=None, **spec):
+    source = {"kind": "GitRepository", "name": "flux-system"}
+    spec = {"interval": "1m", "path": f"./{path or name}", "prune": True, "sourceRef": source, **spec}
+    return obj("kustomize.toolkit.fluxcd.io/v1", "Kustomization", name, "flux-system", spec=spec)
+
+
+def release(name="store", **spec):
+    source = {"kind": "GitRepository", "name": "flux-system", "namespace": "flux-system"}
+    spec = {"interval": "1m", "chart": {"spec": {"chart": "./chart", "sourceRef": source}}, **spec}
+    return obj("helm.toolkit.fluxcd.io/v2", "HelmRelease", name, spec=spec)
+
+
+def application(name="web", path="web", policy=PRUNES, finalizers=None, cluster="in-cluster"):
+    spec = {"project": "default", "destination": {"name": cluster, "namespace": "shop"}, "syncPolicy": policy}
+    spec["source"] = {"repoURL": URL, "path": path}
+    return obj("argoproj.io/v1alpha1", "Application", name, "argocd", finalizers=finalizers, spec=spec)
+
+
+def application_set(glob="teams/*", **policy):
+    generators = [{"git": {"repoURL": URL, "revision": "HEAD", "directories": [{"path": glob}]}}]
+    template = {"metadata": {"name": "{{path.basename}}"}, "spec": application(path="{{path}}")["spec"]}
+    spec = {"generators": generators, "template": template, "syncPolicy": policy}
+    return obj("argoproj.io/v1alpha1", "ApplicationSet", "teams", "argocd", spec=spec)
+
+
+def docs(*objects):
+    return yaml.safe_dump_all(json.loads(json.dumps(objects)), sort_keys=False)
+
+
+SETTINGS, NAMESPACE = obj("v1", "ConfigMap", "settings"), obj("v1", "Namespace", "shop", None)
+
+
+def flux(*objects, apps=None, **spec):
+    """A bootstrapped cluster whose Kustomization `apps` has the objects."""
+    return {
+        "clusters/prod/sync.yaml": docs(kustomization("flux-system", "clusters/prod")),
+        "clusters/prod/apps.yaml": docs(*(apps or [kustomization(**spec)])),
+        "apps/all.yaml": docs(SETTINGS, *objects),
+    }
+
+
+def helm(*objects, chart="store", releases=None, **spec):
+    return flux(*([release(**spec)] if releases is None else releases)) | {
+        "chart/Chart.yaml": f"apiVersion: v2\nname: {chart}\nversion: 1.0.0\n",
+        "chart/templates/all.yaml": docs(obj("v1", "ConfigMap", "store"), *objects),
+    }
+
+
+def argo(*objects, apps=None, **options):
+    return {
+        "root.yaml": docs(application("root", "argo")),
+        "argo/apps.yaml": docs(SETTINGS, *([application(**options)] if apps is None else apps)),
+        "web/all.yaml": docs(obj("v1", "ConfigMap", "web"), *objects),
+    }
+
+
+def losses(base, files, **options):
+    return [found for found in check_files(files, base=base, **options).findings if found.rule == RULE]
+
+
+def verdicts(base, files, **options):
+    return [(found.severity, found.name) for found in losses(base, files, **options)]
+
+
+def action(base, files, name="data"):
+    fates = report_on(files, base).evaluations[0].diff.deletions.fates
+    return next((fate.action for old, fate in fates.items() if old.name == name), None)
+
+
+def line_of(found, files):
+    return files[found.file].splitlines()[found.line - 1].strip()
+
+
+def options(text):
+    return {"argocd.argoproj.io/sync-options": text}
+
+
+@pytest.mark.parametrize(
+    ("repository", "annotations", "spec", "expected"),
+    [
+        (flux, None, {}, "delete"),
+        (flux, None, {"prune": False}, "orphan"),
+        (flux, None, {"suspend": True}, "orphan"),
+        (flux, {"kustomize.toolkit.fluxcd.io/prune": "Disabled"}, {}, "orphan"),
+        (flux, {"kustomize.toolkit.fluxcd.io/reconcile": "disabled"}, {}, "orphan"),
+        (flux, KEEP, {}, "delete"),
+        (helm, None, {}, "delete"),
+        (helm, KEEP, {}, "orphan"),
+        (helm, {"helm.sh/resource-policy": "Keep"}, {}, "delete"),
+        (helm, {"helm.sh/hook": "pre-install"}, {}, "orphan"),
+        (helm, {"kustomize.toolkit.fluxcd.io/prune": "disabled"}, {}, "delete"),
+        (argo, None, {}, "delete"),
+        (argo, None, {"policy": {}}, "orphan"),
+        (argo, None, {"policy": {"automated": {"prune": True, "enabled": False}}}, "orphan"),
+        (argo, None, {"policy": PRUNES | {"syncOptions": ["Prune=false"]}}, "orphan"),
+        (argo, options("Prune=true"), {"policy": PRUNES | {"syncOptions": ["Prune=false"]}}, "delete"),
+        (argo, options("Prune=confirm"), {}, "orphan"),
+        (argo, options("Delete=false"), {}, "delete"),
+        (argo, KEEP, {}, "delete"),
+        (argo, {"argocd.argoproj.io/hook": "PreSync"}, {}, "orphan"),
+    ],
+)
+def test_what_leaves_an_app_is_deleted_unless_something_opts_out(repository, annotations, spec, expected):
+    base, files = repository(claim(annotations=annotations), **spec), repository(**spec)
+    assert action(base, files) == expected
+    assert verdicts(base, files) == [("warning", "data")] * (expected == "delete")
+
+
+@pytest.mark.parametrize(
+    ("spec", "expected"),
+    [
+        ({}, "delete"),
+        ({"prune": False}, "orphan"),
+        ({"prune": False, "deletionPolicy": "Delete"}, "delete"),
+        ({"deletionPolicy": "Orphan"}, "orphan"),
+        ({"suspend": True}, "orphan"),
+    ],
+)
+def test_a_deleted_kustomization_follows_its_deletion_policy(spec, expected):
+    assert action(flux(claim(), **spec), flux(claim(), apps=[obj("v1", "ConfigMap", "other")])) == expected
+
+
+@pytest.mark.parametrize(
+    ("finalizers", "annotations", "expected"),
+    [
+        ([FINALIZER], None, "delete"),
+        ([f"{FINALIZER}/background"], options("Prune=false"), "delete"),
+        (None, None, "orphan"),
+        ([FINALIZER], options("Delete=false"), "orphan"),
+        ([FINALIZER], KEEP, "orphan"),
+    ],
+)
+def test_a_deleted_application_deletes_only_with_its_finalizer(finalizers, annotations, expected):
+    own = claim(annotations=annotations)
+    assert action(argo(own, finalizers=finalizers), argo(own, apps=[])) == expected
+
+
+def test_argo_cd_deletes_no_crd_and_empties_no_application_unless_allowed():
+    assert action(argo(crd()), argo(), "queues.shop.example.com") == "orphan"
+    for allowed, expected in ((False, "orphan"), (True, "delete")):
+        base = argo(claim(), policy={"automated": {"prune": True, "allowEmpty": allowed}})
+        assert action(base, base | {"web/all.yaml": "# nothing\n"}) == expected
+
+
+def test_an_application_that_goes_to_another_cluster_leaves_its_objects_behind():
+    before, after = (argo(claim(), finalizers=[FINALIZER], cluster=name) for name in ("east", "west"))
+    assert verdicts(before, after) == []
+
+
+def test_a_cascade_follows_an_application_into_another_cluster():
+    [found] = losses(argo(claim(), finalizers=[FINALIZER], cluster="east"), argo(claim(), apps=[]))
+    assert (found.severity, found.target) == ("warning", "east")
+
+
+@pytest.mark.parametrize(
+    ("policy", "expected"),
+    [({}, [("error", "data")]), ({"preserveResourcesOnDeletion": True}, []), ({"applicationsSync": "create-only"}, [])],
+)
+def test_a_generator_that_stops_matching_deletes_by_the_policy_of_its_set(policy, expected):
+    base, files = (
+        {"set.yaml": docs(application_set(glob, **policy)), "teams/web/claim.yaml": docs(claim())}
+        for glob in ("teams/*", "team/*")
+    )
+    assert verdicts(base, files) == expected
+    assert all(line_of(found, files) == "- path: team/*" for found in losses(base, files))
+
+
+def test_removing_the_folder_that_a_generator_matched_only_warns():
+    files = {"set.yaml": docs(application_set()), "teams/other/settings.yaml": docs(SETTINGS)}
+    assert verdicts(files | {"teams/web/claim.yaml": docs(claim())}, files) == [("warning", "data")]
+
+
+def test_a_resource_set_prunes_what_an_input_gave():
+    def tenants(*names):
+        spec = {"inputs": [{"name": name} for name in names], "resources": [claim("<< inputs.name >>")]}
+        return flux(obj("fluxcd.controlplane.io/v1", "ResourceSet", "tenants", spec=spec))
+
+    assert action(tenants("data", "logs"), tenants("logs")) == "delete"
+
+
+@pytest.mark.parametrize("repository", [flux, helm, argo])
+def test_a_renamed_claim_fails_at_its_new_name(repository):
+    files = repository(claim("store"))
+    [found] = losses(repository(claim()), files)
+    assert (found.severity, found.name) == ("error", "data")
+    assert "PersistentVolumeClaim shop/store takes its place" in found.message
+    assert line_of(found, files) == "name: store"
+
+
+def test_a_removed_claim_fails_while_something_mounts_it():
+    [found] = losses(flux(claim(), mounting("data")), flux(mounting("data")))
+    assert found.severity == "error"
+    assert "still needed by Deployment shop/web" in found.message
+
+
+def test_a_claim_that_its_kustomization_drops_fails_there():
+    base = flux() | {
+        "apps/claim.yaml": docs(claim()),
+        "apps/kustomization.yaml": "resources:\n- claim.yaml\n- all.yaml\n",
+    }
+    [found] = losses(base, base | {"apps/kustomization.yaml": "resources:\n- all.yaml\n"})
+    assert (found.severity, found.file, found.line) == ("error", "apps/kustomization.yaml", 2)
+
+
+def test_a_value_that_switches_a_claim_off_fails_at_that_value():
+    template = {"chart/templates/claim.yaml": f"{{{{ if .Values.persist }}}}\n{docs(claim())}{{{{ end }}}}\n"}
+    base, files = (helm(values={"persist": value}) | template for value in (True, False))
+    [found] = losses(base, files)
+    assert (found.severity, line_of(found, files)) == ("error", "persist: false")
+    assert "helm.sh/resource-policy: keep" in found.help
+
+
+@pytest.mark.parametrize(
+    ("change", "fails"),
+    [
+        ({"releaseName": "other"}, True),
+        ({"releaseName": "store"}, False),
+        ({"storageNamespace": "flux-system"}, True),
+        ({"targetNamespace": "shop"}, True),  # it becomes a part of the release's name
+        ({"chart": "fork"}, True),
+        ({"chart": "fork", "upgrade": {"chartNameChangeStrategy": "InPlaceUpdate"}}, False),
+        ({"releases": [release("shop", releaseName="store")]}, True),
+    ],
+)
+def test_a_release_is_uninstalled_when_its_target_changes(change, fails):
+    assert verdicts(helm(claim()), helm(claim(), **change)) == [("error", "data")] * fails
+    assert verdicts(helm(claim(annotations=KEEP)), helm(claim(annotations=KEEP), **change)) == []
+
+
+def test_a_release_whose_chart_was_never_fetched_warns_of_what_it_may_hold():
+    charts = obj("source.toolkit.fluxcd.io/v1", "HelmRepository", "charts", spec={"url": "https://charts.example.com"})
+    chart = {"spec": {"chart": "db", "version": "1.0.0", "sourceRef": {"kind": "HelmRepository", "name": "charts"}}}
+    base = flux(charts, release(chart=chart))
+    assert verdicts(base, flux(charts)) == [("warning", "store")]
+    assert verdicts(base, flux(charts, release(chart=chart, releaseName="db"))) == [("warning", "store")]
+    assert verdicts(flux(charts, release(chart=chart, suspend=True)), flux(charts)) == []
+
+
+def test_what_an_app_that_does_not_build_hides_is_not_deleted():
+    assert verdicts(flux(claim()), flux(claim()) | {"apps/all.yaml": "a: [\n"}) == []
+
+
+def test_a_move_between_files_is_nothing():
+    assert action(flux(claim()), flux() | {"apps/claim.yaml": docs(claim())}) is None
+
+
+@pytest.mark.parametrize(
+    ("giver", "taker", "expected"),
+    [
+        ({"prune": False}, {}, []),
+        ({"dependsOn": [{"name": "storage"}]}, {}, []),
+        ({}, {}, [("warning", "data")]),
+        ({}, {"dependsOn": [{"name": "apps"}]}, [("error", "data")]),
+    ],
+)
+def test_a_move_between_kustomizations_depends_on_which_goes_first(giver, taker, expected):
+    apps, other = [kustomization(**giver), kustomization("storage", **taker)], obj("v1", "ConfigMap", "other")
+    base = flux(claim(), apps=apps) | {"storage/all.yaml": docs(other)}
+    files = flux(apps=apps) | {"storage/all.yaml": docs(other, claim())}
+    assert verdicts(base, files) == expected
+    assert action(base, files) == ("recreate" if expected else "move")
+
+
+def test_helm_deletes_what_moves_out_of_a_release_whoever_takes_it():
+    assert verdicts(helm(claim()), helm() | {"apps/claim.yaml": docs(claim())}) == [("error", "data")]
+
+
+def test_renaming_an_app_deletes_what_it_holds():
+    assert verdicts(flux(claim()), flux(claim(), name="shop", path="apps")) == [("error", "data")]
+    for finalizers, expected in (([FINALIZER], "recreate"), (None, "move")):
+        assert action(argo(claim(), finalizers=finalizers), argo(claim(), name="shop")) == expected
+
+
+def test_removing_a_whole_cluster_deletes_nothing_in_it():
+    staging = {path.replace("prod", "staging"): text.replace("prod", "staging") for path, text in flux(claim()).items()}
+    assert verdicts(staging | flux(claim()), flux(claim())) == []
+
+
+def test_force_recreates_a_claim_only_for_a_change_that_is_refused():
+    base, files = (flux(claim(storageClassName=name), force=True) for name in ("slow", "fast"))
+    [found] = losses(base, files)
+    assert (found.severity, line_of(found, files)) == ("error", "storageClassName: fast")
+    assert verdicts(base, flux(claim(annotations={"a": "b"}, storageClassName="slow"), force=True)) == []
+
+
+def test_a_namespace_takes_all_in_it_whatever_opts_out():
+    kept = claim(annotations={"kustomize.toolkit.fluxcd.io/prune": "disabled"})
+    [found] = losses(flux(NAMESPACE, kept), flux(kept))
+    assert (found.severity, found.kind) == ("error", "Namespace")
+    assert "PersistentVolumeClaim data and ConfigMap settings" in found.message
+    assert verdicts(flux(obj("v1", "Namespace", "empty", None)), flux()) == []
+
+
+def test_a_removed_crd_is_reported_once():
+    queue = resource() | {"metadata": {"name": "orders", "namespace": "shop"}}
+    result = check_files(flux(queue), base=flux(crd(), queue))
+    assert [found.rule for found in result.findings if found.rule != "coverage.no-schema"] == ["upgrade.kind-removed"]
+    base, files = (
+        helm() | {"apps/queue.yaml": docs(queue), f"chart/{folder}/crd.yaml": docs(crd())}
+        for folder in ("templates", "crds")
+    )
+    assert verdicts(base, files) == [("error", "queues.shop.example.com")]
+
+
+def test_a_retained_volume_is_no_loss():
+    retains = obj("storage.k8s.io/v1", "StorageClass", "safe", None, provisioner="a.io/b", reclaimPolicy="Retain")
+    base = flux(retains, claim(storageClassName="safe"))
+    assert verdicts(base, flux(retains)) == []
+    assert verdicts(base, flux(retains, claim("store", storageClassName="safe"))) == [("warning", "data")]
+
+
+@pytest.mark.parametrize(("policy", "lost"), [("Retain", False), ("Delete", True)])
+def test_a_volume_follows_its_reclaim_policy(policy, lost):
+    spec = {"accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}, "persistentVolumeReclaimPolicy": policy}
+    volume = obj("v1", "PersistentVolume", "disk", None, spec=spec | {"csi": {"driver": "a.io", "volumeHandle": "1"}})
+    assert verdicts(flux(volume), flux()) == [("warning", "disk")] * lost
+    assert verdicts(flux(volume, claim(volumeName="disk")), flux()) == [("warning", "data")] * lost
+
+
+def test_a_stateful_set_loses_claims_only_by_its_retention_policy():
+    assert verdicts(flux(stateful_set()), flux()) == []
+    assert verdicts(flux(stateful_set()), flux(stateful_set(replicas=1))) == []
+    base, files = (flux(stateful_set(name, whenDeleted="Delete")) for name in ("db", "orders"))
+    assert verdicts(base, files) == [("error", "db")]
+    [found] = losses(*(flux(stateful_set(replicas=count, whenScaled="Delete")) for count in (3, 1)))
+    assert (found.severity, found.field) == ("error", "spec.replicas")
+    assert "data-db-1 and data-db-2" in found.message
+
+
+@pytest.mark.parametrize("change", [{"name": "orders"}, {"template": "store"}])
+def test_a_stateful_set_that_starts_on_empty_volumes_warns(change):
+    [found] = losses(flux(stateful_set(), force=True), flux(stateful_set(**change), force=True))
+    assert found.severity == "warning"
+    assert "starts on empty volumes: it will not use the claims data-db-*" in found.message
+
+
+@pytest.mark.parametrize(("spec", "lost"), [({}, True), ({"volumeClaimDeletePolicy": "DeleteOnScaledownOnly"}, False)])
+def test_a_built_in_pack_says_which_custom_resources_hold_data(spec, lost):
+    search = obj("elasticsearch.k8s.elastic.co/v1", "Elasticsearch", "search", spec=spec)
+    assert verdicts(flux(search), flux()) == [("warning", "search")] * lost
+
+
+def test_a_repository_marks_its_own_kinds():
+    pack = "name: shop\nholdsData: [{group: shop.example.com, kind: Queue, what: its messages}]\n"
+    settings = {".crdgate.yaml": "policies: [pack.yaml]\n", "pack.yaml": pack}
+    [found] = losses(*(flux(crd(), resource(name=name)) | settings for name in ("orders", "sales")))
+    assert found.severity == "error"
+    assert found.message.startswith("Queue orders is deleted, with its messages.")
+
+
+@pytest.mark.parametrize(
+    ("exemption", "holds"),
+    [
+        (f"rule: {RULE}, kind: PersistentVolumeClaim, name: data", True),
+        (f"rule: {RULE}, kind: PersistentVolumeClaim", False),
+        ("rule: sync.*, kind: PersistentVolumeClaim, name: data", False),
+    ],
+)
+def test_only_an_exemption_that_names_the_object_holds_in_its_own_commit(exemption, holds):
+    files = flux(claim("store")) | {".crdgate.yaml": f"exemptions: [{{{exemption}, reason: a cache}}]\n"}
+    result = check_files(files, base=flux(claim()), trust_base=True)
+    assert result.passed == holds
+    assert any("only once it has merged" in note for note in result.notes) != holds
+
+
+def test_a_loss_that_the_baseline_had_too_is_not_new():
+    [found] = losses(flux(claim("store")), flux(claim("store")), stored=flux(claim()))
+    assert not found.new
+
+
+def test_without_a_known_controller_a_loss_only_warns():
+    [found] = losses({"all.yaml": docs(claim())}, {"all.yaml": docs(claim("store"))})
+    assert (found.severity, found.downgrade) == ("warning", "uncertain")
