@@ -88,6 +88,8 @@ def build_desired(
     revision: Revision, baseline: RepositoryState, settings: Settings, env: Environment
 ) -> RepositoryState:
     """A commit cannot excuse files by adding the first entry point, nor an entry point by breaking it."""
+    if urls := {url for cluster in baseline.clusters.values() for app in cluster.apps for url in app.presumed_remotes}:
+        env = replace(env, presumed_remotes=frozenset(urls))
     state = build(revision, settings, env)
     kept, earlier = state.entry_points.unreferenced, baseline.entry_points.files
     if earlier or not any(cluster.manifests for cluster in baseline.clusters.values()):

@@ -195,6 +195,7 @@ class Environment:
     kube_version: KubeVersion | None = None  # outranks each target's own
     catalog: str | None = None  # a folder or URL of JSON Schemas
     remotes: tuple[str, ...] = ()  # the URLs by which the repository is known
+    presumed_remotes: frozenset[str] = frozenset()  # as in `Context`
     branches: tuple[str, ...] = ()  # those that the commit is pushed to or would be merged into, if known
     snapshots: Mapping[str, bytes | Path] = field(default_factory=dict)
     members: Members | None = None  # the other repositories that deploy to its clusters
@@ -214,6 +215,5 @@ class Environment:
         return replace(self, file_cache=MemoryCache()) if scenario.baseline or scenario.current else self
 
     def context(self, source: Input, kube_version: KubeVersion) -> Context:
-        return Context(
-            source, self.reader, kube_version, self.downloads, self.remotes, self.progress, branches=self.branches
-        )
+        context = Context(source, self.reader, kube_version, self.downloads, self.remotes, self.progress)
+        return replace(context, branches=self.branches, presumed_remotes=self.presumed_remotes)

@@ -39,6 +39,7 @@ class Context:
     downloads: Downloads
     remotes: tuple[str, ...] = ()  # the URLs by which the repository is known, if any
     progress: Callable[[str], None] = lambda _: None
+    presumed_remotes: frozenset[str] = frozenset()  # the URLs that the baseline's git generators took for this one
     checkouts: Mapping[str, Tree] = field(default_factory=dict)  # other repositories that are already fetched, by URL
     variables: Mapping[str, str] = field(default_factory=dict)  # the cluster gives them to every Flux Kustomization
     argocd: ArgoSettings = field(default_factory=ArgoSettings)
@@ -101,6 +102,7 @@ class Rendered(App):
     may_read: frozenset[str] = frozenset()
     secrets: frozenset[str] = frozenset()  # the secret values that went into its objects or its findings
     sources: tuple[RemoteSource, ...] = ()
+    presumed_remotes: frozenset[str] = frozenset()  # the URLs that its git generators took for this repository
     chart: str = ""  # the name in its Chart.yaml
     values: object = None  # what it takes from other objects, such as a release's `valuesFrom`
 

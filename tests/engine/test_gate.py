@@ -4,7 +4,7 @@ import pytest
 
 from crdgate.backend.settings import ClusterSettings
 from tests.support import ROOT
-from tests.support.gate import MOVED, NEW_CRD, ORDERS, REVIEWS, START, TYPO, Gate, errors, push, repository
+from tests.support.gate import MOVED, NEW_CRD, ORDERS, REVIEWS, START, TYPO, Gate, application, errors, push, repository
 from tests.support.programs import require
 
 BUMP = {"operator/crd.yaml": NEW_CRD, "orders/db.yaml": MOVED}
@@ -204,3 +204,29 @@ def test_a_plugin_clears_a_sync_only_while_its_definition_is_a_plain_call(gate):
     old, new = gate.push(START | files), gate.push({"plugin.yaml": definition % "make"})
     assert gate.sync("orders", old, plugin={"name": "own"})["decision"] == "allow"
     assert gate.sync("orders", new, old, plugin={"name": "own"})["decision"] != "allow"
+
+
+@pytest.mark.parametrize(("prune", "decision", "found"), [(True, "block", 1), (False, "allow", 0), (None, "allow", 1)])
+def test_a_renamed_claim_blocks_a_sync_that_prunes(gate, prune, decision, found):
+    spec = "{accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}"
+    claim = f"apiVersion: v1\nkind: PersistentVolumeClaim\nmetadata: {{name: data}}\nspec: {spec}\n"
+    old = gate.push(START | {"orders/claim.yaml": claim})
+    new = gate.push({"orders/claim.yaml": claim.replace("name: data", "name: store")})
+    answer = gate.answer(gate.sync_request("orders", new, old) | {"prune": prune})
+    losses = [(own["file"], own["line"]) for own in answer["result"]["findings"] if own["rule"] == "sync.data-loss"]
+    assert (answer["decision"], losses) == (decision, [("orders/claim.yaml", 3)] * found)
+    assert gate.answer(gate.sync_request("reviews", new, old) | {"prune": True})["decision"] == "allow"
+
+
+def test_pruning_an_application_blocks_for_what_its_finalizer_deletes(gate):
+    child = application("db", gate.repo.url)
+    child["metadata"]["finalizers"] = ["resources-finalizer.argocd.argoproj.io"]
+    spec = "{accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}"
+    claim = f"{{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {{name: data}}, spec: {spec}}}"
+    settings = "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}}"
+    old = gate.push({"root/db.json": json.dumps(child), "root/settings.yaml": settings, "db/claim.yaml": claim})
+    child["metadata"]["name"] = "database"
+    answer = gate.answer(
+        gate.sync_request("root", gate.push({"root/db.json": json.dumps(child)}), old) | {"prune": True}
+    )
+    assert errors(answer) == [("sync.data-loss", "root/db.json")]

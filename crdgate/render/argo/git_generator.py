@@ -2,7 +2,7 @@
 
 import posixpath
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from crdgate.core.errors import TreeError
@@ -41,13 +41,18 @@ class GitGenerator:
             return
         hint = posixpath.normpath(wanted[0] if of_folders or "*" in wanted[0] else posixpath.dirname(wanted[0]))
         url, revision, at = options.text("repoURL"), options.text("revision"), options.at("repoURL")
-        opened = open_repository(url, revision, hint, self.context, at, self.report.entry)
+        context = self.context
+        if url in context.presumed_remotes:  # so a pattern that stops matching does not make it another repository
+            context = replace(context, remotes=(*context.remotes, url))
+        opened = open_repository(url, revision, hint, context, at, self.report.entry)
         self.report.sources += tuple(source for source in opened.sources if source not in self.report.sources)
         if isinstance(opened, Rendered):
             self._add(opened.findings)
             yield Parameters(gap="its git generator reads another repository or revision")
             return
         self.report.pinned &= opened.pinned
+        if not opened.foreign:
+            self.report.presumed_remotes |= {url}
         source, prefix = opened.source, options.text("pathParamPrefix")
         find = _folders if of_folders else self._files
         for path in sorted(find(source.tree, wanted) - find(source.tree, unwanted)):

@@ -2,9 +2,14 @@
   severity: error
   summary: The sync destroys something that holds data.
   why: >-
-    What leaves an app that prunes is deleted.
+    Flux, Argo CD and Helm delete what leaves an app, what a deleted app held, and what they are told to force. A renamed
+    claim is a deleted one, and its volume goes with it. So do the claims of a StatefulSet whose retention policy says
+    Delete, all that is in a Namespace, and the objects of a CRD. It only warns if the commit removes the object's own
+    document or its whole app, and nothing that stays needs it.
   fix: >-
-    Keep the object, or opt it out of pruning.
+    Keep the object's name. Or opt it out of pruning as the finding says, and let that reach the cluster before the
+    object leaves. If the loss is intended, add an exemption that names the kind and the name. That one holds in the
+    commit that adds it.
 
 - id: sync.order
   severity: error
