@@ -19,6 +19,7 @@ def main() -> None:
     with empty_state(), serving(STATE) as service:
         print(f"crdgate is serving at {service.url}, and checks every push to the repositories in {STATE.name}/git.")
         failed = story.tell(service)
+        story.rename_a_claim(service)
         print(f"\nPushing the history of {len(HISTORIES)} more repositories: {', '.join(HISTORIES)}", flush=True)
         fill(service)
         plan_upgrade(service)

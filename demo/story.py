@@ -1,11 +1,11 @@
-"""The README's story: a one-line operator upgrade that would turn TLS off, and its fix."""
+"""The README's story: a one-line operator upgrade that would turn TLS off, and its fix. Then a renamed claim."""
 
 import shlex
 import subprocess
 
 import httpx
 
-from demo import ROOT, DemoFailed
+from demo import HERE, ROOT, DemoFailed
 from demo.programs import CRDGATE, environment
 from demo.repository import Push, Repository
 from demo.service import Service
@@ -29,6 +29,18 @@ def tell(service: Service) -> Push:
     _push(repository, "Move the TLS settings of orders", expect="success", naming="pause the operator")
     print("\nA cluster would have taken the one-line upgrade without a word, and restarted orders without TLS.")
     return failed
+
+
+def rename_a_claim(service: Service) -> None:
+    repository = service.repository("shop/uploads")
+    repository.copy(HERE / "repositories" / repository.name)
+    repository.push("Let Flux deploy the uploads", "success")
+    repository.edit("apps/uploads.yaml", "name: data", "name: uploads")
+    repository.edit("apps/uploads.yaml", "claimName: data", "claimName: uploads")
+    print(f"\nIn {repository.name}, which Flux deploys:")
+    _show_changes(repository)
+    _push(repository, "Give the claim a better name", expect="failure", naming="sync.data-loss")
+    print("\nEvery object is valid. Flux would have made an empty claim, and deleted the old one with its volume.")
 
 
 def _push(repository: Repository, message: str, expect: str, naming: str = "") -> Push:

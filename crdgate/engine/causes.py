@@ -94,9 +94,10 @@ class Commit:
     def _likely_files(self, old: Manifest, apps: Sequence[Rendered]) -> list[str]:
         """The object's own, then its app's kustomizations, charts and values, the nearest first."""
         own = old.origin.file
+        inputs = self._inputs(old.app).union(*map(self._inputs, apps))
         files = [
             file
-            for file in set().union(*map(self._inputs, apps or [old.app]))
+            for file in inputs
             if (name := posixpath.basename(file)) in _SETTINGS_FILES or "values" in name or name.endswith(".tpl")
         ]
         return [own, *sorted(files, key=lambda file: (-len(posixpath.commonprefix([file, own])), file))]

@@ -116,9 +116,8 @@ class Pack:
 
     def rule_matches(self) -> list[RuleMatch]:
         cases = [case.match for rule in self.rules for case in rule.cases]
-        return (
-            cases + [move.match for move in self.moves] + [own.match for own in (*self.consequences, *self.holds_data)]
-        )
+        cases += [stated.match for stated in self.holds_data]
+        return cases + [move.match for move in self.moves] + [stated.match for stated in self.consequences]
 
     def has_group(self, group: str) -> bool:
         return any(match.matches("group", group) for match in self.rule_matches())

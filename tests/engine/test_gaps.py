@@ -318,7 +318,8 @@ def test_an_upgrade_that_was_not_fetched_fails_and_a_new_or_unchanged_app_does_n
     base, head = (KEEP | UPGRADES[shape](version) for version in ("1.0.0", "2.0.0"))
     result = check_files(head, base=base, remotes=(URL,))
     assert [finding.rule for finding in result.findings if finding.rule != "coverage.no-schema"] == [
-        "coverage.unchecked-upgrade"
+        "coverage.unchecked-upgrade",
+        *["sync.data-loss"] * (shape == "renamed release"),  # the old one is uninstalled
     ]
     assert result.unchecked_changes
     assert errors(head, KEEP) == errors(head, head) == []

@@ -77,7 +77,7 @@ def test_every_example_in_the_manual_loads():
     _, whole, *parts = re.findall(r"```yaml\n(.*?)```", DOCS.read_text(), re.DOTALL)
     assert run_examples(load_pack("manual", whole.encode())) == []
     for part in parts:
-        if part.startswith("moves:"):
+        if part.startswith(("moves:", "holdsData:")):
             text = "name: shop\n" + part
         else:
             has_form = any(f"{form}:" in part for form in FORMS)

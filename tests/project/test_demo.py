@@ -34,7 +34,7 @@ def test_make_demo_installs_shows_the_upgrade_story_and_leaves_no_process(checko
         wait_for("the demo's processes to end", lambda: not processes_in(checkout))
     story = (
         r"passed.*FAILED.*manifests/orders\.yaml:15.*without TLS.*--fix.*\+  networking:.*passed.*pause the operator"
-        r".*payments/ledger.*The service stops now"
+        r".*apps/uploads\.yaml:4.*PersistentVolumeClaim shop/data is deleted.*payments/ledger.*The service stops now"
     )
     assert re.search(story, make.output(), re.DOTALL), make.output()
 
