@@ -1,4 +1,4 @@
-"""Random pairs of charts, through real helm and a real API server and through crdgate: what is refused, and what is gone.
+"""Random pairs of charts, through real helm and through crdgate: what is refused, and what is gone.
 
 A long run: python -m tests.sync.helm_differential PAIRS [FIRST_SEED]
 """
