@@ -187,6 +187,24 @@ def test_with_no_version_what_every_release_refuses_fails_as_on_1_34(obj):
     assert problems(obj, UNSET, crd()) == problems(obj, 34, crd())
 
 
+def volume(node):
+    term = f"{{matchExpressions: [{{key: a, operator: In, values: [{node}]}}]}}"
+    spec = "capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], local: {path: /a}"
+    return make("v1 PersistentVolume", f"spec: {{{spec}, nodeAffinity: {{required: {{nodeSelectorTerms: [{term}]}}}}}}")
+
+
+@pytest.mark.parametrize(
+    ("obj", "old", "minor"),
+    [
+        (deployment(pod="tolerations: [{key: a, operator: Gt, value: '1'}]"), None, 35),
+        (deployment(spec="updateStrategy: {type: Recreate}") | {"kind": "StatefulSet"}, None, 37),
+        (volume("b"), volume("a"), 35),
+    ],
+)
+def test_what_needs_an_alpha_gate_passes_only_on_a_named_release_that_has_it(obj, old, minor):
+    assert [len(errors(problems(obj, version, old=old))) for version in (UNSET, minor - 1, minor)] == [1, 1, 0]
+
+
 def test_a_newer_field_does_not_hide_a_misspelt_one():
     obj = DRIVER | {"spec": DRIVER["spec"] | {"atachRequired": True}}
     expected = [("error", "spec.atachRequired"), ("warning", "spec.serviceAccountTokenInSecrets")]

@@ -69,8 +69,8 @@ def check_kind(
     """Runs the kind's own rules on `obj`: as a new object or, given `old`, as an update of that."""
     group, _, version = obj["apiVersion"].rpartition("/")
     check = _check_for(group, version, obj["kind"])
-    context = RuleContext(kube_version.minor, schema)
-    old_field = Field(old, (), RuleContext(kube_version.minor, schema, exists=old is not None))
+    context = RuleContext(kube_version, schema)
+    old_field = Field(old, (), RuleContext(kube_version, schema, exists=old is not None))
     root = Field(obj, (), context)
     if group.removesuffix(".k8s.io") not in _ANY_FINALIZER and obj["kind"] != "Event":
         for name in root["metadata"]["finalizers"]:

@@ -8,6 +8,7 @@ from typing import Any
 from crdgate.admission.messages import show
 from crdgate.admission.outcome import Refusal
 from crdgate.core.findings import FieldPath
+from crdgate.core.kube_version import KubeVersion
 from crdgate.core.syntax.names import NameRule
 from crdgate.core.words import listing
 from crdgate.schemas.model import Schema
@@ -19,10 +20,10 @@ _new = object.__new__
 class RuleContext:
     """What all the fields of one object share: the Kubernetes minor version, and the refusals so far."""
 
-    __slots__ = ("exists", "minor", "refusals", "schema")
+    __slots__ = ("assumed", "exists", "minor", "refusals", "schema")
 
-    def __init__(self, minor: int, schema: Schema, exists: bool = True) -> None:
-        self.minor, self.schema = minor, schema
+    def __init__(self, kube_version: KubeVersion, schema: Schema, exists: bool = True) -> None:
+        self.minor, self.assumed, self.schema = kube_version.minor, kube_version.assumed, schema
         self.exists = exists  # False for the old object of a creation
         self.refusals: list[Refusal] = []
 
@@ -82,6 +83,10 @@ class Field:
 
     def since(self, minor: int) -> bool:
         return self.context.minor >= minor
+
+    def may_have_gate(self, minor: int) -> bool:
+        """For a feature gate that came with that release, and is off by default. With no version set, it is off."""
+        return self.since(minor) and not self.context.assumed
 
     def refuse(self, complaint: str, advice: str, named: FieldPath | None = None) -> None:
         self.context.refusals.append(Refusal(self.path, complaint, advice, RULE, field=named))

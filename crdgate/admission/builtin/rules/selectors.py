@@ -99,7 +99,7 @@ def _check_toleration(toleration: Field) -> None:
     key, operator, value, effect = (toleration[name] for name in ("key", "operator", "value", "effect"))
     key.fits_if_set(names.qualified_name)
     effect.one_of("NoSchedule PreferNoSchedule NoExecute")
-    operator.one_of("Equal Exists Lt Gt" if operator.since(35) else "Equal Exists")
+    operator.one_of("Equal Exists Lt Gt" if operator.may_have_gate(35) else "Equal Exists")
     if operator.value == "Exists":
         if value:
             value.forbid("with the operator Exists", operator.path)

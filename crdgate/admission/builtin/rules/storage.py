@@ -195,7 +195,7 @@ def _check_volume_update(spec: Field, before: Field) -> None:
             break
     affinity, had = spec["nodeAffinity"], before["nodeAffinity"]
     # A beta label may become its successor. From 1.35 a feature gate decides.
-    if had and "beta.kubernetes.io/" not in str(had.value) and not spec.since(35):
+    if had and "beta.kubernetes.io/" not in str(had.value) and not spec.may_have_gate(35):
         immutable(affinity, had, ("nodeAffinity",))
     if spec.since(34) and before["volumeAttributesClassName"] and not spec["volumeAttributesClassName"].given:
         spec["volumeAttributesClassName"].refuse("cannot be removed once it is set", "Keep it, or name another class.")

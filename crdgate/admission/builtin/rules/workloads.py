@@ -76,7 +76,7 @@ def _check_stateful_set(obj: Field, old: Field) -> None:
     spec["podManagementPolicy"].one_of("OrderedReady Parallel")
     strategy, rolling = spec["updateStrategy"], spec["updateStrategy"]["rollingUpdate"]
     strategy["type"].one_of(
-        "RollingUpdate OnDelete Recreate" if obj.since(35) else "RollingUpdate OnDelete", strategy.path
+        "RollingUpdate OnDelete Recreate" if obj.may_have_gate(37) else "RollingUpdate OnDelete", strategy.path
     )
     rolling.not_negative("partition")
     if strategy["type"].value == "OnDelete" and rolling.given:
