@@ -172,7 +172,7 @@ def test_the_annotations_that_the_help_names_clear_an_immutable_change():
     [
         ("CronJob", "spec.schedule=TZ=UTC 0 3 * * *", 29, 28),
         ("StatefulSet", "spec.volumeClaimTemplates=~", 34, 33),
-        ("Pod", "spec.containers.0.env.0.name=1 a", 29, 30),
+        ("Pod", "spec.containers.0.env.0.name=1 a", 31, 32),
     ],
 )
 def test_a_rule_follows_the_kube_version(kind, edits, refusing, silent):

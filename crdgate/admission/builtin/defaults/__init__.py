@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from crdgate.admission.builtin.defaults import others, pods
+from crdgate.admission.builtin.defaults import others, pods, workloads
 from crdgate.admission.builtin.defaults.table import IfNil
 from crdgate.admission.prune import copy_json
 from crdgate.schemas.model import Schema
 
-_DEFAULTS = pods.DEFAULTS | others.DEFAULTS
-_FUNCTIONS = pods.FUNCTIONS | others.FUNCTIONS
+_DEFAULTS = pods.DEFAULTS | workloads.DEFAULTS | others.DEFAULTS
+_FUNCTIONS = pods.FUNCTIONS | workloads.FUNCTIONS | others.FUNCTIONS
 
 
 def set_defaults(struct: dict[str, Any], schema: Schema) -> None:

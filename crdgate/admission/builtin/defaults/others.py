@@ -1,4 +1,4 @@
-"""The defaults outside a pod's spec."""
+"""The defaults of all kinds but pods and workloads."""
 
 from typing import Any
 
@@ -15,11 +15,6 @@ _DEVICE_REQUESTS = [
 ]
 
 DEFAULTS: Defaults = {
-    "apps.v1.DeploymentSpec": {"strategy": {}, "progressDeadlineSeconds": IfNil(600)},
-    "apps.v1.DeploymentStrategy": {"type": "RollingUpdate"},
-    "apps.v1.RollingUpdateDeployment": {"maxSurge": IfNil("25%"), "maxUnavailable": IfNil("25%")},
-    "apps.v1.StatefulSetSpec": {"podManagementPolicy": "OrderedReady"},
-    "batch.v1.JobSpec": {"completionMode": IfNil("NonIndexed")},
     "core.v1.PersistentVolumeClaimSpec": {"volumeMode": IfNil("Filesystem")},
     "core.v1.PersistentVolumeSpec": {"volumeMode": IfNil("Filesystem"), "persistentVolumeReclaimPolicy": "Retain"},
     "core.v1.ISCSIPersistentVolumeSource": {"iscsiInterface": "default"},
@@ -66,22 +61,10 @@ DEFAULTS: Defaults = {
 }
 
 
-def _deployment_strategy(strategy: dict[str, Any]) -> None:
-    if strategy["type"] == "RollingUpdate":
-        strategy.setdefault("rollingUpdate", {})
-
-
 def _claim(claim: dict[str, Any]) -> None:
     """In a StatefulSet's `volumeClaimTemplates`, the server writes these whatever the manifest says."""
     claim.update(apiVersion="v1", kind="PersistentVolumeClaim")
     claim.setdefault("status", {}).setdefault("phase", "Pending")
-
-
-def _job(job: dict[str, Any]) -> None:
-    spec = job.setdefault("spec", {})
-    if "completions" not in spec and "parallelism" not in spec:
-        spec["completions"] = 1
-    spec.setdefault("parallelism", 1)
 
 
 def _service(spec: dict[str, Any]) -> None:
@@ -132,8 +115,6 @@ def _device_request(request: dict[str, Any]) -> None:
 
 
 FUNCTIONS: Functions = {
-    "apps.v1.DeploymentStrategy": _deployment_strategy,
-    "batch.v1.Job": _job,
     "core.v1.PersistentVolumeClaim": _claim,
     "core.v1.ServiceSpec": _service,
     "core.v1.LimitRangeItem": _limit,

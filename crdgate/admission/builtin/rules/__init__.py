@@ -17,7 +17,7 @@ from crdgate.schemas.model import Schema
 # Each module's KINDS maps a kind to its check. A beta version is listed if it has the same shape.
 _MODULES = {
     ("", "v1"): {
-        "pods": "Pod",
+        "pods": "Pod PodTemplate",
         "workloads": "ReplicationController",
         "services": "Service",
         "endpoints": "Endpoints",
@@ -26,7 +26,7 @@ _MODULES = {
         "config": "ConfigMap Secret",
         "storage": "PersistentVolumeClaim PersistentVolume",
     },
-    ("apps", "v1"): {"workloads": "Deployment StatefulSet DaemonSet ReplicaSet"},
+    ("apps", "v1"): {"workloads": "Deployment StatefulSet DaemonSet ReplicaSet ControllerRevision"},
     ("batch", "v1"): {"batch": "Job CronJob"},
     ("discovery.k8s.io", "v1"): {"endpoints": "EndpointSlice"},
     ("networking.k8s.io", "v1"): {"networking": "Ingress IngressClass NetworkPolicy ServiceCIDR IPAddress"},

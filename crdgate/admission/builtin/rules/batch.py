@@ -1,142 +1,116 @@
 """Jobs and CronJobs."""
 
 import re
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from crdgate.admission.builtin.rules.changes import immutable, immutable_selector
+from crdgate.admission.builtin.rules.changes import immutable, refuse_change
+from crdgate.admission.builtin.rules.feature_gates import kept
 from crdgate.admission.builtin.rules.field import Field
+from crdgate.admission.builtin.rules.job_policies import check_job_policies
+from crdgate.admission.builtin.rules.pod_updates import check_unchanged
 from crdgate.admission.builtin.rules.pods import check_template
-from crdgate.admission.builtin.rules.selectors import check_selector, check_selects
+from crdgate.admission.builtin.rules.schedules import check_schedule
+from crdgate.admission.builtin.rules.selectors import check_selector, check_selects, selects
 from crdgate.admission.messages import show
-from crdgate.core.words import listing
-
-_DESCRIPTORS = ("@yearly", "@annually", "@monthly", "@weekly", "@daily", "@midnight", "@hourly")
-_SCHEDULE_FIELDS = (
-    ("minute", 0, 59, ""),
-    ("hour", 0, 23, ""),
-    ("day of the month", 1, 31, ""),
-    ("month", 1, 12, "jan feb mar apr may jun jul aug sep oct nov dec"),
-    ("day of the week", 0, 6, "sun mon tue wed thu fri sat"),
-)
-_is_duration = re.compile(r"[-+]?(?:0|(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:ns|us|µs|μs|ms|s|m|h))+)").fullmatch
-_NUMBER = re.compile(r"\+?0*([0-9]{1,19})")
-
+from crdgate.core.syntax import names
 
 _COUNTS = ("parallelism", "completions", "activeDeadlineSeconds", "backoffLimit", "ttlSecondsAfterFinished")
+_NAME_LABELS = ("job-name", "batch.kubernetes.io/job-name")
+_UID_LABELS = ("controller-uid", "batch.kubernetes.io/controller-uid")
+_is_path = re.compile(r"[-A-Za-z0-9/._~%!$&'()*+,;=:]+").fullmatch
+_FIXED = ("selector", "completionMode", "podFailurePolicy", "backoffLimitPerIndex", "successPolicy", "managedBy")
 # A suspended Job that has not started may still change how its pods are scheduled.
-_MUTABLE_WHILE_SUSPENDED = ("metadata", "affinity", "nodeSelector", "tolerations", "schedulingGates", "resources")
+_MUTABLE_WHILE_SUSPENDED = (
+    "metadata.labels metadata.annotations spec.affinity.nodeAffinity spec.nodeSelector spec.tolerations "
+    "spec.schedulingGates"
+).split()
+_RESOURCES = ("spec.containers.*.resources", "spec.initContainers.*.resources")
 
 
 def _check_job_spec(spec: Field) -> None:
     spec.not_negative(*_COUNTS)
-    spec["completionMode"].one_of("NonIndexed Indexed")
-    if spec["completionMode"].value == "Indexed" and spec["parallelism"].given and not spec["completions"].given:
-        spec["completions"].require("An Indexed Job needs a number of completions.")
+    if spec["completionMode"].given:
+        spec["completionMode"].one_of("NonIndexed Indexed", required=True)
+    kept(spec["managedBy"]).fits(_controller_name)
+    check_job_policies(spec)
     check_template(spec["template"])
-    choices = "Never" if spec["podFailurePolicy"].given and spec.since(26) else "OnFailure Never"
+    choices = "Never" if kept(spec["podFailurePolicy"]).given else "OnFailure Never"
     spec["template"]["spec"]["restartPolicy"].one_of(choices, required=True)
 
 
+def _controller_name(name: str) -> str | None:
+    domain, _, path = name.partition("/")
+    if names.dns_subdomain(domain) or not _is_path(path) or len(name) > 63:
+        return "must be a domain and a path of at most 63 characters, such as example.com/controller"
+    return None
+
+
 def _check_job(job: Field, old: Field) -> None:
-    spec, before = job["spec"], old["spec"]
+    spec = job["spec"]
     _check_job_spec(spec)
-    if not spec["manualSelector"]:
-        _check_name_length(job, 63, "it becomes a label of the pods", ("spec", "template", "labels"))
-    elif spec["selector"].given:
-        check_selector(spec["selector"])
-        check_selects(spec["selector"].value, spec["template"]["metadata"]["labels"])
-    else:
+    check_selector(spec["selector"])
+    if spec["manualSelector"] and not spec["selector"].given:
         spec["selector"].require("Give a selector, or remove manualSelector.")
-    if not before or (before["ttlSecondsAfterFinished"].given and not old["metadata"]["uid"]):
-        return  # a Job that deletes itself may well be gone
-    ignore: tuple[str, ...] = _MUTABLE_WHILE_SUSPENDED if before["suspend"] else ()
-    if not before["template"]["spec"]["serviceAccountName"] and before["template"]["spec"]["serviceAccount"]:
-        ignore = (*ignore, "serviceAccountName")
-    immutable(spec["template"], before["template"], ignore=ignore)
-    immutable_selector(spec["selector"], before["selector"])
-    immutable(spec["completionMode"], before["completionMode"])
-    if before["completionMode"].value != "Indexed" and (before["completions"] or spec["completions"].value != 1):
-        immutable(spec["completions"], before["completions"])
+    elif spec["manualSelector"]:
+        check_selects(spec["selector"].value, spec["template"]["metadata"]["labels"])
+    elif not old:
+        _check_generated_selector(job)
+    if old and (old["metadata"]["uid"] or not old["spec"]["ttlSecondsAfterFinished"].given):  # or it may well be gone
+        _check_job_update(job, old)
+    if spec["completionMode"].value == "Indexed" and (spec["completions"].value or 0) > 0:
+        name = job["metadata"]["name"]
+        if name and (fault := names.dns_label(host := f"{name.value}-{spec['completions'].value - 1}")):
+            name.refuse(f"gives a pod the host name {show(host)}, which {fault}", "Change the name.")
+
+
+def _check_generated_selector(job: Field) -> None:
+    """The server labels the pods with the Job's name and uid, and selects them by the uid."""
+    _check_name_length(job, 63, "it becomes a label of the pods", ("spec", "template", "labels"))
+    name, selector = job["metadata"]["name"].value, job["spec"]["selector"]
+    labels, advice = job["spec"]["template"]["metadata"]["labels"], "Remove it, or write `manualSelector: true`."
+    count = 2 if job.since(27) else 1
+    generated = dict.fromkeys(_NAME_LABELS[:count], name) | dict.fromkeys(_UID_LABELS[:count], "(uid)")
+    for key, label in labels.entries():
+        if generated.get(key, label.value) != label.value:
+            label.refuse("is set by the server", advice)
+    if selector and not (
+        selects(selector.value, generated) and selects(selector.value, (labels.value or {}) | generated)
+    ):
+        selector.refuse("is set by the server", advice)
+
+
+def _check_job_update(job: Field, old: Field) -> None:
+    spec, before = job["spec"], old["spec"]
+    mutable = [*_MUTABLE_WHILE_SUSPENDED, *(_RESOURCES if job.since(36) else ())] if before["suspend"] else []
+    check_unchanged(spec["template"], before["template"], mutable, "spec.")
+    if before["manualSelector"] and not spec["manualSelector"] and not old["metadata"]["uid"]:
+        refuse_change(spec["manualSelector"], spec["selector"].path)
+    for name in _FIXED:
+        immutable(kept(spec[name]), kept(before[name]))
+    completions = spec["completions"]
+    if spec["completionMode"].value != "Indexed" or not job.since(27):
+        immutable(completions, before["completions"])
+    elif completions.value not in (None, before["completions"].value, spec["parallelism"].value):
+        completions.refuse("can change only together with parallelism", "Give both the same value.")
 
 
 def _check_cron_job(job: Field, old: Field) -> None:
     spec = job["spec"]
     if not old:
         _check_name_length(job, 52, "each Job's name adds 11", ("metadata", "name"))
-    _check_schedule(spec, old["spec"])
+    check_schedule(spec, old["spec"])
     spec["concurrencyPolicy"].one_of("Allow Forbid Replace")
     spec.not_negative("startingDeadlineSeconds", "successfulJobsHistoryLimit", "failedJobsHistoryLimit")
     template = spec["jobTemplate"]["spec"]
     _check_job_spec(template)
-    if template["selector"].given:
-        template["selector"].forbid("in a CronJob, whose Jobs get their own")
+    for field in template.present("selector", "manualSelector"):
+        if field.value is not False:
+            field.forbid("in a CronJob, whose Jobs get their own selector")
 
 
 def _check_name_length(obj: Field, most: int, why: str, named: tuple[str, ...]) -> None:
     name = obj["metadata"]["name"]
     if len(name) > most:
         name.refuse(f"may have at most {most} characters, not {len(name)}, since {why}", "Shorten the name.", named)
-
-
-def _check_schedule(spec: Field, before: Field) -> None:
-    schedule, zone = spec["schedule"], spec["timeZone"]
-    if zone.given and zone.value != before["timeZone"].value and spec.since(25) and not _may_be_zone(zone.value):
-        zone.refuse(f"is {show(zone.value)}, which is no time zone", "Use an IANA name, such as Europe/Berlin.")
-    if not schedule.require('Give a schedule, such as "0 3 * * *".'):
-        return
-    if fault := _schedule_fault(schedule.value):
-        schedule.refuse(f"is {show(schedule.value)}, but {fault}", 'Write a schedule such as "0 3 * * *" or @daily.')
-    elif "TZ" in schedule.value:
-        tolerated = not spec.since(29) or "TZ" in (before["schedule"].value or "")
-        if not tolerated or (zone.given and spec.since(25)):
-            schedule.refuse("may not name a time zone with TZ or CRON_TZ", "Move the zone to `spec.timeZone`.")
-
-
-def _schedule_fault(schedule: str) -> str | None:
-    if schedule.startswith(("TZ=", "CRON_TZ=")):
-        schedule = schedule.partition(" ")[2].strip()
-    if schedule.startswith("@every "):
-        return None if _is_duration(schedule[7:]) else "@every needs a duration in h, m or s, such as 1h30m"
-    if schedule.startswith("@"):
-        return None if schedule in _DESCRIPTORS else f"the descriptors are {listing((*_DESCRIPTORS, '@every'), 'and')}"
-    fields = schedule.split()
-    if len(fields) != len(_SCHEDULE_FIELDS):
-        return f"a schedule has 5 fields (minute, hour, day, month, weekday), not {len(fields)}"
-    for text, (what, least, most, words) in zip(fields, _SCHEDULE_FIELDS, strict=True):
-        for part in filter(None, text.split(",")):
-            if not _is_range(part, least, most, words.split()):
-                return f"{show(part)} is no {what}, range or step: those run from {least} to {most}"
-    return None
-
-
-def _is_range(text: str, least: int, most: int, words: list[str]) -> bool:
-    span, slash, step = text.partition("/")
-    if slash and not _number(step):
-        return False
-    ends = span.split("-")
-    if ends[0] in ("*", "?"):  # the parser ignores what follows a dash here
-        return True
-    numbers = [least + words.index(end.lower()) if end.lower() in words else _number(end) for end in ends]
-    first, last = numbers[0], numbers[-1]
-    return len(ends) <= 2 and first is not None and last is not None and least <= first <= last <= most
-
-
-def _number(text: str) -> int | None:
-    match = _NUMBER.fullmatch(text)
-    return int(match[1]) if match else None
-
-
-def _may_be_zone(name: str) -> bool:
-    """Whether `name` may be a time zone. A machine without the full tz database cannot tell, and accepts it."""
-    return _loads(name) or (name not in ("", "Local") and not _loads("US/Eastern"))
-
-
-def _loads(name: str) -> bool:
-    try:
-        ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError, ImportError, TypeError):
-        return False
-    return True
 
 
 KINDS = {"Job": _check_job, "CronJob": _check_cron_job}

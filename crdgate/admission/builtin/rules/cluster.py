@@ -7,7 +7,8 @@ from crdgate.admission.builtin.rules import values
 from crdgate.admission.builtin.rules.changes import immutable
 from crdgate.admission.builtin.rules.field import Field
 from crdgate.admission.builtin.rules.quotas import container_resource_name
-from crdgate.admission.builtin.rules.selectors import check_scheduling
+from crdgate.admission.builtin.rules.scheduling import check_toleration
+from crdgate.admission.builtin.rules.selectors import check_labels
 from crdgate.admission.builtin.rules.table import (
     all_of,
     always,
@@ -133,7 +134,10 @@ _check_runtime_class = struct(
     handler=fits(names.dns_label),
     overhead=struct(podFixed=_check_overhead),
     scheduling=struct(
-        "", check_scheduling, tolerations=lambda items: _check_repeats(items, "key", "operator", "value", "effect")
+        nodeSelector=check_labels,
+        tolerations=all_of(
+            each(check_toleration), lambda items: _check_repeats(items, "key", "operator", "value", "effect")
+        ),
     ),
 )
 _check_api_service = struct(

@@ -1,7 +1,6 @@
-"""PersistentVolumeClaims, PersistentVolumes, and a pod's volumes."""
+"""PersistentVolumeClaims and PersistentVolumes."""
 
 import re
-from collections.abc import Collection, Hashable
 
 from crdgate.admission.builtin.rules import values
 from crdgate.admission.builtin.rules.changes import RECREATE, first_change, immutable, refuse_change
@@ -10,7 +9,6 @@ from crdgate.admission.builtin.rules.selectors import check_node_selector, check
 from crdgate.admission.builtin.rules.table import fits, struct
 from crdgate.admission.builtin.rules.volumes import SOURCES, csi_driver
 from crdgate.core.syntax import names
-from crdgate.core.words import listing
 
 _CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
 _DATA_SOURCES = (("", "PersistentVolumeClaim"), ("snapshot.storage.k8s.io", "VolumeSnapshot"))
@@ -39,23 +37,8 @@ _PERSISTENT_SOURCES = {
     "storageos": struct(secretRef=struct("namespace")),
 }
 
-_REQUIRED_BY_SOURCE = {
-    "configMap": ("name",),
-    "secret": ("secretName",),
-    "persistentVolumeClaim": ("claimName",),
-    "nfs": ("server", "path"),
-    "csi": ("driver",),
-}
-# Of two sources in one volume, the server reports the later in this order. Unlisted sources come last.
-_SOURCE_ORDER = "emptyDir hostPath secret nfs persistentVolumeClaim downwardAPI configMap projected".split()
 
-
-def _check_host_path(source: Field) -> None:
-    source["path"].must_fit(values.no_backsteps)
-    source["type"].one_of("DirectoryOrCreate Directory FileOrCreate File Socket CharDevice BlockDevice")
-
-
-def check_claim_spec(spec: Field) -> None:
+def check_claim_spec(spec: Field, template: bool = False) -> None:
     _check_access(spec)
     check_selector(spec["selector"])
     _check_size(spec["resources"]["requests"]["storage"], (*spec.path, "resources", "storage"))
@@ -68,7 +51,7 @@ def check_claim_spec(spec: Field) -> None:
         _check_data_source(reference)
         if source.given and source.value != {key: text for key, text in reference.value.items() if key != "namespace"}:
             source.refuse("must match dataSourceRef", "Keep only dataSourceRef.", spec.path)
-    elif _is_known_source(source):  # the server drops any other
+    elif _is_known_source(source) or (template and source.given):  # the server drops any other from a claim
         _check_data_source(source)
 
 
@@ -199,52 +182,6 @@ def _check_volume_update(spec: Field, before: Field) -> None:
         immutable(affinity, had, ("nodeAffinity",))
     if spec.since(34) and before["volumeAttributesClassName"] and not spec["volumeAttributesClassName"].given:
         spec["volumeAttributesClassName"].refuse("cannot be removed once it is set", "Keep it, or name another class.")
-
-
-def check_volumes(volumes: Field, claims: Collection[str]) -> list[str]:
-    """Checks a pod's volumes, and returns the names that containers may mount.
-
-    `claims` are a StatefulSet's volumeClaimTemplates, which replace volumes of the same name.
-    """
-    seen: set[Hashable] = set()
-    mountable = list(claims)
-    for volume in volumes:
-        name = volume["name"]
-        if name.value in claims:
-            continue
-        name.must_fit(names.dns_label)
-        name.unique(seen)
-        mountable.append(name.value or "")
-        sources = [key for key in volume.value if key != "name"]
-        sources.sort(key=lambda key: (*_SOURCE_ORDER, key).index(key))
-        if len(sources) > 1 and "image" not in sources:  # image is dropped where its feature gate is off
-            advice = f"Keep one of {listing(sources)}. A patch removes the other by setting it to null."
-            volume[sources[1]].refuse(f"may not be set together with {sources[0]}", advice)
-        elif sources:
-            _check_source(sources[0], volume[sources[0]])
-    return mountable
-
-
-def _check_source(kind: str, source: Field) -> None:
-    source.require_fields(*_REQUIRED_BY_SOURCE.get(kind, ()))
-    if kind == "hostPath":
-        _check_host_path(source)
-    elif kind == "ephemeral":
-        if source["volumeClaimTemplate"].require():
-            check_claim_spec(source["volumeClaimTemplate"]["spec"])
-    elif kind in ("configMap", "secret", "projected", "downwardAPI"):
-        _check_mode(source["defaultMode"])
-    if kind in ("configMap", "secret"):
-        for item in source["items"]:
-            item["key"].require()
-            item["path"].must_fit(values.descending_path)
-            _check_mode(item["mode"])
-
-
-def _check_mode(mode: Field) -> None:
-    if mode and not 0 <= mode.value <= 0o777:
-        advice = "File modes are octal: write 0644 with its leading zero, or 420 in decimal."
-        mode.refuse(f"must be from 0 to 0777 (511), not {mode.value}", advice)
 
 
 KINDS = {"PersistentVolumeClaim": _check_claim, "PersistentVolume": _check_volume}

@@ -1,9 +1,10 @@
-"""Deployments, StatefulSets, DaemonSets, ReplicaSets and ReplicationControllers."""
+"""Deployments, StatefulSets, DaemonSets, ReplicaSets, ReplicationControllers and ControllerRevisions."""
 
-from crdgate.admission.builtin.rules.changes import immutable, immutable_selector
+from crdgate.admission.builtin.rules.changes import immutable, immutable_selector, refuse_change
 from crdgate.admission.builtin.rules.field import Field
-from crdgate.admission.builtin.rules.pods import check_pod_spec, check_template, check_template_metadata
+from crdgate.admission.builtin.rules.pods import check_template, check_template_metadata, check_template_spec
 from crdgate.admission.builtin.rules.selectors import check_selector, check_selects
+from crdgate.admission.builtin.rules.storage import check_claim_spec
 from crdgate.admission.builtin.rules.values import count_or_percent
 from crdgate.core.syntax import names
 
@@ -48,7 +49,7 @@ def _check_deployment(obj: Field, old: Field) -> None:
     elif (count_or_percent(rolling["maxSurge"], capped=False), count_or_percent(rolling["maxUnavailable"])) == (0, 0):
         rolling["maxUnavailable"].refuse("may not be 0 when maxSurge is 0", "Raise one of them, or nothing can roll.")
     deadline, ready = spec["progressDeadlineSeconds"], spec["minReadySeconds"].value or 0
-    if (deadline.given or not old) and (deadline.value if deadline.given else 600) <= ready:
+    if deadline.given and deadline.value <= ready:
         deadline.refuse(f"must be above minReadySeconds, which is {ready}", "Raise it. Its default is 600.")
 
 
@@ -61,11 +62,9 @@ def _check_daemon_set(obj: Field, old: Field) -> None:
         return
     surge, unavailable = strategy["rollingUpdate"]["maxSurge"], strategy["rollingUpdate"]["maxUnavailable"]
     extra, missing = count_or_percent(surge), count_or_percent(unavailable)
-    if old and not (surge.given and unavailable.given):
-        return
-    if extra and (missing or not unavailable.given) and obj.since(22):
+    if extra and missing and obj.since(22):
         surge.refuse("must be 0 unless maxUnavailable is 0", "Write `maxUnavailable: 0`: its default is 1.")
-    elif missing == 0 and (extra == 0 or not surge.given):
+    elif missing == extra == 0:
         unavailable.refuse("may not be 0 when maxSurge is 0", "Raise one of them, or nothing can roll.")
 
 
@@ -81,6 +80,10 @@ def _check_stateful_set(obj: Field, old: Field) -> None:
     rolling.not_negative("partition")
     if strategy["type"].value == "OnDelete" and rolling.given:
         rolling.forbid("when the type is OnDelete")
+    spec["ordinals"]["start"].at_least(0, (*spec.path, "ordinals.start"))
+    for policy in spec["persistentVolumeClaimRetentionPolicy"].present("whenDeleted", "whenScaled"):
+        if obj.since(27):
+            policy.one_of("Retain Delete")
     if obj.since(34):  # earlier servers take any pod spec here, and refuse the pods later
         if before:
             _check_stateful_pods(before)
@@ -88,29 +91,44 @@ def _check_stateful_set(obj: Field, old: Field) -> None:
             _check_stateful_pods(spec)
         if not old:
             spec["serviceName"].fits_if_set(names.dns_label)
+            for claim in spec["volumeClaimTemplates"]:
+                check_claim_spec(claim["spec"], template=True)
     if before:
         immutable_selector(spec["selector"], before["selector"], spec.path)
         for name in ("serviceName", "podManagementPolicy", "volumeClaimTemplates"):
-            immutable(spec[name], before[name], spec.path, ignore=("apiVersion",))
+            immutable(spec[name], before[name], spec.path)
 
 
 def _check_stateful_pods(spec: Field) -> None:
     claims = [claim["metadata"]["name"].value or "" for claim in spec["volumeClaimTemplates"]]
-    check_pod_spec(spec["template"]["spec"], claims)
+    check_template_spec(spec["template"], claims)
+    for claim in spec["volumeClaimTemplates"]:  # each becomes a volume of the pods
+        claim["metadata"]["name"].must_fit(names.dns_label, ("spec", "template", "spec", "volumes", 0, "name"))
 
 
 def _check_replication_controller(obj: Field, old: Field) -> None:
     spec = obj["spec"]
     spec.not_negative("replicas", "minReadySeconds")
-    if not spec["template"]["metadata"]["labels"]:
-        spec["selector"].require("Give the pod template labels, which also serve as the selector.")
+    spec["selector"].require("Give the pod template labels, which also serve as the selector.")
     if spec["template"].given or spec["template"].require():
         check_selects({"matchLabels": spec["selector"].value or {}}, spec["template"]["metadata"]["labels"])
         check_template(spec["template"])
         _check_long_running(spec["template"]["spec"])
 
 
+def _check_controller_revision(obj: Field, old: Field) -> None:
+    obj.not_negative("revision")
+    if old:
+        if obj["data"].value != old["data"].value:
+            refuse_change(obj["data"])
+    elif not obj["data"].given:
+        obj["data"].require()
+    elif not isinstance(obj["data"].value, dict) and obj.since(33):
+        obj["data"].refuse("must be an object", "Give the revision's state as a mapping.")
+
+
 KINDS = {
+    "ControllerRevision": _check_controller_revision,
     "Deployment": _check_deployment,
     "StatefulSet": _check_stateful_set,
     "DaemonSet": _check_daemon_set,
