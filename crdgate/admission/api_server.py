@@ -8,15 +8,17 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
 
 from crdgate.admission.custom import admit_custom, read_custom
-from crdgate.admission.merge import Method
-from crdgate.admission.outcome import Outcome
+from crdgate.admission.merge import Method, merge
+from crdgate.admission.outcome import Outcome, Refusal
 from crdgate.admission.problems import describe, describe_unenforced, without_secret_keys
 from crdgate.admission.releases import POSSIBLE, across_releases, errors
+from crdgate.admission.server_side import check_nulls, check_patch
+from crdgate.core.fields import dig
 from crdgate.core.findings import Problem
 from crdgate.core.kube_version import NEWEST_BUNDLED_MINOR, KubeVersion
 from crdgate.core.words import listing, nearest
 from crdgate.schemas.catalog import Catalog, Definition, is_crd
-from crdgate.schemas.crd import Crd
+from crdgate.schemas.crd import SCOPE_ASSUMED, Crd
 from crdgate.schemas.legacy import as_served
 from crdgate.schemas.model import Schema
 from crdgate.source.objects import Manifest
@@ -40,10 +42,11 @@ class Admission:
     unpinned: bool = False  # the schema's source is not pinned, so the cluster's may differ
     stored: dict[str, Any] | None = None  # a custom resource, pruned and defaulted
     old: dict[str, Any] | None = None  # the stored object that it updates
+    is_strict: bool = False  # its unknown fields fail the apply
 
     @property
     def refused(self) -> bool:
-        return any(map(is_refusal, self.problems))
+        return self.is_strict or any(map(is_refusal, self.problems))
 
 
 def is_refusal(problem: Problem) -> bool:
@@ -73,35 +76,44 @@ class ApiServer:
         return self._live_cluster.builtins if self._live_cluster else builtins_for(self.kube_version)
 
     def admit(
-        self, manifest: Manifest, old: dict[str, Any] | None = None, method: Method = Method.UNKNOWN
+        self,
+        manifest: Manifest,
+        old: dict[str, Any] | None = None,
+        method: Method = Method.UNKNOWN,
+        last: dict[str, Any] | None = None,
     ) -> Admission:
-        """Validates a creation, or an update of the stored object `old`."""
+        """Validates a creation, or an update of the stored object `old`, of which the last apply set `last`."""
         admit = self._admit_on_any if self.kube_version.assumed else self._admit
-        admission = admit(manifest, old, method)
+        admission = admit(manifest, old, method, last or {})
         admission.old = old
+        schema = admission.schema
+        if method is Method.SERVER_SIDE and schema and (refusals := list(check_patch(manifest.value, schema))):
+            admission.problems = _with_patch_refusals(admission, refusals, manifest.kind)
         return admission
 
     @cached_property
     def _possible(self) -> list[ApiServer]:
         return [ApiServer(self.catalog, release) for release in POSSIBLE]
 
-    def _admit_on_any(self, manifest: Manifest, old: dict[str, Any] | None, method: Method) -> Admission:
+    def _admit_on_any(
+        self, manifest: Manifest, old: dict[str, Any] | None, method: Method, last: dict[str, Any]
+    ) -> Admission:
         """Asks the strictest release, and the others only about an object that is in doubt."""
         # Releases mostly add fields to built-in kinds, and add checks to custom ones.
         is_custom = bool(self.catalog.definitions(manifest.group, manifest.kind))
         strictest = self._possible[-1 if is_custom else 0]
-        admission = strictest._admit(manifest, old, method)
+        admission = strictest._admit(manifest, old, method, last)
         if not errors(admission.problems) and (is_custom or not _refused_later(manifest)):
             return admission
         found = {
-            server.kube_version: admission if server is strictest else server._admit(manifest, old, method)
+            server.kube_version: admission if server is strictest else server._admit(manifest, old, method, last)
             for server in self._possible
         }
         fittest = min(found, key=lambda release: (not found[release].schema, len(errors(found[release].problems))))
         found[fittest].problems = across_releases({release: found[release].problems for release in found}, fittest)
         return found[fittest]
 
-    def _admit(self, manifest: Manifest, old: dict[str, Any] | None, method: Method) -> Admission:
+    def _admit(self, manifest: Manifest, old: dict[str, Any] | None, method: Method, last: dict[str, Any]) -> Admission:
         definitions = self.catalog.definitions(manifest.group, manifest.kind)
         if not definitions:
             return self._admit_builtin(manifest, old, method) or self._without_crd(manifest)
@@ -111,7 +123,7 @@ class ApiServer:
             return Admission(skipped="its CRD is invalid")
         if not definitions[0].pinned and manifest.version not in definitions[0].crd.versions:
             return self._without_crd(manifest)
-        admission = self._admit_custom(manifest, definitions[0].crd, old)
+        admission = self._admit_custom(manifest, definitions[0].crd, old, method, last)
         admission.source, admission.unpinned = definitions[0].source, not definitions[0].pinned
         return admission
 
@@ -136,7 +148,15 @@ class ApiServer:
                 return builtin.namespaced
         return True
 
-    def _admit_custom(self, manifest: Manifest, written: Crd, old: dict[str, Any] | None) -> Admission:
+    def needs_namespace(self, manifest: Manifest) -> bool:
+        """For a kind that has a schema: whether it is known to be namespaced."""
+        definitions = self.catalog.definitions(manifest.group, manifest.kind)
+        assumed = (dig(found.manifest.value, "metadata", "labels", SCOPE_ASSUMED) for found in definitions)
+        return self.is_namespaced(manifest) and not any(assumed)
+
+    def _admit_custom(
+        self, manifest: Manifest, written: Crd, old: dict[str, Any] | None, method: Method, last: dict[str, Any]
+    ) -> Admission:
         crd = as_served(written, self.kube_version)
         version = crd.versions.get(manifest.version)
         if version is None or not version.served:
@@ -147,12 +167,20 @@ class ApiServer:
             if crd.converts_by_webhook:
                 admission.problems.append(_converted_by_webhook(old["apiVersion"]))
             old = None if crd.converts_by_webhook else {**old, "apiVersion": manifest.api_version}
-        outcome = admit_custom(manifest.value, crd, version, self.kube_version, old)
+        value = manifest.value
+        if old is not None and method is not Method.UNKNOWN:
+            value = merge(read_custom(old, crd, version).stored, last, value, version.schema, method)
+        outcome = admit_custom(value, crd, version, self.kube_version, old)
+        if method is Method.SERVER_SIDE and (
+            nulls := check_nulls(value, manifest.value, version.schema, version.has_status)
+        ):
+            paths = {null.path for null in nulls}
+            outcome.refusals = [*nulls, *(refusal for refusal in outcome.refusals if refusal.path not in paths)]
         admission.stored = outcome.stored
         if outcome.refusals or outcome.dropped:
             admission.problems += describe(outcome, manifest.kind, version.schema)
         if crd is not written:
-            intended = admit_custom(manifest.value, written, declared, self.kube_version, old)
+            intended = admit_custom(value, written, declared, self.kube_version, old)
             admission.problems += describe_unenforced(
                 intended, outcome, manifest.kind, declared.schema, self.kube_version
             )
@@ -220,6 +248,15 @@ def _refused_later(manifest: Manifest) -> bool:
     from crdgate.admission.builtin.addresses import ambiguous_addresses
 
     return bool(ambiguous_addresses(manifest.value))
+
+
+def _with_patch_refusals(admission: Admission, refusals: list[Refusal], kind: str) -> list[Problem]:
+    """One cause gives one finding, so an item that is refused anyway gets no second. A patch is never ratcheted."""
+    refused = [problem.path for problem in admission.problems if is_refusal(problem)]
+    new = [refusal for refusal in refusals if all(path[: len(refusal.path)] != refusal.path for path in refused)]
+    paths = {refusal.path for refusal in new}
+    kept = [problem for problem in admission.problems if problem.path not in paths]
+    return [*kept, *describe(Outcome({}, refusals=new), kind, Schema({}))]
 
 
 def _meant_group(group: str, homes: Iterable[str]) -> str | None:

@@ -62,14 +62,20 @@ def merge(stored: Any, last: Any, new: Any, schema: Schema | None, method: Metho
 
     The result shares parts with the arguments. The items of `new` keep their indexes.
     """
-    if method is Method.REPLACE or schema is None or type(new) is not type(stored):
+    if method is Method.REPLACE or schema is None or type(stored) not in (dict, list):
         return new
+    if method is not Method.SERVER_SIDE:
+        return _merge(stored, last, new, schema, method) if type(new) is type(stored) else new
+    is_atomic = (schema.list_type if type(stored) is list else schema.raw.get("x-kubernetes-map-type")) == "atomic"
+    if is_atomic or not stored or type(new) not in (type(stored), type(None)):
+        return new
+    # Here a null removes only what the last apply set, and what that leaves empty becomes null.
+    return _merge(stored, last, new or type(stored)(), schema, method) or None
+
+
+def _merge(stored: Any, last: Any, new: Any, schema: Schema, method: Method) -> Any:
     if type(new) is list:
         return _merge_list(stored, items(last), new, schema, method)
-    if type(new) is not dict:
-        return new
-    if method is Method.SERVER_SIDE and schema.raw.get("x-kubernetes-map-type") == "atomic":
-        return new
     last = mapping(last)
     merged = {name: merge(stored.get(name), last.get(name), new[name], schema.child(name), method) for name in new}
     if method is not Method.SERVER_SIDE and new and schema.raw.get("title") in _RETAIN_KEYS:
@@ -93,6 +99,8 @@ def _merge_list(stored: list[Any], last: list[Any], new: list[Any], schema: Sche
 
 
 def list_key(item: Any, schema: Schema) -> str:
-    """What identifies an item of a list of type `map`. A key that is left out has its default."""
+    """What identifies an item of a set or a map list. A key that is left out has its default."""
+    if not schema.list_keys:
+        return repr(item)
     fields, declared = mapping(item), schema.items.properties.declared if schema.items else {}
     return repr([fields.get(name) or mapping(declared, name).get("default") or None for name in schema.list_keys])

@@ -12,14 +12,14 @@ from crdgate.core.kube_version import KubeVersion
 from crdgate.core.words import listing, nearest
 from crdgate.schemas.model import Schema
 
-_DROPPED = "The API server would silently drop it, unless the client asks for strict validation."
+DROPPED = "The API server would silently drop it, unless the client asks for strict validation."
 _RATCHETED = "The API server lets it through only while it stays as it is stored."
 
 _SECRET_FIELDS = "data stringData type immutable metadata spec labels annotations name namespace".split()
 _is_key = re.compile(r"[-._a-zA-Z0-9]+").fullmatch
 
 
-def describe(outcome: Outcome, kind: str, schema: Schema, if_dropped: str = _DROPPED) -> Iterator[Problem]:
+def describe(outcome: Outcome, kind: str, schema: Schema, if_dropped: str = DROPPED) -> Iterator[Problem]:
     """Yields a problem for each pruned field and each refusal. `if_dropped` says what happens to a pruned field."""
     for dropped in outcome.dropped:
         yield _unknown_field(dropped, outcome, kind, schema, if_dropped)
@@ -29,6 +29,8 @@ def describe(outcome: Outcome, kind: str, schema: Schema, if_dropped: str = _DRO
             consequence = "It was not checked."
         elif refusal.ratcheted:
             consequence = _RATCHETED
+        elif refusal.rule == "apply.refused":
+            consequence = f"Server-side apply would refuse this {kind}."
         else:
             consequence = f"The API server would refuse this {kind}."
         if outcome.rules_blocked and refusal.blocks_rules:

@@ -26,7 +26,12 @@ def inherit_problems(
         and admission.problems == earlier_admission.problems
     ):
         return [dataclasses.replace(problem, new=False) for problem in admission.problems]
-    had = Counter(_problem_key(problem, earlier, earlier_admission.schema) for problem in earlier_admission.problems)
+    now_fails = admission.is_strict and not earlier_admission.is_strict  # an unknown field that used to be dropped
+    had = Counter(
+        _problem_key(problem, earlier, earlier_admission.schema)
+        for problem in earlier_admission.problems
+        if not (now_fails and problem.rule == "admission.unknown-field")
+    )
     return [
         dataclasses.replace(problem, new=False)
         if _take(had, _problem_key(problem, manifest, admission.schema))

@@ -22,6 +22,7 @@ from crdgate.policy.subject import TargetContext
 from crdgate.schemas.catalog import GroupKind
 from crdgate.source.inputs import Reader
 from crdgate.source.objects import Deployed, Manifest
+from crdgate.sync.apply import apply
 from crdgate.sync.applying import applying
 
 if TYPE_CHECKING:
@@ -112,9 +113,8 @@ class ClusterDiff:
             return Admission(skipped=reason)
         if (old or change.candidates) and self.replay and self.replay.removes(new.group, new.kind):
             return Admission(source="the removed CRD")
-        how = applying(new, old)
-        stored = self._stored(old, new) if old and how.is_updated and not how.recreates else None
-        return self.desired.server.admit(new, stored, how.method)
+        stored = self._stored(old, new) if old else None
+        return apply(self.desired.server, new, old if stored else None, stored)
 
     @cached_property
     def policies(self) -> TargetPolicies:

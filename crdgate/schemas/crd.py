@@ -42,6 +42,7 @@ _RULE_SHAPES: dict[str, Shape] = {
 }
 
 CRD_GROUP, CRD_KIND = "apiextensions.k8s.io", "CustomResourceDefinition"
+SCOPE_ASSUMED = "crdgate/scope-assumed"  # the label of a CRD that is made up around a bare schema
 
 _ANYTHING: RawSchema = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
 _TYPE_NAMES = {str: "a string", bool: "a boolean", dict: "an object", list: "a list"}

@@ -29,6 +29,8 @@ class Applying(NamedTuple):
     recreates: bool = False  # if the server refuses an update, the object is deleted and created
     always_recreates: bool = False  # even if the update would pass: a hook, or Argo CD's Force with Replace
     is_hook: bool = False
+    may_be_a_patch: bool = False  # of an object that something else creates
+    may_be_client_side: bool = False  # a release keeps the method of its install, which git does not tell
 
 
 def applying(manifest: Manifest, old: Manifest | None = None) -> Applying:
@@ -46,6 +48,7 @@ def applying(manifest: Manifest, old: Manifest | None = None) -> Applying:
             is_updated=not any(skipped) and flux_option(manifest, "ssa") != "ifnotpresent",
             recreates=dig(owner.value, "spec", "force") is True
             or any(flux_option(one, "force") == "enabled" for one in both),
+            may_be_a_patch=flux_option(manifest, "ssa") == "merge",
         )
     if controller is Controller.FLUX_OPERATOR:
         forced = any(annotation(one, _OPERATOR_FORCE).lower() == "enabled" for one in (owner, *both))
@@ -66,16 +69,20 @@ def _by_anything(manifest: Manifest) -> Applying:
 
 
 def _by_helm(manifest: Manifest, release: Manifest, is_upgrade: bool) -> Applying:
-    server_side = dig(release.value, "spec", "install", "serverSideApply") is not False
+    chosen = dig(release.value, "spec", "install", "serverSideApply")
     if is_upgrade:
-        mode = text(release.value, "spec", "upgrade", "serverSideApply")
-        server_side = {"enabled": True, "disabled": False}.get(mode, server_side)
+        chosen = {"enabled": True, "disabled": False}.get(
+            text(release.value, "spec", "upgrade", "serverSideApply"), chosen
+        )
+    server_side = chosen is not False
     replaces = is_upgrade and dig(release.value, "spec", "upgrade", "force") is True
     method = Method.SERVER_SIDE if server_side else Method.REPLACE if replaces else Method.HELM
     if manifest.in_crds_folder:
         return Applying(method, is_updated=crds_policy(release, "upgrade") is Applied.ALWAYS)
     hook = bool(annotation(manifest, _HELM_HOOK))
-    return Applying(method, recreates=hook, always_recreates=hook, is_hook=hook)
+    return Applying(
+        method, recreates=hook, always_recreates=hook, is_hook=hook, may_be_client_side=is_upgrade and chosen is None
+    )
 
 
 def _by_argo_cd(manifest: Manifest, both: tuple[Manifest, ...]) -> Applying:
@@ -101,4 +108,5 @@ def _by_argo_cd(manifest: Manifest, both: tuple[Manifest, ...]) -> Applying:
         recreates=hook or (force and method is not Method.SERVER_SIDE),
         always_recreates=hook or (force and method is Method.REPLACE),
         is_hook=hook,
+        may_be_a_patch=method is Method.SERVER_SIDE and "Validate=false" in own | of_app,
     )

@@ -8,6 +8,7 @@ from crdgate.admission.api_server import Admission, is_refusal
 from crdgate.core.findings import Problem
 from crdgate.engine.checks.base import Check
 from crdgate.engine.diff import Change, ClusterDiff
+from crdgate.sync.apply import apply
 
 _MAYBE_NEVER_STORED = "The server would refuse the earlier manifest, so it may never have been stored."
 
@@ -15,7 +16,7 @@ _MAYBE_NEVER_STORED = "The server would refuse the earlier manifest, so it may n
 def _run(change: Change, diff: ClusterDiff, admission: Admission) -> list[Problem]:
     if admission.old is None:
         return admission.problems
-    return if_stored(admission.problems, change, diff, lambda: diff.desired.server.admit(change.manifest).problems)
+    return if_stored(admission.problems, change, diff, lambda: apply(diff.desired.server, change.manifest).problems)
 
 
 def if_stored(
@@ -23,7 +24,11 @@ def if_stored(
 ) -> list[Problem]:
     """What refuses only an update is uncertain if the old manifest was refused too. Fixing that must pass."""
     old, current = change.old, diff.current
-    if not (old and current and any(map(is_refusal, problems))) or old.unknown or not current.server.admit(old).refused:
+    if (
+        not (old and current and any(map(is_refusal, problems)))
+        or old.unknown
+        or not apply(current.server, old).refused
+    ):
         return problems
     anyway = as_creation()
     return [

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from crdgate.admission.api_server import Admission
 from crdgate.core.findings import Finding, Problem
@@ -18,7 +19,14 @@ _EXPLAINS_ALL = ("upgrade.kind-removed", "upgrade.version-unserved")
 def _run(change: Change, diff: ClusterDiff, admission: Admission) -> list[Problem]:
     if diff.replay is None or not (change.old or change.candidates):
         return []
-    return diff.replay.problems(change.manifest, change.old or change.manifest)
+    problems = diff.replay.problems(change.manifest, change.old or change.manifest)
+    unknown = {found.path for found in admission.problems if admission.is_strict and found.rule in _EXPLAINS.values()}
+    return [
+        replace(problem, message=f"{problem.message} Server-side apply then refuses the manifest.")
+        if problem.rule == "upgrade.field-pruned" and problem.path in unknown
+        else problem
+        for problem in problems
+    ]
 
 
 def _reads(kind: GroupKind, diff: ClusterDiff) -> Reads:

@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from crdgate.schemas.catalog import plural
-from crdgate.schemas.crd import CRD_GROUP, CRD_KIND, malformed_keywords
+from crdgate.schemas.crd import CRD_GROUP, CRD_KIND, SCOPE_ASSUMED, malformed_keywords
 from crdgate.schemas.model import RawSchema
 
 _PRESERVE, _INT_OR_STRING = "x-kubernetes-preserve-unknown-fields", "x-kubernetes-int-or-string"
@@ -41,7 +41,7 @@ def synthetic_crd(group: str, kind: str, schemas: dict[str, RawSchema]) -> dict[
     return {
         "apiVersion": f"{CRD_GROUP}/v1",
         "kind": CRD_KIND,
-        "metadata": {"name": f"{names['plural']}.{group}"},
+        "metadata": {"name": f"{names['plural']}.{group}", "labels": {SCOPE_ASSUMED: "true"}},
         "spec": {"group": group, "names": names, "scope": "Namespaced", "versions": versions},
     }
 
