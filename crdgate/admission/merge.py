@@ -6,7 +6,7 @@ import json
 from enum import Enum
 from typing import Any
 
-from crdgate.core.fields import LAST_APPLIED, items, mapping, text
+from crdgate.core.fields import LAST_APPLIED, dig, items, mapping, text
 from crdgate.schemas.model import Schema
 
 
@@ -69,8 +69,9 @@ def merge(stored: Any, last: Any, new: Any, schema: Schema | None, method: Metho
     is_atomic = (schema.list_type if type(stored) is list else schema.raw.get("x-kubernetes-map-type")) == "atomic"
     if is_atomic or not stored or type(new) not in (type(stored), type(None)):
         return new
-    # Here a null removes only what the last apply set, and what that leaves empty becomes null.
-    return _merge(stored, last, new or type(stored)(), schema, method) or None
+    # Here a null removes only what the last apply set, and a map that this leaves empty becomes null.
+    merged = _merge(stored, last, new or type(stored)(), schema, method)
+    return merged if merged or type(new) is list else None
 
 
 def _merge(stored: Any, last: Any, new: Any, schema: Schema, method: Method) -> Any:
@@ -88,6 +89,8 @@ def _merge_list(stored: list[Any], last: list[Any], new: list[Any], schema: Sche
     is_builtin = schema.items is not None and "title" in schema.items.raw
     if schema.list_type != "map" or not (is_builtin or method is Method.SERVER_SIDE):
         return new
+    if last and method in (Method.CLIENT_SIDE, Method.HELM):
+        new = _without_new_repeats(new, last, schema.list_keys[0])
     before, applied = ({list_key(item, schema): item for item in side} for side in (stored, last))
     keys = [list_key(item, schema) for item in new]
     merged = [
@@ -96,6 +99,19 @@ def _merge_list(stored: list[Any], last: list[Any], new: list[Any], schema: Sche
     ]
     known = {*keys, *applied}
     return merged + [item for key, item in before.items() if key not in known]
+
+
+def _without_new_repeats(new: list[Any], last: list[Any], name: str) -> list[Any]:
+    """A strategic merge patch knows one key only, and merges an added item into the first that has the same."""
+    had = [dig(item, name) for item in last]
+    kept: list[Any] = []
+    for item in new:
+        key, keys = dig(item, name), [dig(other, name) for other in kept]
+        if key and keys.count(key) >= max(had.count(key), 1):
+            kept[keys.index(key)] = kept[keys.index(key)] | item
+        else:
+            kept.append(item)
+    return kept
 
 
 def list_key(item: Any, schema: Schema) -> str:

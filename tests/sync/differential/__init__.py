@@ -1,0 +1,1 @@
+"""Random pairs of objects, applied to a real API server server-side and with `kubectl apply`, and to crdgate."""
