@@ -173,6 +173,11 @@ def test_the_annotations_that_the_help_names_clear_an_immutable_change():
         ("CronJob", "spec.schedule=TZ=UTC 0 3 * * *", 29, 28),
         ("StatefulSet", "spec.volumeClaimTemplates=~", 34, 33),
         ("Pod", "spec.containers.0.env.0.name=1 a", 31, 32),
+        ("Pod", "spec.containers.0.restartPolicy=Always", 33, 34),
+        ("Pod", "spec.containers.0.lifecycle.preStop={sleep: {seconds: 0}}", 32, 33),
+        ("Pod", "spec.dnsConfig={searches: [_tcp.example.com]}", 32, 33),
+        ("Pod", "spec.resources={requests: {memory: 1Mi}}", 34, 33),
+        ("Job", "spec.managedBy=queue", 32, 31),
     ],
 )
 def test_a_rule_follows_the_kube_version(kind, edits, refusing, silent):

@@ -154,7 +154,8 @@ def _check_probes_and_hooks(container: Field, pod: Field) -> None:
         elif grace.given:
             grace.forbid("on a readiness probe")
     for hook in container["lifecycle"].present("postStart", "preStop"):
-        hook.exactly_one("exec", "httpGet", "tcpSocket", "sleep")
+        if not hook["sleep"].given or kept(hook["sleep"]).given:
+            hook.exactly_one("exec", "httpGet", "tcpSocket", "sleep")
         _ACTIONS(hook)
         if (sleep := kept(hook["sleep"])).given:
             _check_sleep(sleep, pod["terminationGracePeriodSeconds"])

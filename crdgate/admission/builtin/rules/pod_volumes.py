@@ -34,11 +34,12 @@ def check_volumes(volumes: Field, claims: Collection[str]) -> dict[str, str]:
         name = volume["name"]
         if name.value in claims:
             continue
+        if volume["image"].given and not volume.since(35):  # dropped whole, with its mounts
+            mountable.setdefault(name.value or "", "image")
+            continue
         name.must_fit(names.dns_label)
         name.unique(seen)
         sources = [key for key in volume.value if key in _POD_SOURCES] or ["emptyDir"]
-        if len(sources) > 1 and "image" in sources and not volume.since(35):
-            sources.remove("image")  # dropped where its feature gate is off
         first, *others = sorted(sources, key=_SOURCE_ORDER.index)
         mountable[name.value or ""] = first
         if others:
@@ -171,7 +172,7 @@ _POD_SOURCES: dict[str, Check] = {
     "emptyDir": struct(sizeLimit=_check_size_limit),
     "ephemeral": struct("volumeClaimTemplate", volumeClaimTemplate=_check_claim_template),
     "gitRepo": struct("repository", directory=fits(values.descending_path)),
-    "image": since(35, struct(pullPolicy=choice("Always IfNotPresent Never"))),
+    "image": struct(pullPolicy=choice("Always IfNotPresent Never")),
     "projected": struct(defaultMode=_check_mode, sources=_check_projections),
     "secret": struct("secretName", defaultMode=_check_mode, items=_KEYS),
 }

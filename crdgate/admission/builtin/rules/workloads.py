@@ -123,7 +123,7 @@ def _check_controller_revision(obj: Field, old: Field) -> None:
             refuse_change(obj["data"])
     elif not obj["data"].given:
         obj["data"].require()
-    elif not isinstance(obj["data"].value, dict) and obj.since(33):
+    elif not isinstance(obj["data"].value, dict) and obj.since(32):
         obj["data"].refuse("must be an object", "Give the revision's state as a mapping.")
 
 
