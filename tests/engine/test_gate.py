@@ -230,3 +230,13 @@ def test_pruning_an_application_blocks_for_what_its_finalizer_deletes(gate):
         gate.sync_request("root", gate.push({"root/db.json": json.dumps(child)}), old) | {"prune": True}
     )
     assert errors(answer) == [("sync.data-loss", "root/db.json")]
+
+
+def test_an_app_of_apps_is_blocked_if_it_needs_a_crd_that_only_its_child_brings(gate):
+    notes = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: notes}\n"
+    old = gate.push(gate.define("orders") | {"orders/notes.yaml": notes})
+    child = {"orders/operator.json": gate.define("operator")["argo/operator.json"]}
+    new = gate.push(child | {"operator/crd.yaml": START["operator/crd.yaml"], "orders/db.yaml": ORDERS})
+    assert errors(gate.sync("orders", new, old)) == [("sync.order", "orders/db.yaml")]
+    skipping = gate.sync_request("orders", new, old) | {"sync_options": ["SkipDryRunOnMissingResource=true"]}
+    assert gate.answer(skipping)["decision"] == "allow"

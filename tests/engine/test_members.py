@@ -6,7 +6,9 @@ from crdgate.core.errors import CouldNotRun
 from crdgate.engine.members import Members
 from crdgate.engine.scenario import ClusterBinding
 from crdgate.report import text
+from tests.support import require
 from tests.support.engine import check_files, tree
+from tests.support.flux_apps import chart, release
 from tests.support.service import CRD, QUEUE
 
 MOVED = CRD.replace("{region: {type: string}}", "{placement: {type: object, properties: {region: {type: string}}}}")
@@ -137,3 +139,22 @@ spec:
     binding = ClusterBinding("live", destinations=frozenset({"eu"}))
     team = Other(files, bindings=(binding,), remotes=("https://git.example.com/shop/apps",))
     assert [each.file for each in check(NEW, team, base=OLD).findings] == ["eu/q.yaml"]
+
+
+@pytest.mark.parametrize(
+    ("policy", "expected"),
+    [("Skip", ("sync.no-effect", None)), ("CreateReplace", ("upgrade.field-pruned", "shop/apps"))],
+)
+def test_a_charts_crds_reach_the_others_only_if_flux_upgrades_them(policy, expected):
+    require("helm")
+    owner = {"release.yaml": release(upgrade={"crds": policy})}
+    old, new = (owner | chart({"crds/crd.yaml": crd}) for crd in (CRD, MOVED))
+    found = rules(check(new, Other({"q.yaml": QUEUE}), base=old))
+    assert [each for each in found if each[0].startswith(("sync.", "upgrade.field"))] == [expected]
+
+
+def test_a_member_that_applies_the_crd_wins_over_a_chart_that_only_installs_it():
+    require("helm")
+    files = {"release.yaml": release(), "q.yaml": MIGRATED} | chart({"crds/crd.yaml": CRD})
+    assert check(files, Other(NEW)).passed
+    assert not check(files).passed

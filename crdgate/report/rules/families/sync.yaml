@@ -15,17 +15,22 @@
   severity: error
   summary: The sync can never succeed in the order given.
   why: >-
-    An object needs something that is applied only after it.
+    An app waits for a CRD, a Namespace or another app that in turn waits for it, so no retry helps. Flux applies a
+    Kustomization only if all of it passes a dry run, and Helm and Argo CD look up every kind before they apply anything.
+    A `dependsOn` may also form a cycle, or name nothing. It only warns where the cluster may have what is needed already.
   fix: >-
-    Apply what it needs first.
+    Move the object to an app that comes later, by `dependsOn` or a sync wave, or bring the CRD in a commit of its own. If
+    the cluster has the CRD already, name it or a snapshot in the target's `crds`.
 
 - id: sync.no-effect
   severity: warning
   summary: The change will not reach the cluster.
   why: >-
-    The controller does not apply it.
+    The app is suspended, the object is marked never to be updated, or the change is to a chart's `crds/`, which Flux does
+    not upgrade by default. Git and the cluster then differ, while the sync looks healthy.
   fix: >-
-    Have the controller apply it.
+    Resume the app, or remove the mark. For `crds/`, set the HelmRelease's `spec.upgrade.crds` to `CreateReplace` in the
+    commit of the bump, so that the upgrade is checked.
 
 - id: sync.conflict
   severity: error
