@@ -171,6 +171,11 @@ def test_a_kustomization_that_deploys_itself_is_no_cycle():
     )
 
 
+def test_nor_are_two_applications_that_deploy_each_other():
+    files = {"root.yaml": application("a"), "a/b.yaml": application("b"), "b/a.yaml": application("a")}
+    assert order(files) == order(files, {"settings.yaml": config_map()}) == []
+
+
 def test_a_dependency_that_nothing_deploys_is_an_error_only_if_all_is_in_sight():
     files = FLUX | {APPS: [kustomization("apps", "infr"), kustomization("infra")], "infra/a.yaml": config_map(name="a")}
     (finding,) = order(files)

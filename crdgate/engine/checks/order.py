@@ -107,7 +107,7 @@ class _Order:
         owner, controller = self._owner_of(app), controller_of(app)
         if not suspension(app):
             # The object of an app that deploys to another cluster is not here, nor is what it depends on.
-            if owner and self._awaits_its_object(app):
+            if owner and self._awaits_its_object(app, objects):
                 yield Step([Need((APPLIED, app.entry), owner, ("kind",), self.current is not None)])
             if owner:
                 yield Step([need._replace(is_sure=_is_certain(owner)) for need in steps.dependencies(owner)])
@@ -125,11 +125,12 @@ class _Order:
         value = app.manifest and app.manifest.value
         return max(self._owners_by_entry.get(app.entry, ()), key=lambda owner: owner.value == value, default=None)
 
-    def _awaits_its_object(self, app: App) -> bool:
+    def _awaits_its_object(self, app: App, objects: list[Manifest]) -> bool:
         """Whether what it deploys comes only with this commit's version of its Flux or Argo CD object."""
         assert app.manifest
-        if controller_of(app) is not Controller.HELM and not (app.parent and app.parent.manifest):
-            return False  # it was bootstrapped, and may deploy itself
+        is_root = controller_of(app) is not Controller.HELM and not controller_of(app.parent)
+        if is_root or not set(map(entry_of, _owners_above(app))).isdisjoint(map(entry_of, app_manifests(objects))):
+            return False  # it was bootstrapped, as whatever deploys itself must be
         old = self.rollout.earlier(app)
         if old is None or old.manifest is None:
             return True
@@ -213,9 +214,7 @@ class _Order:
 
     def _is_bootstrapped(self, owner: Manifest) -> bool:
         """Whether the cluster starts from this repository, which is then no tenant's."""
-        above, app = [owner], owner.app
-        while app and app.manifest:
-            above, app = [*above, app.manifest], app.parent
+        above = owner, *_owners_above(owner.app)
         sources = {text(manifest.value, "spec", "sourceRef", "name") for manifest in above}
         return self.cluster.name is not None and _BOOTSTRAP in sources
 
@@ -229,6 +228,13 @@ class _Order:
     @cached_property
     def _earlier_entries(self) -> set[str]:
         return set(map(entry_of, app_manifests(self.current.manifests if self.current else ())))
+
+
+def _owners_above(app: App | None) -> Iterator[Manifest]:
+    """The app's own Flux or Argo CD object, and those of the apps above it."""
+    while app and app.manifest:
+        yield app.manifest
+        app = app.parent
 
 
 def _provided(cluster: ClusterState) -> set[Key]:
