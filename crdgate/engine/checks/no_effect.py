@@ -100,7 +100,7 @@ def _left_behind(app: Rendered, rollout: Rollout, crds: list[Change], diff: Clus
         advice += f" {_MAY_BE_APPLIED}" if may_be_applied(behind[0].manifest, diff.desired) else ""
         yield _at_cause(app, earlier, behind, diff, message, advice)
     elif dropped:
-        message = f"The chart of {app.entry} drops {_names(dropped)} from crds/, but Helm deletes nothing from there."
+        message = f"{app.entry} no longer brings {_names(dropped)}, but Helm never deletes what was in crds/."
         yield _at_cause(app, earlier, dropped, diff, message, "Delete it by hand once no object needs it.")
 
 
