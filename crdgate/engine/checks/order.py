@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
-from crdgate.core.fields import dig, text
+from crdgate.core.fields import dig
 from crdgate.core.findings import Finding, Problem
 from crdgate.core.words import nearest
 from crdgate.engine.checks.base import Check, Found
@@ -24,6 +24,7 @@ from crdgate.sync.steps import API, APPLIED, NAMESPACE, READY, SCHEMA, Key, Need
 from crdgate.sync.updates import Rollout, suspension
 
 _BOOTSTRAP = "flux-system"  # the name of what `flux bootstrap` creates
+_FLUX_INSTANCE = "fluxcd.controlplane.io", "FluxInstance"
 _SYSTEM_NAMESPACES = ("default", "kube-system", "kube-public", "kube-node-lease")
 _MAY_HAVE_IT = "It succeeds if the cluster has that already, which crdgate cannot tell here."
 _MAY_BE_ELSEWHERE = "Something that crdgate does not see may deploy it."
@@ -82,7 +83,7 @@ class _Order:
                 advice = f"Did you mean {meant}?" if meant else "Deploy it, or take it out of dependsOn."
                 problem = Problem("sync.order", path, message, advice)
                 is_sure = self._sees_all_apps and _is_certain(owner)
-                is_sure = is_sure and (entry in self._earlier_entries or self._is_bootstrapped(owner))
+                is_sure = is_sure and (entry in self._earlier_entries or self._is_bootstrapped)
                 yield owner, problem if is_sure else problem.uncertain(_MAY_BE_ELSEWHERE)
 
     def missing_crds(self) -> Iterator[tuple[Manifest, Problem]]:
@@ -212,11 +213,14 @@ class _Order:
         is_hidden = any(gap.cluster in (self.cluster.name, None) for gap in gaps)
         return self.cluster.is_whole and not is_hidden and not any("${" in entry for entry in self._owners_by_entry)
 
-    def _is_bootstrapped(self, owner: Manifest) -> bool:
-        """Whether the cluster starts from this repository, which is then no tenant's."""
-        above = owner, *_owners_above(owner.app)
-        sources = {text(manifest.value, "spec", "sourceRef", "name") for manifest in above}
-        return self.cluster.name is not None and _BOOTSTRAP in sources
+    @cached_property
+    def _is_bootstrapped(self) -> bool:
+        """Whether what Flux starts from is in this repository, which is then no tenant's."""
+        starts = (
+            _FLUX_INSTANCE in self.cluster.by_kind,
+            f"Kustomization {_BOOTSTRAP}/{_BOOTSTRAP}" in self._owners_by_entry,
+        )
+        return self.cluster.name is not None and any(starts)
 
     @cached_property
     def _owners_by_entry(self) -> dict[str, list[Manifest]]:
