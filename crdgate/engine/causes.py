@@ -26,6 +26,7 @@ _DECIDING = (
 )
 # Where an app of apps lists its apps, or switches them on.
 _LISTS_APPS = {"values", "valuesObject", "parameters", "elements", "inputs", "resources", "exclude", "patches"}
+_PRUNES = {"Application": "syncPolicy", "ApplicationSet": "generators", "HelmRelease": "chart"}
 _SETTINGS_FILES = (*KUSTOMIZATION_NAMES, "Chart.yaml")
 
 
@@ -38,7 +39,8 @@ class Commit:
     def asks_for(self, fate: Fate) -> bool:
         """Whether it removes the object's own document, or a whole app above it. A rename is neither."""
         first = fate.chain[0]
-        if fate.new or replacement(fate):
+        # A new app that is defined elsewhere is another app, though it may share a base with this one.
+        if fate.new or (replacement(fate) and (first is fate or first.new or replacement(first))):
             return False
         if self._removes_document(fate.old):
             return True
@@ -70,7 +72,7 @@ class Commit:
                 return Location(file, line)
         if new:
             return new.origin.locate(("metadata", "name"))
-        if owner and (at := owner.origin.locate(_existing(owner, ("spec", "prune")))).line:
+        if owner and (at := owner.origin.locate(_existing(owner, ("spec", _PRUNES.get(owner.kind, "prune"))))).line:
             return at
         return Location(old.origin.file)
 
@@ -100,7 +102,8 @@ class Commit:
             for file in inputs
             if (name := posixpath.basename(file)) in _SETTINGS_FILES or "values" in name or name.endswith(".tpl")
         ]
-        return [own, *sorted(files, key=lambda file: (-len(posixpath.commonprefix([file, own])), file))]
+        files.sort(key=lambda file: (-len(posixpath.commonprefix([file, own])), file))
+        return [own, *files] if own in inputs or not apps else files
 
     def _inputs(self, app: object) -> set[str]:
         return set(map(self.after[0].shown, app.inputs)) if isinstance(app, Rendered) else set()

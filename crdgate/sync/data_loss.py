@@ -9,7 +9,7 @@ from crdgate.core.fields import dig, items, strings, text
 from crdgate.core.words import listing
 from crdgate.source.objects import Manifest
 from crdgate.sync.controllers import annotation
-from crdgate.sync.fates import NAMESPACE, Fate, Transition, shares_overlay
+from crdgate.sync.fates import NAMESPACE, Fate, Transition, is_beside
 from crdgate.sync.pruning import CRD
 
 CLAIM, VOLUME, STATEFUL_SET = ("", "PersistentVolumeClaim"), ("", "PersistentVolume"), ("apps", "StatefulSet")
@@ -46,6 +46,7 @@ def losses(fate: Fate, fates: Mapping[Manifest, Fate], custom_data: Callable[[Ma
         held = cluster.within(old)
         staying = [own for own in held if own in fates and fates[own].is_collateral]
         users = tuple(new for own in staying if (new := fates[own].new))
+        users += tuple(own for own in staying if fates[own].was_kept and (_holds_volumes(own) or custom_data(own)))
         if named := held if kind == NAMESPACE else staying:
             named = sorted(named, key=lambda own: not (_holds_volumes(own) or custom_data(own)))
             titles = (f"{own.kind} {own.name}" for own in named)
@@ -72,6 +73,8 @@ def replacement(fate: Fate) -> Manifest | None:
     is_templated = "/templates/" in f"/{old.origin.file}"
 
     def is_alike(new: Manifest) -> bool:
+        if new.deployed < old.deployed:
+            return False
         if new.origin.file == old.origin.file or (is_templated and new.entry == old.entry):
             return True
         return new.name == old.name and new.value.get("spec") == old.value.get("spec")
@@ -83,7 +86,7 @@ def replacement(fate: Fate) -> Manifest | None:
 def _of_claim(fate: Fate) -> Iterator[Loss]:
     claim, cluster = fate.old, fate.cluster
     neighbours = (new for new in cluster.new if cluster.namespace_of(new) == cluster.namespace_of(claim))
-    users = tuple(new for new in neighbours if shares_overlay(new, claim) and claim.name in _mounted_claims(new))
+    users = tuple(new for new in neighbours if is_beside(new, claim) and claim.name in _mounted_claims(new))
     volume = next((volume for volume in _of_kind(cluster.old, VOLUME) if _is_bound(claim, volume)), None)
     policy = _reclaim_policy(volume) if volume else _class_policy(claim.value, cluster)
     if policy != "Retain":

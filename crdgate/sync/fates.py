@@ -93,6 +93,7 @@ class Fate:
     cause: Fate | None = None  # the deletion of its app, its Namespace or its CRD
     successor: Sequence[Rendered] = ()  # its app in the new commit, where the change to that is the cause
     field: FieldPath = ()  # the immutable one whose change is forced
+    was_kept: bool = False  # its own app would have left it in the cluster
 
     @property
     def chain(self) -> list[Fate]:
@@ -121,7 +122,8 @@ def fates(clusters: Sequence[Transition], takes: Callable[[Manifest], bool] = la
     while pending or collateral:
         fate = (pending or collateral).popleft()
         if fate.old not in found or _weight(fate) > _weight(found[fate.old]):
-            found[fate.old] = fate
+            is_kept = fate.old in found and found[fate.old].action == "orphan"
+            found[fate.old] = replace(fate, was_kept=True) if is_kept else fate
             if fate.deletion:
                 pending += sync.with_app(fate)
                 collateral += sync.with_holder(fate)
@@ -159,6 +161,11 @@ def shares_overlay(one: Manifest, other: Manifest) -> bool:
     """False for the objects of two overlays, which one target may hold for want of knowing their clusters."""
     overlays = {overlay_of(one.app), overlay_of(other.app)}
     return len(overlays - {None}) < 2
+
+
+def is_beside(new: Manifest, old: Manifest) -> bool:
+    """Whether a new object goes to the cluster of an old one, and as surely."""
+    return new.deployed >= old.deployed and shares_overlay(new, old)
 
 
 def _weight(fate: Fate) -> int:
@@ -214,7 +221,7 @@ class _Sync:
         cluster = cause.cluster
         deletion = Deletion(f"all that {cluster.title(cause.old)} holds goes with it")
         for old in cluster.within(cause.old):
-            new = next((new for new in cluster.versions(old) if shares_overlay(new, old)), None)
+            new = next((new for new in cluster.versions(old) if is_beside(new, old)), None)
             yield Fate(old, "recreate" if new and cause.new else "delete", cluster, deletion, new, cause)
 
     def _fate(self, fate: Fate, is_certain: bool = False) -> Iterator[Fate]:

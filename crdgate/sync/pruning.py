@@ -23,10 +23,11 @@ from crdgate.sync.controllers import (
 CRD = ("apiextensions.k8s.io", "CustomResourceDefinition")
 _FINALIZERS = [f"resources-finalizer.argocd.argoproj.io{policy}" for policy in ("", "/foreground", "/background")]
 _RESOURCE_POLICY = "helm.sh/resource-policy"
+_OPERATOR_PRUNE = "fluxcd.controlplane.io/prune"
 _KEEP = {
     Controller.FLUX: "kustomize.toolkit.fluxcd.io/prune: disabled",
     Controller.HELM: f"{_RESOURCE_POLICY}: keep",
-    Controller.FLUX_OPERATOR: "fluxcd.controlplane.io/prune: disabled",
+    Controller.FLUX_OPERATOR: f"{_OPERATOR_PRUNE}: disabled",
     Controller.ARGO_CD: "argocd.argoproj.io/sync-options: Prune=false,Delete=false",
 }
 _KEEP_ALL = {
@@ -75,6 +76,21 @@ def is_in_release(manifest: Manifest) -> bool:
     return not (manifest.in_crds_folder or annotation(manifest, "helm.sh/hook"))
 
 
+def opts_out(old: Manifest) -> bool:
+    """Whether the object itself tells its controller not to prune it."""
+    match _controller(old):
+        case Controller.FLUX:
+            return flux_option(old, "prune") == "disabled" or not applying(old).is_applied
+        case Controller.FLUX_OPERATOR:
+            options = (text(old.value, "metadata", at, _OPERATOR_PRUNE) for at in ("annotations", "labels"))
+            return "disabled" in map(str.lower, options)
+        case Controller.HELM:
+            return annotation(old, _RESOURCE_POLICY) == "keep"
+        case Controller.ARGO_CD:
+            return _sync_option(old, None, "Prune") in ("false", "confirm")
+    return False
+
+
 def on_leaving(old: Manifest, sources: Sequence[Rendered], named: str) -> Deletion | None:
     """When its app stays and no longer has the object. `sources` are that app in the new commit."""
     app, controller = sources[0], _controller(old)
@@ -82,16 +98,15 @@ def on_leaving(old: Manifest, sources: Sequence[Rendered], named: str) -> Deleti
     assert controller
     spec = mapping(app.manifest.value, "spec")
     pruned = Deletion(f"{controller.value} prunes {named} from {app.entry}")
-    if is_suspended(app.manifest):
+    if is_suspended(app.manifest) or opts_out(old):
         return None
     match controller:
         case Controller.FLUX:
-            return pruned if spec.get("prune") is True and not _flux_keeps(old) else None
+            return pruned if spec.get("prune") is True else None
         case Controller.FLUX_OPERATOR:
-            return None if _operator_keeps(old) else pruned
+            return pruned
         case Controller.HELM:
-            kept = not is_in_release(old) or annotation(old, _RESOURCE_POLICY) == "keep"
-            return None if kept else Deletion(f"{named} leaves {app.entry}, so Helm's upgrade deletes it")
+            return Deletion(f"Helm deletes {named} as it upgrades {app.entry}") if is_in_release(old) else None
         case Controller.APPLICATION_SET:
             return Deletion(f"{app.entry} no longer generates {named}, and deletes it") if _set_deletes(spec) else None
     return _argo_prunes(old, sources, pruned)
@@ -107,9 +122,9 @@ def on_deletion(old: Manifest, owner: Manifest) -> Deletion | None:
         return None
     match controller:
         case Controller.FLUX:
-            return None if _flux_keeps(old) else Deletion(f"Flux deletes all that {entry} holds")
+            return None if opts_out(old) else Deletion(f"Flux deletes all that {entry} holds")
         case Controller.FLUX_OPERATOR:
-            return None if _operator_keeps(old) else Deletion(f"the Flux Operator deletes all that {entry} holds")
+            return None if opts_out(old) else Deletion(f"the Flux Operator deletes all that {entry} holds")
         case Controller.HELM:
             return on_uninstall(old, owner, f"Helm uninstalls {entry}")
     if (old.group, old.kind) == CRD or annotation(old, _RESOURCE_POLICY) == "keep":
@@ -189,15 +204,6 @@ def _has_finalizer(application: object) -> bool:
 def _set_deletes_with_itself(owner: Manifest) -> bool:
     # Only a finalizer gives the controller the time to disown its Applications.
     return _set_deletes(owner.value.get("spec")) or not items(owner.value, "metadata", "finalizers")
-
-
-def _flux_keeps(manifest: Manifest) -> bool:
-    return flux_option(manifest, "prune") == "disabled" or not applying(manifest).is_applied
-
-
-def _operator_keeps(manifest: Manifest) -> bool:
-    options = (text(manifest.value, "metadata", at, "fluxcd.controlplane.io/prune") for at in ("annotations", "labels"))
-    return "disabled" in map(str.lower, options)
 
 
 def _set_deletes(spec: object) -> bool:

@@ -1,6 +1,5 @@
 """What a sync deletes, and when that is a loss of data."""
 
-
 import pytest
 
 from tests.support.engine import check_files, crd, report_on, resource
@@ -8,6 +7,7 @@ from tests.sync.repositories import (
     NAMESPACE,
     PRUNES,
     SETTINGS,
+    application,
     application_set,
     argo,
     claim,
@@ -263,6 +263,33 @@ def test_a_namespace_takes_all_in_it_whatever_opts_out():
     assert verdicts(flux(obj("v1", "Namespace", "empty", None)), flux()) == []
 
 
+def test_removing_a_namespace_with_all_in_it_fails_only_for_data_that_was_to_be_kept():
+    kept = claim(annotations={"kustomize.toolkit.fluxcd.io/prune": "disabled"})
+    files = flux() | {"apps/all.yaml": docs(obj("v1", "ConfigMap", "settings", "other"))}
+    assert verdicts(flux(NAMESPACE, stateful_set()), files) == [("warning", "shop")]
+    assert verdicts(flux(NAMESPACE, kept), files) == [("error", "shop")]
+
+
+def test_an_app_in_a_new_file_that_shares_a_base_is_no_rename():
+    def repository(name, file):
+        own = kustomization(name, "storage", postBuild={"substitute": {"APP": name}})
+        return flux() | {f"apps/{file}.yaml": docs(own), "storage/claim.yaml": docs(claim("${APP}"))}
+
+    assert verdicts(repository("wiki", "wiki"), repository("blog", "blog")) == [("warning", "wiki")]
+    assert verdicts(repository("wiki", "wiki"), repository("blog", "wiki")) == [("error", "wiki")]
+
+
+def test_a_set_whose_clusters_are_unknown_prunes_as_its_template_says():
+    def repository(name, policy):
+        generated = application_set()
+        generated["spec"] |= {"generators": [{"clusters": {}}]}
+        generated["spec"]["template"] = {"metadata": {"name": "{{name}}"}, "spec": application(policy=policy)["spec"]}
+        return {"set.yaml": docs(generated), "web/claim.yaml": docs(claim(name))}
+
+    assert verdicts(repository("data", PRUNES), repository("store", PRUNES)) == [("error", "data")]
+    assert verdicts(repository("data", {}), repository("store", {})) == []
+
+
 def test_a_removed_crd_is_reported_once():
     queue = resource() | {"metadata": {"name": "orders", "namespace": "shop"}}
     result = check_files(flux(queue), base=flux(crd(), queue))
@@ -272,6 +299,19 @@ def test_a_removed_crd_is_reported_once():
         for folder in ("templates", "crds")
     )
     assert verdicts(base, files) == [("error", "queues.shop.example.com")]
+
+
+@pytest.mark.parametrize(
+    ("repository", "annotations"),
+    [(helm, KEEP), (flux, {"kustomize.toolkit.fluxcd.io/prune": "disabled"}), (argo, options("Prune=false"))],
+)
+def test_a_crd_that_opts_out_stays_and_still_checks_its_objects(repository, annotations):
+    kept = crd()
+    kept["metadata"]["annotations"] = annotations
+    base = repository(kept, resource({"replicas": 1}))
+    assert check_files(repository(resource({"replicas": 2})), base=base).passed
+    result = check_files(repository(resource({"replicas": "two"})), base=base)
+    assert [found.rule for found in result.findings if found.fails] == ["admission.schema"]
 
 
 def test_a_retained_volume_is_no_loss():

@@ -70,6 +70,8 @@ def _of_loss(loss: Loss, diff: ClusterDiff, deletions: Deletions) -> Finding:
 
 def _why(fate: Fate) -> str:
     text = ", and then ".join(cause.deletion.how for cause in fate.chain if cause.deletion)
+    if fate.cause is None:
+        text = text.replace(fate.cluster.title(fate.old), "it", 1)
     return f"{text[0].upper()}{text[1:]}."
 
 
@@ -80,7 +82,7 @@ def _advice(loss: Loss) -> str:
     if fate.new and not (fate.cause or fate.successor):
         keep = "Undo the change that cannot be applied in place, or move the data to an object with a new name."
     else:
-        first = "keep its name, or " if replacement(fate) else ""
+        first = "undo the rename, or " if replacement(fate) else ""
         keep = f"To keep it, {first}{how_to_keep(old, with_app=fate.cause is not None)} in an earlier commit."
     return f"{keep} {_how_to_exempt(old)}"
 
