@@ -151,6 +151,13 @@ def test_a_service_may_stop_being_an_external_name_by_dropping_its_type():
     assert validate(build("Service"), build("Service", "spec.type=ExternalName; spec.externalName=example.com")) == []
 
 
+def test_a_huge_quantity_is_added_up_without_writing_it_out():
+    edits = (
+        "spec.resources={requests: {memory: 1Gi}}; spec.initContainers.0.resources={limits: {memory: '1e999999999'}}"
+    )
+    assert fields(validate(build("Pod", edits))) == ["spec.resources.requests.memory"]
+
+
 def test_a_selector_that_misses_shows_both_sets_of_labels():
     [refusal] = validate(build("Deployment", "spec.selector.matchLabels.app=api"))
     assert "app=api" in refusal.cause and "app=web" in refusal.cause

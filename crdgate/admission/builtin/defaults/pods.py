@@ -58,10 +58,10 @@ def _pod(pod: dict[str, Any]) -> None:
 def _pod_resources(resources: dict[str, Any], spec: dict[str, Any]) -> None:
     requests = resources.get("requests", {})
     pages = {name: size for name, size in total(spec, "limits").items() if name.startswith("hugepages-")}
-    if limits := {name: f"{size:f}m" for name, size in pages.items() if name not in requests} | resources.get(
+    if limits := {name: f"{size}m" for name, size in pages.items() if name not in requests} | resources.get(
         "limits", {}
     ):
-        needed = {name: f"{size:f}m" for name, size in total(spec, "requests").items() if name in ("cpu", "memory")}
+        needed = {name: f"{size}m" for name, size in total(spec, "requests").items() if name in ("cpu", "memory")}
         resources.update(limits=limits, requests=limits | needed | requests)
 
 

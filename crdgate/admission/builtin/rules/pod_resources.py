@@ -1,18 +1,18 @@
 """The requests, limits and resource claims of containers and pods."""
 
 from collections.abc import Hashable
-from decimal import Decimal
 from typing import Any
 
 from crdgate.admission.builtin.rules.feature_gates import kept
 from crdgate.admission.builtin.rules.field import Field
+from crdgate.admission.builtin.rules.quotas import container_resource_name
 from crdgate.admission.builtin.rules.values import amount
 from crdgate.admission.messages import show
 from crdgate.core.findings import FieldPath
 from crdgate.core.syntax import names
-from crdgate.core.syntax.quantity import EXACT
 
 _HUGE_PAGES = "hugepages-"
+_LARGEST = 10**30
 _ORDINARY = frozenset(("cpu", "memory", "ephemeral-storage"))
 
 
@@ -50,16 +50,13 @@ def check_amounts(parent: Field, *lists: Field) -> None:
 
 
 def _check_special(name: str, quantity: Field) -> None:
-    if fault := names.qualified_name(name):
+    if fault := container_resource_name(name):
         quantity.refuse(f"has a name that {fault}", "Rename the resource.")
     elif name.startswith(_HUGE_PAGES):
-        size = amount(page := name.removeprefix(_HUGE_PAGES))
-        whole_bytes = EXACT.divide_int(EXACT.add(_amount(quantity), 999), 1000)
-        if not size or size < 0 or EXACT.remainder(size, 1000) or EXACT.remainder(EXACT.scaleb(whole_bytes, 3), size):
+        size = _thousandths(page := name.removeprefix(_HUGE_PAGES))
+        if size <= 0 or size % 1000 or (_amount(quantity) + 999) // 1000 % (size // 1000):
             quantity.refuse(f"must be a multiple of the page size, {show(page)}", "Ask for whole pages.")
-    elif "/" not in name or (_is_extended(name) and name.startswith("requests.")):
-        quantity.refuse("is not a resource", "Use cpu, memory, ephemeral-storage, or a name with a domain.")
-    elif _is_extended(name) and EXACT.remainder(_amount(quantity), 1000):
+    elif _is_extended(name) and _amount(quantity) % 1000:
         quantity.refuse(f"must be a whole number, not {quantity.value}", "Extended resources cannot be shared.")
 
 
@@ -67,8 +64,13 @@ def _is_extended(name: str) -> bool:
     return "/" in name and "kubernetes.io/" not in name
 
 
-def _amount(quantity: Field) -> Decimal:
-    return amount(quantity.value) or Decimal()
+def _amount(quantity: Field) -> int:
+    return _thousandths(quantity.value)
+
+
+def _thousandths(value: Any) -> int:
+    """Capped, since the digits of `1e999999999` would fill the memory."""
+    return int(max(-_LARGEST, min(amount(value) or 0, _LARGEST)))
 
 
 def _check_claims(claims: Field, pod: Field) -> None:
@@ -125,21 +127,21 @@ def check_pod_resources(pod: Field) -> None:
                 )
 
 
-def _check_covers(quantity: Field, needed: Decimal, what: str) -> None:
+def _check_covers(quantity: Field, needed: int, what: str) -> None:
     if quantity.given and _amount(quantity) < needed:
         quantity.refuse(f"is {quantity.value}, less than the containers' {what}s in all", "Raise it, or lower theirs.")
 
 
-def total(pod: dict[str, Any], side: str) -> dict[str, Decimal]:
+def total(pod: dict[str, Any], side: str) -> dict[str, int]:
     """The most that a pod's containers have at one time as `requests` or `limits`, in thousandths."""
-    sidecars: dict[str, Decimal] = {}
-    peak: dict[str, Decimal] = {}
+    sidecars: dict[str, int] = {}
+    peak: dict[str, int] = {}
     stages = [([init], init.get("restartPolicy") == "Always") for init in pod.get("initContainers", ())]
     for containers, stays in (*stages, (pod.get("containers", ()), False)):
         running = dict(sidecars)
         for container in containers:
             for name, quantity in container.get("resources", {}).get(side, {}).items():
-                running[name] = EXACT.add(running.get(name, 0), amount(quantity) or 0)
+                running[name] = running.get(name, 0) + _thousandths(quantity)
         peak |= {name: max(size, peak.get(name, size)) for name, size in running.items()}
         if stays:
             sidecars = running

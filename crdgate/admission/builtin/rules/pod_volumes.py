@@ -116,11 +116,6 @@ def _check_mode(mode: Field) -> None:
         mode.refuse(f"must be from 0 to 0777 (511), not {mode.value}", advice)
 
 
-def _check_size_limit(limit: Field) -> None:
-    if (values.amount(limit.value) or 0) < 0:
-        limit.refuse("may not be negative", "Use an amount of 0 or more.")
-
-
 def _check_claim_template(template: Field) -> None:
     for name, value in template["metadata"].entries():
         if name == "labels":
@@ -169,7 +164,7 @@ _POD_SOURCES: dict[str, Check] = {
         "driver", driver=fits(csi_driver), nodePublishSecretRef=struct("name", name=fits(names.dns_subdomain))
     ),
     "downwardAPI": struct(defaultMode=_check_mode, items=_POD_FILES),
-    "emptyDir": struct(sizeLimit=_check_size_limit),
+    "emptyDir": struct(sizeLimit=values.check_not_negative),
     "ephemeral": struct("volumeClaimTemplate", volumeClaimTemplate=_check_claim_template),
     "gitRepo": struct("repository", directory=fits(values.descending_path)),
     "image": struct(pullPolicy=choice("Always IfNotPresent Never")),
