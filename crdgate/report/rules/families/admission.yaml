@@ -3,7 +3,7 @@
   summary: The CRD has no such field, so the value never takes effect.
   why: >-
     The API server removes every field that the CRD's schema does not list. A client that asks for strict
-    validation, as kubectl does, gets a refusal. Any other gets at most a warning: the object is stored
+    validation, as kubectl does, gets a refusal, and so does a server-side apply. Any other gets at most a warning: the object is stored
     without the field, and the operator never sees it.
 
     The usual causes are a misspelt name, a wrong indent, and a field from another release of the operator.
