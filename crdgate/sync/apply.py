@@ -28,6 +28,10 @@ _RECREATE = {
     Controller.ARGO_CD: _ANNOTATE.format("argocd.argoproj.io/sync-options: Force=true,Replace=true"),
     Controller.HELM: "Undo the change, rename the object, or delete it before the upgrade: Helm does not recreate it.",
 }
+_SET_NAMESPACE = {
+    Controller.FLUX: "`namespace` in its kustomization.yaml, or the Kustomization's `targetNamespace`",
+    Controller.ARGO_CD: "the Application's `destination.namespace`",
+}
 _STORED_DEFAULT = (
     "The manifest is valid by itself, but {method} keeps what the stored object has beside it, such as a default. "
     "Write that out in one commit, and remove it with this change in the next."
@@ -128,10 +132,10 @@ def _client_refusals(
     if new.name and new.generated and not how.is_hook and method in (Method.SERVER_SIDE, Method.CLIENT_SIDE):
         advice = "Give it a `name`" + (", or make it a hook." if controller is Controller.ARGO_CD else ".")
         yield Problem(RULE, ("metadata", "generateName"), f"An apply needs a name, not generateName. {fails}", advice)
-    if controller is Controller.FLUX and not new.namespace and admission.schema and server.needs_namespace(new):
-        message = f"The object names no namespace, and its Kustomization gives it none. {fails}"
-        advice = "Set it in `metadata` or in its kustomization.yaml, or give the Kustomization a `targetNamespace`."
-        yield Problem(RULE, ("metadata", "namespace"), message, advice)
+    lacks_namespace = controller in _SET_NAMESPACE and not (new.namespace or how.is_hook)
+    if lacks_namespace and admission.schema and server.needs_namespace(new):
+        message = f"The object names no namespace, and its app gives it none. {fails}"
+        yield Problem(RULE, ("metadata", "namespace"), message, f"Set it, or {_SET_NAMESPACE[controller]}.")
     if controller is Controller.ARGO_CD and method is Method.SERVER_SIDE and "Force=true" in own_sync_options(new):
         path = ("metadata", "annotations", "argocd.argoproj.io/sync-options")
         message = f"Force=true cannot be used with server-side apply. {fails}"

@@ -144,14 +144,14 @@ def test_a_client_side_patch_fails_on_repeats_that_lie_apart():
 
 def test_only_a_hook_may_leave_its_name_to_be_generated():
     def generated(**annotations):
-        return resource(metadata={"generateName": "orders-", "annotations": annotations})
+        return resource(metadata={"generateName": "orders-", "namespace": "shop", "annotations": annotations})
 
     assert verdict(argo(), generated()) == REFUSED
     assert verdict(argo(), generated(**{"argocd.argoproj.io/hook": "PreSync"})) == []
 
 
-def test_flux_needs_a_namespace_where_the_kind_is_known_to():
-    assert verdict(FLUX, resource()) == REFUSED
+def test_an_object_needs_a_namespace_where_the_kind_is_known_to():
+    assert verdict(FLUX, resource()) == verdict(argo(), resource()) == REFUSED
     assert verdict(HELM, resource()) == verdict(FLUX, resource(), None, crd(scope="Cluster")) == []
     assert verdict(FLUX, resource(), None, synthetic_crd(GROUP, "Queue", {"v1": struct(spec=struct())})) == []
 

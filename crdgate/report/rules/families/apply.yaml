@@ -9,8 +9,8 @@
     Argo CD applies client-side by default. That copies the object into an annotation of at most 256 KiB, and cannot
     patch some lists that hold a key twice.
 
-    Neither way takes an object with only `generateName`, unless it is a hook. Flux gives an object no default
-    namespace.
+    Neither way takes an object with only `generateName`, unless it is a hook. Neither controller puts an object
+    in `default` when it and its app name no namespace.
   fix: >-
     Follow the finding's help: remove the repeat or the null, name the object and its namespace, or apply a large
     object server-side. To be rid of a stored default, write it out in one commit and remove it in the next.
