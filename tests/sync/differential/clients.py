@@ -49,6 +49,7 @@ class ClientSide(ServerSide):
             self.server.folder / "cache",
         ]
         command += ["apply", "--validate=false", f"--dry-run={'server' if dry_run else 'none'}", "-o=name", "-f=-"]
+        command.append("--openapi-patch=false")  # the same patch from its own types, and many times faster
         done = subprocess.run(command, input="\n".join(map(json.dumps, objects)), capture_output=True, text=True)
         if "panic" in done.stderr and len(objects) > 1:  # it did not get to the rest
             half = len(objects) // 2
