@@ -71,7 +71,7 @@ def merge(stored: Any, last: Any, new: Any, schema: Schema | None, method: Metho
         return new
     # Here a null removes only what the last apply set, and a map that this leaves empty becomes null.
     merged = _merge(stored, last, new or type(stored)(), schema, method)
-    return merged if merged or type(new) is list else None
+    return merged if merged or new or type(new) is list else None
 
 
 def _merge(stored: Any, last: Any, new: Any, schema: Schema, method: Method) -> Any:
@@ -79,9 +79,19 @@ def _merge(stored: Any, last: Any, new: Any, schema: Schema, method: Method) -> 
         return _merge_list(stored, items(last), new, schema, method)
     last = mapping(last)
     merged = {name: merge(stored.get(name), last.get(name), new[name], schema.child(name), method) for name in new}
+    if method is Method.SERVER_SIDE:  # nobody owns an empty list, so it goes with its last item
+        emptied = [name for name in new if merged[name] == [] and last.get(name) and _is_keyed(schema.child(name))]
+    else:  # in a patch, a null deletes
+        emptied = [name for name in new if new[name] is None and schema.is_map and method is not Method.UNKNOWN]
+    for name in emptied:
+        del merged[name]
     if method is not Method.SERVER_SIDE and new and schema.raw.get("title") in _RETAIN_KEYS:
         return merged
     return merged | {name: item for name, item in stored.items() if name not in new and name not in last}
+
+
+def _is_keyed(schema: Schema | None) -> bool:
+    return schema is not None and schema.list_type != "atomic"
 
 
 def _merge_list(stored: list[Any], last: list[Any], new: list[Any], schema: Schema, method: Method) -> list[Any]:

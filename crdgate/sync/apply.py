@@ -33,8 +33,8 @@ _SET_NAMESPACE = {
     Controller.ARGO_CD: "the Application's `destination.namespace`",
 }
 _STORED_DEFAULT = (
-    "The manifest is valid by itself, but {method} keeps what the stored object has beside it, such as a default. "
-    "Write that out in one commit, and remove it with this change in the next."
+    "The manifest is valid by itself, but not once {method} has merged it into the stored object. If a stored default "
+    "is in the way, write it out in one commit, and remove it with this change in the next."
 )
 _MAY_BE_A_PATCH = "The object is incomplete, so it may be a patch of one that something else creates."
 _MAY_BE_CLIENT_SIDE = (

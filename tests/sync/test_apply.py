@@ -90,6 +90,12 @@ def test_server_side_apply_takes_a_null_with_a_default_and_removes_what_it_owned
     assert verdict(FLUX, deployment(strategy=RECREATE), deployment(strategy=ROLLING)) == []
 
 
+def test_a_keyed_list_goes_with_its_last_item():
+    listed = crd(struct(["tags"], tags={"type": "array", "items": TEXT, "x-kubernetes-list-type": "set"}))
+    assert verdict(FLUX, queue(tags=[]), queue(tags=["a"]), listed) == REFUSED
+    assert verdict(argo(), queue(tags=[]), queue(tags=["a"]), listed) == []
+
+
 def test_a_null_clears_a_stored_default_only_where_flux_drops_it():
     pair = deployment(strategy={**RECREATE, "rollingUpdate": None}), deployment(strategy=ROLLING)
     assert (verdict(FLUX, *pair), verdict(argo(SSA), *pair)) == ([], REFUSED)
