@@ -131,7 +131,7 @@ class _Discovery:
         return build(self.context.repository, folder, self.context, entry=self._shown(folder))
 
     def _chart_root(self, folder: str) -> Rendered:
-        from crdgate.render.helm import template
+        from crdgate.render.helm.release import template
 
         source, entry = self.context.repository, f"chart {self._shown(folder)}"
         return template(

@@ -3,6 +3,7 @@
 import importlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from types import ModuleType
 
 from crdgate.core.findings import Finding, Problem
 from crdgate.core.parallel import map_in_threads
@@ -122,6 +123,8 @@ def _follow_in_waves(roots: list[tuple[Root, ObjectIndex]], context: Context) ->
                 else:
                     steps.append((root, index, parent, manifest))
         wave = []
+        for *_, manifest in steps:  # in threads, packages that import each other's modules may deadlock
+            _renderer(manifest)
         results = map_in_threads(lambda step: _follow(*step[1:], context), steps, context.progress)
         for (root, index, parent, manifest), children in zip(steps, results, strict=True):
             root.is_flux |= parent is root.own and (manifest.group, manifest.kind) == FLUX_KUSTOMIZATION
@@ -156,10 +159,13 @@ def _may_differ(manifest: Manifest, parent: Rendered) -> bool:
     return dependence is not None and dependence.changes(("spec",))
 
 
+def _renderer(manifest: Manifest) -> ModuleType:
+    return importlib.import_module(f"crdgate.render.{_APP_KINDS[manifest.group, manifest.kind]}")
+
+
 def _follow(index: ObjectIndex, parent: Rendered, manifest: Manifest, context: Context) -> list[Rendered]:
     manifest = manifest.copy()
     manifest.app = parent
-    module = importlib.import_module(f"crdgate.render.{_APP_KINDS[manifest.group, manifest.kind]}")
     context = replace(context, capabilities=context.capabilities.with_source(index.apis))
-    children: list[Rendered] = module.follow(manifest, context, index)
+    children: list[Rendered] = _renderer(manifest).follow(manifest, context, index)
     return children

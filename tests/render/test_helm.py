@@ -7,7 +7,7 @@ from crdgate.core.errors import CouldNotRun
 from crdgate.core.findings import Location
 from crdgate.core.kube_version import KubeVersion
 from crdgate.core.limits import Limits
-from crdgate.render.helm import template, template_remote
+from crdgate.render.helm.release import template, template_remote
 from crdgate.render.model import Context
 from crdgate.source.downloads import Downloads
 from crdgate.source.inputs import Input, Reader

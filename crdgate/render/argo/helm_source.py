@@ -8,9 +8,9 @@ from crdgate.core.findings import Location
 from crdgate.render.argo.fields import Fields
 from crdgate.render.argo.source import ApplicationSource
 from crdgate.render.globs import glob
-from crdgate.render.helm import template, template_remote
 from crdgate.render.helm.chart import fetch
 from crdgate.render.helm.errors import is_syntax_error
+from crdgate.render.helm.release import template, template_remote
 from crdgate.render.model import CannotRender, Rendered
 from crdgate.render.repositories import OpenedRepository
 from crdgate.render.sops import is_encrypted

@@ -7,12 +7,12 @@ from typing import Any
 from crdgate.core.errors import TreeError
 from crdgate.core.fields import dig, items, mapping, merged, text
 from crdgate.core.findings import FieldPath
-from crdgate.render import helm
 from crdgate.render.flux.copies import clean_path
 from crdgate.render.flux.errors import failed, is_unknown, may_differ, require_known, revision_of, unresolved
 from crdgate.render.flux.post_renderers import post_render
 from crdgate.render.flux.sources import SOURCE_GROUP, SourceResolver
 from crdgate.render.flux.values import parse_values, read_values
+from crdgate.render.helm.release import template, template_remote
 from crdgate.render.model import Context, ObjectIndex, Rendered, entry_of
 from crdgate.source.objects import Manifest
 from crdgate.source.trees.base import join
@@ -75,7 +75,7 @@ class _HelmRelease:
     def _from_remote(self, repository: str, name: str, version: str) -> Rendered:
         if not repository or not name:
             raise unresolved(self.owner, self.at, "its chart has no address", "Name the chart and its source's URL.")
-        return helm.template_remote(repository, name, version or "*", self.context, **self._keywords({}))
+        return template_remote(repository, name, version or "*", self.context, **self._keywords({}))
 
     def _from_files(self, chart: dict[str, Any], namespace: str | None) -> Rendered:
         if text(chart, "chart").endswith(".tgz"):
@@ -98,7 +98,7 @@ class _HelmRelease:
             defaults = merged(defaults, values)
             used.add(path)
         source = whole.packed(without=join(folder, "values.yaml") if defaults else None)  # they replace the chart's
-        rendered = helm.template(source.input, folder, source.context(self.context), **self._keywords(defaults))
+        rendered = template(source.input, folder, source.context(self.context), **self._keywords(defaults))
         rendered.inputs |= used | set(whole.input.tree.walk(folder))
         return source.claim(rendered, self.context)
 

@@ -1,5 +1,4 @@
-"""Charts, rendered by the real helm from a scratch copy, without the network."""
+"""Charts, rendered by the real helm from a scratch copy, without the network.
 
-from crdgate.render.helm.release import template, template_remote
-
-__all__ = ["template", "template_remote"]
+Nothing is imported here: threads load its modules on first use, and would wait for each other's import locks.
+"""

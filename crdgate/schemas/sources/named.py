@@ -8,7 +8,8 @@ from urllib.parse import urlsplit
 from crdgate.config import SETTINGS_FILE, CrdSource
 from crdgate.core.errors import CouldNotRun
 from crdgate.core.findings import Finding, Location
-from crdgate.render import helm, kustomize
+from crdgate.render import kustomize
+from crdgate.render.helm.release import template, template_remote
 from crdgate.render.model import KUSTOMIZATION_NAMES, Context, Rendered
 from crdgate.schemas.catalog import Definition, defines_kinds, definitions_in
 from crdgate.source.inputs import Input
@@ -74,7 +75,7 @@ def _from_tree(source: CrdSource, context: Context) -> Loaded:
     if is_kustomization:
         return _rendered_objects(kustomize.build(context.repository, path, context, entry=source.label))
     return _rendered_objects(
-        helm.template(
+        template(
             context.repository,
             path,
             context,
@@ -88,7 +89,7 @@ def _from_tree(source: CrdSource, context: Context) -> Loaded:
 
 def _from_chart(source: CrdSource, context: Context) -> Loaded:
     repository, name = source.chart
-    rendered = helm.template_remote(
+    rendered = template_remote(
         repository,
         name,
         source.version,
