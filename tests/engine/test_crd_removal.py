@@ -75,7 +75,10 @@ def test_these_remove_nothing_that_is_in_use(head):
 
 
 def application(path):
-    spec = {"destination": {"name": "live"}, "source": {"repoURL": "https://git.example.com/apps.git", "path": path}}
+    spec = {
+        "destination": {"name": "live", "namespace": "shop"},
+        "source": {"repoURL": "https://git.example.com/apps.git", "path": path},
+    }
     return {"apiVersion": "argoproj.io/v1alpha1", "kind": "Application", "metadata": {"name": path}, "spec": spec}
 
 

@@ -35,7 +35,7 @@ def errors(files, base=None, **options):
 
 
 def queue(replicas=1, name="orders"):
-    return json.dumps(resource({"replicas": replicas}, name=name), indent=1)
+    return json.dumps(resource({"replicas": replicas}, metadata={"name": name, "namespace": "shop"}), indent=1)
 
 
 def application(name, **source):

@@ -19,7 +19,7 @@ def _renderers():
 
 
 def queue(**spec):
-    return json.dumps(resource(spec), indent=1)
+    return json.dumps(resource(spec, metadata={"name": "orders", "namespace": "shop"}), indent=1)
 
 
 def flux(name, path, **spec):

@@ -43,7 +43,7 @@ def job(image):
     return {
         "apiVersion": "batch/v1",
         "kind": "Job",
-        "metadata": {"name": "install"},
+        "metadata": {"name": "install", "namespace": "shop"},
         "spec": {"template": {"spec": pod}},
     }
 
