@@ -226,7 +226,7 @@ def test_an_app_finds_what_another_folder_of_its_cluster_deploys(settings):
         "clusters/a/apps.yaml": flux(
             "apps", "./web", postBuild={"substituteFrom": [{"kind": "ConfigMap", "name": "vars"}]}
         ),
-        "clusters/a/flux/vars.yaml": flux("vars", "./vars/a"),
+        "clusters/a/flux/vars.yaml": flux("vars", "./vars/a", targetNamespace="flux-system"),
         "vars/a/vars.yaml": json.dumps(variables),
         "vars/b/vars.yaml": json.dumps(variables | {"data": {"region": "west"}}),
         "web/q.yaml": queue(replicas=1, region="${region}"),

@@ -23,7 +23,7 @@ THIS, GAP = "this-commit", "a gap"
 
 
 def config_map(name):
-    return json.dumps({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}})
+    return json.dumps({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "namespace": "shop"}})
 
 
 def document(api_version, kind, name, **spec):
