@@ -67,6 +67,9 @@ class Commit:
         if new and new.origin.file == old.origin.file and self._changed_line(new.origin.file):
             at = new.origin.locate(("metadata", "name" if new.name != old.name else "namespace"))
             return at if at.line else Location(at.file, self._changed_line(at.file))
+        renamed = fate.new.app.manifest if fate.cause and fate.new and fate.new.app else None
+        if renamed and renamed.kind == old.kind and renamed.origin.file != old.origin.file:
+            return renamed.origin.locate(("metadata", "name"))
         for file in self._likely_files(old, apps):
             if line := self._changed_line(file):
                 return Location(file, line)

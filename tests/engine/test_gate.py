@@ -3,6 +3,7 @@ import json
 import pytest
 
 from crdgate.backend.settings import ClusterSettings
+from crdgate.cli.gate_client import from_cluster
 from tests.support import ROOT
 from tests.support.gate import MOVED, NEW_CRD, ORDERS, REVIEWS, START, TYPO, Gate, application, errors, push, repository
 from tests.support.programs import require
@@ -216,6 +217,13 @@ def test_a_renamed_claim_blocks_a_sync_that_prunes(gate, prune, decision, found)
     losses = [(own["file"], own["line"]) for own in answer["result"]["findings"] if own["rule"] == "sync.data-loss"]
     assert (answer["decision"], losses) == (decision, [("orders/claim.yaml", 3)] * found)
     assert gate.answer(gate.sync_request("reviews", new, old) | {"prune": True})["decision"] == "allow"
+
+
+@pytest.mark.parametrize(("sync", "prune"), [({"prune": True}, True), ({}, False), (None, None)])
+def test_the_job_says_whether_argo_cd_prunes(sync, prune):
+    operation = {"syncResult": {"revision": "a" * 40}, "operation": {"sync": sync}}
+    stored = application("orders", "https://git.example.com/apps") | {"status": {"operationState": operation}}
+    assert from_cluster(lambda: stored).to_json().get("prune") is prune
 
 
 def test_pruning_an_application_blocks_for_what_its_finalizer_deletes(gate):

@@ -239,6 +239,8 @@ def test_helm_deletes_what_moves_out_of_a_release_whoever_takes_it():
 
 def test_renaming_an_app_deletes_what_it_holds():
     assert verdicts(flux(claim()), flux(claim(), name="shop", path="apps")) == [("error", "data")]
+    moved = flux(claim(), apps=[SETTINGS]) | {"clusters/prod/shop.yaml": docs(kustomization("shop", "apps"))}
+    assert [line_of(found, moved) for found in losses(flux(claim()), moved)] == ["name: shop"]
     for finalizers, expected in (([FINALIZER], "recreate"), (None, "move")):
         assert action(argo(claim(), finalizers=finalizers), argo(claim(), name="shop")) == expected
 
