@@ -19,7 +19,7 @@ from tests.support import data_file
 from tests.support.apiserver import refused
 
 OBJECTS = yaml.safe_load(data_file("test_builtin_rules_objects.yaml").read_text())
-MUTATIONS = int(os.environ.get("BUILTIN_RULES_MUTATIONS", "400"))
+MUTATIONS = int(os.environ.get("BUILTIN_RULES_MUTATIONS", "800"))
 
 
 def clone(value):
@@ -27,7 +27,8 @@ def clone(value):
 
 
 def build(kind, edits="", name="web"):
-    return edited({"kind": kind, "metadata": {"name": name}, **OBJECTS[kind]}, edits)
+    metadata = {"name": name, **OBJECTS[kind].get("metadata", {})}
+    return edited({"kind": kind, **OBJECTS[kind], "metadata": metadata}, edits)
 
 
 def edited(obj, edits):
@@ -68,10 +69,14 @@ def versions(kind, edits, name="web"):
     return (edited(obj, second), obj) if update else (obj, None)
 
 
-def validate(obj, old=None, minor=34):
+def admit(obj, old=None, minor=34):
     manifest, version = Manifest(obj, FileOrigin("a.yaml")), KubeVersion(minor)
     _, outcome, _ = admit_builtin(manifest, old, builtins_for(version), version, Method.SERVER_SIDE)
-    return [refusal for refusal in outcome.refusals if refusal.rule == "admission.builtin"]
+    return outcome
+
+
+def validate(obj, old=None, minor=34):
+    return [refusal for refusal in admit(obj, old, minor).refusals if refusal.rule == "admission.builtin"]
 
 
 def fields(refusals):
@@ -130,7 +135,7 @@ def test_the_real_server_gives_the_same_verdict_and_field(apiserver, kind, edits
         reply = merge(apiserver, obj)
         apiserver.client.delete(address(apiserver, old))
         assert fields(validate(obj, live)) == expected
-    elif kind == "Service":  # a dry run does not look at node ports
+    elif obj["kind"] == "Service":  # a dry run does not look at node ports
         reply = apiserver.create(obj)
         apiserver.client.delete(address(apiserver, obj))
     else:
@@ -145,6 +150,35 @@ def test_the_defaults_of_a_live_object_are_no_change(apiserver, kind):
     reply = apiserver.dry_run(obj)
     assert reply.is_success, reply.text
     assert validate(obj) == validate(obj, reply.json()) == validate(reply.json(), reply.json()) == []
+
+
+def leaves(obj):
+    return {path: value for path, value in places(obj) if not isinstance(value, dict | list)}
+
+
+@pytest.mark.parametrize("kind", OBJECTS)
+def test_every_default_is_what_the_server_stores(apiserver, kind):
+    obj = build(kind, name=fresh_name())
+    written, stored = leaves(obj), leaves(apiserver.dry_run(obj).json())
+    defaults = {path: value for path, value in leaves(admit(obj).stored).items() if path not in written}
+    assert defaults == {path: stored.get(path) for path in defaults}
+
+
+@pytest.mark.parametrize(
+    ("edits", "expected"),
+    [
+        ("", []),
+        ("spec.versionPriority=1001", ["spec.versionPriority"]),
+        ("spec.caBundle=YQ==", ["spec.insecureSkipTLSVerify"]),
+    ],
+)
+def test_an_api_service_gets_the_servers_verdict(apiserver, edits, expected):
+    """Not in the table, whose objects are stored: one that nothing serves would break discovery."""
+    spec = {"group": "example.com", "version": "v1", "groupPriorityMinimum": 100, "versionPriority": 100}
+    spec |= {"service": {"name": "absent", "namespace": "absent"}, "insecureSkipTLSVerify": True}
+    obj = {"apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService", "metadata": {"name": "v1.example.com"}}
+    obj = edited({**obj, "spec": spec}, edits)
+    assert fields(validate(obj)) == expected == sorted(server_fields(apiserver.dry_run(obj)))
 
 
 def test_a_service_may_stop_being_an_external_name_by_dropping_its_type():
@@ -185,6 +219,9 @@ def test_the_annotations_that_the_help_names_clear_an_immutable_change():
         ("Pod", "spec.dnsConfig={searches: [_tcp.example.com]}", 32, 33),
         ("Pod", "spec.resources={requests: {memory: 1Mi}}", 34, 33),
         ("Job", "spec.managedBy=queue", 32, 31),
+        ("HorizontalPodAutoscaler", "spec.scaleTargetRef.apiVersion=~", 34, 33),
+        ("Ingress", "spec.rules.0.http.paths.0.backend.service.name=1a", 35, 36),
+        ("Service", "spec.trafficDistribution=PreferSameNode", 32, 34),
     ],
 )
 def test_a_rule_follows_the_kube_version(kind, edits, refusing, silent):
@@ -223,8 +260,9 @@ def mutate(obj, rng):
 @pytest.mark.parametrize("updating", [False, True], ids=["created", "updated"])
 def test_no_mutation_that_the_server_takes_is_refused(apiserver, updating):
     rng = random.Random(1)
-    originals = [build(kind, name=fresh_name()) for kind in OBJECTS]
-    live = {obj["kind"]: store(apiserver, obj) for obj in originals if updating}
+    # No controller runs here to finish deleting a Namespace.
+    originals = [build(kind, name=fresh_name()) for kind in OBJECTS if not (updating and kind == "Namespace")]
+    live = {obj["metadata"]["name"]: store(apiserver, obj) for obj in originals if updating}
     weights = [len(list(places(obj))) for obj in originals]
     alarms, accepted, invalid, caught = [], 0, 0, 0
     for original in rng.choices(originals, weights, k=MUTATIONS):
@@ -238,7 +276,7 @@ def test_no_mutation_that_the_server_takes_is_refused(apiserver, updating):
             # A merge fills gaps, which a manifest that is incomplete in itself cannot count on.
             if updating and apiserver.dry_run(edited(obj, "metadata.name=anew")).status_code == 422:
                 continue
-            for old in (original, live[obj["kind"]]) if updating else (None,):
+            for old in (original, live[obj["metadata"]["name"]]) if updating else (None,):
                 alarms += [f"{obj['kind']}: {refusal.cause}" for refusal in validate(obj, old)]
     for obj in live.values():
         apiserver.client.delete(address(apiserver, obj))
