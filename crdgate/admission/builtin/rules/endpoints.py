@@ -66,7 +66,7 @@ def _check_slice(obj: Field, old: Field) -> None:
 
     for endpoint in obj["endpoints"] if family in ("IPv4", "IPv6", "FQDN") else ():
         for address in endpoint["addresses"]:
-            address.fits(address_fault)
+            address.fits(address_fault, None if family == "FQDN" else endpoint["addresses"].path)
     if old:
         immutable(obj["addressType"], old["addressType"])
 

@@ -30,7 +30,7 @@ ADMISSION = {
     ),
     "namespaceObject": record(
         metadata=record(
-            "name generateName namespace UID uid resourceVersion",
+            "name generateName namespace UID resourceVersion",
             labels=_LABELS,
             annotations=_LABELS,
             finalizers=_STRINGS,

@@ -81,7 +81,7 @@ def _check_policy(policy: Field, old: Field) -> None:
         known = known and result is not None
         declared[variable["name"].value or ""] = _as_variable(result or DYN)
     for condition in spec["matchConditions"]:
-        check(condition["expression"], "bool")
+        check_expression(condition["expression"], inputs, "bool")
     for validation in spec["validations"]:
         check(validation["expression"], "bool")
         if validation["messageExpression"]:
