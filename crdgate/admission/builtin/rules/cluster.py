@@ -6,7 +6,7 @@ import re
 from crdgate.admission.builtin.rules import values
 from crdgate.admission.builtin.rules.changes import immutable
 from crdgate.admission.builtin.rules.field import Field
-from crdgate.admission.builtin.rules.quotas import container_resource_name
+from crdgate.admission.builtin.rules.pod_resources import check_amounts
 from crdgate.admission.builtin.rules.scheduling import check_toleration
 from crdgate.admission.builtin.rules.selectors import check_labels
 from crdgate.admission.builtin.rules.table import (
@@ -83,13 +83,6 @@ def _check_node(node: Field, old: Field) -> None:
             immutable(spec[name], before[name])
 
 
-def _check_overhead(overhead: Field) -> None:
-    for name, quantity in overhead.entries():
-        values.check_not_negative(quantity)
-        if fault := container_resource_name(name):
-            quantity.refuse(f"has a name that {fault}", "Rename it.")
-
-
 def _check_group_and_trust(spec: Field) -> None:
     if spec["group"] or spec["version"].value != "v1":
         spec["group"].must_fit(names.dns_subdomain)
@@ -132,7 +125,7 @@ def _check_signing_request(request: Field, old: Field) -> None:
 _check_runtime_class = struct(
     "handler",
     handler=fits(names.dns_label),
-    overhead=struct(podFixed=_check_overhead),
+    overhead=struct(podFixed=lambda amounts: check_amounts(amounts, amounts)),
     scheduling=struct(
         nodeSelector=check_labels,
         tolerations=all_of(

@@ -4,7 +4,7 @@ import re
 
 from crdgate.admission.builtin.rules.expressions import check_expression, record
 from crdgate.admission.builtin.rules.field import Field
-from crdgate.admission.builtin.rules.selectors import check_labels, check_node_selector
+from crdgate.admission.builtin.rules.selectors import check_node_selector, check_template_metadata
 from crdgate.admission.builtin.rules.table import (
     Check,
     all_of,
@@ -151,7 +151,7 @@ KINDS = {
     "DeviceClass": kind(struct(spec=all_of(_check_selectors, _check_config))),
     "ResourceClaim": kind(struct(spec=_check_claim), fixed="spec"),
     "ResourceClaimTemplate": kind(
-        struct(spec=struct(spec=_check_claim, metadata=struct(labels=check_labels))), fixed="spec"
+        struct(spec=struct(spec=_check_claim, metadata=check_template_metadata)), fixed="spec"
     ),
     "ResourceSlice": kind(always(spec=_check_slice), fixed="spec.driver spec.pool.name spec.nodeName"),
 }

@@ -6,7 +6,7 @@ from crdgate.admission.builtin.rules import values
 from crdgate.admission.builtin.rules.downward_api import VOLUME_FIELDS, check_field_ref, check_resource_ref
 from crdgate.admission.builtin.rules.feature_gates import kept
 from crdgate.admission.builtin.rules.field import Field
-from crdgate.admission.builtin.rules.selectors import check_annotations, check_labels
+from crdgate.admission.builtin.rules.selectors import check_template_metadata
 from crdgate.admission.builtin.rules.storage import check_claim_spec
 from crdgate.admission.builtin.rules.table import Check, between, choice, each, fits, since, struct
 from crdgate.admission.builtin.rules.volumes import SOURCES, csi_driver
@@ -117,13 +117,7 @@ def _check_mode(mode: Field) -> None:
 
 
 def _check_claim_template(template: Field) -> None:
-    for name, value in template["metadata"].entries():
-        if name == "labels":
-            check_labels(value)
-        elif name == "annotations":
-            check_annotations(value)
-        elif value:
-            value.forbid("in the template of an ephemeral volume")
+    check_template_metadata(template["metadata"])
     check_claim_spec(template["spec"], template=True)
 
 

@@ -24,6 +24,17 @@ def check_annotations(annotations: Field, named: FieldPath | None = None) -> Non
         refused.refuse(refusal.complaint, refusal.help, named or annotations.path)
 
 
+def check_template_metadata(metadata: Field) -> None:
+    """The template of a claim may have only labels and annotations."""
+    for name, value in metadata.entries():
+        if name == "labels":
+            check_labels(value)
+        elif name == "annotations":
+            check_annotations(value)
+        elif value:
+            value.forbid("in the template of a claim")
+
+
 def check_selector(selector: Field, named: FieldPath | None = None) -> None:
     if not selector:
         return

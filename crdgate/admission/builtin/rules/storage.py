@@ -124,7 +124,7 @@ def _check_data_source_stays(spec: Field, before: Field) -> None:
         return of["dataSource"] if _is_known_source(of["dataSource"]) else of["dataSourceRef"]
 
     # A source that is left out may stay as its copy.
-    if _is_known_source(before["dataSource"]) and spec["dataSource"]:
+    if _is_known_source(before["dataSource"]) and spec["dataSource"].given:
         immutable(spec["dataSource"], before["dataSource"], spec.path)
     elif source(spec) and not source(spec)["namespace"]:
         immutable(source(spec), source(before), spec.path)
