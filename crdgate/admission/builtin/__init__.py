@@ -120,6 +120,8 @@ def _check_constraints(obj: dict[str, Any], schema: Schema) -> list[Refusal]:
 
 
 def _check_struct(struct: dict[str, Any], schema: Schema, path: FieldPath, refusals: list[Refusal]) -> None:
+    if "image" in struct and schema.raw.get("title") == "core.v1.Volume":
+        return  # dropped whole where its feature gate is off
     for name in schema.required:
         if name not in struct:
             refusals.append(Refusal((*path, name), "is required", f"Add `{name}`."))
