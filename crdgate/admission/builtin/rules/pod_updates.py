@@ -14,6 +14,7 @@ _MUTABLE = ("containers.*.image", "initContainers.*.image", "activeDeadlineSecon
 _FILLED_IN = ("priority", "preemptionPolicy")
 # What a feature gate drops, where the field's name alone does not tell, or the struct around it goes too.
 _DROPPED_UNTIL = {"resources": 34, "containers.*.restartPolicy": 35, "containers.*.lifecycle.stopSignal": STILL_OFF}
+_DROPPED_WITH_IMAGE_VOLUMES = ("volumes", "containers.*.volumeMounts", "initContainers.*.volumeMounts")
 _DEFAULT_TOLERATIONS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 
 
@@ -47,6 +48,9 @@ def check_pod_update(pod: Field, old: Field) -> None:
 def check_unchanged(new: Field, old: Field, mutable: Iterable[str], spec: str = "") -> None:
     """`mutable` are the dotted paths that may change, with `*` for each item. `spec` leads to the pod's spec."""
     mutable = [*mutable, *(spec + path for path, minor in _DROPPED_UNTIL.items() if not new.since(minor))]
+    pods = (new["spec"], old["spec"]) if spec else (new, old)
+    if not new.since(35) and any(volume["image"].given for pod in pods for volume in pod["volumes"]):
+        mutable += (spec + path for path in _DROPPED_WITH_IMAGE_VOLUMES)
     value, was = new.value, old.value
     for path in mutable:
         value, was = _without(value, path.split(".")), _without(was, path.split("."))
