@@ -28,9 +28,9 @@ def cluster(name, *paths):
 FILES = {
     "operator/crd.yaml": json.dumps(CRD),
     "operator/kustomization.yaml": "resources: [crd.yaml]",
-    "apps/queue.yaml": json.dumps(resource()),
+    "apps/queue.yaml": json.dumps(resource(metadata={"name": "orders", "namespace": "shop"})),
 }
-UNLISTED = {"operator/kustomization.yaml": "configMapGenerator: [{name: a}]"}
+UNLISTED = {"operator/kustomization.yaml": "configMapGenerator: [{name: a, namespace: shop}]"}
 BOTH = cluster("live", "operator", "apps")
 
 

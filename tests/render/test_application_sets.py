@@ -179,7 +179,8 @@ def test_a_template_cannot_print_a_clusters_credentials():
 
 
 def test_a_fault_shows_in_the_cluster_whose_values_have_it():
-    claim = "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: disk, namespace: a}, spec: {{ toJson .Values }} }"
+    claim = "apiVersion: v1\nkind: PersistentVolumeClaim\nmetadata:\n  name: {{ .Release.Name }}\n  namespace: shop\n"
+    claim += "spec: {{ toJson .Values }}"
     size = "{accessModes: [ReadWriteOnce], resources: {requests: {storage: %s}}}"
     source = {"path": "chart", "helm": {"valueFiles": ["{{metadata.labels.tier}}.yaml"]}}
     generator = {"clusters": {"selector": {"matchExpressions": [{"key": "tier", "operator": "Exists"}]}}}

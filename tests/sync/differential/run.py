@@ -6,6 +6,7 @@ from collections import Counter
 
 from crdgate.admission.api_server import ApiServer
 from crdgate.core.kube_version import KubeVersion
+from crdgate.render.helm.output import with_namespace
 from crdgate.schemas.catalog import Catalog, Definition
 from crdgate.source.objects import App, FileOrigin, Manifest
 from crdgate.sync.apply import apply
@@ -65,7 +66,7 @@ def _trials(client, histories):
 def _compare(model, client, old, new, error, counts):
     spec = {"syncPolicy": {"syncOptions": list(client.options)}}
     app = App("app", manifest=_manifest({"apiVersion": "argoproj.io/v1alpha1", "kind": "Application", "spec": spec}))
-    before, after = (_manifest(obj).deployed_by(app) for obj in (old, new))
+    before, after = (_manifest(with_namespace(obj, "default")).deployed_by(app) for obj in (old, new))
     admission = apply(model, after, before, model.store(before))
     counts.update(["pairs", type(client).__name__, "refused" if error else "accepted"])
     counts.update({problem.rule for problem in admission.problems})
