@@ -79,7 +79,8 @@ def _merge(stored: Any, last: Any, new: Any, schema: Schema, method: Method) -> 
         return _merge_list(stored, items(last), new, schema, method)
     last = mapping(last)
     merged = {name: merge(stored.get(name), last.get(name), new[name], schema.child(name), method) for name in new}
-    if method is Method.SERVER_SIDE:  # nobody owns an empty list, so it goes with its last item
+    if method is Method.SERVER_SIDE:  # nobody owns an empty list, so it goes with its last item, or else stays
+        last = {name: item for name, item in last.items() if item != [] or not _is_keyed(schema.child(name))}
         emptied = [name for name in new if merged[name] == [] and last.get(name) and _is_keyed(schema.child(name))]
     else:  # in a patch, a null deletes
         emptied = [name for name in new if new[name] is None and schema.is_map and method is not Method.UNKNOWN]

@@ -94,6 +94,7 @@ def test_a_keyed_list_goes_with_its_last_item():
     listed = crd(struct(["tags"], tags={"type": "array", "items": TEXT, "x-kubernetes-list-type": "set"}))
     assert verdict(FLUX, queue(tags=[]), queue(tags=["a"]), listed) == REFUSED
     assert verdict(argo(), queue(tags=[]), queue(tags=["a"]), listed) == []
+    assert verdict(FLUX, queue(), queue(tags=[]), listed) == []
 
 
 def test_a_null_clears_a_stored_default_only_where_flux_drops_it():
