@@ -144,7 +144,8 @@ def test_a_version_that_a_webhook_converts_to_is_not_guessed():
 
 def test_a_missing_field_that_the_server_may_default_is_not_a_denial():
     driver = builtin("CSIDriver", api_version="storage.k8s.io/v1", spec={})
-    assert verdict(bound("object.spec.attachRequired == true"), driver) == NOT_CHECKED
+    assert verdict(bound("object.spec.attachRequired == false"), driver) == DENIED
+    assert verdict(bound("object.spec.nodeAllocatableUpdatePeriodSeconds == 10"), driver) == NOT_CHECKED
     assert verdict(bound("object.metadata.labels.team == 'a'"), driver) == DENIED
     pod = builtin("Pod", spec={"containers": [{"name": "a", "image": "a"}]})
     assert verdict(bound("object.spec.securityContext.runAsNonRoot == true"), pod) == DENIED

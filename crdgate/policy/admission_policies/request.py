@@ -12,7 +12,7 @@ from crdgate.admission.decode import Decoder
 from crdgate.core.fields import items, mapping, text
 from crdgate.core.findings import FieldPath, format_path
 from crdgate.core.syntax.quantity import parse_quantity
-from crdgate.policy.admission_policies.defaults import DEFAULTS, SERVER_SET
+from crdgate.policy.admission_policies.defaults import ADDITIONS, SERVER_SET, complete
 from crdgate.policy.admission_policies.unknown import PartialObject, Unknown, UnknownLog, peek, replaced
 from crdgate.policy.subject import Subject, TargetContext
 from crdgate.schemas.crd import Crd
@@ -118,8 +118,7 @@ def policy_view(subject: Subject, value: dict[str, Any], crd: Crd | None, log: U
         value = _through_go(value, subject.schema)
         # An object too broken to be defaulted is refused by admission.
         with suppress(KeyError):
-            if apply_defaults := DEFAULTS.get((manifest.api_version, manifest.kind)):
-                apply_defaults(value)
+            complete(value, (manifest.api_version, manifest.kind), subject.schema)
     view: Any = {**value, "metadata": PartialObject(_metadata(subject, value), log)}
     version = crd.versions.get(manifest.version) if crd else None
     if version and version.has_status and is_new:
@@ -143,7 +142,7 @@ def may_be_defaulted(subject: Subject, crd: Crd | None, key: str) -> bool:
         return key not in ("labels", "annotations")
     if crd:
         return False
-    is_covered = (subject.manifest.api_version, subject.manifest.kind) in DEFAULTS
+    is_covered = (subject.manifest.api_version, subject.manifest.kind) in ADDITIONS
     return any(
         path[:1] != ("metadata",) and (not is_covered or "volumes" in path[:-2])
         for path in _lacking(subject.object, subject.schema, key, ())
