@@ -12,14 +12,6 @@ from crdgate.core.findings import FieldPath
 ENFORCE = "pod-security.kubernetes.io/enforce"
 _LEVELS = ("privileged", "baseline", "restricted")
 _VERSION = re.compile(r"latest|v1\.(0|[1-9][0-9]{0,8})")
-# Where each kind holds a Pod's metadata and spec.
-POD_PATHS: dict[tuple[str, str], FieldPath] = {
-    ("", "Pod"): (),
-    ("", "ReplicationController"): ("spec", "template"),
-    **{("apps", kind): ("spec", "template") for kind in ("DaemonSet", "Deployment", "ReplicaSet", "StatefulSet")},
-    ("batch", "Job"): ("spec", "template"),
-    ("batch", "CronJob"): ("spec", "jobTemplate", "spec", "template"),
-}
 
 _CAPABILITIES = (
     "AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER FSETID KILL MKNOD NET_BIND_SERVICE SETFCAP SETGID SETPCAP SETUID SYS_CHROOT"

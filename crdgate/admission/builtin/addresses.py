@@ -8,17 +8,12 @@ from typing import Any
 from crdgate.admission.builtin.rules.field import RULE
 from crdgate.admission.messages import show
 from crdgate.admission.outcome import Refusal
-from crdgate.core.findings import FieldPath
+from crdgate.core.findings import FieldPath, format_path
+from crdgate.core.workloads import POD_PATHS
 
 STRICT_SINCE = 36
-_POD_SPECS = {
-    "Pod": "spec",
-    "PodTemplate": "template.spec",
-    "CronJob": "spec.jobTemplate.spec.template.spec",
-    **dict.fromkeys(
-        "DaemonSet Deployment Job ReplicaSet ReplicationController StatefulSet".split(), "spec.template.spec"
-    ),
-}
+_POD_SPECS = {kind: format_path((*at, "spec")) for (_, kind), at in POD_PATHS.items()}
+_POD_SPECS["PodTemplate"] = "template.spec"
 _FIELDS = {
     "Endpoints": "subsets.addresses.ip subsets.notReadyAddresses.ip",
     "EndpointSlice": "endpoints.addresses",

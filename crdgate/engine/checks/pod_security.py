@@ -9,6 +9,7 @@ from crdgate.admission.api_server import Admission
 from crdgate.core.fields import dig, items, mapping, text
 from crdgate.core.findings import Finding, Problem
 from crdgate.core.words import listing
+from crdgate.core.workloads import POD_PATHS
 from crdgate.engine.checks.base import Check, Found
 from crdgate.engine.diff import Change, ClusterDiff
 from crdgate.engine.severities import graded_findings
@@ -17,7 +18,7 @@ from crdgate.render.follow import LOCAL_CLUSTER
 from crdgate.source.objects import Manifest
 from crdgate.sync.controllers import app_sync_options
 from crdgate.sync.installations import cluster_of
-from crdgate.sync.pod_security import ENFORCE, POD_PATHS, Standard, refused_labels
+from crdgate.sync.pod_security import ENFORCE, Standard, refused_labels
 
 _RULE = "sync.forbidden"
 _NAMESPACE = "", "Namespace"
