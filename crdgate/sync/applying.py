@@ -5,19 +5,21 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from crdgate.admission.merge import Method
-from crdgate.core.fields import dig, text
+from crdgate.core.fields import dig
 from crdgate.source.objects import Manifest
-from crdgate.sync.chart_crds import Applied, crds_policy
+from crdgate.sync.chart_crds import Applied, crds_policy, is_server_side
 from crdgate.sync.controllers import (
+    ARGO_HOOK,
+    HELM_HOOK,
     Controller,
     annotation,
     app_sync_options,
     controller_of,
     flux_option,
+    listed,
     own_sync_options,
 )
 
-_ARGO_HOOK, _HELM_HOOK = "argocd.argoproj.io/hook", "helm.sh/hook"
 _OPERATOR_FORCE = "fluxcd.controlplane.io/force"
 _HOOKS_ARGO_IGNORES = {"test", "test-success", "test-failure", "pre-rollback", "post-rollback"}
 
@@ -62,24 +64,20 @@ def applying(manifest: Manifest, old: Manifest | None = None) -> Applying:
 
 def _by_anything(manifest: Manifest) -> Applying:
     """Whatever applies a plain file is taken to heed the object's own annotations."""
-    hook = bool(annotation(manifest, _ARGO_HOOK) or annotation(manifest, _HELM_HOOK))
+    hook = bool(annotation(manifest, ARGO_HOOK) or annotation(manifest, HELM_HOOK))
     always = hook or {"Force=true", "Replace=true"} <= own_sync_options(manifest)
     recreates = always or flux_option(manifest, "force") == "enabled"
     return Applying(Method.UNKNOWN, recreates=recreates, always_recreates=always, is_hook=hook)
 
 
 def _by_helm(manifest: Manifest, release: Manifest, is_upgrade: bool) -> Applying:
-    chosen = dig(release.value, "spec", "install", "serverSideApply")
-    if is_upgrade:
-        chosen = {"enabled": True, "disabled": False}.get(
-            text(release.value, "spec", "upgrade", "serverSideApply"), chosen
-        )
+    chosen = is_server_side(release, "upgrade" if is_upgrade else "install")
     server_side = chosen is not False
     replaces = is_upgrade and dig(release.value, "spec", "upgrade", "force") is True
     method = Method.SERVER_SIDE if server_side else Method.REPLACE if replaces else Method.HELM
     if manifest.in_crds_folder:
         return Applying(method, is_updated=crds_policy(release, "upgrade") is Applied.ALWAYS)
-    hook = bool(annotation(manifest, _HELM_HOOK))
+    hook = bool(annotation(manifest, HELM_HOOK))
     return Applying(
         method, recreates=hook, always_recreates=hook, is_hook=hook, may_be_client_side=is_upgrade and chosen is None
     )
@@ -94,10 +92,7 @@ def _by_argo_cd(manifest: Manifest, both: tuple[Manifest, ...]) -> Applying:
         method = Method.SERVER_SIDE
     else:
         method = Method.CLIENT_SIDE
-    argo_hooks, helm_hooks = (
-        {word.strip() for word in annotation(manifest, key).split(",")} - {"", "crd-install"}
-        for key in (_ARGO_HOOK, _HELM_HOOK)
-    )
+    argo_hooks, helm_hooks = (listed(manifest, key) - {"crd-install"} for key in (ARGO_HOOK, HELM_HOOK))
     if argo_hooks == {"Skip"} or (helm_hooks and not argo_hooks and helm_hooks <= _HOOKS_ARGO_IGNORES):
         return Applying(method, is_applied=False, is_updated=False)
     hook, force = bool(argo_hooks or helm_hooks), "Force=true" in with_live

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from enum import Enum
 
-from crdgate.core.fields import items, text
+from crdgate.core.fields import dig, items, text
+from crdgate.core.findings import FieldPath
 from crdgate.source.objects import App, Manifest
 
 
@@ -23,11 +24,27 @@ _BY_KIND = {
     "Application": Controller.ARGO_CD,
     "ApplicationSet": Controller.APPLICATION_SET,
 }
+ARGO_HOOK, HELM_HOOK = "argocd.argoproj.io/hook", "helm.sh/hook"
+# The field that stops each controller, and the values that do, in lower case.
+_SWITCHES: dict[str, tuple[FieldPath, tuple[str, ...]]] = {
+    "Kustomization": (("spec", "suspend"), ("true",)),
+    "HelmRelease": (("spec", "suspend"), ("true",)),
+    "ResourceSet": (("metadata", "annotations", "fluxcd.controlplane.io/reconcile"), ("disabled",)),
+    "Application": (("metadata", "annotations", "argocd.argoproj.io/skip-reconcile"), ("true", "t", "1")),
+}
 
 
 def controller_of(app: App | None) -> Controller | None:
     """None for a file, an overlay or a chart that something outside the repository applies."""
     return _BY_KIND[app.manifest.kind] if app and app.manifest else None
+
+
+def suspension(owner: Manifest | None) -> FieldPath:
+    """The field that suspends a Flux or Argo CD object, or nothing."""
+    if owner is None or owner.kind not in _SWITCHES:
+        return ()
+    path, values = _SWITCHES[owner.kind]
+    return path if str(dig(owner.value, *path)).lower() in values else ()
 
 
 def annotation(manifest: Manifest, key: str) -> str:
@@ -40,9 +57,14 @@ def flux_option(manifest: Manifest, name: str) -> str:
     return (annotation(manifest, key) or text(manifest.value, "metadata", "labels", key)).lower()
 
 
+def listed(manifest: Manifest, key: str) -> set[str]:
+    """The values of an annotation that has commas between them."""
+    return {value.strip() for value in annotation(manifest, key).split(",")} - {""}
+
+
 def own_sync_options(manifest: Manifest) -> set[str]:
     """Those of the object's annotation, such as `Prune=false`."""
-    return {option.strip() for option in annotation(manifest, "argocd.argoproj.io/sync-options").split(",")} - {""}
+    return listed(manifest, "argocd.argoproj.io/sync-options")
 
 
 def app_sync_options(app: App | None) -> set[str]:

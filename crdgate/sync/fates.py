@@ -8,18 +8,20 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
-from crdgate.core.fields import items, text
+from crdgate.core.fields import text
 from crdgate.core.findings import FieldPath
 from crdgate.render.follow import app_manifests
 from crdgate.render.model import Rendered, entry_of
 from crdgate.source.objects import App, Deployed, Manifest
 from crdgate.sync import pruning
 from crdgate.sync.applying import applying
-from crdgate.sync.controllers import Controller, controller_of
+from crdgate.sync.controllers import Controller, controller_of, suspension
 from crdgate.sync.pruning import CRD, Deletion
+from crdgate.sync.steps import dependencies
 
 Action = Literal["delete", "recreate", "orphan", "move"]
 NAMESPACE = ("", "Namespace")
+ONCE_RESUMED = "That happens once its app is resumed."
 _UNKNOWN_DEPLOYER = "Nothing in the repository says whether what deploys it prunes."
 _UNPINNED = "It rests on a version or on values that the cluster may not have."
 
@@ -181,7 +183,8 @@ class _Sync:
         for old, new, path in cluster.recreated:
             assert new.app
             how = f"{new.app.entry} forces a change to {cluster.title(old)} by deleting it and creating it anew"
-            yield Fate(old, "recreate", cluster, Deletion(how, _unsure(old, [new.app])), new, field=path)
+            doubt = ONCE_RESUMED if suspension(new.app.manifest) else _unsure(old, [new.app])
+            yield Fate(old, "recreate", cluster, Deletion(how, doubt), new, field=path)
         for old in cluster.removed:
             if not controller_of(old.app) and old.deployed:
                 deletion = Deletion(f"{cluster.title(old)} is no longer deployed", _UNKNOWN_DEPLOYER)
@@ -280,12 +283,8 @@ def _goes_first(new: Manifest, successor: Sequence[Rendered]) -> bool:
 
 
 def _depends_on(app: App, entry: str | None) -> bool:
-    owner = app.manifest
-    assert owner
-    return any(
-        entry == f"{owner.kind} " + "/".join(filter(None, (text(on, "namespace") or owner.namespace, text(on, "name"))))
-        for on in items(owner.value, "spec", "dependsOn")
-    )
+    assert app.manifest
+    return any(need.key[1] == entry for need in dependencies(app.manifest))
 
 
 def _race(new: Manifest) -> str:

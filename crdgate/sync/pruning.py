@@ -13,11 +13,13 @@ from crdgate.render.model import Rendered
 from crdgate.source.objects import Manifest
 from crdgate.sync.applying import applying
 from crdgate.sync.controllers import (
+    HELM_HOOK,
     Controller,
     annotation,
     controller_of,
     flux_option,
     own_sync_options,
+    suspension,
 )
 
 CRD = ("apiextensions.k8s.io", "CustomResourceDefinition")
@@ -62,18 +64,12 @@ def deletes_objects(owner: Manifest) -> bool:
         deletes = _set_deletes_with_itself(owner) and _has_finalizer(_application(owner))
     else:
         deletes = owner.kind != "Application" or _has_finalizer(owner.value)
-    return deletes and not is_suspended(owner)
-
-
-def is_suspended(owner: Manifest) -> bool:
-    if owner.kind == "ResourceSet":
-        return annotation(owner, "fluxcd.controlplane.io/reconcile").lower() == "disabled"
-    return dig(owner.value, "spec", "suspend") is True
+    return deletes and not suspension(owner)
 
 
 def is_in_release(manifest: Manifest) -> bool:
     """Helm installs hooks and `crds/`, but keeps no record of them."""
-    return not (manifest.in_crds_folder or annotation(manifest, "helm.sh/hook"))
+    return not (manifest.in_crds_folder or annotation(manifest, HELM_HOOK))
 
 
 def opts_out(old: Manifest) -> bool:
@@ -98,7 +94,7 @@ def on_leaving(old: Manifest, sources: Sequence[Rendered], named: str) -> Deleti
     assert controller
     spec = mapping(app.manifest.value, "spec")
     pruned = Deletion(f"{controller.value} prunes {named} from {app.entry}")
-    if is_suspended(app.manifest) or opts_out(old):
+    if suspension(app.manifest) or opts_out(old):
         return None
     match controller:
         case Controller.FLUX:
@@ -143,7 +139,7 @@ def on_uninstall(old: Manifest, owner: Manifest, how: str) -> Deletion | None:
 
 def reinstalled_for(old: Rendered, new: Rendered) -> str:
     """What changed, if it makes helm-controller uninstall the release and install it anew."""
-    if not (old.manifest and new.manifest) or controller_of(old) is not Controller.HELM or is_suspended(new.manifest):
+    if not (old.manifest and new.manifest) or controller_of(old) is not Controller.HELM or suspension(new.manifest):
         return ""
     before, after = _release_target(old.manifest), _release_target(new.manifest)
     is_in_place = text(new.manifest.value, "spec", "upgrade", "chartNameChangeStrategy") == "InPlaceUpdate"

@@ -14,7 +14,7 @@ from crdgate.render.follow import app_manifests
 from crdgate.render.model import entry_of
 from crdgate.schemas.catalog import is_crd
 from crdgate.source.objects import Manifest
-from crdgate.sync.controllers import annotation, app_sync_options, own_sync_options
+from crdgate.sync.controllers import ARGO_HOOK, HELM_HOOK, annotation, app_sync_options, listed, own_sync_options
 
 # What an app may need: a served API, the new schema of a kind, a Namespace, an app's object, or that an app is ready.
 API, SCHEMA, NAMESPACE, APPLIED, READY = "api", "schema", "namespace", "applied", "ready"
@@ -81,10 +81,10 @@ def release_steps(app: Manifest, objects: Sequence[Manifest], needs: Needs, acti
     """After `crds/`, Helm looks up the kind of every object before it runs a hook or applies (action/install.go)."""
 
     def hooks(event: str) -> list[Manifest]:
-        return [found for found in objects if event in _values(found, "helm.sh/hook")]
+        return [found for found in objects if event in listed(found, HELM_HOOK)]
 
     before, after = hooks(f"pre-{action}"), hooks(f"post-{action}")
-    plain = [found for found in objects if not (found.in_crds_folder or _values(found, "helm.sh/hook"))]
+    plain = [found for found in objects if not (found.in_crds_folder or listed(found, HELM_HOOK))]
     yield Step(brings=brought_by(found for found in objects if found.in_crds_folder))
     created = created_namespace(app)
     yield Step([need for need in needs(plain) if need.key[0] == API], [*created, *brought_by(before)])
@@ -134,13 +134,9 @@ def _is_definition(manifest: Manifest) -> bool:
     return is_crd(manifest) or _is_namespace(manifest)
 
 
-def _values(manifest: Manifest, key: str) -> set[str]:
-    return {value.strip() for value in annotation(manifest, key).split(",")} - {""}
-
-
 def _phase(manifest: Manifest) -> int | None:
     """The first in which Argo CD applies it. None for a hook that no successful sync runs."""
-    own, of_helm = _values(manifest, "argocd.argoproj.io/hook"), _values(manifest, "helm.sh/hook") - {"crd-install"}
+    own, of_helm = listed(manifest, ARGO_HOOK), listed(manifest, HELM_HOOK) - {"crd-install"}
     hooks, phases = (own, _PHASES) if own else (of_helm, _HELM_PHASES)
     return min((phases[hook] for hook in hooks if hook in phases), default=None) if hooks else 0
 

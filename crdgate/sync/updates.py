@@ -4,28 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from crdgate.core.fields import dig
-from crdgate.core.findings import FieldPath
 from crdgate.source.objects import App, Manifest
 from crdgate.sync.applying import applying
 from crdgate.sync.chart_crds import Applied, crds_policy, helm_release_of
-from crdgate.sync.controllers import Controller, controller_of
-
-_SUSPEND: tuple[FieldPath, tuple[object, ...]] = ("spec", "suspend"), ("true",)
-_ANNOTATIONS = "metadata", "annotations"
-# The field that stops each controller, and the values that do, in lower case.
-_SWITCHES: dict[Controller | None, tuple[FieldPath, tuple[object, ...]]] = {
-    Controller.FLUX: _SUSPEND,
-    Controller.HELM: _SUSPEND,
-    Controller.FLUX_OPERATOR: ((*_ANNOTATIONS, "fluxcd.controlplane.io/reconcile"), ("disabled",)),
-    Controller.ARGO_CD: ((*_ANNOTATIONS, "argocd.argoproj.io/skip-reconcile"), ("true", "t", "1")),
-}
-
-
-def suspension(app: App | None) -> FieldPath:
-    """The field that suspends the app, or nothing."""
-    path, values = _SWITCHES.get(controller_of(app), ((), ()))
-    return path if app and app.manifest and path and str(dig(app.manifest.value, *path)).lower() in values else ()
+from crdgate.sync.controllers import Controller, controller_of, suspension
 
 
 class Rollout:
@@ -50,7 +32,10 @@ class Rollout:
 
     def is_suspended(self, app: App | None) -> bool:
         """Before the commit and after. A commit that suspends an app races with the app's own sync."""
-        return bool(app and suspension(app) and (not self._is_known or suspension(self.earlier(app))))
+        if not (app and suspension(app.manifest)):
+            return False
+        old = self.earlier(app)
+        return not self._is_known or bool(old and suspension(old.manifest))
 
     def is_frozen(self, app: App | None) -> bool:
         """Whether it is suspended, or only changes by a change to its own object, which is not applied."""

@@ -385,3 +385,29 @@ def test_a_loss_that_the_baseline_had_too_is_not_new():
 def test_without_a_known_controller_a_loss_only_warns():
     [found] = losses({"all.yaml": docs(claim())}, {"all.yaml": docs(claim("store"))})
     assert (found.severity, found.downgrade) == ("warning", "uncertain")
+
+
+def test_an_application_that_is_not_reconciled_deletes_nothing():
+    paused = application()
+    paused["metadata"]["annotations"] = {"argocd.argoproj.io/skip-reconcile": "true"}
+    assert action(argo(claim(), apps=[paused]), argo(apps=[paused])) == "orphan"
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (claim(storageClassName="slow"), claim(storageClassName="fast")),
+        (stateful_set(whenScaled="Delete"), stateful_set(replicas=1, whenScaled="Delete")),
+    ],
+)
+def test_a_destructive_update_under_a_suspended_app_warns(old, new):
+    [found] = losses(*(flux(one, force=True, suspend=True) for one in (old, new)))
+    assert found.severity == "warning"
+    assert "once its app is resumed" in found.help
+
+
+def test_a_stateful_set_that_is_never_updated_is_not_scaled_down():
+    old, new = (stateful_set(replicas=count, whenScaled="Delete") for count in (3, 1))
+    for one in (old, new):
+        one["metadata"]["annotations"] = {"kustomize.toolkit.fluxcd.io/ssa": "IfNotPresent"}
+    assert verdicts(flux(old), flux(new)) == []

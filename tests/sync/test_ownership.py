@@ -194,3 +194,12 @@ def test_the_gate_blocks_the_application_that_takes_anothers_object(gate):
     new = gate.push({"reviews/copy.yaml": ORDERS.replace("orders-tls", "other-tls")})
     assert errors(gate.sync("reviews", new, old)) == [("sync.conflict", "reviews/copy.yaml")]
     assert gate.sync("operator", new, old)["decision"] == "allow"
+
+
+@pytest.mark.parametrize(
+    ("annotations", "expected"),
+    [({"kustomize.toolkit.fluxcd.io/reconcile": "disabled"}, []), ({"helm.sh/hook": "pre-install"}, ["error"])],
+)
+def test_only_the_annotations_of_its_own_controller_take_an_object_out_of_a_conflict(annotations, expected):
+    apps = {f"clusters/one/{name}.yaml": flux(name, name) for name in "ab"}
+    assert severities(conflicts(apps | RIVALS | {"b/map.yaml": settings("blue", annotations=annotations)})) == expected

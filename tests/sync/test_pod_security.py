@@ -165,3 +165,13 @@ def test_a_newer_rule_needs_a_version(version, verdict):
 
 def test_a_misspelt_level_fails_on_the_namespace_alone():
     assert refused({"web.yaml": deployment(), "ns.yaml": namespace("restriced")}) == [("Namespace", True)]
+
+
+@pytest.mark.parametrize(
+    ("annotations", "count"), [({}, 1), ({"argocd.argoproj.io/hook": "Skip"}, 0), ({"helm.sh/hook": "test"}, 0)]
+)
+def test_a_workload_that_is_never_applied_is_not_refused(annotations, count):
+    web = deployment()
+    web["metadata"]["annotations"] = annotations
+    files = {"app.yaml": application("web"), "web/namespace.yaml": namespace("restricted"), "web/web.yaml": web}
+    assert len(refused(files)) == count

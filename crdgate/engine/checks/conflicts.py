@@ -15,14 +15,9 @@ from crdgate.engine.checks.base import Check, Found
 from crdgate.engine.diff import ClusterDiff
 from crdgate.engine.state import ClusterState, Elsewhere
 from crdgate.source.objects import App, Deployed, Manifest
-from crdgate.sync.controllers import (
-    Controller,
-    annotation,
-    app_sync_options,
-    controller_of,
-    flux_option,
-    own_sync_options,
-)
+from crdgate.sync.applying import applying
+from crdgate.sync.chart_crds import helm_release_of
+from crdgate.sync.controllers import Controller, controller_of
 from crdgate.sync.installations import Installations, Together, cluster_of
 
 # Labels and annotations that only say which app or chart an object comes from.
@@ -59,16 +54,15 @@ def _same_objects(named: list[Manifest], cluster: ClusterState) -> list[list[Man
 def _is_owned(manifest: Manifest) -> bool:
     """Whether its app keeps the whole object as it is written, under a name that is known."""
     assert manifest.app
-    is_hook = any(annotation(manifest, key) for key in ("argocd.argoproj.io/hook", "helm.sh/hook"))
-    return not (
-        is_hook
+    how = applying(manifest)
+    return how.is_updated and not (
+        how.is_hook
+        or how.may_be_a_patch
         or manifest.generated
         or manifest.app.partial
-        or (manifest.in_crds_folder and controller_of(manifest.app) is Controller.HELM)
-        or {"ServerSideApply=true", "Validate=false"} <= own_sync_options(manifest) | app_sync_options(manifest.app)
+        or helm_release_of(manifest)
         or manifest.deployed is not Deployed.BY_CONTROLLER
         or (controller_of(manifest.app) is Controller.APPLICATION_SET and manifest.kind != "Application")
-        or flux_option(manifest, "ssa") in ("merge", "ifnotpresent", "ignore")
         or any(path[:2] in (("metadata", "name"), ("metadata", "namespace")) for path in manifest.unknown)
     )
 

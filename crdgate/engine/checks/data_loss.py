@@ -13,8 +13,10 @@ from crdgate.engine.checks.base import Check, Found
 from crdgate.engine.diff import ClusterDiff
 from crdgate.engine.gaps import unseen
 from crdgate.source.objects import Manifest
+from crdgate.sync.applying import applying
+from crdgate.sync.controllers import suspension
 from crdgate.sync.data_loss import Loss, losses, replacement, scaled_away
-from crdgate.sync.fates import Fate, apps_of
+from crdgate.sync.fates import ONCE_RESUMED, Fate, apps_of
 from crdgate.sync.pruning import CRD, deletes_objects, how_to_keep, reinstalled_for
 
 if TYPE_CHECKING:
@@ -33,12 +35,16 @@ def _run_on_cluster(diff: ClusterDiff, found: Found) -> Iterator[Finding]:
         yield from _of_unseen_app(fate, diff, deletions)
     yield from _of_unseen_reinstalls(diff, deletions)
     for old, new, _ in diff.changes:
-        if old and new and (claims := scaled_away(old, new, deletions.cluster_of(diff))):
+        claims = scaled_away(old, new, deletions.cluster_of(diff)) if old and new else []
+        if new and claims and applying(new, old).is_updated:
             message = f"Scaling down deletes the claims {listing(claims, 'and', most=4)}, since `whenScaled` is Delete."
             advice = f"To keep them, set `whenScaled` to Retain. {_how_to_exempt(new)}"
             problem = Problem(RULE, ("spec", "replicas"), message, advice)
-            is_sure = new.app is None or (new.app.pinned and not new.dependence.changes(problem.path))
-            yield new.finding(problem if is_sure else problem.uncertain(""), diff.desired.name)
+            if new.app and suspension(new.app.manifest):
+                problem = problem.uncertain(ONCE_RESUMED)
+            elif new.app and (not new.app.pinned or new.dependence.changes(problem.path)):
+                problem = problem.uncertain("")
+            yield new.finding(problem, diff.desired.name)
 
 
 def _is_reported_as_upgrade(loss: Loss, diff: ClusterDiff) -> bool:
@@ -55,7 +61,8 @@ def _of_loss(loss: Loss, diff: ClusterDiff, deletions: Deletions) -> Finding:
     verb = "may be deleted" if fate.doubt else "is deleted"
     message = f"{title(old)} {verb}{loss.what}. {_why(fate)}"
     if fate.new:
-        message += " It is then created anew." if loss.is_destroyed else ""
+        is_forced = not (fate.cause or fate.successor)  # its reason says so already
+        message += " It is then created anew." if loss.is_destroyed and not is_forced else ""
     elif loss.is_destroyed and (new := replacement(fate)):
         message += f" {title(new)} takes its place, and starts empty."
     elif loss.users:

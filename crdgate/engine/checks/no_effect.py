@@ -18,7 +18,8 @@ from crdgate.schemas.catalog import definitions_in, is_crd
 from crdgate.source.objects import App, Manifest
 from crdgate.sync.applying import applying
 from crdgate.sync.chart_crds import Applied, helm_release_of
-from crdgate.sync.updates import Rollout, suspension
+from crdgate.sync.controllers import suspension
+from crdgate.sync.updates import Rollout
 
 _RULE = "sync.no-effect"
 _HOW_TO_UPGRADE = (
@@ -33,7 +34,7 @@ def _run(change: Change, diff: ClusterDiff, admission: Admission) -> list[Proble
     old, new, _ = change
     if not (old and new and new.app and diff.current) or old.value is new.value or (how := applying(new)).is_updated:
         return []
-    if new.app.foreign or suspension(new.app) or helm_release_of(new) or not _differs(change):
+    if new.app.foreign or suspension(new.app.manifest) or helm_release_of(new) or not _differs(change):
         return []
     before, after = ({key: value for key, value in one.value.items() if key != "metadata"} for one in (old, new))
     if before == after and applying(old).is_updated:
@@ -53,7 +54,7 @@ def _run_on_cluster(diff: ClusterDiff, found: Found) -> Iterator[Finding]:
     concerned = {
         app.entry: app
         for app in apps
-        if suspension(app) or app.chart_crds or ((old := rollout.earlier(app)) and (suspension(old) or old.chart_crds))
+        if any(one and (suspension(one.manifest) or one.chart_crds) for one in (app, rollout.earlier(app)))
     }
     changes: dict[str, list[Change]] = {entry: [] for entry in concerned}
     for change in diff.changes if concerned else ():
@@ -71,7 +72,7 @@ def _run_on_cluster(diff: ClusterDiff, found: Found) -> Iterator[Finding]:
 def _suspended(app: Rendered, old: App | None, changes: list[Change], diff: ClusterDiff) -> Iterator[Finding]:
     if not (changes or _bump(app, old, diff)):
         return
-    path = suspension(app)
+    path = suspension(app.manifest)
     switch = "spec.suspend" if path[0] == "spec" else f"its annotation {path[-1]}"
     what = _names(changes) if changes else "it"
     message = f"{app.entry} is suspended, so the change to {what} will not reach the cluster."
@@ -150,7 +151,7 @@ def _at_cause(
         for was, new, _ in changes
         if new and not app.foreign
     )
-    manifest, path = _bump(app, old, diff) or next(own, (app.manifest, suspension(app) or ("spec",)))
+    manifest, path = _bump(app, old, diff) or next(own, (app.manifest, suspension(app.manifest) or ("spec",)))
     return _about(app, manifest, Problem(_RULE, path, message, advice, "warning"), diff)
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
-from crdgate.core.fields import dig
 from crdgate.core.findings import Finding, Problem
 from crdgate.core.words import nearest
 from crdgate.engine.checks.base import Check, Found
@@ -18,10 +17,10 @@ from crdgate.source.objects import App, Deployed, Manifest
 from crdgate.sync import steps
 from crdgate.sync.applying import applying
 from crdgate.sync.chart_crds import Applied, helm_release_of
-from crdgate.sync.controllers import Controller, controller_of
+from crdgate.sync.controllers import Controller, controller_of, suspension
 from crdgate.sync.order import Sync, Wait, deadlocks, problem_of
 from crdgate.sync.steps import API, APPLIED, NAMESPACE, READY, SCHEMA, Key, Need, Step
-from crdgate.sync.updates import Rollout, suspension
+from crdgate.sync.updates import Rollout
 
 _BOOTSTRAP = "flux-system"  # the name of what `flux bootstrap` creates
 _FLUX_INSTANCE = "fluxcd.controlplane.io", "FluxInstance"
@@ -69,7 +68,7 @@ class _Order:
         # Whatever applies an object that has no namespace gives it one.
         names = {(owner.kind, owner.name, owner.namespace is None) for owner in self.owners}
         for owner in self.owners:
-            for (_, entry), _, path, _ in () if dig(owner.value, "spec", "suspend") else steps.dependencies(owner):
+            for (_, entry), _, path, _ in () if suspension(owner) else steps.dependencies(owner):
                 name = entry.partition(" ")[2].rpartition("/")[2]
                 may_match = (owner.kind, name, True) in names or (
                     "/" not in entry and (owner.kind, name, False) in names
@@ -106,7 +105,7 @@ class _Order:
     def _steps(self, app: App, objects: list[Manifest]) -> Iterator[Step]:
         assert app.manifest
         owner, controller = self._owner_of(app), controller_of(app)
-        if not suspension(app):
+        if not suspension(app.manifest):
             # The object of an app that deploys to another cluster is not here, nor is what it depends on.
             if owner and self._awaits_its_object(app, objects):
                 yield Step([Need((APPLIED, app.entry), owner, ("kind",), self.current is not None)])

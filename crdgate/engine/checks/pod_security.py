@@ -16,6 +16,7 @@ from crdgate.engine.severities import graded_findings
 from crdgate.engine.state import ClusterState
 from crdgate.render.follow import LOCAL_CLUSTER
 from crdgate.source.objects import Manifest
+from crdgate.sync.applying import applying
 from crdgate.sync.controllers import app_sync_options
 from crdgate.sync.installations import cluster_of
 from crdgate.sync.pod_security import ENFORCE, Standard, refused_labels
@@ -56,7 +57,7 @@ def _refused(cluster: ClusterState) -> Iterator[tuple[Manifest, Problem]]:
             for violation in standard.violations(pod, kube_version.minor)
             if not any(violation.path[: len(path)] == path[: len(violation.path)] for path in unknown)
         ]
-        if not violations:
+        if not (violations and applying(workload).is_applied):
             continue
         effect = "the API server refuses it" if workload.kind == "Pod" else "it is stored, and never gets a pod"
         # The message names no field, so that a commit which mends one of several inherits the finding.

@@ -13,7 +13,8 @@ from crdgate.engine.diff import ClusterDiff
 from crdgate.engine.severities import graded_findings
 from crdgate.engine.state import ClusterState
 from crdgate.source.objects import Manifest
-from crdgate.sync.controllers import Controller, annotation, controller_of
+from crdgate.sync.applying import applying
+from crdgate.sync.controllers import Controller, controller_of
 
 _RULE = "sync.forbidden"
 _APPLICATION, _PROJECT = ("argoproj.io", "Application"), ("argoproj.io", "AppProject")
@@ -81,7 +82,7 @@ def _of_objects(
     server, own = cluster.server, text(application.value, "spec", "destination", "namespace")
     reported: set[object] = {own}  # what is wrong with its own namespace is said of the Application
     for manifest in objects:
-        if annotation(manifest, "argocd.argoproj.io/hook") == "Skip":
+        if not applying(manifest).is_applied:
             continue
         kind = manifest.group, manifest.kind
         is_known = server.catalog.crd(*kind) or server.builtins.find(manifest.group, manifest.version, manifest.kind)
