@@ -250,3 +250,9 @@ def test_a_live_object_loses_only_what_the_last_apply_set():
     for record in records:
         assert verdict(FLUX, job(a="1", b="2"), merged(live, {"metadata": record})) == []
         assert verdict(FLUX, job(a="1"), merged(live, {"metadata": record})) == IMMUTABLE
+
+
+def test_a_client_side_patch_deletes_a_nullable_field_that_is_set_to_null():
+    note = {**TEXT, "nullable": True, "enum": ["a"]}
+    assert verdict(argo(), queue(note=None), queue(note="a"), crd(struct(note=note))) == []
+    assert verdict(argo(), queue(note=None), None, crd(struct(note=note))) == [("admission.schema", "error")]
