@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
+from crdgate.admission.api_server import is_refusal
+from crdgate.admission.merge import last_applied
 from crdgate.core.findings import FieldPath
 from crdgate.engine.causes import Commit
 from crdgate.engine.gaps import gap_over, lineage, new_gaps
@@ -14,7 +16,6 @@ from crdgate.engine.state import ClusterState, RepositoryState
 from crdgate.render.model import Rendered
 from crdgate.source.objects import Manifest
 from crdgate.sync.applying import applying
-from crdgate.sync.controllers import controller_of
 from crdgate.sync.fates import Fate, Transition, fates, is_as_live
 
 if TYPE_CHECKING:
@@ -89,14 +90,14 @@ def _forced(diff: ClusterDiff) -> Iterator[tuple[Manifest, Manifest, FieldPath]]
     assert diff.current
     server = diff.desired.server
     for old, new, _ in diff.changes:
-        if old and new and old.value is not new.value and controller_of(new.app) and old.value != new.value:
+        if old and new and old.value is not new.value and old.value != new.value:
             how = applying(new, old)
             if not (how.recreates and how.is_updated) or how.is_hook or (old.app and old.app.failed):
                 continue
-            if any(problem.severity == "error" for problem in server.admit(new, None, how.method).problems):
+            if server.admit(new, None, how.method).refused:
                 continue  # a dry run refuses it first
-            problems = server.admit(new, diff.current.server.store(old), how.method).problems
-            refused = next((problem.path for problem in problems if problem.severity == "error"), None)
+            problems = server.admit(new, diff.current.server.store(old), how.method, last_applied(old.value)).problems
+            refused = next((problem.path for problem in problems if is_refusal(problem)), None)
             if how.always_recreates or (refused is not None and not new.unknown.keys() & {refused}):
                 yield old, new, refused or ()
 

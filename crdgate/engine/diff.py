@@ -24,6 +24,7 @@ from crdgate.source.inputs import Reader
 from crdgate.source.objects import Deployed, Manifest
 from crdgate.sync.apply import apply
 from crdgate.sync.applying import applying
+from crdgate.sync.pruning import is_reinstalled
 
 if TYPE_CHECKING:
     from crdgate.upgrade.replay import Replay
@@ -59,6 +60,8 @@ class ClusterDiff:
         self.removals: list[Change] = []
         self.unseen: list[tuple[Manifest, Gap]] = []  # old objects that may still be deployed, out of sight
         self.deletions: Deletions | None = None  # what becomes of the objects that leave their apps
+        self.twin: ClusterDiff | None = None  # beside live objects, which have no apps: the diff that has the deletions
+        self.is_new = False  # the commit adds the target
         self.policy_set, self._live = policies, live
 
     @cached_property
@@ -75,8 +78,7 @@ class ClusterDiff:
             olds = [old for old in olds if old.deployed]  # a leftover was never stored
         if len(olds) == 1 and olds[0].value is manifest.value:
             return Change(olds[0], manifest)
-        # The controller creates a hook anew at each sync, so nothing in it is immutable.
-        if olds and (manifest.generated or any(applying(one).is_hook for one in (manifest, *olds))):
+        if olds and _is_created_anew(manifest, olds):
             olds = [old for old in olds if same_json(old.value, manifest.value)]
         if len(olds) == 1:
             return Change(olds[0], manifest)
@@ -163,6 +165,13 @@ class ClusterDiff:
         return Pairing(self.desired.objects, earlier.objects, self.desired.server.is_namespaced)
 
 
+def _is_created_anew(new: Manifest, olds: list[Manifest]) -> bool:
+    """Nothing is immutable in a hook, or in what Helm deletes before it installs a release again."""
+    if new.generated or any(applying(one).is_hook for one in (new, *olds)):
+        return True
+    return all(is_reinstalled(old, new) for old in olds)
+
+
 def diff(states: States, policies: PolicySet, scope: Scope, reader: Reader) -> list[ClusterDiff]:
     desired, current, baseline = states.desired, states.current, states.baseline
     baseline_policies = replace(policies, repository=baseline.policies)
@@ -172,17 +181,27 @@ def diff(states: States, policies: PolicySet, scope: Scope, reader: Reader) -> l
         stored = counterpart(cluster, desired, current)
         base = stored if baseline is current else counterpart(cluster, desired, baseline)
         earlier = ClusterDiff(base, None if baseline is current else stored, baseline_policies, scope) if base else None
-        diffs.append(
-            ClusterDiff(cluster, stored if states.live is None else None, policies, scope, earlier, states.live)
-        )
+        own = ClusterDiff(cluster, stored if states.live is None else None, policies, scope, earlier, states.live)
+        own.is_new = bool(current.clusters) and stored is None and states.live is None and not current.gaps
+        if states.live is not None:
+            own.twin = ClusterDiff(cluster, stored or _as_live(own), policies, scope)
+        diffs.append(own)
     diffs += _vanished(diffs, current, policies, scope) if not desired.app_clusters else []
-    _add_removals(diffs, current, desired, Commit(states.baseline_inputs, states.inputs, reader))
+    commit = Commit(states.baseline_inputs, states.inputs, reader)
+    _add_removals([own.twin or own for own in diffs], current, desired, commit)
     if baseline is not current:
         bases = [diff.baseline for diff in diffs if diff.baseline]
         _add_removals(bases, current, baseline, Commit((), states.baseline_inputs, reader))
     if desired.app_clusters and current.app_clusters:
         diffs += _dependents(states, policies, scope)
     return diffs
+
+
+def _as_live(diff: ClusterDiff) -> ClusterState:
+    """The desired cluster with the live object, where there is one, in the place of each manifest."""
+    pairs = ((diff.change_of(new).old or new, new.app) for new in diff.desired.manifests)
+    olds = [old.deployed_by(app) if app else old for old, app in pairs]
+    return ClusterState(diff.desired.name, diff.desired.server, olds)
 
 
 def changed_by(states: States, scope: Scope) -> set[GroupKind]:
@@ -226,7 +245,7 @@ def _vanished(
     diffs: list[ClusterDiff], current: RepositoryState, policies: PolicySet, scope: Scope
 ) -> list[ClusterDiff]:
     """A target that has no successor loses all of its objects."""
-    followed = {id(diff.current) for diff in diffs}
+    followed = {id((diff.twin or diff).current) for diff in diffs}
     gone = (cluster for cluster in current.clusters.values() if id(cluster) not in followed)
     return [ClusterDiff(ClusterState(cluster.name, cluster.server, []), cluster, policies, scope) for cluster in gone]
 

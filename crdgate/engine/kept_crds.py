@@ -14,7 +14,7 @@ from crdgate.render.follow import HELM_RELEASE
 from crdgate.schemas.catalog import Definition, GroupKind
 from crdgate.source.objects import Deployed, Manifest
 from crdgate.sync.chart_crds import Applied, helm_release_of, is_server_side
-from crdgate.sync.pruning import opts_out
+from crdgate.sync.pruning import never_prunes, opts_out
 from crdgate.sync.updates import Rollout
 
 _NOT_UPGRADED = " (not upgraded)"
@@ -112,14 +112,14 @@ def _left_behind(cluster: ClusterState, old: ClusterState | None, rollout: Rollo
 
 
 def _staying(cluster: ClusterState, old: ClusterState, rollout: Rollout) -> Iterator[tuple[Definition, Definition]]:
-    """The CRDs that leave git and not the cluster: those of `crds/`, of a suspended app, or that opt out."""
+    """The CRDs that leave git and not the cluster: those of `crds/`, of an app that does not prune, or that opt out."""
     levels = deployment_levels(cluster.deployed)
     gone = [crd for crd in old.deployed if levels.get(_kind(crd), Deployed.LEFTOVER) < crd.manifest.deployed]
     if not gone or any(gap.app.entry for gap in new_gaps(cluster.gaps, old.gaps)):  # they may have moved there
         return
-    suspended = {app.entry for app in cluster.apps if rollout.is_suspended(app)}
+    keeping = {app.entry for app in cluster.apps if rollout.is_suspended(app) or never_prunes(app)}
     for crd in gone:
-        if helm_release_of(crd.manifest) or crd.manifest.entry in suspended or opts_out(crd.manifest):
+        if helm_release_of(crd.manifest) or crd.manifest.entry in keeping or opts_out(crd.manifest):
             yield crd, _kept(crd, crd.manifest)
 
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from crdgate.admission.merge import last_applied
 from crdgate.core.fields import dig, items, strings, text
 from crdgate.core.words import listing
 from crdgate.source.objects import Manifest
-from crdgate.sync.controllers import annotation
+from crdgate.sync.controllers import annotation, controller_of
 from crdgate.sync.fates import NAMESPACE, Fate, Transition, is_beside
 from crdgate.sync.pruning import CRD
 
@@ -17,6 +18,7 @@ _STORAGE_CLASS = ("storage.k8s.io", "StorageClass")
 _IS_DEFAULT = "storageclass.kubernetes.io/is-default-class"
 _RETENTION = ("spec", "persistentVolumeClaimRetentionPolicy")
 _MOST_REPLICAS = 10_000
+_OTHER_OBJECTS = "Those of the repository are deleted anyway, but the cluster may have others."
 _UNKNOWN_VOLUME = "Its volume is not in the repository, and may be retained."
 
 
@@ -47,10 +49,11 @@ def losses(fate: Fate, fates: Mapping[Manifest, Fate], custom_data: Callable[[Ma
         staying = [own for own in held if own in fates and fates[own].is_collateral]
         users = tuple(new for own in staying if (new := fates[own].new))
         users += tuple(own for own in staying if fates[own].was_kept and (_holds_volumes(own) or custom_data(own)))
-        if named := held if kind == NAMESPACE else staying:
-            named = sorted(named, key=lambda own: not (_holds_volumes(own) or custom_data(own)))
+        if held and (kind == NAMESPACE or staying or controller_of(old.app)):  # a loose CRD may only be a copy
+            doubt = _OTHER_OBJECTS if kind == CRD and not staying else ""
+            named = sorted(held, key=lambda own: not (_holds_volumes(own) or custom_data(own)))
             titles = (f"{own.kind} {own.name}" for own in named)
-            yield Loss(fate, f", with all that it holds: {listing(titles, 'and', most=4)}", users=users)
+            yield Loss(fate, f", with all that it holds: {listing(titles, 'and', most=4)}", users=users, doubt=doubt)
     elif not fate.deletion.keeps_dependents and (data := custom_data(old)):
         yield Loss(fate, f", with {data}")
 
@@ -90,7 +93,8 @@ def _of_claim(fate: Fate) -> Iterator[Loss]:
     volume = next((volume for volume in _of_kind(cluster.old, VOLUME) if _is_bound(claim, volume)), None)
     policy = _reclaim_policy(volume) if volume else _class_policy(claim.value, cluster)
     if policy != "Retain":
-        is_static = text(claim.value, "spec", "volumeName") or dig(claim.value, "spec", "storageClassName") == ""
+        written = last_applied(claim.value)  # every live claim names its volume
+        is_static = text(written, "spec", "volumeName") or dig(written, "spec", "storageClassName") == ""
         doubt = _UNKNOWN_VOLUME if is_static and not volume else ""
         yield Loss(fate, ", with the data on its volume", users=users, doubt=doubt)
     elif users or fate.new or replacement(fate):

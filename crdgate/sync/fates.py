@@ -181,9 +181,11 @@ class _Sync:
     def first_fates(self, cluster: Transition) -> Iterator[Fate]:
         """Those that the commit causes by itself."""
         for old, new, path in cluster.recreated:
-            assert new.app
-            how = f"{new.app.entry} forces a change to {cluster.title(old)} by deleting it and creating it anew"
-            doubt = ONCE_RESUMED if suspension(new.app.manifest) else _unsure(old, [new.app])
+            if new.app and new.app.manifest:
+                cause, doubt = new.app.entry, ONCE_RESUMED if suspension(new.app.manifest) else _unsure(old, [new.app])
+            else:
+                cause, doubt = "its annotation", "Nothing in the repository says whether what deploys it heeds that."
+            how = f"{cause} forces a change to {cluster.title(old)} by deleting it and creating it anew"
             yield Fate(old, "recreate", cluster, Deletion(how, doubt), new, field=path)
         for old in cluster.removed:
             if not controller_of(old.app) and old.deployed:

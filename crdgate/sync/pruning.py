@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from crdgate.core.fields import dig, items, mapping, text
 from crdgate.render.model import Rendered
-from crdgate.source.objects import Manifest
+from crdgate.source.objects import App, Manifest
 from crdgate.sync.applying import applying
 from crdgate.sync.controllers import (
     HELM_HOOK,
@@ -146,6 +146,18 @@ def reinstalled_for(old: Rendered, new: Rendered) -> str:
     if old.chart and new.chart and not is_in_place:
         before["chart name"], after["chart name"] = old.chart, new.chart
     return next((what for what in before if before[what] != after[what]), "")
+
+
+def is_reinstalled(old: Manifest, new: Manifest) -> bool:
+    """Whether the object is deleted with its release, and then installed again."""
+    if not (isinstance(old.app, Rendered) and isinstance(new.app, Rendered) and old.entry == new.entry):
+        return False
+    return bool(new.app.manifest and reinstalled_for(old.app, new.app) and on_uninstall(old, new.app.manifest, ""))
+
+
+def never_prunes(app: App) -> bool:
+    """Unlike an Application, which can be pruned by hand."""
+    return controller_of(app) is Controller.FLUX and dig(app.manifest and app.manifest.value, "spec", "prune") is False
 
 
 def prunes_automatically(application: object) -> bool:

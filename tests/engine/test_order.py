@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support import require
-from tests.support.engine import TEXT, check_files, crd, struct
+from tests.support.engine import TEXT, check_files, crd, resource, struct
 from tests.support.flux_apps import (
     application,
     chart,
@@ -14,6 +14,7 @@ from tests.support.flux_apps import (
     release,
     yaml_files,
 )
+from tests.sync import repositories
 
 CRD = crd()
 APPS = "clusters/live/apps.yaml"
@@ -191,3 +192,10 @@ def test_a_dependency_that_nothing_deploys_is_an_error_only_if_all_is_in_sight()
 @pytest.mark.parametrize("value", ["infra", [None, 3, {"name": 1}], {"name": "infra"}])
 def test_fields_of_the_wrong_type_are_left_to_admission(value):
     assert order(FLUX | {APPS: kustomization("apps", dependsOn=value, healthChecks=value)}) == []
+
+
+def test_a_target_that_the_commit_adds_has_none_of_its_crds():
+    files = repositories.helm(crd(), resource())
+    for base, severity in ((None, "warning"), ({"README.md": "Nothing yet."}, "error")):
+        findings = check_files(files, base=base).findings
+        assert [found.severity for found in findings if found.rule == "sync.order"] == [severity]

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.support.engine import check_files, crd, report_on, resource
+from crdgate.source.inputs import Input
+from tests.support.engine import check_files, crd, report_on, resource, tree
 from tests.sync.repositories import (
     NAMESPACE,
     PRUNES,
@@ -411,3 +412,43 @@ def test_a_stateful_set_that_is_never_updated_is_not_scaled_down():
     for one in (old, new):
         one["metadata"]["annotations"] = {"kustomize.toolkit.fluxcd.io/ssa": "IfNotPresent"}
     assert verdicts(flux(old), flux(new)) == []
+
+
+def test_a_crd_that_leaves_with_its_objects_warns():
+    queue = resource() | {"metadata": {"name": "orders", "namespace": "shop"}}
+    assert verdicts(flux(crd(), queue), flux()) == [("warning", "queues.shop.example.com")]
+    assert verdicts(flux(crd()), flux()) == []
+
+
+def test_a_crd_stays_where_its_kustomization_does_not_prune():
+    queue = resource() | {"metadata": {"name": "orders", "namespace": "shop"}}
+    assert check_files(flux(queue, prune=False), base=flux(crd(), queue, prune=False)).passed
+
+
+def test_losses_are_seen_beside_live_objects():
+    bound = claim(storageClassName="slow", volumeName="pvc-1")
+    bound["metadata"]["uid"] = "1"
+    live = [Input(tree({"live.yaml": bound}))]
+    slow, fast = (flux(claim(storageClassName=name), mounting("data"), force=True) for name in ("slow", "fast"))
+    for base in (None, slow):
+        assert verdicts(base, slow, live=live) == []
+        assert [severity for severity, _ in verdicts(base, fast, live=live)] == ["error"]
+    assert verdicts(slow, flux(mounting("data")), live=live) == [("error", "data")]
+
+
+def test_force_warns_where_nothing_says_what_deploys_the_claim():
+    forced = {"kustomize.toolkit.fluxcd.io/force": "enabled"}
+    base, files = ({"a.yaml": claim(annotations=forced, storageClassName=name)} for name in ("slow", "fast"))
+    assert verdicts(base, files) == [("warning", "data")]
+
+
+def test_a_field_that_flux_drops_hides_no_forced_change():
+    base, files = (flux(claim(storageClassName=name, colour="red"), force=True) for name in ("slow", "fast"))
+    assert verdicts(base, files) == [("error", "data")]
+
+
+def test_nothing_is_immutable_in_a_release_that_is_installed_anew():
+    old, new = stateful_set(), stateful_set()
+    new["spec"]["serviceName"] = "other"
+    assert check_files(helm(new, releaseName="other"), base=helm(old)).passed
+    assert not check_files(helm(new), base=helm(old)).passed

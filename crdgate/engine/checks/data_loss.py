@@ -26,6 +26,7 @@ RULE = "sync.data-loss"
 
 
 def _run_on_cluster(diff: ClusterDiff, found: Found) -> Iterator[Finding]:
+    diff = diff.twin or diff
     if (deletions := diff.deletions) is None or diff.current is None:
         return
     for fate in deletions.in_cluster(diff):
@@ -130,4 +131,4 @@ def _finding(old: Manifest, problem: Problem, fate: Fate, diff: ClusterDiff, at:
     return replace(old.finding(problem, diff.desired.name), entry=entry).at(at)
 
 
-CHECK = Check("data-loss", lambda change, diff, admission: [], run_on_cluster=_run_on_cluster)
+CHECK = Check("data-loss", run_on_cluster=_run_on_cluster)

@@ -203,7 +203,7 @@ class _Order:
         """Whether it surely lacks what is pending. Nothing may be out of sight that could bring it."""
         states = [state for state in (self.cluster, self.current) if state]
         hidden = any(gap.cluster in (state.name, None) for state in states for gap in state.gaps)
-        return bool(self.current or self.cluster.snapshot) and not hidden
+        return bool(self.current or self.cluster.snapshot or self.diff.is_new) and not hidden
 
     @cached_property
     def _sees_all_apps(self) -> bool:
@@ -266,4 +266,4 @@ def _is_certain(manifest: Manifest) -> bool:
     return not is_open and manifest.deployed in (Deployed.PRESUMED, Deployed.BY_CONTROLLER)
 
 
-CHECK = Check("order", lambda change, diff, admission: [], run_on_cluster=_run_on_cluster)
+CHECK = Check("order", run_on_cluster=_run_on_cluster)
