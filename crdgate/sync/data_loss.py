@@ -9,7 +9,7 @@ from crdgate.admission.merge import last_applied
 from crdgate.core.fields import dig, items, strings, text
 from crdgate.core.words import listing
 from crdgate.source.objects import Manifest
-from crdgate.sync.controllers import annotation, controller_of
+from crdgate.sync.controllers import annotation
 from crdgate.sync.fates import NAMESPACE, Fate, Transition, is_beside
 from crdgate.sync.pruning import CRD
 
@@ -49,7 +49,7 @@ def losses(fate: Fate, fates: Mapping[Manifest, Fate], custom_data: Callable[[Ma
         staying = [own for own in held if own in fates and fates[own].is_collateral]
         users = tuple(new for own in staying if (new := fates[own].new))
         users += tuple(own for own in staying if fates[own].was_kept and (_holds_volumes(own) or custom_data(own)))
-        if held and (kind == NAMESPACE or staying or controller_of(old.app)):  # a loose CRD may only be a copy
+        if held:
             doubt = _OTHER_OBJECTS if kind == CRD and not staying else ""
             named = sorted(held, key=lambda own: not (_holds_volumes(own) or custom_data(own)))
             titles = (f"{own.kind} {own.name}" for own in named)

@@ -14,7 +14,7 @@ from crdgate.engine.diff import ClusterDiff
 from crdgate.engine.gaps import unseen
 from crdgate.source.objects import Manifest
 from crdgate.sync.applying import applying
-from crdgate.sync.controllers import suspension
+from crdgate.sync.controllers import controller_of, suspension
 from crdgate.sync.data_loss import Loss, losses, replacement, scaled_away
 from crdgate.sync.fates import ONCE_RESUMED, Fate, apps_of
 from crdgate.sync.pruning import CRD, deletes_objects, how_to_keep, reinstalled_for
@@ -31,7 +31,7 @@ def _run_on_cluster(diff: ClusterDiff, found: Found) -> Iterator[Finding]:
         return
     for fate in deletions.in_cluster(diff):
         for loss in losses(fate, deletions.fates, diff.policies.data_held):
-            if not _is_reported_as_upgrade(loss, diff):
+            if not _is_left_to_upgrade(loss, diff):
                 yield _of_loss(loss, diff, deletions)
         yield from _of_unseen_app(fate, diff, deletions)
     yield from _of_unseen_reinstalls(diff, deletions)
@@ -48,12 +48,13 @@ def _run_on_cluster(diff: ClusterDiff, found: Found) -> Iterator[Finding]:
             yield new.finding(problem, diff.desired.name)
 
 
-def _is_reported_as_upgrade(loss: Loss, diff: ClusterDiff) -> bool:
-    """`upgrade.kind-removed` says it of each object that stays."""
+def _is_left_to_upgrade(loss: Loss, diff: ClusterDiff) -> bool:
+    """`upgrade.kind-removed` says it of each object that stays. It also tells a loose CRD from a mere copy."""
     crd = loss.fate.old
-    if (crd.group, crd.kind) != CRD or not loss.users or diff.replay is None:
+    if (crd.group, crd.kind) != CRD or diff.replay is None:
         return False
-    return diff.replay.removes(text(crd.value, "spec", "group"), text(crd.value, "spec", "names", "kind"))
+    kind = text(crd.value, "spec", "group"), text(crd.value, "spec", "names", "kind")
+    return not controller_of(crd.app) or (bool(loss.users) and diff.replay.removes(*kind))
 
 
 def _of_loss(loss: Loss, diff: ClusterDiff, deletions: Deletions) -> Finding:
