@@ -63,7 +63,7 @@ def test_a_group_is_not_pinned_for_only_one_of_its_operators(tmp_path):
 
 def test_each_flux_cluster_is_a_target_and_no_less_is_checked(tmp_path):
     require("kustomize")
-    spec = {"path": "./apps", "sourceRef": {"kind": "GitRepository", "name": "flux-system"}}
+    spec = {"path": "./apps", "targetNamespace": "shop", "sourceRef": {"kind": "GitRepository", "name": "flux-system"}}
     entry = resource(spec, "Kustomization", apiVersion="kustomize.toolkit.fluxcd.io/v1")
     clusters = {f"clusters/{name}/apps.yaml": entry for name in ("production", "no", "a: b")}
     repository(tmp_path, clusters | {"apps/queue.yaml": resource(), "vendor/crd.yaml": crd()})
