@@ -39,7 +39,7 @@ def queue(replicas=1, name="orders"):
 
 
 def application(name, **source):
-    spec = {"destination": {"name": "live"}, "source": {"repoURL": URL, "path": name} | source}
+    spec = {"destination": {"name": "live", "namespace": "shop"}, "source": {"repoURL": URL, "path": name} | source}
     return {"apiVersion": "argoproj.io/v1alpha1", "kind": "Application", "metadata": {"name": name}, "spec": spec}
 
 
