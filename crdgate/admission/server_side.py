@@ -42,10 +42,17 @@ def _check_keys(entries: list[Any], schema: Schema, path: FieldPath) -> Iterator
     for index, item in enumerate(entries):
         if item is None:
             yield Refusal((*path, index), "is null", "Remove the empty item.", RULE)
+        elif schema.list_keys and type(item) is dict and not _has_a_key(item, schema):
+            yield Refusal((*path, index), f"has no {listing(schema.list_keys)}", "Give it one.", RULE)
         elif (first := seen.setdefault(list_key(item, schema), index)) != index:
             keys = listing(schema.list_keys, "and")
             complaint = f"has the same {keys} as item {first}" if keys else f"repeats item {first}: {show(item)}"
             yield Refusal((*path, index), complaint, "Remove or change one of the two.", RULE)
+
+
+def _has_a_key(item: dict[str, Any], schema: Schema) -> bool:
+    declared = schema.items.properties.declared if schema.items else {}
+    return not declared or any(name in item or "default" in declared.get(name, ()) for name in schema.list_keys)
 
 
 def check_nulls(merged: dict[str, Any], manifest: dict[str, Any], schema: Schema, has_status: bool) -> list[Refusal]:

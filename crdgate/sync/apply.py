@@ -162,6 +162,8 @@ def _is_undeclared(problem: Problem, new: Manifest, how: Applying, admission: Ad
         return False
     parent: Schema | None = admission.schema
     for step in path[:-1]:
+        if step == "metadata" and parent and parent.embedded:
+            return True
         parent = parent and parent.child(step)
     return "metadata" in path[:1] or bool(parent and parent.properties.declared)
 

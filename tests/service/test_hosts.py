@@ -93,7 +93,8 @@ def test_repo_add_lists_the_hosts(tmp_path, gitea):
     assert f"needs {charts.host}; fetch.allowed_hosts lacks {charts.host}" in done.stdout
 
 
-def test_init_uses_the_names_that_the_service_checks(tmp_path):
+def test_init_uses_the_names_that_the_service_checks(tmp_path, monkeypatch):
+    monkeypatch.delenv("CRDGATE_MIRRORS")  # `init` downloads nothing
     bases = ["https://github.com/a/b/releases/download/v1.0.0/all.yaml", "git@git.example.com:a/b.git?ref=v1.0.0"]
     files = {"app/kustomization.yaml": json.dumps({"resources": bases})}
     files["release.yaml"] = release("oci://docker.io/charts", "1.0.0")

@@ -252,6 +252,14 @@ def test_a_live_object_loses_only_what_the_last_apply_set():
         assert verdict(FLUX, job(a="1"), merged(live, {"metadata": record})) == IMMUTABLE
 
 
+def test_server_side_apply_refuses_a_list_item_with_no_key():
+    account = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": queue()["metadata"], "secrets": [{}]}
+    assert (verdict(argo(SSA), account), verdict(argo(), account)) == ([("apply.refused", "error")], [])
+    nameless = deployment()
+    del nameless["spec"]["template"]["spec"]["containers"][0]["name"]
+    assert len(verdict(argo(SSA), nameless)) == 1
+
+
 def test_a_client_side_patch_deletes_a_nullable_field_that_is_set_to_null():
     note = {**TEXT, "nullable": True, "enum": ["a"]}
     assert verdict(argo(), queue(note=None), queue(note="a"), crd(struct(note=note))) == []

@@ -14,7 +14,6 @@ _MUTABLE = ("containers.*.image", "initContainers.*.image", "activeDeadlineSecon
 _FILLED_IN = ("priority", "preemptionPolicy")
 # What a feature gate drops, where the field's name alone does not tell, or the struct around it goes too.
 _DROPPED_UNTIL = {"resources": 34, "containers.*.restartPolicy": 35, "containers.*.lifecycle.stopSignal": STILL_OFF}
-_DROPPED_WITH_IMAGE_VOLUMES = ("volumes", "containers.*.volumeMounts", "initContainers.*.volumeMounts")
 _DEFAULT_TOLERATIONS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 
 
@@ -49,12 +48,23 @@ def check_unchanged(new: Field, old: Field, mutable: Iterable[str], spec: str = 
     """`mutable` are the dotted paths that may change, with `*` for each item. `spec` leads to the pod's spec."""
     mutable = [*mutable, *(spec + path for path, minor in _DROPPED_UNTIL.items() if not new.since(minor))]
     pods = (new["spec"], old["spec"]) if spec else (new, old)
-    if not new.since(35) and any(volume["image"].given for pod in pods for volume in pod["volumes"]):
-        mutable += (spec + path for path in _DROPPED_WITH_IMAGE_VOLUMES)
     value, was = new.value, old.value
+    images = {volume["name"].value for pod in pods for volume in pod["volumes"] if volume["image"].given}
+    if images and not new.since(35):
+        value, was = _without_volumes(value, images), _without_volumes(was, images)
     for path in mutable:
         value, was = _without(value, path.split(".")), _without(was, path.split("."))
     immutable(Field(value, new.path, new.context), Field(was, old.path, old.context), ignore=dropped(new))
+
+
+def _without_volumes(value: Any, names: set[str], field: str = "") -> Any:
+    """A server that has image volumes off drops them, and their mounts."""
+    if type(value) is dict:
+        return {key: _without_volumes(item, names, key) for key, item in value.items()}
+    if type(value) is not list:
+        return value
+    is_named = field in ("volumes", "volumeMounts")
+    return [_without_volumes(item, names) for item in value if not (is_named and item.get("name") in names)]
 
 
 def _without(value: Any, steps: list[str]) -> Any:
