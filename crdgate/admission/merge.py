@@ -82,6 +82,7 @@ def _merge(stored: Any, last: Any, new: Any, schema: Schema, method: Method) -> 
     if method is Method.SERVER_SIDE:  # nobody owns an empty list, so it goes with its last item, or else stays
         last = {name: item for name, item in last.items() if item != [] or not _is_keyed(schema.child(name))}
         emptied = [name for name in new if merged[name] == [] and last.get(name) and _is_keyed(schema.child(name))]
+        emptied += [name for name in new if merged[name] == {} and new[name]]  # and so does a map that held no more
     else:  # in a patch, a null deletes, even where it could be stored. Decoding does so for a built-in struct.
         deletes = (schema.is_map or "title" not in schema.raw) and method is not Method.UNKNOWN
         emptied = [name for name in new if new[name] is None and deletes]

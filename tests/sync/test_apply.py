@@ -91,8 +91,9 @@ def test_server_side_apply_takes_a_null_with_a_default_and_removes_what_it_owned
 
 
 def test_a_keyed_list_goes_with_its_last_item():
-    listed = crd(struct(["tags"], tags={"type": "array", "items": TEXT, "x-kubernetes-list-type": "set"}))
-    assert verdict(FLUX, queue(tags=[]), queue(tags=["a"]), listed) == REFUSED
+    listed = crd(struct(["tags"], tier=TEXT, tags={"type": "array", "items": TEXT, "x-kubernetes-list-type": "set"}))
+    assert verdict(FLUX, queue(tags=[], tier="a"), queue(tags=["a"], tier="a"), listed) == REFUSED
+    assert verdict(FLUX, queue(tags=[]), queue(tags=["a"]), listed) == []  # the emptied spec goes too
     assert verdict(argo(), queue(tags=[]), queue(tags=["a"]), listed) == []
     assert verdict(FLUX, queue(), queue(tags=[]), listed) == []
 

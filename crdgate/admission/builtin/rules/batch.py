@@ -49,7 +49,8 @@ def _check_job(job: Field, old: Field) -> None:
     _check_job_spec(spec)
     check_selector(spec["selector"])
     if spec["manualSelector"] and not spec["selector"].given:
-        spec["selector"].require("Give a selector, or remove manualSelector.")
+        if not old or old["spec"]["manualSelector"]:  # or else the generated one stays
+            spec["selector"].require("Give a selector, or remove manualSelector.")
     elif spec["manualSelector"]:
         check_selects(spec["selector"].value, spec["template"]["metadata"]["labels"])
     elif not old:
