@@ -13,7 +13,8 @@ from crdgate.core.syntax.quoting import quoted
 _is_hex_group = matcher("[0-9a-fA-F]{1,4}")
 # Over a name's shape, where `a` is any letter and `0` any digit or symbol. A name with
 # no dot may hold a dash only in second place, and the last label of any other is letters.
-_has_hostname_shape = matcher(r"[a0]-?[a0]*+|(?:[a0][a0-]*+(?<!-)\.)++a{2,}")
+# No possessive group, which Python 3.11.2 (Debian 12) matches wrongly here.
+_has_hostname_shape = matcher(r"[a0]-?[a0]*|(?:[a0][a0-]*(?<!-)\.)+a{2,}")
 
 _PAIR, _QUAD = "[0-9a-fA-F]{2}", "[0-9a-fA-F]{4}"
 is_mac = matcher(
