@@ -43,6 +43,10 @@ def defines_kinds(manifest: Manifest) -> bool:
     return is_crd(manifest) or is_xrd(manifest)
 
 
+def defined_kind(crd: Manifest) -> GroupKind:
+    return text(crd.value, "spec", "group"), text(crd.value, "spec", "names", "kind")
+
+
 def definitions_in(manifests: Iterable[Manifest], source: str = "", pinned: bool = True) -> list[Definition]:
     """The CRDs among some objects, and those that Crossplane makes of their XRDs."""
     return [
@@ -59,8 +63,7 @@ class Definition:
         """A source that is not `pinned` may differ from the cluster's version, so errors against it only warn."""
         self.manifest, self.pinned = manifest, pinned
         self.source = source or manifest.origin.file
-        self.group = text(manifest.value, "spec", "group")
-        self.kind = text(manifest.value, "spec", "names", "kind")
+        self.group, self.kind = defined_kind(manifest)
 
     @cached_property
     def loaded(self) -> Crd | UnusableCrd:

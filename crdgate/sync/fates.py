@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
-from crdgate.core.fields import text
 from crdgate.core.findings import FieldPath
 from crdgate.render.follow import app_manifests
 from crdgate.render.model import Rendered, entry_of
+from crdgate.schemas.catalog import defined_kind
 from crdgate.source.objects import App, Deployed, Manifest
 from crdgate.sync import pruning
 from crdgate.sync.applying import applying
@@ -61,7 +61,7 @@ class Transition:
         if (holder.group, holder.kind) == NAMESPACE:
             return [own for own in manifests if own.namespace == holder.name and self.is_namespaced(own)]
         if (holder.group, holder.kind) == CRD:
-            kind = text(holder.value, "spec", "group"), text(holder.value, "spec", "names", "kind")
+            kind = defined_kind(holder)
             return [own for own in manifests if (own.group, own.kind) == kind]
         return []
 

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from crdgate.core.fields import text
 from crdgate.core.findings import Finding, Location, Problem
 from crdgate.core.words import listing
 from crdgate.engine.checks.base import Check, Found
 from crdgate.engine.diff import ClusterDiff
 from crdgate.engine.gaps import unseen
+from crdgate.schemas.catalog import defined_kind
 from crdgate.source.objects import Manifest
 from crdgate.sync.applying import applying
 from crdgate.sync.controllers import controller_of, suspension
@@ -53,8 +53,7 @@ def _is_left_to_upgrade(loss: Loss, diff: ClusterDiff) -> bool:
     crd = loss.fate.old
     if (crd.group, crd.kind) != CRD or diff.replay is None:
         return False
-    kind = text(crd.value, "spec", "group"), text(crd.value, "spec", "names", "kind")
-    return not controller_of(crd.app) or (bool(loss.users) and diff.replay.removes(*kind))
+    return not controller_of(crd.app) or (bool(loss.users) and diff.replay.removes(*defined_kind(crd)))
 
 
 def _of_loss(loss: Loss, diff: ClusterDiff, deletions: Deletions) -> Finding:
