@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
+from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
@@ -72,10 +73,10 @@ def _conflict(
 ) -> Iterator[tuple[Manifest, Problem]]:
     """The gravest of the pairs, at the copy that the commit changes."""
     pairs = []
+    defined = {manifest: _as_defined(manifest.app, diff.desired) for manifest in group if manifest.app}
     for one, other in combinations(group, 2):
-        assert one.app and other.app
         is_one_set = one.app is other.app and controller_of(one.app) is Controller.APPLICATION_SET
-        together = installations.together(*(_as_defined(app, diff.desired) for app in (one.app, other.app)))
+        together = installations.together(defined[one], defined[other])
         if is_one_set or (one.entry != other.entry and together is not Together.NO):
             agree = same_json(_content(one), _content(other))
             is_sure = together is Together.YES and _is_known(one) and _is_known(other)
@@ -96,7 +97,7 @@ def _conflict(
     message = f"{apps} both deploy {name}. {effect}."
     problem = Problem("sync.conflict", ("metadata", "name"), message, "Keep it in one of them, or rename one.")
     if not differ:
-        problem = Problem(problem.rule, problem.path, message, problem.help, "warning")
+        problem = replace(problem, severity="warning")
     elif not is_error:
         problem = problem.uncertain("They may differ otherwise in the cluster." if is_together else _MAYBE_APART)
     yield max((other, one), key=lambda manifest: (diff.scope.takes(manifest), _is_changed(manifest, diff))), problem

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from operator import attrgetter
 
 from crdgate.core.fields import dig, items, mapping, text
 from crdgate.core.findings import FieldPath, Finding, Problem
@@ -37,10 +39,9 @@ def _refused(cluster: ClusterState) -> Refused:
             yield from (
                 (application, _unless_widened(problem, projects, cluster)) for problem in _of_app(application, projects)
             )
-    for app in cluster.apps:
-        if app.is_deployed and app.manifest and controller_of(app) is Controller.ARGO_CD:
-            projects = _projects_of(app.manifest, cluster)
-            for manifest, problem in _of_objects(app.manifest, app.deployed(), projects, cluster) if projects else ():
+    for app, objects in groupby(cluster.manifests, attrgetter("app")):
+        if controller_of(app) is Controller.ARGO_CD and (projects := _projects_of(app.manifest, cluster)):
+            for manifest, problem in _of_objects(app.manifest, objects, projects, cluster):
                 yield manifest, _unless_widened(problem, projects, cluster)
 
 
@@ -74,7 +75,7 @@ def _of_app(application: Manifest, projects: list[Manifest]) -> Iterator[Problem
 
 
 def _of_objects(
-    application: Manifest, objects: list[Manifest], projects: list[Manifest], cluster: ClusterState
+    application: Manifest, objects: Iterable[Manifest], projects: list[Manifest], cluster: ClusterState
 ) -> Refused:
     """One for each kind and each namespace that is refused."""
     from crdgate.sync.projects import allows_destination, allows_kind
