@@ -174,9 +174,15 @@ def with_upgrade(state: RepositoryState, upgrade: CrdUpgrade) -> tuple[Repositor
         new = ApiServer(old.catalog.overridden_by(upgrade.after, without=upgrade.removed), old.kube_version)
         known = {kind for kind in upgrade.kinds if old.catalog.crd(*kind) and old.catalog.definitions(*kind)[0].pinned}
         unchecked = dict.fromkeys(upgrade.kinds - known, "its current CRD is not known; name it with --from")
-        before[name] = replace(cluster, server=old, deployed=(), managed_kinds=upgrade.removed, unchecked=unchecked)
-        # What nothing deploys only warns, but would need the same changes.
-        before[name] = replace(before[name], manifests=cluster.objects, undeployed=())
+        before[name] = replace(
+            cluster,
+            server=old,
+            manifests=cluster.objects,  # what nothing deploys only warns, but would need the same changes
+            undeployed=(),
+            deployed=(),
+            managed_kinds=upgrade.removed,
+            unchecked=unchecked,
+        )
         after[name] = replace(before[name], server=new)
         compared |= known
     definitions = [definition for definition in upgrade.after if (definition.group, definition.kind) in compared]

@@ -215,5 +215,13 @@ class Environment:
         return replace(self, file_cache=MemoryCache()) if scenario.baseline or scenario.current else self
 
     def context(self, source: Input, kube_version: KubeVersion) -> Context:
-        context = Context(source, self.reader, kube_version, self.downloads, self.remotes, self.progress)
-        return replace(context, branches=self.branches, presumed_remotes=self.presumed_remotes)
+        return Context(
+            source,
+            self.reader,
+            kube_version,
+            self.downloads,
+            self.remotes,
+            self.progress,
+            presumed_remotes=self.presumed_remotes,
+            branches=self.branches,
+        )
